@@ -1,0 +1,44 @@
+//! What a worker needs from a place where threads live.
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+
+use crate::ids::{Address, MessageId};
+use crate::render::{Limits, Message, Part};
+use crate::rows::Rows;
+
+#[async_trait]
+pub trait Chat: Send + Sync {
+    fn limits(&self) -> &Limits;
+
+    /// `key` is the same for every try of this part, and differs from every other part's.
+    async fn post(&self, to: &Address, key: &str, part: &Part) -> Result<MessageId, ChatError>;
+
+    async fn update(&self, to: &Address, id: &MessageId, message: &Message) -> Result<(), ChatError>;
+
+    /// Looks in the thread for a part that an earlier try may have posted.
+    async fn find(&self, to: &Address, key: &str, part: &Part) -> Result<Option<MessageId>, ChatError>;
+
+    /// Hands over an answer's exact rows, for a front end that writes them out by itself.
+    fn receive_rows(&self, _rows: &Rows) {}
+}
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum ChatError {
+    /// Nothing happened, and the platform says when to try again.
+    #[error("rate limited for {0:?}")]
+    Wait(Duration),
+    /// The call may or may not have taken effect.
+    #[error("{0}")]
+    Unclear(String),
+    /// Nothing happened, and trying again would not help.
+    #[error("{0}")]
+    Refused(String),
+}
+
+impl From<reqwest::Error> for ChatError {
+    fn from(error: reqwest::Error) -> Self {
+        Self::Unclear(crate::http::describe(error))
+    }
+}

@@ -1,0 +1,97 @@
+//! Secrets: where they come from, and how they are kept out of what is printed.
+
+use std::collections::HashMap;
+use std::fmt;
+use std::path::Path;
+use std::sync::LazyLock;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use regex::Regex;
+use serde::Deserialize;
+
+/// The process's environment, then `.env`. An empty value counts as unset.
+#[derive(Clone, Debug, Default)]
+pub struct Env(HashMap<String, Secret>);
+
+#[derive(Clone, Deserialize)]
+#[serde(transparent)]
+pub struct Secret(String);
+
+impl Env {
+    pub(super) fn load(folder: &Path) -> Result<Self> {
+        let path = folder.join(".env");
+        let text = if path.is_file() { read_text(&path)?.replace("\r\n", "\n") } else { String::new() };
+        let mut values = HashMap::new();
+        for entry in dotenvy::from_read_iter(text.as_bytes()) {
+            // The library's own message quotes the line, secret and all.
+            let (name, value) = entry.map_err(|error| {
+                let part = if let dotenvy::Error::LineParse(part, _) = &error {
+                    part.lines().next().unwrap_or_default()
+                } else {
+                    ""
+                };
+                let line = text.lines().position(|line| line.contains(part)).unwrap_or_default() + 1;
+                anyhow!(
+                    "{} line {line} is not NAME=value; put a value with spaces or backslashes in 'single quotes'",
+                    path.display()
+                )
+            })?;
+            values.insert(name.to_uppercase(), Secret(value));
+        }
+        Ok(Self(values))
+    }
+
+    pub fn get(&self, name: &str) -> Option<Secret> {
+        let from_file = self.0.get(&name.to_uppercase()).map(|secret| secret.0.clone());
+        let mut values = std::env::var(name).ok().into_iter().chain(from_file).map(|value| value.trim().to_owned());
+        values.find(|value| !value.is_empty()).map(Secret)
+    }
+
+    /// For a setting that is no secret.
+    pub fn plain(&self, name: &str) -> Option<String> {
+        self.get(name).map(|value| value.0)
+    }
+
+    /// # Errors
+    /// Fails when the variable is unset, saying that it should hold `what`.
+    pub fn require(&self, name: &str, what: &str) -> Result<Secret> {
+        self.get(name).with_context(|| format!("{name} is not set; put {what} in the environment or in .env"))
+    }
+}
+
+impl Secret {
+    pub fn expose(&self) -> &str {
+        &self.0
+    }
+}
+
+impl From<String> for Secret {
+    fn from(value: String) -> Self {
+        Self(value)
+    }
+}
+
+impl fmt::Debug for Secret {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Secret(…)")
+    }
+}
+
+/// Reads UTF-8, or the UTF-16 that a byte-order mark announces.
+///
+/// # Errors
+/// Fails on a file that cannot be read, or that is in another encoding.
+pub fn read_text(path: &Path) -> Result<String> {
+    let bytes = std::fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
+    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
+    ensure!(!is_malformed, "{} is not UTF-8; save it again as UTF-8", path.display());
+    Ok(text.into_owned())
+}
+
+/// Takes the password out of any URL in `text`.
+pub fn redact(text: &str) -> String {
+    static PASSWORD: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r#"(://[^:/\s]*:)[^\s"]*(@)|(password=)[^&\s"]*"#).expect("the pattern is a constant")
+    });
+    PASSWORD.replace_all(text, "$1$3***$2").into_owned()
+}

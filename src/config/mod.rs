@@ -1,0 +1,278 @@
+//! `bot.toml` and the environment. A mistake in either stops start-up, with its place and its fix.
+
+mod database;
+mod env;
+mod values;
+
+use std::collections::BTreeMap;
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use url::Url;
+
+pub use self::database::{DatabaseConfig, DatabaseUrl, WritesConfig};
+pub use self::env::{Env, Secret, read_text, redact};
+use self::values::{approvers, channels, duration, lower_case};
+use crate::ids::{ChannelId, PersonId};
+use crate::turn::review::Rules;
+
+pub const DEFAULT_PATH: &str = "bot.toml";
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Config {
+    pub store: StoreConfig,
+    pub model: ModelConfig,
+    pub databases: BTreeMap<String, DatabaseConfig>,
+    pub review: ReviewConfig,
+    pub slack: Option<PlatformConfig>,
+    pub discord: Option<PlatformConfig>,
+    pub charts: ChartsConfig,
+    pub limits: LimitsConfig,
+    pub telemetry: TelemetryConfig,
+    /// The file's folder, which relative paths start from.
+    #[serde(skip)]
+    pub folder: PathBuf,
+    #[serde(skip)]
+    pub env: Env,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct StoreConfig {
+    url: Option<Secret>,
+    url_env: Option<String>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct ModelConfig {
+    #[serde(deserialize_with = "lower_case")]
+    pub provider: Option<Provider>,
+    pub name: Option<String>,
+    pub base_url: Option<Url>,
+    #[serde(deserialize_with = "duration")]
+    pub timeout: Duration,
+    pub max_tokens: u32,
+    pub effort: Option<String>,
+    pub anthropic_version: String,
+    /// Whether cell values may reach the model.
+    pub share_values: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Provider {
+    Openai,
+    Anthropic,
+    Builtin,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct ReviewConfig {
+    #[serde(deserialize_with = "approvers")]
+    pub approvers: Option<Vec<PersonId>>,
+    pub second_person: bool,
+    #[serde(deserialize_with = "duration")]
+    pub expires_after: Duration,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct PlatformConfig {
+    #[serde(deserialize_with = "channels")]
+    pub channels: Vec<ChannelId>,
+    pub api_url: Option<Url>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct ChartsConfig {
+    pub font: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct LimitsConfig {
+    pub model_calls: std::num::NonZeroUsize,
+    pub queries: std::num::NonZeroUsize,
+    pub questions_per_hour: u32,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct TelemetryConfig {
+    /// Where to serve health, readiness and metrics: a port on loopback, or an address.
+    #[serde(deserialize_with = "values::listen")]
+    pub listen: Option<SocketAddr>,
+    /// Whether traces may hold cell values.
+    pub trace_values: bool,
+}
+
+impl Config {
+    /// Reads `path`, or `./bot.toml` if there is one, and the `.env` beside it.
+    ///
+    /// # Errors
+    /// Fails on a file that is missing, malformed or at odds with itself.
+    pub fn load(path: Option<&Path>) -> Result<Self> {
+        let file = path.unwrap_or(Path::new(DEFAULT_PATH));
+        let mut config: Self = if path.is_some() || file.exists() { read_toml(file)? } else { Self::default() };
+        config.folder = std::path::absolute(file)?.parent().map(Path::to_owned).unwrap_or_default();
+        config.env = Env::load(&config.folder)?;
+        if config.databases.is_empty() {
+            config.use_only("sample");
+        }
+        config.validate().with_context(|| format!("in {}", file.display()))?;
+        Ok(config)
+    }
+
+    /// Replaces the configured databases with one that has default settings.
+    pub fn use_only(&mut self, url: &str) {
+        let database = DatabaseConfig { url: Some(Secret::from(url.to_owned())), ..DatabaseConfig::default() };
+        let name = DatabaseUrl::parse(url, &self.folder).map_or_else(|_| "database".to_owned(), |url| url.short_name());
+        self.databases = BTreeMap::from([(name, database)]);
+    }
+
+    /// # Errors
+    /// Fails when the URL is missing from the environment, or names an engine that cannot be a store.
+    pub fn store_url(&self) -> Result<DatabaseUrl> {
+        let url = match (&self.store.url, &self.store.url_env) {
+            (None, None) => DatabaseUrl::Sqlite(self.folder.join("countersign.db")),
+            (url, url_env) => self.url(url.as_ref(), url_env.as_deref()).context("in [store]")?,
+        };
+        ensure!(
+            matches!(url, DatabaseUrl::Sqlite(_) | DatabaseUrl::Postgres(_)),
+            "the [store] url must start with sqlite:// or postgres://"
+        );
+        Ok(url)
+    }
+
+    /// # Errors
+    /// Fails unless exactly one of `url` and `url_env` gives a URL.
+    pub fn url(&self, url: Option<&Secret>, url_env: Option<&str>) -> Result<DatabaseUrl> {
+        let url = match (url, url_env) {
+            (Some(url), None) => url.clone(),
+            (None, Some(name)) => self.env.require(name, "the database's URL")?,
+            _ => bail!("set exactly one of `url` and `url_env`"),
+        };
+        DatabaseUrl::parse(url.expose(), &self.folder)
+    }
+
+    pub fn rules(&self, database: &DatabaseConfig) -> Rules {
+        Rules {
+            approvers: database.approvers.clone().or_else(|| self.review.approvers.clone()).unwrap_or_default(),
+            write_approvers: database
+                .writes
+                .iter()
+                .flat_map(|writes| writes.approvers.clone().unwrap_or_default())
+                .collect(),
+            second_person: database.second_person.unwrap_or(self.review.second_person),
+            preview: database.preview,
+            expires_ms: i64::try_from(self.review.expires_after.as_millis()).unwrap_or(i64::MAX / 2),
+        }
+    }
+
+    /// The database of each listed channel.
+    ///
+    /// # Errors
+    /// Fails on a channel with no database, or with two.
+    pub fn channel_databases(&self) -> Result<BTreeMap<ChannelId, String>> {
+        let listed: Vec<&ChannelId> =
+            self.slack.iter().chain(&self.discord).flat_map(|platform| &platform.channels).collect();
+        let mut map = BTreeMap::new();
+        for (name, database) in &self.databases {
+            for channel in &database.channels {
+                ensure!(
+                    listed.contains(&channel),
+                    "[databases.{name}] names channel {channel}; add it to `channels` under [slack] or [discord]"
+                );
+                if let Some(other) = map.insert(channel.clone(), name.clone()).filter(|other| other != name) {
+                    bail!("channel {channel} belongs to both {other} and {name}; keep it under one database");
+                }
+            }
+        }
+        let only =
+            self.databases.iter().next().filter(|(_, only)| self.databases.len() == 1 && only.channels.is_empty());
+        for channel in listed {
+            if !map.contains_key(channel) {
+                let (name, _) = only.with_context(|| {
+                    format!("channel {channel} has no database; add it to `channels` under one [databases.NAME]")
+                })?;
+                map.insert(channel.clone(), name.clone());
+            }
+        }
+        Ok(map)
+    }
+
+    fn validate(&self) -> Result<()> {
+        let is_slack_id = |id: &str| id.starts_with(['C', 'G']) && id.chars().all(|c| c.is_ascii_alphanumeric());
+        let is_discord_id = |id: &str| id.parse::<std::num::NonZeroU64>().is_ok();
+        for (name, platform, is_id, example) in [
+            ("slack", &self.slack, &is_slack_id as &dyn Fn(&str) -> bool, "C0123ABCD, from the channel's details"),
+            ("discord", &self.discord, &is_discord_id, "1234567890, from Copy Channel ID"),
+        ] {
+            let Some(platform) = platform else { continue };
+            ensure!(!platform.channels.is_empty(), "[{name}] lists no channels; add their ids to `channels`");
+            if let Some(wrong) = platform.channels.iter().find(|channel| !is_id(&channel.0)) {
+                bail!("\"{wrong}\" under [{name}] is not a channel id; use one like {example}");
+            }
+        }
+        for (name, database) in &self.databases {
+            database.validate().with_context(|| format!("[databases.{name}]"))?;
+        }
+        self.channel_databases().map(drop)
+    }
+}
+
+/// # Errors
+/// Names the file and line of a mistake. It never quotes the line, which may hold a password.
+pub fn read_toml<T: DeserializeOwned>(path: &Path) -> Result<T> {
+    let text = read_text(path)?;
+    toml::from_str(&text).map_err(|error| {
+        let start = error.span().map_or(0, |span| text.floor_char_boundary(span.start));
+        let line = text[..start].matches('\n').count() + 1;
+        let message = error.message().replace("unknown field", "unknown key").replace("missing field", "missing key");
+        let row = text.lines().nth(line - 1).unwrap_or_default();
+        let hint = if row.contains(['“', '”', '‘', '’']) {
+            "; use straight quotes, not curly ones"
+        } else if row.contains('\\') {
+            "; put a path with backslashes in 'single quotes'"
+        } else {
+            ""
+        };
+        anyhow!("{} line {line}: {}{hint}", path.display(), redact(message.trim()))
+    })
+}
+
+impl Default for ModelConfig {
+    fn default() -> Self {
+        Self {
+            provider: None,
+            name: None,
+            base_url: None,
+            timeout: Duration::from_secs(120),
+            max_tokens: 8192,
+            effort: None,
+            anthropic_version: "2026-10-21".to_owned(),
+            share_values: true,
+        }
+    }
+}
+
+impl Default for ReviewConfig {
+    fn default() -> Self {
+        Self { approvers: None, second_person: false, expires_after: Duration::from_secs(24 * 3600) }
+    }
+}
+
+impl Default for LimitsConfig {
+    fn default() -> Self {
+        let count = |n| std::num::NonZeroUsize::new(n).expect("the defaults are not zero");
+        Self { model_calls: count(64), queries: count(8), questions_per_hour: 1000 }
+    }
+}

@@ -1,0 +1,83 @@
+//! Values in the forms that people type them.
+
+use std::net::{Ipv4Addr, SocketAddr};
+use std::time::Duration;
+
+use jiff::tz::TimeZone;
+use jiff::{Span, SpanRelativeTo};
+use serde::de::{DeserializeOwned, Error, IntoDeserializer};
+use serde::{Deserialize, Deserializer};
+
+use crate::ids::{ChannelId, PersonId};
+
+#[derive(Deserialize)]
+#[serde(untagged, expecting = "expected text or a whole number")]
+enum Typed {
+    Text(String),
+    Number(u64),
+}
+
+impl Typed {
+    fn text(self) -> String {
+        match self {
+            Self::Text(text) => text.trim().to_owned(),
+            Self::Number(number) => number.to_string(),
+        }
+    }
+}
+
+pub fn channels<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<ChannelId>, D::Error> {
+    Ok(Vec::<Typed>::deserialize(from)?.into_iter().map(|id| ChannelId(id.text().to_uppercase())).collect())
+}
+
+/// A bare number can only be Discord's. Ids are unique across users, roles and groups, so the
+/// words `role` and `group` are optional.
+pub fn approvers<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Vec<PersonId>>, D::Error> {
+    let approver = |entry: Typed| {
+        let entry = entry.text();
+        let (platform, id) = entry.split_once(':').unwrap_or(("discord", &entry));
+        let bare = id.rsplit(':').next().unwrap_or(id).trim();
+        match platform.to_lowercase().as_str() {
+            "discord" if bare.parse::<u64>().is_ok() => Ok(PersonId(format!("discord:{bare}"))),
+            "slack"
+                if bare.to_uppercase().starts_with(['U', 'W', 'S'])
+                    && bare.chars().all(|c| c.is_ascii_alphanumeric()) =>
+            {
+                Ok(PersonId(format!("slack:{}", bare.to_uppercase())))
+            }
+            "terminal" if !id.is_empty() => Ok(PersonId(format!("terminal:{id}"))),
+            _ => Err(D::Error::custom(format!(
+                "the approver \"{entry}\" is not an id; write slack:U0123, slack:group:S0123, discord:123, discord:role:123 or terminal:LOGIN"
+            ))),
+        }
+    };
+    Vec::<Typed>::deserialize(from)?.into_iter().map(approver).collect::<Result<_, _>>().map(Some)
+}
+
+/// `"90s"`, `"15m"`, `"2d"`, or a number of seconds.
+pub fn duration<'de, D: Deserializer<'de>>(from: D) -> Result<Duration, D::Error> {
+    let text = Typed::deserialize(from)?.text().to_lowercase();
+    let span = text.parse::<Span>().or_else(|_| format!("{text}s").parse());
+    let duration = span.and_then(|span| span.to_duration(SpanRelativeTo::days_are_24_hours())).ok();
+    duration.filter(|duration| duration.is_positive()).map(|duration| duration.unsigned_abs()).ok_or_else(|| {
+        D::Error::custom(format!("\"{text}\" is not a length of time; write one like \"30s\", \"15m\" or \"2d\""))
+    })
+}
+
+pub fn time_zone<'de, D: Deserializer<'de>>(from: D) -> Result<TimeZone, D::Error> {
+    let name = String::deserialize(from)?;
+    TimeZone::get(name.trim())
+        .map_err(|_| D::Error::custom(format!("\"{name}\" is not a time zone; write one like \"Europe/Berlin\"")))
+}
+
+pub fn listen<'de, D: Deserializer<'de>>(from: D) -> Result<Option<SocketAddr>, D::Error> {
+    let text = Typed::deserialize(from)?.text();
+    let address = text.parse().map(|port: u16| SocketAddr::from((Ipv4Addr::LOCALHOST, port))).or_else(|_| text.parse());
+    address.map(Some).map_err(|_| {
+        D::Error::custom(format!("\"{text}\" is not a port or an address; write 9464 or \"0.0.0.0:9464\""))
+    })
+}
+
+pub fn lower_case<'de, D: Deserializer<'de>, T: DeserializeOwned>(from: D) -> Result<Option<T>, D::Error> {
+    T::deserialize(String::deserialize(from)?.trim().to_lowercase().into_deserializer()).map(Some)
+}

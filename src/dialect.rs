@@ -1,0 +1,104 @@
+//! The SQL dialects, and how each one spells names and strings.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+use sqlparser::dialect as parsers;
+use sqlparser::keywords::ALL_KEYWORDS;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum Dialect {
+    Sqlite,
+    Postgres,
+    Mysql,
+    Tsql,
+    Bigquery,
+}
+
+impl Dialect {
+    pub fn parser(self) -> &'static dyn parsers::Dialect {
+        match self {
+            Self::Sqlite => &parsers::SQLiteDialect {},
+            Self::Postgres => &parsers::PostgreSqlDialect {},
+            Self::Mysql => &parsers::MySqlDialect {},
+            Self::Tsql => &parsers::MsSqlDialect {},
+            Self::Bigquery => &parsers::BigQueryDialect {},
+        }
+    }
+
+    /// A name in quotes, whatever it holds.
+    pub fn quote(self, name: &str) -> String {
+        match self {
+            Self::Sqlite | Self::Postgres => format!("\"{}\"", name.replace('"', "\"\"")),
+            Self::Mysql => format!("`{}`", name.replace('`', "``")),
+            Self::Tsql => format!("[{}]", name.replace(']', "]]")),
+            Self::Bigquery => format!("`{}`", name.replace('\\', "\\\\").replace('`', "\\`")),
+        }
+    }
+
+    /// A name as a query must spell it: in quotes only where the engine needs them.
+    pub fn spell(self, name: &str) -> String {
+        let keeps_case = self != Self::Postgres || !name.contains(|c: char| c.is_ascii_uppercase());
+        let is_word = name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+            && name.starts_with(|c: char| !c.is_ascii_digit());
+        if is_word && keeps_case && !may_be_reserved(name) { name.to_owned() } else { self.quote(name) }
+    }
+
+    /// A string literal that holds exactly `text`.
+    pub fn literal(self, text: &str) -> String {
+        match self {
+            Self::Sqlite | Self::Postgres => format!("'{}'", text.replace('\'', "''")),
+            Self::Tsql => format!("N'{}'", text.replace('\'', "''")),
+            Self::Mysql => format!("'{}'", text.replace('\\', "\\\\").replace('\'', "''")),
+            Self::Bigquery => {
+                format!("'{}'", text.replace('\\', "\\\\").replace('\'', "\\'").replace('\n', "\\n"))
+            }
+        }
+    }
+}
+
+/// Needless quotes are harmless but noisy, so the keywords that are everyday column names, and
+/// that no engine reserves, go without.
+fn may_be_reserved(name: &str) -> bool {
+    const NEVER_RESERVED: [&str; 24] = [
+        "CATEGORY",
+        "COMMENT",
+        "DATA",
+        "DATE",
+        "DAY",
+        "DESCRIPTION",
+        "ID",
+        "LANGUAGE",
+        "LENGTH",
+        "LEVEL",
+        "LOCATION",
+        "MONTH",
+        "NAME",
+        "NUMBER",
+        "OWNER",
+        "REGION",
+        "RESULT",
+        "ROLE",
+        "SOURCE",
+        "STATUS",
+        "TYPE",
+        "URL",
+        "VALUE",
+        "YEAR",
+    ];
+    let name = name.to_ascii_uppercase();
+    ALL_KEYWORDS.contains(&name.as_str()) && !NEVER_RESERVED.contains(&name.as_str())
+}
+
+impl fmt::Display for Dialect {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Sqlite => "SQLite",
+            Self::Postgres => "PostgreSQL",
+            Self::Mysql => "MySQL",
+            Self::Tsql => "SQL Server",
+            Self::Bigquery => "BigQuery",
+        })
+    }
+}

@@ -1,0 +1,280 @@
+//! Splits SQL into tokens that keep their exact spelling.
+//!
+//! A guard is only as good as its agreement with the engine about where strings and comments end.
+//! So this module finds those ends by the engine's own rules, drops the comments, and refuses the
+//! text unless sqlparser finds the same ends.
+
+use std::sync::LazyLock;
+
+use regex::Regex;
+use sqlparser::keywords::Keyword;
+use sqlparser::tokenizer::{Location, Span, Token, TokenWithSpan, Tokenizer, Whitespace};
+
+use super::{MAX_NESTING, MAX_SQL_CHARS, Refusal, refuse};
+use crate::dialect::Dialect;
+
+pub struct Tokens {
+    pub pieces: Vec<Piece>,
+    /// What the parser reads, white space included.
+    parsed: Vec<TokenWithSpan>,
+}
+
+pub struct Piece {
+    pub token: Token,
+    pub span: Span,
+    pub text: String,
+    /// Whether white space or a comment came before it.
+    pub spaced: bool,
+}
+
+/// Characters that show as nothing, pass for a plain space, or reorder their neighbours. The
+/// ideographic space is visibly wide, and the emoji selector after a symbol changes its look.
+static INVISIBLE: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"(?<emoji>[\p{Emoji}--\p{ASCII}]\x{FE0F})|[\p{Cc}\p{Cf}\p{Z}\p{Default_Ignorable_Code_Point}\x{2800}--[ \t\n\x{3000}]]")
+        .expect("the pattern is a constant")
+});
+
+impl Tokens {
+    pub fn read(sql: &str, dialect: Dialect) -> Result<Self, Refusal> {
+        // Indentation is left out of the count so that laying a query out cannot push it over.
+        let length = || sql.lines().map(|line| line.trim_start().chars().count()).sum::<usize>();
+        if sql.len() > MAX_SQL_CHARS * 16 || length() > MAX_SQL_CHARS {
+            refuse!("The SQL is longer than the limit of {MAX_SQL_CHARS} characters; shorten it.");
+        }
+        refuse_invisible(&sql.replace("\r\n", "\n"))?;
+        let (code, quoted) = strip_comments(sql, dialect)?;
+        // A carriage return is left only if it stands inside quotes, where it counts.
+        refuse_invisible(&code)?;
+
+        let mut parsed = Tokenizer::new(dialect.parser(), &code)
+            .tokenize_with_location()
+            .map_err(|error| Refusal(format!("The SQL cannot be read as {dialect} ({error}).")))?;
+        while parsed.last().is_some_and(|last| matches!(last.token, Token::Whitespace(_) | Token::SemiColon)) {
+            parsed.pop();
+        }
+        let pieces = cut(&code, &parsed, &quoted)?;
+        judge_pieces(&pieces, dialect)?;
+        Ok(Self { pieces, parsed })
+    }
+
+    pub fn for_parser(&self) -> Vec<TokenWithSpan> {
+        self.parsed.clone()
+    }
+
+    pub fn first_word(&self) -> String {
+        self.pieces.first().map(|piece| piece.text.to_uppercase()).unwrap_or_default()
+    }
+
+    pub fn position(&self, span: Span) -> Option<usize> {
+        self.pieces.iter().position(|piece| piece.span.start == span.start)
+    }
+
+    /// Turns SQLite's `"word"` into `'word'`.
+    pub fn requote_as_string(&mut self, span: Span) {
+        if let Some(piece) = self.position(span).map(|at| &mut self.pieces[at])
+            && let Token::Word(word) = &piece.token
+        {
+            piece.text = Dialect::Sqlite.literal(&word.value);
+            piece.token = Token::SingleQuotedString(word.value.clone());
+        }
+    }
+
+    /// Puts `words` in place of a range of pieces.
+    pub fn splice(&mut self, range: std::ops::Range<usize>, words: &str) {
+        let pieces = words.split(' ').map(|word| Piece {
+            token: Token::make_keyword(word),
+            span: Span::empty(),
+            text: word.to_owned(),
+            spaced: true,
+        });
+        self.pieces.splice(range, pieces);
+    }
+}
+
+impl Piece {
+    pub fn keyword(&self) -> Keyword {
+        match &self.token {
+            Token::Word(word) if word.quote_style.is_none() => word.keyword,
+            _ => Keyword::NoKeyword,
+        }
+    }
+}
+
+fn refuse_invisible(text: &str) -> Result<(), Refusal> {
+    let found = INVISIBLE.captures_iter(text).find(|found| found.name("emoji").is_none());
+    match found.and_then(|found| found[0].chars().next()) {
+        Some(hidden) => refuse!(
+            "The SQL holds the invisible character U+{:04X}, which a card cannot show; remove it, or build it from its code.",
+            u32::from(hidden)
+        ),
+        None => Ok(()),
+    }
+}
+
+/// Returns the text with a space for each comment, and the byte range of each quoted part in it.
+fn strip_comments(sql: &str, dialect: Dialect) -> Result<(String, Vec<(usize, usize)>), Refusal> {
+    let (mut code, mut quoted, mut rest) = (String::new(), Vec::new(), sql);
+    while let Some(next) = rest.chars().next() {
+        let length = if let Some(length) = comment_length(rest, dialect)? {
+            code.push(' ');
+            length
+        } else if let Some(length) = quoted_length(rest, &code, dialect)? {
+            quoted.push((code.len(), code.len() + length));
+            code.push_str(&rest[..length]);
+            length
+        } else {
+            code.push(if next == '\r' { ' ' } else { next });
+            // MySQL reads `1--2` as arithmetic; a reader would take it for a comment.
+            if rest.starts_with("--") {
+                code.push(' ');
+            }
+            next.len_utf8()
+        };
+        rest = &rest[length..];
+    }
+    Ok((code, quoted))
+}
+
+fn comment_length(rest: &str, dialect: Dialect) -> Result<Option<usize>, Refusal> {
+    let dashes = rest.strip_prefix("--").is_some_and(|after| {
+        dialect != Dialect::Mysql || after.is_empty() || after.starts_with(|c: char| c.is_ascii_whitespace())
+    });
+    if dashes || (rest.starts_with('#') && matches!(dialect, Dialect::Mysql | Dialect::Bigquery)) {
+        return Ok(Some(rest.find('\n').unwrap_or(rest.len())));
+    }
+    let Some(body) = rest.strip_prefix("/*") else { return Ok(None) };
+    if dialect == Dialect::Mysql && ["!", "M!", "+"].iter().any(|mark| body.starts_with(mark)) {
+        refuse!("MySQL executes comments that start with /*!, /*M! or /*+, so remove the comment.");
+    }
+    let nests = matches!(dialect, Dialect::Postgres | Dialect::Tsql);
+    let (bytes, mut depth, mut at) = (rest.as_bytes(), 1, 2);
+    while depth > 0 {
+        match bytes.get(at..at + 2) {
+            Some(b"*/") => (depth, at) = (depth - 1, at + 2),
+            Some(b"/*") if nests => (depth, at) = (depth + 1, at + 2),
+            Some(_) => at += 1,
+            None => refuse!("A /* comment is never closed; close it or remove it."),
+        }
+    }
+    Ok(Some(at))
+}
+
+/// The length of the string or quoted name that starts `rest`, if one does.
+fn quoted_length(rest: &str, before: &str, dialect: Dialect) -> Result<Option<usize>, Refusal> {
+    use Dialect::{Bigquery, Mysql, Postgres, Sqlite, Tsql};
+    static DOLLAR_TAG: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"^\$([\p{L}_][\p{L}\d_]*)?\$").expect("the pattern is a constant"));
+    let prefix = || &before[before.trim_end_matches(|c: char| c.is_alphanumeric() || c == '_' || c == '$').len()..];
+
+    // The opening mark's length, the closing mark, and whether a backslash or doubling escapes it.
+    let (open, close, backslash, doubling) = match (rest.as_bytes()[0], dialect) {
+        (b'\'' | b'"', Bigquery) if rest.starts_with("'''") || rest.starts_with("\"\"\"") => {
+            (3, &rest[..3], true, false)
+        }
+        (b'\'' | b'"' | b'`', Bigquery) => (1, &rest[..1], true, false),
+        (b'\'' | b'"', Mysql) => (1, &rest[..1], true, true),
+        (b'\'', Postgres) => (1, "'", prefix().eq_ignore_ascii_case("e"), true),
+        (b'\'' | b'"', _) | (b'`', Mysql | Sqlite) => (1, &rest[..1], false, true),
+        (b'[', Sqlite | Tsql) => (1, "]", false, dialect == Tsql),
+        (b'$', Postgres) if prefix().is_empty() => match DOLLAR_TAG.find(rest) {
+            Some(tag) => (tag.len(), tag.as_str(), false, false),
+            None => return Ok(None),
+        },
+        _ => return Ok(None),
+    };
+    if dialect == Postgres && rest.starts_with('"') && before.to_ascii_lowercase().ends_with("u&") {
+        refuse!("A name written as U&\"…\" hides its letters from the reader; write the name plainly.");
+    }
+    let (bytes, mut at) = (rest.as_bytes(), open);
+    while at < bytes.len() {
+        if backslash && bytes[at] == b'\\' {
+            at += 2;
+        } else if !bytes[at..].starts_with(close.as_bytes()) {
+            at += 1;
+        } else if doubling && bytes[at + 1..].starts_with(close.as_bytes()) {
+            at += 2;
+        } else {
+            if dialect == Bigquery && close == "`" && rest[..at].contains('\\') {
+                refuse!("A name with a backslash escape hides its letters from the reader; write it plainly.");
+            }
+            return Ok(Some(at + close.len()));
+        }
+    }
+    refuse!("A string or quoted name that starts with {} is never closed; close it.", &rest[..open])
+}
+
+/// Gives each token its spelling, and checks sqlparser's idea of the quoted parts against ours.
+fn cut(code: &str, parsed: &[TokenWithSpan], quoted: &[(usize, usize)]) -> Result<Vec<Piece>, Refusal> {
+    let ambiguous =
+        || Refusal("The SQL's quotes or comments can be read in two ways; write them more plainly.".to_owned());
+    let (mut at, mut location) = (0, Location::new(1, 1));
+    let (mut pieces, mut spaced, mut quoted) = (Vec::new(), false, quoted.iter().peekable());
+    for TokenWithSpan { token, span } in parsed {
+        let start = at;
+        while location < span.end {
+            let next = code[at..].chars().next().ok_or_else(ambiguous)?;
+            at += next.len_utf8();
+            location = match next {
+                '\n' => Location::new(location.line + 1, 1),
+                _ => Location::new(location.line, location.column + 1),
+            };
+        }
+        let text = &code[start..at];
+        let agrees = match quoted.next_if(|(open, _)| *open < at) {
+            // Only a prefix such as `E`, `rb` or `U&` may come before the opening mark.
+            Some(&(open, close)) => {
+                close == at && code[start..open].chars().all(|c| c.is_ascii_alphabetic() || c == '&')
+            }
+            None => !matches!(
+                token,
+                Token::DollarQuotedString(_) | Token::Word(sqlparser::tokenizer::Word { quote_style: Some(_), .. })
+            ),
+        };
+        match token {
+            _ if !agrees => return Err(ambiguous()),
+            Token::Whitespace(Whitespace::Space | Whitespace::Tab | Whitespace::Newline) => spaced = true,
+            Token::Whitespace(_) => return Err(ambiguous()),
+            _ => {
+                pieces.push(Piece { token: token.clone(), span: *span, text: text.to_owned(), spaced });
+                spaced = false;
+            }
+        }
+    }
+    Ok(pieces)
+}
+
+fn judge_pieces(pieces: &[Piece], dialect: Dialect) -> Result<(), Refusal> {
+    // MySQL reads `1e1from` as a number and a keyword, where sqlparser sees one name.
+    static RUN_TOGETHER: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"^\d+[eE]\d").expect("the pattern is a constant"));
+    if pieces.is_empty() {
+        refuse!("There is no SQL here; write one SELECT query.");
+    }
+    let mut depth = 0_usize;
+    for (at, piece) in pieces.iter().enumerate() {
+        let text = &piece.text;
+        let after_number = !piece.spaced && at > 0 && matches!(pieces[at - 1].token, Token::Number(..));
+        match &piece.token {
+            Token::SemiColon => refuse!("Only one statement may run; remove everything from the first semicolon on."),
+            Token::LParen | Token::LBracket => depth += 1,
+            Token::RParen | Token::RBracket => depth = depth.saturating_sub(1),
+            Token::Placeholder(_) => refuse!("The placeholder {text} has no value; write the value in its place."),
+            Token::Word(word) if word.quote_style.is_none() => {
+                if text.starts_with(['@', '#']) || (text.contains('@') && dialect == Dialect::Mysql) {
+                    refuse!("Variables and temporary tables such as {text} are not allowed; use a CTE.");
+                }
+                if RUN_TOGETHER.is_match(text) || (after_number && dialect != Dialect::Bigquery) {
+                    refuse!("A number runs into the word `{text}`; put a space between them, or quote the name.");
+                }
+            }
+            Token::AtSign | Token::AtAt | Token::Assignment if dialect != Dialect::Postgres => {
+                refuse!("Variables are not allowed; use a CTE or a window function.")
+            }
+            _ => {}
+        }
+        if depth > MAX_NESTING {
+            refuse!("The SQL nests brackets more than {MAX_NESTING} deep; split it into CTEs.");
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,158 @@
+//! The row clamp, in each dialect's form.
+//!
+//! The clamp only ever shortens the final result, so it touches no subquery. Where no clause can
+//! say that safely (a computed limit, a percentage), the text stays as it is: the session stops
+//! reading at the same row in any case.
+
+use sqlparser::ast::{
+    Expr, GroupByExpr, LimitClause, Query, Select, SelectItem, SetExpr, TopQuantity, UnaryOperator, Value,
+};
+use sqlparser::keywords::Keyword;
+use sqlparser::tokenizer::Token;
+
+use super::layout::outermost;
+use super::lex::Tokens;
+use crate::dialect::Dialect;
+
+enum Limit {
+    Absent,
+    Rows(u64),
+    /// `LIMIT -1` in SQLite, or `LIMIT NULL` in PostgreSQL.
+    Unbounded,
+    Computed,
+}
+
+pub fn clamp(query: &Query, tokens: &mut Tokens, dialect: Dialect, rows: u64) {
+    let end = tokens.pieces.len();
+    let find = |keyword| {
+        outermost(&tokens.pieces)
+            .filter(|&at| tokens.pieces[at].keyword() == keyword && tokens.pieces[at.max(1) - 1].token != Token::Period)
+            .last()
+    };
+    match limit_of(query) {
+        Limit::Rows(written) if written <= rows => {}
+        Limit::Computed => {}
+        Limit::Rows(_) | Limit::Unbounded => {
+            let comma = matches!(query.limit_clause, Some(LimitClause::OffsetCommaLimit { .. }));
+            let clause = if comma {
+                outermost(&tokens.pieces).filter(|&at| tokens.pieces[at].token == Token::Comma).last()
+            } else if query.fetch.is_some() {
+                find(Keyword::FETCH)
+            } else {
+                find(if dialect == Dialect::Tsql { Keyword::TOP } else { Keyword::LIMIT })
+            };
+            let is_count = |&at: &usize| {
+                matches!(tokens.pieces[at].token, Token::Number(..)) || tokens.pieces[at].keyword() == Keyword::NULL
+            };
+            if let Some(at) = clause.and_then(|clause| (clause..end).find(is_count)) {
+                let from = if tokens.pieces[at - 1].token == Token::Minus { at - 1 } else { at };
+                let spaced = tokens.pieces[from - 1].token != Token::LParen;
+                tokens.splice(from..at + 1, &rows.to_string());
+                tokens.pieces[from].spaced = spaced;
+            }
+        }
+        Limit::Absent => match (&*query.body, dialect) {
+            (SetExpr::Select(select), _) if is_one_row(select) => {}
+            // PostgreSQL refuses a second limit on a bracketed query, and SQLite any after VALUES.
+            (SetExpr::Query(inner), _) if has_limit_within(inner) => {}
+            (body, Dialect::Sqlite) if ends_in_values(body) => {}
+            (_, Dialect::Tsql) if query.limit_clause.is_some() => {
+                tokens.splice(end..end, &format!("FETCH NEXT {rows} ROWS ONLY"));
+            }
+            (SetExpr::Select(select), Dialect::Tsql) => {
+                if let Some(at) = tokens.position(select.select_token.0.span) {
+                    let at = at + 1 + usize::from(select.distinct.is_some());
+                    tokens.splice(at..at, &format!("TOP {rows}"));
+                    tokens.pieces[at + 2].spaced = true;
+                }
+            }
+            (_, Dialect::Tsql) if query.order_by.is_some() => {
+                tokens.splice(end..end, &format!("OFFSET 0 ROWS FETCH NEXT {rows} ROWS ONLY"));
+            }
+            (_, Dialect::Tsql) => {}
+            // `LIMIT ALL` leaves no trace in the tree.
+            _ => match find(Keyword::LIMIT)
+                .filter(|at| tokens.pieces.get(at + 1).is_some_and(|next| next.keyword() == Keyword::ALL))
+            {
+                Some(at) => tokens.splice(at + 1..at + 2, &rows.to_string()),
+                None if dialect == Dialect::Mysql && query.limit_clause.is_some() => {}
+                None => tokens.splice(end..end, &format!("LIMIT {rows}")),
+            },
+        },
+    }
+}
+
+/// The row limit that the query states as a number.
+pub fn written(query: &Query) -> Option<u64> {
+    match (limit_of(query), &*query.body) {
+        (Limit::Rows(rows), _) => Some(rows),
+        (Limit::Absent, SetExpr::Query(inner)) => written(inner),
+        _ => None,
+    }
+}
+
+pub fn is_ordered(query: &Query) -> bool {
+    query.order_by.is_some() || matches!(&*query.body, SetExpr::Query(inner) if is_ordered(inner))
+}
+
+fn limit_of(query: &Query) -> Limit {
+    if let Some(fetch) = &query.fetch {
+        return if fetch.percent { Limit::Computed } else { fetch.quantity.as_ref().map_or(Limit::Rows(1), count) };
+    }
+    if let SetExpr::Select(select) = &*query.body
+        && let Some(top) = &select.top
+    {
+        return match &top.quantity {
+            Some(TopQuantity::Constant(rows)) if !top.percent => Limit::Rows(*rows),
+            Some(TopQuantity::Expr(rows)) if !top.percent => count(rows),
+            _ => Limit::Computed,
+        };
+    }
+    match &query.limit_clause {
+        Some(
+            LimitClause::LimitOffset { limit: Some(rows), .. } | LimitClause::OffsetCommaLimit { limit: rows, .. },
+        ) => count(rows),
+        Some(LimitClause::LimitOffset { limit: None, .. }) | None => Limit::Absent,
+    }
+}
+
+fn count(rows: &Expr) -> Limit {
+    match rows {
+        Expr::Value(value) => match &value.value {
+            Value::Number(digits, _) if digits.bytes().all(|byte| byte.is_ascii_digit()) => {
+                Limit::Rows(digits.parse().unwrap_or(u64::MAX))
+            }
+            Value::Null => Limit::Unbounded,
+            _ => Limit::Computed,
+        },
+        Expr::UnaryOp { op: UnaryOperator::Minus, expr } if matches!(count(expr), Limit::Rows(1..)) => Limit::Unbounded,
+        _ => Limit::Computed,
+    }
+}
+
+fn has_limit_within(query: &Query) -> bool {
+    query.limit_clause.is_some()
+        || query.fetch.is_some()
+        || matches!(&*query.body, SetExpr::Query(inner) if has_limit_within(inner))
+}
+
+fn ends_in_values(body: &SetExpr) -> bool {
+    match body {
+        SetExpr::Values(_) => true,
+        SetExpr::SetOperation { right, .. } => ends_in_values(right),
+        _ => false,
+    }
+}
+
+/// `SELECT count(*) FROM t` gives one row, and its card reads better with no limit.
+fn is_one_row(select: &Select) -> bool {
+    let is_aggregate = |item: &SelectItem| match item {
+        SelectItem::UnnamedExpr(Expr::Function(call))
+        | SelectItem::ExprWithAlias { expr: Expr::Function(call), .. } => {
+            call.over.is_none() && ["count", "sum", "avg"].contains(&call.name.to_string().to_lowercase().as_str())
+        }
+        _ => false,
+    };
+    matches!(&select.group_by, GroupByExpr::Expressions(keys, _) if keys.is_empty())
+        && select.projection.iter().all(is_aggregate)
+}

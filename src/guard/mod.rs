@@ -1,0 +1,209 @@
+//! The guard: SQL, a catalog and a policy go in; [`CheckedSql`] or a [`Refusal`] comes out.
+//!
+//! Invariant: the text that comes out is made of the author's own tokens. The guard drops comments,
+//! moves white space, clamps the row limit and requotes SQLite's double-quoted strings, and then
+//! judges the finished text again. It never prints a syntax tree, so a printer's bug cannot change
+//! a query. It does no I/O.
+
+mod advice;
+mod functions;
+mod layout;
+mod lex;
+mod limit;
+mod names;
+mod policy;
+mod scope;
+mod shape;
+mod tables;
+mod write;
+
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
+use sqlparser::ast::{Query, Statement};
+use sqlparser::parser::{Parser, ParserError};
+
+pub use self::advice::Warning;
+use self::lex::Tokens;
+pub use self::policy::{Policy, PolicyError, Writes};
+use self::tables::Tables;
+pub use self::write::{Verb, Write};
+use crate::catalog::{Catalog, TableName};
+use crate::dialect::Dialect;
+
+/// The longest SQL that is read, in characters, not counting indentation.
+pub const MAX_SQL_CHARS: usize = 30_000;
+/// The deepest nesting of brackets that is read.
+pub const MAX_NESTING: usize = 40;
+
+pub struct Guard {
+    dialect: Dialect,
+    /// Absent when only statements and functions are judged.
+    tables: Option<Tables>,
+    /// User-defined functions that the admin trusts, in lower case.
+    functions: BTreeSet<String>,
+    max_rows: u64,
+    writes: Option<Writes>,
+}
+
+/// SQL that passed the guard. Only this module builds one; the store brings one back.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct CheckedSql {
+    text: String,
+    facts: Facts,
+}
+
+/// What the guard learnt about a query.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Facts {
+    /// The tables and views that it names.
+    pub tables: Vec<String>,
+    /// The author's own row limit, if it is a number that the clamp left alone.
+    pub limit: Option<u64>,
+    /// Whether the query fixes the order of its rows.
+    pub ordered: bool,
+    pub warnings: Vec<Warning>,
+    /// Present when the statement changes data.
+    pub write: Option<Write>,
+}
+
+/// Why SQL may not run, as one sentence that a person or a model can act on.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct Refusal(String);
+
+macro_rules! refuse {
+    ($($sentence:tt)*) => { return Err($crate::guard::Refusal(format!($($sentence)*))) };
+}
+use refuse;
+
+impl CheckedSql {
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
+    pub fn facts(&self) -> &Facts {
+        &self.facts
+    }
+}
+
+impl Guard {
+    /// # Errors
+    /// Fails when an entry of the policy matches nothing in the catalog.
+    pub fn new(dialect: Dialect, catalog: Catalog, policy: &Policy) -> Result<Self, PolicyError> {
+        let mut guard = Self::without_catalog(dialect, policy.max_rows);
+        guard.functions = policy.functions.iter().map(|name| name.to_lowercase()).collect();
+        guard.writes = policy.writes.clone();
+        policy.apply(catalog, &mut guard)?;
+        Ok(guard)
+    }
+
+    /// A guard that judges statements and functions, but cannot judge names.
+    pub fn without_catalog(dialect: Dialect, max_rows: u64) -> Self {
+        Self { dialect, tables: None, functions: BTreeSet::new(), max_rows, writes: None }
+    }
+
+    pub fn dialect(&self) -> Dialect {
+        self.dialect
+    }
+
+    /// Judges `sql` and lays it out for a card. Its own output passes unchanged.
+    ///
+    /// # Errors
+    /// Refuses all but one statement that touches only what the policy allows.
+    pub fn check(&self, sql: &str) -> Result<CheckedSql, Refusal> {
+        with_stack_for(sql, || {
+            let mut tokens = Tokens::read(sql, self.dialect)?;
+            let statement = self.parse(&tokens)?;
+            for span in self.judge_statement(&statement, &tokens)?.0.strings {
+                tokens.requote_as_string(span);
+            }
+            if let Statement::Query(query) = &statement {
+                limit::clamp(query, &mut tokens, self.dialect, self.max_rows.saturating_add(1));
+            }
+            let text = layout::lay_out(&tokens);
+
+            let tokens = Tokens::read(&text, self.dialect)?;
+            let statement = self.parse(&tokens)?;
+            let (reading, write) = self.judge_statement(&statement, &tokens)?;
+            let mut facts =
+                Facts { tables: self.labels(&reading.tables), warnings: reading.warnings, write, ..Facts::default() };
+            if let Statement::Query(query) = &statement {
+                facts.limit = limit::written(query).filter(|limit| *limit <= self.max_rows);
+                facts.ordered = limit::is_ordered(query);
+            }
+            Ok(CheckedSql { text, facts })
+        })
+    }
+
+    /// The catalog with everything hidden taken out: all that a prompt may hold.
+    pub fn visible_catalog(&self) -> Catalog {
+        self.tables.as_ref().map(Tables::visible).unwrap_or_default()
+    }
+
+    /// Whether free text, such as a comment or a glossary entry, names something hidden.
+    pub fn mentions_hidden(&self, text: &str) -> bool {
+        self.tables.as_ref().is_some_and(|tables| tables.mentions_hidden(text))
+    }
+
+    /// The views that are hidden because of what they read, or might.
+    pub fn withheld_views(&self) -> Vec<String> {
+        self.tables.as_ref().map(|tables| self.labels(&tables.withheld_views)).unwrap_or_default()
+    }
+
+    fn judge_statement(
+        &self,
+        statement: &Statement,
+        tokens: &Tokens,
+    ) -> Result<(names::Reading, Option<Write>), Refusal> {
+        match (statement, &self.writes, &self.tables) {
+            (Statement::Query(query), ..) => Ok((self.judge(query)?, None)),
+            (Statement::Insert(_) | Statement::Update(_) | Statement::Delete(_), Some(writes), Some(tables)) => {
+                shape::judge(statement, self)?;
+                write::judge(statement, writes, tables).map(|(reading, write)| (reading, Some(write)))
+            }
+            (_, Some(_), _) => refuse!("Only SELECT, INSERT, UPDATE and DELETE may run, not {}.", tokens.first_word()),
+            (_, None, _) => refuse!("Only a query (SELECT) may run here, not {}.", tokens.first_word()),
+        }
+    }
+
+    fn judge(&self, query: &Query) -> Result<names::Reading, Refusal> {
+        shape::judge(query, self)?;
+        match &self.tables {
+            Some(tables) => names::resolve(query, tables),
+            None => Ok(names::Reading::default()),
+        }
+    }
+
+    fn labels(&self, names: &BTreeSet<TableName>) -> Vec<String> {
+        self.tables.iter().flat_map(|tables| names.iter().map(|name| tables.catalog.label(name))).collect()
+    }
+
+    fn parse(&self, tokens: &Tokens) -> Result<Statement, Refusal> {
+        let mut parser = Parser::new(self.dialect.parser())
+            .with_recursion_limit(MAX_NESTING * 4)
+            .with_tokens_with_locations(tokens.for_parser());
+        let statement = parser.parse_statement().map_err(|error| self.unreadable(&error))?;
+        let next = parser.peek_token().token;
+        if next != sqlparser::tokenizer::Token::EOF {
+            refuse!("Only one statement may run, and more follows it, starting at `{next}`.");
+        }
+        Ok(statement)
+    }
+
+    fn unreadable(&self, error: &ParserError) -> Refusal {
+        Refusal(match error {
+            ParserError::RecursionLimitExceeded => "The SQL is nested too deeply; split it into CTEs.".to_owned(),
+            ParserError::TokenizerError(cause) | ParserError::ParserError(cause) => {
+                format!("The SQL cannot be read as {} ({cause}); write it in plainer SQL.", self.dialect)
+            }
+        })
+    }
+}
+
+/// A chain such as `1+1+1…` needs no brackets, yet makes a tree as deep as the text is long, and
+/// even dropping that tree recurses. The stack is sized for the text, so it cannot overflow.
+fn with_stack_for<T>(sql: &str, work: impl FnOnce() -> T) -> T {
+    let needed = (256 << 10) + sql.len().min(MAX_SQL_CHARS * 4) * 1024;
+    stacker::maybe_grow(needed, needed * 2, work)
+}

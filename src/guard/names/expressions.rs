@@ -1,0 +1,320 @@
+//! Resolves the names inside expressions, and hands each subquery back to the resolver.
+
+use std::ops::ControlFlow;
+
+use sqlparser::ast::{
+    AccessExpr, BinaryOperator, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArguments, Ident, InTarget,
+    ObjectName, Query, TableFactor, Value, Visit, Visitor, visit_expressions,
+};
+
+use super::Resolver;
+use crate::dialect::Dialect;
+use crate::guard::functions::is_harmless;
+use crate::guard::scope::{Meaning, Relation, Scope, Standing};
+use crate::guard::shape::{flow, parts, result};
+use crate::guard::tables::dotted;
+use crate::guard::{Refusal, refuse};
+
+impl<'a> Resolver<'a> {
+    pub fn expressions(&mut self, node: &impl Visit, scope: &Scope<'_, 'a>) -> Result<(), Refusal> {
+        result(node.visit(&mut Walk { resolver: self, scope, subqueries: 0, settled: Vec::new() }))
+    }
+
+    /// Resolves a dotted name.
+    pub(super) fn path(&self, path: &[Ident], scope: &Scope<'_, 'a>) -> Result<(), Refusal> {
+        let tables = self.tables;
+        let (qualifier, column) = match path {
+            [] => return Ok(()),
+            [column] => (None, column),
+            // In BigQuery a dot may also step into a struct, so the column comes first or second.
+            [first, second, ..] if tables.dialect == Dialect::Bigquery => {
+                if scope.relations_named(first, tables).is_empty() { (None, first) } else { (Some(first), second) }
+            }
+            [.., qualifier, column] => (Some(qualifier), column),
+        };
+        if tables.dialect == Dialect::Bigquery && qualifier.is_some() && tables.has_hidden_column(&path[0]) {
+            scope.column(None, &path[0], tables)?;
+        }
+        match scope.column(qualifier, column, tables)? {
+            Meaning::Allowed
+                if tables.dialect == Dialect::Postgres && qualifier.is_some() && is_unsafe_call(column, self) =>
+            {
+                // On a row that turns out to have no such column, the word would be a call.
+                let owners = qualifier.map(|name| scope.relations_named(name, tables)).unwrap_or_default();
+                let is_declared = |owner: &&Relation<'_>| {
+                    owner
+                        .columns
+                        .known
+                        .iter()
+                        .any(|field| field.standing == Standing::Visible && tables.names(column, &field.name))
+                };
+                if owners.iter().all(is_declared) {
+                    Ok(())
+                } else {
+                    Err(scope.no_such_column(qualifier, column, tables))
+                }
+            }
+            Meaning::Allowed => Ok(()),
+            Meaning::Unknown => Err(scope.no_such_column(qualifier, column, tables)),
+        }
+    }
+}
+
+/// Whether PostgreSQL could take `value.word` for a call to a function that is not harmless.
+fn is_unsafe_call(word: &Ident, resolver: &Resolver<'_>) -> bool {
+    let catalog = &resolver.tables.catalog;
+    let word = word.value.to_lowercase();
+    catalog.routines.contains(&word) || (catalog.builtins.contains(&word) && !is_harmless(&word, Dialect::Postgres))
+}
+
+struct Walk<'w, 's, 'a> {
+    resolver: &'w mut Resolver<'a>,
+    scope: &'w Scope<'s, 'a>,
+    /// How deep the walk is inside subqueries, which have been resolved in their own scope.
+    subqueries: usize,
+    /// Nodes ahead that their parent has already explained, by address.
+    settled: Vec<*const Expr>,
+}
+
+impl Visitor for Walk<'_, '_, '_> {
+    type Break = Refusal;
+
+    fn pre_visit_query(&mut self, query: &Query) -> ControlFlow<Refusal> {
+        self.subqueries += 1;
+        flow(if self.subqueries == 1 { self.resolver.query(query, self.scope).map(drop) } else { Ok(()) })
+    }
+
+    fn post_visit_query(&mut self, _: &Query) -> ControlFlow<Refusal> {
+        self.subqueries -= 1;
+        ControlFlow::Continue(())
+    }
+
+    fn pre_visit_table_factor(&mut self, factor: &TableFactor) -> ControlFlow<Refusal> {
+        flow(match factor {
+            _ if self.subqueries > 0 => Ok(()),
+            TableFactor::Table { args, with_hints, .. } => {
+                self.settled.extend(with_hints.iter().map(std::ptr::from_ref));
+                args.as_ref().map_or(Ok(()), |args| self.arguments(&args.args))
+            }
+            TableFactor::Function { args, .. } => self.arguments(args),
+            _ => Ok(()),
+        })
+    }
+
+    fn pre_visit_expr(&mut self, expr: &Expr) -> ControlFlow<Refusal> {
+        if self.subqueries > 0 || self.settled.contains(&std::ptr::from_ref(expr)) {
+            return ControlFlow::Continue(());
+        }
+        flow(self.expr(expr))
+    }
+}
+
+impl Walk<'_, '_, '_> {
+    fn expr(&mut self, expr: &Expr) -> Result<(), Refusal> {
+        let dialect = self.resolver.tables.dialect;
+        if dialect == Dialect::Sqlite {
+            self.find_strings(expr);
+        }
+        match expr {
+            Expr::Identifier(name) if name.quote_style.is_none() && name.value.eq_ignore_ascii_case("default") => {
+                Ok(())
+            }
+            Expr::Identifier(name) => self.resolver.path(std::slice::from_ref(name), self.scope),
+            Expr::CompoundIdentifier(path) => self.resolver.path(path, self.scope),
+            Expr::CompoundFieldAccess { root, access_chain } => self.field_access(root, access_chain),
+            Expr::Function(call) => self.call(call),
+            Expr::QualifiedWildcard(name, _) => self.whole_rows(name),
+            Expr::Wildcard(_) => self.scope.relations.iter().try_for_each(|relation| relation.require_whole()),
+            Expr::MatchAgainst { columns, .. } => {
+                columns.iter().try_for_each(|name| self.resolver.path(&parts(name, dialect)?, self.scope))
+            }
+            Expr::In { target: InTarget::Table { name, args: None }, .. } => {
+                self.resolver.named_relation(&parts(name, dialect)?)?.require_whole()
+            }
+            // sqlparser reads `_name 'alias'` as a character set and a string; only MySQL has those.
+            Expr::Prefixed { prefix, .. }
+                if dialect != Dialect::Mysql || self.resolver.tables.has_hidden_column(prefix) =>
+            {
+                refuse!("{prefix} is followed by a string; put AS between a column and its alias.")
+            }
+            // And it reads `date 'alias'` as a typed value, as SQLite and SQL Server do not.
+            Expr::TypedString(typed) => {
+                let word = Ident::new(typed.data_type.to_string());
+                self.scope.column(None, &word, self.resolver.tables).map(drop).or_else(|refusal| match dialect {
+                    Dialect::Postgres | Dialect::Bigquery => Ok(()),
+                    Dialect::Sqlite | Dialect::Mysql | Dialect::Tsql => Err(refusal),
+                })
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn call(&mut self, call: &Function) -> Result<(), Refusal> {
+        let FunctionArguments::List(list) = &call.args else { return Ok(()) };
+        let name = call.name.to_string().to_lowercase();
+        for (at, argument) in list.args.iter().enumerate() {
+            if let FunctionArg::Unnamed(FunctionArgExpr::Expr(word @ Expr::Identifier(ident))) = argument
+                && takes_word(&name, at, self.resolver.tables.dialect)
+                && ident.quote_style.is_none()
+                && !self.resolver.tables.has_hidden_column(ident)
+            {
+                self.settled.push(word);
+            }
+        }
+        if name.starts_with("count") && matches!(&list.args[..], [FunctionArg::Unnamed(FunctionArgExpr::Wildcard)]) {
+            return Ok(());
+        }
+        self.arguments(&list.args)
+    }
+
+    fn arguments(&mut self, arguments: &[FunctionArg]) -> Result<(), Refusal> {
+        for argument in arguments {
+            if let FunctionArg::ExprNamed { name: name @ Expr::Identifier(_), operator, .. } = argument
+                && matches!(operator.to_string().as_str(), "=>" | ":=")
+            {
+                self.settled.push(name);
+            }
+            let (FunctionArg::Named { arg, .. } | FunctionArg::ExprNamed { arg, .. } | FunctionArg::Unnamed(arg)) =
+                argument;
+            if let FunctionArg::Named { name, operator, .. } = argument
+                && !matches!(operator.to_string().as_str(), "=>" | ":=")
+            {
+                self.resolver.path(std::slice::from_ref(name), self.scope)?;
+            }
+            match arg {
+                FunctionArgExpr::Expr(_) => {}
+                FunctionArgExpr::QualifiedWildcard(name) => self.whole_rows(name)?,
+                FunctionArgExpr::Wildcard | FunctionArgExpr::WildcardWithOptions(_) => {
+                    self.scope.relations.iter().try_for_each(|relation| relation.require_whole())?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn whole_rows(&self, name: &ObjectName) -> Result<(), Refusal> {
+        let path = parts(name, self.resolver.tables.dialect)?;
+        let found = path.last().map(|last| self.scope.relations_named(last, self.resolver.tables)).unwrap_or_default();
+        if found.is_empty() {
+            refuse!("{} is not a table of this query; name one from its FROM clause.", dotted(&path));
+        }
+        found.iter().try_for_each(|relation| relation.require_whole())
+    }
+
+    /// `t.column[1].field`, `(value).field`, and SQLite's `t.'column'`.
+    fn field_access(&mut self, root: &Expr, chain: &[AccessExpr]) -> Result<(), Refusal> {
+        let tables = self.resolver.tables;
+        let mut path: Vec<Ident> = word_of(root).into_iter().collect();
+        let mut in_path = !path.is_empty();
+        if in_path {
+            self.settled.push(root);
+        }
+        for step in chain {
+            let AccessExpr::Dot(field) = step else {
+                in_path = false;
+                continue;
+            };
+            let Some(word) = word_of(field) else {
+                refuse!("`.{field}` is not a column or a field; write it plainly.")
+            };
+            self.settled.push(field);
+            if in_path {
+                path.push(word);
+            } else if tables.dialect != Dialect::Bigquery
+                && (tables.dialect != Dialect::Postgres || is_unsafe_call(&word, self.resolver))
+            {
+                refuse!("{word} is not a field of a composite type; call functions as function(value).");
+            }
+        }
+        self.resolver.path(&path, self.scope)
+    }
+
+    /// Marks each double-quoted word that is no column, but is compared with one, as a string.
+    fn find_strings(&mut self, expr: &Expr) {
+        use BinaryOperator as Op;
+        let (subject, others): (&Expr, Vec<&Expr>) = match expr {
+            Expr::BinaryOp {
+                left,
+                op:
+                    Op::Eq
+                    | Op::NotEq
+                    | Op::Lt
+                    | Op::LtEq
+                    | Op::Gt
+                    | Op::GtEq
+                    | Op::Is
+                    | Op::IsNot
+                    | Op::Glob
+                    | Op::Match
+                    | Op::Regexp,
+                right,
+            }
+            | Expr::IsDistinctFrom(left, right)
+            | Expr::IsNotDistinctFrom(left, right) => {
+                if self.is_stray_word(left) {
+                    (right, vec![left])
+                } else {
+                    (left, vec![right])
+                }
+            }
+            Expr::Like { expr, pattern, .. } | Expr::RLike { expr, pattern, .. } => (expr, vec![pattern]),
+            Expr::Between { expr, low, high, .. } => (expr, vec![low, high]),
+            Expr::In { expr, target: InTarget::List(list), .. } => (expr, list.iter().collect()),
+            Expr::Case { operand: Some(operand), conditions, .. } => {
+                (operand, conditions.iter().map(|when| &when.condition).collect())
+            }
+            _ => return,
+        };
+        for mut other in others {
+            while let Expr::Nested(inner) | Expr::Collate { expr: inner, .. } = other {
+                other = inner;
+            }
+            if let Expr::Identifier(word) = other
+                && self.is_stray_word(other)
+                && self.reads_a_column(subject)
+            {
+                self.resolver.reading.strings.push(word.span);
+                self.settled.push(other);
+            }
+        }
+    }
+
+    fn is_stray_word(&self, expr: &Expr) -> bool {
+        matches!(expr, Expr::Identifier(word) if word.quote_style == Some('"')
+            && matches!(self.scope.column(None, word, self.resolver.tables), Ok(Meaning::Unknown)))
+    }
+
+    fn reads_a_column(&self, expr: &Expr) -> bool {
+        let is_column = |expr: &Expr| {
+            matches!(expr, Expr::Identifier(_) | Expr::CompoundIdentifier(_)) && !self.is_stray_word(expr)
+        };
+        visit_expressions(expr, |expr| if is_column(expr) { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
+            .is_break()
+    }
+}
+
+fn word_of(expr: &Expr) -> Option<Ident> {
+    match expr {
+        Expr::Identifier(word) => Some(word.clone()),
+        Expr::Value(value) => match &value.value {
+            Value::SingleQuotedString(word) | Value::DoubleQuotedString(word) => Some(Ident::with_quote('\'', word)),
+            _ => None,
+        },
+        _ => None,
+    }
+}
+
+/// Whether the function's argument at this position is a bare word such as `DAY`, not a column.
+fn takes_word(function: &str, position: usize, dialect: Dialect) -> bool {
+    match dialect {
+        Dialect::Mysql => position == 0 && ["timestampadd", "timestampdiff", "get_format"].contains(&function),
+        Dialect::Tsql => position == 0 && function.starts_with("date") && !function.ends_with("fromparts"),
+        Dialect::Postgres => position == 1 && function == "normalize",
+        Dialect::Bigquery => match position {
+            0 => function == "week",
+            1 => function.ends_with("_trunc") || function == "last_day" || function.starts_with("normalize"),
+            _ => function.ends_with("_diff"),
+        },
+        Dialect::Sqlite => false,
+    }
+}

@@ -1,0 +1,248 @@
+//! Turns a FROM clause into the relations that the rest of the query can see.
+
+use sqlparser::ast::{
+    Ident, JoinConstraint, JoinOperator, JsonTableColumn, ObjectName, TableAlias, TableFactor, TableWithJoins,
+};
+
+use super::Resolver;
+use crate::dialect::Dialect;
+use crate::guard::scope::{Columns, Field, Meaning, Relation, Scope, Standing, alias_of};
+use crate::guard::shape::parts;
+use crate::guard::{Refusal, refuse};
+
+/// The parts of a FROM clause that hold expressions. SQLite lets those name tables further to the
+/// right, so they are resolved once every relation is known.
+#[derive(Default)]
+struct Deferred<'q> {
+    factors: Vec<&'q TableFactor>,
+    joins: Vec<&'q JoinOperator>,
+}
+
+impl<'a> Resolver<'a> {
+    pub fn from(&mut self, from: &[TableWithJoins], outer: &Scope<'_, 'a>) -> Result<Vec<Relation<'a>>, Refusal> {
+        let (mut relations, mut deferred) = (Vec::new(), Deferred::default());
+        for tables in from {
+            self.joined(tables, &mut relations, &mut deferred, outer)?;
+        }
+        let scope = outer.inside(&relations);
+        for factor in deferred.factors {
+            self.expressions(factor, &scope)?;
+        }
+        for join in deferred.joins {
+            self.expressions(join, &scope)?;
+            if let Some(JoinConstraint::Using(names) | JoinConstraint::UsingAlias(names, _)) = constraint_of(join) {
+                for name in names {
+                    self.path(&parts(name, self.tables.dialect)?, &scope)?;
+                }
+            }
+        }
+        Ok(relations)
+    }
+
+    fn joined<'q>(
+        &mut self,
+        tables: &'q TableWithJoins,
+        relations: &mut Vec<Relation<'a>>,
+        deferred: &mut Deferred<'q>,
+        outer: &Scope<'_, 'a>,
+    ) -> Result<(), Refusal> {
+        self.factor(&tables.relation, relations, deferred, outer)?;
+        for join in &tables.joins {
+            let left = relations.len();
+            self.factor(&join.relation, relations, deferred, outer)?;
+            deferred.joins.push(&join.join_operator);
+            if constraint_of(&join.join_operator) == Some(&JoinConstraint::Natural) {
+                let (left, right) = relations.split_at(left);
+                if self.could_join_on_hidden(left, right) || self.could_join_on_hidden(right, left) {
+                    refuse!("This NATURAL JOIN could compare a column that may not be read; join with ON.");
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn could_join_on_hidden(&self, one: &[Relation<'a>], other: &[Relation<'a>]) -> bool {
+        let mut hidden = one.iter().flat_map(|relation| {
+            // Row ids take no part in a natural join.
+            let is_declared = |name: &str| relation.table.is_none_or(|table| table.column(name).is_some());
+            relation
+                .columns
+                .known
+                .iter()
+                .filter(move |field| field.standing == Standing::Hidden && is_declared(&field.name))
+        });
+        hidden.any(|field| {
+            let name = Ident::with_quote('"', &field.name);
+            other.iter().any(|relation| {
+                // An engine names an unaliased expression by rules of its own, so any name is possible.
+                let is_unsure = |field: &Field| relation.table.is_none() && field.standing == Standing::Guessed;
+                relation.columns.open
+                    || relation
+                        .columns
+                        .known
+                        .iter()
+                        .any(|field| is_unsure(field) || self.tables.may_name(&name, &field.name))
+            })
+        })
+    }
+
+    fn factor<'q>(
+        &mut self,
+        factor: &'q TableFactor,
+        relations: &mut Vec<Relation<'a>>,
+        deferred: &mut Deferred<'q>,
+        outer: &Scope<'_, 'a>,
+    ) -> Result<(), Refusal> {
+        let (dialect, alias) = (self.tables.dialect, alias_of(factor));
+        let unnamed = |columns| Relation { columns, ..Relation::default() };
+        let relation = match factor {
+            TableFactor::Derived { subquery, lateral, sample, .. } => {
+                // CROSS APPLY is lateral without the word, and so is any subquery in BigQuery.
+                let is_lateral = *lateral || matches!(dialect, Dialect::Tsql | Dialect::Bigquery);
+                let scope = outer.inside(if is_lateral { relations } else { &[] });
+                self.expressions(sample, &scope)?;
+                unnamed(self.query(subquery, &scope)?)
+            }
+            TableFactor::NestedJoin { table_with_joins, .. } => {
+                let first = relations.len();
+                self.joined(table_with_joins, relations, deferred, outer)?;
+                if alias.is_none() {
+                    return Ok(());
+                }
+                // Some engines forget the inner names once the join has its own, and some do not.
+                let mut merged = Columns::default();
+                for inner in &mut relations[first..] {
+                    for field in inner.columns.known.iter_mut().filter(|field| field.standing == Standing::Visible) {
+                        field.standing = Standing::Guessed;
+                    }
+                    merged.extend(&inner.columns);
+                    if inner.name.as_ref().is_some_and(|name| {
+                        outer
+                            .relations_named(&Ident::with_quote('"', name), self.tables)
+                            .iter()
+                            .any(|other| other.has_hidden())
+                    }) {
+                        refuse!(
+                            "A table inside an aliased join has the name of one outside it; give it another alias."
+                        );
+                    }
+                }
+                unnamed(merged)
+            }
+            _ => {
+                deferred.factors.push(factor);
+                self.leaf(factor, alias, &outer.inside(relations))?
+            }
+        };
+        relations.push(relation.with_alias(alias, self.tables)?);
+        Ok(())
+    }
+
+    fn leaf(
+        &mut self,
+        factor: &TableFactor,
+        alias: Option<&TableAlias>,
+        left: &Scope<'_, 'a>,
+    ) -> Result<Relation<'a>, Refusal> {
+        let dialect = self.tables.dialect;
+        let unnamed = |columns| Ok(Relation { columns, ..Relation::default() });
+        match factor {
+            TableFactor::Table { name, args: Some(_), .. } | TableFactor::Function { name, .. } => {
+                self.function_rows(name, alias)
+            }
+            TableFactor::Table { name, .. } => {
+                let name = parts(name, dialect)?;
+                // BigQuery unnests `FROM t, t.array_column` without being told to.
+                if dialect == Dialect::Bigquery
+                    && let [first, .., last] = &name[..]
+                    && (!left.relations_named(first, self.tables).is_empty()
+                        || (self.tables.find(&name).is_err()
+                            && matches!(left.column(None, first, self.tables)?, Meaning::Allowed)))
+                {
+                    self.path(&name, left)?;
+                    let columns = Columns { known: Vec::new(), open: true };
+                    return Ok(Relation { name: Some(last.value.clone()), columns, table: None });
+                }
+                self.named_relation(&name)
+            }
+            TableFactor::UNNEST { .. } => self.function_rows(&ObjectName::from(vec![Ident::new("unnest")]), alias),
+            TableFactor::JsonTable { columns, .. } => unnamed(Columns::guessed(json_columns(columns))),
+            TableFactor::OpenJsonTable { columns, .. } => unnamed(Columns::guessed(
+                columns.iter().map(|column| &*column.name.value).chain(["key", "value", "type"]),
+            )),
+            _ => refuse!("That kind of FROM item is not supported; read from tables, views and subqueries."),
+        }
+    }
+
+    /// A CTE or a table, by name.
+    pub fn named_relation(&mut self, name: &[Ident]) -> Result<Relation<'a>, Refusal> {
+        if let [name] = name
+            && let Some(cte) = self.ctes.iter().rev().find(|cte| self.tables.may_name(name, &cte.name))
+        {
+            // Where case may count, another spelling could reach past the CTE to a table.
+            if !self.tables.names(name, &cte.name) && self.tables.has_table_named(name) {
+                refuse!("{name} could mean the CTE {} or a table; spell it exactly as the CTE.", cte.name);
+            }
+            let Some(columns) = cte.columns.clone() else {
+                refuse!(
+                    "The CTE {name} is used before it is defined; define it earlier, under a name that no table has."
+                )
+            };
+            return Ok(Relation { name: Some(cte.name.clone()), columns, table: None });
+        }
+        if self.tables.dialect == Dialect::Mysql
+            && matches!(name, [dual] if dual.quote_style.is_none() && dual.value.eq_ignore_ascii_case("dual"))
+        {
+            return Ok(Relation::default());
+        }
+        let found = self.tables.find(name)?;
+        self.reading.tables.extend(found.iter().map(|table| table.name.clone()));
+        Ok(Relation::of_tables(&found, self.tables.dialect))
+    }
+
+    /// The rows of a table function.
+    fn function_rows(&self, name: &ObjectName, alias: Option<&TableAlias>) -> Result<Relation<'a>, Refusal> {
+        let dialect = self.tables.dialect;
+        let function = parts(name, dialect)?.last().map(|name| name.value.to_lowercase()).unwrap_or_default();
+        let own_name = alias.map_or(function.clone(), |alias| self.tables.fold(&alias.name));
+        let mut columns = Columns::guessed(["key", "value", "ordinality", &own_name]);
+        // SQLite's columns must be known, so that a misspelt "word" is still caught.
+        match dialect {
+            Dialect::Sqlite => columns.extend(&Columns::guessed(["type", "atom", "id", "parent", "fullkey", "path"])),
+            Dialect::Postgres | Dialect::Mysql | Dialect::Tsql | Dialect::Bigquery => columns.open = true,
+        }
+        Ok(Relation { name: Some(function), columns, table: None })
+    }
+}
+
+fn json_columns(columns: &[JsonTableColumn]) -> Vec<String> {
+    let names = |column: &JsonTableColumn| match column {
+        JsonTableColumn::Named(named) => vec![named.name.value.clone()],
+        JsonTableColumn::ForOrdinality(name) => vec![name.value.clone()],
+        JsonTableColumn::Nested(nested) => json_columns(&nested.columns),
+    };
+    columns.iter().flat_map(names).collect()
+}
+
+pub fn constraint_of(join: &JoinOperator) -> Option<&JoinConstraint> {
+    use JoinOperator as J;
+    match join {
+        J::Join(constraint)
+        | J::Inner(constraint)
+        | J::Left(constraint)
+        | J::LeftOuter(constraint)
+        | J::Right(constraint)
+        | J::RightOuter(constraint)
+        | J::FullOuter(constraint)
+        | J::CrossJoin(constraint)
+        | J::Semi(constraint)
+        | J::LeftSemi(constraint)
+        | J::RightSemi(constraint)
+        | J::Anti(constraint)
+        | J::LeftAnti(constraint)
+        | J::RightAnti(constraint)
+        | J::StraightJoin(constraint)
+        | J::AsOf { constraint, .. } => Some(constraint),
+        J::CrossApply | J::OuterApply | J::ArrayJoin | J::LeftArrayJoin | J::InnerArrayJoin => None,
+    }
+}

@@ -1,0 +1,306 @@
+//! Resolves every table and column that a query names, and refuses any that is hidden or unknown.
+//!
+//! Unknown names are refused as well, because an engine may give them a meaning of its own: SQLite
+//! reads `"word"` as a string, and PostgreSQL reads `row.word` as a function call.
+
+mod expressions;
+mod from;
+
+use std::collections::BTreeSet;
+
+use sqlparser::ast::{
+    Expr, GroupByExpr, Ident, OrderBy, OrderByKind, Query, Select, SelectItem, SelectItemQualifiedWildcardKind,
+    SetExpr, WildcardAdditionalOptions, With,
+};
+use sqlparser::tokenizer::Span;
+
+pub use self::from::constraint_of;
+use super::advice::{self, Warning};
+use super::scope::{Columns, Field, Relation, Scope, Standing};
+use super::shape::parts;
+use super::tables::Tables;
+use super::{Refusal, refuse};
+use crate::catalog::TableName;
+use crate::dialect::Dialect;
+
+/// `SELECT *, *` doubles the columns at each level, so the count needs a bound.
+const MAX_COLUMNS: usize = 10_000;
+
+#[derive(Default)]
+pub struct Reading {
+    pub tables: BTreeSet<TableName>,
+    /// Double-quoted words that SQLite would read as strings.
+    pub strings: Vec<Span>,
+    pub warnings: Vec<Warning>,
+}
+
+pub fn resolve(query: &Query, tables: &Tables) -> Result<Reading, Refusal> {
+    let mut resolver = Resolver::new(tables);
+    resolver.query(query, &Scope::default())?;
+    Ok(resolver.reading)
+}
+
+pub struct Resolver<'a> {
+    tables: &'a Tables,
+    /// The CTEs in reach, innermost last.
+    ctes: Vec<Cte>,
+    pub reading: Reading,
+}
+
+struct Cte {
+    name: String,
+    /// Absent until its first SELECT has been resolved.
+    columns: Option<Columns>,
+}
+
+impl<'a> Resolver<'a> {
+    pub fn new(tables: &'a Tables) -> Self {
+        Self { tables, ctes: Vec::new(), reading: Reading::default() }
+    }
+
+    pub fn query(&mut self, query: &Query, scope: &Scope<'_, 'a>) -> Result<Columns, Refusal> {
+        let outer_ctes = self.ctes.len();
+        if let Some(with) = &query.with {
+            self.with(with, scope)?;
+        }
+        let columns = match &*query.body {
+            SetExpr::Select(select) => self.select(select, query.order_by.as_ref(), scope)?,
+            body => {
+                let columns = self.body(body, scope)?;
+                self.compound_order(query, &columns, scope)?;
+                columns
+            }
+        };
+        self.expressions(&query.limit_clause, scope)?;
+        self.expressions(&query.fetch, scope)?;
+        self.ctes.truncate(outer_ctes);
+        Ok(columns)
+    }
+
+    fn with(&mut self, with: &With, scope: &Scope<'_, 'a>) -> Result<(), Refusal> {
+        let dialect = self.tables.dialect;
+        let scope = Scope { floats: dialect == Dialect::Sqlite, ..scope.inside(&[]) };
+        // SQLite and SQL Server have no use for the word RECURSIVE: there a CTE always sees itself.
+        let sees_itself = with.recursive || matches!(dialect, Dialect::Sqlite | Dialect::Tsql);
+        let first = self.ctes.len();
+        let pending = |cte: &sqlparser::ast::Cte| Cte { name: self.tables.fold(&cte.alias.name), columns: None };
+        let mut unseen: Vec<Cte> = with.cte_tables.iter().map(pending).rev().collect();
+        while sees_itself && let Some(cte) = unseen.pop() {
+            self.ctes.push(cte);
+        }
+        for (at, cte) in with.cte_tables.iter().enumerate() {
+            if sees_itself && let SetExpr::SetOperation { left, .. } = &*cte.query.body {
+                let mut anchor = &**left;
+                while let SetExpr::SetOperation { left, .. } = anchor {
+                    anchor = left;
+                }
+                // The recursive arm needs the column names, which the first arm gives.
+                let mut columns =
+                    if cte.alias.columns.is_empty() { self.anchor_columns(anchor) } else { Columns::default() };
+                columns.rename(&cte.alias, self.tables);
+                self.ctes[first + at].columns = Some(columns);
+            }
+            let mut columns = self.query(&cte.query, &scope)?;
+            columns.rename(&cte.alias, self.tables);
+            self.ctes.extend(unseen.pop());
+            self.ctes[first + at].columns = Some(columns);
+        }
+        Ok(())
+    }
+
+    fn anchor_columns(&self, anchor: &SetExpr) -> Columns {
+        let SetExpr::Select(select) = anchor else { return Columns { known: Vec::new(), open: true } };
+        let mut columns = Columns::default();
+        for item in &select.projection {
+            match self.output_name(item) {
+                Some(field) => columns.known.push(field),
+                None => columns.open |= matches!(item, SelectItem::Wildcard(_) | SelectItem::QualifiedWildcard(..)),
+            }
+        }
+        columns
+    }
+
+    fn body(&mut self, body: &SetExpr, scope: &Scope<'_, 'a>) -> Result<Columns, Refusal> {
+        match body {
+            SetExpr::Select(select) => self.select(select, None, scope),
+            SetExpr::Query(query) => self.query(query, scope),
+            SetExpr::SetOperation { left, right, .. } => {
+                let columns = self.body(left, scope)?;
+                self.body(right, scope)?;
+                Ok(columns)
+            }
+            SetExpr::Values(values) => {
+                self.expressions(values, scope)?;
+                let width = values.rows.first().map_or(0, |row| row.content.len());
+                Ok(Columns::guessed((0..width).flat_map(|n| [format!("column{}", n + 1), format!("column_{n}")])))
+            }
+            SetExpr::Table(table) => {
+                let name: Vec<Ident> = table.schema_name.iter().chain(&table.table_name).cloned().collect();
+                let relation = self.named_relation(&name)?;
+                relation.require_whole()?;
+                Ok(relation.columns)
+            }
+            SetExpr::Insert(_) | SetExpr::Update(_) | SetExpr::Delete(_) | SetExpr::Merge(_) => {
+                refuse!("A query may not hold a write; write a plain SELECT.")
+            }
+        }
+    }
+
+    /// The ORDER BY of a union, or of a bracketed query.
+    fn compound_order(&mut self, query: &Query, columns: &Columns, scope: &Scope<'_, 'a>) -> Result<(), Refusal> {
+        let Some(OrderBy { kind: OrderByKind::Expressions(terms), .. }) = &query.order_by else { return Ok(()) };
+        for term in terms {
+            match &*query.body {
+                _ if self.is_output_name(&term.expr, columns) => {}
+                // An engine moves this ORDER BY inside the brackets, where it sees the tables.
+                SetExpr::Query(_) if !matches!(term.expr, Expr::Value(_)) => {
+                    refuse!("An ORDER BY outside brackets may name only the result's columns; move it inside.")
+                }
+                // SQLite matches the term against each arm's own select list.
+                body if self.tables.dialect == Dialect::Sqlite && is_selected(&term.expr, body) => {}
+                _ => self.expressions(&term.expr, &Scope { aliases: &columns.known, ..scope.inside(&[]) })?,
+            }
+        }
+        Ok(())
+    }
+
+    fn select(
+        &mut self,
+        select: &Select,
+        order_by: Option<&OrderBy>,
+        outer: &Scope<'_, 'a>,
+    ) -> Result<Columns, Refusal> {
+        let relations = self.from(&select.from, outer)?;
+        let scope = Scope { shadows: true, ..outer.inside(&relations) };
+        let columns = self.projection(&select.projection, &scope)?;
+
+        let aliases: Vec<Field> = select.projection.iter().filter_map(|item| self.output_name(item)).collect();
+        let scope = Scope { aliases: &aliases, ..scope };
+        self.expressions(&select.selection, &scope)?;
+        if let GroupByExpr::Expressions(keys, _) = &select.group_by {
+            self.expressions(keys, &scope)?;
+        }
+        // MySQL's HAVING, for one, skips columns that are not selected and looks further out.
+        let scope = Scope { shadows: false, ..scope };
+        let (GroupByExpr::Expressions(_, modifiers) | GroupByExpr::All(modifiers)) = &select.group_by;
+        self.expressions(modifiers, &scope)?;
+        self.expressions(&select.distinct, &scope)?;
+        self.expressions(&select.top, &scope)?;
+        self.expressions(&select.having, &scope)?;
+        self.expressions(&select.named_window, &scope)?;
+        self.expressions(&select.qualify, &scope)?;
+        if let Some(OrderBy { kind: OrderByKind::Expressions(terms), .. }) = order_by {
+            for term in terms {
+                if !self.is_output_name(&term.expr, &columns) {
+                    self.expressions(term, &scope)?;
+                }
+            }
+        }
+        for warning in advice::warnings(select, &relations, self.tables) {
+            if !self.reading.warnings.contains(&warning) {
+                self.reading.warnings.push(warning);
+            }
+        }
+        Ok(columns)
+    }
+
+    pub fn projection(&mut self, items: &[SelectItem], scope: &Scope<'_, 'a>) -> Result<Columns, Refusal> {
+        let mut columns = Columns::default();
+        for item in items {
+            match item {
+                SelectItem::Wildcard(options) => {
+                    for relation in scope.relations {
+                        columns.extend(&self.expand(relation, options, scope)?);
+                    }
+                }
+                SelectItem::QualifiedWildcard(SelectItemQualifiedWildcardKind::ObjectName(name), options) => {
+                    let name = parts(name, self.tables.dialect)?;
+                    let found = name.last().map(|last| scope.relations_named(last, self.tables)).unwrap_or_default();
+                    // In BigQuery the name may be a struct, whose fields the catalog does not list.
+                    if found.is_empty() || (self.tables.dialect == Dialect::Bigquery && name.len() > 1) {
+                        self.path(&name, scope)?;
+                        columns.open = true;
+                    }
+                    for (at, relation) in found.into_iter().enumerate() {
+                        let expanded = self.expand(relation, options, scope)?;
+                        if at == 0 {
+                            columns.extend(&expanded);
+                        }
+                    }
+                }
+                item => {
+                    self.expressions(item, scope)?;
+                    columns.open |= matches!(item, SelectItem::QualifiedWildcard(..));
+                    columns.known.extend(self.output_name(item));
+                }
+            }
+            if columns.known.len() > MAX_COLUMNS {
+                refuse!("The query makes more than {MAX_COLUMNS} columns; select fewer.");
+            }
+        }
+        Ok(columns)
+    }
+
+    fn expand(
+        &mut self,
+        relation: &Relation<'a>,
+        options: &WildcardAdditionalOptions,
+        scope: &Scope<'_, 'a>,
+    ) -> Result<Columns, Refusal> {
+        self.expressions(&options.opt_replace, scope)?;
+        let mut relation = relation.clone();
+        if let Some(except) = &options.opt_except {
+            let left_out = || except.additional_elements.iter().chain([&except.first_element]);
+            relation.columns.known.retain(|field| !left_out().any(|name| self.tables.may_name(name, &field.name)));
+        }
+        relation.require_whole()?;
+        Ok(relation.columns)
+    }
+
+    fn output_name(&self, item: &SelectItem) -> Option<Field> {
+        let sure = |name: &Ident| Some(Field { name: self.tables.fold(name), standing: Standing::Visible });
+        match item {
+            SelectItem::ExprWithAlias { alias: name, .. } | SelectItem::UnnamedExpr(Expr::Identifier(name)) => {
+                sure(name)
+            }
+            SelectItem::UnnamedExpr(Expr::CompoundIdentifier(path)) => sure(path.last()?),
+            SelectItem::UnnamedExpr(expr) => Some(Field { name: self.implied_name(expr), standing: Standing::Guessed }),
+            SelectItem::ExprWithAliases { .. } | SelectItem::QualifiedWildcard(..) | SelectItem::Wildcard(_) => None,
+        }
+    }
+
+    /// The name that an engine gives to a column with no alias.
+    fn implied_name(&self, expr: &Expr) -> String {
+        let last = |path: &[Ident]| path.last().map(|name| self.tables.fold(name)).unwrap_or_default();
+        match (expr, self.tables.dialect) {
+            (Expr::Identifier(name), _) => self.tables.fold(name),
+            (Expr::CompoundIdentifier(path), _) => last(path),
+            (Expr::Nested(inner) | Expr::Collate { expr: inner, .. }, _)
+            | (Expr::Cast { expr: inner, .. }, Dialect::Postgres) => self.implied_name(inner),
+            (Expr::Function(call), Dialect::Postgres) => {
+                last(&parts(&call.name, Dialect::Postgres).unwrap_or_default())
+            }
+            (Expr::Extract { .. }, Dialect::Postgres) => "extract".to_owned(),
+            (Expr::Substring { .. }, Dialect::Postgres) => "substring".to_owned(),
+            _ => expr.to_string(),
+        }
+    }
+
+    /// Every engine reads a bare name in ORDER BY as the result's column, if there is one.
+    fn is_output_name(&self, expr: &Expr, columns: &Columns) -> bool {
+        let Expr::Identifier(name) = expr else { return false };
+        columns.known.iter().any(|field| field.standing == Standing::Visible && self.tables.names(name, &field.name))
+    }
+}
+
+fn is_selected(expr: &Expr, body: &SetExpr) -> bool {
+    match body {
+        SetExpr::Select(select) => select.projection.iter().any(|item| match item {
+            SelectItem::ExprWithAlias { alias, .. } if matches!(expr, Expr::Identifier(name) if name == alias) => true,
+            SelectItem::UnnamedExpr(selected) | SelectItem::ExprWithAlias { expr: selected, .. } => selected == expr,
+            _ => false,
+        }),
+        SetExpr::SetOperation { left, right, .. } => is_selected(expr, left) || is_selected(expr, right),
+        _ => false,
+    }
+}

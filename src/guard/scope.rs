@@ -1,0 +1,262 @@
+//! What a column name can mean at one place in a query.
+//!
+//! Engines disagree about which enclosing queries a clause can see. So a name is refused if it
+//! could reach a hidden column by any engine's rules, and an inner column is trusted to shadow an
+//! outer one only where all of them agree.
+
+use sqlparser::ast::{Ident, TableAlias, TableFactor};
+
+use super::tables::{Tables, dotted, suggestion};
+use super::{Refusal, refuse};
+use crate::catalog::Table;
+use crate::dialect::Dialect;
+
+/// One item of a FROM clause.
+#[derive(Clone, Default)]
+pub struct Relation<'a> {
+    pub name: Option<String>,
+    pub columns: Columns,
+    pub table: Option<&'a Table>,
+}
+
+#[derive(Clone, Default)]
+pub struct Columns {
+    pub known: Vec<Field>,
+    /// Whether there may be others, as from a function that the admin listed.
+    pub open: bool,
+}
+
+#[derive(Clone)]
+pub struct Field {
+    pub name: String,
+    pub standing: Standing,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Standing {
+    Visible,
+    /// Harmless if it exists, but it may not, so it shadows nothing.
+    Guessed,
+    Hidden,
+}
+
+/// One enclosing SELECT, linked to those around it.
+#[derive(Clone, Copy, Default)]
+pub struct Scope<'s, 'a> {
+    pub outer: Option<&'s Scope<'s, 'a>>,
+    pub relations: &'s [Relation<'a>],
+    /// The select list's own names, where the clause may use them.
+    pub aliases: &'s [Field],
+    /// Whether a column found here is sure to be the one that the engine picks.
+    pub shadows: bool,
+    /// Marks the edge of a SQLite CTE, whose free names are resolved wherever it is used.
+    pub floats: bool,
+}
+
+pub enum Meaning {
+    Allowed,
+    Unknown,
+}
+
+impl<'s, 'a> Scope<'s, 'a> {
+    pub fn inside(&'s self, relations: &'s [Relation<'a>]) -> Self {
+        Self { outer: Some(self), relations, ..Self::default() }
+    }
+
+    fn chain(&self) -> impl Iterator<Item = &Scope<'s, 'a>> {
+        std::iter::successors(Some(self), |scope| scope.outer)
+    }
+
+    /// Resolves `column` or `qualifier.column`.
+    pub fn column(&self, qualifier: Option<&Ident>, column: &Ident, tables: &Tables) -> Result<Meaning, Refusal> {
+        let mut meaning = Meaning::Unknown;
+        for scope in self.chain() {
+            let mut is_settled = false;
+            for relation in scope.relations.iter().filter(|r| qualifier.is_none_or(|q| r.may_be(q, tables))) {
+                for field in relation.columns.known.iter().filter(|field| tables.may_name(column, &field.name)) {
+                    if field.standing == Standing::Hidden {
+                        return Err(self.no_such_column(qualifier, column, tables));
+                    }
+                    meaning = Meaning::Allowed;
+                    is_settled |= field.standing == Standing::Visible
+                        && (tables.dialect != Dialect::Tsql || tables.names(column, &field.name))
+                        && qualifier.is_none_or(|q| relation.name.as_ref().is_some_and(|name| tables.names(q, name)));
+                }
+                if relation.columns.open {
+                    meaning = Meaning::Allowed;
+                }
+            }
+            // BigQuery prefers a table's name to a column's; PostgreSQL the other way round.
+            let reads_rows = match tables.dialect {
+                Dialect::Bigquery => true,
+                Dialect::Postgres => !(is_settled && scope.shadows),
+                Dialect::Sqlite | Dialect::Mysql | Dialect::Tsql => false,
+            };
+            if qualifier.is_none() {
+                for relation in scope.relations.iter().filter(|relation| reads_rows && relation.may_be(column, tables))
+                {
+                    relation.require_whole()?;
+                    meaning = Meaning::Allowed;
+                }
+                if scope.aliases.iter().any(|alias| tables.may_name(column, &alias.name)) {
+                    meaning = Meaning::Allowed;
+                }
+            }
+            if is_settled && scope.shadows {
+                break;
+            }
+            if scope.floats && tables.has_hidden_column(column) && !self.is_local(qualifier, column, tables) {
+                return Err(self.no_such_column(qualifier, column, tables));
+            }
+        }
+        Ok(meaning)
+    }
+
+    /// Whether the column is surely found before the edge of the CTE.
+    fn is_local(&self, qualifier: Option<&Ident>, column: &Ident, tables: &Tables) -> bool {
+        let inner = self.chain().take_while(|scope| !scope.floats).flat_map(|scope| scope.relations);
+        inner.filter(|relation| qualifier.is_none_or(|q| relation.may_be(q, tables))).any(|relation| {
+            relation
+                .columns
+                .known
+                .iter()
+                .any(|field| field.standing == Standing::Visible && tables.names(column, &field.name))
+        })
+    }
+
+    /// Every relation that `name` could mean, innermost first.
+    pub fn relations_named(&self, name: &Ident, tables: &Tables) -> Vec<&'s Relation<'a>> {
+        let mut found = Vec::new();
+        for scope in self.chain() {
+            found.extend(scope.relations.iter().filter(|relation| relation.may_be(name, tables)));
+            if scope.shadows && found.iter().any(|r| r.name.as_ref().is_some_and(|known| tables.names(name, known))) {
+                break;
+            }
+        }
+        found
+    }
+
+    /// A hidden column gets the same refusal as one that does not exist.
+    pub fn no_such_column(&self, qualifier: Option<&Ident>, column: &Ident, tables: &Tables) -> Refusal {
+        let written = dotted(&qualifier.into_iter().chain([column]).cloned().collect::<Vec<_>>());
+        let known = self.chain().flat_map(|scope| scope.relations).flat_map(|relation| {
+            let visible = relation.columns.known.iter().filter(|field| field.standing == Standing::Visible);
+            visible.map(move |field| {
+                let owner = relation.name.iter().map(|name| format!("{}.", tables.dialect.spell(name)));
+                (field.name.as_str(), owner.chain([tables.dialect.spell(&field.name)]).collect())
+            })
+        });
+        let quotes = if column.quote_style == Some('"') { " (a string takes single quotes)" } else { "" };
+        Refusal(format!(
+            "There is no column {written} that may be read here{quotes}{}",
+            suggestion(&column.value, known)
+        ))
+    }
+}
+
+impl<'a> Relation<'a> {
+    pub fn of_tables(found: &[&'a Table], dialect: Dialect) -> Self {
+        let mut columns = Columns::default();
+        for column in found.iter().flat_map(|table| &table.columns) {
+            let standing = match (column.hidden, found) {
+                (true, _) => Standing::Hidden,
+                (false, [_]) => Standing::Visible,
+                (false, _) => Standing::Guessed,
+            };
+            if !columns.known.iter().any(|field| field.name == column.name && field.standing == standing) {
+                columns.known.push(Field { name: column.name.clone(), standing });
+            }
+        }
+        let mut relation =
+            Self { name: found.first().map(|table| table.name.table.clone()), columns, table: found.first().copied() };
+        // A row id can be another name for a hidden key, and a full-text table searches all its columns.
+        let standing = if relation.has_hidden() { Standing::Hidden } else { Standing::Guessed };
+        let own_name = relation.name.clone().unwrap_or_default();
+        let implicit: &[&str] = match dialect {
+            Dialect::Sqlite => &["rowid", "oid", "_rowid_", "rank", &own_name],
+            Dialect::Mysql => &["_rowid"],
+            Dialect::Postgres => &["ctid", "xmin"],
+            Dialect::Bigquery => &["_TABLE_SUFFIX", "_PARTITIONTIME", "_PARTITIONDATE"],
+            Dialect::Tsql => &[],
+        };
+        let is_full_text = found.iter().any(|table| !table.shares_rows_with.is_empty());
+        for &name in implicit {
+            let applies = dialect != Dialect::Sqlite || is_full_text || name.contains("id") && name != own_name;
+            if applies && !relation.columns.known.iter().any(|field| field.name.eq_ignore_ascii_case(name)) {
+                let standing =
+                    if matches!(dialect, Dialect::Sqlite | Dialect::Mysql) { standing } else { Standing::Guessed };
+                relation.columns.known.push(Field { name: name.to_owned(), standing });
+            }
+        }
+        relation
+    }
+
+    pub fn may_be(&self, name: &Ident, tables: &Tables) -> bool {
+        self.name.as_ref().is_some_and(|known| tables.may_name(name, known))
+    }
+
+    pub fn has_hidden(&self) -> bool {
+        self.columns.known.iter().any(|field| field.standing == Standing::Hidden)
+    }
+
+    pub fn require_whole(&self) -> Result<(), Refusal> {
+        if self.has_hidden() {
+            let name = self.name.as_deref().unwrap_or("the join");
+            refuse!("Whole rows of {name} include columns that may not be read; list the columns that you need.");
+        }
+        Ok(())
+    }
+
+    pub fn with_alias(mut self, alias: Option<&TableAlias>, tables: &Tables) -> Result<Self, Refusal> {
+        let Some(alias) = alias else { return Ok(self) };
+        if !alias.columns.is_empty() {
+            // Renaming goes by position, so it reads the row as a whole.
+            self.require_whole()?;
+            self.columns.rename(alias, tables);
+            self.table = None;
+        }
+        self.name = Some(tables.fold(&alias.name));
+        Ok(self)
+    }
+}
+
+impl Columns {
+    pub fn guessed<S: Into<String>>(names: impl IntoIterator<Item = S>) -> Self {
+        let known = names.into_iter().map(|name| Field { name: name.into(), standing: Standing::Guessed });
+        Self { known: known.collect(), open: false }
+    }
+
+    pub fn rename(&mut self, alias: &TableAlias, tables: &Tables) {
+        if alias.columns.is_empty() {
+            return;
+        }
+        // Which old names survive depends on positions, and a USING join moves those.
+        for field in &mut self.known {
+            field.standing = Standing::Guessed;
+        }
+        if tables.dialect != Dialect::Postgres || self.known.len() <= alias.columns.len() {
+            self.known.clear();
+        }
+        let named =
+            alias.columns.iter().map(|column| Field { name: tables.fold(&column.name), standing: Standing::Visible });
+        self.known.extend(named);
+    }
+
+    pub fn extend(&mut self, other: &Self) {
+        self.known.extend(other.known.iter().cloned());
+        self.open |= other.open;
+    }
+}
+
+pub fn alias_of(factor: &TableFactor) -> Option<&TableAlias> {
+    match factor {
+        TableFactor::Table { alias, .. }
+        | TableFactor::Derived { alias, .. }
+        | TableFactor::Function { alias, .. }
+        | TableFactor::UNNEST { alias, .. }
+        | TableFactor::JsonTable { alias, .. }
+        | TableFactor::OpenJsonTable { alias, .. }
+        | TableFactor::NestedJoin { alias, .. } => alias.as_ref(),
+        _ => None,
+    }
+}

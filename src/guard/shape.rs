@@ -1,0 +1,229 @@
+//! Judges every node of a query by its type, at every depth. It needs no catalog.
+
+use std::ops::ControlFlow;
+
+use sqlparser::ast::{
+    BinaryOperator, DataType, Expr, Ident, InTarget, ObjectName, Query, Select, SelectFlavor, SelectItem, SetExpr,
+    TableFactor, TableVersion, Visit, Visitor,
+};
+
+use super::{Guard, Refusal, functions, refuse};
+use crate::dialect::Dialect;
+
+pub fn judge(node: &impl Visit, guard: &Guard) -> Result<(), Refusal> {
+    result(node.visit(&mut Shape { guard }))
+}
+
+struct Shape<'a> {
+    guard: &'a Guard,
+}
+
+impl Visitor for Shape<'_> {
+    type Break = Refusal;
+
+    fn pre_visit_query(&mut self, query: &Query) -> ControlFlow<Refusal> {
+        flow(judge_query(query))
+    }
+
+    fn pre_visit_select(&mut self, select: &Select) -> ControlFlow<Refusal> {
+        flow(judge_select(select, self.guard.dialect))
+    }
+
+    fn pre_visit_table_factor(&mut self, factor: &TableFactor) -> ControlFlow<Refusal> {
+        flow(self.judge_factor(factor))
+    }
+
+    fn pre_visit_expr(&mut self, expr: &Expr) -> ControlFlow<Refusal> {
+        flow(self.judge_expr(expr))
+    }
+}
+
+fn judge_query(query: &Query) -> Result<(), Refusal> {
+    if !query.locks.is_empty() {
+        refuse!("Row locks can block other people's work; remove the FOR UPDATE or FOR SHARE clause.");
+    }
+    if query.settings.is_some() || query.format_clause.is_some() || !query.pipe_operators.is_empty() {
+        refuse!("SETTINGS, FORMAT and pipe syntax are not supported; write a plain SELECT.");
+    }
+    let mut bodies = vec![&*query.body];
+    while let Some(body) = bodies.pop() {
+        match body {
+            SetExpr::SetOperation { left, right, .. } => bodies.extend([&**left, &**right]),
+            SetExpr::Select(_) | SetExpr::Query(_) | SetExpr::Values(_) => {}
+            SetExpr::Table(table) => {
+                if let Some(name) = &table.table_name {
+                    judge_table_name(
+                        &table.schema_name.iter().chain([name]).cloned().collect::<Vec<_>>(),
+                        Dialect::Postgres,
+                    )?;
+                }
+            }
+            SetExpr::Insert(_) | SetExpr::Update(_) | SetExpr::Delete(_) | SetExpr::Merge(_) => {
+                refuse!("A query may not hold an INSERT, UPDATE, DELETE or MERGE; write a plain SELECT.")
+            }
+        }
+    }
+    Ok(())
+}
+
+fn judge_select(select: &Select, dialect: Dialect) -> Result<(), Refusal> {
+    for item in &select.projection {
+        if let SelectItem::ExprWithAlias { alias, .. } = item {
+            judge_alias(alias, dialect)?;
+        }
+    }
+    if select.into.is_some() {
+        refuse!("SELECT INTO writes a table, file or variable; remove the INTO clause.");
+    }
+    let is_plain = select.flavor == SelectFlavor::Standard
+        && select.optimizer_hints.is_empty()
+        && select.exclude.is_none()
+        && select.prewhere.is_none()
+        && select.lateral_views.is_empty()
+        && select.connect_by.is_empty()
+        && select.cluster_by.is_empty()
+        && select.distribute_by.is_empty()
+        && select.sort_by.is_empty();
+    if !is_plain {
+        refuse!("The SELECT has a clause from another SQL dialect; write it with standard clauses.");
+    }
+    Ok(())
+}
+
+impl Shape<'_> {
+    fn judge_factor(&self, factor: &TableFactor) -> Result<(), Refusal> {
+        let dialect = self.guard.dialect;
+        if let Some(alias) = super::scope::alias_of(factor) {
+            judge_alias(&alias.name, dialect)?;
+        }
+        match factor {
+            TableFactor::Table { name, args: Some(_), .. } | TableFactor::Function { name, .. } => {
+                functions::judge(name, self.guard)
+            }
+            TableFactor::Table { name, with_hints, version, json_path, .. } => {
+                let takes_no_lock = |hint: &Expr| {
+                    ["NOLOCK", "READUNCOMMITTED", "NOEXPAND"].contains(&hint.to_string().to_uppercase().as_str())
+                };
+                if !with_hints.iter().all(takes_no_lock) {
+                    refuse!("Table hints can take locks that block other people's work; remove the WITH (…) hint.");
+                }
+                if json_path.is_some() || matches!(version, Some(TableVersion::Function(_))) {
+                    refuse!("That way of reading {name} is not supported; name the table plainly.");
+                }
+                judge_table_name(&parts(name, dialect)?, dialect)
+            }
+            TableFactor::Derived { .. }
+            | TableFactor::UNNEST { .. }
+            | TableFactor::JsonTable { .. }
+            | TableFactor::OpenJsonTable { .. }
+            | TableFactor::NestedJoin { .. } => Ok(()),
+            TableFactor::Pivot { .. } | TableFactor::Unpivot { .. } => {
+                refuse!("PIVOT and UNPIVOT are not supported; use CASE with aggregates, or UNION ALL.")
+            }
+            TableFactor::TableFunction { .. }
+            | TableFactor::UnpivotExpr { .. }
+            | TableFactor::MatchRecognize { .. }
+            | TableFactor::XmlTable { .. }
+            | TableFactor::SemanticView { .. } => {
+                refuse!("That kind of FROM item is not supported; read from tables, views and subqueries.")
+            }
+        }
+    }
+
+    fn judge_expr(&self, expr: &Expr) -> Result<(), Refusal> {
+        let dialect = self.guard.dialect;
+        match expr {
+            Expr::Function(call) => functions::judge(&call.name, self.guard),
+            Expr::In { target: InTarget::Table { name, args: Some(_) }, .. } => functions::judge(name, self.guard),
+            Expr::In { target: InTarget::Table { name, args: None }, .. } => {
+                judge_table_name(&parts(name, dialect)?, dialect)
+            }
+            Expr::BinaryOp { op: BinaryOperator::Assignment, .. } | Expr::Lambda(_) => {
+                refuse!("Assignments and lambdas are not allowed; use a CTE or a window function.")
+            }
+            Expr::BinaryOp { op: BinaryOperator::PGCustomBinaryOperator(path), .. }
+                if path.len() > 1 && path[0] != "pg_catalog" =>
+            {
+                refuse!("User-defined operators are not allowed; use a built-in one.")
+            }
+            Expr::Cast { data_type, .. } => self.judge_type(data_type),
+            Expr::TypedString(typed) => self.judge_type(&typed.data_type),
+            _ => Ok(()),
+        }
+    }
+
+    /// In PostgreSQL a cast can read the system catalogs, and each table's name is a type.
+    fn judge_type(&self, data_type: &DataType) -> Result<(), Refusal> {
+        if self.guard.dialect != Dialect::Postgres {
+            return Ok(());
+        }
+        let written = data_type.to_string().to_lowercase().replace('"', "");
+        let name = written.split(['[', '(']).next().and_then(|name| name.rsplit('.').next()).unwrap_or_default();
+        let name = name.trim_start_matches('_').trim_end_matches(" array");
+        let reads_catalog = ["regclass", "regtype", "regrole", "regnamespace", "regcollation"].contains(&name)
+            || ["regproc", "regoper", "pg_"].iter().any(|prefix| name.starts_with(prefix));
+        let is_restricted = self.guard.tables.as_ref().is_some_and(|tables| tables.is_restricted_type(&written, name));
+        if reads_catalog || is_restricted {
+            refuse!("A cast to {data_type} is not allowed; cast to a built-in type.");
+        }
+        Ok(())
+    }
+}
+
+/// T-SQL needs no semicolon, so `FROM orders SHUTDOWN` is two statements, not a table and its alias.
+fn judge_alias(alias: &Ident, dialect: Dialect) -> Result<(), Refusal> {
+    const STATEMENTS: &str = "ALTER BACKUP BEGIN BREAK BULK CHECKPOINT CLOSE COMMIT CONTINUE CREATE DBCC DEALLOCATE \
+        DECLARE DELETE DENY DROP EXEC EXECUTE GO GOTO GRANT HOLDLOCK IF INSERT KILL MERGE OPEN PRINT RAISERROR READTEXT \
+        RECONFIGURE RESTORE RETURN REVERT REVOKE ROLLBACK SAVE SET SETUSER SHUTDOWN TRUNCATE UPDATE UPDATETEXT USE \
+        WAITFOR WHILE WRITETEXT";
+    let word = alias.value.to_uppercase();
+    if dialect == Dialect::Tsql && alias.quote_style.is_none() && STATEMENTS.split(' ').any(|known| known == word) {
+        refuse!("SQL Server reads {word} as a new statement or a lock, and only one query may run; remove it.");
+    }
+    Ok(())
+}
+
+fn judge_table_name(parts: &[Ident], dialect: Dialect) -> Result<(), Refusal> {
+    let lower: Vec<String> = parts.iter().map(|part| part.value.to_lowercase()).collect();
+    let Some((table, qualifiers)) = lower.split_last() else { return Ok(()) };
+    let in_schema = |names: &[&str]| qualifiers.iter().any(|schema| names.contains(&schema.as_str()));
+    let is_system = in_schema(&["information_schema"])
+        || match dialect {
+            Dialect::Sqlite => table.starts_with("sqlite_") || table.starts_with("pragma_") || table == "dbstat",
+            Dialect::Postgres => {
+                in_schema(&["pg_catalog", "pg_toast"]) || (qualifiers.is_empty() && table.starts_with("pg_"))
+            }
+            Dialect::Mysql => in_schema(&["mysql", "performance_schema", "sys"]),
+            Dialect::Tsql => in_schema(&["sys", "master", "msdb", "tempdb"]),
+            Dialect::Bigquery => table.starts_with("__"),
+        };
+    if is_system {
+        refuse!("System catalogs such as {} may not be read; query the listed tables.", lower.join("."));
+    }
+    if dialect == Dialect::Tsql && parts.len() > 3 {
+        refuse!("Linked servers may not be read; query this database's own tables.");
+    }
+    Ok(())
+}
+
+/// The parts of a dotted name. BigQuery lets one pair of backticks hold a whole path.
+pub fn parts(name: &ObjectName, dialect: Dialect) -> Result<Vec<Ident>, Refusal> {
+    let mut parts = Vec::new();
+    for part in &name.0 {
+        let Some(ident) = part.as_ident() else { refuse!("The name {name} is computed; write it plainly.") };
+        if dialect == Dialect::Bigquery {
+            parts.extend(ident.value.split('.').map(|value| Ident { value: value.to_owned(), ..ident.clone() }));
+        } else {
+            parts.push(ident.clone());
+        }
+    }
+    Ok(parts)
+}
+
+pub fn flow(result: Result<(), Refusal>) -> ControlFlow<Refusal> {
+    result.map_or_else(ControlFlow::Break, ControlFlow::Continue)
+}
+
+pub fn result(flow: ControlFlow<Refusal>) -> Result<(), Refusal> {
+    flow.break_value().map_or(Ok(()), Err)
+}

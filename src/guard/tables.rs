@@ -1,0 +1,209 @@
+//! The catalog under a policy, indexed so that a name in a query finds what the engine would find.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+
+use sqlparser::ast::Ident;
+
+use super::{Refusal, refuse};
+use crate::catalog::{Catalog, Table, TableKind, TableName};
+use crate::dialect::Dialect;
+
+pub struct Tables {
+    pub catalog: Catalog,
+    pub dialect: Dialect,
+    pub withheld_views: BTreeSet<TableName>,
+    /// Positions in the catalog, by lower-case table name.
+    by_name: HashMap<String, Vec<usize>>,
+    /// Lower-case names that belong to hidden things only.
+    secrets: Vec<String>,
+}
+
+impl Tables {
+    pub fn new(catalog: Catalog, dialect: Dialect, withheld_views: BTreeSet<TableName>) -> Self {
+        let mut by_name: HashMap<String, Vec<usize>> = HashMap::new();
+        for (at, table) in catalog.tables.iter().enumerate() {
+            by_name.entry(table.name.table.to_lowercase()).or_default().push(at);
+        }
+        Self { catalog, dialect, withheld_views, by_name, secrets: Vec::new() }
+    }
+
+    /// The tables that a name reads: one, or several for a BigQuery wildcard.
+    ///
+    /// A hidden table gets the same refusal as one that does not exist.
+    pub fn find(&self, parts: &[Ident]) -> Result<Vec<&Table>, Refusal> {
+        let found = match parts {
+            [table] => self
+                .catalog
+                .search_path
+                .iter()
+                .map(|schema| self.in_schema(&Ident::with_quote('"', schema), table))
+                .find(|found| !found.is_empty()),
+            [schema, table] => Some(self.in_schema(schema, table)),
+            [owner, schema, table] if self.catalog.name.as_ref().is_some_and(|name| self.may_name(owner, name)) => {
+                Some(self.in_schema(schema, table))
+            }
+            _ => None,
+        };
+        match found {
+            Some(found) if !found.is_empty() && found.iter().all(|table| !table.hidden) => Ok(found),
+            _ => {
+                let visible = self.catalog.tables.iter().filter(|table| !table.hidden);
+                let spellings =
+                    visible.map(|table| (table.name.table.as_str(), self.catalog.spell(&table.name, self.dialect)));
+                let hint = parts.last().map(|last| suggestion(&last.value, spellings)).unwrap_or_default();
+                refuse!("There is no table {} that may be read here{hint}", dotted(parts))
+            }
+        }
+    }
+
+    fn in_schema(&self, schema: &Ident, name: &Ident) -> Vec<&Table> {
+        if self.dialect == Dialect::Bigquery
+            && let Some(prefix) = name.value.strip_suffix('*')
+        {
+            let matches = |table: &&Table| table.name.schema == schema.value && table.name.table.starts_with(prefix);
+            return self.catalog.tables.iter().filter(matches).collect();
+        }
+        let candidates: Vec<&Table> = self
+            .named(&self.fold(name).to_lowercase())
+            .filter(|table| self.may_name(schema, &table.name.schema) && self.may_name(name, &table.name.table))
+            .collect();
+        // Where letter case may or may not count, another spelling could be a schema off the list.
+        let schema_is_sure = |table: &&Table| self.dialect == Dialect::Tsql || self.names(schema, &table.name.schema);
+        match candidates.iter().find(|table| self.names(name, &table.name.table) && schema_is_sure(table)) {
+            Some(exact) => vec![exact],
+            None => candidates.into_iter().filter(schema_is_sure).collect(),
+        }
+    }
+
+    fn named(&self, lower_case: &str) -> impl Iterator<Item = &Table> + use<'_> {
+        self.by_name.get(lower_case).into_iter().flatten().map(|&at| &self.catalog.tables[at])
+    }
+
+    /// The name as the engine stores it.
+    pub fn fold(&self, ident: &Ident) -> String {
+        if self.dialect != Dialect::Postgres {
+            return ident.value.clone();
+        }
+        let name = &ident.value[..ident.value.floor_char_boundary(63)];
+        if ident.quote_style.is_some() { name.to_owned() } else { name.to_ascii_lowercase() }
+    }
+
+    /// Whether `ident` is sure to mean `name`, however the server is set up.
+    pub fn names(&self, ident: &Ident, name: &str) -> bool {
+        match self.dialect {
+            Dialect::Sqlite => ident.value.eq_ignore_ascii_case(name),
+            Dialect::Postgres => self.fold(ident) == name,
+            Dialect::Mysql | Dialect::Tsql | Dialect::Bigquery => ident.value == name,
+        }
+    }
+
+    /// Whether `ident` could mean `name`. In three engines that depends on the server's settings.
+    pub fn may_name(&self, ident: &Ident, name: &str) -> bool {
+        match self.dialect {
+            Dialect::Sqlite | Dialect::Postgres => self.names(ident, name),
+            Dialect::Mysql | Dialect::Tsql | Dialect::Bigquery => {
+                let (written, name) = (ident.value.trim_end(), name.trim_end());
+                written.eq_ignore_ascii_case(name)
+                    || (!(written.is_ascii() && name.is_ascii())
+                        && (written.to_lowercase() == name.to_lowercase()
+                            || written.to_uppercase() == name.to_uppercase()))
+            }
+        }
+    }
+
+    pub fn has_table_named(&self, ident: &Ident) -> bool {
+        self.named(&ident.value.to_lowercase()).next().is_some()
+    }
+
+    pub fn has_hidden_column(&self, ident: &Ident) -> bool {
+        let mut columns = self.catalog.tables.iter().flat_map(|table| &table.columns);
+        columns.any(|column| column.hidden && self.may_name(ident, &column.name))
+    }
+
+    /// Whether a PostgreSQL type is a row type that would list hidden columns, or is in a schema off the list.
+    pub fn is_restricted_type(&self, written: &str, name: &str) -> bool {
+        let is_allowed = |schema: &str| {
+            schema == "pg_catalog"
+                || self.catalog.search_path.iter().any(|allowed| allowed.eq_ignore_ascii_case(schema))
+        };
+        written.split_once('.').is_some_and(|(schema, _)| !is_allowed(schema))
+            || self.named(name).any(|table| table.hidden || table.has_hidden_columns())
+    }
+
+    pub fn clear_view(&mut self, name: &TableName) {
+        self.withheld_views.remove(name);
+        if let Some(view) = self.catalog.tables.iter_mut().find(|table| table.name == *name) {
+            view.hidden = false;
+        }
+    }
+
+    pub fn collect_secrets(&mut self) {
+        let (mut hidden, mut visible) = (BTreeSet::new(), HashSet::new());
+        for table in &self.catalog.tables {
+            let name = table.name.table.to_lowercase();
+            if table.hidden {
+                hidden.insert(name);
+                continue;
+            }
+            for column in &table.columns {
+                if column.hidden {
+                    hidden.extend([column.name.to_lowercase(), format!("{name}.{}", column.name.to_lowercase())]);
+                } else {
+                    visible.insert(column.name.to_lowercase());
+                }
+            }
+            visible.insert(name);
+        }
+        self.secrets = hidden.into_iter().filter(|name| !visible.contains(name)).collect();
+    }
+
+    pub fn mentions_hidden(&self, text: &str) -> bool {
+        let text = text.to_lowercase();
+        self.secrets.iter().any(|secret| mentions(&text, secret))
+    }
+
+    pub fn visible(&self) -> Catalog {
+        let shows = |table: &TableName, columns: &[String]| {
+            self.named(&table.table.to_lowercase()).any(|found| {
+                found.name == *table
+                    && !found.hidden
+                    && columns.iter().all(|name| found.column(name).is_some_and(|c| !c.hidden))
+            })
+        };
+        let mut catalog = self.catalog.clone();
+        catalog.tables.retain(|table| !table.hidden && table.kind != TableKind::Unlisted);
+        for table in &mut catalog.tables {
+            table.columns.retain(|column| !column.hidden);
+            table.unique_keys.retain(|key| shows(&table.name, key));
+            table
+                .foreign_keys
+                .retain(|key| shows(&table.name, &key.columns) && shows(&key.target, &key.target_columns));
+            for comment in table.columns.iter_mut().map(|column| &mut column.comment).chain([&mut table.comment]) {
+                comment.take_if(|comment| self.mentions_hidden(comment));
+            }
+        }
+        catalog
+    }
+}
+
+/// Whether `name` stands in `text` as a whole word.
+pub fn mentions(text: &str, name: &str) -> bool {
+    let in_word = |c: char| c.is_ascii_alphanumeric() || c == '_';
+    text.match_indices(name)
+        .any(|(at, _)| !text[..at].ends_with(in_word) && !text[at + name.len()..].starts_with(in_word))
+}
+
+/// The end of a refusal: the nearest of the (name, spelling) pairs, if any is near.
+pub fn suggestion<'a>(written: &str, known: impl Iterator<Item = (&'a str, String)>) -> String {
+    let written = written.to_lowercase();
+    let scored = known
+        .map(|(name, spelling)| (strsim::normalized_damerau_levenshtein(&written, &name.to_lowercase()), spelling));
+    match scored.filter(|(score, _)| *score >= 0.6).max_by(|a, b| a.0.total_cmp(&b.0)) {
+        Some((_, spelling)) => format!("; did you mean {spelling}?"),
+        None => "; use only the listed tables and columns.".to_owned(),
+    }
+}
+
+pub fn dotted(parts: &[Ident]) -> String {
+    parts.iter().map(Ident::to_string).collect::<Vec<_>>().join(".")
+}

@@ -1,0 +1,59 @@
+//! The one HTTP client, and the pacing of retries.
+
+use std::sync::OnceLock;
+use std::time::Duration;
+
+use anyhow::Result;
+use reqwest::header::HeaderMap;
+use url::Url;
+
+/// Each request sets its own overall timeout.
+///
+/// # Errors
+/// Fails when the system's certificates cannot be loaded.
+pub fn client() -> Result<reqwest::Client> {
+    static CLIENT: OnceLock<reqwest::Client> = OnceLock::new();
+    if let Some(client) = CLIENT.get() {
+        return Ok(client.clone());
+    }
+    // Header names such as `x-api-key` are not stripped on a redirect, so only downloads follow one.
+    let client = builder().redirect(reqwest::redirect::Policy::none()).build()?;
+    Ok(CLIENT.get_or_init(|| client).clone())
+}
+
+pub fn builder() -> reqwest::ClientBuilder {
+    reqwest::Client::builder()
+        .user_agent(concat!("countersign/", env!("CARGO_PKG_VERSION")))
+        .connect_timeout(Duration::from_secs(10))
+}
+
+/// Adds `path` to a base that may or may not end in a slash, keeping the base's query.
+pub fn join(base: &Url, path: &str) -> Url {
+    let mut url = base.clone();
+    url.set_path(&format!("{}/{path}", base.path().trim_end_matches('/')));
+    url
+}
+
+/// The root cause of a failed request, without its URL, which may hold a token.
+pub fn describe(error: reqwest::Error) -> String {
+    if error.is_timeout() {
+        return "it did not answer in time".to_owned();
+    }
+    anyhow::Error::from(error.without_url()).root_cause().to_string()
+}
+
+/// How long the server asks us to wait.
+pub fn retry_after(headers: &HeaderMap) -> Option<Duration> {
+    let header = |name| headers.get(name)?.to_str().ok();
+    let seconds = |name, scale: f64| Duration::try_from_secs_f64(header(name)?.parse::<f64>().ok()? * scale).ok();
+    let date = || {
+        let at = jiff::fmt::rfc2822::parse(header("retry-after")?).ok()?.timestamp();
+        at.duration_since(jiff::Timestamp::now()).try_into().ok()
+    };
+    seconds("retry-after-ms", 0.001).or_else(|| seconds("retry-after", 1.0)).or_else(date)
+}
+
+/// Half a second after the first failure, doubling up to `most`, less up to a quarter at random.
+pub fn backoff(failures: u32, most: Duration) -> Duration {
+    (Duration::from_millis(250) * 2_u32.pow(failures.min(16))).min(most).mul_f64(1.0 - fastrand::f64() / 4.0)
+}

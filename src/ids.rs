@@ -1,0 +1,102 @@
+//! Identifiers, each its own type so that one cannot be passed for another.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+macro_rules! id {
+    ($(#[$doc:meta])* $name:ident) => {
+        $(#[$doc])*
+        #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+        #[serde(transparent)]
+        pub struct $name(pub String);
+
+        impl fmt::Display for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.pad(&self.0)
+            }
+        }
+    };
+}
+
+id! {
+    /// The key of a checkpoint: `discord:<thread>`, `slack:<team>:<channel>:<ts>` or `terminal:<id>`.
+    ThreadId
+}
+id! {
+    /// One question and all that follows from it. It joins the card, the audit, the logs and the trace.
+    TurnId
+}
+id! {
+    /// A user, a Discord role or a Slack group, after its platform's name: `slack:U1`.
+    PersonId
+}
+id! {
+    /// A listed channel. A Discord thread counts as its parent.
+    ChannelId
+}
+id! {
+    /// A platform's own id for a message.
+    MessageId
+}
+
+impl TurnId {
+    /// The same message always gives the same turn, so a redelivery meets the primary key.
+    pub fn of_message(thread: &ThreadId, message: &MessageId) -> Self {
+        Self(digest([&thread.0, &message.0])[..16].to_owned())
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Platform {
+    Discord,
+    Slack,
+    Terminal,
+}
+
+impl Platform {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Discord => "discord",
+            Self::Slack => "slack",
+            Self::Terminal => "terminal",
+        }
+    }
+
+    pub fn person(self, id: impl fmt::Display) -> PersonId {
+        PersonId(format!("{}:{id}", self.name()))
+    }
+
+    pub fn thread(self, id: impl fmt::Display) -> ThreadId {
+        ThreadId(format!("{}:{id}", self.name()))
+    }
+}
+
+impl ThreadId {
+    pub fn platform(&self) -> Option<Platform> {
+        let (name, _) = self.0.split_once(':')?;
+        [Platform::Discord, Platform::Slack, Platform::Terminal].into_iter().find(|platform| platform.name() == name)
+    }
+}
+
+/// Where a thread's posts go.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Address {
+    pub channel: ChannelId,
+    /// The message that starts the thread.
+    pub root: MessageId,
+    /// What to call the thread, on a platform where it must be opened.
+    pub title: Option<String>,
+}
+
+/// SHA-256, in hex, of the parts. Each is preceded by its length as eight big-endian bytes, so
+/// that no two lists give the same input.
+pub fn digest(parts: impl IntoIterator<Item = impl AsRef<[u8]>>) -> String {
+    let mut hasher = Sha256::new();
+    for part in parts {
+        hasher.update((part.as_ref().len() as u64).to_be_bytes());
+        hasher.update(part);
+    }
+    hex::encode(hasher.finalize())
+}

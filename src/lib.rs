@@ -1,0 +1,14 @@
+pub mod audit;
+pub mod catalog;
+pub mod chat;
+pub mod config;
+pub mod dialect;
+pub mod guard;
+pub mod http;
+pub mod ids;
+pub mod model;
+pub mod render;
+pub mod rows;
+pub mod store;
+pub mod turn;
+pub mod warehouse;

@@ -1,0 +1,125 @@
+//! Language models, behind one trait.
+
+mod anthropic;
+#[cfg(feature = "builtin-model")]
+mod builtin;
+mod endpoint;
+mod openai;
+
+use anyhow::Result;
+use async_trait::async_trait;
+use serde::Serialize;
+use serde_json::Value;
+
+use crate::config::{Config, Provider};
+
+#[async_trait]
+pub trait Model: Send + Sync {
+    fn name(&self) -> &str;
+
+    /// Whether it needs the short prompt, and cannot be trusted to word an answer.
+    fn is_small(&self) -> bool {
+        false
+    }
+
+    async fn complete(&self, request: &Request) -> Result<Reply, Error>;
+}
+
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Request {
+    /// The part that is the same from one question to the next, so that providers can cache it.
+    pub system: String,
+    pub messages: Vec<Message>,
+    /// The JSON schema of the reply. Without one, the reply is plain text.
+    #[serde(skip)]
+    pub schema: Option<Value>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Message {
+    pub role: Role,
+    pub content: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Role {
+    User,
+    Assistant,
+}
+
+#[derive(Clone, Debug)]
+pub struct Reply {
+    pub text: String,
+    pub ending: Ending,
+    pub usage: Usage,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Ending {
+    Complete,
+    /// SQL from such a reply is never used: half a query can still parse.
+    CutOff,
+    Refused,
+}
+
+/// Tokens, in buckets that do not overlap.
+#[derive(Clone, Copy, Debug, Default, Serialize)]
+pub struct Usage {
+    pub input: u64,
+    pub input_cached_tokens: u64,
+    pub input_cache_creation: u64,
+    pub output: u64,
+}
+
+/// Each holds one sentence, with no secret in it, that names the cause and any fix.
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum Error {
+    #[error("{0}")]
+    Unavailable(String),
+    #[error("{0}")]
+    Rejected(String),
+}
+
+impl Message {
+    pub fn user(content: impl Into<String>) -> Self {
+        Self { role: Role::User, content: content.into() }
+    }
+
+    pub fn assistant(content: impl Into<String>) -> Self {
+        Self { role: Role::Assistant, content: content.into() }
+    }
+}
+
+impl Usage {
+    pub fn all_input(&self) -> u64 {
+        self.input + self.input_cached_tokens + self.input_cache_creation
+    }
+}
+
+/// The provider that the configuration names, or that its base URL or the environment's keys imply.
+pub fn provider(config: &Config) -> Option<Provider> {
+    let with_key = |name, provider| config.env.get(name).map(|_| provider);
+    (config.model.provider)
+        .or(config.model.base_url.as_ref().map(|_| Provider::Openai))
+        .or_else(|| with_key("ANTHROPIC_API_KEY", Provider::Anthropic))
+        .or_else(|| with_key("OPENAI_API_KEY", Provider::Openai))
+}
+
+/// Opens the configured model, or the built-in one if nothing names another.
+///
+/// # Errors
+/// Fails on a missing key, or when the built-in model cannot be fetched or loaded.
+pub async fn open(config: &Config) -> Result<Box<dyn Model>> {
+    let name = config.env.plain("COUNTERSIGN_MODEL").or_else(|| config.model.name.clone());
+    Ok(match provider(config).unwrap_or(Provider::Builtin) {
+        Provider::Openai => Box::new(openai::OpenAi::new(config, name)?),
+        Provider::Anthropic => Box::new(anthropic::Anthropic::new(config, name)?),
+        #[cfg(feature = "builtin-model")]
+        Provider::Builtin => Box::new(builtin::Builtin::open(config, name).await?),
+        #[cfg(not(feature = "builtin-model"))]
+        Provider::Builtin => anyhow::bail!(
+            "this build has no built-in model; set ANTHROPIC_API_KEY or OPENAI_API_KEY, or a [model] base_url"
+        ),
+    })
+}

@@ -1,0 +1,126 @@
+//! The answer: the words, the rows, and whatever the reader must know about what is missing.
+//! Code writes every sentence about how many rows there are.
+
+use super::pack::{pack, room};
+use super::table::Preview;
+use super::{Block, Context, File, Limits, Message, Part, bytes, chart, count, csv, line};
+use crate::rows::{Cut, Rows};
+use crate::turn::post::{Answer, Written};
+use crate::turn::{Action, Button};
+
+/// A longer value goes in a table and a file, rather than in a sentence.
+const MAX_INLINE_CHARS: usize = 2000;
+
+pub fn parts(answer: &Answer, context: &Context<'_>) -> Vec<Part> {
+    let none = Rows::default();
+    let rows = context.rows.unwrap_or(&none);
+    let mut blocks: Vec<Block> = answer.wording.iter().cloned().map(Block::Text).collect();
+    let mut files = Vec::new();
+    match (&rows.rows[..], &rows.columns[..]) {
+        ([], columns) => {
+            let names: Vec<&str> = columns.iter().map(|column| column.name.as_str()).collect();
+            blocks.push(Block::Text("The query returned no rows.".to_owned()));
+            blocks.push(Block::Field { label: "Columns".to_owned(), value: line(&names.join(", "), 300) });
+        }
+        ([row], [column]) if row[0].as_ref().is_none_or(|value| value.chars().count() <= MAX_INLINE_CHARS) => {
+            let value = match row[0].as_deref() {
+                None => "NULL (no value)",
+                Some(text) if text.trim().is_empty() => "blank text",
+                Some(text) => text,
+            };
+            blocks.push(match answer.wording {
+                Some(_) => Block::Field { label: line(&column.name, 60), value: value.to_owned() },
+                None => Block::Text(format!("The answer is {value}.")),
+            });
+        }
+        _ => {
+            let preview = Preview::of(rows, context.limits, room(context.limits));
+            let omission = preview.omission(rows);
+            blocks.push(Block::Table(preview.table));
+            if let Some(omission) = omission {
+                let (file, remark) = attachment(rows, context);
+                blocks.push(Block::Text(format!("{omission} {remark}")));
+                files.extend(file);
+            }
+        }
+    }
+    blocks.extend(remainder(rows, answer.may_have_more).map(Block::Text));
+
+    if context.limits.file_bytes.is_some() {
+        match chart::png(rows, &answer.question, answer.may_have_more, context.fonts) {
+            Ok(bytes) => files.insert(0, File { name: format!("chart-{}.png", context.turn), bytes }),
+            Err(reason) if chart::is_requested(&answer.question) => {
+                blocks.push(Block::Text(format!("There is no chart: {reason}.")))
+            }
+            Err(_) => {}
+        }
+    }
+    let tail = Message {
+        blocks: vec![footer(rows.rows.len() as u64, answer.duration_ms, &answer.approver, context)],
+        buttons: answer.save.iter().map(|ticket| Button { action: Action::Save, ticket: ticket.clone() }).collect(),
+    };
+    // Files come last, so that a refused upload cannot take the answer with it.
+    pack(blocks, tail, context).into_iter().chain(files.into_iter().map(Part::File)).collect()
+}
+
+pub fn written(written: &Written, context: &Context<'_>) -> Vec<Part> {
+    let footer = footer(written.rows, written.duration_ms, &written.approver, context);
+    pack(vec![Block::Text(written.to_string())], Message { blocks: vec![footer], buttons: Vec::new() }, context)
+}
+
+/// A held result, in one message for an approver's eyes.
+pub fn preview(rows: &Rows, limits: &Limits) -> Message {
+    let preview = Preview::of(rows, limits, room(limits));
+    let remarks = [
+        Some(format!("Only you can see this preview of {}.", count(rows.rows.len() as u64, "row"))),
+        preview.omission(rows),
+        remainder(rows, false),
+    ];
+    let remarks: Vec<String> = remarks.into_iter().flatten().collect();
+    Message { blocks: vec![Block::Table(preview.table), Block::Text(remarks.join(" "))], buttons: Vec::new() }
+}
+
+fn remainder(rows: &Rows, may_have_more: bool) -> Option<String> {
+    let first = count(rows.rows.len() as u64, "row");
+    match rows.cut {
+        Some(Cut::Rows) => Some(format!("These are the first {first}; there are more.")),
+        Some(Cut::Bytes) => {
+            Some(format!("These are the first {first}; there are more, but the result reached its size limit."))
+        }
+        None => may_have_more.then(|| format!("The query stops at {first}, so there may be more.")),
+    }
+}
+
+fn attachment(rows: &Rows, context: &Context<'_>) -> (Option<File>, String) {
+    let Some(limit) = context.limits.file_bytes else { return (None, "Use --csv FILE to get it whole.".to_owned()) };
+    let (csv, written) = csv::within(rows, limit);
+    let file = File { name: format!("result-{}.csv", context.turn), bytes: csv };
+    let left_out = (rows.rows.len() - written) as u64;
+    match (written, left_out) {
+        (_, 0) => (Some(file), "The CSV has it whole.".to_owned()),
+        (0, _) => {
+            (None, format!("Even one row is above the file limit of {}, so there is no CSV.", bytes(limit as u64)))
+        }
+        _ => (
+            Some(file),
+            format!(
+                "The CSV holds the first {}; the file limit of {} left out the other {}.",
+                count(written as u64, "row"),
+                bytes(limit as u64),
+                count(left_out, "row")
+            ),
+        ),
+    }
+}
+
+fn footer(rows: u64, duration_ms: u64, approver: &str, context: &Context<'_>) -> Block {
+    let duration =
+        if duration_ms < 1000 { format!("{duration_ms} ms") } else { format!("{:.1} s", duration_ms as f64 / 1000.0) };
+    Block::Note(format!(
+        "{} · {duration} · Approved by {} · Turn {} · Receipt {}",
+        count(rows, "row"),
+        line(approver, 60),
+        context.turn,
+        context.receipt
+    ))
+}

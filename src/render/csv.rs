@@ -1,0 +1,48 @@
+//! A result as CSV, for a spreadsheet.
+//!
+//! It is written here rather than by a library because NULL and empty text must differ: NULL is an
+//! empty field, and empty text is `""`.
+
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+use crate::rows::{Kind, Rows};
+
+pub fn whole(rows: &Rows) -> Vec<u8> {
+    within(rows, usize::MAX).0
+}
+
+/// As many whole rows as fit in `max_bytes`, and their number.
+pub fn within(rows: &Rows, max_bytes: usize) -> (Vec<u8>, usize) {
+    // Without the byte-order mark, Excel reads the file in a legacy encoding.
+    let mut csv = format!("\u{FEFF}{}", record(rows.columns.iter().map(|column| field(&column.name, Kind::Text))));
+    for (written, row) in rows.rows.iter().enumerate() {
+        let fields = row
+            .iter()
+            .zip(&rows.columns)
+            .map(|(cell, column)| cell.as_ref().map(|cell| field(cell, column.kind)).unwrap_or_default());
+        let record = record(fields);
+        if csv.len() + record.len() > max_bytes {
+            return (csv.into_bytes(), written);
+        }
+        csv.push_str(&record);
+    }
+    (csv.into_bytes(), rows.rows.len())
+}
+
+fn record(fields: impl Iterator<Item = String>) -> String {
+    fields.collect::<Vec<_>>().join(",") + "\r\n"
+}
+
+fn field(text: &str, kind: Kind) -> String {
+    static NEGATIVE: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"^-\p{Sc}?[0-9.,]+([eE][+-]?[0-9]+)?$").expect("the pattern is a constant"));
+    let starts_formula = text.starts_with(['\t', '\r']) || text.trim_start().starts_with(['=', '+', '-', '@']);
+    let guard = if starts_formula && (kind == Kind::Text || !NEGATIVE.is_match(text)) { "'" } else { "" };
+    // Some locales split at semicolons, so those are quoted too.
+    if text.is_empty() || text.contains([',', ';', '"', '\n', '\r', '\t']) || text.trim() != text {
+        return format!("\"{guard}{}\"", text.replace('"', "\"\""));
+    }
+    format!("{guard}{text}")
+}

@@ -1,0 +1,190 @@
+//! Turns posts into messages and files that fit a platform's limits.
+//!
+//! Invariant: every string in a [`Block`] is literal text, which the platform must show as it is.
+//! The same post always gives the same parts, so a retry can find the ones already sent. No I/O.
+
+mod answer;
+mod card;
+pub mod chart;
+pub mod csv;
+mod pack;
+mod sentences;
+mod table;
+
+use std::sync::LazyLock;
+
+use jiff::Timestamp;
+use regex::{Captures, Regex};
+
+pub use self::answer::preview;
+use self::chart::Fonts;
+pub use self::table::{Table, TableLimits};
+use crate::ids::TurnId;
+use crate::rows::Rows;
+use crate::turn::post::{HeldStatus, Notice, Post};
+use crate::turn::{Action, Button};
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Part {
+    Message(Message),
+    File(File),
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Message {
+    pub blocks: Vec<Block>,
+    pub buttons: Vec<Button>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Block {
+    Heading(String),
+    Text(String),
+    Field {
+        label: String,
+        value: String,
+    },
+    Code {
+        language: &'static str,
+        text: String,
+    },
+    Table(Table),
+    /// Small print.
+    Note(String),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct File {
+    /// Holds the turn id, so it is unique within the thread.
+    pub name: String,
+    pub bytes: Vec<u8>,
+}
+
+/// What a platform can show.
+pub struct Limits {
+    /// How much one message holds, in the units of `cost`.
+    pub capacity: usize,
+    pub cost: fn(&Block) -> usize,
+    /// Whether code is shown between backticks, and so cannot hold three of them.
+    pub fenced: bool,
+    /// Absent where files cannot be attached.
+    pub file_bytes: Option<usize>,
+    pub table: TableLimits,
+}
+
+pub struct Context<'a> {
+    pub turn: &'a TurnId,
+    pub receipt: &'a str,
+    /// The result, for an answer.
+    pub rows: Option<&'a Rows>,
+    pub limits: &'a Limits,
+    pub fonts: &'a Fonts,
+}
+
+/// The parts of a post, in order. For a post that can be edited, the last part is the one to edit.
+pub fn parts(post: &Post, context: &Context<'_>) -> Vec<Part> {
+    let turn_note = Block::Note(format!("Turn {}", context.turn));
+    let message = |text: String, buttons| {
+        pack::pack(vec![Block::Text(text)], Message { blocks: vec![turn_note.clone()], buttons }, context)
+    };
+    match post {
+        Post::Card(card) => card::parts(card, context),
+        Post::Answer(answer) => answer::parts(answer, context),
+        Post::Written(written) => answer::written(written, context),
+        Post::Notice(notice @ (Notice::Working | Notice::LookingUp(_))) => {
+            vec![Part::Message(Message {
+                blocks: vec![Block::Note(format!("{} · Turn {}", line(&notice.to_string(), 200), context.turn))],
+                buttons: Vec::new(),
+            })]
+        }
+        Post::Notice(notice) => message(notice.to_string(), Vec::new()),
+        Post::Running(Some(ticket)) => message(
+            "The query is still running.".to_owned(),
+            vec![Button { action: Action::Cancel, ticket: ticket.clone() }],
+        ),
+        Post::Running(None) => message("The query is no longer running.".to_owned(), Vec::new()),
+        Post::Held(HeldStatus::Waiting(ticket)) => message(
+            "The query has run. An approver can preview the result privately, then share it here or discard it."
+                .to_owned(),
+            [Action::Preview, Action::Share, Action::Discard]
+                .map(|action| Button { action, ticket: ticket.clone() })
+                .into(),
+        ),
+        Post::Held(HeldStatus::Decided(decision)) => message(format!("Result: {decision}."), Vec::new()),
+        Post::Held(HeldStatus::Expired) => {
+            message("Nobody shared the result in time, so it was discarded.".to_owned(), Vec::new())
+        }
+    }
+}
+
+/// A reply that only one person sees.
+pub fn private(text: &str) -> Message {
+    Message { blocks: vec![Block::Text(shorten(&visible(text), 800))], buttons: Vec::new() }
+}
+
+pub fn label(action: Action) -> &'static str {
+    match action {
+        Action::Approve => "Approve",
+        Action::Reject => "Reject",
+        Action::Edit => "Edit",
+        Action::Revise => "Revise",
+        Action::Cancel => "Cancel",
+        Action::Preview => "Preview",
+        Action::Share => "Share",
+        Action::Discard => "Discard",
+        Action::Save => "Save query",
+    }
+}
+
+impl Block {
+    /// The block with no styling.
+    pub fn plain(&self) -> String {
+        match self {
+            Self::Heading(text) | Self::Text(text) | Self::Note(text) | Self::Code { text, .. } => text.clone(),
+            Self::Field { label, value } => format!("{label}: {value}"),
+            Self::Table(table) => table.aligned(),
+        }
+    }
+}
+
+/// Replaces characters that could drive a terminal, or reorder the text around them.
+pub fn visible(text: &str) -> String {
+    static UNSAFE: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"\r\n|[\p{Cc}\p{Bidi_Control}\p{Zl}\p{Zp}--[\n\t]]").expect("the pattern is a constant")
+    });
+    UNSAFE.replace_all(text, |found: &Captures<'_>| if &found[0] == "\r\n" { "\n" } else { "\u{FFFD}" }).into_owned()
+}
+
+/// Text on one line, of at most `chars` characters.
+pub fn line(text: &str, chars: usize) -> String {
+    shorten(&visible(text).split_whitespace().collect::<Vec<_>>().join(" "), chars)
+}
+
+pub fn shorten(text: &str, chars: usize) -> String {
+    match text.chars().nth(chars) {
+        Some(_) => text.chars().take(chars.saturating_sub(1)).chain(['…']).collect(),
+        None => text.to_owned(),
+    }
+}
+
+/// `1 row`, `10,000 rows`.
+pub fn count(number: u64, noun: &str) -> String {
+    format!("{} {noun}{}", grouped(&number.to_string()), if number == 1 { "" } else { "s" })
+}
+
+fn grouped(digits: &str) -> String {
+    let groups: Vec<_> = digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy).collect();
+    groups.join(",")
+}
+
+pub fn time(at_ms: i64) -> String {
+    Timestamp::from_millisecond(at_ms).unwrap_or(Timestamp::MAX).strftime("%Y-%m-%d %H:%M UTC").to_string()
+}
+
+fn bytes(bytes: u64) -> String {
+    let units = ["bytes", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"];
+    match bytes.max(1).ilog2() / 10 {
+        0 => format!("{bytes} bytes"),
+        power => format!("{:.1} {}", bytes as f64 / (1_u64 << (10 * power)) as f64, units[power as usize]),
+    }
+}

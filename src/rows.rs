@@ -1,0 +1,66 @@
+//! A query's result: every value as the engine's own client prints it.
+
+use serde::{Deserialize, Serialize};
+
+use crate::ids::digest;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Rows {
+    pub columns: Vec<Heading>,
+    /// `None` is NULL.
+    pub rows: Vec<Vec<Option<String>>>,
+    /// Present when the query had more rows than these.
+    pub cut: Option<Cut>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Heading {
+    pub name: String,
+    pub kind: Kind,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Kind {
+    Number,
+    Text,
+    /// Dates, booleans, arrays, bytes, and SQLite columns of mixed types.
+    Other,
+}
+
+/// The cap that ended a result.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Cut {
+    Rows,
+    Bytes,
+}
+
+/// What a planner expects of a statement. Each engine fills in what it knows.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Estimate {
+    /// Rows returned or, by a write, changed.
+    pub rows: Option<u64>,
+    pub rows_read: Option<u64>,
+    pub bytes: Option<u64>,
+    /// Large tables that would be read from end to end, with their sizes in rows.
+    pub full_scans: Vec<(String, u64)>,
+}
+
+impl Rows {
+    /// Identifies the column names and every value, for the audit.
+    pub fn digest(&self) -> String {
+        let names: Vec<&str> = self.columns.iter().map(|column| column.name.as_str()).collect();
+        digest([serde_json::to_vec(&(names, &self.rows)).expect("strings always serialize")])
+    }
+
+    pub fn column(&self, at: usize) -> impl Iterator<Item = Option<&str>> + Clone {
+        self.rows.iter().map(move |row| row[at].as_deref())
+    }
+}
+
+impl Heading {
+    pub fn new(name: impl Into<String>, kind: Kind) -> Self {
+        Self { name: name.into(), kind }
+    }
+}

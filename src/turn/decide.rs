@@ -1,0 +1,284 @@
+//! What people do to a turn.
+
+use std::fmt;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use super::post::{CardStatus, Decision, HeldStatus, Notice, Post, Verdict};
+use super::review::{Actor, Person, Rules};
+use super::{Approved, Brief, Change, Draft, Effect, Outcome, Revision, Run, State, Turn};
+use crate::ids::TurnId;
+
+/// Names one revision of one turn. Buttons and forms carry it as `action:turn:revision:digest`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Ticket {
+    pub turn: TurnId,
+    pub revision: u32,
+    pub digest: String,
+}
+
+/// A button.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Action {
+    Approve,
+    Reject,
+    Edit,
+    Revise,
+    Cancel,
+    Preview,
+    Share,
+    Discard,
+    Save,
+}
+
+/// A button, or the form that it opened.
+#[derive(Clone, Debug)]
+pub enum Act {
+    /// Edit and Revise only open their form, so pressing them changes nothing.
+    Press(Action),
+    Edit(Box<Draft>),
+    Revise(String),
+}
+
+/// Why an act changed nothing. `render` gives each its sentence.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Refusal {
+    NotApprover,
+    NotInvolved,
+    NeedsSecondPerson,
+    WriteInTerminal,
+    WriteCannotBeCancelled,
+    /// The ticket names an earlier revision, another thread, or nothing.
+    Stale,
+    Expired,
+    Decided {
+        outcome: &'static str,
+        by: Option<Person>,
+    },
+    /// The platform could not say who this is, or says that they are an outsider.
+    Unverified(String),
+}
+
+impl Turn {
+    /// # Errors
+    /// Refuses an act on anything but the live revision, or by someone who may not do it.
+    pub fn decide(
+        &self,
+        actor: &Actor,
+        ticket: &Ticket,
+        act: Act,
+        rules: &Rules,
+        now_ms: i64,
+    ) -> Result<Change, Refusal> {
+        if ticket.turn != self.id
+            || ticket.revision != self.revisions
+            || self.ticket().is_some_and(|live| live != *ticket)
+        {
+            return Err(Refusal::Stale);
+        }
+        let mut turn_move = Move { change: Change::of(self), turn: self, actor, rules, now_ms };
+        match (&self.state, act) {
+            (State::Awaiting { deadline_ms, .. } | State::Previewing { deadline_ms, .. }, _)
+                if now_ms >= *deadline_ms =>
+            {
+                return Err(Refusal::Expired);
+            }
+            (State::Awaiting { revision, .. }, act) => turn_move.on_card(revision, act)?,
+            (State::Running { approved, .. }, Act::Press(Action::Cancel)) => turn_move.cancel(&approved.revision)?,
+            (State::Previewing { run, .. }, Act::Press(action)) => turn_move.on_result(run, action)?,
+            (State::Ended(ending), Act::Press(Action::Save)) if ending.saveable.is_some() => turn_move.save()?,
+            _ => return Err(self.too_late()),
+        }
+        Ok(turn_move.change)
+    }
+
+    fn too_late(&self) -> Refusal {
+        match &self.state {
+            State::Running { approved, .. }
+            | State::Previewing { run: Run { approved, .. }, .. }
+            | State::Answering(Run { approved, .. }) => {
+                Refusal::Decided { outcome: "approved", by: Some(approved.by.clone()) }
+            }
+            State::Drafting(Brief::Revise { by, .. }) => {
+                Refusal::Decided { outcome: "sent back", by: Some(by.clone()) }
+            }
+            State::Ended(ending) => match ending.outcome {
+                Outcome::Expired => Refusal::Expired,
+                Outcome::Answered => Refusal::Decided { outcome: "approved", by: ending.by.clone() },
+                Outcome::Rejected | Outcome::Cancelled | Outcome::Discarded => {
+                    Refusal::Decided { outcome: ending.outcome.name(), by: ending.by.clone() }
+                }
+                _ => Refusal::Decided { outcome: "decided", by: None },
+            },
+            State::Drafting(_) | State::Awaiting { .. } => Refusal::Stale,
+        }
+    }
+}
+
+struct Move<'a> {
+    change: Change,
+    turn: &'a Turn,
+    actor: &'a Actor,
+    rules: &'a Rules,
+    now_ms: i64,
+}
+
+impl Move<'_> {
+    fn on_card(&mut self, revision: &Revision, act: Act) -> Result<(), Refusal> {
+        let (person, sql) = (&self.actor.person, revision.draft.sql.text().to_owned());
+        match act {
+            Act::Press(Action::Approve) => self.rules.may_approve(self.actor, self.turn, revision)?,
+            _ => self.rules.may_steer(self.actor, self.turn, revision)?,
+        }
+        match act {
+            Act::Press(Action::Approve) => {
+                self.retire(revision, Verdict::Approved, "approved");
+                let approved = Approved { revision: revision.clone(), by: person.clone(), at_ms: self.now_ms };
+                self.change.enter(State::Running { approved, announced: false });
+            }
+            Act::Press(Action::Reject) => {
+                self.retire(revision, Verdict::Rejected, "rejected");
+                self.change.end(Outcome::Rejected, None, Some(person));
+            }
+            Act::Press(Action::Edit | Action::Revise) => {}
+            Act::Press(_) => return Err(Refusal::Stale),
+            Act::Edit(draft) => {
+                self.retire(revision, Verdict::Edited, "edited");
+                self.change.propose(*draft, Some(sql), self.rules, self.now_ms);
+            }
+            Act::Revise(note) => {
+                self.retire(revision, Verdict::Revised, "revised");
+                self.change.record_by(person, "noted", json!({ "note": note }));
+                self.change.turn.attempts.clear();
+                self.change.enter(State::Drafting(Brief::Revise { sql, note, by: person.clone() }));
+            }
+        }
+        Ok(())
+    }
+
+    fn retire(&mut self, revision: &Revision, verdict: Verdict, action: &'static str) {
+        self.change.record_by(&self.actor.person, action, revision.detail());
+        self.change.retire_card(revision, CardStatus::Decided(self.decision(verdict)));
+    }
+
+    fn cancel(&mut self, revision: &Revision) -> Result<(), Refusal> {
+        self.rules.may_steer(self.actor, self.turn, revision)?;
+        // The commit could cross the click, and the thread would then be told something untrue.
+        if revision.is_write() {
+            return Err(Refusal::WriteCannotBeCancelled);
+        }
+        let person = &self.actor.person;
+        self.change.record_by(person, "cancelled", json!({ "revision": revision.number }));
+        self.change.end(Outcome::Cancelled, None, Some(person));
+        self.change.notify("end", Notice::Cancelled { by: person.name.clone() });
+        Ok(())
+    }
+
+    fn on_result(&mut self, run: &Run, action: Action) -> Result<(), Refusal> {
+        let (person, revision, detail) = (&self.actor.person, &run.approved.revision, json!({ "result": run.digest }));
+        match action {
+            Action::Preview => {
+                self.rules.may_approve(self.actor, self.turn, revision)?;
+                self.change.record_by(person, "previewed", detail);
+            }
+            Action::Share => {
+                self.rules.may_approve(self.actor, self.turn, revision)?;
+                self.change.record_by(person, "shared", detail);
+                self.change.repost("held", Post::Held(HeldStatus::Decided(self.decision(Verdict::Shared))));
+                self.change.enter(State::Answering(run.clone()));
+            }
+            Action::Discard => {
+                self.rules.may_steer(self.actor, self.turn, revision)?;
+                self.change.record_by(person, "discarded", detail);
+                self.change.repost("held", Post::Held(HeldStatus::Decided(self.decision(Verdict::Discarded))));
+                self.change.end(Outcome::Discarded, None, Some(person));
+                self.change.effect = Effect::DropRows;
+            }
+            _ => return Err(self.turn.too_late()),
+        }
+        Ok(())
+    }
+
+    fn save(&mut self) -> Result<(), Refusal> {
+        if !self.rules.is_approver(self.actor) {
+            return Err(Refusal::NotApprover);
+        }
+        let State::Ended(ending) = &mut self.change.turn.state else { return Err(Refusal::Stale) };
+        let (Some(_), Some(sql)) = (ending.saveable.take(), ending.sql.clone()) else { return Err(Refusal::Stale) };
+        self.change.record_by(&self.actor.person, "saved", json!({ "sql": sql }));
+        self.change.notify("saved", Notice::Saved { by: self.actor.person.name.clone() });
+        self.change.effect = Effect::SaveQuery { sql };
+        Ok(())
+    }
+
+    fn decision(&self, verdict: Verdict) -> Decision {
+        Decision { verdict, by: self.actor.person.name.clone(), at_ms: self.now_ms }
+    }
+}
+
+impl Action {
+    pub const ALL: [Self; 9] = [
+        Self::Approve,
+        Self::Reject,
+        Self::Edit,
+        Self::Revise,
+        Self::Cancel,
+        Self::Preview,
+        Self::Share,
+        Self::Discard,
+        Self::Save,
+    ];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Approve => "approve",
+            Self::Reject => "reject",
+            Self::Edit => "edit",
+            Self::Revise => "revise",
+            Self::Cancel => "cancel",
+            Self::Preview => "preview",
+            Self::Share => "share",
+            Self::Discard => "discard",
+            Self::Save => "save",
+        }
+    }
+}
+
+impl Act {
+    pub fn action(&self) -> Action {
+        match self {
+            Self::Press(action) => *action,
+            Self::Edit(_) => Action::Edit,
+            Self::Revise(_) => Action::Revise,
+        }
+    }
+}
+
+/// What a button or a form carries.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Button {
+    pub action: Action,
+    pub ticket: Ticket,
+}
+
+impl fmt::Display for Button {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Ticket { turn, revision, digest } = &self.ticket;
+        write!(f, "{}:{turn}:{revision}:{digest}", self.action.name())
+    }
+}
+
+impl FromStr for Button {
+    type Err = Refusal;
+
+    fn from_str(text: &str) -> Result<Self, Refusal> {
+        let [action, turn, revision, digest] = text.split(':').collect::<Vec<_>>()[..] else {
+            return Err(Refusal::Stale);
+        };
+        let action = Action::ALL.into_iter().find(|known| known.name() == action).ok_or(Refusal::Stale)?;
+        let revision = revision.parse().map_err(|_| Refusal::Stale)?;
+        Ok(Self { action, ticket: Ticket { turn: TurnId(turn.to_owned()), revision, digest: digest.to_owned() } })
+    }
+}

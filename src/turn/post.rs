@@ -1,0 +1,146 @@
+//! What a turn says in its thread, before any platform has given it a form.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Attempt, Outcome, Revision, Ticket};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Outgoing {
+    /// Names the message within its turn.
+    pub slot: String,
+    /// Whether it edits the earlier post in the same slot.
+    pub replaces: bool,
+    pub post: Post,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Post {
+    Notice(Notice),
+    Card(Box<Card>),
+    /// A slow query, with its Cancel button for as long as it runs.
+    Running(Option<Ticket>),
+    /// A result that waits to be shared.
+    Held(HeldStatus),
+    Answer(Box<Answer>),
+    Written(Written),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Card {
+    pub asker: String,
+    pub question: String,
+    pub database: String,
+    pub revision: Revision,
+    pub status: CardStatus,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum CardStatus {
+    Waiting { deadline_ms: i64 },
+    Decided(Decision),
+    Expired { at_ms: i64 },
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum HeldStatus {
+    Waiting(Ticket),
+    Decided(Decision),
+    Expired,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Decision {
+    pub verdict: Verdict,
+    pub by: String,
+    pub at_ms: i64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Verdict {
+    Approved,
+    Rejected,
+    Edited,
+    Revised,
+    Shared,
+    Discarded,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Answer {
+    /// Decides whether, and how, to chart the rows.
+    pub question: String,
+    /// The model's words, if its numbers checked out.
+    pub wording: Option<String>,
+    /// Whether the rows fill a LIMIT that nobody asked for.
+    pub may_have_more: bool,
+    pub approver: String,
+    pub duration_ms: u64,
+    pub save: Option<Ticket>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Written {
+    pub write: crate::guard::Write,
+    pub rows: u64,
+    pub approver: String,
+    pub duration_ms: u64,
+}
+
+/// A short message. `render` gives each its sentence.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Notice {
+    Working,
+    Help,
+    TooLong {
+        limit: usize,
+    },
+    TooMany {
+        per_hour: u32,
+    },
+    /// What the model is looking up.
+    LookingUp(String),
+    /// Words from the model or the catalog, with no query behind them.
+    Reply(String),
+    /// Why the bot will not do what the mention asks.
+    Declined(String),
+    Repairing {
+        error: String,
+    },
+    QueryFailed {
+        error: String,
+    },
+    GaveUp(Vec<Attempt>),
+    Failed(String),
+    ApprovalTooOld,
+    Cancelled {
+        by: String,
+    },
+    WriteUnknown,
+    Saved {
+        by: String,
+    },
+    Forgot {
+        id: String,
+    },
+    Undelivered {
+        what: String,
+        reason: String,
+    },
+}
+
+impl Notice {
+    /// How a turn that ends with this notice, and no query, has ended.
+    pub fn outcome(&self) -> Outcome {
+        match self {
+            Self::Help => Outcome::NeedsInput,
+            Self::Reply(_) | Self::Forgot { .. } => Outcome::Replied,
+            Self::TooLong { .. } | Self::TooMany { .. } | Self::Declined(_) => Outcome::Refused,
+            _ => Outcome::Failed,
+        }
+    }
+}

@@ -1,0 +1,241 @@
+//! What workers report to a turn.
+
+use serde_json::json;
+
+use super::post::{Answer, CardStatus, HeldStatus, Notice, Post, Written};
+use super::review::Rules;
+use super::{
+    Approved, Attempt, Brief, Change, Draft, Effect, MAX_ATTEMPTS, MAX_TRIES, Origin, Outcome, Run, State, Turn,
+};
+use crate::rows::Rows;
+
+#[derive(Clone, Debug)]
+pub enum Progress {
+    /// A worker is about to take the turn's next step, or has found its deadline passed.
+    Starting,
+    /// The step met an outage, and may be tried again.
+    Stalled(String),
+    /// Trying again would not help.
+    Failed(String),
+    /// A read before approval is about to happen. `sql` holds any profile queries.
+    LookingUp {
+        what: String,
+        sql: Vec<String>,
+        shown: bool,
+    },
+    Drafted(Box<Draft>),
+    /// The guard or the database's check said no. `refused` tells the two apart.
+    DraftFailed {
+        attempt: Attempt,
+        refused: bool,
+    },
+    Replied(Notice),
+    AskedBack(String),
+    StillRunning,
+    Ran {
+        rows: Rows,
+        duration_ms: u64,
+    },
+    Wrote {
+        rows: u64,
+        duration_ms: u64,
+    },
+    /// The database reported an error. A write has been rolled back.
+    RunFailed(String),
+    /// The connection was lost while a write was being committed.
+    WriteLost,
+    Worded {
+        wording: Option<String>,
+        may_have_more: bool,
+    },
+}
+
+impl Turn {
+    /// Returns `None` when the turn has moved on, as after a Cancel, and the report is too late.
+    pub fn advance(&self, progress: Progress, rules: &Rules, now_ms: i64) -> Option<Change> {
+        let mut change = Change::of(self);
+        match (&self.state, progress) {
+            (State::Ended(_), _) => return None,
+            (State::Awaiting { revision, deadline_ms }, Progress::Starting) if now_ms >= *deadline_ms => {
+                change.retire_card(revision, CardStatus::Expired { at_ms: *deadline_ms });
+                change.end(Outcome::Expired, None, None);
+            }
+            (State::Previewing { deadline_ms, .. }, Progress::Starting) if now_ms >= *deadline_ms => {
+                change.repost("held", Post::Held(HeldStatus::Expired));
+                change.end(Outcome::Expired, None, None);
+                change.effect = Effect::DropRows;
+            }
+            (State::Awaiting { .. } | State::Previewing { .. }, _) => return None,
+            (State::Drafting(brief), progress) => change.while_drafting(brief, progress, rules, now_ms)?,
+            (State::Running { approved, .. }, progress) => change.while_running(approved, progress, rules, now_ms)?,
+            (State::Answering(run), progress) => change.while_answering(run, progress)?,
+        }
+        Some(change)
+    }
+}
+
+impl Change {
+    fn while_drafting(&mut self, brief: &Brief, progress: Progress, rules: &Rules, now_ms: i64) -> Option<()> {
+        match progress {
+            Progress::LookingUp { what, sql, shown } => {
+                self.record("looked_up", json!({ "what": what, "sql": sql }));
+                if shown {
+                    self.notify("lookup", Notice::LookingUp(what));
+                }
+            }
+            Progress::Drafted(draft) => {
+                let replaces = if let Brief::Revise { sql, .. } = brief { Some(sql.clone()) } else { None };
+                self.propose(*draft, replaces, rules, now_ms);
+            }
+            Progress::DraftFailed { attempt, refused } => {
+                self.record("draft_failed", json!({ "sql": attempt.sql, "error": attempt.error }));
+                self.turn.attempts.push(attempt);
+                self.turn.tries = 0;
+                if self.turn.attempts.len() >= MAX_ATTEMPTS {
+                    let outcome = if refused { Outcome::Refused } else { Outcome::Failed };
+                    self.end_with(outcome, Notice::GaveUp(self.turn.attempts.clone()));
+                }
+            }
+            Progress::Replied(notice) => {
+                if let Notice::Forgot { id } = &notice {
+                    self.effect = Effect::ForgetQuery { id: id.clone() };
+                }
+                self.end_with(notice.outcome(), notice);
+            }
+            Progress::AskedBack(question) => self.end_with(Outcome::NeedsInput, Notice::Reply(question)),
+            progress => self.count_tries(progress)?,
+        }
+        Some(())
+    }
+
+    fn while_running(&mut self, approved: &Approved, progress: Progress, rules: &Rules, now_ms: i64) -> Option<()> {
+        let revision = &approved.revision;
+        match (progress, &revision.draft.sql.facts().write) {
+            // An earlier start that reported nothing may have committed.
+            (Progress::Starting, Some(_)) if self.turn.tries > 0 => {
+                self.end_with(Outcome::Unknown, Notice::WriteUnknown)
+            }
+            (Progress::WriteLost, Some(_)) => self.end_with(Outcome::Unknown, Notice::WriteUnknown),
+            (Progress::Stalled(reason), Some(_)) => self.end_with(Outcome::Failed, Notice::Failed(reason)),
+            (Progress::Starting, _) if now_ms >= approved.at_ms + rules.expires_ms => {
+                self.end_with(Outcome::Expired, Notice::ApprovalTooOld);
+            }
+            (Progress::Starting, _) if self.turn.tries < MAX_TRIES => {
+                self.turn.tries += 1;
+                self.record("run_started", revision.detail());
+            }
+            (Progress::StillRunning, None) => {
+                let State::Running { announced: announced @ false, .. } = &mut self.turn.state else { return None };
+                *announced = true;
+                self.post("running", Post::Running(self.turn.ticket()));
+            }
+            (Progress::Ran { rows, duration_ms }, None) => {
+                let run = Run {
+                    approved: approved.clone(),
+                    rows: rows.rows.len() as u64,
+                    digest: rows.digest(),
+                    duration_ms,
+                };
+                self.record(
+                    "ran",
+                    json!({ "rows": run.rows, "cut": rows.cut, "result": run.digest, "duration_ms": duration_ms }),
+                );
+                self.effect = Effect::KeepRows(rows);
+                if rules.preview {
+                    self.enter(State::Previewing { run, deadline_ms: now_ms + rules.expires_ms });
+                    self.post("held", Post::Held(HeldStatus::Waiting(self.turn.ticket()?)));
+                } else {
+                    self.enter(State::Answering(run));
+                }
+            }
+            (Progress::Wrote { rows, duration_ms }, Some(write)) => {
+                let written = Written { write: write.clone(), rows, approver: approved.by.name.clone(), duration_ms };
+                self.record("wrote", json!({ "rows": rows, "table": write.table, "duration_ms": duration_ms }));
+                self.end(Outcome::Answered, Some(written.to_string()), Some(&approved.by));
+                self.post("end", Post::Written(written));
+            }
+            (Progress::RunFailed(error), write) => {
+                // An error can quote a value, and under a preview no value may reach the thread unseen.
+                let error = if rules.preview {
+                    "the database's message is withheld, as it may quote a value".to_owned()
+                } else {
+                    error
+                };
+                self.record("run_failed", json!({ "error": error }));
+                let attempt = Attempt { sql: revision.draft.sql.text().to_owned(), error: error.clone(), ran: true };
+                self.turn.attempts.push(attempt);
+                let is_models = matches!(revision.draft.origin, Origin::Model | Origin::Saved | Origin::Revised { .. });
+                if !is_models || write.is_some() {
+                    self.end_with(Outcome::Failed, Notice::QueryFailed { error });
+                } else if self.turn.attempts.len() >= MAX_ATTEMPTS {
+                    self.end_with(Outcome::Failed, Notice::GaveUp(self.turn.attempts.clone()));
+                } else {
+                    self.enter(State::Drafting(match &revision.draft.origin {
+                        Origin::Revised { by, note } => Brief::Revise {
+                            sql: revision.draft.sql.text().to_owned(),
+                            note: note.clone(),
+                            by: by.clone(),
+                        },
+                        _ => Brief::Question,
+                    }));
+                    self.notify("repairing", Notice::Repairing { error });
+                }
+            }
+            (progress, _) => self.count_tries(progress)?,
+        }
+        Some(())
+    }
+
+    fn while_answering(&mut self, run: &Run, progress: Progress) -> Option<()> {
+        let (wording, may_have_more) = match progress {
+            Progress::Starting if self.turn.tries < MAX_TRIES => return self.count_tries(progress),
+            Progress::Worded { wording, may_have_more } => (wording, may_have_more),
+            // The rows are safe in the store, so no failure here may lose them.
+            Progress::Starting | Progress::Stalled(_) | Progress::Failed(_) => {
+                (None, run.approved.revision.draft.sql.facts().limit == Some(run.rows))
+            }
+            _ => return None,
+        };
+        let is_new = !matches!(run.approved.revision.draft.origin, Origin::Saved | Origin::Written(_));
+        let save = self.turn.ticket().filter(|_| is_new);
+        self.end(Outcome::Answered, wording.clone(), Some(&run.approved.by));
+        if let State::Ended(ending) = &mut self.turn.state {
+            ending.saveable = save.as_ref().map(|ticket| ticket.digest.clone());
+        }
+        let question = if matches!(run.approved.revision.draft.origin, Origin::Written(_)) {
+            String::new()
+        } else {
+            self.turn.question.clone()
+        };
+        let answer = Answer {
+            question,
+            wording,
+            may_have_more,
+            approver: run.approved.by.name.clone(),
+            duration_ms: run.duration_ms,
+            save,
+        };
+        self.post("end", Post::Answer(Box::new(answer)));
+        Some(())
+    }
+
+    fn count_tries(&mut self, progress: Progress) -> Option<()> {
+        let has_tries = self.turn.tries < MAX_TRIES;
+        match progress {
+            Progress::Starting if has_tries => self.turn.tries += 1,
+            Progress::Starting => {
+                let reason = format!("The work was interrupted {MAX_TRIES} times.");
+                self.end_with(Outcome::Failed, Notice::Failed(reason));
+            }
+            Progress::Stalled(reason) if has_tries => {
+                self.record("stalled", json!({ "reason": reason }));
+                self.pause_ms = 1000 * i64::from(self.turn.tries).pow(3);
+            }
+            Progress::Stalled(reason) | Progress::Failed(reason) => {
+                self.end_with(Outcome::Failed, Notice::Failed(reason))
+            }
+            _ => return None,
+        }
+        Some(())
+    }
+}

@@ -1,0 +1,166 @@
+//! The databases that questions are about.
+//!
+//! All that differs by engine sits behind [`Warehouse`], one folder each. An engine is read-only by
+//! its own means, whatever SQL it is handed. The rest of the bot holds a [`Database`], which runs
+//! nothing but [`crate::turn::ApprovedSql`] and its own fixed profile queries.
+
+mod collect;
+mod connections;
+mod database;
+mod introspect;
+mod mysql;
+mod postgres;
+pub mod profile;
+mod sqlite;
+
+use std::time::Duration;
+
+use anyhow::bail;
+use async_trait::async_trait;
+use jiff::tz::TimeZone;
+use tokio_util::sync::CancellationToken;
+
+pub use self::database::{CheckError, Database, Outcome, Schema};
+use crate::catalog::Catalog;
+use crate::config::{DatabaseConfig, DatabaseUrl};
+use crate::guard::Write;
+use crate::rows::{Estimate, Rows};
+
+/// A full scan of a table with this many rows earns a warning on the card.
+const LARGE_TABLE_ROWS: u64 = 1_000_000;
+
+#[async_trait]
+pub trait Warehouse: Send + Sync {
+    /// Text that changes whenever the catalog does, if the engine can tell cheaply.
+    async fn schema_version(&self) -> Result<Option<String>>;
+
+    async fn catalog(&self) -> Result<Catalog>;
+
+    /// Checks a query without running it.
+    async fn plan(&self, sql: &str) -> Result<Estimate>;
+
+    /// Runs one query. The timeout and the cancellation both stop the work on the server.
+    async fn read(&self, sql: &str, job: &Job) -> Result<Rows>;
+
+    /// Whether the login could change data, were the session not read-only.
+    async fn login_can_write(&self) -> Result<bool>;
+}
+
+/// An engine's other half, under the login for writes.
+#[async_trait]
+pub trait Writer: Send + Sync {
+    /// Checks a write without running it, and refuses one that would reach further than its table.
+    async fn plan_write(&self, sql: &str, write: &Write) -> Result<Estimate>;
+
+    /// Runs a write once, in a transaction, and returns the number of rows changed. On any error
+    /// but [`Error::CommitLost`], nothing has changed.
+    async fn write(&self, sql: &str, write: &Write) -> Result<u64>;
+}
+
+/// The bounds of one read.
+#[derive(Clone, Debug)]
+pub struct Job {
+    /// The same for every try of the same run.
+    pub key: String,
+    pub max_rows: u64,
+    pub max_bytes: usize,
+    pub timeout: Duration,
+    pub cancel: CancellationToken,
+}
+
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum Error {
+    /// The statement is at fault, so other SQL may do better.
+    #[error("{0}")]
+    Sql(String),
+    /// The database is at fault, so the same SQL may do better later.
+    #[error("{0}")]
+    Unavailable(String),
+    /// Neither other SQL nor another try would help.
+    #[error("{0}")]
+    Fatal(String),
+    #[error("the query ran past the limit of {0:?} and was stopped")]
+    Timeout(Duration),
+    #[error("a row of the result is larger than the limit of {} MiB; select less of the large value", collect::MAX_ROW_BYTES >> 20)]
+    RowTooLarge,
+    #[error("the query was cancelled")]
+    Cancelled,
+    #[error("the connection was lost during the commit")]
+    CommitLost,
+}
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+/// What every session of one database is set up with.
+#[derive(Clone)]
+struct Settings {
+    /// Empty means the connection's own schema.
+    schemas: Vec<String>,
+    time_zone: TimeZone,
+    timeout: Duration,
+}
+
+/// Opens an engine. It connects when first used.
+///
+/// # Errors
+/// Fails on a URL whose options the driver does not accept.
+pub fn open(url: &DatabaseUrl, config: &DatabaseConfig) -> anyhow::Result<Box<dyn Warehouse>> {
+    let settings = Settings::from(config);
+    Ok(match url {
+        DatabaseUrl::Sample => Box::new(sqlite::Sqlite::new(None, settings)),
+        DatabaseUrl::Sqlite(path) => Box::new(sqlite::Sqlite::new(Some(path.clone()), settings)),
+        DatabaseUrl::Postgres(url) => Box::new(postgres::Postgres::new(url, settings)?),
+        DatabaseUrl::Mysql(url) => Box::new(mysql::Mysql::new(url, settings)?),
+        DatabaseUrl::SqlServer(_) | DatabaseUrl::Bigquery(_) => bail!("{} is not supported yet", url.dialect()),
+    })
+}
+
+fn open_writer(url: &DatabaseUrl, read_url: &DatabaseUrl, config: &DatabaseConfig) -> anyhow::Result<Box<dyn Writer>> {
+    let settings = Settings::from(config);
+    if url.server().is_some_and(|url| read_url.server().is_some_and(|read| read.username() == url.username())) {
+        bail!("writes need a login of their own; give the `url` under writes another user");
+    }
+    Ok(match (url, read_url) {
+        (DatabaseUrl::Sqlite(path), DatabaseUrl::Sqlite(_)) => {
+            Box::new(sqlite::SqliteWriter::new(path.clone(), settings))
+        }
+        (DatabaseUrl::Postgres(url), DatabaseUrl::Postgres(_)) => Box::new(postgres::Postgres::new(url, settings)?),
+        (DatabaseUrl::Mysql(url), DatabaseUrl::Mysql(read)) => Box::new(mysql::MysqlWriter::new(url, read, settings)?),
+        _ => bail!(
+            "writes work on SQLite, PostgreSQL and MySQL, and their `url` must name the same engine as the database's"
+        ),
+    })
+}
+
+impl From<&DatabaseConfig> for Settings {
+    fn from(config: &DatabaseConfig) -> Self {
+        Self { schemas: config.schemas.clone(), time_zone: config.timezone.clone(), timeout: config.timeout }
+    }
+}
+
+impl Job {
+    /// Runs `work` until it ends, is cancelled or times out. In the last two cases the caller must
+    /// still stop it on the server.
+    async fn bound<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
+        tokio::select! {
+            outcome = work => outcome,
+            () = self.cancel.cancelled() => Err(Error::Cancelled),
+            () = tokio::time::sleep(self.timeout) => Err(Error::Timeout(self.timeout)),
+        }
+    }
+}
+
+/// The refusal for a write whose effects the card could not state.
+fn reaches_further(write: &Write, hazard: &str) -> Error {
+    Error::Fatal(format!("the {} is refused because {} {hazard}", write.verb, write.table))
+}
+
+fn within_cap(rows: u64, write: &Write) -> Result<u64> {
+    if rows > write.max_rows {
+        return Err(Error::Sql(format!(
+            "it would change {rows} rows, above the cap of {}, so it was rolled back",
+            write.max_rows
+        )));
+    }
+    Ok(rows)
+}

@@ -1,0 +1,106 @@
+//! Writes to a SQLite file. Its authorizer reports every table that a statement would touch,
+//! through triggers and cascading keys too, and admits only the one on the card.
+
+use std::path::PathBuf;
+use std::sync::{Arc, OnceLock};
+
+use async_trait::async_trait;
+use rusqlite::hooks::{AuthAction, AuthContext, Authorization};
+use rusqlite::{Connection, OpenFlags};
+use tokio_util::sync::CancellationToken;
+
+use super::{blocking, catalog, open, reads_only, stop_on};
+use crate::guard::{Verb, Write};
+use crate::rows::Estimate;
+use crate::warehouse::introspect::text;
+use crate::warehouse::{Error, Result, Settings, Writer, reaches_further, within_cap};
+
+pub struct SqliteWriter {
+    path: PathBuf,
+    settings: Settings,
+}
+
+impl SqliteWriter {
+    pub(in crate::warehouse) fn new(path: PathBuf, settings: Settings) -> Self {
+        Self { path, settings }
+    }
+}
+
+#[async_trait]
+impl Writer for SqliteWriter {
+    async fn plan_write(&self, sql: &str, write: &Write) -> Result<Estimate> {
+        let (path, sql, write) = (self.path.clone(), sql.to_owned(), write.clone());
+        blocking(move || confine(&mut open(&path, OpenFlags::SQLITE_OPEN_READ_WRITE)?, &sql, &write)).await?;
+        Ok(Estimate::default())
+    }
+
+    async fn write(&self, sql: &str, write: &Write) -> Result<u64> {
+        let (path, sql, write, timeout) = (self.path.clone(), sql.to_owned(), write.clone(), self.settings.timeout);
+        blocking(move || {
+            // Closing the connection rolls back whatever was not committed.
+            let mut connection = open(&path, OpenFlags::SQLITE_OPEN_READ_WRITE)?;
+            connection.execute_batch("BEGIN IMMEDIATE")?;
+            confine(&mut connection, &sql, &write)?;
+            stop_on(&mut connection, timeout, CancellationToken::new())?;
+            let rows = connection.execute(&sql, []).map_err(|error| match Error::from(error) {
+                Error::Cancelled => Error::Timeout(timeout),
+                other => other,
+            })?;
+            let rows = within_cap(rows as u64, &write)?;
+            connection.progress_handler(0, None::<fn() -> bool>)?;
+            connection.authorizer(None::<fn(AuthContext<'_>) -> Authorization>)?;
+            match connection.execute_batch("COMMIT") {
+                Ok(()) => Ok(rows),
+                // A deferred constraint or a busy file leaves the transaction open, and so undone.
+                Err(error) if !connection.is_autocommit() => Err(error.into()),
+                Err(_) => Err(Error::CommitLost),
+            }
+        })
+        .await
+    }
+}
+
+/// Compiles the statement under an authorizer that stays in place.
+fn confine(connection: &mut Connection, sql: &str, write: &Write) -> Result<()> {
+    let sql_of_table = "SELECT upper(sql) FROM sqlite_schema WHERE type = 'table' AND name = ?1";
+    let definition = catalog::rows(connection, sql_of_table, [&write.target.table])?
+        .first()
+        .map(|row| text(row, 0))
+        .unwrap_or_default();
+    let definition = definition.split_whitespace().collect::<Vec<_>>().join(" ");
+    if definition.starts_with("CREATE VIRTUAL") {
+        return Err(reaches_further(write, "is a virtual table"));
+    }
+    if write.verb != Verb::Delete && definition.contains("CONFLICT REPLACE") {
+        return Err(reaches_further(write, "deletes rows that conflict with new ones"));
+    }
+    // A table that cascades into itself looks, to the authorizer, like the statement itself.
+    let own_keys = "SELECT 1 FROM pragma_foreign_key_list(?1) WHERE \"table\" = ?1 COLLATE NOCASE
+                    AND iif(?2 = 'DELETE', on_delete, iif(?2 = 'UPDATE', on_update, 'RESTRICT')) NOT IN ('NO ACTION', 'RESTRICT')";
+    if !catalog::rows(connection, own_keys, [&write.target.table, &write.verb.to_string()])?.is_empty() {
+        return Err(reaches_further(write, "has a cascading foreign key"));
+    }
+
+    let hazard = Arc::new(OnceLock::new());
+    let (found, target, verb) = (hazard.clone(), write.target.table.clone(), write.verb);
+    connection.authorizer(Some(move |context: AuthContext<'_>| {
+        let changed = match context.action {
+            AuthAction::Insert { table_name } => Some((Verb::Insert, table_name)),
+            AuthAction::Update { table_name, .. } => Some((Verb::Update, table_name)),
+            AuthAction::Delete { table_name } => Some((Verb::Delete, table_name)),
+            _ => None,
+        };
+        let reach = match changed {
+            None => return reads_only(context),
+            Some(_) if context.accessor.is_some() => "has a trigger",
+            Some(change) if change != (verb, &target) => "has a cascading foreign key",
+            Some(_) => return Authorization::Allow,
+        };
+        found.get_or_init(|| reach);
+        Authorization::Deny
+    }))?;
+    connection
+        .prepare(sql)
+        .map(drop)
+        .map_err(|error| hazard.get().map_or_else(|| error.into(), |reach| reaches_further(write, reach)))
+}
