@@ -1,6 +1,6 @@
 //! What a worker needs from a place where threads live.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
 
@@ -40,5 +40,31 @@ pub enum ChatError {
 impl From<reqwest::Error> for ChatError {
     fn from(error: reqwest::Error) -> Self {
         Self::Unclear(crate::http::describe(error))
+    }
+}
+
+/// Repeats a call that is safe to repeat, through rate limits and outages, for up to `patience`.
+///
+/// # Errors
+/// Fails when the call is refused, or is still failing when the time is up.
+pub async fn patiently<T, F>(patience: Duration, call: impl Fn() -> F) -> Result<T, ChatError>
+where
+    F: Future<Output = Result<T, ChatError>>,
+{
+    let (deadline, mut failures) = (Instant::now() + patience, 0);
+    loop {
+        let error = match call().await {
+            Err(error @ (ChatError::Wait(_) | ChatError::Unclear(_))) => error,
+            outcome => return outcome,
+        };
+        failures += 1;
+        let pause = match error {
+            ChatError::Wait(pause) => pause + pause.mul_f64(fastrand::f64() / 4.0),
+            _ => crate::http::backoff(failures, Duration::from_secs(30)),
+        };
+        if Instant::now() + pause > deadline {
+            return Err(error);
+        }
+        tokio::time::sleep(pause).await;
     }
 }

@@ -1,14 +1,43 @@
-pub mod audit;
-pub mod catalog;
+//! Countersign drafts SQL for a question, waits for a person to approve it, and then answers.
+//!
+//! The modules are listed by layer, and each imports only from its own layer and those below.
+//! `docs/architecture.md` follows one question down through them. The library exists for the
+//! binary and its tests, and is not a stable API.
+
+// Layer 5: commands and wiring.
+pub mod cli;
+
+// Layer 4: front ends.
+pub mod discord;
+pub mod eval;
+pub mod slack;
+pub mod terminal;
+
+// Layer 3: the work.
+pub mod agent;
+pub mod bot;
+pub mod intake;
+pub mod worker;
+
+// Layer 2: the outside world.
+pub mod cache;
 pub mod chat;
 pub mod config;
-pub mod dialect;
-pub mod guard;
 pub mod http;
-pub mod ids;
+pub mod link;
 pub mod model;
-pub mod render;
-pub mod rows;
 pub mod store;
-pub mod turn;
+pub mod telemetry;
 pub mod warehouse;
+
+// Layer 1: rules, with no I/O.
+pub mod audit;
+pub mod guard;
+pub mod render;
+pub mod turn;
+
+// Layer 0: plain types.
+pub mod catalog;
+pub mod dialect;
+pub mod ids;
+pub mod rows;

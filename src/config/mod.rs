@@ -125,17 +125,25 @@ impl Config {
         config.folder = std::path::absolute(file)?.parent().map(Path::to_owned).unwrap_or_default();
         config.env = Env::load(&config.folder)?;
         if config.databases.is_empty() {
-            config.use_only("sample");
+            config.use_only("sample")?;
         }
         config.validate().with_context(|| format!("in {}", file.display()))?;
         Ok(config)
     }
 
-    /// Replaces the configured databases with one that has default settings.
-    pub fn use_only(&mut self, url: &str) {
-        let database = DatabaseConfig { url: Some(Secret::from(url.to_owned())), ..DatabaseConfig::default() };
-        let name = DatabaseUrl::parse(url, &self.folder).map_or_else(|_| "database".to_owned(), |url| url.short_name());
-        self.databases = BTreeMap::from([(name, database)]);
+    /// Replaces the configured databases with one that has default settings. A path is taken from
+    /// the current folder, as it was typed there.
+    ///
+    /// # Errors
+    /// Fails on a malformed URL.
+    pub fn use_only(&mut self, url: &str) -> Result<()> {
+        let parsed = DatabaseUrl::parse(url, &std::env::current_dir()?)?;
+        let url = if let DatabaseUrl::Sqlite(path) = &parsed { path.display().to_string() } else { url.to_owned() };
+        self.databases = BTreeMap::from([(
+            parsed.short_name(),
+            DatabaseConfig { url: Some(url.into()), ..DatabaseConfig::default() },
+        )]);
+        Ok(())
     }
 
     /// # Errors

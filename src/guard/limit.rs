@@ -1,11 +1,11 @@
-//! The row clamp, in each dialect's form.
+//! The end of a query: how it orders and limits its rows, and the clamp in each dialect's form.
 //!
 //! The clamp only ever shortens the final result, so it touches no subquery. Where no clause can
 //! say that safely (a computed limit, a percentage), the text stays as it is: the session stops
 //! reading at the same row in any case.
 
 use sqlparser::ast::{
-    Expr, GroupByExpr, LimitClause, Query, Select, SelectItem, SetExpr, TopQuantity, UnaryOperator, Value,
+    Expr, GroupByExpr, LimitClause, OrderByKind, Query, Select, SelectItem, SetExpr, TopQuantity, UnaryOperator, Value,
 };
 use sqlparser::keywords::Keyword;
 use sqlparser::tokenizer::Token;
@@ -91,8 +91,34 @@ pub fn written(query: &Query) -> Option<u64> {
     }
 }
 
-pub fn is_ordered(query: &Query) -> bool {
-    query.order_by.is_some() || matches!(&*query.body, SetExpr::Query(inner) if is_ordered(inner))
+/// The place in the result of each ORDER BY term.
+pub fn sort_keys(query: &Query) -> Option<Vec<Option<usize>>> {
+    let (mut body, terms) = match (&*query.body, &query.order_by) {
+        (SetExpr::Query(inner), None) => return sort_keys(inner),
+        (body, order_by) => match &order_by.as_ref()?.kind {
+            OrderByKind::Expressions(terms) => (body, terms),
+            OrderByKind::All(_) => return Some(vec![None]),
+        },
+    };
+    while let SetExpr::SetOperation { left, .. } = body {
+        body = left;
+    }
+    let items = if let SetExpr::Select(select) = body { &select.projection[..] } else { &[] };
+    let is_same = |one: &dyn std::fmt::Display, other: &Expr| one.to_string().eq_ignore_ascii_case(&other.to_string());
+    let place = |term: &Expr| {
+        // A wildcard moves every later column, so only the items before one have a known place.
+        let mut named = items.iter().map_while(|item| match item {
+            SelectItem::UnnamedExpr(expr) => Some(is_same(expr, term)),
+            SelectItem::ExprWithAlias { expr, alias } => Some(is_same(alias, term) || is_same(expr, term)),
+            _ => None,
+        });
+        if let Limit::Rows(number @ 1..) = count(term) {
+            usize::try_from(number - 1).ok()
+        } else {
+            named.position(|is_it| is_it)
+        }
+    };
+    Some(terms.iter().map(|term| place(&term.expr)).collect())
 }
 
 fn limit_of(query: &Query) -> Limit {

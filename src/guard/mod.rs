@@ -27,6 +27,7 @@ pub use self::advice::Warning;
 use self::lex::Tokens;
 pub use self::policy::{Policy, PolicyError, Writes};
 use self::tables::Tables;
+pub use self::tables::mentions;
 pub use self::write::{Verb, Write};
 use crate::catalog::{Catalog, TableName};
 use crate::dialect::Dialect;
@@ -60,8 +61,8 @@ pub struct Facts {
     pub tables: Vec<String>,
     /// The author's own row limit, if it is a number that the clamp left alone.
     pub limit: Option<u64>,
-    /// Whether the query fixes the order of its rows.
-    pub ordered: bool,
+    /// Present if the query orders its rows: each sort key's place in the result, where it has one.
+    pub order: Option<Vec<Option<usize>>>,
     pub warnings: Vec<Warning>,
     /// Present when the statement changes data.
     pub write: Option<Write>,
@@ -130,10 +131,15 @@ impl Guard {
                 Facts { tables: self.labels(&reading.tables), warnings: reading.warnings, write, ..Facts::default() };
             if let Statement::Query(query) = &statement {
                 facts.limit = limit::written(query).filter(|limit| *limit <= self.max_rows);
-                facts.ordered = limit::is_ordered(query);
+                facts.order = limit::sort_keys(query);
             }
             Ok(CheckedSql { text, facts })
         })
+    }
+
+    /// Whether `sql` reads as a statement, allowed or not.
+    pub fn parses(&self, sql: &str) -> bool {
+        with_stack_for(sql, || Tokens::read(sql, self.dialect).and_then(|tokens| self.parse(&tokens)).is_ok())
     }
 
     /// The catalog with everything hidden taken out: all that a prompt may hold.

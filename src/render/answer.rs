@@ -19,18 +19,13 @@ pub fn parts(answer: &Answer, context: &Context<'_>) -> Vec<Part> {
     match (&rows.rows[..], &rows.columns[..]) {
         ([], columns) => {
             let names: Vec<&str> = columns.iter().map(|column| column.name.as_str()).collect();
-            blocks.push(Block::Text("The query returned no rows.".to_owned()));
+            blocks.push(Block::Text(summary(rows)));
             blocks.push(Block::Field { label: "Columns".to_owned(), value: line(&names.join(", "), 300) });
         }
         ([row], [column]) if row[0].as_ref().is_none_or(|value| value.chars().count() <= MAX_INLINE_CHARS) => {
-            let value = match row[0].as_deref() {
-                None => "NULL (no value)",
-                Some(text) if text.trim().is_empty() => "blank text",
-                Some(text) => text,
-            };
-            blocks.push(match answer.wording {
-                Some(_) => Block::Field { label: line(&column.name, 60), value: value.to_owned() },
-                None => Block::Text(format!("The answer is {value}.")),
+            blocks.push(match (&answer.wording, rows.cut) {
+                (None, None) => Block::Text(summary(rows)),
+                _ => Block::Field { label: line(&column.name, 60), value: spoken(&row[0]).to_owned() },
             });
         }
         _ => {
@@ -66,6 +61,24 @@ pub fn parts(answer: &Answer, context: &Context<'_>) -> Vec<Part> {
 pub fn written(written: &Written, context: &Context<'_>) -> Vec<Part> {
     let footer = footer(written.rows, written.duration_ms, &written.approver, context);
     pack(vec![Block::Text(written.to_string())], Message { blocks: vec![footer], buttons: Vec::new() }, context)
+}
+
+/// A result in one sentence, for when no model has worded it.
+pub fn summary(rows: &Rows) -> String {
+    match (&rows.rows[..], remainder(rows, false)) {
+        (_, Some(remainder)) => remainder,
+        ([], _) => "The query returned no rows.".to_owned(),
+        ([row], _) if row.len() == 1 => format!("The answer is {}.", super::shorten(spoken(&row[0]), MAX_INLINE_CHARS)),
+        (all, _) => format!("The query returned {}.", count(all.len() as u64, "row")),
+    }
+}
+
+fn spoken(value: &Option<String>) -> &str {
+    match value.as_deref() {
+        None => "NULL (no value)",
+        Some(text) if text.trim().is_empty() => "blank text",
+        Some(text) => text,
+    }
 }
 
 /// A held result, in one message for an approver's eyes.

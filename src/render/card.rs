@@ -51,12 +51,13 @@ fn body(card: &Card) -> Vec<Block> {
     blocks.push(Block::Text(match &draft.origin {
         Origin::Saved => "This is the saved query for that question; no model drafted it.".to_owned(),
         Origin::Edited(by) => format!("{} edited the SQL.", line(&by.name, 60)),
-        Origin::Model | Origin::Revised { .. } | Origin::Written(_) => line(&draft.explanation, 400),
+        Origin::Model | Origin::Revised { .. } | Origin::Written(_) => line(&draft.account.explanation, 400),
     }));
     if let Origin::Revised { by, note } = &draft.origin {
         blocks.push(field(&format!("Note from {}", line(&by.name, 60)), note.clone()));
     }
-    blocks.extend(draft.assumptions.iter().take(5).map(|assumption| field("Assumes", line(assumption, 300))));
+    blocks.extend(draft.account.restated.iter().map(|restated| field("Read as", line(restated, 400))));
+    blocks.extend(draft.account.assumptions.iter().take(5).map(|assumption| field("Assumes", line(assumption, 300))));
     if let Some(changes) = card.revision.replaces.as_ref().and_then(|old| changes(old, draft.sql.text())) {
         blocks.extend([
             Block::Text("What changed:".to_owned()),

@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use crate::rows::{Kind, Rows};
+use crate::rows::{Heading, Kind, Rows};
 
 pub fn whole(rows: &Rows) -> Vec<u8> {
     within(rows, usize::MAX).0
@@ -17,18 +17,23 @@ pub fn whole(rows: &Rows) -> Vec<u8> {
 pub fn within(rows: &Rows, max_bytes: usize) -> (Vec<u8>, usize) {
     // Without the byte-order mark, Excel reads the file in a legacy encoding.
     let mut csv = format!("\u{FEFF}{}", record(rows.columns.iter().map(|column| field(&column.name, Kind::Text))));
-    for (written, row) in rows.rows.iter().enumerate() {
-        let fields = row
-            .iter()
-            .zip(&rows.columns)
-            .map(|(cell, column)| cell.as_ref().map(|cell| field(cell, column.kind)).unwrap_or_default());
-        let record = record(fields);
+    for (written, cells) in rows.rows.iter().enumerate() {
+        let record = row(cells, &rows.columns);
         if csv.len() + record.len() > max_bytes {
             return (csv.into_bytes(), written);
         }
         csv.push_str(&record);
     }
     (csv.into_bytes(), rows.rows.len())
+}
+
+pub fn row(cells: &[Option<String>], columns: &[Heading]) -> String {
+    record(
+        cells
+            .iter()
+            .zip(columns)
+            .map(|(cell, column)| cell.as_ref().map(|cell| field(cell, column.kind)).unwrap_or_default()),
+    )
 }
 
 fn record(fields: impl Iterator<Item = String>) -> String {

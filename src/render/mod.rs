@@ -16,7 +16,7 @@ use std::sync::LazyLock;
 use jiff::Timestamp;
 use regex::{Captures, Regex};
 
-pub use self::answer::preview;
+pub use self::answer::{preview, summary};
 use self::chart::Fonts;
 pub use self::table::{Table, TableLimits};
 use crate::ids::TurnId;
@@ -120,6 +120,15 @@ pub fn parts(post: &Post, context: &Context<'_>) -> Vec<Part> {
 /// A reply that only one person sees.
 pub fn private(text: &str) -> Message {
     Message { blocks: vec![Block::Text(shorten(&visible(text), 800))], buttons: Vec::new() }
+}
+
+/// Why a form's text was not accepted, with the text itself so that nothing typed is lost.
+pub fn returned(reason: &str, text: &str, limits: &Limits) -> Vec<Message> {
+    let pieces = pack::split(Block::Code { language: "", text: text.to_owned() }, limits);
+    [private(reason)]
+        .into_iter()
+        .chain(pieces.into_iter().map(|piece| Message { blocks: vec![piece], buttons: Vec::new() }))
+        .collect()
 }
 
 pub fn label(action: Action) -> &'static str {

@@ -49,7 +49,7 @@ pub fn room(limits: &Limits) -> usize {
 }
 
 /// Cuts a block into pieces that each fit a message, at a line's end or a space where there is one.
-fn split(block: Block, limits: &Limits) -> Vec<Block> {
+pub fn split(block: Block, limits: &Limits) -> Vec<Block> {
     let text = match &block {
         Block::Text(text) | Block::Field { value: text, .. } | Block::Code { text, .. } => visible(text),
         Block::Heading(_) | Block::Note(_) | Block::Table(_) => return vec![block],

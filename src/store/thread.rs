@@ -108,7 +108,7 @@ impl Locked {
             Effect::DropRows => {
                 Some(sqlx::query("DELETE FROM countersign_results WHERE turn_id = $1").bind(&turn.id.0))
             }
-            Effect::SaveQuery { sql } => Some(saved::insert(&turn.database, &turn.question, sql, self.now_ms)),
+            Effect::SaveQuery { question, sql } => Some(saved::insert(&turn.database, &question, sql, self.now_ms)),
             Effect::ForgetQuery { id } => Some(saved::delete(&turn.database, &id)),
         };
         if let Some(query) = query {

@@ -8,7 +8,7 @@ use serde_json::json;
 
 use super::post::{CardStatus, Decision, HeldStatus, Notice, Post, Verdict};
 use super::review::{Actor, Person, Rules};
-use super::{Approved, Brief, Change, Draft, Effect, Outcome, Revision, Run, State, Turn};
+use super::{Approved, Brief, Change, Draft, Effect, Outcome, Revision, Run, Saveable, State, Turn};
 use crate::ids::TurnId;
 
 /// Names one revision of one turn. Buttons and forms carry it as `action:turn:revision:digest`.
@@ -206,10 +206,12 @@ impl Move<'_> {
             return Err(Refusal::NotApprover);
         }
         let State::Ended(ending) = &mut self.change.turn.state else { return Err(Refusal::Stale) };
-        let (Some(_), Some(sql)) = (ending.saveable.take(), ending.sql.clone()) else { return Err(Refusal::Stale) };
-        self.change.record_by(&self.actor.person, "saved", json!({ "sql": sql }));
+        let (Some(Saveable { question, .. }), Some(sql)) = (ending.saveable.take(), ending.sql.clone()) else {
+            return Err(Refusal::Stale);
+        };
+        self.change.record_by(&self.actor.person, "saved", json!({ "question": question, "sql": sql }));
         self.change.notify("saved", Notice::Saved { by: self.actor.person.name.clone() });
-        self.change.effect = Effect::SaveQuery { sql };
+        self.change.effect = Effect::SaveQuery { question, sql };
         Ok(())
     }
 

@@ -42,6 +42,8 @@ pub struct Turn {
     pub attempts: Vec<Attempt>,
     /// How often the current step has started.
     pub tries: u8,
+    /// How many look-ups the model has asked for.
+    pub lookups: u8,
     pub state: State,
 }
 
@@ -97,8 +99,18 @@ pub struct Draft {
     pub target: String,
     pub estimate: Estimate,
     pub origin: Origin,
+    pub account: Account,
+}
+
+/// How a draft reads its question.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Account {
     pub explanation: String,
     pub assumptions: Vec<String>,
+    /// A vague request or a follow-up, put as one clear question.
+    pub restated: Option<String>,
+    /// Whether the question leans on earlier turns, and so means little by itself.
+    pub follows_up: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -156,8 +168,17 @@ pub struct Ending {
     pub text: Option<String>,
     /// The person who ended it, if one did.
     pub by: Option<Person>,
-    /// The digest that the answer's Save button carries, until it is used.
-    pub saveable: Option<String>,
+    /// Whether the rows filled a limit that nobody asked for.
+    pub may_have_more: bool,
+    /// Present until the answer's Save button is used.
+    pub saveable: Option<Saveable>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Saveable {
+    pub digest: String,
+    /// The question in a form that stands alone.
+    pub question: String,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
@@ -196,7 +217,7 @@ pub enum Effect {
     None,
     KeepRows(Rows),
     DropRows,
-    SaveQuery { sql: String },
+    SaveQuery { question: String, sql: String },
     ForgetQuery { id: String },
 }
 
@@ -259,6 +280,7 @@ impl Question {
             revisions: 0,
             attempts: Vec::new(),
             tries: 0,
+            lookups: 0,
             state,
         };
         let mut change = Change::of(&turn);
@@ -288,7 +310,7 @@ impl Turn {
     /// What this turn's live buttons carry.
     pub fn ticket(&self) -> Option<Ticket> {
         let digest = match &self.state {
-            State::Ended(ending) => ending.saveable.clone()?,
+            State::Ended(ending) => ending.saveable.as_ref()?.digest.clone(),
             _ => self.revision()?.digest(),
         };
         Some(Ticket { turn: self.id.clone(), revision: self.revisions, digest })
@@ -318,6 +340,17 @@ impl Turn {
             State::Previewing { .. } => "previewing",
             State::Answering(_) => "answering",
             State::Ended(ending) => ending.outcome.name(),
+        }
+    }
+
+    /// The post whose buttons are live, for showing it again.
+    pub fn waiting_post(&self) -> Option<Post> {
+        match &self.state {
+            State::Awaiting { revision, deadline_ms } => {
+                Some(self.card(revision, CardStatus::Waiting { deadline_ms: *deadline_ms }))
+            }
+            State::Previewing { .. } => Some(Post::Held(post::HeldStatus::Waiting(self.ticket()?))),
+            _ => None,
         }
     }
 
@@ -427,7 +460,7 @@ impl Change {
         let sql = self.turn.revision().map(|revision| revision.draft.sql.text().to_owned());
         self.record("ended", json!({ "outcome": outcome, "text": text }));
         self.turn.attempts.clear();
-        self.enter(State::Ended(Ending { outcome, sql, text, by: by.cloned(), saveable: None }));
+        self.enter(State::Ended(Ending { outcome, sql, text, by: by.cloned(), may_have_more: false, saveable: None }));
     }
 
     fn end_with(&mut self, outcome: Outcome, notice: Notice) {

@@ -5,7 +5,8 @@ use serde_json::json;
 use super::post::{Answer, CardStatus, HeldStatus, Notice, Post, Written};
 use super::review::Rules;
 use super::{
-    Approved, Attempt, Brief, Change, Draft, Effect, MAX_ATTEMPTS, MAX_TRIES, Origin, Outcome, Run, State, Turn,
+    Approved, Attempt, Brief, Change, Draft, Effect, MAX_ATTEMPTS, MAX_TRIES, Origin, Outcome, Run, Saveable, State,
+    Turn,
 };
 use crate::rows::Rows;
 
@@ -80,6 +81,7 @@ impl Change {
             Progress::LookingUp { what, sql, shown } => {
                 self.record("looked_up", json!({ "what": what, "sql": sql }));
                 if shown {
+                    self.turn.lookups += 1;
                     self.notify("lookup", Notice::LookingUp(what));
                 }
             }
@@ -196,12 +198,18 @@ impl Change {
             }
             _ => return None,
         };
-        let is_new = !matches!(run.approved.revision.draft.origin, Origin::Saved | Origin::Written(_));
-        let save = self.turn.ticket().filter(|_| is_new);
+        let (revision, account) = (&run.approved.revision, &run.approved.revision.draft.account);
+        let standalone = match revision.draft.origin {
+            Origin::Saved | Origin::Written(_) => None,
+            _ if account.follows_up => account.restated.clone(),
+            _ => Some(self.turn.question.clone()),
+        };
         self.end(Outcome::Answered, wording.clone(), Some(&run.approved.by));
         if let State::Ended(ending) = &mut self.turn.state {
-            ending.saveable = save.as_ref().map(|ticket| ticket.digest.clone());
+            ending.may_have_more = may_have_more;
+            ending.saveable = standalone.map(|question| Saveable { digest: revision.digest(), question });
         }
+        let save = self.turn.ticket();
         let question = if matches!(run.approved.revision.draft.origin, Origin::Written(_)) {
             String::new()
         } else {

@@ -215,6 +215,11 @@ impl Database {
         self.warehouse.read(query.sql(), &job).await
     }
 
+    /// Tries the login for writes, if there is one.
+    pub async fn check_writer(&self) -> Option<Result<()>> {
+        Some(bounded(self.writer.as_ref()?.ping()).await)
+    }
+
     /// # Errors
     /// Fails when the database does.
     pub async fn login_can_write(&self) -> Result<bool> {

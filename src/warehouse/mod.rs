@@ -49,6 +49,9 @@ pub trait Warehouse: Send + Sync {
 /// An engine's other half, under the login for writes.
 #[async_trait]
 pub trait Writer: Send + Sync {
+    /// Opens a session, and does nothing in it.
+    async fn ping(&self) -> Result<()>;
+
     /// Checks a write without running it, and refuses one that would reach further than its table.
     async fn plan_write(&self, sql: &str, write: &Write) -> Result<Estimate>;
 

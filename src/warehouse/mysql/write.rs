@@ -42,6 +42,10 @@ impl MysqlWriter {
 
 #[async_trait]
 impl Writer for MysqlWriter {
+    async fn ping(&self) -> Result<()> {
+        self.writer.end(self.writer.begin_read().await?, Ok(())).await
+    }
+
     async fn plan_write(&self, sql: &str, write: &Write) -> Result<Estimate> {
         let (session, estimate) = self.prepare(sql, write).await?;
         self.writer.end(session, Ok(estimate)).await

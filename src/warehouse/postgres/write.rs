@@ -11,6 +11,10 @@ use crate::warehouse::{Error, Result, Writer, reaches_further, within_cap};
 
 #[async_trait]
 impl Writer for Postgres {
+    async fn ping(&self) -> Result<()> {
+        self.end(self.begin_read().await?, Ok(())).await
+    }
+
     async fn plan_write(&self, sql: &str, write: &Write) -> Result<Estimate> {
         let mut session = self.begin_read().await?;
         let estimate = match refuse_hazards(&mut session.connection, write).await {

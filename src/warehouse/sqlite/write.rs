@@ -28,6 +28,14 @@ impl SqliteWriter {
 
 #[async_trait]
 impl Writer for SqliteWriter {
+    async fn ping(&self) -> Result<()> {
+        let path = self.path.clone();
+        blocking(
+            move || Ok(open(&path, OpenFlags::SQLITE_OPEN_READ_WRITE)?.execute_batch("BEGIN IMMEDIATE; ROLLBACK")?),
+        )
+        .await
+    }
+
     async fn plan_write(&self, sql: &str, write: &Write) -> Result<Estimate> {
         let (path, sql, write) = (self.path.clone(), sql.to_owned(), write.clone());
         blocking(move || confine(&mut open(&path, OpenFlags::SQLITE_OPEN_READ_WRITE)?, &sql, &write)).await?;

@@ -1,0 +1,289 @@
+//! One attempt at a draft. It stops before each read, so that its caller can audit the read first.
+
+use std::sync::{Arc, LazyLock};
+use std::time::{Duration, Instant};
+
+use jiff::Timestamp;
+use regex::Regex;
+
+use super::briefing::Briefing;
+use super::lookup::{self, Lookup, Plan};
+use super::reply::{self, Intent};
+use super::{Agent, Desk, Purpose, numbers, prompt, small};
+use crate::model::{self, Message};
+use crate::store::SavedQuery;
+use crate::telemetry::{Observation, Trace};
+use crate::turn::{Account, Attempt};
+use crate::warehouse::profile::{Aspect, ProfileQuery, Subject};
+
+/// How many look-ups one turn may ask for.
+const MAX_LOOKUPS: u8 = 5;
+/// How many listed columns have their common values in a prompt, and for how long those are kept.
+const MAX_EXAMPLE_COLUMNS: usize = 8;
+const EXAMPLE_AGE: Duration = Duration::from_secs(900);
+
+#[derive(Default)]
+pub struct Task {
+    pub question: String,
+    /// The thread's earlier turns, oldest first.
+    pub history: Vec<Exchange>,
+    /// The SQL that a reviewer sent back, and their note.
+    pub revision: Option<(String, String)>,
+    pub attempts: Vec<Attempt>,
+    /// The nearest saved queries that pass today's guard.
+    pub saved: Vec<SavedQuery>,
+    pub lookups: u8,
+}
+
+pub struct Exchange {
+    pub question: String,
+    pub sql: Option<String>,
+    pub answer: Option<String>,
+    pub status: &'static str,
+}
+
+pub enum Step {
+    /// The next call reads this. `shown` says that the model asked for it.
+    LookUp {
+        what: String,
+        sql: Vec<String>,
+        shown: bool,
+    },
+    Sql {
+        sql: String,
+        account: Account,
+    },
+    Ask(String),
+    Reply(String),
+    Unusable(&'static str),
+}
+
+pub struct Drafter<'a> {
+    agent: &'a Agent,
+    desk: &'a Desk,
+    briefing: Arc<Briefing>,
+    trace: &'a Trace,
+    task: Task,
+    /// What was said after the prompt: look-ups, their answers, and corrections.
+    dialogue: Vec<Message>,
+    stage: Stage,
+    was_corrected: bool,
+}
+
+enum Stage {
+    Fresh,
+    Examples(Vec<(String, ProfileQuery)>),
+    LookUp(String, Plan),
+    Ready,
+}
+
+impl Task {
+    /// The saved query for this very question, if it opens its thread.
+    ///
+    /// One that holds a year which the question does not was written for "last month" or the like,
+    /// and would be wrong today. It serves only as an example.
+    pub fn saved_answer(&self) -> Option<&SavedQuery> {
+        static YEAR: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\b20\d\d\b").expect("the pattern is a constant"));
+        let is_first = self.history.is_empty() && self.revision.is_none() && self.attempts.is_empty();
+        let question = SavedQuery::normalize(&self.question);
+        let is_timeless = |saved: &&SavedQuery| !YEAR.is_match(&saved.sql) || YEAR.is_match(&question);
+        self.saved
+            .iter()
+            .find(|saved| is_first && SavedQuery::normalize(&saved.question) == question)
+            .filter(is_timeless)
+    }
+
+    pub fn asks_for_overview(&self) -> bool {
+        ["what can i ask", "what can i ask you", "what can i ask about", "what can we ask"]
+            .contains(&SavedQuery::normalize(&self.question).as_str())
+    }
+
+    pub(super) fn tables(&self, briefing: &Briefing, reserved: usize) -> Vec<usize> {
+        let earlier = self.history.iter().filter_map(|exchange| exchange.sql.as_deref());
+        let earlier: Vec<&str> = earlier.chain(self.revision.iter().map(|(sql, _)| sql.as_str())).collect();
+        let note = self.revision.as_ref().map_or("", |(_, note)| note);
+        // After a question back, the subject is in the turn before.
+        let open = self.history.last().filter(|last| last.sql.is_none()).map_or("", |last| &last.question);
+        briefing.select(&format!("{} {note} {open}", self.question), &earlier.join("\n"), reserved)
+    }
+}
+
+impl<'a> Drafter<'a> {
+    pub fn new(agent: &'a Agent, desk: &'a Desk, briefing: Arc<Briefing>, task: Task, trace: &'a Trace) -> Self {
+        Self { agent, desk, briefing, trace, task, dialogue: Vec::new(), stage: Stage::Fresh, was_corrected: false }
+    }
+
+    /// Call it again after a [`Step::LookUp`]; any other step is the last.
+    ///
+    /// # Errors
+    /// Fails when the model does.
+    pub async fn next(&mut self) -> Result<Step, model::Error> {
+        match std::mem::replace(&mut self.stage, Stage::Ready) {
+            Stage::Fresh => {
+                let is_fresh =
+                    |name: &String| self.desk.examples.get(name).is_some_and(|cached| cached.0.elapsed() < EXAMPLE_AGE);
+                let stale: Vec<_> = self.example_columns().into_iter().filter(|(name, _)| !is_fresh(name)).collect();
+                if !stale.is_empty() {
+                    let sql = stale.iter().map(|(_, query)| query.sql().to_owned()).collect();
+                    self.stage = Stage::Examples(stale);
+                    return Ok(Step::LookUp { what: "common values".to_owned(), sql, shown: false });
+                }
+            }
+            Stage::Examples(stale) => self.read_examples(stale).await,
+            Stage::LookUp(what, plan) => self.look_up(what, plan).await,
+            Stage::Ready => {}
+        }
+        loop {
+            if let Some(step) = self.ask_model().await? {
+                return Ok(step);
+            }
+        }
+    }
+
+    /// Returns `None` when the model has been corrected, and is to be asked once more.
+    async fn ask_model(&mut self) -> Result<Option<Step>, model::Error> {
+        let is_small = self.agent.model.is_small();
+        let mut request = if is_small {
+            small::request(&self.task, &self.briefing)
+        } else {
+            let cached = self
+                .example_columns()
+                .into_iter()
+                .filter_map(|(name, _)| Some(self.desk.examples.get(&name)?.1.clone()));
+            let values: Vec<String> = cached.filter(|line| !line.is_empty()).collect();
+            let (task, briefing, config) = (&self.task, &*self.briefing, &self.desk.database.config);
+            prompt::request(&prompt::Context {
+                task,
+                briefing,
+                config,
+                values: &values,
+                share_values: self.agent.share_values,
+            })
+        };
+        request.messages.extend(self.dialogue.iter().cloned());
+        let reply = self.agent.call(Purpose::Draft, &request, self.trace).await?;
+
+        let (correction, otherwise) = match reply::read(&reply) {
+            Intent::Sql { sql, account } => return Ok(Some(self.proposal(sql, account))),
+            Intent::Unusable(reason) => return Ok(Some(Step::Unusable(reason))),
+            Intent::Catalog => return Ok(Some(Step::Reply(self.briefing.overview(&self.desk.database.name)))),
+            _ if is_small => return Ok(Some(Step::Unusable("The model's reply held no SQL."))),
+            Intent::LookUp(lookup) if self.task.lookups < MAX_LOOKUPS => {
+                return Ok(Some(self.begin_lookup(&lookup, reply.text)));
+            }
+            Intent::LookUp(_) => (
+                "No look-ups are left. Draft from what you have.",
+                Step::Unusable("The model asked for too many look-ups."),
+            ),
+            Intent::Ask(text) if !numbers::states_figure(&text, &self.task.question) => {
+                return Ok(Some(Step::Ask(text)));
+            }
+            Intent::Reply(text) if !numbers::states_figure(&text, "") => return Ok(Some(Step::Reply(text))),
+            Intent::Ask(_) | Intent::Reply(_) => (
+                "That states a figure, but no query has run. Propose SQL, or reply without figures.",
+                Step::Reply(
+                    "I have no query for that, and I give no figures without one. Please put the question another way."
+                        .to_owned(),
+                ),
+            ),
+        };
+        if std::mem::replace(&mut self.was_corrected, true) {
+            return Ok(Some(otherwise));
+        }
+        self.dialogue.extend([Message::assistant(reply.text), Message::user(correction)]);
+        Ok(None)
+    }
+
+    fn proposal(&self, sql: String, mut account: Account) -> Step {
+        account.follows_up = !self.task.history.is_empty();
+        account
+            .restated
+            .take_if(|restated| SavedQuery::normalize(restated) == SavedQuery::normalize(&self.task.question));
+        Step::Sql { sql, account }
+    }
+
+    fn begin_lookup(&mut self, lookup: &Lookup, said: String) -> Step {
+        let plan = lookup.plan(&self.briefing, &self.desk.database, self.agent.share_values);
+        let sql = match &plan {
+            Plan::Card { sql, explanation } => {
+                // It does not answer the question, so it must not be saved as if it did.
+                return Step::Sql {
+                    sql: sql.clone(),
+                    account: Account { explanation: explanation.clone(), follows_up: true, ..Account::default() },
+                };
+            }
+            Plan::Known(_) => Vec::new(),
+            Plan::Profile(queries) => queries.iter().map(|query| query.sql().to_owned()).collect(),
+        };
+        self.task.lookups += 1;
+        self.dialogue.push(Message::assistant(said));
+        self.stage = Stage::LookUp(lookup.describe(), plan);
+        Step::LookUp { what: lookup.describe(), sql, shown: true }
+    }
+
+    async fn look_up(&mut self, what: String, plan: Plan) {
+        let started = Timestamp::now();
+        let answer = match plan {
+            Plan::Known(answer) | Plan::Card { explanation: answer, .. } => answer,
+            Plan::Profile(queries) => {
+                let outcomes =
+                    futures_util::future::join_all(queries.iter().map(|query| self.desk.database.profile(query))).await;
+                outcomes.iter().map(lookup::tell).collect::<Vec<_>>().join("\n")
+            }
+        };
+        self.trace.record(|| Observation {
+            name: "look-up",
+            kind: "tool",
+            started,
+            input: what,
+            output: Ok(answer.clone()),
+            extra: Vec::new(),
+        });
+        self.dialogue.push(Message::user(answer));
+    }
+
+    async fn read_examples(&self, columns: Vec<(String, ProfileQuery)>) {
+        let read = async |(name, query): (String, ProfileQuery)| {
+            let started = Timestamp::now();
+            // A failure is remembered too, so that a slow column is not scanned for every question.
+            let line = self
+                .desk
+                .database
+                .profile(&query)
+                .await
+                .map(|rows| lookup::examples(&name, &rows, &self.briefing))
+                .unwrap_or_default();
+            self.trace.record(|| Observation {
+                name: "look-up",
+                kind: "tool",
+                started,
+                input: query.sql().to_owned(),
+                output: Ok(line.clone()),
+                extra: Vec::new(),
+            });
+            self.desk.examples.insert(name, (Instant::now(), line));
+        };
+        futures_util::future::join_all(columns.into_iter().map(read)).await;
+    }
+
+    /// The listed text columns of the likeliest tables.
+    fn example_columns(&self) -> Vec<(String, ProfileQuery)> {
+        let (listed, catalog) = (&self.desk.database.config.profile_columns, &self.briefing.catalog);
+        if listed.is_empty() || !self.agent.share_values || self.agent.model.is_small() {
+            return Vec::new();
+        }
+        let tables = self.task.tables(&self.briefing, 0).into_iter().take(6).map(|at| &catalog.tables[at]);
+        let columns = tables.flat_map(|table| {
+            table.columns.iter().filter(|column| column.is_text()).map(move |column| (table, column))
+        });
+        let queries = columns.filter_map(|(table, column)| {
+            let query = ProfileQuery::new(
+                Subject { dialect: self.briefing.dialect, catalog, table, column },
+                Aspect::Common,
+                listed,
+            )?;
+            Some((format!("{}.{}", catalog.label(&table.name), column.name), query))
+        });
+        queries.take(MAX_EXAMPLE_COLUMNS).collect()
+    }
+}

@@ -1,0 +1,139 @@
+//! What the model may look up before it drafts. All but a profile is answered from the catalog.
+
+use std::collections::BTreeSet;
+
+use super::briefing::Briefing;
+use crate::render::{line, shorten};
+use crate::rows::Rows;
+use crate::telemetry::data;
+use crate::warehouse::profile::{Aspect, COMMON_VALUES, ProfileQuery, Subject};
+use crate::warehouse::{self, Database};
+
+const ANSWER_CHARS: usize = 6000;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Lookup {
+    Schemas,
+    Tables { schema: String },
+    Search { words: String },
+    Table { name: String },
+    Profile { column: String, word: Option<String> },
+}
+
+pub enum Plan {
+    Known(String),
+    Profile(Vec<ProfileQuery>),
+    /// A profile of a column that is not listed, which needs approval like any other query.
+    Card {
+        sql: String,
+        explanation: String,
+    },
+}
+
+impl Lookup {
+    pub fn new(kind: &str, target: String, word: Option<String>) -> Option<Self> {
+        Some(match kind {
+            "schemas" => Self::Schemas,
+            "tables" => Self::Tables { schema: target },
+            "search" => Self::Search { words: target },
+            "table" => Self::Table { name: target },
+            "profile" => Self::Profile { column: target, word },
+            _ => return None,
+        })
+    }
+
+    /// For the thread and the audit.
+    pub fn describe(&self) -> String {
+        let what = match self {
+            Self::Schemas => "the schemas".to_owned(),
+            Self::Tables { .. } => "the list of tables".to_owned(),
+            Self::Search { words } => format!("tables about \"{words}\""),
+            Self::Table { name } => format!("the columns of {name}"),
+            Self::Profile { column, word: None } => format!("the values of {column}"),
+            Self::Profile { column, word: Some(word) } => format!("values like \"{word}\" in {column}"),
+        };
+        line(&what, 150)
+    }
+
+    pub fn plan(&self, briefing: &Briefing, database: &Database, share_values: bool) -> Plan {
+        let tables = &briefing.catalog.tables;
+        let known = match self {
+            Self::Schemas => tables
+                .iter()
+                .map(|table| table.name.schema.as_str())
+                .collect::<BTreeSet<_>>()
+                .into_iter()
+                .collect::<Vec<_>>()
+                .join(", "),
+            Self::Tables { schema } => {
+                let listed =
+                    tables.iter().filter(|table| schema.is_empty() || table.name.schema.eq_ignore_ascii_case(schema));
+                listed.map(|table| briefing.catalog.spell(&table.name, briefing.dialect)).collect::<Vec<_>>().join(", ")
+            }
+            Self::Search { words } => briefing.text_of(briefing.index.rank(words).into_iter().take(10)),
+            Self::Table { name } => {
+                return Plan::Known(briefing.find(name).map_or_else(nothing, |at| briefing.text_of([at])));
+            }
+            Self::Profile { column, word } => {
+                return profile(column, word.as_deref(), briefing, database, share_values);
+            }
+        };
+        Plan::Known(if known.is_empty() { nothing() } else { shorten(&known, ANSWER_CHARS) })
+    }
+}
+
+fn nothing() -> String {
+    "Nothing by that name may be read here.".to_owned()
+}
+
+fn profile(target: &str, word: Option<&str>, briefing: &Briefing, database: &Database, share_values: bool) -> Plan {
+    let subject = target.rsplit_once('.').and_then(|(table, column)| {
+        let table = &briefing.catalog.tables[briefing.find(table)?];
+        Some(Subject {
+            dialect: briefing.dialect,
+            catalog: &briefing.catalog,
+            table,
+            column: table.column(column.trim_matches(['"', '`', '[', ']']))?,
+        })
+    });
+    let Some(subject) = subject else { return Plan::Known(nothing()) };
+    let aspects = [word.map_or(Aspect::Summary, Aspect::Near), Aspect::Common];
+    let queries: Option<Vec<_>> =
+        aspects.iter().map(|&aspect| ProfileQuery::new(subject, aspect, &database.config.profile_columns)).collect();
+    match queries {
+        _ if !share_values => {
+            Plan::Known("Values are withheld from you. Match partially, in any letter case.".to_owned())
+        }
+        Some(queries) => Plan::Profile(queries),
+        None => Plan::Card {
+            sql: subject.sql(word.map_or(Aspect::Common, Aspect::Near)),
+            explanation: format!("Lists values of {target}, which I need to see first. Ask again once it has run."),
+        },
+    }
+}
+
+/// A profile's rows, for the model.
+pub fn tell(outcome: &Result<Rows, warehouse::Error>) -> String {
+    let Ok(rows) = outcome else { return "The profile could not be read in time.".to_owned() };
+    let names: Vec<&str> = rows.columns.iter().map(|column| column.name.as_str()).collect();
+    let cells = |row: &Vec<Option<String>>| {
+        row.iter().map(|cell| cell.as_ref().map(|text| shorten(text, 100))).collect::<Vec<_>>()
+    };
+    format!(
+        "{}: {}",
+        names.join(", "),
+        data(&serde_json::json!(rows.rows.iter().map(cells).collect::<Vec<_>>()).to_string())
+    )
+}
+
+/// A column's common values on one line, for the prompt.
+pub fn examples(column: &str, rows: &Rows, briefing: &Briefing) -> String {
+    let values: Vec<String> = rows
+        .column(0)
+        .flatten()
+        .filter(|value| value.len() <= 60)
+        .map(|value| briefing.dialect.literal(value))
+        .collect();
+    let more = if values.len() < rows.rows.len() || rows.rows.len() >= COMMON_VALUES { " and others" } else { "" };
+    format!("{column}: {}{more}", data(&values.join(", ")))
+}

@@ -1,0 +1,128 @@
+//! The agent: prompts, look-ups, drafts and the wording of answers.
+//!
+//! Invariants: it never touches the store; it sees only the visible catalog of the turn's own
+//! database; no prompt holds a user's or a workspace's id; and every cell value in a prompt is
+//! wrapped by [`crate::telemetry::data`].
+
+mod briefing;
+mod drafter;
+pub mod knowledge;
+mod lookup;
+mod numbers;
+mod prompt;
+mod reply;
+mod search;
+mod small;
+mod wording;
+
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Instant;
+
+use dashmap::DashMap;
+use jiff::Timestamp;
+use serde_json::json;
+use tokio::sync::Semaphore;
+
+pub use self::briefing::Briefing;
+pub use self::drafter::{Drafter, Exchange, Step, Task};
+use self::knowledge::Knowledge;
+pub use self::reply::own_sql;
+pub use self::search::nearest;
+pub use self::wording::{may_have_more, word};
+use crate::config::Config;
+use crate::model::{self, Model, Reply, Request};
+use crate::telemetry::{Observation, Trace, data};
+use crate::warehouse::{Database, Schema};
+
+/// A model, with a bound on how many calls are in flight.
+pub struct Agent {
+    model: Box<dyn Model>,
+    permits: Semaphore,
+    share_values: bool,
+}
+
+/// A database, and all that the team knows about it.
+pub struct Desk {
+    pub database: Database,
+    pub knowledge: Knowledge,
+    briefing: Mutex<Option<Arc<Briefing>>>,
+    /// A listed column's common values, and when they were read.
+    examples: DashMap<String, (Instant, String)>,
+}
+
+/// What a model call is for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Purpose {
+    Draft,
+    Word,
+}
+
+impl Agent {
+    /// # Errors
+    /// Fails when the model cannot be opened.
+    pub async fn open(config: &Config) -> anyhow::Result<Self> {
+        let model = model::open(config).await?;
+        // The built-in model already uses every core for one call.
+        let calls = if model.is_small() { 1 } else { config.limits.model_calls.get() };
+        Ok(Self { model, permits: Semaphore::new(calls), share_values: config.model.share_values })
+    }
+
+    pub fn model(&self) -> &dyn Model {
+        &*self.model
+    }
+
+    /// Asks for one structured reply, to show that drafting would work.
+    ///
+    /// # Errors
+    /// Fails when the model does, or replies with no SQL.
+    pub async fn probe(&self) -> anyhow::Result<()> {
+        let request = if self.model.is_small() { small::probe() } else { prompt::probe() };
+        let reply = self.model.complete(&request).await?;
+        anyhow::ensure!(
+            matches!(reply::read(&reply), reply::Intent::Sql { .. }),
+            "it answered, but not with SQL; choose a stronger model with `name` under [model], or raise `max_tokens`"
+        );
+        Ok(())
+    }
+
+    async fn call(&self, purpose: Purpose, request: &Request, trace: &Trace) -> Result<Reply, model::Error> {
+        let _permit = self.permits.acquire().await;
+        let started = Timestamp::now();
+        let reply = self.model.complete(request).await;
+
+        let usage = reply.as_ref().map(|reply| reply.usage).unwrap_or_default();
+        trace.metrics().add("model_calls_total", ("result", if reply.is_ok() { "ok" } else { "error" }), 1);
+        trace.metrics().add("model_tokens_total", ("direction", "input"), usage.all_input());
+        trace.metrics().add("model_tokens_total", ("direction", "output"), usage.output);
+        trace.record(|| Observation {
+            name: if purpose == Purpose::Draft { "draft" } else { "word" },
+            kind: "generation",
+            started,
+            input: json!(request).to_string(),
+            output: match &reply {
+                Ok(reply) if purpose == Purpose::Word => Ok(data(&reply.text)),
+                Ok(reply) => Ok(reply.text.clone()),
+                Err(error) => Err(error.to_string()),
+            },
+            extra: vec![("model.name", self.model.name().to_owned()), ("usage_details", json!(usage).to_string())],
+        });
+        reply
+    }
+}
+
+impl Desk {
+    /// # Errors
+    /// Fails when the database cannot be opened, or a knowledge file is malformed.
+    pub async fn open(name: &str, config: &Config) -> anyhow::Result<Self> {
+        let database = Database::open(name, config).await?;
+        let knowledge = Knowledge::load(&database.config, &config.folder)?;
+        Ok(Self { database, knowledge, briefing: Mutex::default(), examples: DashMap::new() })
+    }
+
+    /// The schema as prompts give it. It is built again only when the catalog has changed.
+    pub fn briefing(&self, schema: Arc<Schema>) -> Arc<Briefing> {
+        let mut cached = self.briefing.lock().unwrap_or_else(PoisonError::into_inner);
+        cached.take_if(|briefing| !Arc::ptr_eq(&briefing.schema, &schema));
+        cached.get_or_insert_with(|| Arc::new(Briefing::new(schema, &self.knowledge))).clone()
+    }
+}

@@ -1,0 +1,202 @@
+//! Reads what a model meant: from the JSON that was asked for, or from SQL among fences and prose.
+
+use std::sync::LazyLock;
+
+use regex::Regex;
+use serde_json::Value;
+
+use super::lookup::Lookup;
+use crate::dialect::Dialect;
+use crate::guard::Guard;
+use crate::model::{Ending, Reply};
+use crate::turn::Account;
+
+#[derive(Debug, PartialEq)]
+pub enum Intent {
+    Sql {
+        sql: String,
+        account: Account,
+    },
+    LookUp(Lookup),
+    Ask(String),
+    Catalog,
+    Reply(String),
+    /// Nothing can be done with it, for this reason.
+    Unusable(&'static str),
+}
+
+/// Statements of every kind count as SQL, so that the guard can say what is wrong with them.
+static STATEMENT: LazyLock<Regex> = LazyLock::new(|| {
+    let words =
+        "SELECT|WITH|VALUES|INSERT|UPDATE|DELETE|MERGE|REPLACE|DROP|CREATE|ALTER|TRUNCATE|GRANT|PRAGMA|ATTACH|EXPLAIN";
+    Regex::new(&format!(r"(?m)(?:^[ \t]*|:[ \t]+|`)(?<sql>[( ]*(?i:{words})\b)")).expect("the pattern is a constant")
+});
+
+pub fn read(reply: &Reply) -> Intent {
+    match reply.ending {
+        Ending::CutOff => {
+            return Intent::Unusable("The model's reply was cut off before its end; a shorter query is needed.");
+        }
+        Ending::Refused => return Intent::Reply("The model declined to answer that.".to_owned()),
+        Ending::Complete => {}
+    }
+    let text = without_thinking(&reply.text);
+    if let Some(object) = find_object(text) {
+        return from_object(&object);
+    }
+    match extract_sql(text) {
+        Some(sql) => Intent::Sql { sql, account: Account::default() },
+        None if text.is_empty() || text.starts_with('{') => {
+            Intent::Unusable("The model's reply was empty or malformed.")
+        }
+        None if text.ends_with(['?', '？']) => Intent::Ask(text.to_owned()),
+        None => Intent::Reply(text.to_owned()),
+    }
+}
+
+/// Some servers leave the opening tag out, and a reply that never closes it holds nothing else.
+pub fn without_thinking(text: &str) -> &str {
+    let text = text.trim();
+    if text.starts_with('{') && serde_json::from_str::<Value>(text).is_ok() {
+        return text;
+    }
+    match text.split_once("</think>") {
+        Some((_, after)) => after.trim(),
+        None if text.starts_with("<think>") => "",
+        None => text,
+    }
+}
+
+fn find_object(text: &str) -> Option<Value> {
+    let mut objects = text.match_indices('{').take(20).filter_map(|(at, _)| {
+        let object = serde_json::Deserializer::from_str(&text[at..]).into_iter::<Value>().next()?.ok()?;
+        // JSON within a SQL string is not the reply.
+        (!text[..at].ends_with('\'')).then_some(object)
+    });
+    objects.find(|object| ["action", "sql", "query"].iter().any(|key| object[key].is_string()))
+}
+
+fn from_object(object: &Value) -> Intent {
+    let field =
+        |name: &str| Some(object[name].as_str().unwrap_or_default().trim().to_owned()).filter(|text| !text.is_empty());
+    let message = field("message").or(field("explanation"));
+    match (field("action").as_deref(), field("sql").or(field("query")), message) {
+        (Some("look_up"), ..) => {
+            Lookup::new(&field("look_up").unwrap_or_default(), field("target").unwrap_or_default(), field("word"))
+                .map_or(Intent::Unusable("The model asked for a look-up that does not exist."), Intent::LookUp)
+        }
+        (Some("catalog"), ..) => Intent::Catalog,
+        (Some("ask"), _, Some(message)) => Intent::Ask(message),
+        (Some("reply"), _, Some(message)) => Intent::Reply(message),
+        (_, Some(sql), _) => {
+            let assumptions =
+                object["assumptions"].as_array().into_iter().flatten().filter_map(Value::as_str).map(str::to_owned);
+            let account = Account {
+                explanation: field("explanation").unwrap_or_default(),
+                assumptions: assumptions.collect(),
+                restated: field("question"),
+                follows_up: false,
+            };
+            Intent::Sql { sql: if sql.starts_with("```") { extract_sql(&sql).unwrap_or(sql) } else { sql }, account }
+        }
+        _ => Intent::Unusable("The model's reply held no SQL."),
+    }
+}
+
+/// The last fenced statement, since a model that corrects itself does so further down; or else the
+/// first bare one, up to the prose that follows it.
+fn extract_sql(text: &str) -> Option<String> {
+    let is_sql = |block: &&str| STATEMENT.is_match(block);
+    if let Some(block) = fenced_blocks(text).into_iter().rfind(is_sql) {
+        return Some(block.trim().to_owned());
+    }
+    let starts =
+        STATEMENT.captures_iter(text).filter_map(|found| Some((found[0].starts_with('`'), found.name("sql")?)));
+    for (is_inline, start) in starts.take(20) {
+        let rest = &text[start.start()..];
+        let rest = if is_inline { rest.split('`').next().unwrap_or(rest) } else { rest };
+        let mut ends: Vec<usize> = rest.match_indices([';', '\n']).map(|(at, _)| at).chain([rest.len()]).collect();
+        // A line is left off only if it is plainly a sentence, so that a broken query is never
+        // proposed as its own first half.
+        ends.retain(|&end| is_prose(&rest[end..]) && rest[..end].matches('\'').count().is_multiple_of(2));
+        let sql = rest[..ends.first().copied().unwrap_or(rest.len())].trim();
+        let is_shouted = !start.as_str().contains(|c: char| c.is_lowercase());
+        if is_shouted || [Dialect::Postgres, Dialect::Mysql].into_iter().any(|dialect| is_statement(sql, dialect)) {
+            return Some(sql.to_owned());
+        }
+    }
+    None
+}
+
+fn is_prose(rest: &str) -> bool {
+    static SENTENCE: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"^(?:;\s*|[ \t]*\n\s*)\**(?<first>\p{Lu}[\p{Ll}']*)[:,]?\**(?:[ \t]+\p{L}[^\n]*[.:!?]\s*(?:\n|$)|[ \t]*\n)").expect("the pattern is a constant")
+    });
+    const CLAUSES: [&str; 20] = [
+        "Select",
+        "From",
+        "Where",
+        "And",
+        "Or",
+        "Join",
+        "Left",
+        "Right",
+        "Inner",
+        "On",
+        "Group",
+        "Order",
+        "Having",
+        "Limit",
+        "Union",
+        "Except",
+        "Intersect",
+        "When",
+        "Else",
+        "End",
+    ];
+    rest.trim_matches([';', ' ', '\n', '\r']).is_empty()
+        || SENTENCE.captures(rest).is_some_and(|found| !CLAUSES.contains(&&found["first"]))
+}
+
+/// A fence closes only outside a SQL string, which may itself hold backticks. An unclosed one runs to the end.
+fn fenced_blocks(text: &str) -> Vec<&str> {
+    static OPENING: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"(?i)`{3,}(?:[a-z-]*sql[a-z]*|postgres|bigquery|(?:[a-z]+\r?\n))?")
+            .expect("the pattern is a constant")
+    });
+    let (mut blocks, mut rest) = (Vec::new(), text);
+    while let Some(opening) = OPENING.find(rest) {
+        // "```SELECT\n" opens with a keyword, not with a language.
+        let start = if STATEMENT.is_match(opening.as_str()) { opening.start() + 3 } else { opening.end() };
+        let body = &rest[start..];
+        let closes = |&at: &usize| body[..at].ends_with('\n') || body[..at].matches('\'').count().is_multiple_of(2);
+        // A name in backticks may end right at the fence.
+        let fences = body
+            .match_indices("```")
+            .map(|(at, _)| at + body[at..].len() - body[at..].trim_start_matches('`').len() - 3);
+        let end = fences.into_iter().find(closes).unwrap_or(body.len());
+        blocks.push(&body[..end]);
+        rest = body[end..].trim_start_matches('`');
+    }
+    blocks
+}
+
+fn is_statement(sql: &str, dialect: Dialect) -> bool {
+    Guard::without_catalog(dialect, 1).parses(sql)
+}
+
+/// The SQL in a mention that is nothing but SQL. English can parse too ("select users from Berlin"),
+/// so without a fence it must also be typed as SQL is: with a keyword in capitals, or with its signs.
+pub fn own_sql(text: &str, dialect: Dialect) -> Option<String> {
+    let text = text.trim();
+    if text.starts_with("```") && text.ends_with("```") {
+        return fenced_blocks(text).first().map(|block| block.trim().to_owned());
+    }
+    let text = text.strip_prefix('`').and_then(|inner| inner.strip_suffix('`')).unwrap_or(text);
+    let keyword = STATEMENT.captures(text)?.name("sql").filter(|keyword| keyword.start() == 0)?;
+    let is_shouted = !keyword.as_str().contains(|c: char| c.is_lowercase());
+    let has_signs = text.contains(['*', '(', '=', '<', '>', '_', ';']);
+    let is_sql =
+        if is_statement(text, dialect) { is_shouted || has_signs } else { is_shouted && text.contains("FROM") };
+    is_sql.then(|| text.to_owned())
+}

@@ -1,0 +1,117 @@
+//! What every front end shares: the store, the databases, the agent, and the signal that work is due.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use dashmap::DashMap;
+use tokio::sync::Notify;
+
+use crate::agent::{Agent, Desk};
+use crate::config::Config;
+use crate::ids::{ChannelId, Platform, ThreadId};
+use crate::render::chart::Fonts;
+use crate::store::Store;
+use crate::telemetry::{Telemetry, Trace};
+use crate::turn::Turn;
+use crate::turn::review::Rules;
+
+pub struct Bot {
+    pub store: Store,
+    /// Absent when the only SQL will be a person's own.
+    pub agent: Option<Agent>,
+    pub desks: BTreeMap<String, Desk>,
+    pub rules: BTreeMap<String, Rules>,
+    pub channels: BTreeMap<ChannelId, String>,
+    pub telemetry: Arc<Telemetry>,
+    pub fonts: Fonts,
+    pub questions_per_hour: u32,
+    /// Whether answers are put into words. `eval` has no use for them.
+    pub words_answers: bool,
+    pub wakers: Wakers,
+}
+
+/// Hints that work is due. Losing one costs the time until the next poll, and nothing else.
+#[derive(Default)]
+pub struct Wakers {
+    discord: Notify,
+    slack: Notify,
+    terminal: Notify,
+    /// The threads that this process holds a lease on.
+    pub held: DashMap<ThreadId, Arc<Notify>>,
+}
+
+impl Bot {
+    /// Opens the named databases. The caller adds an [`Agent`] if there will be questions.
+    ///
+    /// # Errors
+    /// Fails when a database, a knowledge file or the font cannot be opened.
+    pub async fn open<'a>(
+        config: &Config,
+        store: Store,
+        databases: impl IntoIterator<Item = &'a String>,
+    ) -> Result<Self> {
+        let mut desks = BTreeMap::new();
+        for name in databases {
+            desks.insert(name.clone(), Desk::open(name, config).await?);
+        }
+        Ok(Self {
+            store,
+            agent: None,
+            rules: desks.iter().map(|(name, desk)| (name.clone(), config.rules(&desk.database.config))).collect(),
+            desks,
+            channels: config.channel_databases()?,
+            telemetry: Arc::new(Telemetry::new(config)?),
+            fonts: fonts(config)?,
+            questions_per_hour: config.limits.questions_per_hour,
+            words_answers: true,
+            wakers: Wakers::default(),
+        })
+    }
+
+    /// A database that has left the configuration has no rules, and its turns can only expire or fail.
+    pub fn rules(&self, database: &str) -> Rules {
+        self.rules.get(database).cloned().unwrap_or_default()
+    }
+
+    pub fn trace(&self, turn: &Turn) -> Option<Trace> {
+        Some(self.telemetry.trace(turn, self.desks.get(&turn.database)?.database.dialect()))
+    }
+
+    /// To be called with each turn whose change has just been committed.
+    pub fn changed(&self, turn: &Turn) {
+        if let Some(ending) = turn.ending() {
+            tracing::info!(turn = %turn.id, thread = %turn.thread, outcome = ending.outcome.name(), "turn ended");
+            self.trace(turn).inspect(|trace| trace.finish(turn));
+        }
+        self.wakers.wake(&turn.thread);
+    }
+}
+
+/// # Errors
+/// Fails when the configured font cannot be read.
+pub fn fonts(config: &Config) -> Result<Fonts> {
+    let Some(path) = config.charts.font.as_ref().map(|path| config.folder.join(path)) else {
+        return Ok(Fonts::default());
+    };
+    let load = || anyhow::Ok(Fonts::with_fallback(std::fs::read(&path)?)?);
+    load().with_context(|| format!("cannot use the font {} under [charts]", path.display()))
+}
+
+impl Wakers {
+    pub fn platform(&self, platform: Platform) -> &Notify {
+        match platform {
+            Platform::Discord => &self.discord,
+            Platform::Slack => &self.slack,
+            Platform::Terminal => &self.terminal,
+        }
+    }
+
+    pub fn wake(&self, thread: &ThreadId) {
+        match (self.held.get(thread), thread.platform()) {
+            (Some(holder), _) => holder.notify_one(),
+            (None, Some(platform)) => self.platform(platform).notify_one(),
+            (None, None) => {}
+        }
+    }
+}

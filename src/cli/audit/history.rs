@@ -1,0 +1,143 @@
+//! Turns, as the audit alone tells them, so that pruning takes nothing away.
+
+use std::collections::{BTreeSet, HashMap};
+
+use anyhow::Result;
+use clap::Args;
+use jiff::Timestamp;
+use jiff::civil::DateTime;
+use jiff::tz::TimeZone;
+
+use crate::audit::Entry;
+use crate::ids::{ThreadId, TurnId};
+use crate::store::Store;
+use crate::turn::Outcome;
+
+#[derive(Args, Default, PartialEq)]
+pub struct Filter {
+    /// Only turns asked at or after this date or time, in UTC unless it has an offset
+    #[arg(long, global = true, value_name = "TIME", value_parser = instant)]
+    since: Option<Timestamp>,
+    /// Only turns asked before this date or time
+    #[arg(long, global = true, value_name = "TIME", value_parser = instant)]
+    until: Option<Timestamp>,
+    /// Only turns in which this person, by id or by name, did something
+    #[arg(long, global = true, value_name = "PERSON")]
+    person: Option<String>,
+    /// Only turns that ran SQL on this table
+    #[arg(long, global = true, value_name = "TABLE")]
+    table: Option<String>,
+    /// Only turns in this thread
+    #[arg(long, global = true, value_name = "ID")]
+    thread: Option<String>,
+    /// Only turns that ended this way
+    #[arg(long, global = true, ignore_case = true)]
+    outcome: Option<Outcome>,
+}
+
+pub struct Summary {
+    pub turn: TurnId,
+    pub thread: ThreadId,
+    pub asked_ms: i64,
+    pub asker: String,
+    pub question: String,
+    pub database: String,
+    pub approvers: Vec<String>,
+    /// The tables of the SQL that was run.
+    pub tables: BTreeSet<String>,
+    pub outcome: String,
+    has_person: bool,
+}
+
+/// The turns that match, oldest first.
+pub async fn summaries(store: &Store, filter: &Filter) -> Result<Vec<Summary>> {
+    let (mut matches, mut open) = (Vec::new(), HashMap::<TurnId, Summary>::new());
+    let mut close = |open: &mut HashMap<TurnId, Summary>| {
+        matches.extend(open.drain().map(|(_, turn)| turn).filter(|turn| filter.admits(turn)))
+    };
+    let visit = |entry: Entry| {
+        // Entries come thread by thread, so only one thread's turns are held at a time.
+        if entry.seq == 1 {
+            close(&mut open);
+        }
+        open.entry(entry.turn.clone()).or_insert_with(|| Summary::starting_with(&entry)).add(&entry, filter);
+        Ok(())
+    };
+    store.walk_audit(visit).await?;
+    close(&mut open);
+    matches.sort_by_key(|turn| turn.asked_ms);
+    Ok(matches)
+}
+
+impl Summary {
+    fn starting_with(entry: &Entry) -> Self {
+        Self {
+            turn: entry.turn.clone(),
+            thread: entry.thread.clone(),
+            asked_ms: entry.at_ms,
+            asker: who(entry),
+            question: text(entry, "question"),
+            database: text(entry, "database"),
+            approvers: Vec::new(),
+            tables: BTreeSet::new(),
+            outcome: "open".to_owned(),
+            has_person: false,
+        }
+    }
+
+    fn add(&mut self, entry: &Entry, filter: &Filter) {
+        self.has_person |= filter.person.as_ref().is_some_and(|person| {
+            let (id, name) = (entry.actor.split_once(':').map_or("", |(_, id)| id), text(entry, "name"));
+            [&entry.actor, id, name.split(" (").next().unwrap_or_default()]
+                .iter()
+                .any(|known| known.eq_ignore_ascii_case(person))
+        });
+        match entry.action.as_str() {
+            "approved" if !self.approvers.contains(&who(entry)) => self.approvers.push(who(entry)),
+            "run_started" => self.tables.extend(
+                entry.detail["tables"]
+                    .as_array()
+                    .into_iter()
+                    .flatten()
+                    .filter_map(|table| table.as_str())
+                    .map(str::to_owned),
+            ),
+            "ended" => self.outcome = text(entry, "outcome"),
+            _ => {}
+        }
+    }
+}
+
+impl Filter {
+    pub fn is_empty(&self) -> bool {
+        *self == Self::default()
+    }
+
+    fn admits(&self, turn: &Summary) -> bool {
+        // A table of the default schema is recorded without it, so either name may be the longer one.
+        let is_table =
+            |wanted: &str, read: &str| wanted.rsplit('.').zip(read.rsplit('.')).all(|(a, b)| a.eq_ignore_ascii_case(b));
+        self.since.is_none_or(|since| turn.asked_ms >= since.as_millisecond())
+            && self.until.is_none_or(|until| turn.asked_ms < until.as_millisecond())
+            && (self.person.is_none() || turn.has_person)
+            && self.table.as_ref().is_none_or(|wanted| turn.tables.iter().any(|read| is_table(wanted, read)))
+            && self.thread.as_ref().is_none_or(|thread| turn.thread.0 == *thread)
+            && self.outcome.is_none_or(|outcome| turn.outcome == outcome.name())
+    }
+}
+
+fn who(entry: &Entry) -> String {
+    let (name, id) = (text(entry, "name"), entry.actor.split_once(':').map_or("", |(_, id)| id));
+    if name.contains(id) { name } else { format!("{name} ({id})") }
+}
+
+fn text(entry: &Entry, key: &str) -> String {
+    entry.detail[key].as_str().unwrap_or_default().to_owned()
+}
+
+fn instant(text: &str) -> Result<Timestamp, String> {
+    let in_utc = |_| TimeZone::UTC.to_timestamp(text.parse::<DateTime>()?);
+    text.parse()
+        .or_else(in_utc)
+        .map_err(|_| "write a date such as 2026-10-01, or a time such as 2026-10-01T09:00Z".to_owned())
+}

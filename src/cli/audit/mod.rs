@@ -1,0 +1,160 @@
+//! `audit`: lists turns, shows one, exports entries, and verifies their chains.
+
+mod history;
+mod verify;
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::{Result, ensure};
+use clap::{Args, Subcommand, ValueEnum};
+use jiff::Timestamp;
+use serde_json::json;
+
+use self::history::{Filter, Summary};
+use super::store::open_existing;
+use crate::audit::{Chains, Entry};
+use crate::config::Config;
+use crate::render::{Table, csv, line, time, visible};
+use crate::rows::{Heading, Kind, Rows};
+use crate::store::Store;
+
+#[derive(Args)]
+pub struct AuditArgs {
+    #[command(subcommand)]
+    command: Option<AuditCommand>,
+    #[command(flatten)]
+    filter: Filter,
+}
+
+#[derive(Subcommand)]
+enum AuditCommand {
+    /// List turns, oldest first (the default)
+    List,
+    /// Show every entry of one turn
+    Show { turn: String },
+    /// Print entries. With a filter, JSON Lines holds the whole of each thread that matches, so that it verifies
+    Export {
+        #[arg(long, default_value = "jsonl", ignore_case = true)]
+        format: Format,
+    },
+    /// Check the hash chains of the store, or of an export
+    Verify {
+        /// An export in JSON Lines
+        file: Option<PathBuf>,
+        /// Also find this receipt, from the footer of an answer
+        #[arg(long)]
+        receipt: Option<String>,
+        /// Also check that everything in this earlier export is still there
+        #[arg(long, value_name = "FILE")]
+        against: Option<PathBuf>,
+    },
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Format {
+    Jsonl,
+    Csv,
+}
+
+pub async fn run(config: Option<&Path>, args: AuditArgs) -> Result<ExitCode> {
+    let store = async || open_existing(&Config::load(config)?).await;
+    let mut out = std::io::BufWriter::new(std::io::stdout());
+    match args.command.unwrap_or(AuditCommand::List) {
+        AuditCommand::List => list(&history::summaries(&store().await?, &args.filter).await?, &mut out)?,
+        AuditCommand::Show { turn } => show(&store().await?, &turn, &mut out).await?,
+        AuditCommand::Export { format } => export(&store().await?, &args.filter, format, &mut out).await?,
+        AuditCommand::Verify { file, receipt, against } => {
+            let mut verifier = verify::Verifier::new(receipt, against.as_deref())?;
+            match file {
+                Some(file) => verifier.read_export(&file)?,
+                None => verifier.read_store(&store().await?).await?,
+            }
+            writeln!(out, "{}", verifier.conclude()?)?;
+        }
+    }
+    out.flush()?;
+    Ok(ExitCode::SUCCESS)
+}
+
+fn list(turns: &[Summary], out: &mut impl Write) -> Result<()> {
+    if turns.is_empty() {
+        return Ok(writeln!(out, "No turns match.")?);
+    }
+    let header =
+        ["asked", "turn", "asker", "approver", "outcome", "database", "tables", "question"].map(str::to_owned).into();
+    let row = |turn: &Summary| {
+        let tables = turn.tables.iter().cloned().collect::<Vec<_>>().join(", ");
+        let cells = [
+            &time(turn.asked_ms),
+            &turn.turn.0,
+            &turn.asker,
+            &turn.approvers.join(", "),
+            &turn.outcome,
+            &turn.database,
+            &tables,
+        ];
+        cells.into_iter().map(|cell| line(cell, 200)).chain([line(&turn.question, 60)]).collect()
+    };
+    let table = Table { rows: [header].into_iter().chain(turns.iter().map(row)).collect(), numeric: vec![false; 8] };
+    Ok(writeln!(out, "{}", table.aligned())?)
+}
+
+async fn show(store: &Store, turn: &str, out: &mut impl Write) -> Result<()> {
+    let mut entries = Vec::new();
+    let collect = |entry: Entry| {
+        entries.extend((entry.turn.0.eq_ignore_ascii_case(turn)).then_some(entry));
+        Ok(())
+    };
+    store.walk_audit(collect).await?;
+    ensure!(!entries.is_empty(), "the audit has no turn {turn}; copy its id from the foot of a card");
+    writeln!(out, "Turn {turn} in {}", entries[0].thread)?;
+    for entry in entries {
+        writeln!(out, "\n{}  {}  by {}  (entry {})", instant(entry.at_ms), entry.action, entry.actor, entry.seq)?;
+        for (key, value) in entry.detail.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null()) {
+            let value = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+            writeln!(out, "    {key}: {}", visible(&value).replace('\n', "\n        "))?;
+        }
+    }
+    Ok(())
+}
+
+async fn export(store: &Store, filter: &Filter, format: Format, out: &mut impl Write) -> Result<()> {
+    let chosen = if filter.is_empty() { None } else { Some(history::summaries(store, filter).await?) };
+    let key =
+        |thread: &str, turn: &str| if matches!(format, Format::Jsonl) { thread.to_owned() } else { turn.to_owned() };
+    let chosen: Option<std::collections::HashSet<String>> =
+        chosen.map(|turns| turns.iter().map(|turn| key(&turn.thread.0, &turn.turn.0)).collect());
+    let columns = ["time", "thread", "seq", "turn", "actor", "action", "detail", "hash"]
+        .map(|name| Heading::new(name, Kind::Text));
+    if matches!(format, Format::Csv) {
+        out.write_all(&csv::whole(&Rows { columns: columns.to_vec(), ..Rows::default() }))?;
+    }
+    let mut chains = Chains::default();
+    let write = |entry: Entry| {
+        if chosen.as_ref().is_some_and(|chosen| !chosen.contains(&key(&entry.thread.0, &entry.turn.0))) {
+            return Ok(());
+        }
+        chains.count(&entry);
+        Ok(match format {
+            Format::Jsonl => writeln!(out, "{}", json!(entry)),
+            Format::Csv => {
+                let Entry { thread, seq, turn, at_ms, actor, action, detail, hash } = entry;
+                let cells =
+                    [instant(at_ms), thread.0, seq.to_string(), turn.0, actor, action, detail.to_string(), hash]
+                        .map(Some);
+                out.write_all(csv::row(&cells, &columns).as_bytes())
+            }
+        }?)
+    };
+    store.walk_audit(write).await?;
+    if matches!(format, Format::Jsonl) {
+        writeln!(out, "{}", json!({ "summary": chains }))?;
+    }
+    Ok(())
+}
+
+fn instant(at_ms: i64) -> String {
+    format!("{:.3}", Timestamp::from_millisecond(at_ms).unwrap_or_default())
+}

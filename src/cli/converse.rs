@@ -1,0 +1,237 @@
+//! `chat` and `ask`.
+
+use std::io::Write;
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use clap::{ArgGroup, Args};
+use serde_json::json;
+use tokio_util::sync::CancellationToken;
+
+use super::{DatabaseArgs, exit_code};
+use crate::agent::{self, Agent};
+use crate::bot::Bot;
+use crate::config::{Config, DatabaseUrl};
+use crate::ids::TurnId;
+use crate::render::{self, Block, Message, chart, csv};
+use crate::rows::Rows;
+use crate::store::Store;
+use crate::terminal::{Input, Reviewer, Screen, Session, Voice};
+use crate::turn::{Brief, Outcome, Turn};
+
+/// What a shell reports for a program that Ctrl-C ended.
+const INTERRUPTED: u8 = 130;
+
+#[derive(Args, Default)]
+pub struct ChatArgs {
+    #[command(flatten)]
+    database: DatabaseArgs,
+    /// Go on with an earlier thread, and any card that waits in it
+    #[arg(long, visible_alias = "resume", value_name = "ID")]
+    thread: Option<String>,
+    /// Write each answer's rows to this file
+    #[arg(long, value_name = "FILE")]
+    csv: Option<PathBuf>,
+    /// Write each answer's chart to this PNG file
+    #[arg(long, value_name = "FILE")]
+    chart: Option<PathBuf>,
+}
+
+#[derive(Args)]
+#[command(group = ArgGroup::new("subject").args(["question", "sql", "thread"]).required(true).multiple(true))]
+pub struct AskArgs {
+    /// The question, in words
+    question: Vec<String>,
+    /// Your own SQL, in place of a question
+    #[arg(long, conflicts_with = "question", allow_hyphen_values = true)]
+    sql: Option<String>,
+    /// Approve whatever is drafted, as the local user
+    #[arg(long, short)]
+    yes: bool,
+    /// Print the outcome as one JSON object
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    chat: ChatArgs,
+}
+
+pub async fn chat(mut config: Config, args: ChatArgs) -> Result<ExitCode> {
+    let database = args.database.choose(&mut config)?;
+    let mut bot = open(&config, &database).await?;
+    bot.agent = Some(Agent::open(&config).await?);
+    let bot = Arc::new(bot);
+    let (mut session, mut input) = (Session::new(bot.clone(), &database, Screen::new(Voice::Stdout))?, Input::open()?);
+    let waiting = match &args.thread {
+        Some(thread) => session.resume(thread).await?,
+        None => {
+            session.screen.show(&greeting(&bot, &database, &session).await?);
+            Vec::new()
+        }
+    };
+    let (mut queue, mut last): (Vec<TurnId>, _) = (waiting.into_iter().rev().map(|turn| turn.id).collect(), None);
+    loop {
+        let id = match queue.pop() {
+            Some(id) => id,
+            None => {
+                println!();
+                let Some(line) = input.line("> ").await else { break };
+                match line.trim().to_lowercase().as_str() {
+                    "" => continue,
+                    "exit" | "quit" | "\\q" => break,
+                    "save" => {
+                        session.save(last.take().as_ref()).await?;
+                        continue;
+                    }
+                    _ => session.ask(&line, None).await?,
+                }
+            }
+        };
+        let (turn, was_interrupted) = finish(&session, &id, Reviewer::Person(&mut input)).await?;
+        if let Some(Err(error)) = session.screen.take_rows().map(|rows| args.write_files(&rows, &turn, &bot)) {
+            eprintln!("error: {}", super::describe(&error));
+        }
+        if was_interrupted && turn.ending().is_none() {
+            return close(&bot, ExitCode::from(INTERRUPTED)).await;
+        }
+        last = Some(turn);
+    }
+    close(&bot, ExitCode::SUCCESS).await
+}
+
+pub async fn ask(mut config: Config, args: AskArgs) -> Result<ExitCode> {
+    let (database, question) = (args.chat.database.choose(&mut config)?, args.question.join(" "));
+    let mut bot = open(&config, &database).await?;
+    if args.sql.is_none() && agent::own_sql(&question, bot.desks[&database].database.dialect()).is_none() {
+        let agent = Agent::open(&config).await?;
+        if agent.model().is_small() {
+            eprintln!("{}", model_line(&agent));
+        }
+        bot.agent = Some(agent);
+    }
+    let bot = Arc::new(bot);
+    let mut session =
+        Session::new(bot.clone(), &database, Screen::new(if args.json { Voice::Stderr } else { Voice::Stdout }))?;
+    let waiting = match &args.chat.thread {
+        Some(thread) => session.resume(thread).await?,
+        None => Vec::new(),
+    };
+    let id = match &args.sql {
+        Some(sql) => session.ask(sql, Some(Brief::Sql(sql.clone()))).await?,
+        None if args.question.is_empty() => {
+            waiting.into_iter().next().context("nothing is waiting in that thread; add a question")?.id
+        }
+        None => session.ask(&question, None).await?,
+    };
+    let mut input = Input::open()?;
+    let (turn, was_interrupted) =
+        finish(&session, &id, if args.yes { Reviewer::Yes } else { Reviewer::Person(&mut input) }).await?;
+
+    let rows = session.screen.take_rows();
+    let status = match turn.ending().map(|ending| ending.outcome) {
+        Some(Outcome::Answered | Outcome::Replied) => "answered",
+        Some(Outcome::Rejected | Outcome::Discarded | Outcome::Cancelled | Outcome::Expired) => "rejected",
+        Some(Outcome::Refused) => "refused",
+        Some(Outcome::NeedsInput) | None => "needs_input",
+        Some(Outcome::Failed | Outcome::Unknown) => "failed",
+    };
+    if args.json {
+        let (shown, ending) = (rows.clone().unwrap_or_default(), turn.ending());
+        let sql = ending
+            .and_then(|ending| ending.sql.as_deref())
+            .or(turn.revision().map(|revision| revision.draft.sql.text()));
+        let answer = ending.and_then(|ending| ending.text.clone()).or(rows.as_ref().map(render::summary));
+        let columns: Vec<&str> = shown.columns.iter().map(|column| column.name.as_str()).collect();
+        let object = json!({
+            "status": status, "sql": sql, "columns": columns, "rows": shown.rows, "truncated": shown.cut.is_some(),
+            "answer": answer, "thread": turn.thread, "turn": turn.id,
+        });
+        writeln!(std::io::stdout(), "{object}")?;
+    }
+    let written = rows.map_or(Ok(()), |rows| args.chat.write_files(&rows, &turn, &bot));
+    let code =
+        close(&bot, if was_interrupted { ExitCode::from(INTERRUPTED) } else { exit_code(status == "answered") }).await;
+    written.and(code)
+}
+
+async fn open(config: &Config, database: &String) -> Result<Bot> {
+    Bot::open(config, Store::open(&config.store_url()?).await?, [database]).await
+}
+
+async fn close(bot: &Bot, code: ExitCode) -> Result<ExitCode> {
+    tokio::join!(bot.telemetry.flush(), bot.store.close());
+    Ok(code)
+}
+
+/// Returns the turn, and whether Ctrl-C was pressed.
+async fn finish(session: &Session, id: &TurnId, reviewer: Reviewer<'_>) -> Result<(Turn, bool)> {
+    let interrupt = CancellationToken::new();
+    let watch = async {
+        if tokio::signal::ctrl_c().await.is_ok() {
+            interrupt.cancel();
+        }
+        std::future::pending().await
+    };
+    let turn = tokio::select! {
+        turn = session.finish(id, reviewer, &interrupt) => turn?,
+        never = watch => never,
+    };
+    if turn.ending().is_none() {
+        eprintln!("The turn is kept. To go on with it: countersign chat --thread {}", session.thread);
+    }
+    Ok((turn, interrupt.is_cancelled()))
+}
+
+async fn greeting(bot: &Bot, database: &str, session: &Session) -> Result<Message> {
+    let desk = &bot.desks[database];
+    let schema = desk.database.schema().await?;
+    let suggestions = match (&desk.database.url, schema.visible.tables.first()) {
+        (DatabaseUrl::Sample, _) => {
+            "How many users are there? · What is the average age of users? · Count the orders for each status."
+                .to_owned()
+        }
+        (_, Some(table)) => format!("What can I ask? · Count the {}.", table.name.table.replace('_', " ")),
+        (_, None) => String::new(),
+    };
+    let tables = render::count(schema.visible.tables.len() as u64, "table");
+    let field = |label: &str, value: String| Block::Field { label: label.to_owned(), value: render::visible(&value) };
+    let mut blocks = vec![field("Database", format!("{} ({}, {tables})", desk.database.url, desk.database.dialect()))];
+    blocks.extend(bot.agent.iter().map(|agent| Block::Text(model_line(agent))));
+    blocks.push(field("Try", suggestions));
+    blocks.push(Block::Note(format!("Nothing runs until you approve it. Ctrl-D leaves. Thread {}", session.thread)));
+    Ok(Message { blocks, buttons: Vec::new() })
+}
+
+fn model_line(agent: &Agent) -> String {
+    let (model, caveat) = (
+        agent.model(),
+        "It is for trying the product, and is often wrong. For real use, set ANTHROPIC_API_KEY or OPENAI_API_KEY.",
+    );
+    if model.is_small() {
+        format!("Model: {}, built in. {caveat}", model.name())
+    } else {
+        format!("Model: {}", model.name())
+    }
+}
+
+impl ChatArgs {
+    fn write_files(&self, rows: &Rows, turn: &Turn, bot: &Bot) -> Result<()> {
+        let write = |path: &PathBuf, bytes| {
+            std::fs::write(path, bytes).with_context(|| format!("cannot write {}", path.display()))
+        };
+        if let Some(path) = &self.csv {
+            write(path, csv::whole(rows))?;
+        }
+        if let Some(path) = &self.chart {
+            // The flag is itself a request for a chart; the question may still say which kind.
+            let request = format!("chart {}", turn.question);
+            let is_partial = turn.ending().is_some_and(|ending| ending.may_have_more);
+            match chart::png(rows, &request, is_partial, &bot.fonts) {
+                Ok(png) => write(path, png)?,
+                Err(reason) => eprintln!("No chart was written: {reason}."),
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,183 @@
+//! `doctor`: tries each part for real, and goes on after a failure so that one run shows them all.
+
+use std::path::Path;
+use std::process::ExitCode;
+
+use anstyle::AnsiColor;
+use anyhow::{Result, anyhow, ensure};
+
+use super::{describe, exit_code};
+use crate::agent::{Agent, Desk};
+use crate::config::Config;
+use crate::discord::Discord;
+use crate::render::{count, line};
+use crate::slack::Slack;
+use crate::store::Store;
+use crate::telemetry::Telemetry;
+use crate::{bot, model};
+
+#[derive(Default)]
+struct Report {
+    failures: u64,
+}
+
+pub async fn run(path: Option<&Path>) -> Result<ExitCode> {
+    let mut report = Report::default();
+    let loaded = Config::load(path).and_then(|config| bot::fonts(&config).map(|_| config));
+    if let Some(config) =
+        report.check("configuration", loaded, |config| count(config.databases.len() as u64, "database"))
+    {
+        let opened = async { anyhow::Ok((Store::open(&config.store_url()?).await?, config.store_url()?)) }.await;
+        let store = report.check("store", opened, |(_, url)| url.to_string()).map(|(store, _)| store);
+        for name in config.databases.keys() {
+            report.database(name, &config, store.as_ref()).await;
+        }
+        report.model(&config).await;
+        report.platforms(&config).await;
+        report.check("tracing", Telemetry::new(&config), |telemetry| {
+            if telemetry.is_tracing() { "on" } else { "off" }.to_owned()
+        });
+    }
+    if report.failures > 0 {
+        eprintln!("{} failed.", count(report.failures, "check"));
+    }
+    Ok(exit_code(report.failures == 0))
+}
+
+impl Report {
+    async fn database(&mut self, name: &str, config: &Config, store: Option<&Store>) {
+        let part = format!("database {name}");
+        let opened = async {
+            let desk = Desk::open(name, config).await?;
+            let schema = desk.database.schema().await?;
+            ensure!(
+                !schema.visible.tables.is_empty(),
+                "no table is visible; check `schemas`, and grant the login SELECT"
+            );
+            Ok((desk, schema))
+        };
+        let summary = |(desk, schema): &(Desk, std::sync::Arc<crate::warehouse::Schema>)| {
+            format!("{}, {} visible", desk.database.url, count(schema.visible.tables.len() as u64, "table"))
+        };
+        let Some((desk, schema)) = self.check(&part, opened.await, summary) else { return };
+        match desk.database.login_can_write().await {
+            Ok(true) => warn(&part, "the login could write; sessions are read-only, but give it only SELECT as well"),
+            other => {
+                drop(self.check(&part, other.map_err(anyhow::Error::from), |_| "the login cannot write".to_owned()))
+            }
+        }
+        if let Some(reachable) = desk.database.check_writer().await {
+            self.check(
+                &part,
+                reachable.map_err(|error| anyhow!("the login for writes failed ({error}); check `url` under writes")),
+                |()| "the login for writes works".to_owned(),
+            );
+        }
+        let views = schema.guard.withheld_views();
+        if !views.is_empty() {
+            warn(
+                &part,
+                &format!(
+                    "these views may read something hidden, so they are hidden too: {}; list any that are safe in `allowed_views`",
+                    views.join(", ")
+                ),
+            );
+        }
+        let strays = desk.knowledge.strays(&schema.visible);
+        if !strays.is_empty() {
+            warn(
+                &part,
+                &format!(
+                    "the knowledge file has notes on {}, which the bot cannot see; correct or remove them",
+                    strays.join(", ")
+                ),
+            );
+        }
+        for (term, _) in desk
+            .knowledge
+            .glossary
+            .iter()
+            .filter(|(term, meaning)| schema.guard.mentions_hidden(&format!("{term} {meaning}")))
+        {
+            warn(&part, &format!("the glossary's \"{term}\" names something hidden, so prompts leave it out"));
+        }
+        let mut saved = desk.knowledge.queries.clone();
+        if let Some(store) = store {
+            saved.extend(store.saved_queries(name).await.unwrap_or_default());
+        }
+        for saved in saved {
+            let fix = saved.id.as_ref().map_or_else(
+                || "correct it in the knowledge file".to_owned(),
+                |id| format!("tell the bot \"forget {id}\""),
+            );
+            if let Err(error) = desk.database.check(&saved.sql, &schema).await {
+                self.fail(
+                    &part,
+                    &anyhow!("the saved query for \"{}\" is broken ({error}); {fix}", line(&saved.question, 100)),
+                );
+            }
+        }
+    }
+
+    async fn model(&mut self, config: &Config) {
+        let probed = async {
+            ensure!(
+                model::provider(config).is_some() || (config.slack.is_none() && config.discord.is_none()),
+                super::serve::NO_MODEL
+            );
+            let agent = Agent::open(config).await?;
+            agent.probe().await?;
+            Ok(agent)
+        };
+        self.check("model", probed.await, |agent| format!("{} replied with SQL", agent.model().name()));
+    }
+
+    async fn platforms(&mut self, config: &Config) {
+        if let Some(platform) = &config.slack
+            && let Some(slack) = self
+                .check("slack", Slack::connect(config, platform).await, |slack| format!("signed in as {}", slack.name))
+        {
+            self.findings("slack", slack.diagnose().await);
+        }
+        if let Some(platform) = &config.discord
+            && let Some(discord) = self.check("discord", Discord::connect(config, platform).await, |discord| {
+                format!("signed in as {}", discord.name)
+            })
+        {
+            self.findings("discord", discord.diagnose().await);
+        }
+        if config.slack.is_none() && config.discord.is_none() {
+            warn(
+                "platforms",
+                "neither [slack] nor [discord] is set, so only the terminal works; `countersign init` prints the steps",
+            );
+        }
+    }
+
+    fn findings(&mut self, platform: &str, findings: Vec<(String, Result<()>)>) {
+        for (part, finding) in findings {
+            self.check(&format!("{platform} {part}"), finding, |()| "in order".to_owned());
+        }
+    }
+
+    fn check<T>(&mut self, part: &str, outcome: Result<T>, summary: impl FnOnce(&T) -> String) -> Option<T> {
+        outcome
+            .inspect(|found| print("ok", AnsiColor::Green, part, &summary(found)))
+            .inspect_err(|error| self.fail(part, error))
+            .ok()
+    }
+
+    fn fail(&mut self, part: &str, error: &anyhow::Error) {
+        self.failures += 1;
+        print("FAIL", AnsiColor::Red, part, &describe(error));
+    }
+}
+
+fn warn(part: &str, text: &str) {
+    print("warn", AnsiColor::Yellow, part, text);
+}
+
+fn print(mark: &str, colour: AnsiColor, part: &str, text: &str) {
+    let style = colour.on_default().bold();
+    anstream::println!("{style}{mark:4}{style:#}  {part}: {text}");
+}

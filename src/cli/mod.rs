@@ -1,0 +1,150 @@
+//! The commands: their arguments, their wiring, and how they end.
+
+mod audit;
+mod converse;
+mod doctor;
+mod eval;
+mod guard;
+mod health;
+mod init;
+mod serve;
+mod store;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::{Result, bail};
+use clap::{Args, CommandFactory, Parser, Subcommand};
+use tracing::level_filters::LevelFilter;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
+
+use crate::config::{Config, redact};
+
+/// Drafts SQL for a question about your data, waits for a person to approve it, then answers.
+///
+/// With no command it starts a conversation in the terminal, on a built-in sample if no database
+/// is configured.
+#[derive(Parser)]
+#[command(name = "countersign", version)]
+struct Cli {
+    /// The configuration file [default: ./bot.toml, if there is one]
+    #[arg(long, global = true, value_name = "PATH")]
+    config: Option<PathBuf>,
+    #[command(subcommand)]
+    command: Option<Command>,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Hold a conversation in the terminal
+    Chat(converse::ChatArgs),
+    /// Ask one question, or submit one statement
+    Ask(converse::AskArgs),
+    /// Run the Discord and Slack bot
+    Serve,
+    /// Write a bot.toml and a .env.example, and print the steps for Slack and Discord
+    Init,
+    /// Check each part of the set-up, and say how to fix what fails
+    Doctor,
+    /// Try a policy on SQL, without running any
+    Guard(guard::GuardArgs),
+    /// Score the model on questions that have known answers
+    Eval(eval::EvalArgs),
+    /// List, show, export or verify the audit
+    Audit(audit::AuditArgs),
+    /// Copy or prune the store
+    #[command(subcommand)]
+    Store(store::StoreCommand),
+    /// Print a completion script for a shell
+    Completions { shell: clap_complete::Shell },
+}
+
+#[derive(Args, Default)]
+struct DatabaseArgs {
+    /// Which configured database to use, when there are several
+    #[arg(long, value_name = "NAME")]
+    database: Option<String>,
+    /// Use this database instead: a URL, or the path of a SQLite file
+    #[arg(long, value_name = "URL", conflicts_with = "database")]
+    database_url: Option<String>,
+}
+
+pub fn main() -> ExitCode {
+    let cli = Cli::parse();
+    start_logging(if matches!(cli.command, Some(Command::Serve)) { LevelFilter::INFO } else { LevelFilter::ERROR });
+    let outcome = tokio::runtime::Runtime::new().map_err(anyhow::Error::from).and_then(|runtime| {
+        let outcome = runtime.block_on(run(cli));
+        // A thread that is still reading standard input must not keep the process alive.
+        runtime.shutdown_background();
+        outcome
+    });
+    outcome.unwrap_or_else(|error| {
+        let is_closed_pipe =
+            error.downcast_ref::<std::io::Error>().is_some_and(|error| error.kind() == std::io::ErrorKind::BrokenPipe);
+        if !is_closed_pipe {
+            eprintln!("error: {}", describe(&error));
+        }
+        ExitCode::FAILURE
+    })
+}
+
+async fn run(cli: Cli) -> Result<ExitCode> {
+    let path = cli.config.as_deref();
+    match cli.command.unwrap_or(Command::Chat(converse::ChatArgs::default())) {
+        Command::Chat(args) => converse::chat(Config::load(path)?, args).await,
+        Command::Ask(args) => converse::ask(Config::load(path)?, args).await,
+        Command::Serve => serve::run(Config::load(path)?).await,
+        Command::Init => init::run(path),
+        Command::Doctor => doctor::run(path).await,
+        Command::Guard(args) => guard::run(path, args).await,
+        Command::Eval(args) => eval::run(Config::load(path)?, args).await,
+        Command::Audit(args) => audit::run(path, args).await,
+        Command::Store(command) => store::run(Config::load(path)?, command).await,
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "countersign", &mut script);
+            std::io::Write::write_all(&mut std::io::stdout(), &script)?;
+            Ok(ExitCode::SUCCESS)
+        }
+    }
+}
+
+/// Only this crate logs. The libraries' own debug output holds tokens, SQL and message text.
+fn start_logging(default: LevelFilter) {
+    let level = std::env::var("COUNTERSIGN_LOG").ok().and_then(|level| level.parse().ok()).unwrap_or(default);
+    let lines = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false);
+    tracing_subscriber::registry().with(lines).with(Targets::new().with_target("countersign", level)).init();
+}
+
+/// An error and its causes, on one line and with no password.
+fn describe(error: &anyhow::Error) -> String {
+    let mut causes: Vec<String> = Vec::new();
+    for cause in error.chain().map(ToString::to_string) {
+        // Some libraries' errors already quote their source.
+        if causes.last().is_none_or(|last| !last.contains(&cause)) {
+            causes.push(cause);
+        }
+    }
+    crate::render::line(&redact(&causes.join(": ")), 2000)
+}
+
+fn exit_code(is_success: bool) -> ExitCode {
+    if is_success { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+}
+
+impl DatabaseArgs {
+    /// The database to use, after putting any `--database-url` into the configuration.
+    fn choose(&self, config: &mut Config) -> Result<String> {
+        if let Some(url) = &self.database_url {
+            config.use_only(url)?;
+        }
+        match (&self.database, &config.databases.keys().map(String::as_str).collect::<Vec<_>>()[..]) {
+            (Some(name), _) => Ok(name.clone()),
+            (None, [only]) => Ok((*only).to_owned()),
+            (None, names) => {
+                bail!("several databases are configured; choose one with --database: {}", names.join(", "))
+            }
+        }
+    }
+}

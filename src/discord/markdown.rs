@@ -1,0 +1,77 @@
+//! Messages as Discord's Markdown, with everything that came from outside escaped.
+
+use std::sync::LazyLock;
+
+use regex::{Captures, Regex};
+use serenity::all::{ButtonStyle, CreateActionRow, CreateAllowedMentions, CreateButton};
+
+use crate::render::{self, Block, Limits, Message, TableLimits};
+use crate::turn::{Action, Button};
+
+/// The most that a form's input holds.
+pub const FORM_CHARS: usize = 4000;
+
+/// A message holds 2,000 characters. Discord does not say how it counts them, and UTF-16 units
+/// are the safe way.
+pub static LIMITS: Limits = Limits {
+    capacity: 2000,
+    cost: |each| block(each).encode_utf16().count() + 1,
+    fenced: true,
+    // The limit is 10 MiB, for the file and its wrapping.
+    file_bytes: Some(10_000_000),
+    table: TableLimits { rows: 15, columns: 10, cell_width: 48, line_width: 76 },
+};
+
+pub fn content(message: &Message) -> String {
+    message.blocks.iter().map(block).collect::<Vec<_>>().join("\n").trim().to_owned()
+}
+
+pub fn buttons(message: &Message) -> Vec<CreateActionRow> {
+    let button = |button: &Button| {
+        CreateButton::new(button.to_string()).label(render::label(button.action)).style(match button.action {
+            Action::Approve | Action::Share => ButtonStyle::Success,
+            Action::Reject | Action::Cancel | Action::Discard => ButtonStyle::Danger,
+            Action::Edit | Action::Revise | Action::Preview | Action::Save => ButtonStyle::Secondary,
+        })
+    };
+    message.buttons.chunks(5).map(|row| CreateActionRow::Buttons(row.iter().map(button).collect())).collect()
+}
+
+pub fn no_mentions() -> CreateAllowedMentions {
+    CreateAllowedMentions::new()
+}
+
+fn block(block: &Block) -> String {
+    // SQL that holds a fence never gets here; it goes in a file. Other text is parted by a space of no width.
+    let fenced = |language: &str, text: &str| {
+        let text = if text.contains("```") { text.replace('`', "`\u{200B}") } else { text.to_owned() };
+        format!("```{language}\n{text}\n```")
+    };
+    match block {
+        Block::Heading(text) => format!("**{}**", escape(text)),
+        Block::Text(text) => escape(text),
+        Block::Field { label, value } => format!("**{}:** {}", escape(label), escape(value)),
+        Block::Code { language, text } => fenced(language, text),
+        Block::Table(table) => fenced("", &table.aligned()),
+        Block::Note(text) => format!("-# {}", escape(text)),
+    }
+}
+
+fn escape(text: &str) -> String {
+    // In order: marks of style; tags such as <@1> and <t:1>; links; and what starts a heading, quote or list.
+    static MARKUP: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"(?m)(?<inside>[[:alnum:]]_[[:alnum:]])|(?<a>[\\*_~`|\[])|(?<b><(?:[@#/[:alpha:]]|:\w))|(?<c>://)|^[ \t]*(?:\d+(?<d>\.)[ \t]|(?<e>[#>]|[-+][ \t#]))")
+            .expect("the pattern is a constant")
+    });
+    let escape = |found: &Captures<'_>| match (
+        found.get(0),
+        ["a", "b", "c", "d", "e"].into_iter().find_map(|name| found.name(name)),
+    ) {
+        (Some(whole), Some(mark)) => {
+            format!("{}\\{}", &text[whole.start()..mark.start()], &text[mark.start()..whole.end()])
+        }
+        _ => found[0].to_owned(),
+    };
+    // An invitation is shown as a link even with no scheme.
+    MARKUP.replace_all(text, escape).replace("discord.gg/", "discord.gg\u{200B}/")
+}

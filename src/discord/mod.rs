@@ -1,0 +1,186 @@
+//! Discord: serenity for the gateway and the models, and our own client for REST. Discord's wire
+//! formats are known nowhere else.
+
+mod events;
+mod gateway;
+mod markdown;
+mod permissions;
+mod rest;
+
+use std::time::Duration;
+
+use anyhow::{Result, anyhow};
+use async_trait::async_trait;
+use dashmap::DashSet;
+use reqwest::Method;
+use serde_json::{Value, json};
+use serenity::all::{CreateMessage, EditMessage, MessageFlags, Nonce, RoleId};
+
+pub use self::gateway::listen;
+pub use self::permissions::PERMISSIONS;
+use self::rest::{Rest, RestError};
+use crate::cache::Cache;
+use crate::chat::{Chat, ChatError, patiently};
+use crate::config::{Config, PlatformConfig};
+use crate::ids::{Address, ChannelId, MessageId};
+use crate::render::{self, Limits, Message, Part};
+
+pub struct Discord {
+    rest: Rest,
+    channels: Vec<ChannelId>,
+    /// The bot's own user id.
+    user: String,
+    pub name: String,
+    /// The roles that Discord made for the bot, which its picker offers under the bot's name.
+    own_roles: DashSet<RoleId>,
+    places: Cache<Place>,
+    /// Threads that are known to exist.
+    opened: Cache<()>,
+}
+
+#[derive(Clone)]
+struct Place {
+    guild: String,
+    /// Present for a thread.
+    parent: Option<ChannelId>,
+}
+
+impl Discord {
+    /// Checks the token, and learns who the bot is.
+    ///
+    /// # Errors
+    /// Fails on a missing or rejected token, or when Discord cannot be reached.
+    pub async fn connect(config: &Config, platform: &PlatformConfig) -> Result<Self> {
+        let rest = Rest::new(config, platform)?;
+        let me = patiently(Duration::from_secs(3), || async { Ok(rest.get("users/@me").await?) }).await.map_err(
+            |error| match error {
+                ChatError::Refused(reason) => {
+                    anyhow!("Discord rejected DISCORD_TOKEN ({reason}); copy a new one from the application's Bot page")
+                }
+                other => anyhow!("cannot reach Discord ({other}); check the network, and `api_url` under [discord]"),
+            },
+        )?;
+        let hour = Duration::from_secs(3600);
+        Ok(Self {
+            rest,
+            channels: platform.channels.clone(),
+            user: string(&me["id"]),
+            name: string(&me["username"]),
+            own_roles: DashSet::new(),
+            places: Cache::new(hour),
+            opened: Cache::new(hour),
+        })
+    }
+
+    async fn place(&self, channel: &str) -> Result<Place, ChatError> {
+        let fetch = async { Ok(Place::of(&self.rest.get(&format!("channels/{channel}")).await?)) };
+        self.places.get(channel, fetch).await
+    }
+
+    /// A thread takes the id of the message that starts it, so opening it twice is harmless.
+    async fn open_thread(&self, to: &Address) -> Result<(), ChatError> {
+        const ALREADY_OPEN: u64 = 160_004;
+        const NO_SUCH_MESSAGE: u64 = 10_008;
+        let Some(title) = &to.title else { return Ok(()) };
+        let open = async {
+            let path = format!("channels/{}/messages/{}/threads", to.channel, to.root);
+            match self.rest.send(Method::POST, &path, &json!({ "name": title, "auto_archive_duration": 10080 })).await {
+                // A thread outlives the message that started it.
+                Ok(_) | Err(RestError::Refused { code: ALREADY_OPEN | NO_SUCH_MESSAGE, .. }) => Ok(()),
+                Err(error @ RestError::Refused { .. }) => {
+                    // With no thread to speak in, the channel is told why, once.
+                    let text = format!(
+                        "I could not open a thread for that ({error}). I need a text channel, and the permission Create Public Threads."
+                    );
+                    drop(self.create_message(&to.channel.0, &to.root.0, &render::private(&text)).await);
+                    Ok(())
+                }
+                Err(error) => Err(error.into()),
+            }
+        };
+        self.opened.get(&to.root.0, open).await
+    }
+
+    async fn create_message(&self, channel: &str, key: &str, message: &Message) -> Result<Value, RestError> {
+        let body = CreateMessage::new()
+            .content(markdown::content(message))
+            .components(markdown::buttons(message))
+            .allowed_mentions(markdown::no_mentions())
+            .flags(MessageFlags::SUPPRESS_EMBEDS)
+            .nonce(Nonce::String(key.to_owned()))
+            .enforce_nonce(true);
+        self.rest.send(Method::POST, &format!("channels/{channel}/messages"), &body).await
+    }
+}
+
+#[async_trait]
+impl Chat for Discord {
+    fn limits(&self) -> &Limits {
+        &markdown::LIMITS
+    }
+
+    async fn post(&self, to: &Address, key: &str, part: &Part) -> Result<MessageId, ChatError> {
+        if !self.channels.contains(&to.channel) {
+            return Err(ChatError::Refused("the channel is no longer listed".to_owned()));
+        }
+        self.open_thread(to).await?;
+        let posted = match part {
+            Part::Message(message) => self.create_message(&to.root.0, key, message).await?,
+            Part::File(file) => {
+                let attachments = json!([{ "id": 0, "filename": file.name }]);
+                let flags = MessageFlags::SUPPRESS_EMBEDS.bits();
+                let body = json!({ "attachments": attachments, "allowed_mentions": markdown::no_mentions(), "flags": flags, "nonce": key, "enforce_nonce": true });
+                self.rest.upload(&format!("channels/{}/messages", to.root), &body, file).await?
+            }
+        };
+        Ok(MessageId(string(&posted["id"])))
+    }
+
+    async fn update(&self, to: &Address, id: &MessageId, message: &Message) -> Result<(), ChatError> {
+        const ARCHIVED: u64 = 50_083;
+        // An edit forgets the message's mention settings, so they are sent again.
+        let body = EditMessage::new()
+            .content(markdown::content(message))
+            .components(markdown::buttons(message))
+            .allowed_mentions(markdown::no_mentions())
+            .suppress_embeds(true);
+        let path = format!("channels/{}/messages/{id}", to.root);
+        match self.rest.send(Method::PATCH, &path, &body).await {
+            // Nothing in an archived thread can be edited, but a new message reopens it.
+            Err(RestError::Refused { code: ARCHIVED, .. }) => {
+                self.create_message(&to.root.0, &id.0, &render::private("Reopening this thread to update a card."))
+                    .await?;
+                self.rest.send(Method::PATCH, &path, &body).await?
+            }
+            other => other?,
+        };
+        Ok(())
+    }
+
+    /// A nonce is remembered for only a few minutes, and history does not show it. Every message
+    /// names its turn, so its text identifies it.
+    async fn find(&self, to: &Address, _key: &str, part: &Part) -> Result<Option<MessageId>, ChatError> {
+        let history = self.rest.get(&format!("channels/{}/messages?limit=100", to.root)).await?;
+        let content = if let Part::Message(message) = part { markdown::content(message) } else { String::new() };
+        let is_it = |message: &&Value| match part {
+            Part::Message(_) => message["content"] == *content,
+            Part::File(file) => message["attachments"][0]["filename"] == *file.name,
+        };
+        let mut own = history.as_array().into_iter().flatten().filter(|message| message["author"]["id"] == *self.user);
+        Ok(own.find(is_it).map(|message| MessageId(string(&message["id"]))))
+    }
+}
+
+impl Place {
+    fn of(channel: &Value) -> Self {
+        let is_thread = matches!(channel["type"].as_u64(), Some(10..=12));
+        Self {
+            guild: string(&channel["guild_id"]),
+            parent: is_thread.then(|| ChannelId(string(&channel["parent_id"]))),
+        }
+    }
+}
+
+fn string(value: &Value) -> String {
+    value.as_str().unwrap_or_default().to_owned()
+}

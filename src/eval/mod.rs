@@ -1,0 +1,153 @@
+//! Scores a model: runs a question set through the real loop, and compares whole results with those
+//! of the gold queries.
+//!
+//! Gold SQL goes through the same guard and session as any other, but in a thread of its own, so
+//! that it never reaches a prompt. Every card is approved, and no write can be.
+
+pub mod compare;
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Instant;
+
+use anyhow::{Result, anyhow, ensure};
+use serde::{Deserialize, Serialize};
+use tokio_util::sync::CancellationToken;
+
+use self::compare::Order;
+use crate::bot::Bot;
+use crate::config::read_text;
+use crate::rows::Rows;
+use crate::store::SavedQuery;
+use crate::terminal::{Reviewer, Screen, Session, Voice};
+use crate::turn::{Brief, Turn};
+
+#[derive(Clone, Debug, Deserialize)]
+pub struct Case {
+    #[serde(default)]
+    pub id: serde_json::Value,
+    pub db: Option<String>,
+    pub question: String,
+    pub sql: String,
+    #[serde(default)]
+    pub sql_alternatives: Vec<String>,
+    pub evidence: Option<String>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Score {
+    pub id: serde_json::Value,
+    pub question: String,
+    /// The model's last SQL.
+    pub sql: Option<String>,
+    /// Absent when the result was right.
+    pub miss: Option<String>,
+    /// Whether no gold query could be run, which is no fault of the model's.
+    pub unscored: bool,
+    pub latency_ms: u64,
+}
+
+/// # Errors
+/// Names the line of the first mistake.
+pub fn read_cases(path: &Path) -> Result<Vec<Case>> {
+    let mut cases = Vec::new();
+    for (number, line) in (1..).zip(read_text(path)?.lines()).filter(|(_, line)| !line.trim().is_empty()) {
+        let mut case: Case = serde_json::from_str(line).map_err(|error| {
+            let cause = error.to_string();
+            anyhow!(
+                "{} line {number}: {}; each line is one JSON object with `question` and `sql`",
+                path.display(),
+                cause.split(" at line").next().unwrap_or(&cause)
+            )
+        })?;
+        ensure!(
+            !case.question.trim().is_empty() && !case.sql.trim().is_empty(),
+            "{} line {number}: `question` or `sql` is empty",
+            path.display()
+        );
+        if case.id.is_null() {
+            case.id = format!("line {number}").into();
+        }
+        cases.push(case);
+    }
+    ensure!(!cases.is_empty(), "{} holds no questions", path.display());
+    Ok(cases)
+}
+
+/// Takes out every saved query that would give an answer away.
+pub fn withhold_gold(bot: &mut Bot, cases: &[Case]) {
+    let bare = |sql: &str| sql.to_lowercase().replace(|c: char| c.is_whitespace() || ";\"`".contains(c), "");
+    let golds: Vec<String> = cases.iter().flat_map(Case::golds).map(|gold| bare(gold)).collect();
+    let questions: Vec<String> = cases.iter().map(|case| SavedQuery::normalize(&case.question)).collect();
+    for desk in bot.desks.values_mut() {
+        desk.knowledge.queries.retain(|saved| {
+            !questions.contains(&SavedQuery::normalize(&saved.question))
+                && !golds.iter().any(|gold| bare(&saved.sql).contains(gold))
+        });
+    }
+}
+
+/// # Errors
+/// Fails when the store does.
+pub async fn score(bot: &Arc<Bot>, database: &str, case: &Case) -> Result<Score> {
+    let hint = case
+        .evidence
+        .as_deref()
+        .filter(|evidence| !evidence.trim().is_empty())
+        .map(|evidence| format!("\nHint: {evidence}"));
+    let started = Instant::now();
+    let (turn, rows) =
+        run(bot, database, &format!("{}{}", case.question, hint.unwrap_or_default()), Brief::Question).await?;
+    let latency_ms = u64::try_from(started.elapsed().as_millis())?;
+    let reason = |turn: &Turn| {
+        format!(
+            "{}: {}",
+            turn.status(),
+            turn.ending().and_then(|ending| ending.text.as_deref()).unwrap_or("no reason given")
+        )
+    };
+
+    let (mut miss, mut broken_gold) = (None, None);
+    for gold in case.golds() {
+        let (gold_turn, gold_rows) = run(bot, database, gold, Brief::Sql(gold.clone())).await?;
+        let Some(gold_rows) = gold_rows else {
+            broken_gold.get_or_insert_with(|| format!("the gold query did not run ({})", reason(&gold_turn)));
+            continue;
+        };
+        let guard = &bot.desks[database].database.schema().await?.guard;
+        let order = match guard.check(gold).map(|gold| gold.facts().order.clone()) {
+            Ok(Some(keys)) => Order::By(keys),
+            _ => Order::Any,
+        };
+        match rows.as_ref().map_or_else(|| Some(reason(&turn)), |rows| compare::difference(&gold_rows, rows, &order)) {
+            Some(difference) => drop(miss.get_or_insert(difference)),
+            None => {
+                (miss, broken_gold) = (None, None);
+                break;
+            }
+        }
+    }
+    let (unscored, sql) =
+        (miss.is_none() && broken_gold.is_some(), turn.ending().and_then(|ending| ending.sql.clone()));
+    Ok(Score {
+        id: case.id.clone(),
+        question: case.question.clone(),
+        sql,
+        miss: miss.or(broken_gold),
+        unscored,
+        latency_ms,
+    })
+}
+
+async fn run(bot: &Arc<Bot>, database: &str, text: &str, brief: Brief) -> Result<(Turn, Option<Rows>)> {
+    let session = Session::new(bot.clone(), database, Screen::new(Voice::Silent))?;
+    let id = session.ask(text, Some(brief)).await?;
+    let turn = session.finish(&id, Reviewer::Yes, &CancellationToken::new()).await?;
+    Ok((turn, session.screen.take_rows()))
+}
+
+impl Case {
+    fn golds(&self) -> impl Iterator<Item = &String> {
+        [&self.sql].into_iter().chain(&self.sql_alternatives)
+    }
+}

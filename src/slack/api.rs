@@ -1,0 +1,88 @@
+//! The Web API. Every call is a form, since several methods ignore a JSON body.
+
+use std::time::Duration;
+
+use reqwest::{RequestBuilder, Response, StatusCode};
+use serde_json::Value;
+use url::Url;
+
+use crate::chat::ChatError;
+use crate::config::{Config, PlatformConfig, Secret};
+use crate::http;
+
+const TIMEOUT: Duration = Duration::from_secs(15);
+
+pub struct Api {
+    client: reqwest::Client,
+    base: Url,
+    bot_token: Secret,
+    app_token: Secret,
+}
+
+impl Api {
+    pub fn new(config: &Config, platform: &PlatformConfig) -> anyhow::Result<Self> {
+        Ok(Self {
+            client: http::client()?,
+            base: platform.api_url.clone().map_or_else(|| "https://slack.com/api".parse(), Ok)?,
+            bot_token: config.env.require("SLACK_BOT_TOKEN", "the Bot User OAuth Token (xoxb-…)")?,
+            app_token: config.env.require("SLACK_APP_TOKEN", "an app-level token (xapp-…) with connections:write")?,
+        })
+    }
+
+    pub async fn call(&self, method: &str, arguments: Value) -> Result<Value, ChatError> {
+        let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+        let form: Vec<(&String, String)> =
+            arguments.as_object().into_iter().flatten().map(|(name, value)| (name, text(value))).collect();
+        read(send(self.request(method, &self.bot_token).form(&form)).await?).await
+    }
+
+    /// The address of a new socket. It holds a ticket, so it is never logged.
+    pub async fn socket_url(&self) -> Result<Secret, ChatError> {
+        let reply =
+            read(send(self.request("apps.connections.open", &self.app_token).form(&[("", ""); 0])).await?).await?;
+        Ok(reply["url"].as_str().unwrap_or_default().to_owned().into())
+    }
+
+    /// The bot token's scopes, separated by commas.
+    pub async fn scopes(&self) -> Result<String, ChatError> {
+        let response = send(self.request("auth.test", &self.bot_token)).await?;
+        Ok(response
+            .headers()
+            .get("x-oauth-scopes")
+            .and_then(|scopes| scopes.to_str().ok())
+            .unwrap_or_default()
+            .to_owned())
+    }
+
+    pub async fn upload(&self, url: &str, bytes: Vec<u8>) -> Result<(), ChatError> {
+        send(self.client.post(url).timeout(TIMEOUT * 8).body(bytes)).await.map(drop)
+    }
+
+    fn request(&self, method: &str, token: &Secret) -> RequestBuilder {
+        self.client.post(http::join(&self.base, method)).bearer_auth(token.expose()).timeout(TIMEOUT)
+    }
+}
+
+async fn send(request: RequestBuilder) -> Result<Response, ChatError> {
+    let response = request.send().await?;
+    match response.status() {
+        status if status.is_success() => Ok(response),
+        StatusCode::TOO_MANY_REQUESTS => {
+            Err(ChatError::Wait(http::retry_after(response.headers()).unwrap_or(Duration::from_secs(1))))
+        }
+        status if status.is_server_error() => Err(ChatError::Unclear(status.to_string())),
+        status => Err(ChatError::Refused(status.to_string())),
+    }
+}
+
+async fn read(response: Response) -> Result<Value, ChatError> {
+    let reply: Value = response.json().await?;
+    match reply["error"].as_str().unwrap_or("unknown_error") {
+        _ if reply["ok"] == true => Ok(reply),
+        "ratelimited" | "rate_limited" => Err(ChatError::Wait(Duration::from_secs(1))),
+        code @ ("internal_error" | "fatal_error" | "service_unavailable" | "request_timeout") => {
+            Err(ChatError::Unclear(code.to_owned()))
+        }
+        code => Err(ChatError::Refused(code.to_owned())),
+    }
+}

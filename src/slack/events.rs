@@ -1,0 +1,168 @@
+//! Mentions, clicks and form submissions. Each is acknowledged once it has been committed.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use serde_json::{Value, json};
+
+use super::people::Standing;
+use super::socket::Ack;
+use super::{Slack, blocks, text};
+use crate::bot::Bot;
+use crate::chat::patiently;
+use crate::ids::{Address, ChannelId, MessageId, Platform, ThreadId};
+use crate::intake::{self, Click, Mention, Reaction, Surface};
+use crate::render::{self, Message};
+use crate::turn::review::Person;
+
+/// Slack allows three seconds.
+const ACK_WITHIN: Duration = Duration::from_millis(2400);
+const SURFACE: Surface<'static> = Surface { limits: &blocks::LIMITS, form_chars: blocks::FORM_CHARS };
+
+/// Where a click happened.
+struct Origin {
+    channel: ChannelId,
+    root: MessageId,
+    user: String,
+}
+
+pub async fn handle(slack: Arc<Slack>, bot: Arc<Bot>, payload: Value, ack: Ack) {
+    match (payload["type"].as_str(), payload["event"]["type"].as_str()) {
+        (_, Some("app_mention")) => match mention(&slack, &bot, &payload).await {
+            Ok(()) => ack.send(None),
+            Err(error) => {
+                tracing::warn!(error = format!("{error:#}"), "a mention was not recorded; Slack may deliver it again")
+            }
+        },
+        (Some("block_actions"), _) => press(&slack, &bot, &payload, ack).await,
+        (Some("view_submission"), _) => submit(&slack, &bot, &payload, ack).await,
+        _ => ack.send(None),
+    }
+}
+
+async fn mention(slack: &Slack, bot: &Bot, payload: &Value) -> Result<()> {
+    let event = &payload["event"];
+    let channel = ChannelId(string(&event["channel"]));
+    let is_from_person = event["bot_id"].is_null() && event["user"].is_string();
+    let Some(database) =
+        bot.channels.get(&channel).filter(|_| is_from_person && payload["is_ext_shared_channel"] != true)
+    else {
+        return Ok(());
+    };
+    let text = text::as_typed(event["text"].as_str().unwrap_or_default(), &slack.user);
+    let listed = if intake::is_command(&text) { intake::listed_approvers(bot, database) } else { Vec::new() };
+    let actor = match slack.standing(&string(&event["user"]), &channel, &listed).await? {
+        Standing::Insider(actor) => actor,
+        Standing::Outsider(person, reason) => {
+            tracing::info!(person = %person.id, reason, "ignored a mention");
+            return Ok(());
+        }
+    };
+    let message = MessageId(string(&event["ts"]));
+    let root = event["thread_ts"].as_str().map_or_else(|| message.clone(), |ts| MessageId(ts.to_owned()));
+    let (thread, address) = (slack.thread(&channel, &root), Address { channel, root, title: None });
+    intake::ask_patiently(bot, Mention { thread, address, message, database: database.clone(), actor, text }).await
+}
+
+async fn press(slack: &Slack, bot: &Bot, payload: &Value, ack: Ack) {
+    let root =
+        [&payload["container"]["thread_ts"], &payload["message"]["thread_ts"]].into_iter().find(|ts| ts.is_string());
+    let origin = Origin::of(&payload["channel"]["id"], root.unwrap_or(&Value::Null), payload);
+    let mut work = std::pin::pin!(click(slack, bot, &origin, &payload["actions"][0]["value"], None));
+    let in_time = tokio::time::timeout(ACK_WITHIN, &mut work).await;
+    ack.send(None);
+    let reaction = match in_time {
+        Ok(reaction) => reaction,
+        Err(_) => work.await,
+    };
+    let message = match reaction {
+        Reaction::Nothing => return,
+        Reaction::Private(message) => message,
+        Reaction::Invalid(reason) => render::private(&reason),
+        Reaction::Form(form) => {
+            let view = blocks::modal(&form, &json!({ "channel": origin.channel, "root": origin.root }));
+            match slack.api.call("views.open", json!({ "trigger_id": payload["trigger_id"], "view": view })).await {
+                Ok(_) => return,
+                Err(error) => render::private(&format!("The form did not open ({error}). Please try again.")),
+            }
+        }
+    };
+    tell(slack, &origin, &message).await;
+}
+
+async fn submit(slack: &Slack, bot: &Bot, payload: &Value, ack: Ack) {
+    let view = &payload["view"];
+    let place: Value = serde_json::from_str(view["private_metadata"].as_str().unwrap_or_default()).unwrap_or_default();
+    let origin = Origin::of(&place["channel"], &place["root"], payload);
+    let input = string(&view["state"]["values"][blocks::INPUT][blocks::INPUT]["value"]);
+    let mut work = std::pin::pin!(click(slack, bot, &origin, &view["callback_id"], Some(input.clone())));
+    match tokio::time::timeout(ACK_WITHIN, &mut work).await {
+        // The form stays open, with the person's text still in it.
+        Ok(Reaction::Invalid(reason)) => ack.send(Some(
+            json!({ "response_action": "errors", "errors": { blocks::INPUT: render::line(&reason, 600) } }),
+        )),
+        Ok(_) => ack.send(None),
+        Err(_) => {
+            ack.send(None);
+            if let Reaction::Invalid(reason) = work.await {
+                for message in render::returned(&reason, &input, &blocks::LIMITS) {
+                    tell(slack, &origin, &message).await;
+                }
+            }
+        }
+    }
+}
+
+async fn click(slack: &Slack, bot: &Bot, origin: &Origin, button: &Value, input: Option<String>) -> Reaction {
+    let (Some(database), Ok(button)) = (bot.channels.get(&origin.channel), string(button).parse()) else {
+        return Reaction::Invalid("That button does not work here.".to_owned());
+    };
+    let actor = match slack.standing(&origin.user, &origin.channel, &intake::listed_approvers(bot, database)).await {
+        Ok(Standing::Insider(actor)) => Ok(actor),
+        Ok(Standing::Outsider(person, reason)) => Err((person, reason.to_owned())),
+        Err(error) => {
+            let person = Person { id: Platform::Slack.person(&origin.user), name: origin.user.clone() };
+            Err((person, format!("Slack could not confirm who you are ({error}); please try again")))
+        }
+    };
+    let click = Click {
+        thread: slack.thread(&origin.channel, &origin.root),
+        channel: Some(origin.channel.clone()),
+        actor,
+        button,
+        input,
+    };
+    intake::click(bot, &click, SURFACE).await
+}
+
+async fn tell(slack: &Slack, origin: &Origin, message: &Message) {
+    let mut arguments = blocks::arguments(message, &origin.channel);
+    arguments["user"] = json!(origin.user);
+    arguments["thread_ts"] = json!(origin.root);
+    if let Err(error) =
+        patiently(Duration::from_secs(30), || slack.api.call("chat.postEphemeral", arguments.clone())).await
+    {
+        tracing::warn!(%error, "a private reply was not delivered");
+    }
+}
+
+impl Origin {
+    fn of(channel: &Value, root: &Value, payload: &Value) -> Self {
+        Self {
+            channel: ChannelId(string(channel)),
+            root: MessageId(string(root)),
+            user: string(&payload["user"]["id"]),
+        }
+    }
+}
+
+impl Slack {
+    fn thread(&self, channel: &ChannelId, root: &MessageId) -> ThreadId {
+        Platform::Slack.thread(format_args!("{}:{channel}:{root}", self.team))
+    }
+}
+
+fn string(value: &Value) -> String {
+    value.as_str().unwrap_or_default().to_owned()
+}

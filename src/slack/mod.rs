@@ -1,0 +1,197 @@
+//! Slack, over Socket Mode and the Web API. Slack's wire formats are known nowhere else.
+
+mod api;
+mod blocks;
+mod events;
+mod people;
+mod socket;
+mod text;
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow};
+use async_trait::async_trait;
+use serde_json::{Value, json};
+
+use self::api::Api;
+use self::people::Member;
+pub use self::socket::listen;
+use crate::cache::Cache;
+use crate::chat::{Chat, ChatError, patiently};
+use crate::config::{Config, PlatformConfig};
+use crate::ids::{Address, ChannelId, MessageId};
+use crate::render::{File, Limits, Message, Part};
+
+/// The bot token's scopes, and all that the app asks for.
+pub const SCOPES: [&str; 9] = [
+    "app_mentions:read",
+    "channels:history",
+    "channels:read",
+    "chat:write",
+    "files:write",
+    "groups:history",
+    "groups:read",
+    "usergroups:read",
+    "users:read",
+];
+
+pub struct Slack {
+    api: Api,
+    channels: Vec<ChannelId>,
+    /// The bot's own user, its workspace, and that workspace's organisation if it has one.
+    user: String,
+    team: String,
+    enterprise: Option<String>,
+    pub name: String,
+    members: Cache<Member>,
+    shared_channels: Cache<bool>,
+}
+
+impl Slack {
+    /// Checks the bot token, and learns who the bot is.
+    ///
+    /// # Errors
+    /// Fails on a missing or rejected token, or when Slack cannot be reached.
+    pub async fn connect(config: &Config, platform: &PlatformConfig) -> Result<Self> {
+        let api = Api::new(config, platform)?;
+        let identity = patiently(Duration::from_secs(3), || api.call("auth.test", json!({}))).await.map_err(|error| match error {
+            ChatError::Refused(code) => anyhow!("Slack rejected SLACK_BOT_TOKEN ({code}); copy the Bot User OAuth Token (xoxb-…) from OAuth & Permissions"),
+            other => anyhow!("cannot reach Slack ({other}); check the network, and `api_url` under [slack]"),
+        })?;
+        let field = |name: &str| {
+            identity[name].as_str().map(str::to_owned).with_context(|| format!("Slack's auth.test gave no {name}"))
+        };
+        Ok(Self {
+            channels: platform.channels.clone(),
+            user: field("user_id")?,
+            team: field("team_id")?,
+            enterprise: field("enterprise_id").ok(),
+            name: field("user").or(field("user_id"))?,
+            members: Cache::new(Duration::from_secs(60)),
+            shared_channels: Cache::new(Duration::from_secs(30)),
+            api,
+        })
+    }
+
+    /// Each thing that `doctor` checks, and what is wrong with it.
+    pub async fn diagnose(&self) -> Vec<(String, Result<()>)> {
+        let scopes = self.api.scopes().await.map_err(anyhow::Error::from).and_then(|granted| {
+            let missing: Vec<&str> =
+                SCOPES.into_iter().filter(|scope| !granted.split(',').any(|held| held.trim() == *scope)).collect();
+            anyhow::ensure!(
+                missing.is_empty(),
+                "the bot lacks {}; add under OAuth & Permissions, and reinstall the app",
+                missing.join(", ")
+            );
+            Ok(())
+        });
+        let mut findings =
+            vec![("scopes".to_owned(), scopes), ("app token".to_owned(), socket::check_token(self).await)];
+        for channel in &self.channels {
+            let finding = match self.api.call("conversations.info", json!({ "channel": channel })).await {
+                Err(error) => {
+                    Err(anyhow!("Slack answered {error}; check the id, and type /invite @{} in the channel", self.name))
+                }
+                Ok(info) if people::is_shared(&info) => Err(anyhow!(
+                    "it is shared with another organisation, so the bot stays silent there; list an internal channel"
+                )),
+                Ok(info) if info["channel"]["is_member"] != true => {
+                    Err(anyhow!("the bot is not a member; type /invite @{} in the channel", self.name))
+                }
+                Ok(_) => Ok(()),
+            };
+            findings.push((format!("channel {channel}"), finding));
+        }
+        findings
+    }
+
+    async fn upload(&self, to: &Address, file: &File) -> Result<MessageId, ChatError> {
+        let slot = self
+            .api
+            .call("files.getUploadURLExternal", json!({ "filename": file.name, "length": file.bytes.len() }))
+            .await?;
+        self.api.upload(slot["upload_url"].as_str().unwrap_or_default(), file.bytes.clone()).await?;
+        let files = json!([{ "id": slot["file_id"], "title": file.name }]);
+        self.api
+            .call(
+                "files.completeUploadExternal",
+                json!({ "files": files, "channel_id": to.channel, "thread_ts": to.root }),
+            )
+            .await?;
+        Ok(message_id(&slot["file_id"]))
+    }
+}
+
+#[async_trait]
+impl Chat for Slack {
+    fn limits(&self) -> &Limits {
+        &blocks::LIMITS
+    }
+
+    async fn post(&self, to: &Address, key: &str, part: &Part) -> Result<MessageId, ChatError> {
+        // The channel may have been shared, or taken off the list, since the question was asked.
+        if !self.channels.contains(&to.channel) || self.is_shared(&to.channel).await? {
+            return Err(ChatError::Refused(
+                "the channel is no longer listed, or is shared with another organisation".to_owned(),
+            ));
+        }
+        let message = match part {
+            Part::File(file) => return self.upload(to, file).await,
+            Part::Message(message) => message,
+        };
+        let mut arguments = blocks::arguments(message, &to.channel);
+        arguments["thread_ts"] = json!(to.root);
+        arguments["mrkdwn"] = json!(false);
+        arguments["unfurl_links"] = json!(false);
+        arguments["unfurl_media"] = json!(false);
+        arguments["metadata"] = json!({ "event_type": "countersign_post", "event_payload": { "key": key } });
+        Ok(message_id(&self.api.call("chat.postMessage", arguments).await?["ts"]))
+    }
+
+    async fn update(&self, to: &Address, id: &MessageId, message: &Message) -> Result<(), ChatError> {
+        let mut arguments = blocks::arguments(message, &to.channel);
+        arguments["ts"] = json!(id);
+        self.api.call("chat.update", arguments).await.map(drop)
+    }
+
+    async fn find(&self, to: &Address, key: &str, part: &Part) -> Result<Option<MessageId>, ChatError> {
+        let is_it = |message: &&Value| match part {
+            Part::Message(_) => message["metadata"]["event_payload"]["key"] == key,
+            Part::File(file) => {
+                message["files"].as_array().is_some_and(|files| files.iter().any(|shared| shared["name"] == *file.name))
+            }
+        };
+        if matches!(part, Part::File(_)) {
+            // Slack shares an upload some time after it has been completed.
+            tokio::time::sleep(Duration::from_secs(2)).await;
+        }
+        let mut arguments = json!({ "channel": to.channel, "ts": to.root, "include_all_metadata": true, "limit": 200 });
+        loop {
+            let page = self.api.call("conversations.replies", arguments.clone()).await?;
+            let found = page["messages"].as_array().into_iter().flatten().find(is_it);
+            match (found, page["response_metadata"]["next_cursor"].as_str().filter(|cursor| !cursor.is_empty())) {
+                (None, Some(cursor)) => arguments["cursor"] = json!(cursor),
+                (found, _) => return Ok(found.map(|message| message_id(&message["ts"]))),
+            }
+        }
+    }
+}
+
+fn message_id(value: &Value) -> MessageId {
+    MessageId(value.as_str().unwrap_or_default().to_owned())
+}
+
+/// What to paste into "Create an app from a manifest".
+pub fn manifest() -> Value {
+    json!({
+        "display_information": { "name": "Countersign", "description": "Drafts SQL, waits for approval, then answers." },
+        "features": { "bot_user": { "display_name": "countersign", "always_online": true } },
+        "oauth_config": { "scopes": { "bot": SCOPES } },
+        "settings": {
+            "socket_mode_enabled": true,
+            "interactivity": { "is_enabled": true },
+            "event_subscriptions": { "bot_events": ["app_mention"] },
+            "token_rotation_enabled": false,
+        },
+    })
+}

@@ -1,0 +1,87 @@
+//! Who is inside: full members of the workspace, in channels that no other organisation shares.
+
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+use super::Slack;
+use crate::chat::{ChatError, patiently};
+use crate::ids::{ChannelId, PersonId, Platform};
+use crate::turn::review::{Actor, Person};
+
+const PATIENCE: Duration = Duration::from_secs(10);
+
+#[derive(Clone)]
+pub struct Member {
+    person: Person,
+    is_insider: bool,
+}
+
+pub enum Standing {
+    Insider(Actor),
+    Outsider(Person, &'static str),
+}
+
+impl Slack {
+    /// Checks a user, and which of the `listed` groups they are in. Groups are never cached, so
+    /// that leaving one takes effect at the next click.
+    pub(super) async fn standing(
+        &self,
+        user: &str,
+        channel: &ChannelId,
+        listed: &[PersonId],
+    ) -> Result<Standing, ChatError> {
+        let (member, is_shared) = tokio::try_join!(self.member(user), patiently(PATIENCE, || self.is_shared(channel)))?;
+        if is_shared {
+            return Ok(Standing::Outsider(member.person, "this channel is shared with another organisation"));
+        }
+        if !member.is_insider {
+            return Ok(Standing::Outsider(
+                member.person,
+                "guests and people outside this workspace cannot use this bot",
+            ));
+        }
+        let mut groups = Vec::new();
+        for (group, id) in listed
+            .iter()
+            .filter_map(|group| Some((group, group.0.strip_prefix("slack:").filter(|id| id.starts_with('S'))?)))
+        {
+            // A group that cannot be read vouches for nobody, but does not bar someone who is listed by name.
+            match patiently(PATIENCE, || self.api.call("usergroups.users.list", json!({ "usergroup": id }))).await {
+                Ok(reply) if reply["users"].as_array().is_some_and(|users| users.contains(&json!(user))) => {
+                    groups.push(group.clone())
+                }
+                Ok(_) => {}
+                Err(error) => tracing::warn!(%group, %error, "cannot read an approvers' group"),
+            }
+        }
+        Ok(Standing::Insider(Actor { person: member.person, groups }))
+    }
+
+    pub(super) async fn is_shared(&self, channel: &ChannelId) -> Result<bool, ChatError> {
+        let fetch = async { Ok(is_shared(&self.api.call("conversations.info", json!({ "channel": channel })).await?)) };
+        self.shared_channels.get(&channel.0, fetch).await
+    }
+
+    async fn member(&self, id: &str) -> Result<Member, ChatError> {
+        let fetch = async {
+            let user = &patiently(PATIENCE, || self.api.call("users.info", json!({ "user": id }))).await?["user"];
+            let is_barred = ["is_restricted", "is_ultra_restricted", "is_stranger", "is_bot", "deleted"]
+                .iter()
+                .any(|flag| user[flag] == true);
+            let is_ours = user["team_id"] == *self.team
+                || self.enterprise.as_ref().is_some_and(|own| user["enterprise_user"]["enterprise_id"] == **own);
+            let names = [&user["profile"]["display_name"], &user["real_name"], &user["name"]];
+            let name = names.into_iter().filter_map(Value::as_str).find(|name| !name.is_empty()).unwrap_or("Someone");
+            // Anyone can take another's display name, so the thread's record gives the id as well.
+            let person =
+                Person { id: Platform::Slack.person(id), name: format!("{} ({id})", crate::render::line(name, 40)) };
+            Ok(Member { person, is_insider: is_ours && !is_barred })
+        };
+        self.members.get(id, fetch).await
+    }
+}
+
+pub fn is_shared(info: &Value) -> bool {
+    ["is_ext_shared", "is_pending_ext_shared"].iter().any(|flag| info["channel"][flag] == true)
+}

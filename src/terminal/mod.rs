@@ -1,0 +1,207 @@
+//! The terminal: the same store, intake and worker as the platforms, with a prompt for the buttons.
+//!
+//! It decides only `terminal:` turns, as the local user, under the same rules of review.
+
+mod input;
+mod screen;
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result, bail, ensure};
+use tokio_util::sync::CancellationToken;
+
+pub use self::input::Input;
+pub use self::screen::{Screen, Voice};
+use crate::bot::Bot;
+use crate::chat::Chat;
+use crate::ids::{Address, ChannelId, MessageId, Platform, ThreadId, TurnId};
+use crate::intake::{self, Click, Mention, Reaction, Surface};
+use crate::render;
+use crate::turn::review::{Actor, Person};
+use crate::turn::{Action, Brief, Button, State, Turn};
+use crate::worker::Worker;
+
+/// One thread of conversation.
+pub struct Session {
+    pub thread: ThreadId,
+    pub screen: Arc<Screen>,
+    database: String,
+    actor: Actor,
+    worker: Worker,
+}
+
+/// Who answers a card.
+pub enum Reviewer<'a> {
+    Person(&'a mut Input),
+    /// Approves whatever is proposed, as the local user.
+    Yes,
+}
+
+impl Session {
+    /// # Errors
+    /// Fails when the system cannot say who the local user is.
+    pub fn new(bot: Arc<Bot>, database: &str, screen: Screen) -> Result<Self> {
+        let (screen, thread) =
+            (Arc::new(screen), Platform::Terminal.thread(format_args!("{:012x}", fastrand::u64(..1 << 48))));
+        // The account's own name, which unlike $USER cannot be set to someone else's.
+        let name = whoami::username().context("cannot tell who the local user is")?;
+        let actor = Actor { person: Person { id: Platform::Terminal.person(&name), name }, groups: Vec::new() };
+        Ok(Self {
+            thread,
+            screen: screen.clone(),
+            database: database.to_owned(),
+            actor,
+            worker: Worker { bot, chat: screen },
+        })
+    }
+
+    /// Joins an earlier thread, shows any card that waits there, and returns its unfinished turns.
+    ///
+    /// # Errors
+    /// Fails on a thread that does not exist, or that belongs to a platform.
+    pub async fn resume(&mut self, thread: &str) -> Result<Vec<Turn>> {
+        let thread = if thread.contains(':') { ThreadId(thread.to_owned()) } else { Platform::Terminal.thread(thread) };
+        ensure!(
+            thread.platform() == Some(Platform::Terminal),
+            "{thread} is not a terminal thread; its cards can be decided only where they were posted"
+        );
+        ensure!(
+            self.bot().store.has_thread(&thread).await?,
+            "there is no thread {thread} in this store; check the id, and --config"
+        );
+        self.thread = thread;
+        let open = self.bot().store.open_turns(&self.thread).await?;
+        if let Some(other) = open.iter().find(|turn| turn.database != self.database) {
+            bail!("that thread is about another database; add --database {}", other.database);
+        }
+        for turn in &open {
+            turn.waiting_post().inspect(|post| self.screen.show_post(post, &turn.id, &self.bot().fonts));
+        }
+        Ok(open)
+    }
+
+    /// Starts a turn. With no `brief`, the text is read as a mention would be.
+    ///
+    /// # Errors
+    /// Fails when the store does.
+    pub async fn ask(&self, text: &str, brief: Option<Brief>) -> Result<TurnId> {
+        let message = MessageId(format!("{:016x}", fastrand::u64(..)));
+        let address = Address { channel: ChannelId(String::new()), root: message.clone(), title: None };
+        let mention = Mention {
+            thread: self.thread.clone(),
+            address,
+            message,
+            database: self.database.clone(),
+            actor: self.actor.clone(),
+            text: text.to_owned(),
+        };
+        let turn = match brief {
+            Some(brief) => intake::start(self.bot(), mention, Ok(brief)).await?,
+            None => intake::ask(self.bot(), mention).await?,
+        };
+        Ok(turn.context("a new message already had a turn")?.id)
+    }
+
+    /// Sees a turn through to its end. It is returned still open if the reviewer puts it off, or if
+    /// `interrupt` fires at a point where there is nothing to cancel.
+    ///
+    /// # Errors
+    /// Fails when the store does.
+    pub async fn finish(&self, id: &TurnId, mut reviewer: Reviewer<'_>, interrupt: &CancellationToken) -> Result<Turn> {
+        loop {
+            self.worker.settle(&self.thread, interrupt).await?;
+            let turn = self.turn(id).await?;
+            let (prompt, yes, no) = match &turn.state {
+                State::Running { .. } => {
+                    self.press(&turn, Action::Cancel, None).await;
+                    self.worker.settle(&self.thread, &CancellationToken::new()).await?;
+                    return self.turn(id).await;
+                }
+                State::Drafting(_) | State::Answering(_) | State::Ended(_) => return Ok(turn),
+                State::Awaiting { .. } => {
+                    ("Run it? [y]es, [N]o, [e]dit, [r]evise, [l]ater: ", Action::Approve, Action::Reject)
+                }
+                State::Previewing { .. } => {
+                    ("Share the result? [y]es, [N]o, [p]review, [l]ater: ", Action::Share, Action::Discard)
+                }
+            };
+            let (action, text) = match &mut reviewer {
+                Reviewer::Yes => (yes, None),
+                Reviewer::Person(input) => {
+                    match (input.line(prompt).await.unwrap_or_default().trim().to_lowercase().as_str(), yes) {
+                        ("y" | "yes", _) => (yes, None),
+                        ("l" | "later", _) => return Ok(turn),
+                        ("p" | "preview", Action::Share) => (Action::Preview, None),
+                        ("r" | "revise", Action::Approve) => {
+                            (Action::Revise, Some(input.line("What should change? ").await.unwrap_or_default()))
+                        }
+                        ("e" | "edit", Action::Approve) => {
+                            match input.edit(turn.revision().map_or("", |revision| revision.draft.sql.text())).await {
+                                Ok(sql) => (Action::Edit, Some(sql)),
+                                Err(error) => {
+                                    self.screen.show(&render::private(&format!("{error:#}")));
+                                    continue;
+                                }
+                            }
+                        }
+                        // End of input, or any doubt, means no.
+                        _ => (no, None),
+                    }
+                }
+            };
+            let is_accepted = self.press(&turn, action, text).await;
+            // Nobody else can reach this card, so one that the local user may not approve is withdrawn.
+            if !is_accepted && action == yes && !self.press(&turn, no, None).await {
+                self.worker.settle(&self.thread, interrupt).await?;
+                return self.turn(id).await;
+            }
+            if !is_accepted && action == no {
+                return self.turn(id).await;
+            }
+        }
+    }
+
+    /// Saves a turn's query for its question.
+    ///
+    /// # Errors
+    /// Fails when the store does.
+    pub async fn save(&self, turn: Option<&Turn>) -> Result<()> {
+        if let Some(turn) = turn.filter(|turn| turn.ending().is_some_and(|ending| ending.saveable.is_some())) {
+            self.press(turn, Action::Save, None).await;
+            return self.worker.settle(&self.thread, &CancellationToken::new()).await;
+        }
+        self.screen.show(&render::private("There is no new answer whose query could be saved."));
+        Ok(())
+    }
+
+    /// Returns whether the act was accepted.
+    async fn press(&self, turn: &Turn, action: Action, input: Option<String>) -> bool {
+        let Some(ticket) = turn.ticket() else { return false };
+        let click = Click {
+            thread: self.thread.clone(),
+            channel: None,
+            actor: Ok(self.actor.clone()),
+            button: Button { action, ticket },
+            input,
+        };
+        let surface = Surface { limits: self.screen.limits(), form_chars: usize::MAX };
+        match intake::click(self.bot(), &click, surface).await {
+            Reaction::Nothing | Reaction::Form(_) => return true,
+            Reaction::Private(message) => self.screen.show(&message),
+            Reaction::Invalid(reason) => {
+                render::returned(&reason, click.input.as_deref().unwrap_or_default(), surface.limits)
+                    .iter()
+                    .for_each(|message| self.screen.show(message));
+            }
+        }
+        false
+    }
+
+    async fn turn(&self, id: &TurnId) -> Result<Turn> {
+        self.bot().store.turn(id).await?.context("the turn has left the store")
+    }
+
+    fn bot(&self) -> &Bot {
+        &self.worker.bot
+    }
+}

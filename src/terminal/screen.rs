@@ -1,0 +1,109 @@
+//! Prints posts. Colour is dropped where it is not wanted, as under `NO_COLOR` or in a pipe.
+
+use std::io::Write;
+use std::sync::{Mutex, PoisonError};
+
+use anstyle::{AnsiColor, Style};
+use async_trait::async_trait;
+
+use crate::chat::{Chat, ChatError};
+use crate::ids::{Address, MessageId, TurnId};
+use crate::render::chart::Fonts;
+use crate::render::{self, Block, Limits, Message, Part, TableLimits};
+use crate::rows::Rows;
+use crate::turn::post::Post;
+
+pub struct Screen {
+    voice: Voice,
+    limits: Limits,
+    rows: Mutex<Option<Rows>>,
+}
+
+/// Where the conversation is printed.
+#[derive(Clone, Copy)]
+pub enum Voice {
+    Stdout,
+    /// When standard output is kept for JSON.
+    Stderr,
+    Silent,
+}
+
+impl Screen {
+    pub fn new(voice: Voice) -> Self {
+        let width = console::Term::stdout().size_checked().map_or(200, |(_, columns)| usize::from(columns).max(40));
+        let table = TableLimits { rows: 50, columns: 40, cell_width: 80, line_width: width };
+        Self {
+            voice,
+            limits: Limits { capacity: 1 << 30, cost: |_| 0, fenced: false, file_bytes: None, table },
+            rows: Mutex::default(),
+        }
+    }
+
+    /// The rows of the latest answer.
+    pub fn take_rows(&self) -> Option<Rows> {
+        self.rows.lock().unwrap_or_else(PoisonError::into_inner).take()
+    }
+
+    pub fn show(&self, message: &Message) {
+        self.print(&message.blocks);
+    }
+
+    pub(super) fn show_post(&self, post: &Post, turn: &TurnId, fonts: &Fonts) {
+        for part in render::parts(post, &render::Context { turn, receipt: "", rows: None, limits: &self.limits, fonts })
+        {
+            if let Part::Message(message) = part {
+                self.show(&message);
+            }
+        }
+    }
+
+    fn print(&self, blocks: &[Block]) {
+        let (bold, dim, code) =
+            (Style::new().bold(), Style::new().dimmed(), Style::new().fg_color(Some(AnsiColor::Cyan.into())));
+        let indented = |text: &str| text.lines().map(|line| format!("    {line}")).collect::<Vec<_>>().join("\n");
+        let styled = blocks.iter().map(|block| match block {
+            Block::Heading(text) => format!("{bold}{text}{bold:#}\n"),
+            Block::Text(text) => format!("{text}\n"),
+            Block::Field { label, value } => format!("{bold}{label}:{bold:#} {value}\n"),
+            Block::Code { text, .. } => format!("\n{code}{}{code:#}\n\n", indented(text)),
+            Block::Table(table) => format!("\n{}\n\n", table.aligned()),
+            Block::Note(text) => format!("{dim}{text}{dim:#}\n"),
+        });
+        let text: String = styled.collect();
+        // A closed pipe must not fail the turn.
+        drop(match self.voice {
+            Voice::Stdout => anstream::stdout().write_all(text.as_bytes()),
+            Voice::Stderr => anstream::stderr().write_all(text.as_bytes()),
+            Voice::Silent => Ok(()),
+        });
+    }
+}
+
+#[async_trait]
+impl Chat for Screen {
+    fn limits(&self) -> &Limits {
+        &self.limits
+    }
+
+    async fn post(&self, _: &Address, key: &str, part: &Part) -> Result<MessageId, ChatError> {
+        if let Part::Message(message) = part {
+            self.show(message);
+        }
+        Ok(MessageId(key.to_owned()))
+    }
+
+    /// What was printed cannot change, so only the new status is shown: the block before the turn's note.
+    async fn update(&self, _: &Address, _: &MessageId, message: &Message) -> Result<(), ChatError> {
+        let end = message.blocks.len().saturating_sub(1);
+        self.print(&message.blocks[end.saturating_sub(1)..end]);
+        Ok(())
+    }
+
+    async fn find(&self, _: &Address, _: &str, _: &Part) -> Result<Option<MessageId>, ChatError> {
+        Ok(None)
+    }
+
+    fn receive_rows(&self, rows: &Rows) {
+        *self.rows.lock().unwrap_or_else(PoisonError::into_inner) = Some(rows.clone());
+    }
+}

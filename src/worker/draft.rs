@@ -1,0 +1,215 @@
+//! The drafting step: from what a mention asks for, to SQL that is fit for a card.
+
+use anyhow::Result;
+use jiff::Timestamp;
+
+use super::step::{Step, outage};
+use crate::agent::{self, Desk, Drafter, Exchange, Task};
+use crate::intake;
+use crate::model;
+use crate::render::line;
+use crate::store::SavedQuery;
+use crate::telemetry::{Observation, Trace};
+use crate::turn::post::Notice;
+use crate::turn::review::Actor;
+use crate::turn::{Account, Act, Action, Attempt, Brief, Button, Draft, Origin, Outcome, Progress, Ticket, Turn};
+use crate::warehouse::{self, CheckError, Schema};
+
+/// How many earlier turns a follow-up can build on.
+const HISTORY_TURNS: u8 = 8;
+
+/// What a draft is checked with.
+struct Checker<'a> {
+    turn: &'a Turn,
+    desk: &'a Desk,
+    schema: &'a Schema,
+    trace: &'a Trace,
+}
+
+impl Step {
+    pub(super) async fn draft(&self, turn: &Turn, brief: &Brief, desk: &Desk, trace: &Trace) -> Result<Progress> {
+        let schema = match desk.database.schema().await {
+            Ok(schema) => schema,
+            Err(error) => return Ok(outage(&error, turn)),
+        };
+        let checker = Checker { turn, desk, schema: &schema, trace };
+        let (origin, revision) = match brief {
+            Brief::Question => (Origin::Model, None),
+            Brief::Revise { sql, note, by } => {
+                (Origin::Revised { by: by.clone(), note: note.clone() }, Some((sql.clone(), note.clone())))
+            }
+            Brief::Sql(sql) => {
+                return Ok(match checker.check(sql, Origin::Written(turn.asker.clone()), Account::default()).await {
+                    Progress::DraftFailed { attempt, refused: true } => {
+                        Progress::Replied(Notice::Declined(attempt.error))
+                    }
+                    Progress::DraftFailed { attempt, refused: false } => {
+                        Progress::Failed(format!("the database did not accept the SQL: {}", attempt.error))
+                    }
+                    other => other,
+                });
+            }
+            Brief::Edit { ticket, sql, by } => {
+                return self.edit_by_mention(turn, ticket, sql, by).await.map(Progress::Replied);
+            }
+            Brief::ListSaved => return Ok(Progress::Replied(Notice::Reply(list(&self.saved(desk).await?)))),
+            Brief::Forget(id) => {
+                let exists = self.saved(desk).await?.iter().any(|saved| saved.id.as_ref() == Some(id));
+                let unknown = || Notice::Declined(format!("There is no saved query {id}. Say \"saved\" to list them."));
+                return Ok(Progress::Replied(if exists { Notice::Forgot { id: id.clone() } } else { unknown() }));
+            }
+        };
+
+        let saved = self.saved(desk).await?;
+        // Only those that might be used are put to the guard, which keeps hidden names out of the prompt.
+        let saved = agent::nearest(saved, &turn.question)
+            .filter(|saved| schema.guard.check(&saved.sql).is_ok())
+            .take(3)
+            .collect();
+        let history = self
+            .bot
+            .store
+            .turns_before(turn, HISTORY_TURNS)
+            .await?
+            .iter()
+            .filter_map(|earlier| exchange(earlier, turn, &schema))
+            .collect();
+        let task = Task {
+            question: turn.question.clone(),
+            history,
+            revision,
+            attempts: turn.attempts.clone(),
+            saved,
+            lookups: turn.lookups,
+        };
+        let briefing = desk.briefing(schema.clone());
+        if task.asks_for_overview() {
+            return Ok(Progress::Replied(Notice::Reply(briefing.overview(&turn.database))));
+        }
+        if let Some(saved) = task.saved_answer() {
+            return Ok(checker.check(&saved.sql, Origin::Saved, Account::default()).await);
+        }
+        let Some(agent) = &self.bot.agent else { return Ok(Progress::Failed("no model is open".to_owned())) };
+
+        let mut drafter = Drafter::new(agent, desk, briefing, task, trace);
+        loop {
+            return Ok(match drafter.next().await {
+                Ok(agent::Step::LookUp { what, sql, shown }) => {
+                    self.report(turn, Progress::LookingUp { what, sql, shown }).await?;
+                    continue;
+                }
+                Ok(agent::Step::Sql { sql, account }) => {
+                    let checked = checker.check(&sql, origin, account).await;
+                    trace.metrics().add(
+                        "drafts_total",
+                        ("result", if matches!(checked, Progress::Drafted(_)) { "passed" } else { "failed" }),
+                        1,
+                    );
+                    checked
+                }
+                Ok(agent::Step::Ask(question)) => Progress::AskedBack(question),
+                Ok(agent::Step::Reply(text)) => Progress::Replied(Notice::Reply(text)),
+                Ok(agent::Step::Unusable(reason)) => {
+                    trace.metrics().add("drafts_total", ("result", "failed"), 1);
+                    Progress::DraftFailed {
+                        attempt: Attempt { sql: String::new(), error: reason.to_owned(), ran: false },
+                        refused: false,
+                    }
+                }
+                Err(model::Error::Unavailable(reason)) => Progress::Stalled(reason),
+                Err(model::Error::Rejected(reason)) => Progress::Failed(reason),
+            });
+        }
+    }
+
+    async fn saved(&self, desk: &Desk) -> Result<Vec<SavedQuery>> {
+        Ok([self.bot.store.saved_queries(&desk.database.name).await?, desk.knowledge.queries.clone()].concat())
+    }
+
+    async fn edit_by_mention(&self, turn: &Turn, ticket: &Ticket, sql: &str, by: &Actor) -> Result<Notice> {
+        let Some(target) = self.bot.store.turn(&ticket.turn).await? else {
+            return Ok(Notice::Declined("That card is gone.".to_owned()));
+        };
+        let draft = match intake::edit(&self.bot, &target, &by.person, sql).await {
+            Ok(draft) => draft,
+            Err(reason) => return Ok(Notice::Declined(format!("The card stands as it was. {reason}"))),
+        };
+        let (button, rules) =
+            (Button { action: Action::Edit, ticket: ticket.clone() }, self.bot.rules(&target.database));
+        let decide = |target: &Turn, now_ms| target.decide(by, ticket, Act::Edit(Box::new(draft)), &rules, now_ms);
+        Ok(match self.bot.store.decide(&turn.thread, &by.person, &button, decide).await? {
+            Ok(edited) => Notice::Reply(format!("Your edit is revision {} of turn {}.", edited.revisions, edited.id)),
+            Err(refusal) => Notice::Declined(refusal.to_string()),
+        })
+    }
+}
+
+impl Checker<'_> {
+    async fn check(&self, sql: &str, origin: Origin, mut account: Account) -> Progress {
+        let (database, started) = (&self.desk.database, Timestamp::now());
+        let checked = database.check(sql, self.schema).await;
+        self.trace.record(|| Observation {
+            name: "guard",
+            kind: "guardrail",
+            started,
+            input: sql.to_owned(),
+            output: checked.as_ref().map(|(sql, _)| sql.text().to_owned()).map_err(CheckError::to_string),
+            extra: Vec::new(),
+        });
+        let failed = |error: String, refused| Progress::DraftFailed {
+            attempt: Attempt { sql: sql.to_owned(), error, ran: false },
+            refused,
+        };
+        match checked {
+            Ok((sql, estimate)) => {
+                if account.explanation.is_empty() && origin == Origin::Model {
+                    account.explanation = "The model drafted this SQL, and gave no explanation.".to_owned();
+                }
+                Progress::Drafted(Box::new(Draft {
+                    sql,
+                    target: database.target().to_owned(),
+                    estimate,
+                    origin,
+                    account,
+                }))
+            }
+            Err(CheckError::Refused(refusal)) => failed(refusal.to_string(), true),
+            Err(CheckError::Database(warehouse::Error::Sql(error))) => failed(error, false),
+            Err(CheckError::Database(warehouse::Error::Fatal(reason))) => {
+                Progress::Replied(Notice::Declined(format!("I cannot propose that: {reason}.")))
+            }
+            Err(CheckError::Database(error)) => outage(&error, self.turn),
+        }
+    }
+}
+
+/// An earlier turn, as far as a follow-up may see it.
+fn exchange(earlier: &Turn, turn: &Turn, schema: &Schema) -> Option<Exchange> {
+    let (sql, answer) = match earlier.ending() {
+        None => (Some(earlier.revision()?.draft.sql.text().to_owned()), None),
+        Some(ending) => match ending.outcome {
+            Outcome::Answered => (ending.sql.clone(), ending.text.clone()),
+            Outcome::NeedsInput if !earlier.question.is_empty() => (None, ending.text.clone()),
+            Outcome::Rejected | Outcome::Expired | Outcome::Cancelled | Outcome::Failed => {
+                (Some(ending.sql.clone()?), None)
+            }
+            Outcome::NeedsInput | Outcome::Replied | Outcome::Refused | Outcome::Discarded | Outcome::Unknown => {
+                return None;
+            }
+        },
+    };
+    // The policy may have changed since.
+    let may_be_seen =
+        earlier.database == turn.database && sql.as_ref().is_none_or(|sql| schema.guard.check(sql).is_ok());
+    may_be_seen.then(|| Exchange { question: earlier.question.clone(), sql, answer, status: earlier.status() })
+}
+
+fn list(saved: &[SavedQuery]) -> String {
+    let entry = |saved: &SavedQuery| {
+        format!("• {} ({})", line(&saved.question, 200), saved.id.as_deref().unwrap_or("from the knowledge file"))
+    };
+    match saved {
+        [] => "No queries are saved. An approver can save one with the button under an answer.".to_owned(),
+        _ => format!("Saved queries:\n{}", saved.iter().map(entry).collect::<Vec<_>>().join("\n")),
+    }
+}
