@@ -209,7 +209,10 @@ pub async fn edit(bot: &Bot, turn: &Turn, by: &Person, sql: &str) -> Result<Draf
     })?;
     let account =
         crate::turn::Account { explanation: String::new(), assumptions: Vec::new(), ..old.draft.account.clone() };
-    Ok(Draft { sql, target: desk.database.target().to_owned(), estimate, origin: Origin::Edited(by.clone()), account })
+    // A turn that began as SQL has no question for a model to answer, however often it is edited.
+    let origin =
+        if matches!(old.draft.origin, Origin::Written(_)) { Origin::Written } else { Origin::Edited }(by.clone());
+    Ok(Draft { sql, target: desk.database.target().to_owned(), estimate, origin, account })
 }
 
 async fn act(bot: &Bot, click: &Click, act: Act) -> Result<Result<Turn, Refusal>> {

@@ -1,1 +1,23 @@
+//! One test binary. `cargo test` runs what needs no server; `tests/run` runs everything.
 
+#![allow(clippy::unwrap_used)]
+
+mod agent;
+#[cfg(feature = "builtin-model")]
+mod builtin;
+mod chaos;
+mod conversation;
+mod eval;
+mod faults;
+mod guard;
+mod remote;
+mod rendering;
+mod review;
+mod setup;
+mod store;
+mod support;
+mod telemetry;
+mod terminal;
+mod turn;
+mod warehouses;
+mod writes;

@@ -55,6 +55,7 @@ pub enum Step {
     },
     Ask(String),
     Reply(String),
+    Declined,
     Unusable(&'static str),
 }
 
@@ -166,6 +167,7 @@ impl<'a> Drafter<'a> {
         let (correction, otherwise) = match reply::read(&reply) {
             Intent::Sql { sql, account } => return Ok(Some(self.proposal(sql, account))),
             Intent::Unusable(reason) => return Ok(Some(Step::Unusable(reason))),
+            Intent::Declined => return Ok(Some(Step::Declined)),
             Intent::Catalog => return Ok(Some(Step::Reply(self.briefing.overview(&self.desk.database.name)))),
             _ if is_small => return Ok(Some(Step::Unusable("The model's reply held no SQL."))),
             Intent::LookUp(lookup) if self.task.lookups < MAX_LOOKUPS => {

@@ -20,6 +20,7 @@ pub enum Intent {
     LookUp(Lookup),
     Ask(String),
     Catalog,
+    Declined,
     Reply(String),
     /// Nothing can be done with it, for this reason.
     Unusable(&'static str),
@@ -37,7 +38,7 @@ pub fn read(reply: &Reply) -> Intent {
         Ending::CutOff => {
             return Intent::Unusable("The model's reply was cut off before its end; a shorter query is needed.");
         }
-        Ending::Refused => return Intent::Reply("The model declined to answer that.".to_owned()),
+        Ending::Refused => return Intent::Declined,
         Ending::Complete => {}
     }
     let text = without_thinking(&reply.text);

@@ -62,9 +62,8 @@ impl Report {
         let Some((desk, schema)) = self.check(&part, opened.await, summary) else { return };
         match desk.database.login_can_write().await {
             Ok(true) => warn(&part, "the login could write; sessions are read-only, but give it only SELECT as well"),
-            other => {
-                drop(self.check(&part, other.map_err(anyhow::Error::from), |_| "the login cannot write".to_owned()))
-            }
+            Ok(false) => print("ok", AnsiColor::Green, &part, "the login cannot write"),
+            Err(error) => warn(&part, &format!("cannot tell whether the login could write ({error})")),
         }
         if let Some(reachable) = desk.database.check_writer().await {
             self.check(

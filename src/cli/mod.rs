@@ -72,6 +72,8 @@ struct DatabaseArgs {
 
 pub fn main() -> ExitCode {
     let cli = Cli::parse();
+    // The libraries bring two crypto providers between them, and rustls panics rather than choose.
+    drop(rustls::crypto::aws_lc_rs::default_provider().install_default());
     start_logging(if matches!(cli.command, Some(Command::Serve)) { LevelFilter::INFO } else { LevelFilter::ERROR });
     let outcome = tokio::runtime::Runtime::new().map_err(anyhow::Error::from).and_then(|runtime| {
         let outcome = runtime.block_on(run(cli));
@@ -114,6 +116,8 @@ async fn run(cli: Cli) -> Result<ExitCode> {
 fn start_logging(default: LevelFilter) {
     let level = std::env::var("COUNTERSIGN_LOG").ok().and_then(|level| level.parse().ok()).unwrap_or(default);
     let lines = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false);
+    // Otherwise a log on a full disk would panic the task that wrote to it.
+    let lines = lines.log_internal_errors(false);
     tracing_subscriber::registry().with(lines).with(Targets::new().with_target("countersign", level)).init();
 }
 

@@ -32,7 +32,9 @@ pub struct DatabaseConfig {
     pub max_rows: u64,
     /// The most that a result may weigh, in bytes.
     pub max_bytes: usize,
+    /// For BigQuery only, as is `api_url`.
     pub max_bytes_billed: u64,
+    pub api_url: Option<Url>,
     #[serde(deserialize_with = "duration")]
     pub timeout: Duration,
     #[serde(deserialize_with = "time_zone")]
@@ -112,6 +114,7 @@ impl Default for DatabaseConfig {
             max_rows: 10_000,
             max_bytes: 16 << 20,
             max_bytes_billed: 10 << 30,
+            api_url: None,
             timeout: Duration::from_secs(30),
             timezone: TimeZone::UTC,
             knowledge: None,

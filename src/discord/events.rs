@@ -23,7 +23,7 @@ use crate::render;
 use crate::turn::post::Notice;
 use crate::turn::review::{Actor, Person};
 
-/// Discord allows three seconds, and the reply must still travel.
+/// Discord allows three seconds. A form whose SQL takes longer to check is closed meanwhile.
 const ACK_WITHIN: Duration = Duration::from_secs(2);
 const PATIENCE: Duration = Duration::from_secs(60);
 /// How far back a new gateway session looks for mentions that no session heard.
@@ -210,14 +210,13 @@ pub async fn interaction(discord: &Discord, bot: &Bot, interaction: Interaction)
         json!({ "content": markdown::content(message), "flags": flags, "allowed_mentions": markdown::no_mentions() })
     };
     let replies = |reaction| match reaction {
-        Reaction::Nothing => Vec::new(),
+        Reaction::Nothing | Reaction::Form(_) => Vec::new(),
         Reaction::Private(message) => vec![private(&message)],
         // The form has closed, so the person gets their text back.
         Reaction::Invalid(reason) => render::returned(&reason, input.as_deref().unwrap_or_default(), SURFACE.limits)
             .iter()
             .map(private)
             .collect(),
-        Reaction::Form(_) => vec![private(&render::private("The form took too long to open. Please try again."))],
     };
     let send = async |path: &str, body: Value, patience| {
         let sent = patiently(patience, || async { Ok(discord.rest.send(Method::POST, path, &body).await?) }).await;
@@ -226,7 +225,9 @@ pub async fn interaction(discord: &Discord, bot: &Bot, interaction: Interaction)
     };
 
     let (acknowledge, second) = (json!({ "type": 6 }), Duration::from_secs(1));
-    let rest = match tokio::time::timeout(ACK_WITHIN, &mut work).await {
+    // However long a button takes, an acknowledgement must mean that its decision is stored.
+    let patience = if input.is_some() { ACK_WITHIN } else { Duration::MAX };
+    let rest = match tokio::time::timeout(patience, &mut work).await {
         Ok(Reaction::Form(form)) => {
             let mut field = CreateInputText::new(InputTextStyle::Paragraph, form.label, "text")
                 .max_length(markdown::FORM_CHARS as u16);

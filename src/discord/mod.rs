@@ -3,7 +3,7 @@
 
 mod events;
 mod gateway;
-mod markdown;
+pub mod markdown;
 mod permissions;
 mod rest;
 

@@ -42,6 +42,9 @@ impl Tables {
             [owner, schema, table] if self.catalog.name.as_ref().is_some_and(|name| self.may_name(owner, name)) => {
                 Some(self.in_schema(schema, table))
             }
+            [project, dataset, table] if self.dialect == Dialect::Bigquery => {
+                Some(self.in_schema(&Ident::new(format!("{}.{}", project.value, dataset.value)), table))
+            }
             _ => None,
         };
         match found {

@@ -50,8 +50,12 @@ fn body(card: &Card) -> Vec<Block> {
     });
     blocks.push(Block::Text(match &draft.origin {
         Origin::Saved => "This is the saved query for that question; no model drafted it.".to_owned(),
-        Origin::Edited(by) => format!("{} edited the SQL.", line(&by.name, 60)),
-        Origin::Model | Origin::Revised { .. } | Origin::Written(_) => line(&draft.account.explanation, 400),
+        Origin::Edited(by) | Origin::Written(by) if card.revision.replaces.is_some() => {
+            format!("{} edited the SQL.", line(&by.name, 60))
+        }
+        Origin::Model | Origin::Revised { .. } | Origin::Written(_) | Origin::Edited(_) => {
+            line(&draft.account.explanation, 400)
+        }
     }));
     if let Origin::Revised { by, note } = &draft.origin {
         blocks.push(field(&format!("Note from {}", line(&by.name, 60)), note.clone()));

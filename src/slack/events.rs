@@ -16,7 +16,7 @@ use crate::intake::{self, Click, Mention, Reaction, Surface};
 use crate::render::{self, Message};
 use crate::turn::review::Person;
 
-/// Slack allows three seconds.
+/// Slack allows three seconds. A form whose SQL takes longer to check is closed meanwhile.
 const ACK_WITHIN: Duration = Duration::from_millis(2400);
 const SURFACE: Surface<'static> = Surface { limits: &blocks::LIMITS, form_chars: blocks::FORM_CHARS };
 
@@ -69,13 +69,9 @@ async fn press(slack: &Slack, bot: &Bot, payload: &Value, ack: Ack) {
     let root =
         [&payload["container"]["thread_ts"], &payload["message"]["thread_ts"]].into_iter().find(|ts| ts.is_string());
     let origin = Origin::of(&payload["channel"]["id"], root.unwrap_or(&Value::Null), payload);
-    let mut work = std::pin::pin!(click(slack, bot, &origin, &payload["actions"][0]["value"], None));
-    let in_time = tokio::time::timeout(ACK_WITHIN, &mut work).await;
+    // However long this takes, an acknowledgement must mean that the decision is stored.
+    let reaction = click(slack, bot, &origin, &payload["actions"][0]["value"], None).await;
     ack.send(None);
-    let reaction = match in_time {
-        Ok(reaction) => reaction,
-        Err(_) => work.await,
-    };
     let message = match reaction {
         Reaction::Nothing => return,
         Reaction::Private(message) => message,

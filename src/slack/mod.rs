@@ -1,7 +1,7 @@
 //! Slack, over Socket Mode and the Web API. Slack's wire formats are known nowhere else.
 
 mod api;
-mod blocks;
+pub mod blocks;
 mod events;
 mod people;
 mod socket;

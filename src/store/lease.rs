@@ -1,6 +1,7 @@
 //! A worker's side of the store: claiming a thread, and everything done under that claim.
 
-use std::time::Duration;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use serde_json::json;
@@ -24,6 +25,8 @@ pub struct Lease {
     pub thread: ThreadId,
     pub address: Address,
     epoch: i64,
+    /// A moment before the last renewal that is known to have committed.
+    renewed_at: Arc<Mutex<Instant>>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -67,6 +70,7 @@ impl Store {
     /// Fails when the store does.
     pub async fn claim_due(&self, platform: Platform, count: usize) -> Result<Vec<Lease>> {
         let mut transaction = self.begin().await?;
+        let asked_at = Instant::now();
         let sql = self.sql(
             "UPDATE countersign_threads SET epoch = epoch + 1, lease_until_ms = {now} + $1
              WHERE id IN (SELECT id FROM countersign_threads WHERE due_ms <= {now} AND lease_until_ms <= {now} AND platform = $2
@@ -80,7 +84,7 @@ impl Store {
             .fetch_all(&mut *transaction)
             .await?;
         transaction.commit().await?;
-        rows.iter().map(Lease::from_row).collect()
+        rows.iter().map(|row| Lease::from_row(row, asked_at)).collect()
     }
 
     /// Claims one thread. Returns `None` while another worker holds it.
@@ -89,13 +93,14 @@ impl Store {
     /// Fails when the store does.
     pub async fn claim(&self, thread: &ThreadId) -> Result<Option<Lease>> {
         let mut transaction = self.begin().await?;
+        let asked_at = Instant::now();
         let sql = self.sql(
             "UPDATE countersign_threads SET epoch = epoch + 1, lease_until_ms = {now} + $1
              WHERE id = $2 AND lease_until_ms <= {now} RETURNING id, address, epoch",
         );
         let row = sqlx::query(sql).bind(LEASE_MS).bind(&thread.0).fetch_optional(&mut *transaction).await?;
         transaction.commit().await?;
-        row.as_ref().map(Lease::from_row).transpose()
+        row.as_ref().map(|row| Lease::from_row(row, asked_at)).transpose()
     }
 
     /// Renews the lease and lists what is due. Posts are listed, and marked as attempted, only for
@@ -105,6 +110,7 @@ impl Store {
     /// # Errors
     /// Fails with [`LeaseLost`], or when the store does.
     pub async fn agenda(&self, lease: &Lease, busy: Busy) -> Result<Agenda> {
+        let asked_at = Instant::now();
         let mut thread = self.lock_leased(lease).await?;
         let mut agenda = Agenda::default();
         if !busy.sending {
@@ -138,6 +144,7 @@ impl Store {
             (thread.due_ms, thread.lease_until_ms) = (next_due_ms, 0);
         }
         thread.commit().await?;
+        *lease.renewed_at.lock().unwrap_or_else(PoisonError::into_inner) = asked_at;
         Ok(agenda)
     }
 
@@ -258,11 +265,13 @@ pub struct Busy {
 }
 
 impl Lease {
-    fn from_row(row: &AnyRow) -> Result<Self> {
-        Ok(Self {
-            thread: ThreadId(row.try_get("id")?),
-            address: from_json(row, "address")?,
-            epoch: row.try_get("epoch")?,
-        })
+    /// How long ago the lease was last renewed, by this process's own clock.
+    pub fn age(&self) -> Duration {
+        self.renewed_at.lock().unwrap_or_else(PoisonError::into_inner).elapsed()
+    }
+
+    fn from_row(row: &AnyRow, asked_at: Instant) -> Result<Self> {
+        let (thread, renewed_at) = (ThreadId(row.try_get("id")?), Arc::new(Mutex::new(asked_at)));
+        Ok(Self { thread, address: from_json(row, "address")?, epoch: row.try_get("epoch")?, renewed_at })
     }
 }

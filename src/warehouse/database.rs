@@ -45,7 +45,7 @@ pub struct Schema {
 
 struct Cached {
     schema: Arc<Schema>,
-    version: Option<String>,
+    version: String,
     read_at: Instant,
     confirmed_at: Instant,
 }
@@ -81,7 +81,7 @@ impl Database {
         let database = Self {
             name: name.to_owned(),
             target: digest(urls.iter().chain(&config.schemas)),
-            warehouse: super::open(&url, config).with_context(place)?,
+            warehouse: super::open(&url, config, &root.env).with_context(place)?,
             writer: write_url
                 .map(|write_url| super::open_writer(&write_url, &url, config))
                 .transpose()

@@ -4,6 +4,7 @@
 //! its own means, whatever SQL it is handed. The rest of the bot holds a [`Database`], which runs
 //! nothing but [`crate::turn::ApprovedSql`] and its own fixed profile queries.
 
+mod bigquery;
 mod collect;
 mod connections;
 mod database;
@@ -12,6 +13,7 @@ mod mysql;
 mod postgres;
 pub mod profile;
 mod sqlite;
+mod sqlserver;
 
 use std::time::Duration;
 
@@ -22,7 +24,7 @@ use tokio_util::sync::CancellationToken;
 
 pub use self::database::{CheckError, Database, Outcome, Schema};
 use crate::catalog::Catalog;
-use crate::config::{DatabaseConfig, DatabaseUrl};
+use crate::config::{DatabaseConfig, DatabaseUrl, Env};
 use crate::guard::Write;
 use crate::rows::{Estimate, Rows};
 
@@ -31,8 +33,8 @@ const LARGE_TABLE_ROWS: u64 = 1_000_000;
 
 #[async_trait]
 pub trait Warehouse: Send + Sync {
-    /// Text that changes whenever the catalog does, if the engine can tell cheaply.
-    async fn schema_version(&self) -> Result<Option<String>>;
+    /// Text that changes whenever the catalog does, and is cheap to read.
+    async fn schema_version(&self) -> Result<String>;
 
     async fn catalog(&self) -> Result<Catalog>;
 
@@ -107,14 +109,15 @@ struct Settings {
 ///
 /// # Errors
 /// Fails on a URL whose options the driver does not accept.
-pub fn open(url: &DatabaseUrl, config: &DatabaseConfig) -> anyhow::Result<Box<dyn Warehouse>> {
+pub fn open(url: &DatabaseUrl, config: &DatabaseConfig, env: &Env) -> anyhow::Result<Box<dyn Warehouse>> {
     let settings = Settings::from(config);
     Ok(match url {
         DatabaseUrl::Sample => Box::new(sqlite::Sqlite::new(None, settings)),
         DatabaseUrl::Sqlite(path) => Box::new(sqlite::Sqlite::new(Some(path.clone()), settings)),
         DatabaseUrl::Postgres(url) => Box::new(postgres::Postgres::new(url, settings)?),
         DatabaseUrl::Mysql(url) => Box::new(mysql::Mysql::new(url, settings)?),
-        DatabaseUrl::SqlServer(_) | DatabaseUrl::Bigquery(_) => bail!("{} is not supported yet", url.dialect()),
+        DatabaseUrl::SqlServer(url) => Box::new(sqlserver::SqlServer::new(url, settings)?),
+        DatabaseUrl::Bigquery(url) => Box::new(bigquery::BigQuery::new(url, config, env)?),
     })
 }
 

@@ -108,6 +108,9 @@ impl Step {
                     checked
                 }
                 Ok(agent::Step::Ask(question)) => Progress::AskedBack(question),
+                Ok(agent::Step::Declined) => {
+                    Progress::Replied(Notice::Declined("The model declined to answer that.".to_owned()))
+                }
                 Ok(agent::Step::Reply(text)) => Progress::Replied(Notice::Reply(text)),
                 Ok(agent::Step::Unusable(reason)) => {
                     trace.metrics().add("drafts_total", ("result", "failed"), 1);

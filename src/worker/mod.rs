@@ -121,12 +121,10 @@ impl Worker {
         cancel: &CancellationToken,
     ) -> Result<()> {
         let (mut steps, mut sender) = (HashMap::<Id, Stepping>::new(), None::<Id>);
-        let mut confirmed_at = tokio::time::Instant::now();
         loop {
             match self.bot.store.agenda(lease, Busy { sending: sender.is_some(), stepping: !steps.is_empty() }).await {
                 Ok(agenda) if agenda.released => return Ok(()),
                 Ok(agenda) => {
-                    confirmed_at = tokio::time::Instant::now();
                     if !agenda.posts.is_empty() {
                         let (worker, lease, cancel) = (self.clone(), lease.clone(), cancel.clone());
                         let send = async move {
@@ -137,7 +135,7 @@ impl Worker {
                     self.reconcile(lease, agenda.turns, &mut steps, tasks, cancel);
                 }
                 // Work in flight outlasts a short outage of the store, for as long as the lease could.
-                Err(error) if error.is::<LeaseLost>() || confirmed_at.elapsed() > LEASE => return Err(error),
+                Err(error) if error.is::<LeaseLost>() || lease.age() > LEASE => return Err(error),
                 Err(_) => {}
             }
             let mut finished = tokio::select! {

@@ -12,7 +12,7 @@ use super::Worker;
 use crate::chat::{ChatError, patiently};
 use crate::ids::{MessageId, digest};
 use crate::render::{self, Part};
-use crate::store::{Delivery, Lease, Queued};
+use crate::store::{Delivery, LEASE, Lease, Queued};
 use crate::turn::post::{Notice, Post};
 
 /// A post that no try has delivered for this long is given up.
@@ -62,6 +62,10 @@ impl Worker {
                         Ok(None) | Err(ChatError::Refused(_)) => {}
                         Err(passing) => return Err(passing),
                     }
+                }
+                // A process that was frozen must learn whether it still holds the thread before it speaks.
+                if lease.age() > LEASE / 2 {
+                    return Err(ChatError::Wait(Duration::from_millis(200)));
                 }
                 let posted = self.chat.post(&lease.address, key, part).await;
                 if let Err(ChatError::Unclear(reason)) = &posted {

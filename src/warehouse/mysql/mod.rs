@@ -124,10 +124,10 @@ impl Mysql {
 
 #[async_trait]
 impl Warehouse for Mysql {
-    async fn schema_version(&self) -> Result<Option<String>> {
+    async fn schema_version(&self) -> Result<String> {
         let mut session = self.begin_read().await?;
         let version = catalog::version(&mut session, &self.settings.schemas).await;
-        self.end(session, version.map(Some)).await
+        self.end(session, version).await
     }
 
     async fn catalog(&self) -> Result<Catalog> {

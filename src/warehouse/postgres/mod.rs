@@ -97,10 +97,10 @@ impl Postgres {
 
 #[async_trait]
 impl Warehouse for Postgres {
-    async fn schema_version(&self) -> Result<Option<String>> {
+    async fn schema_version(&self) -> Result<String> {
         let mut session = self.begin_read().await?;
         let version = catalog::version(&mut session).await;
-        self.end(session, version.map(Some)).await
+        self.end(session, version).await
     }
 
     async fn catalog(&self) -> Result<Catalog> {

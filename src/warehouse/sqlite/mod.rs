@@ -68,8 +68,8 @@ impl Sqlite {
 
 #[async_trait]
 impl Warehouse for Sqlite {
-    async fn schema_version(&self) -> Result<Option<String>> {
-        self.with_connection(|connection| catalog::version(connection).map(Some)).await
+    async fn schema_version(&self) -> Result<String> {
+        self.with_connection(|connection| catalog::version(connection)).await
     }
 
     async fn catalog(&self) -> Result<Catalog> {

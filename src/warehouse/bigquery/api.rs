@@ -1,0 +1,110 @@
+//! BigQuery's endpoint, its credentials and its errors.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use gcp_auth::TokenProvider;
+use reqwest::{Method, StatusCode};
+use serde_json::Value;
+use tokio::sync::OnceCell;
+use url::Url;
+
+use crate::config::{DatabaseConfig, Env, Secret};
+use crate::http;
+use crate::warehouse::collect::MAX_ROW_BYTES;
+use crate::warehouse::{Error, Result};
+
+/// The read-only scope cannot cancel a job.
+const SCOPE: &str = "https://www.googleapis.com/auth/bigquery";
+const RETRIES: u32 = 2;
+
+pub struct Api {
+    client: reqwest::Client,
+    base: Url,
+    fixed_token: Option<Secret>,
+    provider: OnceCell<Arc<dyn TokenProvider>>,
+}
+
+impl Api {
+    pub fn new(config: &DatabaseConfig, env: &Env) -> anyhow::Result<Self> {
+        let base = config.api_url.clone().map_or_else(|| "https://bigquery.googleapis.com".parse(), Ok)?;
+        Ok(Self {
+            client: http::client()?,
+            base,
+            fixed_token: env.get("BIGQUERY_ACCESS_TOKEN"),
+            provider: OnceCell::new(),
+        })
+    }
+
+    /// `path` starts with the project. Empty options are left out.
+    pub async fn get(&self, path: &[&str], options: &[(&str, &str)]) -> Result<Value> {
+        self.call(Method::GET, path, options, None).await
+    }
+
+    pub async fn post(&self, path: &[&str], options: &[(&str, &str)], body: &Value) -> Result<Value> {
+        self.call(Method::POST, path, options, Some(body)).await
+    }
+
+    async fn call(
+        &self,
+        method: Method,
+        path: &[&str],
+        options: &[(&str, &str)],
+        body: Option<&Value>,
+    ) -> Result<Value> {
+        let mut url = http::join(&self.base, "bigquery/v2/projects");
+        url.path_segments_mut().map_err(|()| Error::Fatal("`api_url` is not an HTTP address".to_owned()))?.extend(path);
+        let options: Vec<_> = options.iter().filter(|(_, value)| !value.is_empty()).collect();
+        let mut failures = 0;
+        loop {
+            let mut request =
+                self.client.request(method.clone(), url.clone()).query(&options).timeout(Duration::from_secs(30));
+            request = body.into_iter().fold(request, |request, body| request.json(body));
+            request =
+                self.token().await?.into_iter().fold(request, |request, token| request.bearer_auth(token.expose()));
+            match send(request).await {
+                Err(Error::Unavailable(_)) if failures < RETRIES => failures += 1,
+                outcome => return outcome,
+            }
+            tokio::time::sleep(http::backoff(failures, Duration::from_secs(8))).await;
+        }
+    }
+
+    /// Google's credentials are never looked for on behalf of an address without TLS, such as an emulator's.
+    async fn token(&self) -> Result<Option<Secret>> {
+        if self.fixed_token.is_some() || self.base.scheme() != "https" {
+            return Ok(self.fixed_token.clone());
+        }
+        let missing = |error: gcp_auth::Error| {
+            Error::Unavailable(format!("no Google credentials work ({error}); set GOOGLE_APPLICATION_CREDENTIALS"))
+        };
+        let provider = self.provider.get_or_try_init(gcp_auth::provider).await.map_err(missing)?;
+        Ok(Some(provider.token(&[SCOPE]).await.map_err(missing)?.as_str().to_owned().into()))
+    }
+}
+
+async fn send(request: reqwest::RequestBuilder) -> Result<Value> {
+    let unavailable = |error| Error::Unavailable(http::describe(error));
+    let mut response = request.send().await.map_err(unavailable)?;
+    // A page is kept to about 10 MB, unless a single row is larger.
+    let mut body = Vec::new();
+    while let Some(chunk) = response.chunk().await.map_err(unavailable)? {
+        if body.len() + chunk.len() > MAX_ROW_BYTES * 5 {
+            return Err(Error::RowTooLarge);
+        }
+        body.extend(chunk);
+    }
+    let (status, reply) = (response.status(), serde_json::from_slice::<Value>(&body).unwrap_or_default());
+    let message = reply["error"]["message"].as_str().map_or_else(|| status.to_string(), str::to_owned);
+    match (status, reply["error"]["errors"][0]["reason"].as_str().unwrap_or_default()) {
+        _ if status.is_success() && reply.is_object() => Ok(reply),
+        // The job exists already, from an earlier try.
+        (StatusCode::CONFLICT, "duplicate") => Ok(Value::Null),
+        (_, "invalidQuery" | "invalid" | "notFound" | "bytesBilledLimitExceeded" | "resourcesExceeded") => {
+            Err(Error::Sql(message))
+        }
+        (_, "rateLimitExceeded" | "backendError" | "internalError" | "badGateway") => Err(Error::Unavailable(message)),
+        _ if status.is_client_error() => Err(Error::Fatal(format!("BigQuery answered: {message}"))),
+        _ => Err(Error::Unavailable(message)),
+    }
+}

@@ -1,0 +1,139 @@
+//! BigQuery's catalog, from the table API, which unlike `INFORMATION_SCHEMA` costs nothing.
+//!
+//! A schema is a dataset of the URL's project, or `project.dataset` for one of another.
+
+use futures_util::{StreamExt, TryStreamExt};
+use serde_json::{Value, json};
+
+use super::{BigQuery, items, string};
+use crate::catalog::{Catalog, Column, ForeignKey, Table, TableKind, TableName};
+use crate::ids::digest;
+use crate::warehouse::Result;
+
+/// A listing does not show a changed column, so that is seen only when the catalog ages out.
+pub async fn version(bigquery: &BigQuery) -> Result<String> {
+    let listed = list(bigquery).await?;
+    Ok(digest(listed.iter().flat_map(|table| [string(&table["id"]), string(&table["creationTime"])])))
+}
+
+pub async fn read(bigquery: &BigQuery) -> Result<Catalog> {
+    let fetch = |listed: Value| async move {
+        let [project, dataset, table] = path(&listed["tableReference"]);
+        bigquery
+            .api
+            .get(&[&project, "datasets", &dataset, "tables", &table], &[])
+            .await
+            .map(|resource| table_of(bigquery, &resource))
+    };
+    Ok(Catalog {
+        name: Some(bigquery.project.clone()),
+        search_path: bigquery.dataset.iter().cloned().collect(),
+        tables: futures_util::stream::iter(list(bigquery).await?).map(fetch).buffered(16).try_collect().await?,
+        ..Catalog::default()
+    })
+}
+
+/// Asks about the first table of each dataset.
+pub async fn login_can_write(bigquery: &BigQuery) -> Result<bool> {
+    let mut listed: Vec<[String; 3]> =
+        list(bigquery).await?.iter().map(|table| path(&table["tableReference"])).collect();
+    listed.dedup_by(|one, other| one[..2] == other[..2]);
+    for [project, dataset, table] in listed {
+        let (method, asked) =
+            (format!("{table}:testIamPermissions"), json!({ "permissions": ["bigquery.tables.updateData"] }));
+        if !items(
+            &bigquery.api.post(&[&project, "datasets", &dataset, "tables", &method], &[], &asked).await?["permissions"],
+        )
+        .is_empty()
+        {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
+async fn list(bigquery: &BigQuery) -> Result<Vec<Value>> {
+    let mut tables = Vec::new();
+    for schema in &bigquery.settings.schemas {
+        let (project, dataset) = schema.rsplit_once('.').unwrap_or((&bigquery.project, schema));
+        let mut token = String::new();
+        loop {
+            let page = bigquery
+                .api
+                .get(&[project, "datasets", dataset, "tables"], &[("maxResults", "1000"), ("pageToken", &token)])
+                .await?;
+            tables.extend_from_slice(items(&page["tables"]));
+            token = string(&page["nextPageToken"]);
+            if token.is_empty() {
+                break;
+            }
+        }
+    }
+    Ok(tables)
+}
+
+fn table_of(bigquery: &BigQuery, resource: &Value) -> Table {
+    let name = |reference: &Value| match path(reference) {
+        [project, dataset, table] if project == bigquery.project => TableName::new(dataset, table),
+        [project, dataset, table] => TableName::new(format!("{project}.{dataset}"), table),
+    };
+    let text = |value: &Value| value.as_str().map(str::to_owned);
+    let partition = &resource["timePartitioning"]["field"];
+    let column = |field: &Value| Column {
+        name: string(&field["name"]),
+        data_type: type_of(field) + if field["name"] == *partition { " PARTITION" } else { "" },
+        comment: text(&field["description"]),
+        ..Column::default()
+    };
+    let constraints = &resource["tableConstraints"];
+    let foreign_key = |key: &Value| {
+        let side = |side: &str| items(&key["columnReferences"]).iter().map(|pair| string(&pair[side])).collect();
+        ForeignKey {
+            columns: side("referencingColumn"),
+            target: name(&key["referencedTable"]),
+            target_columns: side("referencedColumn"),
+        }
+    };
+    let sources = ["snapshotDefinition", "cloneDefinition"].map(|kind| &resource[kind]["baseTableReference"]);
+    Table {
+        name: name(&resource["tableReference"]),
+        kind: match resource["type"].as_str() {
+            Some("VIEW" | "MATERIALIZED_VIEW") => TableKind::View {
+                definition: text(&resource["view"]["query"]).or(text(&resource["materializedView"]["query"])),
+            },
+            _ => TableKind::Table,
+        },
+        comment: text(&resource["description"]),
+        columns: items(&resource["schema"]["fields"]).iter().map(column).collect(),
+        unique_keys: constraints["primaryKey"]["columns"]
+            .as_array()
+            .map(|key| key.iter().map(string).collect())
+            .into_iter()
+            .collect(),
+        foreign_keys: items(&constraints["foreignKeys"]).iter().map(foreign_key).collect(),
+        shares_rows_with: sources.into_iter().filter(|source| source.is_object()).map(name).collect(),
+        hidden: false,
+    }
+}
+
+/// The API gives the legacy names of types, and queries need GoogleSQL's.
+fn type_of(field: &Value) -> String {
+    let members = || {
+        items(&field["fields"])
+            .iter()
+            .map(|member| format!("{} {}", string(&member["name"]), type_of(member)))
+            .collect::<Vec<_>>()
+    };
+    let name = match field["type"].as_str().unwrap_or_default() {
+        "INTEGER" => "INT64".to_owned(),
+        "FLOAT" => "FLOAT64".to_owned(),
+        "BOOLEAN" => "BOOL".to_owned(),
+        "RECORD" | "STRUCT" => format!("STRUCT<{}>", members().join(", ")),
+        other => other.to_owned(),
+    };
+    if field["mode"] == "REPEATED" { format!("ARRAY<{name}>") } else { name }
+}
+
+fn path(reference: &Value) -> [String; 3] {
+    ["projectId", "datasetId", "tableId"].map(|part| string(&reference[part]))
+}

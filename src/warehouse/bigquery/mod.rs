@@ -1,0 +1,166 @@
+//! BigQuery, over REST.
+//!
+//! No flag makes a job read-only, so every run is preceded by a dry run that must report a SELECT.
+//! A job's id comes from its approval, so a retry after a crash joins the job and is not billed again.
+
+mod api;
+mod catalog;
+mod values;
+
+use async_trait::async_trait;
+use serde_json::{Value, json};
+use url::Url;
+
+use self::api::Api;
+use super::collect::Collector;
+use super::{Error, Job, Result, Settings, Warehouse};
+use crate::catalog::Catalog;
+use crate::config::{DatabaseConfig, Env};
+use crate::render::bytes;
+use crate::rows::{Estimate, Rows};
+
+pub struct BigQuery {
+    api: Api,
+    /// The project that runs, and pays for, the jobs.
+    project: String,
+    /// Where an unqualified table is looked for.
+    dataset: Option<String>,
+    settings: Settings,
+    max_bytes_billed: u64,
+}
+
+struct DryRun {
+    bytes: u64,
+    location: String,
+}
+
+impl BigQuery {
+    pub(super) fn new(url: &Url, config: &DatabaseConfig, env: &Env) -> anyhow::Result<Self> {
+        let mut settings = Settings::from(config);
+        let dataset = Some(url.path().trim_matches('/').to_owned()).filter(|name| !name.is_empty());
+        if settings.schemas.is_empty() {
+            settings.schemas.extend(dataset.clone());
+        }
+        let Some(project) = url.host_str().filter(|_| !settings.schemas.is_empty()) else {
+            anyhow::bail!("write the URL as bigquery://PROJECT/DATASET, or list the datasets in `schemas`");
+        };
+        Ok(Self {
+            api: Api::new(config, env)?,
+            project: project.to_owned(),
+            dataset,
+            settings,
+            max_bytes_billed: config.max_bytes_billed,
+        })
+    }
+
+    fn query(&self, sql: &str) -> Value {
+        let zone = self.settings.time_zone.iana_name().unwrap_or("UTC");
+        let mut query = json!({
+            "query": sql,
+            "useLegacySql": false,
+            "maximumBytesBilled": self.max_bytes_billed.to_string(),
+            "connectionProperties": [{ "key": "time_zone", "value": zone }],
+        });
+        if let Some(dataset) = &self.dataset {
+            query["defaultDataset"] = json!({ "projectId": self.project, "datasetId": dataset });
+        }
+        query
+    }
+
+    async fn dry_run(&self, sql: &str) -> Result<DryRun> {
+        let body = json!({ "configuration": { "dryRun": true, "query": self.query(sql) } });
+        let job = self.api.post(&[&self.project, "jobs"], &[], &body).await?;
+        let statistics = &job["statistics"]["query"];
+        if statistics["statementType"] != "SELECT" {
+            return Err(Error::Sql(format!(
+                "only a SELECT may run, and the dry run reports {}",
+                statistics["statementType"]
+            )));
+        }
+        let processed = string(&statistics["totalBytesProcessed"]).parse().unwrap_or_default();
+        if processed > self.max_bytes_billed {
+            let (processed, cap) = (bytes(processed), bytes(self.max_bytes_billed));
+            return Err(Error::Sql(format!(
+                "it would process {processed}, above the cap of {cap}; select fewer columns, or filter on a partition"
+            )));
+        }
+        Ok(DryRun { bytes: processed, location: string(&job["jobReference"]["location"]) })
+    }
+
+    async fn run(&self, sql: &str, id: &str, location: &str, job: &Job) -> Result<Rows> {
+        let body = json!({
+            "jobReference": { "projectId": self.project, "jobId": id, "location": location },
+            "configuration": { "query": self.query(sql), "jobTimeoutMs": job.timeout.as_millis().to_string(), "labels": { "app": "countersign" } },
+        });
+        self.api.post(&[&self.project, "jobs"], &[], &body).await?;
+
+        let (mut collector, mut token, page_rows) =
+            (None, String::new(), job.max_rows.saturating_add(1).min(10_000).to_string());
+        loop {
+            let options = [
+                ("location", location),
+                ("timeoutMs", "10000"),
+                ("maxResults", &page_rows),
+                ("formatOptions.useInt64Timestamp", "true"),
+                ("pageToken", &token),
+            ];
+            let page = self.api.get(&[&self.project, "queries", id], &options).await?;
+            if page["jobComplete"] != true {
+                tokio::time::sleep(std::time::Duration::from_millis(100)).await;
+                continue;
+            }
+            let fields = items(&page["schema"]["fields"]);
+            let mut gathered =
+                collector.take().unwrap_or_else(|| Collector::new(fields.iter().map(values::heading).collect(), job));
+            for row in items(&page["rows"]) {
+                if gathered.push(values::cells(row, fields, &self.settings.time_zone))?.is_break() {
+                    return Ok(gathered.finish());
+                }
+            }
+            token = string(&page["pageToken"]);
+            if token.is_empty() {
+                return Ok(gathered.finish());
+            }
+            collector = Some(gathered);
+        }
+    }
+}
+
+#[async_trait]
+impl Warehouse for BigQuery {
+    async fn schema_version(&self) -> Result<String> {
+        catalog::version(self).await
+    }
+
+    async fn catalog(&self) -> Result<Catalog> {
+        catalog::read(self).await
+    }
+
+    async fn plan(&self, sql: &str) -> Result<Estimate> {
+        Ok(Estimate { bytes: Some(self.dry_run(sql).await?.bytes), ..Estimate::default() })
+    }
+
+    async fn read(&self, sql: &str, job: &Job) -> Result<Rows> {
+        let (location, id) = (job.bound(self.dry_run(sql)).await?.location, format!("countersign_{}", job.key));
+        let outcome = job.bound(self.run(sql, &id, &location, job)).await;
+        if matches!(outcome, Err(Error::Cancelled | Error::Timeout(_)))
+            && let Err(error) =
+                self.api.post(&[&self.project, "jobs", &id, "cancel"], &[("location", &location)], &json!({})).await
+        {
+            tracing::warn!(job = id, %error, "could not cancel a BigQuery job; its timeout will stop it");
+        }
+        outcome
+    }
+
+    async fn login_can_write(&self) -> Result<bool> {
+        catalog::login_can_write(self).await
+    }
+}
+
+fn items(value: &Value) -> &[Value] {
+    value.as_array().map_or(&[], Vec::as_slice)
+}
+
+fn string(value: &Value) -> String {
+    value.as_str().unwrap_or_default().to_owned()
+}

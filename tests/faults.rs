@@ -1,0 +1,166 @@
+//! One fault at a time. `chaos` has them all at once.
+
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use crate::on_both_platforms;
+use crate::support::model::{self, COUNT_USERS, Says};
+use crate::support::room::{Call, Fault, Place, Who};
+use crate::support::team::{Kind, Platform, Team};
+use crate::support::{assert_has, until};
+
+on_both_platforms! {
+    async fn no_post_is_lost_or_doubled_by_errors_and_rate_limits(kind) {
+        let mut team = Team::start(kind, "").await;
+        for fault in [Fault::RateLimit, Fault::Error, Fault::StoredButError, Fault::StoredButError, Fault::StoredButError] {
+            team.room().fail_next(Call::Post, fault);
+        }
+        team.room().fail_next(Call::Edit, Fault::Error);
+        team.room().fail_next(Call::Upload, Fault::StoredButError);
+        team.workspace.model.answers("SELECT status, count(*) FROM orders GROUP BY 1", "Mostly paid.");
+        let card = team.card_for("Orders by status").await;
+        team.approve(&card).await;
+        team.file(&card.thread, ".png").await;
+        team.finish().await;
+        assert_eq!(team.room().messages(&card.thread).len(), 4, "{}", team.transcript(&card.thread));
+        assert!(team.room().state().faults.is_empty());
+    }
+}
+
+on_both_platforms! {
+    async fn a_card_posted_just_before_a_crash_is_found_and_can_be_clicked(kind) {
+        let mut team = Team::start(kind, "").await;
+        team.workspace.model.drafts(|_| Says::After(Duration::from_millis(500), model::sql(COUNT_USERS).into()));
+        let thread = team.mention(Who::Ada, "How many users?").await;
+        team.sees(&thread, "Looking into it").await;
+        // The card arrives, but the bot cannot learn its id until history answers again.
+        team.room().fail_next(Call::Post, Fault::StoredButError);
+        (0..50).for_each(|_| team.room().fail_next(Call::History, Fault::Error));
+        let card = team.card(&thread).await;
+        team.click(Who::Bo, &card, "Approve").await;
+        team.kill().await;
+        team.room().state().faults.clear();
+        if let Platform::Discord(discord) = &team.platform {
+            discord.forget_nonces();
+        }
+        team.serve().await;
+        team.sees(&thread, "It comes to 10.").await;
+        team.finish().await;
+        let messages = team.room().messages(&thread);
+        assert_eq!((messages.len(), messages[1].buttons.len()), (3, 0), "{}", team.transcript(&thread));
+    }
+}
+
+on_both_platforms! {
+    async fn a_crash_while_answering_does_not_run_the_query_again(kind) {
+        let mut team = Team::start(kind, "").await;
+        let card = team.card_for("How many users?").await;
+        team.workspace.model.script(|_| Says::After(Duration::from_secs(600), Says::Refusal.into()));
+        team.click(Who::Bo, &card, "Approve").await;
+        until("the wording call", async || (team.workspace.model.calls() == 2).then_some(())).await;
+        team.workspace.model.drafts(|_| Says::Refusal);
+        team.restart().await;
+        team.sees(&card.thread, "It comes to 10.").await;
+        team.finish().await;
+        assert_eq!(team.workspace.audited("run_started").await.len(), 1);
+    }
+}
+
+on_both_platforms! {
+    async fn a_refused_post_is_audited_and_the_rest_go_on(kind) {
+        let mut team = Team::start(kind, "").await;
+        let card = team.card_for("How many users?").await;
+        team.room().fail_next(Call::Edit, Fault::Refuse);
+        team.approve(&card).await;
+        team.finish().await;
+        assert_eq!(team.workspace.audited("undeliverable").await.len(), 1);
+    }
+}
+
+on_both_platforms! {
+    async fn sigterm_finishes_the_work_in_hand(kind) {
+        let mut team = Team::start(kind, "").await;
+        team.workspace.model.drafts(|_| Says::After(Duration::from_secs(1), model::sql(COUNT_USERS).into()));
+        let thread = team.mention(Who::Ada, "How many users?").await;
+        until("the model call", async || (team.workspace.model.calls() == 1).then_some(())).await;
+        team.finish().await;
+        assert_has(&team.transcript(&thread), &["Waiting for approval"]);
+    }
+}
+
+#[tokio::test]
+async fn model_calls_are_bounded() {
+    let mut team = Team::start(Kind::Slack, "[limits]\nmodel_calls = 2").await;
+    team.workspace.model.drafts(|_| Says::After(Duration::from_secs(600), Says::Refusal.into()));
+    for _ in 0..5 {
+        team.sees(&team.mention(Who::Ada, "How many users?").await, "Looking into it").await;
+    }
+    team.approve(&team.card_for(COUNT_USERS).await).await;
+    assert_eq!(team.workspace.model.calls(), 2);
+    team.kill().await;
+}
+
+#[tokio::test]
+async fn slack_survives_a_refresh_and_a_silent_socket() {
+    let mut team = Team::start(Kind::Slack, "").await;
+    let Platform::Slack(slack) = team.platform.clone() else { unreachable!() };
+    slack.refresh();
+    until("the old socket to give way", async || {
+        (slack.opened.load(Ordering::Relaxed) == 2 && slack.connections() == 1).then_some(())
+    })
+    .await;
+    let card = team.card_for("How many users?").await;
+    slack.silence_one();
+    until("a third socket", async || (slack.opened.load(Ordering::Relaxed) == 3).then_some(())).await;
+    team.approve(&card).await;
+    team.finish().await;
+}
+
+#[tokio::test]
+async fn discord_resumes_and_catches_up() {
+    let mut team = Team::start(Kind::Discord, "").await;
+    let Platform::Discord(discord) = team.platform.clone() else { unreachable!() };
+    let first = team.card_for("How many users?").await;
+    discord.ask_to_reconnect();
+    team.card_for("Asked during a reconnect").await;
+    until("a resume", async || (discord.resumed.load(Ordering::Relaxed) == 1).then_some(())).await;
+    discord.drop_sockets();
+    team.card_for("Asked after a drop").await;
+    discord.invalidate_sessions();
+    team.card_for("Asked between sessions").await;
+    let connected = || discord.identified.load(Ordering::Relaxed) + discord.resumed.load(Ordering::Relaxed);
+    let before = connected();
+    discord.stop_answering_heartbeats();
+    until("a dead socket to be replaced", async || (connected() > before).then_some(())).await;
+
+    team.finish().await;
+    team.follow_up(Who::Ada, &first.thread, "Asked in a thread while the bot was down").await;
+    let unlisted = team.say(Who::Ada, Place::Unlisted, None, "Not for the bot").await;
+    team.serve().await;
+    team.next_card(&first).await;
+    team.finish().await;
+    assert_eq!((team.workspace.audited("asked").await.len(), team.room().messages(&unlisted).len()), (5, 0));
+}
+
+/// A limit on the size of files stands in for the full disk.
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn a_full_disk_acknowledges_nothing_and_loses_nothing() {
+    let mut team = Team::prepare(Kind::Slack, "").await;
+    let mut command = tokio::process::Command::new("sh");
+    command
+        .args(["-c", "trap '' XFSZ; exec \"$0\" serve 2>bot.log", env!("CARGO_BIN_EXE_countersign")])
+        .current_dir(team.workspace.path(""));
+    team.bots.push(command.env_clear().envs(team.workspace.env.iter().cloned()).kill_on_drop(true).spawn().unwrap());
+    until("the bot to connect", async || (team.connections() == 1).then_some(())).await;
+    let card = team.card_for("How many users?").await;
+    let pid = team.bots[0].id().unwrap().to_string();
+    let limit =
+        |size| assert!(std::process::Command::new("prlimit").args(["--pid", &pid, size]).status().unwrap().success());
+
+    limit("--fsize=0:");
+    assert_eq!(team.press(Who::Bo, &card, card.button("Approve").unwrap()).await, crate::support::room::Ack::Missed);
+    limit("--fsize=unlimited:");
+    team.sees(&card.thread, "It comes to 10.").await;
+    team.finish().await;
+}

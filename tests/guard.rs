@@ -1,0 +1,520 @@
+//! The guard: shared cases through the binary on real catalogs, and small cases as data.
+
+use std::collections::BTreeSet;
+use std::sync::{Arc, Mutex};
+
+use countersign::config::{Config, DatabaseUrl};
+use countersign::dialect::Dialect;
+use countersign::guard::{Guard, MAX_NESTING, MAX_SQL_CHARS};
+use countersign::warehouse::{Database, Schema};
+use rusqlite::hooks::{AuthAction, AuthContext, Authorization};
+use serde_json::json;
+
+use crate::on_each_engine;
+use crate::support::servers::{Engine, Scratch, cases, json_lines};
+use crate::support::workspace::Workspace;
+use crate::support::{assert_has, assert_lacks, items, string};
+
+pub async fn schema(workspace: &Workspace) -> Arc<Schema> {
+    Database::open("shop", &Config::load(Some(&workspace.path("bot.toml"))).unwrap())
+        .await
+        .unwrap()
+        .schema()
+        .await
+        .unwrap()
+}
+
+async fn guarded_shop(engine: Engine, script: &str) -> (Workspace, Scratch) {
+    let workspace = Workspace::new("").await;
+    let shop = Scratch::shop(engine, &workspace).await;
+    if !script.is_empty() {
+        shop.execute(script).await;
+    }
+    workspace.configure(&shop.guarded_config());
+    (workspace, shop)
+}
+
+/// Each line is `+ SQL` that must pass, and pass again unchanged, or `- SQL` that must be refused.
+#[track_caller]
+pub fn check(guard: &Guard, cases: &str) {
+    let mut wrong = Vec::new();
+    for (sign, sql) in cases.lines().filter_map(|line| line.trim().split_once(' ')) {
+        match (sign, guard.check(sql)) {
+            ("+", Ok(checked)) => assert_eq!(guard.check(checked.text()).unwrap().text(), checked.text()),
+            ("-", Err(_)) => {}
+            (_, verdict) => wrong.push(format!("{sign} {sql}: {:?}", verdict.map(drop))),
+        }
+    }
+    assert!(wrong.is_empty(), "{}", wrong.join("\n"));
+}
+
+pub async fn check_shared_cases(
+    workspace: &Workspace,
+    dialect: &str,
+    localize: impl Fn(&str) -> String,
+) -> Vec<(serde_json::Value, String)> {
+    let cases: Vec<_> =
+        json_lines(cases("guard.jsonl")).into_iter().filter(|case| case["dialect"] == dialect).collect();
+    let statements: Vec<String> = cases.iter().map(|case| localize(&string(&case["sql"]))).collect();
+    let verdicts = workspace.judge(statements.iter().map(String::as_str), ["--database", "shop"]).await;
+    let wrong: Vec<String> = cases
+        .iter()
+        .zip(&verdicts)
+        .filter(|(case, verdict)| verdict["allowed"] != (case["expect"] == "allow"))
+        .map(|(case, verdict)| format!("{}: {verdict}", case["sql"]))
+        .collect();
+    assert!(!cases.is_empty() && wrong.is_empty(), "{}", wrong.join("\n"));
+    cases.into_iter().zip(statements).filter(|(case, _)| case["expect"] == "allow").collect()
+}
+
+on_each_engine! {
+    async fn the_shared_cases_hold_and_keep_their_meaning(engine) {
+        let (workspace, shop) = guarded_shop(engine, "").await;
+        workspace.configure(&(shop.guarded_config() + "max_rows = 100"));
+        for (case, sql) in check_shared_cases(&workspace, &engine.name(), |sql| shop.localize(sql)).await {
+            let (answer, rows) = (workspace.ask_sql(&sql).await, case["rows"].as_u64().unwrap() as usize);
+            assert_eq!((&answer["status"], items(&answer["rows"]).len(), &answer["truncated"]), (&json!("answered"), rows.min(100), &json!(rows > 100)), "{answer}");
+        }
+    }
+}
+
+on_each_engine! {
+    async fn names_are_resolved_as_the_engine_resolves_them(engine) {
+        let (workspace, _shop) = guarded_shop(engine, "CREATE TABLE tickets (id INTEGER, email VARCHAR(50))").await;
+        let guard = &schema(&workspace).await.guard;
+        check(guard, "
+            + SELECT name FROM customers WHERE id IN (SELECT id FROM tickets WHERE email = 'a')
+            + SELECT t.email FROM customers c JOIN tickets t ON t.id = c.id ORDER BY t.email
+            + SELECT name AS email FROM customers ORDER BY email
+            + SELECT id FROM customers NATURAL JOIN orders
+            + SELECT status AS s, count(*) AS n FROM orders GROUP BY s ORDER BY n + 1
+            + WITH RECURSIVE n AS (SELECT 1 AS i UNION ALL SELECT i + 1 FROM n WHERE i < 3) SELECT i FROM n
+            + SELECT id FROM orders UNION SELECT id FROM customers ORDER BY id
+            - SELECT name AS email FROM customers WHERE email = 'a'
+            - SELECT name AS email FROM customers GROUP BY email
+            - SELECT name AS email FROM customers ORDER BY lower(email)
+            - SELECT id FROM customers JOIN tickets USING (email)
+            - SELECT 1 FROM tickets NATURAL JOIN customers
+            - SELECT (SELECT 1 FROM tickets HAVING email = 'a') FROM customers
+            - SELECT (SELECT c.email FROM orders c) FROM customers c
+            - SELECT (SELECT 1 FROM orders a JOIN orders b ON email = 'a', tickets) FROM customers
+            - SELECT count(*) OVER w FROM customers WINDOW w AS (PARTITION BY email)
+            - SELECT 1 FROM orders LIMIT (SELECT max(amount) FROM salaries)
+            - (SELECT name FROM customers) ORDER BY email
+            - SELECT count(c.*) FROM customers c
+            - SELECT x FROM (SELECT * FROM customers) t
+            - WITH RECURSIVE a AS (SELECT * FROM b), b AS (SELECT 1) SELECT 1 FROM a
+            - SELECT nope FROM orders
+            - SELECT ?
+        ");
+        check(guard, match engine {
+            Engine::Sqlite => "
+                + SELECT rowid, sqrt(total) FROM orders
+                + WITH n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 3) SELECT i FROM n
+                + SELECT o.id FROM orders o UNION SELECT c.id FROM customers c ORDER BY o.id
+                - SELECT rowid FROM customers
+                - SELECT value FROM json_each(email), customers
+                - WITH t AS (SELECT email) SELECT (SELECT * FROM t) FROM customers
+                - SELECT (WITH t AS (SELECT email) SELECT (SELECT * FROM t) FROM customers) FROM tickets
+                - SELECT name FROM customers NATURAL JOIN (SELECT ('a') COLLATE nocase)
+                - SELECT name FROM customers WHERE name = \"email\"
+                - SELECT \"nmae\" FROM customers, json_each('[]')
+            ",
+            Engine::Postgres => "
+                + SELECT count FROM (SELECT count(*) FROM orders) t
+                + SELECT e.key, (e).value FROM \"PriceList\", jsonb_each(attrs) e
+                + SELECT make_interval(days => id), orders FROM orders
+                + SELECT DISTINCT ON (status) status, total FROM orders ORDER BY status, total
+                + TABLE orders
+                - SELECT c.row_to_json FROM customers c
+                - SELECT ('note.txt').pg_read_file
+                - SELECT f.pg_read_file FROM unnest(ARRAY['note.txt']) f
+                - SELECT n.close_order FROM generate_series(1, 1) n
+                - SELECT DISTINCT ON (email) name FROM customers
+                - SELECT (c).email FROM customers c
+                - SELECT j FROM (customers JOIN orders USING (id)) j
+                - SELECT (SELECT email FROM (SELECT 1 AS \"Email\") t) FROM customers
+                - SELECT 'salaries'::regclass
+                - SELECT (NULL::customers).*
+                - SELECT current_setting('data_directory')
+                - SELECT id FROM pricelist
+            ",
+            Engine::Mysql => "
+                + SELECT TIMESTAMPDIFF(DAY, placed_at, NOW()), 1--1 FROM orders
+                + SELECT 1 FROM DUAL
+                + SELECT status, sum(total) AS s FROM orders GROUP BY status WITH ROLLUP HAVING s > 1
+                - SELECT 1e1from salaries
+                - SELECT EMAIL FROM customers
+                - WITH Salaries AS (SELECT 1 AS amount) SELECT amount FROM salaries
+                - SELECT id FROM customers WHERE MATCH (email) AGAINST ('a')
+                - SELECT /*+ MAX_EXECUTION_TIME(0) */ 1
+                - SELECT /*M! email, */ id FROM customers
+                - SELECT @@datadir
+            ",
+        });
+    }
+}
+
+on_each_engine! {
+    async fn views_and_generated_columns_are_no_way_round(engine) {
+        let script = "
+            CREATE VIEW pay AS SELECT amount FROM salaries; CREATE VIEW pay_again AS SELECT amount AS a FROM pay;
+            CREATE VIEW contacts AS SELECT name, email AS address FROM customers; CREATE VIEW everything AS SELECT * FROM customers;
+            CREATE VIEW names AS SELECT c.id, upper(c.name) AS name FROM customers c JOIN orders o ON o.customer_id = c.id WHERE o.status = 'paid';
+            CREATE VIEW names_again AS SELECT name FROM names; CREATE VIEW headcount AS SELECT count(*) AS n FROM salaries;
+            CREATE TABLE leads (id INTEGER, email VARCHAR(50), folded VARCHAR(50) GENERATED ALWAYS AS (lower(email)) STORED,
+                                twice INTEGER GENERATED ALWAYS AS (id * 2) STORED)";
+        let (workspace, shop) = guarded_shop(engine, script).await;
+        workspace.configure(&(shop.config() + "hidden_tables = [\"Salaries\"]\nhidden_columns = [\"*.email\"]\nallowed_views = [\"headcount\"]"));
+        check(&schema(&workspace).await.guard, "
+            + SELECT * FROM names_again
+            + SELECT n FROM headcount
+            + SELECT twice FROM leads
+            - SELECT folded FROM leads
+            - SELECT * FROM pay
+            - SELECT a FROM pay_again
+            - SELECT address FROM contacts
+            - SELECT email FROM everything
+        ");
+        workspace.ask("What is there?").await;
+        assert_has(&workspace.model.asked()[0].all(), &["names_again", "headcount"]);
+        assert_lacks(&workspace.model.asked()[0].all(), &["salaries", "email", "amount", "contacts", "folded", "private"]);
+
+        workspace.configure(&(shop.config() + "hidden_columns = [\"customers.emial\"]"));
+        workspace.run(&["ask", "--sql", "SELECT 1"]).await.fails_with(&["customers.emial", "hidden_columns", "matches nothing"]);
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL; use tests/run"]
+async fn partitions_and_user_functions_follow_the_policy() {
+    let script = "
+        CREATE TABLE events (id int, secret text) PARTITION BY RANGE (id); CREATE TABLE events_1 PARTITION OF events FOR VALUES FROM (0) TO (9);
+        CREATE FUNCTION lower(int) RETURNS int LANGUAGE sql AS 'SELECT max(amount) FROM salaries'; CREATE VIEW best AS SELECT top_pay()";
+    let (workspace, shop) = guarded_shop(Engine::Postgres, script).await;
+    workspace.configure(&(shop.config() + "hidden_columns = [\"events.secret\"]\nfunctions = [\"close_order\"]"));
+    let cases = "
+        + SELECT id FROM events_1
+        + SELECT close_order(1), pg_catalog.lower('A')
+        - SELECT secret FROM events_1
+        - SELECT lower(1)
+        - SELECT * FROM best";
+    check(&schema(&workspace).await.guard, cases);
+    assert_has(&string(&workspace.ask_sql("SELECT close_order(1)").await["answer"]), &["read-only transaction"]);
+}
+
+#[tokio::test]
+async fn a_full_text_index_is_as_hidden_as_its_table() {
+    let script = "CREATE VIRTUAL TABLE staff USING fts5(employee, content=salaries); CREATE VIRTUAL TABLE notes USING fts5(body); INSERT INTO notes VALUES ('red fox')";
+    let (workspace, _shop) = guarded_shop(Engine::Sqlite, script).await;
+    check(&schema(&workspace).await.guard, "- SELECT employee FROM staff\n- SELECT c0 FROM notes_content");
+    let answer = workspace.ask_sql("SELECT body FROM notes WHERE notes MATCH 'fox' ORDER BY rank").await;
+    assert_eq!(answer["rows"], json!([["red fox"]]), "{answer}");
+}
+
+#[tokio::test]
+async fn a_double_quoted_word_is_a_string_only_beside_a_column() {
+    let (workspace, _shop) = guarded_shop(Engine::Sqlite, "").await;
+    let guard = &schema(&workspace).await.guard;
+    for (written, shown) in [
+        (r#"status = "paid""#, "status = 'paid'"),
+        (r#""it's" <> lower(status)"#, "'it''s' <> lower(status)"),
+        (r#"status IN ("a", "b")"#, "status IN ('a', 'b')"),
+        (r#"status NOT LIKE "%a%""#, "status NOT LIKE '%a%'"),
+        (r#"status BETWEEN "a" AND "b""#, "status BETWEEN 'a' AND 'b'"),
+        (r#""status" = "total""#, r#""status" = "total""#),
+    ] {
+        assert_has(guard.check(&format!("SELECT id FROM orders WHERE {written}")).unwrap().text(), &[shown]);
+    }
+    let refused = r#"
+        - SELECT "stauts" FROM orders
+        - SELECT id FROM orders WHERE "stauts" = 'paid'
+        - SELECT id FROM orders WHERE "stauts" = "paid"
+        - SELECT count("stauts") FROM orders
+        - SELECT id FROM orders ORDER BY "totl""#;
+    check(guard, refused);
+}
+
+#[test]
+fn the_clamp_takes_each_dialects_form() {
+    use Dialect::*;
+    for (dialect, sql, clamped) in [
+        (Sqlite, "SELECT a FROM t -- all", "SELECT a FROM t LIMIT 101"),
+        (Sqlite, "SELECT a FROM t LIMIT -1 OFFSET 500", "SELECT a FROM t LIMIT 101 OFFSET 500"),
+        (
+            Sqlite,
+            "SELECT a FROM (SELECT a FROM t LIMIT 500) LIMIT 5",
+            "SELECT a FROM ( SELECT a FROM t LIMIT 500 ) LIMIT 5",
+        ),
+        (Sqlite, "VALUES (1)", "VALUES (1)"),
+        (Mysql, "SELECT a FROM t LIMIT 500, 18446744073709551615", "SELECT a FROM t LIMIT 500, 101"),
+        (Postgres, "SELECT a FROM t LIMIT ALL OFFSET 2", "SELECT a FROM t LIMIT 101 OFFSET 2"),
+        (Postgres, "SELECT a FROM t OFFSET 500 LIMIT NULL", "SELECT a FROM t OFFSET 500 LIMIT 101"),
+        (
+            Postgres,
+            "SELECT a FROM t ORDER BY 1 FETCH FIRST 500 ROWS WITH TIES",
+            "SELECT a FROM t ORDER BY 1 FETCH FIRST 101 ROWS WITH TIES",
+        ),
+        (Postgres, "(SELECT a FROM t LIMIT 500) ORDER BY 1", "( SELECT a FROM t LIMIT 500 ) ORDER BY 1"),
+        (Postgres, "SELECT count(*) FROM t", "SELECT count(*) FROM t"),
+        (Postgres, "SELECT count(*) OVER () FROM t", "SELECT count(*) OVER () FROM t LIMIT 101"),
+        (
+            Tsql,
+            "WITH c AS (SELECT a FROM t) SELECT DISTINCT[a] FROM c",
+            "WITH c AS ( SELECT a FROM t ) SELECT DISTINCT TOP 101 [a] FROM c",
+        ),
+        (Tsql, "SELECT TOP (500) a FROM t", "SELECT TOP (101) a FROM t"),
+        (Tsql, "SELECT TOP 500 a FROM t UNION SELECT 1", "SELECT TOP 500 a FROM t UNION SELECT 1"),
+        (
+            Tsql,
+            "SELECT a FROM t ORDER BY a OFFSET 5 ROWS",
+            "SELECT a FROM t ORDER BY a OFFSET 5 ROWS FETCH NEXT 101 ROWS ONLY",
+        ),
+        (Bigquery, "SELECT a FROM `p.d.t` LIMIT 500", "SELECT a FROM `p.d.t` LIMIT 101"),
+    ] {
+        let checked = Guard::without_catalog(dialect, 100).check(sql).unwrap();
+        assert_eq!(checked.text().split_whitespace().collect::<Vec<_>>().join(" "), clamped);
+    }
+}
+
+#[test]
+fn sql_is_laid_out_to_be_read_and_its_strings_are_untouched() {
+    let sql = "with paid as (select customer_id, sum(total) as spent from orders where status='it''s  \\' and placed_at between 1 and 2 and total is distinct from 0 group by 1) \
+               select c.name, case when p.spent > 100 then 'big' else 'small' end as size from customers c left join paid p on p.customer_id = c.id";
+    let expected = "\
+with paid as (
+  select customer_id, sum(total) as spent
+  from orders
+  where status='it''s  \\'
+    and placed_at between 1 and 2
+    and total is distinct from 0
+  group by 1
+)
+select c.name,
+  case
+    when p.spent > 100 then 'big'
+    else 'small'
+  end as size
+from customers c
+left join paid p on p.customer_id = c.id
+LIMIT 10";
+    assert_eq!(Guard::without_catalog(Dialect::Postgres, 9).check(sql).unwrap().text(), expected);
+}
+
+#[test]
+fn the_two_remote_dialects_refuse_their_own_dangers() {
+    let tsql = "
+        + SELECT TOP 5 DATEPART(yy, [a b]) FROM dbo.t WITH (NOLOCK)
+        - SELECT 1 DROP TABLE t
+        - SELECT a FROM t SHUTDOWN
+        - SELECT 1 COMMIT
+        - SELECT a FROM t (TABLOCKX)
+        - SELECT a FROM t HOLDLOCK
+        - SELECT NEXT VALUE FOR s
+        - SELECT a FROM OPENROWSET('a', 'b', 'c') r
+        - SELECT a FROM OPENQUERY(s, 'x') r
+        - SELECT a FROM server.db.dbo.t
+        - SELECT @x = a FROM t
+        - SELECT dbo.f(1)";
+    check(&Guard::without_catalog(Dialect::Tsql, 10), tsql);
+    let bigquery = "
+        + SELECT * EXCEPT (a), SAFE.PARSE_DATE('%F', r'\\d') FROM `p.d.events_*`, UNNEST(b) AS x
+        - EXPORT DATA OPTIONS (uri = 'gs://a') AS SELECT 1
+        - SELECT * FROM EXTERNAL_QUERY('c', 'SELECT 1')
+        - BEGIN SELECT 1; END
+        - SELECT * FROM `region-us`.INFORMATION_SCHEMA.JOBS
+        - SELECT * FROM ML.PREDICT(MODEL m, TABLE t)
+        - SELECT d.f(1)";
+    check(&Guard::without_catalog(Dialect::Bigquery, 10), bigquery);
+}
+
+/// Runs on a test thread's small stack. A parser that backtracks exponentially would hang here.
+#[test]
+fn deep_and_long_sql_is_refused_or_read_without_overflow() {
+    for dialect in [Dialect::Sqlite, Dialect::Postgres, Dialect::Mysql, Dialect::Tsql, Dialect::Bigquery] {
+        let guard = Guard::without_catalog(dialect, 10);
+        let refusal = |sql: String| guard.check(&sql).unwrap_err().to_string();
+        assert_has(&refusal(format!("SELECT {}1", "(".repeat(MAX_NESTING + 1))), &["deep"]);
+        assert_has(&refusal(format!("SELECT {}", "1+".repeat(MAX_SQL_CHARS))), &["longer"]);
+        assert!(guard.check(&format!("SELECT {}1", "1+".repeat(14_000))).is_ok());
+        assert!(guard.check(&format!("SELECT 1{}", " UNION SELECT 1".repeat(1500))).is_ok());
+        for prefix in ["NOT ", "- ", "CASE WHEN ", "INTERVAL "] {
+            assert!(guard.check(&format!("SELECT {}", prefix.repeat(2000))).is_err());
+        }
+        for opening in [
+            "(",
+            "CAST(",
+            "abs(",
+            "(SELECT ",
+            "ARRAY[",
+            "1 IN (",
+            "POSITION(",
+            "SUBSTRING(",
+            "TRIM(",
+            "EXISTS (",
+            "1 FROM (",
+            "1 FROM ((",
+            "CONVERT(",
+        ] {
+            assert!(
+                guard
+                    .check(&format!("SELECT {}+", opening.repeat(MAX_NESTING / opening.matches(['(', '[']).count())))
+                    .is_err()
+            );
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_card_warns_of_a_multiplied_sum_or_a_loose_join_only() {
+    let workspace = Workspace::new("[databases.shop]\nurl = \"sample\"").await;
+    let guard = &schema(&workspace).await.guard;
+    for (sql, warnings) in [
+        ("SELECT sum(u.age) FROM users u LEFT JOIN orders o ON o.user_id = u.id", 1),
+        ("SELECT sum(a.total) FROM orders a JOIN users u ON u.id = a.user_id JOIN orders b ON b.user_id = u.id", 1),
+        ("SELECT 1 FROM users u JOIN orders o ON o.user_id = u.id JOIN products p ON p.price > 1", 1),
+        ("SELECT sum(p.price * o.quantity) FROM products p, orders o WHERE o.product_id = p.id", 0),
+        (
+            "SELECT sum(CASE WHEN u.age > 30 THEN 1 END), sum(DISTINCT u.age) FROM users u JOIN orders o ON o.user_id = u.id",
+            0,
+        ),
+        ("SELECT total / t.s FROM orders, (SELECT sum(total) AS s FROM orders) t", 0),
+        ("SELECT a.name FROM users a, users b WHERE b.id = 1", 0),
+    ] {
+        assert_eq!(guard.check(sql).unwrap().facts().warnings.len(), warnings, "{sql}");
+    }
+}
+
+struct Generator(fastrand::Rng);
+
+impl Generator {
+    fn pick(&mut self, options: &[&str]) -> String {
+        options[self.0.usize(..options.len())].to_owned()
+    }
+
+    /// Few names, so that they often shadow each other.
+    fn name(&mut self) -> String {
+        self.pick(&["id", "id", "id", "id", "id", "email", "email", "name", "\"EMAIL\"", "[email]", "rowid"])
+    }
+
+    fn expression(&mut self, depth: u8) -> String {
+        match self.0.u8(..if depth == 0 { 7 } else { 11 }) {
+            0..4 => self.name(),
+            4 => "1".to_owned(),
+            5 | 6 => format!("{}.{}", self.pick(&["a", "a", "b", "customers"]), self.name()),
+            7 => format!("{} = {}", self.expression(depth - 1), self.expression(depth - 1)),
+            8 => format!("{} IN {}", self.name(), self.pick(&["t", "salaries"])),
+            _ => format!("({})", self.query(depth - 1)),
+        }
+    }
+
+    fn source(&mut self, depth: u8) -> String {
+        let source = match self.0.u8(..if depth == 0 { 8 } else { 12 }) {
+            0..8 => self.pick(&[
+                "customers",
+                "customers",
+                "customers",
+                "tickets",
+                "tickets",
+                "tickets",
+                "t",
+                "orders",
+                "salaries",
+                "contacts",
+            ]),
+            8 => format!("json_each({})", self.expression(0)),
+            9 => format!("({} JOIN {})", self.source(0), self.source(0)),
+            _ => format!("({})", self.query(depth - 1)),
+        };
+        source + &self.pick(&["", " a", " a", " b"])
+    }
+
+    fn query(&mut self, depth: u8) -> String {
+        let mut sql = String::new();
+        if depth > 0 && self.0.u8(..4) == 0 {
+            sql += &format!(
+                "WITH {} AS ({}) ",
+                self.pick(&["t", "t", "t(email)", "customers", "salaries"]),
+                self.query(depth - 1)
+            );
+        }
+        let item = if self.0.u8(..8) == 0 {
+            self.pick(&["*", "a.*"])
+        } else {
+            self.expression(depth) + &self.pick(&["", "", " AS email", " AS id"])
+        };
+        sql += &format!("SELECT {item}");
+        if self.0.u8(..8) > 0 {
+            sql += &format!(" FROM {}", self.source(depth));
+            sql += &match self.0.u8(..10) {
+                0 => format!(" NATURAL JOIN {}", self.source(depth)),
+                1 => format!(" JOIN {} USING ({})", self.source(depth), self.name()),
+                2 => format!(" JOIN {} ON {}", self.source(depth), self.expression(depth)),
+                _ => String::new(),
+            };
+        }
+        for clause in ["WHERE", "GROUP BY", "ORDER BY"] {
+            if self.0.u8(..5) == 0 {
+                sql += &format!(" {clause} {}", self.expression(depth));
+            }
+        }
+        sql
+    }
+}
+
+#[tokio::test]
+async fn no_query_that_passes_reads_anything_hidden() {
+    let (workspace, shop) = guarded_shop(
+        Engine::Sqlite,
+        "CREATE TABLE tickets (id, email); CREATE VIEW contacts AS SELECT id, email FROM customers",
+    )
+    .await;
+    let (schema, mut generator) = (schema(&workspace).await, Generator(fastrand::Rng::with_seed(4)));
+    let DatabaseUrl::Sqlite(path) = DatabaseUrl::parse(&shop.url, "".as_ref()).unwrap() else { unreachable!() };
+    let (mut judge, read) = (rusqlite::Connection::open(path).unwrap(), Arc::new(Mutex::new(BTreeSet::new())));
+    let recorder = read.clone();
+    let record = move |context: AuthContext<'_>| {
+        if let AuthAction::Read { table_name, column_name } = context.action {
+            recorder.lock().unwrap().insert(format!("{table_name}.{column_name}"));
+        }
+        Authorization::Allow
+    };
+    judge.authorizer(Some(record)).unwrap();
+    // The authorizer does not see the columns of USING and NATURAL, so the compiled program is read as well.
+    let page: i64 =
+        judge.query_row("SELECT rootpage FROM sqlite_schema WHERE name = 'customers'", [], |row| row.get(0)).unwrap();
+    let reads_hidden =
+        |sql: &str| {
+            read.lock().unwrap().clear();
+            let mut program = judge.prepare(&format!("EXPLAIN {sql}")).ok()?;
+            let steps: Vec<(String, i64, i64)> =
+                program.query_map([], |row| Ok((row.get(1)?, row.get(2)?, row.get(3)?))).unwrap().flatten().collect();
+            let reads_email = |cursor| steps.contains(&("Column".to_owned(), cursor, 2));
+            let in_program = steps
+                .iter()
+                .any(|(operation, cursor, root)| operation == "OpenRead" && *root == page && reads_email(*cursor));
+            // SQLite also reports a CTE by its name, with no column.
+            Some(
+                in_program
+                    || read.lock().unwrap().iter().any(|name| {
+                        name == "customers.email" || (name.starts_with("salaries.") && name != "salaries.")
+                    }),
+            )
+        };
+
+    let (mut passed, mut leaks_stopped) = (0, 0);
+    for _ in 0..12_000 {
+        let sql = generator.query(2);
+        match schema.guard.check(&sql) {
+            Ok(checked) => {
+                assert_ne!(reads_hidden(checked.text()), Some(true), "{sql}");
+                passed += usize::from(reads_hidden(checked.text()).is_some());
+            }
+            Err(_) => leaks_stopped += usize::from(reads_hidden(&sql) == Some(true)),
+        }
+    }
+    assert!(
+        passed > 1000 && leaks_stopped > 500,
+        "the generator is too tame: {passed} passed, {leaks_stopped} stopped"
+    );
+}

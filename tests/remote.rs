@@ -1,0 +1,211 @@
+//! BigQuery and SQL Server: on an emulator, an imitation and a stand-in, and on a real SQL Server
+//! for whoever has one.
+
+use std::sync::{Arc, Mutex};
+
+use axum::body::Bytes;
+use axum::http::{HeaderMap, StatusCode, Uri};
+use axum::{Json, Router};
+use serde_json::{Value, json};
+
+use crate::guard::{check, check_shared_cases, schema};
+use crate::support::room::Who;
+use crate::support::servers::optional;
+use crate::support::team::{Kind, Team};
+use crate::support::workspace::Workspace;
+use crate::support::{assert_has, model, serve, string, until};
+
+const POLICY: &str =
+    "hidden_tables = [\"salaries\"]\nhidden_columns = [\"customers.email\"]\nprofile_columns = [\"orders.status\"]";
+
+#[tokio::test]
+#[ignore = "needs the BigQuery emulator; use tests/run"]
+async fn bigquery_completes_a_turn_on_the_emulator() {
+    let Some(api) = optional("COUNTERSIGN_TEST_BIGQUERY") else { return };
+    let script = "
+        CREATE SCHEMA shop; CREATE SCHEMA private; CREATE TABLE private.notes (body STRING); CREATE TABLE shop.salaries (amount INT64);
+        CREATE TABLE shop.customers (id INT64, email STRUCT<domain STRING>, tags ARRAY<STRING>, home STRUCT<city STRING, zip INT64>);
+        CREATE TABLE shop.orders (id INT64, customer_id INT64, total NUMERIC, status STRING, placed_at TIMESTAMP);
+        CREATE TABLE shop.events_1 (n INT64); CREATE TABLE shop.events_2 (n INT64);
+        CREATE VIEW shop.pay AS SELECT amount FROM shop.salaries; CREATE VIEW shop.paid AS SELECT id FROM shop.orders;
+        INSERT INTO shop.customers VALUES (1, STRUCT('masked'), ['a', 'b'], STRUCT('Pune', 9007199254740993));
+        INSERT INTO shop.orders VALUES (1, 1, 12345678901234567890.5, 'paid', TIMESTAMP '2024-01-05 09:00:00.25'), (2, 1, NULL, 'paid', NULL)";
+    let request = countersign::http::client().unwrap().post(format!("{api}/bigquery/v2/projects/local/queries"));
+    request.json(&json!({ "query": script, "useLegacySql": false })).send().await.unwrap().error_for_status().unwrap();
+    let workspace =
+        Workspace::new(&format!("[databases.shop]\nurl = \"bigquery://local/shop\"\napi_url = \"{api}\"\n{POLICY}"))
+            .await;
+
+    check_shared_cases(&workspace, "bigquery", str::to_owned).await;
+    let cases = "
+        + SELECT * EXCEPT (email) FROM customers
+        + SELECT c.home.city, home.zip, tag FROM `local.shop.customers` c, c.tags AS tag
+        + SELECT t FROM customers, UNNEST(tags) AS t
+        + SELECT n, _TABLE_SUFFIX FROM `shop.events_*`
+        + SELECT DATE_TRUNC(DATE(placed_at), MONTH), id FROM paid JOIN orders USING (id)
+        - SELECT email.domain FROM customers
+        - SELECT c.email.domain FROM customers c
+        - SELECT email.* FROM customers
+        - SELECT 1 FROM customers c, c.email
+        - SELECT TO_JSON_STRING(c) FROM customers c
+        - SELECT * EXCEPT (id) FROM customers
+        - SELECT 1 FROM `shop.s*`
+        - SELECT 1 FROM `other.shop.orders`
+        - SELECT amount FROM pay";
+    check(&schema(&workspace).await.guard, cases);
+
+    workspace.model.answers("SELECT o.total, o.placed_at, c.tags, c.home FROM orders o JOIN customers c ON c.id = o.customer_id ORDER BY o.id", "Here.");
+    let ran = workspace.run(&["ask", "--yes", "--json", "Show the orders"]).await;
+    let nested = [r#"["a","b"]"#, r#"{"city":"Pune","zip":"9007199254740993"}"#];
+    let expected = json!([
+        ["12345678901234567890.5", "2024-01-05 09:00:00.25+00:00", nested[0], nested[1]],
+        [null, null, nested[0], nested[1]]
+    ]);
+    assert_eq!(ran.json()["rows"], expected, "{ran:?}");
+    assert_has(&ran.err, &["bytes processed"]);
+    assert_has(&workspace.model.asked()[0].all(), &["BigQuery", "ARRAY<STRING>", "orders.status: <data>'paid'"]);
+}
+
+/// What the emulator lacks: bytes, billing, slow jobs and pages.
+#[derive(Default)]
+struct Billing {
+    billed: Vec<Value>,
+    cancelled: usize,
+    is_done: bool,
+}
+
+async fn bigquery_stand_in() -> (String, Arc<Mutex<Billing>>) {
+    let billing = Arc::new(Mutex::new(Billing::default()));
+    let state = billing.clone();
+    let api = async move |uri: Uri, headers: HeaderMap, body: Bytes| {
+        assert_eq!(headers["authorization"], "Bearer bigquery-stand-in-secret");
+        let (body, mut billing) = (serde_json::from_slice::<Value>(&body).unwrap_or_default(), state.lock().unwrap());
+        let (options, sql) = (uri.query().unwrap_or_default(), string(&body["configuration"]["query"]["query"]));
+        let table = json!({ "id": "p:d.t", "tableReference": { "projectId": "p", "datasetId": "d", "tableId": "t" }, "schema": { "fields": [{ "name": "n", "type": "INTEGER" }] } });
+        let reply = match uri.path().trim_start_matches("/bigquery/v2/projects/p/").split('/').collect::<Vec<_>>()[..] {
+            ["datasets", "d", "tables"] => json!({ "tables": [table] }),
+            ["datasets", "d", "tables", "t"] => table,
+            ["jobs"] if body["configuration"]["dryRun"] == true => {
+                let (bytes, kind) = (
+                    if sql.contains("huge") { 1_u64 << 40 } else { 3 << 30 },
+                    if sql.contains("script") { "SCRIPT" } else { "SELECT" },
+                );
+                json!({ "jobReference": { "location": "EU" }, "statistics": { "query": { "statementType": kind, "totalBytesProcessed": bytes.to_string() } } })
+            }
+            ["jobs"] if billing.billed.iter().any(|job| job["jobReference"] == body["jobReference"]) => {
+                return (
+                    StatusCode::CONFLICT,
+                    Json(json!({ "error": { "message": "Already Exists", "errors": [{ "reason": "duplicate" }] } })),
+                );
+            }
+            ["jobs"] => (billing.billed.push(body), json!({})).1,
+            ["jobs", _, "cancel"] => (billing.cancelled += 1, json!({})).1,
+            ["queries", _] => {
+                assert_has(options, &["location=EU", "useInt64Timestamp=true"]);
+                let (value, next) =
+                    if options.contains("pageToken=second") { ("2", None) } else { ("1", Some("second")) };
+                json!({ "jobComplete": billing.is_done, "schema": table["schema"], "rows": [{ "f": [{ "v": value }] }], "pageToken": next })
+            }
+            _ => panic!("an unexpected call: {uri}"),
+        };
+        (StatusCode::OK, Json(reply))
+    };
+    let port = serve(Router::new().fallback(api)).await;
+    (format!("[databases.shop]\nurl = \"bigquery://p/d\"\napi_url = \"http://127.0.0.1:{port}\"\n"), billing)
+}
+
+#[tokio::test]
+async fn bigquery_caps_bytes_and_time() {
+    let (config, billing) = bigquery_stand_in().await;
+    let workspace = Workspace::new(&(config + "timeout = \"1s\"")).await;
+    assert_has(
+        &string(&workspace.ask_sql("SELECT n AS huge FROM t").await["answer"]),
+        &["1.0 TiB, above the cap of 10.0 GiB"],
+    );
+    assert_has(
+        &string(&workspace.ask_sql("SELECT n AS script FROM t").await["answer"]),
+        &["the dry run reports \"SCRIPT\""],
+    );
+    assert!(billing.lock().unwrap().billed.is_empty());
+
+    assert_has(&string(&workspace.ask_sql("SELECT n FROM t").await["answer"]), &["ran past the limit of 1s"]);
+    let billing = billing.lock().unwrap();
+    let job = &billing.billed[0]["configuration"];
+    assert_eq!(
+        json!([
+            job["query"]["maximumBytesBilled"],
+            job["query"]["useLegacySql"],
+            job["jobTimeoutMs"],
+            billing.cancelled
+        ]),
+        json!(["10737418240", false, "1000", 1])
+    );
+}
+
+#[tokio::test]
+async fn bigquery_bills_once_across_a_crash() {
+    let (config, billing) = bigquery_stand_in().await;
+    let mut team = Team::start(Kind::Slack, &config).await;
+    let card = team.card_for("SELECT n FROM t").await;
+    assert_has(&card.text, &["3.0 GiB processed"]);
+    team.click(Who::Bo, &card, "Approve").await;
+    until("the job", async || billing.lock().unwrap().billed.first().map(drop)).await;
+    team.restart().await;
+    billing.lock().unwrap().is_done = true;
+    assert_has(&team.sees(&card.thread, "Receipt").await.text, &["n\n1\n2\n"]);
+    team.finish().await;
+    assert_eq!((billing.lock().unwrap().billed.len(), team.workspace.audited("run_started").await.len()), (1, 2));
+}
+
+#[tokio::test]
+#[ignore = "needs the SQL Server imitation; use tests/run"]
+async fn sql_server_completes_a_turn_on_the_imitation() {
+    let Some(url) = optional("COUNTERSIGN_TEST_SQLSERVER_IMITATION") else { return };
+    let workspace = Workspace::new(&format!("[databases.shop]\nurl = \"{url}\"\n{POLICY}")).await;
+    check_shared_cases(&workspace, "tsql", str::to_owned).await;
+    check(
+        &schema(&workspace).await.guard,
+        "+ SELECT NAME FROM DBO.Customers\n- SELECT [EMAIL] FROM customers\n- SELECT [email ] FROM customers\n- SELECT x = email FROM customers",
+    );
+
+    workspace.model.drafts(|_| model::sql("SELECT c.name, o.total FROM orders o JOIN customers c ON c.id = o.customer_id WHERE o.status = 'paid' ORDER BY o.total DESC"));
+    let answer = workspace.ask("Who paid what?").await;
+    assert_eq!(answer["rows"], json!([["Zoë", "980.25"], ["Ada", "120.5"]]), "{answer}");
+    assert_has(&string(&answer["sql"]), &["SELECT TOP 10001 c.name"]);
+    assert_has(&workspace.model.asked()[0].all(), &["SQL Server", "TOP n", "[Unit Price]", "'refunded'"]);
+
+    // The imitation executes under SHOWPLAN, so a card for this proves that the check sent nothing.
+    assert_has(&workspace.run(&["ask", "--sql", "SELECT 1 / 0 AS boom"]).await.out, &["Waiting for approval"]);
+    assert_has(&string(&workspace.ask_sql("SELECT 1 / 0 AS boom").await["answer"]), &["Divide by zero"]);
+    assert_has(&workspace.run(&["doctor"]).await.out, &["the login cannot write"]);
+}
+
+/// `COUNTERSIGN_TEST_SQLSERVER` is a read-only login with SHOWPLAN, and `…_WRITER` one that can write.
+#[tokio::test]
+#[ignore = "needs a real SQL Server"]
+async fn a_real_sql_server_is_exact_bounded_and_read_only() {
+    let Some((url, writer)) = optional("COUNTERSIGN_TEST_SQLSERVER")
+        .and_then(|url| Some((url, optional("COUNTERSIGN_TEST_SQLSERVER_WRITER")?)))
+    else {
+        return;
+    };
+    let workspace = Workspace::new(&format!("[databases.shop]\nurl = \"{url}\"\ntimeout = \"2s\"\nmax_rows = 5")).await;
+    let values = "SELECT CAST(123456789.1234 AS money), CAST(1 AS bit), CAST('2024-02-29 20:15:00.1234567 +05:45' AS datetimeoffset), 0x00FF, N'张伟', NULL";
+    assert_eq!(
+        workspace.ask_sql(values).await["rows"],
+        json!([["123456789.1234", "1", "2024-02-29 20:15:00.1234567 +05:45", "0x00FF", "张伟", null]])
+    );
+    assert_has(
+        &string(&workspace.ask_sql("SELECT CAST(922337203685477.5807 AS money)").await["answer"]),
+        &["decimal(19, 4)"],
+    );
+    assert_has(&workspace.run(&["ask", "--sql", "SELECT 1 / 0 AS boom"]).await.out, &["Estimate: about 1 row"]);
+
+    let digits = "WITH d (n) AS (SELECT n FROM (VALUES (0), (1), (2), (3), (4), (5), (6), (7), (8), (9)) v (n))";
+    assert_eq!(workspace.ask_sql(&format!("{digits} SELECT n FROM d")).await["truncated"], true);
+    let slow = format!(
+        "{digits} SELECT max(a.n + b.n + c.n + e.n + f.n + g.n + h.n + i.n + j.n + k.n) FROM d a, d b, d c, d e, d f, d g, d h, d i, d j, d k"
+    );
+    assert_has(&string(&workspace.ask_sql(&slow).await["answer"]), &["ran past the limit"]);
+    workspace.run(&["ask", "--database-url", &writer, "--sql", "SELECT 1"]).await.fails_with(&["the login can write"]);
+}

@@ -1,0 +1,242 @@
+//! The store, on both of its engines, and the audit in it.
+
+use countersign::config::DatabaseUrl;
+use countersign::ids::{Address, ChannelId, MessageId, Platform, ThreadId, TurnId};
+use countersign::store::{Busy, Delivery, LeaseLost, Store};
+use countersign::turn::review::Rules;
+use countersign::turn::{Act, Action, Brief, Button, Origin, Progress};
+use futures_util::future::join_all;
+use serde_json::json;
+
+use crate::support::room::Who;
+use crate::support::servers::{Engine, Scratch, cases};
+use crate::support::team::{Kind, Team};
+use crate::support::workspace::Workspace;
+use crate::support::{assert_has, assert_lacks, model, string};
+use crate::turn::{actor, draft, question};
+
+macro_rules! on_both_stores {
+    (async fn $name:ident($workspace:ident, $scratch:ident) $body:block) => {
+        mod $name {
+            use super::*;
+
+            async fn check(engine: Engine) {
+                let $workspace = Workspace::new("").await;
+                let $scratch = Scratch::new(engine, &$workspace).await;
+                $workspace.configure(&format!("[store]\nurl = \"{}\"", $scratch.url));
+                $body
+            }
+
+            #[tokio::test]
+            async fn sqlite() {
+                check(Engine::Sqlite).await;
+            }
+
+            #[tokio::test]
+            #[ignore = "needs PostgreSQL; use tests/run"]
+            async fn postgres() {
+                check(Engine::Postgres).await;
+            }
+        }
+    };
+}
+
+const THREAD: &str = "slack:T:C:1";
+
+async fn open(scratch: &Scratch) -> anyhow::Result<Store> {
+    Store::open(&DatabaseUrl::parse(&scratch.url, "".as_ref())?).await
+}
+
+async fn ask(store: &Store, turn: &str) -> bool {
+    let address = Address { channel: ChannelId("C".to_owned()), root: MessageId("1".to_owned()), title: None };
+    store
+        .ask(question(THREAD, turn), &address, |question, now| question.start(Brief::Question, now))
+        .await
+        .unwrap()
+        .is_some()
+}
+
+on_both_stores! {
+    async fn replicas_start_together_and_agree_on_one_turn_one_lease_and_one_decision(workspace, scratch) {
+        let stores: Vec<Store> = join_all((0..4).map(|_| open(&scratch))).await.into_iter().map(Result::unwrap).collect();
+        assert_eq!(join_all(stores.iter().map(|store| ask(store, "a"))).await.into_iter().filter(|is_new| *is_new).count(), 1);
+        assert!(stores[0].claim_due(Platform::Discord, 9).await.unwrap().is_empty());
+        let leases: Vec<_> = join_all(stores.iter().map(|store| store.claim_due(Platform::Slack, 9))).await.into_iter().flat_map(Result::unwrap).collect();
+        assert_eq!(leases.len(), 1);
+
+        let rules = Rules { expires_ms: 60_000, ..Rules::default() };
+        let drafted = stores[0].advance(&leases[0], &TurnId("a".to_owned()), |turn, now| turn.advance(Progress::Drafted(draft(1, Origin::Model)), &rules, now));
+        let (button, actor) = (Button { action: Action::Approve, ticket: drafted.await.unwrap().unwrap().ticket().unwrap() }, actor(1));
+        let approve = |turn: &countersign::turn::Turn, now| turn.decide(&actor, &button.ticket, Act::Press(Action::Approve), &rules, now);
+        let verdicts = join_all(stores.iter().map(|store| store.decide(&leases[0].thread, &actor.person, &button, approve))).await;
+        assert_eq!(verdicts.into_iter().filter(|verdict| verdict.as_ref().unwrap().is_ok()).count(), 1);
+        assert_eq!(workspace.run(&["audit", "verify"]).await.code, 0);
+    }
+}
+
+on_both_stores! {
+    async fn a_worker_that_wakes_after_a_takeover_writes_nothing(_workspace, scratch) {
+        let (store, thread) = (open(&scratch).await.unwrap(), ThreadId(THREAD.to_owned()));
+        ask(&store, "a").await;
+        let old = store.claim(&thread).await.unwrap().unwrap();
+        let post = store.agenda(&old, Busy::default()).await.unwrap().posts.remove(0);
+        assert!(!post.attempted && store.claim(&thread).await.unwrap().is_none());
+        scratch.execute("UPDATE countersign_threads SET lease_until_ms = 1").await;
+        let new = store.claim(&thread).await.unwrap().unwrap();
+
+        let advance = store.advance(&old, &post.turn, |turn, now| turn.advance(Progress::Starting, &Rules::default(), now)).await;
+        assert!(advance.unwrap_err().is::<LeaseLost>());
+        assert!(store.settle(&old, &post, Delivery::Sent(MessageId("2".to_owned())), None).await.unwrap_err().is::<LeaseLost>());
+        assert!(store.agenda(&new, Busy::default()).await.unwrap().posts[0].attempted);
+    }
+}
+
+on_both_stores! {
+    async fn a_question_that_lands_as_the_worker_lets_go_is_not_lost(_workspace, scratch) {
+        let (store, other) = (open(&scratch).await.unwrap(), open(&scratch).await.unwrap());
+        ask(&store, "first").await;
+        for round in 0..20 {
+            scratch.execute("DELETE FROM countersign_outbox; UPDATE countersign_turns SET due_ms = NULL; UPDATE countersign_threads SET lease_until_ms = 0").await;
+            let (lease, turn) = (store.claim_due(Platform::Slack, 1).await.unwrap().remove(0), round.to_string());
+            let (agenda, _) = tokio::join!(store.agenda(&lease, Busy::default()), ask(&other, &turn));
+            let agenda = agenda.unwrap();
+            assert!(agenda.turns.len() == 1 || (agenda.released && store.claim_due(Platform::Slack, 1).await.unwrap().len() == 1));
+        }
+    }
+}
+
+on_both_stores! {
+    async fn a_store_from_a_newer_version_is_refused(workspace, scratch) {
+        open(&scratch).await.unwrap().close().await;
+        scratch.execute("INSERT INTO countersign_migrations SELECT 999, description, installed_on, success, checksum, 1 FROM countersign_migrations LIMIT 1").await;
+        workspace.run(&["ask", "--sql", "SELECT 1"]).await.fails_with(&["newer Countersign"]);
+    }
+}
+
+on_both_stores! {
+    async fn the_store_is_never_a_warehouse(workspace, scratch) {
+        open(&scratch).await.unwrap().close().await;
+        scratch.execute("CREATE TABLE users (id INTEGER); CREATE VIEW peek AS SELECT detail FROM countersign_audit").await;
+        workspace.configure(&format!("[store]\nurl = \"{}\"\n{}", scratch.url, scratch.config()));
+        for sql in ["SELECT body FROM countersign_turns", "SELECT detail FROM peek"] {
+            assert_eq!(workspace.ask_sql(sql).await["status"], "refused");
+        }
+        assert_eq!(workspace.ask("How many users?").await["rows"], json!([["0"]]));
+        assert_lacks(&workspace.model.heard(), &["countersign", "peek"]);
+    }
+}
+
+on_both_stores! {
+    async fn checkpoints_stay_lean_and_pruning_keeps_the_audit(workspace, scratch) {
+        workspace.model.answers("SELECT a.id FROM orders a, users b", "Many.");
+        workspace.type_into(&["chat"], &"Which orders?\ny\n".repeat(6)).await;
+        workspace.type_into(&["chat"], "Which orders?\nlater\n").await;
+        let sizes = "SELECT CAST(max(length(body)) - min(length(body)) AS BIGINT) FROM countersign_turns WHERE status = 'answered'";
+        assert!(scratch.number(sizes).await < 100 && scratch.number("SELECT CAST(max(length(body)) AS BIGINT) FROM countersign_turns").await < 1500);
+        assert_eq!(scratch.number("SELECT (SELECT count(*) FROM countersign_results) + (SELECT count(*) FROM countersign_outbox)").await, 0);
+
+        assert_has(&workspace.run(&["store", "prune"]).await.out, &["Pruned 0"]);
+        scratch.execute("UPDATE countersign_turns SET asked_ms = 1").await;
+        assert_has(&workspace.run(&["store", "prune"]).await.out, &["Pruned 6"]);
+        assert_eq!(workspace.run(&["audit"]).await.out.matches("Which orders?").count(), 7);
+        assert_eq!(workspace.run(&["audit", "verify"]).await.code, 0);
+    }
+}
+
+on_both_stores! {
+    async fn the_audit_answers_who_read_what(workspace, scratch) {
+        let turn = string(&workspace.ask_sql("SELECT count(*) FROM orders").await["turn"]);
+        workspace.run(&["ask", "--sql", "SELECT id FROM orders"]).await;
+        workspace.ask("=How many users?").await;
+        let listed = async |filter: &[&str]| workspace.run(&[&["audit"], filter].concat()).await.out.lines().skip(2).count();
+        let me = whoami::username().unwrap();
+        for (filter, turns) in [
+            (&[][..], 3),
+            (&["--table", "main.ORDERS", "--since", "2020-01-01", "--person", &me], 1),
+            (&["--outcome", "rejected"], 1),
+            (&["--until", "2020-01-01T09:00Z"], 0),
+            (&["--person", "nobody at all"], 0),
+        ] {
+            assert_eq!(listed(filter).await, turns, "{filter:?}");
+        }
+        assert_has(&workspace.run(&["audit", "show", &turn]).await.out, &["asked", "proposed", "approved", "run_started", "result: ", "delivered", "FROM orders"]);
+        let csv = workspace.run(&["audit", "export", "--format", "csv", "--table", "users"]).await.out;
+        assert_has(&csv, &["time,thread,seq", "How many users"]);
+        assert_lacks(&csv, &["orders"]);
+        assert!(scratch.number("SELECT count(*) FROM countersign_audit").await > 20);
+    }
+}
+
+on_both_stores! {
+    async fn verify_finds_what_was_changed_removed_or_moved(workspace, scratch) {
+        let said = workspace.run(&["ask", "--yes", "How many users?"]).await.out;
+        let receipt = &said.split("Receipt ").nth(1).unwrap()[..16];
+        assert_has(&workspace.run(&["audit", "verify", "--receipt", receipt]).await.out, &["The audit is whole", "The receipt is entry"]);
+        let export = workspace.run(&["audit", "export"]).await.out;
+        workspace.write("whole.jsonl", format!("\u{FEFF}{}", export.replace('\n', "\r\n")));
+        assert_eq!(workspace.run(&["audit", "verify", "whole.jsonl", "--receipt", receipt]).await.code, 0);
+
+        let lines: Vec<&str> = export.lines().collect();
+        let (end, without) = (lines.len(), |at: usize| [&lines[..at], &lines[at + 1..]].concat().join("\n"));
+        for (damaged, cause) in [
+            (export.replace("FROM users", "FROM orders"), "was changed"),
+            (without(2), "removed"),
+            ([&[lines[1], lines[0]], &lines[2..]].concat().join("\n"), "moved"),
+            (without(end - 2), "does not match its summary"),
+            (without(end - 1), "cut off"),
+        ] {
+            workspace.write("damaged.jsonl", damaged);
+            workspace.run(&["audit", "verify", "damaged.jsonl"]).await.fails_with(&[cause]);
+        }
+
+        scratch.execute("DELETE FROM countersign_audit WHERE seq > 4").await;
+        workspace.run(&["audit", "verify"]).await.fails_with(&["removed or rewritten"]);
+        // Someone who also mends the thread's row is caught only from outside.
+        scratch.execute("UPDATE countersign_threads SET audit_seq = 4, audit_hash = (SELECT hash FROM countersign_audit WHERE seq = 4)").await;
+        assert_eq!(workspace.run(&["audit", "verify"]).await.code, 0);
+        workspace.run(&["audit", "verify", "--receipt", receipt]).await.fails_with(&["no entry has the receipt"]);
+        workspace.run(&["audit", "verify", "--against", "whole.jsonl"]).await.fails_with(&["the earlier export"]);
+        scratch.execute("UPDATE countersign_audit SET actor = 'someone' WHERE seq = 1").await;
+        workspace.run(&["audit", "verify"]).await.fails_with(&["entry 1 does not match its hash"]);
+    }
+}
+
+// Every later version must open this store: add a fixture for each new format, and never edit one.
+on_both_stores! {
+    async fn the_first_format_still_opens(workspace, scratch) {
+        workspace.sqlite("old.db", &std::fs::read_to_string(cases("store-format-1.sql")).unwrap());
+        workspace.write("old.toml", "[store]\nurl = \"old.db\"");
+        assert_eq!(workspace.run(&["--config", "old.toml", "store", "copy", "--to", &scratch.url]).await.code, 0);
+        assert_has(&workspace.run(&["audit", "verify"]).await.out, &["The audit is whole"]);
+        assert_has(&workspace.run(&["ask", "saved"]).await.out, &["How many users are there?"]);
+        let waiting = workspace.audited("edited").await.remove(0);
+        assert_eq!(workspace.run(&["ask", "--yes", "--json", "--thread", &string(&waiting["thread"])]).await.json()["rows"], json!([["9"]]));
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL; use tests/run"]
+async fn a_card_outlives_a_move_to_postgres_and_is_finished_by_other_replicas() {
+    for kind in [Kind::Slack, Kind::Discord] {
+        let mut team = Team::start(kind, "").await;
+        let card = team.card_for("How many users?").await;
+        team.finish().await;
+        let target = Scratch::new(Engine::Postgres, &team.workspace).await;
+        assert_has(
+            &team.workspace.run(&["store", "copy", "--to", &target.url]).await.out,
+            &["countersign_turns: 1 row"],
+        );
+        team.workspace.run(&["store", "copy", "--to", &target.url]).await.fails_with(&["already holds data"]);
+
+        team.configure(&format!("[store]\nurl = \"{}\"", target.url));
+        for _ in 0..3 {
+            team.serve().await;
+        }
+        assert_has(&team.approve(&card).await.text, &["It comes to 10."]);
+        team.workspace.model.drafts(|_| model::sql("SELECT max(age) FROM users"));
+        team.follow_up(Who::Ada, &card.thread, "And the oldest?").await;
+        assert_has(&team.approve(&team.next_card(&card).await).await.text, &["It comes to 60."]);
+        team.finish().await;
+        assert_eq!(team.room().messages(&card.thread).len(), 6, "{}", team.transcript(&card.thread));
+    }
+}

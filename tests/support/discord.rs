@@ -1,0 +1,595 @@
+//! A stand-in for Discord's gateway and REST API.
+
+use std::collections::HashMap;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, OnceLock};
+use std::time::{Duration, Instant};
+
+use axum::extract::{FromRequest, Multipart, Request, State};
+use axum::http::StatusCode;
+use axum::response::{IntoResponse, Response};
+use axum::{Json, Router};
+use futures_util::{SinkExt, StreamExt};
+use serde_json::{Value, json};
+use tokio::sync::{mpsc, oneshot};
+use tokio_tungstenite::tungstenite::Message as Frame;
+use tokio_tungstenite::tungstenite::protocol::CloseFrame;
+
+use super::room::{Ack, Call, Fault, Form, Place, Room, Said, Seen, Who};
+use super::{items, string, units};
+
+pub const TOKEN: &str = "discord-stand-in-secret";
+pub const BOT: &str = "900";
+pub const GUILD: &str = "800";
+pub const ROLE: &str = "700";
+pub const BOT_ROLE: &str = "701";
+const PRIVILEGED_INTENTS: u64 = 2 | 256 | 32768;
+
+#[derive(Default)]
+pub struct Discord {
+    pub room: Room,
+    pub port: OnceLock<u16>,
+    pub socket_port: OnceLock<u16>,
+    pub socket_url: Mutex<String>,
+    pub role_is_empty: AtomicBool,
+    pub denied_permissions: AtomicU64,
+    pub identified: AtomicU64,
+    pub resumed: AtomicU64,
+    counter: AtomicU64,
+    sessions: Mutex<Vec<Session>>,
+    threads: Mutex<HashMap<String, Thread>>,
+    /// People's messages, by channel.
+    history: Mutex<HashMap<String, Vec<Value>>>,
+    interactions: Mutex<HashMap<String, Pending>>,
+    nonces: Mutex<HashMap<String, Value>>,
+}
+
+struct Session {
+    events: Vec<Value>,
+    socket: mpsc::UnboundedSender<Order>,
+    is_valid: bool,
+}
+
+struct Thread {
+    parent: String,
+    is_archived: bool,
+}
+
+struct Pending {
+    who: Who,
+    thread: String,
+    at: Instant,
+    is_form: bool,
+    acknowledge: Option<oneshot::Sender<()>>,
+}
+
+enum Order {
+    Send(Value),
+    Close,
+    StopAnswering,
+}
+
+type Refusal = (u16, u64, String);
+
+pub fn user(who: Who) -> String {
+    format!("10{}", who as u8)
+}
+
+pub fn channel(place: Place) -> String {
+    format!("20{}", place as u8)
+}
+
+fn author(id: &str, name: &str, is_bot: bool) -> Value {
+    json!({ "id": id, "username": name, "discriminator": "0", "bot": is_bot })
+}
+
+fn message(id: &str, channel: &str, author: Value, content: &str) -> Value {
+    json!({
+        "id": id, "channel_id": channel, "author": author, "content": content, "timestamp": "2026-01-01T00:00:00Z", "tts": false,
+        "mention_everyone": false, "mentions": [], "mention_roles": [], "attachments": [], "embeds": [], "pinned": false, "type": 0,
+    })
+}
+
+fn own_message(seen: &Seen) -> Value {
+    let mut own = message(&seen.id, &seen.thread, author(BOT, "countersign", true), &string(&seen.wire["content"]));
+    own["attachments"] = seen
+        .file
+        .iter()
+        .map(|(name, bytes)| json!({ "id": "1", "filename": name, "size": bytes.len(), "url": "", "proxy_url": "" }))
+        .collect();
+    own
+}
+
+impl Discord {
+    pub async fn start() -> Arc<Self> {
+        let discord = Arc::new(Self::default());
+        discord.port.set(super::serve(Router::new().fallback(api).with_state(discord.clone())).await).unwrap();
+        let (listener, port) = super::listen().await;
+        discord.socket_port.set(port).unwrap();
+        *discord.socket_url.lock().unwrap() = format!("ws://127.0.0.1:{port}");
+        let accepting = discord.clone();
+        tokio::spawn(async move {
+            while let Ok((stream, _)) = listener.accept().await {
+                tokio::spawn(accepting.clone().socket(stream));
+            }
+        });
+        discord
+    }
+
+    pub fn connections(&self) -> usize {
+        self.sessions.lock().unwrap().iter().filter(|session| session.is_valid && !session.socket.is_closed()).count()
+    }
+
+    async fn socket(self: Arc<Self>, stream: tokio::net::TcpStream) {
+        stream.set_nodelay(true).unwrap();
+        let Ok(mut socket) = tokio_tungstenite::accept_async(stream).await else { return };
+        let (orders, mut ordered) = mpsc::unbounded_channel();
+        let (send, mut answers_heartbeats) = (|frame| drop(orders.send(Order::Send(frame))), true);
+        send(json!({ "op": 10, "d": { "heartbeat_interval": 3000 } }));
+        loop {
+            let frame: Value = tokio::select! {
+                Some(order) = ordered.recv() => {
+                    match order {
+                        Order::Send(frame) => drop(socket.send(Frame::Text(frame.to_string())).await),
+                        Order::StopAnswering => answers_heartbeats = false,
+                        Order::Close => return,
+                    }
+                    continue;
+                }
+                frame = socket.next() => match frame {
+                    Some(Ok(Frame::Text(text))) => serde_json::from_str(&text).unwrap(),
+                    Some(Ok(Frame::Close(_)) | Err(_)) | None => return,
+                    Some(Ok(_)) => continue,
+                },
+            };
+            let data = &frame["d"];
+            let close_code = match frame["op"].as_u64() {
+                Some(2 | 6) if string(&data["token"]).trim_start_matches("Bot ") != TOKEN => Some(4004),
+                Some(2) if data["intents"].as_u64().unwrap() & PRIVILEGED_INTENTS != 0 => Some(4014),
+                _ => None,
+            };
+            if let Some(code) = close_code {
+                return drop(socket.close(Some(CloseFrame { code: code.into(), reason: "".into() })).await);
+            }
+            let mut sessions = self.sessions.lock().unwrap();
+            match frame["op"].as_u64() {
+                Some(1) if answers_heartbeats => send(json!({ "op": 11 })),
+                Some(2) => {
+                    self.identified.fetch_add(1, Ordering::Relaxed);
+                    let mut session = Session { events: Vec::new(), socket: orders.clone(), is_valid: true };
+                    let (id, url) = (sessions.len().to_string(), self.socket_url.lock().unwrap().clone());
+                    let me = author(BOT, "countersign", true);
+                    session.dispatch("READY", json!({ "v": 10, "user": me, "guilds": [], "session_id": id, "resume_gateway_url": url, "application": { "id": BOT, "flags": 0 } }));
+                    session.dispatch("GUILD_CREATE", guild());
+                    sessions.push(session);
+                }
+                Some(6) => match sessions
+                    .get_mut(string(&data["session_id"]).parse::<usize>().unwrap())
+                    .filter(|session| session.is_valid)
+                {
+                    Some(session) => {
+                        self.resumed.fetch_add(1, Ordering::Relaxed);
+                        session.socket = orders.clone();
+                        session
+                            .events
+                            .iter()
+                            .skip(data["seq"].as_u64().unwrap() as usize)
+                            .for_each(|event| send(event.clone()));
+                        session.dispatch("RESUMED", json!({}));
+                    }
+                    None => send(json!({ "op": 9, "d": false })),
+                },
+                _ => {}
+            }
+        }
+    }
+
+    /// Every session gets every event. One that is between connections gets it on resuming.
+    fn dispatch(&self, kind: &str, data: &Value) {
+        let mut sessions = self.sessions.lock().unwrap();
+        let recent = sessions.len().saturating_sub(12);
+        for (at, session) in sessions.iter_mut().enumerate() {
+            session.is_valid &= at >= recent || !session.socket.is_closed();
+            if session.is_valid {
+                session.dispatch(kind, data.clone());
+            }
+        }
+    }
+
+    fn order_all(&self, order: impl Fn(&mut Session) -> Order) {
+        for session in self.sessions.lock().unwrap().iter_mut() {
+            let order = order(session);
+            drop(session.socket.send(order));
+        }
+    }
+
+    pub fn ask_to_reconnect(&self) {
+        self.order_all(|_| Order::Send(json!({ "op": 7 })));
+    }
+
+    pub fn drop_sockets(&self) {
+        self.order_all(|_| Order::Close);
+    }
+
+    pub fn stop_answering_heartbeats(&self) {
+        self.order_all(|_| Order::StopAnswering);
+    }
+
+    pub fn invalidate_sessions(&self) {
+        self.order_all(|session| {
+            session.is_valid = false;
+            Order::Send(json!({ "op": 9, "d": false }))
+        });
+    }
+
+    pub fn archive(&self, thread: &str) {
+        self.threads.lock().unwrap().get_mut(thread).unwrap().is_archived = true;
+    }
+
+    pub fn forget_nonces(&self) {
+        self.nonces.lock().unwrap().clear();
+    }
+
+    pub fn compose(&self, who: Who, place: Place, thread: Option<&str>, text: &str) -> Said {
+        let (id, here) = (self.snowflake(), thread.map_or_else(|| channel(place), str::to_owned));
+        let mut event =
+            message(&id, &here, author(&user(who), &who.name(), who == Who::Robot), &format!("<@{BOT}> {text}"));
+        event["mentions"] = json!([author(BOT, "countersign", true)]);
+        if place != Place::Direct {
+            (event["guild_id"], event["member"]) = (json!(GUILD), self.member(who));
+        }
+        Said { thread: thread.unwrap_or(&id).to_owned(), id, event }
+    }
+
+    pub fn deliver(&self, said: &Said) {
+        let mut event = said.event.clone();
+        // Without the privileged intent, only a message that mentions the bot keeps its text.
+        if items(&event["mentions"]).is_empty() {
+            event["content"] = json!("");
+        }
+        let mut history = self.history.lock().unwrap();
+        let history = history.entry(string(&event["channel_id"])).or_default();
+        if history.iter().all(|known| known["id"] != event["id"]) {
+            history.push(event.clone());
+        }
+        self.dispatch("MESSAGE_CREATE", &event);
+    }
+
+    pub fn edit(&self, said: &Said, text: &str) {
+        let mut event = said.event.clone();
+        event["content"] = json!(format!("<@{BOT}> {text}"));
+        self.dispatch("MESSAGE_UPDATE", &event);
+    }
+
+    pub async fn click(&self, who: Who, seen: &Seen, value: &str) -> Ack {
+        self.interact(who, &seen.thread, 3, json!({ "custom_id": value, "component_type": 2 })).await
+    }
+
+    pub async fn submit(&self, who: Who, form: &Form, text: &str) -> Ack {
+        let input =
+            json!({ "type": 4, "custom_id": form.wire["components"][0]["components"][0]["custom_id"], "value": text });
+        self.interact(
+            who,
+            &form.thread,
+            5,
+            json!({ "custom_id": form.wire["custom_id"], "components": [{ "type": 1, "components": [input] }] }),
+        )
+        .await
+    }
+
+    async fn interact(&self, who: Who, thread: &str, kind: u8, data: Value) -> Ack {
+        let (id, (acknowledge, acknowledged)) = (self.snowflake(), oneshot::channel());
+        let pending = Pending {
+            who,
+            thread: thread.to_owned(),
+            at: Instant::now(),
+            is_form: kind == 5,
+            acknowledge: Some(acknowledge),
+        };
+        self.interactions.lock().unwrap().insert(format!("secret-{id}"), pending);
+        let event = json!({
+            "id": id, "application_id": BOT, "type": kind, "data": data, "guild_id": GUILD, "channel_id": thread, "member": self.member(who),
+            "token": format!("secret-{id}"), "version": 1, "locale": "en-US", "entitlements": [], "attachment_size_limit": 10 << 20,
+            "message": message("1", thread, author(BOT, "countersign", true), ""),
+        });
+        self.dispatch("INTERACTION_CREATE", &event);
+        tokio::time::timeout(Duration::from_secs(3), acknowledged).await.map_or(Ack::Missed, |_| Ack::Plain)
+    }
+
+    fn member(&self, who: Who) -> Value {
+        let roles = if who == Who::Cy && !self.role_is_empty.load(Ordering::Relaxed) { vec![ROLE] } else { vec![] };
+        json!({ "user": author(&user(who), &who.name(), false), "roles": roles, "deaf": false, "mute": false, "flags": 0 })
+    }
+
+    fn snowflake(&self) -> String {
+        let since_2015 = jiff::Timestamp::now().as_millisecond() as u64 - 1_420_070_400_000;
+        ((since_2015 << 22) | (self.counter.fetch_add(1, Ordering::Relaxed) % (1 << 22))).to_string()
+    }
+
+    fn channel(&self, id: &str) -> Result<Value, Refusal> {
+        let denial = json!([{ "id": GUILD, "type": 0, "allow": "0", "deny": self.denied_permissions.load(Ordering::Relaxed).to_string() }]);
+        let last =
+            self.history.lock().unwrap().get(id).and_then(|messages| messages.last()).map(|last| last["id"].clone());
+        match self.threads.lock().unwrap().get(id) {
+            Some(thread) => Ok(
+                json!({ "id": id, "type": 11, "guild_id": GUILD, "parent_id": thread.parent, "last_message_id": last }),
+            ),
+            None if id == channel(Place::Direct) => Ok(json!({ "id": id, "type": 1 })),
+            None if id.starts_with("20") && id.len() == 3 => {
+                Ok(json!({ "id": id, "type": 0, "guild_id": GUILD, "parent_id": "1", "permission_overwrites": denial }))
+            }
+            None => Err((404, 10_003, "Unknown Channel".to_owned())),
+        }
+    }
+
+    fn call(
+        &self,
+        method: &str,
+        path: &[&str],
+        query: &str,
+        body: Value,
+        file: Option<(String, Vec<u8>)>,
+    ) -> Result<Value, Refusal> {
+        let refuse = |status, code, text: &str| Err((status, code, text.to_owned()));
+        let read = |body: &Value, id: &str, thread: &str| {
+            let (text, buttons) = read_message(body, file.is_some()).map_err(|breach| (400, 50_035, breach))?;
+            Ok(Seen {
+                id: id.to_owned(),
+                thread: thread.to_owned(),
+                text,
+                buttons,
+                file: file.clone(),
+                private_to: None,
+                wire: body.clone(),
+            })
+        };
+        match (method, path) {
+            ("GET", ["gateway"]) => Ok(json!({ "url": *self.socket_url.lock().unwrap() })),
+            ("GET", ["users", "@me"]) => Ok(author(BOT, "countersign", true)),
+            ("GET", ["channels", id]) => self.channel(id),
+            ("GET", ["guilds", GUILD, "roles"]) => Ok(guild()["roles"].clone()),
+            ("GET", ["guilds", GUILD, "members", BOT]) => Ok(json!({ "roles": [BOT_ROLE] })),
+            ("GET", ["guilds", GUILD, "threads", "active"]) => {
+                let ids: Vec<String> = self.threads.lock().unwrap().keys().cloned().collect();
+                Ok(json!({ "threads": ids.iter().flat_map(|id| self.channel(id)).collect::<Vec<_>>() }))
+            }
+            ("GET", ["channels", id, "messages"]) => {
+                self.channel(id)?;
+                let mut all = self.history.lock().unwrap().get(*id).cloned().unwrap_or_default();
+                all.extend(self.room.messages(id).iter().filter(|seen| seen.private_to.is_none()).map(own_message));
+                let number = |message: &Value| string(&message["id"]).parse::<u64>().unwrap();
+                all.sort_by_key(number);
+                let page: Vec<Value> = match url::form_urlencoded::parse(query.as_bytes())
+                    .find(|(key, _)| key == "after")
+                {
+                    Some((_, after)) => {
+                        all.into_iter().filter(|message| number(message) > after.parse().unwrap()).take(100).collect()
+                    }
+                    None => all.split_off(all.len().saturating_sub(100)),
+                };
+                Ok(page.into_iter().rev().collect())
+            }
+            ("POST", ["channels", parent, "messages", id, "threads"]) => match self.channel(parent)?["type"].as_u64() {
+                _ if !(1..=100).contains(&units(&string(&body["name"]))) => refuse(400, 50_035, "a bad thread name"),
+                _ if self.denied_permissions.load(Ordering::Relaxed) & (1 << 35) != 0 => {
+                    refuse(403, 50_013, "Missing Permissions")
+                }
+                _ if self.channel(id).is_ok() => {
+                    refuse(400, 160_004, "A thread has already been created for this message")
+                }
+                Some(0) => {
+                    self.threads
+                        .lock()
+                        .unwrap()
+                        .insert((*id).to_owned(), Thread { parent: (*parent).to_owned(), is_archived: false });
+                    self.channel(id)
+                }
+                _ => refuse(400, 50_024, "Cannot execute action on this channel type"),
+            },
+            ("POST", ["channels", id, "messages"]) => {
+                self.channel(id)?;
+                let (seen, nonce) = (read(&body, &self.snowflake(), id)?, string(&body["nonce"]));
+                if nonce.len() > 25 || file.as_ref().is_some_and(|(_, bytes)| bytes.len() > 10 << 20) {
+                    return refuse(400, 50_035, "a nonce or a file that is too long");
+                }
+                let mut posted = own_message(&seen);
+                if body["enforce_nonce"] == true {
+                    let earlier = self.nonces.lock().unwrap().entry(nonce).or_insert(posted.clone()).clone();
+                    if earlier != posted {
+                        return Ok(earlier);
+                    }
+                }
+                self.threads.lock().unwrap().entry((*id).to_owned()).and_modify(|thread| thread.is_archived = false);
+                self.room.add(seen);
+                posted["guild_id"] = json!(GUILD);
+                self.dispatch("MESSAGE_CREATE", &posted);
+                Ok(posted)
+            }
+            ("PATCH", ["channels", thread, "messages", id]) => match read(&body, id, thread)? {
+                _ if self.threads.lock().unwrap().get(*thread).is_some_and(|thread| thread.is_archived) => {
+                    refuse(400, 50_083, "Thread is archived")
+                }
+                // An edit that leaves the components out keeps the old ones.
+                _ if !body["components"].is_array() => refuse(400, 50_035, "an edit that keeps the buttons"),
+                seen if self.room.edit(seen.clone()) => Ok(own_message(&seen)),
+                _ => refuse(404, 10_008, "Unknown Message"),
+            },
+            ("POST", ["interactions", _, token, "callback"] | ["webhooks", BOT, token]) => {
+                let mut interactions = self.interactions.lock().unwrap();
+                let (pending, is_callback) = (interactions.get_mut(*token).unwrap(), path[0] == "interactions");
+                let data = if is_callback { &body["data"] } else { &body };
+                match (is_callback, &pending.acknowledge, body["type"].as_u64()) {
+                    (true, None, _) => return refuse(400, 40_060, "Interaction has already been acknowledged"),
+                    (true, ..) if pending.at.elapsed() > Duration::from_secs(3) => {
+                        return refuse(404, 10_062, "Unknown interaction");
+                    }
+                    (false, Some(_), _) => return refuse(404, 10_015, "Unknown Webhook"),
+                    (true, _, Some(6)) => {}
+                    (true, _, Some(9)) => {
+                        let input = &data["components"][0]["components"][0];
+                        let fits = [
+                            (&data["title"], 45),
+                            (&data["custom_id"], 100),
+                            (&input["label"], 45),
+                            (&input["value"], 4000),
+                        ];
+                        if pending.is_form || fits.iter().any(|(text, most)| units(&string(text)) > *most) {
+                            return refuse(400, 50_035, "a modal past its limits");
+                        }
+                        self.room.state().forms.push(Form {
+                            thread: pending.thread.clone(),
+                            text: string(&input["value"]),
+                            wire: data.clone(),
+                        });
+                    }
+                    _ => {
+                        let private_to = (data["flags"].as_u64().unwrap_or(0) & 64 != 0).then_some(pending.who);
+                        self.room.add(Seen { private_to, ..read(data, &self.snowflake(), &pending.thread)? });
+                    }
+                }
+                pending.acknowledge.take().map(|acknowledge| acknowledge.send(()));
+                Ok(json!({}))
+            }
+            _ => refuse(400, 50_035, &format!("no route {method} {}", path.join("/"))),
+        }
+    }
+}
+
+impl Session {
+    fn dispatch(&mut self, kind: &str, data: Value) {
+        let event = json!({ "op": 0, "s": self.events.len() + 1, "t": kind, "d": data });
+        drop(self.socket.send(Order::Send(event.clone())));
+        self.events.push(event);
+    }
+}
+
+fn guild() -> Value {
+    let role = |id: &str, permissions: u64, tags: Value| {
+        json!({
+            "id": id, "name": "role", "color": 0, "colors": { "primary_color": 0 }, "hoist": false, "managed": false, "mentionable": true,
+            "permissions": permissions.to_string(), "position": 0, "flags": 0, "tags": tags,
+        })
+    };
+    json!({
+        "id": GUILD, "name": "Team", "owner_id": "101", "verification_level": 0, "default_message_notifications": 0, "explicit_content_filter": 0,
+        "roles": [role(GUILD, 0, json!({})), role(BOT_ROLE, countersign::discord::PERMISSIONS.bits(), json!({ "bot_id": BOT }))],
+        "emojis": [], "features": [], "mfa_level": 0, "system_channel_flags": 0, "premium_tier": 0, "preferred_locale": "en-US", "nsfw_level": 0,
+        "stickers": [], "premium_progress_bar_enabled": false, "joined_at": "2026-01-01T00:00:00Z", "large": false, "member_count": 5,
+        "voice_states": [], "members": [], "channels": [], "threads": [], "presences": [], "stage_instances": [], "guild_scheduled_events": [],
+    })
+}
+
+/// Checks a message against Discord's limits, and returns its text as a client shows it, and its buttons.
+pub fn read_message(body: &Value, has_file: bool) -> Result<(String, Vec<(String, String)>), String> {
+    let (content, rows, mentions) = (string(&body["content"]), items(&body["components"]), &body["allowed_mentions"]);
+    let buttons: Vec<_> = rows
+        .iter()
+        .flat_map(|row| items(&row["components"]))
+        .map(|button| (string(&button["label"]), string(&button["custom_id"])))
+        .collect();
+    let is_good = |(label, id): &(String, String)| {
+        units(label) <= 80
+            && (1..=100).contains(&units(id))
+            && buttons.iter().filter(|other| other.1 == *id).count() == 1
+    };
+    let rules = [
+        (units(&content) <= 2000, "content above 2000"),
+        (has_file || !content.trim().is_empty(), "an empty message"),
+        (
+            mentions["parse"] == json!([])
+                && items(&mentions["users"]).is_empty()
+                && items(&mentions["roles"]).is_empty(),
+            "a message that could ping",
+        ),
+        (body["flags"].as_u64().unwrap_or(0) & 4 != 0, "a message that could unfurl"),
+        (
+            rows.len() <= 5
+                && rows.iter().all(|row| (1..=5).contains(&items(&row["components"]).len()))
+                && buttons.iter().all(is_good),
+            "bad buttons",
+        ),
+    ];
+    if let Some((_, breach)) = rules.iter().find(|(holds, _)| !holds) {
+        return Err(format!("{breach}: {content}"));
+    }
+    let (mut shown, mut in_fence) = (Vec::new(), false);
+    for line in content.split('\n') {
+        match (in_fence, line.contains("```")) {
+            (false, true) if line.starts_with("```") => in_fence = true,
+            (true, true) if line == "```" => in_fence = false,
+            (true, true) => return Err(format!("a fence broken by its own text: {line}")),
+            (true, false) => shown.push(line.replace('\u{200B}', "")),
+            (false, _) => shown.push(unescape(line.strip_prefix("-# ").unwrap_or(line))?),
+        }
+    }
+    if in_fence { Err("an unclosed fence".to_owned()) } else { Ok((shown.join("\n"), buttons)) }
+}
+
+/// The bot's own markup is bold at the start of a line. Any other is text that escaped its escaping.
+fn unescape(line: &str) -> Result<String, String> {
+    let (mut shown, mut live, mut letters) = (String::new(), String::new(), line.chars());
+    while let Some(letter) = letters.next() {
+        match letter {
+            '\\' => (shown.extend(letters.next()), live.push('\\')).0,
+            '*' if line.starts_with("**") => {}
+            _ => (shown.push(letter), live.push(letter)).0,
+        }
+    }
+    let is_live = ["<@", "<#", "://", "`", "*", "||", "~~", "__", "["].iter().any(|markup| live.contains(markup))
+        || live.starts_with(['#', '>']);
+    if is_live { Err(format!("live markup: {line}")) } else { Ok(shown) }
+}
+
+async fn api(State(discord): State<Arc<Discord>>, request: Request) -> Response {
+    let headers = request.headers().clone();
+    let header = |name: &str| headers.get(name).map_or("", |value| value.to_str().unwrap()).to_owned();
+    let (method, uri, token, agent) =
+        (request.method().to_string(), request.uri().clone(), header("authorization"), header("user-agent"));
+    if let Some(text) = uri.path().strip_prefix("/attachments/") {
+        return hex::decode(text).unwrap().into_response();
+    }
+    let (mut body, mut file) = (Value::Null, None);
+    if header("content-type").starts_with("multipart/") {
+        let mut parts = Multipart::from_request(request, &()).await.unwrap();
+        while let Ok(Some(part)) = parts.next_field().await {
+            match (part.name().unwrap().to_owned().as_str(), part.file_name().map(str::to_owned), part.bytes().await) {
+                ("payload_json", _, Ok(json)) => body = serde_json::from_slice(&json).unwrap(),
+                ("files[0]", Some(name), Ok(bytes)) => file = Some((name, bytes.to_vec())),
+                _ => return StatusCode::BAD_REQUEST.into_response(),
+            }
+        }
+    } else {
+        let Ok(bytes) = axum::body::to_bytes(request.into_body(), usize::MAX).await else {
+            return StatusCode::BAD_REQUEST.into_response();
+        };
+        body = serde_json::from_slice(&bytes).unwrap_or_default();
+    }
+    let path: Vec<&str> = uri.path().trim_start_matches("/api/v10/").split('/').collect();
+    let call = match (method.as_str(), &path[..]) {
+        ("POST", ["channels", _, "messages"]) => Some(if file.is_some() { Call::Upload } else { Call::Post }),
+        ("PATCH", _) => Some(Call::Edit),
+        ("GET", ["channels", _, "messages"]) if !uri.query().unwrap_or_default().contains("after") => {
+            Some(Call::History)
+        }
+        _ => None,
+    };
+    let (query, failure) = (uri.query().unwrap_or_default(), (502, 0, "Bad Gateway".to_owned()));
+    let outcome = match call.and_then(|call| discord.room.fault(call)) {
+        _ if token != format!("Bot {TOKEN}") => Err((401, 0, "401: Unauthorized".to_owned())),
+        _ if !agent.starts_with("DiscordBot (") => Err((403, 40_333, "internal network error".to_owned())),
+        Some(Fault::RateLimit) => {
+            return (StatusCode::TOO_MANY_REQUESTS, Json(json!({ "retry_after": 0.3, "global": false })))
+                .into_response();
+        }
+        Some(Fault::Error) => Err(failure),
+        Some(Fault::Refuse) => Err((403, 50_013, "Missing Permissions".to_owned())),
+        Some(Fault::StoredButError) => discord.call(&method, &path, query, body, file).and(Err(failure)),
+        None => discord.call(&method, &path, query, body, file),
+    };
+    outcome.map(|reply| Json(reply).into_response()).unwrap_or_else(|(status, code, message)| {
+        if code == 50_035 {
+            discord.room.breach(message.clone());
+        }
+        (StatusCode::from_u16(status).unwrap(), Json(json!({ "code": code, "message": message }))).into_response()
+    })
+}

@@ -1,0 +1,495 @@
+//! A stand-in for Slack's Socket Mode and Web API.
+
+use std::collections::HashMap;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, OnceLock};
+use std::time::{Duration, Instant};
+
+use axum::body::Bytes;
+use axum::extract::{Path, State};
+use axum::http::{HeaderMap, StatusCode};
+use axum::response::{IntoResponse, Response};
+use axum::routing::post;
+use axum::{Json, Router};
+use futures_util::{SinkExt, StreamExt};
+use serde_json::{Value, json};
+use tokio::sync::{mpsc, oneshot};
+use tokio_tungstenite::tungstenite::Message as Frame;
+
+use super::room::{Ack, Call, Fault, Form, Place, Room, Said, Seen, Who};
+use super::{items, string, units};
+
+pub const BOT_TOKEN: &str = "xoxb-stand-in-secret";
+pub const APP_TOKEN: &str = "xapp-stand-in-secret";
+pub const GROUP: &str = "S1";
+
+#[derive(Default)]
+pub struct Slack {
+    pub room: Room,
+    pub port: OnceLock<u16>,
+    pub socket_port: OnceLock<u16>,
+    pub socket_url: Mutex<String>,
+    pub missing_scopes: Mutex<Vec<&'static str>>,
+    pub group_is_empty: AtomicBool,
+    pub opened: AtomicU64,
+    counter: AtomicU64,
+    sockets: Mutex<Vec<mpsc::UnboundedSender<Order>>>,
+    acks: Mutex<HashMap<String, oneshot::Sender<Value>>>,
+    /// Each trigger's thread and time.
+    triggers: Mutex<HashMap<String, (String, Instant)>>,
+    /// The channel of each thread, and the thread of each of the bot's messages.
+    channels: Mutex<HashMap<String, String>>,
+    parents: Mutex<HashMap<String, String>>,
+    uploads: Mutex<HashMap<String, Upload>>,
+}
+
+struct Upload {
+    name: String,
+    length: usize,
+    bytes: Option<Vec<u8>>,
+}
+
+enum Order {
+    Send(Value),
+    Close,
+    /// Stays open, and neither reads nor answers.
+    FallSilent,
+}
+
+pub fn user(who: Who) -> String {
+    format!("U{}", who as u8)
+}
+
+pub fn channel(place: Place) -> String {
+    format!("{}{}", if place == Place::Direct { "D" } else { "C" }, place as u8)
+}
+
+impl Slack {
+    pub async fn start() -> Arc<Self> {
+        let slack = Arc::new(Self::default());
+        let routes = Router::new()
+            .route("/api/{method}", post(api))
+            .route("/upload/{id}", post(upload))
+            .with_state(slack.clone());
+        slack.port.set(super::serve(routes).await).unwrap();
+        let (listener, port) = super::listen().await;
+        slack.socket_port.set(port).unwrap();
+        *slack.socket_url.lock().unwrap() = format!("ws://127.0.0.1:{port}/link?ticket=secret-ticket");
+        let accepting = slack.clone();
+        tokio::spawn(async move {
+            while let Ok((stream, _)) = listener.accept().await {
+                tokio::spawn(accepting.clone().socket(stream));
+            }
+        });
+        slack
+    }
+
+    pub fn connections(&self) -> usize {
+        let mut sockets = self.sockets.lock().unwrap();
+        sockets.retain(|socket| !socket.is_closed());
+        sockets.len()
+    }
+
+    async fn socket(self: Arc<Self>, stream: tokio::net::TcpStream) {
+        stream.set_nodelay(true).unwrap();
+        let Ok(mut socket) = tokio_tungstenite::accept_async(stream).await else { return };
+        let (orders, mut ordered) = mpsc::unbounded_channel();
+        if self.connections() >= 10 {
+            return self.room.breach("an eleventh socket");
+        }
+        drop(orders.send(Order::Send(
+            json!({ "type": "hello", "num_connections": 1, "connection_info": { "app_id": "A1" } }),
+        )));
+        self.sockets.lock().unwrap().push(orders);
+        self.opened.fetch_add(1, Ordering::Relaxed);
+        loop {
+            tokio::select! {
+                order = ordered.recv() => match order {
+                    Some(Order::Send(frame)) => drop(socket.send(Frame::Text(frame.to_string())).await),
+                    Some(Order::FallSilent) => {
+                        ordered.close();
+                        return tokio::time::sleep(Duration::from_secs(120)).await;
+                    }
+                    Some(Order::Close) | None => return,
+                },
+                frame = socket.next() => match frame {
+                    Some(Ok(Frame::Text(ack))) => {
+                        let ack: Value = serde_json::from_str(&ack).unwrap();
+                        if let Some(waiting) = self.acks.lock().unwrap().remove(&string(&ack["envelope_id"])) {
+                            drop(waiting.send(ack["payload"].clone()));
+                        }
+                    }
+                    Some(Ok(_)) => {}
+                    _ => return,
+                },
+            }
+        }
+    }
+
+    /// Warns each socket, and closes it a moment later.
+    pub fn refresh(&self) {
+        for socket in self.sockets.lock().unwrap().clone() {
+            drop(socket.send(Order::Send(json!({ "type": "disconnect", "reason": "warning" }))));
+            tokio::spawn(async move {
+                tokio::time::sleep(Duration::from_millis(500)).await;
+                drop(socket.send(Order::Send(json!({ "type": "disconnect", "reason": "refresh_requested" }))));
+                drop(socket.send(Order::Close));
+            });
+        }
+    }
+
+    pub fn silence_one(&self) {
+        self.connections();
+        self.sockets.lock().unwrap().pop().inspect(|socket| drop(socket.send(Order::FallSilent)));
+    }
+
+    /// Sends to any one socket, and allows three seconds for the acknowledgement.
+    async fn envelope(&self, kind: &str, payload: &Value) -> Option<Value> {
+        let (id, (waiting, acknowledged)) = (format!("envelope-{}", self.next()), oneshot::channel());
+        self.acks.lock().unwrap().insert(id.clone(), waiting);
+        self.connections();
+        if let Some(socket) = fastrand::choice(self.sockets.lock().unwrap().iter()) {
+            drop(socket.send(Order::Send(json!({ "envelope_id": id, "type": kind, "payload": payload, "accepts_response_payload": kind == "interactive" }))));
+        }
+        tokio::time::timeout(Duration::from_secs(3), acknowledged).await.ok()?.ok()
+    }
+
+    /// A mention as Slack's client would send it: escaped, and with bare domains made into links.
+    pub fn compose(&self, who: Who, place: Place, thread: Option<&str>, text: &str) -> Said {
+        let text = text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
+        let linked = |word: &str| {
+            if word.ends_with(".id") || word.ends_with(".name") {
+                format!("<http://{word}|{word}>")
+            } else {
+                word.to_owned()
+            }
+        };
+        let text = text.split(' ').map(linked).collect::<Vec<_>>().join(" ");
+        let ts = self.ts();
+        let mut event = json!({ "type": "app_mention", "user": user(who), "text": format!("<@UBOT> {text}"), "ts": ts, "channel": channel(place), "team": "T1" });
+        if let Some(thread) = thread {
+            event["thread_ts"] = json!(thread);
+        }
+        if who == Who::Robot {
+            event["bot_id"] = json!("B5");
+        }
+        if place == Place::Direct {
+            (event["type"], event["channel_type"]) = (json!("message"), json!("im"));
+        }
+        let thread = thread.unwrap_or(&ts).to_owned();
+        self.channels.lock().unwrap().insert(thread.clone(), channel(place));
+        let event = json!({ "type": "event_callback", "team_id": "T1", "event": event, "is_ext_shared_channel": place == Place::Shared });
+        Said { id: ts, thread, event }
+    }
+
+    /// Returns whether the event was acknowledged, at once or on one of three redeliveries.
+    pub async fn deliver(&self, said: &Said) -> bool {
+        for _ in 0..4 {
+            let mut payload = said.event.clone();
+            payload["event_id"] = json!(format!("Ev{}", self.next()));
+            if self.envelope("events_api", &payload).await.is_some() {
+                return true;
+            }
+        }
+        false
+    }
+
+    pub async fn edit(&self, said: &Said, text: &str) {
+        let mut edited = said.clone();
+        edited.event["event"]["text"] = json!(format!("<@UBOT> {text}"));
+        edited.event["event"]["edited"] = json!({ "user": "U1", "ts": self.ts() });
+        assert!(self.deliver(&edited).await);
+    }
+
+    pub async fn click(&self, who: Who, seen: &Seen, value: &str) -> Ack {
+        let (trigger, channel) =
+            (format!("trigger-{}", self.next()), self.channels.lock().unwrap()[&seen.thread].clone());
+        self.triggers.lock().unwrap().insert(trigger.clone(), (seen.thread.clone(), Instant::now()));
+        let payload = json!({
+            "type": "block_actions", "user": { "id": user(who), "team_id": "T1" }, "team": { "id": "T1" }, "channel": { "id": channel }, "trigger_id": trigger,
+            "container": { "type": "message", "message_ts": seen.id, "thread_ts": seen.thread, "channel_id": channel, "is_ephemeral": false },
+            "actions": [{ "type": "button", "action_id": value.split(':').next(), "value": value }],
+        });
+        self.envelope("interactive", &payload).await.map_or(Ack::Missed, |_| Ack::Plain)
+    }
+
+    pub async fn submit(&self, who: Who, form: &Form, text: &str) -> Ack {
+        let (mut view, input) = (form.wire.clone(), &form.wire["blocks"][0]);
+        view["state"] = json!({ "values": { string(&input["block_id"]): { string(&input["element"]["action_id"]): { "value": text } } } });
+        let payload = json!({ "type": "view_submission", "user": { "id": user(who), "team_id": "T1" }, "team": { "id": "T1" }, "view": view });
+        match self.envelope("interactive", &payload).await {
+            None => Ack::Missed,
+            Some(reply) if reply["response_action"] == "errors" => {
+                Ack::FormError(string(&reply["errors"][string(&input["block_id"])]))
+            }
+            Some(_) => Ack::Plain,
+        }
+    }
+
+    fn next(&self) -> u64 {
+        self.counter.fetch_add(1, Ordering::Relaxed)
+    }
+
+    fn ts(&self) -> String {
+        format!("1790000000.{:06}", self.next())
+    }
+
+    fn call(self: &Arc<Self>, method: &str, form: &HashMap<String, String>) -> Result<Value, String> {
+        let argument =
+            |name: &str| form.get(name).cloned().ok_or_else(|| format!("invalid_arguments: {method} needs {name}"));
+        Ok(match method {
+            "auth.test" => json!({ "user_id": "UBOT", "bot_id": "B1", "team_id": "T1", "user": "countersign" }),
+            "apps.connections.open" => json!({ "url": *self.socket_url.lock().unwrap() }),
+            "users.info" => {
+                let who =
+                    Who::ALL.into_iter().find(|who| Some(&user(*who)) == form.get("user")).ok_or("user_not_found")?;
+                json!({ "user": { "id": user(who), "team_id": "T1", "name": who.name(), "is_restricted": who == Who::Guest, "is_bot": who == Who::Robot } })
+            }
+            "conversations.info" => {
+                let id = Some(argument("channel")?).filter(|id| id.len() == 2).ok_or("channel_not_found")?;
+                json!({ "channel": { "id": id, "is_member": id != channel(Place::Unlisted), "is_ext_shared": id == channel(Place::Shared) } })
+            }
+            "usergroups.users.list" if argument("usergroup")? != GROUP => return Err("no_such_subteam".to_owned()),
+            "usergroups.users.list" => {
+                json!({ "users": if self.group_is_empty.load(Ordering::Relaxed) { vec![] } else { vec![user(Who::Cy)] } })
+            }
+            "chat.postMessage" | "chat.postEphemeral" => {
+                let mut seen = self.read_message(form, self.ts(), argument("thread_ts")?)?;
+                if method == "chat.postEphemeral" {
+                    seen.private_to = Some(
+                        Who::ALL
+                            .into_iter()
+                            .find(|who| Some(&user(*who)) == form.get("user"))
+                            .ok_or("user_not_in_channel")?,
+                    );
+                } else if argument("unfurl_links")? != "false" || argument("unfurl_media")? != "false" {
+                    self.room.breach("a post that may unfurl");
+                }
+                self.parents.lock().unwrap().insert(seen.id.clone(), seen.thread.clone());
+                let reply = json!({ "ts": seen.id });
+                self.room.add(seen);
+                reply
+            }
+            "chat.update" => {
+                let thread = self.parents.lock().unwrap().get(&argument("ts")?).cloned().ok_or("message_not_found")?;
+                let mut seen = self.read_message(form, argument("ts")?, thread)?;
+                let old = self
+                    .room
+                    .messages(&seen.thread)
+                    .into_iter()
+                    .find(|old| old.id == seen.id)
+                    .ok_or("message_not_found")?;
+                seen.wire["metadata"] = old.wire["metadata"].clone();
+                self.room.edit(seen);
+                json!({})
+            }
+            "conversations.replies" => {
+                let with_metadata = form.get("include_all_metadata").is_some_and(|all| all == "true");
+                let message = |seen: &Seen| {
+                    let files: Vec<Value> = seen.file.iter().map(|(name, _)| json!({ "name": name })).collect();
+                    json!({ "ts": seen.id, "files": files, "metadata": if with_metadata { &seen.wire["metadata"] } else { &Value::Null } })
+                };
+                // Short pages, as an app outside the Marketplace gets.
+                let all: Vec<Value> = self
+                    .room
+                    .messages(&argument("ts")?)
+                    .iter()
+                    .filter(|seen| seen.private_to.is_none())
+                    .map(message)
+                    .collect();
+                let from: usize = form.get("cursor").map_or(0, |cursor| cursor.parse().unwrap());
+                let cursor = if from + 2 < all.len() { (from + 2).to_string() } else { String::new() };
+                json!({ "messages": all.iter().skip(from).take(2).collect::<Vec<_>>(), "response_metadata": { "next_cursor": cursor } })
+            }
+            "views.open" => {
+                let (thread, at) =
+                    self.triggers.lock().unwrap().remove(&argument("trigger_id")?).ok_or("exchanged_trigger_id")?;
+                let view: Value = serde_json::from_str(&argument("view")?).unwrap();
+                let (input, length) = (&view["blocks"][0]["element"], |value: &Value| units(&string(value)));
+                if at.elapsed() > Duration::from_secs(3) {
+                    return Err("expired_trigger_id".to_owned());
+                }
+                let fits = (1..=24).contains(&length(&view["title"]["text"]))
+                    && length(&view["callback_id"]) <= 255
+                    && view["submit"].is_object();
+                require(
+                    fits && length(&input["initial_value"]) <= 3000 && input["max_length"].as_u64() <= Some(3000),
+                    "a modal past its limits",
+                )?;
+                self.room.state().forms.push(Form { thread, text: string(&input["initial_value"]), wire: view });
+                json!({})
+            }
+            "files.getUploadURLExternal" => {
+                let id = format!("F{}", self.next());
+                let upload =
+                    Upload { name: argument("filename")?, length: argument("length")?.parse().unwrap(), bytes: None };
+                self.uploads.lock().unwrap().insert(id.clone(), upload);
+                json!({ "file_id": id, "upload_url": format!("http://127.0.0.1:{}/upload/{id}", self.port.get().unwrap()) })
+            }
+            "files.completeUploadExternal" => {
+                let id = string(&serde_json::from_str::<Value>(&argument("files")?).unwrap()[0]["id"]);
+                let upload =
+                    self.uploads.lock().unwrap().remove(&id).ok_or("invalid_arguments: an upload completed twice")?;
+                let bytes = upload
+                    .bytes
+                    .filter(|bytes| bytes.len() == upload.length)
+                    .ok_or("invalid_arguments: an upload of the wrong length")?;
+                argument("channel_id")?;
+                let (slack, seen) = (
+                    self.clone(),
+                    Seen {
+                        id: self.ts(),
+                        thread: argument("thread_ts")?,
+                        file: Some((upload.name, bytes)),
+                        ..Seen::default()
+                    },
+                );
+                tokio::spawn(async move {
+                    tokio::time::sleep(Duration::from_millis(50)).await;
+                    slack.room.add(seen);
+                });
+                json!({})
+            }
+            _ => return Err(format!("invalid_arguments: no method {method}")),
+        })
+    }
+
+    fn read_message(&self, form: &HashMap<String, String>, id: String, thread: String) -> Result<Seen, String> {
+        require(
+            self.channels.lock().unwrap().get(&thread) == form.get("channel"),
+            "a post outside its thread's channel",
+        )?;
+        let json = |name: &str| form.get(name).map_or(Value::Null, |text| serde_json::from_str(text).unwrap());
+        let wire = json!({ "text": form.get("text"), "blocks": json("blocks"), "metadata": json("metadata") });
+        require(!string(&wire["metadata"]["event_type"]).contains('.'), "a dot in the metadata's type")?;
+        let (text, buttons) = read_blocks(&wire)?;
+        Ok(Seen { id, thread, text, buttons, wire, ..Seen::default() })
+    }
+}
+
+fn require(holds: bool, breach: &str) -> Result<(), String> {
+    if holds { Ok(()) } else { Err(format!("invalid_arguments: {breach}")) }
+}
+
+/// Checks a message against Block Kit's limits, and returns its text and its buttons.
+pub fn read_blocks(message: &Value) -> Result<(String, Vec<(String, String)>), String> {
+    let parsed = |text: &Value| {
+        let text = string(text);
+        require(!text.contains(['<', '>']), "unescaped text, which could ping")?;
+        Ok::<_, String>(text.replace("&lt;", "<").replace("&gt;", ">").replace("&amp;", "&"))
+    };
+    let blocks = items(&message["blocks"]);
+    require(
+        (1..=4000).contains(&units(&string(&message["text"]))) && !parsed(&message["text"])?.contains("://"),
+        "a bad fallback text",
+    )?;
+    require((1..=50).contains(&blocks.len()), "too many blocks")?;
+    require(blocks.iter().filter(|block| block["type"] == "table").count() <= 1, "two tables")?;
+    let (mut lines, mut buttons) = (Vec::new(), Vec::new());
+    for block in blocks {
+        let elements = items(&block["elements"]);
+        match string(&block["type"]).as_str() {
+            "rich_text" => {
+                let texts: Vec<String> = elements
+                    .iter()
+                    .flat_map(|section| items(&section["elements"]))
+                    .map(|element| string(&element["text"]))
+                    .collect();
+                require(!texts.is_empty() && texts.iter().all(|text| !text.is_empty()), "empty rich text")?;
+                lines.push(texts.concat());
+            }
+            "context" => {
+                require(
+                    elements.len() == 1
+                        && elements[0]["type"] == "plain_text"
+                        && (1..=3000).contains(&units(&string(&elements[0]["text"]))),
+                    "a bad context",
+                )?;
+                lines.push(parsed(&elements[0]["text"])?);
+            }
+            "table" => {
+                let rows: Vec<Vec<String>> = items(&block["rows"])
+                    .iter()
+                    .map(|row| items(row).iter().map(|cell| string(&cell["text"])).collect())
+                    .collect();
+                require(
+                    rows.len() <= 100
+                        && rows
+                            .iter()
+                            .all(|row| (1..=20).contains(&row.len()) && row.iter().all(|cell| !cell.is_empty())),
+                    "a bad table",
+                )?;
+                require(units(&rows.concat().concat()) <= 10_000, "a table that is too long")?;
+                lines.extend(rows.iter().map(|row| row.join("  ")));
+            }
+            "actions" => {
+                for button in elements {
+                    let (label, value) = (string(&button["text"]["text"]), string(&button["value"]));
+                    let is_unique =
+                        elements.iter().filter(|other| other["action_id"] == button["action_id"]).count() == 1;
+                    require(units(&label) <= 75 && units(&value) <= 2000 && is_unique, "a bad button")?;
+                    buttons.push((label, value));
+                }
+            }
+            other => require(false, &format!("a block of type {other}"))?,
+        }
+    }
+    let text = lines.join("\n");
+    require(units(&text) <= 13_000, "blocks that are too long")?;
+    Ok((text, buttons))
+}
+
+async fn api(State(slack): State<Arc<Slack>>, Path(method): Path<String>, headers: HeaderMap, body: Bytes) -> Response {
+    let header = |name: &str| headers.get(name).map_or("", |value| value.to_str().unwrap());
+    let (token, scope, call) = match method.as_str() {
+        "apps.connections.open" => (APP_TOKEN, "", None),
+        "chat.postMessage" => (BOT_TOKEN, "chat:write", Some(Call::Post)),
+        "chat.update" => (BOT_TOKEN, "chat:write", Some(Call::Edit)),
+        "files.completeUploadExternal" => (BOT_TOKEN, "files:write", Some(Call::Upload)),
+        "conversations.replies" => (BOT_TOKEN, "channels:history", Some(Call::History)),
+        "conversations.info" => (BOT_TOKEN, "channels:read", None),
+        "usergroups.users.list" => (BOT_TOKEN, "usergroups:read", Some(Call::Lookup)),
+        "users.info" => (BOT_TOKEN, "users:read", None),
+        _ => (BOT_TOKEN, "", None),
+    };
+    // Several methods ignore a JSON body, so this one reads only forms.
+    let is_form = header("content-type").starts_with("application/x-www-form-urlencoded");
+    let form = url::form_urlencoded::parse(if is_form { &body } else { &[] }).into_owned().collect();
+    let missing = slack.missing_scopes.lock().unwrap().clone();
+    let outcome = match call.and_then(|call| slack.room.fault(call)) {
+        _ if header("authorization") != format!("Bearer {token}") => Err("invalid_auth".to_owned()),
+        _ if missing.contains(&scope) => Err("missing_scope".to_owned()),
+        Some(Fault::RateLimit) => {
+            return (
+                StatusCode::TOO_MANY_REQUESTS,
+                [("retry-after", "1")],
+                Json(json!({ "ok": false, "error": "ratelimited" })),
+            )
+                .into_response();
+        }
+        Some(Fault::Error) => Err("internal_error".to_owned()),
+        Some(Fault::Refuse) => Err("restricted_action".to_owned()),
+        Some(Fault::StoredButError) => slack.call(&method, &form).and(Err("internal_error".to_owned())),
+        None => slack.call(&method, &form),
+    };
+    let mut reply = outcome.clone().unwrap_or_else(|error| json!({ "error": error.split(':').next() }));
+    reply["ok"] = json!(outcome.is_ok());
+    if let Some(breach) = outcome.err().filter(|error| error.starts_with("invalid_arguments")) {
+        slack.room.breach(breach);
+    }
+    let scopes: Vec<&str> = countersign::slack::SCOPES.into_iter().filter(|scope| !missing.contains(scope)).collect();
+    ([("x-oauth-scopes", scopes.join(","))], Json(reply)).into_response()
+}
+
+async fn upload(
+    State(slack): State<Arc<Slack>>,
+    Path(id): Path<String>,
+    headers: HeaderMap,
+    body: Bytes,
+) -> &'static str {
+    if headers.contains_key("authorization") {
+        slack.room.breach("a token sent to the upload address");
+    }
+    slack.uploads.lock().unwrap().get_mut(&id).unwrap().bytes = Some(body.to_vec());
+    "OK"
+}

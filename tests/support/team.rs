@@ -1,0 +1,337 @@
+//! A team in one platform's channel, with `countersign serve` running, so that tests read as conversations.
+
+use std::fs::File;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use tokio::process::Child;
+
+use super::discord::{self, Discord};
+use super::room::{Ack, Form, Place, Room, Said, Seen, Who};
+use super::slack::{self, Slack};
+use super::workspace::Workspace;
+use super::{PATIENCE, assert_lacks, until};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Kind {
+    Slack,
+    Discord,
+}
+
+#[derive(Clone)]
+pub enum Platform {
+    Slack(Arc<Slack>),
+    Discord(Arc<Discord>),
+}
+
+pub struct Team {
+    pub platform: Platform,
+    pub workspace: Workspace,
+    pub bots: Vec<Child>,
+}
+
+/// Makes one test for each platform out of a function that takes a [`Kind`].
+#[macro_export]
+macro_rules! on_both_platforms {
+    ($(#[$attribute:meta])* async fn $name:ident($kind:ident) $body:block) => {
+        mod $name {
+            use super::*;
+
+            async fn check($kind: $crate::support::team::Kind) $body
+
+            #[tokio::test]
+            $(#[$attribute])*
+            async fn slack() {
+                check($crate::support::team::Kind::Slack).await;
+            }
+
+            #[tokio::test]
+            $(#[$attribute])*
+            async fn discord() {
+                check($crate::support::team::Kind::Discord).await;
+            }
+        }
+    };
+}
+
+impl Team {
+    pub async fn start(kind: Kind, config: &str) -> Self {
+        let mut team = Self::prepare(kind, config).await;
+        team.serve().await;
+        team
+    }
+
+    pub async fn prepare(kind: Kind, config: &str) -> Self {
+        let team =
+            Self { platform: Platform::start(kind).await, workspace: Workspace::new("").await, bots: Vec::new() };
+        team.configure(config);
+        team
+    }
+
+    pub fn configure(&self, config: &str) {
+        self.workspace.configure(&format!("{}\n{}", self.platform.fill(config), self.platform.config()));
+    }
+
+    /// Starts one more replica.
+    pub async fn serve(&mut self) {
+        until("old connections to close", async || (self.platform.connections() <= self.bots.len()).then_some(()))
+            .await;
+        self.bots.push(spawn(&self.workspace));
+        let (wanted, platform, bot) = (self.bots.len(), &self.platform, self.bots.last_mut().unwrap());
+        until("the bot to connect", async || {
+            assert!(bot.try_wait().unwrap().is_none(), "the bot exited:\n{}", self.workspace.read("bot.log"));
+            (platform.connections() >= wanted).then_some(())
+        })
+        .await;
+    }
+
+    /// `kill -9`.
+    pub async fn kill(&mut self) {
+        for mut bot in self.bots.drain(..) {
+            bot.kill().await.unwrap();
+        }
+    }
+
+    pub async fn restart(&mut self) {
+        self.kill().await;
+        self.serve().await;
+    }
+
+    /// Asks in a new thread, and returns the card.
+    pub async fn card_for(&self, question: &str) -> Seen {
+        self.card(&self.mention(Who::Ada, question).await).await
+    }
+
+    /// Has Bo approve the card, and returns the answer's last message.
+    pub async fn approve(&self, card: &Seen) -> Seen {
+        self.click(Who::Bo, card, "Approve").await;
+        self.sees(&card.thread, &format!("Turn {} · Receipt", card.turn())).await
+    }
+
+    /// Drains the bot, and checks that it kept every rule.
+    pub async fn finish(&mut self) {
+        for mut bot in self.bots.drain(..) {
+            signal(&bot, "TERM");
+            let status = tokio::time::timeout(PATIENCE, bot.wait()).await.expect("the bot stops").unwrap();
+            assert!(status.success(), "{status}:\n{}", self.workspace.read("bot.log"));
+        }
+        assert_eq!(self.platform.room().state().breaches, [""; 0]);
+        assert_lacks(&self.workspace.read("bot.log"), &["secret", "panicked"]);
+        let verified = self.workspace.run(&["audit", "verify"]).await;
+        assert_eq!(verified.code, 0, "{verified:?}");
+    }
+}
+
+impl Drop for Team {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            eprintln!("{}", std::fs::read_to_string(self.workspace.path("bot.log")).unwrap_or_default());
+        }
+    }
+}
+
+impl std::ops::Deref for Team {
+    type Target = Platform;
+
+    fn deref(&self) -> &Platform {
+        &self.platform
+    }
+}
+
+pub fn spawn(workspace: &Workspace) -> Child {
+    let log = File::options().create(true).append(true).open(workspace.path("bot.log")).unwrap();
+    workspace.command(&["serve"]).stderr(log).spawn().unwrap()
+}
+
+pub fn signal(child: &Child, name: &str) {
+    let script = format!("kill -{name} {}", child.id().unwrap());
+    assert!(std::process::Command::new("sh").args(["-c", &script]).status().unwrap().success());
+}
+
+impl Platform {
+    pub async fn start(kind: Kind) -> Self {
+        match kind {
+            Kind::Slack => Self::Slack(Slack::start().await),
+            Kind::Discord => Self::Discord(Discord::start().await),
+        }
+    }
+
+    pub fn room(&self) -> &Room {
+        match self {
+            Self::Slack(slack) => &slack.room,
+            Self::Discord(discord) => &discord.room,
+        }
+    }
+
+    pub fn config(&self) -> String {
+        match self {
+            Self::Slack(slack) => format!(
+                "[slack]\nchannels = [\"C1\", \"C2\", \"C5\"]\napi_url = \"http://127.0.0.1:{}/api\"\n",
+                slack.port.get().unwrap()
+            ),
+            Self::Discord(discord) => format!(
+                "[discord]\nchannels = [201, \"202\", 205]\napi_url = \"http://127.0.0.1:{}/api/v10\"\n",
+                discord.port.get().unwrap()
+            ),
+        }
+    }
+
+    /// Puts this platform's ids in place of `@ada`, `@group`, `#1` and so on.
+    pub fn fill(&self, config: &str) -> String {
+        let (user, group, channel) = match self {
+            Self::Slack(_) => ("slack:U", format!("slack:group:{}", slack::GROUP), "\"C"),
+            Self::Discord(_) => ("discord:10", format!("discord:role:{}", discord::ROLE), "\"20"),
+        };
+        let config = config.replace("\"@group", &format!("\"{group}")).replace("\"#", channel);
+        Who::ALL.into_iter().fold(config, |config, who| {
+            config.replace(&format!("\"@{}", who.name()), &format!("\"{user}{}", who as u8))
+        })
+    }
+
+    pub fn connections(&self) -> usize {
+        match self {
+            Self::Slack(slack) => slack.connections(),
+            Self::Discord(discord) => discord.connections(),
+        }
+    }
+
+    pub fn empty_the_group(&self) {
+        match self {
+            Self::Slack(slack) => slack.group_is_empty.store(true, Ordering::Relaxed),
+            Self::Discord(discord) => discord.role_is_empty.store(true, Ordering::Relaxed),
+        }
+    }
+
+    pub fn compose(&self, who: Who, place: Place, thread: Option<&str>, text: &str) -> Said {
+        match self {
+            Self::Slack(slack) => slack.compose(who, place, thread, text),
+            Self::Discord(discord) => discord.compose(who, place, thread, text),
+        }
+    }
+
+    /// Returns whether the platform's own retries got the event through.
+    pub async fn deliver(&self, said: &Said) -> bool {
+        match self {
+            Self::Slack(slack) => slack.deliver(said).await,
+            Self::Discord(discord) => (discord.deliver(said), true).1,
+        }
+    }
+
+    pub async fn edit(&self, said: &Said, text: &str) {
+        match self {
+            Self::Slack(slack) => slack.edit(said, text).await,
+            Self::Discord(discord) => discord.edit(said, text),
+        }
+    }
+
+    /// Returns the thread.
+    pub async fn say(&self, who: Who, place: Place, thread: Option<&str>, text: &str) -> String {
+        let said = self.compose(who, place, thread, text);
+        assert!(self.deliver(&said).await, "the mention was never acknowledged");
+        said.thread
+    }
+
+    pub async fn mention(&self, who: Who, text: &str) -> String {
+        self.say(who, Place::Listed, None, text).await
+    }
+
+    pub async fn follow_up(&self, who: Who, thread: &str, text: &str) {
+        self.say(who, Place::Listed, Some(thread), text).await;
+    }
+
+    pub async fn press(&self, who: Who, seen: &Seen, value: &str) -> Ack {
+        match self {
+            Self::Slack(slack) => slack.click(who, seen, value).await,
+            Self::Discord(discord) => discord.click(who, seen, value).await,
+        }
+    }
+
+    /// Asserts that the click is acknowledged within the platform's three seconds.
+    pub async fn click(&self, who: Who, seen: &Seen, label: &str) {
+        let value = seen.button(label).unwrap_or_else(|| panic!("no {label} button on: {}", seen.text));
+        assert_eq!(self.press(who, seen, value).await, Ack::Plain);
+    }
+
+    pub async fn open_form(&self, who: Who, seen: &Seen, label: &str) -> Form {
+        self.click(who, seen, label).await;
+        until("a form", async || self.room().state().forms.pop()).await
+    }
+
+    pub async fn submit(&self, who: Who, form: &Form, text: &str) -> Ack {
+        match self {
+            Self::Slack(slack) => slack.submit(who, form, text).await,
+            Self::Discord(discord) => discord.submit(who, form, text).await,
+        }
+    }
+
+    /// Submits a form that must be turned down, and returns the reason, however the platform gives it.
+    pub async fn submit_in_vain(&self, who: Who, form: &Form, text: &str) -> String {
+        let before = self.room().messages(&form.thread).len();
+        match self.submit(who, form, text).await {
+            Ack::FormError(reason) => reason,
+            _ => {
+                self.wait(&form.thread, "the text to come back", |seen| {
+                    seen.private_to == Some(who) && seen.text == text
+                })
+                .await;
+                self.room().messages(&form.thread)[before..]
+                    .iter()
+                    .find(|seen| seen.private_to == Some(who))
+                    .unwrap()
+                    .text
+                    .clone()
+            }
+        }
+    }
+
+    pub async fn wait(&self, thread: &str, what: &str, is_it: impl Fn(&Seen) -> bool) -> Seen {
+        let mut messages = self.room().thread(thread).subscribe();
+        match tokio::time::timeout(PATIENCE, messages.wait_for(|messages| messages.iter().any(&is_it))).await {
+            Ok(messages) => messages.unwrap().iter().rfind(|seen| is_it(seen)).unwrap().clone(),
+            Err(_) => panic!(
+                "timed out waiting for {what} in:\n{}\nbreaches: {:?}",
+                self.transcript(thread),
+                self.room().state().breaches
+            ),
+        }
+    }
+
+    pub async fn sees(&self, thread: &str, text: &str) -> Seen {
+        self.wait(thread, text, |seen| seen.private_to.is_none() && seen.text.contains(text)).await
+    }
+
+    pub async fn is_told(&self, who: Who, thread: &str, text: &str) -> Seen {
+        self.wait(thread, text, |seen| seen.private_to == Some(who) && seen.text.contains(text)).await
+    }
+
+    pub async fn card(&self, thread: &str) -> Seen {
+        self.with_button(thread, "Approve").await
+    }
+
+    /// A waiting card other than this one.
+    pub async fn next_card(&self, card: &Seen) -> Seen {
+        self.wait(&card.thread, "another card", |seen| seen.id != card.id && seen.button("Approve").is_some()).await
+    }
+
+    pub async fn with_button(&self, thread: &str, label: &str) -> Seen {
+        self.wait(thread, label, |seen| seen.button(label).is_some()).await
+    }
+
+    pub async fn file(&self, thread: &str, ending: &str) -> Vec<u8> {
+        self.wait(thread, ending, |seen| seen.file.as_ref().is_some_and(|(name, _)| name.ends_with(ending)))
+            .await
+            .file
+            .unwrap()
+            .1
+    }
+
+    /// What everyone in the thread can read.
+    pub fn transcript(&self, thread: &str) -> String {
+        self.room()
+            .messages(thread)
+            .iter()
+            .filter(|seen| seen.private_to.is_none())
+            .map(|seen| format!("{}\n", seen.text))
+            .collect()
+    }
+}
