@@ -121,7 +121,11 @@ async fn spider_gives_the_same_rows_as_sqlite_itself() {
                 .collect::<Vec<_>>()
         };
         for (gold, verdict) in golds.clone().zip(workspace.judge(golds, ["--database", "shop"]).await) {
-            assert_eq!(rows(&string(&verdict["sql"])), rows(gold), "{gold}");
+            let mut results = [rows(&string(&verdict["sql"])), rows(gold)];
+            if !gold.to_lowercase().contains("order by") {
+                results.iter_mut().for_each(|rows| rows.sort());
+            }
+            assert_eq!(results[0], results[1], "{gold}");
             warned += usize::from(verdict["warnings"].is_array());
         }
     }

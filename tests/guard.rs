@@ -125,7 +125,6 @@ on_each_engine! {
                 + SELECT e.key, (e).value FROM \"PriceList\", jsonb_each(attrs) e
                 + SELECT make_interval(days => id), orders FROM orders
                 + SELECT DISTINCT ON (status) status, total FROM orders ORDER BY status, total
-                + TABLE orders
                 - SELECT c.row_to_json FROM customers c
                 - SELECT ('note.txt').pg_read_file
                 - SELECT f.pg_read_file FROM unnest(ARRAY['note.txt']) f

@@ -29,7 +29,7 @@ async fn bigquery_completes_a_turn_on_the_emulator() {
         CREATE TABLE shop.events_1 (n INT64); CREATE TABLE shop.events_2 (n INT64);
         CREATE VIEW shop.pay AS SELECT amount FROM shop.salaries; CREATE VIEW shop.paid AS SELECT id FROM shop.orders;
         INSERT INTO shop.customers VALUES (1, STRUCT('masked'), ['a', 'b'], STRUCT('Pune', 9007199254740993));
-        INSERT INTO shop.orders VALUES (1, 1, 12345678901234567890.5, 'paid', TIMESTAMP '2024-01-05 09:00:00.25'), (2, 1, NULL, 'paid', NULL)";
+        INSERT INTO shop.orders VALUES (1, 1, NUMERIC '12345678901234567890.5', 'paid', TIMESTAMP '2024-01-05 09:00:00.25'), (2, 1, NULL, 'paid', NULL)";
     let request = countersign::http::client().unwrap().post(format!("{api}/bigquery/v2/projects/local/queries"));
     request.json(&json!({ "query": script, "useLegacySql": false })).send().await.unwrap().error_for_status().unwrap();
     let workspace =

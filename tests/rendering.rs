@@ -199,7 +199,7 @@ fn any_post_fits_both_platforms() {
             let rendered = posts.each_ref().map(|post| parts(post, &result, limits));
             // A decision edits only the last message, so the others must not depend on it.
             assert_eq!(rendered[0].split_last().unwrap().1, rendered[1].split_last().unwrap().1);
-            let private = render::returned(&noise(random, 900), &noise(random, 2000), limits)
+            let private = render::returned(&format!("No: {}", noise(random, 900)), &noise(random, 2000), limits)
                 .into_iter()
                 .chain([render::preview(&result, limits)]);
             let public = rendered

@@ -20,7 +20,7 @@ macro_rules! on_both_stores {
         mod $name {
             use super::*;
 
-            async fn check(engine: Engine) {
+            async fn scenario(engine: Engine) {
                 let $workspace = Workspace::new("").await;
                 let $scratch = Scratch::new(engine, &$workspace).await;
                 $workspace.configure(&format!("[store]\nurl = \"{}\"", $scratch.url));
@@ -29,13 +29,13 @@ macro_rules! on_both_stores {
 
             #[tokio::test]
             async fn sqlite() {
-                check(Engine::Sqlite).await;
+                scenario(Engine::Sqlite).await;
             }
 
             #[tokio::test]
             #[ignore = "needs PostgreSQL; use tests/run"]
             async fn postgres() {
-                check(Engine::Postgres).await;
+                scenario(Engine::Postgres).await;
             }
         }
     };
@@ -65,7 +65,8 @@ on_both_stores! {
         assert_eq!(leases.len(), 1);
 
         let rules = Rules { expires_ms: 60_000, ..Rules::default() };
-        let drafted = stores[0].advance(&leases[0], &TurnId("a".to_owned()), |turn, now| turn.advance(Progress::Drafted(draft(1, Origin::Model)), &rules, now));
+        let id = TurnId("a".to_owned());
+        let drafted = stores[0].advance(&leases[0], &id, |turn, now| turn.advance(Progress::Drafted(draft(1, Origin::Model)), &rules, now));
         let (button, actor) = (Button { action: Action::Approve, ticket: drafted.await.unwrap().unwrap().ticket().unwrap() }, actor(1));
         let approve = |turn: &countersign::turn::Turn, now| turn.decide(&actor, &button.ticket, Act::Press(Action::Approve), &rules, now);
         let verdicts = join_all(stores.iter().map(|store| store.decide(&leases[0].thread, &actor.person, &button, approve))).await;

@@ -41,6 +41,7 @@ on_each_engine! {
             Engine::Mysql => json!(["SELECT b AS a, z AS b, e AS c, s AS d, (SELECT attrs FROM PriceList WHERE id = 2) AS e FROM type_samples WHERE id = 1", ["0x0201", "000042", "very happy", "a,c", r#"{"color": "blue", "tags": [], "delete": true}"#]]),
         };
         cases.push(json!({ "sql": more[0], "expect": [more[1]], "columns": ["a", "b", "c", "d", "e"] }));
+        cases.push(json!({ "sql": "SELECT id AS a, status AS a FROM orders WHERE id < 0", "expect": [], "columns": ["a", "a"] }));
         for case in cases {
             let answer = workspace.ask_sql(&string(&case["sql"])).await;
             assert_eq!((&answer["columns"], &answer["rows"]), (&case["columns"], &case["expect"]), "{answer}");

@@ -57,8 +57,30 @@ impl Tokens {
         Ok(Self { pieces, parsed })
     }
 
+    /// Leaves out two phrases that sqlparser cannot read. Neither can name a table, a column or a
+    /// function, and both stay in the text.
     pub fn for_parser(&self) -> Vec<TokenWithSpan> {
-        self.parsed.clone()
+        let spells = |at: usize, options: &[&str]| {
+            self.pieces.get(at).is_some_and(|piece| options.iter().any(|word| piece.text.eq_ignore_ascii_case(word)))
+        };
+        let mut skipped = Vec::new();
+        for at in 1..self.pieces.len() {
+            let length = if spells(at, &["EXCLUDE"]) && spells(at - 1, &["ROW", "PRECEDING", "FOLLOWING"]) {
+                if spells(at + 1, &["GROUP", "TIES"]) {
+                    2
+                } else {
+                    3 * usize::from(spells(at + 1, &["CURRENT", "NO"]) && spells(at + 2, &["ROW", "OTHERS"]))
+                }
+            } else {
+                3 * usize::from(
+                    spells(at, &["CHARACTER"]) && spells(at + 1, &["SET"]) && spells(at - 1, &["CHAR", ")"]),
+                )
+            };
+            if length > 0 && spells(at + length, &[")"]) {
+                skipped.extend(self.pieces[at..at + length].iter().map(|piece| piece.span));
+            }
+        }
+        self.parsed.iter().filter(|token| !skipped.contains(&token.span)).cloned().collect()
     }
 
     pub fn first_word(&self) -> String {

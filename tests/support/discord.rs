@@ -238,7 +238,7 @@ impl Discord {
         if place != Place::Direct {
             (event["guild_id"], event["member"]) = (json!(GUILD), self.member(who));
         }
-        Said { thread: thread.unwrap_or(&id).to_owned(), id, event }
+        Said { thread: thread.unwrap_or(&id).to_owned(), event }
     }
 
     pub fn deliver(&self, said: &Said) {

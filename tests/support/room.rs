@@ -150,7 +150,6 @@ impl Who {
 /// A person's message.
 #[derive(Clone, Debug)]
 pub struct Said {
-    pub id: String,
     pub thread: String,
     pub event: Value,
 }

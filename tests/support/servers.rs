@@ -29,23 +29,23 @@ macro_rules! on_each_engine {
         mod $name {
             use super::*;
 
-            async fn check($engine: $crate::support::servers::Engine) $body
+            async fn scenario($engine: $crate::support::servers::Engine) $body
 
             #[tokio::test]
             async fn sqlite() {
-                check($crate::support::servers::Engine::Sqlite).await;
+                scenario($crate::support::servers::Engine::Sqlite).await;
             }
 
             #[tokio::test]
             #[ignore = "needs PostgreSQL; use tests/run"]
             async fn postgres() {
-                check($crate::support::servers::Engine::Postgres).await;
+                scenario($crate::support::servers::Engine::Postgres).await;
             }
 
             #[tokio::test]
             #[ignore = "needs MariaDB; use tests/run"]
             async fn mysql() {
-                check($crate::support::servers::Engine::Mysql).await;
+                scenario($crate::support::servers::Engine::Mysql).await;
             }
         }
     };

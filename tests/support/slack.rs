@@ -179,7 +179,7 @@ impl Slack {
         let thread = thread.unwrap_or(&ts).to_owned();
         self.channels.lock().unwrap().insert(thread.clone(), channel(place));
         let event = json!({ "type": "event_callback", "team_id": "T1", "event": event, "is_ext_shared_channel": place == Place::Shared });
-        Said { id: ts, thread, event }
+        Said { thread, event }
     }
 
     /// Returns whether the event was acknowledged, at once or on one of three redeliveries.

@@ -37,18 +37,18 @@ macro_rules! on_both_platforms {
         mod $name {
             use super::*;
 
-            async fn check($kind: $crate::support::team::Kind) $body
+            async fn scenario($kind: $crate::support::team::Kind) $body
 
             #[tokio::test]
             $(#[$attribute])*
             async fn slack() {
-                check($crate::support::team::Kind::Slack).await;
+                scenario($crate::support::team::Kind::Slack).await;
             }
 
             #[tokio::test]
             $(#[$attribute])*
             async fn discord() {
-                check($crate::support::team::Kind::Discord).await;
+                scenario($crate::support::team::Kind::Discord).await;
             }
         }
     };

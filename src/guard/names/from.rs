@@ -106,6 +106,10 @@ impl<'a> Resolver<'a> {
             TableFactor::NestedJoin { table_with_joins, .. } => {
                 let first = relations.len();
                 self.joined(table_with_joins, relations, deferred, outer)?;
+                // SQLite turns a join in brackets into a subquery that selects every column.
+                if dialect == Dialect::Sqlite && relations[first..].iter().any(Relation::has_hidden) {
+                    refuse!("A join in brackets takes in columns that may not be read; write it without the brackets.");
+                }
                 if alias.is_none() {
                     return Ok(());
                 }

@@ -88,7 +88,11 @@ impl Mysql {
         if name == "UTC" || rows(connection, format!("SET time_zone = {}", SQL.literal(name))).await.is_ok() {
             return Ok(());
         }
-        if zone.following(now - SignedDuration::from_hours(24 * 365 * 20)).next().is_some() {
+        if zone
+            .following(now - SignedDuration::from_hours(24 * 365 * 20))
+            .take(100)
+            .any(|change| change.offset() != zone.to_offset(now))
+        {
             return Err(Error::Fatal(format!(
                 "the server does not know the time zone {name}; load its zone tables with mysql_tzinfo_to_sql"
             )));
@@ -240,6 +244,10 @@ async fn explain(connection: &mut MySqlConnection, sql: &str) -> Result<Estimate
         let cells = cells(step)?;
         let field = |name| step.try_column(name).map(|column| text(&cells, column.ordinal())).unwrap_or_default();
         let Ok(examined) = field("rows").parse::<u64>() else { continue };
+        // With nothing to filter, sort or add up, the limit ends the scan early.
+        if steps.len() == 1 && field("Extra").is_empty() && !sql.contains('(') {
+            break;
+        }
         estimate.rows_read = estimate.rows_read.max(Some(examined));
         if field("type") == "ALL" && examined >= LARGE_TABLE_ROWS && !field("table").starts_with('<') {
             estimate.full_scans.push((field("table"), examined));

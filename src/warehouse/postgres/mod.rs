@@ -10,9 +10,10 @@ mod write;
 
 use async_trait::async_trait;
 use futures_util::TryStreamExt;
+use futures_util::stream::BoxStream;
 use serde_json::Value;
 use sqlx::postgres::{PgConnectOptions, PgRow};
-use sqlx::{AssertSqlSafe, Column, ConnectOptions, Executor, PgConnection, Row, SqlSafeStr, Statement, TypeInfo};
+use sqlx::{AssertSqlSafe, Column, ConnectOptions, Executor, PgConnection, Row, SqlSafeStr, TypeInfo};
 use url::Url;
 
 use super::collect::{Collector, MAX_ROW_BYTES};
@@ -137,17 +138,6 @@ impl Warehouse for Postgres {
 }
 
 async fn read(connection: &mut PgConnection, sql: &str, job: &Job) -> Result<Rows> {
-    let statement = connection.prepare(AssertSqlSafe(sql).into_sql_str()).await.map_err(failure)?;
-    let heading = |column: &sqlx::postgres::PgColumn| {
-        let kind = match column.type_info().name() {
-            "INT2" | "INT4" | "INT8" | "NUMERIC" | "FLOAT4" | "FLOAT8" => Kind::Number,
-            "TEXT" | "VARCHAR" | "CHAR" | "NAME" => Kind::Text,
-            _ => Kind::Other,
-        };
-        Heading::new(column.name(), kind)
-    };
-    let mut collector = Collector::new(statement.columns().iter().map(heading).collect(), job);
-
     // The driver holds a whole row in memory before it can be measured, so the server measures it.
     // As a subquery, the statement can also be nothing but a query. OFFSET 0 has it computed once.
     let size = "octet_length(ROW(result.*)::text)";
@@ -156,14 +146,37 @@ async fn read(connection: &mut PgConnection, sql: &str, job: &Job) -> Result<Row
          WHERE CASE WHEN {size} <= {MAX_ROW_BYTES} THEN true ELSE ('{TOO_LARGE}' || {size})::boolean END LIMIT {}",
         job.max_rows.saturating_add(1).min(i64::MAX as u64),
     );
-    connection.prepare(AssertSqlSafe(&*capped).into_sql_str()).await.map_err(failure)?;
-    let mut stream = sqlx::raw_sql(AssertSqlSafe(capped)).fetch(connection);
+    let (mut collector, mut stream) = (None, fetch_one_statement(connection, capped).await?);
     while let Some(row) = stream.try_next().await.map_err(failure)? {
-        if collector.push(cells(&row)?)?.is_break() {
+        if collector.get_or_insert_with(|| Collector::new(headings(&row), job)).push(cells(&row)?)?.is_break() {
             break;
         }
     }
-    Ok(collector.finish())
+    drop(stream);
+    if let Some(collector) = collector {
+        return Ok(collector.finish());
+    }
+    // Only a row brings its columns, so this makes one of NULLs. Under LIMIT 0 nothing runs again.
+    let blank = format!(
+        "SELECT result.* FROM (SELECT * FROM (\n{sql}\n) AS approved LIMIT 0) AS result RIGHT JOIN (SELECT) AS one ON true"
+    );
+    let blank: Vec<PgRow> = fetch_one_statement(connection, blank).await?.try_collect().await.map_err(failure)?;
+    Ok(Rows { columns: blank.iter().flat_map(headings).collect(), ..Rows::default() })
+}
+
+/// What is prepared is the statement's EXPLAIN, because sqlx fails to describe some types, such as multiranges.
+async fn fetch_one_statement(connection: &mut PgConnection, sql: String) -> Result<BoxStream<'_, sqlx::Result<PgRow>>> {
+    connection.prepare(AssertSqlSafe(format!("EXPLAIN {sql}")).into_sql_str()).await.map_err(failure)?;
+    Ok(sqlx::raw_sql(AssertSqlSafe(sql)).fetch(connection))
+}
+
+fn headings(row: &PgRow) -> Vec<Heading> {
+    let kind = |type_name| match type_name {
+        "INT2" | "INT4" | "INT8" | "NUMERIC" | "FLOAT4" | "FLOAT8" => Kind::Number,
+        "TEXT" | "VARCHAR" | "CHAR" | "NAME" => Kind::Text,
+        _ => Kind::Other,
+    };
+    row.columns().iter().map(|column| Heading::new(column.name(), kind(column.type_info().name()))).collect()
 }
 
 async fn explain(connection: &mut PgConnection, sql: &str) -> Result<Estimate> {
