@@ -97,7 +97,11 @@ async fn full_store() {
     let (before, idle) = (rig.cpu_ms(), Duration::from_secs(10));
     tokio::time::sleep(idle).await;
     let idle_share = (rig.cpu_ms() - before) / idle.as_millis() as f64 * 100.0;
-    println!("Full store against empty: latency {:.2}, memory {:.2}; idle CPU {idle_share:.1}%", full.0 / empty.0, full.1 / empty.1);
+    println!(
+        "Full store against empty: latency {:.2}, memory {:.2}; idle CPU {idle_share:.1}%",
+        full.0 / empty.0,
+        full.1 / empty.1
+    );
 }
 
 async fn burst() {
@@ -105,7 +109,10 @@ async fn burst() {
     rig.start().await;
     let began = Instant::now();
     let slowest_click = rig.turns(500, 500).await.into_iter().map(|(_, click)| click).max().unwrap();
-    println!("500 at once, 2 s model: all answered in {:.0?}; slowest click acknowledged in {slowest_click:.0?}", began.elapsed());
+    println!(
+        "500 at once, 2 s model: all answered in {:.0?}; slowest click acknowledged in {slowest_click:.0?}",
+        began.elapsed()
+    );
     rig.team.finish().await;
 }
 
@@ -113,7 +120,13 @@ async fn search() {
     let Some(spider) = public_data().map(|data| data.join("spider")) else { return };
     let workspace = Workspace::new("[databases.shop]\nurl = \"wide.db\"").await;
     let script = std::fs::read_to_string(spider.join("wide.sqlite.sql")).unwrap();
-    workspace.sqlite("wide.db", &format!("BEGIN; {} COMMIT", (0..10).map(|copy| script.replace("__", &format!("_{copy}_"))).collect::<String>()));
+    workspace.sqlite(
+        "wide.db",
+        &format!(
+            "BEGIN; {} COMMIT",
+            (0..10).map(|copy| script.replace("__", &format!("_{copy}_"))).collect::<String>()
+        ),
+    );
     let desk = Desk::open("shop", &Config::load(Some(&workspace.path("bot.toml"))).unwrap()).await.unwrap();
     let briefing = desk.briefing(desk.database.schema().await.unwrap());
     let time = |case: Value| {
@@ -132,8 +145,10 @@ async fn large_results() {
         rig.configure(&shop.config());
         rig.start().await;
         rig.team.approve(&rig.team.card_for("SELECT count(*) FROM orders").await).await;
-        let millions = "SELECT a.status FROM orders a, orders b, orders c, orders d, orders e, orders f, orders g, orders h";
-        let huge = if engine == Engine::Sqlite { "SELECT zeroblob(500000000)" } else { "SELECT repeat('x', 500000000)" };
+        let millions =
+            "SELECT a.status FROM orders a, orders b, orders c, orders d, orders e, orders f, orders g, orders h";
+        let huge =
+            if engine == Engine::Sqlite { "SELECT zeroblob(500000000)" } else { "SELECT repeat('x', 500000000)" };
         let mut peaks = vec![rig.peak_mib()];
         for (sql, message) in [(millions, "there are more"), (huge, "larger than the limit")] {
             let card = rig.team.card_for(sql).await;
@@ -155,8 +170,11 @@ impl Rig {
                 tokio::time::sleep(delay).await;
             }
             let draft = json!({ "action": "sql", "sql": SQL, "query": SQL, "explanation": "Counts them." });
-            let content = if request["response_format"].is_object() { draft.to_string() } else { "There are 10.".to_owned() };
-            Json(json!({ "choices": [{ "index": 0, "finish_reason": "stop", "message": { "role": "assistant", "content": content } }] }))
+            let content =
+                if request["response_format"].is_object() { draft.to_string() } else { "There are 10.".to_owned() };
+            Json(
+                json!({ "choices": [{ "index": 0, "finish_reason": "stop", "message": { "role": "assistant", "content": content } }] }),
+            )
         };
         let model_url = format!("http://127.0.0.1:{}/v1", serve(Router::new().fallback(model)).await);
         let rig = Self { team: Team::prepare(Kind::Slack, "").await, model_url, model_calls, start: Duration::ZERO };
@@ -167,7 +185,10 @@ impl Rig {
 
     fn configure(&self, database: &str) {
         let (model, slack) = (&self.model_url, self.team.platform.config());
-        self.team.workspace.write("bot.toml", format!("[model]\nbase_url = \"{model}\"\n[limits]\nquestions_per_hour = 100000\n{database}\n{slack}"));
+        self.team.workspace.write(
+            "bot.toml",
+            format!("[model]\nbase_url = \"{model}\"\n[limits]\nquestions_per_hour = 100000\n{database}\n{slack}"),
+        );
     }
 
     async fn start(&mut self) {
@@ -201,10 +222,16 @@ impl Rig {
 
     async fn peer(&self, count: usize, at_once: usize) -> Value {
         let workspace = &self.team.workspace;
-        workspace.write("questions.jsonl", (0..count).map(|number| format!("{}\n", json!({ "question": question(number) }))).collect::<String>());
+        workspace.write(
+            "questions.jsonl",
+            (0..count).map(|number| format!("{}\n", json!({ "question": question(number) }))).collect::<String>(),
+        );
         let mut peer = tokio::process::Command::new(required("COUNTERSIGN_PEER_PYTHON"));
-        peer.arg(concat!(env!("CARGO_MANIFEST_DIR"), "/benches/peer/langgraph_peer.py")).current_dir(workspace.path("")).env_clear();
-        let output = peer.args([&self.model_url, "shop.db", "questions.jsonl", &at_once.to_string()]).output().await.unwrap();
+        peer.arg(concat!(env!("CARGO_MANIFEST_DIR"), "/benches/peer/langgraph_peer.py"))
+            .current_dir(workspace.path(""))
+            .env_clear();
+        let output =
+            peer.args([&self.model_url, "shop.db", "questions.jsonl", &at_once.to_string()]).output().await.unwrap();
         serde_json::from_slice(&output.stdout).unwrap_or_else(|_| panic!("{}", String::from_utf8_lossy(&output.stderr)))
     }
 
@@ -218,7 +245,8 @@ impl Rig {
     }
 
     fn peak_mib(&self) -> f64 {
-        self.proc("status").split("VmHWM:").nth(1).unwrap().split_whitespace().next().unwrap().parse::<f64>().unwrap() / 1024.0
+        self.proc("status").split("VmHWM:").nth(1).unwrap().split_whitespace().next().unwrap().parse::<f64>().unwrap()
+            / 1024.0
     }
 }
 

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
 
-use crate::ids::{Address, MessageId};
+use crate::ids::{Address, MessageId, TurnId};
 use crate::render::{Limits, Message, Part};
 use crate::rows::Rows;
 
@@ -21,7 +21,7 @@ pub trait Chat: Send + Sync {
     async fn find(&self, to: &Address, key: &str, part: &Part) -> Result<Option<MessageId>, ChatError>;
 
     /// Hands over an answer's exact rows, for a front end that writes them out by itself.
-    fn receive_rows(&self, _rows: &Rows) {}
+    fn receive_rows(&self, _turn: &TurnId, _rows: &Rows) {}
 }
 
 #[derive(Clone, Debug, thiserror::Error)]

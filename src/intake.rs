@@ -5,14 +5,14 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 
-use crate::agent::own_sql;
+use crate::agent::{is_statement, own_sql};
 use crate::bot::Bot;
 use crate::chat::{ChatError, patiently};
 use crate::ids::{Address, ChannelId, MessageId, PersonId, Platform, ThreadId, TurnId};
 use crate::render::{self, Limits, Message};
 use crate::turn::post::Notice;
 use crate::turn::review::{Actor, Person};
-use crate::turn::{Act, Action, Brief, Button, Draft, Origin, Question, Refusal, State, Turn};
+use crate::turn::{Account, Act, Action, Brief, Button, Draft, Origin, Question, Refusal, State, Turn};
 use crate::warehouse::CheckError;
 
 /// The longest question or note, in characters. SQL has the guard's limit instead.
@@ -138,7 +138,10 @@ async fn brief(bot: &Bot, mention: &Mention, text: &str) -> Result<Result<Brief,
         ("forget", id) if is_id(id, 12) => {
             Err(Notice::Declined("Only an approver can remove a saved query.".to_owned()))
         }
-        ("edit" | "edit:", _) if let Some(sql) = own_sql(edited, dialect) => {
+        ("edit" | "edit:", _)
+            if let Some(sql) =
+                own_sql(edited, dialect).or_else(|| is_statement(edited, dialect).then(|| edited.to_owned())) =>
+        {
             let open = bot.store.open_turns(&mention.thread).await?;
             let waiting = open
                 .iter()
@@ -188,6 +191,9 @@ async fn try_click(bot: &Bot, click: &Click, surface: Surface<'_>) -> Result<Rea
             Ok(draft) => Act::Edit(Box::new(draft)),
             Err(reason) => return Ok(Reaction::Invalid(reason)),
         },
+        _ if bot.agent.is_none() => {
+            return Ok(Reaction::Invalid("No model is set up to draft with; edit the SQL instead.".to_owned()));
+        }
         _ if input.is_empty() => return Ok(Reaction::Invalid("Say what should change.".to_owned())),
         _ => Act::Revise(render::shorten(&input, MAX_QUESTION_CHARS)),
     };
@@ -207,8 +213,7 @@ pub async fn edit(bot: &Bot, turn: &Turn, by: &Person, sql: &str) -> Result<Draf
         CheckError::Refused(refusal) => refusal.to_string(),
         CheckError::Database(error) => format!("The database did not accept it: {error}."),
     })?;
-    let account =
-        crate::turn::Account { explanation: String::new(), assumptions: Vec::new(), ..old.draft.account.clone() };
+    let account = Account { follows_up: old.draft.account.follows_up, ..Account::default() };
     // A turn that began as SQL has no question for a model to answer, however often it is edited.
     let origin =
         if matches!(old.draft.origin, Origin::Written(_)) { Origin::Written } else { Origin::Edited }(by.clone());

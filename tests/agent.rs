@@ -94,6 +94,10 @@ async fn a_reply_without_a_query_states_no_figures() {
         ("There are 5,000 users.", false),
         ("We have twelve.", false),
         ("It has 2000 users.", false),
+        ("Yes, there are 5,000. Anything else?", false),
+        ("There are 2000 people.", false),
+        ("It was $1999.", false),
+        ("共有2048个用户。", false),
     ] {
         workspace.model.drafts(move |_| model::object(json!({ "action": "reply", "message": reply })));
         assert_eq!(workspace.ask("Are there 5,000 users?").await["answer"] == reply, is_kept, "{reply}");
@@ -124,6 +128,9 @@ async fn a_number_in_the_wording_needs_a_source() {
         ("There are seventy-two, or ٧٢.", false),
         ("There are 10001.", false),
         ("It is USD999.", false),
+        ("It is Rs5000.", false),
+        ("共有五千个。", false),
+        ("一共下降了四十二。", true),
     ] {
         workspace.model.answers(sql, wording);
         let (before, answer) = (workspace.model.calls(), workspace.ask("Are there 5,000?").await);
@@ -155,6 +162,18 @@ async fn code_says_when_there_is_more() {
     assert_has(&ask("List orders", ten, "Here are the first 10.").await, &[more, "Here are the first 10."]);
     assert_has(&ask("List orders of the last 10 days", ten, "Some.").await, &[more]);
     assert_lacks(&ask("List orders", ten, "There are 10 orders.").await, &["There are 10"]);
+    assert_lacks(
+        &ask("List orders", "SELECT id FROM orders LIMIT 10", "There are 10 in total.").await,
+        &["There are 10"],
+    );
+    assert_has(
+        &ask("List orders", "WITH o AS (SELECT id FROM orders LIMIT 10) SELECT id FROM o", "Some.").await,
+        &[more],
+    );
+    for question in ["Orders since the 10th", "Which orders have only 10 items?"] {
+        assert_has(&ask(question, ten, "Some.").await, &[more]);
+    }
+    assert_has(&string(&workspace.ask("List orders").await["answer"]), &["Some.", more]);
     assert_lacks(&ask("Show ten orders", ten, "Some.").await, &[more]);
     assert_lacks(&ask("Who is oldest?", "SELECT name FROM users ORDER BY age DESC LIMIT 1", "He.").await, &[more]);
     assert_lacks(&ask("List products", "SELECT name FROM products LIMIT 10", "Some.").await, &[more]);

@@ -324,3 +324,13 @@ async fn discord_reads_long_sql_from_an_attachment() {
     assert_has(&team.approve(&team.card(&said.thread).await).await.text, &["The answer is 60."]);
     team.finish().await;
 }
+
+#[tokio::test]
+async fn slack_says_when_it_cannot_tell_who_is_asking() {
+    let mut team = Team::start(Kind::Slack, "").await;
+    let Platform::Slack(slack) = &team.platform else { unreachable!() };
+    slack.missing_scopes.lock().unwrap().push("users:read");
+    team.mention(Who::Ada, "How many users?").await;
+    team.is_told(Who::Ada, "C1", "missing_scope").await;
+    team.finish().await;
+}

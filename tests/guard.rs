@@ -104,6 +104,7 @@ on_each_engine! {
             - SELECT count(c.*) FROM customers c
             - SELECT x FROM (SELECT * FROM customers) t
             - WITH RECURSIVE a AS (SELECT * FROM b), b AS (SELECT 1) SELECT 1 FROM a
+            + WITH top AS (SELECT id FROM orders) SELECT top.id, sample.id FROM top JOIN orders sample ON sample.id = top.id
             - SELECT nope FROM orders
             - SELECT ?
         ");
@@ -112,6 +113,8 @@ on_each_engine! {
                 + SELECT rowid, sqrt(total) FROM orders
                 + WITH n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 3) SELECT i FROM n
                 + SELECT o.id FROM orders o UNION SELECT c.id FROM customers c ORDER BY o.id
+                + WITH t AS MATERIALIZED (SELECT id FROM orders WHERE status NOT GLOB 'p*' AND total ISNULL) SELECT id FROM t
+                - SELECT id FROM customers WHERE email ISNULL
                 - SELECT rowid FROM customers
                 - SELECT value FROM json_each(email), customers
                 - WITH t AS (SELECT email) SELECT (SELECT * FROM t) FROM customers
@@ -125,7 +128,12 @@ on_each_engine! {
                 + SELECT e.key, (e).value FROM \"PriceList\", jsonb_each(attrs) e
                 + SELECT make_interval(days => id), orders FROM orders
                 + SELECT DISTINCT ON (status) status, total FROM orders ORDER BY status, total
+                + SELECT c.name FROM customers c WHERE id BETWEEN SYMMETRIC 3 AND 1
                 - SELECT c.row_to_json FROM customers c
+                - SELECT j.row_to_json FROM (customers c CROSS JOIN generate_series(1, 1) g) j
+                - SELECT (SELECT a FROM to_jsonb(c.to_jsonb) a, generate_series(1, 1) c) FROM customers c
+                - SELECT (SELECT interval FROM salaries LIMIT 1) FROM (SELECT 1 AS i) x, generate_series(1, 1) g
+                - SELECT t.a FROM jsonb_to_record('{}') AS t(a salaries)
                 - SELECT ('note.txt').pg_read_file
                 - SELECT f.pg_read_file FROM unnest(ARRAY['note.txt']) f
                 - SELECT n.close_order FROM generate_series(1, 1) n
@@ -142,7 +150,11 @@ on_each_engine! {
                 + SELECT TIMESTAMPDIFF(DAY, placed_at, NOW()), 1--1 FROM orders
                 + SELECT 1 FROM DUAL
                 + SELECT status, sum(total) AS s FROM orders GROUP BY status WITH ROLLUP HAVING s > 1
+                + SELECT id MOD 2, !id, EXTRACT(YEAR_MONTH FROM placed_at), utc_date, CAST(id AS CHAR CHARSET utf8mb4) FROM orders
                 - SELECT 1e1from salaries
+                - SELECT 1 MOD email FROM customers
+                - SELECT sql_cache email FROM customers, (SELECT 1 AS `sql_cache`) x
+                - SELECT (SELECT unique * FROM salaries) FROM (SELECT 1 AS `unique`, 1 AS `FROM`) x
                 - SELECT EMAIL FROM customers
                 - WITH Salaries AS (SELECT 1 AS amount) SELECT amount FROM salaries
                 - SELECT id FROM customers WHERE MATCH (email) AGAINST ('a')

@@ -108,6 +108,8 @@ fn a_chart_is_drawn_only_where_it_would_be_honest() {
     );
     assert_has(&svg("#year | #month | #n; 2024 | 12 | 1; 2025 | 1 | 2; 2025 | 2 | 2", "").unwrap(), &["2025-01"]);
 
+    assert_has(&svg("rep | #sales_this_year; a | 1200; b | 3400", "").unwrap(), &["Sales this year by rep"]);
+    assert_has(&svg("#paid | #lost; 5 | 2", "plot it").unwrap(), &[">Paid, lost<"]);
     for (table, question, reason) in [
         ("kind | #n; a | 1", "", Unfit::Unwanted),
         ("kind | #n; a | 1; b | 2", "no chart please", Unfit::Unwanted),

@@ -190,3 +190,36 @@ async fn both_providers_complete_a_turn_on_a_real_server() {
         assert_eq!(answers.last().unwrap()["rows"], json!([["10"]]), "{provider}: {answers:#?}");
     }
 }
+
+#[tokio::test]
+async fn a_turn_never_reports_the_rows_of_another() {
+    let workspace = Workspace::new("").await;
+    workspace.model.script(|asked| {
+        if asked.is_draft {
+            model::sql(COUNT_USERS)
+        } else {
+            Says::After(std::time::Duration::from_secs(600), Says::Refusal.into())
+        }
+    });
+    let child = workspace.command(&["ask", "--yes", "--json", "How many users?"]).spawn().unwrap();
+    until("the wording call", async || (workspace.model.calls() == 2).then_some(())).await;
+    signal(&child, "INT");
+    let first: serde_json::Value = serde_json::from_slice(&child.wait_with_output().await.unwrap().stdout).unwrap();
+    workspace.model.answers(COUNT_USERS, "Ten.");
+    let second = workspace.run(&["ask", "--json", "--thread", &string(&first["thread"]), "And now?"]).await;
+    assert_has(&second.err, &["Ten."]);
+    assert_eq!((&second.json()["status"], &second.json()["rows"]), (&json!("rejected"), &json!([])));
+}
+
+#[tokio::test]
+async fn sql_is_told_from_questions_and_a_revised_query_is_not_saved_under_the_old_one() {
+    let workspace = Workspace::new("").await;
+    assert_eq!(workspace.ask("/* mine */\n-- all\nselect max(age) from users").await["rows"], json!([["60"]]));
+    assert_eq!(workspace.ask("Explain order_items").await["rows"], json!([["10"]]));
+    assert_has(
+        &workspace.type_into(&["ask", "--sql", "SELECT 1"], "r\ncount them\ny\n").await.out,
+        &["Revision 2", "It comes to 10."],
+    );
+    let ran = workspace.type_into(&["chat"], "How many people?\nr\nonly over 40\ny\nsave\nsaved\n").await;
+    assert_has(&ran.out, &["stands by itself", "No queries are saved"]);
+}

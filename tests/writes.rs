@@ -54,7 +54,7 @@ on_each_engine! {
 on_each_engine! {
     async fn a_write_is_confined_to_what_its_card_says(engine) {
         let trigger = match engine {
-            Engine::Sqlite => "CREATE TRIGGER log AFTER INSERT ON watched BEGIN DELETE FROM orders; END; CREATE TABLE odd (id INTEGER UNIQUE ON CONFLICT REPLACE)",
+            Engine::Sqlite => "CREATE TRIGGER log AFTER INSERT ON watched BEGIN DELETE FROM orders; END; CREATE TABLE odd (id INTEGER UNIQUE ON CONFLICT /* newest */ REPLACE)",
             Engine::Postgres => "CREATE FUNCTION f() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN NEW; END'; CREATE TRIGGER log AFTER INSERT ON watched EXECUTE FUNCTION f();
                                  CREATE TABLE odd (id INTEGER); CREATE RULE r AS ON INSERT TO odd DO ALSO DELETE FROM orders",
             Engine::Mysql => "CREATE TRIGGER log AFTER INSERT ON watched FOR EACH ROW DELETE FROM orders; CREATE TABLE odd (id INTEGER) ENGINE = MyISAM",

@@ -81,13 +81,17 @@ enum Stage {
 impl Task {
     /// The saved query for this very question, if it opens its thread.
     ///
-    /// One that holds a year which the question does not was written for "last month" or the like,
-    /// and would be wrong today. It serves only as an example.
+    /// One that holds a year, for a question with no fixed period, was written for "last month" or the
+    /// like, and would be wrong today. It serves only as an example.
     pub fn saved_answer(&self) -> Option<&SavedQuery> {
         static YEAR: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\b20\d\d\b").expect("the pattern is a constant"));
+        static RELATIVE: LazyLock<Regex> = LazyLock::new(|| {
+            Regex::new(r"\b(?:today|yesterday|tomorrow|now|current|recent|ago|this|last|past|next|previous|since|so far|to date)\b").expect("the pattern is a constant")
+        });
         let is_first = self.history.is_empty() && self.revision.is_none() && self.attempts.is_empty();
         let question = SavedQuery::normalize(&self.question);
-        let is_timeless = |saved: &&SavedQuery| !YEAR.is_match(&saved.sql) || YEAR.is_match(&question);
+        let is_fixed = YEAR.is_match(&question) && !RELATIVE.is_match(&question);
+        let is_timeless = |saved: &&SavedQuery| is_fixed || !YEAR.is_match(&saved.sql);
         self.saved
             .iter()
             .find(|saved| is_first && SavedQuery::normalize(&saved.question) == question)
@@ -197,10 +201,10 @@ impl<'a> Drafter<'a> {
     }
 
     fn proposal(&self, sql: String, mut account: Account) -> Step {
-        account.follows_up = !self.task.history.is_empty();
-        account
-            .restated
-            .take_if(|restated| SavedQuery::normalize(restated) == SavedQuery::normalize(&self.task.question));
+        let is_same =
+            |restated: &mut String| SavedQuery::normalize(restated) == SavedQuery::normalize(&self.task.question);
+        let stands_alone = account.restated.take_if(is_same).is_some() || self.task.history.is_empty();
+        account.follows_up = !stands_alone || self.task.revision.is_some();
         Step::Sql { sql, account }
     }
 

@@ -26,7 +26,7 @@ use tokio::sync::Semaphore;
 pub use self::briefing::Briefing;
 pub use self::drafter::{Drafter, Exchange, Step, Task};
 use self::knowledge::Knowledge;
-pub use self::reply::own_sql;
+pub use self::reply::{is_statement, own_sql};
 pub use self::search::nearest;
 pub use self::wording::{may_have_more, word};
 use crate::config::Config;

@@ -71,10 +71,16 @@ impl Sources {
     fn explains(&self, figure: &Figure, wording: &str) -> bool {
         let Some(written) = &figure.value else { return self.text.contains(&wording[figure.place.clone()]) };
         let before = &wording[wording.floor_char_boundary(figure.place.start.saturating_sub(30))..figure.place.start];
-        if self.partial_count.as_ref() == Some(written)
-            && regex!(r"(?i)\b(?:first|top|last|latest|these|those|showing|are the|here are)\s+$").is_match(before)
-        {
-            return true;
+        if self.partial_count.as_ref() == Some(written) {
+            if regex!(r"(?i)\b(?:first|top|last|latest|these|those|showing|are the|here are)\s+$").is_match(before) {
+                return true;
+            }
+            // A cell may hold the same number by chance, as an id does.
+            if regex!(r"(?i)\b(?:there (?:are|were)|total (?:of|is)|all)\s+$").is_match(before)
+                || regex!(r"^\s+(?:\p{L}+s|in total|in all)\b").is_match(&wording[figure.place.end..])
+            {
+                return false;
+            }
         }
         // "About 1,200" is rounded to hundreds, but a plain "1,200" claims to be exact.
         let is_hedged = regex!(r"(?i)(?:\b(?:about|around|roughly|approximately|approx\.?|nearly|almost|some|over|under|than|to)|[~≈约])\s*\p{Sc}?$").is_match(before);
@@ -89,20 +95,21 @@ impl Sources {
 }
 
 /// Whether words with no query behind them state a figure. Years, spans of time and "top 5" only
-/// describe a question; so do the numbers of `echoed`.
+/// describe a question; so do the numbers of `echoed`, within a sentence that asks.
 pub fn states_figure(text: &str, echoed: &str) -> bool {
     let echoed: Vec<Option<Decimal>> = figures(echoed).map(|figure| figure.value).collect();
     let text = without_list_marks(&regex!(r"\b\d{4}-\d\d(?:-\d\d)?\b").replace_all(text, " "));
     figures(&text).any(|figure| {
         let (before, after) = (&text[..figure.place.start], &text[figure.place.end..]);
-        let is_year = regex!(r"^(?:19|20)\d\d$").is_match(&text[figure.place.clone()])
-            && !regex!(r"^\s+[a-z]{3,}s\b").is_match(after);
+        let names_a_time = regex!(r"(?i)(?:\b(?:in|for|since|until|before|after|during|year|january|february|march|april|may|june|july|august|september|october|november|december)|\b\d{4},?\s+(?:or|and|to))\s+$");
+        let is_year = regex!(r"^(?:19|20)\d\d$").is_match(&text[figure.place.clone()]) && (names_a_time.is_match(before) || after.starts_with('年'));
+        let is_asked = regex!(r"^[^.!。\n]*[?？]").is_match(after) && echoed.contains(&figure.value);
         let is_span = regex!(r"(?i)^[\s-]*(?:hour|day|week|month|quarter|year)s?\b").is_match(after)
             && regex!(r"(?i)\b(?:last|past|next|previous|or)\s+$").is_match(before);
         let is_rank = regex!(r"(?i)\b(?:top|first|last)\s+$").is_match(before);
         let counts_schema =
             regex!(r"(?i)^\s+(?:possible\s+)?(?:table|column|way|reading|option|meaning)s?\b").is_match(after);
-        !(is_year || is_span || is_rank || counts_schema || echoed.contains(&figure.value))
+        !(is_year || is_span || is_rank || counts_schema || is_asked)
     })
 }
 
@@ -125,6 +132,7 @@ fn figures(text: &str) -> impl Iterator<Item = Figure> {
     let pattern = regex!(format!(
         r"(?x)
         (?: (?<digits> \d{{1,3}} (?:[\ \x{{A0}}\x{{202F}}\x{{2009}}'’]\d{{3}})+ (?:[.,]\d+)? \b | \d+ (?:[.,]\d+)* | \B\.\d+ ) (?:[eE](?<power>[+-]?\d{{1,3}})\b)?
+          | (?<chinese>[一二两三四五六七八九十][零一二两三四五六七八九十百千万亿]*)
           | \b(?i: (?<tens>{}) (?:[\ -](?<units>{}))? | (?<word>{}|a\ dozen) | (?<vague>dozens|hundreds|thousands|millions|billions) | (?<a>a)\ (?<round>hundred|thousand|million|billion) )\b )
         (?<scale> (?:\s?(?i:hundred|thousand|million|billion|trillion|lakh|crore|bn|mn)|[kKMB])\b | [千万萬亿億] )?
         (?<percent> \s?(?:%|％|(?i:per\ ?cent)) )?",
@@ -140,13 +148,13 @@ fn figures(text: &str) -> impl Iterator<Item = Figure> {
             |list: &str, word: Option<String>| list.split(' ').position(|known| Some(known) == word.as_deref());
         let whole = |number: usize| Some(Decimal::new(&number.to_string(), 0));
         let mut value = match (part("digits"), position(TENS, part("tens")), position(WORDS, part("word"))) {
-            // Digits that end a short name, such as Q3 or t1, are no figure; after a currency code they are.
-            (Some(_), ..)
-                if regex!(r"(?:_|\b[A-Za-z]{1,2}|[a-z])$")
-                    .is_match(&before[before.floor_char_boundary(before.len().saturating_sub(8))..]) =>
+            // A digit or two at the end of a name, as in Q3 or t1, is no figure. Rs5000 is one.
+            (Some(digits), ..)
+                if digits.len() <= 2 && before.ends_with(|c: char| c.is_ascii_alphabetic() || c == '_') =>
             {
                 return None;
             }
+            _ if let Some(numeral) = part("chinese") => whole(chinese(&numeral)?),
             (Some(digits), ..) => Decimal::read(&digits),
             (_, Some(tens), _) => whole(20 + tens * 10 + position(WORDS, part("units")).unwrap_or(0)),
             // "One" is mostly a pronoun.
@@ -164,6 +172,36 @@ fn figures(text: &str) -> impl Iterator<Item = Figure> {
             .is_match(&before[before.floor_char_boundary(before.len().saturating_sub(12))..]);
         Some(Figure { place, value, is_negative, is_percent: part("percent").is_some() })
     })
+}
+
+/// A lone 一 is mostly an article or part of a word, and gives `None`.
+fn chinese(numeral: &str) -> Option<usize> {
+    let (mut total, mut group, mut digit) = (0_usize, 0_usize, 0);
+    for sign in numeral.chars() {
+        match (sign, "零一二三四五六七八九".chars().position(|known| known == sign)) {
+            (_, Some(value)) => digit = value,
+            ('两', _) => digit = 2,
+            ('万', _) => (total, group, digit) = (total.saturating_add((group + digit) * 10_000), 0, 0),
+            ('亿', _) => {
+                (total, group, digit) = (total.saturating_add(group + digit).saturating_mul(100_000_000), 0, 0)
+            }
+            (unit, _) => {
+                (group, digit) = (
+                    group
+                        + digit.max(1)
+                            * if unit == '十' {
+                                10
+                            } else if unit == '百' {
+                                100
+                            } else {
+                                1000
+                            },
+                    0,
+                )
+            }
+        }
+    }
+    (numeral != "一").then_some(total.saturating_add(group + digit))
 }
 
 fn scale(word: Option<String>) -> i32 {

@@ -19,7 +19,7 @@ const INSTRUCTIONS: &str = r#"A person reviews your SQL before it runs. Reply wi
 - "action": "sql" to propose a query, which is nearly always right; "look_up" if you need more first; "ask" if the request has two readings that give different answers and neither is likelier; "catalog" if asked what can be asked; "reply" if this data cannot answer it.
 - "sql": one statement.
 - "explanation": one plain sentence on what the SQL does.
-- "question": for a vague request or a follow-up, the one clear, self-contained question that the SQL answers.
+- "question": the one clear, self-contained question that the SQL answers. Repeat the asker's own words if they are that already.
 - "assumptions": each choice that you made and that the asker might not expect.
 - "message": for "ask" and "reply", in the asker's language. Never state a figure about the data; you have seen none.
 - "look_up": "schemas"; "tables" (target: a schema); "search" (target: words); "table" (target: a table); or "profile" (target: table.column, and optionally a "word" to find among its values). Use "profile" when you must match the asker's word to a stored value that you have not been shown.

@@ -182,7 +182,7 @@ fn fenced_blocks(text: &str) -> Vec<&str> {
     blocks
 }
 
-fn is_statement(sql: &str, dialect: Dialect) -> bool {
+pub fn is_statement(sql: &str, dialect: Dialect) -> bool {
     Guard::without_catalog(dialect, 1).parses(sql)
 }
 
@@ -194,9 +194,13 @@ pub fn own_sql(text: &str, dialect: Dialect) -> Option<String> {
         return fenced_blocks(text).first().map(|block| block.trim().to_owned());
     }
     let text = text.strip_prefix('`').and_then(|inner| inner.strip_suffix('`')).unwrap_or(text);
-    let keyword = STATEMENT.captures(text)?.name("sql").filter(|keyword| keyword.start() == 0)?;
+    static COMMENTS: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"^(?:\s*(?:--[^\n]*|(?s:/\*.*?\*/)))+\s*").expect("the pattern is a constant"));
+    let code = COMMENTS.replace(text, "");
+    let keyword = STATEMENT.captures(&code)?.name("sql").filter(|keyword| keyword.start() == 0)?;
     let is_shouted = !keyword.as_str().contains(|c: char| c.is_lowercase());
-    let has_signs = text.contains(['*', '(', '=', '<', '>', '_', ';']);
+    let has_signs = code.len() < text.len()
+        || (text.contains(['*', '(', '=', '<', '>', '_', ';']) && !keyword.as_str().eq_ignore_ascii_case("explain"));
     let is_sql =
         if is_statement(text, dialect) { is_shouted || has_signs } else { is_shouted && text.contains("FROM") };
     is_sql.then(|| text.to_owned())

@@ -11,7 +11,9 @@ use crate::model::{Message, Request};
 const MAX_COLUMNS: usize = 24;
 
 pub fn request(task: &Task, briefing: &Briefing) -> Request {
-    let ranked: Vec<&Table> = task.tables(briefing, 0).into_iter().map(|at| &briefing.catalog.tables[at]).collect();
+    // It is not shown the thread's earlier turns, so their tables must not steer it either.
+    let ranked: Vec<&Table> =
+        briefing.select(&task.question, "", 0).into_iter().map(|at| &briefing.catalog.tables[at]).collect();
     // Each further table is a chance to pick the wrong one, so only those that the question names join the first.
     let asked = words(&task.question);
     let is_named = |table: &&Table| words(&table.name.table).iter().all(|word| asked.contains(word));

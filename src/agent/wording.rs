@@ -86,11 +86,11 @@ pub async fn word(agent: &Agent, question: &str, draft: &Draft, rows: &Rows, tra
 /// Whether the rows fill a limit that the model chose, rather than the asker.
 pub fn may_have_more(question: &str, draft: &Draft, rows: &Rows) -> bool {
     static BEFORE: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"(?i)(?:\b(?:top|first|last|bottom|latest|limit(?: to)?|list|show|give|get|find|name|me|the|which|any|only|just)\s+|前|^)$")
+        Regex::new(r"(?i)(?:\b(?:top|first|last|bottom|latest|limit(?: to)?|list|show|give|get|find|name|me|the|which)\s+|前|^(?:(?:only|just|any)\s+)?)$")
             .expect("the pattern is a constant")
     });
     static UNIT: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"(?i)^[\s-]*(?:%|percent|minute|hour|day|week|month|quarter|year|天)")
+        Regex::new(r"(?i)^(?:st|nd|rd|th)\b|^[\s-]*(?:%|percent|minute|hour|day|week|month|quarter|year|天)")
             .expect("the pattern is a constant")
     });
     static AFTER: LazyLock<Regex> = LazyLock::new(|| {
@@ -99,9 +99,11 @@ pub fn may_have_more(question: &str, draft: &Draft, rows: &Rows) -> bool {
     });
     let facts = draft.sql.facts();
     let is_models = matches!(draft.origin, Origin::Model | Origin::Revised { .. } | Origin::Saved);
-    let Some(limit) = facts.limit.filter(|limit| is_models && *limit == rows.rows.len() as u64 && *limit > 0) else {
+    // A limit in a subquery ends a listing just as well.
+    let limit = rows.rows.len() as u64;
+    if !is_models || limit == 0 || !(facts.limit == Some(limit) || (limit > 1 && facts.inner_limits.contains(&limit))) {
         return false;
-    };
+    }
     let note = if let Origin::Revised { note, .. } = &draft.origin { note.as_str() } else { "" };
     let asks_for = |text: &str| {
         numbers::places_of(limit, text).any(|at| {

@@ -13,8 +13,9 @@ use tokio_util::sync::CancellationToken;
 use super::{DatabaseArgs, exit_code};
 use crate::agent::{self, Agent};
 use crate::bot::Bot;
-use crate::config::{Config, DatabaseUrl};
+use crate::config::{Config, DatabaseUrl, Provider};
 use crate::ids::TurnId;
+use crate::model;
 use crate::render::{self, Block, Message, chart, csv};
 use crate::rows::Rows;
 use crate::store::Store;
@@ -89,7 +90,7 @@ pub async fn chat(mut config: Config, args: ChatArgs) -> Result<ExitCode> {
             }
         };
         let (turn, was_interrupted) = finish(&session, &id, Reviewer::Person(&mut input)).await?;
-        if let Some(Err(error)) = session.screen.take_rows().map(|rows| args.write_files(&rows, &turn, &bot)) {
+        if let Some(Err(error)) = session.screen.take_rows(&id).map(|rows| args.write_files(&rows, &turn, &bot)) {
             eprintln!("error: {}", super::describe(&error));
         }
         if was_interrupted && turn.ending().is_none() {
@@ -109,6 +110,9 @@ pub async fn ask(mut config: Config, args: AskArgs) -> Result<ExitCode> {
             eprintln!("{}", model_line(&agent));
         }
         bot.agent = Some(agent);
+    } else if model::provider(&config).is_some_and(|provider| provider != Provider::Builtin) {
+        // Only Revise could need it, which is no reason to download a model or to insist on a key.
+        bot.agent = Agent::open(&config).await.ok();
     }
     let bot = Arc::new(bot);
     let mut session =
@@ -128,7 +132,7 @@ pub async fn ask(mut config: Config, args: AskArgs) -> Result<ExitCode> {
     let (turn, was_interrupted) =
         finish(&session, &id, if args.yes { Reviewer::Yes } else { Reviewer::Person(&mut input) }).await?;
 
-    let rows = session.screen.take_rows();
+    let rows = session.screen.take_rows(&id);
     let status = match turn.ending().map(|ending| ending.outcome) {
         Some(Outcome::Answered | Outcome::Replied) => "answered",
         Some(Outcome::Rejected | Outcome::Discarded | Outcome::Cancelled | Outcome::Expired) => "rejected",
@@ -141,7 +145,13 @@ pub async fn ask(mut config: Config, args: AskArgs) -> Result<ExitCode> {
         let sql = ending
             .and_then(|ending| ending.sql.as_deref())
             .or(turn.revision().map(|revision| revision.draft.sql.text()));
-        let answer = ending.and_then(|ending| ending.text.clone()).or(rows.as_ref().map(render::summary));
+        let may_have_more = ending.is_some_and(|ending| ending.may_have_more);
+        let (wording, summary) = (
+            ending.and_then(|ending| ending.text.clone()),
+            rows.as_ref().map(|rows| render::summary(rows, may_have_more)),
+        );
+        let caveat = summary.filter(|_| wording.is_none() || may_have_more);
+        let answer = wording.into_iter().chain(caveat).reduce(|wording, caveat| format!("{wording} {caveat}"));
         let columns: Vec<&str> = shown.columns.iter().map(|column| column.name.as_str()).collect();
         let object = json!({
             "status": status, "sql": sql, "columns": columns, "rows": shown.rows, "truncated": shown.cut.is_some(),
@@ -188,7 +198,7 @@ async fn greeting(bot: &Bot, database: &str, session: &Session) -> Result<Messag
     let schema = desk.database.schema().await?;
     let suggestions = match (&desk.database.url, schema.visible.tables.first()) {
         (DatabaseUrl::Sample, _) => {
-            "How many users are there? · What is the average age of users? · Count the orders for each status."
+            "How many users are there? · Which products cost more than 50? · What is the average price of products?"
                 .to_owned()
         }
         (_, Some(table)) => format!("What can I ask? · Count the {}.", table.name.table.replace('_', " ")),

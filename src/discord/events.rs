@@ -48,7 +48,8 @@ async fn mention(discord: &Discord, bot: &Bot, message: &Message) -> Result<()> 
     let (here, id) = (message.channel_id.to_string(), MessageId(message.id.to_string()));
     let Some((channel, place)) = listed_channel(discord, &here).await? else { return Ok(()) };
     let Some(database) = bot.channels.get(&channel).cloned() else { return Ok(()) };
-    let text = format!("{}\n{}", as_typed(discord, message), attached_text(message).await?);
+    let attached = attached_text(message).await;
+    let text = format!("{}\n{}", as_typed(discord, message), attached.as_deref().unwrap_or_default());
     let address = match place.parent {
         Some(_) => Address { channel, root: MessageId(here), title: None },
         None => {
@@ -66,9 +67,11 @@ async fn mention(discord: &Discord, bot: &Bot, message: &Message) -> Result<()> 
         actor: actor(&message.author, roles),
         text,
     };
-    if message.content.is_empty() && message.mentions.is_empty() {
-        let hint = "That mentions my role, and Discord does not show me such a message. Mention me, the app, instead.";
-        return intake::start(bot, mention, Err(Notice::Declined(hint.to_owned()))).await.map(drop);
+    let hint = "That mentions my role, and Discord does not show me such a message. Mention me, the app, instead.";
+    let role_hint =
+        (message.content.is_empty() && message.mentions.is_empty()).then(|| Notice::Declined(hint.to_owned()));
+    if let Some(notice) = attached.err().or(role_hint) {
+        return intake::start(bot, mention, Err(notice)).await.map(drop);
     }
     intake::ask_patiently(bot, mention).await
 }
@@ -100,18 +103,21 @@ fn as_typed(discord: &Discord, message: &Message) -> String {
 }
 
 /// Discord turns a paste of more than 2,000 characters into a file, which is how long SQL arrives.
-async fn attached_text(message: &Message) -> Result<String> {
+async fn attached_text(message: &Message) -> Result<String, Notice> {
     let is_text = |name: &str| [".sql", ".txt"].iter().any(|ending| name.to_lowercase().ends_with(ending));
     let Some(file) = message.attachments.iter().find(|file| is_text(&file.filename)) else { return Ok(String::new()) };
     if file.size as usize > MAX_SQL_CHARS * 4 {
-        // Too long to fetch; text of that length gets the same refusal.
-        return Ok("…".repeat(MAX_SQL_CHARS * 2));
+        return Err(Notice::TooLong { limit: MAX_SQL_CHARS });
     }
-    let client = crate::http::client()?;
+    let unreadable = |error: &dyn std::fmt::Display| {
+        Notice::Failed(format!("the attachment could not be read ({error}); please send it again"))
+    };
+    let client = crate::http::client().map_err(|error| unreadable(&error))?;
     let fetch = || async {
         Ok(client.get(&file.url).timeout(Duration::from_secs(15)).send().await?.error_for_status()?.bytes().await?)
     };
-    Ok(encoding_rs::UTF_8.decode(&patiently(PATIENCE, fetch).await?).0.into_owned())
+    let bytes = patiently(Duration::from_secs(3), fetch).await.map_err(|error| unreadable(&error))?;
+    Ok(encoding_rs::UTF_8.decode(&bytes).0.into_owned())
 }
 
 /// Only a resumed session replays events, so a new one reads the recent history of every listed

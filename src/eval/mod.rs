@@ -143,7 +143,7 @@ async fn run(bot: &Arc<Bot>, database: &str, text: &str, brief: Brief) -> Result
     let session = Session::new(bot.clone(), database, Screen::new(Voice::Silent))?;
     let id = session.ask(text, Some(brief)).await?;
     let turn = session.finish(&id, Reviewer::Yes, &CancellationToken::new()).await?;
-    Ok((turn, session.screen.take_rows()))
+    Ok((turn, session.screen.take_rows(&id)))
 }
 
 impl Case {

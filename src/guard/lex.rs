@@ -10,6 +10,7 @@ use regex::Regex;
 use sqlparser::keywords::Keyword;
 use sqlparser::tokenizer::{Location, Span, Token, TokenWithSpan, Tokenizer, Whitespace};
 
+use super::bridge::{self, Bridge};
 use super::{MAX_NESTING, MAX_SQL_CHARS, Refusal, refuse};
 use crate::dialect::Dialect;
 
@@ -57,30 +58,22 @@ impl Tokens {
         Ok(Self { pieces, parsed })
     }
 
-    /// Leaves out two phrases that sqlparser cannot read. Neither can name a table, a column or a
-    /// function, and both stay in the text.
-    pub fn for_parser(&self) -> Vec<TokenWithSpan> {
-        let spells = |at: usize, options: &[&str]| {
-            self.pieces.get(at).is_some_and(|piece| options.iter().any(|word| piece.text.eq_ignore_ascii_case(word)))
-        };
-        let mut skipped = Vec::new();
-        for at in 1..self.pieces.len() {
-            let length = if spells(at, &["EXCLUDE"]) && spells(at - 1, &["ROW", "PRECEDING", "FOLLOWING"]) {
-                if spells(at + 1, &["GROUP", "TIES"]) {
-                    2
-                } else {
-                    3 * usize::from(spells(at + 1, &["CURRENT", "NO"]) && spells(at + 2, &["ROW", "OTHERS"]))
-                }
-            } else {
-                3 * usize::from(
-                    spells(at, &["CHARACTER"]) && spells(at + 1, &["SET"]) && spells(at - 1, &["CHAR", ")"]),
-                )
-            };
-            if length > 0 && spells(at + length, &[")"]) {
-                skipped.extend(self.pieces[at..at + length].iter().map(|piece| piece.span));
+    pub fn for_parser(&self, dialect: Dialect) -> Vec<TokenWithSpan> {
+        let (mut tokens, mut next, mut skip_until) = (Vec::new(), 0, 0);
+        for token in &self.parsed {
+            if matches!(token.token, Token::Whitespace(_)) {
+                tokens.push(token.clone());
+                continue;
             }
+            match bridge::at(&self.pieces, next, dialect) {
+                _ if next < skip_until => {}
+                Some(Bridge::Skip(length)) => skip_until = next + length,
+                Some(Bridge::Swap(swapped)) => tokens.push(TokenWithSpan::new(swapped, token.span)),
+                None => tokens.push(token.clone()),
+            }
+            next += 1;
         }
-        self.parsed.iter().filter(|token| !skipped.contains(&token.span)).cloned().collect()
+        tokens
     }
 
     pub fn first_word(&self) -> String {

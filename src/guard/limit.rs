@@ -4,8 +4,11 @@
 //! say that safely (a computed limit, a percentage), the text stays as it is: the session stops
 //! reading at the same row in any case.
 
+use std::ops::ControlFlow;
+
 use sqlparser::ast::{
     Expr, GroupByExpr, LimitClause, OrderByKind, Query, Select, SelectItem, SetExpr, TopQuantity, UnaryOperator, Value,
+    Visit, Visitor,
 };
 use sqlparser::keywords::Keyword;
 use sqlparser::tokenizer::Token;
@@ -89,6 +92,22 @@ pub fn written(query: &Query) -> Option<u64> {
         (Limit::Absent, SetExpr::Query(inner)) => written(inner),
         _ => None,
     }
+}
+
+/// The row limits that are stated anywhere below the query itself.
+pub fn inner(query: &Query) -> Vec<u64> {
+    struct Limits(Vec<u64>);
+    impl Visitor for Limits {
+        type Break = ();
+
+        fn pre_visit_query(&mut self, query: &Query) -> ControlFlow<()> {
+            self.0.extend(written(query));
+            ControlFlow::Continue(())
+        }
+    }
+    let mut limits = Limits(Vec::new());
+    let _ = (query.with.visit(&mut limits), query.body.visit(&mut limits));
+    limits.0
 }
 
 /// The place in the result of each ORDER BY term.

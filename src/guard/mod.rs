@@ -6,6 +6,7 @@
 //! a query. It does no I/O.
 
 mod advice;
+mod bridge;
 mod functions;
 mod layout;
 mod lex;
@@ -61,6 +62,8 @@ pub struct Facts {
     pub tables: Vec<String>,
     /// The author's own row limit, if it is a number that the clamp left alone.
     pub limit: Option<u64>,
+    /// The row limits of its subqueries and CTEs.
+    pub inner_limits: Vec<u64>,
     /// Present if the query orders its rows: each sort key's place in the result, where it has one.
     pub order: Option<Vec<Option<usize>>>,
     pub warnings: Vec<Warning>,
@@ -131,6 +134,7 @@ impl Guard {
                 Facts { tables: self.labels(&reading.tables), warnings: reading.warnings, write, ..Facts::default() };
             if let Statement::Query(query) = &statement {
                 facts.limit = limit::written(query).filter(|limit| *limit <= self.max_rows);
+                facts.inner_limits = limit::inner(query);
                 facts.order = limit::sort_keys(query);
             }
             Ok(CheckedSql { text, facts })
@@ -188,11 +192,13 @@ impl Guard {
     fn parse(&self, tokens: &Tokens) -> Result<Statement, Refusal> {
         let mut parser = Parser::new(self.dialect.parser())
             .with_recursion_limit(MAX_NESTING * 4)
-            .with_tokens_with_locations(tokens.for_parser());
+            .with_tokens_with_locations(tokens.for_parser(self.dialect));
         let statement = parser.parse_statement().map_err(|error| self.unreadable(&error))?;
         let next = parser.peek_token().token;
         if next != sqlparser::tokenizer::Token::EOF {
-            refuse!("Only one statement may run, and more follows it, starting at `{next}`.");
+            refuse!(
+                "The SQL cannot be read as one statement from `{next}` on; write that part more plainly, or remove it."
+            );
         }
         Ok(statement)
     }

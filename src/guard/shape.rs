@@ -95,6 +95,11 @@ impl Shape<'_> {
         let dialect = self.guard.dialect;
         if let Some(alias) = super::scope::alias_of(factor) {
             judge_alias(&alias.name, dialect)?;
+            alias
+                .columns
+                .iter()
+                .filter_map(|column| column.data_type.as_ref())
+                .try_for_each(|data_type| self.judge_type(data_type))?;
         }
         match factor {
             TableFactor::Table { name, args: Some(_), .. } | TableFactor::Function { name, .. } => {
@@ -133,6 +138,8 @@ impl Shape<'_> {
     fn judge_expr(&self, expr: &Expr) -> Result<(), Refusal> {
         let dialect = self.guard.dialect;
         match expr {
+            Expr::Identifier(name) => judge_column_name(name, dialect),
+            Expr::CompoundIdentifier(path) => path.first().map_or(Ok(()), |name| judge_column_name(name, dialect)),
             Expr::Function(call) => functions::judge(&call.name, self.guard),
             Expr::In { target: InTarget::Table { name, args: Some(_) }, .. } => functions::judge(name, self.guard),
             Expr::In { target: InTarget::Table { name, args: None }, .. } => {
@@ -168,6 +175,23 @@ impl Shape<'_> {
         }
         Ok(())
     }
+}
+
+/// sqlparser takes any word for a column where it expects a value. If the engine takes it for a
+/// keyword, the two read different queries: in `SELECT unique * FROM salaries`, sqlparser sees a
+/// product with the alias `salaries`.
+fn judge_column_name(name: &Ident, dialect: Dialect) -> Result<(), Refusal> {
+    const EVERYWHERE: &str = "ALL AND AS DISTINCT EXCEPT FROM GROUP HAVING IN INTERSECT INTO IS JOIN NOT ON OR ORDER \
+        SELECT TABLE UNION UNIQUE USING WHERE";
+    const IN_MYSQL: &str = "BINARY DISTINCTROW DIV FOR HIGH_PRIORITY INTERVAL LOCK PROCEDURE STRAIGHT_JOIN XOR \
+        SQL_BIG_RESULT SQL_BUFFER_RESULT SQL_CACHE SQL_CALC_FOUND_ROWS SQL_NO_CACHE SQL_SMALL_RESULT";
+    let is_among = |words: &str| words.split(' ').any(|word| name.value.eq_ignore_ascii_case(word));
+    if name.quote_style.is_none() && (is_among(EVERYWHERE) || (dialect == Dialect::Mysql && is_among(IN_MYSQL))) {
+        refuse!(
+            "The keyword {name} stands where a value should; check the SQL around it, and quote any column of that name."
+        );
+    }
+    Ok(())
 }
 
 /// T-SQL needs no semicolon, so `FROM orders SHUTDOWN` is two statements, not a table and its alias.

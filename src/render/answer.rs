@@ -19,12 +19,12 @@ pub fn parts(answer: &Answer, context: &Context<'_>) -> Vec<Part> {
     match (&rows.rows[..], &rows.columns[..]) {
         ([], columns) => {
             let names: Vec<&str> = columns.iter().map(|column| column.name.as_str()).collect();
-            blocks.push(Block::Text(summary(rows)));
+            blocks.push(Block::Text(summary(rows, false)));
             blocks.push(Block::Field { label: "Columns".to_owned(), value: line(&names.join(", "), 300) });
         }
         ([row], [column]) if row[0].as_ref().is_none_or(|value| value.chars().count() <= MAX_INLINE_CHARS) => {
             blocks.push(match (&answer.wording, rows.cut) {
-                (None, None) => Block::Text(summary(rows)),
+                (None, None) => Block::Text(summary(rows, false)),
                 _ => Block::Field { label: line(&column.name, 60), value: spoken(&row[0]).to_owned() },
             });
         }
@@ -64,8 +64,8 @@ pub fn written(written: &Written, context: &Context<'_>) -> Vec<Part> {
 }
 
 /// A result in one sentence, for when no model has worded it.
-pub fn summary(rows: &Rows) -> String {
-    match (&rows.rows[..], remainder(rows, false)) {
+pub fn summary(rows: &Rows, may_have_more: bool) -> String {
+    match (&rows.rows[..], remainder(rows, may_have_more)) {
         (_, Some(remainder)) => remainder,
         ([], _) => "The query returned no rows.".to_owned(),
         ([row], _) if row.len() == 1 => format!("The answer is {}.", super::shorten(spoken(&row[0]), MAX_INLINE_CHARS)),

@@ -10,7 +10,7 @@ use super::people::Standing;
 use super::socket::Ack;
 use super::{Slack, blocks, text};
 use crate::bot::Bot;
-use crate::chat::patiently;
+use crate::chat::{ChatError, patiently};
 use crate::ids::{Address, ChannelId, MessageId, Platform, ThreadId};
 use crate::intake::{self, Click, Mention, Reaction, Surface};
 use crate::render::{self, Message};
@@ -52,12 +52,22 @@ async fn mention(slack: &Slack, bot: &Bot, payload: &Value) -> Result<()> {
     };
     let text = text::as_typed(event["text"].as_str().unwrap_or_default(), &slack.user);
     let listed = if intake::is_command(&text) { intake::listed_approvers(bot, database) } else { Vec::new() };
-    let actor = match slack.standing(&string(&event["user"]), &channel, &listed).await? {
-        Standing::Insider(actor) => actor,
-        Standing::Outsider(person, reason) => {
+    let origin =
+        Origin { channel: channel.clone(), root: MessageId(string(&event["thread_ts"])), user: string(&event["user"]) };
+    let actor = match slack.standing(&origin.user, &channel, &listed).await {
+        Ok(Standing::Insider(actor)) => actor,
+        Ok(Standing::Outsider(person, reason)) => {
             tracing::info!(person = %person.id, reason, "ignored a mention");
             return Ok(());
         }
+        Err(ChatError::Refused(code)) => {
+            let text = format!(
+                "Slack would not confirm who you are ({code}), so I cannot answer. An admin should run countersign doctor."
+            );
+            tell(slack, &origin, &render::private(&text)).await;
+            return Ok(());
+        }
+        Err(error) => return Err(error.into()),
     };
     let message = MessageId(string(&event["ts"]));
     let root = event["thread_ts"].as_str().map_or_else(|| message.clone(), |ts| MessageId(ts.to_owned()));
@@ -135,7 +145,10 @@ async fn click(slack: &Slack, bot: &Bot, origin: &Origin, button: &Value, input:
 async fn tell(slack: &Slack, origin: &Origin, message: &Message) {
     let mut arguments = blocks::arguments(message, &origin.channel);
     arguments["user"] = json!(origin.user);
-    arguments["thread_ts"] = json!(origin.root);
+    // A private message shows in a thread only if the thread exists already.
+    if !origin.root.0.is_empty() {
+        arguments["thread_ts"] = json!(origin.root);
+    }
     if let Err(error) =
         patiently(Duration::from_secs(30), || slack.api.call("chat.postEphemeral", arguments.clone())).await
     {

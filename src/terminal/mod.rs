@@ -170,7 +170,8 @@ impl Session {
             self.press(turn, Action::Save, None).await;
             return self.worker.settle(&self.thread, &CancellationToken::new()).await;
         }
-        self.screen.show(&render::private("There is no new answer whose query could be saved."));
+        self.screen
+            .show(&render::private("Only the answer to a question that stands by itself can be saved, and only once."));
         Ok(())
     }
 

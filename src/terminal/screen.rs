@@ -1,10 +1,10 @@
 //! Prints posts. Colour is dropped where it is not wanted, as under `NO_COLOR` or in a pipe.
 
 use std::io::Write;
-use std::sync::{Mutex, PoisonError};
 
 use anstyle::{AnsiColor, Style};
 use async_trait::async_trait;
+use dashmap::DashMap;
 
 use crate::chat::{Chat, ChatError};
 use crate::ids::{Address, MessageId, TurnId};
@@ -16,7 +16,7 @@ use crate::turn::post::Post;
 pub struct Screen {
     voice: Voice,
     limits: Limits,
-    rows: Mutex<Option<Rows>>,
+    rows: DashMap<TurnId, Rows>,
 }
 
 /// Where the conversation is printed.
@@ -35,13 +35,13 @@ impl Screen {
         Self {
             voice,
             limits: Limits { capacity: 1 << 30, cost: |_| 0, fenced: false, file_bytes: None, table },
-            rows: Mutex::default(),
+            rows: DashMap::new(),
         }
     }
 
-    /// The rows of the latest answer.
-    pub fn take_rows(&self) -> Option<Rows> {
-        self.rows.lock().unwrap_or_else(PoisonError::into_inner).take()
+    /// The rows of a turn's answer, once it has been shown.
+    pub fn take_rows(&self, turn: &TurnId) -> Option<Rows> {
+        self.rows.remove(turn).map(|(_, rows)| rows)
     }
 
     pub fn show(&self, message: &Message) {
@@ -103,7 +103,7 @@ impl Chat for Screen {
         Ok(None)
     }
 
-    fn receive_rows(&self, rows: &Rows) {
-        *self.rows.lock().unwrap_or_else(PoisonError::into_inner) = Some(rows.clone());
+    fn receive_rows(&self, turn: &TurnId, rows: &Rows) {
+        self.rows.insert(turn.clone(), rows.clone());
     }
 }

@@ -109,7 +109,7 @@ pub struct Account {
     pub assumptions: Vec<String>,
     /// A vague request or a follow-up, put as one clear question.
     pub restated: Option<String>,
-    /// Whether the question leans on earlier turns, and so means little by itself.
+    /// Whether the question leans on earlier turns or a reviewer's note, and so does not describe the SQL by itself.
     pub follows_up: bool,
 }
 

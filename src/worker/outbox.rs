@@ -100,7 +100,7 @@ impl Worker {
     async fn render(&self, post: &Queued) -> Result<Vec<Part>> {
         let rows =
             if matches!(post.outgoing.post, Post::Answer(_)) { self.bot.store.rows(&post.turn).await? } else { None };
-        rows.iter().for_each(|rows| self.chat.receive_rows(rows));
+        rows.iter().for_each(|rows| self.chat.receive_rows(&post.turn, rows));
         let is_heavy = rows.as_ref().is_some_and(|rows| rows.rows.len() > 1);
         let (worker, post) = (self.clone(), post.clone());
         let render = move || {

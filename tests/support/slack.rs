@@ -254,7 +254,7 @@ impl Slack {
                 json!({ "users": if self.group_is_empty.load(Ordering::Relaxed) { vec![] } else { vec![user(Who::Cy)] } })
             }
             "chat.postMessage" | "chat.postEphemeral" => {
-                let mut seen = self.read_message(form, self.ts(), argument("thread_ts")?)?;
+                let mut seen = self.read_message(form, self.ts(), argument("thread_ts").or(argument("channel"))?)?;
                 if method == "chat.postEphemeral" {
                     seen.private_to = Some(
                         Who::ALL
@@ -356,7 +356,7 @@ impl Slack {
 
     fn read_message(&self, form: &HashMap<String, String>, id: String, thread: String) -> Result<Seen, String> {
         require(
-            self.channels.lock().unwrap().get(&thread) == form.get("channel"),
+            self.channels.lock().unwrap().get(&thread).or(Some(&thread)) == form.get("channel"),
             "a post outside its thread's channel",
         )?;
         let json = |name: &str| form.get(name).map_or(Value::Null, |text| serde_json::from_str(text).unwrap());

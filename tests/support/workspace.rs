@@ -66,7 +66,9 @@ impl Workspace {
 
     /// It inherits nothing, so that no real key can reach it.
     pub fn command(&self, args: &[&str]) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_countersign"));
+        let mut command = Command::new(
+            std::env::var("COUNTERSIGN_TEST_BINARY").as_deref().unwrap_or(env!("CARGO_BIN_EXE_countersign")),
+        );
         command
             .args(args)
             .current_dir(self.path(""))

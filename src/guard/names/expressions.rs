@@ -10,9 +10,9 @@ use sqlparser::ast::{
 use super::Resolver;
 use crate::dialect::Dialect;
 use crate::guard::functions::is_harmless;
-use crate::guard::scope::{Meaning, Relation, Scope, Standing};
+use crate::guard::scope::{Meaning, Scope, Standing};
 use crate::guard::shape::{flow, parts, result};
-use crate::guard::tables::dotted;
+use crate::guard::tables::{Tables, dotted};
 use crate::guard::{Refusal, refuse};
 
 impl<'a> Resolver<'a> {
@@ -35,36 +35,35 @@ impl<'a> Resolver<'a> {
         if tables.dialect == Dialect::Bigquery && qualifier.is_some() && tables.has_hidden_column(&path[0]) {
             scope.column(None, &path[0], tables)?;
         }
-        match scope.column(qualifier, column, tables)? {
-            Meaning::Allowed
-                if tables.dialect == Dialect::Postgres && qualifier.is_some() && is_unsafe_call(column, self) =>
-            {
-                // On a row that turns out to have no such column, the word would be a call.
-                let owners = qualifier.map(|name| scope.relations_named(name, tables)).unwrap_or_default();
-                let is_declared = |owner: &&Relation<'_>| {
-                    owner
-                        .columns
-                        .known
-                        .iter()
-                        .any(|field| field.standing == Standing::Visible && tables.names(column, &field.name))
-                };
-                if owners.iter().all(is_declared) {
-                    Ok(())
-                } else {
-                    Err(scope.no_such_column(qualifier, column, tables))
-                }
-            }
-            Meaning::Allowed => Ok(()),
-            Meaning::Unknown => Err(scope.no_such_column(qualifier, column, tables)),
+        if let Meaning::Unknown = scope.column(qualifier, column, tables)? {
+            return Err(scope.no_such_column(qualifier, column, tables));
         }
+        // On a row that turns out to have no such column, PostgreSQL calls the function of that name with the row.
+        let owners = qualifier.filter(|_| is_callable(column, tables)).map(|name| scope.relations_named(name, tables));
+        for owner in owners.unwrap_or_default() {
+            let is_declared = owner
+                .columns
+                .known
+                .iter()
+                .any(|field| field.standing == Standing::Visible && tables.names(column, &field.name));
+            if !is_declared && (owner.has_hidden() || is_unsafe_call(column, tables)) {
+                return Err(scope.no_such_column(qualifier, column, tables));
+            }
+        }
+        Ok(())
     }
 }
 
-/// Whether PostgreSQL could take `value.word` for a call to a function that is not harmless.
-fn is_unsafe_call(word: &Ident, resolver: &Resolver<'_>) -> bool {
-    let catalog = &resolver.tables.catalog;
+fn is_callable(word: &Ident, tables: &Tables) -> bool {
     let word = word.value.to_lowercase();
-    catalog.routines.contains(&word) || (catalog.builtins.contains(&word) && !is_harmless(&word, Dialect::Postgres))
+    tables.dialect == Dialect::Postgres
+        && (tables.catalog.routines.contains(&word) || tables.catalog.builtins.contains(&word))
+}
+
+/// Whether PostgreSQL could take `value.word` for a call to a function that is not harmless.
+fn is_unsafe_call(word: &Ident, tables: &Tables) -> bool {
+    let name = word.value.to_lowercase();
+    is_callable(word, tables) && (tables.catalog.routines.contains(&name) || !is_harmless(&name, Dialect::Postgres))
 }
 
 struct Walk<'w, 's, 'a> {
@@ -221,7 +220,7 @@ impl Walk<'_, '_, '_> {
             if in_path {
                 path.push(word);
             } else if tables.dialect != Dialect::Bigquery
-                && (tables.dialect != Dialect::Postgres || is_unsafe_call(&word, self.resolver))
+                && (tables.dialect != Dialect::Postgres || is_unsafe_call(&word, tables))
             {
                 refuse!("{word} is not a field of a composite type; call functions as function(value).");
             }

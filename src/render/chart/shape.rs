@@ -90,7 +90,8 @@ pub fn choose(rows: &Rows, request: Request) -> Result<Chart, Unfit> {
 fn finish(title: String, axis: Dimension, mut panels: Vec<Vec<Series>>, request: Request) -> Result<Chart, Unfit> {
     let Dimension { mut labels, mut times, .. } = axis;
     if !is_distinct(&labels)
-        || (times.is_none() && labels.iter().filter(|label| seconds(label).is_some()).count() * 2 > labels.len())
+        || (times.is_none()
+            && labels.iter().filter(|label| label.len() > 4 && seconds(label).is_some()).count() * 2 > labels.len())
     {
         return Err(Unfit::Repeats);
     }
@@ -116,7 +117,7 @@ fn finish(title: String, axis: Dimension, mut panels: Vec<Vec<Series>>, request:
     if is_crowded || panels.len() > MAX_PANELS {
         return Err(Unfit::Crowded);
     }
-    let mut letters = title.chars();
+    let mut letters = title.trim_end_matches(" by ").chars();
     let title = letters.next().into_iter().flat_map(char::to_uppercase).chain(letters).collect();
     Ok(Chart { title, labels, times, as_bars, panels })
 }
@@ -128,7 +129,9 @@ fn sort_columns(rows: &Rows, is_asked: bool) -> (Vec<Dimension>, Vec<Series>) {
         let word = name.rsplit(' ').next().unwrap_or_default().to_lowercase();
         let labels: Vec<String> =
             rows.column(at).map(|cell| cell.map_or_else(|| "NULL".to_owned(), |text| line(text, 200))).collect();
-        let is_year = name.to_lowercase().contains("year") || ["yr", "y"].contains(&word.as_str());
+        let is_plausible = |label: &String| label.parse().is_ok_and(|year: u16| (1800..=2100).contains(&year));
+        let is_year = (["year", "yr", "y"].contains(&word.as_str()) || name.to_lowercase().starts_with("year "))
+            && labels.iter().all(is_plausible);
         let times: Option<Vec<f64>> =
             labels.iter().map(|label| seconds(label).filter(|_| label.len() > 4 || is_year)).collect();
         let number = |cell: Option<&str>| {
@@ -165,11 +168,9 @@ fn sort_columns(rows: &Rows, is_asked: bool) -> (Vec<Dimension>, Vec<Series>) {
             dimensions.push(Dimension { name: first.name, labels, times: None });
         } else if rows.rows.len() == 1 && measures.len() > 1 {
             // One row of figures: each column is a bar.
+            let name = measures.iter().map(|(series, _)| series.name.as_str()).collect::<Vec<_>>().join(", ");
             let (labels, values) = measures.into_iter().map(|(series, _)| (series.name, series.values[0])).unzip();
-            return (
-                vec![Dimension { name: "column".to_owned(), labels, times: None }],
-                vec![Series { name: "value".to_owned(), values }],
-            );
+            return (vec![Dimension { name: String::new(), labels, times: None }], vec![Series { name, values }]);
         }
     }
     (dimensions, measures.into_iter().map(|(series, _)| series).collect())

@@ -75,7 +75,9 @@ async fn refuse_hazards(session: &mut Session, write: &Write) -> Result<()> {
         Verb::Insert => "false".to_owned(),
         Verb::Delete => "coalesce(r.delete_rule, 'CASCADE') NOT IN ('RESTRICT', 'NO ACTION')".to_owned(),
         Verb::Update => format!(
-            "coalesce(r.update_rule, 'CASCADE') NOT IN ('RESTRICT', 'NO ACTION') AND k.referenced_column_name IN ({})",
+            "coalesce(r.update_rule, 'CASCADE') NOT IN ('RESTRICT', 'NO ACTION') AND (k.referenced_column_name IN ({})
+             OR k.referenced_column_name IN (SELECT column_name FROM information_schema.columns
+                 WHERE table_schema = {schema} AND table_name = {table} AND generation_expression <> ''))",
             columns.join(", ")
         ),
     };

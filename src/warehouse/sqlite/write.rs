@@ -2,9 +2,10 @@
 //! through triggers and cascading keys too, and admits only the one on the card.
 
 use std::path::PathBuf;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, LazyLock, OnceLock};
 
 use async_trait::async_trait;
+use regex::Regex;
 use rusqlite::hooks::{AuthAction, AuthContext, Authorization};
 use rusqlite::{Connection, OpenFlags};
 use tokio_util::sync::CancellationToken;
@@ -70,12 +71,14 @@ impl Writer for SqliteWriter {
 
 /// Compiles the statement under an authorizer that stays in place.
 fn confine(connection: &mut Connection, sql: &str, write: &Write) -> Result<()> {
+    static COMMENT: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"'[^']*'|--[^\n]*|(?s:/\*.*?\*/)").expect("the pattern is a constant"));
     let sql_of_table = "SELECT upper(sql) FROM sqlite_schema WHERE type = 'table' AND name = ?1";
     let definition = catalog::rows(connection, sql_of_table, [&write.target.table])?
         .first()
         .map(|row| text(row, 0))
         .unwrap_or_default();
-    let definition = definition.split_whitespace().collect::<Vec<_>>().join(" ");
+    let definition = COMMENT.replace_all(&definition, " ").split_whitespace().collect::<Vec<_>>().join(" ");
     if definition.starts_with("CREATE VIRTUAL") {
         return Err(reaches_further(write, "is a virtual table"));
     }
@@ -83,9 +86,14 @@ fn confine(connection: &mut Connection, sql: &str, write: &Write) -> Result<()> 
         return Err(reaches_further(write, "deletes rows that conflict with new ones"));
     }
     // A table that cascades into itself looks, to the authorizer, like the statement itself.
-    let own_keys = "SELECT 1 FROM pragma_foreign_key_list(?1) WHERE \"table\" = ?1 COLLATE NOCASE
-                    AND iif(?2 = 'DELETE', on_delete, iif(?2 = 'UPDATE', on_update, 'RESTRICT')) NOT IN ('NO ACTION', 'RESTRICT')";
-    if !catalog::rows(connection, own_keys, [&write.target.table, &write.verb.to_string()])?.is_empty() {
+    let own_keys = "SELECT 1 FROM pragma_foreign_key_list(?1) JOIN pragma_table_xinfo(?1) AS parent
+                        ON coalesce(parent.name = \"to\" COLLATE NOCASE, parent.pk = seq + 1)
+                    WHERE \"table\" = ?1 COLLATE NOCASE AND CASE
+                        WHEN ?2 = 'DELETE' THEN on_delete
+                        WHEN ?2 = 'UPDATE' AND (parent.hidden OR parent.name IN (SELECT value FROM json_each(?3))) THEN on_update
+                    END NOT IN ('NO ACTION', 'RESTRICT')";
+    let parameters = [write.target.table.clone(), write.verb.to_string(), serde_json::json!(write.columns).to_string()];
+    if !catalog::rows(connection, own_keys, parameters)?.is_empty() {
         return Err(reaches_further(write, "has a cascading foreign key"));
     }
 
