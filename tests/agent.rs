@@ -129,6 +129,7 @@ async fn a_number_in_the_wording_needs_a_source() {
         ("There are 10001.", false),
         ("It is USD999.", false),
         ("It is Rs5000.", false),
+        ("The result is 1.", false),
         ("共有五千个。", false),
         ("一共下降了四十二。", true),
     ] {

@@ -29,6 +29,8 @@ pub struct Sources {
     text: String,
     /// The count of a result that may have more rows. It may be called "the first", but not the total.
     partial_count: Option<Decimal>,
+    /// Whether the result is one row of figures. Its count, 1, must not pass for one of them.
+    is_totals: bool,
 }
 
 macro_rules! regex {
@@ -47,14 +49,15 @@ impl Sources {
         let sql = regex!(r"(?i)\b(?:LIMIT|TOP|FETCH\s+(?:FIRST|NEXT))[\s(]+\d+").replace_all(sql, "");
         let count = Decimal::new(&rows.to_string(), 0);
         let mut lines: Vec<String> = cells.map(str::to_owned).collect();
+        let is_totals = rows == 1 && lines.iter().any(|cell| cell.parse::<f64>().is_ok());
         lines.push(sql.into_owned());
         let text = lines.join("\n");
         // A comma may part two numbers, as in an array, or group the digits of one.
         let both_ways = format!("{text}\n{}", text.replace(',', " ; "));
         let mut values: Vec<_> =
             figures(&both_ways).filter_map(|figure| Some((figure.value?, figure.is_negative))).collect();
-        values.extend((!is_partial).then(|| (count.clone(), false)));
-        Self { values, text, partial_count: is_partial.then_some(count) }
+        values.extend((!is_partial && !is_totals).then(|| (count.clone(), false)));
+        Self { values, text, partial_count: is_partial.then_some(count), is_totals }
     }
 
     /// The first number in `wording` that has no source.
@@ -71,6 +74,9 @@ impl Sources {
     fn explains(&self, figure: &Figure, wording: &str) -> bool {
         let Some(written) = &figure.value else { return self.text.contains(&wording[figure.place.clone()]) };
         let before = &wording[wording.floor_char_boundary(figure.place.start.saturating_sub(30))..figure.place.start];
+        if self.is_totals && *written == Decimal::new("1", 0) && wording[figure.place.end..].starts_with(" row") {
+            return true;
+        }
         if self.partial_count.as_ref() == Some(written) {
             if regex!(r"(?i)\b(?:first|top|last|latest|these|those|showing|are the|here are)\s+$").is_match(before) {
                 return true;

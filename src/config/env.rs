@@ -20,7 +20,7 @@ pub struct Secret(String);
 impl Env {
     pub(super) fn load(folder: &Path) -> Result<Self> {
         let path = folder.join(".env");
-        let text = if path.is_file() { read_text(&path)?.replace("\r\n", "\n") } else { String::new() };
+        let text = if path.is_file() { read_text(&path)? } else { String::new() };
         let mut values = HashMap::new();
         for entry in dotenvy::from_read_iter(text.as_bytes()) {
             // The library's own message quotes the line, secret and all.
@@ -77,7 +77,7 @@ impl fmt::Debug for Secret {
     }
 }
 
-/// Reads UTF-8, or the UTF-16 that a byte-order mark announces.
+/// Reads UTF-8, or the UTF-16 that a byte-order mark announces. Every line end becomes `\n`.
 ///
 /// # Errors
 /// Fails on a file that cannot be read, or that is in another encoding.
@@ -85,7 +85,7 @@ pub fn read_text(path: &Path) -> Result<String> {
     let bytes = std::fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
     let (text, _, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
     ensure!(!is_malformed, "{} is not UTF-8; save it again as UTF-8", path.display());
-    Ok(text.into_owned())
+    Ok(text.replace("\r\n", "\n").replace('\r', "\n"))
 }
 
 /// Takes the password out of any URL in `text`.

@@ -59,8 +59,8 @@ pub fn required(name: &str) -> String {
 pub fn optional(name: &str) -> Option<String> {
     let value = std::env::var(name).ok().filter(|value| !value.is_empty());
     if value.is_none() {
-        writeln!(std::io::stderr(), "NOT RUN: {} needs {name}", std::thread::current().name().unwrap_or("a test"))
-            .unwrap();
+        let notice = format!("NOT RUN: {} needs {name}\n", std::thread::current().name().unwrap_or("a test"));
+        std::io::stderr().write_all(notice.as_bytes()).unwrap();
     }
     value
 }

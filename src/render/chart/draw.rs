@@ -137,8 +137,8 @@ impl Canvas<'_> {
                 }
                 let is_joined = row > 0 && joins(row);
                 path += &format!("{}{x:.1} {y:.1}", if is_joined { 'L' } else { 'M' });
-                let is_alone =
-                    !is_joined && !(series.values.get(row + 1).is_some_and(Option::is_some) && joins(row + 1));
+                let joins_next = series.values.get(row + 1).is_some_and(Option::is_some) && joins(row + 1);
+                let is_alone = !is_joined && !joins_next;
                 if is_alone || times.len() <= 60 {
                     self.svg += &format!(r#"<circle cx="{x:.1}" cy="{y:.1}" r="3.5" fill="{colour}"/>"#);
                 }

@@ -180,7 +180,8 @@ fn headings(row: &PgRow) -> Vec<Heading> {
 }
 
 async fn explain(connection: &mut PgConnection, sql: &str) -> Result<Estimate> {
-    let explain = sqlx::query(AssertSqlSafe(format!("EXPLAIN (FORMAT JSON, VERBOSE) {sql}"))).persistent(false);
+    // VERBOSE would name each table's schema, but also print every constant in the result, however large.
+    let explain = sqlx::query(AssertSqlSafe(format!("EXPLAIN (FORMAT JSON) {sql}"))).persistent(false);
     let row = explain.fetch_one(&mut *connection).await.map_err(failure)?;
     let plan: Value = serde_json::from_str(&text(&cells(&row)?, 0)).unwrap_or_default();
     let top = &plan[0]["Plan"];
@@ -193,11 +194,10 @@ async fn explain(connection: &mut PgConnection, sql: &str) -> Result<Estimate> {
 
     let (mut scanned, mut nodes) = (Vec::new(), vec![(top, false)]);
     while let Some((node, stops_early)) = nodes.pop() {
-        let name = |key| SQL.quote(node[key].as_str().unwrap_or_default());
         if node["Node Type"] == "Seq Scan" && !(stops_early && node["Filter"].is_null()) {
             scanned.push(format!(
                 "to_regclass({})",
-                SQL.literal(&format!("{}.{}", name("Schema"), name("Relation Name")))
+                SQL.literal(&SQL.quote(node["Relation Name"].as_str().unwrap_or_default()))
             ));
         }
         nodes.extend(node["Plans"].as_array().into_iter().flatten().map(|child| (child, node["Node Type"] == "Limit")));
@@ -208,8 +208,7 @@ async fn explain(connection: &mut PgConnection, sql: &str) -> Result<Estimate> {
             "SELECT relname, reltuples::bigint FROM pg_class WHERE reltuples >= {LARGE_TABLE_ROWS} AND oid IN ({})",
             scanned.join(", ")
         );
-        // The login may read a view without being able to look up the tables beneath it.
-        let sizes = rows(connection, sizes).await.unwrap_or_default();
+        let sizes = rows(connection, sizes).await?;
         estimate.full_scans =
             sizes.iter().map(|row| (text(row, 0), text(row, 1).parse().unwrap_or_default())).collect();
     }

@@ -113,7 +113,7 @@ fn read(connection: &Connection, sql: &str, job: &Job) -> Result<Rows> {
     if !statement.readonly() || statement.column_count() == 0 {
         return Err(Error::Sql("only a query may run".to_owned()));
     }
-    let headings = statement.column_names().into_iter().map(|name| Heading::new(name, Kind::Other)).collect();
+    let headings = statement.column_names().map(|name| Heading::new(name, Kind::Other)).collect();
     // A type belongs to each value, so a column's kind is known only once its values are.
     let mut kinds = vec![None; statement.column_count()];
     let (mut collector, mut rows) = (Collector::new(headings, job), statement.query([])?);
