@@ -154,7 +154,8 @@ async fn bigquery_bills_once_across_a_crash() {
     billing.lock().unwrap().is_done = true;
     assert_has(&team.sees(&card.thread, "Receipt").await.text, &["n\n1\n2\n"]);
     team.finish().await;
-    assert_eq!((billing.lock().unwrap().billed.len(), team.workspace.audited("run_started").await.len()), (1, 2));
+    assert_eq!(team.workspace.audited("run_started").await.len(), 2);
+    assert_eq!(billing.lock().unwrap().billed.len(), 1);
 }
 
 #[tokio::test]
