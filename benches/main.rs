@@ -1,4 +1,4 @@
-//! The figures in `docs/benchmarks.md`. Run it with `benches/run`.
+//! The figures in `docs/measurements.md`. Run it with `benches/run`.
 
 #![allow(clippy::unwrap_used)]
 
