@@ -128,7 +128,7 @@ async fn search() {
         ),
     );
     let desk = Desk::open("shop", &Config::load(Some(&workspace.path("bot.toml"))).unwrap()).await.unwrap();
-    let briefing = desk.briefing(desk.database.schema().await.unwrap());
+    let briefing = desk.briefing(&desk.database.schema().await.unwrap()).await;
     let time = |case: Value| {
         let began = Instant::now();
         std::hint::black_box(briefing.select(&string(&case["question"]), "", 0));

@@ -78,13 +78,12 @@ impl Bot {
         Some(self.telemetry.trace(turn, self.desks.get(&turn.database)?.database.dialect()))
     }
 
-    /// To be called with each turn whose change has just been committed.
-    pub fn changed(&self, turn: &Turn) {
+    /// Logs and traces a turn's ending, if it has one.
+    pub fn ended(&self, turn: &Turn) {
         if let Some(ending) = turn.ending() {
             tracing::info!(turn = %turn.id, thread = %turn.thread, outcome = ending.outcome.name(), "turn ended");
             self.trace(turn).inspect(|trace| trace.finish(turn));
         }
-        self.wakers.wake(&turn.thread);
     }
 }
 

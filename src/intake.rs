@@ -1,6 +1,7 @@
 //! The two ways in, shared by every front end: a mention and a click. Each is authorized, and then
 //! recorded in one transaction. The worker does the rest.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -10,6 +11,7 @@ use crate::bot::Bot;
 use crate::chat::{ChatError, patiently};
 use crate::ids::{Address, ChannelId, MessageId, PersonId, Platform, ThreadId, TurnId};
 use crate::render::{self, Limits, Message};
+use crate::store::Decided;
 use crate::turn::post::Notice;
 use crate::turn::review::{Actor, Person};
 use crate::turn::{Account, Act, Action, Brief, Button, Draft, Origin, Question, Refusal, State, Turn};
@@ -91,12 +93,15 @@ pub async fn start(bot: &Bot, mention: Mention, brief: Result<Brief, Notice>) ->
     let Mention { thread, address, message, database, actor, text } = mention;
     let text = render::shorten(&clean(&text), MAX_QUESTION_CHARS);
     let question = Question { id: TurnId::of_message(&thread, &message), thread, database, asker: actor.person, text };
-    let begin = |question: Question, now_ms| match brief {
+    let begin = move |question: Question, now_ms| match brief {
         Ok(brief) => question.start(brief, now_ms),
         Err(notice) => question.decline(notice, now_ms),
     };
     let turn = bot.store.ask(question, &address, begin).await?;
-    Ok(turn.inspect(|turn| bot.changed(turn)))
+    Ok(turn.inspect(|turn| {
+        bot.ended(turn);
+        bot.wakers.wake(&turn.thread);
+    }))
 }
 
 /// The roles and groups that a front end must check an actor against, for this database.
@@ -163,7 +168,7 @@ async fn brief(bot: &Bot, mention: &Mention, text: &str) -> Result<Result<Brief,
 }
 
 /// Handles a button, or the form that it opened.
-pub async fn click(bot: &Bot, click: &Click, surface: Surface<'_>) -> Reaction {
+pub async fn click(bot: &Arc<Bot>, click: &Click, surface: Surface<'_>) -> Reaction {
     // A click that is tried twice does no harm: the second try finds the first one's decision.
     let try_once =
         || async { try_click(bot, click, surface).await.map_err(|error| ChatError::Unclear(format!("{error:#}"))) };
@@ -174,7 +179,7 @@ pub async fn click(bot: &Bot, click: &Click, surface: Surface<'_>) -> Reaction {
     })
 }
 
-async fn try_click(bot: &Bot, click: &Click, surface: Surface<'_>) -> Result<Reaction> {
+async fn try_click(bot: &Arc<Bot>, click: &Click, surface: Surface<'_>) -> Result<Reaction> {
     let action = click.button.action;
     let is_form = matches!(action, Action::Edit | Action::Revise);
     // For a form this changes nothing. It only settles that the person may use one.
@@ -220,27 +225,28 @@ pub async fn edit(bot: &Bot, turn: &Turn, by: &Person, sql: &str) -> Result<Draf
     Ok(Draft { sql, target: desk.database.target().to_owned(), estimate, origin, account })
 }
 
-async fn act(bot: &Bot, click: &Click, act: Act) -> Result<Result<Turn, Refusal>> {
+async fn act(bot: &Arc<Bot>, click: &Click, act: Act) -> Result<Result<Turn, Refusal>> {
     let (Ok(Actor { person, .. }) | Err((person, _))) = &click.actor;
-    let mut was_open = false;
-    let decide = |turn: &Turn, now_ms| {
-        was_open = turn.ending().is_none();
-        let actor = click.actor.as_ref().map_err(|(_, reason)| Refusal::Unverified(reason.clone()))?;
+    let bot_at_decision = bot.clone();
+    let (actor, channel, ticket) = (click.actor.clone(), click.channel.clone(), click.button.ticket.clone());
+    let decide = move |turn: &Turn, now_ms| {
+        let (bot, actor) = (bot_at_decision, actor.map_err(|(_, reason)| Refusal::Unverified(reason))?);
         let is_served = bot.desks.contains_key(&turn.database)
-            && click.channel.as_ref().is_none_or(|channel| bot.channels.get(channel) == Some(&turn.database));
+            && channel.is_none_or(|channel| bot.channels.get(&channel) == Some(&turn.database));
         if !is_served {
             return Err(Refusal::Unverified("this channel no longer has that database".to_owned()));
         }
-        turn.decide(actor, &click.button.ticket, act, &bot.rules(&turn.database), now_ms)
+        turn.decide(&actor, &ticket, act, &bot.rules(&turn.database), now_ms)
     };
     let outcome = bot.store.decide(&click.thread, person, &click.button, decide).await?;
     bot.telemetry.metrics.add("clicks_total", ("result", if outcome.is_ok() { "accepted" } else { "refused" }), 1);
-    match &outcome {
-        Ok(turn) if was_open => bot.changed(turn),
-        Ok(turn) => bot.wakers.wake(&turn.thread),
-        Err(_) => {}
-    }
-    Ok(outcome)
+    Ok(outcome.map(|Decided { turn, was_open }| {
+        if was_open {
+            bot.ended(&turn);
+        }
+        bot.wakers.wake(&turn.thread);
+        turn
+    }))
 }
 
 fn refused(click: &Click, refusal: &Refusal) -> Reaction {

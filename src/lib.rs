@@ -26,6 +26,7 @@ pub mod config;
 pub mod http;
 pub mod link;
 pub mod model;
+pub mod offload;
 pub mod store;
 pub mod telemetry;
 pub mod warehouse;

@@ -2,9 +2,10 @@
 
 use countersign::config::DatabaseUrl;
 use countersign::ids::{Address, ChannelId, MessageId, Platform, ThreadId, TurnId};
-use countersign::store::{Busy, Delivery, LeaseLost, Store};
+use countersign::store::{Held, LeaseLost, Store};
+use countersign::turn::post::Notice;
 use countersign::turn::review::Rules;
-use countersign::turn::{Act, Action, Brief, Button, Origin, Progress};
+use countersign::turn::{Act, Action, Brief, Button, Origin, Progress, Question, Turn};
 use futures_util::future::join_all;
 use serde_json::json;
 
@@ -47,13 +48,19 @@ async fn open(scratch: &Scratch) -> anyhow::Result<Store> {
     Store::open(&DatabaseUrl::parse(&scratch.url, "".as_ref())?).await
 }
 
+fn address() -> Address {
+    Address { channel: ChannelId("C".to_owned()), root: MessageId("1".to_owned()), title: None }
+}
+
+async fn ask_in(store: &Store, thread: &str, turn: &str) -> anyhow::Result<bool> {
+    Ok(store
+        .ask(question(thread, turn), &address(), |question, now| question.start(Brief::Question, now))
+        .await?
+        .is_some())
+}
+
 async fn ask(store: &Store, turn: &str) -> bool {
-    let address = Address { channel: ChannelId("C".to_owned()), root: MessageId("1".to_owned()), title: None };
-    store
-        .ask(question(THREAD, turn), &address, |question, now| question.start(Brief::Question, now))
-        .await
-        .unwrap()
-        .is_some()
+    ask_in(store, THREAD, turn).await.unwrap()
 }
 
 on_both_stores! {
@@ -66,10 +73,14 @@ on_both_stores! {
 
         let rules = Rules { expires_ms: 60_000, ..Rules::default() };
         let id = TurnId("a".to_owned());
-        let drafted = stores[0].advance(&leases[0], &id, |turn, now| turn.advance(Progress::Drafted(draft(1, Origin::Model)), &rules, now));
-        let (button, actor) = (Button { action: Action::Approve, ticket: drafted.await.unwrap().unwrap().ticket().unwrap() }, actor(1));
-        let approve = |turn: &countersign::turn::Turn, now| turn.decide(&actor, &button.ticket, Act::Press(Action::Approve), &rules, now);
-        let verdicts = join_all(stores.iter().map(|store| store.decide(&leases[0].thread, &actor.person, &button, approve))).await;
+        let drafting = rules.clone();
+        let drafted = stores[0].hold(&leases[0], move |thread| {
+            Ok(thread.advance(&id, |turn, now| turn.advance(Progress::Drafted(draft(1, Origin::Model)), &drafting, now))?.cloned())
+        });
+        let button = Button { action: Action::Approve, ticket: drafted.await.unwrap().unwrap().ticket().unwrap() };
+        let (person, ticket) = (actor(1).person, button.ticket.clone());
+        let approve = move |turn: &Turn, now| turn.decide(&actor(1), &ticket, Act::Press(Action::Approve), &rules, now);
+        let verdicts = join_all(stores.iter().map(|store| store.decide(&leases[0].thread, &person, &button, approve.clone()))).await;
         assert_eq!(verdicts.into_iter().filter(|verdict| verdict.as_ref().unwrap().is_ok()).count(), 1);
         assert_eq!(workspace.run(&["audit", "verify"]).await.code, 0);
     }
@@ -79,16 +90,16 @@ on_both_stores! {
     async fn a_worker_that_wakes_after_a_takeover_writes_nothing(_workspace, scratch) {
         let (store, thread) = (open(&scratch).await.unwrap(), ThreadId(THREAD.to_owned()));
         ask(&store, "a").await;
+        let attempt = |thread: &mut Held| Ok(thread.attempt_post().unwrap());
         let old = store.claim(&thread).await.unwrap().unwrap();
-        let post = store.agenda(&old, Busy::default()).await.unwrap().posts.remove(0);
+        let post = store.hold(&old, attempt).await.unwrap();
         assert!(!post.attempted && store.claim(&thread).await.unwrap().is_none());
         scratch.execute("UPDATE countersign_threads SET lease_until_ms = 1").await;
         let new = store.claim(&thread).await.unwrap().unwrap();
 
-        let advance = store.advance(&old, &post.turn, |turn, now| turn.advance(Progress::Starting, &Rules::default(), now)).await;
-        assert!(advance.unwrap_err().is::<LeaseLost>());
-        assert!(store.settle(&old, &post, Delivery::Sent(MessageId("2".to_owned())), None).await.unwrap_err().is::<LeaseLost>());
-        assert!(store.agenda(&new, Busy::default()).await.unwrap().posts[0].attempted);
+        assert!(store.hold(&old, attempt).await.unwrap_err().is::<LeaseLost>());
+        assert_eq!(scratch.number("SELECT attempts FROM countersign_outbox").await, 1);
+        assert!(store.hold(&new, attempt).await.unwrap().attempted);
     }
 }
 
@@ -99,9 +110,31 @@ on_both_stores! {
         for round in 0..20 {
             scratch.execute("DELETE FROM countersign_outbox; UPDATE countersign_turns SET due_ms = NULL; UPDATE countersign_threads SET lease_until_ms = 0").await;
             let (lease, turn) = (store.claim_due(Platform::Slack, 1).await.unwrap().remove(0), round.to_string());
-            let (agenda, _) = tokio::join!(store.agenda(&lease, Busy::default()), ask(&other, &turn));
-            let agenda = agenda.unwrap();
-            assert!(agenda.turns.len() == 1 || (agenda.released && store.claim_due(Platform::Slack, 1).await.unwrap().len() == 1));
+            let release = |thread: &mut Held| {
+                thread.release();
+                Ok(())
+            };
+            tokio::join!(store.hold(&lease, release), ask(&other, &turn)).0.unwrap();
+            assert_eq!(store.claim_due(Platform::Slack, 1).await.unwrap().len(), 1);
+        }
+    }
+}
+
+on_both_stores! {
+    async fn a_transaction_that_fails_or_panics_takes_no_other_with_it(_workspace, scratch) {
+        let store = open(&scratch).await.unwrap();
+        ask_in(&store, "slack:T:C:damaged", "first").await.unwrap();
+        // Of the next question's two audit entries, the first is stored and the second meets the primary key.
+        scratch.execute("DELETE FROM countersign_outbox; INSERT INTO countersign_audit SELECT thread_id, 3, turn_id, at_ms, actor, action, detail, hash FROM countersign_audit").await;
+        let twice = |question: Question, now| question.decline(Notice::Help, now);
+        let (panicking, address) = (store.clone(), address());
+        let panics = tokio::spawn(async move { panicking.ask(question("slack:T:C:panics", "p"), &self::address(), |_, _| panic!("on purpose")).await });
+        let good = |range: std::ops::Range<u8>| join_all(range.map(async |at| ask_in(&store, &format!("slack:T:C:{at}"), &at.to_string()).await.unwrap()));
+        let (before, damaged, after) = tokio::join!(good(0..20), store.ask(question("slack:T:C:damaged", "second"), &address, twice), good(20..40));
+
+        assert!(damaged.is_err() && !matches!(panics.await, Ok(Ok(_))) && before.into_iter().chain(after).all(|is_new| is_new));
+        for (table, rows) in [("threads", 41), ("turns", 41), ("outbox", 40), ("audit", 42)] {
+            assert_eq!(scratch.number(&format!("SELECT count(*) FROM countersign_{table}")).await, rows, "{table}");
         }
     }
 }

@@ -78,6 +78,11 @@ enum Stage {
     Ready,
 }
 
+pub fn asks_for_overview(question: &str) -> bool {
+    ["what can i ask", "what can i ask you", "what can i ask about", "what can we ask"]
+        .contains(&SavedQuery::normalize(question).as_str())
+}
+
 impl Task {
     /// The saved query for this very question, if it opens its thread.
     ///
@@ -96,11 +101,6 @@ impl Task {
             .iter()
             .find(|saved| is_first && SavedQuery::normalize(&saved.question) == question)
             .filter(is_timeless)
-    }
-
-    pub fn asks_for_overview(&self) -> bool {
-        ["what can i ask", "what can i ask you", "what can i ask about", "what can we ask"]
-            .contains(&SavedQuery::normalize(&self.question).as_str())
     }
 
     pub(super) fn tables(&self, briefing: &Briefing, reserved: usize) -> Vec<usize> {

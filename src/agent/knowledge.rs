@@ -11,13 +11,14 @@ use crate::catalog::{Catalog, Pattern};
 use crate::config::{DatabaseConfig, read_text, read_toml};
 use crate::store::SavedQuery;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Knowledge {
     pub glossary: BTreeMap<String, String>,
     pub queries: Vec<SavedQuery>,
     notes: Vec<Note>,
 }
 
+#[derive(Clone)]
 struct Note {
     table: Pattern,
     text: Option<String>,

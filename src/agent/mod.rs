@@ -15,22 +15,23 @@ mod search;
 mod small;
 mod wording;
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::Instant;
 
 use dashmap::DashMap;
 use jiff::Timestamp;
 use serde_json::json;
-use tokio::sync::Semaphore;
+use tokio::sync::{Mutex, Semaphore};
 
 pub use self::briefing::Briefing;
-pub use self::drafter::{Drafter, Exchange, Step, Task};
+pub use self::drafter::{Drafter, Exchange, Step, Task, asks_for_overview};
 use self::knowledge::Knowledge;
 pub use self::reply::{is_statement, own_sql};
 pub use self::search::nearest;
 pub use self::wording::{may_have_more, word};
 use crate::config::Config;
 use crate::model::{self, Model, Reply, Request};
+use crate::offload::offload;
 use crate::telemetry::{Observation, Trace, data};
 use crate::warehouse::{Database, Schema};
 
@@ -120,9 +121,12 @@ impl Desk {
     }
 
     /// The schema as prompts give it. It is built again only when the catalog has changed.
-    pub fn briefing(&self, schema: Arc<Schema>) -> Arc<Briefing> {
-        let mut cached = self.briefing.lock().unwrap_or_else(PoisonError::into_inner);
-        cached.take_if(|briefing| !Arc::ptr_eq(&briefing.schema, &schema));
-        cached.get_or_insert_with(|| Arc::new(Briefing::new(schema, &self.knowledge))).clone()
+    pub async fn briefing(&self, schema: &Arc<Schema>) -> Arc<Briefing> {
+        let mut cached = self.briefing.lock().await;
+        if let Some(briefing) = cached.as_ref().filter(|briefing| Arc::ptr_eq(&briefing.schema, schema)) {
+            return briefing.clone();
+        }
+        let (schema, knowledge) = (schema.clone(), self.knowledge.clone());
+        cached.insert(Arc::new(offload(move || Briefing::new(schema, &knowledge)).await)).clone()
     }
 }

@@ -75,7 +75,10 @@ pub fn main() -> ExitCode {
     // The libraries bring two crypto providers between them, and rustls panics rather than choose.
     drop(rustls::crypto::aws_lc_rs::default_provider().install_default());
     start_logging(if matches!(cli.command, Some(Command::Serve)) { LevelFilter::INFO } else { LevelFilter::ERROR });
-    let outcome = tokio::runtime::Runtime::new().map_err(anyhow::Error::from).and_then(|runtime| {
+    // One thread serves every socket: handing tasks between threads costs more than the tasks do.
+    // Whatever blocks, or grows with its input, goes through `offload`.
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    let outcome = runtime.map_err(anyhow::Error::from).and_then(|runtime| {
         let outcome = runtime.block_on(run(cli));
         // A thread that is still reading standard input must not keep the process alive.
         runtime.shutdown_background();

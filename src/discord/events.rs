@@ -1,5 +1,6 @@
 //! Mentions, clicks and form submissions.
 
+use std::sync::Arc;
 use std::sync::LazyLock;
 use std::time::Duration;
 
@@ -178,7 +179,7 @@ pub async fn catch_up(discord: &Discord, bot: &Bot) {
     }
 }
 
-pub async fn interaction(discord: &Discord, bot: &Bot, interaction: Interaction) {
+pub async fn interaction(discord: &Discord, bot: &Arc<Bot>, interaction: Interaction) {
     let callback = format!("interactions/{}/{}/callback", interaction.id(), interaction.token());
     let webhook = format!("webhooks/{}/{}", interaction.application_id(), interaction.token());
     let (here, member, button, input) = match interaction {

@@ -99,7 +99,7 @@ async fn brake(manager: &ShardManager, url: &Mutex<String>, handler: &Handler) {
 #[async_trait]
 impl RawEventHandler for Handler {
     async fn raw_event(&self, _: Context, event: Event) {
-        let (discord, bot) = (&*self.discord, &*self.bot);
+        let (discord, bot) = (&*self.discord, &self.bot);
         let _in_flight = self.link.tasks.token();
         match event {
             Event::Ready(_) => {

@@ -75,7 +75,7 @@ async fn mention(slack: &Slack, bot: &Bot, payload: &Value) -> Result<()> {
     intake::ask_patiently(bot, Mention { thread, address, message, database: database.clone(), actor, text }).await
 }
 
-async fn press(slack: &Slack, bot: &Bot, payload: &Value, ack: Ack) {
+async fn press(slack: &Slack, bot: &Arc<Bot>, payload: &Value, ack: Ack) {
     let root =
         [&payload["container"]["thread_ts"], &payload["message"]["thread_ts"]].into_iter().find(|ts| ts.is_string());
     let origin = Origin::of(&payload["channel"]["id"], root.unwrap_or(&Value::Null), payload);
@@ -97,7 +97,7 @@ async fn press(slack: &Slack, bot: &Bot, payload: &Value, ack: Ack) {
     tell(slack, &origin, &message).await;
 }
 
-async fn submit(slack: &Slack, bot: &Bot, payload: &Value, ack: Ack) {
+async fn submit(slack: &Slack, bot: &Arc<Bot>, payload: &Value, ack: Ack) {
     let view = &payload["view"];
     let place: Value = serde_json::from_str(view["private_metadata"].as_str().unwrap_or_default()).unwrap_or_default();
     let origin = Origin::of(&place["channel"], &place["root"], payload);
@@ -120,7 +120,7 @@ async fn submit(slack: &Slack, bot: &Bot, payload: &Value, ack: Ack) {
     }
 }
 
-async fn click(slack: &Slack, bot: &Bot, origin: &Origin, button: &Value, input: Option<String>) -> Reaction {
+async fn click(slack: &Slack, bot: &Arc<Bot>, origin: &Origin, button: &Value, input: Option<String>) -> Reaction {
     let (Some(database), Ok(button)) = (bot.channels.get(&origin.channel), string(button).parse()) else {
         return Reaction::Invalid("That button does not work here.".to_owned());
     };

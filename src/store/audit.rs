@@ -1,11 +1,11 @@
 //! Reads the audit. Entries are only ever written by [`super::thread`].
 
 use anyhow::Result;
-use sqlx::Row;
 
-use super::{Store, from_json};
+use super::Store;
+use super::engine::{Returned, from_json, sql};
 use crate::audit::{Entry, Head};
-use crate::ids::{ThreadId, TurnId};
+use crate::ids::ThreadId;
 
 const PAGE: i64 = 2000;
 
@@ -15,26 +15,19 @@ impl Store {
     /// # Errors
     /// Fails when the store or `visit` does.
     pub async fn walk_audit(&self, mut visit: impl FnMut(Entry) -> Result<()>) -> Result<()> {
-        let (mut thread, mut seq) = (String::new(), i64::MIN);
+        let mut after = (ThreadId(String::new()), i64::MIN);
         loop {
-            let sql =
-                "SELECT * FROM countersign_audit WHERE (thread_id, seq) > ($1, $2) ORDER BY thread_id, seq LIMIT $3";
-            let rows = sqlx::query(sql).bind(&thread).bind(seq).bind(PAGE).fetch_all(&self.pool).await?;
-            let Some(last) = rows.last() else { return Ok(()) };
-            (thread, seq) = (last.try_get("thread_id")?, last.try_get("seq")?);
-            for row in &rows {
-                visit(Entry {
-                    thread: ThreadId(row.try_get("thread_id")?),
-                    seq: row.try_get("seq")?,
-                    turn: TurnId(row.try_get("turn_id")?),
-                    at_ms: row.try_get("at_ms")?,
-                    actor: row.try_get("actor")?,
-                    action: row.try_get("action")?,
-                    // Damage here is for the hash to report, with its place.
-                    detail: from_json(row, "detail").unwrap_or_default(),
-                    hash: row.try_get("hash")?,
-                })?;
-            }
+            let page = sql!(
+                "SELECT thread_id, seq, turn_id, at_ms, actor, action, detail, hash FROM countersign_audit
+                 WHERE (thread_id, seq) > ($1, $2) ORDER BY thread_id, seq LIMIT $3",
+                after.0,
+                after.1,
+                PAGE
+            );
+            let entries = self.engine.read(page, entries).await?;
+            let Some(last) = entries.last() else { return Ok(()) };
+            after = (last.thread.clone(), last.seq);
+            entries.into_iter().try_for_each(&mut visit)?;
         }
     }
 
@@ -43,10 +36,16 @@ impl Store {
     /// # Errors
     /// Fails when the store does.
     pub async fn audit_heads(&self) -> Result<Vec<(ThreadId, Head)>> {
-        let rows =
-            sqlx::query("SELECT id, audit_seq, audit_hash FROM countersign_threads").fetch_all(&self.pool).await?;
-        rows.iter()
-            .map(|row| Ok((ThreadId(row.try_get(0)?), Head { seq: row.try_get(1)?, hash: row.try_get(2)? })))
-            .collect()
+        let heads = sql!("SELECT id, audit_seq, audit_hash FROM countersign_threads");
+        let heads = self.engine.read(heads, Returned::rows).await?;
+        Ok(heads.into_iter().map(|(thread, seq, hash)| (thread, Head { seq, hash })).collect())
     }
+}
+
+fn entries(returned: Returned) -> Result<Vec<Entry>> {
+    let entry = |(thread, seq, turn, at_ms, actor, action, detail, hash): (_, _, _, _, _, _, String, _)| {
+        // Damage here is for the hash to report, with its place.
+        Entry { thread, seq, turn, at_ms, actor, action, detail: from_json(&detail).unwrap_or_default(), hash }
+    };
+    Ok(returned.rows()?.into_iter().map(entry).collect())
 }

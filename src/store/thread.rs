@@ -1,160 +1,158 @@
 //! A thread under its lock: the only way to write a turn, an audit entry or a post.
+//!
+//! It is loaded, changed in memory, and then turned into the statements that store it.
 
 use anyhow::{Context, Result};
-use sqlx::any::AnyRow;
-use sqlx::{Any, Row, Transaction};
 
-use super::{Store, from_json, saved};
-use crate::audit::{Entry, Head, Record};
+use super::engine::{Returned, Statement, from_json, sql};
+use super::outbox::Queued;
+use super::saved;
+use crate::audit::{Head, Record};
 use crate::ids::{Address, ThreadId, TurnId};
 use crate::turn::{Change, Effect, Turn};
 
 pub(super) struct Locked {
-    pub transaction: Transaction<'static, Any>,
     pub id: ThreadId,
     pub now_ms: i64,
     pub epoch: i64,
     pub due_ms: Option<i64>,
     pub lease_until_ms: i64,
-    head: Head,
-    posts: i64,
-    entries: Vec<Entry>,
+    pub head: Head,
+    /// How many posts the thread has ever queued.
+    pub posts: i64,
+    /// The turns and posts that were loaded, and those added since, oldest first.
+    pub turns: Vec<StoredTurn>,
+    pub outbox: Vec<Queued>,
+    pub writes: Vec<Statement>,
 }
 
-impl Store {
-    /// Returns `None` for a thread that does not exist.
-    pub(super) async fn lock(&self, id: &ThreadId) -> Result<Option<Locked>> {
-        let mut transaction = self.begin().await?;
-        let sql = match self.engine {
-            super::Engine::Sqlite => self.sql("SELECT *, {now} AS now_ms FROM countersign_threads WHERE id = $1"),
-            // The clock is read after the wait for the lock.
-            super::Engine::Postgres => self.sql(
-                "SELECT *, {now} AS now_ms FROM (SELECT * FROM countersign_threads WHERE id = $1 FOR UPDATE) AS locked",
-            ),
-        };
-        let row = sqlx::query(sql).bind(&id.0).fetch_optional(&mut *transaction).await?;
-        row.map(|row| Locked::new(transaction, &row)).transpose()
-    }
+pub(super) struct StoredTurn {
+    pub turn: Turn,
+    pub due_ms: Option<i64>,
+    seq: i64,
+    is_changed: bool,
+}
 
-    pub(super) async fn create_and_lock(&self, id: &ThreadId, address: &Address) -> Result<Locked> {
-        let mut transaction = self.begin().await?;
-        let sql = self.sql(
-            "INSERT INTO countersign_threads VALUES ($1, $2, $3, 0, '', 0, NULL, 0, 0)
-             ON CONFLICT (id) DO UPDATE SET platform = excluded.platform RETURNING *, {now} AS now_ms",
-        );
-        let platform = id.platform().context("a thread id starts with its platform")?;
-        let query = sqlx::query(sql).bind(&id.0).bind(platform.name()).bind(serde_json::to_string(address)?);
-        let row = query.fetch_one(&mut *transaction).await?;
-        Locked::new(transaction, &row)
-    }
+/// The clock is read after the wait for the lock.
+pub(super) fn lock(id: &ThreadId) -> Statement {
+    sql!(
+        "SELECT id, audit_seq, audit_hash, posts, due_ms, epoch, lease_until_ms, {now}
+         FROM (SELECT * FROM countersign_threads WHERE id = $1 {for_update}) AS locked",
+        id
+    )
+}
+
+pub(super) fn create(id: &ThreadId, address: &Address) -> Result<Statement> {
+    Ok(sql!(
+        "INSERT INTO countersign_threads VALUES ($1, $2, $3, 0, '', 0, NULL, 0, 0) ON CONFLICT (id) DO NOTHING",
+        id,
+        id.platform().context("a thread id starts with its platform")?.name(),
+        serde_json::to_string(address)?
+    ))
+}
+
+/// A turn of another thread is as good as absent.
+pub(super) fn one_turn(thread: &ThreadId, turn: &TurnId) -> Statement {
+    sql!("SELECT seq, due_ms, body FROM countersign_turns WHERE id = $1 AND thread_id = $2", turn, thread)
+}
+
+pub(super) fn open_turns(thread: &ThreadId) -> Statement {
+    sql!(
+        "SELECT seq, due_ms, body FROM countersign_turns WHERE thread_id = $1 AND due_ms IS NOT NULL ORDER BY seq",
+        thread
+    )
+}
+
+pub(super) fn turns(returned: Returned) -> Result<Vec<StoredTurn>> {
+    let stored = |(seq, due_ms, body): (_, _, String)| {
+        Ok(StoredTurn { turn: from_json(&body)?, due_ms, seq, is_changed: false })
+    };
+    returned.rows()?.into_iter().map(stored).collect()
 }
 
 impl Locked {
-    fn new(transaction: Transaction<'static, Any>, row: &AnyRow) -> Result<Self> {
-        Ok(Self {
-            transaction,
-            id: ThreadId(row.try_get("id")?),
-            now_ms: row.try_get("now_ms")?,
-            epoch: row.try_get("epoch")?,
-            due_ms: row.try_get("due_ms")?,
-            lease_until_ms: row.try_get("lease_until_ms")?,
-            head: Head { seq: row.try_get("audit_seq")?, hash: row.try_get("audit_hash")? },
-            posts: row.try_get("posts")?,
-            entries: Vec::new(),
-        })
+    /// Returns `None` for a thread that does not exist.
+    pub fn load(locked: Returned, loaded_turns: Returned) -> Result<Option<Self>> {
+        let Some((id, seq, hash, posts, due_ms, epoch, lease_until_ms, now_ms)) = locked.first()? else {
+            return Ok(None);
+        };
+        let (head, turns, outbox, writes) = (Head { seq, hash }, turns(loaded_turns)?, Vec::new(), Vec::new());
+        Ok(Some(Self { id, now_ms, epoch, due_ms, lease_until_ms, head, posts, turns, outbox, writes }))
     }
 
-    /// A turn of this thread. One of another thread is as good as absent.
-    pub async fn turn(&mut self, id: &TurnId) -> Result<Option<Turn>> {
-        let query = sqlx::query("SELECT body FROM countersign_turns WHERE id = $1 AND thread_id = $2")
-            .bind(&id.0)
-            .bind(&self.id.0);
-        query.fetch_optional(&mut *self.transaction).await?.map(|row| from_json(&row, "body")).transpose()
+    pub fn turn(&self, id: &TurnId) -> Option<&Turn> {
+        self.turns.iter().map(|stored| &stored.turn).find(|turn| turn.id == *id)
     }
 
     pub fn record(&mut self, turn: &TurnId, record: Record) {
-        self.entries.push(self.head.append(&self.id, turn, self.now_ms, record));
+        let entry = self.head.append(&self.id, turn, self.now_ms, record);
+        self.writes.push(sql!(
+            "INSERT INTO countersign_audit VALUES ($1, $2, $3, $4, $5, $6, $7, $8)",
+            entry.thread,
+            entry.seq,
+            entry.turn,
+            entry.at_ms,
+            entry.actor,
+            entry.action,
+            entry.detail.to_string(),
+            entry.hash
+        ));
     }
 
-    pub async fn apply(&mut self, change: Change) -> Result<Turn> {
+    /// Returns the turn as it now stands.
+    pub fn apply(&mut self, change: Change) -> Result<&Turn> {
         let Change { turn, records, posts, effect, pause_ms } = change;
-        sqlx::query(
-            "INSERT INTO countersign_turns VALUES ($1, $2, $3, $4, $5, $6, $7, $8)
-             ON CONFLICT (id) DO UPDATE SET status = excluded.status, due_ms = excluded.due_ms, body = excluded.body",
-        )
-        .bind(&turn.id.0)
-        .bind(&self.id.0)
-        .bind(self.head.seq)
-        .bind(&turn.asker.id.0)
-        .bind(turn.asked_ms)
-        .bind(turn.status())
-        .bind(turn.due_ms(self.now_ms + pause_ms))
-        .bind(serde_json::to_string(&turn)?)
-        .execute(&mut *self.transaction)
-        .await?;
+        let at = self.turns.iter().position(|stored| stored.turn.id == turn.id);
+        let seq = at.map_or(self.head.seq, |at| self.turns.remove(at).seq);
         for record in records {
             self.record(&turn.id, record);
         }
         for post in posts {
-            self.queue(&turn.id, &post).await?;
+            self.queue(&turn.id, post)?;
         }
-        let query = match effect {
+        self.writes.extend(match effect {
             Effect::None => None,
-            Effect::KeepRows(rows) => Some(
-                sqlx::query("INSERT INTO countersign_results VALUES ($1, $2)")
-                    .bind(&turn.id.0)
-                    .bind(serde_json::to_string(&rows)?),
-            ),
-            Effect::DropRows => {
-                Some(sqlx::query("DELETE FROM countersign_results WHERE turn_id = $1").bind(&turn.id.0))
+            Effect::KeepRows(rows) => {
+                Some(sql!("INSERT INTO countersign_results VALUES ($1, $2)", turn.id, serde_json::to_string(&rows)?))
             }
-            Effect::SaveQuery { question, sql } => Some(saved::insert(&turn.database, &question, sql, self.now_ms)),
+            Effect::DropRows => Some(drop_rows(&turn.id)),
+            Effect::SaveQuery { question, sql } => Some(saved::insert(&turn.database, &question, &sql, self.now_ms)),
             Effect::ForgetQuery { id } => Some(saved::delete(&turn.database, &id)),
-        };
-        if let Some(query) = query {
-            query.execute(&mut *self.transaction).await?;
-        }
+        });
         self.due_ms = Some(self.due_ms.map_or(self.now_ms, |due_ms| due_ms.min(self.now_ms)));
-        Ok(turn)
+        let (at, due_ms) = (at.unwrap_or(self.turns.len()), turn.due_ms(self.now_ms + pause_ms));
+        Ok(&self.turns.insert_mut(at, StoredTurn { turn, due_ms, seq, is_changed: true }).turn)
     }
 
-    pub async fn queue(&mut self, turn: &TurnId, post: &crate::turn::post::Outgoing) -> Result<()> {
-        self.posts += 1;
-        sqlx::query("INSERT INTO countersign_outbox VALUES ($1, $2, $3, $4, 0, $5, $6)")
-            .bind(&self.id.0)
-            .bind(self.posts)
-            .bind(&turn.0)
-            .bind(self.head.receipt())
-            .bind(self.now_ms)
-            .bind(serde_json::to_string(post)?)
-            .execute(&mut *self.transaction)
-            .await?;
-        Ok(())
-    }
-
-    pub async fn commit(mut self) -> Result<()> {
-        for entry in &self.entries {
-            sqlx::query("INSERT INTO countersign_audit VALUES ($1, $2, $3, $4, $5, $6, $7, $8)")
-                .bind(&entry.thread.0)
-                .bind(entry.seq)
-                .bind(&entry.turn.0)
-                .bind(entry.at_ms)
-                .bind(&entry.actor)
-                .bind(&entry.action)
-                .bind(entry.detail.to_string())
-                .bind(&entry.hash)
-                .execute(&mut *self.transaction)
-                .await?;
+    pub fn into_writes(mut self) -> Result<Vec<Statement>> {
+        for StoredTurn { turn, due_ms, seq, .. } in self.turns.iter().filter(|stored| stored.is_changed) {
+            self.writes.push(sql!(
+                "INSERT INTO countersign_turns VALUES ($1, $2, $3, $4, $5, $6, $7, $8) ON CONFLICT (id)
+                 DO UPDATE SET status = excluded.status, due_ms = excluded.due_ms, body = excluded.body",
+                turn.id,
+                self.id,
+                seq,
+                turn.asker.id,
+                turn.asked_ms,
+                turn.status(),
+                due_ms,
+                serde_json::to_string(turn)?
+            ));
         }
-        sqlx::query("UPDATE countersign_threads SET audit_seq = $1, audit_hash = $2, posts = $3, due_ms = $4, lease_until_ms = $5 WHERE id = $6")
-            .bind(self.head.seq)
-            .bind(&self.head.hash)
-            .bind(self.posts)
-            .bind(self.due_ms)
-            .bind(self.lease_until_ms)
-            .bind(&self.id.0)
-            .execute(&mut *self.transaction)
-            .await?;
-        Ok(self.transaction.commit().await?)
+        self.writes.push(sql!(
+            "UPDATE countersign_threads SET audit_seq = $1, audit_hash = $2, posts = $3, due_ms = $4, lease_until_ms = $5
+             WHERE id = $6",
+            self.head.seq,
+            self.head.hash,
+            self.posts,
+            self.due_ms,
+            self.lease_until_ms,
+            self.id
+        ));
+        Ok(self.writes)
     }
+}
+
+pub(super) fn drop_rows(turn: &TurnId) -> Statement {
+    sql!("DELETE FROM countersign_results WHERE turn_id = $1", turn)
 }

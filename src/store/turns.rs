@@ -1,34 +1,49 @@
-//! Questions, decisions and reads. None of them needs a lease.
+//! Questions, decisions, reads and pruning. None of them needs a lease.
 
-use anyhow::Result;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
 use serde_json::json;
-use sqlx::Row;
 
-use super::{Store, from_json};
+use super::Store;
+use super::engine::{Returned, sql};
+use super::thread::{self, Locked};
 use crate::audit::Record;
 use crate::ids::{Address, PersonId, ThreadId, TurnId};
 use crate::rows::Rows;
 use crate::turn::review::Person;
 use crate::turn::{Button, Change, Question, Refusal, Turn};
 
+/// An act that was accepted.
+#[derive(Debug)]
+pub struct Decided {
+    pub turn: Turn,
+    /// Whether the turn had not yet ended when the act reached it.
+    pub was_open: bool,
+}
+
 impl Store {
     /// Starts a turn. Returns `None` if this message already has one.
     ///
     /// # Errors
-    /// Fails when the store does; the question is then not recorded.
+    /// Fails when the store does; the question may or may not have been recorded.
     pub async fn ask(
         &self,
         question: Question,
         address: &Address,
-        start: impl FnOnce(Question, i64) -> Change,
+        start: impl FnOnce(Question, i64) -> Change + Send + 'static,
     ) -> Result<Option<Turn>> {
-        let mut thread = self.create_and_lock(&question.thread, address).await?;
-        if thread.turn(&question.id).await?.is_some() {
-            return Ok(None);
-        }
-        let turn = thread.apply(start(question, thread.now_ms)).await?;
-        thread.commit().await?;
-        Ok(Some(turn))
+        let id = &question.thread;
+        let first = [thread::create(id, address)?, thread::lock(id), thread::one_turn(id, &question.id)];
+        let transaction = self.engine.transact(first, |[_, locked, turns]| {
+            let mut thread = Locked::load(locked, turns)?.context("a new thread has no row")?;
+            if thread.turn(&question.id).is_some() {
+                return Ok((None, Vec::new()));
+            }
+            let turn = thread.apply(start(question, thread.now_ms))?.clone();
+            Ok((Some(turn), thread.into_writes()?))
+        });
+        transaction.await
     }
 
     /// Puts a person's act to the turn as it stands under the lock. A refusal is audited too.
@@ -40,35 +55,40 @@ impl Store {
         thread: &ThreadId,
         person: &Person,
         button: &Button,
-        decide: impl FnOnce(&Turn, i64) -> Result<Change, Refusal>,
-    ) -> Result<Result<Turn, Refusal>> {
-        let Some(mut thread) = self.lock(thread).await? else { return Ok(Err(Refusal::Stale)) };
-        let Some(turn) = thread.turn(&button.ticket.turn).await? else { return Ok(Err(Refusal::Stale)) };
-        let outcome = match decide(&turn, thread.now_ms) {
-            Ok(change) => Ok(thread.apply(change).await?),
-            Err(refusal) => {
-                let detail = json!({
-                    "name": person.name,
-                    "button": button.action.name(),
-                    "revision": button.ticket.revision,
-                    "reason": refusal.to_string(),
-                });
-                thread.record(&turn.id, Record { actor: person.id.0.clone(), action: "click_refused", detail });
-                Err(refusal)
-            }
-        };
-        thread.commit().await?;
-        Ok(outcome)
+        decide: impl FnOnce(&Turn, i64) -> Result<Change, Refusal> + Send + 'static,
+    ) -> Result<Result<Decided, Refusal>> {
+        let first = [thread::lock(thread), thread::one_turn(thread, &button.ticket.turn)];
+        let (person, Button { action, ticket }) = (person.clone(), button.clone());
+        let transaction = self.engine.transact(first, move |[locked, turns]| {
+            let Some(mut thread) = Locked::load(locked, turns)? else { return Ok((Err(Refusal::Stale), Vec::new())) };
+            let Some(turn) = thread.turn(&ticket.turn) else { return Ok((Err(Refusal::Stale), Vec::new())) };
+            let was_open = turn.ending().is_none();
+            let outcome = match decide(turn, thread.now_ms) {
+                Ok(change) => Ok(Decided { turn: thread.apply(change)?.clone(), was_open }),
+                Err(refusal) => {
+                    let detail = json!({
+                        "name": person.name,
+                        "button": action.name(),
+                        "revision": ticket.revision,
+                        "reason": refusal.to_string(),
+                    });
+                    thread.record(&ticket.turn, Record { actor: person.id.0, action: "click_refused", detail });
+                    Err(refusal)
+                }
+            };
+            Ok((outcome, thread.into_writes()?))
+        });
+        transaction.await
     }
 
     /// # Errors
     /// Fails when the store does.
     pub async fn turn(&self, id: &TurnId) -> Result<Option<Turn>> {
-        let row = sqlx::query("SELECT body FROM countersign_turns WHERE id = $1")
-            .bind(&id.0)
-            .fetch_optional(&self.pool)
-            .await?;
-        row.map(|row| from_json(&row, "body")).transpose()
+        Ok(self
+            .engine
+            .read(sql!("SELECT body FROM countersign_turns WHERE id = $1", id), Returned::bodies)
+            .await?
+            .pop())
     }
 
     /// The thread's unfinished turns, oldest first.
@@ -76,8 +96,8 @@ impl Store {
     /// # Errors
     /// Fails when the store does.
     pub async fn open_turns(&self, thread: &ThreadId) -> Result<Vec<Turn>> {
-        let sql = "SELECT body FROM countersign_turns WHERE thread_id = $1 AND due_ms IS NOT NULL ORDER BY seq";
-        sqlx::query(sql).bind(&thread.0).fetch_all(&self.pool).await?.iter().map(|row| from_json(row, "body")).collect()
+        let open = self.engine.read(thread::open_turns(thread), thread::turns).await?;
+        Ok(open.into_iter().map(|stored| stored.turn).collect())
     }
 
     /// Up to `count` of the turns that came before this one in its thread, oldest first.
@@ -85,21 +105,21 @@ impl Store {
     /// # Errors
     /// Fails when the store does.
     pub async fn turns_before(&self, turn: &Turn, count: u8) -> Result<Vec<Turn>> {
-        let sql = "SELECT body FROM countersign_turns
-                   WHERE thread_id = $1 AND seq < (SELECT seq FROM countersign_turns WHERE id = $2) ORDER BY seq DESC LIMIT $3";
-        let rows =
-            sqlx::query(sql).bind(&turn.thread.0).bind(&turn.id.0).bind(i64::from(count)).fetch_all(&self.pool).await?;
-        rows.iter().rev().map(|row| from_json(row, "body")).collect()
+        let earlier = sql!(
+            "SELECT body FROM countersign_turns
+             WHERE thread_id = $1 AND seq < (SELECT seq FROM countersign_turns WHERE id = $2) ORDER BY seq DESC LIMIT $3",
+            turn.thread,
+            turn.id,
+            count
+        );
+        Ok(self.engine.read(earlier, Returned::bodies).await?.into_iter().rev().collect())
     }
 
     /// # Errors
     /// Fails when the store does.
     pub async fn has_thread(&self, thread: &ThreadId) -> Result<bool> {
-        Ok(sqlx::query("SELECT 1 FROM countersign_threads WHERE id = $1")
-            .bind(&thread.0)
-            .fetch_optional(&self.pool)
-            .await?
-            .is_some())
+        let thread = sql!("SELECT id FROM countersign_threads WHERE id = $1", thread);
+        Ok(self.engine.read(thread, Returned::first::<(ThreadId,)>).await?.is_some())
     }
 
     /// A turn's result, from its run until it is delivered or discarded.
@@ -107,17 +127,40 @@ impl Store {
     /// # Errors
     /// Fails when the store does.
     pub async fn rows(&self, turn: &TurnId) -> Result<Option<Rows>> {
-        let row = sqlx::query("SELECT body FROM countersign_results WHERE turn_id = $1")
-            .bind(&turn.0)
-            .fetch_optional(&self.pool)
-            .await?;
-        row.map(|row| from_json(&row, "body")).transpose()
+        let rows = sql!("SELECT body FROM countersign_results WHERE turn_id = $1", turn);
+        Ok(self.engine.read(rows, Returned::bodies).await?.pop())
     }
 
     /// # Errors
     /// Fails when the store does.
     pub async fn questions_in_last_hour(&self, asker: &PersonId) -> Result<i64> {
-        let sql = self.sql("SELECT count(*) FROM countersign_turns WHERE asker = $1 AND asked_ms > {now} - 3600000");
-        Ok(sqlx::query(sql).bind(&asker.0).fetch_one(&self.pool).await?.try_get(0)?)
+        let count =
+            sql!("SELECT count(*) FROM countersign_turns WHERE asker = $1 AND asked_ms > {now} - 3600000", asker);
+        Ok(self.engine.read(count, Returned::first).await?.map_or(0, |(count,)| count))
+    }
+
+    /// Deletes finished turns that were asked more than `age` ago. The audit stays.
+    ///
+    /// # Errors
+    /// Fails when the store does.
+    pub async fn prune(&self, age: Duration) -> Result<u64> {
+        let mut pruned = 0;
+        loop {
+            // Small batches keep the write lock short.
+            let batch = sql!(
+                "DELETE FROM countersign_turns WHERE id IN (
+                     SELECT turns.id FROM countersign_turns AS turns
+                     WHERE due_ms IS NULL AND asked_ms < {now} - $1
+                       AND NOT EXISTS (SELECT 1 FROM countersign_outbox WHERE thread_id = turns.thread_id)
+                     LIMIT 1000)
+                 RETURNING id",
+                i64::try_from(age.as_millis())?
+            );
+            let count = |[deleted]: [Returned; 1]| Ok((deleted.rows::<(TurnId,)>()?.len() as u64, Vec::new()));
+            match self.engine.transact([batch], count).await? {
+                0 => return Ok(pruned),
+                deleted => pruned += deleted,
+            }
+        }
     }
 }

@@ -7,9 +7,9 @@ use anyhow::{Context, Result, ensure};
 use rustyline::DefaultEditor;
 use rustyline::config::{Behavior, Config};
 use rustyline::error::ReadlineError;
-use tokio::task::block_in_place;
 
 use crate::config::read_text;
+use crate::offload::offload;
 
 pub struct Input {
     /// Absent when input comes from a pipe or a file.
@@ -27,17 +27,19 @@ impl Input {
 
     /// Returns `None` at the end of input. Ctrl-C gives an empty line, as it does in a shell.
     pub async fn line(&mut self, prompt: &str) -> Option<String> {
-        let Some(editor) = &mut self.editor else {
+        let Some(mut editor) = self.editor.take() else {
             eprint!("{prompt}");
-            let read = tokio::task::spawn_blocking(|| std::io::stdin().lines().next()?.ok());
             let line = tokio::select! {
-                line = read => line.ok().flatten(),
+                line = offload(|| std::io::stdin().lines().next()?.ok()) => line,
                 _ = tokio::signal::ctrl_c() => None,
             };
             eprintln!("{}", crate::render::line(line.as_deref().unwrap_or_default(), 200));
             return line.map(|line| line.trim_start_matches('\u{FEFF}').to_owned());
         };
-        match block_in_place(|| editor.readline(prompt)) {
+        let prompt = prompt.to_owned();
+        let (line, editor) = offload(move || (editor.readline(&prompt), editor)).await;
+        let editor = self.editor.insert(editor);
+        match line {
             Ok(line) => {
                 if line.contains(' ') {
                     drop(editor.add_history_entry(&line));
@@ -61,7 +63,9 @@ impl Input {
         let mut file = tempfile::Builder::new().prefix("countersign-").suffix(".sql").tempfile()?;
         writeln!(file, "{sql}")?;
         let path = file.into_temp_path();
-        let status = block_in_place(|| Command::new(&words[0]).args(&words[1..]).arg(&path).status());
+        let mut command = Command::new(&words[0]);
+        command.args(&words[1..]).arg(&path);
+        let status = offload(move || command.status()).await;
         ensure!(
             status.with_context(|| format!("cannot start {editor}; set EDITOR"))?.success(),
             "the editor failed, so the card stands as it was"

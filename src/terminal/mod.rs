@@ -202,7 +202,7 @@ impl Session {
         self.bot().store.turn(id).await?.context("the turn has left the store")
     }
 
-    fn bot(&self) -> &Bot {
+    fn bot(&self) -> &Arc<Bot> {
         &self.worker.bot
     }
 }

@@ -17,7 +17,7 @@ use serde_json::{Value, json};
 pub use self::decide::{Act, Action, Button, Refusal, Ticket};
 use self::post::{Card, CardStatus, Notice, Outgoing, Post};
 use self::review::{Person, Rules};
-pub use self::work::Progress;
+pub use self::work::{Progress, Stage};
 use crate::audit::Record;
 use crate::guard::CheckedSql;
 use crate::ids::{ThreadId, TurnId, digest};

@@ -1,5 +1,7 @@
 //! What workers report to a turn.
 
+use std::mem::{Discriminant, discriminant};
+
 use serde_json::json;
 
 use super::post::{Answer, CardStatus, HeldStatus, Notice, Post, Written};
@@ -8,6 +10,7 @@ use super::{
     Approved, Attempt, Brief, Change, Draft, Effect, MAX_ATTEMPTS, MAX_TRIES, Origin, Outcome, Run, Saveable, State,
     Turn,
 };
+use crate::ids::TurnId;
 use crate::rows::Rows;
 
 #[derive(Clone, Debug)]
@@ -51,7 +54,27 @@ pub enum Progress {
     },
 }
 
+/// Where a turn stands. It is the same from the start of a step to that step's last report.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Stage {
+    pub turn: TurnId,
+    state: Discriminant<State>,
+    revisions: u32,
+    attempts: usize,
+}
+
+impl Stage {
+    pub fn is_drafting(&self) -> bool {
+        self.state == discriminant(&State::Drafting(Brief::Question))
+    }
+}
+
 impl Turn {
+    pub fn stage(&self) -> Stage {
+        let (state, revisions, attempts) = (discriminant(&self.state), self.revisions, self.attempts.len());
+        Stage { turn: self.id.clone(), state, revisions, attempts }
+    }
+
     /// Returns `None` when the turn has moved on, as after a Cancel, and the report is too late.
     pub fn advance(&self, progress: Progress, rules: &Rules, now_ms: i64) -> Option<Change> {
         let mut change = Change::of(self);

@@ -14,6 +14,7 @@ use crate::config::{Config, DatabaseConfig, DatabaseUrl};
 use crate::dialect::Dialect;
 use crate::guard::{self, CheckedSql, Guard, PolicyError};
 use crate::ids::digest;
+use crate::offload::offload;
 use crate::rows::{Estimate, Rows};
 use crate::turn::ApprovedSql;
 
@@ -129,22 +130,11 @@ impl Database {
             return Ok(cached.schema.clone());
         }
         let catalog = bounded(self.warehouse.catalog()).await?;
-        let schema = Arc::new(self.apply_policy(catalog).map_err(|error| Error::Fatal(error.to_string()))?);
+        let (dialect, config) = (self.dialect(), self.config.clone());
+        let schema = offload(move || Schema::new(catalog, dialect, &config)).await;
+        let schema = Arc::new(schema.map_err(|error| Error::Fatal(error.to_string()))?);
         *cached = Some(Cached { schema: schema.clone(), version, read_at: confirmed_at, confirmed_at });
         Ok(schema)
-    }
-
-    fn apply_policy(&self, mut catalog: Catalog) -> std::result::Result<Schema, PolicyError> {
-        for table in &mut catalog.tables {
-            table.hidden = crate::store::TABLES.contains(&table.name.table.as_str());
-        }
-        let has_tables = |schema: &&String| catalog.tables.iter().any(|table| table.name.schema == **schema);
-        if let Some(empty) = self.config.schemas.iter().find(|schema| !has_tables(schema)) {
-            return Err(PolicyError { key: "schemas", entry: empty.clone() });
-        }
-        PolicyError::check_columns("profile_columns", &self.config.profile_columns, &catalog)?;
-        let guard = Guard::new(self.dialect(), catalog, &self.config.policy())?;
-        Ok(Schema { visible: guard.visible_catalog(), guard })
     }
 
     /// Puts SQL to the guard, and then to the database, without running it.
@@ -224,6 +214,21 @@ impl Database {
     /// Fails when the database does.
     pub async fn login_can_write(&self) -> Result<bool> {
         bounded(self.warehouse.login_can_write()).await
+    }
+}
+
+impl Schema {
+    fn new(mut catalog: Catalog, dialect: Dialect, config: &DatabaseConfig) -> std::result::Result<Self, PolicyError> {
+        for table in &mut catalog.tables {
+            table.hidden = crate::store::TABLES.contains(&table.name.table.as_str());
+        }
+        let has_tables = |schema: &&String| catalog.tables.iter().any(|table| table.name.schema == **schema);
+        if let Some(empty) = config.schemas.iter().find(|schema| !has_tables(schema)) {
+            return Err(PolicyError { key: "schemas", entry: empty.clone() });
+        }
+        PolicyError::check_columns("profile_columns", &config.profile_columns, &catalog)?;
+        let guard = Guard::new(dialect, catalog, &config.policy())?;
+        Ok(Self { visible: guard.visible_catalog(), guard })
     }
 }
 

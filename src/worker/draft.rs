@@ -1,5 +1,7 @@
 //! The drafting step: from what a mention asks for, to SQL that is fit for a card.
 
+use std::sync::Arc;
+
 use anyhow::Result;
 use jiff::Timestamp;
 
@@ -8,7 +10,7 @@ use crate::agent::{self, Desk, Drafter, Exchange, Task};
 use crate::intake;
 use crate::model;
 use crate::render::line;
-use crate::store::SavedQuery;
+use crate::store::{Decided, SavedQuery};
 use crate::telemetry::{Observation, Trace};
 use crate::turn::post::Notice;
 use crate::turn::review::Actor;
@@ -22,35 +24,27 @@ const HISTORY_TURNS: u8 = 8;
 struct Checker<'a> {
     turn: &'a Turn,
     desk: &'a Desk,
-    schema: &'a Schema,
+    schema: Arc<Schema>,
     trace: &'a Trace,
 }
 
+/// Where a draft's SQL comes from.
+enum Source<'a> {
+    Asker(&'a str),
+    /// With the SQL that a reviewer sent back and their note, if there is one.
+    Model(Origin, Option<(String, String)>),
+}
+
 impl Step {
-    pub(super) async fn draft(&self, turn: &Turn, brief: &Brief, desk: &Desk, trace: &Trace) -> Result<Progress> {
-        let schema = match desk.database.schema().await {
-            Ok(schema) => schema,
-            Err(error) => return Ok(outage(&error, turn)),
-        };
-        let checker = Checker { turn, desk, schema: &schema, trace };
-        let (origin, revision) = match brief {
-            Brief::Question => (Origin::Model, None),
+    pub(super) async fn draft(&self, brief: &Brief, desk: &Desk, trace: &Trace) -> Result<Progress> {
+        let source = match brief {
+            Brief::Question => Source::Model(Origin::Model, None),
             Brief::Revise { sql, note, by } => {
-                (Origin::Revised { by: by.clone(), note: note.clone() }, Some((sql.clone(), note.clone())))
+                Source::Model(Origin::Revised { by: by.clone(), note: note.clone() }, Some((sql.clone(), note.clone())))
             }
-            Brief::Sql(sql) => {
-                return Ok(match checker.check(sql, Origin::Written(turn.asker.clone()), Account::default()).await {
-                    Progress::DraftFailed { attempt, refused: true } => {
-                        Progress::Replied(Notice::Declined(attempt.error))
-                    }
-                    Progress::DraftFailed { attempt, refused: false } => {
-                        Progress::Failed(format!("the database did not accept the SQL: {}", attempt.error))
-                    }
-                    other => other,
-                });
-            }
+            Brief::Sql(sql) => Source::Asker(sql),
             Brief::Edit { ticket, sql, by } => {
-                return self.edit_by_mention(turn, ticket, sql, by).await.map(Progress::Replied);
+                return self.edit_by_mention(ticket, sql, by).await.map(Progress::Replied);
             }
             Brief::ListSaved => return Ok(Progress::Replied(Notice::Reply(list(&self.saved(desk).await?)))),
             Brief::Forget(id) => {
@@ -59,77 +53,76 @@ impl Step {
                 return Ok(Progress::Replied(if exists { Notice::Forgot { id: id.clone() } } else { unknown() }));
             }
         };
+        let checker = match desk.database.schema().await {
+            Ok(schema) => Checker { turn: &self.turn, desk, schema, trace },
+            Err(error) => return Ok(outage(&error, &self.turn)),
+        };
+        match source {
+            Source::Asker(sql) => Ok(checker.check_own(sql).await),
+            Source::Model(origin, revision) => self.propose(&checker, origin, revision).await,
+        }
+    }
 
-        let saved = self.saved(desk).await?;
+    async fn propose(
+        &self,
+        checker: &Checker<'_>,
+        origin: Origin,
+        revision: Option<(String, String)>,
+    ) -> Result<Progress> {
+        let Checker { turn, desk, schema, trace } = checker;
+        if agent::asks_for_overview(&turn.question) {
+            return Ok(Progress::Replied(Notice::Reply(desk.briefing(schema).await.overview(&turn.database))));
+        }
+        let (saved, earlier) = tokio::try_join!(self.saved(desk), self.bot.store.turns_before(turn, HISTORY_TURNS))?;
         // Only those that might be used are put to the guard, which keeps hidden names out of the prompt.
-        let saved = agent::nearest(saved, &turn.question)
-            .filter(|saved| schema.guard.check(&saved.sql).is_ok())
-            .take(3)
-            .collect();
-        let history = self
-            .bot
-            .store
-            .turns_before(turn, HISTORY_TURNS)
-            .await?
-            .iter()
-            .filter_map(|earlier| exchange(earlier, turn, &schema))
-            .collect();
+        let saved = agent::nearest(saved, &turn.question).filter(|saved| schema.guard.check(&saved.sql).is_ok());
         let task = Task {
             question: turn.question.clone(),
-            history,
+            history: earlier.iter().filter_map(|earlier| exchange(earlier, turn, schema)).collect(),
             revision,
             attempts: turn.attempts.clone(),
-            saved,
+            saved: saved.take(3).collect(),
             lookups: turn.lookups,
         };
-        let briefing = desk.briefing(schema.clone());
-        if task.asks_for_overview() {
-            return Ok(Progress::Replied(Notice::Reply(briefing.overview(&turn.database))));
-        }
         if let Some(saved) = task.saved_answer() {
             return Ok(checker.check(&saved.sql, Origin::Saved, Account::default()).await);
         }
         let Some(agent) = &self.bot.agent else { return Ok(Progress::Failed("no model is open".to_owned())) };
 
-        let mut drafter = Drafter::new(agent, desk, briefing, task, trace);
-        loop {
-            return Ok(match drafter.next().await {
+        let mut drafter = Drafter::new(agent, desk, desk.briefing(schema).await, task, trace);
+        let progress = loop {
+            break match drafter.next().await {
                 Ok(agent::Step::LookUp { what, sql, shown }) => {
-                    self.report(turn, Progress::LookingUp { what, sql, shown }).await?;
+                    self.announce(Progress::LookingUp { what, sql, shown }).await?;
                     continue;
                 }
-                Ok(agent::Step::Sql { sql, account }) => {
-                    let checked = checker.check(&sql, origin, account).await;
-                    trace.metrics().add(
-                        "drafts_total",
-                        ("result", if matches!(checked, Progress::Drafted(_)) { "passed" } else { "failed" }),
-                        1,
-                    );
-                    checked
-                }
+                Ok(agent::Step::Sql { sql, account }) => checker.check(&sql, origin, account).await,
                 Ok(agent::Step::Ask(question)) => Progress::AskedBack(question),
                 Ok(agent::Step::Declined) => {
                     Progress::Replied(Notice::Declined("The model declined to answer that.".to_owned()))
                 }
                 Ok(agent::Step::Reply(text)) => Progress::Replied(Notice::Reply(text)),
-                Ok(agent::Step::Unusable(reason)) => {
-                    trace.metrics().add("drafts_total", ("result", "failed"), 1);
-                    Progress::DraftFailed {
-                        attempt: Attempt { sql: String::new(), error: reason.to_owned(), ran: false },
-                        refused: false,
-                    }
-                }
+                Ok(agent::Step::Unusable(reason)) => Progress::DraftFailed {
+                    attempt: Attempt { sql: String::new(), error: reason.to_owned(), ran: false },
+                    refused: false,
+                },
                 Err(model::Error::Unavailable(reason)) => Progress::Stalled(reason),
                 Err(model::Error::Rejected(reason)) => Progress::Failed(reason),
-            });
+            };
+        };
+        match progress {
+            Progress::Drafted(_) => trace.metrics().add("drafts_total", ("result", "passed"), 1),
+            Progress::DraftFailed { .. } => trace.metrics().add("drafts_total", ("result", "failed"), 1),
+            _ => {}
         }
+        Ok(progress)
     }
 
     async fn saved(&self, desk: &Desk) -> Result<Vec<SavedQuery>> {
         Ok([self.bot.store.saved_queries(&desk.database.name).await?, desk.knowledge.queries.clone()].concat())
     }
 
-    async fn edit_by_mention(&self, turn: &Turn, ticket: &Ticket, sql: &str, by: &Actor) -> Result<Notice> {
+    async fn edit_by_mention(&self, ticket: &Ticket, sql: &str, by: &Actor) -> Result<Notice> {
         let Some(target) = self.bot.store.turn(&ticket.turn).await? else {
             return Ok(Notice::Declined("That card is gone.".to_owned()));
         };
@@ -139,18 +132,32 @@ impl Step {
         };
         let (button, rules) =
             (Button { action: Action::Edit, ticket: ticket.clone() }, self.bot.rules(&target.database));
-        let decide = |target: &Turn, now_ms| target.decide(by, ticket, Act::Edit(Box::new(draft)), &rules, now_ms);
-        Ok(match self.bot.store.decide(&turn.thread, &by.person, &button, decide).await? {
-            Ok(edited) => Notice::Reply(format!("Your edit is revision {} of turn {}.", edited.revisions, edited.id)),
+        let (actor, ticket, act) = (by.clone(), ticket.clone(), Act::Edit(Box::new(draft)));
+        let decide = move |target: &Turn, now_ms| target.decide(&actor, &ticket, act, &rules, now_ms);
+        Ok(match self.bot.store.decide(&self.turn.thread, &by.person, &button, decide).await? {
+            Ok(Decided { turn, .. }) => {
+                Notice::Reply(format!("Your edit is revision {} of turn {}.", turn.revisions, turn.id))
+            }
             Err(refusal) => Notice::Declined(refusal.to_string()),
         })
     }
 }
 
 impl Checker<'_> {
+    /// No model repairs a person's own SQL, so its first failure ends the turn.
+    async fn check_own(&self, sql: &str) -> Progress {
+        match self.check(sql, Origin::Written(self.turn.asker.clone()), Account::default()).await {
+            Progress::DraftFailed { attempt, refused: true } => Progress::Replied(Notice::Declined(attempt.error)),
+            Progress::DraftFailed { attempt, refused: false } => {
+                Progress::Failed(format!("the database did not accept the SQL: {}", attempt.error))
+            }
+            other => other,
+        }
+    }
+
     async fn check(&self, sql: &str, origin: Origin, mut account: Account) -> Progress {
         let (database, started) = (&self.desk.database, Timestamp::now());
-        let checked = database.check(sql, self.schema).await;
+        let checked = database.check(sql, &self.schema).await;
         self.trace.record(|| Observation {
             name: "guard",
             kind: "guardrail",

@@ -1,4 +1,4 @@
-//! Sends a thread's posts in order.
+//! Sends one post, part by part.
 //!
 //! After a try whose outcome is unclear, the thread is searched for the part before it is sent
 //! again. Where it cannot be searched, the part is sent again: a duplicate beats a lost answer.
@@ -9,8 +9,10 @@ use std::time::Duration;
 use anyhow::Result;
 
 use super::Worker;
+use super::agenda::Report;
 use crate::chat::{ChatError, patiently};
 use crate::ids::{MessageId, digest};
+use crate::offload::offload;
 use crate::render::{self, Part};
 use crate::store::{Delivery, LEASE, Lease, Queued};
 use crate::turn::post::{Notice, Post};
@@ -19,38 +21,42 @@ use crate::turn::post::{Notice, Post};
 const PATIENCE: Duration = Duration::from_secs(24 * 3600);
 
 impl Worker {
-    pub(super) async fn send(&self, lease: &Lease, posts: Vec<Queued>) -> Result<()> {
-        for post in posts {
-            let (delivery, apology) = self.deliver(lease, &post).await?;
-            let result = if matches!(delivery, Delivery::Sent(_)) { "sent" } else { "dead" };
-            self.bot.telemetry.metrics.add("posts_total", ("result", result), 1);
-            // An apology that cannot be posted gets none of its own.
-            let apology = apology
-                .filter(|_| !matches!(post.outgoing.post, Post::Notice(Notice::Undelivered { .. } | Notice::Working)));
-            self.bot.store.settle(lease, &post, delivery, apology).await?;
+    pub(super) async fn send(&self, lease: &Lease, post: Queued) -> Result<Report> {
+        let parts = self.render(&post).await?;
+        let patience = PATIENCE.saturating_sub(Duration::from_millis(post.age_ms.unsigned_abs()));
+        let mut delivery = if post.outgoing.replaces {
+            let id = self.bot.store.message_id(&post.turn, &post.outgoing.slot).await?;
+            Delivery { message: self.update(lease, id, &parts, patience).await, apology: None }
+        } else {
+            self.post(lease, &post, &parts, patience).await
+        };
+        // An apology that cannot be posted gets none of its own.
+        if matches!(post.outgoing.post, Post::Notice(Notice::Undelivered { .. } | Notice::Working)) {
+            delivery.apology = None;
         }
-        Ok(())
+        if let Err(reason) = &delivery.message {
+            tracing::warn!(turn = %post.turn, post = post.outgoing.slot, reason, "a post cannot be delivered");
+        }
+        let result = if delivery.message.is_ok() { "sent" } else { "dead" };
+        self.bot.telemetry.metrics.add("posts_total", ("result", result), 1);
+        Ok(Report::Delivered { seq: post.seq, delivery })
     }
 
-    async fn deliver(&self, lease: &Lease, post: &Queued) -> Result<(Delivery, Option<Notice>)> {
-        let parts = self.render(post).await?;
-        let patience = PATIENCE.saturating_sub(Duration::from_millis(post.age_ms.unsigned_abs()));
-        let dead = |reason: String| {
-            tracing::warn!(turn = %post.turn, post = post.outgoing.slot, reason, "a post cannot be delivered");
-            Delivery::Dead { reason }
+    async fn update(
+        &self,
+        lease: &Lease,
+        id: Option<MessageId>,
+        parts: &[Part],
+        patience: Duration,
+    ) -> Result<MessageId, String> {
+        let (Some(id), Some(Part::Message(message))) = (id, parts.last()) else {
+            return Err("the message to edit was never posted".to_owned());
         };
-        if post.outgoing.replaces {
-            let (Some(id), Some(Part::Message(message))) =
-                (self.bot.store.message_id(&post.turn, &post.outgoing.slot).await?, parts.last())
-            else {
-                return Ok((dead("the message to edit was never posted".to_owned()), None));
-            };
-            let update = patiently(patience, || self.chat.update(&lease.address, &id, message))
-                .await
-                .map_err(|error| error.to_string());
-            return Ok((update.map_or_else(dead, |()| Delivery::Sent(id.clone())), None));
-        }
+        let updated = patiently(patience, || self.chat.update(&lease.address, &id, message)).await;
+        updated.map(|()| id).map_err(|error| error.to_string())
+    }
 
+    async fn post(&self, lease: &Lease, post: &Queued, parts: &[Part], patience: Duration) -> Delivery {
         let (mut sent, mut refused_files) = (None::<MessageId>, Vec::new());
         for (at, part) in parts.iter().enumerate() {
             let key = &digest([post.turn.0.clone(), post.seq.to_string(), at.to_string()])[..24];
@@ -82,19 +88,17 @@ impl Worker {
                 }
                 // No later part goes out, so a card whose SQL is not all there never gets its buttons.
                 (Err(reason), _) => {
-                    return Ok((
-                        dead(reason.clone()),
-                        Some(Notice::Undelivered { what: "a message".to_owned(), reason }),
-                    ));
+                    let apology = Notice::Undelivered { what: "a message".to_owned(), reason: reason.clone() };
+                    return Delivery { message: Err(reason), apology: Some(apology) };
                 }
             }
         }
         let apology =
             refused_files.into_iter().reduce(|(names, reason), (name, _)| (format!("{names} or {name}"), reason));
-        Ok((
-            sent.map_or_else(|| dead("it had no message".to_owned()), Delivery::Sent),
-            apology.map(|(what, reason)| Notice::Undelivered { what, reason }),
-        ))
+        Delivery {
+            message: sent.ok_or_else(|| "it had no message".to_owned()),
+            apology: apology.map(|(what, reason)| Notice::Undelivered { what, reason }),
+        }
     }
 
     async fn render(&self, post: &Queued) -> Result<Vec<Part>> {
@@ -111,6 +115,6 @@ impl Worker {
             )
         };
         // A chart or a large CSV takes long enough to delay a click's acknowledgement.
-        Ok(if is_heavy { tokio::task::spawn_blocking(render).await? } else { render() })
+        Ok(if is_heavy { offload(render).await } else { render() })
     }
 }

@@ -1,0 +1,137 @@
+//! Work on the store as a whole, over a connection of its own: migrating it and moving it.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use futures_util::TryStreamExt;
+use sqlx::any::AnyConnectOptions;
+use sqlx::migrate::{MigrateError, Migration, MigrationType, Migrator};
+use sqlx::{Any, AnyConnection, AssertSqlSafe, ConnectOptions, Connection, Row, SqlSafeStr, Transaction};
+
+use super::Store;
+use super::engine::{postgres, sqlite};
+use crate::config::DatabaseUrl;
+
+/// The store's tables. A warehouse never shows one of these names, so the store cannot be queried
+/// even when it shares a database with the data.
+pub const TABLES: [&str; 8] = [
+    "countersign_threads",
+    "countersign_turns",
+    "countersign_results",
+    "countersign_outbox",
+    "countersign_messages",
+    "countersign_audit",
+    "countersign_saved",
+    MIGRATIONS_TABLE,
+];
+const MIGRATIONS_TABLE: &str = "countersign_migrations";
+
+/// Listed by hand, since sqlx's `migrate!` would build all of sqlx a second time as a macro.
+const MIGRATIONS: [(&str, &str); 1] = [("store", include_str!("../../migrations/0001_store.sql"))];
+
+pub(super) async fn migrate(url: &DatabaseUrl) -> Result<()> {
+    let migration = |(version, (name, sql)): (i64, (&'static str, &'static str))| {
+        // Line ends depend on the checkout, and must not change a migration's checksum.
+        let sql = AssertSqlSafe(sql.replace("\r\n", "\n")).into_sql_str();
+        Migration::new(version, name.into(), MigrationType::Simple, sql, false)
+    };
+    let mut migrator = Migrator::with_migrations((1..).zip(MIGRATIONS).map(migration).collect());
+    migrator.dangerous_set_table_name(MIGRATIONS_TABLE);
+    let mut connection = connect(url).await?;
+    // Replicas that start together take turns: by this transaction on SQLite, and by sqlx's
+    // advisory lock on PostgreSQL.
+    let run = async {
+        if !matches!(url, DatabaseUrl::Sqlite(_)) {
+            return migrator.run(&mut connection).await;
+        }
+        let mut transaction = begin(&mut connection, url).await?;
+        migrator.run(&mut *transaction).await?;
+        Ok(transaction.commit().await?)
+    };
+    let outcome = run.await.map_err(|error| match error {
+        MigrateError::VersionMissing(version) => {
+            anyhow!("it has format {version}, from a newer Countersign; upgrade this one, or restore a backup")
+        }
+        other => other.into(),
+    });
+    outcome.with_context(|| format!("cannot use the store at {url}"))?;
+    Ok(connection.close().await?)
+}
+
+impl Store {
+    /// Copies everything into an empty store, in one transaction. Returns the rows copied by table.
+    ///
+    /// # Errors
+    /// Fails, having copied nothing, when the target holds data or either store fails.
+    pub async fn copy_into(&self, target: &Self) -> Result<Vec<(&'static str, u64)>> {
+        let (mut from, mut to) = (connect(&self.url).await?, connect(&target.url).await?);
+        let (mut from, mut to) = (begin(&mut from, &self.url).await?, begin(&mut to, &target.url).await?);
+        let mut counts = Vec::new();
+        for table in TABLES.into_iter().filter(|table| *table != MIGRATIONS_TABLE) {
+            let taken =
+                sqlx::query(AssertSqlSafe(format!("SELECT 1 FROM {table} LIMIT 1"))).fetch_optional(&mut *to).await?;
+            ensure!(taken.is_none(), "the target store already holds data; copy into an empty database");
+            let mut rows = sqlx::query(AssertSqlSafe(format!("SELECT * FROM {table}"))).fetch(&mut *from);
+            let mut count = 0;
+            while let Some(row) = rows.try_next().await? {
+                let places: Vec<String> = (1..=row.len()).map(|place| format!("${place}")).collect();
+                let mut insert =
+                    sqlx::query(AssertSqlSafe(format!("INSERT INTO {table} VALUES ({})", places.join(", "))));
+                for at in 0..row.len() {
+                    // Every column is TEXT or BIGINT, and only the latter is ever NULL.
+                    insert = match row.try_get::<Option<i64>, _>(at) {
+                        Ok(number) => insert.bind(number),
+                        Err(_) => insert.bind(row.try_get::<String, _>(at)?),
+                    };
+                }
+                insert.execute(&mut *to).await?;
+                count += 1;
+            }
+            counts.push((table, count));
+        }
+        to.commit().await?;
+        Ok(counts)
+    }
+}
+
+/// A direct connection names the cause of a failure, which a pool would hide behind its timeout.
+async fn connect(url: &DatabaseUrl) -> Result<AnyConnection> {
+    sqlx::any::install_default_drivers();
+    let (target, settings) = match url {
+        DatabaseUrl::Sqlite(path) => {
+            let path = path.to_string_lossy().replace('%', "%25").replace('?', "%3F").replace('#', "%23");
+            (format!("sqlite:{path}?mode=rwc"), sqlite::SETTINGS)
+        }
+        _ => (url.server().context("a store is a file or a server")?.to_string(), postgres::SETTINGS),
+    };
+    let options = target.parse::<AnyConnectOptions>()?.disable_statement_logging();
+    let connect = async {
+        let mut connection = options.connect().await?;
+        // Two processes that switch a new file to WAL together can fail with no wait at all.
+        for _ in 0..20 {
+            if sqlx::raw_sql(settings).execute(&mut connection).await.is_ok() {
+                return Ok(connection);
+            }
+            tokio::time::sleep(Duration::from_millis(fastrand::u64(10..50))).await;
+        }
+        sqlx::raw_sql(settings).execute(&mut connection).await.map(|_| connection)
+    };
+    let outcome = match tokio::time::timeout(Duration::from_secs(15), connect).await {
+        Ok(outcome) => outcome.map_err(|error| error.to_string()),
+        Err(_) => Err("it did not answer in time".to_owned()),
+    };
+    outcome.map_err(|cause| anyhow!("cannot open the store at {url} ({cause}); check `url` under [store]"))
+}
+
+/// Begins a transaction that sees one picture of the whole store. On PostgreSQL it may sit idle, as
+/// one side of a copy does while the other works.
+async fn begin<'a>(connection: &'a mut AnyConnection, url: &DatabaseUrl) -> sqlx::Result<Transaction<'a, Any>> {
+    let begin = match url {
+        DatabaseUrl::Sqlite(_) => "BEGIN IMMEDIATE",
+        _ => {
+            "BEGIN ISOLATION LEVEL REPEATABLE READ;
+             SET LOCAL statement_timeout = 0; SET LOCAL idle_in_transaction_session_timeout = 0"
+        }
+    };
+    connection.begin_with(begin).await
+}

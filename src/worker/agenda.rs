@@ -1,0 +1,103 @@
+//! A worker's check-in: one transaction that records what its tasks have done, and says what to do next.
+
+use anyhow::Result;
+
+use crate::bot::Bot;
+use crate::ids::TurnId;
+use crate::store::{Delivery, Held, Queued};
+use crate::turn::{Progress, Stage, Turn};
+
+/// What a task has done.
+#[derive(Clone)]
+pub enum Report {
+    Delivered { seq: i64, delivery: Delivery },
+    Stepped { from: Stage, progress: Progress },
+}
+
+/// What is still being done.
+pub struct InFlight {
+    pub is_sending: bool,
+    pub steps: Vec<Stage>,
+}
+
+#[derive(Default)]
+pub struct Agenda {
+    pub post: Option<Queued>,
+    /// Turns whose next step is now on record as started.
+    pub started: Vec<Turn>,
+    /// Steps in flight whose turns have moved on without them, as after a Cancel.
+    pub overtaken: Vec<TurnId>,
+    pub ended: Vec<Turn>,
+    pub is_released: bool,
+}
+
+/// Lets the thread go if nothing is left to do.
+pub fn check_in(thread: &mut Held, bot: &Bot, reports: Vec<Report>, in_flight: &InFlight) -> Result<Agenda> {
+    let mut agenda = Agenda::default();
+    agenda.record(thread, bot, reports)?;
+    let is_overtaken = |step: &&Stage| thread.turn(&step.turn).is_none_or(|turn| turn.stage() != **step);
+    agenda.overtaken = in_flight.steps.iter().filter(is_overtaken).map(|step| step.turn.clone()).collect();
+
+    let mut is_drafting = in_flight.steps.iter().any(Stage::is_drafting);
+    for due in thread.due().map(Turn::stage).collect::<Vec<_>>() {
+        // Drafts go one at a time, because a follow-up builds on the draft before it.
+        if in_flight.steps.iter().any(|step| step.turn == due.turn) || (is_drafting && due.is_drafting()) {
+            continue;
+        }
+        // The try is counted first, so that a step which kills the process cannot do so for ever.
+        if let Some(started) = agenda.advance(thread, bot, &due, Progress::Starting)?.cloned() {
+            is_drafting |= due.is_drafting();
+            agenda.started.push(started);
+        }
+    }
+    if !in_flight.is_sending {
+        agenda.post = thread.attempt_post();
+    }
+    agenda.is_released =
+        !in_flight.is_sending && in_flight.steps.is_empty() && agenda.post.is_none() && agenda.started.is_empty();
+    if agenda.is_released {
+        thread.release();
+    }
+    Ok(agenda)
+}
+
+/// Lets the thread go with work still to do, so that another replica need not wait for the lease.
+pub fn check_out(thread: &mut Held, bot: &Bot, reports: Vec<Report>) -> Result<Agenda> {
+    let mut agenda = Agenda { is_released: true, ..Agenda::default() };
+    agenda.record(thread, bot, reports)?;
+    thread.release();
+    Ok(agenda)
+}
+
+impl Agenda {
+    fn record(&mut self, thread: &mut Held, bot: &Bot, reports: Vec<Report>) -> Result<()> {
+        for report in reports {
+            match report {
+                Report::Delivered { seq, delivery } => thread.settle_post(seq, delivery)?,
+                Report::Stepped { from, progress } => drop(self.advance(thread, bot, &from, progress)?),
+            }
+        }
+        Ok(())
+    }
+
+    /// Returns the turn if this changed it, and it goes on.
+    fn advance<'a>(
+        &mut self,
+        thread: &'a mut Held,
+        bot: &Bot,
+        from: &Stage,
+        progress: Progress,
+    ) -> Result<Option<&'a Turn>> {
+        // If a commit went through but its reply was lost, the report comes again, to a turn that has moved on.
+        let advance = |turn: &Turn, now_ms| {
+            (turn.stage() == *from).then(|| turn.advance(progress, &bot.rules(&turn.database), now_ms)).flatten()
+        };
+        Ok(match thread.advance(&from.turn, advance)? {
+            Some(turn) if turn.ending().is_some() => {
+                self.ended.push(turn.clone());
+                None
+            }
+            turn => turn,
+        })
+    }
+}
