@@ -13,8 +13,9 @@ use crate::ids::{ChannelId, Platform, ThreadId};
 use crate::render::chart::Fonts;
 use crate::store::Store;
 use crate::telemetry::{Telemetry, Trace};
-use crate::turn::Turn;
-use crate::turn::review::Rules;
+use crate::turn::review::{Person, Rules};
+use crate::turn::{Account, Act, Draft, Origin, Refusal, Turn};
+use crate::warehouse::CheckError;
 
 pub struct Bot {
     pub store: Store,
@@ -76,6 +77,24 @@ impl Bot {
 
     pub fn trace(&self, turn: &Turn) -> Option<Trace> {
         Some(self.telemetry.trace(turn, self.desks.get(&turn.database)?.database.dialect()))
+    }
+
+    /// Checks a person's SQL as the next revision of `turn`.
+    ///
+    /// # Errors
+    /// Gives what the guard or the database has against it.
+    pub async fn check_edit(&self, turn: &Turn, by: &Person, sql: &str) -> Result<Act, Refusal> {
+        let (Desk { database, .. }, old) = self.desks.get(&turn.database).zip(turn.revision()).ok_or(Refusal::Stale)?;
+        let checked = async { database.check(sql, &*database.schema().await?).await }.await;
+        let (sql, estimate) = checked.map_err(|error| match error {
+            CheckError::Refused(refusal) => Refusal::Guard(refusal),
+            CheckError::Database(error) => Refusal::Database(error.to_string()),
+        })?;
+        let account = Account { follows_up: old.draft.account.follows_up, ..Account::default() };
+        // A turn that began as SQL has no question for a model to answer, however often it is edited.
+        let origin =
+            if matches!(old.draft.origin, Origin::Written(_)) { Origin::Written } else { Origin::Edited }(by.clone());
+        Ok(Act::Edit(Box::new(Draft { sql, target: database.target().to_owned(), estimate, origin, account })))
     }
 
     /// Logs and traces a turn's ending, if it has one.

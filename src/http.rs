@@ -1,4 +1,4 @@
-//! The one HTTP client, and the pacing of retries.
+//! The one HTTP client, the reading of its replies, and the pacing of retries.
 
 use std::sync::OnceLock;
 use std::time::Duration;
@@ -40,6 +40,11 @@ pub fn describe(error: reqwest::Error) -> String {
         return "it did not answer in time".to_owned();
     }
     anyhow::Error::from(error.without_url()).root_cause().to_string()
+}
+
+/// A field of a reply, or nothing where it is absent or not text.
+pub fn string(field: &serde_json::Value) -> String {
+    field.as_str().unwrap_or_default().to_owned()
 }
 
 /// How long the server asks us to wait.

@@ -1,13 +1,26 @@
 //! One fault at a time. `chaos` has them all at once.
 
 use std::sync::atomic::Ordering;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
+
+use countersign::bot::Bot;
+use countersign::chat::{Chat, ChatError};
+use countersign::config::Config;
+use countersign::ids::{Address, MessageId};
+use countersign::render::{Block, Limits, Message, Part};
+use countersign::store::Store;
+use countersign::terminal::{Screen, Session, Voice};
+use countersign::worker::Worker;
+use futures_util::future::join_all;
+use tokio_util::sync::CancellationToken;
 
 use crate::on_both_platforms;
 use crate::support::model::{self, COUNT_USERS, Says};
 use crate::support::room::{Call, Fault, Place, Who};
 use crate::support::team::{Kind, Platform, Team};
-use crate::support::{assert_has, until};
+use crate::support::workspace::Workspace;
+use crate::support::{PATIENCE, assert_has, until};
 
 on_both_platforms! {
     async fn no_post_is_lost_or_doubled_by_errors_and_rate_limits(kind) {
@@ -163,4 +176,62 @@ async fn a_full_disk_acknowledges_nothing_and_loses_nothing() {
     limit("--fsize=unlimited:");
     team.sees(&card.thread, "It comes to 10.").await;
     team.finish().await;
+}
+
+#[tokio::test]
+async fn clicks_that_shared_a_commit_all_survive_a_crash() {
+    let mut team = Team::start(Kind::Slack, "").await;
+    let cards = join_all((0..40).map(|_| team.card_for("How many users?"))).await;
+    join_all(cards.iter().map(|card| team.click(Who::Bo, card, "Approve"))).await;
+    team.restart().await;
+    join_all(cards.iter().map(|card| team.sees(&card.thread, "· Receipt"))).await;
+    team.finish().await;
+    assert_eq!(team.workspace.audited("approved").await.len(), 40);
+    for card in cards {
+        assert_eq!(team.room().messages(&card.thread).len(), 3, "{}", team.transcript(&card.thread));
+    }
+}
+
+/// A platform on which laying out any SQL panics.
+#[derive(Default)]
+struct Brittle(Mutex<Vec<String>>);
+
+#[async_trait::async_trait]
+impl Chat for Brittle {
+    fn limits(&self) -> &Limits {
+        static LIMITS: Limits = Limits {
+            cost: |block| if matches!(block, Block::Code { .. }) { panic!("on purpose") } else { 0 },
+            ..countersign::slack::blocks::LIMITS
+        };
+        &LIMITS
+    }
+
+    async fn post(&self, _: &Address, key: &str, part: &Part) -> Result<MessageId, ChatError> {
+        self.0.lock().unwrap().push(format!("{part:?}"));
+        Ok(MessageId(key.to_owned()))
+    }
+
+    async fn update(&self, _: &Address, _: &MessageId, _: &Message) -> Result<(), ChatError> {
+        Ok(())
+    }
+
+    async fn find(&self, _: &Address, _: &str, _: &Part) -> Result<Option<MessageId>, ChatError> {
+        Ok(None)
+    }
+}
+
+#[tokio::test]
+async fn a_post_that_cannot_be_laid_out_is_given_up_with_an_apology() {
+    let workspace = Workspace::new("").await;
+    let config = Config::load(Some(&workspace.path("bot.toml"))).unwrap();
+    let store = Store::open(&config.store_url().unwrap()).await.unwrap();
+    let bot = Arc::new(Bot::open(&config, store, config.databases.keys()).await.unwrap());
+    let session = Session::new(bot.clone(), "sample", Screen::new(Voice::Silent)).unwrap();
+    session.ask("SELECT 1", None).await.unwrap();
+
+    let (chat, never) = (Arc::new(Brittle::default()), CancellationToken::new());
+    let worker = Worker { bot, chat: chat.clone() };
+    tokio::time::timeout(PATIENCE, worker.settle(&session.thread, &never)).await.unwrap().unwrap();
+    assert_has(&chat.0.lock().unwrap().concat(), &["I could not post a message: it could not be laid out."]);
+    assert_eq!(workspace.audited("undeliverable").await.len(), 1);
 }

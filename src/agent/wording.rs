@@ -1,8 +1,6 @@
 //! Puts a result into words, and keeps the words only if every number in them has a source.
 
-use std::sync::LazyLock;
-
-use regex::Regex;
+use regex::regex;
 use serde_json::json;
 
 use super::numbers::{self, Sources};
@@ -85,29 +83,24 @@ pub async fn word(agent: &Agent, question: &str, draft: &Draft, rows: &Rows, tra
 
 /// Whether the rows fill a limit that the model chose, rather than the asker.
 pub fn may_have_more(question: &str, draft: &Draft, rows: &Rows) -> bool {
-    static BEFORE: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"(?i)(?:\b(?:top|first|last|bottom|latest|limit(?: to)?|list|show|give|get|find|name|me|the|which)\s+|前|^(?:(?:only|just|any)\s+)?)$")
-            .expect("the pattern is a constant")
-    });
-    static UNIT: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"(?i)^(?:st|nd|rd|th)\b|^[\s-]*(?:%|percent|minute|hour|day|week|month|quarter|year|天)")
-            .expect("the pattern is a constant")
-    });
-    static AFTER: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"(?i)^\s+(?:most|least|best|worst|top|rows|results|random|\w+est)\b")
-            .expect("the pattern is a constant")
-    });
+    let before = regex!(
+        r"(?i)(?:\b(?:top|first|last|bottom|latest|limit(?: to)?|list|show|give|get|find|name|me|the|which)\s+|前|^(?:(?:only|just|any)\s+)?)$"
+    );
+    let unit = regex!(r"(?i)^(?:st|nd|rd|th)\b|^[\s-]*(?:%|percent|minute|hour|day|week|month|quarter|year|天)");
+    let after = regex!(r"(?i)^\s+(?:most|least|best|worst|top|rows|results|random|\w+est)\b");
     let facts = draft.sql.facts();
-    let is_models = matches!(draft.origin, Origin::Model | Origin::Revised { .. } | Origin::Saved);
     // A limit in a subquery ends a listing just as well.
     let limit = rows.rows.len() as u64;
-    if !is_models || limit == 0 || !(facts.limit == Some(limit) || (limit > 1 && facts.inner_limits.contains(&limit))) {
+    if !draft.origin.is_models()
+        || limit == 0
+        || !(facts.limit == Some(limit) || (limit > 1 && facts.inner_limits.contains(&limit)))
+    {
         return false;
     }
     let note = if let Origin::Revised { note, .. } = &draft.origin { note.as_str() } else { "" };
     let asks_for = |text: &str| {
         numbers::places_of(limit, text).any(|at| {
-            AFTER.is_match(&text[at.end..]) || (BEFORE.is_match(&text[..at.start]) && !UNIT.is_match(&text[at.end..]))
+            after.is_match(&text[at.end..]) || (before.is_match(&text[..at.start]) && !unit.is_match(&text[at.end..]))
         })
     };
     // "Who is the oldest?" asks for one row without saying so.

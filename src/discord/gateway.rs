@@ -13,10 +13,10 @@ use serenity::all::{
 };
 use tokio::sync::Mutex;
 
-use super::{Discord, events, string};
+use super::{Discord, history, interaction, mention};
 use crate::bot::Bot;
 use crate::chat::patiently;
-use crate::http::backoff;
+use crate::http::{backoff, string};
 use crate::link::Link;
 
 /// How often the connection is judged.
@@ -105,7 +105,7 @@ impl RawEventHandler for Handler {
             Event::Ready(_) => {
                 self.sessions.fetch_add(1, Ordering::Relaxed);
                 self.link.set_connected(true);
-                events::catch_up(discord, bot).await;
+                history::catch_up(discord, bot).await;
             }
             Event::Resumed(_) => self.link.set_connected(true),
             Event::GuildCreate(created) => {
@@ -116,9 +116,9 @@ impl RawEventHandler for Handler {
                 }
             }
             Event::MessageCreate(created) if created.message.guild_id.is_some() => {
-                events::message(discord, bot, &created.message).await
+                mention::handle(discord, bot, &created.message).await
             }
-            Event::InteractionCreate(created) => events::interaction(discord, bot, created.interaction).await,
+            Event::InteractionCreate(created) => interaction::handle(discord, bot, created.interaction).await,
             _ => {}
         }
     }

@@ -1,8 +1,6 @@
 //! Messages as Discord's Markdown, with everything that came from outside escaped.
 
-use std::sync::LazyLock;
-
-use regex::{Captures, Regex};
+use regex::{Captures, regex};
 use serenity::all::{ButtonStyle, CreateActionRow, CreateAllowedMentions, CreateButton};
 
 use crate::render::{self, Block, Limits, Message, TableLimits};
@@ -59,10 +57,9 @@ fn block(block: &Block) -> String {
 
 fn escape(text: &str) -> String {
     // In order: marks of style; tags such as <@1> and <t:1>; links; and what starts a heading, quote or list.
-    static MARKUP: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"(?m)(?<inside>[[:alnum:]]_[[:alnum:]])|(?<a>[\\*_~`|\[])|(?<b><(?:[@#/[:alpha:]]|:\w))|(?<c>://)|^[ \t]*(?:\d+(?<d>\.)[ \t]|(?<e>[#>]|[-+][ \t#]))")
-            .expect("the pattern is a constant")
-    });
+    let markup = regex!(
+        r"(?m)(?<inside>[[:alnum:]]_[[:alnum:]])|(?<a>[\\*_~`|\[])|(?<b><(?:[@#/[:alpha:]]|:\w))|(?<c>://)|^[ \t]*(?:\d+(?<d>\.)[ \t]|(?<e>[#>]|[-+][ \t#]))"
+    );
     let escape = |found: &Captures<'_>| match (
         found.get(0),
         ["a", "b", "c", "d", "e"].into_iter().find_map(|name| found.name(name)),
@@ -73,5 +70,5 @@ fn escape(text: &str) -> String {
         _ => found[0].to_owned(),
     };
     // An invitation is shown as a link even with no scheme.
-    MARKUP.replace_all(text, escape).replace("discord.gg/", "discord.gg\u{200B}/")
+    markup.replace_all(text, escape).replace("discord.gg/", "discord.gg\u{200B}/")
 }

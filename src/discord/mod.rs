@@ -1,9 +1,11 @@
 //! Discord: serenity for the gateway and the models, and our own client for REST. Discord's wire
 //! formats are known nowhere else.
 
-mod events;
 mod gateway;
+mod history;
+mod interaction;
 pub mod markdown;
+mod mention;
 mod permissions;
 mod rest;
 
@@ -14,7 +16,7 @@ use async_trait::async_trait;
 use dashmap::DashSet;
 use reqwest::Method;
 use serde_json::{Value, json};
-use serenity::all::{CreateMessage, EditMessage, MessageFlags, Nonce, RoleId};
+use serenity::all::{CreateMessage, EditMessage, MessageFlags, Nonce, RoleId, User};
 
 pub use self::gateway::listen;
 pub use self::permissions::PERMISSIONS;
@@ -22,8 +24,13 @@ use self::rest::{Rest, RestError};
 use crate::cache::Cache;
 use crate::chat::{Chat, ChatError, patiently};
 use crate::config::{Config, PlatformConfig};
-use crate::ids::{Address, ChannelId, MessageId};
+use crate::http::string;
+use crate::ids::{Address, ChannelId, MessageId, Platform};
 use crate::render::{self, Limits, Message, Part};
+use crate::turn::review::{Actor, Person};
+
+/// How long an event waits for Discord to answer.
+const PATIENCE: Duration = Duration::from_secs(60);
 
 pub struct Discord {
     rest: Rest,
@@ -75,6 +82,16 @@ impl Discord {
     async fn place(&self, channel: &str) -> Result<Place, ChatError> {
         let fetch = async { Ok(Place::of(&self.rest.get(&format!("channels/{channel}")).await?)) };
         self.places.get(channel, fetch).await
+    }
+
+    /// The listed channel that this one is, or is a thread of.
+    async fn listed_channel(&self, id: &str) -> Result<Option<(ChannelId, Place)>, ChatError> {
+        let place = patiently(PATIENCE, || self.place(id)).await?;
+        let listed = [Some(ChannelId(id.to_owned())), place.parent.clone()]
+            .into_iter()
+            .flatten()
+            .find(|channel| self.channels.contains(channel));
+        Ok(listed.map(|channel| (channel, place)))
     }
 
     /// A thread takes the id of the message that starts it, so opening it twice is harmless.
@@ -181,6 +198,8 @@ impl Place {
     }
 }
 
-fn string(value: &Value) -> String {
-    value.as_str().unwrap_or_default().to_owned()
+/// A username is unique and cannot be another's, unlike a nickname.
+fn actor(user: &User, roles: &[RoleId]) -> Actor {
+    let person = Person { id: Platform::Discord.person(user.id), name: user.name.clone() };
+    Actor { person, groups: roles.iter().map(|role| Platform::Discord.person(role)).collect() }
 }

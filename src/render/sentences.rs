@@ -23,6 +23,8 @@ impl fmt::Display for Notice {
             }
             Self::LookingUp(what) => write!(f, "Looking up {what}…"),
             Self::Reply(text) | Self::Declined(text) => f.write_str(text),
+            Self::ModelDeclined => f.write_str("The model declined to answer that."),
+            Self::CannotPropose(reason) => write!(f, "I cannot propose that: {reason}."),
             Self::Repairing { error } => write!(f, "The query failed: {}. I am drafting another, which will need its own approval.", cause(error)),
             Self::QueryFailed { error } => write!(f, "The statement failed, and changed nothing: {}.", cause(error)),
             Self::GaveUp(attempts) => {
@@ -37,7 +39,24 @@ impl fmt::Display for Notice {
                  Before you ask for it again, check with a SELECT on the rows that the card's statement names.",
             ),
             Self::Saved { by } => write!(f, "{} saved this query. The same question will reuse it, and will still need approval.", line(by, 60)),
+            Self::SavedQueries(saved) if saved.is_empty() => {
+                f.write_str("No queries are saved. An approver can save one with the button under an answer.")
+            }
+            Self::SavedQueries(saved) => {
+                f.write_str("Saved queries:")?;
+                saved.iter().try_for_each(|(question, id)| {
+                    write!(f, "\n• {} ({})", line(question, 200), id.as_deref().unwrap_or("from the knowledge file"))
+                })
+            }
             Self::Forgot { id } => write!(f, "The saved query {id} is removed."),
+            Self::NoSuchSavedQuery { id } => write!(f, "There is no saved query {id}. Say \"saved\" to list them."),
+            Self::MayNotForget => f.write_str("Only an approver can remove a saved query."),
+            Self::Edited { turn, revision } => write!(f, "Your edit is revision {revision} of turn {turn}."),
+            Self::EditRefused(reason) => write!(f, "The card stands as it was. {reason}"),
+            Self::NoCardToEdit => f.write_str("No such card is waiting in this thread, so there is nothing to edit."),
+            Self::SeveralCardsToEdit => {
+                f.write_str("Several cards are waiting here. Put the card's turn id between \"edit\" and the SQL.")
+            }
             Self::Undelivered { what, reason } => write!(f, "I could not post {what}: {}.", cause(reason)),
         }
     }
@@ -66,6 +85,16 @@ impl fmt::Display for Refusal {
             }
             Self::Decided { outcome, by: None } => write!(f, "That was already {outcome}."),
             Self::Unverified(reason) => write!(f, "That was not accepted: {reason}."),
+            Self::Misplaced => f.write_str("That button does not work here just now."),
+            Self::NotRecorded(turn) => write!(f, "That could not be recorded. Please try again. (Turn {turn})"),
+            Self::TooLongForForm(turn) => write!(
+                f,
+                "This SQL is too long for a form. Mention me in the thread with \"edit {turn}\" followed by the new SQL."
+            ),
+            Self::NoModel => f.write_str("No model is set up to draft with; edit the SQL instead."),
+            Self::NoNote => f.write_str("Say what should change."),
+            Self::Guard(refusal) => refusal.fmt(f),
+            Self::Database(error) => write!(f, "The database did not accept it: {error}."),
         }
     }
 }

@@ -11,9 +11,11 @@ use super::socket::Ack;
 use super::{Slack, blocks, text};
 use crate::bot::Bot;
 use crate::chat::{ChatError, patiently};
+use crate::http::string;
 use crate::ids::{Address, ChannelId, MessageId, Platform, ThreadId};
 use crate::intake::{self, Click, Mention, Reaction, Surface};
 use crate::render::{self, Message};
+use crate::turn::Refusal;
 use crate::turn::review::Person;
 
 /// Slack allows three seconds. A form whose SQL takes longer to check is closed meanwhile.
@@ -82,19 +84,18 @@ async fn press(slack: &Slack, bot: &Arc<Bot>, payload: &Value, ack: Ack) {
     // However long this takes, an acknowledgement must mean that the decision is stored.
     let reaction = click(slack, bot, &origin, &payload["actions"][0]["value"], None).await;
     ack.send(None);
-    let message = match reaction {
-        Reaction::Nothing => return,
-        Reaction::Private(message) => message,
-        Reaction::Invalid(reason) => render::private(&reason),
-        Reaction::Form(form) => {
-            let view = blocks::modal(&form, &json!({ "channel": origin.channel, "root": origin.root }));
-            match slack.api.call("views.open", json!({ "trigger_id": payload["trigger_id"], "view": view })).await {
-                Ok(_) => return,
-                Err(error) => render::private(&format!("The form did not open ({error}). Please try again.")),
-            }
+    if let Reaction::Form(form) = &reaction {
+        let view = blocks::modal(form, &json!({ "channel": origin.channel, "root": origin.root }));
+        if let Err(error) =
+            slack.api.call("views.open", json!({ "trigger_id": payload["trigger_id"], "view": view })).await
+        {
+            tell(slack, &origin, &render::private(&format!("The form did not open ({error}). Please try again.")))
+                .await;
         }
-    };
-    tell(slack, &origin, &message).await;
+    }
+    for message in reaction.into_messages(None, SURFACE) {
+        tell(slack, &origin, &message).await;
+    }
 }
 
 async fn submit(slack: &Slack, bot: &Arc<Bot>, payload: &Value, ack: Ack) {
@@ -105,16 +106,14 @@ async fn submit(slack: &Slack, bot: &Arc<Bot>, payload: &Value, ack: Ack) {
     let mut work = std::pin::pin!(click(slack, bot, &origin, &view["callback_id"], Some(input.clone())));
     match tokio::time::timeout(ACK_WITHIN, &mut work).await {
         // The form stays open, with the person's text still in it.
-        Ok(Reaction::Invalid(reason)) => ack.send(Some(
-            json!({ "response_action": "errors", "errors": { blocks::INPUT: render::line(&reason, 600) } }),
+        Ok(Reaction::Refused(refusal)) => ack.send(Some(
+            json!({ "response_action": "errors", "errors": { blocks::INPUT: render::line(&refusal.to_string(), 600) } }),
         )),
         Ok(_) => ack.send(None),
         Err(_) => {
             ack.send(None);
-            if let Reaction::Invalid(reason) = work.await {
-                for message in render::returned(&reason, &input, &blocks::LIMITS) {
-                    tell(slack, &origin, &message).await;
-                }
+            for message in work.await.into_messages(Some(&input), SURFACE) {
+                tell(slack, &origin, &message).await;
             }
         }
     }
@@ -122,7 +121,7 @@ async fn submit(slack: &Slack, bot: &Arc<Bot>, payload: &Value, ack: Ack) {
 
 async fn click(slack: &Slack, bot: &Arc<Bot>, origin: &Origin, button: &Value, input: Option<String>) -> Reaction {
     let (Some(database), Ok(button)) = (bot.channels.get(&origin.channel), string(button).parse()) else {
-        return Reaction::Invalid("That button does not work here.".to_owned());
+        return Reaction::Refused(Refusal::Misplaced);
     };
     let actor = match slack.standing(&origin.user, &origin.channel, &intake::listed_approvers(bot, database)).await {
         Ok(Standing::Insider(actor)) => Ok(actor),
@@ -170,8 +169,4 @@ impl Slack {
     fn thread(&self, channel: &ChannelId, root: &MessageId) -> ThreadId {
         Platform::Slack.thread(format_args!("{}:{channel}:{root}", self.team))
     }
-}
-
-fn string(value: &Value) -> String {
-    value.as_str().unwrap_or_default().to_owned()
 }

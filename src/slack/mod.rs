@@ -19,6 +19,7 @@ pub use self::socket::listen;
 use crate::cache::Cache;
 use crate::chat::{Chat, ChatError, patiently};
 use crate::config::{Config, PlatformConfig};
+use crate::http::string;
 use crate::ids::{Address, ChannelId, MessageId};
 use crate::render::{File, Limits, Message, Part};
 
@@ -118,7 +119,7 @@ impl Slack {
                 json!({ "files": files, "channel_id": to.channel, "thread_ts": to.root }),
             )
             .await?;
-        Ok(message_id(&slot["file_id"]))
+        Ok(MessageId(string(&slot["file_id"])))
     }
 }
 
@@ -145,7 +146,7 @@ impl Chat for Slack {
         arguments["unfurl_links"] = json!(false);
         arguments["unfurl_media"] = json!(false);
         arguments["metadata"] = json!({ "event_type": "countersign_post", "event_payload": { "key": key } });
-        Ok(message_id(&self.api.call("chat.postMessage", arguments).await?["ts"]))
+        Ok(MessageId(string(&self.api.call("chat.postMessage", arguments).await?["ts"])))
     }
 
     async fn update(&self, to: &Address, id: &MessageId, message: &Message) -> Result<(), ChatError> {
@@ -171,14 +172,10 @@ impl Chat for Slack {
             let found = page["messages"].as_array().into_iter().flatten().find(is_it);
             match (found, page["response_metadata"]["next_cursor"].as_str().filter(|cursor| !cursor.is_empty())) {
                 (None, Some(cursor)) => arguments["cursor"] = json!(cursor),
-                (found, _) => return Ok(found.map(|message| message_id(&message["ts"]))),
+                (found, _) => return Ok(found.map(|message| MessageId(string(&message["ts"])))),
             }
         }
     }
-}
-
-fn message_id(value: &Value) -> MessageId {
-    MessageId(value.as_str().unwrap_or_default().to_owned())
 }
 
 /// What to paste into "Create an app from a manifest".

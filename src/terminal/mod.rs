@@ -15,7 +15,7 @@ pub use self::screen::{Screen, Voice};
 use crate::bot::Bot;
 use crate::chat::Chat;
 use crate::ids::{Address, ChannelId, MessageId, Platform, ThreadId, TurnId};
-use crate::intake::{self, Click, Mention, Reaction, Surface};
+use crate::intake::{self, Click, Mention, Surface};
 use crate::render;
 use crate::turn::review::{Actor, Person};
 use crate::turn::{Action, Brief, Button, State, Turn};
@@ -186,16 +186,10 @@ impl Session {
             input,
         };
         let surface = Surface { limits: self.screen.limits(), form_chars: usize::MAX };
-        match intake::click(self.bot(), &click, surface).await {
-            Reaction::Nothing | Reaction::Form(_) => return true,
-            Reaction::Private(message) => self.screen.show(&message),
-            Reaction::Invalid(reason) => {
-                render::returned(&reason, click.input.as_deref().unwrap_or_default(), surface.limits)
-                    .iter()
-                    .for_each(|message| self.screen.show(message));
-            }
-        }
-        false
+        let reaction = intake::click(self.bot(), &click, surface).await;
+        let messages = reaction.into_messages(click.input.as_deref(), surface);
+        messages.iter().for_each(|message| self.screen.show(message));
+        messages.is_empty()
     }
 
     async fn turn(&self, id: &TurnId) -> Result<Turn> {

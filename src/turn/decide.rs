@@ -59,6 +59,17 @@ pub enum Refusal {
     },
     /// The platform could not say who this is, or says that they are an outsider.
     Unverified(String),
+    /// The click came from a place that the bot does not serve.
+    Misplaced,
+    /// The store did not answer, so the act may be tried again.
+    NotRecorded(TurnId),
+    TooLongForForm(TurnId),
+    NoModel,
+    NoNote,
+    /// What the guard said of an edit.
+    Guard(crate::guard::Refusal),
+    /// What the database said of an edit.
+    Database(String),
 }
 
 impl Turn {

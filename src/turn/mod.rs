@@ -6,22 +6,24 @@
 //!
 //! These types are stored as JSON. Add fields with defaults, and never change what a name means.
 
+mod ask;
+mod change;
 mod decide;
+mod draft;
 pub mod post;
 pub mod review;
 mod work;
 
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
 
+pub use self::ask::Question;
+pub use self::change::{Change, Effect};
 pub use self::decide::{Act, Action, Button, Refusal, Ticket};
-use self::post::{Card, CardStatus, Notice, Outgoing, Post};
-use self::review::{Person, Rules};
+pub use self::draft::{Account, Draft, Origin, Revision};
+use self::post::{Card, CardStatus, Post};
+use self::review::Person;
 pub use self::work::{Progress, Stage};
-use crate::audit::Record;
-use crate::guard::CheckedSql;
-use crate::ids::{ThreadId, TurnId, digest};
-use crate::rows::{Estimate, Rows};
+use crate::ids::{ThreadId, TurnId};
 
 /// Guard refusals, plan errors and run errors share these.
 pub const MAX_ATTEMPTS: usize = 3;
@@ -91,50 +93,6 @@ pub enum Brief {
     Forget(String),
 }
 
-/// SQL that has passed the guard and the database's check.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Draft {
-    pub sql: CheckedSql,
-    /// Identifies the database that it was checked against.
-    pub target: String,
-    pub estimate: Estimate,
-    pub origin: Origin,
-    pub account: Account,
-}
-
-/// How a draft reads its question.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Account {
-    pub explanation: String,
-    pub assumptions: Vec<String>,
-    /// A vague request or a follow-up, put as one clear question.
-    pub restated: Option<String>,
-    /// Whether the question leans on earlier turns or a reviewer's note, and so does not describe the SQL by itself.
-    pub follows_up: bool,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Origin {
-    Model,
-    /// The model, following this person's note.
-    Revised {
-        by: Person,
-        note: String,
-    },
-    Saved,
-    Written(Person),
-    Edited(Person),
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Revision {
-    pub number: u32,
-    pub draft: Draft,
-    /// The SQL that an edit or a note replaced.
-    pub replaces: Option<String>,
-}
-
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Approved {
     pub revision: Revision,
@@ -200,27 +158,6 @@ pub enum Outcome {
     Unknown,
 }
 
-/// All that one event does. The store commits it whole or not at all.
-#[derive(Debug)]
-pub struct Change {
-    pub turn: Turn,
-    pub records: Vec<Record>,
-    pub posts: Vec<Outgoing>,
-    pub effect: Effect,
-    /// How long to wait before the next step.
-    pub pause_ms: i64,
-}
-
-/// What else the store must do in the same transaction.
-#[derive(Debug)]
-pub enum Effect {
-    None,
-    KeepRows(Rows),
-    DropRows,
-    SaveQuery { question: String, sql: String },
-    ForgetQuery { id: String },
-}
-
 /// SQL that a person has approved. Only a running turn can give one.
 #[derive(Debug)]
 pub struct ApprovedSql<'a> {
@@ -236,56 +173,6 @@ impl ApprovedSql<'_> {
     /// Names this approval, so that a warehouse can recognise a retry.
     pub fn key(&self) -> String {
         format!("{}-{}", self.turn, self.revision.number)
-    }
-}
-
-/// A mention, ready to become a turn.
-#[derive(Clone, Debug)]
-pub struct Question {
-    pub id: TurnId,
-    pub thread: ThreadId,
-    pub database: String,
-    pub asker: Person,
-    pub text: String,
-}
-
-impl Question {
-    pub fn start(self, brief: Brief, now_ms: i64) -> Change {
-        let takes_time = brief == Brief::Question;
-        let mut change = self.open(brief, now_ms);
-        if takes_time {
-            change.notify("working", Notice::Working);
-        }
-        change
-    }
-
-    /// A turn that ends at once, with help or a refusal.
-    pub fn decline(self, notice: Notice, now_ms: i64) -> Change {
-        let mut change = self.open(Brief::Question, now_ms);
-        change.end_with(notice.outcome(), notice);
-        change
-    }
-
-    fn open(self, brief: Brief, now_ms: i64) -> Change {
-        let Self { id, thread, database, asker, text: question } = self;
-        let detail = json!({ "question": question, "database": database });
-        let state = State::Drafting(brief);
-        let turn = Turn {
-            id,
-            thread,
-            database,
-            asker,
-            question,
-            asked_ms: now_ms,
-            revisions: 0,
-            attempts: Vec::new(),
-            tries: 0,
-            lookups: 0,
-            state,
-        };
-        let mut change = Change::of(&turn);
-        change.record_by(&turn.asker, "asked", detail);
-        change
     }
 }
 
@@ -365,28 +252,6 @@ impl Turn {
     }
 }
 
-impl Revision {
-    /// Covers the database and the SQL, so that a click approves nothing but what it saw.
-    pub fn digest(&self) -> String {
-        digest([&self.draft.target, self.draft.sql.text()])[..16].to_owned()
-    }
-
-    pub fn is_write(&self) -> bool {
-        self.draft.sql.facts().write.is_some()
-    }
-
-    pub fn author(&self) -> Option<&Person> {
-        match &self.draft.origin {
-            Origin::Model | Origin::Saved => None,
-            Origin::Revised { by, .. } | Origin::Written(by) | Origin::Edited(by) => Some(by),
-        }
-    }
-
-    fn detail(&self) -> Value {
-        json!({ "revision": self.number, "digest": self.digest(), "sql": self.draft.sql.text(), "tables": self.draft.sql.facts().tables })
-    }
-}
-
 impl Outcome {
     pub fn name(self) -> &'static str {
         match self {
@@ -401,70 +266,5 @@ impl Outcome {
             Self::Failed => "failed",
             Self::Unknown => "unknown",
         }
-    }
-}
-
-/// The moves that both people and workers make.
-impl Change {
-    fn of(turn: &Turn) -> Self {
-        Self { turn: turn.clone(), records: Vec::new(), posts: Vec::new(), effect: Effect::None, pause_ms: 0 }
-    }
-
-    fn record(&mut self, action: &'static str, detail: Value) {
-        self.records.push(Record::by_bot(action, detail));
-    }
-
-    fn record_by(&mut self, person: &Person, action: &'static str, mut detail: Value) {
-        detail["name"] = json!(person.name);
-        self.records.push(Record { actor: person.id.0.clone(), action, detail });
-    }
-
-    fn post(&mut self, slot: &str, post: Post) {
-        self.posts.push(Outgoing { slot: format!("{slot}{}", self.turn.revisions), replaces: false, post });
-    }
-
-    fn repost(&mut self, slot: &str, post: Post) {
-        self.posts.push(Outgoing { slot: format!("{slot}{}", self.turn.revisions), replaces: true, post });
-    }
-
-    fn notify(&mut self, slot: &str, notice: Notice) {
-        self.post(slot, Post::Notice(notice));
-    }
-
-    /// Moves to `state`, taking the Cancel button away if the thread has one.
-    fn enter(&mut self, state: State) {
-        if let State::Running { announced: true, .. } = self.turn.state {
-            self.repost("running", Post::Running(None));
-        }
-        self.turn.state = state;
-        self.turn.tries = 0;
-    }
-
-    fn propose(&mut self, draft: Draft, replaces: Option<String>, rules: &Rules, now_ms: i64) {
-        self.turn.revisions += 1;
-        let revision = Revision { number: self.turn.revisions, draft, replaces };
-        let deadline_ms = now_ms + rules.expires_ms;
-        match revision.author() {
-            Some(author) => self.record_by(author, "proposed", revision.detail()),
-            None => self.record("proposed", revision.detail()),
-        }
-        self.post("card", self.turn.card(&revision, CardStatus::Waiting { deadline_ms }));
-        self.enter(State::Awaiting { revision, deadline_ms });
-    }
-
-    fn retire_card(&mut self, revision: &Revision, status: CardStatus) {
-        self.repost("card", self.turn.card(revision, status));
-    }
-
-    fn end(&mut self, outcome: Outcome, text: Option<String>, by: Option<&Person>) {
-        let sql = self.turn.revision().map(|revision| revision.draft.sql.text().to_owned());
-        self.record("ended", json!({ "outcome": outcome, "text": text }));
-        self.turn.attempts.clear();
-        self.enter(State::Ended(Ending { outcome, sql, text, by: by.cloned(), may_have_more: false, saveable: None }));
-    }
-
-    fn end_with(&mut self, outcome: Outcome, notice: Notice) {
-        self.end(outcome, Some(notice.to_string()), None);
-        self.notify("end", notice);
     }
 }

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Attempt, Outcome, Revision, Ticket};
+use crate::ids::TurnId;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Outgoing {
@@ -108,6 +109,8 @@ pub enum Notice {
     Reply(String),
     /// Why the bot will not do what the mention asks.
     Declined(String),
+    ModelDeclined,
+    CannotPropose(String),
     Repairing {
         error: String,
     },
@@ -124,9 +127,22 @@ pub enum Notice {
     Saved {
         by: String,
     },
+    /// Each question, with its id unless it comes from the knowledge file.
+    SavedQueries(Vec<(String, Option<String>)>),
     Forgot {
         id: String,
     },
+    NoSuchSavedQuery {
+        id: String,
+    },
+    MayNotForget,
+    Edited {
+        turn: TurnId,
+        revision: u32,
+    },
+    EditRefused(String),
+    NoCardToEdit,
+    SeveralCardsToEdit,
     Undelivered {
         what: String,
         reason: String,
@@ -138,8 +154,17 @@ impl Notice {
     pub fn outcome(&self) -> Outcome {
         match self {
             Self::Help => Outcome::NeedsInput,
-            Self::Reply(_) | Self::Forgot { .. } => Outcome::Replied,
-            Self::TooLong { .. } | Self::TooMany { .. } | Self::Declined(_) => Outcome::Refused,
+            Self::Reply(_) | Self::SavedQueries(_) | Self::Forgot { .. } | Self::Edited { .. } => Outcome::Replied,
+            Self::TooLong { .. }
+            | Self::TooMany { .. }
+            | Self::Declined(_)
+            | Self::ModelDeclined
+            | Self::CannotPropose(_)
+            | Self::NoSuchSavedQuery { .. }
+            | Self::MayNotForget
+            | Self::EditRefused(_)
+            | Self::NoCardToEdit
+            | Self::SeveralCardsToEdit => Outcome::Refused,
             _ => Outcome::Failed,
         }
     }

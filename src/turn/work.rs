@@ -189,8 +189,7 @@ impl Change {
                 self.record("run_failed", json!({ "error": error }));
                 let attempt = Attempt { sql: revision.draft.sql.text().to_owned(), error: error.clone(), ran: true };
                 self.turn.attempts.push(attempt);
-                let is_models = matches!(revision.draft.origin, Origin::Model | Origin::Saved | Origin::Revised { .. });
-                if !is_models || write.is_some() {
+                if !revision.draft.origin.is_models() || write.is_some() {
                     self.end_with(Outcome::Failed, Notice::QueryFailed { error });
                 } else if self.turn.attempts.len() >= MAX_ATTEMPTS {
                     self.end_with(Outcome::Failed, Notice::GaveUp(self.turn.attempts.clone()));

@@ -7,14 +7,12 @@ use jiff::Timestamp;
 
 use super::step::{Step, outage};
 use crate::agent::{self, Desk, Drafter, Exchange, Task};
-use crate::intake;
 use crate::model;
-use crate::render::line;
 use crate::store::{Decided, SavedQuery};
 use crate::telemetry::{Observation, Trace};
 use crate::turn::post::Notice;
 use crate::turn::review::Actor;
-use crate::turn::{Account, Act, Action, Attempt, Brief, Button, Draft, Origin, Outcome, Progress, Ticket, Turn};
+use crate::turn::{Account, Action, Attempt, Brief, Button, Draft, Origin, Outcome, Progress, Ticket, Turn};
 use crate::warehouse::{self, CheckError, Schema};
 
 /// How many earlier turns a follow-up can build on.
@@ -46,11 +44,18 @@ impl Step {
             Brief::Edit { ticket, sql, by } => {
                 return self.edit_by_mention(ticket, sql, by).await.map(Progress::Replied);
             }
-            Brief::ListSaved => return Ok(Progress::Replied(Notice::Reply(list(&self.saved(desk).await?)))),
+            Brief::ListSaved => {
+                let saved = self.saved(desk).await?.into_iter().map(|saved| (saved.question, saved.id));
+                return Ok(Progress::Replied(Notice::SavedQueries(saved.collect())));
+            }
             Brief::Forget(id) => {
                 let exists = self.saved(desk).await?.iter().any(|saved| saved.id.as_ref() == Some(id));
-                let unknown = || Notice::Declined(format!("There is no saved query {id}. Say \"saved\" to list them."));
-                return Ok(Progress::Replied(if exists { Notice::Forgot { id: id.clone() } } else { unknown() }));
+                let id = id.clone();
+                return Ok(Progress::Replied(if exists {
+                    Notice::Forgot { id }
+                } else {
+                    Notice::NoSuchSavedQuery { id }
+                }));
             }
         };
         let checker = match desk.database.schema().await {
@@ -98,9 +103,7 @@ impl Step {
                 }
                 Ok(agent::Step::Sql { sql, account }) => checker.check(&sql, origin, account).await,
                 Ok(agent::Step::Ask(question)) => Progress::AskedBack(question),
-                Ok(agent::Step::Declined) => {
-                    Progress::Replied(Notice::Declined("The model declined to answer that.".to_owned()))
-                }
+                Ok(agent::Step::Declined) => Progress::Replied(Notice::ModelDeclined),
                 Ok(agent::Step::Reply(text)) => Progress::Replied(Notice::Reply(text)),
                 Ok(agent::Step::Unusable(reason)) => Progress::DraftFailed {
                     attempt: Attempt { sql: String::new(), error: reason.to_owned(), ran: false },
@@ -124,20 +127,18 @@ impl Step {
 
     async fn edit_by_mention(&self, ticket: &Ticket, sql: &str, by: &Actor) -> Result<Notice> {
         let Some(target) = self.bot.store.turn(&ticket.turn).await? else {
-            return Ok(Notice::Declined("That card is gone.".to_owned()));
+            return Ok(Notice::NoCardToEdit);
         };
-        let draft = match intake::edit(&self.bot, &target, &by.person, sql).await {
-            Ok(draft) => draft,
-            Err(reason) => return Ok(Notice::Declined(format!("The card stands as it was. {reason}"))),
+        let act = match self.bot.check_edit(&target, &by.person, sql).await {
+            Ok(act) => act,
+            Err(refusal) => return Ok(Notice::EditRefused(refusal.to_string())),
         };
         let (button, rules) =
             (Button { action: Action::Edit, ticket: ticket.clone() }, self.bot.rules(&target.database));
-        let (actor, ticket, act) = (by.clone(), ticket.clone(), Act::Edit(Box::new(draft)));
+        let (actor, ticket) = (by.clone(), ticket.clone());
         let decide = move |target: &Turn, now_ms| target.decide(&actor, &ticket, act, &rules, now_ms);
         Ok(match self.bot.store.decide(&self.turn.thread, &by.person, &button, decide).await? {
-            Ok(Decided { turn, .. }) => {
-                Notice::Reply(format!("Your edit is revision {} of turn {}.", turn.revisions, turn.id))
-            }
+            Ok(Decided { turn, .. }) => Notice::Edited { turn: turn.id, revision: turn.revisions },
             Err(refusal) => Notice::Declined(refusal.to_string()),
         })
     }
@@ -186,7 +187,7 @@ impl Checker<'_> {
             Err(CheckError::Refused(refusal)) => failed(refusal.to_string(), true),
             Err(CheckError::Database(warehouse::Error::Sql(error))) => failed(error, false),
             Err(CheckError::Database(warehouse::Error::Fatal(reason))) => {
-                Progress::Replied(Notice::Declined(format!("I cannot propose that: {reason}.")))
+                Progress::Replied(Notice::CannotPropose(reason))
             }
             Err(CheckError::Database(error)) => outage(&error, self.turn),
         }
@@ -212,14 +213,4 @@ fn exchange(earlier: &Turn, turn: &Turn, schema: &Schema) -> Option<Exchange> {
     let may_be_seen =
         earlier.database == turn.database && sql.as_ref().is_none_or(|sql| schema.guard.check(sql).is_ok());
     may_be_seen.then(|| Exchange { question: earlier.question.clone(), sql, answer, status: earlier.status() })
-}
-
-fn list(saved: &[SavedQuery]) -> String {
-    let entry = |saved: &SavedQuery| {
-        format!("• {} ({})", line(&saved.question, 200), saved.id.as_deref().unwrap_or("from the knowledge file"))
-    };
-    match saved {
-        [] => "No queries are saved. An approver can save one with the button under an answer.".to_owned(),
-        _ => format!("Saved queries:\n{}", saved.iter().map(entry).collect::<Vec<_>>().join("\n")),
-    }
 }

@@ -3,6 +3,7 @@
 //! After a try whose outcome is unclear, the thread is searched for the part before it is sent
 //! again. Where it cannot be searched, the part is sent again: a duplicate beats a lost answer.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
@@ -22,13 +23,14 @@ const PATIENCE: Duration = Duration::from_secs(24 * 3600);
 
 impl Worker {
     pub(super) async fn send(&self, lease: &Lease, post: Queued) -> Result<Report> {
-        let parts = self.render(&post).await?;
         let patience = PATIENCE.saturating_sub(Duration::from_millis(post.age_ms.unsigned_abs()));
-        let mut delivery = if post.outgoing.replaces {
-            let id = self.bot.store.message_id(&post.turn, &post.outgoing.slot).await?;
-            Delivery { message: self.update(lease, id, &parts, patience).await, apology: None }
-        } else {
-            self.post(lease, &post, &parts, patience).await
+        let mut delivery = match self.render(&post).await? {
+            Some(parts) if post.outgoing.replaces => {
+                let id = self.bot.store.message_id(&post.turn, &post.outgoing.slot).await?;
+                Delivery { message: self.update(lease, id, &parts, patience).await, apology: None }
+            }
+            Some(parts) => self.post(lease, &post, &parts, patience).await,
+            None => undelivered("it could not be laid out".to_owned()),
         };
         // An apology that cannot be posted gets none of its own.
         if matches!(post.outgoing.post, Post::Notice(Notice::Undelivered { .. } | Notice::Working)) {
@@ -87,10 +89,7 @@ impl Worker {
                     refused_files.push((file.name.clone(), reason))
                 }
                 // No later part goes out, so a card whose SQL is not all there never gets its buttons.
-                (Err(reason), _) => {
-                    let apology = Notice::Undelivered { what: "a message".to_owned(), reason: reason.clone() };
-                    return Delivery { message: Err(reason), apology: Some(apology) };
-                }
+                (Err(reason), _) => return undelivered(reason),
             }
         }
         let apology =
@@ -101,7 +100,8 @@ impl Worker {
         }
     }
 
-    async fn render(&self, post: &Queued) -> Result<Vec<Part>> {
+    /// Gives `None` after a panic. It would panic on every try, and hold back the thread's other posts.
+    async fn render(&self, post: &Queued) -> Result<Option<Vec<Part>>> {
         let rows =
             if matches!(post.outgoing.post, Post::Answer(_)) { self.bot.store.rows(&post.turn).await? } else { None };
         rows.iter().for_each(|rows| self.chat.receive_rows(&post.turn, rows));
@@ -109,12 +109,16 @@ impl Worker {
         let (worker, post) = (self.clone(), post.clone());
         let render = move || {
             let (limits, fonts) = (worker.chat.limits(), &worker.bot.fonts);
-            render::parts(
-                &post.outgoing.post,
-                &render::Context { turn: &post.turn, receipt: &post.receipt, rows: rows.as_ref(), limits, fonts },
-            )
+            let context =
+                render::Context { turn: &post.turn, receipt: &post.receipt, rows: rows.as_ref(), limits, fonts };
+            catch_unwind(AssertUnwindSafe(|| render::parts(&post.outgoing.post, &context))).ok()
         };
         // A chart or a large CSV takes long enough to delay a click's acknowledgement.
         Ok(if is_heavy { offload(render).await } else { render() })
     }
+}
+
+fn undelivered(reason: String) -> Delivery {
+    let apology = Notice::Undelivered { what: "a message".to_owned(), reason: reason.clone() };
+    Delivery { message: Err(reason), apology: Some(apology) }
 }

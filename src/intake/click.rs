@@ -1,0 +1,151 @@
+//! A click or a form becomes a decision, and a reaction that only its author sees.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+
+use super::{MAX_QUESTION_CHARS, clean};
+use crate::bot::Bot;
+use crate::chat::{ChatError, patiently};
+use crate::ids::{ChannelId, ThreadId};
+use crate::render::{self, Limits, Message};
+use crate::store::Decided;
+use crate::turn::review::{Actor, Person};
+use crate::turn::{Act, Action, Button, Refusal, Turn};
+
+pub struct Click {
+    pub thread: ThreadId,
+    /// Absent in the terminal.
+    pub channel: Option<ChannelId>,
+    /// The platform's word on who clicked, or the reason why it has none.
+    pub actor: Result<Actor, (Person, String)>,
+    pub button: Button,
+    /// What was typed, when this is a form being submitted.
+    pub input: Option<String>,
+}
+
+/// What only the person who clicked sees.
+pub enum Reaction {
+    Nothing,
+    Private(Message),
+    Form(Form),
+    /// The card stands as it was.
+    Refused(Refusal),
+}
+
+pub struct Form {
+    pub button: Button,
+    pub title: &'static str,
+    pub label: &'static str,
+    pub text: String,
+}
+
+/// What a front end can show to one person.
+#[derive(Clone, Copy)]
+pub struct Surface<'a> {
+    pub limits: &'a Limits,
+    /// How much text a form holds, in UTF-16 units.
+    pub form_chars: usize,
+}
+
+/// Handles a button, or the form that it opened.
+pub async fn click(bot: &Arc<Bot>, click: &Click, surface: Surface<'_>) -> Reaction {
+    // A click that is tried twice does no harm: the second try finds the first one's decision.
+    let try_once =
+        || async { try_click(bot, click, surface).await.map_err(|error| ChatError::Unclear(format!("{error:#}"))) };
+    patiently(Duration::from_secs(20), try_once).await.unwrap_or_else(|error| {
+        let turn = &click.button.ticket.turn;
+        tracing::warn!(%turn, %error, "a click was not recorded");
+        Reaction::Refused(Refusal::NotRecorded(turn.clone()))
+    })
+}
+
+async fn try_click(bot: &Arc<Bot>, click: &Click, surface: Surface<'_>) -> Result<Reaction> {
+    let action = click.button.action;
+    let is_form = matches!(action, Action::Edit | Action::Revise);
+    // For a form this changes nothing. It only settles that the person may use one.
+    let turn = match act(bot, click, Act::Press(action)).await? {
+        Ok(turn) => turn,
+        Err(refusal) if is_repeat(click, &refusal) => return Ok(Reaction::Nothing),
+        Err(refusal) => return Ok(Reaction::Refused(refusal)),
+    };
+    let (Some(input), true) = (click.input.as_deref().map(clean), is_form) else {
+        return respond(bot, click, &turn, surface).await;
+    };
+    let submitted = match (action, &click.actor) {
+        (Action::Edit, Ok(actor)) => bot.check_edit(&turn, &actor.person, &input).await,
+        _ if bot.agent.is_none() => Err(Refusal::NoModel),
+        _ if input.is_empty() => Err(Refusal::NoNote),
+        _ => Ok(Act::Revise(render::shorten(&input, MAX_QUESTION_CHARS))),
+    };
+    Ok(match submitted {
+        Ok(submitted) => act(bot, click, submitted).await?.map_or_else(Reaction::Refused, |_| Reaction::Nothing),
+        Err(refusal) => Reaction::Refused(refusal),
+    })
+}
+
+async fn act(bot: &Arc<Bot>, click: &Click, act: Act) -> Result<Result<Turn, Refusal>> {
+    let (Ok(Actor { person, .. }) | Err((person, _))) = &click.actor;
+    let bot_at_decision = bot.clone();
+    let (actor, channel, ticket) = (click.actor.clone(), click.channel.clone(), click.button.ticket.clone());
+    let decide = move |turn: &Turn, now_ms| {
+        let (bot, actor) = (bot_at_decision, actor.map_err(|(_, reason)| Refusal::Unverified(reason))?);
+        let is_served = bot.desks.contains_key(&turn.database)
+            && channel.is_none_or(|channel| bot.channels.get(&channel) == Some(&turn.database));
+        if !is_served {
+            return Err(Refusal::Unverified("this channel no longer has that database".to_owned()));
+        }
+        turn.decide(&actor, &ticket, act, &bot.rules(&turn.database), now_ms)
+    };
+    let outcome = bot.store.decide(&click.thread, person, &click.button, decide).await?;
+    bot.telemetry.metrics.add("clicks_total", ("result", if outcome.is_ok() { "accepted" } else { "refused" }), 1);
+    Ok(outcome.map(|Decided { turn, was_open }| {
+        if was_open {
+            bot.ended(&turn);
+        }
+        bot.wakers.wake(&turn.thread);
+        turn
+    }))
+}
+
+/// A double click, or one click that reached two replicas, needs no reply.
+fn is_repeat(click: &Click, refusal: &Refusal) -> bool {
+    let (Refusal::Decided { outcome, by: Some(by) }, Ok(actor)) = (refusal, &click.actor) else { return false };
+    by.id == actor.person.id
+        && matches!(
+            (click.button.action, *outcome),
+            (Action::Approve | Action::Share, "approved") | (Action::Reject, "rejected")
+        )
+}
+
+async fn respond(bot: &Bot, click: &Click, turn: &Turn, surface: Surface<'_>) -> Result<Reaction> {
+    let form = |title, label, text: &str| {
+        Reaction::Form(Form { button: click.button.clone(), title, label, text: text.to_owned() })
+    };
+    let sql = turn.revision().map_or("", |revision| revision.draft.sql.text());
+    Ok(match click.button.action {
+        Action::Edit if sql.encode_utf16().count() > surface.form_chars => {
+            Reaction::Refused(Refusal::TooLongForForm(turn.id.clone()))
+        }
+        Action::Edit => form("Edit the SQL", "SQL", sql),
+        Action::Revise => form("Ask for a new draft", "What should change?", ""),
+        Action::Preview => bot
+            .store
+            .rows(&turn.id)
+            .await?
+            .map_or(Reaction::Nothing, |rows| Reaction::Private(render::preview(&rows, surface.limits))),
+        _ => Reaction::Nothing,
+    })
+}
+
+impl Reaction {
+    /// What to show where a form cannot stay open. Text that was `typed` and refused is given back.
+    pub fn into_messages(self, typed: Option<&str>, surface: Surface<'_>) -> Vec<Message> {
+        match self {
+            Self::Nothing | Self::Form(_) => Vec::new(),
+            Self::Private(message) => vec![message],
+            Self::Refused(refusal) => render::returned(&refusal.to_string(), typed.unwrap_or_default(), surface.limits),
+        }
+    }
+}

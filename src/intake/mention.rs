@@ -1,0 +1,115 @@
+//! A mention becomes a turn: a question, a person's own SQL, or a command.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+
+use super::{MAX_QUESTION_CHARS, clean};
+use crate::agent::{is_statement, own_sql};
+use crate::bot::Bot;
+use crate::chat::{ChatError, patiently};
+use crate::ids::{Address, MessageId, Platform, ThreadId, TurnId};
+use crate::render;
+use crate::turn::post::Notice;
+use crate::turn::review::Actor;
+use crate::turn::{Brief, Question, State, Turn};
+
+#[derive(Clone)]
+pub struct Mention {
+    pub thread: ThreadId,
+    pub address: Address,
+    pub message: MessageId,
+    pub database: String,
+    pub actor: Actor,
+    pub text: String,
+}
+
+/// Starts a turn. Returns `None` if this message already has one.
+///
+/// # Errors
+/// Fails when the store does; the mention is then not recorded.
+pub async fn ask(bot: &Bot, mention: Mention) -> Result<Option<Turn>> {
+    let text = clean(&mention.text);
+    let brief = brief(bot, &mention, &text).await?;
+    start(bot, Mention { text, ..mention }, brief).await
+}
+
+/// Like [`ask`], but waits out an outage of the store, as a platform may never send the mention again.
+///
+/// # Errors
+/// Fails when the store has been failing for ten minutes.
+pub async fn ask_patiently(bot: &Bot, mention: Mention) -> Result<()> {
+    let try_once =
+        || async { ask(bot, mention.clone()).await.map_err(|error| ChatError::Unclear(format!("{error:#}"))) };
+    Ok(patiently(Duration::from_secs(600), try_once).await.map(drop)?)
+}
+
+/// Starts a turn on text that is known to be SQL, or known to be a question.
+///
+/// # Errors
+/// Fails when the store does.
+pub async fn start(bot: &Bot, mention: Mention, brief: Result<Brief, Notice>) -> Result<Option<Turn>> {
+    let Mention { thread, address, message, database, actor, text } = mention;
+    let text = render::shorten(&clean(&text), MAX_QUESTION_CHARS);
+    let question = Question { id: TurnId::of_message(&thread, &message), thread, database, asker: actor.person, text };
+    let begin = move |question: Question, now_ms| match brief {
+        Ok(brief) => question.start(brief, now_ms),
+        Err(notice) => question.decline(notice, now_ms),
+    };
+    let turn = bot.store.ask(question, &address, begin).await?;
+    Ok(turn.inspect(|turn| {
+        bot.ended(turn);
+        bot.wakers.wake(&turn.thread);
+    }))
+}
+
+/// Whether a mention may need the asker's groups, which can be slow to fetch.
+pub fn is_command(text: &str) -> bool {
+    text.split_whitespace()
+        .next()
+        .is_some_and(|word| ["edit", "edit:", "forget"].contains(&word.to_lowercase().as_str()))
+}
+
+async fn brief(bot: &Bot, mention: &Mention, text: &str) -> Result<Result<Brief, Notice>> {
+    let dialect = bot.desks.get(&mention.database).context("the channel's database is not open")?.database.dialect();
+    let is_limited = mention.thread.platform() != Some(Platform::Terminal);
+    if is_limited
+        && bot.store.questions_in_last_hour(&mention.actor.person.id).await? >= i64::from(bot.questions_per_hour)
+    {
+        return Ok(Err(Notice::TooMany { per_hour: bot.questions_per_hour }));
+    }
+    if text.len() > crate::guard::MAX_SQL_CHARS * 4 {
+        return Ok(Err(Notice::TooLong { limit: MAX_QUESTION_CHARS }));
+    }
+    let (word, rest) = text.split_once(char::is_whitespace).map_or((text, ""), |(word, rest)| (word, rest.trim()));
+    let is_id = |id: &str, length| id.len() == length && id.bytes().all(|byte| byte.is_ascii_hexdigit());
+    let (target, edited) = rest
+        .split_once(char::is_whitespace)
+        .filter(|(id, _)| is_id(id, 16))
+        .map_or((None, rest), |(id, sql)| (Some(id), sql));
+    Ok(match (word.to_lowercase().as_str(), rest) {
+        ("" | "help" | "help?", "") => Err(Notice::Help),
+        ("saved", "") => Ok(Brief::ListSaved),
+        ("forget", id) if is_id(id, 12) && bot.rules(&mention.database).is_approver(&mention.actor) => {
+            Ok(Brief::Forget(id.to_lowercase()))
+        }
+        ("forget", id) if is_id(id, 12) => Err(Notice::MayNotForget),
+        ("edit" | "edit:", _)
+            if let Some(sql) =
+                own_sql(edited, dialect).or_else(|| is_statement(edited, dialect).then(|| edited.to_owned())) =>
+        {
+            let open = bot.store.open_turns(&mention.thread).await?;
+            let waiting = open
+                .iter()
+                .filter(|turn| matches!(turn.state, State::Awaiting { .. }) && target.is_none_or(|id| turn.id.0 == id));
+            match waiting.filter_map(Turn::ticket).collect::<Vec<_>>()[..] {
+                [ref ticket] => Ok(Brief::Edit { ticket: ticket.clone(), sql, by: mention.actor.clone() }),
+                [] => Err(Notice::NoCardToEdit),
+                _ => Err(Notice::SeveralCardsToEdit),
+            }
+        }
+        _ if let Some(sql) = own_sql(text, dialect) => Ok(Brief::Sql(sql)),
+        _ if text.chars().count() > MAX_QUESTION_CHARS => Err(Notice::TooLong { limit: MAX_QUESTION_CHARS }),
+        _ => Ok(Brief::Question),
+    })
+}

@@ -1,0 +1,24 @@
+//! The two ways in, shared by every front end: a mention and a click. Each is authorized, and then
+//! recorded in one transaction. The worker does the rest.
+
+mod click;
+mod mention;
+
+pub use self::click::{Click, Form, Reaction, Surface, click};
+pub use self::mention::{Mention, ask, ask_patiently, is_command, start};
+use crate::bot::Bot;
+use crate::ids::PersonId;
+
+/// The longest question or note, in characters. SQL has the guard's limit instead.
+pub const MAX_QUESTION_CHARS: usize = 4000;
+
+/// The roles and groups that a front end must check an actor against, for this database.
+pub fn listed_approvers(bot: &Bot, database: &str) -> Vec<PersonId> {
+    let rules = bot.rules(database);
+    [rules.approvers, rules.write_approvers].concat()
+}
+
+/// PostgreSQL cannot store a NUL.
+fn clean(text: &str) -> String {
+    text.replace('\0', "").replace("\r\n", "\n").trim().to_owned()
+}

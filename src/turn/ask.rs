@@ -1,0 +1,58 @@
+//! How a turn begins.
+
+use serde_json::json;
+
+use super::post::Notice;
+use super::review::Person;
+use super::{Brief, Change, State, Turn};
+use crate::ids::{ThreadId, TurnId};
+
+/// A mention, ready to become a turn.
+#[derive(Clone, Debug)]
+pub struct Question {
+    pub id: TurnId,
+    pub thread: ThreadId,
+    pub database: String,
+    pub asker: Person,
+    pub text: String,
+}
+
+impl Question {
+    pub fn start(self, brief: Brief, now_ms: i64) -> Change {
+        let takes_time = brief == Brief::Question;
+        let mut change = self.open(brief, now_ms);
+        if takes_time {
+            change.notify("working", Notice::Working);
+        }
+        change
+    }
+
+    /// A turn that ends at once, with help or a refusal.
+    pub fn decline(self, notice: Notice, now_ms: i64) -> Change {
+        let mut change = self.open(Brief::Question, now_ms);
+        change.end_with(notice.outcome(), notice);
+        change
+    }
+
+    fn open(self, brief: Brief, now_ms: i64) -> Change {
+        let Self { id, thread, database, asker, text: question } = self;
+        let detail = json!({ "question": question, "database": database });
+        let state = State::Drafting(brief);
+        let turn = Turn {
+            id,
+            thread,
+            database,
+            asker,
+            question,
+            asked_ms: now_ms,
+            revisions: 0,
+            attempts: Vec::new(),
+            tries: 0,
+            lookups: 0,
+            state,
+        };
+        let mut change = Change::of(&turn);
+        change.record_by(&turn.asker, "asked", detail);
+        change
+    }
+}

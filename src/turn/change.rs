@@ -1,0 +1,95 @@
+//! What one event does to a turn, built up move by move.
+
+use serde_json::{Value, json};
+
+use super::post::{CardStatus, Notice, Outgoing, Post};
+use super::review::{Person, Rules};
+use super::{Draft, Ending, Outcome, Revision, State, Turn};
+use crate::audit::Record;
+use crate::rows::Rows;
+
+/// All that one event does. The store commits it whole or not at all.
+#[derive(Debug)]
+pub struct Change {
+    pub turn: Turn,
+    pub records: Vec<Record>,
+    pub posts: Vec<Outgoing>,
+    pub effect: Effect,
+    /// How long to wait before the next step.
+    pub pause_ms: i64,
+}
+
+/// What else the store must do in the same transaction.
+#[derive(Debug)]
+pub enum Effect {
+    None,
+    KeepRows(Rows),
+    DropRows,
+    SaveQuery { question: String, sql: String },
+    ForgetQuery { id: String },
+}
+
+/// The moves that both people and workers make.
+impl Change {
+    pub(super) fn of(turn: &Turn) -> Self {
+        Self { turn: turn.clone(), records: Vec::new(), posts: Vec::new(), effect: Effect::None, pause_ms: 0 }
+    }
+
+    pub(super) fn record(&mut self, action: &'static str, detail: Value) {
+        self.records.push(Record::by_bot(action, detail));
+    }
+
+    pub(super) fn record_by(&mut self, person: &Person, action: &'static str, mut detail: Value) {
+        detail["name"] = json!(person.name);
+        self.records.push(Record { actor: person.id.0.clone(), action, detail });
+    }
+
+    pub(super) fn post(&mut self, slot: &str, post: Post) {
+        self.posts.push(Outgoing { slot: format!("{slot}{}", self.turn.revisions), replaces: false, post });
+    }
+
+    pub(super) fn repost(&mut self, slot: &str, post: Post) {
+        self.posts.push(Outgoing { slot: format!("{slot}{}", self.turn.revisions), replaces: true, post });
+    }
+
+    pub(super) fn notify(&mut self, slot: &str, notice: Notice) {
+        self.post(slot, Post::Notice(notice));
+    }
+
+    /// Moves to `state`, taking the Cancel button away if the thread has one.
+    pub(super) fn enter(&mut self, state: State) {
+        if let State::Running { announced: true, .. } = self.turn.state {
+            self.repost("running", Post::Running(None));
+        }
+        self.turn.state = state;
+        self.turn.tries = 0;
+    }
+
+    pub(super) fn propose(&mut self, draft: Draft, replaces: Option<String>, rules: &Rules, now_ms: i64) {
+        self.turn.revisions += 1;
+        let revision = Revision { number: self.turn.revisions, draft, replaces };
+        let deadline_ms = now_ms + rules.expires_ms;
+        match revision.author() {
+            Some(author) => self.record_by(author, "proposed", revision.detail()),
+            None => self.record("proposed", revision.detail()),
+        }
+        self.post("card", self.turn.card(&revision, CardStatus::Waiting { deadline_ms }));
+        self.enter(State::Awaiting { revision, deadline_ms });
+    }
+
+    pub(super) fn retire_card(&mut self, revision: &Revision, status: CardStatus) {
+        self.repost("card", self.turn.card(revision, status));
+    }
+
+    pub(super) fn end(&mut self, outcome: Outcome, text: Option<String>, by: Option<&Person>) {
+        let sql = self.turn.revision().map(|revision| revision.draft.sql.text().to_owned());
+        self.record("ended", json!({ "outcome": outcome, "text": text }));
+        self.turn.attempts.clear();
+        self.enter(State::Ended(Ending { outcome, sql, text, by: by.cloned(), may_have_more: false, saveable: None }));
+    }
+
+    pub(super) fn end_with(&mut self, outcome: Outcome, notice: Notice) {
+        self.end(outcome, Some(notice.to_string()), None);
+        self.notify("end", notice);
+    }
+}

@@ -1,0 +1,85 @@
+//! What a card proposes: checked SQL, where it came from, and the digest that an approval names.
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::review::Person;
+use crate::guard::CheckedSql;
+use crate::ids::digest;
+use crate::rows::Estimate;
+
+/// SQL that has passed the guard and the database's check.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Draft {
+    pub sql: CheckedSql,
+    /// Identifies the database that it was checked against.
+    pub target: String,
+    pub estimate: Estimate,
+    pub origin: Origin,
+    pub account: Account,
+}
+
+/// How a draft reads its question.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Account {
+    pub explanation: String,
+    pub assumptions: Vec<String>,
+    /// A vague request or a follow-up, put as one clear question.
+    pub restated: Option<String>,
+    /// Whether the question leans on earlier turns or a reviewer's note, and so does not describe the SQL by itself.
+    pub follows_up: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Origin {
+    Model,
+    /// The model, following this person's note.
+    Revised {
+        by: Person,
+        note: String,
+    },
+    Saved,
+    Written(Person),
+    Edited(Person),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Revision {
+    pub number: u32,
+    pub draft: Draft,
+    /// The SQL that an edit or a note replaced.
+    pub replaces: Option<String>,
+}
+
+impl Origin {
+    /// Whether the SQL is a model's choice, now or when it was saved, rather than a person's own.
+    pub fn is_models(&self) -> bool {
+        match self {
+            Self::Model | Self::Revised { .. } | Self::Saved => true,
+            Self::Written(_) | Self::Edited(_) => false,
+        }
+    }
+}
+
+impl Revision {
+    /// Covers the database and the SQL, so that a click approves nothing but what it saw.
+    pub fn digest(&self) -> String {
+        digest([&self.draft.target, self.draft.sql.text()])[..16].to_owned()
+    }
+
+    pub fn is_write(&self) -> bool {
+        self.draft.sql.facts().write.is_some()
+    }
+
+    pub fn author(&self) -> Option<&Person> {
+        match &self.draft.origin {
+            Origin::Model | Origin::Saved => None,
+            Origin::Revised { by, .. } | Origin::Written(by) | Origin::Edited(by) => Some(by),
+        }
+    }
+
+    pub(super) fn detail(&self) -> Value {
+        json!({ "revision": self.number, "digest": self.digest(), "sql": self.draft.sql.text(), "tables": self.draft.sql.facts().tables })
+    }
+}
