@@ -22,6 +22,7 @@ use crate::support::team::{Kind, Team, spawn};
 use crate::support::workspace::Workspace;
 use crate::support::{serve, string};
 
+const ROUNDS: usize = 5;
 const TURNS: usize = 1000;
 const SQL: &str = "SELECT count(*) AS users FROM users WHERE age > 20";
 
@@ -54,28 +55,59 @@ async fn main() {
     }
 }
 
+/// The two sides take turns, so that a slow spell of the machine falls on both.
 async fn beside_the_peer() {
+    let mut rounds = Vec::new();
+    for _ in 0..ROUNDS {
+        rounds.push(round().await);
+    }
+    println!("| Figure | Countersign | Peer | Ratio | Lowest to highest | Target |\n|---|---|---|---|---|---|");
+    let figures = [
+        ("CPU per turn, ms", 0.0..=0.1),
+        ("Turns per second", 8.0..=f64::MAX),
+        ("Peak memory, MiB", 0.0..=0.25),
+        ("Start to ready, ms", 0.0..=0.05),
+        ("One turn alone, median ms", 0.0..=1.0),
+        ("Model calls per turn", 1.0..=1.0),
+    ];
+    for (at, (figure, target)) in figures.into_iter().enumerate() {
+        let spread = |of: fn((f64, f64)) -> f64| spread(rounds.iter().map(|round| of(round[at])));
+        let ([_, own, _], [_, peer, _]) = (spread(|(own, _)| own), spread(|(_, peer)| peer));
+        let [lowest, ratio, highest] = spread(|(own, peer)| own / peer);
+        let verdict = if target.contains(&ratio) { "met" } else { "missed" };
+        println!("| {figure} | {own:.2} | {peer:.2} | {ratio:.3} | {lowest:.3} to {highest:.3} | {verdict} |");
+    }
+}
+
+/// Each figure, of Countersign and of the peer.
+async fn round() -> [(f64, f64); 6] {
     let mut rig = Rig::new(Duration::ZERO).await;
+    let calls_per_turn = |rig: &Rig| rig.model_calls.swap(0, Ordering::Relaxed) as f64 / TURNS as f64;
     rig.start().await;
     let (cpu_before, began) = (rig.cpu_ms(), Instant::now());
     rig.turns(TURNS, 32).await;
     let (rate, cpu) = (TURNS as f64 / began.elapsed().as_secs_f64(), (rig.cpu_ms() - cpu_before) / TURNS as f64);
-    let (memory, calls, latency) = (rig.peak_mib(), rig.model_calls.load(Ordering::Relaxed), rig.latency_ms().await);
+    let (memory, calls, latency) = (rig.peak_mib(), calls_per_turn(&rig), rig.latency_ms().await);
     rig.team.finish().await;
 
-    let (busy, alone) = (rig.peer(TURNS, 32).await, rig.peer(200, 1).await);
-    println!("| Figure | Countersign | Peer | Ratio |\n|---|---|---|---|");
+    rig.model_calls.store(0, Ordering::Relaxed);
+    let (busy, peer_calls, alone) = (rig.peer(TURNS, 32).await, calls_per_turn(&rig), rig.peer(200, 1).await);
     let peer = |run: &Value, key: &str| run[key].as_f64().unwrap();
-    for (figure, own, peer) in [
-        ("CPU per turn, ms", cpu, peer(&busy, "cpu_ms_per_turn")),
-        ("Turns per second, 32 at a time", rate, peer(&busy, "turns_per_s")),
-        ("Peak memory, MiB", memory, peer(&busy, "peak_rss_mib")),
-        ("Start to ready, ms", rig.start.as_secs_f64() * 1000.0, peer(&alone, "start_s") * 1000.0),
-        ("One turn alone, median ms", latency, peer(&alone, "p50_ms")),
-    ] {
-        println!("| {figure} | {own:.1} | {peer:.1} | {:.3} |", own / peer);
-    }
-    println!("Model calls per turn: {}", calls as f64 / TURNS as f64);
+    [
+        (cpu, peer(&busy, "cpu_ms_per_turn")),
+        (rate, peer(&busy, "turns_per_s")),
+        (memory, peer(&busy, "peak_rss_mib")),
+        (rig.start.as_secs_f64() * 1000.0, peer(&alone, "start_s") * 1000.0),
+        (latency, peer(&alone, "p50_ms")),
+        (calls, peer_calls),
+    ]
+}
+
+/// The lowest, the median and the highest.
+fn spread(values: impl Iterator<Item = f64>) -> [f64; 3] {
+    let mut values: Vec<f64> = values.collect();
+    values.sort_by(f64::total_cmp);
+    [values[0], values[values.len() / 2], values[values.len() - 1]]
 }
 
 async fn full_store() {
@@ -215,9 +247,7 @@ impl Rig {
     }
 
     async fn latency_ms(&self) -> f64 {
-        let mut times = self.turns(200, 1).await;
-        times.sort();
-        times[100].0.as_secs_f64() * 1000.0
+        spread(self.turns(200, 1).await.into_iter().map(|(turn, _)| turn.as_secs_f64() * 1000.0))[1]
     }
 
     async fn peer(&self, count: usize, at_once: usize) -> Value {

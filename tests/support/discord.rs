@@ -104,15 +104,10 @@ impl Discord {
     pub async fn start() -> Arc<Self> {
         let discord = Arc::new(Self::default());
         discord.port.set(super::serve(Router::new().fallback(api).with_state(discord.clone())).await).unwrap();
-        let (listener, port) = super::listen().await;
+        let accepting = discord.clone();
+        let port = super::accept(move |stream| accepting.clone().socket(stream)).await;
         discord.socket_port.set(port).unwrap();
         *discord.socket_url.lock().unwrap() = format!("ws://127.0.0.1:{port}");
-        let accepting = discord.clone();
-        tokio::spawn(async move {
-            while let Ok((stream, _)) = listener.accept().await {
-                tokio::spawn(accepting.clone().socket(stream));
-            }
-        });
         discord
     }
 
@@ -121,7 +116,6 @@ impl Discord {
     }
 
     async fn socket(self: Arc<Self>, stream: tokio::net::TcpStream) {
-        stream.set_nodelay(true).unwrap();
         let Ok(mut socket) = tokio_tungstenite::accept_async(stream).await else { return };
         let (orders, mut ordered) = mpsc::unbounded_channel();
         let (send, mut answers_heartbeats) = (|frame| drop(orders.send(Order::Send(frame))), true);

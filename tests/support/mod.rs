@@ -12,7 +12,7 @@ pub mod workspace;
 
 use std::time::{Duration, Instant};
 
-use tokio::net::TcpListener;
+use tokio::net::{TcpListener, TcpStream};
 
 /// Long enough for a lease to run out on a busy machine.
 pub const PATIENCE: Duration = Duration::from_secs(60);
@@ -27,6 +27,18 @@ pub async fn serve(routes: axum::Router) -> u16 {
     let (listener, port) = listen().await;
     let listener = axum::serve::ListenerExt::tap_io(listener, |stream| drop(stream.set_nodelay(true)));
     tokio::spawn(axum::serve(listener, routes.layer(axum::extract::DefaultBodyLimit::disable())).into_future());
+    port
+}
+
+/// Hands each connection to `talk`, in a task of its own.
+pub async fn accept<F: Future<Output = ()> + Send + 'static>(talk: impl Fn(TcpStream) -> F + Send + 'static) -> u16 {
+    let (listener, port) = listen().await;
+    tokio::spawn(async move {
+        while let Ok((stream, _)) = listener.accept().await {
+            stream.set_nodelay(true).unwrap();
+            tokio::spawn(talk(stream));
+        }
+    });
     port
 }
 

@@ -72,15 +72,10 @@ impl Slack {
             .route("/upload/{id}", post(upload))
             .with_state(slack.clone());
         slack.port.set(super::serve(routes).await).unwrap();
-        let (listener, port) = super::listen().await;
+        let accepting = slack.clone();
+        let port = super::accept(move |stream| accepting.clone().socket(stream)).await;
         slack.socket_port.set(port).unwrap();
         *slack.socket_url.lock().unwrap() = format!("ws://127.0.0.1:{port}/link?ticket=secret-ticket");
-        let accepting = slack.clone();
-        tokio::spawn(async move {
-            while let Ok((stream, _)) = listener.accept().await {
-                tokio::spawn(accepting.clone().socket(stream));
-            }
-        });
         slack
     }
 
@@ -91,7 +86,6 @@ impl Slack {
     }
 
     async fn socket(self: Arc<Self>, stream: tokio::net::TcpStream) {
-        stream.set_nodelay(true).unwrap();
         let Ok(mut socket) = tokio_tungstenite::accept_async(stream).await else { return };
         let (orders, mut ordered) = mpsc::unbounded_channel();
         if self.connections() >= 10 {
