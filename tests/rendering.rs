@@ -213,7 +213,9 @@ fn any_post_fits_both_platforms() {
                     let body = json!({ "content": discord::markdown::content(&message), "allowed_mentions": { "parse": [] }, "flags": 4 });
                     support::discord::read_message(&body, false)
                 } else {
-                    support::slack::read_blocks(&slack::blocks::arguments(&message, &ChannelId(String::new())))
+                    let mut arguments = slack::blocks::arguments(&message, &ChannelId(String::new()));
+                    arguments["blocks"] = serde_json::from_str(arguments["blocks"].as_str().unwrap()).unwrap();
+                    support::slack::read_blocks(&arguments)
                 };
                 assert_lacks(&verdict.unwrap().0, &["\u{202E}", "\u{1b}"]);
             }

@@ -1,10 +1,10 @@
 //! One attempt at a draft. It stops before each read, so that its caller can audit the read first.
 
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
-use regex::Regex;
+use regex::regex;
 
 use super::briefing::Briefing;
 use super::lookup::{self, Lookup, Plan};
@@ -89,18 +89,15 @@ impl Task {
     /// One that holds a year, for a question with no fixed period, was written for "last month" or the
     /// like, and would be wrong today. It serves only as an example.
     pub fn saved_answer(&self) -> Option<&SavedQuery> {
-        static YEAR: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\b20\d\d\b").expect("the pattern is a constant"));
-        static RELATIVE: LazyLock<Regex> = LazyLock::new(|| {
-            Regex::new(r"\b(?:today|yesterday|tomorrow|now|current|recent|ago|this|last|past|next|previous|since|so far|to date)\b").expect("the pattern is a constant")
-        });
         let is_first = self.history.is_empty() && self.revision.is_none() && self.attempts.is_empty();
         let question = SavedQuery::normalize(&self.question);
-        let is_fixed = YEAR.is_match(&question) && !RELATIVE.is_match(&question);
-        let is_timeless = |saved: &&SavedQuery| is_fixed || !YEAR.is_match(&saved.sql);
-        self.saved
-            .iter()
-            .find(|saved| is_first && SavedQuery::normalize(&saved.question) == question)
-            .filter(is_timeless)
+        let saved = self.saved.iter().find(|saved| is_first && SavedQuery::normalize(&saved.question) == question)?;
+        let year = regex!(r"\b20\d\d\b");
+        let relative = regex!(
+            r"\b(?:today|yesterday|tomorrow|now|current|recent|ago|this|last|past|next|previous|since|so far|to date)\b"
+        );
+        let is_fixed = year.is_match(&question) && !relative.is_match(&question);
+        (is_fixed || !year.is_match(&saved.sql)).then_some(saved)
     }
 
     pub(super) fn tables(&self, briefing: &Briefing, reserved: usize) -> Vec<usize> {

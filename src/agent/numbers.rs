@@ -5,7 +5,7 @@
 use std::ops::Range;
 use std::sync::LazyLock;
 
-use regex::Regex;
+use regex::{Captures, Regex, regex};
 
 /// `digits` × 10^`exponent`, with no leading zeros. Trailing zeros stay: they show the precision.
 #[derive(Clone, Debug, PartialEq)]
@@ -31,13 +31,6 @@ pub struct Sources {
     partial_count: Option<Decimal>,
     /// Whether the result is one row of figures. Its count, 1, must not pass for one of them.
     is_totals: bool,
-}
-
-macro_rules! regex {
-    ($pattern:expr) => {{
-        static REGEX: LazyLock<Regex> = LazyLock::new(|| Regex::new(&$pattern).expect("the pattern is a constant"));
-        &*REGEX
-    }};
 }
 
 const WORDS: &str = "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen seventeen eighteen nineteen";
@@ -127,7 +120,7 @@ pub fn places_of(number: u64, text: &str) -> impl Iterator<Item = Range<usize>> 
 
 fn without_list_marks(text: &str) -> String {
     let mut next = 0;
-    let numbered = regex!(r"(?m)^\s*\(?(\d{1,2})[.)]\s").replace_all(text, |found: &regex::Captures<'_>| {
+    let numbered = regex!(r"(?m)^\s*\(?(\d{1,2})[.)]\s").replace_all(text, |found: &Captures<'_>| {
         next += 1;
         if found[1] == next.to_string() { "\n".to_owned() } else { found[0].to_owned() }
     });
@@ -135,7 +128,8 @@ fn without_list_marks(text: &str) -> String {
 }
 
 fn figures(text: &str) -> impl Iterator<Item = Figure> {
-    let pattern = regex!(format!(
+    static FIGURE: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(&format!(
         r"(?x)
         (?: (?<digits> \d{{1,3}} (?:[\ \x{{A0}}\x{{202F}}\x{{2009}}'’]\d{{3}})+ (?:[.,]\d+)? \b | \d+ (?:[.,]\d+)* | \B\.\d+ ) (?:[eE](?<power>[+-]?\d{{1,3}})\b)?
           | (?<chinese>[一二两三四五六七八九十][零一二两三四五六七八九十百千万亿]*)
@@ -145,8 +139,9 @@ fn figures(text: &str) -> impl Iterator<Item = Figure> {
         TENS.replace(' ', "|"),
         WORDS.split(' ').skip(1).take(9).collect::<Vec<_>>().join("|"),
         WORDS.replace(' ', "|"),
-    ));
-    pattern.captures_iter(text).filter_map(move |found| {
+    )).expect("the pattern is a constant")
+    });
+    FIGURE.captures_iter(text).filter_map(move |found| {
         let (place, part) =
             (found.get(0)?.range(), |name| found.name(name).map(|part| part.as_str().trim().to_lowercase()));
         let before = &text[..place.start];
@@ -191,20 +186,9 @@ fn chinese(numeral: &str) -> Option<usize> {
             ('亿', _) => {
                 (total, group, digit) = (total.saturating_add(group + digit).saturating_mul(100_000_000), 0, 0)
             }
-            (unit, _) => {
-                (group, digit) = (
-                    group
-                        + digit.max(1)
-                            * if unit == '十' {
-                                10
-                            } else if unit == '百' {
-                                100
-                            } else {
-                                1000
-                            },
-                    0,
-                )
-            }
+            ('十', _) => (group, digit) = (group + digit.max(1) * 10, 0),
+            ('百', _) => (group, digit) = (group + digit.max(1) * 100, 0),
+            _ => (group, digit) = (group + digit.max(1) * 1000, 0),
         }
     }
     (numeral != "一").then_some(total.saturating_add(group + digit))

@@ -1,8 +1,6 @@
 //! Reads what a model meant: from the JSON that was asked for, or from SQL among fences and prose.
 
-use std::sync::LazyLock;
-
-use regex::Regex;
+use regex::{Regex, regex};
 use serde_json::Value;
 
 use super::lookup::Lookup;
@@ -25,13 +23,6 @@ pub enum Intent {
     /// Nothing can be done with it, for this reason.
     Unusable(&'static str),
 }
-
-/// Statements of every kind count as SQL, so that the guard can say what is wrong with them.
-static STATEMENT: LazyLock<Regex> = LazyLock::new(|| {
-    let words =
-        "SELECT|WITH|VALUES|INSERT|UPDATE|DELETE|MERGE|REPLACE|DROP|CREATE|ALTER|TRUNCATE|GRANT|PRAGMA|ATTACH|EXPLAIN";
-    Regex::new(&format!(r"(?m)(?:^[ \t]*|:[ \t]+|`)(?<sql>[( ]*(?i:{words})\b)")).expect("the pattern is a constant")
-});
 
 pub fn read(reply: &Reply) -> Intent {
     match reply.ending {
@@ -107,12 +98,12 @@ fn from_object(object: &Value) -> Intent {
 /// The last fenced statement, since a model that corrects itself does so further down; or else the
 /// first bare one, up to the prose that follows it.
 fn extract_sql(text: &str) -> Option<String> {
-    let is_sql = |block: &&str| STATEMENT.is_match(block);
+    let is_sql = |block: &&str| statement_start().is_match(block);
     if let Some(block) = fenced_blocks(text).into_iter().rfind(is_sql) {
         return Some(block.trim().to_owned());
     }
     let starts =
-        STATEMENT.captures_iter(text).filter_map(|found| Some((found[0].starts_with('`'), found.name("sql")?)));
+        statement_start().captures_iter(text).filter_map(|found| Some((found[0].starts_with('`'), found.name("sql")?)));
     for (is_inline, start) in starts.take(20) {
         let rest = &text[start.start()..];
         let rest = if is_inline { rest.split('`').next().unwrap_or(rest) } else { rest };
@@ -130,9 +121,9 @@ fn extract_sql(text: &str) -> Option<String> {
 }
 
 fn is_prose(rest: &str) -> bool {
-    static SENTENCE: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"^(?:;\s*|[ \t]*\n\s*)\**(?<first>\p{Lu}[\p{Ll}']*)[:,]?\**(?:[ \t]+\p{L}[^\n]*[.:!?]\s*(?:\n|$)|[ \t]*\n)").expect("the pattern is a constant")
-    });
+    let sentence = regex!(
+        r"^(?:;\s*|[ \t]*\n\s*)\**(?<first>\p{Lu}[\p{Ll}']*)[:,]?\**(?:[ \t]+\p{L}[^\n]*[.:!?]\s*(?:\n|$)|[ \t]*\n)"
+    );
     const CLAUSES: [&str; 20] = [
         "Select",
         "From",
@@ -156,19 +147,16 @@ fn is_prose(rest: &str) -> bool {
         "End",
     ];
     rest.trim_matches([';', ' ', '\n', '\r']).is_empty()
-        || SENTENCE.captures(rest).is_some_and(|found| !CLAUSES.contains(&&found["first"]))
+        || sentence.captures(rest).is_some_and(|found| !CLAUSES.contains(&&found["first"]))
 }
 
 /// A fence closes only outside a SQL string, which may itself hold backticks. An unclosed one runs to the end.
 fn fenced_blocks(text: &str) -> Vec<&str> {
-    static OPENING: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"(?i)`{3,}(?:[a-z-]*sql[a-z]*|postgres|bigquery|(?:[a-z]+\r?\n))?")
-            .expect("the pattern is a constant")
-    });
+    let fence = regex!(r"(?i)`{3,}(?:[a-z-]*sql[a-z]*|postgres|bigquery|(?:[a-z]+\r?\n))?");
     let (mut blocks, mut rest) = (Vec::new(), text);
-    while let Some(opening) = OPENING.find(rest) {
+    while let Some(opening) = fence.find(rest) {
         // "```SELECT\n" opens with a keyword, not with a language.
-        let start = if STATEMENT.is_match(opening.as_str()) { opening.start() + 3 } else { opening.end() };
+        let start = if statement_start().is_match(opening.as_str()) { opening.start() + 3 } else { opening.end() };
         let body = &rest[start..];
         let closes = |&at: &usize| body[..at].ends_with('\n') || body[..at].matches('\'').count().is_multiple_of(2);
         // A name in backticks may end right at the fence.
@@ -194,14 +182,21 @@ pub fn own_sql(text: &str, dialect: Dialect) -> Option<String> {
         return fenced_blocks(text).first().map(|block| block.trim().to_owned());
     }
     let text = text.strip_prefix('`').and_then(|inner| inner.strip_suffix('`')).unwrap_or(text);
-    static COMMENTS: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r"^(?:\s*(?:--[^\n]*|(?s:/\*.*?\*/)))+\s*").expect("the pattern is a constant"));
-    let code = COMMENTS.replace(text, "");
-    let keyword = STATEMENT.captures(&code)?.name("sql").filter(|keyword| keyword.start() == 0)?;
+    let comments = regex!(r"^(?:\s*(?:--[^\n]*|(?s:/\*.*?\*/)))+\s*");
+    let code = comments.replace(text, "");
+    let keyword = statement_start().captures(&code)?.name("sql").filter(|keyword| keyword.start() == 0)?;
     let is_shouted = !keyword.as_str().contains(|c: char| c.is_lowercase());
     let has_signs = code.len() < text.len()
         || (text.contains(['*', '(', '=', '<', '>', '_', ';']) && !keyword.as_str().eq_ignore_ascii_case("explain"));
     let is_sql =
         if is_statement(text, dialect) { is_shouted || has_signs } else { is_shouted && text.contains("FROM") };
     is_sql.then(|| text.to_owned())
+}
+
+/// Statements of every kind count as SQL, so that the guard can say what is wrong with them.
+fn statement_start() -> &'static Regex {
+    regex!(
+        r"(?mx) (?:^[\ \t]* | :[\ \t]+ | `) (?<sql> [(\ ]*
+          (?i:SELECT|WITH|VALUES|INSERT|UPDATE|DELETE|MERGE|REPLACE|DROP|CREATE|ALTER|TRUNCATE|GRANT|PRAGMA|ATTACH|EXPLAIN) \b)"
+    )
 }

@@ -4,6 +4,7 @@
 //! what its neighbours earn for the words that it lacks itself, so tables that can answer the whole
 //! question together rank above one that merely repeats a word of it.
 
+use std::cell::LazyCell;
 use std::collections::{HashMap, HashSet, VecDeque};
 use std::sync::LazyLock;
 
@@ -170,7 +171,8 @@ pub fn words(text: &str) -> Vec<String> {
 
 /// The saved queries that share a word with the question: its own first, then by how much they share.
 pub fn nearest(saved: Vec<SavedQuery>, question: &str) -> impl Iterator<Item = SavedQuery> + use<> {
-    let (asked, normal): (HashSet<_>, _) = (words(question).into_iter().collect(), SavedQuery::normalize(question));
+    let asked: LazyCell<HashSet<_>, _> = LazyCell::new(|| words(question).into_iter().collect());
+    let normal = SavedQuery::normalize(question);
     let score = |saved: &SavedQuery| {
         let own: HashSet<_> = words(&saved.question).into_iter().collect();
         let shared = asked.intersection(&own).count() as f64 / asked.union(&own).count().max(1) as f64;

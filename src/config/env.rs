@@ -3,10 +3,9 @@
 use std::collections::HashMap;
 use std::fmt;
 use std::path::Path;
-use std::sync::LazyLock;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use regex::Regex;
+use regex::regex;
 use serde::Deserialize;
 
 /// The process's environment, then `.env`. An empty value counts as unset.
@@ -90,8 +89,6 @@ pub fn read_text(path: &Path) -> Result<String> {
 
 /// Takes the password out of any URL in `text`.
 pub fn redact(text: &str) -> String {
-    static PASSWORD: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r#"(://[^:/\s]*:)[^\s"]*(@)|(password=)[^&\s"]*"#).expect("the pattern is a constant")
-    });
-    PASSWORD.replace_all(text, "$1$3***$2").into_owned()
+    let password = regex!(r#"(://[^:/\s]*:)[^\s"]*(@)|(password=)[^&\s"]*"#);
+    password.replace_all(text, "$1$3***$2").into_owned()
 }

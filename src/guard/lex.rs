@@ -4,9 +4,7 @@
 //! So this module finds those ends by the engine's own rules, drops the comments, and refuses the
 //! text unless sqlparser finds the same ends.
 
-use std::sync::LazyLock;
-
-use regex::Regex;
+use regex::regex;
 use sqlparser::keywords::Keyword;
 use sqlparser::tokenizer::{Location, Span, Token, TokenWithSpan, Tokenizer, Whitespace};
 
@@ -27,13 +25,6 @@ pub struct Piece {
     /// Whether white space or a comment came before it.
     pub spaced: bool,
 }
-
-/// Characters that show as nothing, pass for a plain space, or reorder their neighbours. The
-/// ideographic space is visibly wide, and the emoji selector after a symbol changes its look.
-static INVISIBLE: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"(?<emoji>[\p{Emoji}--\p{ASCII}]\x{FE0F})|[\p{Cc}\p{Cf}\p{Z}\p{Default_Ignorable_Code_Point}\x{2800}--[ \t\n\x{3000}]]")
-        .expect("the pattern is a constant")
-});
 
 impl Tokens {
     pub fn read(sql: &str, dialect: Dialect) -> Result<Self, Refusal> {
@@ -116,7 +107,12 @@ impl Piece {
 }
 
 fn refuse_invisible(text: &str) -> Result<(), Refusal> {
-    let found = INVISIBLE.captures_iter(text).find(|found| found.name("emoji").is_none());
+    // Characters that show as nothing, pass for a plain space, or reorder their neighbours. The
+    // ideographic space is visibly wide, and the emoji selector after a symbol changes its look.
+    let invisible = regex!(
+        r"(?<emoji>[\p{Emoji}--\p{ASCII}]\x{FE0F})|[\p{Cc}\p{Cf}\p{Z}\p{Default_Ignorable_Code_Point}\x{2800}--[ \t\n\x{3000}]]"
+    );
+    let found = invisible.captures_iter(text).find(|found| found.name("emoji").is_none());
     match found.and_then(|found| found[0].chars().next()) {
         Some(hidden) => refuse!(
             "The SQL holds the invisible character U+{:04X}, which a card cannot show; remove it, or build it from its code.",
@@ -177,8 +173,7 @@ fn comment_length(rest: &str, dialect: Dialect) -> Result<Option<usize>, Refusal
 /// The length of the string or quoted name that starts `rest`, if one does.
 fn quoted_length(rest: &str, before: &str, dialect: Dialect) -> Result<Option<usize>, Refusal> {
     use Dialect::{Bigquery, Mysql, Postgres, Sqlite, Tsql};
-    static DOLLAR_TAG: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r"^\$([\p{L}_][\p{L}\d_]*)?\$").expect("the pattern is a constant"));
+    let dollar_tag = regex!(r"^\$([\p{L}_][\p{L}\d_]*)?\$");
     let prefix = || &before[before.trim_end_matches(|c: char| c.is_alphanumeric() || c == '_' || c == '$').len()..];
 
     // The opening mark's length, the closing mark, and whether a backslash or doubling escapes it.
@@ -191,7 +186,7 @@ fn quoted_length(rest: &str, before: &str, dialect: Dialect) -> Result<Option<us
         (b'\'', Postgres) => (1, "'", prefix().eq_ignore_ascii_case("e"), true),
         (b'\'' | b'"', _) | (b'`', Mysql | Sqlite) => (1, &rest[..1], false, true),
         (b'[', Sqlite | Tsql) => (1, "]", false, dialect == Tsql),
-        (b'$', Postgres) if prefix().is_empty() => match DOLLAR_TAG.find(rest) {
+        (b'$', Postgres) if prefix().is_empty() => match dollar_tag.find(rest) {
             Some(tag) => (tag.len(), tag.as_str(), false, false),
             None => return Ok(None),
         },
@@ -260,8 +255,7 @@ fn cut(code: &str, parsed: &[TokenWithSpan], quoted: &[(usize, usize)]) -> Resul
 
 fn judge_pieces(pieces: &[Piece], dialect: Dialect) -> Result<(), Refusal> {
     // MySQL reads `1e1from` as a number and a keyword, where sqlparser sees one name.
-    static RUN_TOGETHER: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r"^\d+[eE]\d").expect("the pattern is a constant"));
+    let run_together = regex!(r"^\d+[eE]\d");
     if pieces.is_empty() {
         refuse!("There is no SQL here; write one SELECT query.");
     }
@@ -278,7 +272,7 @@ fn judge_pieces(pieces: &[Piece], dialect: Dialect) -> Result<(), Refusal> {
                 if text.starts_with(['@', '#']) || (text.contains('@') && dialect == Dialect::Mysql) {
                     refuse!("Variables and temporary tables such as {text} are not allowed; use a CTE.");
                 }
-                if RUN_TOGETHER.is_match(text) || (after_number && dialect != Dialect::Bigquery) {
+                if run_together.is_match(text) || (after_number && dialect != Dialect::Bigquery) {
                     refuse!("A number runs into the word `{text}`; put a space between them, or quote the name.");
                 }
             }

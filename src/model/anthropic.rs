@@ -35,7 +35,7 @@ impl Model for Anthropic {
             "system": [{ "type": "text", "text": request.system, "cache_control": { "type": "ephemeral" } }],
             "messages": request.messages,
         });
-        if let Some(schema) = &request.schema {
+        if let Some(schema) = request.schema {
             body["output_config"]["format"] = json!({ "type": "json_schema", "schema": schema });
         }
         if let Some(effort) = &self.config.effort {

@@ -32,7 +32,7 @@ pub struct Request {
     pub messages: Vec<Message>,
     /// The JSON schema of the reply. Without one, the reply is plain text.
     #[serde(skip)]
-    pub schema: Option<Value>,
+    pub schema: Option<&'static Value>,
 }
 
 #[derive(Clone, Debug, Serialize)]

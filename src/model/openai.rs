@@ -42,7 +42,7 @@ impl Model for OpenAi {
         let messages: Vec<Value> =
             [system].into_iter().chain(request.messages.iter().map(|message| json!(message))).collect();
         let mut body = json!({ "model": self.name, "messages": messages, self.cap_name(): self.config.max_tokens });
-        if let Some(schema) = &request.schema {
+        if let Some(schema) = request.schema {
             body["response_format"] =
                 json!({ "type": "json_schema", "json_schema": { "name": "reply", "strict": true, "schema": schema } });
         }

@@ -3,9 +3,7 @@
 //! It is written here rather than by a library because NULL and empty text must differ: NULL is an
 //! empty field, and empty text is `""`.
 
-use std::sync::LazyLock;
-
-use regex::Regex;
+use regex::regex;
 
 use crate::rows::{Heading, Kind, Rows};
 
@@ -41,10 +39,9 @@ fn record(fields: impl Iterator<Item = String>) -> String {
 }
 
 fn field(text: &str, kind: Kind) -> String {
-    static NEGATIVE: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r"^-\p{Sc}?[0-9.,]+([eE][+-]?[0-9]+)?$").expect("the pattern is a constant"));
+    let negative = regex!(r"^-\p{Sc}?[0-9.,]+([eE][+-]?[0-9]+)?$");
     let starts_formula = text.starts_with(['\t', '\r']) || text.trim_start().starts_with(['=', '+', '-', '@']);
-    let guard = if starts_formula && (kind == Kind::Text || !NEGATIVE.is_match(text)) { "'" } else { "" };
+    let guard = if starts_formula && (kind == Kind::Text || !negative.is_match(text)) { "'" } else { "" };
     // Some locales split at semicolons, so those are quoted too.
     if text.is_empty() || text.contains([',', ';', '"', '\n', '\r', '\t']) || text.trim() != text {
         return format!("\"{guard}{}\"", text.replace('"', "\"\""));

@@ -11,10 +11,8 @@ mod pack;
 mod sentences;
 mod table;
 
-use std::sync::LazyLock;
-
 use jiff::Timestamp;
-use regex::{Captures, Regex};
+use regex::{Captures, regex};
 
 pub use self::answer::{preview, summary};
 use self::chart::Fonts;
@@ -158,10 +156,8 @@ impl Block {
 
 /// Replaces characters that could drive a terminal, or reorder the text around them.
 pub fn visible(text: &str) -> String {
-    static UNSAFE: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"\r\n|[\p{Cc}\p{Bidi_Control}\p{Zl}\p{Zp}--[\n\t]]").expect("the pattern is a constant")
-    });
-    UNSAFE.replace_all(text, |found: &Captures<'_>| if &found[0] == "\r\n" { "\n" } else { "\u{FFFD}" }).into_owned()
+    let control = regex!(r"\r\n|[\p{Cc}\p{Bidi_Control}\p{Zl}\p{Zp}--[\n\t]]");
+    control.replace_all(text, |found: &Captures<'_>| if &found[0] == "\r\n" { "\n" } else { "\u{FFFD}" }).into_owned()
 }
 
 /// Text on one line, of at most `chars` characters.

@@ -1,5 +1,6 @@
 //! The Web API. Every call is a form, since several methods ignore a JSON body.
 
+use std::borrow::Cow;
 use std::time::Duration;
 
 use reqwest::{RequestBuilder, Response, StatusCode};
@@ -30,9 +31,9 @@ impl Api {
     }
 
     pub async fn call(&self, method: &str, arguments: Value) -> Result<Value, ChatError> {
-        let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
-        let form: Vec<(&String, String)> =
-            arguments.as_object().into_iter().flatten().map(|(name, value)| (name, text(value))).collect();
+        let form: Vec<(&String, Cow<'_, str>)> = (arguments.as_object().into_iter().flatten())
+            .map(|(name, value)| (name, value.as_str().map_or_else(|| value.to_string().into(), Cow::from)))
+            .collect();
         read(send(self.request(method, &self.bot_token).form(&form)).await?).await
     }
 

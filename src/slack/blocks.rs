@@ -1,5 +1,6 @@
 //! Messages and forms as Block Kit. Text goes in rich text, where nothing is markup.
 
+use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::text::escape;
@@ -28,12 +29,64 @@ pub static LIMITS: Limits = Limits {
     table: TableLimits { rows: 20, columns: 10, cell_width: 80, line_width: 240 },
 };
 
+#[derive(Serialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+enum Element<'a> {
+    RichText {
+        elements: Vec<Self>,
+    },
+    RichTextSection {
+        elements: Vec<Self>,
+    },
+    RichTextPreformatted {
+        elements: Vec<Self>,
+    },
+    Context {
+        elements: Vec<Self>,
+    },
+    Actions {
+        elements: Vec<Self>,
+    },
+    Table {
+        column_settings: Vec<Value>,
+        rows: Vec<Vec<Self>>,
+    },
+    Text {
+        text: &'a str,
+    },
+    #[serde(rename = "text")]
+    Styled {
+        text: String,
+        style: Style,
+    },
+    RawText {
+        text: &'a str,
+    },
+    PlainText {
+        text: String,
+        emoji: bool,
+    },
+    Button {
+        text: Box<Self>,
+        action_id: &'static str,
+        value: String,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        style: Option<&'static str>,
+    },
+}
+
+#[derive(Serialize)]
+struct Style {
+    bold: bool,
+}
+
 /// What posting and editing have in common.
 pub fn arguments(message: &Message, channel: &ChannelId) -> Value {
-    let mut blocks: Vec<Value> = message.blocks.iter().map(block).collect();
+    let mut blocks: Vec<Element<'_>> = message.blocks.iter().map(block).collect();
     if !message.buttons.is_empty() {
-        blocks.push(json!({ "type": "actions", "elements": message.buttons.iter().map(button).collect::<Vec<_>>() }));
+        blocks.push(Element::Actions { elements: message.buttons.iter().map(button).collect() });
     }
+    let blocks = serde_json::to_string(&blocks).expect("an element has only text for keys");
     // This text is for notifications and screen readers. An edit has no switch against unfurling,
     // so it must hold no link.
     let summary: Vec<String> =
@@ -42,39 +95,41 @@ pub fn arguments(message: &Message, channel: &ChannelId) -> Value {
     json!({ "channel": channel, "text": summary, "blocks": blocks, "parse": "none", "link_names": false })
 }
 
-fn block(block: &Block) -> Value {
-    let literal = |text: &str| json!({ "type": "text", "text": text });
-    let bold = |text: &str| json!({ "type": "text", "text": text, "style": { "bold": true } });
-    let rich = |kind: &str, elements: Vec<Value>| json!({ "type": "rich_text", "elements": [{ "type": kind, "elements": elements }] });
+fn block(block: &Block) -> Element<'_> {
+    let bold = |text: String| Element::Styled { text, style: Style { bold: true } };
+    let section = |elements| Element::RichText { elements: vec![Element::RichTextSection { elements }] };
     match block {
-        Block::Heading(text) => rich("rich_text_section", vec![bold(text)]),
-        Block::Text(text) => rich("rich_text_section", vec![literal(text)]),
-        Block::Field { label, value } => rich("rich_text_section", vec![bold(&format!("{label}: ")), literal(value)]),
-        Block::Code { text, .. } => rich("rich_text_preformatted", vec![literal(text)]),
-        Block::Note(text) => json!({ "type": "context", "elements": [plain(&escape(text))] }),
+        Block::Heading(text) => section(vec![bold(text.clone())]),
+        Block::Text(text) => section(vec![Element::Text { text }]),
+        Block::Field { label, value } => section(vec![bold(format!("{label}: ")), Element::Text { text: value }]),
+        Block::Code { text, .. } => Element::RichText {
+            elements: vec![Element::RichTextPreformatted { elements: vec![Element::Text { text }] }],
+        },
+        Block::Note(text) => Element::Context { elements: vec![plain(&escape(text))] },
         Block::Table(cells) => table(cells),
     }
 }
 
-fn table(table: &Table) -> Value {
-    // Slack refuses an empty cell.
-    let cell = |text: &String| json!({ "type": "raw_text", "text": if text.is_empty() { " " } else { text } });
-    let settings = table
-        .numeric
-        .iter()
-        .map(|&is_numeric| json!({ "align": if is_numeric { "right" } else { "left" }, "is_wrapped": !is_numeric }));
-    let rows: Vec<Vec<Value>> = table.rows.iter().map(|row| row.iter().map(cell).collect()).collect();
-    json!({ "type": "table", "column_settings": settings.collect::<Vec<_>>(), "rows": rows })
+fn table(table: &Table) -> Element<'_> {
+    let setting =
+        |&is_numeric: &bool| json!({ "align": if is_numeric { "right" } else { "left" }, "is_wrapped": !is_numeric });
+    let rows = table.rows.iter().map(|row| row.iter().map(|text| cell(text)).collect());
+    Element::Table { column_settings: table.numeric.iter().map(setting).collect(), rows: rows.collect() }
 }
 
-fn button(button: &Button) -> Value {
-    let mut element = json!({ "type": "button", "text": plain(render::label(button.action)), "action_id": button.action.name(), "value": button.to_string() });
-    match button.action {
-        Action::Approve | Action::Share => element["style"] = json!("primary"),
-        Action::Reject | Action::Cancel | Action::Discard => element["style"] = json!("danger"),
-        Action::Edit | Action::Revise | Action::Preview | Action::Save => {}
-    }
-    element
+/// Slack refuses an empty cell.
+fn cell(text: &str) -> Element<'_> {
+    Element::RawText { text: if text.is_empty() { " " } else { text } }
+}
+
+fn button(button: &Button) -> Element<'static> {
+    let style = match button.action {
+        Action::Approve | Action::Share => Some("primary"),
+        Action::Reject | Action::Cancel | Action::Discard => Some("danger"),
+        Action::Edit | Action::Revise | Action::Preview | Action::Save => None,
+    };
+    let text = Box::new(plain(render::label(button.action)));
+    Element::Button { text, action_id: button.action.name(), value: button.to_string(), style }
 }
 
 /// A submission names no channel or message, so `origin` travels with the form.
@@ -95,6 +150,6 @@ pub fn modal(form: &Form, origin: &Value) -> Value {
     })
 }
 
-fn plain(text: &str) -> Value {
-    json!({ "type": "plain_text", "text": text, "emoji": false })
+fn plain(text: &str) -> Element<'static> {
+    Element::PlainText { text: text.to_owned(), emoji: false }
 }

@@ -1,14 +1,11 @@
 //! Slack's markup, into and out of plain text.
 
-use std::sync::LazyLock;
-
-use regex::{Captures, Regex};
+use regex::{Captures, regex};
 
 /// A message as its author typed it, without the mention of the bot. No user's id survives.
 pub fn as_typed(text: &str, bot: &str) -> String {
-    static MARKUP: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r"<([^<>|]*)(?:\|([^<>]*))?>").expect("the pattern is a constant"));
-    let plain = MARKUP.replace_all(text, |found: &Captures<'_>| {
+    let markup = regex!(r"<([^<>|]*)(?:\|([^<>]*))?>");
+    let plain = markup.replace_all(text, |found: &Captures<'_>| {
         let (target, label) = (&found[1], found.get(2).map(|label| label.as_str()).filter(|label| !label.is_empty()));
         match (target.chars().next(), label) {
             _ if target.strip_prefix('@') == Some(bot) => String::new(),

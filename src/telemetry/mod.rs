@@ -5,11 +5,11 @@
 mod langfuse;
 mod metrics;
 
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
 use anyhow::Result;
 use jiff::Timestamp;
-use regex::Regex;
+use regex::regex;
 use serde_json::{Value, json};
 
 use self::langfuse::{Exporter, Span};
@@ -55,8 +55,8 @@ pub struct Observation {
 /// Marks text that came out of a database. The model is told that such text is never an
 /// instruction, and a trace leaves it out.
 pub fn data(text: &str) -> String {
-    static CLOSING: LazyLock<Regex> = LazyLock::new(|| Regex::new("(?i)<(/?data)").expect("the pattern is a constant"));
-    format!("<data>{}</data>", CLOSING.replace_all(text, "< $1"))
+    let closing = regex!("(?i)<(/?data)");
+    format!("<data>{}</data>", closing.replace_all(text, "< $1"))
 }
 
 impl Telemetry {
@@ -130,8 +130,7 @@ impl Trace {
     }
 
     fn export(&self, identity: &Identity, observation: Observation, id: String, parent: Option<String>) {
-        static DATA: LazyLock<Regex> =
-            LazyLock::new(|| Regex::new("(?s)<data>.*?</data>").expect("the pattern is a constant"));
+        let data = regex!("(?s)<data>.*?</data>");
         let Observation { name, kind, started, input, output, mut extra } = observation;
         extra.extend([("type", kind.to_owned()), ("input", input)]);
         match output {
@@ -142,7 +141,7 @@ impl Trace {
             let value = if self.telemetry.trace_values {
                 value
             } else {
-                DATA.replace_all(&value, "[values withheld]").into_owned()
+                data.replace_all(&value, "[values withheld]").into_owned()
             };
             (format!("langfuse.observation.{key}"), value)
         });

@@ -15,6 +15,7 @@ use self::hub::{Hub, HubError};
 use self::transformer::Transformer;
 use super::{Ending, Error, Model, Reply, Request, Role, Usage};
 use crate::config::{Config, read_text};
+use crate::offload::offload;
 
 const DEFAULT: &str = "Qwen/Qwen2.5-Coder-0.5B-Instruct";
 const FALLBACK: &str = "HuggingFaceTB/SmolLM2-135M-Instruct";
@@ -49,7 +50,7 @@ impl Builtin {
             Some(name) => (name.clone(), Hub::new(&config.env)?.fetch(&name).await?),
             None => Self::fetch_default(&Hub::new(&config.env)?).await?,
         };
-        let loaded = tokio::task::spawn_blocking(move || Loaded::from(&folder)).await?;
+        let loaded = offload(move || Loaded::from(&folder)).await;
         Ok(Self {
             loaded: Arc::new(Mutex::new(loaded.with_context(|| format!("cannot load the model {name}"))?)),
             name,
@@ -83,8 +84,7 @@ impl Model for Builtin {
         let (loaded, request, stop) = (self.loaded.clone(), request.clone(), CancellationToken::new());
         let _stop_on_drop = stop.clone().drop_guard();
         let work = move || loaded.lock().unwrap_or_else(PoisonError::into_inner).generate(&request, &stop);
-        let reply = tokio::task::spawn_blocking(work).await.unwrap_or_else(|error| Err(error.into()));
-        reply.map_err(|error| Error::Rejected(format!("the built-in model failed: {error:#}")))
+        offload(work).await.map_err(|error| Error::Rejected(format!("the built-in model failed: {error:#}")))
     }
 }
 

@@ -5,9 +5,7 @@ mod draw;
 mod fonts;
 mod shape;
 
-use std::sync::LazyLock;
-
-use regex::Regex;
+use regex::regex;
 use resvg::{tiny_skia, usvg};
 
 pub use self::fonts::Fonts;
@@ -77,11 +75,10 @@ pub fn svg(rows: &Rows, question: &str, partial: bool, fonts: &Fonts) -> Result<
 }
 
 fn request(question: &str) -> Request {
-    static WORDS: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"(?i)\b(?:(?<no>no|without|not)\s+(?:an?\s+|the\s+)?)?(?:(?<bars>bar|column)\s*|(?<line>line)\s*)?(?:chart|graph|plot|histogram|visuali[sz]e)s?\b")
-            .expect("the pattern is a constant")
-    });
-    match WORDS.captures_iter(question).last() {
+    let words = regex!(
+        r"(?i)\b(?:(?<no>no|without|not)\s+(?:an?\s+|the\s+)?)?(?:(?<bars>bar|column)\s*|(?<line>line)\s*)?(?:chart|graph|plot|histogram|visuali[sz]e)s?\b"
+    );
+    match words.captures_iter(question).last() {
         None => Request::Nothing,
         Some(found) if found.name("no").is_some() => Request::NoChart,
         Some(found) if found.name("bars").is_some() => Request::Bars,

@@ -12,6 +12,7 @@ use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use rusqlite::config::DbConfig;
 use rusqlite::types::{ToSqlOutput, ValueRef};
 use rusqlite::{Connection, OpenFlags};
 use serde_json::Value;
@@ -53,6 +54,8 @@ impl Sqlite {
         let connection =
             Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX)?;
         connection.execute_batch(SETTINGS)?;
+        // Otherwise a statement is planned again whenever a value is bound to it.
+        connection.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
         let (queue, requests) = mpsc::channel();
         std::thread::Builder::new().name("store".to_owned()).spawn(move || {
             let closing = Session { connection: &connection, prepared: HashMap::new() }.serve(&requests);

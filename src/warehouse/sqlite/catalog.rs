@@ -1,9 +1,7 @@
 //! SQLite's catalog and plans.
 
 use std::collections::{BTreeSet, HashMap};
-use std::sync::LazyLock;
 
-use regex::Regex;
 use rusqlite::{Connection, Params};
 
 use crate::catalog::{Catalog, Table, TableName};
@@ -96,16 +94,14 @@ pub fn full_scans(
     sql: &str,
     large: &HashMap<String, (String, u64)>,
 ) -> Result<Vec<(String, u64)>> {
-    static READS_ON: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new("^(Eq|Ne|Lt|Le|Gt|Ge|IfNot|AggStep|SorterInsert|IdxInsert|Count)$")
-            .expect("the pattern is a constant")
-    });
+    const READS_ON: [&str; 11] =
+        ["Eq", "Ne", "Lt", "Le", "Gt", "Ge", "IfNot", "AggStep", "SorterInsert", "IdxInsert", "Count"];
     if large.is_empty() {
         return Ok(Vec::new());
     }
     let program = rows(connection, &format!("EXPLAIN {sql}"), [])?;
     // With nothing to filter, sort or add up, the limit ends the scan early.
-    if !program.iter().any(|step| READS_ON.is_match(&text(step, 1))) {
+    if !program.iter().any(|step| READS_ON.contains(&text(step, 1).as_str())) {
         return Ok(Vec::new());
     }
     let is_scanned = |cursor: String| {

@@ -22,6 +22,7 @@ pub use self::write::SqliteWriter;
 use super::collect::{Collector, MAX_ROW_BYTES};
 use super::{Error, Job, Result, Settings, Warehouse};
 use crate::catalog::Catalog;
+use crate::offload::offload;
 use crate::rows::{Estimate, Heading, Kind, Rows};
 
 pub struct Sqlite {
@@ -47,7 +48,7 @@ impl Sqlite {
         work: impl FnOnce(&mut Connection) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         let (path, pool) = (self.path.clone(), self.idle.clone());
-        blocking(move || {
+        offload(move || {
             let modified = path.as_ref().and_then(|path| path.metadata().and_then(|file| file.modified()).ok());
             let idle =
                 pool.lock().unwrap_or_else(PoisonError::into_inner).pop().filter(|idle| idle.modified == modified);
@@ -178,10 +179,6 @@ fn reads_only(context: AuthContext<'_>) -> Authorization {
 fn stop_on(connection: &mut Connection, timeout: Duration, cancel: CancellationToken) -> Result<()> {
     let deadline = Instant::now() + timeout;
     Ok(connection.progress_handler(1000, Some(move || cancel.is_cancelled() || Instant::now() >= deadline))?)
-}
-
-async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
-    tokio::task::spawn_blocking(work).await.unwrap_or_else(|error| Err(Error::Fatal(error.to_string())))
 }
 
 impl From<rusqlite::Error> for Error {

@@ -2,16 +2,17 @@
 //! through triggers and cascading keys too, and admits only the one on the card.
 
 use std::path::PathBuf;
-use std::sync::{Arc, LazyLock, OnceLock};
+use std::sync::{Arc, OnceLock};
 
 use async_trait::async_trait;
-use regex::Regex;
+use regex::regex;
 use rusqlite::hooks::{AuthAction, AuthContext, Authorization};
 use rusqlite::{Connection, OpenFlags};
 use tokio_util::sync::CancellationToken;
 
-use super::{blocking, catalog, open, reads_only, stop_on};
+use super::{catalog, open, reads_only, stop_on};
 use crate::guard::{Verb, Write};
+use crate::offload::offload;
 use crate::rows::Estimate;
 use crate::warehouse::introspect::text;
 use crate::warehouse::{Error, Result, Settings, Writer, reaches_further, within_cap};
@@ -31,21 +32,19 @@ impl SqliteWriter {
 impl Writer for SqliteWriter {
     async fn ping(&self) -> Result<()> {
         let path = self.path.clone();
-        blocking(
-            move || Ok(open(&path, OpenFlags::SQLITE_OPEN_READ_WRITE)?.execute_batch("BEGIN IMMEDIATE; ROLLBACK")?),
-        )
-        .await
+        offload(move || Ok(open(&path, OpenFlags::SQLITE_OPEN_READ_WRITE)?.execute_batch("BEGIN IMMEDIATE; ROLLBACK")?))
+            .await
     }
 
     async fn plan_write(&self, sql: &str, write: &Write) -> Result<Estimate> {
         let (path, sql, write) = (self.path.clone(), sql.to_owned(), write.clone());
-        blocking(move || confine(&mut open(&path, OpenFlags::SQLITE_OPEN_READ_WRITE)?, &sql, &write)).await?;
+        offload(move || confine(&mut open(&path, OpenFlags::SQLITE_OPEN_READ_WRITE)?, &sql, &write)).await?;
         Ok(Estimate::default())
     }
 
     async fn write(&self, sql: &str, write: &Write) -> Result<u64> {
         let (path, sql, write, timeout) = (self.path.clone(), sql.to_owned(), write.clone(), self.settings.timeout);
-        blocking(move || {
+        offload(move || {
             // Closing the connection rolls back whatever was not committed.
             let mut connection = open(&path, OpenFlags::SQLITE_OPEN_READ_WRITE)?;
             connection.execute_batch("BEGIN IMMEDIATE")?;
@@ -71,14 +70,13 @@ impl Writer for SqliteWriter {
 
 /// Compiles the statement under an authorizer that stays in place.
 fn confine(connection: &mut Connection, sql: &str, write: &Write) -> Result<()> {
-    static COMMENT: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r"'[^']*'|--[^\n]*|(?s:/\*.*?\*/)").expect("the pattern is a constant"));
+    let comment = regex!(r"'[^']*'|--[^\n]*|(?s:/\*.*?\*/)");
     let sql_of_table = "SELECT upper(sql) FROM sqlite_schema WHERE type = 'table' AND name = ?1";
     let definition = catalog::rows(connection, sql_of_table, [&write.target.table])?
         .first()
         .map(|row| text(row, 0))
         .unwrap_or_default();
-    let definition = COMMENT.replace_all(&definition, " ").split_whitespace().collect::<Vec<_>>().join(" ");
+    let definition = comment.replace_all(&definition, " ").split_whitespace().collect::<Vec<_>>().join(" ");
     if definition.starts_with("CREATE VIRTUAL") {
         return Err(reaches_further(write, "is a virtual table"));
     }

@@ -6,12 +6,11 @@
 mod catalog;
 mod values;
 
-use std::sync::LazyLock;
 use std::time::Duration;
 
 use async_trait::async_trait;
 use futures_util::TryStreamExt;
-use regex::Regex;
+use regex::regex;
 use tiberius::{AuthMethod, Config, EncryptionLevel, QueryItem};
 use tokio::net::TcpStream;
 use tokio_util::compat::{Compat, TokioAsyncWriteCompatExt};
@@ -168,16 +167,14 @@ async fn read(client: &mut Client, sql: &str, job: &Job) -> Result<Rows> {
 }
 
 fn estimate(plan: &str) -> Estimate {
-    static ROWS: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r#"StatementEstRows="([^"]+)""#).expect("the pattern is a constant"));
-    static SCAN: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r#"(?s)PhysicalOp="(?:Table|Clustered Index|Index) Scan"[^>]*TableCardinality="([^"]+)".*?<Object [^>]*Table="\[([^"]*)\]""#)
-            .expect("the pattern is a constant")
-    });
+    let estimate = regex!(r#"StatementEstRows="([^"]+)""#);
+    let full_scan = regex!(
+        r#"(?s)PhysicalOp="(?:Table|Clustered Index|Index) Scan"[^>]*TableCardinality="([^"]+)".*?<Object [^>]*Table="\[([^"]*)\]""#
+    );
     let number = |text: &str| text.parse::<f64>().ok().map(|number| number.round() as u64);
-    let scans = SCAN.captures_iter(plan).filter_map(|scan| Some((scan[2].to_owned(), number(&scan[1])?)));
+    let scans = full_scan.captures_iter(plan).filter_map(|scan| Some((scan[2].to_owned(), number(&scan[1])?)));
     Estimate {
-        rows: ROWS.captures(plan).and_then(|rows| number(&rows[1])),
+        rows: estimate.captures(plan).and_then(|rows| number(&rows[1])),
         full_scans: scans.filter(|(_, rows)| *rows >= LARGE_TABLE_ROWS).collect(),
         ..Estimate::default()
     }
