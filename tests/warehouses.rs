@@ -35,10 +35,18 @@ on_each_engine! {
         let shop = Scratch::shop(engine, &workspace).await;
         workspace.configure(&shop.config());
         let mut cases: Vec<_> = json_lines(cases("values.jsonl")).into_iter().filter(|case| case["dialect"] == *engine.name()).collect();
+        if engine == Engine::Mysql {
+            shop.execute("SET sql_mode = ''; CREATE TABLE zeros AS SELECT CAST('0000-00-00' AS DATE) AS a").await;
+            cases.push(json!({ "sql": "SELECT a FROM zeros", "expect": [["0000-00-00"]], "columns": ["a"] }));
+        }
+        if shop.is_mysql_itself().await {
+            // It reads a stored zero date, but casts one to NULL.
+            cases.retain(|case| !string(&case["sql"]).contains("CAST('0000-00-00'"));
+        }
         let more = match engine {
             Engine::Sqlite => json!(["SELECT x'00ff' AS a, -9e999 AS b, 0.0001 AS c, 1e15 AS d, floor(2.5) AS e", ["X'00ff'", "-Inf", "0.0001", "1.0e+15", "2.0"]]),
             Engine::Postgres => json!(["SELECT 1234567890123456789012345678901234567890.1 AS a, 'infinity'::date AS b, '1.2.3.4'::inet AS c, '' AS d, 1 AS e", ["1234567890123456789012345678901234567890.1", "infinity", "1.2.3.4", "", "1"]]),
-            Engine::Mysql => json!(["SELECT b AS a, z AS b, e AS c, s AS d, (SELECT attrs FROM PriceList WHERE id = 2) AS e FROM type_samples WHERE id = 1", ["0x0201", "000042", "very happy", "a,c", r#"{"color": "blue", "tags": [], "delete": true}"#]]),
+            Engine::Mysql => json!(["SELECT b AS a, z AS b, e AS c, s AS d, (SELECT json_extract(attrs, '$.color', '$.delete') FROM PriceList WHERE id = 2) AS e FROM type_samples WHERE id = 1", ["0x0201", "000042", "very happy", "a,c", r#"["blue", true]"#]]),
         };
         cases.push(json!({ "sql": more[0], "expect": [more[1]], "columns": ["a", "b", "c", "d", "e"] }));
         cases.push(json!({ "sql": "SELECT id AS a, status AS a FROM orders WHERE id < 0", "expect": [], "columns": ["a", "a"] }));
@@ -121,7 +129,7 @@ on_each_engine! {
                  SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = '{}' AND pid <> pg_backend_pid()", shop.name),
             Engine::Mysql => {
                 let id = shop.number("SELECT CAST(min(id) AS SIGNED) FROM information_schema.processlist WHERE db = database()").await;
-                format!("CREATE TABLE later (id int PRIMARY KEY, order_id int REFERENCES orders (id), m ENUM('very happy') COMMENT 'How it went'); KILL {id}")
+                format!("CREATE TABLE later (id int PRIMARY KEY, order_id int, m ENUM('very happy') COMMENT 'How it went', FOREIGN KEY (order_id) REFERENCES orders (id)); KILL {id}")
             }
         }).await;
         team.workspace.model.answers("SELECT count(*) FROM later", "None yet.");
@@ -160,13 +168,36 @@ on_each_engine! {
         shop.execute(match engine {
             Engine::Sqlite => "ANALYZE; UPDATE sqlite_stat1 SET stat = '2000000'",
             Engine::Postgres => "INSERT INTO big SELECT i, i FROM generate_series(2, 1100000) i; ANALYZE big",
-            Engine::Mysql => "INSERT INTO big SELECT seq, seq FROM seq_2_to_1200000; ANALYZE TABLE big",
+            Engine::Mysql => "CREATE TABLE d (i INTEGER); INSERT INTO d VALUES (0), (1), (2), (3), (4), (5), (6), (7), (8), (9), (10);
+                              INSERT INTO big SELECT 1 + row_number() OVER (), 0 FROM d a, d b, d c, d e, d f, d g LIMIT 1200000; ANALYZE TABLE big",
         }).await;
         workspace.configure(&shop.config());
         assert_has(&workspace.run(&["ask", "--sql", "SELECT id FROM big WHERE n = 5"]).await.out, &["This reads all of big"]);
         assert_lacks(&workspace.run(&["ask", "--sql", "SELECT n FROM big WHERE id = 5"]).await.out, &["Warning"]);
         assert_lacks(&workspace.run(&["ask", "--sql", "SELECT n FROM big LIMIT 5"]).await.out, &["Warning"]);
     }
+}
+
+#[tokio::test]
+#[ignore = "needs MariaDB; use tests/run"]
+async fn mysql_never_takes_a_huge_first_cell_for_the_end_of_a_result() {
+    let workspace = Workspace::new("").await;
+    let shop = Scratch::shop(Engine::Mysql, &workspace).await;
+    let (warehouse, before) = (open(&shop.url), shop.number("SELECT CAST(@@max_allowed_packet AS SIGNED)").await);
+    // At MySQL's default, rows are not measured first. Other tests hold at either setting.
+    shop.execute("SET GLOBAL max_allowed_packet = 67108864").await;
+    let mut outcomes = Vec::new();
+    for (length, at, others) in
+        [(1 << 24, 2, ""), (20_000_000, 8, "a"), ((1 << 24) + (8 << 16), 1, ""), (17_000_001, 3, "abc")]
+    {
+        let sql = format!(
+            "SELECT if(id = {at}, repeat('x', {length}), '{others}'), id, status, total FROM orders ORDER BY id"
+        );
+        outcomes.push(warehouse.read(&sql, &job()).await.map(|rows| rows.rows.len()));
+    }
+    shop.execute(&format!("SET GLOBAL max_allowed_packet = {before}")).await;
+    assert_eq!(outcomes, vec![Err(Error::RowTooLarge); 4]);
+    assert_eq!(warehouse.read("SELECT id FROM orders", &job()).await.unwrap().rows.len(), 8);
 }
 
 #[tokio::test]

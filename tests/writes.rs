@@ -16,7 +16,9 @@ async fn team(kind: Kind, engine: Engine, script: &str, tables: &str) -> (Team, 
     let mut team = Team::prepare(kind, "").await;
     let shop = Scratch::shop(engine, &team.workspace).await;
     shop.execute(script).await;
-    let (reader, writer) = (shop.login("r", "SELECT").await, shop.login("w", "SELECT, INSERT, UPDATE, DELETE").await);
+    let privileges =
+        format!("SELECT, INSERT, UPDATE, DELETE{}", if shop.is_mysql_itself().await { ", TRIGGER" } else { "" });
+    let (reader, writer) = (shop.login("r", "SELECT").await, shop.login("w", &privileges).await);
     let writes = format!(
         "[databases.shop.writes]\nurl = \"{writer}\"\ntables = {tables}\napprovers = [\"@ada\", \"@bo\", \"@group\"]\nmax_rows = 3"
     );

@@ -149,6 +149,11 @@ impl Scratch {
         sqlx::query(AssertSqlSafe(sql)).fetch_one(&mut connect(&self.url).await).await.unwrap().get(0)
     }
 
+    /// `COUNTERSIGN_TEST_MYSQL` may name MySQL or MariaDB.
+    pub async fn is_mysql_itself(&self) -> bool {
+        self.engine == Engine::Mysql && self.number("SELECT CAST(version() LIKE '%MariaDB%' AS SIGNED)").await == 0
+    }
+
     /// Makes a login with these privileges on every table, and returns its URL.
     pub async fn login(&self, role: &str, privileges: &str) -> String {
         let (name, user) = (&self.name, format!("{role}_{}", self.name));

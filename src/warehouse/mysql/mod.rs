@@ -179,17 +179,30 @@ async fn read(session: &mut Session, sql: &str, job: &Job) -> Result<Rows> {
     if session.max_packet_bytes > SAFE_PACKET_BYTES {
         refuse_huge_rows(&mut session.connection, sql, statement.columns(), job).await?;
     }
+    // The driver takes a row that starts with a cell of 16 MiB for the end of the result, and the
+    // rows after it for the next reply. So a result is whole only if that next reply is in step.
+    let out_of_step = |error| match error {
+        sqlx::Error::Protocol(_) if is_long(&statement.columns()[0]) => Error::RowTooLarge,
+        other => failure(other),
+    };
     let mut collector = Collector::new(statement.columns().iter().map(heading).collect(), job);
     let mut stream = sqlx::raw_sql(AssertSqlSafe(sql)).fetch(&mut session.connection);
-    while let Some(row) = stream.try_next().await.map_err(failure)? {
+    while let Some(row) = stream.try_next().await.map_err(out_of_step)? {
         if collector.push(cells(&row)?)?.is_break() {
             return Ok(collector.finish());
         }
     }
     drop(stream);
+    let mark = fastrand::u64(..).to_string();
+    let after = sqlx::raw_sql(AssertSqlSafe(format!("SHOW WARNINGS; SELECT '{mark}'")));
+    let after = session.connection.fetch_all(after).await.map_err(out_of_step)?;
+    let mut warnings = after.iter().map(cells).collect::<Result<Vec<_>>>()?;
+    if warnings.pop() != Some(vec![Some(mark)]) {
+        return Err(Error::RowTooLarge);
+    }
     // The server answers some failures with a wrong result and a warning: NULL for a value above
     // `max_allowed_packet`, a shortened GROUP_CONCAT, or a recursion that was stopped.
-    for warning in rows(&mut session.connection, "SHOW WARNINGS".to_owned()).await? {
+    for warning in warnings {
         match text(&warning, 1).as_str() {
             "1301" | "1260" => return Err(Error::RowTooLarge),
             "1931" | "4188" => return Err(Error::Sql(text(&warning, 2))),
@@ -203,6 +216,10 @@ fn starts_query(word: &str) -> bool {
     ["sele", "with", "valu", "tabl"].contains(&word.to_lowercase().as_str())
 }
 
+fn is_long(column: &MySqlColumn) -> bool {
+    ["TEXT", "BLOB", "JSON", "GEOMETRY"].iter().any(|name| column.type_info().name().ends_with(name))
+}
+
 /// The driver holds a whole row in memory before it can be measured. Where the server would send a
 /// huge one, it is asked first, at the cost of running the query twice.
 async fn refuse_huge_rows(
@@ -211,11 +228,11 @@ async fn refuse_huge_rows(
     columns: &[MySqlColumn],
     job: &Job,
 ) -> Result<()> {
-    let is_long = |column: &&MySqlColumn| {
-        ["TEXT", "BLOB", "JSON", "GEOMETRY"].iter().any(|name| column.type_info().name().ends_with(name))
-    };
-    let lengths: Vec<String> =
-        columns.iter().filter(is_long).map(|column| format!("coalesce(length(c{}), 0)", column.ordinal())).collect();
+    let lengths: Vec<String> = columns
+        .iter()
+        .filter(|column| is_long(column))
+        .map(|column| format!("coalesce(length(c{}), 0)", column.ordinal()))
+        .collect();
     if lengths.is_empty() {
         return Ok(());
     }
@@ -236,7 +253,8 @@ async fn explain(connection: &mut MySqlConnection, sql: &str) -> Result<Estimate
     connection.prepare(AssertSqlSafe(sql).into_sql_str()).await.map_err(failure)?;
     // The optimizer evaluates constant parts, so an error here could quote a value. The statement
     // has been checked already, and only the estimate is lost.
-    let Ok(steps) = connection.fetch_all(sqlx::raw_sql(AssertSqlSafe(format!("EXPLAIN {sql}")))).await else {
+    let plan = format!("EXPLAIN FORMAT=TRADITIONAL {sql}");
+    let Ok(steps) = connection.fetch_all(sqlx::raw_sql(AssertSqlSafe(plan))).await else {
         return Ok(Estimate::default());
     };
     let mut estimate = Estimate::default();
