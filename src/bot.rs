@@ -85,7 +85,7 @@ impl Bot {
     /// Gives what the guard or the database has against it.
     pub async fn check_edit(&self, turn: &Turn, by: &Person, sql: &str) -> Result<Act, Refusal> {
         let (Desk { database, .. }, old) = self.desks.get(&turn.database).zip(turn.revision()).ok_or(Refusal::Stale)?;
-        let checked = async { database.check(sql, &*database.schema().await?).await }.await;
+        let checked = async { database.check(sql, &database.schema().await?).await }.await;
         let (sql, estimate) = checked.map_err(|error| match error {
             CheckError::Refused(refusal) => Refusal::Guard(refusal),
             CheckError::Database(error) => Refusal::Database(error.to_string()),

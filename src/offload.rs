@@ -9,3 +9,8 @@ pub async fn offload<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'stati
         Err(Err(_)) => std::future::pending().await,
     }
 }
+
+/// For work that grows with its input. On a small one, the hop between threads would cost more.
+pub async fn offload_if_large<T: Send + 'static>(input_bytes: usize, work: impl FnOnce() -> T + Send + 'static) -> T {
+    if input_bytes > 1000 { offload(work).await } else { work() }
+}

@@ -9,7 +9,7 @@ use countersign::chat::{Chat, ChatError};
 use countersign::config::Config;
 use countersign::ids::{Address, MessageId};
 use countersign::render::{Block, Limits, Message, Part};
-use countersign::store::Store;
+use countersign::store::{LEASE, Store};
 use countersign::terminal::{Screen, Session, Voice};
 use countersign::worker::Worker;
 use futures_util::future::join_all;
@@ -234,4 +234,36 @@ async fn a_post_that_cannot_be_laid_out_is_given_up_with_an_apology() {
     tokio::time::timeout(PATIENCE, worker.settle(&session.thread, &never)).await.unwrap().unwrap();
     assert_has(&chat.0.lock().unwrap().concat(), &["I could not post a message: it could not be laid out."]);
     assert_eq!(workspace.audited("undeliverable").await.len(), 1);
+}
+
+#[tokio::test]
+async fn finished_work_outlasts_a_store_that_is_locked_past_the_lease() {
+    let workspace = Workspace::new("").await;
+    workspace.model.script(|asked| match asked.is_draft {
+        true => model::sql(COUNT_USERS),
+        false => Says::After(Duration::from_secs(3), asked.plain_wording().into()),
+    });
+    let lock = async {
+        until("the wording call", async || (workspace.model.calls() == 2).then_some(())).await;
+        let other = rusqlite::Connection::open(workspace.path("countersign.db")).unwrap();
+        other.execute_batch("BEGIN IMMEDIATE").unwrap();
+        tokio::time::sleep(LEASE + Duration::from_secs(3)).await;
+    };
+    let (answer, ()) = tokio::join!(workspace.ask("How many users?"), lock);
+    assert_eq!((answer["answer"].as_str(), workspace.model.calls()), (Some("It comes to 10."), 2), "{answer}");
+}
+
+#[tokio::test]
+async fn a_result_that_the_store_will_not_take_fails_its_turn_and_runs_once() {
+    let mut workspace = Workspace::new("").await;
+    assert_eq!(workspace.run(&["ask", "--sql", "SELECT 1"]).await.code, 1);
+    workspace.sqlite(
+        "countersign.db",
+        "CREATE TRIGGER no_room BEFORE INSERT ON countersign_results BEGIN SELECT RAISE(ROLLBACK, 'no room'); END",
+    );
+    workspace.set("COUNTERSIGN_LOG", "warn");
+    let ran = workspace.run(&["ask", "--yes", "--sql", "SELECT 1"]).await;
+    assert_has(&ran.out, &["the store would not take its result"]);
+    assert_has(&ran.err, &["no room"]);
+    assert_eq!(workspace.audited("run_started").await.len(), 1);
 }

@@ -11,6 +11,7 @@ use super::lookup::{self, Lookup, Plan};
 use super::reply::{self, Intent};
 use super::{Agent, Desk, Purpose, numbers, prompt, small};
 use crate::model::{self, Message};
+use crate::offload::offload_if_large;
 use crate::store::SavedQuery;
 use crate::telemetry::{Observation, Trace};
 use crate::turn::{Account, Attempt};
@@ -164,8 +165,9 @@ impl<'a> Drafter<'a> {
         };
         request.messages.extend(self.dialogue.iter().cloned());
         let reply = self.agent.call(Purpose::Draft, &request, self.trace).await?;
+        let (intent, reply) = offload_if_large(reply.text.len(), move || (reply::read(&reply), reply)).await;
 
-        let (correction, otherwise) = match reply::read(&reply) {
+        let (correction, otherwise) = match intent {
             Intent::Sql { sql, account } => return Ok(Some(self.proposal(sql, account))),
             Intent::Unusable(reason) => return Ok(Some(Step::Unusable(reason))),
             Intent::Declined => return Ok(Some(Step::Declined)),

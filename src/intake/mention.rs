@@ -8,7 +8,10 @@ use super::{MAX_QUESTION_CHARS, clean};
 use crate::agent::{is_statement, own_sql};
 use crate::bot::Bot;
 use crate::chat::{ChatError, patiently};
+use crate::dialect::Dialect;
+use crate::guard::MAX_SQL_CHARS;
 use crate::ids::{Address, MessageId, Platform, ThreadId, TurnId};
+use crate::offload::offload_if_large;
 use crate::render;
 use crate::turn::post::Notice;
 use crate::turn::review::Actor;
@@ -78,38 +81,60 @@ async fn brief(bot: &Bot, mention: &Mention, text: &str) -> Result<Result<Brief,
     {
         return Ok(Err(Notice::TooMany { per_hour: bot.questions_per_hour }));
     }
-    if text.len() > crate::guard::MAX_SQL_CHARS * 4 {
-        return Ok(Err(Notice::TooLong { limit: MAX_QUESTION_CHARS }));
-    }
-    let (word, rest) = text.split_once(char::is_whitespace).map_or((text, ""), |(word, rest)| (word, rest.trim()));
-    let is_id = |id: &str, length| id.len() == length && id.bytes().all(|byte| byte.is_ascii_hexdigit());
-    let (target, edited) = rest
-        .split_once(char::is_whitespace)
-        .filter(|(id, _)| is_id(id, 16))
-        .map_or((None, rest), |(id, sql)| (Some(id), sql));
-    Ok(match (word.to_lowercase().as_str(), rest) {
-        ("" | "help" | "help?", "") => Err(Notice::Help),
-        ("saved", "") => Ok(Brief::ListSaved),
-        ("forget", id) if is_id(id, 12) && bot.rules(&mention.database).is_approver(&mention.actor) => {
-            Ok(Brief::Forget(id.to_lowercase()))
-        }
-        ("forget", id) if is_id(id, 12) => Err(Notice::MayNotForget),
-        ("edit" | "edit:", _)
-            if let Some(sql) =
-                own_sql(edited, dialect).or_else(|| is_statement(edited, dialect).then(|| edited.to_owned())) =>
-        {
+    let text = text.to_owned();
+    Ok(match offload_if_large(text.len(), move || Request::read(&text, dialect)).await {
+        Request::Help => Err(Notice::Help),
+        Request::TooLong => Err(Notice::TooLong { limit: MAX_QUESTION_CHARS }),
+        Request::Question => Ok(Brief::Question),
+        Request::Sql(sql) => Ok(Brief::Sql(sql)),
+        Request::ListSaved => Ok(Brief::ListSaved),
+        Request::Forget(id) if bot.rules(&mention.database).is_approver(&mention.actor) => Ok(Brief::Forget(id)),
+        Request::Forget(_) => Err(Notice::MayNotForget),
+        Request::Edit { target, sql } => {
             let open = bot.store.open_turns(&mention.thread).await?;
-            let waiting = open
-                .iter()
-                .filter(|turn| matches!(turn.state, State::Awaiting { .. }) && target.is_none_or(|id| turn.id.0 == id));
-            match waiting.filter_map(Turn::ticket).collect::<Vec<_>>()[..] {
-                [ref ticket] => Ok(Brief::Edit { ticket: ticket.clone(), sql, by: mention.actor.clone() }),
+            let is_meant = |turn: &&Turn| {
+                matches!(turn.state, State::Awaiting { .. }) && target.as_ref().is_none_or(|id| turn.id == *id)
+            };
+            match &open.iter().filter(is_meant).filter_map(Turn::ticket).collect::<Vec<_>>()[..] {
+                [ticket] => Ok(Brief::Edit { ticket: ticket.clone(), sql, by: mention.actor.clone() }),
                 [] => Err(Notice::NoCardToEdit),
                 _ => Err(Notice::SeveralCardsToEdit),
             }
         }
-        _ if let Some(sql) = own_sql(text, dialect) => Ok(Brief::Sql(sql)),
-        _ if text.chars().count() > MAX_QUESTION_CHARS => Err(Notice::TooLong { limit: MAX_QUESTION_CHARS }),
-        _ => Ok(Brief::Question),
     })
+}
+
+/// What a mention's words ask for, whoever says them.
+enum Request {
+    Help,
+    TooLong,
+    Question,
+    Sql(String),
+    ListSaved,
+    Forget(String),
+    Edit { target: Option<TurnId>, sql: String },
+}
+
+impl Request {
+    fn read(text: &str, dialect: Dialect) -> Self {
+        if text.len() > MAX_SQL_CHARS * 4 {
+            return Self::TooLong;
+        }
+        let (word, rest) = text.split_once(char::is_whitespace).map_or((text, ""), |(word, rest)| (word, rest.trim()));
+        let is_id = |id: &str, length| id.len() == length && id.bytes().all(|byte| byte.is_ascii_hexdigit());
+        let (target, edited) = rest
+            .split_once(char::is_whitespace)
+            .filter(|(id, _)| is_id(id, 16))
+            .map_or((None, rest), |(id, sql)| (Some(TurnId(id.to_lowercase())), sql));
+        let edited = || own_sql(edited, dialect).or_else(|| is_statement(edited, dialect).then(|| edited.to_owned()));
+        match (word.to_lowercase().as_str(), rest) {
+            ("" | "help" | "help?", "") => Self::Help,
+            ("saved", "") => Self::ListSaved,
+            ("forget", id) if is_id(id, 12) => Self::Forget(id.to_lowercase()),
+            ("edit" | "edit:", _) if let Some(sql) = edited() => Self::Edit { target, sql },
+            _ if let Some(sql) = own_sql(text, dialect) => Self::Sql(sql),
+            _ if text.chars().count() > MAX_QUESTION_CHARS => Self::TooLong,
+            _ => Self::Question,
+        }
+    }
 }

@@ -8,6 +8,7 @@ use dashmap::DashMap;
 
 use crate::chat::{Chat, ChatError};
 use crate::ids::{Address, MessageId, TurnId};
+use crate::offload::offload;
 use crate::render::chart::Fonts;
 use crate::render::{self, Block, Limits, Message, Part, TableLimits};
 use crate::rows::Rows;
@@ -45,7 +46,7 @@ impl Screen {
     }
 
     pub fn show(&self, message: &Message) {
-        self.print(&message.blocks);
+        self.voice.print(&message.blocks);
     }
 
     pub(super) fn show_post(&self, post: &Post, turn: &TurnId, fonts: &Fonts) {
@@ -57,7 +58,15 @@ impl Screen {
         }
     }
 
-    fn print(&self, blocks: &[Block]) {
+    /// A pager that is not being read must not stop the lease from being renewed.
+    async fn print_aside(&self, blocks: &[Block]) {
+        let (voice, blocks) = (self.voice, blocks.to_vec());
+        offload(move || voice.print(&blocks)).await;
+    }
+}
+
+impl Voice {
+    fn print(self, blocks: &[Block]) {
         let (bold, dim, code) =
             (Style::new().bold(), Style::new().dimmed(), Style::new().fg_color(Some(AnsiColor::Cyan.into())));
         let indented = |text: &str| text.lines().map(|line| format!("    {line}")).collect::<Vec<_>>().join("\n");
@@ -71,10 +80,10 @@ impl Screen {
         });
         let text: String = styled.collect();
         // A closed pipe must not fail the turn.
-        drop(match self.voice {
-            Voice::Stdout => anstream::stdout().write_all(text.as_bytes()),
-            Voice::Stderr => anstream::stderr().write_all(text.as_bytes()),
-            Voice::Silent => Ok(()),
+        drop(match self {
+            Self::Stdout => anstream::stdout().write_all(text.as_bytes()),
+            Self::Stderr => anstream::stderr().write_all(text.as_bytes()),
+            Self::Silent => Ok(()),
         });
     }
 }
@@ -87,7 +96,7 @@ impl Chat for Screen {
 
     async fn post(&self, _: &Address, key: &str, part: &Part) -> Result<MessageId, ChatError> {
         if let Part::Message(message) = part {
-            self.show(message);
+            self.print_aside(&message.blocks).await;
         }
         Ok(MessageId(key.to_owned()))
     }
@@ -95,7 +104,7 @@ impl Chat for Screen {
     /// What was printed cannot change, so only the new status is shown: the block before the turn's note.
     async fn update(&self, _: &Address, _: &MessageId, message: &Message) -> Result<(), ChatError> {
         let end = message.blocks.len().saturating_sub(1);
-        self.print(&message.blocks[end.saturating_sub(1)..end]);
+        self.print_aside(&message.blocks[end.saturating_sub(1)..end]).await;
         Ok(())
     }
 

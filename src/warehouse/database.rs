@@ -14,7 +14,7 @@ use crate::config::{Config, DatabaseConfig, DatabaseUrl};
 use crate::dialect::Dialect;
 use crate::guard::{self, CheckedSql, Guard, PolicyError};
 use crate::ids::digest;
-use crate::offload::offload;
+use crate::offload::{offload, offload_if_large};
 use crate::rows::{Estimate, Rows};
 use crate::turn::ApprovedSql;
 
@@ -141,8 +141,12 @@ impl Database {
     ///
     /// # Errors
     /// Fails with whichever of the two objects.
-    pub async fn check(&self, sql: &str, schema: &Schema) -> std::result::Result<(CheckedSql, Estimate), CheckError> {
-        let sql = schema.guard.check(sql)?;
+    pub async fn check(
+        &self,
+        sql: &str,
+        schema: &Arc<Schema>,
+    ) -> std::result::Result<(CheckedSql, Estimate), CheckError> {
+        let sql = schema.check(sql).await?;
         let _permit = self.checks.acquire().await;
         let mut estimate = match (&sql.facts().write, &self.writer) {
             (Some(write), Some(writer)) => bounded(writer.plan_write(sql.text(), write)).await?,
@@ -164,7 +168,7 @@ impl Database {
             return Err(changed("the database's address has changed since the card was posted; ask again"));
         }
         let _permit = cancel.run_until_cancelled(self.queries.acquire()).await.ok_or(Error::Cancelled)?;
-        let sql = self.schema().await?.guard.check(draft.sql.text());
+        let sql = self.schema().await?.check(draft.sql.text()).await;
         let sql = sql.map_err(|refusal| changed(&format!("the guard no longer passes the query: {refusal}")))?;
         if sql.text() != draft.sql.text() || sql.facts().write != draft.sql.facts().write {
             return Err(changed("the row cap has changed since the card was posted; ask again"));
@@ -218,6 +222,15 @@ impl Database {
 }
 
 impl Schema {
+    /// Puts SQL to the guard.
+    ///
+    /// # Errors
+    /// Gives the guard's reason.
+    pub async fn check(self: &Arc<Self>, sql: &str) -> std::result::Result<CheckedSql, guard::Refusal> {
+        let (schema, sql) = (self.clone(), sql.to_owned());
+        offload_if_large(sql.len(), move || schema.guard.check(&sql)).await
+    }
+
     fn new(mut catalog: Catalog, dialect: Dialect, config: &DatabaseConfig) -> std::result::Result<Self, PolicyError> {
         for table in &mut catalog.tables {
             table.hidden = crate::store::TABLES.contains(&table.name.table.as_str());

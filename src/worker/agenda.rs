@@ -15,6 +15,7 @@ pub enum Report {
 }
 
 /// What is still being done.
+#[derive(Clone)]
 pub struct InFlight {
     pub is_sending: bool,
     pub steps: Vec<Stage>,
@@ -67,6 +68,18 @@ pub fn check_out(thread: &mut Held, bot: &Bot, reports: Vec<Report>) -> Result<A
     agenda.record(thread, bot, reports)?;
     thread.release();
     Ok(agenda)
+}
+
+impl Report {
+    pub fn without_rows(&self) -> Self {
+        match self {
+            Self::Stepped { from, progress: Progress::Ran { .. } } => {
+                let progress = Progress::Failed("the query ran, but the store would not take its result".to_owned());
+                Self::Stepped { from: from.clone(), progress }
+            }
+            other => other.clone(),
+        }
+    }
 }
 
 impl Agenda {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use jiff::Timestamp;
 
 use super::step::{Step, outage};
@@ -17,6 +17,8 @@ use crate::warehouse::{self, CheckError, Schema};
 
 /// How many earlier turns a follow-up can build on.
 const HISTORY_TURNS: u8 = 8;
+/// How many saved queries go into a prompt.
+const EXAMPLES: usize = 3;
 
 /// What a draft is checked with.
 struct Checker<'a> {
@@ -78,17 +80,7 @@ impl Step {
         if agent::asks_for_overview(&turn.question) {
             return Ok(Progress::Replied(Notice::Reply(desk.briefing(schema).await.overview(&turn.database))));
         }
-        let (saved, earlier) = tokio::try_join!(self.saved(desk), self.bot.store.turns_before(turn, HISTORY_TURNS))?;
-        // Only those that might be used are put to the guard, which keeps hidden names out of the prompt.
-        let saved = agent::nearest(saved, &turn.question).filter(|saved| schema.guard.check(&saved.sql).is_ok());
-        let task = Task {
-            question: turn.question.clone(),
-            history: earlier.iter().filter_map(|earlier| exchange(earlier, turn, schema)).collect(),
-            revision,
-            attempts: turn.attempts.clone(),
-            saved: saved.take(3).collect(),
-            lookups: turn.lookups,
-        };
+        let task = self.task(checker, revision).await?;
         if let Some(saved) = task.saved_answer() {
             return Ok(checker.check(&saved.sql, Origin::Saved, Account::default()).await);
         }
@@ -96,22 +88,21 @@ impl Step {
 
         let mut drafter = Drafter::new(agent, desk, desk.briefing(schema).await, task, trace);
         let progress = loop {
-            break match drafter.next().await {
+            match drafter.next().await {
                 Ok(agent::Step::LookUp { what, sql, shown }) => {
-                    self.announce(Progress::LookingUp { what, sql, shown }).await?;
-                    continue;
+                    self.announce(Progress::LookingUp { what, sql, shown }).await.context("the thread was let go")?
                 }
-                Ok(agent::Step::Sql { sql, account }) => checker.check(&sql, origin, account).await,
-                Ok(agent::Step::Ask(question)) => Progress::AskedBack(question),
-                Ok(agent::Step::Declined) => Progress::Replied(Notice::ModelDeclined),
-                Ok(agent::Step::Reply(text)) => Progress::Replied(Notice::Reply(text)),
-                Ok(agent::Step::Unusable(reason)) => Progress::DraftFailed {
-                    attempt: Attempt { sql: String::new(), error: reason.to_owned(), ran: false },
-                    refused: false,
-                },
-                Err(model::Error::Unavailable(reason)) => Progress::Stalled(reason),
-                Err(model::Error::Rejected(reason)) => Progress::Failed(reason),
-            };
+                Ok(agent::Step::Sql { sql, account }) => break checker.check(&sql, origin, account).await,
+                Ok(agent::Step::Unusable(reason)) => {
+                    let attempt = Attempt { sql: String::new(), error: reason.to_owned(), ran: false };
+                    break Progress::DraftFailed { attempt, refused: false };
+                }
+                Ok(agent::Step::Ask(question)) => break Progress::AskedBack(question),
+                Ok(agent::Step::Declined) => break Progress::Replied(Notice::ModelDeclined),
+                Ok(agent::Step::Reply(text)) => break Progress::Replied(Notice::Reply(text)),
+                Err(model::Error::Unavailable(reason)) => break Progress::Stalled(reason),
+                Err(model::Error::Rejected(reason)) => break Progress::Failed(reason),
+            }
         };
         match progress {
             Progress::Drafted(_) => trace.metrics().add("drafts_total", ("result", "passed"), 1),
@@ -119,6 +110,26 @@ impl Step {
             _ => {}
         }
         Ok(progress)
+    }
+
+    /// Earlier and saved SQL is put to today's guard, which keeps hidden names out of the prompt.
+    async fn task(&self, checker: &Checker<'_>, revision: Option<(String, String)>) -> Result<Task> {
+        let Checker { turn, desk, schema, .. } = checker;
+        let (saved, earlier) = tokio::try_join!(self.saved(desk), self.bot.store.turns_before(turn, HISTORY_TURNS))?;
+        let (question, attempts) = (turn.question.clone(), turn.attempts.clone());
+        let mut task = Task { question, revision, attempts, lookups: turn.lookups, ..Task::default() };
+        for exchange in earlier.iter().filter(|earlier| earlier.database == turn.database).filter_map(exchange) {
+            match &exchange.sql {
+                Some(sql) if schema.check(sql).await.is_err() => {}
+                _ => task.history.push(exchange),
+            }
+        }
+        for saved in agent::nearest(saved, &turn.question) {
+            if task.saved.len() < EXAMPLES && schema.check(&saved.sql).await.is_ok() {
+                task.saved.push(saved);
+            }
+        }
+        Ok(task)
     }
 
     async fn saved(&self, desk: &Desk) -> Result<Vec<SavedQuery>> {
@@ -195,7 +206,7 @@ impl Checker<'_> {
 }
 
 /// An earlier turn, as far as a follow-up may see it.
-fn exchange(earlier: &Turn, turn: &Turn, schema: &Schema) -> Option<Exchange> {
+fn exchange(earlier: &Turn) -> Option<Exchange> {
     let (sql, answer) = match earlier.ending() {
         None => (Some(earlier.revision()?.draft.sql.text().to_owned()), None),
         Some(ending) => match ending.outcome {
@@ -209,8 +220,5 @@ fn exchange(earlier: &Turn, turn: &Turn, schema: &Schema) -> Option<Exchange> {
             }
         },
     };
-    // The policy may have changed since.
-    let may_be_seen =
-        earlier.database == turn.database && sql.as_ref().is_none_or(|sql| schema.guard.check(sql).is_ok());
-    may_be_seen.then(|| Exchange { question: earlier.question.clone(), sql, answer, status: earlier.status() })
+    Some(Exchange { question: earlier.question.clone(), sql, answer, status: earlier.status() })
 }

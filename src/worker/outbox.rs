@@ -13,7 +13,7 @@ use super::Worker;
 use super::agenda::Report;
 use crate::chat::{ChatError, patiently};
 use crate::ids::{MessageId, digest};
-use crate::offload::offload;
+use crate::offload::offload_if_large;
 use crate::render::{self, Part};
 use crate::store::{Delivery, LEASE, Lease, Queued};
 use crate::turn::post::{Notice, Post};
@@ -105,7 +105,15 @@ impl Worker {
         let rows =
             if matches!(post.outgoing.post, Post::Answer(_)) { self.bot.store.rows(&post.turn).await? } else { None };
         rows.iter().for_each(|rows| self.chat.receive_rows(&post.turn, rows));
-        let is_heavy = rows.as_ref().is_some_and(|rows| rows.rows.len() > 1);
+        let input_bytes = match (&post.outgoing.post, rows.as_ref().map(|rows| &rows.rows[..])) {
+            (Post::Card(card), _) => {
+                card.revision.draft.sql.text().len() + card.revision.replaces.as_ref().map_or(0, String::len)
+            }
+            (_, Some([row])) => row.iter().flatten().map(String::len).sum(),
+            // Even two rows may get a chart.
+            (_, Some([_, _, ..])) => usize::MAX,
+            _ => 0,
+        };
         let (worker, post) = (self.clone(), post.clone());
         let render = move || {
             let (limits, fonts) = (worker.chat.limits(), &worker.bot.fonts);
@@ -113,8 +121,7 @@ impl Worker {
                 render::Context { turn: &post.turn, receipt: &post.receipt, rows: rows.as_ref(), limits, fonts };
             catch_unwind(AssertUnwindSafe(|| render::parts(&post.outgoing.post, &context))).ok()
         };
-        // A chart or a large CSV takes long enough to delay a click's acknowledgement.
-        Ok(if is_heavy { offload(render).await } else { render() })
+        Ok(offload_if_large(input_bytes, render).await)
     }
 }
 

@@ -23,6 +23,7 @@ use crate::turn::Stage;
 
 /// How long a cancelled query gets to be stopped on its server, and a write to finish.
 const WIND_DOWN: Duration = Duration::from_secs(5);
+const FAILURES_BEFORE_DROPPING_ROWS: u32 = 4;
 
 /// A report from a step that goes on, and the means to tell that step that it has been committed.
 pub type Interim = (Report, oneshot::Sender<()>);
@@ -37,6 +38,8 @@ struct Shift<'a> {
     /// Kept until they are committed, so that a short outage of the store costs no work.
     reports: Vec<Report>,
     waiting: Vec<oneshot::Sender<()>>,
+    /// How many check-ins in a row have failed.
+    failures: u32,
 }
 
 /// Works on the thread until it needs nothing, the lease is lost, or `give_up` fires.
@@ -51,6 +54,7 @@ pub async fn work(worker: &Worker, lease: &Lease, give_up: &CancellationToken) -
         steps: HashMap::new(),
         reports: Vec::new(),
         waiting: Vec::new(),
+        failures: 0,
     };
     wakers.held.insert(lease.thread.clone(), waker.clone());
     let outcome = shift.run(&waker, give_up).await;
@@ -66,46 +70,47 @@ impl Shift<'_> {
     async fn run(&mut self, waker: &Notify, give_up: &CancellationToken) -> Result<()> {
         let (interim, mut interims) = mpsc::unbounded_channel();
         while !give_up.is_cancelled() {
-            let steps = self.steps.values().map(|(stage, _)| stage.clone()).collect();
-            let in_flight = InFlight { is_sending: self.sender.is_some(), steps };
-            match self.commit(move |thread, bot, reports| agenda::check_in(thread, bot, reports, &in_flight)).await {
+            match self.check_in().await {
                 Ok(agenda) if agenda.is_released => return Ok(()),
                 Ok(agenda) => self.follow(agenda, &interim),
-                // Work in flight outlasts a short outage of the store, for as long as the lease could.
-                Err(error) if error.is::<LeaseLost>() || self.lease.age() > LEASE => {
+                Err(error) if error.is::<LeaseLost>() => {
                     self.wind_down().await;
                     return Err(error);
                 }
-                Err(_) => {}
-            }
-            let mut finished = None;
-            tokio::select! {
-                Some(task) = self.tasks.join_next_with_id() => finished = Some(task),
-                Some((report, waiting)) = interims.recv() => {
-                    self.reports.push(report);
-                    self.waiting.push(waiting);
-                }
-                () = waker.notified() => {}
-                () = tokio::time::sleep(POLL) => {}
-                () = give_up.cancelled() => {}
-            }
-            while let Some(task) = finished.take().or_else(|| self.tasks.try_join_next_with_id()) {
-                if let Err(error) = self.collect(task) {
-                    let (thread, error) = (&self.lease.thread, format!("{error:#}"));
-                    tracing::warn!(%thread, error, "a task failed, and will be tried again");
-                    tokio::time::sleep(POLL / 2).await;
+                Err(error) => {
+                    tracing::warn!(thread = %self.lease.thread, error = format!("{error:#}"), "cannot check in with the store");
+                    // Work in flight outlasts a short outage of the store, for as long as the lease could.
+                    if self.lease.age() > LEASE {
+                        break;
+                    }
                 }
             }
+            give_up.run_until_cancelled(self.wait(waker, &mut interims)).await;
         }
+        // What has been done still counts, unless another worker has taken over.
         self.wind_down().await;
-        self.commit(agenda::check_out).await.map(drop)
+        self.commit(self.reports.clone(), agenda::check_out).await.map(drop)
+    }
+
+    async fn check_in(&mut self) -> Result<Agenda> {
+        let steps = self.steps.values().map(|(stage, _)| stage.clone()).collect();
+        let in_flight = InFlight { is_sending: self.sender.is_some(), steps };
+        let check = move |thread: &mut Held, bot: &Bot, reports| agenda::check_in(thread, bot, reports, &in_flight);
+        let outcome = self.commit(self.reports.clone(), check.clone()).await;
+        self.failures = if outcome.is_ok() { 0 } else { self.failures + 1 };
+        if self.failures < FAILURES_BEFORE_DROPPING_ROWS {
+            return outcome;
+        }
+        // A store with no room for one turn's result may still take everything else.
+        self.commit(self.reports.iter().map(Report::without_rows).collect(), check).await.inspect(|_| self.failures = 0)
     }
 
     async fn commit(
         &mut self,
+        reports: Vec<Report>,
         check: impl FnOnce(&mut Held, &Bot, Vec<Report>) -> Result<Agenda> + Send + 'static,
     ) -> Result<Agenda> {
-        let (bot, reports) = (self.worker.bot.clone(), self.reports.clone());
+        let bot = self.worker.bot.clone();
         let agenda = self.worker.bot.store.hold(self.lease, move |thread| check(thread, &bot, reports)).await?;
         self.reports.clear();
         for waiting in self.waiting.drain(..) {
@@ -113,6 +118,26 @@ impl Shift<'_> {
         }
         agenda.ended.iter().for_each(|turn| self.worker.bot.ended(turn));
         Ok(agenda)
+    }
+
+    /// Returns when there is something to report, a person has acted, or the lease is to be renewed.
+    async fn wait(&mut self, waker: &Notify, interims: &mut mpsc::UnboundedReceiver<Interim>) {
+        let mut finished = Vec::new();
+        tokio::select! {
+            Some(task) = self.tasks.join_next_with_id() => finished.push(task),
+            Some((report, waiting)) = interims.recv() => {
+                self.reports.push(report);
+                self.waiting.push(waiting);
+            }
+            () = waker.notified() => {}
+            () = tokio::time::sleep(POLL) => {}
+        }
+        finished.extend(std::iter::from_fn(|| self.tasks.try_join_next_with_id()));
+        let errors: Vec<_> = finished.into_iter().filter_map(|task| self.collect(task).err()).collect();
+        for error in errors {
+            tracing::warn!(thread = %self.lease.thread, error = format!("{error:#}"), "a task failed, and will be tried again");
+            tokio::time::sleep(POLL / 2).await;
+        }
     }
 
     fn follow(&mut self, agenda: Agenda, interim: &mpsc::UnboundedSender<Interim>) {

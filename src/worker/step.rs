@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use jiff::Timestamp;
 use serde_json::json;
 use tokio::sync::{mpsc, oneshot};
@@ -52,11 +52,11 @@ impl Step {
         Ok(progress.map(|progress| self.report(progress)))
     }
 
-    /// Reports in the middle of the step, at once. The future ends when that has been committed.
-    pub fn announce(&self, progress: Progress) -> impl Future<Output = Result<()>> + use<> {
+    /// Reports in the middle of the step. The receiver hears when that has been committed.
+    pub fn announce(&self, progress: Progress) -> oneshot::Receiver<()> {
         let (waiting, committed) = oneshot::channel();
         drop(self.interim.send((self.report(progress), waiting)));
-        async { committed.await.context("the thread was let go") }
+        committed
     }
 
     fn report(&self, progress: Progress) -> Report {
@@ -71,7 +71,7 @@ impl Step {
             Ok(outcome) => outcome,
             Err(_) => {
                 // The button is a courtesy, so the result does not wait for it.
-                drop(self.announce(Progress::StillRunning));
+                let _committed = self.announce(Progress::StillRunning);
                 run.await
             }
         };

@@ -1,17 +1,17 @@
 //! A store in a SQLite file: one thread owns the connection, and callers queue for it.
 //!
 //! Transactions that are waiting together share one commit, and so one wait for the disk. Each has
-//! a savepoint of its own, so one that fails takes no other with it, and none is answered before
-//! the commit. This is rusqlite because sqlx crosses threads for every statement and every row.
+//! a savepoint of its own, so only a failure of the disk takes the others with it, and none is
+//! answered before the commit. This is rusqlite because sqlx crosses threads for every statement.
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
-use std::sync::{Arc, mpsc};
+use std::sync::mpsc;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow, ensure};
 use rusqlite::config::DbConfig;
 use rusqlite::types::{ToSqlOutput, ValueRef};
 use rusqlite::{Connection, OpenFlags};
@@ -41,7 +41,7 @@ enum Request {
 struct Job {
     /// Says whether what it wrote is to be kept.
     run: Box<dyn FnOnce(&mut Session<'_>) -> bool + Send>,
-    done: oneshot::Sender<Result<(), Arc<rusqlite::Error>>>,
+    done: oneshot::Sender<Result<(), String>>,
 }
 
 struct Session<'a> {
@@ -114,8 +114,11 @@ impl Sqlite {
         });
         drop(self.0.send(request(Job { run, done })));
         let is_done = tokio::time::timeout(TIMEOUT, is_done).await.context("the store did not answer in time")?;
-        is_done.context("the store is closed")??;
-        outcome.await.context("a transaction panicked")?
+        match (is_done.context("the store is closed")?, outcome.await) {
+            (_, Ok(Err(own))) => Err(own),
+            (Err(shared), _) => Err(anyhow!(shared)),
+            (Ok(()), outcome) => outcome.context("a transaction panicked")?,
+        }
     }
 }
 
@@ -155,14 +158,14 @@ impl Session<'_> {
             for run in runs {
                 self.run(&sql!("SAVEPOINT one"))?;
                 if !run(self) {
-                    // An error such as a full disk has rolled back everything, and then this fails too.
+                    ensure!(!self.connection.is_autocommit(), "another write failed on the disk, and undid this one");
                     self.run(&sql!("ROLLBACK TO one"))?;
                 }
                 self.run(&sql!("RELEASE one"))?;
             }
-            self.run(&sql!("COMMIT")).map(drop)
+            Ok(self.run(&sql!("COMMIT")).map(drop)?)
         };
-        let outcome = commit().map_err(Arc::new);
+        let outcome = commit().map_err(|error| error.to_string());
         if !self.connection.is_autocommit() {
             drop(self.run(&sql!("ROLLBACK")));
         }
