@@ -45,7 +45,7 @@ impl PolicyError {
 
     /// # Errors
     /// Fails on the first pattern that matches no table.
-    pub fn check_tables(key: &'static str, patterns: &[Pattern], catalog: &Catalog) -> Result<(), Self> {
+    fn check_tables(key: &'static str, patterns: &[Pattern], catalog: &Catalog) -> Result<(), Self> {
         Self::check(key, patterns, |pattern| catalog.tables.iter().any(|table| pattern.matches_table(&table.name)))
     }
 

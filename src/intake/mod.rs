@@ -10,7 +10,7 @@ use crate::bot::Bot;
 use crate::ids::PersonId;
 
 /// The longest question or note, in characters. SQL has the guard's limit instead.
-pub const MAX_QUESTION_CHARS: usize = 4000;
+const MAX_QUESTION_CHARS: usize = 4000;
 
 /// The roles and groups that a front end must check an actor against, for this database.
 pub fn listed_approvers(bot: &Bot, database: &str) -> Vec<PersonId> {

@@ -40,7 +40,7 @@ impl Step {
         let progress = match &turn.state {
             State::Running { .. } => self.run(desk, &trace).await?,
             State::Drafting(brief) => {
-                let drafting = tokio::time::timeout(DRAFT_TIMEOUT, self.draft(brief, desk, &trace));
+                let drafting = tokio::time::timeout(DRAFT_TIMEOUT, Box::pin(self.draft(brief, desk, &trace)));
                 let drafted = self.cancel.run_until_cancelled(drafting).await;
                 drafted
                     .map(|timed| timed.unwrap_or_else(|_| Ok(Progress::Stalled("drafting took too long".to_owned()))))

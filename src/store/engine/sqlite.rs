@@ -21,7 +21,7 @@ use tokio::sync::oneshot;
 use super::{Returned, Statement, sql};
 
 pub const SETTINGS: &str = "PRAGMA busy_timeout = 10000; PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;
-                            PRAGMA secure_delete = FAST; PRAGMA temp_store = MEMORY";
+                            PRAGMA secure_delete = FAST; PRAGMA temp_store = MEMORY; PRAGMA cache_size = -1000";
 /// Covers two waits for another process's lock: that of the commit in hand, and the caller's own.
 const TIMEOUT: Duration = Duration::from_secs(30);
 /// After a commit that this many transactions shared, the next one lingers to gather more. A lone
