@@ -188,7 +188,10 @@ async fn finish(session: &Session, id: &TurnId, reviewer: Reviewer<'_>) -> Resul
         never = watch => never,
     };
     if turn.ending().is_none() {
-        eprintln!("The turn is kept. To go on with it: countersign chat --thread {}", session.thread);
+        eprintln!(
+            "The turn is kept. To go on with it, on the same database: countersign chat --thread {}",
+            session.thread
+        );
     }
     Ok((turn, interrupt.is_cancelled()))
 }

@@ -72,7 +72,7 @@ impl Session {
         self.thread = thread;
         let open = self.bot().store.open_turns(&self.thread).await?;
         if let Some(other) = open.iter().find(|turn| turn.database != self.database) {
-            bail!("that thread is about another database; add --database {}", other.database);
+            bail!("that thread is about the database {}; choose it with --database or --database-url", other.database);
         }
         for turn in &open {
             turn.waiting_post().inspect(|post| self.screen.show_post(post, &turn.id, &self.bot().fonts));
