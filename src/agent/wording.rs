@@ -83,11 +83,6 @@ pub async fn word(agent: &Agent, question: &str, draft: &Draft, rows: &Rows, tra
 
 /// Whether the rows fill a limit that the model chose, rather than the asker.
 pub fn may_have_more(question: &str, draft: &Draft, rows: &Rows) -> bool {
-    let before = regex!(
-        r"(?i)(?:\b(?:top|first|last|bottom|latest|limit(?: to)?|list|show|give|get|find|name|me|the|which)\s+|前|^(?:(?:only|just|any)\s+)?)$"
-    );
-    let unit = regex!(r"(?i)^(?:st|nd|rd|th)\b|^[\s-]*(?:%|percent|minute|hour|day|week|month|quarter|year|天)");
-    let after = regex!(r"(?i)^\s+(?:most|least|best|worst|top|rows|results|random|\w+est)\b");
     let facts = draft.sql.facts();
     // A limit in a subquery ends a listing just as well.
     let limit = rows.rows.len() as u64;
@@ -98,6 +93,11 @@ pub fn may_have_more(question: &str, draft: &Draft, rows: &Rows) -> bool {
         return false;
     }
     let note = if let Origin::Revised { note, .. } = &draft.origin { note.as_str() } else { "" };
+    let before = regex!(
+        r"(?i)(?:\b(?:top|first|last|bottom|latest|limit(?: to)?|list|show|give|get|find|name|me|the|which)\s+|前|^(?:(?:only|just|any)\s+)?)$"
+    );
+    let unit = regex!(r"(?i)^(?:st|nd|rd|th)\b|^[\s-]*(?:%|percent|minute|hour|day|week|month|quarter|year|天)");
+    let after = regex!(r"(?i)^\s+(?:most|least|best|worst|top|rows|results|random|\w+est)\b");
     let asks_for = |text: &str| {
         numbers::places_of(limit, text).any(|at| {
             after.is_match(&text[at.end..]) || (before.is_match(&text[..at.start]) && !unit.is_match(&text[at.end..]))

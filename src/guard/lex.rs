@@ -173,7 +173,6 @@ fn comment_length(rest: &str, dialect: Dialect) -> Result<Option<usize>, Refusal
 /// The length of the string or quoted name that starts `rest`, if one does.
 fn quoted_length(rest: &str, before: &str, dialect: Dialect) -> Result<Option<usize>, Refusal> {
     use Dialect::{Bigquery, Mysql, Postgres, Sqlite, Tsql};
-    let dollar_tag = regex!(r"^\$([\p{L}_][\p{L}\d_]*)?\$");
     let prefix = || &before[before.trim_end_matches(|c: char| c.is_alphanumeric() || c == '_' || c == '$').len()..];
 
     // The opening mark's length, the closing mark, and whether a backslash or doubling escapes it.
@@ -186,7 +185,7 @@ fn quoted_length(rest: &str, before: &str, dialect: Dialect) -> Result<Option<us
         (b'\'', Postgres) => (1, "'", prefix().eq_ignore_ascii_case("e"), true),
         (b'\'' | b'"', _) | (b'`', Mysql | Sqlite) => (1, &rest[..1], false, true),
         (b'[', Sqlite | Tsql) => (1, "]", false, dialect == Tsql),
-        (b'$', Postgres) if prefix().is_empty() => match dollar_tag.find(rest) {
+        (b'$', Postgres) if prefix().is_empty() => match regex!(r"^\$([\p{L}_][\p{L}\d_]*)?\$").find(rest) {
             Some(tag) => (tag.len(), tag.as_str(), false, false),
             None => return Ok(None),
         },

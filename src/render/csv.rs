@@ -39,9 +39,13 @@ fn record(fields: impl Iterator<Item = String>) -> String {
 }
 
 fn field(text: &str, kind: Kind) -> String {
-    let negative = regex!(r"^-\p{Sc}?[0-9.,]+([eE][+-]?[0-9]+)?$");
     let starts_formula = text.starts_with(['\t', '\r']) || text.trim_start().starts_with(['=', '+', '-', '@']);
-    let guard = if starts_formula && (kind == Kind::Text || !negative.is_match(text)) { "'" } else { "" };
+    let guard =
+        if starts_formula && (kind == Kind::Text || !regex!(r"^-\p{Sc}?[0-9.,]+([eE][+-]?[0-9]+)?$").is_match(text)) {
+            "'"
+        } else {
+            ""
+        };
     // Some locales split at semicolons, so those are quoted too.
     if text.is_empty() || text.contains([',', ';', '"', '\n', '\r', '\t']) || text.trim() != text {
         return format!("\"{guard}{}\"", text.replace('"', "\"\""));

@@ -130,7 +130,6 @@ impl Trace {
     }
 
     fn export(&self, identity: &Identity, observation: Observation, id: String, parent: Option<String>) {
-        let data = regex!("(?s)<data>.*?</data>");
         let Observation { name, kind, started, input, output, mut extra } = observation;
         extra.extend([("type", kind.to_owned()), ("input", input)]);
         match output {
@@ -141,7 +140,7 @@ impl Trace {
             let value = if self.telemetry.trace_values {
                 value
             } else {
-                data.replace_all(&value, "[values withheld]").into_owned()
+                regex!("(?s)<data>.*?</data>").replace_all(&value, "[values withheld]").into_owned()
             };
             (format!("langfuse.observation.{key}"), value)
         });
