@@ -39,14 +39,16 @@ on_each_engine! {
             shop.execute("SET sql_mode = ''; CREATE TABLE zeros AS SELECT CAST('0000-00-00' AS DATE) AS a").await;
             cases.push(json!({ "sql": "SELECT a FROM zeros", "expect": [["0000-00-00"]], "columns": ["a"] }));
         }
+        let mut document = r#"{"color": "blue", "tags": [], "delete": true}"#;
         if shop.is_mysql_itself().await {
-            // It reads a stored zero date, but casts one to NULL.
-            cases.retain(|case| !string(&case["sql"]).contains("CAST('0000-00-00'"));
+            // It sorts a document's keys. It reads a stored zero date, but casts one to NULL.
+            document = r#"{"tags": [], "color": "blue", "delete": true}"#;
+            cases.iter_mut().find(|case| string(&case["sql"]).contains("CAST('0000-00-00'")).unwrap()["expect"] = json!([[null, null]]);
         }
         let more = match engine {
             Engine::Sqlite => json!(["SELECT x'00ff' AS a, -9e999 AS b, 0.0001 AS c, 1e15 AS d, floor(2.5) AS e", ["X'00ff'", "-Inf", "0.0001", "1.0e+15", "2.0"]]),
             Engine::Postgres => json!(["SELECT 1234567890123456789012345678901234567890.1 AS a, 'infinity'::date AS b, '1.2.3.4'::inet AS c, '' AS d, 1 AS e", ["1234567890123456789012345678901234567890.1", "infinity", "1.2.3.4", "", "1"]]),
-            Engine::Mysql => json!(["SELECT b AS a, z AS b, e AS c, s AS d, (SELECT json_extract(attrs, '$.color', '$.delete') FROM PriceList WHERE id = 2) AS e FROM type_samples WHERE id = 1", ["0x0201", "000042", "very happy", "a,c", r#"["blue", true]"#]]),
+            Engine::Mysql => json!(["SELECT b AS a, z AS b, e AS c, s AS d, (SELECT attrs FROM PriceList WHERE id = 2) AS e FROM type_samples WHERE id = 1", ["0x0201", "000042", "very happy", "a,c", document]]),
         };
         cases.push(json!({ "sql": more[0], "expect": [more[1]], "columns": ["a", "b", "c", "d", "e"] }));
         cases.push(json!({ "sql": "SELECT id AS a, status AS a FROM orders WHERE id < 0", "expect": [], "columns": ["a", "a"] }));
