@@ -15,7 +15,6 @@ use tokio::sync::Mutex;
 
 use super::{Discord, history, interaction, mention};
 use crate::bot::Bot;
-use crate::chat::patiently;
 use crate::http::{backoff, string};
 use crate::link::Link;
 
@@ -37,7 +36,7 @@ struct Handler {
 pub async fn listen(discord: Arc<Discord>, bot: Arc<Bot>, link: Link) -> Result<()> {
     // serenity's `Client` would fall back to the real gateway if this call failed, so its shard
     // manager is used directly.
-    let ask = patiently(Duration::from_secs(3600), || async { Ok(discord.rest.get("gateway").await?) });
+    let ask = discord.rest.get_patiently("gateway", Duration::from_secs(3600));
     let Some(gateway) = link.stop.run_until_cancelled(ask).await.transpose()? else { return Ok(()) };
     let url = Arc::new(Mutex::new(string(&gateway["url"])));
     let handler = Arc::new(Handler { discord: discord.clone(), bot, link: link.clone(), sessions: AtomicU32::new(0) });

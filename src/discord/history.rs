@@ -39,7 +39,8 @@ async fn recent_threads(discord: &Discord, since: u64) -> Vec<String> {
     let is_recent = |thread: &&Value| string(&thread["last_message_id"]).parse().is_ok_and(|last: u64| last > since);
     let is_listed = |thread: &&Value| Place::of(thread).parent.is_some_and(|parent| discord.channels.contains(&parent));
     for guild in guilds {
-        let active = get(discord, &format!("guilds/{guild}/threads/active")).await.unwrap_or_default();
+        let path = format!("guilds/{guild}/threads/active");
+        let active = discord.rest.get_patiently(&path, PATIENCE).await.unwrap_or_default();
         let active = active["threads"].as_array().into_iter().flatten();
         threads.extend(active.filter(is_listed).filter(is_recent).map(|thread| string(&thread["id"])));
     }
@@ -48,7 +49,8 @@ async fn recent_threads(discord: &Discord, since: u64) -> Vec<String> {
 
 async fn replay(discord: &Discord, bot: &Bot, channel: &str, mut after: u64) -> Result<(), ChatError> {
     loop {
-        let page = get(discord, &format!("channels/{channel}/messages?after={after}&limit={PAGE}")).await?;
+        let path = format!("channels/{channel}/messages?after={after}&limit={PAGE}");
+        let page = discord.rest.get_patiently(&path, PATIENCE).await?;
         let page = page.as_array().map_or(&[][..], Vec::as_slice);
         let mut messages: Vec<Message> = page.iter().filter_map(|each| Message::deserialize(each).ok()).collect();
         messages.sort_by_key(|message| message.id);
@@ -60,8 +62,4 @@ async fn replay(discord: &Discord, bot: &Bot, channel: &str, mut after: u64) -> 
             _ => return Ok(()),
         }
     }
-}
-
-async fn get(discord: &Discord, path: &str) -> Result<Value, ChatError> {
-    patiently(PATIENCE, || async { Ok(discord.rest.get(path).await?) }).await
 }

@@ -59,14 +59,12 @@ impl Discord {
     /// Fails on a missing or rejected token, or when Discord cannot be reached.
     pub async fn connect(config: &Config, platform: &PlatformConfig) -> Result<Self> {
         let rest = Rest::new(config, platform)?;
-        let me = patiently(Duration::from_secs(3), || async { Ok(rest.get("users/@me").await?) }).await.map_err(
-            |error| match error {
-                ChatError::Refused(reason) => {
-                    anyhow!("Discord rejected DISCORD_TOKEN ({reason}); copy a new one from the application's Bot page")
-                }
-                other => anyhow!("cannot reach Discord ({other}); check the network, and `api_url` under [discord]"),
-            },
-        )?;
+        let me = rest.get_patiently("users/@me", Duration::from_secs(3)).await.map_err(|error| match error {
+            ChatError::Refused(reason) => {
+                anyhow!("Discord rejected DISCORD_TOKEN ({reason}); copy a new one from the application's Bot page")
+            }
+            other => anyhow!("cannot reach Discord ({other}); check the network, and `api_url` under [discord]"),
+        })?;
         let hour = Duration::from_secs(3600);
         Ok(Self {
             rest,

@@ -10,7 +10,7 @@ use serde::Serialize;
 use serde_json::Value;
 use url::Url;
 
-use crate::chat::ChatError;
+use crate::chat::{ChatError, patiently};
 use crate::config::{Config, PlatformConfig, Secret};
 use crate::http;
 use crate::render::File;
@@ -48,6 +48,10 @@ impl Rest {
 
     pub async fn get(&self, path: &str) -> Result<Value, RestError> {
         self.call(Method::GET, path, |request| request).await
+    }
+
+    pub async fn get_patiently(&self, path: &str, patience: Duration) -> Result<Value, ChatError> {
+        patiently(patience, || async { Ok(self.get(path).await?) }).await
     }
 
     pub async fn send(&self, method: Method, path: &str, body: &impl Serialize) -> Result<Value, RestError> {

@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 use super::endpoint::Endpoint;
 use super::{Ending, Error, Model, Reply, Request, Usage};
 use crate::config::{Config, ModelConfig};
+use crate::http::string;
 
 const DEFAULT_MODEL: &str = "gpt-6.2-sol";
 
@@ -69,6 +70,6 @@ impl Model for OpenAi {
         let input = tokens(&usage["prompt_tokens"]).saturating_sub(input_cached_tokens + input_cache_creation);
         let usage =
             Usage { input, input_cached_tokens, input_cache_creation, output: tokens(&usage["completion_tokens"]) };
-        Ok(Reply { text: choice["message"]["content"].as_str().unwrap_or_default().to_owned(), ending, usage })
+        Ok(Reply { text: string(&choice["message"]["content"]), ending, usage })
     }
 }

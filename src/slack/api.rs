@@ -41,7 +41,7 @@ impl Api {
     pub async fn socket_url(&self) -> Result<Secret, ChatError> {
         let reply =
             read(send(self.request("apps.connections.open", &self.app_token).form(&[("", ""); 0])).await?).await?;
-        Ok(reply["url"].as_str().unwrap_or_default().to_owned().into())
+        Ok(http::string(&reply["url"]).into())
     }
 
     /// The bot token's scopes, separated by commas.

@@ -64,7 +64,7 @@ pub fn check_in(thread: &mut Held, bot: &Bot, reports: Vec<Report>, in_flight: &
 
 /// Lets the thread go with work still to do, so that another replica need not wait for the lease.
 pub fn check_out(thread: &mut Held, bot: &Bot, reports: Vec<Report>) -> Result<Agenda> {
-    let mut agenda = Agenda { is_released: true, ..Agenda::default() };
+    let mut agenda = Agenda::default();
     agenda.record(thread, bot, reports)?;
     thread.release();
     Ok(agenda)

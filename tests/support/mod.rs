@@ -31,7 +31,7 @@ pub async fn serve(routes: axum::Router) -> u16 {
 }
 
 /// Hands each connection to `talk`, in a task of its own.
-pub async fn accept<F: Future<Output = ()> + Send + 'static>(talk: impl Fn(TcpStream) -> F + Send + 'static) -> u16 {
+pub async fn accept<F: Future<Output: Send> + Send + 'static>(talk: impl Fn(TcpStream) -> F + Send + 'static) -> u16 {
     let (listener, port) = listen().await;
     tokio::spawn(async move {
         while let Ok((stream, _)) = listener.accept().await {

@@ -25,19 +25,17 @@ impl Tls {
     }
 
     pub async fn wrap(&self, port: u16) -> u16 {
-        let ((listener, secure_port), acceptor) = (super::listen().await, self.acceptor.clone());
-        tokio::spawn(async move {
-            while let Ok((stream, _)) = listener.accept().await {
-                let acceptor = acceptor.clone();
-                tokio::spawn(async move {
-                    tokio::io::copy_bidirectional(
-                        &mut acceptor.accept(stream).await?,
-                        &mut TcpStream::connect(("127.0.0.1", port)).await?,
-                    )
-                    .await
-                });
+        let acceptor = self.acceptor.clone();
+        let relay = move |stream| {
+            let handshake = acceptor.accept(stream);
+            async move {
+                tokio::io::copy_bidirectional(
+                    &mut handshake.await?,
+                    &mut TcpStream::connect(("127.0.0.1", port)).await?,
+                )
+                .await
             }
-        });
-        secure_port
+        };
+        super::accept(relay).await
     }
 }

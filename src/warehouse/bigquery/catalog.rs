@@ -5,8 +5,9 @@
 use futures_util::{StreamExt, TryStreamExt};
 use serde_json::{Value, json};
 
-use super::{BigQuery, items, string};
+use super::{BigQuery, items};
 use crate::catalog::{Catalog, Column, ForeignKey, Table, TableKind, TableName};
+use crate::http::string;
 use crate::ids::digest;
 use crate::warehouse::Result;
 

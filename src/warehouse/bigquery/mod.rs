@@ -16,6 +16,7 @@ use super::collect::Collector;
 use super::{Error, Job, Result, Settings, Warehouse};
 use crate::catalog::Catalog;
 use crate::config::{DatabaseConfig, Env};
+use crate::http::string;
 use crate::render::bytes;
 use crate::rows::{Estimate, Rows};
 
@@ -159,8 +160,4 @@ impl Warehouse for BigQuery {
 
 fn items(value: &Value) -> &[Value] {
     value.as_array().map_or(&[], Vec::as_slice)
-}
-
-fn string(value: &Value) -> String {
-    value.as_str().unwrap_or_default().to_owned()
 }

@@ -4,7 +4,8 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use serde_json::Value;
 
-use super::{items, string};
+use super::items;
+use crate::http::string;
 use crate::rows::{Heading, Kind};
 use crate::warehouse::introspect::TextRow;
 
