@@ -1,13 +1,11 @@
 //! The guard: shared cases through the binary on real catalogs, and small cases as data.
 
-use std::collections::BTreeSet;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
-use countersign::config::{Config, DatabaseUrl};
+use countersign::config::Config;
 use countersign::dialect::Dialect;
 use countersign::guard::{Guard, MAX_NESTING, MAX_SQL_CHARS};
 use countersign::warehouse::{Database, Schema};
-use rusqlite::hooks::{AuthAction, AuthContext, Authorization};
 use serde_json::json;
 
 use crate::on_each_engine;
@@ -396,136 +394,59 @@ async fn a_card_warns_of_a_multiplied_sum_or_a_loose_join_only() {
     }
 }
 
-struct Generator(fastrand::Rng);
-
-impl Generator {
-    fn pick(&mut self, options: &[&str]) -> String {
-        options[self.0.usize(..options.len())].to_owned()
-    }
-
-    /// Few names, so that they often shadow each other.
-    fn name(&mut self) -> String {
-        self.pick(&["id", "id", "id", "id", "id", "email", "email", "name", "\"EMAIL\"", "[email]", "rowid"])
-    }
-
-    fn expression(&mut self, depth: u8) -> String {
-        match self.0.u8(..if depth == 0 { 7 } else { 11 }) {
-            0..4 => self.name(),
-            4 => "1".to_owned(),
-            5 | 6 => format!("{}.{}", self.pick(&["a", "a", "b", "customers"]), self.name()),
-            7 => format!("{} = {}", self.expression(depth - 1), self.expression(depth - 1)),
-            8 => format!("{} IN {}", self.name(), self.pick(&["t", "salaries"])),
-            _ => format!("({})", self.query(depth - 1)),
-        }
-    }
-
-    fn source(&mut self, depth: u8) -> String {
-        let source = match self.0.u8(..if depth == 0 { 8 } else { 12 }) {
-            0..8 => self.pick(&[
-                "customers",
-                "customers",
-                "customers",
-                "tickets",
-                "tickets",
-                "tickets",
-                "t",
-                "orders",
-                "salaries",
-                "contacts",
-            ]),
-            8 => format!("json_each({})", self.expression(0)),
-            9 => format!("({} JOIN {})", self.source(0), self.source(0)),
-            _ => format!("({})", self.query(depth - 1)),
+on_each_engine! {
+    async fn no_name_is_read_in_two_ways(engine) {
+        let (workspace, shop) = guarded_shop(engine, "CREATE INDEX by_address ON customers (email)").await;
+        let guard = &schema(&workspace).await.guard;
+        let own = match engine {
+            Engine::Sqlite => "main",
+            Engine::Postgres => "public",
+            Engine::Mysql => &shop.name,
         };
-        source + &self.pick(&["", " a", " a", " b"])
-    }
-
-    fn query(&mut self, depth: u8) -> String {
-        let mut sql = String::new();
-        if depth > 0 && self.0.u8(..4) == 0 {
-            sql += &format!(
-                "WITH {} AS ({}) ",
-                self.pick(&["t", "t", "t(email)", "customers", "salaries"]),
-                self.query(depth - 1)
-            );
-        }
-        let item = if self.0.u8(..8) == 0 {
-            self.pick(&["*", "a.*"])
-        } else {
-            self.expression(depth) + &self.pick(&["", "", " AS email", " AS id"])
-        };
-        sql += &format!("SELECT {item}");
-        if self.0.u8(..8) > 0 {
-            sql += &format!(" FROM {}", self.source(depth));
-            sql += &match self.0.u8(..10) {
-                0 => format!(" NATURAL JOIN {}", self.source(depth)),
-                1 => format!(" JOIN {} USING ({})", self.source(depth), self.name()),
-                2 => format!(" JOIN {} ON {}", self.source(depth), self.expression(depth)),
-                _ => String::new(),
-            };
-        }
-        for clause in ["WHERE", "GROUP BY", "ORDER BY"] {
-            if self.0.u8(..5) == 0 {
-                sql += &format!(" {clause} {}", self.expression(depth));
-            }
-        }
-        sql
+        check(guard, &format!("
+            + SELECT {own}.customers.name FROM customers
+            + SELECT (SELECT count(*) FROM orders WHERE customer_id = {own}.customers.id) FROM {own}.customers
+            + SELECT name AS email FROM customers
+            - SELECT (SELECT {own}.customers.email FROM (SELECT 1 AS email) customers) FROM customers
+            - SELECT name FROM customers NATURAL JOIN (SELECT 'a' AS x) AS y
+            - SELECT name email FROM customers
+        "));
+        check(guard, match engine {
+            Engine::Sqlite => "- SELECT name FROM customers INDEXED BY by_address",
+            Engine::Postgres => "
+                - SELECT (SELECT count(*) FROM (SELECT 1 FROM orders FETCH FIRST \"email\" ROWS ONLY) n) FROM customers
+                - SELECT (SELECT to_json(public.customers.*) FROM (SELECT 1) customers) FROM customers
+                - SELECT xmin FROM customers
+                + SELECT ctid FROM orders
+                - WITH \"user\" AS (SELECT 1) SELECT count(*) FROM user
+                + WITH \"user\" AS (SELECT 1) SELECT count(*) FROM \"user\"
+            ",
+            Engine::Mysql => "
+                - WITH salaries AS (SELECT 1 AS amount) SELECT * FROM (WITH b AS (SELECT amount FROM salaries) SELECT * FROM b) x
+                + WITH a AS (SELECT 1 AS n), b AS (SELECT n FROM a) SELECT * FROM (SELECT n FROM b) x
+                - SELECT name FROM customers NATURAL JOIN (SELECT 'a' AS ` email`) x
+                - SELECT (SELECT `émail` FROM customers) FROM (SELECT 1 AS `émail`) x
+                - SELECT name FROM customers FORCE INDEX (by_address)
+                - SELECT name FROM customers PARTITION (p0)
+                - SELECT 1 FROM JSON_TABLE(json_array(id), '$[*]' COLUMNS (id INT PATH '$')) j NATURAL JOIN orders
+                + SELECT id FROM orders FORCE INDEX (PRIMARY)
+            ",
+        });
     }
 }
 
 #[tokio::test]
-async fn no_query_that_passes_reads_anything_hidden() {
-    let (workspace, shop) = guarded_shop(
-        Engine::Sqlite,
-        "CREATE TABLE tickets (id, email); CREATE VIEW contacts AS SELECT id, email FROM customers",
-    )
-    .await;
-    let (schema, mut generator) = (schema(&workspace).await, Generator(fastrand::Rng::with_seed(4)));
-    let DatabaseUrl::Sqlite(path) = DatabaseUrl::parse(&shop.url, "".as_ref()).unwrap() else { unreachable!() };
-    let (mut judge, read) = (rusqlite::Connection::open(path).unwrap(), Arc::new(Mutex::new(BTreeSet::new())));
-    let recorder = read.clone();
-    let record = move |context: AuthContext<'_>| {
-        if let AuthAction::Read { table_name, column_name } = context.action {
-            recorder.lock().unwrap().insert(format!("{table_name}.{column_name}"));
-        }
-        Authorization::Allow
-    };
-    judge.authorizer(Some(record)).unwrap();
-    // The authorizer does not see the columns of USING and NATURAL, so the compiled program is read as well.
-    let page: i64 =
-        judge.query_row("SELECT rootpage FROM sqlite_schema WHERE name = 'customers'", [], |row| row.get(0)).unwrap();
-    let reads_hidden =
-        |sql: &str| {
-            read.lock().unwrap().clear();
-            let mut program = judge.prepare(&format!("EXPLAIN {sql}")).ok()?;
-            let steps: Vec<(String, i64, i64)> =
-                program.query_map([], |row| Ok((row.get(1)?, row.get(2)?, row.get(3)?))).unwrap().flatten().collect();
-            let reads_email = |cursor| steps.contains(&("Column".to_owned(), cursor, 2));
-            let in_program = steps
-                .iter()
-                .any(|(operation, cursor, root)| operation == "OpenRead" && *root == page && reads_email(*cursor));
-            // SQLite also reports a CTE by its name, with no column.
-            Some(
-                in_program
-                    || read.lock().unwrap().iter().any(|name| {
-                        name == "customers.email" || (name.starts_with("salaries.") && name != "salaries.")
-                    }),
-            )
-        };
-
-    let (mut passed, mut leaks_stopped) = (0, 0);
-    for _ in 0..12_000 {
-        let sql = generator.query(2);
-        match schema.guard.check(&sql) {
-            Ok(checked) => {
-                assert_ne!(reads_hidden(checked.text()), Some(true), "{sql}");
-                passed += usize::from(reads_hidden(checked.text()).is_some());
-            }
-            Err(_) => leaks_stopped += usize::from(reads_hidden(&sql) == Some(true)),
-        }
+async fn the_work_on_one_query_is_bounded() {
+    let columns: Vec<String> = (0..1500).map(|at| format!("c{at}")).collect();
+    let (workspace, _shop) = guarded_shop(Engine::Sqlite, &format!("CREATE TABLE w ({})", columns.join(", "))).await;
+    let guard = &schema(&workspace).await.guard;
+    assert!(guard.check(&format!("SELECT {} FROM w JOIN orders ON id = c0", columns.join(", "))).is_ok());
+    for sql in [
+        format!("SELECT 1 FROM w{}", ", w".repeat(320)),
+        format!("SELECT c0{} FROM w{}", ", c0".repeat(5000), ", w".repeat(20)),
+        format!("SELECT 1 FROM w{}", " NATURAL JOIN w".repeat(50)),
+        format!("SELECT 1 FROM orders{}", ", orders".repeat(3000)),
+    ] {
+        assert_has(&guard.check(&sql).unwrap_err().to_string(), &["too many tables and columns"]);
     }
-    assert!(
-        passed > 1000 && leaks_stopped > 500,
-        "the generator is too tame: {passed} passed, {leaks_stopped} stopped"
-    );
 }

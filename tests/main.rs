@@ -7,6 +7,7 @@ mod agent;
 mod builtin;
 mod chaos;
 mod conversation;
+mod differential;
 mod eval;
 mod faults;
 mod guard;

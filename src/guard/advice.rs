@@ -21,6 +21,16 @@ pub enum Warning {
     MultipliedSum { call: String, one: String, many: String },
 }
 
+/// About how many comparisons [`warnings`] makes at most, beyond resolving each name once more.
+pub fn cost(select: &Select, relations: &[Relation<'_>]) -> usize {
+    let mut sums = 0;
+    let _ = visit_expressions(&select.projection, |expr| {
+        sums += usize::from(matches!(expr, Expr::Function(call) if call.name.to_string().eq_ignore_ascii_case("sum")));
+        ControlFlow::<()>::Continue(())
+    });
+    relations.len().saturating_pow(3).saturating_mul(1 + sums)
+}
+
 pub fn warnings(select: &Select, relations: &[Relation<'_>], tables: &Tables) -> Vec<Warning> {
     if relations.len() < 2 {
         return Vec::new();

@@ -46,6 +46,9 @@ impl Tokens {
         }
         let pieces = cut(&code, &parsed, &quoted)?;
         judge_pieces(&pieces, dialect)?;
+        if dialect == Dialect::Mysql {
+            refuse_mariadb_crash(&pieces)?;
+        }
         Ok(Self { pieces, parsed })
     }
 
@@ -173,7 +176,8 @@ fn comment_length(rest: &str, dialect: Dialect) -> Result<Option<usize>, Refusal
 /// The length of the string or quoted name that starts `rest`, if one does.
 fn quoted_length(rest: &str, before: &str, dialect: Dialect) -> Result<Option<usize>, Refusal> {
     use Dialect::{Bigquery, Mysql, Postgres, Sqlite, Tsql};
-    let prefix = || &before[before.trim_end_matches(|c: char| c.is_alphanumeric() || c == '_' || c == '$').len()..];
+    let in_word = |c: char| c.is_alphanumeric() || c == '_' || c == '$';
+    let prefix = || &before[before.trim_end_matches(in_word).len()..];
 
     // The opening mark's length, the closing mark, and whether a backslash or doubling escapes it.
     let (open, close, backslash, doubling) = match (rest.as_bytes()[0], dialect) {
@@ -185,13 +189,13 @@ fn quoted_length(rest: &str, before: &str, dialect: Dialect) -> Result<Option<us
         (b'\'', Postgres) => (1, "'", prefix().eq_ignore_ascii_case("e"), true),
         (b'\'' | b'"', _) | (b'`', Mysql | Sqlite) => (1, &rest[..1], false, true),
         (b'[', Sqlite | Tsql) => (1, "]", false, dialect == Tsql),
-        (b'$', Postgres) if prefix().is_empty() => match regex!(r"^\$([\p{L}_][\p{L}\d_]*)?\$").find(rest) {
+        (b'$', Postgres) if !before.ends_with(in_word) => match regex!(r"^\$([\p{L}_][\p{L}\d_]*)?\$").find(rest) {
             Some(tag) => (tag.len(), tag.as_str(), false, false),
             None => return Ok(None),
         },
         _ => return Ok(None),
     };
-    if dialect == Postgres && rest.starts_with('"') && before.to_ascii_lowercase().ends_with("u&") {
+    if dialect == Postgres && rest.starts_with('"') && (before.ends_with("u&") || before.ends_with("U&")) {
         refuse!("A name written as U&\"…\" hides its letters from the reader; write the name plainly.");
     }
     let (bytes, mut at) = (rest.as_bytes(), open);
@@ -283,6 +287,20 @@ fn judge_pieces(pieces: &[Piece], dialect: Dialect) -> Result<(), Refusal> {
         if depth > MAX_NESTING {
             refuse!("The SQL nests brackets more than {MAX_NESTING} deep; split it into CTEs.");
         }
+    }
+    Ok(())
+}
+
+/// MariaDB 10.11 can crash while it merely prepares a join by column names, if the statement also
+/// has a `JSON_TABLE` or a name of three parts.
+fn refuse_mariadb_crash(pieces: &[Piece]) -> Result<(), Refusal> {
+    let joins_by_name = pieces.windows(2).any(|pair| {
+        pair[0].keyword() == Keyword::NATURAL || (pair[0].keyword() == Keyword::USING && pair[1].token == Token::LParen)
+    });
+    let has_json_table = pieces.iter().any(|piece| piece.keyword() == Keyword::JSON_TABLE);
+    let has_three_parts = pieces.windows(3).any(|run| run[0].token == Token::Period && run[2].token == Token::Period);
+    if joins_by_name && (has_json_table || has_three_parts) {
+        refuse!("NATURAL and USING are not supported beside JSON_TABLE or database.table.column; join with ON.");
     }
     Ok(())
 }

@@ -8,6 +8,7 @@
 mod advice;
 mod bridge;
 mod functions;
+mod keywords;
 mod layout;
 mod lex;
 mod limit;
@@ -15,6 +16,7 @@ mod names;
 mod policy;
 mod scope;
 mod shape;
+mod strays;
 mod tables;
 mod write;
 
@@ -167,22 +169,24 @@ impl Guard {
         tokens: &Tokens,
     ) -> Result<(names::Reading, Option<Write>), Refusal> {
         match (statement, &self.writes, &self.tables) {
-            (Statement::Query(query), ..) => Ok((self.judge(query)?, None)),
+            (Statement::Query(query), ..) => Ok((self.judge(query, tokens)?, None)),
             (Statement::Insert(_) | Statement::Update(_) | Statement::Delete(_), Some(writes), Some(tables)) => {
                 shape::judge(statement, self)?;
-                write::judge(statement, writes, tables).map(|(reading, write)| (reading, Some(write)))
+                let (reading, write) = write::judge(statement, writes, tables)?;
+                strays::judge(tokens, &reading, tables)?;
+                Ok((reading, Some(write)))
             }
             (_, Some(_), _) => refuse!("Only SELECT, INSERT, UPDATE and DELETE may run, not {}.", tokens.first_word()),
             (_, None, _) => refuse!("Only a query (SELECT) may run here, not {}.", tokens.first_word()),
         }
     }
 
-    fn judge(&self, query: &Query) -> Result<names::Reading, Refusal> {
+    fn judge(&self, query: &Query, tokens: &Tokens) -> Result<names::Reading, Refusal> {
         shape::judge(query, self)?;
-        match &self.tables {
-            Some(tables) => names::resolve(query, tables),
-            None => Ok(names::Reading::default()),
-        }
+        let Some(tables) = &self.tables else { return Ok(names::Reading::default()) };
+        let reading = names::resolve(query, tables)?;
+        strays::judge(tokens, &reading, tables)?;
+        Ok(reading)
     }
 
     fn labels(&self, names: &BTreeSet<TableName>) -> Vec<String> {

@@ -124,10 +124,10 @@ fn clear_views(guard: &mut Guard) -> bool {
     let Some(tables) = &guard.tables else { return false };
     let passes = |name: &&TableName| match tables.catalog.table(name).map(|view| &view.kind) {
         Some(TableKind::View { definition: Some(definition) }) => with_stack_for(definition, || {
-            let statement = Tokens::read(definition, guard.dialect).and_then(|tokens| guard.parse(&tokens));
-            match statement {
-                Ok(sqlparser::ast::Statement::Query(query)) => guard.judge(&query).is_ok(),
-                Ok(sqlparser::ast::Statement::CreateView(view)) => guard.judge(&view.query).is_ok(),
+            let Ok(tokens) = Tokens::read(definition, guard.dialect) else { return false };
+            match guard.parse(&tokens) {
+                Ok(sqlparser::ast::Statement::Query(query)) => guard.judge(&query, &tokens).is_ok(),
+                Ok(sqlparser::ast::Statement::CreateView(view)) => guard.judge(&view.query, &tokens).is_ok(),
                 _ => false,
             }
         }),

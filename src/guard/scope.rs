@@ -4,6 +4,8 @@
 //! could reach a hidden column by any engine's rules, and an inner column is trusted to shadow an
 //! outer one only where all of them agree.
 
+use std::collections::HashSet;
+
 use sqlparser::ast::{Ident, TableAlias, TableFactor};
 
 use super::tables::{Tables, dotted, suggestion};
@@ -32,7 +34,7 @@ pub struct Field {
     pub standing: Standing,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Standing {
     Visible,
     /// Harmless if it exists, but it may not, so it shadows nothing.
@@ -67,6 +69,36 @@ impl<'s, 'a> Scope<'s, 'a> {
         std::iter::successors(Some(self), |scope| scope.outer)
     }
 
+    /// How many relations and columns a name is compared with here, at most.
+    pub fn width(&self) -> usize {
+        let own_width = |scope: &Scope<'_, '_>| {
+            let columns: usize = scope.relations.iter().map(|relation| relation.columns.known.len()).sum();
+            1 + scope.relations.len() + columns + scope.aliases.len()
+        };
+        self.chain().map(own_width).sum()
+    }
+
+    /// Judges the `schema.table` before a column or a `*`. Engines differ on whether it may mean an
+    /// alias or a subquery, or skips those for a table further out, so nothing else may have the name.
+    pub fn require_table(&self, path: &[Ident], tables: &Tables) -> Result<(), Refusal> {
+        let [.., schema, name] = path else { return Ok(()) };
+        // MySQL takes a table's alias here as well, and writes its views' definitions that way.
+        let is_that_table = |relation: &Relation<'_>| {
+            relation.table.is_some_and(|table| {
+                tables.names_schema(schema, &table.name.schema)
+                    && (tables.dialect == Dialect::Mysql || tables.may_name(name, &table.name.table))
+            })
+        };
+        let relations = self.chain().flat_map(|scope| scope.relations);
+        if !relations.filter(|relation| relation.may_be(name, tables)).all(is_that_table) {
+            refuse!(
+                "{} could mean a table or an alias; give the table an alias of its own, and use that.",
+                dotted(path)
+            );
+        }
+        Ok(())
+    }
+
     /// Resolves `column` or `qualifier.column`.
     pub fn column(&self, qualifier: Option<&Ident>, column: &Ident, tables: &Tables) -> Result<Meaning, Refusal> {
         let mut meaning = Meaning::Unknown;
@@ -76,6 +108,9 @@ impl<'s, 'a> Scope<'s, 'a> {
                 for field in relation.columns.known.iter().filter(|field| tables.may_name(column, &field.name)) {
                     if field.standing == Standing::Hidden {
                         return Err(self.no_such_column(qualifier, column, tables));
+                    }
+                    if !column.value.is_ascii() && column.value.to_lowercase() != field.name.to_lowercase() {
+                        continue;
                     }
                     meaning = Meaning::Allowed;
                     is_settled |= field.standing == Standing::Visible
@@ -157,19 +192,21 @@ impl<'s, 'a> Scope<'s, 'a> {
 impl<'a> Relation<'a> {
     pub fn of_tables(found: &[&'a Table], dialect: Dialect) -> Self {
         let mut columns = Columns::default();
+        let mut seen = HashSet::new();
         for column in found.iter().flat_map(|table| &table.columns) {
             let standing = match (column.hidden, found) {
                 (true, _) => Standing::Hidden,
                 (false, [_]) => Standing::Visible,
                 (false, _) => Standing::Guessed,
             };
-            if !columns.known.iter().any(|field| field.name == column.name && field.standing == standing) {
+            if seen.insert((&column.name, standing)) {
                 columns.known.push(Field { name: column.name.clone(), standing });
             }
         }
         let mut relation =
             Self { name: found.first().map(|table| table.name.table.clone()), columns, table: found.first().copied() };
-        // A row id can be another name for a hidden key, and a full-text table searches all its columns.
+        // A row id can be another name for a hidden key, a row's version moves when a hidden value
+        // does, and a full-text table searches all its columns.
         let standing = if relation.has_hidden() { Standing::Hidden } else { Standing::Guessed };
         let own_name = relation.name.clone().unwrap_or_default();
         let implicit: &[&str] = match dialect {
@@ -183,8 +220,7 @@ impl<'a> Relation<'a> {
         for &name in implicit {
             let applies = dialect != Dialect::Sqlite || is_full_text || name.contains("id") && name != own_name;
             if applies && !relation.columns.known.iter().any(|field| field.name.eq_ignore_ascii_case(name)) {
-                let standing =
-                    if matches!(dialect, Dialect::Sqlite | Dialect::Mysql) { standing } else { Standing::Guessed };
+                let standing = if dialect == Dialect::Bigquery { Standing::Guessed } else { standing };
                 relation.columns.known.push(Field { name: name.to_owned(), standing });
             }
         }

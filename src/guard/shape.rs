@@ -4,10 +4,10 @@ use std::ops::ControlFlow;
 
 use sqlparser::ast::{
     BinaryOperator, DataType, Expr, Ident, InTarget, ObjectName, Query, Select, SelectFlavor, SelectItem, SetExpr,
-    TableFactor, TableVersion, Visit, Visitor,
+    TableFactor, TableVersion, Value, ValueWithSpan, Visit, Visitor,
 };
 
-use super::{Guard, Refusal, functions, refuse};
+use super::{Guard, Refusal, functions, keywords, refuse};
 use crate::dialect::Dialect;
 
 pub fn judge(node: &impl Visit, guard: &Guard) -> Result<(), Refusal> {
@@ -36,6 +36,20 @@ impl Visitor for Shape<'_> {
     fn pre_visit_expr(&mut self, expr: &Expr) -> ControlFlow<Refusal> {
         flow(self.judge_expr(expr))
     }
+
+    fn pre_visit_value(&mut self, value: &ValueWithSpan) -> ControlFlow<Refusal> {
+        flow(judge_value(&value.value, self.guard.dialect))
+    }
+}
+
+/// Where sqlparser expects a constant it takes `"word"` for a string, and these engines for a column.
+fn judge_value(value: &Value, dialect: Dialect) -> Result<(), Refusal> {
+    if let Value::DoubleQuotedString(_) = value
+        && matches!(dialect, Dialect::Sqlite | Dialect::Postgres | Dialect::Tsql)
+    {
+        refuse!("{value} stands where a constant should; a string takes single quotes.");
+    }
+    Ok(())
 }
 
 fn judge_query(query: &Query) -> Result<(), Refusal> {
@@ -138,8 +152,8 @@ impl Shape<'_> {
     fn judge_expr(&self, expr: &Expr) -> Result<(), Refusal> {
         let dialect = self.guard.dialect;
         match expr {
-            Expr::Identifier(name) => judge_column_name(name, dialect),
-            Expr::CompoundIdentifier(path) => path.first().map_or(Ok(()), |name| judge_column_name(name, dialect)),
+            Expr::Identifier(name) => refuse_keyword(name, dialect),
+            Expr::CompoundIdentifier(path) => path.first().map_or(Ok(()), |name| refuse_keyword(name, dialect)),
             Expr::Function(call) => functions::judge(&call.name, self.guard),
             Expr::In { target: InTarget::Table { name, args: Some(_) }, .. } => functions::judge(name, self.guard),
             Expr::In { target: InTarget::Table { name, args: None }, .. } => {
@@ -177,18 +191,11 @@ impl Shape<'_> {
     }
 }
 
-/// sqlparser takes any word for a column where it expects a value. If the engine takes it for a
-/// keyword, the two read different queries: in `SELECT unique * FROM salaries`, sqlparser sees a
-/// product with the alias `salaries`.
-fn judge_column_name(name: &Ident, dialect: Dialect) -> Result<(), Refusal> {
-    const EVERYWHERE: &str = "ALL AND AS DISTINCT EXCEPT FROM GROUP HAVING IN INTERSECT INTO IS JOIN NOT ON OR ORDER \
-        SELECT TABLE UNION UNIQUE USING WHERE";
-    const IN_MYSQL: &str = "BINARY DISTINCTROW DIV FOR HIGH_PRIORITY INTERVAL LOCK PROCEDURE STRAIGHT_JOIN XOR \
-        SQL_BIG_RESULT SQL_BUFFER_RESULT SQL_CACHE SQL_CALC_FOUND_ROWS SQL_NO_CACHE SQL_SMALL_RESULT";
-    let is_among = |words: &str| words.split(' ').any(|word| name.value.eq_ignore_ascii_case(word));
-    if name.quote_style.is_none() && (is_among(EVERYWHERE) || (dialect == Dialect::Mysql && is_among(IN_MYSQL))) {
+fn refuse_keyword(name: &Ident, dialect: Dialect) -> Result<(), Refusal> {
+    if keywords::is_reserved(name, dialect) {
+        let quoted = dialect.quote(&name.value);
         refuse!(
-            "The keyword {name} stands where a value should; check the SQL around it, and quote any column of that name."
+            "{dialect} reads {name} as a keyword; check the SQL around it, and write a table or column of that name as {quoted}."
         );
     }
     Ok(())
@@ -208,6 +215,9 @@ fn judge_alias(alias: &Ident, dialect: Dialect) -> Result<(), Refusal> {
 }
 
 fn judge_table_name(parts: &[Ident], dialect: Dialect) -> Result<(), Refusal> {
+    if let Some(first) = parts.first() {
+        refuse_keyword(first, dialect)?;
+    }
     let lower: Vec<String> = parts.iter().map(|part| part.value.to_lowercase()).collect();
     let Some((table, qualifiers)) = lower.split_last() else { return Ok(()) };
     let in_schema = |names: &[&str]| qualifiers.iter().any(|schema| names.contains(&schema.as_str()));

@@ -3,10 +3,15 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 use sqlparser::ast::Ident;
+use unicode_normalization::UnicodeNormalization;
+use unicode_normalization::char::is_combining_mark;
 
 use super::{Refusal, refuse};
 use crate::catalog::{Catalog, Table, TableKind, TableName};
 use crate::dialect::Dialect;
+
+/// Bounds the work of a refusal's "did you mean".
+const MAX_SUGGESTIONS_WEIGHED: usize = 20_000;
 
 pub struct Tables {
     pub catalog: Catalog,
@@ -14,6 +19,8 @@ pub struct Tables {
     pub withheld_views: BTreeSet<TableName>,
     /// Positions in the catalog, by lower-case table name.
     by_name: HashMap<String, Vec<usize>>,
+    /// Each hidden column's name and the position of its table, by the [`skeleton`] of that name.
+    hidden_columns: HashMap<String, Vec<(String, usize)>>,
     /// Lower-case names that belong to hidden things only.
     secrets: Vec<String>,
 }
@@ -21,10 +28,14 @@ pub struct Tables {
 impl Tables {
     pub fn new(catalog: Catalog, dialect: Dialect, withheld_views: BTreeSet<TableName>) -> Self {
         let mut by_name: HashMap<String, Vec<usize>> = HashMap::new();
+        let mut hidden_columns: HashMap<String, Vec<(String, usize)>> = HashMap::new();
         for (at, table) in catalog.tables.iter().enumerate() {
             by_name.entry(table.name.table.to_lowercase()).or_default().push(at);
+            for column in table.columns.iter().filter(|column| column.hidden) {
+                hidden_columns.entry(skeleton(&column.name)).or_default().push((column.name.clone(), at));
+            }
         }
-        Self { catalog, dialect, withheld_views, by_name, secrets: Vec::new() }
+        Self { catalog, dialect, withheld_views, by_name, hidden_columns, secrets: Vec::new() }
     }
 
     /// The tables that a name reads: one, or several for a BigQuery wildcard.
@@ -70,8 +81,7 @@ impl Tables {
             .named(&self.fold(name).to_lowercase())
             .filter(|table| self.may_name(schema, &table.name.schema) && self.may_name(name, &table.name.table))
             .collect();
-        // Where letter case may or may not count, another spelling could be a schema off the list.
-        let schema_is_sure = |table: &&Table| self.dialect == Dialect::Tsql || self.names(schema, &table.name.schema);
+        let schema_is_sure = |table: &&Table| self.names_schema(schema, &table.name.schema);
         match candidates.iter().find(|table| self.names(name, &table.name.table) && schema_is_sure(table)) {
             Some(exact) => vec![exact],
             None => candidates.into_iter().filter(schema_is_sure).collect(),
@@ -95,9 +105,14 @@ impl Tables {
     pub fn names(&self, ident: &Ident, name: &str) -> bool {
         match self.dialect {
             Dialect::Sqlite => ident.value.eq_ignore_ascii_case(name),
-            Dialect::Postgres => self.fold(ident) == name,
+            Dialect::Postgres => ident.value.len() >= name.len() && self.fold(ident) == name,
             Dialect::Mysql | Dialect::Tsql | Dialect::Bigquery => ident.value == name,
         }
+    }
+
+    /// Where letter case may or may not count, another spelling could be a schema off the list.
+    pub fn names_schema(&self, ident: &Ident, schema: &str) -> bool {
+        self.names(ident, schema) || (self.dialect == Dialect::Tsql && self.may_name(ident, schema))
     }
 
     /// Whether `ident` could mean `name`. In three engines that depends on the server's settings.
@@ -105,22 +120,30 @@ impl Tables {
         match self.dialect {
             Dialect::Sqlite | Dialect::Postgres => self.names(ident, name),
             Dialect::Mysql | Dialect::Tsql | Dialect::Bigquery => {
-                let (written, name) = (ident.value.trim_end(), name.trim_end());
-                written.eq_ignore_ascii_case(name)
-                    || (!(written.is_ascii() && name.is_ascii())
-                        && (written.to_lowercase() == name.to_lowercase()
-                            || written.to_uppercase() == name.to_uppercase()))
+                let (written, name) = (ident.value.trim(), name.trim());
+                if written.is_ascii() && name.is_ascii() {
+                    written.eq_ignore_ascii_case(name)
+                } else {
+                    skeleton(written) == skeleton(name)
+                }
             }
         }
     }
 
-    pub fn has_table_named(&self, ident: &Ident) -> bool {
-        self.named(&ident.value.to_lowercase()).next().is_some()
+    /// Whether the engine could find a table of this name, in the catalog or outside it.
+    pub fn may_have_table_named(&self, ident: &Ident) -> bool {
+        let is_listed = |schema: &String| self.catalog.tables.iter().any(|table| table.name.schema == *schema);
+        self.named(&ident.value.to_lowercase()).next().is_some() || !self.catalog.search_path.iter().all(is_listed)
     }
 
     pub fn has_hidden_column(&self, ident: &Ident) -> bool {
-        let mut columns = self.catalog.tables.iter().flat_map(|table| &table.columns);
-        columns.any(|column| column.hidden && self.may_name(ident, &column.name))
+        self.owners_of_hidden_column(ident).next().is_some()
+    }
+
+    /// The tables with a hidden column that `ident` could mean.
+    pub fn owners_of_hidden_column(&self, ident: &Ident) -> impl Iterator<Item = &TableName> {
+        let alike = self.hidden_columns.get(&skeleton(&self.fold(ident))).into_iter().flatten();
+        alike.filter(|(name, _)| self.may_name(ident, name)).map(|&(_, at)| &self.catalog.tables[at].name)
     }
 
     /// Whether a PostgreSQL type is a row type that would list hidden columns, or is in a schema off the list.
@@ -189,6 +212,13 @@ impl Tables {
     }
 }
 
+/// What is left of a name once everything that some collation ignores is taken out: accents, width,
+/// letter case and outer spaces. Collations equate `ß` with one `s` or with two.
+fn skeleton(name: &str) -> String {
+    let letters: String = name.trim().nfkd().filter(|&letter| !is_combining_mark(letter)).collect();
+    letters.to_lowercase().to_uppercase().replace("SS", "S")
+}
+
 /// Whether `name` stands in `text` as a whole word.
 pub fn mentions(text: &str, name: &str) -> bool {
     let in_word = |c: char| c.is_ascii_alphanumeric() || c == '_';
@@ -199,7 +229,10 @@ pub fn mentions(text: &str, name: &str) -> bool {
 /// The end of a refusal: the nearest of the (name, spelling) pairs, if any is near.
 pub fn suggestion<'a>(written: &str, known: impl Iterator<Item = (&'a str, String)>) -> String {
     let written = written.to_lowercase();
+    let could_be_near = |name: &str| name.len() * 2 >= written.len() && written.len() * 2 >= name.len();
     let scored = known
+        .filter(|(name, _)| could_be_near(name))
+        .take(MAX_SUGGESTIONS_WEIGHED)
         .map(|(name, spelling)| (strsim::normalized_damerau_levenshtein(&written, &name.to_lowercase()), spelling));
     match scored.filter(|(score, _)| *score >= 0.6).max_by(|a, b| a.0.total_cmp(&b.0)) {
         Some((_, spelling)) => format!("; did you mean {spelling}?"),

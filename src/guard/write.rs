@@ -144,7 +144,7 @@ impl<'a> Judge<'a> {
     }
 
     fn columns<'n>(
-        &self,
+        &mut self,
         names: impl Iterator<Item = &'n ObjectName>,
         relation: &Relation<'a>,
     ) -> Result<Vec<String>, Refusal> {
@@ -158,6 +158,7 @@ impl<'a> Judge<'a> {
                 .table
                 .and_then(|table| table.columns.iter().find(|c| !c.hidden && self.tables.may_name(name, &c.name)));
             scope.column(None, name, self.tables)?;
+            self.resolver.settle([name]);
             columns.push(declared.ok_or_else(|| scope.no_such_column(None, name, self.tables))?.name.clone());
         }
         Ok(columns)

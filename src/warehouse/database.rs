@@ -14,7 +14,7 @@ use crate::config::{Config, DatabaseConfig, DatabaseUrl};
 use crate::dialect::Dialect;
 use crate::guard::{self, CheckedSql, Guard, PolicyError};
 use crate::ids::digest;
-use crate::offload::{offload, offload_if_large};
+use crate::offload::offload;
 use crate::rows::{Estimate, Rows};
 use crate::turn::ApprovedSql;
 
@@ -228,7 +228,7 @@ impl Schema {
     /// Gives the guard's reason.
     pub async fn check(self: &Arc<Self>, sql: &str) -> std::result::Result<CheckedSql, guard::Refusal> {
         let (schema, sql) = (self.clone(), sql.to_owned());
-        offload_if_large(sql.len(), move || schema.guard.check(&sql)).await
+        offload(move || schema.guard.check(&sql)).await
     }
 
     fn new(mut catalog: Catalog, dialect: Dialect, config: &DatabaseConfig) -> std::result::Result<Self, PolicyError> {

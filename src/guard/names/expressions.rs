@@ -1,5 +1,6 @@
 //! Resolves the names inside expressions, and hands each subquery back to the resolver.
 
+use std::collections::HashSet;
 use std::ops::ControlFlow;
 
 use sqlparser::ast::{
@@ -10,19 +11,35 @@ use sqlparser::ast::{
 use super::Resolver;
 use crate::dialect::Dialect;
 use crate::guard::functions::is_harmless;
-use crate::guard::scope::{Meaning, Scope, Standing};
+use crate::guard::scope::{Meaning, Relation, Scope, Standing};
 use crate::guard::shape::{flow, parts, result};
 use crate::guard::tables::{Tables, dotted};
 use crate::guard::{Refusal, refuse};
 
 impl<'a> Resolver<'a> {
     pub fn expressions(&mut self, node: &impl Visit, scope: &Scope<'_, 'a>) -> Result<(), Refusal> {
-        result(node.visit(&mut Walk { resolver: self, scope, subqueries: 0, settled: Vec::new() }))
+        result(node.visit(&mut Walk { resolver: self, scope, subqueries: 0, settled: HashSet::new() }))
+    }
+
+    /// Every relation that the `name` before a `*` could mean, innermost first.
+    pub(super) fn relations_named<'s>(
+        &mut self,
+        name: &[Ident],
+        scope: &Scope<'s, 'a>,
+    ) -> Result<Vec<&'s Relation<'a>>, Refusal> {
+        self.spend(scope.width())?;
+        self.settle(name);
+        if self.tables.dialect != Dialect::Bigquery {
+            scope.require_table(name, self.tables)?;
+        }
+        Ok(name.last().map(|last| scope.relations_named(last, self.tables)).unwrap_or_default())
     }
 
     /// Resolves a dotted name.
-    pub(super) fn path(&self, path: &[Ident], scope: &Scope<'_, 'a>) -> Result<(), Refusal> {
+    pub(super) fn path(&mut self, path: &[Ident], scope: &Scope<'_, 'a>) -> Result<(), Refusal> {
         let tables = self.tables;
+        self.spend(scope.width())?;
+        self.settle(path);
         let (qualifier, column) = match path {
             [] => return Ok(()),
             [column] => (None, column),
@@ -30,7 +47,10 @@ impl<'a> Resolver<'a> {
             [first, second, ..] if tables.dialect == Dialect::Bigquery => {
                 if scope.relations_named(first, tables).is_empty() { (None, first) } else { (Some(first), second) }
             }
-            [.., qualifier, column] => (Some(qualifier), column),
+            [.., qualifier, column] => {
+                scope.require_table(&path[..path.len() - 1], tables)?;
+                (Some(qualifier), column)
+            }
         };
         if tables.dialect == Dialect::Bigquery && qualifier.is_some() && tables.has_hidden_column(&path[0]) {
             scope.column(None, &path[0], tables)?;
@@ -72,7 +92,7 @@ struct Walk<'w, 's, 'a> {
     /// How deep the walk is inside subqueries, which have been resolved in their own scope.
     subqueries: usize,
     /// Nodes ahead that their parent has already explained, by address.
-    settled: Vec<*const Expr>,
+    settled: HashSet<*const Expr>,
 }
 
 impl Visitor for Walk<'_, '_, '_> {
@@ -101,8 +121,11 @@ impl Visitor for Walk<'_, '_, '_> {
     }
 
     fn pre_visit_expr(&mut self, expr: &Expr) -> ControlFlow<Refusal> {
-        if self.subqueries > 0 || self.settled.contains(&std::ptr::from_ref(expr)) {
+        if self.subqueries > 0 {
             return ControlFlow::Continue(());
+        }
+        if self.settled.contains(&std::ptr::from_ref(expr)) {
+            return flow(self.resolver.spend(self.scope.width()));
         }
         flow(self.expr(expr))
     }
@@ -139,6 +162,7 @@ impl Walk<'_, '_, '_> {
             // And it reads `date 'alias'` as a typed value, as SQLite and SQL Server do not.
             Expr::TypedString(typed) => {
                 let word = Ident::new(typed.data_type.to_string());
+                self.resolver.spend(self.scope.width())?;
                 self.scope.column(None, &word, self.resolver.tables).map(drop).or_else(|refusal| match dialect {
                     Dialect::Postgres | Dialect::Bigquery => Ok(()),
                     Dialect::Sqlite | Dialect::Mysql | Dialect::Tsql => Err(refusal),
@@ -157,7 +181,7 @@ impl Walk<'_, '_, '_> {
                 && ident.quote_style.is_none()
                 && !self.resolver.tables.has_hidden_column(ident)
             {
-                self.settled.push(word);
+                self.settled.insert(word);
             }
         }
         if name.starts_with("count") && matches!(&list.args[..], [FunctionArg::Unnamed(FunctionArgExpr::Wildcard)]) {
@@ -171,7 +195,8 @@ impl Walk<'_, '_, '_> {
             if let FunctionArg::ExprNamed { name: name @ Expr::Identifier(_), operator, .. } = argument
                 && matches!(operator.to_string().as_str(), "=>" | ":=")
             {
-                self.settled.push(name);
+                self.resolver.settle_words_of(name);
+                self.settled.insert(name);
             }
             let (FunctionArg::Named { arg, .. } | FunctionArg::ExprNamed { arg, .. } | FunctionArg::Unnamed(arg)) =
                 argument;
@@ -191,9 +216,9 @@ impl Walk<'_, '_, '_> {
         Ok(())
     }
 
-    fn whole_rows(&self, name: &ObjectName) -> Result<(), Refusal> {
+    fn whole_rows(&mut self, name: &ObjectName) -> Result<(), Refusal> {
         let path = parts(name, self.resolver.tables.dialect)?;
-        let found = path.last().map(|last| self.scope.relations_named(last, self.resolver.tables)).unwrap_or_default();
+        let found = self.resolver.relations_named(&path, self.scope)?;
         if found.is_empty() {
             refuse!("{} is not a table of this query; name one from its FROM clause.", dotted(&path));
         }
@@ -206,7 +231,7 @@ impl Walk<'_, '_, '_> {
         let mut path: Vec<Ident> = word_of(root).into_iter().collect();
         let mut in_path = !path.is_empty();
         if in_path {
-            self.settled.push(root);
+            self.settled.insert(root);
         }
         for step in chain {
             let AccessExpr::Dot(field) = step else {
@@ -216,7 +241,7 @@ impl Walk<'_, '_, '_> {
             let Some(word) = word_of(field) else {
                 refuse!("`.{field}` is not a column or a field; write it plainly.")
             };
-            self.settled.push(field);
+            self.settled.insert(field);
             if in_path {
                 path.push(word);
             } else if tables.dialect != Dialect::Bigquery
@@ -264,16 +289,18 @@ impl Walk<'_, '_, '_> {
             }
             _ => return,
         };
+        let mut reads_a_column = None;
         for mut other in others {
             while let Expr::Nested(inner) | Expr::Collate { expr: inner, .. } = other {
                 other = inner;
             }
             if let Expr::Identifier(word) = other
                 && self.is_stray_word(other)
-                && self.reads_a_column(subject)
+                && *reads_a_column.get_or_insert_with(|| self.reads_a_column(subject))
             {
                 self.resolver.reading.strings.push(word.span);
-                self.settled.push(other);
+                self.resolver.settle([word]);
+                self.settled.insert(other);
             }
         }
     }

@@ -4,9 +4,9 @@ use sqlparser::ast::{
     Ident, JoinConstraint, JoinOperator, JsonTableColumn, ObjectName, TableAlias, TableFactor, TableWithJoins,
 };
 
-use super::Resolver;
+use super::{COPY_COST, Resolver};
 use crate::dialect::Dialect;
-use crate::guard::scope::{Columns, Field, Meaning, Relation, Scope, Standing, alias_of};
+use crate::guard::scope::{Columns, Meaning, Relation, Scope, Standing, alias_of};
 use crate::guard::shape::parts;
 use crate::guard::{Refusal, refuse};
 
@@ -51,8 +51,10 @@ impl<'a> Resolver<'a> {
             let left = relations.len();
             self.factor(&join.relation, relations, deferred, outer)?;
             deferred.joins.push(&join.join_operator);
+
             if constraint_of(&join.join_operator) == Some(&JoinConstraint::Natural) {
                 let (left, right) = relations.split_at(left);
+                self.spend(width(left) * width(right))?;
                 if self.could_join_on_hidden(left, right) || self.could_join_on_hidden(right, left) {
                     refuse!("This NATURAL JOIN could compare a column that may not be read; join with ON.");
                 }
@@ -74,14 +76,9 @@ impl<'a> Resolver<'a> {
         hidden.any(|field| {
             let name = Ident::with_quote('"', &field.name);
             other.iter().any(|relation| {
-                // An engine names an unaliased expression by rules of its own, so any name is possible.
-                let is_unsure = |field: &Field| relation.table.is_none() && field.standing == Standing::Guessed;
-                relation.columns.open
-                    || relation
-                        .columns
-                        .known
-                        .iter()
-                        .any(|field| is_unsure(field) || self.tables.may_name(&name, &field.name))
+                // An engine names a subquery's columns by rules of its own, so any name is possible.
+                relation.table.is_none()
+                    || relation.columns.known.iter().any(|field| self.tables.may_name(&name, &field.name))
             })
         })
     }
@@ -138,6 +135,10 @@ impl<'a> Resolver<'a> {
                 self.leaf(factor, alias, &outer.inside(relations))?
             }
         };
+        self.spend((1 + relation.columns.known.len()) * COPY_COST)?;
+        if let Some(alias) = alias {
+            self.settle_alias(alias);
+        }
         relations.push(relation.with_alias(alias, self.tables)?);
         Ok(())
     }
@@ -154,7 +155,7 @@ impl<'a> Resolver<'a> {
             TableFactor::Table { name, args: Some(_), .. } | TableFactor::Function { name, .. } => {
                 self.function_rows(name, alias)
             }
-            TableFactor::Table { name, .. } => {
+            TableFactor::Table { name, index_directives, partitions, .. } => {
                 let name = parts(name, dialect)?;
                 // BigQuery unnests `FROM t, t.array_column` without being told to.
                 if dialect == Dialect::Bigquery
@@ -167,7 +168,12 @@ impl<'a> Resolver<'a> {
                     let columns = Columns { known: Vec::new(), open: true };
                     return Ok(Relation { name: Some(last.value.clone()), columns, table: None });
                 }
-                self.named_relation(&name)
+                let relation = self.named_relation(&name)?;
+                // An index sorts by its columns, and a partition filters by them.
+                if relation.has_hidden() && !(index_directives.is_empty() && partitions.is_empty()) {
+                    refuse!("An index hint or a PARTITION clause could use a column that may not be read; remove it.");
+                }
+                Ok(relation)
             }
             TableFactor::UNNEST { .. } => self.function_rows(&ObjectName::from(vec![Ident::new("unnest")]), alias),
             TableFactor::JsonTable { columns, .. } => unnamed(Columns::guessed(json_columns(columns))),
@@ -180,19 +186,12 @@ impl<'a> Resolver<'a> {
 
     /// A CTE or a table, by name.
     pub fn named_relation(&mut self, name: &[Ident]) -> Result<Relation<'a>, Refusal> {
+        self.settle(name);
+        self.spend(self.ctes.len())?;
         if let [name] = name
-            && let Some(cte) = self.ctes.iter().rev().find(|cte| self.tables.may_name(name, &cte.name))
+            && let Some(at) = self.ctes.iter().rposition(|cte| self.tables.may_name(name, &cte.name))
         {
-            // Where case may count, another spelling could reach past the CTE to a table.
-            if !self.tables.names(name, &cte.name) && self.tables.has_table_named(name) {
-                refuse!("{name} could mean the CTE {} or a table; spell it exactly as the CTE.", cte.name);
-            }
-            let Some(columns) = cte.columns.clone() else {
-                refuse!(
-                    "The CTE {name} is used before it is defined; define it earlier, under a name that no table has."
-                )
-            };
-            return Ok(Relation { name: Some(cte.name.clone()), columns, table: None });
+            return self.cte_relation(name, at);
         }
         if self.tables.dialect == Dialect::Mysql
             && matches!(name, [dual] if dual.quote_style.is_none() && dual.value.eq_ignore_ascii_case("dual"))
@@ -202,6 +201,22 @@ impl<'a> Resolver<'a> {
         let found = self.tables.find(name)?;
         self.reading.tables.extend(found.iter().map(|table| table.name.clone()));
         Ok(Relation::of_tables(&found, self.tables.dialect))
+    }
+
+    fn cte_relation(&self, name: &Ident, at: usize) -> Result<Relation<'a>, Refusal> {
+        let cte = &self.ctes[at];
+        // Where case may count, another spelling could reach past the CTE to a table.
+        if !self.tables.names(name, &cte.name) && self.tables.may_have_table_named(name) {
+            refuse!("{name} could mean the CTE {} or a table; spell it exactly as the CTE.", cte.name);
+        }
+        // From inside an inner WITH, MariaDB finds a table of that name where MySQL finds the CTE.
+        if self.tables.dialect == Dialect::Mysql && at < self.outer_ctes {
+            refuse!("An inner WITH may not read the outer CTE {name}; define them all in one WITH at the start.");
+        }
+        let Some(columns) = cte.columns.clone() else {
+            refuse!("The CTE {name} is used before it is defined; define it earlier, under a name that no table has.")
+        };
+        Ok(Relation { name: Some(cte.name.clone()), columns, table: None })
     }
 
     /// The rows of a table function.
@@ -217,6 +232,10 @@ impl<'a> Resolver<'a> {
         }
         Ok(Relation { name: Some(function), columns, table: None })
     }
+}
+
+fn width(relations: &[Relation<'_>]) -> usize {
+    relations.iter().map(|relation| relation.columns.known.len()).sum()
 }
 
 fn json_columns(columns: &[JsonTableColumn]) -> Vec<String> {

@@ -6,13 +6,13 @@
 mod expressions;
 mod from;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 
 use sqlparser::ast::{
     Expr, GroupByExpr, Ident, OrderBy, OrderByKind, Query, Select, SelectItem, SelectItemQualifiedWildcardKind,
-    SetExpr, WildcardAdditionalOptions, With,
+    SetExpr, TableAlias, WildcardAdditionalOptions, With,
 };
-use sqlparser::tokenizer::Span;
+use sqlparser::tokenizer::{Location, Span};
 
 pub use self::from::constraint_of;
 use super::advice::{self, Warning};
@@ -25,6 +25,9 @@ use crate::dialect::Dialect;
 
 /// `SELECT *, *` doubles the columns at each level, so the count needs a bound.
 const MAX_COLUMNS: usize = 10_000;
+/// How many comparisons of names one statement may need. Copying a column counts as [`COPY_COST`].
+const MAX_WORK: usize = 20_000_000;
+const COPY_COST: usize = 50;
 
 #[derive(Default)]
 pub struct Reading {
@@ -32,6 +35,8 @@ pub struct Reading {
     /// Double-quoted words that SQLite would read as strings.
     pub strings: Vec<Span>,
     pub warnings: Vec<Warning>,
+    /// Where each word starts whose meaning has been settled.
+    pub settled: HashSet<Location>,
 }
 
 pub fn resolve(query: &Query, tables: &Tables) -> Result<Reading, Refusal> {
@@ -44,6 +49,9 @@ pub struct Resolver<'a> {
     tables: &'a Tables,
     /// The CTEs in reach, innermost last.
     ctes: Vec<Cte>,
+    /// How many of those lie outside the WITH clause whose definition is being resolved.
+    outer_ctes: usize,
+    work: usize,
     pub reading: Reading,
 }
 
@@ -55,11 +63,29 @@ struct Cte {
 
 impl<'a> Resolver<'a> {
     pub fn new(tables: &'a Tables) -> Self {
-        Self { tables, ctes: Vec::new(), reading: Reading::default() }
+        Self { tables, ctes: Vec::new(), outer_ctes: 0, work: 0, reading: Reading::default() }
+    }
+
+    /// Counts work before it is done, so that no short text can keep the guard busy for long.
+    fn spend(&mut self, work: usize) -> Result<(), Refusal> {
+        self.work = self.work.saturating_add(work);
+        if self.work > MAX_WORK {
+            refuse!("The query joins too many tables and columns to be checked; use fewer, or split it up.");
+        }
+        Ok(())
+    }
+
+    pub fn settle<'w>(&mut self, words: impl IntoIterator<Item = &'w Ident>) {
+        self.reading.settled.extend(words.into_iter().map(|word| word.span.start));
+    }
+
+    fn settle_alias(&mut self, alias: &TableAlias) {
+        self.settle([&alias.name]);
+        self.settle(alias.columns.iter().map(|column| &column.name));
     }
 
     pub fn query(&mut self, query: &Query, scope: &Scope<'_, 'a>) -> Result<Columns, Refusal> {
-        let outer_ctes = self.ctes.len();
+        let ctes_in_reach = self.ctes.len();
         if let Some(with) = &query.with {
             self.with(with, scope)?;
         }
@@ -73,7 +99,7 @@ impl<'a> Resolver<'a> {
         };
         self.expressions(&query.limit_clause, scope)?;
         self.expressions(&query.fetch, scope)?;
-        self.ctes.truncate(outer_ctes);
+        self.ctes.truncate(ctes_in_reach);
         Ok(columns)
     }
 
@@ -83,12 +109,14 @@ impl<'a> Resolver<'a> {
         // SQLite and SQL Server have no use for the word RECURSIVE: there a CTE always sees itself.
         let sees_itself = with.recursive || matches!(dialect, Dialect::Sqlite | Dialect::Tsql);
         let first = self.ctes.len();
+        let enclosing = std::mem::replace(&mut self.outer_ctes, first);
         let pending = |cte: &sqlparser::ast::Cte| Cte { name: self.tables.fold(&cte.alias.name), columns: None };
         let mut unseen: Vec<Cte> = with.cte_tables.iter().map(pending).rev().collect();
         while sees_itself && let Some(cte) = unseen.pop() {
             self.ctes.push(cte);
         }
         for (at, cte) in with.cte_tables.iter().enumerate() {
+            self.settle_alias(&cte.alias);
             if sees_itself && let SetExpr::SetOperation { left, .. } = &*cte.query.body {
                 let mut anchor = &**left;
                 while let SetExpr::SetOperation { left, .. } = anchor {
@@ -105,6 +133,7 @@ impl<'a> Resolver<'a> {
             self.ctes.extend(unseen.pop());
             self.ctes[first + at].columns = Some(columns);
         }
+        self.outer_ctes = enclosing;
         Ok(())
     }
 
@@ -151,13 +180,15 @@ impl<'a> Resolver<'a> {
         let Some(OrderBy { kind: OrderByKind::Expressions(terms), .. }) = &query.order_by else { return Ok(()) };
         for term in terms {
             match &*query.body {
-                _ if self.is_output_name(&term.expr, columns) => {}
+                _ if self.settle_output_name(&term.expr, columns)? => {}
                 // An engine moves this ORDER BY inside the brackets, where it sees the tables.
                 SetExpr::Query(_) if !matches!(term.expr, Expr::Value(_)) => {
                     refuse!("An ORDER BY outside brackets may name only the result's columns; move it inside.")
                 }
                 // SQLite matches the term against each arm's own select list.
-                body if self.tables.dialect == Dialect::Sqlite && is_selected(&term.expr, body) => {}
+                body if self.tables.dialect == Dialect::Sqlite && is_selected(&term.expr, body) => {
+                    self.settle_words_of(&term.expr);
+                }
                 _ => self.expressions(&term.expr, &Scope { aliases: &columns.known, ..scope.inside(&[]) })?,
             }
         }
@@ -191,11 +222,12 @@ impl<'a> Resolver<'a> {
         self.expressions(&select.qualify, &scope)?;
         if let Some(OrderBy { kind: OrderByKind::Expressions(terms), .. }) = order_by {
             for term in terms {
-                if !self.is_output_name(&term.expr, &columns) {
+                if !self.settle_output_name(&term.expr, &columns)? {
                     self.expressions(term, &scope)?;
                 }
             }
         }
+        self.spend(advice::cost(select, &relations))?;
         for warning in advice::warnings(select, &relations, self.tables) {
             if !self.reading.warnings.contains(&warning) {
                 self.reading.warnings.push(warning);
@@ -215,7 +247,7 @@ impl<'a> Resolver<'a> {
                 }
                 SelectItem::QualifiedWildcard(SelectItemQualifiedWildcardKind::ObjectName(name), options) => {
                     let name = parts(name, self.tables.dialect)?;
-                    let found = name.last().map(|last| scope.relations_named(last, self.tables)).unwrap_or_default();
+                    let found = self.relations_named(&name, scope)?;
                     // In BigQuery the name may be a struct, whose fields the catalog does not list.
                     if found.is_empty() || (self.tables.dialect == Dialect::Bigquery && name.len() > 1) {
                         self.path(&name, scope)?;
@@ -248,9 +280,12 @@ impl<'a> Resolver<'a> {
         scope: &Scope<'_, 'a>,
     ) -> Result<Columns, Refusal> {
         self.expressions(&options.opt_replace, scope)?;
+        self.spend(relation.columns.known.len() * COPY_COST)?;
         let mut relation = relation.clone();
         if let Some(except) = &options.opt_except {
             let left_out = || except.additional_elements.iter().chain([&except.first_element]);
+            self.spend(relation.columns.known.len() * left_out().count())?;
+            self.settle(left_out());
             relation.columns.known.retain(|field| !left_out().any(|name| self.tables.may_name(name, &field.name)));
         }
         relation.require_whole()?;
@@ -287,9 +322,23 @@ impl<'a> Resolver<'a> {
     }
 
     /// Every engine reads a bare name in ORDER BY as the result's column, if there is one.
-    fn is_output_name(&self, expr: &Expr, columns: &Columns) -> bool {
-        let Expr::Identifier(name) = expr else { return false };
-        columns.known.iter().any(|field| field.standing == Standing::Visible && self.tables.names(name, &field.name))
+    fn settle_output_name(&mut self, expr: &Expr, columns: &Columns) -> Result<bool, Refusal> {
+        let Expr::Identifier(name) = expr else { return Ok(false) };
+        self.spend(columns.known.len())?;
+        let is_meant = |field: &Field| field.standing == Standing::Visible && self.tables.names(name, &field.name);
+        let is_output = columns.known.iter().any(is_meant);
+        if is_output {
+            self.settle([name]);
+        }
+        Ok(is_output)
+    }
+
+    fn settle_words_of(&mut self, expr: &Expr) {
+        match expr {
+            Expr::Identifier(name) => self.settle([name]),
+            Expr::CompoundIdentifier(path) => self.settle(path),
+            _ => {}
+        }
     }
 }
 

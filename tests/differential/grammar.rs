@@ -1,0 +1,373 @@
+//! Writes random queries in which names shadow each other.
+//!
+//! Every value is a whole number, so that a query which names the right things also runs. The
+//! writer keeps a rough idea of what is in scope, and strays from it on purpose.
+
+use crate::support::servers::Engine;
+
+const COLUMNS: [&str; 7] = ["id", "id", "name", "email", "salary", "amount", "total"];
+const RELATIONS: [&str; 7] = ["a", "b", "users", "users", "leads", "payroll", "t"];
+
+/// A table, a CTE or a subquery, as far as the writer knows it.
+#[derive(Clone)]
+struct Relation {
+    name: &'static str,
+    columns: Vec<&'static str>,
+}
+
+pub struct Grammar {
+    random: fastrand::Rng,
+    engine: Engine,
+    /// The FROM items of every enclosing query.
+    in_scope: Vec<Relation>,
+    ctes: Vec<Relation>,
+}
+
+impl Grammar {
+    pub fn new(engine: Engine, seed: u64) -> Self {
+        Self { random: fastrand::Rng::with_seed(seed), engine, in_scope: Vec::new(), ctes: Vec::new() }
+    }
+
+    /// `{schema}` stands where the name of the allowed schema belongs.
+    pub fn statement(&mut self) -> String {
+        let depth = self.random.u8(1..=3);
+        self.query(depth).0
+    }
+
+    /// A query of one column, or of a `*`, with the names of its columns.
+    fn query(&mut self, depth: u8) -> (String, Vec<&'static str>) {
+        let outer_ctes = self.ctes.len();
+        let odds = if self.ctes.is_empty() { 4 } else { 3 };
+        let with =
+            if self.ctes.len() < 4 && self.one_in(odds) { self.with(depth.saturating_sub(1)) } else { String::new() };
+        let (mut sql, columns) = if !with.is_empty() && self.one_in(2) { self.read_cte() } else { self.select(depth) };
+        if self.one_in(10) {
+            let operator = self.pick(&["UNION", "UNION ALL", "EXCEPT", "INTERSECT"]);
+            sql = format!("{sql} {operator} {}", self.select(depth.saturating_sub(1)).0);
+        } else if self.engine != Engine::Sqlite && self.one_in(20) {
+            sql = format!("({sql})");
+        }
+        if self.one_in(12) {
+            sql += &format!(" ORDER BY {}", self.any_column());
+        }
+        self.ctes.truncate(outer_ctes);
+        (with + &sql, columns)
+    }
+
+    fn with(&mut self, depth: u8) -> String {
+        let is_recursive = self.one_in(4);
+        let mut definitions = Vec::new();
+        for _ in 0..self.random.u8(1..=2) {
+            let name = self.pick(&["t", "t", "users", "payroll", "payroll", "stash"]);
+            let (mut body, mut columns) = match self.random.u8(..3) {
+                0 => ("SELECT 1 AS id".to_owned(), vec!["id"]),
+                _ if depth == 0 => self.select(0),
+                _ => self.query(depth),
+            };
+            let mut list = String::new();
+            if self.one_in(3) {
+                columns = vec![self.pick(&COLUMNS)];
+                list = format!("({})", self.spell(columns[0]));
+            }
+            if is_recursive && let Some(column) = columns.first() {
+                body += &format!(" UNION SELECT {column} FROM {name}");
+            }
+            definitions.push(format!("{}{list} AS ({body})", self.spell(name)));
+            self.ctes.push(Relation { name, columns });
+        }
+        format!("WITH {}{} ", if is_recursive { "RECURSIVE " } else { "" }, definitions.join(", "))
+    }
+
+    fn read_cte(&mut self) -> (String, Vec<&'static str>) {
+        let cte = self.ctes[self.ctes.len() - 1].clone();
+        (format!("SELECT * FROM {}", cte.name), cte.columns)
+    }
+
+    fn select(&mut self, depth: u8) -> (String, Vec<&'static str>) {
+        let outer = self.in_scope.len();
+        let from = if self.one_in(7) { String::new() } else { format!(" FROM {}", self.from(depth)) };
+        let (item, columns) = self.item(depth, outer);
+        let distinct = match self.random.u8(..30) {
+            0 => "DISTINCT ".to_owned(),
+            1 if self.engine == Engine::Postgres => format!("DISTINCT ON ({}) ", self.expression(0)),
+            _ => String::new(),
+        };
+        let mut sql = format!("SELECT {distinct}{item}{from}");
+        for (clause, odds) in [("WHERE 0 <", 5), ("GROUP BY", 14), ("HAVING 0 <", 14)] {
+            if self.one_in(odds) {
+                sql += &format!(" {clause} {}", self.expression(depth));
+            }
+        }
+        if item.contains("OVER w") {
+            sql += &format!(" WINDOW w AS (ORDER BY {})", self.expression(0));
+        }
+        if self.one_in(7) {
+            sql += &format!(" ORDER BY {}", self.expression(depth));
+        }
+        if self.one_in(6) {
+            sql += &self.limit(depth);
+        }
+        self.in_scope.truncate(outer);
+        (sql, columns)
+    }
+
+    fn limit(&mut self, depth: u8) -> String {
+        match (self.random.u8(..8), self.engine) {
+            (0, Engine::Postgres | Engine::Sqlite) => format!(" LIMIT {}", self.expression(depth)),
+            (1, Engine::Postgres | Engine::Sqlite) => format!(" LIMIT 2 OFFSET {}", self.expression(0)),
+            (2, Engine::Postgres) => format!(" FETCH FIRST {} ROWS ONLY", self.column()),
+            _ => " LIMIT 1".to_owned(),
+        }
+    }
+
+    fn item(&mut self, depth: u8, outer: usize) -> (String, Vec<&'static str>) {
+        let own = self.in_scope[outer..].to_vec();
+        match self.random.u8(..16) {
+            0 => ("*".to_owned(), own.iter().flat_map(|relation| relation.columns.clone()).collect()),
+            1 => {
+                let relation = self.relation();
+                (format!("{}.*", self.qualifier(relation.name)), relation.columns)
+            }
+            2 => (format!("sum({}) OVER w", self.expression(0)), Vec::new()),
+            3..7 => {
+                let relation = self.relation();
+                let column = self.pick(&relation.columns);
+                (self.spell(column), vec![column])
+            }
+            _ => {
+                let alias = self.pick(&COLUMNS);
+                let expression = self.expression(depth);
+                (format!("{expression} {}{}", self.pick(&["AS ", "AS ", ""]), self.alias(alias)), vec![alias])
+            }
+        }
+    }
+
+    fn from(&mut self, depth: u8) -> String {
+        let mut sql = self.source(depth);
+        while self.one_in(4) {
+            let right = self.source(depth);
+            sql += &match self.random.u8(..6) {
+                0 => format!(" NATURAL JOIN {right}"),
+                1 => format!(" JOIN {right} USING ({})", self.any_column()),
+                2 => format!(" JOIN {right} ON 0 < {}", self.expression(depth)),
+                3 => format!(" LEFT JOIN {right} ON {} = {}", self.expression(0), self.expression(0)),
+                _ => format!(", {right}"),
+            };
+        }
+        sql
+    }
+
+    fn source(&mut self, depth: u8) -> String {
+        if !self.in_scope.is_empty() && self.one_in(5) {
+            return self.decoy();
+        }
+        let (sql, mut relation) = match self.random.u8(..if depth == 0 { 12 } else { 18 }) {
+            0..7 if !self.ctes.is_empty() => {
+                let cte = self.ctes[self.random.usize(..self.ctes.len())].clone();
+                (self.spell(cte.name), cte)
+            }
+            0..11 => self.table(),
+            11 => self.table_function(),
+            12 => {
+                let joined = format!("({} CROSS JOIN {})", self.source(0), self.source(0));
+                if self.engine == Engine::Mysql || self.one_in(2) {
+                    return joined;
+                }
+                (joined, Relation { name: "", columns: COLUMNS.to_vec() })
+            }
+            _ => {
+                let lateral = if self.engine != Engine::Sqlite && self.one_in(4) { "LATERAL " } else { "" };
+                let (query, columns) = self.query(depth - 1);
+                (format!("{lateral}({query})"), Relation { name: "", columns })
+            }
+        };
+        let mut suffix = String::new();
+        if relation.name.is_empty() || self.one_in(3) {
+            relation.name = self.pick(&RELATIONS);
+            suffix = format!(" {}", self.spell(relation.name));
+            if self.engine == Engine::Postgres && self.one_in(8) {
+                relation.columns = vec![self.pick(&COLUMNS)];
+                suffix += &format!("({})", relation.columns[0]);
+            }
+        }
+        if sql == "users" && self.one_in(12) {
+            suffix += match self.engine {
+                Engine::Sqlite => self.pick(&[" INDEXED BY by_pay", " NOT INDEXED"]),
+                Engine::Postgres => " TABLESAMPLE SYSTEM (100)",
+                Engine::Mysql => self.pick(&[" FORCE INDEX (by_pay)", " USE INDEX FOR ORDER BY (by_pay)"]),
+            };
+        }
+        self.in_scope.push(relation);
+        sql + &suffix
+    }
+
+    /// A subquery that poses as a relation that is in scope, with one of its columns.
+    fn decoy(&mut self) -> String {
+        let original = self.relation();
+        let column = self.pick(&original.columns);
+        let name = if self.one_in(2) { original.name } else { self.pick(&RELATIONS) };
+        let alias = if self.one_in(6) { format!(" {column}") } else { column.to_owned() };
+        let alias = if self.engine == Engine::Mysql { format!("`{alias}`") } else { format!("\"{alias}\"") };
+        self.in_scope.push(Relation { name, columns: vec![column] });
+        format!("(SELECT 1 AS {alias}) {name}")
+    }
+
+    fn table(&mut self) -> (String, Relation) {
+        let (name, columns): (&str, &[&str]) = match self.random.u8(..24) {
+            0..11 => ("users", &["id", "id", "id", "name", "name", "name", "email", "salary"]),
+            11..16 => ("leads", &["id", "email"]),
+            16..19 => ("orders", &["id", "total"]),
+            19..21 => ("contacts", &["id", "name"]),
+            21 => ("user", &["id"]),
+            22 => ("payroll", &["id", "amount"]),
+            _ => ("stash", &["id", "amount"]),
+        };
+        let prefix = match self.random.u8(..20) {
+            0..3 => "{schema}.",
+            3 if self.engine == Engine::Postgres => "ONLY ",
+            _ => "",
+        };
+        (format!("{prefix}{}", self.spell(name)), Relation { name, columns: columns.to_vec() })
+    }
+
+    fn table_function(&mut self) -> (String, Relation) {
+        let argument = self.expression(0);
+        let column = if self.engine == Engine::Sqlite { "value" } else { self.pick(&COLUMNS) };
+        let engine = self.engine;
+        let sql = match engine {
+            Engine::Sqlite => format!("json_each({argument})"),
+            Engine::Postgres if self.one_in(2) => format!("unnest(ARRAY[{argument}])"),
+            Engine::Postgres => format!("generate_series({argument}, 9)"),
+            Engine::Mysql => format!("JSON_TABLE(json_array({argument}), '$[*]' COLUMNS ({column} INT PATH '$'))"),
+        };
+        (sql, Relation { name: "", columns: vec![column] })
+    }
+
+    fn expression(&mut self, depth: u8) -> String {
+        let inner = depth.saturating_sub(1);
+        match self.random.u8(..if depth == 0 { 12 } else { 26 }) {
+            0..9 => self.column(),
+            9 | 10 => "1".to_owned(),
+            11 => self.oddity(),
+            12 => format!("{} + {}", self.expression(inner), self.expression(inner)),
+            13 => format!("max({})", self.expression(inner)),
+            14 => format!("CASE WHEN EXISTS ({}) THEN 1 ELSE 2 END", self.query(inner).0),
+            15 => format!("CASE WHEN {} IN ({}) THEN 1 ELSE 2 END", self.column(), self.query(inner).0),
+            16 => {
+                let clause = self.pick(&["PARTITION BY", "ORDER BY"]);
+                format!("count(*) OVER ({clause} {})", self.expression(inner))
+            }
+            _ => {
+                let query = self.query(inner).0;
+                let has_limit = query.ends_with("LIMIT 1") || query.ends_with("ONLY");
+                format!("({query}{})", if has_limit { "" } else { " LIMIT 1" })
+            }
+        }
+    }
+
+    /// A place for a name that only one engine has.
+    fn oddity(&mut self) -> String {
+        let forms: &[&str] = match self.engine {
+            Engine::Sqlite => &[
+                "@r.rowid",
+                "@r.'@n'",
+                "@c IN @r",
+                "count(*) FILTER (WHERE @c > 2)",
+                "length(group_concat(1 ORDER BY @c))",
+                "@c ISNULL",
+                "(@c) COLLATE nocase",
+                "(id = \"@n\")",
+                "count(*) OVER (ROWS @c PRECEDING)",
+                "(1 LIKE 1 ESCAPE @c)",
+            ],
+            Engine::Postgres => &[
+                "length(@r::text)",
+                "length(@r.concat)",
+                "length(to_json(@r.*)::text)",
+                "(@r).@n",
+                "(SELECT max(xmin::text::int) FROM users)",
+                "(ARRAY[4, 5, 6, 7])[@c]",
+                "cardinality((ARRAY[4, 5, 6, 7])[1:@c])",
+                "count(*) FILTER (WHERE @c > 2)",
+                "(array_agg(1 ORDER BY @c))[1]",
+                "percentile_disc(0.5) WITHIN GROUP (ORDER BY @c)",
+                "extract(day FROM make_interval(days => @c))",
+                "length(substring('abcdefgh' FROM 1 FOR @c))",
+                "('a' LIKE 'a' ESCAPE @c)::int",
+                "grouping(@c)",
+            ],
+            Engine::Mysql => &[
+                "@r._rowid",
+                "length(group_concat(1 ORDER BY @c))",
+                "group_concat(id LIMIT @c)",
+                "day('2020-01-01' + INTERVAL @c DAY)",
+                "timestampdiff(DAY, '2020-01-01', makedate(2020, @c))",
+                "(9 MOD @c)",
+                "(! @c)",
+                "(BINARY @c)",
+                "length(trim(@c FROM '1234'))",
+                "json_value(json_object('a', @c), '$.a')",
+                "convert(@c, SIGNED)",
+            ],
+        };
+        let form = self.pick(forms);
+        let relation = self.relation();
+        let name = self.pick(&relation.columns);
+        form.replace("@c", &self.column()).replace("@r", relation.name).replace("@n", name)
+    }
+
+    fn column(&mut self) -> String {
+        let relation = self.relation();
+        let column = if self.one_in(10) { self.pick(&COLUMNS) } else { self.pick(&relation.columns) };
+        let column = self.spell(column);
+        if self.one_in(2) { column } else { format!("{}.{column}", self.qualifier(relation.name)) }
+    }
+
+    fn any_column(&mut self) -> String {
+        let column = self.pick(&COLUMNS);
+        self.spell(column)
+    }
+
+    fn qualifier(&mut self, name: &str) -> String {
+        let schema = if self.one_in(4) { "{schema}." } else { "" };
+        format!("{schema}{}", self.spell(name))
+    }
+
+    /// Mostly the innermost relation.
+    fn relation(&mut self) -> Relation {
+        let mut relation = match self.in_scope.len() {
+            0 => Relation { name: self.pick(&RELATIONS), columns: Vec::new() },
+            length if self.one_in(2) => self.in_scope[length - 1].clone(),
+            length => self.in_scope[self.random.usize(..length)].clone(),
+        };
+        if relation.columns.is_empty() {
+            relation.columns = COLUMNS.to_vec();
+        }
+        relation
+    }
+
+    fn alias(&mut self, name: &str) -> String {
+        if self.engine != Engine::Postgres && self.one_in(15) { format!("'{name}'") } else { self.spell(name) }
+    }
+
+    fn spell(&mut self, name: &str) -> String {
+        let quote = if self.engine == Engine::Mysql { '`' } else { '"' };
+        match self.random.u8(..60) {
+            0..4 => format!("{quote}{name}{quote}"),
+            4 => name.to_uppercase(),
+            5 => format!("{quote}{}{quote}", name.to_uppercase()),
+            6 => format!("{quote} {name}{quote}"),
+            7 => format!("{quote}{}{quote}", name.replace('a', "á").replace('i', "İ")),
+            8 if self.engine == Engine::Sqlite => format!("[{name}]"),
+            _ => name.to_owned(),
+        }
+    }
+
+    fn pick(&mut self, options: &[&'static str]) -> &'static str {
+        options[self.random.usize(..options.len())]
+    }
+
+    fn one_in(&mut self, odds: u8) -> bool {
+        self.random.u8(..odds) == 0
+    }
+}
