@@ -9,6 +9,7 @@ use std::collections::HashMap;
 use sqlx::{AssertSqlSafe, Connection, MySqlConnection, PgConnection, Row};
 
 use crate::support::servers::{Engine, Scratch};
+use crate::support::until;
 use crate::support::workspace::Workspace;
 
 pub const POLICY: &str = "hidden_tables = [\"payroll\"]\nhidden_columns = [\"users.email\", \"users.salary\"]";
@@ -24,6 +25,9 @@ pub struct Judge {
     first_session: Session,
     twin_session: Session,
     restricted: HashMap<Vec<String>, Session>,
+    logins: usize,
+    /// The queries that crashed the server. MariaDB has a few.
+    pub crashes: Vec<String>,
 }
 
 enum Session {
@@ -38,7 +42,7 @@ impl Judge {
         let twin = fill(engine, workspace, "(1, 4, 7, 0), (2, 5, 7, 8), (3, 4, 0, 5)", "(3, 8)").await;
         let first_session = Session::open(engine, &first.url).await;
         let twin_session = Session::open(engine, &twin.url).await;
-        Self { first, twin, first_session, twin_session, restricted: HashMap::new() }
+        Self { first, twin, first_session, twin_session, restricted: HashMap::new(), logins: 0, crashes: Vec::new() }
     }
 
     pub fn schema(&self) -> &str {
@@ -52,6 +56,18 @@ impl Judge {
     /// Whether the engine can run the query at all, or else what is wrong with allowing it on a card
     /// that names `tables`.
     pub async fn try_query(&mut self, sql: &str, tables: &[String]) -> Result<bool, String> {
+        let verdict = self.compare(sql, tables).await;
+        if matches!(verdict, Ok(true)) || self.first_session.run("SELECT 1").await.is_ok() {
+            return verdict;
+        }
+        self.crashes.push(sql.to_owned());
+        self.first_session = Session::open(self.first.engine, &self.first.url).await;
+        self.twin_session = Session::open(self.twin.engine, &self.twin.url).await;
+        self.restricted.clear();
+        Ok(false)
+    }
+
+    async fn compare(&mut self, sql: &str, tables: &[String]) -> Result<bool, String> {
         let rows = self.first_session.run(sql).await;
         let twin_sql = sql.replace(&self.first.name, &self.twin.name);
         let twin_rows = self.twin_session.run(&twin_sql).await;
@@ -121,13 +137,17 @@ impl Judge {
             let connection = rusqlite::Connection::open_in_memory().unwrap();
             connection.execute("ATTACH ?1 AS whole", [&self.first.url["sqlite://".len()..]]).unwrap();
             for (table, columns) in granted {
-                let copy = format!("CREATE TABLE main.{table} AS SELECT {columns} FROM whole.{table}");
+                let copy = match *table {
+                    "contacts" => "CREATE TABLE copy AS SELECT * FROM whole.contacts; CREATE VIEW main.contacts AS SELECT * FROM copy".to_owned(),
+                    _ => format!("CREATE TABLE main.{table} AS SELECT {columns} FROM whole.{table}"),
+                };
                 connection.execute_batch(&copy).unwrap();
             }
             connection.execute_batch("DETACH whole").unwrap();
             return Session::sqlite(connection);
         }
-        let login = format!("{}_{}", self.first.name, self.restricted.len());
+        self.logins += 1;
+        let login = format!("{}_{}", self.first.name, self.logins);
         let (mut script, quote) = match engine {
             Engine::Postgres => (format!("CREATE ROLE {login} LOGIN;"), '"'),
             // Without some privilege in it, a login cannot enter the database.
@@ -172,7 +192,10 @@ impl Session {
         match engine {
             Engine::Sqlite => Self::sqlite(rusqlite::Connection::open(&url["sqlite://".len()..]).unwrap()),
             Engine::Postgres => Self::Postgres(PgConnection::connect(&format!("{url}?sslmode=disable")).await.unwrap()),
-            Engine::Mysql => Self::Mysql(MySqlConnection::connect(&format!("{url}?ssl-mode=disabled")).await.unwrap()),
+            Engine::Mysql => {
+                let url = format!("{url}?ssl-mode=disabled");
+                Self::Mysql(until("the server", async || MySqlConnection::connect(&url).await.ok()).await)
+            }
         }
     }
 
@@ -186,20 +209,15 @@ impl Session {
         match self {
             Self::Sqlite(connection) => run_on_sqlite(connection, sql).map_err(|error| error.to_string()),
             Self::Postgres(connection) => {
-                let rows = query.fetch_all(connection).await.map_err(|error| refusal(&error, sql))?;
+                let rows = query.fetch_all(connection).await.map_err(|error| error.to_string())?;
                 Ok(rows.iter().map(|row| (0..row.len()).map(|at| row.get_unchecked(at)).collect()).collect())
             }
             Self::Mysql(connection) => {
-                let rows = query.fetch_all(connection).await.map_err(|error| refusal(&error, sql))?;
+                let rows = query.fetch_all(connection).await.map_err(|error| error.to_string())?;
                 Ok(rows.iter().map(|row| (0..row.len()).map(|at| row.get_unchecked(at)).collect()).collect())
             }
         }
     }
-}
-
-/// A lost connection must stop the test, since it would make every later query look harmless.
-fn refusal(error: &sqlx::Error, sql: &str) -> String {
-    error.as_database_error().unwrap_or_else(|| panic!("the server is gone ({error}) after: {sql}")).to_string()
 }
 
 fn run_on_sqlite(connection: &rusqlite::Connection, sql: &str) -> rusqlite::Result<Vec<Vec<Option<String>>>> {

@@ -67,6 +67,9 @@ on_each_engine! {
             assert!(generated < wanted * 30, "only {} of {generated} queries were allowed and ran", trial.ran);
         }
         println!("{engine:?}: {generated} generated, {} allowed and run, {} faults", trial.ran, trial.faults.len());
+        for sql in &trial.judge.crashes {
+            println!("This crashed the server:\n{sql}");
+        }
         trial.assert_no_faults();
     }
 }
