@@ -60,8 +60,11 @@ async fn a_waiting_turn_is_resumed_by_its_thread() {
 async fn the_terminal_obeys_the_rules_of_review() {
     for rules in ["second_person = true", "approvers = [\"slack:U1\"]"] {
         let workspace = Workspace::new(&format!("[review]\n{rules}")).await;
-        assert_eq!(workspace.ask("How many users?").await["status"], "rejected");
-        assert!(workspace.audited("run_started").await.is_empty());
+        let ran = workspace.run(&["ask", "--yes", "--json", "How many users?"]).await;
+        assert_eq!((ran.code, &ran.json()["status"]), (1, &json!("refused")));
+        assert_lacks(&ran.err, &["Rejected"]);
+        assert_eq!(workspace.audited("click_refused").await.len(), 1);
+        assert!(workspace.audited("run_started").await.is_empty() && workspace.audited("rejected").await.is_empty());
     }
 }
 

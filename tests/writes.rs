@@ -103,7 +103,7 @@ on_each_engine! {
         assert_eq!(shop.number("SELECT count(*) FROM orders WHERE status <> 'gone'").await, 8);
         team.finish().await;
 
-        assert_eq!(team.workspace.ask_sql("DELETE FROM orders WHERE id = 1").await["status"], "rejected");
+        assert_eq!(team.workspace.ask_sql("DELETE FROM orders WHERE id = 1").await["status"], "refused");
         assert_eq!(shop.number("SELECT count(*) FROM orders").await, 8);
     }
 }

@@ -19,7 +19,7 @@ use crate::model;
 use crate::render::{self, Block, Message, chart, csv};
 use crate::rows::Rows;
 use crate::store::Store;
-use crate::terminal::{Input, Reviewer, Screen, Session, Voice};
+use crate::terminal::{Finished, Input, Reviewer, Screen, Session, Voice};
 use crate::turn::{Brief, Outcome, Turn};
 
 /// What a shell reports for a program that Ctrl-C ended.
@@ -89,7 +89,7 @@ pub async fn chat(mut config: Config, args: ChatArgs) -> Result<ExitCode> {
                 }
             }
         };
-        let (turn, was_interrupted) = finish(&session, &id, Reviewer::Person(&mut input)).await?;
+        let (Finished { turn, .. }, was_interrupted) = finish(&session, &id, Reviewer::Person(&mut input)).await?;
         if let Some(Err(error)) = session.screen.take_rows(&id).map(|rows| args.write_files(&rows, &turn, &bot)) {
             eprintln!("error: {}", super::describe(&error));
         }
@@ -129,7 +129,7 @@ pub async fn ask(mut config: Config, args: AskArgs) -> Result<ExitCode> {
         None => session.ask(&question, None).await?,
     };
     let mut input = Input::open()?;
-    let (turn, was_interrupted) =
+    let (Finished { turn, was_refused }, was_interrupted) =
         finish(&session, &id, if args.yes { Reviewer::Yes } else { Reviewer::Person(&mut input) }).await?;
 
     let rows = session.screen.take_rows(&id);
@@ -137,6 +137,7 @@ pub async fn ask(mut config: Config, args: AskArgs) -> Result<ExitCode> {
         Some(Outcome::Answered | Outcome::Replied) => "answered",
         Some(Outcome::Rejected | Outcome::Discarded | Outcome::Cancelled | Outcome::Expired) => "rejected",
         Some(Outcome::Refused) => "refused",
+        None if was_refused => "refused",
         Some(Outcome::NeedsInput) | None => "needs_input",
         Some(Outcome::Failed | Outcome::Unknown) => "failed",
     };
@@ -175,7 +176,7 @@ async fn close(bot: &Bot, code: ExitCode) -> Result<ExitCode> {
 }
 
 /// Returns the turn, and whether Ctrl-C was pressed.
-async fn finish(session: &Session, id: &TurnId, reviewer: Reviewer<'_>) -> Result<(Turn, bool)> {
+async fn finish(session: &Session, id: &TurnId, reviewer: Reviewer<'_>) -> Result<(Finished, bool)> {
     let interrupt = CancellationToken::new();
     let watch = async {
         if tokio::signal::ctrl_c().await.is_ok() {
@@ -183,17 +184,17 @@ async fn finish(session: &Session, id: &TurnId, reviewer: Reviewer<'_>) -> Resul
         }
         std::future::pending().await
     };
-    let turn = tokio::select! {
-        turn = session.finish(id, reviewer, &interrupt) => turn?,
+    let finished = tokio::select! {
+        finished = session.finish(id, reviewer, &interrupt) => finished?,
         never = watch => never,
     };
-    if turn.ending().is_none() {
+    if finished.turn.ending().is_none() {
         eprintln!(
             "The turn is kept. To go on with it, on the same database: countersign chat --thread {}",
             session.thread
         );
     }
-    Ok((turn, interrupt.is_cancelled()))
+    Ok((finished, interrupt.is_cancelled()))
 }
 
 async fn greeting(bot: &Bot, database: &str, session: &Session) -> Result<Message> {

@@ -142,8 +142,8 @@ pub async fn score(bot: &Arc<Bot>, database: &str, case: &Case) -> Result<Score>
 async fn run(bot: &Arc<Bot>, database: &str, text: &str, brief: Brief) -> Result<(Turn, Option<Rows>)> {
     let session = Session::new(bot.clone(), database, Screen::new(Voice::Silent))?;
     let id = session.ask(text, Some(brief)).await?;
-    let turn = session.finish(&id, Reviewer::Yes, &CancellationToken::new()).await?;
-    Ok((turn, session.screen.take_rows(&id)))
+    let finished = session.finish(&id, Reviewer::Yes, &CancellationToken::new()).await?;
+    Ok((finished.turn, session.screen.take_rows(&id)))
 }
 
 impl Case {

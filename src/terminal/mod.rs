@@ -37,6 +37,19 @@ pub enum Reviewer<'a> {
     Yes,
 }
 
+/// A turn as far as the terminal could take it.
+pub struct Finished {
+    pub turn: Turn,
+    /// Whether it still waits because the local user may not decide it.
+    pub was_refused: bool,
+}
+
+impl From<Turn> for Finished {
+    fn from(turn: Turn) -> Self {
+        Self { turn, was_refused: false }
+    }
+}
+
 impl Session {
     /// # Errors
     /// Fails when the system cannot say who the local user is.
@@ -107,7 +120,12 @@ impl Session {
     ///
     /// # Errors
     /// Fails when the store does.
-    pub async fn finish(&self, id: &TurnId, mut reviewer: Reviewer<'_>, interrupt: &CancellationToken) -> Result<Turn> {
+    pub async fn finish(
+        &self,
+        id: &TurnId,
+        mut reviewer: Reviewer<'_>,
+        interrupt: &CancellationToken,
+    ) -> Result<Finished> {
         loop {
             self.worker.settle(&self.thread, interrupt).await?;
             let turn = self.turn(id).await?;
@@ -115,9 +133,9 @@ impl Session {
                 State::Running { .. } => {
                     self.press(&turn, Action::Cancel, None).await;
                     self.worker.settle(&self.thread, &CancellationToken::new()).await?;
-                    return self.turn(id).await;
+                    return self.turn(id).await.map(Finished::from);
                 }
-                State::Drafting(_) | State::Answering(_) | State::Ended(_) => return Ok(turn),
+                State::Drafting(_) | State::Answering(_) | State::Ended(_) => return Ok(turn.into()),
                 State::Awaiting { .. } => {
                     ("Run it? [y]es, [N]o, [e]dit, [r]evise, [l]ater: ", Action::Approve, Action::Reject)
                 }
@@ -130,7 +148,7 @@ impl Session {
                 Reviewer::Person(input) => {
                     match (input.line(prompt).await.unwrap_or_default().trim().to_lowercase().as_str(), yes) {
                         ("y" | "yes", _) => (yes, None),
-                        ("l" | "later", _) => return Ok(turn),
+                        ("l" | "later", _) => return Ok(turn.into()),
                         ("p" | "preview", Action::Share) => (Action::Preview, None),
                         ("r" | "revise", Action::Approve) => {
                             (Action::Revise, Some(input.line("What should change? ").await.unwrap_or_default()))
@@ -149,14 +167,11 @@ impl Session {
                     }
                 }
             };
-            let is_accepted = self.press(&turn, action, text).await;
-            // Nobody else can reach this card, so one that the local user may not approve is withdrawn.
-            if !is_accepted && action == yes && !self.press(&turn, no, None).await {
+            // A decision that the local user may not make leaves the card waiting for someone who may.
+            if !self.press(&turn, action, text).await && [yes, no].contains(&action) {
                 self.worker.settle(&self.thread, interrupt).await?;
-                return self.turn(id).await;
-            }
-            if !is_accepted && action == no {
-                return self.turn(id).await;
+                let turn = self.turn(id).await?;
+                return Ok(Finished { was_refused: turn.ending().is_none(), turn });
             }
         }
     }
