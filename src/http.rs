@@ -34,6 +34,31 @@ pub fn join(base: &Url, path: &str) -> Url {
     url
 }
 
+/// Reads a reply's body, or gives `None` as soon as it passes `max_bytes`.
+///
+/// # Errors
+/// Fails when the connection does.
+pub async fn body(mut response: reqwest::Response, max_bytes: usize) -> reqwest::Result<Option<Vec<u8>>> {
+    let mut body = Vec::new();
+    while let Some(chunk) = response.chunk().await? {
+        if body.len() + chunk.len() > max_bytes {
+            return Ok(None);
+        }
+        body.extend(chunk);
+    }
+    Ok(Some(body))
+}
+
+/// Reads a reply as JSON. One that is no JSON, or far larger than any real reply, counts as null.
+///
+/// # Errors
+/// Fails when the connection does.
+pub async fn json(response: reqwest::Response) -> reqwest::Result<serde_json::Value> {
+    const MAX_BYTES: usize = 16 << 20;
+    let body = body(response, MAX_BYTES).await?.unwrap_or_default();
+    Ok(serde_json::from_slice(&body).unwrap_or_default())
+}
+
 /// The root cause of a failed request, without its URL, which may hold a token.
 pub fn describe(error: reqwest::Error) -> String {
     if error.is_timeout() {

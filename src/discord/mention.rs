@@ -88,8 +88,10 @@ async fn attached_text(message: &Message) -> Result<String, Notice> {
     };
     let client = crate::http::client().map_err(|error| unreadable(&error))?;
     let fetch = || async {
-        Ok(client.get(&file.url).timeout(Duration::from_secs(15)).send().await?.error_for_status()?.bytes().await?)
+        let response = client.get(&file.url).timeout(Duration::from_secs(15)).send().await?.error_for_status()?;
+        Ok(crate::http::body(response, MAX_SQL_CHARS * 4).await?)
     };
     let bytes = patiently(Duration::from_secs(3), fetch).await.map_err(|error| unreadable(&error))?;
+    let bytes = bytes.ok_or(Notice::TooLong { limit: MAX_SQL_CHARS })?;
     Ok(encoding_rs::UTF_8.decode(&bytes).0.into_owned())
 }

@@ -92,7 +92,7 @@ impl Rest {
             self.hold(&route, wait);
         }
         let (status, retry_after) = (response.status(), http::retry_after(response.headers()));
-        let reply: Value = serde_json::from_slice(&response.bytes().await?).unwrap_or_default();
+        let reply = http::json(response).await?;
         match status {
             _ if status.is_success() => Ok(reply),
             StatusCode::TOO_MANY_REQUESTS => {

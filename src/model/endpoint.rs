@@ -77,7 +77,7 @@ impl Endpoint {
         let response = request.send().await.map_err(unreachable)?;
         let (status, wait) = (response.status(), http::retry_after(response.headers()));
         let advice = response.headers().get("x-should-retry").map(|value| value == "true");
-        let body: Value = serde_json::from_slice(&response.bytes().await.map_err(unreachable)?).unwrap_or_default();
+        let body = http::json(response).await.map_err(unreachable)?;
         if status.is_success() && body.is_object() && body["error"].is_null() {
             return Ok(body);
         }

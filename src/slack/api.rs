@@ -77,7 +77,10 @@ async fn send(request: RequestBuilder) -> Result<Response, ChatError> {
 }
 
 async fn read(response: Response) -> Result<Value, ChatError> {
-    let reply: Value = response.json().await?;
+    let reply = http::json(response).await?;
+    if reply.is_null() {
+        return Err(ChatError::Unclear("the reply could not be read".to_owned()));
+    }
     match reply["error"].as_str().unwrap_or("unknown_error") {
         _ if reply["ok"] == true => Ok(reply),
         "ratelimited" | "rate_limited" => Err(ChatError::Wait(Duration::from_secs(1))),

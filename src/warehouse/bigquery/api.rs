@@ -85,16 +85,11 @@ impl Api {
 
 async fn send(request: reqwest::RequestBuilder) -> Result<Value> {
     let unavailable = |error| Error::Unavailable(http::describe(error));
-    let mut response = request.send().await.map_err(unavailable)?;
+    let response = request.send().await.map_err(unavailable)?;
+    let status = response.status();
     // A page is kept to about 10 MB, unless a single row is larger.
-    let mut body = Vec::new();
-    while let Some(chunk) = response.chunk().await.map_err(unavailable)? {
-        if body.len() + chunk.len() > MAX_ROW_BYTES * 5 {
-            return Err(Error::RowTooLarge);
-        }
-        body.extend(chunk);
-    }
-    let (status, reply) = (response.status(), serde_json::from_slice::<Value>(&body).unwrap_or_default());
+    let body = http::body(response, MAX_ROW_BYTES * 5).await.map_err(unavailable)?.ok_or(Error::RowTooLarge)?;
+    let reply = serde_json::from_slice::<Value>(&body).unwrap_or_default();
     let message = reply["error"]["message"].as_str().map_or_else(|| status.to_string(), str::to_owned);
     match (status, reply["error"]["errors"][0]["reason"].as_str().unwrap_or_default()) {
         _ if status.is_success() && reply.is_object() => Ok(reply),
