@@ -266,6 +266,10 @@ fn the_clamp_takes_each_dialects_form() {
         ),
         (Postgres, "(SELECT a FROM t LIMIT 500) ORDER BY 1", "( SELECT a FROM t LIMIT 500 ) ORDER BY 1"),
         (Postgres, "SELECT count(*) FROM t", "SELECT count(*) FROM t"),
+        (Postgres, "SELECT round(sum(a) / 2), max(a), 'all' FROM t", "SELECT round(sum(a) / 2), max(a), 'all' FROM t"),
+        (Postgres, "SELECT (SELECT max(a) FROM t)", "SELECT ( SELECT max(a) FROM t )"),
+        (Postgres, "SELECT (SELECT max(a) FROM t) FROM t", "SELECT ( SELECT max(a) FROM t ) FROM t LIMIT 101"),
+        (Sqlite, "SELECT max(a, b) FROM t", "SELECT max(a, b) FROM t LIMIT 101"),
         (Postgres, "SELECT count(*) OVER () FROM t", "SELECT count(*) OVER () FROM t LIMIT 101"),
         (
             Tsql,

@@ -7,8 +7,8 @@
 use std::ops::ControlFlow;
 
 use sqlparser::ast::{
-    Expr, GroupByExpr, LimitClause, OrderByKind, Query, Select, SelectItem, SetExpr, TopQuantity, UnaryOperator, Value,
-    Visit, Visitor,
+    Expr, Function, FunctionArguments, GroupByExpr, LimitClause, OrderByKind, Query, Select, SelectItem, SetExpr,
+    TopQuantity, UnaryOperator, Value, Visit, Visitor,
 };
 use sqlparser::keywords::Keyword;
 use sqlparser::tokenizer::Token;
@@ -55,7 +55,7 @@ pub fn clamp(query: &Query, tokens: &mut Tokens, dialect: Dialect, rows: u64) {
             }
         }
         Limit::Absent => match (&*query.body, dialect) {
-            (SetExpr::Select(select), _) if is_one_row(select) => {}
+            (SetExpr::Select(select), _) if is_one_row(select, dialect) => {}
             // PostgreSQL refuses a second limit on a bracketed query, and SQLite any after VALUES.
             (SetExpr::Query(inner), _) if has_limit_within(inner) => {}
             (body, Dialect::Sqlite) if ends_in_values(body) => {}
@@ -189,15 +189,54 @@ fn ends_in_values(body: &SetExpr) -> bool {
     }
 }
 
-/// `SELECT count(*) FROM t` gives one row, and its card reads better with no limit.
-fn is_one_row(select: &Select) -> bool {
-    let is_aggregate = |item: &SelectItem| match item {
-        SelectItem::UnnamedExpr(Expr::Function(call))
-        | SelectItem::ExprWithAlias { expr: Expr::Function(call), .. } => {
-            call.over.is_none() && ["count", "sum", "avg"].contains(&call.name.to_string().to_lowercase().as_str())
+/// A total gives one row, and its card reads better with no limit.
+fn is_one_row(select: &Select, dialect: Dialect) -> bool {
+    /// Looks at a select list's own calls, and not at those of its subqueries.
+    #[derive(Default)]
+    struct Calls {
+        depth: usize,
+        has_subquery: bool,
+        has_aggregate: bool,
+        has_other: bool,
+    }
+    impl Visitor for Calls {
+        type Break = ();
+
+        fn pre_visit_query(&mut self, _: &Query) -> ControlFlow<()> {
+            self.depth += 1;
+            self.has_subquery = true;
+            ControlFlow::Continue(())
         }
-        _ => false,
-    };
-    matches!(&select.group_by, GroupByExpr::Expressions(keys, _) if keys.is_empty())
-        && select.projection.iter().all(is_aggregate)
+
+        fn post_visit_query(&mut self, _: &Query) -> ControlFlow<()> {
+            self.depth -= 1;
+            ControlFlow::Continue(())
+        }
+
+        fn pre_visit_expr(&mut self, expr: &Expr) -> ControlFlow<()> {
+            if let (0, Expr::Function(call)) = (self.depth, expr) {
+                self.has_aggregate |= is_aggregate(call);
+                self.has_other |= !is_aggregate(call);
+            }
+            ControlFlow::Continue(())
+        }
+    }
+    let mut calls = Calls::default();
+    let _ = select.projection.visit(&mut calls);
+    // In PostgreSQL, a function in the select list may return many rows.
+    let is_list_of_totals =
+        select.from.is_empty() && calls.has_subquery && !(calls.has_other && dialect == Dialect::Postgres);
+    let is_ungrouped = matches!(&select.group_by, GroupByExpr::Expressions(keys, _) if keys.is_empty());
+    is_ungrouped && (calls.has_aggregate || is_list_of_totals)
+}
+
+pub fn is_aggregate(call: &Function) -> bool {
+    const AGGREGATES: &str = "array_agg avg bool_and bool_or corr count count_big countif group_concat json_agg \
+        median mode percentile_cont percentile_disc stddev stddev_pop stddev_samp string_agg sum total var_pop \
+        var_samp variance";
+    let name = call.name.to_string().to_lowercase();
+    // With more arguments, SQLite's `min` and `max` compare within a row.
+    let has_one_argument = matches!(&call.args, FunctionArguments::List(list) if list.args.len() == 1);
+    let is_extreme = ["min", "max"].contains(&name.as_str()) && has_one_argument;
+    call.over.is_none() && (is_extreme || AGGREGATES.split_whitespace().any(|known| known == name))
 }
