@@ -181,7 +181,8 @@ async fn code_says_when_there_is_more() {
 
     let cut = ask("List all orders", "SELECT id FROM orders", "There are 100 in all.").await;
     assert_has(&cut, &["These are the first 100 rows; there are more."]);
-    assert_lacks(&cut, &["in all"]);
+    assert_has(&cut, &["Use --csv FILE to get the first 100 rows."]);
+    assert_lacks(&cut, &["in all", "whole"]);
     ask("List some", "SELECT id FROM orders WHERE id <= 80", "Some.").await;
     assert_has(&workspace.model.asked().last().unwrap().all(), &["80 rows. You see only the first 50"]);
     assert_has(

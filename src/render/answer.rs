@@ -33,7 +33,7 @@ pub fn parts(answer: &Answer, context: &Context<'_>) -> Vec<Part> {
             let omission = preview.omission(rows);
             blocks.push(Block::Table(preview.table));
             if let Some(omission) = omission {
-                let (file, remark) = attachment(rows, context);
+                let (file, remark) = attachment(rows, answer.may_have_more, context);
                 blocks.push(Block::Text(format!("{omission} {remark}")));
                 files.extend(file);
             }
@@ -104,13 +104,16 @@ fn remainder(rows: &Rows, may_have_more: bool) -> Option<String> {
     }
 }
 
-fn attachment(rows: &Rows, context: &Context<'_>) -> (Option<File>, String) {
-    let Some(limit) = context.limits.file_bytes else { return (None, "Use --csv FILE to get it whole.".to_owned()) };
+fn attachment(rows: &Rows, may_have_more: bool, context: &Context<'_>) -> (Option<File>, String) {
+    let is_whole = rows.cut.is_none() && !may_have_more;
+    let contents =
+        if is_whole { "it whole".to_owned() } else { format!("the first {}", count(rows.rows.len() as u64, "row")) };
+    let Some(limit) = context.limits.file_bytes else { return (None, format!("Use --csv FILE to get {contents}.")) };
     let (csv, written) = csv::within(rows, limit);
     let file = File { name: format!("result-{}.csv", context.turn), bytes: csv };
     let left_out = (rows.rows.len() - written) as u64;
     match (written, left_out) {
-        (_, 0) => (Some(file), "The CSV has it whole.".to_owned()),
+        (_, 0) => (Some(file), format!("The CSV has {contents}.")),
         (0, _) => {
             (None, format!("Even one row is above the file limit of {}, so there is no CSV.", bytes(limit as u64)))
         }
