@@ -10,7 +10,7 @@ use clap::{ArgGroup, Args};
 use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
-use super::{DatabaseArgs, exit_code};
+use super::{DatabaseArgs, exit_code, private_file};
 use crate::agent::{self, Agent};
 use crate::bot::Bot;
 use crate::config::{Config, DatabaseUrl, Provider};
@@ -231,8 +231,10 @@ fn model_line(agent: &Agent) -> String {
 
 impl ChatArgs {
     fn write_files(&self, rows: &Rows, turn: &Turn, bot: &Bot) -> Result<()> {
-        let write = |path: &PathBuf, bytes| {
-            std::fs::write(path, bytes).with_context(|| format!("cannot write {}", path.display()))
+        let write = |path: &PathBuf, bytes: Vec<u8>| {
+            let written =
+                private_file().create(true).truncate(true).open(path).and_then(|mut file| file.write_all(&bytes));
+            written.with_context(|| format!("cannot write {}", path.display()))
         };
         if let Some(path) = &self.csv {
             write(path, csv::whole(rows))?;

@@ -1,12 +1,12 @@
 //! `init`: the two files to start from, and the steps on each platform.
 
-use std::fs::File;
 use std::io::{ErrorKind, Write};
 use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 
+use super::private_file;
 use crate::config::DEFAULT_PATH;
 use crate::{discord, slack};
 
@@ -38,7 +38,7 @@ pub fn run(path: Option<&Path>) -> Result<ExitCode> {
     for (path, text) in
         [(path.to_owned(), include_str!("../../bot.toml")), (path.with_file_name(".env.example"), ENV_EXAMPLE)]
     {
-        match File::create_new(&path).and_then(|mut file| file.write_all(text.as_bytes())) {
+        match private_file().create_new(true).open(&path).and_then(|mut file| file.write_all(text.as_bytes())) {
             Ok(()) => writeln!(out, "Wrote {}.", path.display())?,
             Err(error) if error.kind() == ErrorKind::AlreadyExists => {
                 writeln!(out, "Kept {}, which exists already.", path.display())?

@@ -136,6 +136,15 @@ fn describe(error: &anyhow::Error) -> String {
     crate::render::line(&redact(&causes.join(": ")), 2000)
 }
 
+/// Options for writing a file that may hold results or secrets. A new one is its owner's alone.
+fn private_file() -> std::fs::OpenOptions {
+    let mut options = std::fs::OpenOptions::new();
+    options.write(true);
+    #[cfg(unix)]
+    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+    options
+}
+
 fn exit_code(is_success: bool) -> ExitCode {
     if is_success { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }

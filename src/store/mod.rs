@@ -9,6 +9,7 @@ mod audit;
 mod engine;
 mod lease;
 mod outbox;
+mod private;
 mod saved;
 mod thread;
 mod turns;
@@ -39,6 +40,7 @@ impl Store {
     pub async fn open(url: &DatabaseUrl) -> Result<Self> {
         let engine = match url {
             DatabaseUrl::Sqlite(path) => {
+                private::create_or_restrict(path);
                 admin::migrate(url).await?;
                 Engine::Sqlite(Sqlite::open(path)?)
             }

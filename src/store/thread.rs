@@ -154,5 +154,5 @@ impl Locked {
 }
 
 pub(super) fn drop_rows(turn: &TurnId) -> Statement {
-    sql!("DELETE FROM countersign_results WHERE turn_id = $1", turn)
+    sql!("DELETE FROM countersign_results WHERE turn_id = $1", turn).erasing()
 }

@@ -157,7 +157,7 @@ impl Store {
                 i64::try_from(age.as_millis())?
             );
             let count = |[deleted]: [Returned; 1]| Ok((deleted.rows::<(TurnId,)>()?.len() as u64, Vec::new()));
-            match self.engine.transact([batch], count).await? {
+            match self.engine.transact([batch.erasing()], count).await? {
                 0 => return Ok(pruned),
                 deleted => pruned += deleted,
             }

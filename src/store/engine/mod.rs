@@ -24,11 +24,19 @@ pub enum Engine {
 pub struct Statement {
     pub sql: &'static str,
     pub values: Vec<Value>,
+    /// Whether no copy of what it deletes may be left in the engine's files.
+    pub erases: bool,
+}
+
+impl Statement {
+    pub fn erasing(self) -> Self {
+        Self { erases: true, ..self }
+    }
 }
 
 macro_rules! sql {
     ($sql:expr $(, $value:expr)* $(,)?) => {
-        $crate::store::engine::Statement { sql: $sql, values: vec![$(serde_json::json!($value)),*] }
+        $crate::store::engine::Statement { sql: $sql, values: vec![$(serde_json::json!($value)),*], erases: false }
     };
 }
 pub(super) use sql;

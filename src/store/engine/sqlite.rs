@@ -9,7 +9,7 @@ use std::collections::hash_map::Entry;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
 use std::sync::mpsc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use rusqlite::config::DbConfig;
@@ -21,13 +21,19 @@ use tokio::sync::oneshot;
 use super::{Returned, Statement, sql};
 
 pub const SETTINGS: &str = "PRAGMA busy_timeout = 10000; PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;
-                            PRAGMA secure_delete = FAST; PRAGMA temp_store = MEMORY; PRAGMA cache_size = -1000";
+                            PRAGMA secure_delete = ON; PRAGMA temp_store = MEMORY; PRAGMA cache_size = -1000";
+/// The same as in [`SETTINGS`].
+const BUSY_TIMEOUT: Duration = Duration::from_secs(10);
 /// Covers two waits for another process's lock: that of the commit in hand, and the caller's own.
 const TIMEOUT: Duration = Duration::from_secs(30);
 /// After a commit that this many transactions shared, the next one lingers to gather more. A lone
 /// conversation never gets that far, and so never waits.
 const CROWD: usize = 3;
 const LINGER: Duration = Duration::from_millis(1);
+
+/// Deleting zeroes the rows in the file, but the log keeps their copies until it is emptied. That
+/// takes a wait for the disk, so the deletions of this long share one.
+const ERASE_WITHIN: Duration = Duration::from_millis(200);
 
 #[derive(Clone)]
 pub struct Sqlite(mpsc::Sender<Request>);
@@ -47,6 +53,8 @@ struct Job {
 struct Session<'a> {
     connection: &'a Connection,
     prepared: HashMap<&'static str, rusqlite::Statement<'a>>,
+    /// When the log is next to be emptied.
+    erase_at: Option<Instant>,
 }
 
 impl Sqlite {
@@ -58,7 +66,9 @@ impl Sqlite {
         connection.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
         let (queue, requests) = mpsc::channel();
         std::thread::Builder::new().name("store".to_owned()).spawn(move || {
-            let closing = Session { connection: &connection, prepared: HashMap::new() }.serve(&requests);
+            // A process that was killed may have left deleted rows in the log.
+            let erase_at = Some(Instant::now());
+            let closing = Session { connection: &connection, prepared: HashMap::new(), erase_at }.serve(&requests);
             drop(connection);
             drop(closing);
         })?;
@@ -127,7 +137,7 @@ impl Session<'_> {
     fn serve(mut self, requests: &mpsc::Receiver<Request>) -> Option<oneshot::Sender<()>> {
         let (mut is_crowded, mut closing) = (false, None);
         while closing.is_none() {
-            let first = requests.recv().ok()?;
+            let first = self.next_request(requests)?;
             if is_crowded {
                 std::thread::sleep(LINGER);
             }
@@ -148,7 +158,31 @@ impl Session<'_> {
                 self.commit(writes);
             }
         }
+        if self.erase_at.is_some() {
+            self.empty_log();
+        }
         closing
+    }
+
+    /// Empties the log meanwhile, if that falls due.
+    fn next_request(&mut self, requests: &mpsc::Receiver<Request>) -> Option<Request> {
+        while let Some(erase_at) = self.erase_at {
+            let wait = erase_at.checked_duration_since(Instant::now());
+            match wait.map(|wait| requests.recv_timeout(wait)) {
+                Some(Ok(request)) => return Some(request),
+                Some(Err(mpsc::RecvTimeoutError::Disconnected)) => return None,
+                Some(Err(mpsc::RecvTimeoutError::Timeout)) | None => self.empty_log(),
+            }
+        }
+        requests.recv().ok()
+    }
+
+    /// Another process's reader can hold the log. Waiting for it would stall every turn, so this tries again later.
+    fn empty_log(&mut self) {
+        drop(self.connection.busy_timeout(Duration::ZERO));
+        let is_blocked = self.connection.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get(0));
+        drop(self.connection.busy_timeout(BUSY_TIMEOUT));
+        self.erase_at = is_blocked.unwrap_or(true).then(|| Instant::now() + ERASE_WITHIN);
     }
 
     fn commit(&mut self, writes: Vec<Job>) {
@@ -175,6 +209,9 @@ impl Session<'_> {
     }
 
     fn run(&mut self, statement: &Statement) -> rusqlite::Result<Returned> {
+        if statement.erases {
+            self.erase_at.get_or_insert_with(|| Instant::now() + ERASE_WITHIN);
+        }
         let prepared = match self.prepared.entry(statement.sql) {
             Entry::Occupied(known) => known.into_mut(),
             Entry::Vacant(new) => new.insert(self.connection.prepare(&spell(statement.sql))?),
