@@ -71,7 +71,15 @@ struct DatabaseArgs {
 }
 
 pub fn main() -> ExitCode {
-    let cli = Cli::parse();
+    let cli = match Cli::try_parse() {
+        Ok(cli) => cli,
+        // A mistake in the arguments is quoted back, and may be a URL.
+        Err(error) if error.use_stderr() => {
+            eprint!("{}", redact(&error.to_string()));
+            return ExitCode::from(2);
+        }
+        Err(help) => help.exit(),
+    };
     // The libraries bring two crypto providers between them, and rustls panics rather than choose.
     drop(rustls::crypto::aws_lc_rs::default_provider().install_default());
     start_logging(if matches!(cli.command, Some(Command::Serve)) { LevelFilter::INFO } else { LevelFilter::ERROR });

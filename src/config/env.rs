@@ -1,6 +1,6 @@
 //! Secrets: where they come from, and how they are kept out of what is printed.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::fmt;
 use std::path::Path;
 
@@ -10,7 +10,12 @@ use serde::Deserialize;
 
 /// The process's environment, then `.env`. An empty value counts as unset.
 #[derive(Clone, Debug, Default)]
-pub struct Env(HashMap<String, Secret>);
+pub struct Env {
+    /// The values of `.env`, by upper-case name.
+    file: HashMap<String, Secret>,
+    /// The names whose value lost some text, because a `$` in it was read as an unset variable.
+    mangled: HashSet<String>,
+}
 
 #[derive(Clone, Deserialize)]
 #[serde(transparent)]
@@ -37,11 +42,12 @@ impl Env {
             })?;
             values.insert(name.to_uppercase(), Secret(value));
         }
-        Ok(Self(values))
+        let mangled = text.lines().filter_map(|line| mangled_name(line, &values)).collect();
+        Ok(Self { file: values, mangled })
     }
 
     pub fn get(&self, name: &str) -> Option<Secret> {
-        let from_file = self.0.get(&name.to_uppercase()).map(|secret| secret.0.clone());
+        let from_file = self.file.get(&name.to_uppercase()).map(|secret| secret.0.clone());
         let mut values = std::env::var(name).ok().into_iter().chain(from_file).map(|value| value.trim().to_owned());
         values.find(|value| !value.is_empty()).map(Secret)
     }
@@ -52,10 +58,24 @@ impl Env {
     }
 
     /// # Errors
-    /// Fails when the variable is unset, saying that it should hold `what`.
+    /// Fails when the variable is unset, saying that it should hold `what`, or when `.env` has mangled it.
     pub fn require(&self, name: &str, what: &str) -> Result<Secret> {
+        ensure!(
+            !self.mangled.contains(&name.to_uppercase()) || std::env::var(name).is_ok_and(|value| !value.is_empty()),
+            "{name} in .env holds a $, which is read as the start of a variable; put the value in 'single quotes'"
+        );
         self.get(name).with_context(|| format!("{name} is not set; put {what} in the environment or in .env"))
     }
+}
+
+/// The name that a line of `.env` sets, if its value has a `$` that stands for nothing. `${NAME}` is
+/// surely meant as a variable, and so may be unset.
+fn mangled_name(line: &str, values: &HashMap<String, Secret>) -> Option<String> {
+    let assignment = regex!(r"^\s*(?:export\s+)?([\w.]+)\s*=(.*)").captures(line)?;
+    let piece = regex!(r#"\\.|^\s*'[^']*'|\s#.*|\$\{|\$(?<variable>[[:alnum:]]*)"#);
+    let is_set = |name: &str| values.contains_key(&name.to_uppercase()) || std::env::var_os(name).is_some();
+    let mut variables = piece.captures_iter(&assignment[2]).filter_map(|found| found.name("variable"));
+    variables.any(|name| name.is_empty() || !is_set(name.as_str())).then(|| assignment[1].to_uppercase())
 }
 
 impl Secret {
@@ -87,8 +107,14 @@ pub fn read_text(path: &Path) -> Result<String> {
     Ok(text.replace("\r\n", "\n").replace('\r', "\n"))
 }
 
-/// Takes the password out of any URL in `text`.
+/// Takes the password out of any connection string in `text`, which a library has quoted.
 pub fn redact(text: &str) -> String {
-    let password = regex!(r#"(://[^:/\s]*:)[^\s"]*(@)|(password=)[^&\s"]*"#);
-    password.replace_all(text, "$1$3***$2").into_owned()
+    let in_url = regex!(r#"(://[^:/\s]*:)[^\s"]*@|(\b[\w.-]+:)[^\s"/@][^\s"]*@"#);
+    let named = regex!(r#"(?i)\b((?:password|passwd|pwd)\s*=)(?:\\"|[^\n"])*"#);
+    let text = in_url.replace_all(text, |found: &regex::Captures<'_>| match found.get(1).or(found.get(2)) {
+        // Our own advice shows where a password goes.
+        Some(_) if found[0].ends_with(":PASSWORD@") => found[0].to_owned(),
+        before => format!("{}***@", before.map_or("", |before| before.as_str())),
+    });
+    named.replace_all(&text, "$1***").into_owned()
 }
