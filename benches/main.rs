@@ -159,7 +159,9 @@ async fn search() {
             (0..10).map(|copy| script.replace("__", &format!("_{copy}_"))).collect::<String>()
         ),
     );
-    let desk = Desk::open("shop", &Config::load(Some(&workspace.path("bot.toml"))).unwrap()).await.unwrap();
+    let config = Config::load(Some(&workspace.path("bot.toml"))).unwrap();
+    let database = countersign::warehouse::Database::open("shop", &config, None).await.unwrap();
+    let desk = Desk::new(database, &config).unwrap();
     let briefing = desk.briefing(&desk.database.schema().await.unwrap()).await;
     let time = |case: Value| {
         let began = Instant::now();

@@ -15,7 +15,7 @@ use crate::store::Store;
 use crate::telemetry::{Telemetry, Trace};
 use crate::turn::review::{Person, Rules};
 use crate::turn::{Account, Act, Draft, Origin, Refusal, Turn};
-use crate::warehouse::CheckError;
+use crate::warehouse::{CheckError, Database};
 
 pub struct Bot {
     pub store: Store,
@@ -43,18 +43,20 @@ pub struct Wakers {
 }
 
 impl Bot {
-    /// Opens the named databases. The caller adds an [`Agent`] if there will be questions.
+    /// Opens the named databases, under what `memory` has kept hidden in them.
+    /// The caller adds an [`Agent`] if there will be questions.
     ///
     /// # Errors
     /// Fails when a database, a knowledge file or the font cannot be opened.
     pub async fn open<'a>(
         config: &Config,
         store: Store,
+        memory: Option<&Store>,
         databases: impl IntoIterator<Item = &'a String>,
     ) -> Result<Self> {
         let mut desks = BTreeMap::new();
         for name in databases {
-            desks.insert(name.clone(), Desk::open(name, config).await?);
+            desks.insert(name.clone(), Desk::new(Database::open(name, config, memory).await?, config)?);
         }
         Ok(Self {
             store,

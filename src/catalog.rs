@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
 
 use crate::dialect::Dialect;
@@ -18,6 +19,56 @@ pub struct Catalog {
     pub routines: BTreeSet<String>,
     /// PostgreSQL's own functions of one argument, which it also calls when it reads `value.name`.
     pub builtins: BTreeSet<String>,
+    pub extension_functions: Vec<ExtensionFunction>,
+    pub hooks: Vec<Hook>,
+    /// Every schema in which PostgreSQL looks for a type, allowed or not, in order.
+    pub type_path: Vec<String>,
+    /// In lower case, the tables of those schemas that are not allowed. Each is a type as well.
+    pub other_tables: BTreeSet<String>,
+    /// The session's zone, where the engine has one and names it.
+    pub time_zone: Option<TimeZone>,
+    pub quoting: Quoting,
+    /// Whether the engine may have left out tables and columns that the login cannot read.
+    pub is_partial: bool,
+}
+
+/// One overload of a name that some PostgreSQL extension gives to a function. Names are in lower case.
+#[derive(Clone, Debug)]
+pub struct ExtensionFunction {
+    pub schema: String,
+    pub name: String,
+    /// Absent for a user's own function of that name.
+    pub extension: Option<String>,
+    pub is_immutable: bool,
+    pub is_on_path: bool,
+}
+
+/// An operator or a cast that a user has defined, and that calls a function which a query never names.
+#[derive(Clone, Debug)]
+pub struct Hook {
+    /// The operator's symbol, or the type that is cast to.
+    pub spelling: String,
+    pub function: String,
+    /// The function's definition, where the engine's own operators or casts share the spelling.
+    pub source: Option<String>,
+}
+
+/// Where the login's own client reads quotes in another way than the bot's session, which must
+/// read them as the guard does.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Quoting {
+    pub double_quotes_differ: bool,
+    pub backslashes_differ: bool,
+}
+
+/// What row security does to the login's reads of a table, or of the tables under a view.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum RowSecurity {
+    #[default]
+    Off,
+    Filters,
+    /// No policy applies to the login.
+    AdmitsNothing,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -31,6 +82,17 @@ pub struct Table {
     pub foreign_keys: Vec<ForeignKey>,
     /// Tables whose rows can be read through this one: its partitions, parents or content table.
     pub shares_rows_with: Vec<TableName>,
+    /// For a partition, the text of the keys that decide which rows it holds.
+    pub partition_keys: Option<String>,
+    /// In lower case, the text of each index's first column, and of the table's own partition key.
+    pub indexed: Vec<String>,
+    /// From the engine's statistics.
+    pub estimated_rows: Option<u64>,
+    pub row_security: RowSecurity,
+    /// What identifies it through a renaming, where the engine has such a thing.
+    pub id: Option<String>,
+    /// Whether the login may not read it.
+    pub is_denied: bool,
     /// Set by policy, never by an engine.
     pub hidden: bool,
 }
@@ -45,7 +107,7 @@ pub struct TableName {
 pub enum TableKind {
     #[default]
     Table,
-    /// Left out of prompts: a partition, or a table that the login may not read.
+    /// Left out of prompts: a partition, or a table that may be written but not read.
     Unlisted,
     /// `definition` is absent when the login may not read it.
     View { definition: Option<String> },
@@ -60,6 +122,10 @@ pub struct Column {
     pub labels: Vec<String>,
     /// SQL text that holds the expression of a generated column.
     pub generated_from: Option<String>,
+    /// What identifies it within its table through a renaming, where the engine has such a thing.
+    pub id: Option<String>,
+    /// Whether the login may not read it.
+    pub is_denied: bool,
     /// Set by the guard's policy, never by an engine.
     pub hidden: bool,
 }
@@ -97,6 +163,10 @@ impl Table {
     pub fn column(&self, name: &str) -> Option<&Column> {
         let mut columns = self.columns.iter();
         columns.clone().find(|c| c.name == name).or_else(|| columns.find(|c| c.name.eq_ignore_ascii_case(name)))
+    }
+
+    pub fn is_view(&self) -> bool {
+        matches!(self.kind, TableKind::View { .. })
     }
 
     pub fn has_hidden_columns(&self) -> bool {
@@ -145,7 +215,8 @@ impl Pattern {
     }
 }
 
-fn glob(pattern: &str, text: &str) -> bool {
+/// Whether `text` is `pattern`, in which `*` stands for any text.
+pub fn glob(pattern: &str, text: &str) -> bool {
     let Some((prefix, rest)) = pattern.split_once('*') else { return pattern == text };
     let Some(tail) = text.strip_prefix(prefix) else { return false };
     rest.is_empty() || tail.char_indices().any(|(at, _)| glob(rest, &tail[at..])) || glob(rest, "")

@@ -11,6 +11,9 @@ pub struct Rows {
     pub rows: Vec<Vec<Option<String>>>,
     /// Present when the query had more rows than these.
     pub cut: Option<Cut>,
+    /// The tables and views from which row security kept rows, or may have.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub filtered: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -36,15 +39,18 @@ pub enum Cut {
     Bytes,
 }
 
-/// What a planner expects of a statement. Each engine fills in what it knows.
+/// What a statement would cost. It is shown before approval, so nothing in it depends on a stored value.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Estimate {
-    /// Rows returned or, by a write, changed.
-    pub rows: Option<u64>,
-    pub rows_read: Option<u64>,
+    /// About how many rows its tables hold in all.
+    #[serde(default)]
+    pub table_rows: Option<u64>,
     pub bytes: Option<u64>,
     /// Large tables that would be read from end to end, with their sizes in rows.
     pub full_scans: Vec<(String, u64)>,
+    /// The tables and views that row security filters.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub filtered: Vec<String>,
 }
 
 impl Rows {

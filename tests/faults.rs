@@ -225,7 +225,7 @@ async fn a_post_that_cannot_be_laid_out_is_given_up_with_an_apology() {
     let workspace = Workspace::new("").await;
     let config = Config::load(Some(&workspace.path("bot.toml"))).unwrap();
     let store = Store::open(&config.store_url().unwrap()).await.unwrap();
-    let bot = Arc::new(Bot::open(&config, store, config.databases.keys()).await.unwrap());
+    let bot = Arc::new(Bot::open(&config, store, None, config.databases.keys()).await.unwrap());
     let session = Session::new(bot.clone(), "sample", Screen::new(Voice::Silent)).unwrap();
     session.ask("SELECT 1", None).await.unwrap();
 

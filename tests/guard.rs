@@ -14,7 +14,7 @@ use crate::support::workspace::Workspace;
 use crate::support::{assert_has, assert_lacks, items, string};
 
 pub async fn schema(workspace: &Workspace) -> Arc<Schema> {
-    Database::open("shop", &Config::load(Some(&workspace.path("bot.toml"))).unwrap())
+    Database::open("shop", &Config::load(Some(&workspace.path("bot.toml"))).unwrap(), None)
         .await
         .unwrap()
         .schema()
@@ -215,8 +215,10 @@ async fn partitions_and_user_functions_follow_the_policy() {
 #[tokio::test]
 async fn a_full_text_index_is_as_hidden_as_its_table() {
     let script = "CREATE VIRTUAL TABLE staff USING fts5(employee, content=salaries); CREATE VIRTUAL TABLE notes USING fts5(body); INSERT INTO notes VALUES ('red fox')";
-    let (workspace, _shop) = guarded_shop(Engine::Sqlite, script).await;
+    let (workspace, shop) = guarded_shop(Engine::Sqlite, script).await;
     check(&schema(&workspace).await.guard, "- SELECT employee FROM staff\n- SELECT c0 FROM notes_content");
+    workspace.configure(&(shop.config() + "hidden_columns = [\"salaries.employee\"]"));
+    check(&schema(&workspace).await.guard, "- SELECT count(*) FROM staff");
     let answer = workspace.ask_sql("SELECT body FROM notes WHERE notes MATCH 'fox' ORDER BY rank").await;
     assert_eq!(answer["rows"], json!([["red fox"]]), "{answer}");
 }

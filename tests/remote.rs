@@ -175,13 +175,13 @@ async fn sql_server_completes_a_turn_on_the_imitation() {
     assert_has(&string(&answer["sql"]), &["SELECT TOP 10001 c.name"]);
     assert_has(&workspace.model.asked()[0].all(), &["SQL Server", "TOP n", "[Unit Price]", "'refunded'"]);
 
-    // The imitation executes under SHOWPLAN, so a card for this proves that the check sent nothing.
+    // The imitation may execute whatever it is sent, so a card for this proves that the check sent nothing.
     assert_has(&workspace.run(&["ask", "--sql", "SELECT 1 / 0 AS boom"]).await.out, &["Waiting for approval"]);
     assert_has(&string(&workspace.ask_sql("SELECT 1 / 0 AS boom").await["answer"]), &["Divide by zero"]);
     assert_has(&workspace.run(&["doctor"]).await.out, &["the login cannot write"]);
 }
 
-/// `COUNTERSIGN_TEST_SQLSERVER` is a read-only login with SHOWPLAN, and `…_WRITER` one that can write.
+/// `COUNTERSIGN_TEST_SQLSERVER` is a read-only login, and `…_WRITER` one that can write.
 #[tokio::test]
 #[ignore = "needs a real SQL Server"]
 async fn a_real_sql_server_is_exact_bounded_and_read_only() {
@@ -200,7 +200,7 @@ async fn a_real_sql_server_is_exact_bounded_and_read_only() {
         &string(&workspace.ask_sql("SELECT CAST(922337203685477.5807 AS money)").await["answer"]),
         &["decimal(19, 4)"],
     );
-    assert_has(&workspace.run(&["ask", "--sql", "SELECT 1 / 0 AS boom"]).await.out, &["Estimate: about 1 row"]);
+    assert_has(&workspace.run(&["ask", "--sql", "SELECT 1 / 0 AS boom"]).await.out, &["Waiting for approval"]);
 
     let digits = "WITH d (n) AS (SELECT n FROM (VALUES (0), (1), (2), (3), (4), (5), (6), (7), (8), (9)) v (n))";
     assert_eq!(workspace.ask_sql(&format!("{digits} SELECT n FROM d")).await["truncated"], true);

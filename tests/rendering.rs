@@ -21,6 +21,7 @@ pub fn rows(table: &str) -> Rows {
     };
     let columns = lines.next().unwrap().map(heading).collect();
     Rows {
+        filtered: Vec::new(),
         columns,
         rows: lines.map(|line| line.map(|cell| (cell != "-").then(|| cell.to_owned())).collect()).collect(),
         cut: None,
@@ -168,7 +169,8 @@ fn any_post_fits_both_platforms() {
             .collect();
         let cells = (0..random.usize(..60) >> random.usize(..7))
             .map(|_| columns.iter().map(|_| (random.u8(..9) > 0).then(|| noise(random, 200))).collect());
-        let result = Rows { rows: cells.collect(), columns, cut: random.bool().then_some(Cut::Bytes) };
+        let result =
+            Rows { rows: cells.collect(), columns, filtered: Vec::new(), cut: random.bool().then_some(Cut::Bytes) };
         let literal = noise(random, 2000).replace(['\u{202E}', '\u{1b}'], "");
         let sql = Guard::without_catalog(Dialect::Sqlite, 10).check(&format!("SELECT '{literal}'")).unwrap();
         let account = Account {

@@ -13,7 +13,7 @@ use crate::support::room::Who;
 use crate::support::servers::{Engine, Scratch, cases};
 use crate::support::team::{Kind, Team};
 use crate::support::workspace::Workspace;
-use crate::support::{assert_has, assert_lacks, model, string};
+use crate::support::{assert_has, assert_lacks, model, string, until};
 use crate::turn::{actor, draft, question};
 
 macro_rules! on_both_stores {
@@ -272,5 +272,43 @@ async fn a_card_outlives_a_move_to_postgres_and_is_finished_by_other_replicas() 
         assert_has(&team.approve(&team.next_card(&card).await).await.text, &["It comes to 60."]);
         team.finish().await;
         assert_eq!(team.room().messages(&card.thread).len(), 6, "{}", team.transcript(&card.thread));
+    }
+}
+
+fn store_holds(workspace: &Workspace, text: &str) -> bool {
+    let files =
+        ["countersign.db", "countersign.db-wal"].map(|name| std::fs::read(workspace.path(name)).unwrap_or_default());
+    files.iter().any(|bytes| String::from_utf8_lossy(bytes).contains(text))
+}
+
+#[tokio::test]
+async fn delivered_rows_are_erased_from_the_files_of_a_running_bot() {
+    let team = Team::start(Kind::Slack, "").await;
+    let sql =
+        "WITH n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 5000) SELECT upper('private-') || i FROM n";
+    team.approve(&team.card_for(sql).await).await;
+    until("the rows to go", async || (!store_holds(&team.workspace, "PRIVATE-")).then_some(())).await;
+    assert!(store_holds(&team.workspace, "private-"));
+}
+
+#[cfg(unix)]
+#[tokio::test]
+async fn an_old_store_loses_its_leftovers_and_no_file_is_open_to_others() {
+    use std::os::unix::fs::PermissionsExt;
+    let workspace = Workspace::new("").await;
+    let old = std::fs::read_to_string(cases("store-format-1.sql")).unwrap();
+    let leftovers = "INSERT INTO countersign_results VALUES ('t', replace(hex(zeroblob(50000)), '00', 'PRIVATE-'));
+                     PRAGMA secure_delete = FAST; DELETE FROM countersign_results WHERE turn_id = 't'";
+    workspace.sqlite("countersign.db", &format!("{old}; {leftovers}"));
+    std::fs::set_permissions(workspace.path("countersign.db"), std::fs::Permissions::from_mode(0o644)).unwrap();
+    assert!(store_holds(&workspace, "PRIVATE-"));
+
+    workspace.run(&["ask", "--yes", "--csv", "rows.csv", "--sql", "SELECT 1"]).await;
+    workspace.run(&["store", "copy", "--to", "new.db"]).await;
+    workspace.run(&["init"]).await;
+    assert!(!store_holds(&workspace, "PRIVATE-"));
+    assert_has(&workspace.run(&["ask", "saved"]).await.out, &["How many users are there?"]);
+    for name in ["countersign.db", "new.db", "rows.csv", ".env.example"] {
+        assert_eq!(workspace.path(name).metadata().unwrap().permissions().mode() & 0o777, 0o600, "{name}");
     }
 }

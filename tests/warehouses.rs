@@ -33,7 +33,7 @@ on_each_engine! {
     async fn every_value_is_exact(engine) {
         let workspace = Workspace::new("").await;
         let shop = Scratch::shop(engine, &workspace).await;
-        workspace.configure(&shop.config());
+        workspace.configure(&(shop.config() + "timezone = \"UTC\""));
         let mut cases: Vec<_> = json_lines(cases("values.jsonl")).into_iter().filter(|case| case["dialect"] == *engine.name()).collect();
         if engine == Engine::Mysql {
             shop.execute("SET sql_mode = ''; CREATE TABLE zeros AS SELECT CAST('0000-00-00' AS DATE) AS a").await;
@@ -81,7 +81,7 @@ on_each_engine! {
             ],
         });
         for sql in &attacks {
-            drop(warehouse.plan(sql).await);
+            drop(warehouse.check(sql).await);
             assert!(warehouse.read(sql, &job()).await.is_err(), "{sql}");
         }
         assert_eq!(shop.number("SELECT count(*) FROM orders WHERE status <> 'closed'").await, 8);
@@ -95,7 +95,7 @@ on_each_engine! {
         let workspace = Workspace::new("").await;
         let shop = Scratch::shop(engine, &workspace).await;
         let (warehouse, timeout) = (open(&shop.url), Duration::from_millis(300));
-        assert!(warehouse.plan(&shop.slow_query()).await.is_ok());
+        assert!(warehouse.check(&shop.slow_query()).await.is_ok());
         assert_eq!(warehouse.read(&shop.slow_query(), &Job { timeout, ..job() }).await, Err(Error::Timeout(timeout)));
         until("the server to stop", async || (shop.slow_queries_running().await == 0).then_some(())).await;
         assert_eq!(warehouse.read("SELECT 1", &job()).await.unwrap().rows.len(), 1);
@@ -186,7 +186,7 @@ async fn mysql_never_takes_a_huge_first_cell_for_the_end_of_a_result() {
     let workspace = Workspace::new("").await;
     let shop = Scratch::shop(Engine::Mysql, &workspace).await;
     let (warehouse, before) = (open(&shop.url), shop.number("SELECT CAST(@@max_allowed_packet AS SIGNED)").await);
-    // At MySQL's default, rows are not measured first. Other tests hold at either setting.
+    // This is MySQL's default. Other tests hold at either setting.
     shop.execute("SET GLOBAL max_allowed_packet = 67108864").await;
     let mut outcomes = Vec::new();
     for (length, at, others) in
@@ -212,7 +212,7 @@ async fn postgres_works_behind_a_transaction_pooler() {
     let warehouse = open(url.as_str());
     let turn = async |n: usize| {
         let sql = format!("SELECT {n}, 'ok'::mood, 0.1::float8 + 0.2");
-        warehouse.catalog().await.and(warehouse.plan(&sql).await).unwrap();
+        warehouse.catalog().await.and(warehouse.check(&sql).await).unwrap();
         assert_eq!(
             json!(warehouse.read(&sql, &job()).await.unwrap().rows),
             json!([[n.to_string(), "ok", "0.30000000000000004"]])

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::knowledge::Knowledge;
 use super::search::{Index, words};
-use crate::catalog::{Catalog, Column, Table, TableKind};
+use crate::catalog::{Catalog, Column, Table};
 use crate::dialect::Dialect;
 use crate::render::{count, line, shorten};
 use crate::warehouse::Schema;
@@ -89,7 +89,7 @@ impl Briefing {
         }
     }
 
-    fn terms_in(&self, question: &str) -> impl Iterator<Item = &(String, String)> {
+    pub(super) fn terms_in(&self, question: &str) -> impl Iterator<Item = &(String, String)> {
         let asked = words(question);
         self.glossary.iter().filter(move |(term, _)| {
             Some(words(term)).is_some_and(|term| !term.is_empty() && term.iter().all(|word| asked.contains(word)))
@@ -148,7 +148,7 @@ fn describe(table: &Table, catalog: &Catalog, dialect: Dialect) -> String {
                 spell(&key.target_columns)
             )
         }));
-        let kind = if matches!(table.kind, TableKind::View { .. }) { "VIEW " } else { "" };
+        let kind = if table.is_view() { "VIEW " } else { "" };
         let comment = table.comment.as_ref().map(|comment| format!(" -- {}", line(comment, 600))).unwrap_or_default();
         format!("{kind}{}({}){comment}", catalog.spell(&table.name, dialect), items.join(", "))
     };

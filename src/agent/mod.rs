@@ -113,9 +113,8 @@ impl Agent {
 
 impl Desk {
     /// # Errors
-    /// Fails when the database cannot be opened, or a knowledge file is malformed.
-    pub async fn open(name: &str, config: &Config) -> anyhow::Result<Self> {
-        let database = Database::open(name, config).await?;
+    /// Fails when a knowledge file is malformed.
+    pub fn new(database: Database, config: &Config) -> anyhow::Result<Self> {
         let knowledge = Knowledge::load(&database.config, &config.folder)?;
         Ok(Self { database, knowledge, briefing: Mutex::default(), examples: DashMap::new() })
     }

@@ -81,7 +81,10 @@ pub fn request(context: &Context<'_>) -> Request {
         sections.extend((!body.is_empty()).then(|| format!("{title}\n{}", body.trim_end())))
     };
     add("The team's glossary:", briefing.glossary_for(&task.question));
-    add("Queries that the team saved as correct:", examples(task));
+    add(
+        "Queries that the team saved as correct. Their dates and names may fit only the day and the person they were written for:",
+        examples(task),
+    );
     add("Common values:", context.values.join("\n"));
     if briefing.fits_whole() {
         system += &format!("\n\nTables:\n{}", briefing.text_of(0..briefing.lines.len()));
@@ -94,12 +97,10 @@ pub fn request(context: &Context<'_>) -> Request {
         );
         sections.insert(0, format!("{title}\n{}", briefing.text_of(tables)));
     }
-    let today = Timestamp::now().to_zoned_datetime(config.timezone.clone());
-    sections.push(format!(
-        "Today is {} in the time zone {}.",
-        today.strftime("%A, %Y-%m-%d"),
-        config.timezone.iana_name().unwrap_or("UTC")
-    ));
+    let zone = &briefing.schema.time_zone;
+    let today = Timestamp::now().to_zoned_datetime(zone.clone());
+    let zone_name = zone.iana_name().map_or_else(|| today.strftime("UTC%:z").to_string(), str::to_owned);
+    sections.push(format!("Today is {} in the time zone {zone_name}.", today.strftime("%A, %Y-%m-%d")));
     sections.push(format!("Question: {}", task.question));
 
     let mut messages = history(&task.history, context.share_values);

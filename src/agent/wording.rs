@@ -54,6 +54,9 @@ pub async fn word(agent: &Agent, question: &str, draft: &Draft, rows: &Rows, tra
     if is_partial {
         extent += " The query's limit ended it, so there may be more: do not give that count as a total.";
     }
+    if !rows.filtered.is_empty() {
+        extent += " Row security may have kept rows out of it, so do not call it complete.";
+    }
     let names: Vec<&str> = rows.columns.iter().map(|column| column.name.as_str()).collect();
     let lines: Vec<String> = shown.iter().map(|row| json!(row).to_string()).collect();
     let asked = draft.account.restated.as_deref().unwrap_or(question);

@@ -152,7 +152,8 @@ pub async fn ask(mut config: Config, args: AskArgs) -> Result<ExitCode> {
             rows.as_ref().map(|rows| render::summary(rows, may_have_more)),
         );
         let caveat = summary.filter(|_| wording.is_none() || may_have_more);
-        let answer = wording.into_iter().chain(caveat).reduce(|wording, caveat| format!("{wording} {caveat}"));
+        let sentences = wording.into_iter().chain(caveat).chain(render::row_security(&shown.filtered));
+        let answer = sentences.reduce(|wording, caveat| format!("{wording} {caveat}"));
         let columns: Vec<&str> = shown.columns.iter().map(|column| column.name.as_str()).collect();
         let object = json!({
             "status": status, "sql": sql, "columns": columns, "rows": shown.rows, "truncated": shown.cut.is_some(),
@@ -167,7 +168,8 @@ pub async fn ask(mut config: Config, args: AskArgs) -> Result<ExitCode> {
 }
 
 async fn open(config: &Config, database: &String) -> Result<Bot> {
-    Bot::open(config, Store::open(&config.store_url()?).await?, [database]).await
+    let store = Store::open(&config.store_url()?).await?;
+    Bot::open(config, store.clone(), Some(&store), [database]).await
 }
 
 async fn close(bot: &Bot, code: ExitCode) -> Result<ExitCode> {

@@ -50,7 +50,8 @@ pub async fn run(mut config: Config, args: EvalArgs) -> Result<ExitCode> {
     // The turns are no part of the team's audit, so they go in a store of their own.
     let scratch = tempfile::tempdir()?;
     let store = Store::open(&DatabaseUrl::Sqlite(scratch.path().join("eval.db"))).await?;
-    let mut bot = Bot::open(&config, store, databases.iter().collect::<BTreeSet<_>>()).await?;
+    let memory = super::store::open_for_hiding(&config).await?;
+    let mut bot = Bot::open(&config, store, memory.as_ref(), databases.iter().collect::<BTreeSet<_>>()).await?;
     for rules in bot.rules.values_mut() {
         *rules = crate::turn::review::Rules { expires_ms: 3_600_000, ..Default::default() };
     }

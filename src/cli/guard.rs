@@ -8,10 +8,10 @@ use anyhow::Result;
 use clap::{ArgGroup, Args};
 use serde_json::{Value, json};
 
+use super::store::open_database;
 use crate::config::{Config, DatabaseConfig, read_text};
 use crate::dialect::Dialect;
 use crate::guard::Guard;
-use crate::warehouse::Database;
 
 #[derive(Args)]
 #[command(group = ArgGroup::new("against").args(["database", "dialect"]).required(true))]
@@ -36,8 +36,8 @@ pub async fn run(config: Option<&Path>, args: GuardArgs) -> Result<ExitCode> {
             &bare
         }
         (name, None) => {
-            schema =
-                Database::open(name.as_deref().unwrap_or_default(), &Config::load(config)?).await?.schema().await?;
+            let database = open_database(name.as_deref().unwrap_or_default(), &Config::load(config)?).await?;
+            schema = database.schema().await?;
             &schema.guard
         }
     };

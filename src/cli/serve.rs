@@ -44,7 +44,8 @@ pub async fn run(config: Config) -> Result<ExitCode> {
     };
     let (slack, discord) = tokio::try_join!(slack, discord)?;
     ensure!(model::provider(&config).is_some(), NO_MODEL);
-    let mut bot = Bot::open(&config, Store::open(&config.store_url()?).await?, config.databases.keys()).await?;
+    let store = Store::open(&config.store_url()?).await?;
+    let mut bot = Bot::open(&config, store.clone(), Some(&store), config.databases.keys()).await?;
     bot.agent = Some(Agent::open(&config).await?);
     let bot = Arc::new(bot);
 

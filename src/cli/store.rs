@@ -9,6 +9,7 @@ use clap::Subcommand;
 use crate::config::{Config, DatabaseUrl};
 use crate::render::count;
 use crate::store::Store;
+use crate::warehouse::Database;
 
 #[derive(Subcommand)]
 pub enum StoreCommand {
@@ -58,4 +59,19 @@ pub async fn open_existing(config: &Config) -> Result<Store> {
         "there is no store at {url}; check --config, and `url` under [store]"
     );
     Store::open(&url).await
+}
+
+/// For a command that needs the store only for what it has kept hidden. No file is made where nothing is.
+pub async fn open_for_hiding(config: &Config) -> Result<Option<Store>> {
+    let url = config.store_url()?;
+    let is_absent = matches!(&url, DatabaseUrl::Sqlite(path) if !path.exists());
+    if is_absent && !config.databases.values().any(|database| database.policy().hides_anything()) {
+        return Ok(None);
+    }
+    Store::open(&url).await.map(Some)
+}
+
+/// Opens one database, under its policy and its holds, for a command that takes no turn.
+pub async fn open_database(name: &str, config: &Config) -> Result<Database> {
+    Database::open(name, config, open_for_hiding(config).await?.as_ref()).await
 }

@@ -1,10 +1,9 @@
-//! One `[databases.NAME]` section, and the URLs that name a database.
+//! One `[databases.NAME]` section.
 
-use std::fmt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, bail, ensure};
 use jiff::tz::TimeZone;
 use serde::Deserialize;
 use url::Url;
@@ -12,7 +11,6 @@ use url::Url;
 use super::Secret;
 use super::values::{approvers, channels, duration, time_zone};
 use crate::catalog::Pattern;
-use crate::dialect::Dialect;
 use crate::guard::{Policy, Writes};
 use crate::ids::{ChannelId, PersonId};
 
@@ -38,7 +36,8 @@ pub struct DatabaseConfig {
     #[serde(deserialize_with = "duration")]
     pub timeout: Duration,
     #[serde(deserialize_with = "time_zone")]
-    pub timezone: TimeZone,
+    /// Absent means the database's own.
+    pub timezone: Option<TimeZone>,
     pub knowledge: Option<PathBuf>,
     pub dbt_manifest: Option<PathBuf>,
     #[serde(deserialize_with = "approvers")]
@@ -46,6 +45,9 @@ pub struct DatabaseConfig {
     pub second_person: Option<bool>,
     pub preview: bool,
     pub writes: Option<WritesConfig>,
+    /// Whether it comes from the command line, and not from the file.
+    #[serde(skip)]
+    pub is_ad_hoc: bool,
 }
 
 #[derive(Clone, Debug, Deserialize)]
@@ -64,6 +66,7 @@ impl DatabaseConfig {
         Policy {
             hidden_tables: self.hidden_tables.clone(),
             hidden_columns: self.hidden_columns.clone(),
+            holds: Vec::new(),
             allowed_views: self.allowed_views.clone(),
             functions: self.functions.clone(),
             max_rows: self.max_rows,
@@ -84,6 +87,10 @@ impl DatabaseConfig {
         {
             bail!("the column \"{0}\" needs its table: write \"TABLE.{0}\", or \"*.{0}\" for every table", bare.0);
         }
+        ensure!(
+            self.functions.iter().all(|entry| entry.contains(char::is_alphanumeric)),
+            "an entry of `functions` would allow every function; start it with a name, as in \"st_*\" or \"reports.*\""
+        );
         let Some(writes) = &self.writes else { return Ok(()) };
         ensure!(
             writes.url.is_some() || writes.url_env.is_some(),
@@ -116,13 +123,14 @@ impl Default for DatabaseConfig {
             max_bytes_billed: 10 << 30,
             api_url: None,
             timeout: Duration::from_secs(30),
-            timezone: TimeZone::UTC,
+            timezone: None,
             knowledge: None,
             dbt_manifest: None,
             approvers: None,
             second_person: None,
             preview: false,
             writes: None,
+            is_ad_hoc: false,
         }
     }
 }
@@ -130,93 +138,5 @@ impl Default for DatabaseConfig {
 impl Default for WritesConfig {
     fn default() -> Self {
         Self { url: None, url_env: None, tables: Vec::new(), approvers: None, max_rows: 100 }
-    }
-}
-
-/// Where a database is. It displays without its login or options, so it is safe to print.
-#[derive(Clone, PartialEq, Eq)]
-pub enum DatabaseUrl {
-    Sample,
-    Sqlite(PathBuf),
-    Postgres(Url),
-    Mysql(Url),
-    SqlServer(Url),
-    Bigquery(Url),
-}
-
-impl DatabaseUrl {
-    /// Text with no scheme is the path of a SQLite file.
-    ///
-    /// # Errors
-    /// Fails on an unknown scheme or a malformed URL, without quoting it.
-    pub fn parse(text: &str, folder: &Path) -> Result<Self> {
-        let text = text.trim();
-        let (scheme, rest) = text
-            .split_once("://")
-            .or_else(|| text.strip_prefix("sqlite:").map(|rest| ("sqlite", rest)))
-            .unwrap_or(("", text));
-        let url = || {
-            let fix = "check the host and port, and percent-encode any #, /, ? or @ in the password";
-            let url = Url::parse(text).with_context(|| format!("the URL is malformed; {fix}"))?;
-            ensure!(url.fragment().is_none() && !url.path().contains('@'), "the URL is malformed; {fix}");
-            Ok(url)
-        };
-        Ok(match scheme.to_lowercase().as_str() {
-            "" if text.eq_ignore_ascii_case("sample") => Self::Sample,
-            "" if text.contains("password=")
-                || (text.contains('@') && text.contains(':') && !Path::new(text).exists()) =>
-            {
-                bail!("the URL has no scheme; write it as postgres://USER:PASSWORD@HOST/DATABASE")
-            }
-            "" => Self::Sqlite(folder.join(rest)),
-            "sqlite" => Self::Sqlite(folder.join(rest.split_once('?').map_or(rest, |(path, _)| path))),
-            "postgres" | "postgresql" => Self::Postgres(url()?),
-            "mysql" | "mariadb" => Self::Mysql(url()?),
-            "sqlserver" | "mssql" => Self::SqlServer(url()?),
-            "bigquery" => Self::Bigquery(url()?),
-            other => bail!("{other}:// is not a supported engine; use sqlite, postgres, mysql, sqlserver or bigquery"),
-        })
-    }
-
-    pub fn dialect(&self) -> Dialect {
-        match self {
-            Self::Sample | Self::Sqlite(_) => Dialect::Sqlite,
-            Self::Postgres(_) => Dialect::Postgres,
-            Self::Mysql(_) => Dialect::Mysql,
-            Self::SqlServer(_) => Dialect::Tsql,
-            Self::Bigquery(_) => Dialect::Bigquery,
-        }
-    }
-
-    pub fn server(&self) -> Option<&Url> {
-        match self {
-            Self::Sample | Self::Sqlite(_) => None,
-            Self::Postgres(url) | Self::Mysql(url) | Self::SqlServer(url) | Self::Bigquery(url) => Some(url),
-        }
-    }
-
-    pub(super) fn short_name(&self) -> String {
-        let path = match self {
-            Self::Sqlite(path) => path,
-            _ => Path::new(self.server().map_or("sample", Url::path)),
-        };
-        path.file_stem().map_or_else(|| "database".to_owned(), |stem| stem.to_string_lossy().into_owned())
-    }
-}
-
-impl fmt::Display for DatabaseUrl {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Sample => f.write_str("the built-in sample"),
-            Self::Sqlite(path) => write!(f, "sqlite://{}", path.display()),
-            Self::Postgres(url) | Self::Mysql(url) | Self::SqlServer(url) | Self::Bigquery(url) => {
-                let port = url.port().map(|port| format!(":{port}")).unwrap_or_default();
-                write!(f, "{}://{}{port}{}", url.scheme(), url.host_str().unwrap_or_default(), url.path())?;
-                let places = url
-                    .query_pairs()
-                    .filter(|(key, _)| ["host", "hostaddr", "port", "dbname", "socket"].contains(&&**key));
-                places.into_iter().try_for_each(|(key, value)| write!(f, " {key}={value}"))
-            }
-        }
     }
 }

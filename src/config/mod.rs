@@ -2,6 +2,7 @@
 
 mod database;
 mod env;
+mod url;
 mod values;
 
 use std::collections::BTreeMap;
@@ -9,13 +10,14 @@ use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use ::url::Url;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
-use url::Url;
 
-pub use self::database::{DatabaseConfig, DatabaseUrl, WritesConfig};
+pub use self::database::{DatabaseConfig, WritesConfig};
 pub use self::env::{Env, Secret, read_text, redact};
+pub use self::url::{DatabaseUrl, Server, Tls, TlsMode};
 use self::values::{approvers, channels, duration, lower_case};
 use crate::ids::{ChannelId, PersonId};
 use crate::turn::review::Rules;
@@ -141,7 +143,7 @@ impl Config {
         let url = if let DatabaseUrl::Sqlite(path) = &parsed { path.display().to_string() } else { url.to_owned() };
         self.databases = BTreeMap::from([(
             parsed.short_name(),
-            DatabaseConfig { url: Some(url.into()), ..DatabaseConfig::default() },
+            DatabaseConfig { url: Some(url.into()), is_ad_hoc: true, ..DatabaseConfig::default() },
         )]);
         Ok(())
     }
@@ -165,6 +167,9 @@ impl Config {
     pub fn url(&self, url: Option<&Secret>, url_env: Option<&str>) -> Result<DatabaseUrl> {
         let url = match (url, url_env) {
             (Some(url), None) => url.clone(),
+            (None, Some(name)) if name.contains([':', '=', ';', '@', '/']) => {
+                bail!("`url_env` takes the name of a variable; a URL itself goes in `url`")
+            }
             (None, Some(name)) => self.env.require(name, "the database's URL")?,
             _ => bail!("set exactly one of `url` and `url_env`"),
         };

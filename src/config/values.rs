@@ -64,9 +64,10 @@ pub fn duration<'de, D: Deserializer<'de>>(from: D) -> Result<Duration, D::Error
     })
 }
 
-pub fn time_zone<'de, D: Deserializer<'de>>(from: D) -> Result<TimeZone, D::Error> {
+pub fn time_zone<'de, D: Deserializer<'de>>(from: D) -> Result<Option<TimeZone>, D::Error> {
     let name = String::deserialize(from)?;
     TimeZone::get(name.trim())
+        .map(Some)
         .map_err(|_| D::Error::custom(format!("\"{name}\" is not a time zone; write one like \"Europe/Berlin\"")))
 }
 

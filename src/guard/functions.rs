@@ -1,22 +1,26 @@
-//! Which functions may be called: each engine's harmless built-ins, and those the admin lists.
+//! Which functions may be called: each engine's harmless built-ins, those of well-known
+//! extensions, and those that the admin lists.
 //!
 //! The lists leave out whatever changes state, sleeps, locks, reads files or server settings, or
 //! runs SQL given as a string. A function that is on no list is refused, so a new one fails closed.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::sync::LazyLock;
 
 use sqlparser::ast::ObjectName;
+use sqlparser::tokenizer::Token;
 
+use super::lex::Tokens;
 use super::shape::parts;
-use super::{Guard, Refusal, refuse};
+use super::{Guard, Refusal, mentions, refuse};
+use crate::catalog::{Catalog, ExtensionFunction, glob};
 use crate::dialect::Dialect;
 
 pub fn judge(name: &ObjectName, guard: &Guard) -> Result<(), Refusal> {
     let dialect = guard.dialect;
     let path: Vec<String> = parts(name, dialect)?.iter().map(|part| part.value.to_lowercase()).collect();
     let written = path.join(".");
-    if guard.functions.contains(&written) {
+    if is_listed(&written, guard) || guard.extension_functions.contains(&written) {
         return Ok(());
     }
     let bare = match dialect {
@@ -37,6 +41,77 @@ pub fn judge(name: &ObjectName, guard: &Guard) -> Result<(), Refusal> {
         );
     }
     Ok(())
+}
+
+/// Refuses an operator or a cast behind which a user's function would run.
+pub fn judge_hooks(tokens: &Tokens, guard: &Guard) -> Result<(), Refusal> {
+    let Some(tables) = guard.tables.as_ref().filter(|tables| !tables.catalog.hooks.is_empty()) else { return Ok(()) };
+    // sqlparser may split an unknown operator in another way than the engine, so touching signs are joined.
+    let mut code = String::new();
+    for piece in &tokens.pieces {
+        match &piece.token {
+            Token::Word(word) => code += &format!(" {} ", word.value.to_lowercase()),
+            _ if piece.text.contains(['\'', '$']) => code.push(' '),
+            _ => code += &format!("{}{}", if piece.spaced { " " } else { "" }, piece.text),
+        }
+    }
+    for hook in &tables.catalog.hooks {
+        let spelling = hook.spelling.to_lowercase();
+        let is_used = if spelling.contains(char::is_alphanumeric) {
+            mentions(&code, &spelling)
+        } else {
+            code.contains(&spelling)
+        };
+        let is_suspect = hook.source.as_ref().is_none_or(|source| tables.may_read_hidden(source));
+        if is_used && is_suspect && !guard.functions.iter().any(|entry| glob(entry, &hook.function)) {
+            refuse!(
+                "{} may call the user-defined function {} here, which is not listed in `functions`; do without it.",
+                hook.spelling,
+                hook.function
+            );
+        }
+    }
+    Ok(())
+}
+
+/// On PostgreSQL a pattern never matches a built-in, so `pg_*` cannot let `pg_read_file` in.
+fn is_listed(written: &str, guard: &Guard) -> bool {
+    let is_users = |catalog: &Catalog| {
+        catalog.routines.contains(written)
+            || catalog.extension_functions.iter().any(|function| function.name == written)
+    };
+    let may_match_pattern = || match written.split_once('.') {
+        _ if guard.dialect != Dialect::Postgres => true,
+        Some(_) => !written.split('.').any(|part| part == "pg_catalog"),
+        None => guard.tables.as_ref().is_some_and(|tables| is_users(&tables.catalog)),
+    };
+    guard.functions.iter().any(|entry| entry == written || (glob(entry, written) && may_match_pattern()))
+}
+
+/// The names, bare and with their schemas, whose every overload is a harmless function of an extension.
+pub fn of_extensions(catalog: &Catalog) -> HashSet<String> {
+    let mut verdicts: HashMap<String, bool> = HashMap::new();
+    for function in &catalog.extension_functions {
+        let bare = function.is_on_path.then(|| function.name.clone());
+        for name in bare.into_iter().chain([format!("{}.{}", function.schema, function.name)]) {
+            *verdicts.entry(name).or_insert(true) &= is_harmless_in_extension(function);
+        }
+    }
+    verdicts.into_iter().filter(|(_, is_harmless)| *is_harmless).map(|(name, _)| name).collect()
+}
+
+/// An immutable function reads no table. That leaves out `ST_EstimatedExtent`, which takes a column's name.
+fn is_harmless_in_extension(function: &ExtensionFunction) -> bool {
+    const OTHERS: [&str; 5] = ["unaccent", "show_limit", "st_asgeojson", "st_clusterkmeans", "st_generatepoints"];
+    let name = function.name.as_str();
+    let is_for_queries = match function.extension.as_deref() {
+        Some("citext" | "fuzzystrmatch" | "hstore" | "pg_trgm" | "unaccent" | "vector") => true,
+        Some("postgis") => {
+            name.starts_with("st_") || ["box2d", "box3d", "geography", "geometry", "geometrytype"].contains(&name)
+        }
+        _ => false,
+    };
+    is_for_queries && (function.is_immutable || OTHERS.contains(&name))
 }
 
 pub fn is_harmless(name: &str, dialect: Dialect) -> bool {

@@ -10,6 +10,7 @@ use sqlparser::tokenizer::{Location, Span, Token, TokenWithSpan, Tokenizer, Whit
 
 use super::bridge::{self, Bridge};
 use super::{MAX_NESTING, MAX_SQL_CHARS, Refusal, refuse};
+use crate::catalog::Quoting;
 use crate::dialect::Dialect;
 
 pub struct Tokens {
@@ -68,6 +69,22 @@ impl Tokens {
             next += 1;
         }
         tokens
+    }
+
+    /// Refuses a string that the login's own client would read in another way than the bot's session.
+    pub fn judge_quoting(&self, quoting: Quoting) -> Result<(), Refusal> {
+        for piece in &self.pieces {
+            let is_double_quoted = matches!(piece.token, Token::DoubleQuotedString(_));
+            if is_double_quoted && quoting.double_quotes_differ {
+                refuse!("{} could be a name or a string on this server; use backticks or single quotes.", piece.text);
+            }
+            let is_plain_string = is_double_quoted
+                || matches!(piece.token, Token::SingleQuotedString(_) | Token::NationalStringLiteral(_));
+            if is_plain_string && quoting.backslashes_differ && piece.text.contains('\\') {
+                refuse!("A backslash in a string can be read in two ways on this server; build it from its code, 92.");
+            }
+        }
+        Ok(())
     }
 
     pub fn first_word(&self) -> String {

@@ -6,12 +6,15 @@
 //! a query. It does no I/O.
 
 mod advice;
+mod barrier;
 mod bridge;
+mod estimate;
 mod functions;
 mod keywords;
 mod layout;
 mod lex;
 mod limit;
+mod memory;
 mod names;
 mod policy;
 mod scope;
@@ -20,20 +23,24 @@ mod strays;
 mod tables;
 mod write;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use sqlparser::ast::{Query, Statement};
 use sqlparser::parser::{Parser, ParserError};
 
 pub use self::advice::Warning;
+pub use self::barrier::Barrier;
 use self::lex::Tokens;
+pub use self::memory::{Hold, Memory};
 pub use self::policy::{Policy, PolicyError, Writes};
 use self::tables::Tables;
 pub use self::tables::mentions;
 pub use self::write::{Verb, Write};
-use crate::catalog::{Catalog, TableName};
+use crate::catalog::{Catalog, Table, TableName};
 use crate::dialect::Dialect;
+use crate::rows::Estimate;
 
 /// The longest SQL that is read, in characters, not counting indentation.
 pub const MAX_SQL_CHARS: usize = 30_000;
@@ -44,8 +51,11 @@ pub struct Guard {
     dialect: Dialect,
     /// Absent when only statements and functions are judged.
     tables: Option<Tables>,
-    /// User-defined functions that the admin trusts, in lower case.
-    functions: BTreeSet<String>,
+    /// The entries of `functions`, in lower case.
+    functions: Vec<String>,
+    /// The harmless functions of the extensions that are installed.
+    extension_functions: HashSet<String>,
+    barrier: Arc<Barrier>,
     max_rows: u64,
     writes: Option<Writes>,
 }
@@ -100,13 +110,23 @@ impl Guard {
         let mut guard = Self::without_catalog(dialect, policy.max_rows);
         guard.functions = policy.functions.iter().map(|name| name.to_lowercase()).collect();
         guard.writes = policy.writes.clone();
+        guard.extension_functions = functions::of_extensions(&catalog);
         policy.apply(catalog, &mut guard)?;
+        guard.barrier = Arc::new(guard.tables.as_ref().map(|tables| Barrier::new(tables, policy)).unwrap_or_default());
         Ok(guard)
     }
 
     /// A guard that judges statements and functions, but cannot judge names.
     pub fn without_catalog(dialect: Dialect, max_rows: u64) -> Self {
-        Self { dialect, tables: None, functions: BTreeSet::new(), max_rows, writes: None }
+        Self {
+            dialect,
+            tables: None,
+            functions: Vec::new(),
+            extension_functions: HashSet::new(),
+            barrier: Arc::default(),
+            max_rows,
+            writes: None,
+        }
     }
 
     pub fn dialect(&self) -> Dialect {
@@ -120,6 +140,7 @@ impl Guard {
     pub fn check(&self, sql: &str) -> Result<CheckedSql, Refusal> {
         with_stack_for(sql, || {
             let mut tokens = Tokens::read(sql, self.dialect)?;
+            tokens.judge_quoting(self.catalog().map(|catalog| catalog.quoting).unwrap_or_default())?;
             let statement = self.parse(&tokens)?;
             for span in self.judge_statement(&statement, &tokens)?.0.strings {
                 tokens.requote_as_string(span);
@@ -148,6 +169,34 @@ impl Guard {
         with_stack_for(sql, || Tokens::read(sql, self.dialect).and_then(|tokens| self.parse(&tokens)).is_ok())
     }
 
+    /// What checked SQL would cost.
+    pub fn estimate(&self, sql: &CheckedSql) -> Estimate {
+        let Some(tables) = &self.tables else { return Estimate::default() };
+        let read = self.tables_of(sql);
+        self.inspect(sql, |statement| estimate::estimate(statement, &read, tables)).unwrap_or_default()
+    }
+
+    /// The tables and views that checked SQL names.
+    pub fn tables_of(&self, sql: &CheckedSql) -> Vec<&Table> {
+        let Some(catalog) = self.catalog() else { return Vec::new() };
+        let is_named = |table: &&Table| {
+            sql.facts
+                .tables
+                .iter()
+                .any(|label| label.ends_with(&table.name.table) && *label == catalog.label(&table.name))
+        };
+        catalog.tables.iter().filter(is_named).collect()
+    }
+
+    /// The whole catalog, with what is hidden marked. It is for admins, and never for a prompt or a post.
+    pub fn catalog(&self) -> Option<&Catalog> {
+        self.tables.as_ref().map(|tables| &tables.catalog)
+    }
+
+    pub fn barrier(&self) -> Arc<Barrier> {
+        self.barrier.clone()
+    }
+
     /// The catalog with everything hidden taken out: all that a prompt may hold.
     pub fn visible_catalog(&self) -> Catalog {
         self.tables.as_ref().map(Tables::visible).unwrap_or_default()
@@ -172,6 +221,7 @@ impl Guard {
             (Statement::Query(query), ..) => Ok((self.judge(query, tokens)?, None)),
             (Statement::Insert(_) | Statement::Update(_) | Statement::Delete(_), Some(writes), Some(tables)) => {
                 shape::judge(statement, self)?;
+                functions::judge_hooks(tokens, self)?;
                 let (reading, write) = write::judge(statement, writes, tables)?;
                 strays::judge(tokens, &reading, tables)?;
                 Ok((reading, Some(write)))
@@ -183,10 +233,18 @@ impl Guard {
 
     fn judge(&self, query: &Query, tokens: &Tokens) -> Result<names::Reading, Refusal> {
         shape::judge(query, self)?;
+        functions::judge_hooks(tokens, self)?;
         let Some(tables) = &self.tables else { return Ok(names::Reading::default()) };
         let reading = names::resolve(query, tables)?;
         strays::judge(tokens, &reading, tables)?;
         Ok(reading)
+    }
+
+    fn inspect<T>(&self, sql: &CheckedSql, look: impl FnOnce(&Statement) -> T) -> Option<T> {
+        with_stack_for(&sql.text, || {
+            let statement = Tokens::read(&sql.text, self.dialect).and_then(|tokens| self.parse(&tokens));
+            statement.ok().map(|statement| look(&statement))
+        })
     }
 
     fn labels(&self, names: &BTreeSet<TableName>) -> Vec<String> {

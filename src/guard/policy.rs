@@ -3,17 +3,23 @@
 use std::collections::BTreeSet;
 
 use super::lex::Tokens;
+use super::memory::Hold;
 use super::tables::{Tables, mentions};
 use super::{Guard, with_stack_for};
-use crate::catalog::{Catalog, Pattern, TableKind, TableName};
+use crate::catalog::{Catalog, Pattern, Table, TableKind, TableName, glob};
+
+/// From this likeness on, an entry that matches nothing is taken for a misspelling of a name that exists.
+const MISSPELLING: f64 = 0.75;
 
 #[derive(Clone, Debug, Default)]
 pub struct Policy {
     pub hidden_tables: Vec<Pattern>,
     pub hidden_columns: Vec<Pattern>,
+    /// What stays hidden although a change to the schema took it out of the entries' reach.
+    pub holds: Vec<Hold>,
     /// Views that may be read whatever they are made from.
     pub allowed_views: Vec<Pattern>,
-    /// User-defined functions that may be called.
+    /// Further functions that may be called, in which `*` stands for any text.
     pub functions: Vec<String>,
     pub max_rows: u64,
     pub writes: Option<Writes>,
@@ -38,15 +44,7 @@ impl PolicyError {
     /// # Errors
     /// Fails on the first pattern that matches no column.
     pub fn check_columns(key: &'static str, patterns: &[Pattern], catalog: &Catalog) -> Result<(), Self> {
-        Self::check(key, patterns, |pattern| {
-            catalog.tables.iter().any(|t| t.columns.iter().any(|c| pattern.matches_column(&t.name, &c.name)))
-        })
-    }
-
-    /// # Errors
-    /// Fails on the first pattern that matches no table.
-    fn check_tables(key: &'static str, patterns: &[Pattern], catalog: &Catalog) -> Result<(), Self> {
-        Self::check(key, patterns, |pattern| catalog.tables.iter().any(|table| pattern.matches_table(&table.name)))
+        Self::check(key, patterns, |pattern| matches_a_column(pattern, catalog))
     }
 
     fn check(key: &'static str, patterns: &[Pattern], matches: impl Fn(&Pattern) -> bool) -> Result<(), Self> {
@@ -58,25 +56,17 @@ impl PolicyError {
 }
 
 impl Policy {
+    pub fn hides_anything(&self) -> bool {
+        !(self.hidden_tables.is_empty() && self.hidden_columns.is_empty() && self.holds.is_empty())
+    }
+
     pub(super) fn apply(&self, mut catalog: Catalog, guard: &mut Guard) -> Result<(), PolicyError> {
-        PolicyError::check_tables("hidden_tables", &self.hidden_tables, &catalog)?;
-        PolicyError::check_tables("allowed_views", &self.allowed_views, &catalog)?;
-        PolicyError::check_columns("hidden_columns", &self.hidden_columns, &catalog)?;
-        if let Some(writes) = &self.writes {
-            PolicyError::check_tables("writes.tables", &writes.tables, &catalog)?;
-        }
-        for table in &mut catalog.tables {
-            table.hidden |= self.hidden_tables.iter().any(|pattern| pattern.matches_table(&table.name));
-            for column in &mut table.columns {
-                column.hidden =
-                    self.hidden_columns.iter().any(|pattern| pattern.matches_column(&table.name, &column.name));
-            }
-        }
+        self.mark(&mut catalog);
+        self.check_entries(&catalog)?;
         let mut suspects = BTreeSet::new();
-        if catalog.tables.iter().any(|table| table.hidden || table.has_hidden_columns()) {
-            while spread(&mut catalog) {}
-            for view in catalog.tables.iter_mut().filter(|table| matches!(table.kind, TableKind::View { .. })) {
-                if !view.hidden && !self.allowed_views.iter().any(|pattern| pattern.matches_table(&view.name)) {
+        if self.hides_anything() || catalog.tables.iter().any(|table| table.hidden) {
+            for view in catalog.tables.iter_mut().filter(|table| table.is_view()) {
+                if !view.hidden && !self.allows_view(&view.name) {
                     view.hidden = true;
                     suspects.insert(view.name.clone());
                 }
@@ -84,11 +74,96 @@ impl Policy {
         }
         guard.tables = Some(Tables::new(catalog, guard.dialect, suspects));
         while clear_views(guard) {}
-        if let Some(tables) = &mut guard.tables {
-            tables.collect_secrets();
+        if let Some(mut tables) = guard.tables.take() {
+            tables.collect_secrets(self.hidden_tables.iter().chain(&self.hidden_columns));
+            // This comes last, since a view may well read what the login itself may not.
+            guard.tables = Some(tables.hide_denied(|table| self.allows_writes(table)));
         }
         Ok(())
     }
+
+    /// Hides what the entries and the holds name, and whatever holds the same values. Views are left alone.
+    pub(super) fn mark(&self, catalog: &mut Catalog) {
+        for table in &mut catalog.tables {
+            let holds: Vec<&Hold> = self.holds.iter().filter(|hold| hold.table == table.name).collect();
+            table.hidden |= self.hidden_tables.iter().any(|pattern| pattern.matches_table(&table.name))
+                || holds.iter().any(|hold| hold.column.is_none());
+            let is_named = |column: &str| {
+                self.hidden_columns.iter().any(|pattern| pattern.matches_column(&table.name, column))
+                    || holds.iter().any(|hold| hold.column.as_deref() == Some(column))
+            };
+            for column in &mut table.columns {
+                // The source of a generated column may be one that the login is not shown.
+                let source = column.generated_from.as_deref().unwrap_or_default();
+                column.hidden = is_named(&column.name)
+                    || (catalog.is_partial && source.split('`').skip(1).step_by(2).any(is_named));
+            }
+        }
+        if catalog.tables.iter().any(|table| table.hidden || table.has_hidden_columns()) {
+            while spread(catalog) {}
+            for table in &mut catalog.tables {
+                table.hidden |= is_partitioned_by_hidden(table);
+            }
+        }
+    }
+
+    /// The entries that hide nothing in this catalog. A login that cannot read a thing may not be shown it.
+    pub fn unmatched_entries(&self, catalog: &Catalog) -> Vec<String> {
+        let tables = self.hidden_tables.iter().filter(|pattern| !matches_a_table(pattern, catalog));
+        let columns = self.hidden_columns.iter().filter(|pattern| !matches_a_column(pattern, catalog));
+        tables.chain(columns).map(|pattern| pattern.0.clone()).collect()
+    }
+
+    fn check_entries(&self, catalog: &Catalog) -> Result<(), PolicyError> {
+        let open_tables = || catalog.tables.iter().filter(|table| !table.hidden);
+        PolicyError::check("hidden_tables", &self.hidden_tables, |pattern| {
+            let is_misspelt =
+                || open_tables().any(|table| resembles(pattern, &[&table.name.schema, &table.name.table]));
+            matches_a_table(pattern, catalog) || (catalog.is_partial && !is_misspelt())
+        })?;
+        PolicyError::check("hidden_columns", &self.hidden_columns, |pattern| {
+            let has_misspelt = |table: &Table| {
+                let mut open_columns = table.columns.iter().filter(|column| !column.hidden);
+                open_columns.any(|column| resembles(pattern, &[&table.name.schema, &table.name.table, &column.name]))
+            };
+            matches_a_column(pattern, catalog) || (catalog.is_partial && !open_tables().any(has_misspelt))
+        })?;
+        PolicyError::check("allowed_views", &self.allowed_views, |pattern| matches_a_table(pattern, catalog))?;
+        let written = self.writes.as_ref().map_or(&[][..], |writes| &writes.tables);
+        PolicyError::check("writes.tables", written, |pattern| matches_a_table(pattern, catalog))
+    }
+
+    pub(super) fn allows_view(&self, name: &TableName) -> bool {
+        self.allowed_views.iter().any(|pattern| pattern.matches_table(name))
+    }
+
+    fn allows_writes(&self, name: &TableName) -> bool {
+        self.writes.iter().flat_map(|writes| &writes.tables).any(|pattern| pattern.matches_table(name))
+    }
+}
+
+fn matches_a_table(pattern: &Pattern, catalog: &Catalog) -> bool {
+    catalog.tables.iter().any(|table| pattern.matches_table(&table.name))
+}
+
+fn matches_a_column(pattern: &Pattern, catalog: &Catalog) -> bool {
+    let has_match =
+        |table: &Table| table.columns.iter().any(|column| pattern.matches_column(&table.name, &column.name));
+    catalog.tables.iter().any(has_match)
+}
+
+fn resembles(pattern: &Pattern, name: &[&str]) -> bool {
+    let is_near = |(part, name): (&str, &&str)| {
+        let (part, name) = (part.to_lowercase(), name.to_lowercase());
+        glob(&part, &name) || strsim::normalized_damerau_levenshtein(&part, &name) >= MISSPELLING
+    };
+    pattern.0.rsplit('.').zip(name.iter().rev()).all(is_near)
+}
+
+/// Which partition holds a row tells its key. The parent stays readable, so this does not spread.
+fn is_partitioned_by_hidden(table: &Table) -> bool {
+    let keys = table.partition_keys.as_deref().unwrap_or_default().to_lowercase();
+    table.columns.iter().any(|column| column.hidden && mentions(&keys, &column.name.to_lowercase()))
 }
 
 /// Hides the same rows under another table's name, and columns computed from hidden ones.
@@ -98,7 +173,10 @@ fn spread(catalog: &mut Catalog) -> bool {
     for at in 0..catalog.tables.len() {
         let table = &catalog.tables[at];
         let relatives = || table.shares_rows_with.iter().filter_map(|name| catalog.table(name));
-        let hide_table = !table.hidden && relatives().any(|relative| relative.hidden);
+        // A full-text search can be aimed at any column, so such a table cannot be hidden in part.
+        let is_full_text = table.shares_rows_with.contains(&table.name);
+        let hide_table = !table.hidden
+            && (relatives().any(|relative| relative.hidden) || (is_full_text && table.has_hidden_columns()));
         let secrets: Vec<String> = relatives()
             .chain([table])
             .flat_map(|table| &table.columns)

@@ -7,7 +7,7 @@ use unicode_normalization::UnicodeNormalization;
 use unicode_normalization::char::is_combining_mark;
 
 use super::{Refusal, refuse};
-use crate::catalog::{Catalog, Table, TableKind, TableName};
+use crate::catalog::{Catalog, Pattern, Table, TableKind, TableName};
 use crate::dialect::Dialect;
 
 /// Bounds the work of a refusal's "did you mean".
@@ -146,14 +146,34 @@ impl Tables {
         alike.filter(|(name, _)| self.may_name(ident, name)).map(|&(_, at)| &self.catalog.tables[at].name)
     }
 
-    /// Whether a PostgreSQL type is a row type that would list hidden columns, or is in a schema off the list.
+    /// Whether a PostgreSQL type is a row type that would list hidden columns, or is in a schema off the search path.
     pub fn is_restricted_type(&self, written: &str, name: &str) -> bool {
-        let is_allowed = |schema: &str| {
-            schema == "pg_catalog"
-                || self.catalog.search_path.iter().any(|allowed| allowed.eq_ignore_ascii_case(schema))
-        };
-        written.split_once('.').is_some_and(|(schema, _)| !is_allowed(schema))
+        let is_on_path = |schema: &str| self.catalog.type_path.iter().any(|known| known.eq_ignore_ascii_case(schema));
+        written.split_once('.').is_some_and(|(schema, _)| !is_on_path(schema))
+            || self.catalog.other_tables.contains(name)
             || self.named(name).any(|table| table.hidden || table.has_hidden_columns())
+    }
+
+    pub fn table(&self, name: &TableName) -> Option<&Table> {
+        self.named(&name.table.to_lowercase()).find(|table| table.name == *name)
+    }
+
+    /// Hides whatever the login may not read, but for the tables that another login may write.
+    pub fn hide_denied(mut self, is_written: impl Fn(&TableName) -> bool) -> Self {
+        for table in &mut self.catalog.tables {
+            if table.is_denied && is_written(&table.name) {
+                table.kind = TableKind::Unlisted;
+                continue;
+            }
+            if table.is_denied {
+                table.hidden = true;
+                self.withheld_views.remove(&table.name);
+            }
+            for column in &mut table.columns {
+                column.hidden |= column.is_denied;
+            }
+        }
+        Self { secrets: self.secrets, ..Self::new(self.catalog, self.dialect, self.withheld_views) }
     }
 
     pub fn clear_view(&mut self, name: &TableName) {
@@ -163,8 +183,12 @@ impl Tables {
         }
     }
 
-    pub fn collect_secrets(&mut self) {
-        let (mut hidden, mut visible) = (BTreeSet::new(), HashSet::new());
+    /// The policy's `entries` count too, for a login that is not shown what they name.
+    pub fn collect_secrets<'p>(&mut self, entries: impl Iterator<Item = &'p Pattern>) {
+        let last_parts = entries.filter_map(|entry| entry.0.rsplit('.').next());
+        let mut hidden: BTreeSet<String> =
+            last_parts.filter(|name| !name.contains('*') && !name.is_empty()).map(str::to_lowercase).collect();
+        let mut visible = HashSet::new();
         for table in &self.catalog.tables {
             let name = table.name.table.to_lowercase();
             if table.hidden {
@@ -174,11 +198,13 @@ impl Tables {
             for column in &table.columns {
                 if column.hidden {
                     hidden.extend([column.name.to_lowercase(), format!("{name}.{}", column.name.to_lowercase())]);
-                } else {
+                } else if !column.is_denied && !table.is_denied {
                     visible.insert(column.name.to_lowercase());
                 }
             }
-            visible.insert(name);
+            if !table.is_denied {
+                visible.insert(name);
+            }
         }
         self.secrets = hidden.into_iter().filter(|name| !visible.contains(name)).collect();
     }
@@ -188,12 +214,20 @@ impl Tables {
         self.secrets.iter().any(|secret| mentions(&text, secret))
     }
 
+    /// Whether a function's definition names a hidden table or column, whatever else has that name.
+    pub fn may_read_hidden(&self, source: &str) -> bool {
+        let source = source.to_lowercase();
+        let is_named = |name: &str| mentions(&source, &name.to_lowercase());
+        self.catalog.tables.iter().any(|table| {
+            let names_hidden_column = || table.columns.iter().any(|column| column.hidden && is_named(&column.name));
+            (table.hidden || names_hidden_column()) && is_named(&table.name.table)
+        })
+    }
+
     pub fn visible(&self) -> Catalog {
         let shows = |table: &TableName, columns: &[String]| {
-            self.named(&table.table.to_lowercase()).any(|found| {
-                found.name == *table
-                    && !found.hidden
-                    && columns.iter().all(|name| found.column(name).is_some_and(|c| !c.hidden))
+            self.table(table).is_some_and(|found| {
+                !found.hidden && columns.iter().all(|name| found.column(name).is_some_and(|c| !c.hidden))
             })
         };
         let mut catalog = self.catalog.clone();

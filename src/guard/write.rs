@@ -13,7 +13,7 @@ use super::scope::{Relation, Scope};
 use super::shape::parts;
 use super::tables::Tables;
 use super::{Refusal, Writes, refuse};
-use crate::catalog::{Table, TableKind, TableName};
+use crate::catalog::{Table, TableName};
 use crate::dialect::Dialect;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -137,7 +137,7 @@ impl<'a> Judge<'a> {
                 name.map_or("The table", String::as_str)
             )
         };
-        if matches!(table.kind, TableKind::View { .. }) {
+        if table.is_view() {
             refuse!("{} is a view, and a write must name the table that it changes.", table.name.table);
         }
         Ok(table)

@@ -40,6 +40,7 @@ pub fn parts(answer: &Answer, context: &Context<'_>) -> Vec<Part> {
         }
     }
     blocks.extend(remainder(rows, answer.may_have_more).map(Block::Text));
+    blocks.extend(row_security(&rows.filtered).map(Block::Text));
 
     if context.limits.file_bytes.is_some() {
         match chart::png(rows, &answer.question, answer.may_have_more, context.fonts) {
@@ -73,6 +74,13 @@ pub fn summary(rows: &Rows, may_have_more: bool) -> String {
     }
 }
 
+/// The caveat for a query that reads these filtered tables, if it reads any.
+pub fn row_security(filtered: &[String]) -> Option<String> {
+    let tables = line(&filtered.join(", "), 150);
+    (!filtered.is_empty())
+        .then(|| format!("Row security filters {tables}, so this covers only the rows that the bot's login may see."))
+}
+
 fn spoken(value: &Option<String>) -> &str {
     match value.as_deref() {
         None => "NULL (no value)",
@@ -88,6 +96,7 @@ pub fn preview(rows: &Rows, limits: &Limits) -> Message {
         Some(format!("Only you can see this preview of {}.", count(rows.rows.len() as u64, "row"))),
         preview.omission(rows),
         remainder(rows, false),
+        row_security(&rows.filtered),
     ];
     let remarks: Vec<String> = remarks.into_iter().flatten().collect();
     Message { blocks: vec![Block::Table(preview.table), Block::Text(remarks.join(" "))], buttons: Vec::new() }

@@ -3,7 +3,7 @@
 use similar::{ChangeTag, TextDiff};
 
 use super::pack::pack;
-use super::{Block, Context, Message, Part, bytes, count, line, time};
+use super::{Block, Context, Message, Part, bytes, count, line, row_security, time};
 use crate::guard::Warning;
 use crate::rows::Estimate;
 use crate::turn::post::{Card, CardStatus};
@@ -74,7 +74,7 @@ fn body(card: &Card) -> Vec<Block> {
     blocks.push(field(if facts.write.is_some() { "Tables" } else { "Reads" }, facts.tables.join(", ")));
     match (&facts.write, estimate(&draft.estimate)) {
         (Some(write), estimate) => {
-            blocks.push(field("Estimate", estimate.unwrap_or_else(|| "none from this database's planner".to_owned())));
+            blocks.push(field("Estimate", estimate.unwrap_or_else(|| "none".to_owned())));
             blocks.push(field("Row cap", format!("rolls back above {}", count(write.max_rows, "row"))));
         }
         (None, estimate) => blocks.extend(estimate.map(|estimate| field("Estimate", estimate))),
@@ -84,14 +84,15 @@ fn body(card: &Card) -> Vec<Block> {
         .full_scans
         .iter()
         .map(|(table, rows)| format!("This reads all of {table}, about {}.", count(*rows, "row")));
-    blocks.extend(scans.chain(facts.warnings.iter().map(warning)).map(|text| field("⚠ Warning", text)));
+    let warnings =
+        row_security(&draft.estimate.filtered).into_iter().chain(scans).chain(facts.warnings.iter().map(warning));
+    blocks.extend(warnings.map(|text| field("⚠ Warning", text)));
     blocks
 }
 
 fn estimate(estimate: &Estimate) -> Option<String> {
     let figures = [
-        estimate.rows.map(|rows| format!("about {}", count(rows, "row"))),
-        estimate.rows_read.map(|rows| format!("about {} examined", count(rows, "row"))),
+        estimate.table_rows.map(|rows| format!("its tables hold about {}", count(rows, "row"))),
         estimate.bytes.map(|total| format!("{} processed", bytes(total))),
     ];
     figures.into_iter().flatten().reduce(|all, next| format!("{all}, {next}"))

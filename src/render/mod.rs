@@ -14,7 +14,7 @@ mod table;
 use jiff::Timestamp;
 use regex::{Captures, regex};
 
-pub use self::answer::{preview, summary};
+pub use self::answer::{preview, row_security, summary};
 use self::chart::Fonts;
 pub use self::table::{Table, TableLimits};
 use crate::ids::TurnId;

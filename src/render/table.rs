@@ -107,7 +107,7 @@ impl Preview {
             .zip(&rows.rows[0])
             .map(|(column, value)| vec![Some(column.name.clone()), value.clone()]);
         let columns = ["column", "value"].map(|name| crate::rows::Heading::new(name, Kind::Text)).into();
-        let turned = Self::across(&Rows { columns, rows: pairs.collect(), cut: None }, bounds);
+        let turned = Self::across(&Rows { columns, rows: pairs.collect(), ..Rows::default() }, bounds);
         Self { rows: 1, columns: turned.rows, ..turned }
     }
 

@@ -10,11 +10,12 @@ use sqlx::{Any, AnyConnection, AssertSqlSafe, ConnectOptions, Connection, Row, S
 
 use super::Store;
 use super::engine::{postgres, sqlite};
-use crate::config::DatabaseUrl;
+use crate::config::{DatabaseUrl, Server};
+use crate::dialect::Dialect;
 
 /// The store's tables. A warehouse never shows one of these names, so the store cannot be queried
 /// even when it shares a database with the data.
-pub const TABLES: [&str; 8] = [
+pub const TABLES: [&str; 9] = [
     "countersign_threads",
     "countersign_turns",
     "countersign_results",
@@ -22,12 +23,16 @@ pub const TABLES: [&str; 8] = [
     "countersign_messages",
     "countersign_audit",
     "countersign_saved",
+    "countersign_hidden",
     MIGRATIONS_TABLE,
 ];
 const MIGRATIONS_TABLE: &str = "countersign_migrations";
 
 /// Listed by hand, since sqlx's `migrate!` would build all of sqlx a second time as a macro.
-const MIGRATIONS: [(&str, &str); 1] = [("store", include_str!("../../migrations/0001_store.sql"))];
+const MIGRATIONS: [(&str, &str); 2] = [
+    ("store", include_str!("../../migrations/0001_store.sql")),
+    ("hidden", include_str!("../../migrations/0002_hidden.sql")),
+];
 
 pub(super) async fn migrate(url: &DatabaseUrl) -> Result<()> {
     let migration = |(version, (name, sql)): (i64, (&'static str, &'static str))| {
@@ -44,6 +49,7 @@ pub(super) async fn migrate(url: &DatabaseUrl) -> Result<()> {
         if !matches!(url, DatabaseUrl::Sqlite(_)) {
             return migrator.run(&mut connection).await;
         }
+        erase_format_1_leftovers(&mut connection).await?;
         let mut transaction = begin(&mut connection, url).await?;
         migrator.run(&mut *transaction).await?;
         Ok(transaction.commit().await?)
@@ -56,6 +62,16 @@ pub(super) async fn migrate(url: &DatabaseUrl) -> Result<()> {
     });
     outcome.with_context(|| format!("cannot use the store at {url}"))?;
     Ok(connection.close().await?)
+}
+
+/// A SQLite store of format 1 still has deleted results in its free pages. Rebuilding it drops them.
+async fn erase_format_1_leftovers(connection: &mut AnyConnection) -> sqlx::Result<()> {
+    let format = sqlx::query_scalar::<_, i64>(AssertSqlSafe(format!("SELECT max(version) FROM {MIGRATIONS_TABLE}")));
+    // A new store has no such table yet.
+    if format.fetch_one(&mut *connection).await.is_ok_and(|format| format == 1) {
+        sqlx::raw_sql("PRAGMA temp_store = FILE; VACUUM").execute(connection).await?;
+    }
+    Ok(())
 }
 
 impl Store {
@@ -102,7 +118,10 @@ async fn connect(url: &DatabaseUrl) -> Result<AnyConnection> {
             let path = path.to_string_lossy().replace('%', "%25").replace('?', "%3F").replace('#', "%23");
             (format!("sqlite:{path}?mode=rwc"), sqlite::SETTINGS)
         }
-        _ => (url.server().context("a store is a file or a server")?.to_string(), postgres::SETTINGS),
+        _ => {
+            let server = url.server().context("a store is a file or a server")?;
+            (server.driver_url(Dialect::Postgres).to_string(), postgres::SETTINGS)
+        }
     };
     let options = target.parse::<AnyConnectOptions>()?.disable_statement_logging();
     let connect = async {
@@ -116,11 +135,25 @@ async fn connect(url: &DatabaseUrl) -> Result<AnyConnection> {
         }
         sqlx::raw_sql(settings).execute(&mut connection).await.map(|_| connection)
     };
-    let outcome = match tokio::time::timeout(Duration::from_secs(15), connect).await {
-        Ok(outcome) => outcome.map_err(|error| error.to_string()),
+    let patience = url.server().map_or(Duration::from_secs(15), |server| server.connect_timeout);
+    let outcome = match tokio::time::timeout(patience, connect).await {
+        Ok(outcome) => outcome.map_err(|error| describe_connect_failure(&error, Dialect::Postgres)),
         Err(_) => Err("it did not answer in time".to_owned()),
     };
     outcome.map_err(|cause| anyhow!("cannot open the store at {url} ({cause}); check `url` under [store]"))
+}
+
+/// Why sqlx could not connect, with what to do about a failed TLS handshake.
+pub fn describe_connect_failure(error: &sqlx::Error, dialect: Dialect) -> String {
+    match error {
+        sqlx::Error::Database(error) => error.message().to_owned(),
+        sqlx::Error::Tls(cause) => Server::tls_failure(&cause.to_string(), dialect),
+        // This is how rustls reports a certificate that it does not accept.
+        sqlx::Error::Io(cause) if cause.kind() == std::io::ErrorKind::InvalidData => {
+            Server::tls_failure(&cause.to_string(), dialect)
+        }
+        other => other.to_string(),
+    }
 }
 
 /// Begins a transaction that sees one picture of the whole store. On PostgreSQL it may sit idle, as

@@ -7,6 +7,7 @@
 mod admin;
 mod audit;
 mod engine;
+mod hidden;
 mod lease;
 mod outbox;
 mod private;
@@ -14,9 +15,9 @@ mod saved;
 mod thread;
 mod turns;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 
-pub use self::admin::TABLES;
+pub use self::admin::{TABLES, describe_connect_failure};
 use self::engine::postgres::Postgres;
 use self::engine::sqlite::Sqlite;
 use self::engine::{Engine, sql};
@@ -25,6 +26,7 @@ pub use self::outbox::{Delivery, Queued};
 pub use self::saved::SavedQuery;
 pub use self::turns::Decided;
 use crate::config::DatabaseUrl;
+use crate::dialect::Dialect;
 
 #[derive(Clone)]
 pub struct Store {
@@ -45,8 +47,12 @@ impl Store {
                 Engine::Sqlite(Sqlite::open(path)?)
             }
             DatabaseUrl::Postgres(server) => {
+                ensure!(
+                    server.schemas.is_empty(),
+                    "a store's URL takes no `schema` or `currentSchema`; remove it, since the store is kept in the login's own schema"
+                );
                 admin::migrate(url).await?;
-                Engine::Postgres(Postgres::open(server.as_str())?)
+                Engine::Postgres(Postgres::open(server.driver_url(Dialect::Postgres).as_str())?)
             }
             _ => bail!("a store must be SQLite or PostgreSQL, not {url}"),
         };

@@ -3,49 +3,51 @@
 //! sqlx's pool takes a dropped connection back and waits for its query to end, and it reports a
 //! refused connection as a timeout. Here a connection is closed unless it is handed back on purpose.
 
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use sqlx::{ConnectOptions, Connection};
-
 use super::{Error, Result};
+use crate::config::Server;
 
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_IDLE: usize = 4;
 
-pub struct Connections<C: Connection> {
-    options: C::Options,
-    idle: Mutex<Vec<C>>,
-}
+/// The connections that nobody is using.
+pub struct Idle<C>(Mutex<Vec<C>>);
 
-impl<C: Connection> Connections<C> {
-    pub fn new(options: C::Options) -> Self {
-        Self { options: options.disable_statement_logging(), idle: Mutex::default() }
+impl<C> Idle<C> {
+    pub fn new() -> Self {
+        Self(Mutex::default())
     }
 
-    /// An idle connection that still answers, or a new one.
-    pub async fn take(&self) -> Result<C> {
-        while let Some(mut connection) = self.pop() {
-            if let Ok(Ok(())) = tokio::time::timeout(Duration::from_secs(2), connection.ping()).await {
-                return Ok(connection);
-            }
-        }
-        match tokio::time::timeout(CONNECT_TIMEOUT, C::connect_with(&self.options)).await {
-            Ok(Ok(connection)) => Ok(connection),
-            Ok(Err(sqlx::Error::Database(error))) => Err(Error::Unavailable(error.message().to_owned())),
-            Ok(Err(error)) => Err(Error::Unavailable(error.to_string())),
-            Err(_) => Err(Error::Unavailable(format!("no answer within {CONNECT_TIMEOUT:?}"))),
-        }
+    /// The caller must see whether it still [`answers`].
+    pub fn take(&self) -> Option<C> {
+        self.lock().pop()
     }
 
     pub fn hand_back(&self, connection: C) {
-        let mut idle = self.idle.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut idle = self.lock();
         if idle.len() < MAX_IDLE {
             idle.push(connection);
         }
     }
 
-    fn pop(&self) -> Option<C> {
-        self.idle.lock().unwrap_or_else(PoisonError::into_inner).pop()
+    /// A login's settings are read as it connects, so only a new connection shows a change to them.
+    pub fn close_all(&self) {
+        self.lock().clear();
     }
+
+    fn lock(&self) -> MutexGuard<'_, Vec<C>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+pub async fn answers(ping: impl Future<Output = sqlx::Result<()>>) -> bool {
+    matches!(tokio::time::timeout(Duration::from_secs(2), ping).await, Ok(Ok(())))
+}
+
+/// Gives a new connection the time that the server's URL allows.
+pub async fn in_time<C>(server: &Server, connect: impl Future<Output = Result<C>>) -> Result<C> {
+    let timeout = server.connect_timeout;
+    let outcome = tokio::time::timeout(timeout, connect).await;
+    outcome.unwrap_or_else(|_| Err(Error::Unavailable(format!("no answer within {timeout:?}"))))
 }

@@ -1,27 +1,24 @@
 //! One configured database: its engine, its policy and its cached catalog.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::{Context, anyhow, bail};
-use tokio::sync::{Mutex, Semaphore};
+use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
 use super::profile::ProfileQuery;
-use super::{Error, Job, Result, Warehouse, Writer};
-use crate::catalog::Catalog;
+use super::schema::{Schema, SchemaCache};
+use super::{Error, Job, METADATA_TIMEOUT, Result, Warehouse, Writer, bounded};
+use crate::catalog::{RowSecurity, Table};
 use crate::config::{Config, DatabaseConfig, DatabaseUrl};
 use crate::dialect::Dialect;
-use crate::guard::{self, CheckedSql, Guard, PolicyError};
+use crate::guard::{self, CheckedSql};
 use crate::ids::digest;
 use crate::offload::offload;
 use crate::rows::{Estimate, Rows};
+use crate::store::Store;
 use crate::turn::ApprovedSql;
-
-/// A catalog is read again after this long, even if its version has not changed.
-const CATALOG_AGE: Duration = Duration::from_secs(300);
-/// Bounds the calls that have no job of their own, should the server fall silent.
-const METADATA_TIMEOUT: Duration = Duration::from_secs(90);
 
 pub struct Database {
     pub name: String,
@@ -31,24 +28,10 @@ pub struct Database {
     target: String,
     warehouse: Box<dyn Warehouse>,
     writer: Option<Box<dyn Writer>>,
-    cached: Mutex<Option<Cached>>,
+    schemas: SchemaCache,
     /// Checks have permits of their own, so that slow queries hold back no card.
     queries: Semaphore,
     checks: Semaphore,
-}
-
-/// The catalog at one moment, under the policy.
-pub struct Schema {
-    pub guard: Guard,
-    /// What is left when everything hidden is taken out.
-    pub visible: Catalog,
-}
-
-struct Cached {
-    schema: Arc<Schema>,
-    version: String,
-    read_at: Instant,
-    confirmed_at: Instant,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -65,11 +48,11 @@ pub enum Outcome {
 }
 
 impl Database {
-    /// Connects, reads the catalog and applies the policy.
+    /// Connects, reads the catalog and applies the policy. The `store` remembers what has been hidden.
     ///
     /// # Errors
     /// Fails when the database cannot be reached, or an entry of the policy matches nothing.
-    pub async fn open(name: &str, root: &Config) -> anyhow::Result<Self> {
+    pub async fn open(name: &str, root: &Config, store: Option<&Store>) -> anyhow::Result<Self> {
         let Some(config) = root.databases.get(name) else {
             let known: Vec<&str> = root.databases.keys().map(String::as_str).collect();
             bail!("there is no database named {name}; the configuration has: {}", known.join(", "));
@@ -87,9 +70,10 @@ impl Database {
                 .map(|write_url| super::open_writer(&write_url, &url, config))
                 .transpose()
                 .with_context(place)?,
+            // A database named on the command line has no policy, and must not pass for one that has.
+            schemas: SchemaCache::new(name, url.dialect(), config, store.filter(|_| !config.is_ad_hoc).cloned()),
             url,
             config: config.clone(),
-            cached: Mutex::default(),
             queries: Semaphore::new(root.limits.queries.get()),
             checks: Semaphore::new(root.limits.queries.get()),
         };
@@ -115,25 +99,11 @@ impl Database {
     /// # Errors
     /// Fails when the database does, or when a change has left a policy entry matching nothing.
     pub async fn schema(&self) -> Result<Arc<Schema>> {
-        let asked_at = Instant::now();
-        let mut cached = self.cached.lock().await;
-        // Callers that queued behind one check share the next, rather than each making their own.
-        if let Some(cached) = cached.as_ref().filter(|cached| cached.confirmed_at > asked_at) {
-            return Ok(cached.schema.clone());
+        let schema = self.schemas.get(&*self.warehouse).await?;
+        self.warehouse.enforce(schema.guard.barrier());
+        if let Some(writer) = &self.writer {
+            writer.enforce(schema.guard.barrier());
         }
-        let confirmed_at = Instant::now();
-        let version = bounded(self.warehouse.schema_version()).await?;
-        if let Some(cached) =
-            cached.as_mut().filter(|cached| cached.version == version && cached.read_at.elapsed() < CATALOG_AGE)
-        {
-            cached.confirmed_at = confirmed_at;
-            return Ok(cached.schema.clone());
-        }
-        let catalog = bounded(self.warehouse.catalog()).await?;
-        let (dialect, config) = (self.dialect(), self.config.clone());
-        let schema = offload(move || Schema::new(catalog, dialect, &config)).await;
-        let schema = Arc::new(schema.map_err(|error| Error::Fatal(error.to_string()))?);
-        *cached = Some(Cached { schema: schema.clone(), version, read_at: confirmed_at, confirmed_at });
         Ok(schema)
     }
 
@@ -147,13 +117,23 @@ impl Database {
         schema: &Arc<Schema>,
     ) -> std::result::Result<(CheckedSql, Estimate), CheckError> {
         let sql = schema.check(sql).await?;
+        let tables = schema.guard.tables_of(&sql);
         let _permit = self.checks.acquire().await;
-        let mut estimate = match (&sql.facts().write, &self.writer) {
-            (Some(write), Some(writer)) => bounded(writer.plan_write(sql.text(), write)).await?,
-            _ => bounded(self.warehouse.plan(sql.text())).await?,
+        let bytes = if let (Some(write), Some(writer)) = (&sql.facts().write, &self.writer) {
+            bounded(writer.check_write(sql.text(), write)).await?;
+            None
+        } else if let Some(table) = tables.iter().find(|table| table.row_security == RowSecurity::AdmitsNothing) {
+            return Err(admits_nothing(table, schema).into());
+        } else {
+            bounded(self.warehouse.check(sql.text())).await?.bytes
         };
-        // A plan sees through views, to tables that the card must not name.
-        estimate.full_scans.retain(|(table, _)| !schema.guard.mentions_hidden(table));
+        let schema = schema.clone();
+        let (mut estimate, sql) = offload(move || (schema.guard.estimate(&sql), sql)).await;
+        estimate.bytes = bytes;
+        // What is known of row security holds for the login that reads.
+        if sql.facts().write.is_some() {
+            estimate.filtered.clear();
+        }
         Ok((sql, estimate))
     }
 
@@ -168,7 +148,12 @@ impl Database {
             return Err(changed("the database's address has changed since the card was posted; ask again"));
         }
         let _permit = cancel.run_until_cancelled(self.queries.acquire()).await.ok_or(Error::Cancelled)?;
-        let sql = self.schema().await?.check(draft.sql.text()).await;
+        let mut schema = self.schema().await?;
+        if bounded(self.warehouse.has_changed(&schema.guard.tables_of(&draft.sql))).await? {
+            self.schemas.forget().await;
+            schema = self.schema().await?;
+        }
+        let sql = schema.check(draft.sql.text()).await;
         let sql = sql.map_err(|refusal| changed(&format!("the guard no longer passes the query: {refusal}")))?;
         if sql.text() != draft.sql.text() || sql.facts().write != draft.sql.facts().write {
             return Err(changed("the row cap has changed since the card was posted; ask again"));
@@ -190,7 +175,23 @@ impl Database {
             timeout: self.config.timeout,
             cancel,
         };
-        self.warehouse.read(sql.text(), &job).await.map(Outcome::Read)
+        let mut filtered = Vec::new();
+        for table in schema.guard.tables_of(&sql).into_iter().filter(|table| table.row_security != RowSecurity::Off) {
+            self.require_a_row(table, &schema, &job).await?;
+            filtered.push(schema.visible.label(&table.name));
+        }
+        let rows = self.warehouse.read(sql.text(), &job).await?;
+        Ok(Outcome::Read(Rows { filtered, ..rows }))
+    }
+
+    /// A policy can apply to the login and still admit nothing, as when it reads a setting that
+    /// only an application sets. Every count would then be a false zero.
+    async fn require_a_row(&self, table: &Table, schema: &Schema, job: &Job) -> Result<()> {
+        let probe = format!("SELECT 1 FROM {} LIMIT 1", schema.visible.spell(&table.name, self.dialect()));
+        if self.warehouse.read(&probe, job).await?.rows.is_empty() {
+            return Err(admits_nothing(table, schema));
+        }
+        Ok(())
     }
 
     /// Runs one of the fixed queries on a column listed in `profile_columns`.
@@ -219,33 +220,19 @@ impl Database {
     pub async fn login_can_write(&self) -> Result<bool> {
         bounded(self.warehouse.login_can_write()).await
     }
-}
 
-impl Schema {
-    /// Puts SQL to the guard.
+    /// The schemas outside `schemas` in which the login could read.
     ///
     /// # Errors
-    /// Gives the guard's reason.
-    pub async fn check(self: &Arc<Self>, sql: &str) -> std::result::Result<CheckedSql, guard::Refusal> {
-        let (schema, sql) = (self.clone(), sql.to_owned());
-        offload(move || schema.guard.check(&sql)).await
-    }
-
-    fn new(mut catalog: Catalog, dialect: Dialect, config: &DatabaseConfig) -> std::result::Result<Self, PolicyError> {
-        for table in &mut catalog.tables {
-            table.hidden = crate::store::TABLES.contains(&table.name.table.as_str());
-        }
-        let has_tables = |schema: &&String| catalog.tables.iter().any(|table| table.name.schema == **schema);
-        if let Some(empty) = config.schemas.iter().find(|schema| !has_tables(schema)) {
-            return Err(PolicyError { key: "schemas", entry: empty.clone() });
-        }
-        PolicyError::check_columns("profile_columns", &config.profile_columns, &catalog)?;
-        let guard = Guard::new(dialect, catalog, &config.policy())?;
-        Ok(Self { visible: guard.visible_catalog(), guard })
+    /// Fails when the database cannot be reached.
+    pub async fn other_readable_schemas(&self) -> Result<Vec<String>> {
+        bounded(self.warehouse.other_readable_schemas()).await
     }
 }
 
-async fn bounded<T>(call: impl Future<Output = Result<T>>) -> Result<T> {
-    let outcome = tokio::time::timeout(METADATA_TIMEOUT, call).await;
-    outcome.unwrap_or_else(|_| Err(Error::Unavailable(format!("no answer within {METADATA_TIMEOUT:?}"))))
+fn admits_nothing(table: &Table, schema: &Schema) -> Error {
+    Error::Fatal(format!(
+        "row security lets the bot's login see no row of {}, so any count would mislead; `countersign doctor` tells an admin the cure",
+        schema.visible.label(&table.name)
+    ))
 }

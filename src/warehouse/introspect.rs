@@ -2,22 +2,31 @@
 
 use std::collections::BTreeMap;
 
-use crate::catalog::{Column, ForeignKey, Table, TableKind, TableName};
+use jiff::Timestamp;
+use jiff::tz::{Offset, TimeZone};
+
+use crate::catalog::{Column, ForeignKey, RowSecurity, Table, TableKind, TableName};
 
 pub type TextRow = Vec<Option<String>>;
 
-/// Every row starts with a schema and a table.
+/// Every row starts with a schema and a table. It may end early, where an engine knows no more.
 #[derive(Default)]
 pub struct Listing {
-    /// Then: `table`, `unlisted` or `view`; comment; definition.
+    /// Then: `table`, `unlisted` or `view`; comment; definition; `denied` if the login may not read
+    /// it; about how many rows it has; its id; the keys that it is a partition by.
     pub tables: Vec<TextRow>,
-    /// Then, in the table's order: name; type; comment; enum labels as a JSON array; generating expression.
+    /// Then, in the table's order: name; type; comment; enum labels as a JSON array; generating expression;
+    /// `denied` if the login may not read it; its id.
     pub columns: Vec<TextRow>,
     /// Then, in the key's order and primary keys first: key name; column; and for a foreign key, the
     /// target's schema, table and column.
     pub keys: Vec<TextRow>,
     /// Then the schema and name of a table whose rows it shares.
     pub relatives: Vec<TextRow>,
+    /// Then the first column or expression of an index, or a partition key.
+    pub indexed: Vec<TextRow>,
+    /// Then `some` or `none`, for the rows that row security may admit.
+    pub row_security: Vec<TextRow>,
 }
 
 impl Listing {
@@ -29,8 +38,17 @@ impl Listing {
                 "unlisted" => TableKind::Unlisted,
                 _ => TableKind::Table,
             };
-            tables
-                .insert(name(row, 0), Table { name: name(row, 0), kind, comment: filled(row, 3), ..Table::default() });
+            let table = Table {
+                name: name(row, 0),
+                kind,
+                comment: filled(row, 3),
+                is_denied: filled(row, 5).is_some(),
+                estimated_rows: text(row, 6).parse().ok(),
+                id: filled(row, 7),
+                partition_keys: filled(row, 8),
+                ..Table::default()
+            };
+            tables.insert(name(row, 0), table);
         }
         for row in &self.columns {
             let Some(table) = tables.get_mut(&name(row, 0)) else { continue };
@@ -40,6 +58,8 @@ impl Listing {
                 comment: filled(row, 4),
                 labels: serde_json::from_str(&text(row, 5)).unwrap_or_default(),
                 generated_from: filled(row, 6),
+                is_denied: filled(row, 7).is_some(),
+                id: filled(row, 8),
                 hidden: false,
             });
         }
@@ -60,8 +80,31 @@ impl Listing {
                 table.shares_rows_with.push(name(row, 2));
             }
         }
+        for row in &self.indexed {
+            if let Some(table) = tables.get_mut(&name(row, 0)) {
+                table.indexed.push(text(row, 2).to_lowercase());
+            }
+        }
+        for row in &self.row_security {
+            if let Some(table) = tables.get_mut(&name(row, 0)) {
+                table.row_security =
+                    if text(row, 2) == "none" { RowSecurity::AdmitsNothing } else { RowSecurity::Filters };
+            }
+        }
+        for table in tables.values_mut() {
+            table.is_denied |= !table.columns.is_empty() && table.columns.iter().all(|column| column.is_denied);
+        }
         tables.into_values().collect()
     }
+}
+
+/// A session's zone, from one row that holds its name and its present offset in seconds. A server
+/// may call it by an abbreviation, or by a name that means another zone here.
+pub fn time_zone(rows: &[TextRow]) -> Option<TimeZone> {
+    let row = rows.first()?;
+    let offset = Offset::from_seconds(text(row, 1).parse().ok()?).ok()?;
+    let named = TimeZone::get(&text(row, 0)).ok().filter(|zone| zone.to_offset(Timestamp::now()) == offset);
+    Some(named.unwrap_or_else(|| TimeZone::fixed(offset)))
 }
 
 pub fn text(row: &TextRow, at: usize) -> String {
@@ -73,7 +116,7 @@ pub fn firsts<C: FromIterator<String>>(rows: &[TextRow]) -> C {
     rows.iter().filter_map(|row| filled(row, 0)).collect()
 }
 
-fn filled(row: &TextRow, at: usize) -> Option<String> {
+pub fn filled(row: &TextRow, at: usize) -> Option<String> {
     row.get(at).cloned().flatten().filter(|text| !text.is_empty())
 }
 

@@ -2,19 +2,22 @@
 //!
 //! All that differs by engine sits behind [`Warehouse`], one folder each. An engine is read-only by
 //! its own means, whatever SQL it is handed. The rest of the bot holds a [`Database`], which runs
-//! nothing but [`crate::turn::ApprovedSql`] and its own fixed profile queries.
+//! nothing but [`crate::turn::ApprovedSql`] and its own fixed queries.
 
 mod bigquery;
 mod collect;
 mod connections;
 mod database;
 mod introspect;
+mod meter;
 mod mysql;
 mod postgres;
 pub mod profile;
+mod schema;
 mod sqlite;
 mod sqlserver;
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::bail;
@@ -22,14 +25,15 @@ use async_trait::async_trait;
 use jiff::tz::TimeZone;
 use tokio_util::sync::CancellationToken;
 
-pub use self::database::{CheckError, Database, Outcome, Schema};
-use crate::catalog::Catalog;
+pub use self::database::{CheckError, Database, Outcome};
+pub use self::schema::{Schema, explain_hold};
+use crate::catalog::{Catalog, Table};
 use crate::config::{DatabaseConfig, DatabaseUrl, Env};
-use crate::guard::Write;
+use crate::guard::{Barrier, Write};
 use crate::rows::{Estimate, Rows};
 
-/// A full scan of a table with this many rows earns a warning on the card.
-const LARGE_TABLE_ROWS: u64 = 1_000_000;
+/// Bounds the calls that have no job of their own, should the server fall silent.
+const METADATA_TIMEOUT: Duration = Duration::from_secs(90);
 
 #[async_trait]
 pub trait Warehouse: Send + Sync {
@@ -38,14 +42,27 @@ pub trait Warehouse: Send + Sync {
 
     async fn catalog(&self) -> Result<Catalog>;
 
-    /// Checks a query without running it.
-    async fn plan(&self, sql: &str) -> Result<Estimate>;
+    /// From now on, has the engine itself refuse what is hidden, if it can do so without a login's grants.
+    fn enforce(&self, _barrier: Arc<Barrier>) {}
+
+    /// Checks a query without running it. The outcome must not depend on any stored value.
+    async fn check(&self, sql: &str) -> Result<Estimate>;
 
     /// Runs one query. The timeout and the cancellation both stop the work on the server.
     async fn read(&self, sql: &str, job: &Job) -> Result<Rows>;
 
     /// Whether the login could change data, were the session not read-only.
     async fn login_can_write(&self) -> Result<bool>;
+
+    /// The schemas that are not allowed, but in which the login could read, where the engine can tell.
+    async fn other_readable_schemas(&self) -> Result<Vec<String>> {
+        Ok(Vec::new())
+    }
+
+    /// Whether one of these tables has changed in a way that [`Self::schema_version`] does not show.
+    async fn has_changed(&self, _tables: &[&Table]) -> Result<bool> {
+        Ok(false)
+    }
 }
 
 /// An engine's other half, under the login for writes.
@@ -54,8 +71,11 @@ pub trait Writer: Send + Sync {
     /// Opens a session, and does nothing in it.
     async fn ping(&self) -> Result<()>;
 
+    /// As [`Warehouse::enforce`].
+    fn enforce(&self, _barrier: Arc<Barrier>) {}
+
     /// Checks a write without running it, and refuses one that would reach further than its table.
-    async fn plan_write(&self, sql: &str, write: &Write) -> Result<Estimate>;
+    async fn check_write(&self, sql: &str, write: &Write) -> Result<()>;
 
     /// Runs a write once, in a transaction, and returns the number of rows changed. On any error
     /// but [`Error::CommitLost`], nothing has changed.
@@ -86,7 +106,7 @@ pub enum Error {
     Fatal(String),
     #[error("the query ran past the limit of {0:?} and was stopped")]
     Timeout(Duration),
-    #[error("a row of the result is larger than the limit of {} MiB; select less of the large value", collect::MAX_ROW_BYTES >> 20)]
+    #[error("a row of the result, or an error that quotes one, is larger than the limit of {} MiB; select less of the large value", collect::MAX_ROW_BYTES >> 20)]
     RowTooLarge,
     #[error("the query was cancelled")]
     Cancelled,
@@ -101,7 +121,8 @@ pub type Result<T> = std::result::Result<T, Error>;
 struct Settings {
     /// Empty means the connection's own schema.
     schemas: Vec<String>,
-    time_zone: TimeZone,
+    /// Absent means the database's own.
+    time_zone: Option<TimeZone>,
     timeout: Duration,
 }
 
@@ -116,14 +137,14 @@ pub fn open(url: &DatabaseUrl, config: &DatabaseConfig, env: &Env) -> anyhow::Re
         DatabaseUrl::Sqlite(path) => Box::new(sqlite::Sqlite::new(Some(path.clone()), settings)),
         DatabaseUrl::Postgres(url) => Box::new(postgres::Postgres::new(url, settings)?),
         DatabaseUrl::Mysql(url) => Box::new(mysql::Mysql::new(url, settings)?),
-        DatabaseUrl::SqlServer(url) => Box::new(sqlserver::SqlServer::new(url, settings)?),
+        DatabaseUrl::SqlServer(url) => Box::new(sqlserver::SqlServer::new(url, settings)),
         DatabaseUrl::Bigquery(url) => Box::new(bigquery::BigQuery::new(url, config, env)?),
     })
 }
 
 fn open_writer(url: &DatabaseUrl, read_url: &DatabaseUrl, config: &DatabaseConfig) -> anyhow::Result<Box<dyn Writer>> {
     let settings = Settings::from(config);
-    if url.server().is_some_and(|url| read_url.server().is_some_and(|read| read.username() == url.username())) {
+    if url.server().is_some_and(|url| read_url.server().is_some_and(|read| read.user() == url.user())) {
         bail!("writes need a login of their own; give the `url` under writes another user");
     }
     Ok(match (url, read_url) {
@@ -154,6 +175,11 @@ impl Job {
             () = tokio::time::sleep(self.timeout) => Err(Error::Timeout(self.timeout)),
         }
     }
+}
+
+async fn bounded<T>(call: impl Future<Output = Result<T>>) -> Result<T> {
+    let outcome = tokio::time::timeout(METADATA_TIMEOUT, call).await;
+    outcome.unwrap_or_else(|_| Err(Error::Unavailable(format!("no answer within {METADATA_TIMEOUT:?}"))))
 }
 
 /// The refusal for a write whose effects the card could not state.

@@ -172,8 +172,23 @@ impl Scratch {
                 .await
             }
         }
+        self.url_of(&user)
+    }
+
+    /// Makes a login with no privileges, runs `grants` with its name for `{login}`, and returns its URL.
+    pub async fn login_with(&self, grants: &str) -> String {
+        let user = format!("u{}", self.name);
+        let create = match self.engine {
+            Engine::Postgres => "CREATE ROLE {login} LOGIN PASSWORD 'stand-in-secret';",
+            _ => "CREATE USER {login} IDENTIFIED BY 'stand-in-secret';",
+        };
+        self.execute(&format!("{create} {grants}").replace("{login}", &user)).await;
+        self.url_of(&user)
+    }
+
+    pub fn url_of(&self, user: &str) -> String {
         let mut url: url::Url = self.url.parse().unwrap();
-        url.set_username(&user).and(url.set_password(Some("stand-in-secret"))).unwrap();
+        url.set_username(user).and(url.set_password(Some("stand-in-secret"))).unwrap();
         url.into()
     }
 

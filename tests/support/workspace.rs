@@ -44,6 +44,11 @@ impl Workspace {
         self.write("bot.toml", format!("{}{config}\n", self.model.config("openai")));
     }
 
+    /// Configures the database `shop`, with more of its keys.
+    pub fn use_database(&self, url: &str, keys: &str) {
+        self.configure(&format!("[databases.shop]\nurl = \"{url}\"\n{keys}"));
+    }
+
     pub fn set(&mut self, name: &str, value: &str) {
         self.env.push((name.to_owned(), value.to_owned()));
     }
@@ -110,6 +115,19 @@ impl Workspace {
 
     pub async fn ask_sql(&self, sql: &str) -> Value {
         self.run(&["ask", "--yes", "--json", "--sql", sql]).await.json()
+    }
+
+    /// The first value that the SQL gives, or else what the bot says instead.
+    pub async fn value_of(&self, sql: &str) -> String {
+        let answer = self.ask_sql(sql).await;
+        answer["rows"][0][0].as_str().map_or_else(|| super::string(&answer["answer"]), str::to_owned)
+    }
+
+    /// All that is shown for the SQL when nobody approves it, but for its last lines, which hold times and ids.
+    pub async fn card_for(&self, sql: &str) -> String {
+        let shown = self.run(&["ask", "--sql", sql]).await.out;
+        let is_fixed = |line: &&str| !line.contains("Turn ") && !line.contains(" UTC");
+        shown.lines().filter(is_fixed).collect::<Vec<_>>().join("\n")
     }
 
     /// The audit's entries for one action.

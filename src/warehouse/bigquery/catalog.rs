@@ -11,7 +11,7 @@ use crate::http::string;
 use crate::ids::digest;
 use crate::warehouse::Result;
 
-/// A listing does not show a changed column, so that is seen only when the catalog ages out.
+/// A listing does not show a changed column; [`has_changed`] does.
 pub async fn version(bigquery: &BigQuery) -> Result<String> {
     let listed = list(bigquery).await?;
     Ok(digest(listed.iter().flat_map(|table| [string(&table["id"]), string(&table["creationTime"])])))
@@ -32,6 +32,21 @@ pub async fn read(bigquery: &BigQuery) -> Result<Catalog> {
         tables: futures_util::stream::iter(list(bigquery).await?).map(fetch).buffered(16).try_collect().await?,
         ..Catalog::default()
     })
+}
+
+/// Looks at no more than the last few shards that a wildcard covers.
+pub async fn has_changed(bigquery: &BigQuery, tables: &[&Table]) -> Result<bool> {
+    let names = |table: &Table| table.columns.iter().map(|column| column.name.clone()).collect::<Vec<_>>();
+    for known in tables.iter().rev().take(32) {
+        let schema = &known.name.schema;
+        let (project, dataset) = schema.rsplit_once('.').unwrap_or((&bigquery.project, schema));
+        let resource = bigquery.api.get(&[project, "datasets", dataset, "tables", &known.name.table], &[]).await?;
+        let now = table_of(bigquery, &resource);
+        if now.kind != known.kind || names(&now) != names(known) {
+            return Ok(true);
+        }
+    }
+    Ok(false)
 }
 
 /// Asks about the first table of each dataset.
@@ -113,7 +128,7 @@ fn table_of(bigquery: &BigQuery, resource: &Value) -> Table {
             .collect(),
         foreign_keys: items(&constraints["foreignKeys"]).iter().map(foreign_key).collect(),
         shares_rows_with: sources.into_iter().filter(|source| source.is_object()).map(name).collect(),
-        hidden: false,
+        ..Table::default()
     }
 }
 

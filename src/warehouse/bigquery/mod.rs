@@ -8,13 +8,14 @@ mod catalog;
 mod values;
 
 use async_trait::async_trait;
+use jiff::tz::TimeZone;
 use serde_json::{Value, json};
 use url::Url;
 
 use self::api::Api;
 use super::collect::Collector;
 use super::{Error, Job, Result, Settings, Warehouse};
-use crate::catalog::Catalog;
+use crate::catalog::{Catalog, Table};
 use crate::config::{DatabaseConfig, Env};
 use crate::http::string;
 use crate::render::bytes;
@@ -55,13 +56,14 @@ impl BigQuery {
     }
 
     fn query(&self, sql: &str) -> Value {
-        let zone = self.settings.time_zone.iana_name().unwrap_or("UTC");
         let mut query = json!({
-            "query": sql,
-            "useLegacySql": false,
-            "maximumBytesBilled": self.max_bytes_billed.to_string(),
-            "connectionProperties": [{ "key": "time_zone", "value": zone }],
+        "query": sql,
+        "useLegacySql": false,
+        "maximumBytesBilled": self.max_bytes_billed.to_string(),
         });
+        if let Some(zone) = self.settings.time_zone.as_ref().and_then(TimeZone::iana_name) {
+            query["connectionProperties"] = json!([{ "key": "time_zone", "value": zone }]);
+        }
         if let Some(dataset) = &self.dataset {
             query["defaultDataset"] = json!({ "projectId": self.project, "datasetId": dataset });
         }
@@ -95,6 +97,7 @@ impl BigQuery {
         });
         self.api.post(&[&self.project, "jobs"], &[], &body).await?;
 
+        let zone = self.settings.time_zone.clone().unwrap_or(TimeZone::UTC);
         let (mut collector, mut token, page_rows) =
             (None, String::new(), job.max_rows.saturating_add(1).min(10_000).to_string());
         loop {
@@ -114,7 +117,7 @@ impl BigQuery {
             let mut gathered =
                 collector.take().unwrap_or_else(|| Collector::new(fields.iter().map(values::heading).collect(), job));
             for row in items(&page["rows"]) {
-                if gathered.push(values::cells(row, fields, &self.settings.time_zone))?.is_break() {
+                if gathered.push(values::cells(row, fields, &zone))?.is_break() {
                     return Ok(gathered.finish());
                 }
             }
@@ -137,7 +140,7 @@ impl Warehouse for BigQuery {
         catalog::read(self).await
     }
 
-    async fn plan(&self, sql: &str) -> Result<Estimate> {
+    async fn check(&self, sql: &str) -> Result<Estimate> {
         Ok(Estimate { bytes: Some(self.dry_run(sql).await?.bytes), ..Estimate::default() })
     }
 
@@ -155,6 +158,10 @@ impl Warehouse for BigQuery {
 
     async fn login_can_write(&self) -> Result<bool> {
         catalog::login_can_write(self).await
+    }
+
+    async fn has_changed(&self, tables: &[&Table]) -> Result<bool> {
+        catalog::has_changed(self, tables).await
     }
 }
 

@@ -1,34 +1,38 @@
 //! MySQL's catalog. Its schemas are what it calls databases.
 
-use super::{SQL, Session, rows};
+use super::{SQL, Session};
 use crate::catalog::Catalog;
-use crate::warehouse::introspect::{Listing, firsts};
+use crate::warehouse::introspect::{Listing, TextRow, firsts, time_zone};
 use crate::warehouse::{Error, Result};
 
 pub async fn version(session: &mut Session, schemas: &[String]) -> Result<String> {
     let listed = listed(session, schemas)?;
     let sql = format!(
         "SELECT concat_ws(' ',
-            (SELECT sum(crc32(concat_ws(' ', table_name, column_name, column_type, column_key, column_comment, generation_expression)))
+            (SELECT sum(crc32(concat_ws(' ', table_schema, table_name, ordinal_position, column_name, column_type, column_key,
+                                        column_comment, generation_expression, privileges)))
              FROM information_schema.columns WHERE table_schema IN ({listed})),
             (SELECT sum(crc32(concat_ws(' ', table_name, view_definition))) FROM information_schema.views WHERE table_schema IN ({listed})),
-            (SELECT sum(crc32(routine_name)) FROM information_schema.routines WHERE routine_schema = database()))"
+            (SELECT sum(crc32(routine_name)) FROM information_schema.routines WHERE routine_schema = database()),
+            @@global.sql_mode, @@global.time_zone)"
     );
-    Ok(firsts(&rows(&mut session.connection, sql).await?))
+    Ok(firsts(&session.connection.rows(sql).await?))
 }
 
 pub async fn read(session: &mut Session, schemas: &[String]) -> Result<Catalog> {
     let listed = listed(session, schemas)?;
     let tables = format!(
         "SELECT t.table_schema, t.table_name, if(t.table_type = 'VIEW', 'view', 'table'),
-                if(t.table_type = 'VIEW', NULL, t.table_comment), v.view_definition
+                if(t.table_type = 'VIEW', NULL, t.table_comment), v.view_definition,
+                NULL, if(t.table_type = 'VIEW', NULL, t.table_rows)
          FROM information_schema.tables t
          LEFT JOIN information_schema.views v ON v.table_schema = t.table_schema AND BINARY v.table_name = BINARY t.table_name
          WHERE t.table_schema IN ({listed}) AND t.table_type <> 'SEQUENCE'"
     );
     // An enum's labels are already part of its type.
     let columns = format!(
-        "SELECT table_schema, table_name, column_name, column_type, column_comment, NULL, generation_expression
+        "SELECT table_schema, table_name, column_name, column_type, column_comment, NULL, generation_expression,
+                if(privileges LIKE '%select%', NULL, 'denied')
          FROM information_schema.columns WHERE table_schema IN ({listed}) ORDER BY ordinal_position"
     );
     let keys = format!(
@@ -39,19 +43,46 @@ pub async fn read(session: &mut Session, schemas: &[String]) -> Result<Catalog> 
     );
     let routines = "SELECT lower(routine_name) FROM information_schema.routines WHERE routine_schema = database() AND routine_type = 'FUNCTION'";
 
+    let indexed = format!(
+        "SELECT table_schema, table_name, column_name FROM information_schema.statistics
+         WHERE table_schema IN ({listed}) AND seq_in_index = 1
+         UNION SELECT table_schema, table_name, partition_expression FROM information_schema.partitions
+         WHERE table_schema IN ({listed}) AND partition_ordinal_position = 1"
+    );
+    let zone = "SELECT if(@@time_zone = 'SYSTEM', @@system_time_zone, @@time_zone), timestampdiff(SECOND, utc_timestamp(), now())";
+
+    let quoting = session.quoting();
+    let own_schema = [session.database.clone()];
     let connection = &mut session.connection;
+    let mut is_partial = false;
+    for schema in if schemas.is_empty() { &own_schema } else { schemas } {
+        is_partial |= !connection.reaches_every_table("SELECT 1 FROM", schema).await;
+    }
     let listing = Listing {
-        tables: rows(connection, tables).await?,
-        columns: rows(connection, columns).await?,
-        keys: rows(connection, keys).await?,
-        relatives: Vec::new(),
+        tables: connection.rows(tables).await?,
+        columns: connection.rows(columns).await?,
+        keys: connection.rows(keys).await?,
+        indexed: connection.rows(indexed).await?,
+        ..Listing::default()
     };
     Ok(Catalog {
-        routines: firsts(&rows(connection, routines.to_owned()).await?),
+        routines: firsts(&connection.rows(routines.to_owned()).await?),
+        time_zone: time_zone(&connection.rows(zone.to_owned()).await?),
         tables: listing.into_tables(),
-        search_path: vec![session.database.clone()],
+        search_path: own_schema.into(),
+        quoting,
+        is_partial,
         ..Catalog::default()
     })
+}
+
+pub async fn other_readable_schemas(session: &mut Session, schemas: &[String]) -> Result<Vec<TextRow>> {
+    let sql = format!(
+        "SELECT DISTINCT table_schema FROM information_schema.columns
+         WHERE table_schema NOT IN ({}, 'information_schema', 'performance_schema') AND privileges LIKE '%select%' ORDER BY 1",
+        listed(session, schemas)?
+    );
+    session.connection.rows(sql).await
 }
 
 fn listed(session: &Session, schemas: &[String]) -> Result<String> {

@@ -2,11 +2,10 @@
 
 use async_trait::async_trait;
 use sqlx::AssertSqlSafe;
-use url::Url;
 
-use super::{Mysql, SQL, Session, explain, failure, rows};
+use super::{Mysql, SQL, Session, failure};
+use crate::config::Server;
 use crate::guard::{Verb, Write};
-use crate::rows::Estimate;
 use crate::warehouse::introspect::text;
 use crate::warehouse::{Error, Result, Settings, Writer, reaches_further, within_cap};
 
@@ -17,26 +16,29 @@ pub struct MysqlWriter {
 }
 
 impl MysqlWriter {
-    pub(in crate::warehouse) fn new(url: &Url, read_url: &Url, settings: Settings) -> anyhow::Result<Self> {
+    pub(in crate::warehouse) fn new(url: &Server, read_url: &Server, settings: Settings) -> anyhow::Result<Self> {
         Ok(Self { writer: Mysql::new(url, settings.clone())?, reader: Mysql::new(read_url, settings)? })
     }
 
     /// Opens a transaction in which the statement has been checked, but not run.
-    async fn prepare(&self, sql: &str, write: &Write) -> Result<(Session, Estimate)> {
+    async fn prepare(&self, sql: &str, write: &Write) -> Result<Session> {
         let mut session = self.writer.begin("READ WRITE", self.writer.settings.timeout).await?;
         // Without a strict mode, a value that does not fit is changed silently.
-        rows(&mut session.connection, "SET SESSION sql_mode = concat(@@sql_mode, ',STRICT_ALL_TABLES')".to_owned())
-            .await?;
-        let estimate = explain(&mut session.connection, sql).await?;
+        session.connection.rows("SET SESSION sql_mode = concat(@@sql_mode, ',STRICT_ALL_TABLES')".to_owned()).await?;
+        session.connection.prepare(sql).await?;
         let mut reading = self.reader.begin_read().await?;
+        let reader_sees_every_key = sees_every_key(&mut reading, write).await;
         let seen_by_reader = refuse_hazards(&mut reading, write).await;
         self.reader.end(reading, seen_by_reader).await?;
         refuse_hazards(&mut session, write).await?;
         require_sight_of_triggers(&mut session, write).await?;
-        Ok((
-            session,
-            Estimate { rows: estimate.rows_read.filter(|_| write.verb != Verb::Insert), rows_read: None, ..estimate },
-        ))
+        if write.verb != Verb::Insert && !reader_sees_every_key && !sees_every_key(&mut session, write).await {
+            let schema = SQL.quote(&write.target.schema);
+            let hazard =
+                format!("may cascade into a table that neither login can see; grant one REFERENCES ON {schema}.*");
+            return Err(reaches_further(write, &hazard));
+        }
+        Ok(session)
     }
 }
 
@@ -46,24 +48,29 @@ impl Writer for MysqlWriter {
         self.writer.end(self.writer.begin_read().await?, Ok(())).await
     }
 
-    async fn plan_write(&self, sql: &str, write: &Write) -> Result<Estimate> {
-        let (session, estimate) = self.prepare(sql, write).await?;
-        self.writer.end(session, Ok(estimate)).await
+    async fn check_write(&self, sql: &str, write: &Write) -> Result<()> {
+        let session = self.prepare(sql, write).await?;
+        self.writer.end(session, Ok(())).await
     }
 
     async fn write(&self, sql: &str, write: &Write) -> Result<u64> {
         // An early return drops the connection, which rolls the transaction back.
-        let (mut session, _) = self.prepare(sql, write).await?;
+        let mut session = self.prepare(sql, write).await?;
         // MySQL's own time limit covers only SELECT.
         let timeout = self.writer.settings.timeout;
-        let run = sqlx::query(AssertSqlSafe(sql)).persistent(false).execute(&mut session.connection);
+        let run = sqlx::query(AssertSqlSafe(sql)).persistent(false).execute(&mut session.connection.driver);
         let Ok(done) = tokio::time::timeout(timeout, run).await else {
             self.writer.stop(session).await;
             return Err(Error::Timeout(timeout));
         };
-        let changed = within_cap(done.map_err(failure)?.rows_affected(), write)?;
-        rows(&mut session.connection, "COMMIT".to_owned()).await.map(|_| changed).map_err(|_| Error::CommitLost)
+        let done = done.map_err(|error| failure(&error, &session.connection.meter))?;
+        let changed = within_cap(done.rows_affected(), write)?;
+        session.connection.rows("COMMIT".to_owned()).await.map(|_| changed).map_err(|_| Error::CommitLost)
     }
+}
+
+async fn sees_every_key(session: &mut Session, write: &Write) -> bool {
+    session.connection.reaches_every_table("SHOW INDEX FROM", &write.target.schema).await
 }
 
 async fn refuse_hazards(session: &mut Session, write: &Write) -> Result<()> {
@@ -90,10 +97,7 @@ async fn refuse_hazards(session: &mut Session, write: &Write) -> Result<()> {
          LEFT JOIN information_schema.referential_constraints r USING (constraint_schema, constraint_name)
          WHERE k.referenced_table_schema = {schema} AND k.referenced_table_name = {table} AND {cascades}"
     );
-    rows(&mut session.connection, sql)
-        .await?
-        .first()
-        .map_or(Ok(()), |hazard| Err(reaches_further(write, &text(hazard, 0))))
+    session.connection.rows(sql).await?.first().map_or(Ok(()), |hazard| Err(reaches_further(write, &text(hazard, 0))))
 }
 
 /// MySQL lists a table's triggers only to a login with the TRIGGER privilege. MariaDB lists them
@@ -106,7 +110,7 @@ async fn require_sight_of_triggers(session: &mut Session, write: &Write) -> Resu
          UNION ALL SELECT 1 FROM information_schema.schema_privileges WHERE {held} AND {schema} LIKE table_schema
          UNION ALL SELECT 1 FROM information_schema.table_privileges WHERE {held} AND table_schema = {schema} AND table_name = {table}"
     );
-    if !session.is_mariadb && rows(&mut session.connection, sql).await?.is_empty() {
+    if !session.is_mariadb && session.connection.rows(sql).await?.is_empty() {
         return Err(reaches_further(
             write,
             "may have triggers that the login cannot see; grant it TRIGGER on the table",

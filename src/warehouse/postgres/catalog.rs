@@ -1,9 +1,36 @@
 //! PostgreSQL's catalog.
 
 use super::{SQL, Session, rows};
-use crate::catalog::Catalog;
+use crate::catalog::{Catalog, ExtensionFunction, Hook};
 use crate::warehouse::Result;
-use crate::warehouse::introspect::{Listing, firsts};
+use crate::warehouse::introspect::{Listing, TextRow, filled, firsts, text, time_zone};
+
+/// The extension that the function `p` belongs to, if any.
+const EXTENSION: &str = "(SELECT extname FROM pg_depend JOIN pg_extension e ON e.oid = refobjid
+                          WHERE classid = 'pg_proc'::regclass AND objid = p.oid AND deptype = 'e')";
+
+/// The relations that row security filters. A view reads its tables as its owner, unless it is a
+/// security invoker. With no permissive policy for the reader, a table shows nothing.
+const ROW_SECURITY: &str = ", me AS (SELECT oid FROM pg_roles WHERE rolname = current_user),
+    reads (root, relation, reader) AS (
+        SELECT listed.oid, listed.oid, me.oid FROM listed, me WHERE EXISTS (SELECT FROM pg_class WHERE relrowsecurity)
+        UNION
+        SELECT root, refobjid,
+               CASE WHEN (SELECT option_value FROM pg_options_to_table(v.reloptions) WHERE option_name = 'security_invoker')::boolean
+                    THEN me.oid ELSE v.relowner END
+        FROM me, reads JOIN pg_class v ON v.oid = relation AND v.relkind IN ('v', 'm')
+        JOIN pg_rewrite r ON ev_class = v.oid
+        JOIN pg_depend ON classid = 'pg_rewrite'::regclass AND objid = r.oid AND refclassid = 'pg_class'::regclass AND refobjid <> v.oid)
+    SELECT nspname, listed.relname, CASE WHEN listed.relkind = 'm' OR bool_and(admits_some) THEN 'some' ELSE 'none' END
+    FROM reads JOIN listed ON listed.oid = root JOIN pg_class t ON t.oid = relation JOIN pg_roles ON pg_roles.oid = reader,
+    LATERAL (SELECT count(*) FILTER (WHERE polpermissive) > 0 AS admits_some,
+                    count(*) FILTER (WHERE polpermissive AND is_true) > 0 AND count(*) FILTER (WHERE NOT polpermissive AND NOT is_true) = 0 AS admits_all
+             FROM pg_policy, unnest(polroles) AS grantee, LATERAL (SELECT pg_get_expr(polqual, polrelid) = 'true' AS is_true) AS rule
+             WHERE polrelid = t.oid AND polcmd IN ('r', '*') AND polqual IS NOT NULL
+               AND CASE WHEN grantee = 0 THEN true ELSE pg_has_role(reader, grantee, 'USAGE') END) AS policies
+    WHERE t.relrowsecurity AND NOT rolsuper AND NOT rolbypassrls AND NOT admits_all
+      AND (t.relforcerowsecurity OR NOT pg_has_role(reader, t.relowner, 'USAGE'))
+    GROUP BY nspname, listed.relname, listed.relkind";
 
 /// Any DDL rewrites a catalog row, which changes the id of the transaction that wrote it.
 pub async fn version(session: &mut Session) -> Result<String> {
@@ -17,6 +44,14 @@ pub async fn version(session: &mut Session) -> Result<String> {
             (SELECT {stamp} FROM pg_description x WHERE objoid IN (SELECT oid FROM listed)),
             (SELECT {stamp} FROM pg_inherits x),
             (SELECT {stamp} FROM pg_enum x),
+            (SELECT {stamp} FROM pg_namespace x WHERE nspname !~ '^pg_'),
+            (SELECT {stamp} FROM pg_class x WHERE relrowsecurity),
+            (SELECT {stamp} FROM pg_policy x),
+            (SELECT {stamp} FROM pg_auth_members x),
+            (SELECT {stamp} FROM pg_db_role_setting x),
+            (SELECT {stamp} FROM pg_operator x WHERE x.oid >= 16384),
+            (SELECT {stamp} FROM pg_cast x WHERE x.oid >= 16384),
+            (SELECT rolsuper OR rolbypassrls FROM pg_roles WHERE rolname = current_user),
             (SELECT {stamp} FROM pg_proc x WHERE x.oid >= 16384))",
         with = listed(session),
     );
@@ -25,15 +60,20 @@ pub async fn version(session: &mut Session) -> Result<String> {
 
 pub async fn read(session: &mut Session) -> Result<Catalog> {
     let tables = "SELECT nspname, relname,
-                    CASE WHEN relkind IN ('v', 'm') THEN 'view'
-                         WHEN relispartition OR NOT has_any_column_privilege(oid, 'SELECT') THEN 'unlisted' ELSE 'table' END,
-                    obj_description(oid, 'pg_class'), CASE WHEN relkind IN ('v', 'm') THEN pg_get_viewdef(oid, true) END
+                    CASE WHEN relkind IN ('v', 'm') THEN 'view' WHEN relispartition THEN 'unlisted' ELSE 'table' END,
+                    obj_description(oid, 'pg_class'), CASE WHEN relkind IN ('v', 'm') THEN pg_get_viewdef(oid, true) END,
+                    CASE WHEN NOT (has_schema_privilege(relnamespace, 'USAGE') AND has_any_column_privilege(oid, 'SELECT')) THEN 'denied' END,
+                    CASE WHEN relkind <> 'v' AND reltuples > 0 THEN reltuples::bigint END, oid,
+                    (SELECT string_agg(pg_get_partkeydef(relid), ' ') FROM pg_partition_ancestors(oid) WHERE relispartition AND relid <> oid)
                   FROM listed";
     let columns = "SELECT nspname, relname, attname, format_type(atttypid, atttypmod), col_description(listed.oid, attnum),
                      (SELECT json_agg(enumlabel ORDER BY enumsortorder) FROM pg_enum WHERE enumtypid = atttypid),
-                     (SELECT pg_get_expr(adbin, adrelid) FROM pg_attrdef WHERE attgenerated <> '' AND adrelid = attrelid AND adnum = attnum)
+                     (SELECT pg_get_expr(adbin, adrelid) FROM pg_attrdef WHERE attgenerated <> '' AND adrelid = attrelid AND adnum = attnum),
+                     CASE WHEN NOT has_column_privilege(listed.oid, attnum, 'SELECT') THEN 'denied' END, attnum
                    FROM listed JOIN pg_attribute ON attrelid = listed.oid AND attnum > 0 AND NOT attisdropped
                    ORDER BY listed.oid, attnum";
+    let indexed = "SELECT nspname, relname, pg_get_indexdef(indexrelid, 1, true) FROM listed JOIN pg_index ON indrelid = listed.oid
+                   UNION SELECT nspname, relname, pg_get_partkeydef(oid) FROM listed WHERE relkind = 'p'";
     let keys = "SELECT listed.nspname, listed.relname, conname, own.attname, n.nspname, target.relname, other.attname
                 FROM listed JOIN pg_constraint ON conrelid = listed.oid AND contype IN ('p', 'u', 'f') AND conparentid = 0
                 CROSS JOIN unnest(conkey) WITH ORDINALITY AS part (attnum, place)
@@ -45,12 +85,7 @@ pub async fn read(session: &mut Session) -> Result<Catalog> {
     let relatives = "SELECT one.nspname, one.relname, other.nspname, other.relname
                      FROM (SELECT inhrelid, inhparent FROM pg_inherits UNION ALL SELECT inhparent, inhrelid FROM pg_inherits) AS pair (a, b)
                      JOIN listed one ON one.oid = a JOIN listed other ON other.oid = b";
-    // An extension's overloads, such as citext's `max`, are as trusted as the built-ins.
-    let routines = "SELECT DISTINCT lower(proname) FROM pg_proc p JOIN pg_namespace n ON n.oid = pronamespace
-                    WHERE p.oid >= 16384 AND nspname = ANY (current_schemas(true))
-                      AND NOT EXISTS (SELECT FROM pg_depend WHERE classid = 'pg_proc'::regclass AND objid = p.oid AND deptype = 'e')";
-    let builtins = "SELECT DISTINCT lower(proname) FROM pg_proc JOIN pg_namespace n ON n.oid = pronamespace
-                    WHERE nspname = ANY (current_schemas(true)) AND pronargs >= 1 AND pronargs - pronargdefaults <= 1";
+    let zone = "SELECT current_setting('TimeZone'), extract(timezone FROM now())::int";
 
     let with = listed(session);
     let mut fetch = async |sql: &str| rows(&mut session.connection, format!("{with} {sql}")).await;
@@ -59,20 +94,93 @@ pub async fn read(session: &mut Session) -> Result<Catalog> {
         columns: fetch(columns).await?,
         keys: fetch(keys).await?,
         relatives: fetch(relatives).await?,
+        indexed: fetch(indexed).await?,
+        row_security: fetch(ROW_SECURITY).await?,
     };
+    let name = Some(firsts(&fetch("SELECT current_database()").await?));
+    let time_zone = time_zone(&fetch(zone).await?);
+    let surroundings = surroundings(session).await?;
     Ok(Catalog {
-        name: Some(firsts(&fetch("SELECT current_database()").await?)),
-        routines: firsts(&fetch(routines).await?),
-        builtins: firsts(&fetch(builtins).await?),
+        name,
+        time_zone,
         tables: listing.into_tables(),
         search_path: session.schemas.clone(),
+        quoting: session.quoting,
+        ..surroundings
     })
+}
+
+/// All but the tables that a query's text can reach through the search path.
+async fn surroundings(session: &mut Session) -> Result<Catalog> {
+    let functions = "pg_proc p JOIN pg_namespace n ON n.oid = pronamespace";
+    let on_path = "nspname = ANY (current_schemas(true))";
+    // An extension's overloads, such as citext's `max`, are as trusted as the built-ins.
+    let routines = format!(
+        "SELECT DISTINCT lower(proname) FROM {functions} WHERE p.oid >= 16384 AND {on_path} AND {EXTENSION} IS NULL"
+    );
+    let builtins = format!(
+        "SELECT DISTINCT lower(proname) FROM {functions} WHERE {on_path} AND pronargs >= 1 AND pronargs - pronargdefaults <= 1"
+    );
+    let extension_functions = format!(
+        ", own AS (SELECT lower(nspname) AS schema, lower(proname) AS name, {EXTENSION} AS extension, provolatile, {on_path} AS on_path
+                   FROM {functions} WHERE p.oid >= 16384)
+         SELECT DISTINCT schema, name, extension, provolatile = 'i', on_path FROM own
+         WHERE name IN (SELECT name FROM own WHERE extension IS NOT NULL)"
+    );
+    let source = "CASE WHEN prokind = 'f' THEN pg_get_functiondef(p.oid) ELSE '' END";
+    let hooks = format!(
+        "SELECT oprname, lower(proname), CASE WHEN oprname IN (SELECT oprname FROM pg_operator WHERE oid < 16384) THEN {source} END
+         FROM pg_operator o JOIN pg_namespace n ON n.oid = oprnamespace JOIN pg_proc p ON p.oid = oprcode
+         WHERE o.oid >= 16384 AND {on_path} AND {EXTENSION} IS NULL AND NOT (p.oid < 16384 AND provolatile = 'i')
+         UNION SELECT spelling, lower(proname), {source}
+         FROM pg_cast c JOIN pg_proc p ON p.oid = castfunc JOIN pg_type t ON t.oid = casttarget,
+              unnest(ARRAY[typname::text, format_type(t.oid, NULL)]) AS spelling
+         WHERE p.oid >= 16384 AND {EXTENSION} IS NULL"
+    );
+    let other_tables = format!(
+        "SELECT DISTINCT lower(relname) FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
+         WHERE {on_path} AND relkind IN ('r', 'p', 'v', 'm', 'f') AND NOT EXISTS (SELECT FROM listed WHERE listed.oid = c.oid)"
+    );
+    let extension_function = |row: &TextRow| ExtensionFunction {
+        schema: text(row, 0),
+        name: text(row, 1),
+        extension: filled(row, 2),
+        is_immutable: text(row, 3) == "t",
+        is_on_path: text(row, 4) == "t",
+    };
+    let hook = |row: &TextRow| Hook { spelling: text(row, 0), function: text(row, 1), source: filled(row, 2) };
+
+    let with = listed(session);
+    let mut fetch = async |sql: &str| rows(&mut session.connection, format!("{with} {sql}")).await;
+    Ok(Catalog {
+        routines: firsts(&fetch(&routines).await?),
+        builtins: firsts(&fetch(&builtins).await?),
+        extension_functions: fetch(&extension_functions).await?.iter().map(extension_function).collect(),
+        hooks: fetch(&hooks).await?.iter().map(hook).collect(),
+        type_path: firsts(&fetch("SELECT unnest(current_schemas(true))").await?),
+        other_tables: firsts(&fetch(&other_tables).await?),
+        ..Catalog::default()
+    })
+}
+
+/// Leaves out what extensions grant to everyone, such as PostGIS's table of reference systems.
+pub async fn other_readable_schemas(session: &mut Session) -> Result<Vec<TextRow>> {
+    let sql = format!(
+        "{} SELECT DISTINCT nspname FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
+         WHERE relkind IN ('r', 'p', 'v', 'm', 'f') AND nspname !~ '^pg_|^information_schema$'
+           AND NOT EXISTS (SELECT FROM listed WHERE listed.oid = c.oid)
+           AND NOT EXISTS (SELECT FROM pg_depend WHERE classid = 'pg_class'::regclass AND objid = c.oid AND deptype = 'e')
+           AND has_schema_privilege(n.oid, 'USAGE') AND has_any_column_privilege(c.oid, 'SELECT') ORDER BY 1",
+        listed(session)
+    );
+    rows(&mut session.connection, sql).await
 }
 
 fn listed(session: &Session) -> String {
     let schemas: Vec<String> = session.schemas.iter().map(|schema| SQL.literal(schema)).collect();
     format!(
-        "WITH listed AS (SELECT c.oid, nspname, relname, relkind, relispartition FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
+        "WITH RECURSIVE listed AS (SELECT c.oid, nspname, relnamespace, relname, relkind, relispartition, reltuples
+                         FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
                          WHERE relkind IN ('r', 'p', 'v', 'm', 'f') AND nspname IN ({}))",
         schemas.join(", ")
     )

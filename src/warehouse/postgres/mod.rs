@@ -6,68 +6,106 @@
 //! read-only transaction, so the same text is always prepared first, which refuses a second one.
 
 mod catalog;
+mod relay;
 mod write;
 
 use async_trait::async_trait;
 use futures_util::TryStreamExt;
 use futures_util::stream::BoxStream;
-use serde_json::Value;
 use sqlx::postgres::{PgConnectOptions, PgRow};
-use sqlx::{AssertSqlSafe, Column, ConnectOptions, Executor, PgConnection, Row, SqlSafeStr, TypeInfo};
-use url::Url;
+use sqlx::{AssertSqlSafe, Column, ConnectOptions, Connection, Executor, PgConnection, Row, SqlSafeStr, TypeInfo};
 
 use super::collect::{Collector, MAX_ROW_BYTES};
-use super::connections::Connections;
-use super::introspect::{TextRow, text};
-use super::{Error, Job, LARGE_TABLE_ROWS, Result, Settings, Warehouse};
-use crate::catalog::Catalog;
+use super::connections::{Idle, answers, in_time};
+use super::introspect::{TextRow, firsts, text};
+use super::{Error, Job, Result, Settings, Warehouse};
+use crate::catalog::{Catalog, Quoting};
+use crate::config::Server;
 use crate::dialect::Dialect::Postgres as SQL;
 use crate::rows::{Estimate, Heading, Kind, Rows};
+use crate::store::describe_connect_failure;
 
 /// Raised by the server, on purpose, in place of a row that is too large to send.
 const TOO_LARGE: &str = "countersign_row_too_large";
 
 pub struct Postgres {
-    connections: Connections<PgConnection>,
+    server: Server,
+    options: PgConnectOptions,
+    idle: Idle<PgConnection>,
     settings: Settings,
 }
 
+/// A connection inside a transaction.
 struct Session {
     connection: PgConnection,
     backend: String,
-    /// The allowed schemas, which are also the search path.
+    /// The allowed schemas, which head the search path.
     schemas: Vec<String>,
+    quoting: Quoting,
 }
 
 impl Postgres {
-    pub(super) fn new(url: &Url, settings: Settings) -> anyhow::Result<Self> {
-        // PgBouncer refuses `extra_float_digits` at start-up, so each transaction sets it.
-        let options = PgConnectOptions::from_url(url)?
-            .extra_float_digits(None)
-            .statement_cache_capacity(0)
-            .application_name("countersign");
-        Ok(Self { connections: Connections::new(options), settings })
+    pub(super) fn new(server: &Server, mut settings: Settings) -> anyhow::Result<Self> {
+        if settings.schemas.is_empty() {
+            settings.schemas.clone_from(&server.schemas);
+        }
+        anyhow::ensure!(
+            settings.schemas.starts_with(&server.schemas),
+            "the URL's `currentSchema` or `schema` is not what `schemas` starts with; remove it from the URL"
+        );
+        let options = PgConnectOptions::from_url(&server.url)?;
+        Ok(Self { server: server.clone(), options, idle: Idle::new(), settings })
     }
 
-    async fn begin(&self, access: &str, timeout: std::time::Duration) -> Result<Session> {
-        let mut connection = self.connections.take().await?;
-        let path = match &self.settings.schemas[..] {
-            [] => "coalesce(quote_ident(current_schema()), '')".to_owned(),
-            schemas => SQL.literal(&schemas.iter().map(|schema| SQL.quote(schema)).collect::<Vec<_>>().join(", ")),
+    async fn connect(&self) -> Result<PgConnection> {
+        while let Some(mut connection) = self.idle.take() {
+            if answers(connection.ping()).await {
+                return Ok(connection);
+            }
+        }
+        let connect = async {
+            let connection = relay::connect(&self.server, &self.options).await;
+            connection.map_err(|error| Error::Unavailable(describe_connect_failure(&error, SQL)))
         };
+        in_time(&self.server, connect).await
+    }
+
+    /// Starts a transaction with the login's own settings, but for those that the guard and the limits need.
+    async fn begin(&self, access: &str, timeout: std::time::Duration) -> Result<Session> {
+        // The client's own timer fires first. This one holds if the client is gone.
+        let timeout_ms = (timeout.as_millis() + 500).min(i32::MAX as u128);
+        let own_timeout_ms =
+            "nullif(extract(epoch FROM current_setting('statement_timeout')::interval) * 1000, 0)::int";
+        let mut settings = vec![
+            ("standard_conforming_strings", "'on'".to_owned()),
+            // This changes how dates are written, and keeps the order in which they are read.
+            ("DateStyle", "'ISO'".to_owned()),
+            ("statement_timeout", format!("least({own_timeout_ms}, {timeout_ms})::text")),
+            ("idle_in_transaction_session_timeout", "'60s'".to_owned()),
+        ];
+        if let Some(zone) = self.settings.time_zone.as_ref().and_then(|zone| zone.iana_name()) {
+            settings.push(("TimeZone", SQL.literal(zone)));
+        }
+        // The login's own path follows, for types and operators. The guard keeps tables to the head of it.
+        if !self.settings.schemas.is_empty() {
+            let head: Vec<String> = self.settings.schemas.iter().map(|schema| SQL.quote(schema)).collect();
+            let head = SQL.literal(&head.join(", "));
+            settings
+                .push(("search_path", format!("concat_ws(', ', {head}, nullif(current_setting('search_path'), ''))")));
+        }
+        let calls: Vec<String> =
+            settings.iter().map(|(name, value)| format!("set_config('{name}', {value}, true)")).collect();
         let setup = format!(
-            "BEGIN {access}; SET LOCAL standard_conforming_strings = on; SET LOCAL extra_float_digits = 1;
-             SET LOCAL statement_timeout = {timeout_ms}; SET LOCAL idle_in_transaction_session_timeout = 60000;
-             SET LOCAL TimeZone = {zone};
-             SELECT pg_backend_pid(), current_schema(), set_config('search_path', {path}, true)",
-            // The client's own timer fires first. This one holds if the client is gone.
-            timeout_ms = timeout.as_millis() + 500,
-            zone = SQL.literal(self.settings.time_zone.iana_name().unwrap_or("UTC")),
+            "BEGIN {access}; SELECT pg_backend_pid(), current_schema(), current_setting('standard_conforming_strings'), {}",
+            calls.join(", ")
         );
+
+        let mut connection = self.connect().await?;
         let row = rows(&mut connection, setup).await?.pop().unwrap_or_default();
         let schemas =
             if self.settings.schemas.is_empty() { vec![text(&row, 1)] } else { self.settings.schemas.clone() };
-        Ok(Session { connection, backend: text(&row, 0), schemas })
+        let quoting = Quoting { backslashes_differ: text(&row, 2) == "off", ..Quoting::default() };
+        Ok(Session { connection, backend: text(&row, 0), schemas, quoting })
     }
 
     async fn begin_read(&self) -> Result<Session> {
@@ -77,7 +115,7 @@ impl Postgres {
     /// Rolls back, and keeps the connection if that works.
     async fn end<T>(&self, mut session: Session, outcome: Result<T>) -> Result<T> {
         if rows(&mut session.connection, "ROLLBACK".to_owned()).await.is_ok() {
-            self.connections.hand_back(session.connection);
+            self.idle.hand_back(session.connection);
         }
         outcome
     }
@@ -105,16 +143,17 @@ impl Warehouse for Postgres {
     }
 
     async fn catalog(&self) -> Result<Catalog> {
+        self.idle.close_all();
         let mut session =
             self.begin("ISOLATION LEVEL REPEATABLE READ, READ ONLY", std::time::Duration::from_secs(60)).await?;
         let catalog = catalog::read(&mut session).await;
         self.end(session, catalog).await
     }
 
-    async fn plan(&self, sql: &str) -> Result<Estimate> {
+    async fn check(&self, sql: &str) -> Result<Estimate> {
         let mut session = self.begin_read().await?;
-        let estimate = explain(&mut session.connection, sql).await;
-        self.end(session, estimate).await
+        let prepared = prepare(&mut session.connection, sql).await;
+        self.end(session, prepared.map(|()| Estimate::default())).await
     }
 
     async fn read(&self, sql: &str, job: &Job) -> Result<Rows> {
@@ -135,10 +174,16 @@ impl Warehouse for Postgres {
         let found = rows(&mut session.connection, sql.to_owned()).await;
         self.end(session, found.map(|rows| !rows.is_empty())).await
     }
+
+    async fn other_readable_schemas(&self) -> Result<Vec<String>> {
+        let mut session = self.begin_read().await?;
+        let schemas = catalog::other_readable_schemas(&mut session).await;
+        self.end(session, schemas.map(|rows| firsts(&rows))).await
+    }
 }
 
 async fn read(connection: &mut PgConnection, sql: &str, job: &Job) -> Result<Rows> {
-    // The driver holds a whole row in memory before it can be measured, so the server measures it.
+    // The server measures each row, so that an oversized one is never sent.
     // As a subquery, the statement can also be nothing but a query. OFFSET 0 has it computed once.
     let size = "octet_length(ROW(result.*)::text)";
     let capped = format!(
@@ -164,10 +209,16 @@ async fn read(connection: &mut PgConnection, sql: &str, job: &Job) -> Result<Row
     Ok(Rows { columns: blank.iter().flat_map(headings).collect(), ..Rows::default() })
 }
 
-/// What is prepared is the statement's EXPLAIN, because sqlx fails to describe some types, such as multiranges.
 async fn fetch_one_statement(connection: &mut PgConnection, sql: String) -> Result<BoxStream<'_, sqlx::Result<PgRow>>> {
-    connection.prepare(AssertSqlSafe(format!("EXPLAIN {sql}")).into_sql_str()).await.map_err(failure)?;
+    prepare(connection, &sql).await?;
     Ok(sqlx::raw_sql(AssertSqlSafe(sql)).fetch(connection))
+}
+
+/// Has the server resolve one statement's names and types, and take its locks. It is not planned,
+/// since a plan depends on stored values. What is prepared is its EXPLAIN, because sqlx fails to
+/// describe some types, such as multiranges.
+async fn prepare(connection: &mut PgConnection, sql: &str) -> Result<()> {
+    connection.prepare(AssertSqlSafe(format!("EXPLAIN {sql}")).into_sql_str()).await.map(drop).map_err(failure)
 }
 
 fn headings(row: &PgRow) -> Vec<Heading> {
@@ -177,42 +228,6 @@ fn headings(row: &PgRow) -> Vec<Heading> {
         _ => Kind::Other,
     };
     row.columns().iter().map(|column| Heading::new(column.name(), kind(column.type_info().name()))).collect()
-}
-
-async fn explain(connection: &mut PgConnection, sql: &str) -> Result<Estimate> {
-    // VERBOSE would name each table's schema, but also print every constant in the result, however large.
-    let explain = sqlx::query(AssertSqlSafe(format!("EXPLAIN (FORMAT JSON) {sql}"))).persistent(false);
-    let row = explain.fetch_one(&mut *connection).await.map_err(failure)?;
-    let plan: Value = serde_json::from_str(&text(&cells(&row)?, 0)).unwrap_or_default();
-    let top = &plan[0]["Plan"];
-    let produces = match (top["Node Type"].as_str(), top["Plans"].as_array()) {
-        (Some("ModifyTable"), Some(children)) => {
-            children.iter().find(|child| child["Parent Relationship"] == "Outer").unwrap_or(top)
-        }
-        _ => top,
-    };
-
-    let (mut scanned, mut nodes) = (Vec::new(), vec![(top, false)]);
-    while let Some((node, stops_early)) = nodes.pop() {
-        if node["Node Type"] == "Seq Scan" && !(stops_early && node["Filter"].is_null()) {
-            scanned.push(format!(
-                "to_regclass({})",
-                SQL.literal(&SQL.quote(node["Relation Name"].as_str().unwrap_or_default()))
-            ));
-        }
-        nodes.extend(node["Plans"].as_array().into_iter().flatten().map(|child| (child, node["Node Type"] == "Limit")));
-    }
-    let mut estimate = Estimate { rows: produces["Plan Rows"].as_f64().map(|rows| rows as u64), ..Estimate::default() };
-    if !scanned.is_empty() {
-        let sizes = format!(
-            "SELECT relname, reltuples::bigint FROM pg_class WHERE reltuples >= {LARGE_TABLE_ROWS} AND oid IN ({})",
-            scanned.join(", ")
-        );
-        let sizes = rows(connection, sizes).await?;
-        estimate.full_scans =
-            sizes.iter().map(|row| (text(row, 0), text(row, 1).parse().unwrap_or_default())).collect();
-    }
-    Ok(estimate)
 }
 
 /// Runs SQL of our own.
@@ -230,8 +245,12 @@ fn failure(error: sqlx::Error) -> Error {
     let (code, message) = (error.code().unwrap_or_default(), error.message().to_owned());
     match (code.get(..2).unwrap_or_default(), &*code) {
         (_, "22P02") if message.contains(TOO_LARGE) => Error::RowTooLarge,
-        (_, "57014") => Error::Fatal(message),
-        ("08" | "40" | "53" | "55" | "57" | "58", _) => Error::Unavailable(message),
+        // Cancelled, or a file or library that is not there.
+        (_, "57014" | "58P01") => Error::Fatal(message),
+        // The query asks for more temporary space than the login may use.
+        (_, "53400") => Error::Sql(message),
+        // Of class 55, only an object in use or a lock wait passes by itself.
+        ("08" | "40" | "53" | "57" | "58", _) | (_, "55006" | "55P03") => Error::Unavailable(message),
         _ => Error::Sql(message),
     }
 }

@@ -3,9 +3,8 @@
 use async_trait::async_trait;
 use sqlx::{AssertSqlSafe, PgConnection};
 
-use super::{Postgres, SQL, explain, failure, rows};
+use super::{Postgres, SQL, failure, prepare, rows};
 use crate::guard::{Verb, Write};
-use crate::rows::Estimate;
 use crate::warehouse::introspect::text;
 use crate::warehouse::{Error, Result, Writer, reaches_further, within_cap};
 
@@ -15,20 +14,20 @@ impl Writer for Postgres {
         self.end(self.begin_read().await?, Ok(())).await
     }
 
-    async fn plan_write(&self, sql: &str, write: &Write) -> Result<Estimate> {
+    async fn check_write(&self, sql: &str, write: &Write) -> Result<()> {
         let mut session = self.begin_read().await?;
-        let estimate = match refuse_hazards(&mut session.connection, write).await {
-            Ok(()) => explain(&mut session.connection, sql).await,
+        let checked = match refuse_hazards(&mut session.connection, write).await {
+            Ok(()) => prepare(&mut session.connection, sql).await,
             Err(error) => Err(error),
         };
-        self.end(session, estimate).await
+        self.end(session, checked).await
     }
 
     async fn write(&self, sql: &str, write: &Write) -> Result<u64> {
         // An early return drops the connection, which rolls the transaction back.
         let mut session = self.begin("READ WRITE", self.settings.timeout).await?;
-        // Planning takes the write's own lock, which keeps a trigger or a key from being added next.
-        explain(&mut session.connection, sql).await?;
+        // Preparing takes the write's own lock, which keeps a trigger or a key from being added next.
+        prepare(&mut session.connection, sql).await?;
         refuse_hazards(&mut session.connection, write).await?;
         let done = sqlx::query(AssertSqlSafe(sql))
             .persistent(false)
@@ -50,6 +49,10 @@ async fn refuse_hazards(connection: &mut PgConnection, write: &Write) -> Result<
     let table = SQL.literal(&format!("{}.{}", SQL.quote(&write.target.schema), SQL.quote(&write.target.table)));
     let columns: Vec<String> =
         write.columns.iter().map(|column| SQL.literal(column)).chain(["''".to_owned()]).collect();
+    let is_granted = match write.verb {
+        Verb::Delete => format!("has_table_privilege({table}, 'DELETE')"),
+        verb @ (Verb::Insert | Verb::Update) => format!("has_any_column_privilege({table}, '{verb}')"),
+    };
     // An UPDATE that moves a row between partitions fires their INSERT and DELETE triggers.
     let (trigger_bits, rule, cascade) = match write.verb {
         Verb::Insert => ("4", '3', "false".to_owned()),
@@ -67,6 +70,7 @@ async fn refuse_hazards(connection: &mut PgConnection, write: &Write) -> Result<
     let sql = format!(
         "WITH RECURSIVE family (oid) AS (SELECT {table}::regclass::oid UNION SELECT inhrelid FROM pg_inherits JOIN family ON inhparent = family.oid)
          SELECT 'is not an ordinary table, so the change might not roll back' FROM pg_class JOIN family USING (oid) WHERE relkind NOT IN ('r', 'p')
+         UNION ALL SELECT 'gives the login for writes no such permission' WHERE NOT {is_granted}
          UNION ALL SELECT 'has a trigger' FROM pg_trigger JOIN family ON tgrelid = family.oid
                    WHERE NOT tgisinternal AND tgenabled <> 'D' AND tgtype & {trigger_bits} <> 0
          UNION ALL SELECT 'has a rule' FROM pg_rewrite JOIN family ON ev_class = family.oid WHERE ev_type = '{rule}'

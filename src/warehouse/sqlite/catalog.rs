@@ -1,4 +1,4 @@
-//! SQLite's catalog and plans.
+//! SQLite's catalog.
 
 use std::collections::{BTreeSet, HashMap};
 
@@ -6,8 +6,8 @@ use rusqlite::{Connection, Params};
 
 use crate::catalog::{Catalog, Table, TableName};
 use crate::ids::digest;
+use crate::warehouse::Result;
 use crate::warehouse::introspect::{Listing, TextRow, firsts, text};
-use crate::warehouse::{LARGE_TABLE_ROWS, Result};
 
 pub fn version(connection: &Connection) -> Result<String> {
     Ok(digest(firsts::<Vec<_>>(&rows(connection, "SELECT sql FROM sqlite_schema", [])?)))
@@ -31,6 +31,13 @@ pub fn read(connection: &Connection) -> Result<Catalog> {
                        coalesce(\"to\", (SELECT name FROM pragma_table_info(key.\"table\") WHERE pk = key.seq + 1)), 2, seq
                 FROM pragma_foreign_key_list(?1) AS key
                 ORDER BY kind, 3, place";
+    let indexed = "SELECT 'main', ?1, coalesce(info.name, (SELECT sql FROM sqlite_schema WHERE name = list.name))
+                   FROM pragma_index_list(?1) AS list, pragma_index_info(list.name) AS info WHERE info.seqno = 0
+                   UNION SELECT 'main', ?1, name FROM pragma_table_info(?1) WHERE pk = 1
+                   UNION SELECT 'main', ?1, 'rowid'";
+    // The sizes are there only after ANALYZE.
+    let sizes = rows(connection, "SELECT tbl, max(CAST(stat AS INTEGER)) FROM sqlite_stat1 GROUP BY tbl", []);
+    let sizes: HashMap<String, String> = sizes.iter().flatten().map(|row| (text(row, 0), text(row, 1))).collect();
     let mut listing = Listing::default();
     let mut definitions = HashMap::new();
     for table in rows(connection, tables, [])? {
@@ -38,6 +45,7 @@ pub fn read(connection: &Connection) -> Result<Catalog> {
         // A view over a dropped table, or a table of a module that is not built in, cannot be read.
         let Ok(found) = rows(connection, columns, [&name, &definition]) else { continue };
         listing.columns.extend(found);
+        listing.indexed.extend(rows(connection, indexed, [&name]).unwrap_or_default());
         listing.keys.extend(rows(connection, keys, [&name]).unwrap_or_default());
         definitions.insert(name, (text(&table, 2) == "virtual", definition));
         listing.tables.push(table);
@@ -58,6 +66,7 @@ pub fn read(connection: &Connection) -> Result<Catalog> {
                 .cloned()
                 .collect();
         }
+        table.estimated_rows = sizes.get(&table.name.table).and_then(|size| size.parse().ok());
         narrow_generated(table);
     }
     Ok(Catalog { search_path: vec!["main".to_owned()], tables, ..Catalog::default() })
@@ -77,40 +86,6 @@ fn narrow_generated(table: &mut Table) {
             column.generated_from = Some(own.to_string());
         }
     }
-}
-
-/// The name and size of each large table, by the root pages of the table and its indexes. Sizes
-/// are known only after `ANALYZE`.
-pub fn large_tables(connection: &Connection) -> HashMap<String, (String, u64)> {
-    let sql = "SELECT rootpage, tbl_name, max(CAST(stat AS INTEGER)) AS size FROM sqlite_schema JOIN sqlite_stat1 ON tbl = tbl_name
-               GROUP BY rootpage HAVING size >= ?1";
-    let large = rows(connection, sql, [LARGE_TABLE_ROWS as i64]).unwrap_or_default();
-    large.iter().map(|row| (text(row, 0), (text(row, 1), text(row, 2).parse().unwrap_or_default()))).collect()
-}
-
-/// Reads the compiled program: a cursor that is rewound, or counted, visits every row.
-pub fn full_scans(
-    connection: &Connection,
-    sql: &str,
-    large: &HashMap<String, (String, u64)>,
-) -> Result<Vec<(String, u64)>> {
-    const READS_ON: [&str; 11] =
-        ["Eq", "Ne", "Lt", "Le", "Gt", "Ge", "IfNot", "AggStep", "SorterInsert", "IdxInsert", "Count"];
-    if large.is_empty() {
-        return Ok(Vec::new());
-    }
-    let program = rows(connection, &format!("EXPLAIN {sql}"), [])?;
-    // With nothing to filter, sort or add up, the limit ends the scan early.
-    if !program.iter().any(|step| READS_ON.contains(&text(step, 1).as_str())) {
-        return Ok(Vec::new());
-    }
-    let is_scanned = |cursor: String| {
-        program
-            .iter()
-            .any(|step| ["Rewind", "Last", "Count"].contains(&text(step, 1).as_str()) && text(step, 2) == cursor)
-    };
-    let opened = program.iter().filter(|step| text(step, 1) == "OpenRead" && is_scanned(text(step, 2)));
-    Ok(opened.filter_map(|step| large.get(&text(step, 3)).cloned()).collect::<BTreeSet<_>>().into_iter().collect())
 }
 
 pub fn rows(connection: &Connection, sql: &str, parameters: impl Params) -> Result<Vec<TextRow>> {

@@ -3,6 +3,7 @@
 //! Opening a file read-only still allows `ATTACH`, temporary tables and `VACUUM INTO`. So an
 //! authorizer admits nothing but reads, and no second database may be attached.
 
+mod authorizer;
 mod catalog;
 mod values;
 mod write;
@@ -13,23 +14,29 @@ use std::time::{Duration, Instant, SystemTime};
 
 use async_trait::async_trait;
 use rusqlite::config::DbConfig;
-use rusqlite::hooks::{AuthAction, AuthContext, Authorization};
+use rusqlite::hooks::{AuthContext, Authorization};
 use rusqlite::limits::Limit;
 use rusqlite::{Connection, ErrorCode, OpenFlags};
 use tokio_util::sync::CancellationToken;
 
+use self::authorizer::{CurrentBarrier, reads_only};
 pub use self::write::SqliteWriter;
 use super::collect::{Collector, MAX_ROW_BYTES};
 use super::{Error, Job, Result, Settings, Warehouse};
 use crate::catalog::Catalog;
+use crate::guard::Barrier;
 use crate::offload::offload;
 use crate::rows::{Estimate, Heading, Kind, Rows};
+
+/// All that SQLite may allocate in this process. One row can hold two thousand large values.
+const MAX_HEAP_BYTES: i64 = 1 << 30;
 
 pub struct Sqlite {
     /// Absent for the sample, which each connection builds in memory.
     path: Option<PathBuf>,
     settings: Settings,
     idle: Arc<Mutex<Vec<Idle>>>,
+    barrier: CurrentBarrier,
 }
 
 struct Idle {
@@ -40,7 +47,7 @@ struct Idle {
 
 impl Sqlite {
     pub(super) fn new(path: Option<PathBuf>, settings: Settings) -> Self {
-        Self { path, settings, idle: Arc::default() }
+        Self { path, settings, idle: Arc::default(), barrier: CurrentBarrier::default() }
     }
 
     async fn with_connection<T: Send + 'static>(
@@ -77,24 +84,29 @@ impl Warehouse for Sqlite {
         self.with_connection(|connection| catalog::read(connection)).await
     }
 
-    async fn plan(&self, sql: &str) -> Result<Estimate> {
+    fn enforce(&self, barrier: Arc<Barrier>) {
+        self.barrier.set(barrier);
+    }
+
+    async fn check(&self, sql: &str) -> Result<Estimate> {
+        let authorizer = self.barrier.before(sql, reads_only);
         let (sql, timeout) = (sql.to_owned(), self.settings.timeout);
         self.with_connection(move |connection| {
-            let large_tables = catalog::large_tables(connection);
-            connection.authorizer(Some(reads_only))?;
+            connection.authorizer(Some(authorizer))?;
             stop_on(connection, timeout, CancellationToken::new())?;
             connection.prepare(&sql)?;
-            Ok(Estimate { full_scans: catalog::full_scans(connection, &sql, &large_tables)?, ..Estimate::default() })
+            Ok(Estimate::default())
         })
         .await
     }
 
     async fn read(&self, sql: &str, job: &Job) -> Result<Rows> {
+        let authorizer = self.barrier.before(sql, reads_only);
         // Dropping this future stops the blocking thread too.
         let (sql, job) = (sql.to_owned(), Job { cancel: job.cancel.child_token(), ..job.clone() });
         let _stop = job.cancel.clone().drop_guard();
         self.with_connection(move |connection| {
-            connection.authorizer(Some(reads_only))?;
+            connection.authorizer(Some(authorizer))?;
             stop_on(connection, job.timeout, job.cancel.clone())?;
             read(connection, &sql, &job).map_err(|error| match error {
                 Error::Cancelled if !job.cancel.is_cancelled() => Error::Timeout(job.timeout),
@@ -120,9 +132,15 @@ fn read(connection: &Connection, sql: &str, job: &Job) -> Result<Rows> {
     let (mut collector, mut rows) = (Collector::new(headings, job), statement.query([])?);
     while let Some(row) = rows.next()? {
         let mut cells = Vec::with_capacity(kinds.len());
+        let mut row_bytes = 0;
         for (at, known) in kinds.iter_mut().enumerate() {
+            // The collector refuses such a row, so the rest of it need not be copied.
+            if row_bytes > MAX_ROW_BYTES {
+                break;
+            }
             let cell = values::text(row.get_ref(at)?);
-            if let Some((_, kind)) = &cell {
+            if let Some((text, kind)) = &cell {
+                row_bytes += text.len();
                 *known = Some(if known.is_none_or(|known| known == *kind) { *kind } else { Kind::Other });
             }
             cells.push(cell.map(|(text, _)| text));
@@ -156,24 +174,12 @@ fn configure(connection: Connection) -> Result<Connection> {
     connection.set_limit(Limit::SQLITE_LIMIT_ATTACHED, 0)?;
     // One function call can build a huge value between two checks of the deadline.
     connection.set_limit(Limit::SQLITE_LIMIT_LENGTH, MAX_ROW_BYTES as i32)?;
+    connection.pragma_update(None, "hard_heap_limit", MAX_HEAP_BYTES)?;
     // Otherwise a misspelt "column" is read as a string, and comes back as data.
     connection.set_db_config(DbConfig::SQLITE_DBCONFIG_DQS_DML, false)?;
     connection.set_db_config(DbConfig::SQLITE_DBCONFIG_DEFENSIVE, true)?;
     values::add_math_functions(&connection)?;
     Ok(connection)
-}
-
-fn reads_only(context: AuthContext<'_>) -> Authorization {
-    match context.action {
-        AuthAction::Function { function_name: "load_extension" | "fts3_tokenizer" } => Authorization::Deny,
-        AuthAction::Read { table_name, .. } if table_name.starts_with("pragma_") => Authorization::Deny,
-        AuthAction::Select | AuthAction::Read { .. } | AuthAction::Function { .. } | AuthAction::Recursive => {
-            Authorization::Allow
-        }
-        // A full-text table asks this of its own accord.
-        AuthAction::Pragma { pragma_name: "data_version", pragma_value: None } => Authorization::Allow,
-        _ => Authorization::Deny,
-    }
 }
 
 fn stop_on(connection: &mut Connection, timeout: Duration, cancel: CancellationToken) -> Result<()> {
@@ -185,10 +191,15 @@ impl From<rusqlite::Error> for Error {
     fn from(error: rusqlite::Error) -> Self {
         use ErrorCode as Code;
         match (error.sqlite_error_code(), error) {
+            // Its own message would confirm that the hidden column exists.
+            (Some(Code::AuthorizationForStatementDenied), _) => {
+                Self::Sql("the statement uses something that may not be used here".to_owned())
+            }
             // Its full text would repeat the whole statement.
             (_, rusqlite::Error::SqlInputError { msg, .. }) => Self::Sql(msg),
             (Some(Code::OperationInterrupted), _) => Self::Cancelled,
             (Some(Code::TooBig), _) => Self::RowTooLarge,
+            (Some(Code::OutOfMemory), _) => Self::Sql("the query needs more than 1 GiB of memory".to_owned()),
             (
                 Some(
                     Code::DatabaseBusy

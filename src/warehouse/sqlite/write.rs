@@ -10,21 +10,22 @@ use rusqlite::hooks::{AuthAction, AuthContext, Authorization};
 use rusqlite::{Connection, OpenFlags};
 use tokio_util::sync::CancellationToken;
 
-use super::{catalog, open, reads_only, stop_on};
-use crate::guard::{Verb, Write};
+use super::authorizer::{CurrentBarrier, reads_only};
+use super::{catalog, open, stop_on};
+use crate::guard::{Barrier, Verb, Write};
 use crate::offload::offload;
-use crate::rows::Estimate;
 use crate::warehouse::introspect::text;
 use crate::warehouse::{Error, Result, Settings, Writer, reaches_further, within_cap};
 
 pub struct SqliteWriter {
     path: PathBuf,
     settings: Settings,
+    barrier: CurrentBarrier,
 }
 
 impl SqliteWriter {
     pub(in crate::warehouse) fn new(path: PathBuf, settings: Settings) -> Self {
-        Self { path, settings }
+        Self { path, settings, barrier: CurrentBarrier::default() }
     }
 }
 
@@ -36,10 +37,22 @@ impl Writer for SqliteWriter {
             .await
     }
 
-    async fn plan_write(&self, sql: &str, write: &Write) -> Result<Estimate> {
+    fn enforce(&self, barrier: Arc<Barrier>) {
+        self.barrier.set(barrier);
+    }
+
+    async fn check_write(&self, sql: &str, write: &Write) -> Result<()> {
+        let authorizer = self.barrier.before(sql, |_| Authorization::Allow);
         let (path, sql, write) = (self.path.clone(), sql.to_owned(), write.clone());
-        offload(move || confine(&mut open(&path, OpenFlags::SQLITE_OPEN_READ_WRITE)?, &sql, &write)).await?;
-        Ok(Estimate::default())
+        offload(move || {
+            let mut connection = open(&path, OpenFlags::SQLITE_OPEN_READ_WRITE)?;
+            confine(&mut connection, &sql, &write)?;
+            // Checking a key reads the other table, hidden or not, and that is no read of the statement's own.
+            connection.authorizer(Some(authorizer))?;
+            connection.pragma_update(None, "foreign_keys", false)?;
+            Ok(connection.prepare(&sql).map(drop)?)
+        })
+        .await
     }
 
     async fn write(&self, sql: &str, write: &Write) -> Result<u64> {

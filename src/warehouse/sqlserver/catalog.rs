@@ -4,7 +4,7 @@ use super::{Client, rows};
 use crate::catalog::Catalog;
 use crate::dialect::Dialect;
 use crate::warehouse::Result;
-use crate::warehouse::introspect::{Listing, firsts, text};
+use crate::warehouse::introspect::{Listing, firsts, text, time_zone};
 
 const OBJECTS: &str = "sys.objects o JOIN sys.schemas s ON s.schema_id = o.schema_id";
 
@@ -35,7 +35,10 @@ pub async fn login_can_write(client: &mut Client) -> Result<bool> {
 }
 
 pub async fn read(client: &mut Client, schemas: &[String]) -> Result<Catalog> {
-    let own = rows(client, "SELECT DB_NAME(), SCHEMA_NAME()").await?.pop().unwrap_or_default();
+    let own = rows(client, "SELECT DB_NAME(), SCHEMA_NAME(), HAS_PERMS_BY_NAME(DB_NAME(), 'DATABASE', 'SELECT')")
+        .await?
+        .pop()
+        .unwrap_or_default();
     let schemas = if schemas.is_empty() { &[text(&own, 1)] } else { schemas };
     let schemas: Vec<String> = schemas.iter().map(|schema| Dialect::Tsql.literal(schema)).collect();
     let listed = format!("o.type IN ('U', 'V') AND s.name IN ({})", schemas.join(", "));
@@ -47,7 +50,8 @@ pub async fn read(client: &mut Client, schemas: &[String]) -> Result<Catalog> {
          FROM {OBJECTS} LEFT JOIN sys.sql_modules m ON m.object_id = o.object_id {described} AND p.minor_id = 0 WHERE {listed}"
     );
     let columns = format!(
-        "SELECT s.name, o.name, c.name, t.name, CAST(p.value AS nvarchar(4000)), NULL, k.definition
+        "SELECT s.name, o.name, c.name, t.name, CAST(p.value AS nvarchar(4000)), NULL, k.definition,
+                CASE WHEN HAS_PERMS_BY_NAME(QUOTENAME(s.name) + '.' + QUOTENAME(o.name), 'OBJECT', 'SELECT', QUOTENAME(c.name), 'COLUMN') = 0 THEN 'denied' END
          FROM {OBJECTS} JOIN sys.columns c ON c.object_id = o.object_id LEFT JOIN sys.types t ON t.user_type_id = c.user_type_id
          LEFT JOIN sys.computed_columns k ON k.object_id = c.object_id AND k.column_id = c.column_id
          {described} AND p.minor_id = c.column_id WHERE {listed} ORDER BY c.column_id"
@@ -70,18 +74,29 @@ pub async fn read(client: &mut Client, schemas: &[String]) -> Result<Catalog> {
         "SELECT s.name, o.name, ts.name, t.name FROM {OBJECTS} JOIN sys.tables t ON t.history_table_id = o.object_id
          JOIN sys.schemas ts ON ts.schema_id = t.schema_id WHERE {listed}"
     );
-    let listing = Listing {
+    let mut listing = Listing {
         tables: rows(client, &tables).await?,
         columns: rows(client, &columns).await?,
         keys: rows(client, &keys).await?,
         relatives: rows(client, &relatives).await?,
+        ..Listing::default()
     };
+    // A server that only speaks the protocol may deny everything, and then let it be read all the same.
+    if let Some(first) = listing.columns.first().filter(|_| listing.columns.iter().all(|row| text(row, 7) == "denied"))
+    {
+        let [schema, table, column] = [0, 1, 2].map(|at| Dialect::Tsql.quote(&text(first, at)));
+        if rows(client, &format!("SELECT TOP 0 {column} FROM {schema}.{table}")).await.is_ok() {
+            listing.columns.iter_mut().for_each(|row| row.truncate(7));
+        }
+    }
     // The server also tries `dbo` for a bare name, but only after the login's own schema, whose
     // tables may be off the list. So a bare name is allowed to mean only that schema.
     Ok(Catalog {
         name: Some(text(&own, 0)),
         search_path: vec![text(&own, 1)],
         tables: listing.into_tables(),
+        time_zone: time_zone(&rows(client, "SELECT '', DATEDIFF(minute, GETUTCDATE(), GETDATE()) * 60").await?),
+        is_partial: text(&own, 2) == "0",
         ..Catalog::default()
     })
 }

@@ -10,60 +10,68 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use futures_util::TryStreamExt;
-use regex::regex;
 use tiberius::{AuthMethod, Config, EncryptionLevel, QueryItem};
 use tokio::net::TcpStream;
 use tokio_util::compat::{Compat, TokioAsyncWriteCompatExt};
-use url::Url;
 
 use super::collect::{Collector, MAX_ROW_BYTES};
-use super::introspect::{TextRow, firsts};
-use super::{Error, Job, LARGE_TABLE_ROWS, Result, Settings, Warehouse};
+use super::connections::in_time;
+use super::introspect::TextRow;
+use super::meter::{Meter, Metered};
+use super::{Error, Job, Result, Settings, Warehouse};
 use crate::catalog::Catalog;
+use crate::config::{Server, TlsMode};
+use crate::dialect::Dialect;
 use crate::rows::{Estimate, Rows};
 
-type Client = tiberius::Client<Compat<TcpStream>>;
+/// A connection, and the count of what it has read.
+struct Client {
+    driver: tiberius::Client<Compat<Metered<TcpStream>>>,
+    meter: Meter,
+}
 
 pub struct SqlServer {
+    server: Server,
     config: Config,
     settings: Settings,
 }
 
 impl SqlServer {
-    pub(super) fn new(url: &Url, settings: Settings) -> anyhow::Result<Self> {
+    pub(super) fn new(server: &Server, settings: Settings) -> Self {
+        let url = &server.url;
         let decode = |text: &str| percent_encoding::percent_decode_str(text).decode_utf8_lossy().into_owned();
         let mut config = Config::new();
         config.host(url.host_str().unwrap_or("localhost"));
         config.port(url.port().unwrap_or(1433));
-        config
-            .authentication(AuthMethod::sql_server(decode(url.username()), decode(url.password().unwrap_or_default())));
+        config.authentication(AuthMethod::sql_server(server.user(), server.password()));
         config.application_name("countersign");
-        config.encryption(EncryptionLevel::Required);
+        // Even with encryption off, the login is encrypted, under any certificate.
+        config.encryption(if server.tls.mode == TlsMode::Off {
+            EncryptionLevel::Off
+        } else {
+            EncryptionLevel::Required
+        });
+        match &server.tls.root_certificate {
+            _ if server.tls.mode < TlsMode::VerifyAuthority => config.trust_cert(),
+            Some(path) => config.trust_cert_ca(path),
+            None => {}
+        }
         config.readonly(true);
         // tiberius's own timer measures stalls, not the whole query.
         config.command_timeout(None);
         if let Some(database) = url.path().strip_prefix('/').filter(|name| !name.is_empty()) {
             config.database(decode(database));
         }
-        for (key, value) in url.query_pairs() {
-            match (key.to_lowercase().replace('_', "").as_str(), &*value) {
-                ("trustservercertificate", "true") => config.trust_cert(),
-                ("trustservercertificate", "false") => {}
-                ("cafile", path) => config.trust_cert_ca(path),
-                _ => anyhow::bail!(
-                    "the URL's option `{key}` is not known; use trust_server_certificate=true or ca_file=PATH"
-                ),
-            }
-        }
-        Ok(Self { config, settings })
+        Self { server: server.clone(), config, settings }
     }
 
     /// A connection serves one call. Closing it rolls back whatever is open.
     async fn connect(&self) -> Result<Client> {
+        let meter = Meter::default();
         let connect = async |config: Config| {
             let stream = TcpStream::connect(config.get_addr()).await?;
             stream.set_nodelay(true)?;
-            Client::connect(config, stream.compat_write()).await
+            tiberius::Client::connect(config, meter.wrap(stream).compat_write()).await
         };
         let connect_or_follow = async {
             match connect(self.config.clone()).await {
@@ -76,10 +84,8 @@ impl SqlServer {
                 outcome => outcome,
             }
         };
-        let connected = tokio::time::timeout(Duration::from_secs(20), connect_or_follow)
-            .await
-            .map_err(|_| Error::Unavailable("no answer within 20s".to_owned()))?;
-        let mut client = connected.map_err(|error| Error::Unavailable(failure(error).to_string()))?;
+        let connected = in_time(&self.server, async { connect_or_follow.await.map_err(connect_failure) }).await?;
+        let mut client = Client { driver: connected, meter };
         // A long value is cut by the server at two bytes a character, just above what a row may hold.
         let setup = format!(
             "SET QUOTED_IDENTIFIER ON; SET LOCK_TIMEOUT {}; SET TEXTSIZE {}",
@@ -97,7 +103,10 @@ impl Warehouse for SqlServer {
     async fn schema_version(&self) -> Result<String> {
         let mut client = self.connect().await?;
         if catalog::login_can_write(&mut client).await? {
-            return Err(Error::Fatal("the login can write, and SQL Server has no read-only session; use one with only db_datareader and SHOWPLAN".to_owned()));
+            return Err(Error::Fatal(
+                "the login can write, and SQL Server has no read-only session; use one with only db_datareader "
+                    .to_owned(),
+            ));
         }
         catalog::version(&mut client).await
     }
@@ -106,21 +115,10 @@ impl Warehouse for SqlServer {
         catalog::read(&mut self.connect().await?, &self.settings.schemas).await
     }
 
-    /// A server may accept either switch and then execute all the same, so each is proved on a
-    /// harmless query first. If neither holds, the guard's own check of names must do.
-    async fn plan(&self, sql: &str) -> Result<Estimate> {
+    /// A server may accept the switch and then execute all the same, so it is proved on a harmless
+    /// query first. If it does not hold, the guard's own check of names must do.
+    async fn check(&self, sql: &str) -> Result<Estimate> {
         let mut client = self.connect().await?;
-        rows(&mut client, "SET SHOWPLAN_XML ON").await?;
-        let probe = rows(&mut client, "SELECT 1 AS probe").await;
-        if probe.is_ok_and(|probe| firsts::<String>(&probe).contains("<ShowPlanXML")) {
-            match rows(&mut client, sql).await {
-                Ok(plan) => return Ok(estimate(&firsts::<String>(&plan))),
-                // The login may only lack SHOWPLAN, which the other switch does not need.
-                Err(Error::Sql(_)) => {}
-                Err(error) => return Err(error),
-            }
-        }
-        rows(&mut client, "SET SHOWPLAN_XML OFF").await?;
         rows(&mut client, "SET NOEXEC ON").await?;
         if rows(&mut client, "SELECT 1 AS probe").await?.is_empty() {
             rows(&mut client, sql).await?;
@@ -133,7 +131,7 @@ impl Warehouse for SqlServer {
         let outcome = job.bound(read(&mut client, sql, job)).await;
         let end = async {
             if !matches!(outcome, Ok(Rows { cut: None, .. })) {
-                client.cancel_query().await.map_err(failure)?;
+                client.driver.cancel_query().await.map_err(failure)?;
             }
             rows(&mut client, "IF @@TRANCOUNT > 0 ROLLBACK TRANSACTION").await
         };
@@ -148,9 +146,12 @@ impl Warehouse for SqlServer {
 
 async fn read(client: &mut Client, sql: &str, job: &Job) -> Result<Rows> {
     rows(client, "BEGIN TRANSACTION").await?;
-    let mut stream = client.simple_query(sql).await.map_err(failure)?;
+    let Client { driver, meter } = client;
+    let failure = |error| if meter.has_overrun() { Error::RowTooLarge } else { failure(error) };
+    let mut stream = driver.simple_query(sql).await.map_err(failure)?;
     let mut collector: Option<Collector> = None;
     while let Some(item) = stream.try_next().await.map_err(failure)? {
+        meter.reset();
         match (item, &mut collector) {
             (QueryItem::Metadata(metadata), None) => {
                 collector = Some(Collector::new(metadata.columns().iter().map(values::heading).collect(), job))
@@ -166,23 +167,24 @@ async fn read(client: &mut Client, sql: &str, job: &Job) -> Result<Rows> {
     collector.map(Collector::finish).ok_or_else(|| Error::Sql("only a query may run".to_owned()))
 }
 
-fn estimate(plan: &str) -> Estimate {
-    let estimate = regex!(r#"StatementEstRows="([^"]+)""#);
-    let full_scan = regex!(
-        r#"(?s)PhysicalOp="(?:Table|Clustered Index|Index) Scan"[^>]*TableCardinality="([^"]+)".*?<Object [^>]*Table="\[([^"]*)\]""#
-    );
-    let number = |text: &str| text.parse::<f64>().ok().map(|number| number.round() as u64);
-    let scans = full_scan.captures_iter(plan).filter_map(|scan| Some((scan[2].to_owned(), number(&scan[1])?)));
-    Estimate {
-        rows: estimate.captures(plan).and_then(|rows| number(&rows[1])),
-        full_scans: scans.filter(|(_, rows)| *rows >= LARGE_TABLE_ROWS).collect(),
-        ..Estimate::default()
+async fn rows(client: &mut Client, sql: &str) -> Result<Vec<TextRow>> {
+    let mut rows = Vec::new();
+    let mut stream = client.driver.simple_query(sql).await.map_err(failure)?.into_row_stream();
+    while let Some(row) = stream.try_next().await.map_err(failure)? {
+        client.meter.reset();
+        rows.push(values::cells(&row)?);
     }
+    Ok(rows)
 }
 
-async fn rows(client: &mut Client, sql: &str) -> Result<Vec<TextRow>> {
-    let results = client.simple_query(sql).await.map_err(failure)?.into_results().await.map_err(failure)?;
-    results.iter().flatten().map(values::cells).collect()
+fn connect_failure(error: tiberius::error::Error) -> Error {
+    use tiberius::error::Error::{Io, Tls};
+    Error::Unavailable(match error {
+        Tls(cause) | Io { kind: std::io::ErrorKind::InvalidData, message: cause } => {
+            Server::tls_failure(&cause, Dialect::Tsql)
+        }
+        other => failure(other).to_string(),
+    })
 }
 
 fn failure(error: tiberius::error::Error) -> Error {
@@ -193,28 +195,5 @@ fn failure(error: tiberius::error::Error) -> Error {
         }
         tiberius::error::Error::Server(error) => Error::Sql(error.message().to_owned()),
         other => Error::Unavailable(other.to_string()),
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_plan_gives_rows_and_large_scans() {
-        let scan = |rows, table| {
-            format!(
-                r#"<RelOp PhysicalOp="Clustered Index Scan" TableCardinality="{rows}"><IndexScan><Object Schema="[dbo]" Table="[{table}]"/></IndexScan></RelOp>"#
-            )
-        };
-        let plan = format!(
-            r#"<ShowPlanXML><StmtSimple StatementEstRows="41.7">{}{}</StmtSimple></ShowPlanXML>"#,
-            scan("12", "users"),
-            scan("2.5e+06", "orders")
-        );
-        assert_eq!(
-            estimate(&plan),
-            Estimate { rows: Some(42), full_scans: vec![("orders".to_owned(), 2_500_000)], ..Estimate::default() }
-        );
     }
 }

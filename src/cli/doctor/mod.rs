@@ -14,6 +14,7 @@ use crate::render::{count, line};
 use crate::slack::Slack;
 use crate::store::Store;
 use crate::telemetry::Telemetry;
+use crate::warehouse::Database;
 use crate::{bot, model};
 
 #[derive(Default)]
@@ -48,7 +49,7 @@ impl Report {
     async fn database(&mut self, name: &str, config: &Config, store: Option<&Store>) {
         let part = format!("database {name}");
         let opened = async {
-            let desk = Desk::open(name, config).await?;
+            let desk = Desk::new(Database::open(name, config, store).await?, config)?;
             let schema = desk.database.schema().await?;
             ensure!(
                 !schema.visible.tables.is_empty(),

@@ -1,0 +1,168 @@
+//! The URLs that name a database, in the forms that people paste from other tools.
+//!
+//! Invariant: no error and no display holds any part of the text that could be a password.
+
+mod options;
+mod server;
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, bail, ensure};
+use regex::regex;
+use url::Url;
+
+pub use self::server::{Server, Tls, TlsMode};
+use crate::dialect::Dialect;
+
+const MALFORMED: &str =
+    "the URL is malformed; check the host and port, and percent-encode any #, /, ? or @ in the password";
+const NOT_A_URL: &str = "that is neither a URL nor a SQLite file; write it as postgres://USER:PASSWORD@HOST/DATABASE, \
+    or likewise with mysql:// or sqlserver://";
+
+/// Where a database is. It displays without its login, so it is safe to print.
+#[derive(Clone, PartialEq, Eq)]
+pub enum DatabaseUrl {
+    Sample,
+    Sqlite(PathBuf),
+    Postgres(Server),
+    Mysql(Server),
+    SqlServer(Server),
+    Bigquery(Url),
+}
+
+impl DatabaseUrl {
+    /// Text with no scheme is the path of a SQLite file, from `folder`.
+    ///
+    /// # Errors
+    /// Fails on an unknown scheme, a malformed URL, or an option that would not be honoured.
+    pub fn parse(text: &str, folder: &Path) -> Result<Self> {
+        let text = text.trim();
+        if text.eq_ignore_ascii_case("sample") {
+            return Ok(Self::Sample);
+        }
+        // JDBC puts `jdbc:` before the engine, and SQLAlchemy `+driver` after it.
+        let file = regex!(r"(?is)^(?:jdbc:)?(?:sqlite(?:\+\w+)?|file):(?://)?(.*)$");
+        if let Some(found) = file.captures(text) {
+            return sqlite_url(&found[1], folder).map(Self::Sqlite);
+        }
+        let Some(found) = regex!(r"(?is)^(?:jdbc:)?([a-z][a-z0-9]*)(?:\+\w+)?://(.*)$").captures(text) else {
+            return sqlite_path(text, folder).map(Self::Sqlite);
+        };
+        let scheme = found[1].to_lowercase();
+        let rest = &found[2];
+        Ok(match scheme.as_str() {
+            "postgres" | "postgresql" => Self::Postgres(options::postgres(server_url(&scheme, rest)?)?),
+            "mysql" | "mariadb" => Self::Mysql(options::mysql(server_url(&scheme, rest)?)?),
+            "sqlserver" | "mssql" => Self::SqlServer(options::sql_server(sql_server_url(&scheme, rest)?)?),
+            "bigquery" => {
+                let url = server_url(&scheme, rest)?;
+                options::refuse_all(url.query(), |_, _| false)?;
+                Self::Bigquery(url)
+            }
+            other => bail!("{other}:// is not a supported engine; use sqlite, postgres, mysql, sqlserver or bigquery"),
+        })
+    }
+
+    pub fn dialect(&self) -> Dialect {
+        match self {
+            Self::Sample | Self::Sqlite(_) => Dialect::Sqlite,
+            Self::Postgres(_) => Dialect::Postgres,
+            Self::Mysql(_) => Dialect::Mysql,
+            Self::SqlServer(_) => Dialect::Tsql,
+            Self::Bigquery(_) => Dialect::Bigquery,
+        }
+    }
+
+    /// Present for an engine that is reached with a login.
+    pub fn server(&self) -> Option<&Server> {
+        match self {
+            Self::Sample | Self::Sqlite(_) | Self::Bigquery(_) => None,
+            Self::Postgres(server) | Self::Mysql(server) | Self::SqlServer(server) => Some(server),
+        }
+    }
+
+    pub(super) fn short_name(&self) -> String {
+        let path = match self {
+            Self::Sample => Path::new("sample"),
+            Self::Sqlite(path) => path,
+            Self::Postgres(server) | Self::Mysql(server) | Self::SqlServer(server) => Path::new(server.url.path()),
+            Self::Bigquery(url) => Path::new(url.path()),
+        };
+        path.file_stem().map_or_else(|| "database".to_owned(), |stem| stem.to_string_lossy().into_owned())
+    }
+}
+
+/// A connection string of another form, such as `Host=…;Password=…`, must not be taken for a path,
+/// because a path is printed.
+fn sqlite_path(text: &str, folder: &Path) -> Result<PathBuf> {
+    let path = folder.join(text);
+    let has_signs = |text: &str| text.contains(['=', '@', ';']) || text.contains("://");
+    let is_in_a_folder = path.parent().is_some_and(Path::is_dir)
+        && path.file_name().is_some_and(|name| !has_signs(&name.to_string_lossy()));
+    ensure!(!has_signs(text) || path.exists() || is_in_a_folder, NOT_A_URL);
+    Ok(path)
+}
+
+fn sqlite_url(rest: &str, folder: &Path) -> Result<PathBuf> {
+    let (path, query) = rest.split_once('?').map_or((rest, None), |(path, query)| (path, Some(query)));
+    // The bot chooses how to open a file, and never asks for more than these allow it.
+    options::refuse_all(query, |name, value| matches!((name, value), ("mode", "ro" | "rw" | "rwc") | ("uri", "true")))?;
+    // For SQLAlchemy, three slashes start a relative path.
+    let relative = path.strip_prefix('/').map(|relative| folder.join(relative));
+    match relative {
+        Some(relative) if relative.exists() && !Path::new(path).exists() => Ok(relative),
+        _ => sqlite_path(path, folder),
+    }
+}
+
+fn server_url(scheme: &str, rest: &str) -> Result<Url> {
+    // libpq takes a login with no host, when `host=` names a socket's folder.
+    let rest = regex!(r"^([^/?@]*@)([/?].*\bhost=)").replace(rest, "${1}localhost$2");
+    let Ok(url) = Url::parse(&format!("{scheme}://{rest}")) else { bail!(MALFORMED) };
+    // The host and the path are printed, so neither may hold the rest of a password.
+    let is_name = |text: &str| !text.contains(['@', '=', ';', '&', ',']);
+    ensure!(url.fragment().is_none() && is_name(url.path()) && url.host_str().is_none_or(is_name), MALFORMED);
+    Ok(url)
+}
+
+/// JDBC and Prisma write SQL Server's options as `;name=value`, with braces round an awkward value.
+fn sql_server_url(scheme: &str, rest: &str) -> Result<Url> {
+    let Some(found) = regex!(r"(?s)^([^;@/?]*)(;\s*[\w ]+=.*)$").captures(rest) else {
+        return server_url(scheme, rest);
+    };
+    let mut url = server_url(scheme, &found[1])?;
+    let option = regex!(r"^;\s*([\w ]+)=((?:\{(?:[^}]|\}\})*\}|[^;{])*)");
+    let braces = regex!(r"\{((?:[^}]|\}\})*)\}");
+    let mut options = found[2].trim_end_matches(';');
+    while !options.is_empty() {
+        let Some(next) = option.captures(options) else { bail!(MALFORMED) };
+        let value = braces.replace_all(&next[2], |inner: &regex::Captures<'_>| inner[1].replace("}}", "}"));
+        url.query_pairs_mut().append_pair(&next[1], &value);
+        options = &options[next[0].len()..];
+    }
+    Ok(url)
+}
+
+/// An approval names this text, so a change to it ends the cards that are waiting.
+impl fmt::Display for DatabaseUrl {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let url = match self {
+            Self::Sample => return f.write_str("the built-in sample"),
+            Self::Sqlite(path) => return write!(f, "sqlite://{}", path.display()),
+            Self::Postgres(server) | Self::Mysql(server) | Self::SqlServer(server) => &server.url,
+            Self::Bigquery(url) => url,
+        };
+        let port = url.port().map(|port| format!(":{port}")).unwrap_or_default();
+        write!(f, "{}://{}{port}{}", url.scheme(), url.host_str().unwrap_or_default(), url.path())?;
+        for (name, value) in url.query_pairs() {
+            if ["host", "hostaddr", "port", "dbname", "socket"].contains(&&*name) {
+                write!(f, " {name}={value}")?;
+            }
+        }
+        match self.server().map(|server| &server.schemas[..]) {
+            None | Some([]) => Ok(()),
+            Some(schemas) => write!(f, " schema={}", schemas.join(",")),
+        }
+    }
+}

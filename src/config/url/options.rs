@@ -1,0 +1,312 @@
+//! A URL's options, under the names that libpq, JDBC, SQLAlchemy and Prisma give them.
+//!
+//! Invariant: an option is honoured or refused by name. None is ignored.
+
+use std::net::IpAddr;
+use std::time::Duration;
+
+use anyhow::{Result, anyhow, bail, ensure};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
+use regex::regex;
+use url::Url;
+
+use super::server::{Server, Tls, TlsMode};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+
+pub fn postgres(url: Url) -> Result<Server> {
+    let (mut builder, options) = Builder::new(url)?;
+    for option in &options {
+        let value = option.value.as_str();
+        match (option.name.as_str(), option.word().as_str()) {
+            ("host" | "hostaddr" | "port" | "dbname" | "options", _) => builder.pass(&option.name, value),
+            ("applicationname", _) => builder.pass("application_name", value),
+            (name, _) if name.starts_with("options[") && name.ends_with(']') => builder.pass(&option.written, value),
+            ("currentschema" | "schema" | "searchpath", _) => builder.schemas = schemas(value),
+            ("connecttimeout" | "logintimeout", _) => builder.connect_timeout = option.time(Duration::from_secs)?,
+            // These ask for what every connection does anyway.
+            ("pgbouncer", "true" | "false")
+            | ("statementcachecapacity" | "statementcachesize" | "preparethreshold", "0")
+            | ("channelbinding" | "gssencmode", "disable" | "prefer")
+            | ("targetsessionattrs" | "targetservertype", "any")
+            | ("clientencoding", "utf8") => {}
+            _ => builder.take_common(option)?,
+        }
+    }
+    // The driver reads libpq's variables, so the choice of TLS must see them too.
+    let variable = |name| std::env::var(name).ok().filter(|value| !value.is_empty());
+    if let Some(value) = variable("PGSSLMODE").filter(|_| builder.mode.is_none()) {
+        builder.take_common(&UrlOption::new("sslmode", &value))?;
+    }
+    builder.root_certificate = builder.root_certificate.take().or_else(|| variable("PGSSLROOTCERT"));
+    builder.client_certificate = builder.client_certificate.take().or_else(|| variable("PGSSLCERT"));
+    builder.client_key = builder.client_key.take().or_else(|| variable("PGSSLKEY"));
+    if let Some(address) = variable("PGHOSTADDR").filter(|_| builder.passed("hostaddr").is_none()) {
+        builder.pass("hostaddr", &address);
+    }
+    let host = builder.passed("host").or_else(|| builder.host()).or_else(|| variable("PGHOST"));
+    let is_local = host.iter().chain(&builder.passed("hostaddr")).all(|host| is_this_machine(host));
+    builder.finish(if is_local { TlsMode::Preferred } else { TlsMode::VerifyHost })
+}
+
+pub fn mysql(url: Url) -> Result<Server> {
+    let (mut builder, options) = Builder::new(url)?;
+    for option in &options {
+        let value = option.value.as_str();
+        match (option.name.as_str(), option.word().as_str()) {
+            ("socket" | "unixsocket", _) => builder.pass("socket", value),
+            ("collation" | "connectioncollation", _) => builder.pass("collation", value),
+            ("tlssniservername", _) => builder.pass("tls-sni-servername", value),
+            ("timezone" | "servertimezone" | "connectiontimezone", "utc" | "z") => builder.pass("timezone", "+00:00"),
+            ("timezone" | "servertimezone" | "connectiontimezone", _) => builder.pass("timezone", value),
+            ("connecttimeout", _) if option.written == "connectTimeout" => {
+                builder.connect_timeout = option.time(Duration::from_millis)?;
+            }
+            ("connecttimeout", _) => builder.connect_timeout = option.time(Duration::from_secs)?,
+            // In JDBC this asks for TLS, and leaves verifying to another option.
+            ("usessl" | "requiressl", "true") => builder.least_mode = builder.least_mode.max(TlsMode::Required),
+            ("usessl", "false") | ("ssldisabled", "true") => builder.set_mode(TlsMode::Off, option)?,
+            ("verifyservercertificate" | "sslverifycert", "true") => {
+                builder.set_mode(TlsMode::VerifyAuthority, option)?;
+            }
+            ("verifyservercertificate" | "sslverifycert", "false") => builder.set_mode(TlsMode::Required, option)?,
+            ("sslverifyidentity" | "sslcheckhostname", "true") => builder.set_mode(TlsMode::VerifyHost, option)?,
+            // These ask for what every connection does anyway.
+            ("charset" | "characterencoding", "utf8" | "utf8mb4")
+            | ("useunicode" | "allowpublickeyretrieval", "true")
+            | ("requiressl" | "ssldisabled", "false") => {}
+            _ => builder.take_common(option)?,
+        }
+    }
+    let is_local = builder.passed("socket").is_some() || builder.host().is_none_or(|host| is_this_machine(&host));
+    builder.finish(if is_local { TlsMode::Preferred } else { TlsMode::VerifyHost })
+}
+
+pub fn sql_server(url: Url) -> Result<Server> {
+    let (mut builder, options) = Builder::new(url)?;
+    let mut is_trusted = false;
+    let mut is_encrypted = true;
+    for option in &options {
+        match (option.name.as_str(), option.word().as_str()) {
+            ("database" | "databasename" | "initialcatalog", _) => {
+                builder.url.set_path(&format!("/{}", encode(&option.value)))
+            }
+            ("trustservercertificate", "true" | "yes") => is_trusted = true,
+            ("encrypt", "false" | "no" | "optional") => is_encrypted = false,
+            ("cafile", _) => builder.root_certificate = Some(option.value.clone()),
+            ("connecttimeout" | "logintimeout", _) => builder.connect_timeout = option.time(Duration::from_secs)?,
+            ("user" | "username" | "userid" | "uid" | "password" | "pwd", _) => builder.take_common(option)?,
+            // These ask for what every connection does anyway. `driver` names the other tool's own.
+            ("trustservercertificate", "false" | "no")
+            | ("encrypt", "true" | "yes" | "mandatory")
+            | ("applicationintent", "readonly")
+            | ("driver", _) => {}
+            _ => return Err(option.refusal()),
+        }
+    }
+    ensure!(
+        !is_trusted || builder.root_certificate.is_none(),
+        "the URL has both `trust_server_certificate` and `ca_file`; keep `ca_file`, which verifies the server"
+    );
+    builder.finish(match (is_encrypted, is_trusted) {
+        (false, _) => TlsMode::Off,
+        (true, true) => TlsMode::Required,
+        (true, false) => TlsMode::VerifyHost,
+    })
+}
+
+/// For an engine that takes no options but those which ask for what it does anyway.
+pub fn refuse_all(query: Option<&str>, is_met: impl Fn(&str, &str) -> bool) -> Result<()> {
+    match read(query)?.iter().find(|option| !is_met(&option.name, &option.word())) {
+        Some(option) => Err(option.refusal()),
+        None => Ok(()),
+    }
+}
+
+/// One `name=value`.
+struct UrlOption {
+    written: String,
+    /// In lower case, and without the marks that tools put between words.
+    name: String,
+    value: String,
+    /// Whether it could be the rest of a password that holds an `&`.
+    follows_password: bool,
+}
+
+/// A server whose options are still being read.
+struct Builder {
+    url: Url,
+    mode: Option<TlsMode>,
+    /// What options that set no mode of their own ask for at least.
+    least_mode: TlsMode,
+    root_certificate: Option<String>,
+    client_certificate: Option<String>,
+    client_key: Option<String>,
+    schemas: Vec<String>,
+    connect_timeout: Duration,
+}
+
+fn read(query: Option<&str>) -> Result<Vec<UrlOption>> {
+    let mut options: Vec<UrlOption> = Vec::new();
+    for pair in query.unwrap_or_default().split('&').filter(|pair| !pair.is_empty()) {
+        // Anything but a plain name and a value is most likely the rest of a password.
+        ensure!(regex!(r"^[A-Za-z][\w.+\[\]%-]*=").is_match(pair), super::MALFORMED);
+        let follows_password = options.last().is_some_and(|last| ["password", "pwd"].contains(&last.name.as_str()));
+        for (name, value) in url::form_urlencoded::parse(pair.as_bytes()) {
+            options.push(UrlOption { follows_password, ..UrlOption::new(&name, &value) });
+        }
+    }
+    Ok(options)
+}
+
+impl UrlOption {
+    fn new(name: &str, value: &str) -> Self {
+        Self { written: name.to_owned(), name: squeeze(name), value: value.to_owned(), follows_password: false }
+    }
+
+    /// The value, for comparing with fixed words.
+    fn word(&self) -> String {
+        squeeze(&self.value)
+    }
+
+    /// Zero means no limit in other tools. Here it keeps the default.
+    fn time(&self, unit: fn(u64) -> Duration) -> Result<Duration> {
+        match self.value.parse() {
+            Ok(0) => Ok(CONNECT_TIMEOUT),
+            Ok(count) => Ok(unit(count)),
+            Err(_) => Err(self.refusal()),
+        }
+    }
+
+    fn refusal(&self) -> anyhow::Error {
+        // Two words, as in `sslMode` or `pool_timeout`, are a name and hardly a piece of a password.
+        let is_surely_a_name = regex!(r"^[a-z]{3,}(?:[_-]?[A-Z_-][A-Za-z]+)+$").is_match(&self.written);
+        if self.follows_password && !is_surely_a_name {
+            return anyhow!("the URL's option after the password is not supported; write any & in a password as %26");
+        }
+        anyhow!("the URL's option `{}` is not supported, or not with that value; remove it", self.written)
+    }
+}
+
+impl Builder {
+    fn new(mut url: Url) -> Result<(Self, Vec<UrlOption>)> {
+        let options = read(url.query())?;
+        url.set_query(None);
+        let builder = Self {
+            url,
+            mode: None,
+            least_mode: TlsMode::Off,
+            root_certificate: None,
+            client_certificate: None,
+            client_key: None,
+            schemas: Vec::new(),
+            connect_timeout: CONNECT_TIMEOUT,
+        };
+        Ok((builder, options))
+    }
+
+    /// Takes an option for the login or for TLS, and refuses any other.
+    fn take_common(&mut self, option: &UrlOption) -> Result<()> {
+        let value = option.value.clone();
+        match (option.name.as_str(), option.word().as_str()) {
+            // A URL with no host has no room for a login.
+            ("user" | "username" | "userid" | "uid", _) => {
+                if self.url.set_username(&encode(&value)).is_err() {
+                    self.pass("user", &value);
+                }
+            }
+            ("password" | "pwd", _) => {
+                if self.url.set_password(Some(&encode(&value))).is_err() {
+                    self.pass("password", &value);
+                }
+            }
+            ("sslmode" | "ssl", "disable" | "disabled" | "allow" | "false" | "0") => {
+                self.set_mode(TlsMode::Off, option)?;
+            }
+            ("sslmode" | "ssl", "prefer" | "preferred") => self.set_mode(TlsMode::Preferred, option)?,
+            ("sslmode" | "ssl", "require" | "required" | "trust" | "noverify") => {
+                self.set_mode(TlsMode::Required, option)?;
+            }
+            ("sslmode" | "ssl", "verifyca") => self.set_mode(TlsMode::VerifyAuthority, option)?,
+            ("sslmode" | "ssl", "verifyfull" | "verifyidentity") => self.set_mode(TlsMode::VerifyHost, option)?,
+            // JDBC reads this as verify-full, unless `sslmode` says otherwise.
+            ("ssl", "true" | "1") => self.least_mode = TlsMode::VerifyHost,
+            ("sslaccept", "strict") => self.set_mode(TlsMode::VerifyHost, option)?,
+            ("sslaccept", "acceptinvalidcerts") => self.set_mode(TlsMode::Required, option)?,
+            ("sslrootcert", "system") => self.set_mode(TlsMode::VerifyHost, option)?,
+            ("sslrootcert" | "sslca" | "serversslcert", _) => self.root_certificate = Some(value),
+            ("sslcert", _) => self.client_certificate = Some(value),
+            ("sslkey", _) => self.client_key = Some(value),
+            _ => return Err(option.refusal()),
+        }
+        Ok(())
+    }
+
+    /// Of two options that both ask for encryption, the stricter holds.
+    fn set_mode(&mut self, mode: TlsMode, option: &UrlOption) -> Result<()> {
+        if self.mode.is_some_and(|earlier| (earlier == TlsMode::Off) != (mode == TlsMode::Off)) {
+            bail!("the URL's option `{}` contradicts an earlier one about TLS; keep one of them", option.written);
+        }
+        self.mode = self.mode.max(Some(mode));
+        Ok(())
+    }
+
+    /// Hands an option to the driver.
+    fn pass(&mut self, name: &str, value: &str) {
+        self.url.query_pairs_mut().append_pair(name, value);
+    }
+
+    fn passed(&self, name: &str) -> Option<String> {
+        self.url.query_pairs().filter(|(known, _)| known == name).last().map(|(_, value)| value.into_owned())
+    }
+
+    fn host(&self) -> Option<String> {
+        let host = self.url.host_str().filter(|host| !host.is_empty())?;
+        Some(percent_decode_str(host).decode_utf8_lossy().into_owned())
+    }
+
+    fn finish(mut self, default_mode: TlsMode) -> Result<Server> {
+        // Prisma's `sslcert` is the server's authority. A client's certificate comes with its key.
+        if self.client_key.is_none() && self.root_certificate.is_none() {
+            self.root_certificate = self.client_certificate.take();
+        }
+        let is_asked_for = self.least_mode > TlsMode::Off;
+        let mut mode = match self.mode {
+            Some(TlsMode::Off) if is_asked_for => bail!("the URL's options turn TLS both on and off; keep one of them"),
+            Some(mode) if is_asked_for => mode.max(TlsMode::Required),
+            Some(mode) => mode,
+            None => default_mode.max(self.least_mode),
+        };
+        // An authority that is named is used, as libpq does.
+        if self.root_certificate.is_some() && mode != TlsMode::Off {
+            mode = mode.max(TlsMode::VerifyAuthority);
+        }
+        let tls = Tls {
+            mode,
+            root_certificate: self.root_certificate,
+            client_certificate: self.client_certificate,
+            client_key: self.client_key,
+        };
+        Ok(Server { url: self.url, tls, schemas: self.schemas, connect_timeout: self.connect_timeout })
+    }
+}
+
+fn is_this_machine(host: &str) -> bool {
+    let address = host.trim_matches(['[', ']']).parse::<IpAddr>();
+    host.starts_with('/') || host.eq_ignore_ascii_case("localhost") || address.is_ok_and(|ip| ip.is_loopback())
+}
+
+/// A search path, whose names may be quoted.
+fn schemas(path: &str) -> Vec<String> {
+    let names = path.split(',').map(|name| name.trim().trim_matches('"').to_owned());
+    names.filter(|name| !name.is_empty()).collect()
+}
+
+fn squeeze(text: &str) -> String {
+    text.to_lowercase().replace(['_', '-', ' '], "")
+}
+
+fn encode(text: &str) -> String {
+    const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'_').remove(b'-').remove(b'.');
+    utf8_percent_encode(text, RESERVED).to_string()
+}

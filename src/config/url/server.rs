@@ -1,0 +1,91 @@
+//! A database server, and how to connect to it.
+
+use std::time::Duration;
+
+use percent_encoding::percent_decode_str;
+use url::Url;
+
+use crate::dialect::Dialect;
+
+/// A URL whose every option has been understood.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Server {
+    /// The address and the login, with the options that the driver reads, in its own spelling.
+    pub url: Url,
+    pub tls: Tls,
+    /// The schemas that the URL puts at the head of the search path.
+    pub schemas: Vec<String>,
+    pub connect_timeout: Duration,
+}
+
+/// How a connection is encrypted. Each file is given by its path.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Tls {
+    pub mode: TlsMode,
+    pub root_certificate: Option<String>,
+    pub client_certificate: Option<String>,
+    pub client_key: Option<String>,
+}
+
+/// How much is asked of a server, from least to most.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum TlsMode {
+    Off,
+    /// Encrypted if the server offers it.
+    Preferred,
+    /// Encrypted, with any certificate.
+    Required,
+    /// With a certificate from a trusted authority, for any host.
+    VerifyAuthority,
+    VerifyHost,
+}
+
+impl Server {
+    pub fn user(&self) -> String {
+        percent_decode_str(self.url.username()).decode_utf8_lossy().into_owned()
+    }
+
+    pub fn password(&self) -> String {
+        percent_decode_str(self.url.password().unwrap_or_default()).decode_utf8_lossy().into_owned()
+    }
+
+    /// The value of one of the driver's options.
+    pub fn option(&self, name: &str) -> Option<String> {
+        self.url.query_pairs().filter(|(known, _)| known == name).last().map(|(_, value)| value.into_owned())
+    }
+
+    /// The URL as sqlx reads it, with the options for TLS.
+    pub fn driver_url(&self, dialect: Dialect) -> Url {
+        let (postgres, mysql) = match self.tls.mode {
+            TlsMode::Off => ("disable", "disabled"),
+            TlsMode::Preferred => ("prefer", "preferred"),
+            TlsMode::Required => ("require", "required"),
+            TlsMode::VerifyAuthority => ("verify-ca", "verify_ca"),
+            TlsMode::VerifyHost => ("verify-full", "verify_identity"),
+        };
+        let mut url = self.url.clone();
+        url.query_pairs_mut().append_pair("ssl-mode", if dialect == Dialect::Mysql { mysql } else { postgres });
+        let Tls { root_certificate, client_certificate, client_key, .. } = &self.tls;
+        for (name, path) in [("ssl-ca", root_certificate), ("ssl-cert", client_certificate), ("ssl-key", client_key)] {
+            if let Some(path) = path {
+                url.query_pairs_mut().append_pair(name, path);
+            }
+        }
+        url
+    }
+
+    /// The cause of a failed TLS handshake, with the options that would mend or relax it.
+    pub fn tls_failure(cause: &str, dialect: Dialect) -> String {
+        let [trust, unverified, off] = match dialect {
+            Dialect::Mysql => ["ssl-ca=FILE", "ssl-mode=required", "ssl-mode=disabled"],
+            Dialect::Tsql => ["ca_file=FILE", "trust_server_certificate=true", "encrypt=false"],
+            Dialect::Postgres | Dialect::Sqlite | Dialect::Bigquery => {
+                ["sslrootcert=FILE", "sslmode=require", "sslmode=disable"]
+            }
+        };
+        format!(
+            "{cause}; in the URL, {trust} trusts the server's own authority, {unverified} encrypts without \
+             verifying, and {off} allows plain text"
+        )
+    }
+}

@@ -1,0 +1,152 @@
+//! A database's catalog under its policy, kept until the catalog changes.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use jiff::tz::TimeZone;
+use tokio::sync::Mutex;
+
+use super::{Error, Result, Warehouse, bounded};
+use crate::catalog::Catalog;
+use crate::config::DatabaseConfig;
+use crate::dialect::Dialect;
+use crate::guard::{self, CheckedSql, Guard, Hold, Memory, Policy, PolicyError};
+use crate::offload::offload;
+use crate::store::Store;
+
+/// A catalog is read again after this long, even if its version has not changed.
+const CATALOG_AGE: Duration = Duration::from_secs(300);
+
+/// The catalog at one moment, under the policy.
+pub struct Schema {
+    pub guard: Guard,
+    /// What is left when everything hidden is taken out.
+    pub visible: Catalog,
+    /// What is hidden only because it may have taken over hidden values.
+    pub holds: Vec<Hold>,
+    /// The zone in which "today" is counted.
+    pub time_zone: TimeZone,
+}
+
+/// Builds one database's [`Schema`], and keeps the latest.
+pub struct SchemaCache {
+    database: String,
+    dialect: Dialect,
+    config: DatabaseConfig,
+    /// Where hiding is remembered, if anywhere.
+    store: Option<Store>,
+    cached: Mutex<Option<Cached>>,
+}
+
+struct Cached {
+    schema: Arc<Schema>,
+    version: String,
+    /// The revision of the memory that it was built with.
+    revision: i64,
+    read_at: Instant,
+    confirmed_at: Instant,
+}
+
+impl SchemaCache {
+    pub fn new(database: &str, dialect: Dialect, config: &DatabaseConfig, store: Option<Store>) -> Self {
+        Self { database: database.to_owned(), dialect, config: config.clone(), store, cached: Mutex::default() }
+    }
+
+    /// The current schema, built again if the catalog has changed or an admin has released something.
+    pub async fn get(&self, warehouse: &dyn Warehouse) -> Result<Arc<Schema>> {
+        let asked_at = Instant::now();
+        let mut cached = self.cached.lock().await;
+        // Callers that queued behind one check share the next, rather than each making their own.
+        if let Some(cached) = cached.as_ref().filter(|cached| cached.confirmed_at > asked_at) {
+            return Ok(cached.schema.clone());
+        }
+        let confirmed_at = Instant::now();
+        let version = bounded(warehouse.schema_version()).await?;
+        if let Some(cached) = cached.as_mut()
+            && cached.version == version
+            && cached.read_at.elapsed() < CATALOG_AGE
+            && !self.may_have_release(cached).await
+        {
+            cached.confirmed_at = confirmed_at;
+            return Ok(cached.schema.clone());
+        }
+        let catalog = Arc::new(bounded(warehouse.catalog()).await?);
+        // This comes before the policy is checked, so that it counts even if an entry now matches nothing.
+        let remembered = self.remember(&catalog).await;
+        let (holds, revision) =
+            remembered.map_err(|error| Error::Unavailable(format!("the store failed: {error:#}")))?;
+        let (dialect, config) = (self.dialect, self.config.clone());
+        let schema = offload(move || Schema::new(Arc::unwrap_or_clone(catalog), dialect, &config, holds)).await;
+        let schema = Arc::new(schema.map_err(|error| Error::Fatal(error.to_string()))?);
+
+        let was_logged = |hold: &Hold| cached.as_ref().is_some_and(|cached| cached.schema.holds.contains(hold));
+        for hold in schema.holds.iter().filter(|hold| !was_logged(hold)) {
+            tracing::warn!("{}", explain_hold(hold, &self.database));
+        }
+        *cached = Some(Cached { schema: schema.clone(), version, revision, read_at: confirmed_at, confirmed_at });
+        Ok(schema)
+    }
+
+    pub async fn forget(&self) {
+        self.cached.lock().await.take();
+    }
+
+    async fn may_have_release(&self, cached: &Cached) -> bool {
+        let Some(store) = self.store.as_ref().filter(|_| !cached.schema.holds.is_empty()) else { return false };
+        store.memory_revision(&self.database).await.is_ok_and(|revision| revision != cached.revision)
+    }
+
+    /// Compares the catalog with the last one, and stores it. Returns the holds, and the memory's revision.
+    async fn remember(&self, catalog: &Arc<Catalog>) -> anyhow::Result<(Vec<Hold>, i64)> {
+        let Some(store) = &self.store else { return Ok((Vec::new(), 0)) };
+        let (catalog, policy) = (catalog.clone(), self.config.policy());
+        let update = move |memory: &Memory| {
+            let is_needed = policy.hides_anything() || *memory != Memory::default();
+            if is_needed { memory.after(&catalog, &policy) } else { Memory::default() }
+        };
+        let (memory, revision) = store.update_memory(&self.database, update).await?;
+        Ok((memory.holds, revision))
+    }
+}
+
+/// Why something is held, and how an admin releases it.
+pub fn explain_hold(hold: &Hold, database: &str) -> String {
+    let name = hold.name();
+    let command = shlex::try_join(["countersign", "release", "--database", database, &name]).unwrap_or_default();
+    format!(
+        "{name} stays hidden, because since a change to the schema it may hold the values of {}; if it may be read, run: {command}",
+        hold.source
+    )
+}
+
+impl Schema {
+    /// Puts SQL to the guard.
+    ///
+    /// # Errors
+    /// Gives the guard's reason.
+    pub async fn check(self: &Arc<Self>, sql: &str) -> std::result::Result<CheckedSql, guard::Refusal> {
+        let (schema, sql) = (self.clone(), sql.to_owned());
+        offload(move || schema.guard.check(&sql)).await
+    }
+
+    fn new(
+        mut catalog: Catalog,
+        dialect: Dialect,
+        config: &DatabaseConfig,
+        mut holds: Vec<Hold>,
+    ) -> std::result::Result<Self, PolicyError> {
+        for table in &mut catalog.tables {
+            table.hidden = crate::store::TABLES.contains(&table.name.table.as_str());
+        }
+        let has_tables = |schema: &&String| catalog.tables.iter().any(|table| table.name.schema == **schema);
+        if let Some(empty) = config.schemas.iter().find(|schema| !has_tables(schema)) {
+            return Err(PolicyError { key: "schemas", entry: empty.clone() });
+        }
+        PolicyError::check_columns("profile_columns", &config.profile_columns, &catalog)?;
+        let policy = Policy { holds: holds.clone(), ..config.policy() };
+        holds.retain(|hold| hold.is_in(&catalog));
+        let time_zone = config.timezone.clone().or(catalog.time_zone.clone()).unwrap_or(TimeZone::UTC);
+        let guard = Guard::new(dialect, catalog, &policy)?;
+        Ok(Self { visible: guard.visible_catalog(), guard, holds, time_zone })
+    }
+}
