@@ -208,7 +208,7 @@ impl<'a> Drafter<'a> {
     }
 
     fn begin_lookup(&mut self, lookup: &Lookup, said: String) -> Step {
-        let plan = lookup.plan(&self.briefing, &self.desk.database, self.agent.share_values);
+        let plan = lookup.plan(&self.briefing, &self.desk.database, self.may_see_profiles());
         let sql = match &plan {
             Plan::Card { sql, explanation } => {
                 // It does not answer the question, so it must not be saved as if it did.
@@ -271,10 +271,15 @@ impl<'a> Drafter<'a> {
         futures_util::future::join_all(columns.into_iter().map(read)).await;
     }
 
+    /// Under `preview`, no value reaches the model before an approver has seen it.
+    fn may_see_profiles(&self) -> bool {
+        self.agent.share_values && !self.desk.database.config.preview
+    }
+
     /// The listed text columns of the likeliest tables.
     fn example_columns(&self) -> Vec<(String, ProfileQuery)> {
         let (listed, catalog) = (&self.desk.database.config.profile_columns, &self.briefing.catalog);
-        if listed.is_empty() || !self.agent.share_values || self.agent.model.is_small() {
+        if listed.is_empty() || !self.may_see_profiles() || self.agent.model.is_small() {
             return Vec::new();
         }
         let tables = self.task.tables(&self.briefing, 0).into_iter().take(6).map(|at| &catalog.tables[at]);
