@@ -257,3 +257,36 @@ async fn team_knowledge_reaches_the_prompt_and_hidden_names_do_not() {
     workspace.write("team.toml", "[glossary]\n\n[[queries]]\nquestion = \"a\"\nsqll = \"b\"");
     workspace.run(&["ask", "a"]).await.fails_with(&["team.toml line 5", "sqll"]);
 }
+
+#[tokio::test]
+async fn a_saved_query_is_reused_only_if_no_value_in_it_can_have_moved() {
+    let total = "SELECT sum(total) FROM orders WHERE";
+    let saved = [
+        (true, "How many users?", "SELECT count(1) FROM users".to_owned()),
+        (true, "Paid orders over 100?", format!("{total} status = 'paid' AND total > 100")),
+        (
+            true,
+            "Best status?",
+            "SELECT status, round(avg(total), 2) FROM orders GROUP BY 1 ORDER BY 2 DESC LIMIT 1".to_owned(),
+        ),
+        (false, "Revenue yesterday?", format!("{total} unixepoch(ordered_on) >= 1798588800")),
+        (false, "Revenue 2026 YTD?", format!("{total} ordered_on BETWEEN '2026-01-01' AND '2026-06-30'")),
+        (false, "Umsatz seit 2025 bis heute?", format!("{total} ordered_on LIKE '2025%'")),
+        (false, "What are my sales?", format!("{total} user_id = 1")),
+        (false, "我的订单", "SELECT id FROM users WHERE name = 'Ada'".to_owned()),
+    ];
+    let workspace = Workspace::new(&format!("{SAMPLE}knowledge = \"team.toml\"")).await;
+    let entries =
+        saved.iter().map(|(_, question, sql)| format!("[[queries]]\nquestion = {question:?}\nsql = {sql:?}\n"));
+    workspace.write("team.toml", entries.collect::<String>());
+    for (is_reused, question, sql) in &saved {
+        let calls = workspace.model.calls();
+        let card = workspace.run(&["ask", question]).await.out;
+        assert_eq!(
+            (card.contains("saved query"), workspace.model.calls() == calls),
+            (*is_reused, *is_reused),
+            "{question}"
+        );
+        assert!(*is_reused || workspace.model.heard().contains(sql), "{question}");
+    }
+}

@@ -10,6 +10,7 @@ use super::briefing::Briefing;
 use super::lookup::{self, Lookup, Plan};
 use super::reply::{self, Intent};
 use super::{Agent, Desk, Purpose, numbers, prompt, small};
+use crate::guard::mentions;
 use crate::model::{self, Message};
 use crate::offload::offload_if_large;
 use crate::store::SavedQuery;
@@ -84,21 +85,32 @@ pub fn asks_for_overview(question: &str) -> bool {
         .contains(&SavedQuery::normalize(question).as_str())
 }
 
+/// Whether a saved query is sure to answer its question on any day, and for anyone.
+///
+/// A value in the SQL may be what "yesterday" or "my" meant when it was saved, and no list of words
+/// tells that in every language. So the question, or the glossary's meaning of its terms, must spell
+/// out each one. What could be a year or a date does not count even then, as "2026 to date" shows.
+pub fn is_reusable(saved: &SavedQuery, briefing: &Briefing) -> bool {
+    let guard = &briefing.schema.guard;
+    let mut question = SavedQuery::normalize(&saved.question);
+    for (_, meaning) in briefing.terms_in(&saved.question) {
+        question += &format!("\n{}", meaning.to_lowercase());
+    }
+    let is_spelt_out = |constant: &String| {
+        let constant = constant.trim_matches('%').to_lowercase();
+        let could_be_date = regex!(r"(?:19|20)\d\d|\d[-/]\d").is_match(&constant);
+        constant.is_empty() || (mentions(&question, &constant) && !could_be_date)
+    };
+    let constants = guard.check(&saved.sql).ok().and_then(|sql| guard.constants(&sql));
+    constants.is_some_and(|constants| constants.iter().all(is_spelt_out))
+}
+
 impl Task {
     /// The saved query for this very question, if it opens its thread.
-    ///
-    /// One that holds a year, for a question with no fixed period, was written for "last month" or the
-    /// like, and would be wrong today. It serves only as an example.
-    pub fn saved_answer(&self) -> Option<&SavedQuery> {
+    pub fn saved_for_question(&self) -> Option<&SavedQuery> {
         let is_first = self.history.is_empty() && self.revision.is_none() && self.attempts.is_empty();
         let question = SavedQuery::normalize(&self.question);
-        let saved = self.saved.iter().find(|saved| is_first && SavedQuery::normalize(&saved.question) == question)?;
-        let year = regex!(r"\b20\d\d\b");
-        let relative = regex!(
-            r"\b(?:today|yesterday|tomorrow|now|current|recent|ago|this|last|past|next|previous|since|so far|to date)\b"
-        );
-        let is_fixed = year.is_match(&question) && !relative.is_match(&question);
-        (is_fixed || !year.is_match(&saved.sql)).then_some(saved)
+        self.saved.iter().find(|saved| is_first && SavedQuery::normalize(&saved.question) == question)
     }
 
     pub(super) fn tables(&self, briefing: &Briefing, reserved: usize) -> Vec<usize> {

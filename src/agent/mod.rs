@@ -24,7 +24,7 @@ use serde_json::json;
 use tokio::sync::{Mutex, Semaphore};
 
 pub use self::briefing::Briefing;
-pub use self::drafter::{Drafter, Exchange, Step, Task, asks_for_overview};
+pub use self::drafter::{Drafter, Exchange, Step, Task, asks_for_overview, is_reusable};
 use self::knowledge::Knowledge;
 pub use self::reply::{is_statement, own_sql};
 pub use self::search::nearest;

@@ -8,6 +8,7 @@
 mod advice;
 mod barrier;
 mod bridge;
+mod constants;
 mod estimate;
 mod functions;
 mod keywords;
@@ -174,6 +175,11 @@ impl Guard {
         let Some(tables) = &self.tables else { return Estimate::default() };
         let read = self.tables_of(sql);
         self.inspect(sql, |statement| estimate::estimate(statement, &read, tables)).unwrap_or_default()
+    }
+
+    /// The strings, numbers and numbered names that were filled into checked SQL.
+    pub fn constants(&self, sql: &CheckedSql) -> Option<Vec<String>> {
+        self.inspect(sql, |statement| constants::of(statement, self.max_rows.saturating_add(1)))
     }
 
     /// The tables and views that checked SQL names.

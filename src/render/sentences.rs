@@ -38,7 +38,7 @@ impl fmt::Display for Notice {
                 "The outcome of this write is unknown: it was interrupted, and may or may not have been committed. It will not be retried. \
                  Before you ask for it again, check with a SELECT on the rows that the card's statement names.",
             ),
-            Self::Saved { by } => write!(f, "{} saved this query. The same question will reuse it, and will still need approval.", line(by, 60)),
+            Self::Saved { by } => write!(f, "{} saved this query. The same question will reuse it, or take it as an example if its values could change, and will still need approval.", line(by, 60)),
             Self::SavedQueries(saved) if saved.is_empty() => {
                 f.write_str("No queries are saved. An approver can save one with the button under an answer.")
             }

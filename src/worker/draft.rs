@@ -6,8 +6,9 @@ use anyhow::{Context, Result};
 use jiff::Timestamp;
 
 use super::step::{Step, outage};
-use crate::agent::{self, Desk, Drafter, Exchange, Task};
+use crate::agent::{self, Briefing, Desk, Drafter, Exchange, Task};
 use crate::model;
+use crate::offload::offload;
 use crate::store::{Decided, SavedQuery};
 use crate::telemetry::{Observation, Trace};
 use crate::turn::post::Notice;
@@ -81,7 +82,9 @@ impl Step {
             return Ok(Progress::Replied(Notice::Reply(desk.briefing(schema).await.overview(&turn.database))));
         }
         let task = self.task(checker, revision).await?;
-        if let Some(saved) = task.saved_answer() {
+        if let Some(saved) = task.saved_for_question()
+            && fits_still(saved, desk.briefing(schema).await).await
+        {
             return Ok(checker.check(&saved.sql, Origin::Saved, Account::default()).await);
         }
         let Some(agent) = &self.bot.agent else { return Ok(Progress::Failed("no model is open".to_owned())) };
@@ -203,6 +206,11 @@ impl Checker<'_> {
             Err(CheckError::Database(error)) => outage(&error, self.turn),
         }
     }
+}
+
+async fn fits_still(saved: &SavedQuery, briefing: Arc<Briefing>) -> bool {
+    let saved = saved.clone();
+    offload(move || agent::is_reusable(&saved, &briefing)).await
 }
 
 /// An earlier turn, as far as a follow-up may see it.
