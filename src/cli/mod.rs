@@ -7,6 +7,7 @@ mod eval;
 mod guard;
 mod health;
 mod init;
+mod login_sql;
 mod release;
 mod serve;
 mod store;
@@ -50,6 +51,8 @@ enum Command {
     Doctor,
     /// Try a policy on SQL, without running any
     Guard(guard::GuardArgs),
+    /// Print SQL for a login that can read just what the policy shows
+    LoginSql(login_sql::LoginSqlArgs),
     /// List what has stayed hidden since a change to the schema, or let it be read
     Release(release::ReleaseArgs),
     /// Score the model on questions that have known answers
@@ -114,6 +117,7 @@ async fn run(cli: Cli) -> Result<ExitCode> {
         Command::Init => init::run(path),
         Command::Doctor => doctor::run(path).await,
         Command::Guard(args) => guard::run(path, args).await,
+        Command::LoginSql(args) => login_sql::run(Config::load(path)?, args).await,
         Command::Release(args) => release::run(Config::load(path)?, args).await,
         Command::Eval(args) => eval::run(Config::load(path)?, args).await,
         Command::Audit(args) => audit::run(path, args).await,
