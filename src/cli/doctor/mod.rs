@@ -1,5 +1,7 @@
 //! `doctor`: tries each part for real, and goes on after a failure so that one run shows them all.
 
+mod exposure;
+
 use std::path::Path;
 use std::process::ExitCode;
 
@@ -72,6 +74,9 @@ impl Report {
                 reachable.map_err(|error| anyhow!("the login for writes failed ({error}); check `url` under writes")),
                 |()| "the login for writes works".to_owned(),
             );
+        }
+        for warning in exposure::warnings(&desk.database, &schema, config).await {
+            warn(&part, &warning.replace('\n', "\n          "));
         }
         let views = schema.guard.withheld_views();
         if !views.is_empty() {
