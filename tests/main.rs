@@ -11,6 +11,7 @@ mod differential;
 mod eval;
 mod faults;
 mod guard;
+mod hiding;
 mod remote;
 mod rendering;
 mod review;
