@@ -62,7 +62,7 @@ pub struct Quoting {
 }
 
 /// What row security does to the login's reads of a table, or of the tables under a view.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum RowSecurity {
     #[default]
     Off,
@@ -89,6 +89,8 @@ pub struct Table {
     /// From the engine's statistics.
     pub estimated_rows: Option<u64>,
     pub row_security: RowSecurity,
+    /// As SQL, the filtered tables whose rows it shows. A view stands for those that the login cannot read itself.
+    pub row_security_probes: BTreeSet<String>,
     /// What identifies it through a renaming, where the engine has such a thing.
     pub id: Option<String>,
     /// Whether the login may not read it.

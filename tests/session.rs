@@ -110,14 +110,17 @@ async fn row_security_is_told_and_gives_no_false_zero() {
         );
     }
     script += "CREATE VIEW as_owner AS SELECT id FROM regional; CREATE VIEW as_reader WITH (security_invoker) AS SELECT id FROM regional;
-               CREATE VIEW nested AS SELECT id FROM as_reader; CREATE VIEW closed_total WITH (security_invoker = on) AS SELECT count(*) AS id FROM closed";
+               CREATE VIEW nested AS SELECT id FROM as_reader; CREATE VIEW closed_total WITH (security_invoker = on) AS SELECT count(*) AS id FROM closed;
+               CREATE VIEW tenant_total WITH (security_invoker) AS SELECT count(*) FROM tenants;
+               CREATE VIEW overdue WITH (security_invoker) AS SELECT id FROM regional WHERE id > 9;
+               CREATE FUNCTION listed() RETURNS SETOF tenants LANGUAGE sql AS 'SELECT * FROM tenants'; CREATE VIEW called AS SELECT id FROM listed()";
     let (workspace, shop) = open(Engine::Postgres, &script).await;
     workspace.use_database(&shop.login_with("GRANT SELECT ON ALL TABLES IN SCHEMA public TO {login}").await, "");
     let ask = async |table: &str| {
         workspace.run(&["ask", "--yes", "--sql", &format!("SELECT count(*) FROM {table}")]).await.out
     };
 
-    for table in ["closed", "tenants", "closed_total"] {
+    for table in ["closed", "tenants", "closed_total", "tenant_total", "called"] {
         let said = ask(table).await;
         assert_has(&said, &[&format!("row security lets the bot's login see no row of {table}")]);
         assert_lacks(&said, &["The answer is"]);
@@ -128,6 +131,7 @@ async fn row_security_is_told_and_gives_no_false_zero() {
         assert_has(&said, &["The answer is 2."]);
     }
     assert_has(&string(&workspace.ask_sql("SELECT id FROM regional").await["answer"]), &["Row security filters"]);
+    assert_has(&ask("overdue").await, &["The answer is 0.", "Row security filters overdue"]);
     for table in ["open", "as_owner"] {
         assert_lacks(&ask(table).await, &["ecurity"]);
     }

@@ -187,9 +187,10 @@ impl Database {
     /// A policy can apply to the login and still admit nothing, as when it reads a setting that
     /// only an application sets. Every count would then be a false zero.
     async fn require_a_row(&self, table: &Table, schema: &Schema, job: &Job) -> Result<()> {
-        let probe = format!("SELECT 1 FROM {} LIMIT 1", schema.visible.spell(&table.name, self.dialect()));
-        if self.warehouse.read(&probe, job).await?.rows.is_empty() {
-            return Err(admits_nothing(table, schema));
+        for probe in &table.row_security_probes {
+            if self.warehouse.read(&format!("SELECT 1 FROM {probe} LIMIT 1"), job).await?.rows.is_empty() {
+                return Err(admits_nothing(table, schema));
+            }
         }
         Ok(())
     }
@@ -231,8 +232,9 @@ impl Database {
 }
 
 fn admits_nothing(table: &Table, schema: &Schema) -> Error {
+    let under = if table.is_view() { " or of a table under it" } else { "" };
     Error::Fatal(format!(
-        "row security lets the bot's login see no row of {}, so any count would mislead; `countersign doctor` tells an admin the cure",
+        "row security lets the bot's login see no row of {}{under}, so any count would mislead; `countersign doctor` tells an admin the cure",
         schema.visible.label(&table.name)
     ))
 }

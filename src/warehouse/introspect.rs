@@ -25,7 +25,7 @@ pub struct Listing {
     pub relatives: Vec<TextRow>,
     /// Then the first column or expression of an index, or a partition key.
     pub indexed: Vec<TextRow>,
-    /// Then `some` or `none`, for the rows that row security may admit.
+    /// Then `some` or `none`, for the rows that row security may admit, and what to read to see if it does.
     pub row_security: Vec<TextRow>,
 }
 
@@ -87,8 +87,9 @@ impl Listing {
         }
         for row in &self.row_security {
             if let Some(table) = tables.get_mut(&name(row, 0)) {
-                table.row_security =
-                    if text(row, 2) == "none" { RowSecurity::AdmitsNothing } else { RowSecurity::Filters };
+                let admitted = if text(row, 2) == "none" { RowSecurity::AdmitsNothing } else { RowSecurity::Filters };
+                table.row_security = table.row_security.max(admitted);
+                table.row_security_probes.insert(text(row, 3));
             }
         }
         for table in tables.values_mut() {
