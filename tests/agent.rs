@@ -272,6 +272,8 @@ async fn a_saved_query_is_reused_only_if_no_value_in_it_can_have_moved() {
         (false, "Revenue yesterday?", format!("{total} unixepoch(ordered_on) >= 1798588800")),
         (false, "Revenue 2026 YTD?", format!("{total} ordered_on BETWEEN '2026-01-01' AND '2026-06-30'")),
         (false, "Umsatz seit 2025 bis heute?", format!("{total} ordered_on LIKE '2025%'")),
+        (false, "My top 5 orders", "SELECT id FROM orders WHERE user_id = 5 LIMIT 5".to_owned()),
+        (false, "My orders above 1,000", format!("{total} user_id = 1")),
         (false, "What are my sales?", format!("{total} user_id = 1")),
         (false, "我的订单", "SELECT id FROM users WHERE name = 'Ada'".to_owned()),
     ];

@@ -33,7 +33,7 @@ impl Constants {
     }
 
     fn note_name(&mut self, name: String) {
-        if name.chars().filter(char::is_ascii_digit).count() > 1 {
+        if name.contains(|letter: char| letter.is_ascii_digit()) {
             self.found.push(name);
         }
     }
@@ -80,7 +80,8 @@ impl Visitor for Constants {
                     }
                 }
             }
-            Expr::Identifier(_) | Expr::CompoundIdentifier(_) => self.note_name(expr.to_string()),
+            Expr::Identifier(column) => self.note_name(column.value.clone()),
+            Expr::CompoundIdentifier(path) => self.note_name(path[path.len() - 1].value.clone()),
             Expr::TypedString(typed) => self.found.push(typed.value.to_string()),
             Expr::Value(_) if self.shaping.contains(&std::ptr::from_ref(expr)) => {}
             Expr::Value(value) => match &value.value {
