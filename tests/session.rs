@@ -82,6 +82,15 @@ async fn mysql_keeps_the_servers_time_zone() {
     assert_eq!(workspace.value_of("SELECT timestampdiff(MINUTE, utc_timestamp(), now())").await, minutes.to_string());
     workspace.ask("When?").await;
     assert_eq!(workspace.model.heard().contains("in the time zone UTC+05:30"), minutes == 330);
+
+    for (option, sql, value) in [
+        ("serverTimezone=GMT%2B8", "SELECT from_unixtime(0)", "1970-01-01 08:00:00"),
+        ("timezone=Asia/Tokyo", "SELECT from_unixtime(0)", "1970-01-01 09:00:00"),
+        ("collation=utf8mb4_bin", "SELECT 'a' = 'A'", "0"),
+    ] {
+        workspace.use_database(&format!("{}?{option}", shop.url), "");
+        assert_eq!(workspace.value_of(sql).await, value);
+    }
 }
 
 #[test]

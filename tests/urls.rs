@@ -37,6 +37,13 @@ fn each_form_gives_its_place_its_login_and_its_tls() {
             VerifyHost,
         ),
         ("jdbc:mysql://u:p;w@h/shop?useSSL=true&verifyServerCertificate=false", "mysql://h/shop", Required),
+        (
+            "mysql://u:p;w@/shop?unix_socket=/run/s&serverTimezone=GMT+8",
+            "mysql://localhost/shop socket=/run/s",
+            Preferred,
+        ),
+        ("postgres://u:p;w@h/shop?currentSchema=Sales,\"Old\"", "postgres://h/shop schema=sales,Old", VerifyHost),
+        ("postgres://u:p;w@h/shop?schema=public", "postgres://h/shop", VerifyHost),
         ("JDBC:MariaDB://u:p;w@h/shop?useSSL=false&allowPublicKeyRetrieval=true", "mariadb://h/shop", Off),
         ("mysql://u:p;w@localhost/shop?sslaccept=strict", "mysql://localhost/shop", VerifyHost),
         (
@@ -51,6 +58,7 @@ fn each_form_gives_its_place_its_login_and_its_tls() {
         let found = (url.to_string(), server.user(), server.password(), server.tls.mode);
         assert_eq!(found, (shown.to_owned(), "u".to_owned(), "p;w".to_owned(), mode), "{text}");
     }
+    assert_eq!(parse("postgres://h/shop?password=a+b").unwrap().server().unwrap().password(), "a+b");
     for text in [
         "a.db",
         "sqlite:a.db",
@@ -99,6 +107,7 @@ async fn no_form_is_printed_with_its_password() {
         "jdbc:mysql://127.0.0.1:1/shop?user=r&password=Zq9secret",
         "jdbc:sqlserver://127.0.0.1:1;user=r;password=a;Zq9secret",
         "sqlite://r:Zq9secret@127.0.0.1/shop",
+        "mssql+pyodbc://127.0.0.1:1/?odbc_connect=UID%3Dr%3BPWD%3DZq9secret",
     ] {
         let mut said = Vec::new();
         for config in [
@@ -126,13 +135,20 @@ async fn no_form_is_printed_with_its_password() {
 async fn a_dollar_in_an_unquoted_value_gets_a_hint() {
     let workspace = Workspace::new("[databases.shop]\nurl_env = \"SHOP_URL\"").await;
     workspace.sqlite("a$b.db", "CREATE TABLE t (n)");
-    for line in
-        ["SHOP_URL=postgres://r:pa$$word@127.0.0.1:1/db", "export SHOP_URL=\"postgres://r:pa$word@127.0.0.1:1/db\""]
-    {
+    for line in [
+        "SHOP_URL=postgres://r:pa$$word@127.0.0.1:1/db",
+        "PW=pa$word\nSHOP_URL=postgres://r:${PW}@127.0.0.1:1/db",
+        "export SHOP_URL=\"postgres://r:pa$word@127.0.0.1:1/db\"",
+    ] {
         workspace.write(".env", line);
         workspace.run(&["ask", "--sql", "SELECT 1"]).await.fails_with(&["SHOP_URL in .env holds a $", "single quotes"]);
     }
-    for lines in ["SHOP_URL='a$b.db' # costs $5", "SHOP_URL=a\\$b.db", "NAME='a$b'\nSHOP_URL=$NAME.db${UNSET}"] {
+    for lines in [
+        "SHOP_URL='a$b.db' # costs $5",
+        "SHOP_URL=x$y\nSHOP_URL=a'$b'.db",
+        "SHOP_URL=a\\$b.db",
+        "NAME='a$b'\nSHOP_URL=$NAME.db${UNSET}",
+    ] {
         workspace.write(".env", lines);
         assert_eq!(workspace.value_of("SELECT count(*) FROM t").await, "0");
     }

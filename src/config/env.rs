@@ -42,7 +42,7 @@ impl Env {
             })?;
             values.insert(name.to_uppercase(), Secret(value));
         }
-        let mangled = text.lines().filter_map(|line| mangled_name(line, &values)).collect();
+        let mangled = mangled_names(&text, &values);
         Ok(Self { file: values, mangled })
     }
 
@@ -68,14 +68,24 @@ impl Env {
     }
 }
 
-/// The name that a line of `.env` sets, if its value has a `$` that stands for nothing. `${NAME}` is
-/// surely meant as a variable, and so may be unset.
-fn mangled_name(line: &str, values: &HashMap<String, Secret>) -> Option<String> {
-    let assignment = regex!(r"^\s*(?:export\s+)?([\w.]+)\s*=(.*)").captures(line)?;
-    let piece = regex!(r#"\\.|^\s*'[^']*'|\s#.*|\$\{|\$(?<variable>[[:alnum:]]*)"#);
-    let is_set = |name: &str| values.contains_key(&name.to_uppercase()) || std::env::var_os(name).is_some();
-    let mut variables = piece.captures_iter(&assignment[2]).filter_map(|found| found.name("variable"));
-    variables.any(|name| name.is_empty() || !is_set(name.as_str())).then(|| assignment[1].to_uppercase())
+/// The names whose value lost a `$` that stands for no variable. The library reads the file again with a
+/// mark in each one's place, which shows where they were. `${NAME}` is surely meant as a variable.
+fn mangled_names(text: &str, values: &HashMap<String, Secret>) -> HashSet<String> {
+    const MARK: char = '\u{E000}';
+    let marked = regex!(r"\\.|\$\{|(\$)").replace_all(text, |found: &regex::Captures<'_>| match found.get(1) {
+        Some(_) => MARK.to_string(),
+        None => found[0].to_owned(),
+    });
+    let marked: HashMap<String, String> = dotenvy::from_read_iter(marked.as_bytes()).flatten().collect();
+    let is_unset = |after_mark: &str| {
+        let variable = after_mark.split(|letter: char| !letter.is_alphanumeric()).next().unwrap_or_default();
+        variable.is_empty() || !(marked.contains_key(variable) || std::env::var_os(variable).is_some())
+    };
+    let is_mangled = |(name, value): &(&String, &String)| {
+        let is_intact = values.get(&name.to_uppercase()).is_some_and(|read| read.0 == value.replace(MARK, "$"));
+        !is_intact && value.split(MARK).skip(1).any(is_unset)
+    };
+    marked.iter().filter(is_mangled).map(|(name, _)| name.to_uppercase()).collect()
 }
 
 impl Secret {
@@ -109,8 +119,8 @@ pub fn read_text(path: &Path) -> Result<String> {
 
 /// Takes the password out of any connection string in `text`, which a library has quoted.
 pub fn redact(text: &str) -> String {
-    let in_url = regex!(r#"(://[^:/\s]*:)[^\s"]*@|(\b[\w.-]+:)[^\s"/@][^\s"]*@"#);
-    let named = regex!(r#"(?i)\b((?:password|passwd|pwd)\s*=)(?:\\"|[^\n"])*"#);
+    let in_url = regex!(r#"(://[^:/\s]*:)\S*@|(\b[\w.-]+:)[^\s"/@][^\s"]*@"#);
+    let named = regex!(r#"(?i)((?:password|passwd|pwd)\s*(?:=|%3D))(?:\\"|[^\n"])*"#);
     let text = in_url.replace_all(text, |found: &regex::Captures<'_>| match found.get(1).or(found.get(2)) {
         // Our own advice shows where a password goes.
         Some(_) if found[0].ends_with(":PASSWORD@") => found[0].to_owned(),

@@ -167,7 +167,7 @@ impl Config {
     pub fn url(&self, url: Option<&Secret>, url_env: Option<&str>) -> Result<DatabaseUrl> {
         let url = match (url, url_env) {
             (Some(url), None) => url.clone(),
-            (None, Some(name)) if name.contains([':', '=', ';', '@', '/']) => {
+            (None, Some(name)) if name.trim().is_empty() || name.contains([':', '=', ';', '@', '/']) => {
                 bail!("`url_env` takes the name of a variable; a URL itself goes in `url`")
             }
             (None, Some(name)) => self.env.require(name, "the database's URL")?,

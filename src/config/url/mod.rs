@@ -117,11 +117,13 @@ fn sqlite_url(rest: &str, folder: &Path) -> Result<PathBuf> {
 }
 
 fn server_url(scheme: &str, rest: &str) -> Result<Url> {
-    // libpq takes a login with no host, when `host=` names a socket's folder.
-    let rest = regex!(r"^([^/?@]*@)([/?].*\bhost=)").replace(rest, "${1}localhost$2");
+    // Other tools take a login with no host, when an option names a socket.
+    let rest = regex!(r"^([^/?@]*@)([/?].*(?:\bhost|socket)=)").replace(rest, "${1}localhost$2");
     let Ok(url) = Url::parse(&format!("{scheme}://{rest}")) else { bail!(MALFORMED) };
     // The host and the path are printed, so neither may hold the rest of a password.
     let is_name = |text: &str| !text.contains(['@', '=', ';', '&', ',']);
+    // The server quotes the user's name, which a colon written as %3A would join to the password.
+    ensure!(!options::decode(url.username()).contains(':'), MALFORMED);
     ensure!(url.fragment().is_none() && is_name(url.path()) && url.host_str().is_none_or(is_name), MALFORMED);
     Ok(url)
 }
@@ -134,13 +136,15 @@ fn sql_server_url(scheme: &str, rest: &str) -> Result<Url> {
     let mut url = server_url(scheme, &found[1])?;
     let option = regex!(r"^;\s*([\w ]+)=((?:\{(?:[^}]|\}\})*\}|[^;{])*)");
     let braces = regex!(r"\{((?:[^}]|\}\})*)\}");
-    let mut options = found[2].trim_end_matches(';');
-    while !options.is_empty() {
-        let Some(next) = option.captures(options) else { bail!(MALFORMED) };
+    let mut query = Vec::new();
+    let mut rest = found[2].trim_end_matches(';');
+    while !rest.is_empty() {
+        let Some(next) = option.captures(rest) else { bail!(MALFORMED) };
         let value = braces.replace_all(&next[2], |inner: &regex::Captures<'_>| inner[1].replace("}}", "}"));
-        url.query_pairs_mut().append_pair(&next[1], &value);
-        options = &options[next[0].len()..];
+        query.push(format!("{}={}", options::encode(&next[1]), options::encode(&value)));
+        rest = &rest[next[0].len()..];
     }
+    url.set_query(Some(&query.join("&")));
     Ok(url)
 }
 
@@ -162,6 +166,7 @@ impl fmt::Display for DatabaseUrl {
         }
         match self.server().map(|server| &server.schemas[..]) {
             None | Some([]) => Ok(()),
+            Some([only]) if only == "public" => Ok(()),
             Some(schemas) => write!(f, " schema={}", schemas.join(",")),
         }
     }

@@ -6,6 +6,7 @@ use std::net::IpAddr;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow, bail, ensure};
+use jiff::tz::{Offset, TimeZone};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 use regex::regex;
 use url::Url;
@@ -19,10 +20,13 @@ pub fn postgres(url: Url) -> Result<Server> {
     for option in &options {
         let value = option.value.as_str();
         match (option.name.as_str(), option.word().as_str()) {
-            ("host" | "hostaddr" | "port" | "dbname" | "options", _) => builder.pass(&option.name, value),
+            ("host" | "hostaddr" | "port" | "dbname", _) => builder.pass(&option.name, value),
+            // Some tools write a space as a plus.
+            ("options", _) => builder.pass("options", &value.replace("-c+", "-c ").replace("+-", " -")),
             ("applicationname", _) => builder.pass("application_name", value),
             (name, _) if name.starts_with("options[") && name.ends_with(']') => builder.pass(&option.written, value),
-            ("currentschema" | "schema" | "searchpath", _) => builder.schemas = schemas(value),
+            ("currentschema" | "searchpath", _) => builder.schemas = search_path(value),
+            ("schema", _) => builder.schemas = vec![value.to_owned()],
             ("connecttimeout" | "logintimeout", _) => builder.connect_timeout = option.time(Duration::from_secs)?,
             // These ask for what every connection does anyway.
             ("pgbouncer", "true" | "false")
@@ -38,6 +42,10 @@ pub fn postgres(url: Url) -> Result<Server> {
     if let Some(value) = variable("PGSSLMODE").filter(|_| builder.mode.is_none()) {
         builder.take_common(&UrlOption::new("sslmode", &value))?;
     }
+    ensure!(
+        variable("PGCHANNELBINDING").is_none_or(|value| value != "require"),
+        "PGCHANNELBINDING=require is not supported; unset it, and use sslmode=verify-full"
+    );
     builder.root_certificate = builder.root_certificate.take().or_else(|| variable("PGSSLROOTCERT"));
     builder.client_certificate = builder.client_certificate.take().or_else(|| variable("PGSSLCERT"));
     builder.client_key = builder.client_key.take().or_else(|| variable("PGSSLKEY"));
@@ -57,8 +65,8 @@ pub fn mysql(url: Url) -> Result<Server> {
             ("socket" | "unixsocket", _) => builder.pass("socket", value),
             ("collation" | "connectioncollation", _) => builder.pass("collation", value),
             ("tlssniservername", _) => builder.pass("tls-sni-servername", value),
-            ("timezone" | "servertimezone" | "connectiontimezone", "utc" | "z") => builder.pass("timezone", "+00:00"),
-            ("timezone" | "servertimezone" | "connectiontimezone", _) => builder.pass("timezone", value),
+            ("timezone" | "servertimezone" | "connectiontimezone", "server" | "system") => {}
+            ("timezone" | "servertimezone" | "connectiontimezone", _) => builder.time_zone = Some(option.time_zone()?),
             ("connecttimeout", _) if option.written == "connectTimeout" => {
                 builder.connect_timeout = option.time(Duration::from_millis)?;
             }
@@ -143,6 +151,7 @@ struct Builder {
     client_certificate: Option<String>,
     client_key: Option<String>,
     schemas: Vec<String>,
+    time_zone: Option<TimeZone>,
     connect_timeout: Duration,
 }
 
@@ -152,9 +161,8 @@ fn read(query: Option<&str>) -> Result<Vec<UrlOption>> {
         // Anything but a plain name and a value is most likely the rest of a password.
         ensure!(regex!(r"^[A-Za-z][\w.+\[\]%-]*=").is_match(pair), super::MALFORMED);
         let follows_password = options.last().is_some_and(|last| ["password", "pwd"].contains(&last.name.as_str()));
-        for (name, value) in url::form_urlencoded::parse(pair.as_bytes()) {
-            options.push(UrlOption { follows_password, ..UrlOption::new(&name, &value) });
-        }
+        let (name, value) = pair.split_once('=').unwrap_or_default();
+        options.push(UrlOption { follows_password, ..UrlOption::new(&decode(name), &decode(value)) });
     }
     Ok(options)
 }
@@ -176,6 +184,17 @@ impl UrlOption {
             Ok(count) => Ok(unit(count)),
             Err(_) => Err(self.refusal()),
         }
+    }
+
+    /// A zone's name, or an offset such as `+02:00` or JDBC's `GMT+8`.
+    fn time_zone(&self) -> Result<TimeZone> {
+        let Some(offset) = regex!(r"^(?:GMT|UTC)?([+-])(\d\d?):?(\d\d)?$").captures(&self.value) else {
+            return TimeZone::get(&self.value).map_err(|_| self.refusal());
+        };
+        let number = |at| offset.get(at).and_then(|digits| digits.as_str().parse::<i32>().ok()).unwrap_or_default();
+        let sign = if &offset[1] == "-" { -1 } else { 1 };
+        let offset = Offset::from_seconds(sign * (number(2) * 3600 + number(3) * 60)).map_err(|_| self.refusal())?;
+        Ok(TimeZone::fixed(offset))
     }
 
     fn refusal(&self) -> anyhow::Error {
@@ -200,6 +219,7 @@ impl Builder {
             client_certificate: None,
             client_key: None,
             schemas: Vec::new(),
+            time_zone: None,
             connect_timeout: CONNECT_TIMEOUT,
         };
         Ok((builder, options))
@@ -220,10 +240,10 @@ impl Builder {
                     self.pass("password", &value);
                 }
             }
-            ("sslmode" | "ssl", "disable" | "disabled" | "allow" | "false" | "0") => {
+            ("sslmode" | "ssl", "disable" | "disabled" | "false" | "0") => {
                 self.set_mode(TlsMode::Off, option)?;
             }
-            ("sslmode" | "ssl", "prefer" | "preferred") => self.set_mode(TlsMode::Preferred, option)?,
+            ("sslmode" | "ssl", "allow" | "prefer" | "preferred") => self.set_mode(TlsMode::Preferred, option)?,
             ("sslmode" | "ssl", "require" | "required" | "trust" | "noverify") => {
                 self.set_mode(TlsMode::Required, option)?;
             }
@@ -262,7 +282,7 @@ impl Builder {
 
     fn host(&self) -> Option<String> {
         let host = self.url.host_str().filter(|host| !host.is_empty())?;
-        Some(percent_decode_str(host).decode_utf8_lossy().into_owned())
+        Some(decode(host))
     }
 
     fn finish(mut self, default_mode: TlsMode) -> Result<Server> {
@@ -287,7 +307,13 @@ impl Builder {
             client_certificate: self.client_certificate,
             client_key: self.client_key,
         };
-        Ok(Server { url: self.url, tls, schemas: self.schemas, connect_timeout: self.connect_timeout })
+        Ok(Server {
+            url: self.url,
+            tls,
+            schemas: self.schemas,
+            time_zone: self.time_zone,
+            connect_timeout: self.connect_timeout,
+        })
     }
 }
 
@@ -296,17 +322,22 @@ fn is_this_machine(host: &str) -> bool {
     host.starts_with('/') || host.eq_ignore_ascii_case("localhost") || address.is_ok_and(|ip| ip.is_loopback())
 }
 
-/// A search path, whose names may be quoted.
-fn schemas(path: &str) -> Vec<String> {
-    let names = path.split(',').map(|name| name.trim().trim_matches('"').to_owned());
-    names.filter(|name| !name.is_empty()).collect()
+/// As in SQL, a name that is not quoted is in lower case.
+fn search_path(path: &str) -> Vec<String> {
+    let fold = |name: &str| name.strip_prefix('"').map_or_else(|| name.to_lowercase(), |rest| rest.replace('"', ""));
+    path.split(',').map(|name| fold(name.trim())).filter(|name| !name.is_empty()).collect()
 }
 
 fn squeeze(text: &str) -> String {
     text.to_lowercase().replace(['_', '-', ' '], "")
 }
 
-fn encode(text: &str) -> String {
+/// As in libpq, a plus is a plus.
+pub fn decode(text: &str) -> String {
+    percent_decode_str(text).decode_utf8_lossy().into_owned()
+}
+
+pub fn encode(text: &str) -> String {
     const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'_').remove(b'-').remove(b'.');
     utf8_percent_encode(text, RESERVED).to_string()
 }

@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
-use percent_encoding::percent_decode_str;
+use jiff::tz::TimeZone;
 use url::Url;
 
+use super::options::decode;
 use crate::dialect::Dialect;
 
 /// A URL whose every option has been understood.
@@ -15,6 +16,7 @@ pub struct Server {
     pub tls: Tls,
     /// The schemas that the URL puts at the head of the search path.
     pub schemas: Vec<String>,
+    pub time_zone: Option<TimeZone>,
     pub connect_timeout: Duration,
 }
 
@@ -42,11 +44,11 @@ pub enum TlsMode {
 
 impl Server {
     pub fn user(&self) -> String {
-        percent_decode_str(self.url.username()).decode_utf8_lossy().into_owned()
+        decode(self.url.username())
     }
 
     pub fn password(&self) -> String {
-        percent_decode_str(self.url.password().unwrap_or_default()).decode_utf8_lossy().into_owned()
+        decode(self.url.password().unwrap_or_default())
     }
 
     /// The value of one of the driver's options.

@@ -37,15 +37,16 @@ pub struct Mysql {
 }
 
 impl Mysql {
-    pub(super) fn new(server: &Server, settings: Settings) -> anyhow::Result<Self> {
-        let time_zone = server.option("timezone");
+    pub(super) fn new(server: &Server, mut settings: Settings) -> anyhow::Result<Self> {
         anyhow::ensure!(
-            time_zone.is_none() || settings.time_zone.is_none(),
+            server.time_zone.is_none() || settings.time_zone.is_none(),
             "both the URL and `timezone` set a time zone; remove the URL's option"
         );
+        settings.time_zone = settings.time_zone.or(server.time_zone.clone());
         // sqlx would move the session to UTC and change its modes, as the team's own client does not.
         let options = MySqlConnectOptions::from_url(&server.driver_url(SQL))?
-            .timezone(time_zone)
+            .timezone(None)
+            .set_names(server.option("collation").is_some())
             .pipes_as_concat(false)
             .no_engine_substitution(false)
             .statement_cache_capacity(16)
@@ -60,7 +61,7 @@ impl Mysql {
             }
         }
         let connection = in_time(&self.server, Connection::open(&self.server, &self.options)).await?;
-        Session::new(connection, self.settings.time_zone.as_ref()).await
+        Session::new(connection, &self.server, self.settings.time_zone.as_ref()).await
     }
 
     async fn begin(&self, access: &str, timeout: Duration) -> Result<Session> {

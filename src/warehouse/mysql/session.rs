@@ -8,6 +8,7 @@ use jiff::{SignedDuration, Timestamp};
 use super::SQL;
 use super::connection::Connection;
 use crate::catalog::Quoting;
+use crate::config::Server;
 use crate::warehouse::collect::MAX_ROW_BYTES;
 use crate::warehouse::introspect::text;
 use crate::warehouse::{Error, Result};
@@ -15,6 +16,9 @@ use crate::warehouse::{Error, Result};
 /// These modes would move the ends of strings and names from where the guard saw them.
 const CHANGES_QUOTING: [&str; 8] =
     ["ANSI", "ANSI_QUOTES", "NO_BACKSLASH_ESCAPES", "ORACLE", "MSSQL", "DB2", "MAXDB", "POSTGRESQL"];
+
+/// What sqlx asks for as it connects.
+const DRIVERS_COLLATION: &str = "utf8mb4_general_ci";
 
 /// A connection, and what it was like before the bot changed anything.
 pub struct Session {
@@ -29,13 +33,21 @@ pub struct Session {
 
 impl Session {
     /// With no `time_zone`, the session keeps the server's.
-    pub async fn new(mut connection: Connection, time_zone: Option<&TimeZone>) -> Result<Self> {
-        let facts = "SELECT connection_id(), database(), version(), @@session.sql_mode, @@global.sql_mode";
+    pub async fn new(mut connection: Connection, server: &Server, time_zone: Option<&TimeZone>) -> Result<Self> {
+        let facts = "SELECT connection_id(), database(), version(), @@session.sql_mode, @@global.sql_mode,
+                            @@character_set_client, @@character_set_results, @@collation_connection";
         let facts = connection.rows(facts.to_owned()).await?.pop().unwrap_or_default();
         let is_mariadb = text(&facts, 2).contains("MariaDB");
         let mut modes: Vec<String> = text(&facts, 3).split(',').map(str::to_owned).collect();
         // The driver asks for this one itself.
         modes.retain(|mode| mode != "IGNORE_SPACE" || text(&facts, 4).contains(mode));
+
+        // A collation stays if someone chose it, in the URL or in `init_connect`.
+        let is_utf8 = (5..8).all(|at| text(&facts, at).starts_with("utf8mb4"));
+        let is_chosen = server.option("collation").is_some() || (is_utf8 && text(&facts, 7) != DRIVERS_COLLATION);
+        if !is_chosen {
+            connection.rows("SET NAMES utf8mb4".to_owned()).await?;
+        }
 
         let limit = if is_mariadb { "SELECT @@max_statement_time" } else { "SELECT @@max_execution_time / 1000" };
         let limit = connection.rows(limit.to_owned()).await?.pop().unwrap_or_default();
@@ -77,8 +89,8 @@ impl Session {
 /// A server knows zones by name only if its admin loaded them. An offset will do in their place,
 /// but only for a zone whose offset does not change.
 async fn set_time_zone(connection: &mut Connection, zone: &TimeZone) -> Result<()> {
-    let name = zone.iana_name().unwrap_or("UTC");
-    if connection.rows(format!("SET time_zone = {}", SQL.literal(name))).await.is_ok() {
+    let name = zone.iana_name().unwrap_or_default();
+    if !name.is_empty() && connection.rows(format!("SET time_zone = {}", SQL.literal(name))).await.is_ok() {
         return Ok(());
     }
     let now = Timestamp::now();

@@ -69,11 +69,11 @@ async fn open(server: &Server, options: &PgConnectOptions) -> sqlx::Result<Serve
     let host = options.get_host().trim_matches(['[', ']']);
     let port = options.get_port();
     let folder = options.get_socket().cloned().or_else(|| host.starts_with('/').then(|| host.into()));
-    if let Some(folder) = folder {
+    let address = server.option("hostaddr");
+    if let Some(folder) = folder.filter(|_| address.is_none()) {
         // As in libpq, a local socket is never encrypted.
         return connect_uds(folder.join(format!(".s.PGSQL.{port}")), SocketIntoBox).await;
     }
-    let address = server.option("hostaddr");
     let mut stream = TcpStream::connect((address.as_deref().unwrap_or(host), port)).await?;
     stream.set_nodelay(true)?;
     let mode = server.tls.mode;
@@ -106,12 +106,17 @@ fn not_postgres() -> sqlx::Error {
 }
 
 fn startup_message(options: &PgConnectOptions) -> Vec<u8> {
+    let variable = |name| std::env::var(name).ok().filter(|value| !value.is_empty());
+    let time_zone = variable("PGTZ");
+    let date_style = variable("PGDATESTYLE");
     let parameters = [
         ("user", Some(options.get_username())),
         ("database", options.get_database()),
         ("client_encoding", Some("UTF8")),
         ("application_name", options.get_application_name().or(Some("countersign"))),
         ("options", options.get_options()),
+        ("TimeZone", time_zone.as_deref()),
+        ("DateStyle", date_style.as_deref()),
     ];
     let mut body = PROTOCOL_VERSION.to_vec();
     for (name, value) in parameters {
