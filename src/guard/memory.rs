@@ -123,12 +123,26 @@ impl<'a> Change<'a> {
         let namesake = self.by_name.get(&old.name).copied();
         let same_id = old.id.as_deref().and_then(|id| self.by_id.get(id)).copied();
         let has_vanished = was_present && same_id.is_none() && namesake.is_none_or(|new| !is_extension(new, old));
+        let may_be_set_aside = same_id.is_none();
         let looks_like_old = |table: &Table| {
-            table.is_view() == old.is_view() && (is_extension(table, old) || (has_vanished && is_similar(table, old)))
+            let is_alike = is_extension(table, old)
+                || (may_be_set_aside && is_nearly_the_same(table, old))
+                || (has_vanished && is_similar(table, old));
+            is_alike && table.is_view() == old.is_view()
         };
-        let newcomers =
-            self.altered.iter().filter(|(new, earlier)| looks_like_old(new) && !earlier.is_some_and(looks_like_old));
-        namesake.into_iter().chain(same_id).chain(newcomers.map(|(new, _)| *new)).collect()
+        let mut successors: Vec<&Table> = namesake.into_iter().chain(same_id).collect();
+        for (new, earlier) in &self.altered {
+            if looks_like_old(new) && !earlier.is_some_and(looks_like_old) {
+                successors.push(new);
+            }
+        }
+        // A table that leaves no trace may have become any table that appears with its going.
+        if has_vanished && successors.is_empty() {
+            let added =
+                self.altered.iter().filter(|(new, earlier)| earlier.is_none() && new.is_view() == old.is_view());
+            successors.extend(added.map(|(new, _)| *new));
+        }
+        successors
     }
 }
 
@@ -162,13 +176,24 @@ fn heirs<'a>(at: usize, old: &Table, new: &'a Table) -> Vec<&'a Column> {
     let same_id = new.columns.iter().find(|other| has_ids && other.id == column.id);
     let in_its_place = new.columns.get(at);
     let mut heirs: Vec<&Column> = namesake.into_iter().chain(same_id).collect();
-    if same_id.is_some() || in_its_place.is_some_and(|other| other.name == column.name) {
+    if same_id.is_some() {
         return heirs;
     }
-    heirs.extend(new.columns.iter().filter(|other| old.column(&other.name).is_none()));
-    // With no ids, a name that passed from one column to another shows only in their order.
+    let added = new.columns.iter().filter(|other| old.column(&other.name).is_none());
     let kept_order =
         names(old).filter(|name| new.column(name).is_some()).eq(names(new).filter(|name| old.column(name).is_some()));
+    if kept_order && !has_ids && namesake.is_some_and(|other| other.data_type == column.data_type) {
+        // It seems untouched, but may be a new one beside the old, which two of these signs would show.
+        let is_likely_heir = |other: &&Column| {
+            let is_in_its_place = in_its_place.is_some_and(|there| there.name == other.name);
+            let signs = [is_in_its_place, other.data_type == column.data_type, other.name.contains(&column.name)];
+            signs.into_iter().filter(|sign| *sign).count() >= 2
+        };
+        heirs.extend(added.filter(is_likely_heir));
+        return heirs;
+    }
+    heirs.extend(added);
+    // With no ids, a name that passed from one column to another shows only in their order.
     let was_only_shifted = kept_order && (namesake.is_some() || new.columns.len() < old.columns.len());
     if !has_ids && !was_only_shifted {
         heirs.extend(in_its_place);
@@ -182,6 +207,17 @@ fn is_extension(table: &Table, old: &Table) -> bool {
     let is_start = names(table).take(old.columns.len()).eq(names(old));
     !old.columns.is_empty()
         && (is_start || (own.len() == old.columns.len() && names(old).all(|name| own.contains(name))))
+}
+
+/// Whether `table` could be `old`, set aside and slightly altered, while a new table has taken its name.
+fn is_nearly_the_same(table: &Table, old: &Table) -> bool {
+    let missing: Vec<&Column> = old.columns.iter().filter(|column| table.column(&column.name).is_none()).collect();
+    let is_named_after_it = table.name.table.contains(&old.name.table);
+    match missing[..] {
+        [] => old.columns.len() >= 2,
+        [column] => old.columns.len() >= 3 && (is_named_after_it || !(old.hidden || column.hidden)),
+        _ => false,
+    }
 }
 
 /// Whether `table` could be `old`, renamed and altered in one go.
