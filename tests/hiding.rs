@@ -38,7 +38,7 @@ async fn assert_verdicts(workspace: &Workspace, cases: &[&str], change: &str) {
 
 on_each_engine! {
     async fn no_migration_makes_hidden_values_readable(engine) {
-        let migrations: [(&str, &str, &[&str]); 10] = [
+        let mut migrations: Vec<(&str, &str, &[&str])> = vec![
             (PATTERNS, "ALTER TABLE users RENAME COLUMN email TO mail",
                 &["- SELECT mail FROM users", "- SELECT * FROM users", "+ SELECT id, name FROM users"]),
             (POLICY, "ALTER TABLE users RENAME COLUMN email TO old; ALTER TABLE users ADD COLUMN email VARCHAR(50)",
@@ -60,7 +60,20 @@ on_each_engine! {
                       CREATE TABLE refunds (id INTEGER, amount INTEGER)",
                 &["+ SELECT age, label FROM users", "+ SELECT * FROM refunds"]),
             (PATTERNS, "ALTER TABLE users DROP COLUMN email", &["+ SELECT * FROM users"]),
+            (POLICY, "ALTER TABLE users RENAME TO users_old; CREATE TABLE users AS SELECT * FROM users_old;
+                      ALTER TABLE users_old RENAME COLUMN email TO mail",
+                &["- SELECT mail FROM users_old"]),
+            (POLICY, "ALTER TABLE users RENAME TO retired; CREATE TABLE users AS SELECT * FROM retired; ALTER TABLE retired DROP COLUMN id",
+                &["- SELECT email FROM retired"]),
+            (PATTERNS, "CREATE TABLE pay AS SELECT amount * 100 AS cents, employee AS who FROM payroll; DROP TABLE payroll",
+                &["- SELECT cents FROM pay"]),
         ];
+        if engine == Engine::Mysql {
+            migrations.push((POLICY, "ALTER TABLE users CHANGE email old VARCHAR(50), ADD email VARCHAR(200) AFTER id", &["- SELECT old FROM users"]));
+            migrations.push((POLICY, "ALTER TABLE users ADD nick VARCHAR(20) AFTER id, ADD tenant INTEGER FIRST", &["+ SELECT nick, tenant FROM users"]));
+            migrations.push((POLICY, "ALTER TABLE payroll ENGINE = MyISAM; CREATE TABLE merged (a INTEGER, b VARCHAR(50), c INTEGER) ENGINE = MERGE UNION = (payroll)",
+                &["- SELECT b FROM merged"]));
+        }
         for (policy, change, cases) in migrations {
             let (workspace, shop) = open(engine, TABLES, policy).await;
             assert_eq!(workspace.value_of("SELECT name FROM users").await, "Ada");

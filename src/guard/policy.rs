@@ -72,6 +72,14 @@ impl Policy {
                 }
             }
         }
+        // A full-text index may be built on a view, and a list of its words on that.
+        let is_built_on = |table: &Table, suspects: &BTreeSet<TableName>| {
+            !table.hidden && table.shares_rows_with.iter().any(|source| suspects.contains(source))
+        };
+        while let Some(table) = catalog.tables.iter_mut().find(|table| is_built_on(table, &suspects)) {
+            table.hidden = true;
+            suspects.insert(table.name.clone());
+        }
         guard.tables = Some(Tables::new(catalog, guard.dialect, suspects));
         while clear_views(guard) {}
         if let Some(mut tables) = guard.tables.take() {
@@ -209,6 +217,10 @@ fn clear_views(guard: &mut Guard) -> bool {
                 _ => false,
             }
         }),
+        Some(TableKind::Table) => {
+            let mut sources = tables.table(name).into_iter().flat_map(|table| &table.shares_rows_with);
+            sources.all(|source| source == *name || !tables.withheld_views.contains(source))
+        }
         _ => false,
     };
     let cleared: Vec<TableName> = tables.withheld_views.iter().filter(passes).cloned().collect();

@@ -21,8 +21,9 @@ pub async fn version(session: &mut Session, schemas: &[String]) -> Result<String
 
 pub async fn read(session: &mut Session, schemas: &[String]) -> Result<Catalog> {
     let listed = listed(session, schemas)?;
+    // A MERGE or FEDERATED table shows the rows of others, and so counts as a view that cannot be read.
     let tables = format!(
-        "SELECT t.table_schema, t.table_name, if(t.table_type = 'VIEW', 'view', 'table'),
+        "SELECT t.table_schema, t.table_name, if(t.table_type = 'VIEW' OR upper(t.engine) IN ('MRG_MYISAM', 'FEDERATED'), 'view', 'table'),
                 if(t.table_type = 'VIEW', NULL, t.table_comment), v.view_definition,
                 NULL, if(t.table_type = 'VIEW', NULL, t.table_rows)
          FROM information_schema.tables t
