@@ -9,7 +9,7 @@ use sqlparser::keywords::Keyword;
 use sqlparser::tokenizer::{Location, Span, Token, TokenWithSpan, Tokenizer, Whitespace};
 
 use super::bridge::{self, Bridge};
-use super::{MAX_NESTING, MAX_SQL_CHARS, Refusal, refuse};
+use super::{MAX_JOINS, MAX_NESTING, MAX_SQL_CHARS, Refusal, refuse};
 use crate::catalog::Quoting;
 use crate::dialect::Dialect;
 
@@ -278,6 +278,11 @@ fn judge_pieces(pieces: &[Piece], dialect: Dialect) -> Result<(), Refusal> {
     let run_together = regex!(r"^\d+[eE]\d");
     if pieces.is_empty() {
         refuse!("There is no SQL here; write one SELECT query.");
+    }
+    if pieces.iter().filter(|piece| matches!(piece.keyword(), Keyword::JOIN | Keyword::STRAIGHT_JOIN)).count()
+        > MAX_JOINS
+    {
+        refuse!("The SQL has more than {MAX_JOINS} joins; split it up.");
     }
     let mut depth = 0_usize;
     for (at, piece) in pieces.iter().enumerate() {

@@ -47,6 +47,8 @@ use crate::rows::Estimate;
 pub const MAX_SQL_CHARS: usize = 30_000;
 /// The deepest nesting of brackets that is read.
 pub const MAX_NESTING: usize = 40;
+/// The most joins that one statement may have.
+const MAX_JOINS: usize = 200;
 
 pub struct Guard {
     dialect: Dialect,
@@ -282,8 +284,10 @@ impl Guard {
 }
 
 /// A chain such as `1+1+1…` needs no brackets, yet makes a tree as deep as the text is long, and
-/// even dropping that tree recurses. The stack is sized for the text, so it cannot overflow.
+/// even dropping that tree recurses. So does the parser, with large frames, at each JOIN that has no
+/// ON. The stack is sized for the text, so it cannot overflow.
 fn with_stack_for<T>(sql: &str, work: impl FnOnce() -> T) -> T {
-    let needed = (256 << 10) + sql.len().min(MAX_SQL_CHARS * 4) * 1024;
+    let joins = sql.as_bytes().windows(4).filter(|word| word.eq_ignore_ascii_case(b"join")).take(MAX_JOINS).count();
+    let needed = (1 + joins) * (256 << 10) + sql.len().min(MAX_SQL_CHARS * 4) * 1024;
     stacker::maybe_grow(needed, needed * 2, work)
 }
