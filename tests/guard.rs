@@ -214,9 +214,14 @@ async fn partitions_and_user_functions_follow_the_policy() {
 
 #[tokio::test]
 async fn a_full_text_index_is_as_hidden_as_its_table() {
-    let script = "CREATE VIRTUAL TABLE staff USING fts5(employee, content=salaries); CREATE VIRTUAL TABLE notes USING fts5(body); INSERT INTO notes VALUES ('red fox')";
+    let script = "CREATE VIRTUAL TABLE staff USING fts5(employee, content=salaries); CREATE VIRTUAL TABLE notes USING fts5(body);
+        CREATE VIEW mail AS SELECT id, email AS text FROM customers; CREATE VIRTUAL TABLE found USING fts5(text, content=mail, content_rowid=id);
+        CREATE VIRTUAL TABLE words USING fts5vocab(found, row); INSERT INTO notes VALUES ('red fox')";
     let (workspace, shop) = guarded_shop(Engine::Sqlite, script).await;
-    check(&schema(&workspace).await.guard, "- SELECT employee FROM staff\n- SELECT c0 FROM notes_content");
+    check(
+        &schema(&workspace).await.guard,
+        "- SELECT term FROM words\n- SELECT employee FROM staff\n- SELECT c0 FROM notes_content",
+    );
     workspace.configure(&(shop.config() + "hidden_columns = [\"salaries.employee\"]"));
     check(&schema(&workspace).await.guard, "- SELECT count(*) FROM staff");
     let answer = workspace.ask_sql("SELECT body FROM notes WHERE notes MATCH 'fox' ORDER BY rank").await;
@@ -353,6 +358,8 @@ fn deep_and_long_sql_is_refused_or_read_without_overflow() {
         assert_has(&refusal(format!("SELECT {}", "1+".repeat(MAX_SQL_CHARS))), &["longer"]);
         assert!(guard.check(&format!("SELECT {}1", "1+".repeat(14_000))).is_ok());
         assert!(guard.check(&format!("SELECT 1{}", " UNION SELECT 1".repeat(1500))).is_ok());
+        assert!(guard.check(&format!("SELECT 1 FROM t{}", " JOIN t".repeat(200))).is_ok());
+        assert_has(&refusal(format!("SELECT 1 FROM t{}", " JOIN t".repeat(4000))), &["joins"]);
         for prefix in ["NOT ", "- ", "CASE WHEN ", "INTERVAL "] {
             assert!(guard.check(&format!("SELECT {}", prefix.repeat(2000))).is_err());
         }
@@ -416,12 +423,16 @@ on_each_engine! {
             - SELECT (SELECT {own}.customers.email FROM (SELECT 1 AS email) customers) FROM customers
             - SELECT name FROM customers NATURAL JOIN (SELECT 'a' AS x) AS y
             - SELECT name email FROM customers
+            - SELECT (SELECT email FROM (SELECT 1 AS email) s) FROM customers
+            + SELECT (SELECT s.email FROM (SELECT 1 AS email) s) FROM customers
         "));
         check(guard, match engine {
             Engine::Sqlite => "- SELECT name FROM customers INDEXED BY by_address",
             Engine::Postgres => "
                 - SELECT (SELECT count(*) FROM (SELECT 1 FROM orders FETCH FIRST \"email\" ROWS ONLY) n) FROM customers
                 - SELECT (SELECT to_json(public.customers.*) FROM (SELECT 1) customers) FROM customers
+                - SELECT (o.*) AS email FROM customers, orders o ORDER BY email
+                - SELECT (SELECT c FROM (SELECT (o.*) AS c FROM orders o) s) FROM customers c
                 - SELECT xmin FROM customers
                 + SELECT ctid FROM orders
                 - WITH \"user\" AS (SELECT 1) SELECT count(*) FROM user
@@ -433,6 +444,7 @@ on_each_engine! {
                 - SELECT name FROM customers NATURAL JOIN (SELECT 'a' AS ` email`) x
                 - SELECT (SELECT `émail` FROM customers) FROM (SELECT 1 AS `émail`) x
                 - SELECT name FROM customers FORCE INDEX (by_address)
+                - SELECT N'a' 'email' FROM customers ORDER BY email
                 - SELECT name FROM customers PARTITION (p0)
                 - SELECT 1 FROM JSON_TABLE(json_array(id), '$[*]' COLUMNS (id INT PATH '$')) j NATURAL JOIN orders
                 + SELECT id FROM orders FORCE INDEX (PRIMARY)

@@ -2,7 +2,8 @@
 //!
 //! Engines disagree about which enclosing queries a clause can see. So a name is refused if it
 //! could reach a hidden column by any engine's rules, and an inner column is trusted to shadow an
-//! outer one only where all of them agree.
+//! outer one only where all of them agree. That is never so for a subquery's column, which each
+//! engine names by rules of its own.
 
 use std::collections::HashSet;
 
@@ -114,7 +115,8 @@ impl<'s, 'a> Scope<'s, 'a> {
                     }
                     meaning = Meaning::Allowed;
                     is_settled |= field.standing == Standing::Visible
-                        && (tables.dialect != Dialect::Tsql || tables.names(column, &field.name))
+                        && relation.table.is_some()
+                        && tables.names_column(column, &field.name)
                         && qualifier.is_none_or(|q| relation.name.as_ref().is_some_and(|name| tables.names(q, name)));
                 }
                 if relation.columns.open {

@@ -110,6 +110,14 @@ impl Tables {
         }
     }
 
+    /// As [`Self::names`], for a column, whose letter case never counts in MySQL or BigQuery.
+    pub fn names_column(&self, ident: &Ident, column: &str) -> bool {
+        match self.dialect {
+            Dialect::Mysql | Dialect::Bigquery => ident.value.eq_ignore_ascii_case(column),
+            Dialect::Sqlite | Dialect::Postgres | Dialect::Tsql => self.names(ident, column),
+        }
+    }
+
     /// Where letter case may or may not count, another spelling could be a schema off the list.
     pub fn names_schema(&self, ident: &Ident, schema: &str) -> bool {
         self.names(ident, schema) || (self.dialect == Dialect::Tsql && self.may_name(ident, schema))
@@ -263,7 +271,8 @@ pub fn mentions(text: &str, name: &str) -> bool {
 /// The end of a refusal: the nearest of the (name, spelling) pairs, if any is near.
 pub fn suggestion<'a>(written: &str, known: impl Iterator<Item = (&'a str, String)>) -> String {
     let written = written.to_lowercase();
-    let could_be_near = |name: &str| name.len() * 2 >= written.len() && written.len() * 2 >= name.len();
+    let could_be_near =
+        |name: &str| name.len() <= 128 && name.len() * 2 >= written.len() && written.len() * 2 >= name.len();
     let scored = known
         .filter(|(name, _)| could_be_near(name))
         .take(MAX_SUGGESTIONS_WEIGHED)

@@ -206,10 +206,17 @@ impl Grammar {
         let original = self.relation();
         let column = self.pick(&original.columns);
         let name = if self.one_in(2) { original.name } else { self.pick(&RELATIONS) };
-        let alias = if self.one_in(6) { format!(" {column}") } else { column.to_owned() };
-        let alias = if self.engine == Engine::Mysql { format!("`{alias}`") } else { format!("\"{alias}\"") };
+        let quote = if self.engine == Engine::Mysql { '`' } else { '"' };
+        let item = match (self.random.u8(..12), self.engine) {
+            (0, _) => format!("1 AS {quote} {column}{quote}"),
+            (1, _) => format!("1 AS {quote}{column} {quote}"),
+            (2, _) => format!("1 AS {quote}{}{quote}", column.replace('a', "á")),
+            (3, Engine::Mysql) => format!("N'1' '{column}'"),
+            (3, Engine::Postgres) => format!("(one.*) AS {column} FROM (SELECT 1) one"),
+            _ => format!("1 AS {column}"),
+        };
         self.in_scope.push(Relation { name, columns: vec![column] });
-        format!("(SELECT 1 AS {alias}) {name}")
+        format!("(SELECT {item}) {name}")
     }
 
     fn table(&mut self) -> (String, Relation) {

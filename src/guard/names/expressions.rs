@@ -8,7 +8,7 @@ use sqlparser::ast::{
     ObjectName, Query, TableFactor, Value, Visit, Visitor, visit_expressions,
 };
 
-use super::Resolver;
+use super::{COPY_COST, Resolver};
 use crate::dialect::Dialect;
 use crate::guard::functions::is_harmless;
 use crate::guard::scope::{Meaning, Relation, Scope, Standing};
@@ -135,7 +135,7 @@ impl Walk<'_, '_, '_> {
     fn expr(&mut self, expr: &Expr) -> Result<(), Refusal> {
         let dialect = self.resolver.tables.dialect;
         if dialect == Dialect::Sqlite {
-            self.find_strings(expr);
+            self.find_strings(expr)?;
         }
         match expr {
             Expr::Identifier(name) if name.quote_style.is_none() && name.value.eq_ignore_ascii_case("default") => {
@@ -165,6 +165,7 @@ impl Walk<'_, '_, '_> {
                 self.resolver.spend(self.scope.width())?;
                 self.scope.column(None, &word, self.resolver.tables).map(drop).or_else(|refusal| match dialect {
                     Dialect::Postgres | Dialect::Bigquery => Ok(()),
+                    Dialect::Mysql if ["DATE", "TIME", "TIMESTAMP"].contains(&word.value.as_str()) => Ok(()),
                     Dialect::Sqlite | Dialect::Mysql | Dialect::Tsql => Err(refusal),
                 })
             }
@@ -179,7 +180,7 @@ impl Walk<'_, '_, '_> {
             if let FunctionArg::Unnamed(FunctionArgExpr::Expr(word @ Expr::Identifier(ident))) = argument
                 && takes_word(&name, at, self.resolver.tables.dialect)
                 && ident.quote_style.is_none()
-                && !self.resolver.tables.has_hidden_column(ident)
+                && (self.resolver.tables.dialect == Dialect::Mysql || !self.resolver.tables.has_hidden_column(ident))
             {
                 self.settled.insert(word);
             }
@@ -254,7 +255,7 @@ impl Walk<'_, '_, '_> {
     }
 
     /// Marks each double-quoted word that is no column, but is compared with one, as a string.
-    fn find_strings(&mut self, expr: &Expr) {
+    fn find_strings(&mut self, expr: &Expr) -> Result<(), Refusal> {
         use BinaryOperator as Op;
         let (subject, others): (&Expr, Vec<&Expr>) = match expr {
             Expr::BinaryOp {
@@ -287,22 +288,26 @@ impl Walk<'_, '_, '_> {
             Expr::Case { operand: Some(operand), conditions, .. } => {
                 (operand, conditions.iter().map(|when| &when.condition).collect())
             }
-            _ => return,
+            _ => return Ok(()),
         };
-        let mut reads_a_column = None;
+        let mut words = Vec::new();
         for mut other in others {
             while let Expr::Nested(inner) | Expr::Collate { expr: inner, .. } = other {
                 other = inner;
             }
-            if let Expr::Identifier(word) = other
-                && self.is_stray_word(other)
-                && *reads_a_column.get_or_insert_with(|| self.reads_a_column(subject))
-            {
-                self.resolver.reading.strings.push(word.span);
-                self.resolver.settle([word]);
-                self.settled.insert(other);
+            if let Expr::Identifier(word) = other {
+                self.resolver.spend(self.scope.width())?;
+                words.extend(self.is_stray_word(other).then_some((word, other)));
             }
         }
+        if !words.is_empty() && self.reads_a_column(subject)? {
+            for (word, expr) in words {
+                self.resolver.reading.strings.push(word.span);
+                self.resolver.settle([word]);
+                self.settled.insert(expr);
+            }
+        }
+        Ok(())
     }
 
     fn is_stray_word(&self, expr: &Expr) -> bool {
@@ -310,12 +315,16 @@ impl Walk<'_, '_, '_> {
             && matches!(self.scope.column(None, word, self.resolver.tables), Ok(Meaning::Unknown)))
     }
 
-    fn reads_a_column(&self, expr: &Expr) -> bool {
-        let is_column = |expr: &Expr| {
-            matches!(expr, Expr::Identifier(_) | Expr::CompoundIdentifier(_)) && !self.is_stray_word(expr)
-        };
-        visit_expressions(expr, |expr| if is_column(expr) { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
-            .is_break()
+    fn reads_a_column(&mut self, expr: &Expr) -> Result<bool, Refusal> {
+        let mut visited = 0;
+        let search = visit_expressions(expr, |expr| {
+            visited += 1;
+            let is_column =
+                matches!(expr, Expr::Identifier(_) | Expr::CompoundIdentifier(_)) && !self.is_stray_word(expr);
+            if is_column { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+        });
+        self.resolver.spend(visited * (COPY_COST + self.scope.width()))?;
+        Ok(search.is_break())
     }
 }
 

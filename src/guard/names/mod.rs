@@ -7,6 +7,7 @@ mod expressions;
 mod from;
 
 use std::collections::{BTreeSet, HashSet};
+use std::io::Write;
 
 use sqlparser::ast::{
     Expr, GroupByExpr, Ident, OrderBy, OrderByKind, Query, Select, SelectItem, SelectItemQualifiedWildcardKind,
@@ -220,6 +221,7 @@ impl<'a> Resolver<'a> {
         self.expressions(&select.having, &scope)?;
         self.expressions(&select.named_window, &scope)?;
         self.expressions(&select.qualify, &scope)?;
+        let scope = Scope { shadows: matches!(self.tables.dialect, Dialect::Postgres | Dialect::Sqlite), ..scope };
         if let Some(OrderBy { kind: OrderByKind::Expressions(terms), .. }) = order_by {
             for term in terms {
                 if !self.settle_output_name(&term.expr, &columns)? {
@@ -295,6 +297,9 @@ impl<'a> Resolver<'a> {
     fn output_name(&self, item: &SelectItem) -> Option<Field> {
         let sure = |name: &Ident| Some(Field { name: self.tables.fold(name), standing: Standing::Visible });
         match item {
+            SelectItem::ExprWithAlias { expr, alias } if !self.is_sure_alias(expr, alias) => {
+                Some(Field { name: self.tables.fold(alias), standing: Standing::Guessed })
+            }
             SelectItem::ExprWithAlias { alias: name, .. } | SelectItem::UnnamedExpr(Expr::Identifier(name)) => {
                 sure(name)
             }
@@ -302,6 +307,21 @@ impl<'a> Resolver<'a> {
             SelectItem::UnnamedExpr(expr) => Some(Field { name: self.implied_name(expr), standing: Standing::Guessed }),
             SelectItem::ExprWithAliases { .. } | SelectItem::QualifiedWildcard(..) | SelectItem::Wildcard(_) => None,
         }
+    }
+
+    /// PostgreSQL drops the alias of `(t.*)`. MySQL joins a string to the one before it, and trims a name.
+    fn is_sure_alias(&self, mut expr: &Expr, alias: &Ident) -> bool {
+        while let Expr::Nested(inner) = expr {
+            expr = inner;
+        }
+        let may_expand =
+            matches!(expr, Expr::Wildcard(_) | Expr::QualifiedWildcard(..) | Expr::CompoundFieldAccess { .. });
+        let is_string = match alias.quote_style {
+            Some('\'') => true,
+            Some('"') => matches!(self.tables.dialect, Dialect::Mysql | Dialect::Bigquery),
+            _ => false,
+        };
+        !may_expand && !is_string && alias.value.trim() == alias.value
     }
 
     /// The name that an engine gives to a column with no alias.
@@ -317,7 +337,12 @@ impl<'a> Resolver<'a> {
             }
             (Expr::Extract { .. }, Dialect::Postgres) => "extract".to_owned(),
             (Expr::Substring { .. }, Dialect::Postgres) => "substring".to_owned(),
-            _ => expr.to_string(),
+            _ => {
+                // Nobody refers to a column by a long expression, and printing it at every level would be slow.
+                let mut text = std::io::Cursor::new([0; 256]);
+                let length = write!(text, "{expr}").map_or(0, |()| text.position() as usize);
+                String::from_utf8_lossy(&text.get_ref()[..length]).into_owned()
+            }
         }
     }
 
