@@ -148,3 +148,25 @@ async fn writes_are_off_unless_fully_configured() {
         workspace.run(&["ask", "--sql", "SELECT 1"]).await.fails_with(&[cause]);
     }
 }
+
+#[tokio::test]
+#[ignore = "needs MariaDB; use tests/run"]
+async fn a_cascade_that_neither_login_can_see_is_not_risked() {
+    let workspace = Workspace::new("").await;
+    let shop = Scratch::new(Engine::Mysql, &workspace).await;
+    let tables = "CREATE TABLE parents (id int PRIMARY KEY); CREATE TABLE notes (id int);
+                  CREATE TABLE children (id int, FOREIGN KEY (id) REFERENCES parents (id) ON DELETE CASCADE)";
+    shop.execute(tables).await;
+    let reader = shop.login_with("GRANT SELECT ON parents TO {login}; GRANT SELECT ON notes TO {login}").await;
+    let writer = format!("w{}", shop.name);
+    let grants = "CREATE USER {w} IDENTIFIED BY 'stand-in-secret';
+                  GRANT SELECT, DELETE, TRIGGER ON parents TO {w}; GRANT SELECT, DELETE, TRIGGER ON notes TO {w}";
+    shop.execute(&grants.replace("{w}", &writer)).await;
+    let writes = format!("url = \"{}\"\ntables = [\"*\"]\napprovers = [\"slack:U1\"]", shop.url_of(&writer));
+    workspace.use_database(&reader, &format!("[databases.shop.writes]\n{writes}"));
+    assert_has(&workspace.card_for("DELETE FROM parents WHERE id = 1").await, &["neither login can see", "REFERENCES"]);
+
+    shop.execute(&format!("GRANT REFERENCES ON {}.* TO {writer}", shop.name)).await;
+    assert_has(&workspace.card_for("DELETE FROM parents WHERE id = 1").await, &["foreign key that cascades"]);
+    assert_has(&workspace.card_for("DELETE FROM notes WHERE id = 1").await, &["WRITE"]);
+}

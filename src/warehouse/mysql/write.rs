@@ -70,7 +70,7 @@ impl Writer for MysqlWriter {
 }
 
 async fn sees_every_key(session: &mut Session, write: &Write) -> bool {
-    session.connection.reaches_every_table("SHOW INDEX FROM", &write.target.schema).await
+    session.connection.reaches_every_table("SHOW CREATE TABLE", &write.target.schema).await
 }
 
 async fn refuse_hazards(session: &mut Session, write: &Write) -> Result<()> {
