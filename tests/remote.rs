@@ -30,8 +30,17 @@ async fn bigquery_completes_a_turn_on_the_emulator() {
         CREATE VIEW shop.pay AS SELECT amount FROM shop.salaries; CREATE VIEW shop.paid AS SELECT id FROM shop.orders;
         INSERT INTO shop.customers VALUES (1, STRUCT('masked'), ['a', 'b'], STRUCT('Pune', 9007199254740993));
         INSERT INTO shop.orders VALUES (1, 1, NUMERIC '12345678901234567890.5', 'paid', TIMESTAMP '2024-01-05 09:00:00.25'), (2, 1, NULL, 'paid', NULL)";
-    let request = countersign::http::client().unwrap().post(format!("{api}/bigquery/v2/projects/local/queries"));
-    request.json(&json!({ "query": script, "useLegacySql": false })).send().await.unwrap().error_for_status().unwrap();
+    let execute = async |script: &str| {
+        let request = countersign::http::client().unwrap().post(format!("{api}/bigquery/v2/projects/local/queries"));
+        request
+            .json(&json!({ "query": script, "useLegacySql": false }))
+            .send()
+            .await
+            .unwrap()
+            .error_for_status()
+            .unwrap();
+    };
+    execute(script).await;
     let workspace =
         Workspace::new(&format!("[databases.shop]\nurl = \"bigquery://local/shop\"\napi_url = \"{api}\"\n{POLICY}"))
             .await;
@@ -64,6 +73,17 @@ async fn bigquery_completes_a_turn_on_the_emulator() {
     assert_eq!(ran.json()["rows"], expected, "{ran:?}");
     assert_has(&ran.err, &["bytes processed"]);
     assert_has(&workspace.model.asked()[0].all(), &["BigQuery", "ARRAY<STRING>", "orders.status: <data>'paid'"]);
+
+    // No listing of tables shows a new column, yet a `*` would take it in.
+    let mut team = Team::prepare(Kind::Slack, "").await;
+    team.configure(&format!(
+        "[databases.shop]\nurl = \"bigquery://local/shop\"\napi_url = \"{api}\"\nhidden_columns = [\"*.email\"]"
+    ));
+    team.serve().await;
+    let card = team.card_for("SELECT * FROM orders").await;
+    execute("ALTER TABLE shop.orders ADD COLUMN email STRING").await;
+    team.click(Who::Bo, &card, "Approve").await;
+    team.sees(&card.thread, "the guard no longer passes").await;
 }
 
 /// What the emulator lacks: bytes, billing, slow jobs and pages.

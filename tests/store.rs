@@ -248,6 +248,22 @@ on_both_stores! {
     }
 }
 
+on_both_stores! {
+    async fn the_second_format_still_opens(workspace, scratch) {
+        workspace.sqlite("old.db", &std::fs::read_to_string(cases("store-format-2.sql")).unwrap());
+        workspace.write("old.toml", "[store]\nurl = \"old.db\"");
+        assert_eq!(workspace.run(&["--config", "old.toml", "store", "copy", "--to", &scratch.url]).await.code, 0);
+        let tables = "CREATE TABLE users (id INTEGER, mail TEXT); CREATE TABLE leads (email TEXT);
+                      CREATE TABLE payroll_2020 (year INTEGER); CREATE TABLE restored (amount INTEGER)";
+        workspace.sqlite("shop.db", tables);
+        let policy = "hidden_tables = [\"payroll*\"]\nhidden_columns = [\"*.email\"]";
+        workspace.configure(&format!("[store]\nurl = \"{}\"\n[databases.shop]\nurl = \"shop.db\"\n{policy}", scratch.url));
+        assert_has(&workspace.run(&["release"]).await.out, &["main.users.mail stays hidden", "main.restored stays hidden"]);
+        workspace.run(&["release", "restored", "users.mail"]).await;
+        assert_has(&workspace.run(&["release"]).await.out, &["Nothing is held"]);
+    }
+}
+
 #[tokio::test]
 #[ignore = "needs PostgreSQL; use tests/run"]
 async fn a_card_outlives_a_move_to_postgres_and_is_finished_by_other_replicas() {
