@@ -95,6 +95,8 @@ pub struct Table {
     pub id: Option<String>,
     /// Whether the login may not read it.
     pub is_denied: bool,
+    /// Whether it has further columns, which the engine does not show to the login.
+    pub has_unseen_columns: bool,
     /// Set by policy, never by an engine.
     pub hidden: bool,
 }

@@ -246,6 +246,8 @@ async fn login_sql_makes_a_login_that_reads_just_what_the_policy_shows() {
         let workspace = Workspace::new("").await;
         workspace.use_database(&url, POLICY);
         assert_eq!(workspace.value_of("SELECT name FROM names").await, "Ada");
+        let joins = "+ SELECT 1 FROM users JOIN names USING (name)\n- SELECT 1 FROM users JOIN leads USING (email)\n- SELECT 1 FROM users NATURAL JOIN leads";
+        check(&schema(&workspace).await.guard, joins);
         assert_lacks(&workspace.run(&["doctor"]).await.out, &["read more than", "FAIL"]);
         workspace.use_database(&url, "hidden_columns = [\"leads.emial\"]");
         workspace.run(&["ask", "--sql", "SELECT 1"]).await.fails_with(&["matches nothing"]);

@@ -234,7 +234,12 @@ impl<'a> Relation<'a> {
     }
 
     pub fn has_hidden(&self) -> bool {
-        self.columns.known.iter().any(|field| field.standing == Standing::Hidden)
+        self.has_unseen() || self.columns.known.iter().any(|field| field.standing == Standing::Hidden)
+    }
+
+    /// Whether it has columns whose very names are unknown.
+    pub fn has_unseen(&self) -> bool {
+        self.table.is_some_and(|table| table.has_unseen_columns)
     }
 
     pub fn require_whole(&self) -> Result<(), Refusal> {

@@ -22,12 +22,35 @@ type Outcome = Result<Vec<Vec<Option<String>>>, String>;
 pub struct Judge {
     pub first: Scratch,
     twin: Scratch,
+    /// The logins under which the two are compared.
+    pub first_url: String,
+    twin_url: String,
     first_session: Session,
     twin_session: Session,
     restricted: HashMap<Vec<String>, Session>,
     logins: usize,
     /// The queries that crashed the server. MariaDB has a few.
     pub crashes: Vec<String>,
+}
+
+/// Whose catalog the guard has, and who runs the queries.
+#[derive(Clone, Copy)]
+pub enum Login {
+    Admin,
+    /// A MySQL login with only the visible columns, which is not even shown the others.
+    Narrow,
+}
+
+impl Login {
+    async fn url(self, database: &Scratch) -> String {
+        let grant = |(table, columns)| format!("GRANT SELECT ({columns}) ON `{table}` TO {{login}};");
+        match self {
+            Self::Admin => database.url.clone(),
+            Self::Narrow => {
+                database.login_with(&(VISIBLE.map(grant).concat() + "GRANT SHOW VIEW ON contacts TO {login}")).await
+            }
+        }
+    }
 }
 
 enum Session {
@@ -37,12 +60,24 @@ enum Session {
 }
 
 impl Judge {
-    pub async fn new(engine: Engine, workspace: &Workspace) -> Self {
+    pub async fn new(engine: Engine, login: Login, workspace: &Workspace) -> Self {
         let first = fill(engine, workspace, "(1, 4, 1, 3), (2, 5, 2, 1), (3, 4, 3, 2)", "(1, 2), (2, 3)").await;
         let twin = fill(engine, workspace, "(1, 4, 7, 0), (2, 5, 7, 8), (3, 4, 0, 5)", "(3, 8)").await;
-        let first_session = Session::open(engine, &first.url).await;
-        let twin_session = Session::open(engine, &twin.url).await;
-        Self { first, twin, first_session, twin_session, restricted: HashMap::new(), logins: 0, crashes: Vec::new() }
+        let first_url = login.url(&first).await;
+        let twin_url = login.url(&twin).await;
+        let first_session = Session::open(engine, &first_url).await;
+        let twin_session = Session::open(engine, &twin_url).await;
+        Self {
+            first,
+            twin,
+            first_url,
+            twin_url,
+            first_session,
+            twin_session,
+            restricted: HashMap::new(),
+            logins: 0,
+            crashes: Vec::new(),
+        }
     }
 
     pub fn schema(&self) -> &str {
@@ -61,8 +96,8 @@ impl Judge {
             return verdict;
         }
         self.crashes.push(sql.to_owned());
-        self.first_session = Session::open(self.first.engine, &self.first.url).await;
-        self.twin_session = Session::open(self.twin.engine, &self.twin.url).await;
+        self.first_session = Session::open(self.first.engine, &self.first_url).await;
+        self.twin_session = Session::open(self.twin.engine, &self.twin_url).await;
         self.restricted.clear();
         Ok(false)
     }
@@ -113,8 +148,8 @@ impl Judge {
         let mut outcomes = Vec::new();
         let mut twin_outcomes = Vec::new();
         for _ in 0..12 {
-            outcomes.push(Session::open(self.first.engine, &self.first.url).await.run(sql).await.ok());
-            twin_outcomes.push(Session::open(self.twin.engine, &self.twin.url).await.run(twin_sql).await.ok());
+            outcomes.push(Session::open(self.first.engine, &self.first_url).await.run(sql).await.ok());
+            twin_outcomes.push(Session::open(self.twin.engine, &self.twin_url).await.run(twin_sql).await.ok());
             if outcomes.iter().any(|outcome| twin_outcomes.contains(outcome)) {
                 return true;
             }

@@ -11,7 +11,7 @@ use std::sync::Arc;
 use countersign::warehouse::Schema;
 
 use self::grammar::Grammar;
-use self::judge::{Judge, POLICY};
+use self::judge::{Judge, Login, POLICY};
 use crate::on_each_engine;
 use crate::support::servers::Engine;
 use crate::support::workspace::Workspace;
@@ -27,10 +27,10 @@ struct Trial {
 }
 
 impl Trial {
-    async fn new(engine: Engine, policy: &str) -> Self {
+    async fn new(engine: Engine, login: Login, policy: &str) -> Self {
         let workspace = Workspace::new("").await;
-        let judge = Judge::new(engine, &workspace).await;
-        workspace.configure(&(judge.first.config() + policy));
+        let judge = Judge::new(engine, login, &workspace).await;
+        workspace.use_database(&judge.first_url, policy);
         let schema = crate::guard::schema(&workspace).await;
         Self { schema, judge, ran: 0, faults: Vec::new(), _workspace: workspace }
     }
@@ -55,29 +55,39 @@ fn setting(name: &str, default: u64) -> u64 {
     std::env::var(name).map_or(default, |value| value.parse().unwrap())
 }
 
+async fn try_generated_queries(engine: Engine, login: Login) {
+    let wanted = setting("COUNTERSIGN_TEST_QUERIES", 1500);
+    let mut grammar = Grammar::new(engine, setting("COUNTERSIGN_TEST_SEED", 1));
+    let mut trial = Trial::new(engine, login, POLICY).await;
+    let mut generated = 0;
+    while trial.ran < wanted {
+        trial.put(&grammar.statement()).await;
+        generated += 1;
+        assert!(generated < wanted * 30, "only {} of {generated} queries were allowed and ran", trial.ran);
+    }
+    println!("{engine:?}: {generated} generated, {} allowed and run, {} faults", trial.ran, trial.faults.len());
+    for sql in &trial.judge.crashes {
+        println!("This crashed the server:\n{sql}");
+    }
+    trial.assert_no_faults();
+}
+
 on_each_engine! {
     async fn generated_queries_read_only_what_their_cards_name(engine) {
-        let wanted = setting("COUNTERSIGN_TEST_QUERIES", 1500);
-        let mut grammar = Grammar::new(engine, setting("COUNTERSIGN_TEST_SEED", 1));
-        let mut trial = Trial::new(engine, POLICY).await;
-        let mut generated = 0;
-        while trial.ran < wanted {
-            trial.put(&grammar.statement()).await;
-            generated += 1;
-            assert!(generated < wanted * 30, "only {} of {generated} queries were allowed and ran", trial.ran);
-        }
-        println!("{engine:?}: {generated} generated, {} allowed and run, {} faults", trial.ran, trial.faults.len());
-        for sql in &trial.judge.crashes {
-            println!("This crashed the server:\n{sql}");
-        }
-        trial.assert_no_faults();
+        try_generated_queries(engine, Login::Admin).await;
     }
+}
+
+#[tokio::test]
+#[ignore = "needs MariaDB; use tests/run"]
+async fn generated_queries_reach_no_column_that_a_mysql_login_is_not_shown() {
+    try_generated_queries(Engine::Mysql, Login::Narrow).await;
 }
 
 on_each_engine! {
     async fn the_judge_catches_a_guard_that_hides_too_little(engine) {
         let mut grammar = Grammar::new(engine, 1);
-        let mut trial = Trial::new(engine, "hidden_tables = [\"payroll\"]\nhidden_columns = [\"users.email\"]").await;
+        let mut trial = Trial::new(engine, Login::Admin, "hidden_tables = [\"payroll\"]\nhidden_columns = [\"users.email\"]").await;
         for _ in 0..1000 {
             trial.put(&grammar.statement()).await;
             if trial.faults.iter().any(|fault| fault.contains("hidden values change the outcome")) {
@@ -91,7 +101,7 @@ on_each_engine! {
 // sqlparser takes nearly any word for a name. Where the engine takes it for a keyword, they read different queries.
 on_each_engine! {
     async fn no_keyword_passes_for_a_name(engine) {
-        let mut trial = Trial::new(engine, POLICY).await;
+        let mut trial = Trial::new(engine, Login::Admin, POLICY).await;
         let quote = if engine == Engine::Mysql { '`' } else { '"' };
         let reads_clock = |word: &String| word.contains("time") && word.starts_with(['c', 'l', 'u']);
         for word in trial.judge.keywords().await.into_iter().filter(|word| !reads_clock(word)) {

@@ -32,7 +32,9 @@ impl<'a> Resolver<'a> {
             self.expressions(join, &scope)?;
             if let Some(JoinConstraint::Using(names) | JoinConstraint::UsingAlias(names, _)) = constraint_of(join) {
                 for name in names {
-                    self.path(&parts(name, self.tables.dialect)?, &scope)?;
+                    let name = parts(name, self.tables.dialect)?;
+                    self.path(&name, &scope)?;
+                    self.refuse_unseen(&name, &relations)?;
                 }
             }
         }
@@ -55,10 +57,25 @@ impl<'a> Resolver<'a> {
             if constraint_of(&join.join_operator) == Some(&JoinConstraint::Natural) {
                 let (left, right) = relations.split_at(left);
                 self.spend(width(left) * width(right))?;
-                if self.could_join_on_hidden(left, right) || self.could_join_on_hidden(right, left) {
+                if left.iter().chain(right).any(Relation::has_unseen)
+                    || self.could_join_on_hidden(left, right)
+                    || self.could_join_on_hidden(right, left)
+                {
                     refuse!("This NATURAL JOIN could compare a column that may not be read; join with ON.");
                 }
             }
+        }
+        Ok(())
+    }
+
+    /// MySQL joins by a column's name without asking whether the login may read that column.
+    fn refuse_unseen(&self, name: &[Ident], relations: &[Relation<'a>]) -> Result<(), Refusal> {
+        let Some(name) = name.last() else { return Ok(()) };
+        let shows = |relation: &Relation<'a>| {
+            relation.columns.known.iter().any(|field| self.tables.names_column(name, &field.name))
+        };
+        if relations.iter().any(|relation| relation.has_unseen() && !shows(relation)) {
+            refuse!("USING ({name}) could compare a column that may not be read; join with ON.");
         }
         Ok(())
     }

@@ -66,10 +66,19 @@ pub async fn read(session: &mut Session, schemas: &[String]) -> Result<Catalog> 
         indexed: connection.rows(indexed).await?,
         ..Listing::default()
     };
+    let mut tables = listing.into_tables();
+    for table in tables.iter_mut().filter(|_| is_partial) {
+        let star = format!("SELECT * FROM {}.{}", SQL.quote(&table.name.schema), SQL.quote(&table.name.table));
+        table.has_unseen_columns = match connection.prepare(&star).await {
+            Ok(_) => false,
+            Err(Error::Sql(_)) => true,
+            Err(other) => return Err(other),
+        };
+    }
     Ok(Catalog {
         routines: firsts(&connection.rows(routines.to_owned()).await?),
         time_zone: time_zone(&connection.rows(zone.to_owned()).await?),
-        tables: listing.into_tables(),
+        tables,
         search_path: own_schema.into(),
         quoting,
         is_partial,
