@@ -44,6 +44,7 @@ fn each_form_gives_its_place_its_login_and_its_tls() {
         ),
         ("postgres://u:p;w@h/shop?currentSchema=Sales,\"Old\"", "postgres://h/shop schema=sales,Old", VerifyHost),
         ("postgres://u:p;w@h/shop?schema=public", "postgres://h/shop", VerifyHost),
+        ("mysql:///shop?user=u&password=p;w", "mysql://localhost/shop", Preferred),
         ("JDBC:MariaDB://u:p;w@h/shop?useSSL=false&allowPublicKeyRetrieval=true", "mariadb://h/shop", Off),
         ("mysql://u:p;w@localhost/shop?sslaccept=strict", "mysql://localhost/shop", VerifyHost),
         (

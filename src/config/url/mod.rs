@@ -2,7 +2,8 @@
 //!
 //! Invariant: no error and no display holds any part of the text that could be a password.
 
-mod options;
+mod engines;
+mod option;
 mod server;
 
 use std::fmt;
@@ -52,12 +53,12 @@ impl DatabaseUrl {
         let scheme = found[1].to_lowercase();
         let rest = &found[2];
         Ok(match scheme.as_str() {
-            "postgres" | "postgresql" => Self::Postgres(options::postgres(server_url(&scheme, rest)?)?),
-            "mysql" | "mariadb" => Self::Mysql(options::mysql(server_url(&scheme, rest)?)?),
-            "sqlserver" | "mssql" => Self::SqlServer(options::sql_server(sql_server_url(&scheme, rest)?)?),
+            "postgres" | "postgresql" => Self::Postgres(engines::postgres(server_url(&scheme, rest)?)?),
+            "mysql" | "mariadb" => Self::Mysql(engines::mysql(server_url(&scheme, rest)?)?),
+            "sqlserver" | "mssql" => Self::SqlServer(engines::sql_server(sql_server_url(&scheme, rest)?)?),
             "bigquery" => {
                 let url = server_url(&scheme, rest)?;
-                options::refuse_all(url.query(), |_, _| false)?;
+                option::refuse_all(url.query(), |_, _| false)?;
                 Self::Bigquery(url)
             }
             other => bail!("{other}:// is not a supported engine; use sqlite, postgres, mysql, sqlserver or bigquery"),
@@ -107,7 +108,7 @@ fn sqlite_path(text: &str, folder: &Path) -> Result<PathBuf> {
 fn sqlite_url(rest: &str, folder: &Path) -> Result<PathBuf> {
     let (path, query) = rest.split_once('?').map_or((rest, None), |(path, query)| (path, Some(query)));
     // The bot chooses how to open a file, and never asks for more than these allow it.
-    options::refuse_all(query, |name, value| matches!((name, value), ("mode", "ro" | "rw" | "rwc") | ("uri", "true")))?;
+    option::refuse_all(query, |name, value| matches!((name, value), ("mode", "ro" | "rw" | "rwc") | ("uri", "true")))?;
     // For SQLAlchemy, three slashes start a relative path.
     let relative = path.strip_prefix('/').map(|relative| folder.join(relative));
     match relative {
@@ -123,7 +124,7 @@ fn server_url(scheme: &str, rest: &str) -> Result<Url> {
     // The host and the path are printed, so neither may hold the rest of a password.
     let is_name = |text: &str| !text.contains(['@', '=', ';', '&', ',']);
     // The server quotes the user's name, which a colon written as %3A would join to the password.
-    ensure!(!options::decode(url.username()).contains(':'), MALFORMED);
+    ensure!(!option::decode(url.username()).contains(':'), MALFORMED);
     ensure!(url.fragment().is_none() && is_name(url.path()) && url.host_str().is_none_or(is_name), MALFORMED);
     Ok(url)
 }
@@ -134,14 +135,14 @@ fn sql_server_url(scheme: &str, rest: &str) -> Result<Url> {
         return server_url(scheme, rest);
     };
     let mut url = server_url(scheme, &found[1])?;
-    let option = regex!(r"^;\s*([\w ]+)=((?:\{(?:[^}]|\}\})*\}|[^;{])*)");
+    let pair = regex!(r"^;\s*([\w ]+)=((?:\{(?:[^}]|\}\})*\}|[^;{])*)");
     let braces = regex!(r"\{((?:[^}]|\}\})*)\}");
     let mut query = Vec::new();
     let mut rest = found[2].trim_end_matches(';');
     while !rest.is_empty() {
-        let Some(next) = option.captures(rest) else { bail!(MALFORMED) };
+        let Some(next) = pair.captures(rest) else { bail!(MALFORMED) };
         let value = braces.replace_all(&next[2], |inner: &regex::Captures<'_>| inner[1].replace("}}", "}"));
-        query.push(format!("{}={}", options::encode(&next[1]), options::encode(&value)));
+        query.push(format!("{}={}", option::encode(&next[1]), option::encode(&value)));
         rest = &rest[next[0].len()..];
     }
     url.set_query(Some(&query.join("&")));

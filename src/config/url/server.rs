@@ -5,7 +5,7 @@ use std::time::Duration;
 use jiff::tz::TimeZone;
 use url::Url;
 
-use super::options::decode;
+use super::option::decode;
 use crate::dialect::Dialect;
 
 /// A URL whose every option has been understood.

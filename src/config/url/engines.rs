@@ -1,19 +1,17 @@
-//! A URL's options, under the names that libpq, JDBC, SQLAlchemy and Prisma give them.
+//! What each engine makes of a URL's options, under the names that libpq, JDBC, SQLAlchemy and
+//! Prisma give them.
 //!
 //! Invariant: an option is honoured or refused by name. None is ignored.
 
 use std::net::IpAddr;
 use std::time::Duration;
 
-use anyhow::{Result, anyhow, bail, ensure};
-use jiff::tz::{Offset, TimeZone};
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
-use regex::regex;
+use anyhow::{Result, bail, ensure};
+use jiff::tz::TimeZone;
 use url::Url;
 
+use super::option::{CONNECT_TIMEOUT, UrlOption, decode, encode, read};
 use super::server::{Server, Tls, TlsMode};
-
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub fn postgres(url: Url) -> Result<Server> {
     let (mut builder, options) = Builder::new(url)?;
@@ -23,6 +21,8 @@ pub fn postgres(url: Url) -> Result<Server> {
             ("host" | "hostaddr" | "port" | "dbname", _) => builder.pass(&option.name, value),
             // Some tools write a space as a plus.
             ("options", _) => builder.pass("options", &value.replace("-c+", "-c ").replace("+-", " -")),
+            // With no host in the URL, libpq's own default must still apply.
+            ("user" | "password", _) if builder.host().is_none() => builder.pass(&option.name, value),
             ("applicationname", _) => builder.pass("application_name", value),
             (name, _) if name.starts_with("options[") && name.ends_with(']') => builder.pass(&option.written, value),
             ("currentschema" | "searchpath", _) => builder.schemas = search_path(value),
@@ -123,24 +123,6 @@ pub fn sql_server(url: Url) -> Result<Server> {
     })
 }
 
-/// For an engine that takes no options but those which ask for what it does anyway.
-pub fn refuse_all(query: Option<&str>, is_met: impl Fn(&str, &str) -> bool) -> Result<()> {
-    match read(query)?.iter().find(|option| !is_met(&option.name, &option.word())) {
-        Some(option) => Err(option.refusal()),
-        None => Ok(()),
-    }
-}
-
-/// One `name=value`.
-struct UrlOption {
-    written: String,
-    /// In lower case, and without the marks that tools put between words.
-    name: String,
-    value: String,
-    /// Whether it could be the rest of a password that holds an `&`.
-    follows_password: bool,
-}
-
 /// A server whose options are still being read.
 struct Builder {
     url: Url,
@@ -153,58 +135,6 @@ struct Builder {
     schemas: Vec<String>,
     time_zone: Option<TimeZone>,
     connect_timeout: Duration,
-}
-
-fn read(query: Option<&str>) -> Result<Vec<UrlOption>> {
-    let mut options: Vec<UrlOption> = Vec::new();
-    for pair in query.unwrap_or_default().split('&').filter(|pair| !pair.is_empty()) {
-        // Anything but a plain name and a value is most likely the rest of a password.
-        ensure!(regex!(r"^[A-Za-z][\w.+\[\]%-]*=").is_match(pair), super::MALFORMED);
-        let follows_password = options.last().is_some_and(|last| ["password", "pwd"].contains(&last.name.as_str()));
-        let (name, value) = pair.split_once('=').unwrap_or_default();
-        options.push(UrlOption { follows_password, ..UrlOption::new(&decode(name), &decode(value)) });
-    }
-    Ok(options)
-}
-
-impl UrlOption {
-    fn new(name: &str, value: &str) -> Self {
-        Self { written: name.to_owned(), name: squeeze(name), value: value.to_owned(), follows_password: false }
-    }
-
-    /// The value, for comparing with fixed words.
-    fn word(&self) -> String {
-        squeeze(&self.value)
-    }
-
-    /// Zero means no limit in other tools. Here it keeps the default.
-    fn time(&self, unit: fn(u64) -> Duration) -> Result<Duration> {
-        match self.value.parse() {
-            Ok(0) => Ok(CONNECT_TIMEOUT),
-            Ok(count) => Ok(unit(count)),
-            Err(_) => Err(self.refusal()),
-        }
-    }
-
-    /// A zone's name, or an offset such as `+02:00` or JDBC's `GMT+8`.
-    fn time_zone(&self) -> Result<TimeZone> {
-        let Some(offset) = regex!(r"^(?:GMT|UTC)?([+-])(\d\d?):?(\d\d)?$").captures(&self.value) else {
-            return TimeZone::get(&self.value).map_err(|_| self.refusal());
-        };
-        let number = |at| offset.get(at).and_then(|digits| digits.as_str().parse::<i32>().ok()).unwrap_or_default();
-        let sign = if &offset[1] == "-" { -1 } else { 1 };
-        let offset = Offset::from_seconds(sign * (number(2) * 3600 + number(3) * 60)).map_err(|_| self.refusal())?;
-        Ok(TimeZone::fixed(offset))
-    }
-
-    fn refusal(&self) -> anyhow::Error {
-        // Two words, as in `sslMode` or `pool_timeout`, are a name and hardly a piece of a password.
-        let is_surely_a_name = regex!(r"^[a-z]{3,}(?:[_-]?[A-Z_-][A-Za-z]+)+$").is_match(&self.written);
-        if self.follows_password && !is_surely_a_name {
-            return anyhow!("the URL's option after the password is not supported; write any & in a password as %26");
-        }
-        anyhow!("the URL's option `{}` is not supported, or not with that value; remove it", self.written)
-    }
 }
 
 impl Builder {
@@ -229,16 +159,11 @@ impl Builder {
     fn take_common(&mut self, option: &UrlOption) -> Result<()> {
         let value = option.value.clone();
         match (option.name.as_str(), option.word().as_str()) {
-            // A URL with no host has no room for a login.
             ("user" | "username" | "userid" | "uid", _) => {
-                if self.url.set_username(&encode(&value)).is_err() {
-                    self.pass("user", &value);
-                }
+                self.url_with_host().set_username(&encode(&value)).map_err(|()| option.refusal())?;
             }
             ("password" | "pwd", _) => {
-                if self.url.set_password(Some(&encode(&value))).is_err() {
-                    self.pass("password", &value);
-                }
+                self.url_with_host().set_password(Some(&encode(&value))).map_err(|()| option.refusal())?;
             }
             ("sslmode" | "ssl", "disable" | "disabled" | "false" | "0") => {
                 self.set_mode(TlsMode::Off, option)?;
@@ -269,6 +194,14 @@ impl Builder {
         }
         self.mode = self.mode.max(Some(mode));
         Ok(())
+    }
+
+    /// A URL with no host has no room for a login.
+    fn url_with_host(&mut self) -> &mut Url {
+        if self.host().is_none() {
+            self.url.set_host(Some("localhost")).expect("localhost is a valid host");
+        }
+        &mut self.url
     }
 
     /// Hands an option to the driver.
@@ -326,18 +259,4 @@ fn is_this_machine(host: &str) -> bool {
 fn search_path(path: &str) -> Vec<String> {
     let fold = |name: &str| name.strip_prefix('"').map_or_else(|| name.to_lowercase(), |rest| rest.replace('"', ""));
     path.split(',').map(|name| fold(name.trim())).filter(|name| !name.is_empty()).collect()
-}
-
-fn squeeze(text: &str) -> String {
-    text.to_lowercase().replace(['_', '-', ' '], "")
-}
-
-/// As in libpq, a plus is a plus.
-pub fn decode(text: &str) -> String {
-    percent_decode_str(text).decode_utf8_lossy().into_owned()
-}
-
-pub fn encode(text: &str) -> String {
-    const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'_').remove(b'-').remove(b'.');
-    utf8_percent_encode(text, RESERVED).to_string()
 }
