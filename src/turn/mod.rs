@@ -25,7 +25,7 @@ use self::review::Person;
 pub use self::work::{Progress, Stage};
 use crate::ids::{ThreadId, TurnId};
 
-/// Guard refusals, plan errors and run errors share these.
+/// Guard refusals, the database's refusals and run errors share these.
 pub const MAX_ATTEMPTS: usize = 3;
 /// How often one step may start. A crash counts, because a try is recorded before the work.
 pub const MAX_TRIES: u8 = 3;

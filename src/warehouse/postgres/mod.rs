@@ -12,9 +12,10 @@ mod write;
 use async_trait::async_trait;
 use futures_util::TryStreamExt;
 use futures_util::stream::BoxStream;
-use sqlx::postgres::{PgConnectOptions, PgRow};
-use sqlx::{AssertSqlSafe, Column, ConnectOptions, Connection, Executor, PgConnection, Row, SqlSafeStr, TypeInfo};
+use sqlx::postgres::PgRow;
+use sqlx::{AssertSqlSafe, Column, Connection, Executor, PgConnection, Row, SqlSafeStr, TypeInfo};
 
+use self::relay::Relay;
 use super::collect::{Collector, MAX_ROW_BYTES};
 use super::connections::{Idle, answers, in_time};
 use super::introspect::{TextRow, firsts, text};
@@ -29,8 +30,7 @@ use crate::store::describe_connect_failure;
 const TOO_LARGE: &str = "countersign_row_too_large";
 
 pub struct Postgres {
-    server: Server,
-    options: PgConnectOptions,
+    relay: Relay,
     idle: Idle<PgConnection>,
     settings: Settings,
 }
@@ -53,8 +53,7 @@ impl Postgres {
             settings.schemas.starts_with(&server.schemas),
             "the URL's `currentSchema` or `schema` is not what `schemas` starts with; remove it from the URL"
         );
-        let options = PgConnectOptions::from_url(&server.url)?;
-        Ok(Self { server: server.clone(), options, idle: Idle::new(), settings })
+        Ok(Self { relay: Relay::new(server)?, idle: Idle::new(), settings })
     }
 
     async fn connect(&self) -> Result<PgConnection> {
@@ -64,10 +63,10 @@ impl Postgres {
             }
         }
         let connect = async {
-            let connection = relay::connect(&self.server, &self.options).await;
+            let connection = self.relay.connect().await;
             connection.map_err(|error| Error::Unavailable(describe_connect_failure(&error, SQL)))
         };
-        in_time(&self.server, connect).await
+        in_time(&self.relay.server, connect).await
     }
 
     /// Starts a transaction with the login's own settings, but for those that the guard and the limits need.

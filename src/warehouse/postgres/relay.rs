@@ -11,13 +11,14 @@ use std::net::Ipv4Addr;
 use percent_encoding::percent_decode_str;
 use sqlx::postgres::{PgConnectOptions, PgSslMode};
 use sqlx::{ConnectOptions, PgConnection};
-use sqlx_core::net::tls::{self, CertificateInput, TlsConfig};
+use sqlx_core::net::tls::{self, CertificateInput, TlsConfig, TlsConnector};
 use sqlx_core::net::{Socket, SocketIntoBox, connect_uds};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::OnceCell;
 
 use super::TOO_LARGE;
-use crate::config::{Server, TlsMode};
+use crate::config::{Server, Tls, TlsMode};
 use crate::warehouse::collect::MAX_ROW_BYTES;
 
 /// Above the largest row, so that the query's own check on that comes first.
@@ -27,78 +28,103 @@ const TLS_REQUEST: [u8; 8] = [0, 0, 0, 8, 4, 210, 22, 47];
 
 type ServerSocket = Box<dyn Socket>;
 
-/// `options` are the driver's reading of `server`, which adds libpq's variables and password file.
-pub async fn connect(server: &Server, options: &PgConnectOptions) -> sqlx::Result<PgConnection> {
-    let mut socket = open(server, options).await?;
-    send(&mut socket, &startup_message(options)).await?;
-    // A certificate that is not accepted may show only now, and its error must not be lost in the relay.
-    let mut greeting = vec![0; 1 << 10];
-    let length = receive(&mut socket, &mut greeting).await?;
-    let mut messages = Messages::default();
-    let (greeting, false) = messages.pass(&greeting[..length]) else { return Err(not_postgres()) };
-
-    // Another local user could reach the port first, and must not be handed the open session.
-    let mut token = [0; 16];
-    getrandom::fill(&mut token).map_err(|error| io::Error::other(error.to_string()))?;
-    let token = hex::encode(token);
-    let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
-    let mut local = PgConnectOptions::new_without_pgpass()
-        .host("localhost")
-        .hostaddr(Ipv4Addr::LOCALHOST)
-        .port(listener.local_addr()?.port())
-        .ssl_mode(PgSslMode::Disable)
-        .database(&token)
-        .username(options.get_username())
-        .statement_cache_capacity(0)
-        .disable_statement_logging();
-    // The driver gives its password back only within a URL.
-    if let Some(password) = options.clone().host("localhost").username("user").to_url_lossy().password() {
-        local = local.password(&percent_decode_str(password).decode_utf8_lossy());
-    }
-    let start_relay = async move {
-        let mut client = accept(&listener, &token).await?;
-        client.write_all(&greeting).await?;
-        tokio::spawn(relay(client, socket, messages));
-        Ok(())
-    };
-    let (connection, ()) = tokio::try_join!(local.connect(), start_relay)?;
-    Ok(connection)
+/// Opens connections to one server.
+pub struct Relay {
+    pub server: Server,
+    /// The driver's reading of the URL, which adds libpq's variables and password file.
+    options: PgConnectOptions,
+    /// Built once, since it reads all of the system's certificates.
+    connector: OnceCell<TlsConnector>,
 }
 
-async fn open(server: &Server, options: &PgConnectOptions) -> sqlx::Result<ServerSocket> {
-    let host = options.get_host().trim_matches(['[', ']']);
-    let port = options.get_port();
-    let folder = options.get_socket().cloned().or_else(|| host.starts_with('/').then(|| host.into()));
-    let address = server.option("hostaddr");
-    if let Some(folder) = folder.filter(|_| address.is_none()) {
-        // As in libpq, a local socket is never encrypted.
-        return connect_uds(folder.join(format!(".s.PGSQL.{port}")), SocketIntoBox).await;
+impl Relay {
+    pub fn new(server: &Server) -> sqlx::Result<Self> {
+        Ok(Self {
+            server: server.clone(),
+            options: PgConnectOptions::from_url(&server.url)?,
+            connector: OnceCell::new(),
+        })
     }
-    let mut stream = TcpStream::connect((address.as_deref().unwrap_or(host), port)).await?;
-    stream.set_nodelay(true)?;
-    let mode = server.tls.mode;
-    if mode == TlsMode::Off {
-        return Ok(Box::new(stream));
+
+    pub async fn connect(&self) -> sqlx::Result<PgConnection> {
+        let options = &self.options;
+        let mut socket = self.open().await?;
+        send(&mut socket, &startup_message(options)).await?;
+        // A certificate that is not accepted may show only now, and its error must not be lost in the relay.
+        let mut greeting = vec![0; 1 << 10];
+        let length = receive(&mut socket, &mut greeting).await?;
+        let mut messages = Messages::default();
+        let (greeting, false) = messages.pass(&greeting[..length]) else { return Err(not_postgres()) };
+
+        // Another local user could reach the port first, and must not be handed the open session.
+        let mut token = [0; 16];
+        getrandom::fill(&mut token).map_err(|error| io::Error::other(error.to_string()))?;
+        let token = hex::encode(token);
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
+        let mut local = PgConnectOptions::new_without_pgpass()
+            .host("localhost")
+            .hostaddr(Ipv4Addr::LOCALHOST)
+            .port(listener.local_addr()?.port())
+            .ssl_mode(PgSslMode::Disable)
+            .database(&token)
+            .username(options.get_username())
+            .statement_cache_capacity(0)
+            .disable_statement_logging();
+        // The driver gives its password back only within a URL.
+        if let Some(password) = options.clone().host("localhost").username("user").to_url_lossy().password() {
+            local = local.password(&percent_decode_str(password).decode_utf8_lossy());
+        }
+        let start_relay = async move {
+            let mut client = accept(&listener, &token).await?;
+            client.write_all(&greeting).await?;
+            tokio::spawn(relay(client, socket, messages));
+            Ok(())
+        };
+        let (connection, ()) = tokio::try_join!(local.connect(), start_relay)?;
+        Ok(connection)
     }
-    stream.write_all(&TLS_REQUEST).await?;
-    match stream.read_u8().await? {
-        b'S' => {}
-        b'N' if mode == TlsMode::Preferred => return Ok(Box::new(stream)),
-        b'N' => return Err(sqlx::Error::Tls("the server does not offer TLS".into())),
-        _ => return Err(not_postgres()),
+
+    async fn open(&self) -> sqlx::Result<ServerSocket> {
+        let Self { server, options, .. } = self;
+        let host = options.get_host().trim_matches(['[', ']']);
+        let port = options.get_port();
+        let folder = options.get_socket().cloned().or_else(|| host.starts_with('/').then(|| host.into()));
+        let address = server.option("hostaddr");
+        if let Some(folder) = folder.filter(|_| address.is_none()) {
+            // As in libpq, a local socket is never encrypted.
+            return connect_uds(folder.join(format!(".s.PGSQL.{port}")), SocketIntoBox).await;
+        }
+        let mut stream = TcpStream::connect((address.as_deref().unwrap_or(host), port)).await?;
+        stream.set_nodelay(true)?;
+        let mode = server.tls.mode;
+        if mode == TlsMode::Off {
+            return Ok(Box::new(stream));
+        }
+        stream.write_all(&TLS_REQUEST).await?;
+        match stream.read_u8().await? {
+            b'S' => {}
+            b'N' if mode == TlsMode::Preferred => return Ok(Box::new(stream)),
+            b'N' => return Err(sqlx::Error::Tls("the server does not offer TLS".into())),
+            _ => return Err(not_postgres()),
+        }
+        let connector = self.connector.get_or_try_init(|| tls_connector(&server.tls)).await?;
+        tls::handshake(stream, host, connector, SocketIntoBox).await
     }
+}
+
+async fn tls_connector(tls: &Tls) -> sqlx::Result<TlsConnector> {
     let file = |path: &Option<String>| path.clone().map(CertificateInput::from);
-    let root = file(&server.tls.root_certificate);
-    let certificate = file(&server.tls.client_certificate);
-    let key = file(&server.tls.client_key);
-    let connector = tls::connector(TlsConfig {
-        accept_invalid_certs: mode < TlsMode::VerifyAuthority,
-        accept_invalid_hostnames: mode < TlsMode::VerifyHost,
+    let root = file(&tls.root_certificate);
+    let certificate = file(&tls.client_certificate);
+    let key = file(&tls.client_key);
+    let config = TlsConfig {
+        accept_invalid_certs: tls.mode < TlsMode::VerifyAuthority,
+        accept_invalid_hostnames: tls.mode < TlsMode::VerifyHost,
         root_cert_path: root.as_ref(),
         client_cert_path: certificate.as_ref(),
         client_key_path: key.as_ref(),
-    });
-    tls::handshake(stream, host, &connector.await?, SocketIntoBox).await
+    };
+    tls::connector(config).await
 }
 
 fn not_postgres() -> sqlx::Error {
