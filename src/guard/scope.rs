@@ -110,7 +110,7 @@ impl<'s, 'a> Scope<'s, 'a> {
                     if field.standing == Standing::Hidden {
                         return Err(self.no_such_column(qualifier, column, tables));
                     }
-                    if !column.value.is_ascii() && column.value.to_lowercase() != field.name.to_lowercase() {
+                    if !is_spelt_like(column, &field.name) {
                         continue;
                     }
                     meaning = Meaning::Allowed;
@@ -135,7 +135,11 @@ impl<'s, 'a> Scope<'s, 'a> {
                     relation.require_whole()?;
                     meaning = Meaning::Allowed;
                 }
-                if scope.aliases.iter().any(|alias| tables.may_name(column, &alias.name)) {
+                if scope
+                    .aliases
+                    .iter()
+                    .any(|alias| tables.may_name(column, &alias.name) && is_spelt_like(column, &alias.name))
+                {
                     meaning = Meaning::Allowed;
                 }
             }
@@ -289,6 +293,11 @@ impl Columns {
         self.known.extend(other.known.iter().cloned());
         self.open |= other.open;
     }
+}
+
+/// A name that only some collations take for a column is enough to refuse a query, and never to allow one.
+fn is_spelt_like(written: &Ident, name: &str) -> bool {
+    written.value.is_ascii() || written.value.to_lowercase().starts_with(&name.to_lowercase())
 }
 
 pub fn alias_of(factor: &TableFactor) -> Option<&TableAlias> {

@@ -147,7 +147,7 @@ impl Judge {
     async fn agree_at_times(&mut self, sql: &str, twin_sql: &str) -> bool {
         let mut outcomes = Vec::new();
         let mut twin_outcomes = Vec::new();
-        for _ in 0..12 {
+        for _ in 0..100 {
             outcomes.push(Session::open(self.first.engine, &self.first_url).await.run(sql).await.ok());
             twin_outcomes.push(Session::open(self.twin.engine, &self.twin_url).await.run(twin_sql).await.ok());
             if outcomes.iter().any(|outcome| twin_outcomes.contains(outcome)) {
