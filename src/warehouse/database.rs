@@ -15,7 +15,6 @@ use crate::config::{Config, DatabaseConfig, DatabaseUrl};
 use crate::dialect::Dialect;
 use crate::guard::{self, CheckedSql};
 use crate::ids::digest;
-use crate::offload::offload;
 use crate::rows::{Estimate, Rows};
 use crate::store::Store;
 use crate::turn::ApprovedSql;
@@ -116,23 +115,17 @@ impl Database {
         sql: &str,
         schema: &Arc<Schema>,
     ) -> std::result::Result<(CheckedSql, Estimate), CheckError> {
-        let sql = schema.check(sql).await?;
+        let (sql, mut estimate) = schema.check_and_estimate(sql).await?;
         let tables = schema.guard.tables_of(&sql);
         let _permit = self.checks.acquire().await;
-        let bytes = if let (Some(write), Some(writer)) = (&sql.facts().write, &self.writer) {
+        if let (Some(write), Some(writer)) = (&sql.facts().write, &self.writer) {
             bounded(writer.check_write(sql.text(), write)).await?;
-            None
+            // What is known of row security holds for the login that reads.
+            estimate.filtered.clear();
         } else if let Some(table) = tables.iter().find(|table| table.row_security == RowSecurity::AdmitsNothing) {
             return Err(admits_nothing(table, schema).into());
         } else {
-            bounded(self.warehouse.check(sql.text())).await?.bytes
-        };
-        let schema = schema.clone();
-        let (mut estimate, sql) = offload(move || (schema.guard.estimate(&sql), sql)).await;
-        estimate.bytes = bytes;
-        // What is known of row security holds for the login that reads.
-        if sql.facts().write.is_some() {
-            estimate.filtered.clear();
+            estimate.bytes = bounded(self.warehouse.check(sql.text())).await?.bytes;
         }
         Ok((sql, estimate))
     }

@@ -12,6 +12,7 @@ use crate::config::DatabaseConfig;
 use crate::dialect::Dialect;
 use crate::guard::{self, CheckedSql, Guard, Hold, Memory, Policy, PolicyError};
 use crate::offload::offload;
+use crate::rows::Estimate;
 use crate::store::Store;
 
 /// A catalog is read again after this long, even if its version has not changed.
@@ -127,6 +128,19 @@ impl Schema {
     pub async fn check(self: &Arc<Self>, sql: &str) -> std::result::Result<CheckedSql, guard::Refusal> {
         let (schema, sql) = (self.clone(), sql.to_owned());
         offload(move || schema.guard.check(&sql)).await
+    }
+
+    pub(super) async fn check_and_estimate(
+        self: &Arc<Self>,
+        sql: &str,
+    ) -> std::result::Result<(CheckedSql, Estimate), guard::Refusal> {
+        let (schema, sql) = (self.clone(), sql.to_owned());
+        offload(move || {
+            let checked = schema.guard.check(&sql)?;
+            let estimate = schema.guard.estimate(&checked);
+            Ok((checked, estimate))
+        })
+        .await
     }
 
     fn new(
