@@ -182,6 +182,11 @@ impl TableName {
     pub fn new(schema: impl Into<String>, table: impl Into<String>) -> Self {
         Self { schema: schema.into(), table: table.into() }
     }
+
+    /// `schema.table`, with both parts quoted.
+    pub fn quoted(&self, dialect: Dialect) -> String {
+        format!("{}.{}", dialect.quote(&self.schema), dialect.quote(&self.table))
+    }
 }
 
 impl Column {

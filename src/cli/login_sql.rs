@@ -79,12 +79,7 @@ fn mysql(catalog: &Catalog, login: &str) -> Vec<String> {
         format!("CREATE USER IF NOT EXISTS {user} ACCOUNT LOCK;"),
         format!("REVOKE ALL PRIVILEGES, GRANT OPTION FROM {user};"),
     ];
-    for table in shown(catalog) {
-        statements.push(grant(table, dialect, &user, catalog));
-        if table.is_view() {
-            statements.push(format!("GRANT SHOW VIEW ON {} TO {user};", full_name(table, dialect)));
-        }
-    }
+    statements.extend(grants_with_views(catalog, dialect, &user, "SHOW VIEW"));
     statements
 }
 
@@ -96,10 +91,17 @@ fn sql_server(catalog: &Catalog, login: &str) -> Vec<String> {
         format!("DROP USER IF EXISTS {user};"),
         format!("CREATE USER {user} FOR LOGIN {user};"),
     ];
+    statements.extend(grants_with_views(catalog, dialect, &user, "VIEW DEFINITION"));
+    statements
+}
+
+/// The guard must read a view's definition, for which these engines have a privilege of its own.
+fn grants_with_views(catalog: &Catalog, dialect: Dialect, grantee: &str, view_privilege: &str) -> Vec<String> {
+    let mut statements = Vec::new();
     for table in shown(catalog) {
-        statements.push(grant(table, dialect, &user, catalog));
+        statements.push(grant(table, dialect, grantee, catalog));
         if table.is_view() {
-            statements.push(format!("GRANT VIEW DEFINITION ON {} TO {user};", full_name(table, dialect)));
+            statements.push(format!("GRANT {view_privilege} ON {} TO {grantee};", table.name.quoted(dialect)));
         }
     }
     statements
@@ -113,15 +115,11 @@ fn shown(catalog: &Catalog) -> impl Iterator<Item = &Table> {
 
 /// A login that is shown only some columns cannot tell a whole table from a part of one.
 fn grant(table: &Table, dialect: Dialect, grantee: &str, catalog: &Catalog) -> String {
-    let name = full_name(table, dialect);
+    let name = table.name.quoted(dialect);
     if !table.has_hidden_columns() && !catalog.is_partial {
         return format!("GRANT SELECT ON {name} TO {grantee};");
     }
     let visible = table.columns.iter().filter(|column| !column.hidden);
     let columns: Vec<String> = visible.map(|column| dialect.quote(&column.name)).collect();
     format!("GRANT SELECT ({}) ON {name} TO {grantee};", columns.join(", "))
-}
-
-fn full_name(table: &Table, dialect: Dialect) -> String {
-    format!("{}.{}", dialect.quote(&table.name.schema), dialect.quote(&table.name.table))
 }

@@ -110,7 +110,7 @@ fn row_security(database: &Database, visible: &Catalog) -> Option<String> {
         line(&names.join(", "), 300)
     );
     for table in filtered.iter().filter(|table| !table.is_view()).take(10) {
-        let name = format!("{}.{}", dialect.quote(&table.name.schema), dialect.quote(&table.name.table));
+        let name = table.name.quoted(dialect);
         warning += &format!("\nCREATE POLICY countersign_reads ON {name} FOR SELECT TO {login} USING (true);");
     }
     (!filtered.is_empty()).then_some(warning)

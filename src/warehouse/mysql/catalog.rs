@@ -68,7 +68,7 @@ pub async fn read(session: &mut Session, schemas: &[String]) -> Result<Catalog> 
     };
     let mut tables = listing.into_tables();
     for table in tables.iter_mut().filter(|_| is_partial) {
-        let star = format!("SELECT * FROM {}.{}", SQL.quote(&table.name.schema), SQL.quote(&table.name.table));
+        let star = format!("SELECT * FROM {}", table.name.quoted(SQL));
         table.has_unseen_columns = match connection.prepare(&star).await {
             Ok(_) => false,
             Err(Error::Sql(_)) => true,

@@ -46,7 +46,7 @@ impl Writer for Postgres {
 
 /// Looks at the table and at its partitions and children.
 async fn refuse_hazards(connection: &mut PgConnection, write: &Write) -> Result<()> {
-    let table = SQL.literal(&format!("{}.{}", SQL.quote(&write.target.schema), SQL.quote(&write.target.table)));
+    let table = SQL.literal(&write.target.quoted(SQL));
     let columns: Vec<String> =
         write.columns.iter().map(|column| SQL.literal(column)).chain(["''".to_owned()]).collect();
     let is_granted = match write.verb {
