@@ -10,7 +10,7 @@ use anyhow::{Result, bail, ensure};
 use jiff::tz::TimeZone;
 use url::Url;
 
-use super::option::{CONNECT_TIMEOUT, UrlOption, decode, encode, read};
+use super::option::{CONNECT_TIMEOUT, UrlOption, decode, encode, last_value, read};
 use super::server::{Server, Tls, TlsMode};
 
 pub fn postgres(url: Url) -> Result<Server> {
@@ -210,7 +210,7 @@ impl Builder {
     }
 
     fn passed(&self, name: &str) -> Option<String> {
-        self.url.query_pairs().filter(|(known, _)| known == name).last().map(|(_, value)| value.into_owned())
+        last_value(&self.url, name)
     }
 
     fn host(&self) -> Option<String> {

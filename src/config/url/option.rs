@@ -6,6 +6,7 @@ use anyhow::{Result, anyhow, ensure};
 use jiff::tz::{Offset, TimeZone};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 use regex::regex;
+use url::Url;
 
 pub const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -77,6 +78,11 @@ impl UrlOption {
         }
         anyhow!("the URL's option `{}` is not supported, or not with that value; remove it", self.written)
     }
+}
+
+/// The value that the driver will take for one of its options.
+pub fn last_value(url: &Url, name: &str) -> Option<String> {
+    url.query_pairs().filter(|(known, _)| known == name).last().map(|(_, value)| value.into_owned())
 }
 
 fn squeeze(text: &str) -> String {

@@ -5,7 +5,7 @@ use std::time::Duration;
 use jiff::tz::TimeZone;
 use url::Url;
 
-use super::option::decode;
+use super::option::{decode, last_value};
 use crate::dialect::Dialect;
 
 /// A URL whose every option has been understood.
@@ -51,9 +51,13 @@ impl Server {
         decode(self.url.password().unwrap_or_default())
     }
 
+    pub fn database(&self) -> Option<String> {
+        self.url.path().strip_prefix('/').filter(|name| !name.is_empty()).map(decode)
+    }
+
     /// The value of one of the driver's options.
     pub fn option(&self, name: &str) -> Option<String> {
-        self.url.query_pairs().filter(|(known, _)| known == name).last().map(|(_, value)| value.into_owned())
+        last_value(&self.url, name)
     }
 
     /// The URL as sqlx reads it, with the options for TLS.

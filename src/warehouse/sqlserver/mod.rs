@@ -39,7 +39,6 @@ pub struct SqlServer {
 impl SqlServer {
     pub(super) fn new(server: &Server, settings: Settings) -> Self {
         let url = &server.url;
-        let decode = |text: &str| percent_encoding::percent_decode_str(text).decode_utf8_lossy().into_owned();
         let mut config = Config::new();
         config.host(url.host_str().unwrap_or("localhost"));
         config.port(url.port().unwrap_or(1433));
@@ -59,8 +58,8 @@ impl SqlServer {
         config.readonly(true);
         // tiberius's own timer measures stalls, not the whole query.
         config.command_timeout(None);
-        if let Some(database) = url.path().strip_prefix('/').filter(|name| !name.is_empty()) {
-            config.database(decode(database));
+        if let Some(database) = server.database() {
+            config.database(database);
         }
         Self { server: server.clone(), config, settings }
     }
