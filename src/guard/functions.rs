@@ -62,8 +62,8 @@ pub fn judge_hooks(tokens: &Tokens, guard: &Guard) -> Result<(), Refusal> {
         } else {
             code.contains(&spelling)
         };
-        let is_suspect = hook.source.as_ref().is_none_or(|source| tables.may_read_hidden(source));
-        if is_used && is_suspect && !guard.functions.iter().any(|entry| glob(entry, &hook.function)) {
+        let is_suspect = || hook.source.as_ref().is_none_or(|source| tables.may_read_hidden(source));
+        if is_used && is_suspect() && !guard.functions.iter().any(|entry| glob(entry, &hook.function)) {
             refuse!(
                 "{} may call the user-defined function {} here, which is not listed in `functions`; do without it.",
                 hook.spelling,

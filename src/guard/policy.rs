@@ -208,7 +208,7 @@ fn spread(catalog: &mut Catalog) -> bool {
 /// that cannot be read or parsed therefore stays hidden. Returns whether it cleared any.
 fn clear_views(guard: &mut Guard) -> bool {
     let Some(tables) = &guard.tables else { return false };
-    let passes = |name: &&TableName| match tables.catalog.table(name).map(|view| &view.kind) {
+    let passes = |name: &&TableName| match tables.table(name).map(|view| &view.kind) {
         Some(TableKind::View { definition: Some(definition) }) => with_stack_for(definition, || {
             let Ok(tokens) = Tokens::read(definition, guard.dialect) else { return false };
             match guard.parse(&tokens) {
