@@ -35,8 +35,8 @@ pub struct DatabaseConfig {
     pub api_url: Option<Url>,
     #[serde(deserialize_with = "duration")]
     pub timeout: Duration,
-    #[serde(deserialize_with = "time_zone")]
     /// Absent means the database's own.
+    #[serde(deserialize_with = "time_zone")]
     pub timezone: Option<TimeZone>,
     pub knowledge: Option<PathBuf>,
     pub dbt_manifest: Option<PathBuf>,
