@@ -15,6 +15,7 @@ mod hiding;
 mod mentions;
 mod models;
 mod outages;
+mod prompts;
 mod remote;
 mod rendering;
 mod review;

@@ -8,7 +8,8 @@ use crate::sql::dialect::Dialect;
 /// How long a column's description may be, at first and for a wide table.
 const COMMENT_CHARS: [usize; 2] = [300, 60];
 const TABLE_NOTE_CHARS: usize = 600;
-const MAX_LABELS: usize = 40;
+/// How much of a column's list of allowed values is given.
+const LABEL_CHARS: usize = 1500;
 
 /// A table, with what is needed to spell its names.
 struct TableLine<'a> {
@@ -65,7 +66,10 @@ impl TableLine<'_> {
 
     fn column(&self, column: &Column, comment_chars: usize) -> String {
         let name = self.dialect.spell(&column.name);
-        let mut text = format!("{name} {}", column.data_type).trim_end().to_owned();
+        // MySQL's name for an enum type repeats its labels.
+        let is_enum = column.data_type.starts_with("enum(");
+        let data_type = if is_enum { "enum" } else { &column.data_type };
+        let mut text = format!("{name} {data_type}").trim_end().to_owned();
         let is_whole_key = |key: &[String]| matches!(key, [only] if *only == column.name);
         if self.table.unique_keys.iter().any(|key| is_whole_key(key)) {
             text += " KEY";
@@ -80,9 +84,8 @@ impl TableLine<'_> {
             text += &format!(" -> {target}.{}", self.spell_all(&key.target_columns));
         }
         if !column.labels.is_empty() {
-            let labels = column.labels.iter().take(MAX_LABELS);
-            let labels: Vec<String> = labels.map(|label| self.dialect.literal(label)).collect();
-            text += &format!(" IN ({})", labels.join(", "));
+            let labels = value_list(&column.labels, self.dialect, LABEL_CHARS);
+            text += &format!(" IN ({labels})");
         }
         if let Some(comment) = &column.comment
             && comment_chars > 0
@@ -96,4 +99,20 @@ impl TableLine<'_> {
         let spelt: Vec<String> = names.iter().map(|name| self.dialect.spell(name)).collect();
         spelt.join(", ")
     }
+}
+
+/// The values as literals, as far as they fit in `chars`, and then how many are left out.
+pub fn value_list(values: &[String], dialect: Dialect, chars: usize) -> String {
+    let mut items = Vec::new();
+    let mut used = 0;
+    for value in values {
+        let literal = dialect.literal(value);
+        used += literal.len() + 2;
+        if used > chars {
+            items.push(format!("… {} more", values.len() - items.len()));
+            break;
+        }
+        items.push(literal);
+    }
+    items.join(", ")
 }

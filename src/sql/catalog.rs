@@ -145,7 +145,7 @@ pub struct Column {
     pub name: String,
     pub data_type: String,
     pub comment: Option<String>,
-    /// The labels of an enum type.
+    /// All the values that it may hold, where an enum type, a CHECK or a dbt test lists them.
     pub labels: Vec<String>,
     /// SQL text that holds the expression of a generated column.
     pub generated_from: Option<String>,
@@ -200,6 +200,12 @@ impl Table {
             .clone()
             .find(|c| c.name == name)
             .or_else(|| columns.find(|c| c.name.eq_ignore_ascii_case(name)))
+    }
+
+    /// As [`Self::column`], for changing it.
+    pub fn column_mut(&mut self, name: &str) -> Option<&mut Column> {
+        let name = self.column(name)?.name.clone();
+        self.columns.iter_mut().find(|column| column.name == name)
     }
 
     /// Whether its rows come from a query on other tables.

@@ -1,6 +1,7 @@
 //! Plain types about databases: what one holds, how its SQL is spelt, and what a query gives.
 
 pub mod catalog;
+pub mod checks;
 pub mod dialect;
 pub mod finder;
 pub mod rows;

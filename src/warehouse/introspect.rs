@@ -6,6 +6,8 @@ use jiff::Timestamp;
 use jiff::tz::{Offset, TimeZone};
 
 use crate::sql::catalog::{Column, ForeignKey, RowSecurity, Table, TableKind, TableName};
+use crate::sql::checks::allowed_values;
+use crate::sql::dialect::Dialect;
 
 /// A row of values as text, in which `None` is NULL.
 pub type TextRow = Vec<Option<String>>;
@@ -29,11 +31,13 @@ pub struct Listing {
     /// Then `some` or `none`, for the rows that row security may admit, and what to read to see if
     /// it does.
     pub row_security: Vec<TextRow>,
+    /// Then a definition that holds `CHECK (…)`, and for a domain's, the column that it applies to.
+    pub checks: Vec<TextRow>,
 }
 
 impl Listing {
     /// Puts each row with its table. Rows of tables that are not listed are dropped.
-    pub fn into_tables(self) -> Vec<Table> {
+    pub fn into_tables(self, dialect: Dialect) -> Vec<Table> {
         let mut tables = BTreeMap::new();
         for row in &self.tables {
             let kind = match text(row, 2).as_str() {
@@ -105,11 +109,31 @@ impl Listing {
                 table.row_security_probes.insert(text(row, 3));
             }
         }
+        for row in &self.checks {
+            if let Some(table) = tables.get_mut(&name(row, 0)) {
+                add_labels(table, row, dialect);
+            }
+        }
         for table in tables.values_mut() {
             table.is_denied |=
                 !table.columns.is_empty() && table.columns.iter().all(|column| column.is_denied);
         }
         tables.into_values().collect()
+    }
+}
+
+/// Where several constraints list a column's values, it may hold only those that are in all.
+fn add_labels(table: &mut Table, check: &TextRow, dialect: Dialect) {
+    for allowed in allowed_values(&text(check, 2), dialect) {
+        let name = filled(check, 3).unwrap_or(allowed.column);
+        let Some(column) = table.column_mut(&name) else {
+            continue;
+        };
+        if column.labels.is_empty() {
+            column.labels = allowed.values;
+        } else {
+            column.labels.retain(|label| allowed.values.contains(label));
+        }
     }
 }
 

@@ -1,8 +1,9 @@
 //! MySQL's catalog. Its schemas are what it calls databases.
 
+use super::connection::Connection;
 use super::{MysqlSession, SQL};
-use crate::sql::catalog::Catalog;
-use crate::warehouse::introspect::{Listing, TextRow, firsts, time_zone};
+use crate::sql::catalog::{Catalog, TableName};
+use crate::warehouse::introspect::{Listing, TextRow, firsts, text, time_zone};
 use crate::warehouse::{Result, WarehouseError};
 
 /// A checksum of the structure of these schemas.
@@ -42,7 +43,7 @@ pub async fn read(session: &mut MysqlSession, schemas: &[String]) -> Result<Cata
              AND BINARY v.table_name = BINARY t.table_name
          WHERE t.table_schema IN ({listed}) AND t.table_type <> 'SEQUENCE'"
     );
-    // An enum's labels are already part of its type.
+
     let columns = format!(
         "SELECT table_schema, table_name, column_name, column_type, column_comment, NULL,
              generation_expression, if(privileges LIKE '%select%', NULL, 'denied')
@@ -94,9 +95,10 @@ pub async fn read(session: &mut MysqlSession, schemas: &[String]) -> Result<Cata
         columns: connection.rows(columns).await?,
         keys: connection.rows(keys).await?,
         indexed: connection.rows(indexed).await?,
+        checks: checks(connection, &listed).await?,
         ..Listing::default()
     };
-    let mut tables = listing.into_tables();
+    let mut tables = listing.into_tables(SQL);
     for table in tables.iter_mut().filter(|_| is_partial) {
         let star = format!("SELECT * FROM {}", table.name.quoted(SQL));
         table.has_unseen_columns = match connection.prepare(&star).await {
@@ -114,6 +116,38 @@ pub async fn read(session: &mut MysqlSession, schemas: &[String]) -> Result<Cata
         is_partial,
         ..Catalog::default()
     })
+}
+
+/// The CHECK constraints, and each enum type as the constraint that it amounts to.
+async fn checks(connection: &mut Connection, listed: &str) -> Result<Vec<TextRow>> {
+    let enums = format!(
+        "SELECT table_schema, table_name,
+                concat('CHECK (value IN ', substring(column_type, 5), ')'), column_name
+         FROM information_schema.columns
+         WHERE table_schema IN ({listed}) AND data_type = 'enum'"
+    );
+    let constrained = format!(
+        "SELECT DISTINCT table_schema, table_name
+         FROM information_schema.table_constraints
+         WHERE table_schema IN ({listed}) AND constraint_type = 'CHECK'"
+    );
+    let mut checks = connection.rows(enums).await?;
+    // MySQL's own list of the clauses garbles their quotes, and every letter outside ASCII.
+    for row in connection.rows(constrained).await? {
+        let name = TableName::new(text(&row, 0), text(&row, 1));
+        let show = format!("SHOW CREATE TABLE {}", name.quoted(SQL));
+        let definition = match connection.rows(show).await {
+            Ok(shown) => shown.first().map(|row| text(row, 1)).unwrap_or_default(),
+            // A login with only some of the table's columns may not see its definition.
+            Err(WarehouseError::Sql(_)) => continue,
+            Err(other) => return Err(other),
+        };
+        let is_in_force = |line: &&str| line.contains("CHECK") && !line.contains("NOT ENFORCED");
+        for line in definition.lines().filter(is_in_force) {
+            checks.push([row.clone(), vec![Some(line.to_owned())]].concat());
+        }
+    }
+    Ok(checks)
 }
 
 /// The schemas besides these in which the login sees a column.

@@ -106,7 +106,8 @@ pub async fn read(session: &mut PostgresSession) -> Result<Catalog> {
             col_description(listed.oid, attnum),
             (SELECT json_agg(enumlabel ORDER BY enumsortorder)
               FROM pg_enum
-              WHERE enumtypid = atttypid),
+              WHERE enumtypid IN (SELECT unnest(ARRAY[oid, typbasetype, typelem])
+                                 FROM pg_type WHERE oid = atttypid)),
             (SELECT pg_get_expr(adbin, adrelid)
               FROM pg_attrdef
               WHERE attgenerated <> '' AND adrelid = attrelid AND adnum = attnum),
@@ -145,6 +146,16 @@ pub async fn read(session: &mut PostgresSession) -> Result<Catalog> {
               FROM pg_inherits) AS pair (a, b)
         JOIN listed one ON one.oid = a
         JOIN listed other ON other.oid = b";
+    let checks = "
+        SELECT nspname, relname, pg_get_constraintdef(k.oid), NULL
+        FROM listed
+        JOIN pg_constraint k ON conrelid = listed.oid AND contype = 'c' AND convalidated
+        WHERE NOT relispartition
+        UNION ALL
+        SELECT nspname, relname, pg_get_constraintdef(k.oid), attname
+        FROM listed
+        JOIN pg_attribute ON attrelid = listed.oid AND attnum > 0 AND NOT attisdropped
+        JOIN pg_constraint k ON contypid = atttypid AND contype = 'c' AND convalidated";
     let zone = "SELECT current_setting('TimeZone'), extract(timezone FROM now())::int";
 
     let with = listed(session);
@@ -156,6 +167,7 @@ pub async fn read(session: &mut PostgresSession) -> Result<Catalog> {
         relatives: fetch(relatives).await?,
         indexed: fetch(indexed).await?,
         row_security: fetch(ROW_SECURITY).await?,
+        checks: fetch(checks).await?,
     };
     let name = Some(firsts(&fetch("SELECT current_database()").await?));
     let time_zone = time_zone(&fetch(zone).await?);
@@ -163,7 +175,7 @@ pub async fn read(session: &mut PostgresSession) -> Result<Catalog> {
     Ok(Catalog {
         name,
         time_zone,
-        tables: listing.into_tables(),
+        tables: listing.into_tables(SQL),
         search_path: session.schemas.clone(),
         quoting: session.quoting,
         ..surroundings

@@ -6,6 +6,7 @@ use rusqlite::{Connection, Params};
 
 use crate::ids::digest;
 use crate::sql::catalog::{Catalog, Table, TableName};
+use crate::sql::dialect::Dialect;
 use crate::warehouse::Result;
 use crate::warehouse::introspect::{Listing, TextRow, firsts, text};
 
@@ -84,6 +85,10 @@ pub fn read(connection: &Connection) -> Result<Catalog> {
                 .keys
                 .extend(rows_of(&mut foreign_keys, [&name]).unwrap_or_default());
         }
+        if text(&table, 2) == "table" && definition.to_ascii_lowercase().contains("check") {
+            let check = ["main", &name, &definition].map(|cell| Some(cell.to_owned()));
+            listing.checks.push(check.into());
+        }
         if text(&table, 2) == "virtual" {
             virtual_definitions.insert(name, definition);
         }
@@ -95,7 +100,7 @@ pub fn read(connection: &Connection) -> Result<Catalog> {
         .iter()
         .map(|row| (text(row, 0), text(row, 1)))
         .collect();
-    let mut tables = listing.into_tables();
+    let mut tables = listing.into_tables(Dialect::Sqlite);
     let names: Vec<TableName> = tables.iter().map(|table| table.name.clone()).collect();
     let by_lower_case: HashMap<String, &TableName> = names
         .iter()
@@ -161,11 +166,8 @@ fn narrow_generated(table: &mut Table) {
         let Some(definition) = &column.generated_from else {
             continue;
         };
-        let parsed = sqlparser::parser::Parser::parse_sql(
-            crate::sql::dialect::Dialect::Sqlite.parser(),
-            definition,
-        )
-        .unwrap_or_default();
+        let parsed = sqlparser::parser::Parser::parse_sql(Dialect::Sqlite.parser(), definition)
+            .unwrap_or_default();
         if let [Statement::CreateTable(create)] = &parsed[..]
             && let Some(own) = create
                 .columns

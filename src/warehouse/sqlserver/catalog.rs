@@ -3,8 +3,8 @@
 use super::{Client, rows};
 use crate::sql::catalog::Catalog;
 use crate::sql::dialect::Dialect;
-use crate::warehouse::Result;
 use crate::warehouse::introspect::{Listing, firsts, text, time_zone};
+use crate::warehouse::{Result, WarehouseError};
 
 const OBJECTS: &str = "sys.objects o JOIN sys.schemas s ON s.schema_id = o.schema_id";
 
@@ -118,11 +118,22 @@ pub async fn read(client: &mut Client, schemas: &[String]) -> Result<Catalog> {
          JOIN sys.schemas ts ON ts.schema_id = t.schema_id
          WHERE {listed}"
     );
+    let checks = format!(
+        "SELECT s.name, o.name, 'CHECK (' + k.definition + ')'
+         FROM {OBJECTS}
+         JOIN sys.check_constraints k ON k.parent_object_id = o.object_id
+         WHERE {listed} AND k.is_not_trusted = 0"
+    );
     let mut listing = Listing {
         tables: rows(client, &tables).await?,
         columns: rows(client, &columns).await?,
         keys: rows(client, &keys).await?,
         relatives: rows(client, &relatives).await?,
+        checks: match rows(client, &checks).await {
+            // Not every server that speaks the protocol has that view.
+            Err(WarehouseError::Sql(_)) => Vec::new(),
+            outcome => outcome?,
+        },
         ..Listing::default()
     };
     // A server that only speaks the protocol may deny everything, and then let it be read all the
@@ -148,7 +159,7 @@ pub async fn read(client: &mut Client, schemas: &[String]) -> Result<Catalog> {
     Ok(Catalog {
         name: Some(text(&own, 0)),
         search_path: vec![text(&own, 1)],
-        tables: listing.into_tables(),
+        tables: listing.into_tables(Dialect::Tsql),
         time_zone: time_zone(
             &rows(
                 client,
