@@ -1,7 +1,7 @@
 //! What a prompt says of a database, from its catalog alone.
 
 use crate::on_each_engine;
-use crate::support::servers::{Engine, Scratch};
+use crate::support::servers::{Engine, Scratch, cases, required};
 use crate::support::workspace::Workspace;
 use crate::support::{assert_has, assert_lacks, model};
 
@@ -81,4 +81,101 @@ async fn a_mysql_enum_gives_its_labels_once() {
         &prompt_for(&workspace, "How many shops?").await,
         &["tier enum IN ('gold', 'tin, or ''less''')"],
     );
+}
+
+on_each_engine!(keys_come_from_views_the_knowledge_file_and_names);
+async fn keys_come_from_views_the_knowledge_file_and_names(engine: Engine) {
+    let script = "
+        CREATE TABLE people (id int PRIMARY KEY, town text, badge int UNIQUE);
+        CREATE TABLE sales (id int PRIMARY KEY, buyer int, FOREIGN KEY (buyer) REFERENCES people (id));
+        CREATE VIEW recent AS SELECT id AS sale, buyer AS who FROM sales WHERE id > 5;
+        CREATE VIEW newest AS SELECT * FROM recent;
+        CREATE VIEW wide AS SELECT p.id AS person, s.id + 1 AS n FROM people p JOIN sales s ON s.buyer = p.id;
+        CREATE TABLE dim_products (product_key int, sku text);
+        CREATE TABLE visits (visitor int, day_no int, product_key int, sale_id int, card int, cart_id int)";
+    let keys = "knowledge = \"team.toml\"\nhidden_columns = [\"people.badge\"]";
+    let (workspace, _shop) = database(engine, script, keys).await;
+    workspace.write(
+        "team.toml",
+        "[tables.Visits]\nkey = [\"VISITOR\", \"day_no\"]\n\
+         joins = { visitor = \"People.ID\", card = \"people.badge\" }",
+    );
+    let prompt = prompt_for(&workspace, "Who came?").await;
+    let prompt = regex::regex!(r"(?i) int(?:eger|\(11\))?").replace_all(&prompt, "");
+    assert_has(
+        &prompt,
+        &[
+            "VIEW recent(sale KEY -> sales.id, who -> people.id)",
+            "VIEW newest(sale KEY -> sales.id -> recent.sale, who -> people.id)",
+            "VIEW wide(person -> people.id, n",
+            "visits(visitor -> people.id, day_no, product_key ~> dim_products.product_key, \
+             sale_id ~> sales.id, card, cart_id, KEY (visitor, day_no))",
+        ],
+    );
+    assert_lacks(&prompt, &["badge"]);
+    assert_has(
+        &workspace.run(&["doctor"]).await.out,
+        &["names people.badge"],
+    );
+
+    workspace.write(
+        "team.toml",
+        "[tables.visits]\njoins = { visitor = \"people\" }",
+    );
+    let ran = workspace.run(&["ask", "Who came?"]).await;
+    ran.fails_with(&["[tables.visits]", "\"people.id\""]);
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL; use tests/run"]
+async fn a_partitioned_table_has_its_partitions_joins() {
+    let script = "
+        CREATE TABLE people (id int PRIMARY KEY);
+        CREATE TABLE payments (payer int, year int) PARTITION BY LIST (year);
+        CREATE TABLE payments_a PARTITION OF payments FOR VALUES IN (2025);
+        ALTER TABLE payments_a ADD FOREIGN KEY (payer) REFERENCES people, ADD UNIQUE (payer)";
+    let (workspace, _shop) = database(Engine::Postgres, script, "").await;
+    assert_has(
+        &prompt_for(&workspace, "Who paid?").await,
+        &["payments(payer integer -> people.id, "],
+    );
+}
+
+/// Has dbt build the project in `tests/cases/dbt`, beside a table with an ephemeral model's name.
+async fn built_by_dbt(keys: &str) -> (Workspace, Scratch) {
+    let keys = format!("dbt_manifest = \"target/manifest.json\"\n{keys}");
+    let (workspace, shop) = database(Engine::Postgres, "CREATE TABLE cleaned (x int)", &keys).await;
+    let url: url::Url = shop.url.parse().unwrap();
+    let built = tokio::process::Command::new(required("COUNTERSIGN_TEST_DBT"))
+        .args(["build", "--no-send-anonymous-usage-stats"])
+        .current_dir(cases("dbt"))
+        .env("DBT_TARGET_PATH", workspace.path("target"))
+        .env("DBT_LOG_PATH", workspace.path("logs"))
+        .env("PGHOST", url.host_str().unwrap())
+        .env("PGPORT", url.port().unwrap().to_string())
+        .env("PGUSER", url.username())
+        .env("PGDATABASE", &shop.name)
+        .output()
+        .await
+        .unwrap();
+    assert!(built.status.success(), "{built:?}");
+    (workspace, shop)
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL and dbt; use tests/run"]
+async fn a_real_dbt_build_gives_keys_and_values() {
+    let (workspace, _shop) = built_by_dbt("").await;
+    let prompt = prompt_for(&workspace, "How many orders?").await;
+    assert_has(
+        &prompt,
+        &[
+            "orders(order_key integer KEY, buyer integer -> people.person_key, \
+             status text IN ('paid', 'refunded', 'open')",
+            "-- One row for each order.",
+            "people(person_key integer KEY",
+            "visitor integer -> people.person_key",
+        ],
+    );
+    assert_lacks(&prompt, &["A step that has no table"]);
 }

@@ -5,6 +5,7 @@
 //! wrapped by [`crate::telemetry::data`].
 
 mod drafter;
+mod joins;
 pub mod knowledge;
 mod lookup;
 mod numbers;

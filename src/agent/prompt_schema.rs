@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
+use super::joins::add_undeclared_keys;
 use super::knowledge::Knowledge;
 use super::search::{TableIndex, words};
 use super::table_line::describe;
@@ -23,7 +24,7 @@ const JOINED_MATCHES: usize = 4;
 /// One [`Schema`], described and indexed for prompts.
 pub struct PromptSchema {
     pub schema: Arc<Schema>,
-    /// The visible catalog, with the team's notes as comments.
+    /// The visible catalog, with the team's notes, and the keys that it does not declare.
     pub catalog: Catalog,
     pub dialect: Dialect,
     /// Each table's line, by its place in the catalog.
@@ -39,6 +40,7 @@ impl PromptSchema {
         let showable = |text: &str| !schema.guard.mentions_hidden(text);
         let mut catalog = schema.visible.clone();
         knowledge.annotate(&mut catalog, showable);
+        add_undeclared_keys(&mut catalog, &schema.guard);
         let mut glossary: Vec<_> = knowledge.glossary.clone().into_iter().collect();
         glossary.retain(|(term, meaning)| showable(term) && showable(meaning));
         let lines = catalog

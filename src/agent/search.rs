@@ -41,7 +41,7 @@ impl TableIndex {
         }
         Self {
             postings,
-            neighbours: neighbours(catalog, &mut known_words),
+            neighbours: neighbours(catalog),
         }
     }
 
@@ -127,10 +127,11 @@ fn likeness(asked: &str, known: &str) -> Option<f32> {
 
 /// The [`words`] of each text so far. In a large catalog, most columns' names come up many times.
 #[derive(Default)]
-struct KnownWords<'a>(HashMap<&'a str, Vec<String>>);
+pub struct KnownWords<'a>(HashMap<&'a str, Vec<String>>);
 
 impl<'a> KnownWords<'a> {
-    fn of(&mut self, text: &'a str) -> &[String] {
+    /// The words of `text`, worked out only the first time.
+    pub fn of(&mut self, text: &'a str) -> &[String] {
         self.0.entry(text).or_insert_with(|| words(text))
     }
 }
@@ -160,37 +161,15 @@ fn worths<'a>(table: &'a Table, known_words: &mut KnownWords<'a>) -> HashMap<Str
     worths
 }
 
-/// Declared keys, and `customer_id` beside a table of customers, since many warehouses declare
-/// none.
-fn neighbours<'a>(catalog: &'a Catalog, known_words: &mut KnownWords<'a>) -> Vec<Vec<usize>> {
+/// For each table, those that a key joins it to.
+fn neighbours(catalog: &Catalog) -> Vec<Vec<usize>> {
     let tables = || catalog.tables.iter().enumerate();
     let by_name: HashMap<_, usize> = tables().map(|(at, table)| (&table.name, at)).collect();
-    let by_words: HashMap<_, usize> = tables()
-        .map(|(at, table)| {
-            (
-                (
-                    &table.name.schema,
-                    known_words.of(&table.name.table).to_vec(),
-                ),
-                at,
-            )
-        })
-        .collect();
     let mut linked = HashSet::new();
     let mut neighbours = vec![Vec::new(); catalog.tables.len()];
     for (at, table) in tables() {
-        let declared = table
-            .foreign_keys
-            .iter()
-            .filter_map(|key| by_name.get(&key.target));
-        let implied = table.columns.iter().filter_map(|column| {
-            let (last, subject) = known_words.of(&column.name).split_last()?;
-            if last != "id" {
-                return None;
-            }
-            by_words.get(&(&table.name.schema, subject.to_vec()))
-        });
-        for &other in declared.chain(implied) {
+        let keys = table.foreign_keys.iter();
+        for &other in keys.filter_map(|key| by_name.get(&key.target)) {
             if other != at && linked.insert((at.min(other), at.max(other))) {
                 neighbours[at].push(other);
                 neighbours[other].push(at);

@@ -81,7 +81,8 @@ impl TableLine<'_> {
             .filter(|key| is_whole_key(&key.columns))
         {
             let target = self.catalog.spell(&key.target, self.dialect);
-            text += &format!(" -> {target}.{}", self.spell_all(&key.target_columns));
+            let arrow = if key.is_guess { "~>" } else { "->" };
+            text += &format!(" {arrow} {target}.{}", self.spell_all(&key.target_columns));
         }
         if !column.labels.is_empty() {
             let labels = value_list(&column.labels, self.dialect, LABEL_CHARS);

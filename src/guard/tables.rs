@@ -58,6 +58,28 @@ impl Tables {
     ///
     /// A hidden table gets the same refusal as one that does not exist.
     pub fn find(&self, parts: &[Ident]) -> Result<Vec<&Table>, Refusal> {
+        if let Some(found) = self.find_quietly(parts) {
+            return require_newest(&found).map(|()| found);
+        }
+        let visible = self.catalog.tables.iter().filter(|table| !table.hidden);
+        let spellings = visible.map(|table| {
+            (
+                table.name.table.as_str(),
+                self.catalog.spell(&table.name, self.dialect),
+            )
+        });
+        let hint = parts
+            .last()
+            .map(|last| suggestion(&last.value, spellings))
+            .unwrap_or_default();
+        refuse!(
+            "There is no table {} that may be read here{hint}",
+            dotted(parts)
+        )
+    }
+
+    /// The visible tables that a name means, without the work of wording a refusal.
+    pub fn find_quietly(&self, parts: &[Ident]) -> Option<Vec<&Table>> {
         let found = match parts {
             [table] => self
                 .catalog
@@ -83,28 +105,7 @@ impl Tables {
             }
             _ => None,
         };
-        match found {
-            Some(found) if !found.is_empty() && found.iter().all(|table| !table.hidden) => {
-                require_newest(&found).map(|()| found)
-            }
-            _ => {
-                let visible = self.catalog.tables.iter().filter(|table| !table.hidden);
-                let spellings = visible.map(|table| {
-                    (
-                        table.name.table.as_str(),
-                        self.catalog.spell(&table.name, self.dialect),
-                    )
-                });
-                let hint = parts
-                    .last()
-                    .map(|last| suggestion(&last.value, spellings))
-                    .unwrap_or_default();
-                refuse!(
-                    "There is no table {} that may be read here{hint}",
-                    dotted(parts)
-                )
-            }
-        }
+        found.filter(|found| !found.is_empty() && found.iter().all(|table| !table.hidden))
     }
 
     fn in_schema(&self, schema: &Ident, name: &Ident) -> Vec<&Table> {

@@ -128,6 +128,13 @@ pub struct TableName {
     pub table: String,
 }
 
+/// A column's table and name, spelt as the engine stores them.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct ColumnName {
+    pub table: TableName,
+    pub column: String,
+}
+
 /// What sort of relation a [`Table`] is.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub enum TableKind {
@@ -163,6 +170,8 @@ pub struct ForeignKey {
     pub columns: Vec<String>,
     pub target: TableName,
     pub target_columns: Vec<String>,
+    /// Whether only the names suggest it.
+    pub is_guess: bool,
 }
 
 impl Catalog {
@@ -208,6 +217,33 @@ impl Table {
         self.columns.iter_mut().find(|column| column.name == name)
     }
 
+    /// The names as its columns spell them, if it has them all.
+    pub fn spell_columns(&self, names: &[String]) -> Option<Vec<String>> {
+        let spelling = |name: &String| Some(self.column(name)?.name.clone());
+        names.iter().map(spelling).collect()
+    }
+
+    /// Adds a key, unless it has that one already, or lacks one of its columns.
+    pub fn add_unique_key(&mut self, columns: &[String]) {
+        if let Some(key) = self.spell_columns(columns)
+            && !key.is_empty()
+            && !self.unique_keys.contains(&key)
+        {
+            self.unique_keys.push(key);
+        }
+    }
+
+    /// As [`Self::add_unique_key`], for a foreign key.
+    pub fn add_foreign_key(&mut self, key: ForeignKey) {
+        let Some(columns) = self.spell_columns(&key.columns) else {
+            return;
+        };
+        let is_same = |known: &ForeignKey| known.columns == columns && known.target == key.target;
+        if !self.foreign_keys.iter().any(is_same) {
+            self.foreign_keys.push(ForeignKey { columns, ..key });
+        }
+    }
+
     /// Whether its rows come from a query on other tables.
     pub fn is_view(&self) -> bool {
         matches!(self.kind, TableKind::View { .. })
@@ -241,6 +277,16 @@ impl TableName {
             dialect.quote(&self.schema),
             dialect.quote(&self.table)
         )
+    }
+}
+
+impl ColumnName {
+    /// The full name of one of the table's columns.
+    pub fn of(table: &Table, column: &Column) -> Self {
+        Self {
+            table: table.name.clone(),
+            column: column.name.clone(),
+        }
     }
 }
 

@@ -84,6 +84,7 @@ impl Listing {
                     columns: column(3),
                     target: name(&key[0], 4),
                     target_columns: column(6),
+                    is_guess: false,
                 }),
                 None => table.unique_keys.push(column(3)),
             }

@@ -120,7 +120,7 @@ impl DoctorReport {
             warn(
                 &part,
                 &format!(
-                    "the knowledge file has notes on {}, which the bot cannot see; correct or \
+                    "the knowledge file names {}, which the bot cannot see; correct or \
                      remove them",
                     strays.join(", ")
                 ),

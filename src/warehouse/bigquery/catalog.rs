@@ -188,6 +188,7 @@ fn table_of(bigquery: &BigQuery, resource: &Value) -> Table {
             columns: side("referencingColumn"),
             target: name(&key["referencedTable"]),
             target_columns: side("referencedColumn"),
+            is_guess: false,
         }
     };
     let sources =

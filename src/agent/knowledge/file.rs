@@ -1,0 +1,91 @@
+//! The knowledge file, in TOML.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use serde::Deserialize;
+
+use super::Knowledge;
+use super::note::{NotedJoin, TableNote, TableReference};
+use crate::config::read_toml;
+use crate::sql::catalog::Pattern;
+use crate::store::SavedQuery;
+
+/// The file that `knowledge` names.
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct KnowledgeFile {
+    glossary: BTreeMap<String, String>,
+    tables: BTreeMap<String, TableEntry>,
+    queries: Vec<QueryEntry>,
+}
+
+/// One entry under `[tables]`.
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct TableEntry {
+    note: Option<String>,
+    columns: BTreeMap<String, String>,
+    /// The columns that together identify a row.
+    key: Vec<String>,
+    /// For each column, the `table.column` that it refers to.
+    joins: BTreeMap<String, String>,
+}
+
+/// One entry under `[[queries]]`.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct QueryEntry {
+    question: String,
+    sql: String,
+}
+
+/// Adds what the file says. An error gives the file, and the line or the entry.
+pub fn read_into(knowledge: &mut Knowledge, path: &Path) -> Result<()> {
+    let file: KnowledgeFile = read_toml(path)?;
+    for (table, entry) in file.tables {
+        let place = || format!("in {}, under [tables.{table}]", path.display());
+        knowledge
+            .notes
+            .push(entry.into_note(&table).with_context(place)?);
+    }
+    for entry in file.queries {
+        knowledge.queries.push(SavedQuery {
+            question: entry.question,
+            sql: entry.sql,
+            id: None,
+        });
+    }
+    knowledge.glossary = file.glossary;
+    Ok(())
+}
+
+impl TableEntry {
+    fn into_note(self, table: &str) -> Result<TableNote> {
+        let mut note = TableNote::on(reference(table));
+        note.text = self.note;
+        note.columns = self.columns;
+        if !self.key.is_empty() {
+            note.unique_keys.push(self.key);
+        }
+        for (column, target) in self.joins {
+            let (target, target_column) = target.rsplit_once('.').with_context(|| {
+                format!("the join of {column} needs a table and a column, as in \"{target}.id\"")
+            })?;
+            note.joins.push(NotedJoin {
+                column,
+                target: reference(target),
+                target_column: target_column.trim().to_owned(),
+            });
+        }
+        Ok(note)
+    }
+}
+
+fn reference(table: &str) -> TableReference {
+    TableReference {
+        pattern: Pattern(table.to_owned()),
+        is_from_dbt: false,
+    }
+}

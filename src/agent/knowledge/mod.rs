@@ -1,0 +1,55 @@
+//! What the team has written down: a knowledge file in TOML, and a dbt manifest.
+
+mod dbt;
+mod file;
+mod note;
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use anyhow::Result;
+
+use self::note::TableNote;
+use crate::config::DatabaseConfig;
+use crate::sql::catalog::Catalog;
+use crate::sql::finder::TableFinder;
+use crate::store::SavedQuery;
+
+/// All that the team has written down about one database.
+#[derive(Clone, Default)]
+pub struct Knowledge {
+    pub glossary: BTreeMap<String, String>,
+    pub queries: Vec<SavedQuery>,
+    notes: Vec<TableNote>,
+}
+
+impl Knowledge {
+    /// Reads the files that a database's configuration names. An error gives the file and the line.
+    pub fn load(config: &DatabaseConfig, folder: &Path) -> Result<Self> {
+        let mut knowledge = Self::default();
+        if let Some(path) = &config.dbt_manifest {
+            dbt::read_into(&mut knowledge, &folder.join(path))?;
+        }
+        if let Some(path) = &config.knowledge {
+            file::read_into(&mut knowledge, &folder.join(path))?;
+        }
+        Ok(knowledge)
+    }
+
+    /// Adds the notes to the catalog, leaving out any text that is not `showable`.
+    pub fn annotate(&self, catalog: &mut Catalog, showable: impl Fn(&str) -> bool) {
+        let finder = TableFinder::new(catalog);
+        for note in &self.notes {
+            note.add_to(catalog, &finder, &showable);
+        }
+    }
+
+    /// The tables and columns that the knowledge file names, but that the catalog does not show.
+    pub fn strays(&self, catalog: &Catalog) -> Vec<String> {
+        let finder = TableFinder::new(catalog);
+        let notes = self.notes.iter().filter(|note| !note.table.is_from_dbt);
+        notes
+            .flat_map(|note| note.strays(catalog, &finder))
+            .collect()
+    }
+}

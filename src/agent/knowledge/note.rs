@@ -1,0 +1,155 @@
+//! What is said of one table, and how that finds its place in the catalog.
+
+use std::collections::BTreeMap;
+
+use crate::sql::catalog::{Catalog, ForeignKey, Pattern, Table};
+use crate::sql::finder::TableFinder;
+
+/// A table, as a file names it.
+#[derive(Clone)]
+pub struct TableReference {
+    pub pattern: Pattern,
+    /// A manifest covers the whole project, so its names need not match anything here.
+    pub is_from_dbt: bool,
+}
+
+/// Descriptions, keys and lists of values for one table.
+#[derive(Clone)]
+pub struct TableNote {
+    pub table: TableReference,
+    pub text: Option<String>,
+    /// Descriptions, by column.
+    pub columns: BTreeMap<String, String>,
+    /// The values that are allowed, by column.
+    pub values: BTreeMap<String, Vec<String>>,
+    pub unique_keys: Vec<Vec<String>>,
+    pub joins: Vec<NotedJoin>,
+}
+
+/// A column that refers to a column of another table.
+#[derive(Clone)]
+pub struct NotedJoin {
+    pub column: String,
+    pub target: TableReference,
+    pub target_column: String,
+}
+
+impl TableReference {
+    /// The places of the tables that it means. A manifest built for another target names other
+    /// schemas; there a table's name must do, if it is unique.
+    pub fn find(&self, finder: &TableFinder) -> Vec<usize> {
+        let exact = finder.matching(&self.pattern);
+        if !exact.is_empty() || !self.is_from_dbt {
+            return exact;
+        }
+        let Some((schema, table)) = self.pattern.0.split_once('.') else {
+            return Vec::new();
+        };
+        let namesakes = finder.matching(&Pattern(table.to_owned()));
+        if namesakes.len() == 1 && !finder.has_schema(schema) {
+            namesakes
+        } else {
+            Vec::new()
+        }
+    }
+}
+
+impl TableNote {
+    /// A note that says nothing yet.
+    pub fn on(table: TableReference) -> Self {
+        Self {
+            table,
+            text: None,
+            columns: BTreeMap::new(),
+            values: BTreeMap::new(),
+            unique_keys: Vec::new(),
+            joins: Vec::new(),
+        }
+    }
+
+    /// Whatever names a table or a column that the catalog lacks is left out.
+    pub fn add_to(
+        &self,
+        catalog: &mut Catalog,
+        finder: &TableFinder,
+        showable: &impl Fn(&str) -> bool,
+    ) {
+        let foreign_key = |join: &NotedJoin| join.foreign_key(catalog, finder);
+        let foreign_keys: Vec<ForeignKey> = self.joins.iter().filter_map(foreign_key).collect();
+        for at in self.table.find(finder) {
+            let table = &mut catalog.tables[at];
+            self.describe(table, showable);
+            self.list_values(table);
+            for key in &self.unique_keys {
+                table.add_unique_key(key);
+            }
+            for key in &foreign_keys {
+                table.add_foreign_key(key.clone());
+            }
+        }
+    }
+
+    fn describe(&self, table: &mut Table, showable: &impl Fn(&str) -> bool) {
+        let add = |comment: &mut Option<String>, text: &str| {
+            if text.trim().is_empty() || !showable(text) || comment.as_deref() == Some(text) {
+                return;
+            }
+            *comment = Some(match comment.take() {
+                Some(old) => format!("{text} {old}"),
+                None => text.to_owned(),
+            });
+        };
+        add(&mut table.comment, self.text.as_deref().unwrap_or_default());
+        for (name, text) in &self.columns {
+            if let Some(column) = table.column_mut(name) {
+                add(&mut column.comment, text);
+            }
+        }
+    }
+
+    /// A list that the engine enforces is the better one, and stays.
+    fn list_values(&self, table: &mut Table) {
+        for (name, values) in &self.values {
+            if let Some(column) = table.column_mut(name)
+                && column.labels.is_empty()
+            {
+                column.labels = values.clone();
+            }
+        }
+    }
+
+    /// The tables and columns that it names, but that the catalog does not show.
+    pub fn strays(&self, catalog: &Catalog, finder: &TableFinder) -> Vec<String> {
+        let table = &self.table.pattern.0;
+        let Some(&at) = self.table.find(finder).first() else {
+            return vec![table.clone()];
+        };
+        let mut strays = Vec::new();
+        let in_keys = self.unique_keys.iter().flatten();
+        let in_joins = self.joins.iter().map(|join| &join.column);
+        for name in self.columns.keys().chain(in_keys).chain(in_joins) {
+            if catalog.tables[at].column(name).is_none() {
+                strays.push(format!("{table}.{name}"));
+            }
+        }
+        for join in &self.joins {
+            if join.foreign_key(catalog, finder).is_none() {
+                strays.push(format!("{}.{}", join.target.pattern.0, join.target_column));
+            }
+        }
+        strays
+    }
+}
+
+impl NotedJoin {
+    fn foreign_key(&self, catalog: &Catalog, finder: &TableFinder) -> Option<ForeignKey> {
+        let target = &catalog.tables[*self.target.find(finder).first()?];
+        let target_column = target.column(&self.target_column)?;
+        Some(ForeignKey {
+            columns: vec![self.column.clone()],
+            target: target.name.clone(),
+            target_columns: vec![target_column.name.clone()],
+            is_guess: false,
+        })
+    }
+}

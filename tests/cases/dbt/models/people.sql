@@ -1,0 +1,1 @@
+SELECT id AS person_key, country, joined_on FROM {{ ref('raw_people') }}
