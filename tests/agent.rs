@@ -8,7 +8,7 @@ use crate::support::{assert_has, assert_lacks, string};
 
 const SAMPLE: &str = "[databases.shop]\nurl = \"sample\"\n";
 
-fn look_up(kind: &str, target: &str, word: &str) -> Says {
+pub fn look_up(kind: &str, target: &str, word: &str) -> Says {
     model::object(json!({ "action": "look_up", "look_up": kind, "target": target, "word": word }))
 }
 
@@ -163,11 +163,7 @@ async fn a_question_back_is_followed_by_its_answer() {
 #[tokio::test]
 async fn a_reply_without_a_query_states_no_figures() {
     let workspace = Workspace::new("").await;
-    assert_has(
-        &string(&workspace.ask("What can I ask?").await["answer"]),
-        &["3 tables", "users: id, name, age"],
-    );
-    assert_eq!(workspace.model.calls(), 0);
+
     for (reply, is_kept) in [
         ("The data holds no weather for 2024.", true),
         ("There are 5,000 users.", false),

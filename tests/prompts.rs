@@ -1,5 +1,8 @@
 //! What a prompt says of a database, from its catalog alone.
 
+use serde_json::json;
+
+use crate::agent::look_up;
 use crate::on_each_engine;
 use crate::support::servers::{Engine, Scratch, cases, required};
 use crate::support::workspace::Workspace;
@@ -178,4 +181,144 @@ async fn a_real_dbt_build_gives_keys_and_values() {
         ],
     );
     assert_lacks(&prompt, &["A step that has no table"]);
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL and dbt; use tests/run"]
+async fn a_real_dbt_build_gives_metrics_in_both_forms() {
+    let (workspace, shop) = built_by_dbt("").await;
+    assert_has(
+        &prompt_for(&workspace, "What was our net revenue?").await,
+        &[
+            "- revenue: sum(amount) FROM orders WHERE status = 'paid', dated by placed_on. \
+             Also called \"Net revenue\". What paid orders brought in.",
+            "sum(amount) FROM orders WHERE people.country = 'Chile'",
+            "- basket: revenue divided by order_count",
+            "revenue - earlier; earlier is revenue 1 month earlier",
+            "revenue over the 7 days up to each date",
+            "count(DISTINCT person_key) FROM people WHERE ((the month of joined_on) >= \
+             '2026-01-01') AND (country <> 'Norway'), dated by joined_on",
+        ],
+    );
+    let keys = "dbt_manifest = \"target/manifest.json\"\nhidden_columns = [\"orders.status\"]";
+    workspace.use_database(&shop.url, keys);
+    let prompt = prompt_for(&workspace, "What was our net revenue?").await;
+    assert_has(&prompt, &["- order_count"]);
+    assert_lacks(&prompt, &["'paid'", "- revenue", "basket"]);
+}
+
+const METRICS: &str = r#"
+[metrics.revenue]
+table = "Orders"
+expression = "sum(total)"
+filter = "status = 'paid'"
+time_column = "ordered_on"
+[metrics.gross_revenue]
+table = "orders"
+expression = "sum(total)"
+"#;
+
+#[tokio::test]
+async fn a_card_names_the_metric_that_it_follows_or_warns_that_it_does_not() {
+    let workspace = Workspace::new("").await;
+    workspace.use_database("sample", "knowledge = \"team.toml\"");
+    workspace.write("team.toml", METRICS);
+    let card = async |question, sql| {
+        workspace.model.drafts(move |_| model::sql(sql));
+        workspace.run(&["ask", question]).await.out
+    };
+    let all = "SELECT sum(total) FROM orders";
+    let paid = "SELECT sum(o.total) FROM orders o WHERE o.status = 'paid'";
+    let followed = card("Our revenue?", paid).await;
+    assert_has(
+        &followed,
+        &["Uses: revenue: sum(total) FROM orders WHERE status = 'paid'"],
+    );
+    assert_lacks(&followed, &["Warning", "gross"]);
+    let departed = card("Our revenue?", all).await;
+    assert_has(
+        &departed,
+        &["Warning: The SQL leaves out the filter of the metric revenue"],
+    );
+    assert_lacks(&departed, &["Uses"]);
+    let gross = card("Our gross revenue?", all).await;
+    assert_has(&gross, &["Uses: gross_revenue"]);
+    assert_lacks(&gross, &["Warning"]);
+    assert_lacks(&card("What came in?", paid).await, &["Uses"]);
+
+    let claim = json!({ "sql": paid, "definitions": ["Revenue", "made up"] });
+    workspace
+        .model
+        .drafts(move |_| model::object(claim.clone()));
+    let claimed = workspace.run(&["ask", "What came in?"]).await.out;
+    assert_has(&claimed, &["Uses: revenue"]);
+    assert_lacks(&claimed, &["made up"]);
+}
+
+#[tokio::test]
+async fn among_many_metrics_and_tables_those_of_the_question_reach_the_prompt() {
+    let tables = (0..600).map(|n| format!("CREATE TABLE t{n} (id INTEGER, name TEXT, c{n} REAL);"));
+    let script = format!("BEGIN; {} COMMIT", tables.collect::<String>());
+    let (workspace, _shop) = database(Engine::Sqlite, &script, "knowledge = \"team.toml\"").await;
+    let metric =
+        |name: String, n| format!("[metrics.{name}]\ntable = 't{n}'\nexpression = 'sum(c{n})'\n");
+    let metrics: String = (0..300).map(|n| metric(format!("figure_{n}"), n)).collect();
+    workspace.write("team.toml", metrics + &metric("windfall".to_owned(), 599));
+    assert_has(
+        &prompt_for(&workspace, "What were the windfalls?").await,
+        &["- windfall: sum(c599) FROM t599", "\nt599(", "and 300 more"],
+    );
+}
+
+#[tokio::test]
+async fn a_wide_table_keeps_the_columns_that_are_asked_for() {
+    let fields: String = (0..900)
+        .map(|n| format!("custom_field_{n}__c TEXT, "))
+        .collect();
+    let script = format!(
+        "CREATE TABLE account ({fields} annual_revenue REAL, tier TEXT, id INTEGER PRIMARY KEY)"
+    );
+    let (workspace, _shop) = database(Engine::Sqlite, &script, "knowledge = \"team.toml\"").await;
+    let long = format!("Loyalty. {} That is all.", "It goes on. ".repeat(60));
+    workspace.write(
+        "team.toml",
+        format!("[tables.account.columns]\ntier = '{long}'"),
+    );
+    let prompt = prompt_for(&workspace, "What is the total annual revenue?").await;
+    assert_has(
+        &prompt,
+        &["id INTEGER KEY, … ", "(annual_revenue REAL, …)"],
+    );
+    assert_lacks(&prompt, &["tier"]);
+
+    for (target, word) in [("account.tier", ""), ("account", "loyalty")] {
+        let drafts = [look_up("table", target, word), model::sql("SELECT 1")];
+        workspace.model.drafts_in_turn(drafts);
+        workspace.run(&["ask", "Who is best?"]).await;
+        assert_has(&workspace.model.asked().pop().unwrap().all(), &[&long]);
+    }
+}
+
+#[tokio::test]
+async fn what_can_i_ask_gives_subjects_and_questions() {
+    let workspace = Workspace::new("").await;
+    workspace.use_database(
+        "sample",
+        "knowledge = \"team.toml\"\nhidden_tables = [\"products\"]",
+    );
+    let queries = "[[queries]]\nquestion = 'Who is oldest?'\nsql = 'SELECT max(age) FROM users'
+                   [[queries]]\nquestion = 'Dearest thing?'\nsql = 'SELECT max(price) FROM products'";
+    workspace.write("team.toml", format!("{METRICS}{queries}"));
+    let answer = workspace.run(&["ask", "What can I ask?"]).await.out;
+    assert_has(
+        &answer,
+        &[
+            "• orders\n",
+            "metrics: gross revenue, revenue",
+            "Try:\n• Who is oldest?",
+            "• Count the orders by status.",
+        ],
+    );
+    assert_lacks(&answer, &["product", "Dearest", "hobbies", "user_id"]);
+    assert_eq!(workspace.model.calls(), 0);
 }

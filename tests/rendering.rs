@@ -284,7 +284,9 @@ fn any_post_fits_both_platforms() {
             explanation: noise(random, 500),
             assumptions: vec![noise(random, 500)],
             restated: Some(noise(random, 500)),
-            follows_up: true,
+            definitions: vec![noise(random, 500)],
+            cautions: vec![noise(random, 500)],
+            ..Rationale::default()
         };
         let draft = Draft {
             sql,

@@ -37,6 +37,8 @@ pub enum DraftEvent {
     },
     Ask(String),
     Reply(String),
+    /// The asker wants to know what can be asked.
+    Overview,
     Declined,
     Unusable(&'static str),
 }
@@ -60,17 +62,6 @@ enum DraftPhase {
     CommonValues(Vec<(String, ProfileQuery)>),
     LookUp(String, Plan),
     Ready,
-}
-
-/// Whether this is "What can I ask?", which the catalog answers with no model.
-pub fn asks_for_overview(question: &str) -> bool {
-    [
-        "what can i ask",
-        "what can i ask you",
-        "what can i ask about",
-        "what can we ask",
-    ]
-    .contains(&SavedQuery::normalize(question).as_str())
 }
 
 impl<'a> Drafter<'a> {
@@ -170,11 +161,7 @@ impl<'a> Drafter<'a> {
             Intent::Sql { sql, rationale } => return Ok(Some(self.proposal(sql, rationale))),
             Intent::Unusable(reason) => return Ok(Some(DraftEvent::Unusable(reason))),
             Intent::Declined => return Ok(Some(DraftEvent::Declined)),
-            Intent::Catalog => {
-                return Ok(Some(DraftEvent::Reply(
-                    self.prompt_schema.overview(&self.source.database.name),
-                )));
-            }
+            Intent::Catalog => return Ok(Some(DraftEvent::Overview)),
             _ if is_small => {
                 return Ok(Some(DraftEvent::Unusable("The model's reply held no SQL.")));
             }
@@ -218,6 +205,10 @@ impl<'a> Drafter<'a> {
         let stands_alone =
             rationale.restated.take_if(is_same).is_some() || self.task.history.is_empty();
         rationale.follows_up = !stands_alone || self.task.sent_back.is_some();
+        let definitions = self.prompt_schema.definitions_for(&self.task.subject());
+        let usage = definitions.used_by(&sql, &rationale.definitions);
+        rationale.definitions = usage.followed;
+        rationale.cautions = usage.cautions;
         DraftEvent::Sql { sql, rationale }
     }
 

@@ -9,7 +9,9 @@ use crate::telemetry::data;
 use crate::warehouse::profile::{Aspect, COMMON_VALUES, ProfileQuery, Subject};
 use crate::warehouse::{self, Database};
 
+/// How long the answer to a look-up may be, and that for one table.
 const ANSWER_CHARS: usize = 6000;
+const TABLE_CHARS: usize = 12_000;
 
 /// Something that the model has asked to see.
 #[derive(Clone, Debug, PartialEq)]
@@ -23,6 +25,7 @@ pub enum Lookup {
     },
     Table {
         name: String,
+        word: Option<String>,
     },
     Profile {
         column: String,
@@ -48,7 +51,7 @@ impl Lookup {
             "schemas" => Self::Schemas,
             "tables" => Self::Tables { schema: target },
             "search" => Self::Search { words: target },
-            "table" => Self::Table { name: target },
+            "table" => Self::Table { name: target, word },
             "profile" => Self::Profile {
                 column: target,
                 word,
@@ -63,7 +66,7 @@ impl Lookup {
             Self::Schemas => "the schemas".to_owned(),
             Self::Tables { .. } => "the list of tables".to_owned(),
             Self::Search { words } => format!("tables about \"{words}\""),
-            Self::Table { name } => format!("the columns of {name}"),
+            Self::Table { name, .. } => format!("the columns of {name}"),
             Self::Profile { column, word: None } => format!("the values of {column}"),
             Self::Profile {
                 column,
@@ -103,14 +106,14 @@ impl Lookup {
                     .join(", ")
             }
             Self::Search { words } => {
-                prompt_schema.text_of(prompt_schema.index.rank(words).into_iter().take(10))
+                let definitions = prompt_schema.definitions_for(words).named;
+                let entries: String = definitions.iter().map(|named| named.entry()).collect();
+                let tables = prompt_schema.index.rank(words).into_iter().take(10);
+                entries + &prompt_schema.text_of(tables)
             }
-            Self::Table { name } => {
-                return Plan::Known(
-                    prompt_schema
-                        .find(name)
-                        .map_or_else(nothing, |at| prompt_schema.text_of([at])),
-                );
+            Self::Table { name, word } => {
+                let text = describe_table(name, word.as_deref(), prompt_schema);
+                return Plan::Known(text.unwrap_or_else(nothing));
             }
             Self::Profile { column, word } => {
                 return profile(
@@ -130,8 +133,24 @@ impl Lookup {
     }
 }
 
+/// `name` is a table's, or a column's after its table's.
+fn describe_table(name: &str, word: Option<&str>, prompt_schema: &PromptSchema) -> Option<String> {
+    let Some(at) = prompt_schema.find(name) else {
+        let (at, column) = prompt_schema.find_column(name)?;
+        return Some(prompt_schema.table_line(at).part(&[column]));
+    };
+    let table_line = prompt_schema.table_line(at);
+    let whole = table_line.whole(TABLE_CHARS);
+    let picked = table_line.columns_about(word.unwrap_or_default());
+    Some(if whole.is_abridged && !picked.is_empty() {
+        shorten(&table_line.part(&picked), TABLE_CHARS)
+    } else {
+        whole.text
+    })
+}
+
 fn nothing() -> String {
-    "Nothing by that name may be read here.".to_owned()
+    "Nothing by that name is available here.".to_owned()
 }
 
 fn profile(
@@ -141,15 +160,14 @@ fn profile(
     database: &Database,
     share_values: bool,
 ) -> Plan {
-    let subject = target.rsplit_once('.').and_then(|(table, column)| {
-        let table = &prompt_schema.catalog.tables[prompt_schema.find(table)?];
-        Some(Subject {
+    let subject = prompt_schema
+        .find_column(target)
+        .map(|(at, column)| Subject {
             dialect: prompt_schema.dialect,
             catalog: &prompt_schema.catalog,
-            table,
-            column: table.column(column.trim_matches(['"', '`', '[', ']']))?,
-        })
-    });
+            table: &prompt_schema.catalog.tables[at],
+            column,
+        });
     let Some(subject) = subject else {
         return Plan::Known(nothing());
     };

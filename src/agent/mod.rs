@@ -4,11 +4,13 @@
 //! database; no prompt holds a user's or a workspace's id; and every cell value in a prompt is
 //! wrapped by [`crate::telemetry::data`].
 
+mod definitions;
 mod drafter;
 mod joins;
 pub mod knowledge;
 mod lookup;
 mod numbers;
+mod overview;
 mod prompt;
 mod prompt_schema;
 mod reply;
@@ -28,7 +30,8 @@ use jiff::Timestamp;
 use serde_json::json;
 use tokio::sync::Semaphore;
 
-pub use self::drafter::{DraftEvent, Drafter, asks_for_overview};
+pub use self::drafter::{DraftEvent, Drafter};
+pub use self::overview::{asks_for_overview, overview};
 
 pub use self::prompt_schema::PromptSchema;
 pub use self::reply::{is_statement, own_sql};

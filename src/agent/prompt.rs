@@ -31,6 +31,7 @@ static REPLY_SCHEMA: LazyLock<Value> = LazyLock::new(|| {
         "explanation": text,
         "question": text,
         "assumptions": { "type": "array", "items": text },
+        "definitions": { "type": "array", "items": text },
         "message": text,
         "look_up": {
             "type": "string",
@@ -95,8 +96,8 @@ pub fn request(input: &PromptInput<'_>) -> ModelRequest {
         sections.extend((!body.is_empty()).then(|| format!("{title}\n{}", body.trim_end())))
     };
     add(
-        "The team's glossary:",
-        prompt_schema.glossary_for(&task.question),
+        "The team's definitions. Where one applies, follow it exactly, filter and all:",
+        prompt_schema.definitions_for(&task.subject()).text(),
     );
     add(
         "Queries that the team saved as correct. Their dates and names may fit only the day and \
@@ -104,13 +105,17 @@ pub fn request(input: &PromptInput<'_>) -> ModelRequest {
         examples(task),
     );
     add("Common values:", input.values.join("\n"));
+    let tables = task.tables(prompt_schema, sections.iter().map(String::len).sum());
+    let named_columns = prompt_schema.columns_named(&tables, &task.subject());
+    if !named_columns.is_empty() {
+        sections.insert(0, format!("More about the wide tables:\n{named_columns}"));
+    }
     if prompt_schema.fits_whole() {
         system += &format!(
             "\n\nTables:\n{}",
             prompt_schema.text_of(0..prompt_schema.lines.len())
         );
     } else {
-        let tables = task.tables(prompt_schema, sections.iter().map(String::len).sum());
         let title = format!(
             "The likeliest {} of {} tables; look up others if these will not do:",
             tables.len(),
@@ -189,8 +194,9 @@ pub fn full_size_probe() -> ModelRequest {
 fn dialect_rules(dialect: Dialect) -> &'static str {
     match dialect {
         Dialect::Sqlite => {
-            "- Strings take single quotes. LIKE ignores case. Dates are text: use date() and \
-             strftime(), and never 'now', which is in UTC. Limit with LIMIT."
+            "- Strings take single quotes. LIKE and lower() ignore case in ASCII letters only. \
+             Dates are text: use date() and strftime(), and never 'now', which is in UTC. Limit \
+             with LIMIT."
         }
         Dialect::Postgres => {
             "- Keep the double quotes on names that are listed with them. Use ILIKE, date_trunc() \

@@ -3,19 +3,23 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
+use super::definitions::{self, ChosenDefinitions, Definition};
 use super::joins::add_undeclared_keys;
 use super::knowledge::Knowledge;
-use super::search::{TableIndex, words};
-use super::table_line::describe;
+use super::search::TableIndex;
+use super::table_line::{Description, TableLine};
 use crate::guard::mentions;
-use crate::render::{count, line, shorten};
-use crate::sql::catalog::{Catalog, TableName};
+use crate::render::shorten;
+
+use crate::sql::catalog::{Catalog, Column, TableName};
 use crate::sql::dialect::Dialect;
 use crate::warehouse::Schema;
 
 /// How many characters of a prompt the tables may take.
 pub(super) const SCHEMA_CHARS: usize = 19_000;
-const GLOSSARY_CHARS: usize = 3000;
+
+/// How many more each wide table may take, for the columns that the question names.
+const NAMED_COLUMNS_CHARS: usize = 1200;
 /// How many tables of the thread's earlier SQL are sure of a place.
 const EARLIER_TABLES: usize = 12;
 /// How many of the best matches bring the tables that join them.
@@ -28,9 +32,9 @@ pub struct PromptSchema {
     pub catalog: Catalog,
     pub dialect: Dialect,
     /// Each table's line, by its place in the catalog.
-    pub(super) lines: Vec<String>,
+    pub(super) lines: Vec<Description>,
     pub(super) index: TableIndex,
-    glossary: Vec<(String, String)>,
+    definitions: Vec<Definition>,
 }
 
 impl PromptSchema {
@@ -41,12 +45,18 @@ impl PromptSchema {
         let mut catalog = schema.visible.clone();
         knowledge.annotate(&mut catalog, showable);
         add_undeclared_keys(&mut catalog, &schema.guard);
-        let mut glossary: Vec<_> = knowledge.glossary.clone().into_iter().collect();
-        glossary.retain(|(term, meaning)| showable(term) && showable(meaning));
+        let definitions = definitions::showable(knowledge, &catalog, &schema.guard);
         let lines = catalog
             .tables
             .iter()
-            .map(|table| describe(table, &catalog, dialect, SCHEMA_CHARS))
+            .map(|table| {
+                TableLine {
+                    table,
+                    catalog: &catalog,
+                    dialect,
+                }
+                .usual(SCHEMA_CHARS / 3)
+            })
             .collect();
         let index = TableIndex::new(&catalog);
         Self {
@@ -55,26 +65,31 @@ impl PromptSchema {
             dialect,
             lines,
             index,
-            glossary,
+            definitions,
         }
     }
 
     /// Whether every table can go into a prompt.
     pub fn fits_whole(&self) -> bool {
-        self.lines.iter().map(|line| line.len() + 1).sum::<usize>() <= SCHEMA_CHARS
+        self.lines
+            .iter()
+            .map(|line| line.text.len() + 1)
+            .sum::<usize>()
+            <= SCHEMA_CHARS
     }
 
     /// The tables for a question, best first, within the budget less `reserved` characters. Those
-    /// that `earlier_sql` names come first, then the best matches and the joins between them.
+    /// that `earlier_sql` names come first, then those of the question's metrics, then the best
+    /// matches and the joins between them.
     pub fn select(&self, question: &str, earlier_sql: &str, reserved: usize) -> Vec<usize> {
-        let mut subject: Vec<&str> = self
-            .terms_in(question)
-            .map(|(_, meaning)| meaning.as_str())
-            .collect();
+        let named = self.definitions_for(question).named;
+        let mut subject: Vec<&str> = named.iter().map(|named| named.text.as_str()).collect();
         subject.push(question);
         let ranked = self.index.rank(&subject.join(" "));
 
         let mut candidates = self.named_in(earlier_sql);
+        let measured = named.iter().filter_map(|named| named.table());
+        candidates.extend(measured.take(JOINED_MATCHES));
         candidates.extend(ranked.iter().take(JOINED_MATCHES));
         candidates.extend(self.joins_between(&candidates));
         candidates.extend(ranked);
@@ -84,7 +99,7 @@ impl PromptSchema {
         let mut seen = HashSet::new();
         let mut chars_left = SCHEMA_CHARS.saturating_sub(reserved);
         for table in candidates {
-            let chars = self.lines[table].len() + 1;
+            let chars = self.lines[table].text.len() + 1;
             if seen.insert(table) && chars <= chars_left {
                 chosen.push(table);
                 chars_left -= chars;
@@ -120,32 +135,47 @@ impl PromptSchema {
     pub(super) fn text_of(&self, tables: impl IntoIterator<Item = usize>) -> String {
         tables
             .into_iter()
-            .map(|at| self.lines[at].as_str())
+            .map(|at| self.lines[at].text.as_str())
             .collect::<Vec<_>>()
             .join("\n")
     }
 
-    /// The whole glossary if it is short, or else the terms that the question uses.
-    pub(super) fn glossary_for(&self, question: &str) -> String {
-        let entry =
-            |(term, meaning): &(String, String)| format!("- {term}: {}\n", line(meaning, 600));
-        let whole: String = self.glossary.iter().map(entry).collect();
-        if whole.len() <= GLOSSARY_CHARS {
-            whole
-        } else {
-            shorten(
-                &self.terms_in(question).map(entry).collect::<String>(),
-                GLOSSARY_CHARS,
-            )
+    /// The columns that the question names, of those tables whose own lines had no room for them.
+    pub(super) fn columns_named(&self, tables: &[usize], question: &str) -> String {
+        let mut lines = Vec::new();
+        let abridged = tables.iter().filter(|&&at| self.lines[at].is_abridged);
+        for &at in abridged {
+            let table_line = self.table_line(at);
+            let columns = table_line.columns_about(question);
+            if !columns.is_empty() {
+                lines.push(shorten(&table_line.part(&columns), NAMED_COLUMNS_CHARS));
+            }
+        }
+        lines.join("\n")
+    }
+
+    pub(super) fn table_line(&self, at: usize) -> TableLine<'_> {
+        TableLine {
+            table: &self.catalog.tables[at],
+            catalog: &self.catalog,
+            dialect: self.dialect,
         }
     }
 
-    pub(super) fn terms_in(&self, question: &str) -> impl Iterator<Item = &(String, String)> {
-        let asked = words(question);
-        self.glossary.iter().filter(move |(term, _)| {
-            let term = words(term);
-            !term.is_empty() && term.iter().all(|word| asked.contains(word))
-        })
+    pub(super) fn metric_names(&self) -> impl Iterator<Item = &str> {
+        self.definitions.iter().filter_map(Definition::metric_name)
+    }
+
+    pub(super) fn definitions_for(&self, question: &str) -> ChosenDefinitions<'_> {
+        definitions::choose(&Vec::from_iter(&self.definitions), question)
+    }
+
+    /// The place of the table in `table.column`, and the column.
+    pub(super) fn find_column(&self, name: &str) -> Option<(usize, &Column)> {
+        let (table, column) = name.trim().rsplit_once('.')?;
+        let at = self.find(table)?;
+        let column = column.trim_matches(['"', '`', '[', ']']);
+        Some((at, self.catalog.tables[at].column(column)?))
     }
 
     pub(super) fn find(&self, name: &str) -> Option<usize> {
@@ -157,43 +187,5 @@ impl PromptSchema {
             .tables
             .iter()
             .position(|table| pattern.matches_table(&without_star(&table.name)))
-    }
-
-    /// The answer to "What can I ask?".
-    pub fn overview(&self, database: &str) -> String {
-        const LISTED: usize = 15;
-        let tables = self.index.by_joins();
-        let mut text = format!(
-            "You can ask about {} in {database}:",
-            count(tables.len() as u64, "table")
-        );
-        for table in tables
-            .iter()
-            .take(LISTED)
-            .map(|&at| &self.catalog.tables[at])
-        {
-            let columns: Vec<&str> = table
-                .columns
-                .iter()
-                .map(|column| column.name.as_str())
-                .collect();
-            let about = table
-                .comment
-                .as_ref()
-                .map(|comment| format!(" ({})", line(comment, 80)))
-                .unwrap_or_default();
-            text += &format!(
-                "\n• {}{about}: {}",
-                self.catalog.label(&table.name),
-                line(&columns.join(", "), 120)
-            );
-        }
-        if tables.len() > LISTED {
-            text += &format!(
-                "\n…and {} more. Name a subject, and I will find its tables.",
-                tables.len() - LISTED
-            );
-        }
-        text
     }
 }

@@ -91,6 +91,10 @@ fn from_object(object: &Value) -> Intent {
         Some(object[name].as_str().unwrap_or_default().trim().to_owned())
             .filter(|text| !text.is_empty())
     };
+    let list = |name: &str| -> Vec<String> {
+        let items = object[name].as_array().into_iter().flatten();
+        items.filter_map(Value::as_str).map(str::to_owned).collect()
+    };
     let message = field("message").or(field("explanation"));
     match (
         field("action").as_deref(),
@@ -110,17 +114,12 @@ fn from_object(object: &Value) -> Intent {
         (Some("ask"), _, Some(message)) => Intent::Ask(message),
         (Some("reply"), _, Some(message)) => Intent::Reply(message),
         (_, Some(sql), _) => {
-            let assumptions = object["assumptions"]
-                .as_array()
-                .into_iter()
-                .flatten()
-                .filter_map(Value::as_str)
-                .map(str::to_owned);
             let rationale = Rationale {
                 explanation: field("explanation").unwrap_or_default(),
-                assumptions: assumptions.collect(),
+                assumptions: list("assumptions"),
+                definitions: list("definitions"),
                 restated: field("question"),
-                follows_up: false,
+                ..Rationale::default()
             };
             Intent::Sql {
                 sql: if sql.starts_with("```") {

@@ -9,14 +9,14 @@ use crate::store::SavedQuery;
 /// Whether a saved query is sure to answer its question on any day, and for anyone.
 ///
 /// A value in the SQL may be what "yesterday" or "my" meant when it was saved, and no list of words
-/// tells that in every language. So the question, or the glossary's meaning of its terms, must
+/// tells that in every language. So the question, or the team's definition of its terms, must
 /// spell out each one. What could be a year or a date does not count even then, as "2026 to date"
 /// shows.
 pub fn is_reusable(saved: &SavedQuery, prompt_schema: &PromptSchema) -> bool {
     let guard = &prompt_schema.schema.guard;
     let mut question = SavedQuery::normalize(&saved.question);
-    for (_, meaning) in prompt_schema.terms_in(&saved.question) {
-        question += &format!("\n{}", meaning.to_lowercase());
+    for definition in prompt_schema.definitions_for(&saved.question).named {
+        question += &format!("\n{}", definition.text.to_lowercase());
     }
     // Each number of the question accounts for one in the SQL: "Top 12 this month" does not for
     // December too.

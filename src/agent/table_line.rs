@@ -1,46 +1,123 @@
 //! One table as one line of a prompt, such as `orders(id INTEGER KEY, user_id INTEGER ->
 //! users.id)`.
 
-use crate::render::{line, shorten};
+use super::search::words;
+use crate::render::line;
 use crate::sql::catalog::{Catalog, Column, Table};
 use crate::sql::dialect::Dialect;
 
-/// How long a column's description may be, at first and for a wide table.
-const COMMENT_CHARS: [usize; 2] = [300, 60];
-const TABLE_NOTE_CHARS: usize = 600;
 /// How much of a column's list of allowed values is given.
 const LABEL_CHARS: usize = 1500;
+/// How many of a wide table's columns a question or a look-up can pick.
+const PICKED_COLUMNS: usize = 15;
 
 /// A table, with what is needed to spell its names.
-struct TableLine<'a> {
-    table: &'a Table,
-    catalog: &'a Catalog,
-    dialect: Dialect,
+pub struct TableLine<'a> {
+    pub table: &'a Table,
+    pub catalog: &'a Catalog,
+    pub dialect: Dialect,
 }
 
-/// A very wide table loses its descriptions, and then its last columns, rather than take most of
-/// the `schema_chars` that all tables share.
-pub fn describe(table: &Table, catalog: &Catalog, dialect: Dialect, schema_chars: usize) -> String {
-    let table_line = TableLine {
-        table,
-        catalog,
-        dialect,
-    };
-    for comment_chars in COMMENT_CHARS {
-        let text = table_line.whole(comment_chars);
-        if text.len() <= schema_chars / 3 {
-            return text;
-        }
-    }
-    shorten(&table_line.whole(0), schema_chars / 2)
+/// A table's line.
+pub struct Description {
+    pub text: String,
+    /// Whether it was too wide, and so lost columns or much of their descriptions.
+    pub is_abridged: bool,
 }
+
+/// How many characters the table's description may take, and each column's.
+#[derive(Clone, Copy)]
+struct Detail {
+    table_chars: usize,
+    column_chars: usize,
+}
+
+const WHOLE: Detail = Detail {
+    table_chars: 4000,
+    column_chars: 2000,
+};
+const USUAL: Detail = Detail {
+    table_chars: 600,
+    column_chars: 300,
+};
+const BRIEF: Detail = Detail {
+    column_chars: 60,
+    ..USUAL
+};
+const BARE: Detail = Detail {
+    column_chars: 0,
+    ..USUAL
+};
 
 impl TableLine<'_> {
-    fn whole(&self, comment_chars: usize) -> String {
+    /// The line for every prompt. A very wide table loses its descriptions, and then its last
+    /// columns, rather than take more than `chars`.
+    pub fn usual(&self, chars: usize) -> Description {
+        self.within(chars, USUAL, &[BRIEF, BARE])
+    }
+
+    /// The line for a look-up, with whole descriptions if they fit.
+    pub fn whole(&self, chars: usize) -> Description {
+        self.within(chars, WHOLE, &[USUAL, BRIEF, BARE])
+    }
+
+    /// A line of only these columns, with their whole descriptions.
+    pub fn part(&self, columns: &[&Column]) -> String {
+        let items: Vec<String> = columns
+            .iter()
+            .map(|column| self.column(column, WHOLE))
+            .collect();
+        let name = self.catalog.spell(&self.table.name, self.dialect);
+        format!("{name}({}, …)", items.join(", "))
+    }
+
+    /// The columns that share words with `text`, those whose names it says most fully first.
+    pub fn columns_about(&self, text: &str) -> Vec<&Column> {
+        let asked = words(text);
+        let shared = |own: &[String]| own.iter().filter(|word| asked.contains(word)).count();
+        let mut scored = Vec::new();
+        for column in &self.table.columns {
+            let name = words(&column.name);
+            let description = words(column.comment.as_deref().unwrap_or_default());
+            let share_of_name = 100 * shared(&name) / name.len().max(1);
+            let score = (share_of_name, shared(&description));
+            if score > (0, 0) {
+                scored.push((score, column));
+            }
+        }
+        scored.sort_by_key(|(score, _)| std::cmp::Reverse(*score));
+        let best = scored.into_iter().take(PICKED_COLUMNS);
+        best.map(|(_, column)| column).collect()
+    }
+
+    fn within(&self, chars: usize, wanted: Detail, fallbacks: &[Detail]) -> Description {
+        let mut text = self.line(wanted, usize::MAX);
+        let is_abridged = text.len() > chars;
+        for &detail in fallbacks {
+            if text.len() > chars {
+                text = self.line(detail, usize::MAX);
+            }
+        }
+        if text.len() > chars {
+            text = self.line(BARE, chars);
+        }
+        Description { text, is_abridged }
+    }
+
+    /// The columns stop once they have taken `chars`, but for those of a key.
+    fn line(&self, detail: Detail, chars: usize) -> String {
         let table = self.table;
         let mut items = Vec::new();
+        let mut used = 0;
         for column in &table.columns {
-            items.push(self.column(column, comment_chars));
+            if used < chars || self.is_in_a_key(column) {
+                let item = self.column(column, detail);
+                used += item.len() + 2;
+                items.push(item);
+            }
+        }
+        if items.len() < table.columns.len() {
+            items.push(format!("… {} more", table.columns.len() - items.len()));
         }
         for key in table.unique_keys.iter().filter(|key| key.len() > 1) {
             items.push(format!("KEY ({})", self.spell_all(key)));
@@ -59,12 +136,18 @@ impl TableLine<'_> {
         let name = self.catalog.spell(&table.name, self.dialect);
         let mut text = format!("{kind}{name}({})", items.join(", "));
         for note in table.layout.iter().chain(&table.comment) {
-            text += &format!(" -- {}", line(note, TABLE_NOTE_CHARS));
+            text += &format!(" -- {}", line(note, detail.table_chars));
         }
         text
     }
 
-    fn column(&self, column: &Column, comment_chars: usize) -> String {
+    fn is_in_a_key(&self, column: &Column) -> bool {
+        let foreign = self.table.foreign_keys.iter().map(|key| &key.columns);
+        let mut keys = self.table.unique_keys.iter().chain(foreign);
+        keys.any(|key| key.contains(&column.name))
+    }
+
+    fn column(&self, column: &Column, detail: Detail) -> String {
         let name = self.dialect.spell(&column.name);
         // MySQL's name for an enum type repeats its labels.
         let is_enum = column.data_type.starts_with("enum(");
@@ -89,9 +172,9 @@ impl TableLine<'_> {
             text += &format!(" IN ({labels})");
         }
         if let Some(comment) = &column.comment
-            && comment_chars > 0
+            && detail.column_chars > 0
         {
-            text += &format!(" /* {} */", line(comment, comment_chars));
+            text += &format!(" /* {} */", line(comment, detail.column_chars));
         }
         text
     }

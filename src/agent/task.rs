@@ -54,6 +54,11 @@ impl Task {
                     .map(|sent_back| sent_back.sql.as_str()),
             )
             .collect();
+        prompt_schema.select(&self.subject(), &earlier.join("\n"), reserved)
+    }
+
+    /// All the words that say what is wanted.
+    pub(super) fn subject(&self) -> String {
         let note = self
             .sent_back
             .as_ref()
@@ -64,10 +69,6 @@ impl Task {
             .last()
             .filter(|last| last.sql.is_none())
             .map_or("", |last| &last.question);
-        prompt_schema.select(
-            &format!("{} {note} {open}", self.question),
-            &earlier.join("\n"),
-            reserved,
-        )
+        format!("{} {note} {open}", self.question)
     }
 }

@@ -284,6 +284,13 @@ impl Guard {
             .is_some_and(|tables| tables.mentions_hidden(text))
     }
 
+    /// Whether a piece of SQL names a hidden table, or a hidden column beside its table.
+    pub fn may_read_hidden(&self, sql: &str) -> bool {
+        self.tables
+            .as_ref()
+            .is_some_and(|tables| tables.may_read_hidden(sql))
+    }
+
     /// The views that are hidden because of what they read, or might.
     pub fn withheld_views(&self) -> Vec<String> {
         self.tables

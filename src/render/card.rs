@@ -101,6 +101,9 @@ fn request_blocks(card: &Card) -> Vec<Block> {
     for assumption in rationale.assumptions.iter().take(5) {
         blocks.push(field("Assumes", line(assumption, 300)));
     }
+    for definition in rationale.definitions.iter().take(5) {
+        blocks.push(field("Uses", definition.clone()));
+    }
     blocks
 }
 
@@ -150,6 +153,7 @@ fn warning_blocks(draft: &Draft) -> impl Iterator<Item = Block> {
         warnings.push(format!("This reads all of {table}, about {rows}."));
     }
     warnings.extend(draft.sql.facts().warnings.iter().map(warning));
+    warnings.extend(draft.rationale.cautions.iter().take(3).cloned());
     warnings.into_iter().map(|text| field("⚠ Warning", text))
 }
 

@@ -299,6 +299,13 @@ impl Column {
                 .iter()
                 .any(|word| data_type.contains(word))
     }
+
+    /// Whether the declared type is a date, with or without a time of day.
+    pub fn is_date(&self) -> bool {
+        let data_type = self.data_type.to_lowercase();
+        let is_one_value = !data_type.contains(['[', '<']) && !data_type.contains("range");
+        is_one_value && (data_type.contains("date") || data_type.starts_with("timestamp"))
+    }
 }
 
 /// A dotted name from the configuration, such as `orders.status` or `*.email`.

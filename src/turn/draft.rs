@@ -25,6 +25,12 @@ pub struct Draft {
 pub struct Rationale {
     pub explanation: String,
     pub assumptions: Vec<String>,
+    /// The team's definitions that the SQL follows.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub definitions: Vec<String>,
+    /// Where the SQL departs from what the team has defined.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub cautions: Vec<String>,
     /// A vague request or a follow-up, put as one clear question.
     pub restated: Option<String>,
     /// Whether the question leans on earlier turns or a reviewer's note, and so does not describe

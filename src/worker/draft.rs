@@ -108,9 +108,7 @@ impl Step {
             trace,
         } = checker;
         if agent::asks_for_overview(&turn.question) {
-            return Ok(Progress::Replied(Notice::Reply(
-                source.prompt_schema(schema).await.overview(&turn.database),
-            )));
+            return self.overview(checker).await;
         }
         let task = self.task(checker, sent_back).await?;
         if let Some(saved) = task.saved_for_question()
@@ -152,6 +150,7 @@ impl Step {
                     };
                 }
                 Ok(agent::DraftEvent::Ask(question)) => break Progress::AskedBack(question),
+                Ok(agent::DraftEvent::Overview) => break self.overview(checker).await?,
                 Ok(agent::DraftEvent::Declined) => break Progress::Replied(Notice::ModelDeclined),
                 Ok(agent::DraftEvent::Reply(text)) => break Progress::Replied(Notice::Reply(text)),
                 Err(model::ModelError::Unavailable(reason)) => break Progress::Stalled(reason),
@@ -164,6 +163,19 @@ impl Step {
             _ => {}
         }
         Ok(progress)
+    }
+
+    async fn overview(&self, checker: &Checker<'_>) -> Result<Progress> {
+        let Checker { source, schema, .. } = checker;
+        let mut saved = Vec::new();
+        for query in self.saved(source).await?.queries.iter().take(EXAMPLES) {
+            if schema.check(&query.sql).await.is_ok() {
+                saved.push(query.clone());
+            }
+        }
+        let prompt_schema = source.prompt_schema(schema).await;
+        let text = agent::overview(&prompt_schema, &self.turn.database, &saved);
+        Ok(Progress::Replied(Notice::Reply(text)))
     }
 
     /// Earlier and saved SQL is put to today's guard, which keeps hidden names out of the prompt.

@@ -6,8 +6,8 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use serde::Deserialize;
 
-use super::Knowledge;
 use super::note::{NotedJoin, TableNote, TableReference};
+use super::{Aggregate, Formula, Knowledge, Metric};
 use crate::config::read_toml;
 use crate::sql::catalog::Pattern;
 use crate::store::SavedQuery;
@@ -18,6 +18,7 @@ use crate::store::SavedQuery;
 struct KnowledgeFile {
     glossary: BTreeMap<String, String>,
     tables: BTreeMap<String, TableEntry>,
+    metrics: BTreeMap<String, MetricEntry>,
     queries: Vec<QueryEntry>,
 }
 
@@ -31,6 +32,18 @@ struct TableEntry {
     key: Vec<String>,
     /// For each column, the `table.column` that it refers to.
     joins: BTreeMap<String, String>,
+}
+
+/// One entry under `[metrics]`.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct MetricEntry {
+    table: String,
+    expression: String,
+    filter: Option<String>,
+    time_column: Option<String>,
+    label: Option<String>,
+    description: Option<String>,
 }
 
 /// One entry under `[[queries]]`.
@@ -49,6 +62,12 @@ pub fn read_into(knowledge: &mut Knowledge, path: &Path) -> Result<()> {
         knowledge
             .notes
             .push(entry.into_note(&table).with_context(place)?);
+    }
+    for (name, entry) in file.metrics {
+        // The file is the nearer to hand, so it is where a team corrects what dbt says.
+        let metrics = &mut knowledge.metrics;
+        metrics.retain(|metric| !metric.name.eq_ignore_ascii_case(&name));
+        metrics.push(entry.into_metric(name));
     }
     for entry in file.queries {
         knowledge.queries.push(SavedQuery {
@@ -80,6 +99,23 @@ impl TableEntry {
             });
         }
         Ok(note)
+    }
+}
+
+impl MetricEntry {
+    fn into_metric(self, name: String) -> Metric {
+        let aggregate = Aggregate {
+            table: reference(&self.table),
+            expression: self.expression,
+            filters: Vec::from_iter(self.filter),
+            time_column: self.time_column,
+        };
+        Metric {
+            name,
+            label: self.label,
+            description: self.description,
+            formula: Formula::Aggregate(aggregate),
+        }
     }
 }
 

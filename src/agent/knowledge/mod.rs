@@ -2,6 +2,7 @@
 
 mod dbt;
 mod file;
+mod metric;
 mod note;
 
 use std::collections::BTreeMap;
@@ -9,6 +10,7 @@ use std::path::Path;
 
 use anyhow::Result;
 
+pub use self::metric::{Aggregate, Formula, Metric};
 use self::note::TableNote;
 use crate::config::DatabaseConfig;
 use crate::sql::catalog::Catalog;
@@ -19,6 +21,7 @@ use crate::store::SavedQuery;
 #[derive(Clone, Default)]
 pub struct Knowledge {
     pub glossary: BTreeMap<String, String>,
+    pub metrics: Vec<Metric>,
     pub queries: Vec<SavedQuery>,
     notes: Vec<TableNote>,
 }
@@ -48,8 +51,17 @@ impl Knowledge {
     pub fn strays(&self, catalog: &Catalog) -> Vec<String> {
         let finder = TableFinder::new(catalog);
         let notes = self.notes.iter().filter(|note| !note.table.is_from_dbt);
-        notes
+        let mut strays: Vec<String> = notes
             .flat_map(|note| note.strays(catalog, &finder))
-            .collect()
+            .collect();
+        for metric in &self.metrics {
+            if let Formula::Aggregate(Aggregate { table, .. }) = &metric.formula
+                && !table.is_from_dbt
+                && table.find(&finder).is_empty()
+            {
+                strays.push(table.pattern.0.clone());
+            }
+        }
+        strays
     }
 }

@@ -1,5 +1,6 @@
-//! dbt's `manifest.json`: its descriptions, and what its tests say of keys and values.
+//! dbt's `manifest.json`: its descriptions, its metrics, and what its tests say of keys and values.
 
+mod metrics;
 mod semantic;
 
 use std::collections::BTreeMap;
@@ -10,7 +11,7 @@ use regex::regex;
 use serde::Deserialize;
 use serde_json::Value;
 
-use self::semantic::SemanticModel;
+use self::semantic::{SemanticLayer, SemanticModel};
 use super::Knowledge;
 use super::note::{NotedJoin, TableNote, TableReference};
 use crate::config::read_text;
@@ -24,6 +25,8 @@ struct Manifest {
     sources: BTreeMap<String, Node>,
     #[serde(default)]
     semantic_models: BTreeMap<String, SemanticModel>,
+    #[serde(default)]
+    metrics: BTreeMap<String, Value>,
 }
 
 /// A model, a seed, a snapshot, a source or a test.
@@ -84,8 +87,9 @@ pub fn read_into(knowledge: &mut Knowledge, path: &Path) -> Result<()> {
         knowledge.notes.extend(node.descriptions());
         knowledge.notes.extend(manifest.note_from_test(node));
     }
-    let models: Vec<SemanticModel> = manifest.semantic_models.into_values().collect();
-    knowledge.notes.extend(semantic::keys(&models));
+    let layer = SemanticLayer(manifest.semantic_models.into_values().collect());
+    knowledge.notes.extend(layer.keys());
+    knowledge.metrics = metrics::read(manifest.metrics.into_values(), &layer);
     Ok(())
 }
 

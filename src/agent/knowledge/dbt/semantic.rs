@@ -1,18 +1,65 @@
-//! dbt's semantic models, whose entities say how tables join.
+//! dbt's semantic models: how their tables join, what they measure, and what their dimensions are.
 
 use std::collections::HashMap;
 
+use regex::{Captures, regex};
 use serde::Deserialize;
+use serde_json::Value;
 
 use super::{reference, unquoted};
+use crate::agent::knowledge::metric::{Aggregate, Formula, Metric};
 use crate::agent::knowledge::note::{NotedJoin, TableNote, TableReference};
 
+/// All the semantic models of a project.
+pub struct SemanticLayer(pub Vec<SemanticModel>);
+
 /// One table, as the semantic layer describes it.
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
+#[serde(default)]
 pub struct SemanticModel {
+    name: String,
     node_relation: Option<NodeRelation>,
-    #[serde(default)]
+    defaults: Option<SemanticDefaults>,
+    /// What its dimensions belong to, if no column identifies its rows.
+    primary_entity: Option<String>,
     entities: Vec<Entity>,
+    dimensions: Vec<Dimension>,
+    measures: Vec<SemanticMeasure>,
+}
+
+/// What holds for each measure that does not say otherwise.
+#[derive(Deserialize)]
+struct SemanticDefaults {
+    agg_time_dimension: Option<String>,
+}
+
+/// A column or an expression to filter or group by.
+#[derive(Deserialize)]
+struct Dimension {
+    name: String,
+    expr: Option<String>,
+}
+
+/// An aggregate with a name.
+#[derive(Deserialize)]
+struct SemanticMeasure {
+    name: String,
+    description: Option<String>,
+    expr: Option<String>,
+    #[serde(flatten)]
+    aggregation: Aggregation,
+}
+
+/// How a measure or a metric adds its rows up.
+#[derive(Deserialize)]
+pub struct Aggregation {
+    agg: String,
+    #[serde(default)]
+    agg_params: Value,
+    agg_time_dimension: Option<String>,
+    /// Present for a balance, which must not be added up over time.
+    #[serde(default)]
+    non_additive_dimension: Value,
 }
 
 /// Where a semantic model's rows are.
@@ -31,42 +78,172 @@ struct Entity {
     expr: Option<String>,
 }
 
-/// Each model's unique entities, and a join from each foreign one to the model that it identifies.
-pub fn keys(models: &[SemanticModel]) -> Vec<TableNote> {
-    let mut owners = HashMap::new();
-    // The primary owner comes last, and so takes the place of any other.
-    for kind in ["unique", "primary"] {
+impl SemanticLayer {
+    /// Each model's unique entities, and a join from each foreign one to the model that it
+    /// identifies.
+    pub fn keys(&self) -> Vec<TableNote> {
+        let models = &self.0;
+        let mut owners = HashMap::new();
+        // The primary owner comes last, and so takes the place of any other.
+        for kind in ["unique", "primary"] {
+            for model in models {
+                for entity in model.entities.iter().filter(|entity| entity.r#type == kind) {
+                    owners.insert(&entity.name, (model, entity));
+                }
+            }
+        }
+        let mut notes = Vec::new();
         for model in models {
-            for entity in model.entities.iter().filter(|entity| entity.r#type == kind) {
-                owners.insert(&entity.name, (model, entity));
+            let Some(table) = model.table() else { continue };
+            let mut note = TableNote::on(table);
+            for entity in &model.entities {
+                if entity.is_unique() {
+                    note.unique_keys.push(vec![entity.column()]);
+                }
+                if let Some(&(owner, key)) = owners.get(&entity.name)
+                    && !std::ptr::eq(key, entity)
+                    && let Some(target) = owner.table()
+                {
+                    note.joins.push(NotedJoin {
+                        column: entity.column(),
+                        target,
+                        target_column: key.column(),
+                    });
+                }
             }
+            notes.push(note);
         }
+        notes
     }
-    let mut notes = Vec::new();
-    for model in models {
-        let Some(table) = model.table() else { continue };
-        let mut note = TableNote::on(table);
-        for entity in &model.entities {
-            if entity.is_unique() {
-                note.unique_keys.push(vec![entity.column()]);
+
+    /// The model with this name.
+    pub fn model(&self, name: &str) -> Option<&SemanticModel> {
+        self.0.iter().find(|model| model.name == name)
+    }
+
+    /// The measure with this name, and its model.
+    pub fn measure(&self, name: &str) -> Option<(&SemanticModel, Aggregate)> {
+        self.0.iter().find_map(|model| {
+            let measure = model.measures.iter().find(|measure| measure.name == name)?;
+            Some((model, measure.aggregate(model)?))
+        })
+    }
+
+    /// Each measure, as a metric with no filter.
+    pub fn measures_as_metrics(&self) -> impl Iterator<Item = Metric> {
+        self.0.iter().flat_map(|model| {
+            model.measures.iter().filter_map(|measure| {
+                Some(Metric {
+                    name: measure.name.clone(),
+                    label: None,
+                    description: measure.description.clone(),
+                    formula: Formula::Aggregate(measure.aggregate(model)?),
+                })
+            })
+        })
+    }
+
+    /// Puts a column in the place of each call such as `{{ Dimension('order__status') }}`. One of
+    /// another model than the filter's `own` gets its table's name.
+    pub fn as_sql(&self, filter: &str, own: Option<&SemanticModel>) -> String {
+        let call = regex!(r"(?s)\{\{\s*(\w+)\((.*?)\}\}");
+        let sql = call.replace_all(filter.trim(), |call: &Captures<'_>| {
+            let arguments = regex!(r"\w+").find_iter(&call[2]);
+            let mut arguments = arguments.map(|argument| argument.as_str());
+            let path = arguments.next().unwrap_or_default();
+            let column = self
+                .column_for(path, own)
+                .unwrap_or_else(|| path.to_owned());
+            match (&call[1], arguments.last()) {
+                ("TimeDimension", Some(grain)) => format!("(the {grain} of {column})"),
+                ("Metric", Some(entity)) => format!("(the metric {path} for each {entity})"),
+                _ => column,
             }
-            if let Some(&(owner, key)) = owners.get(&entity.name)
-                && !std::ptr::eq(key, entity)
-                && let Some(target) = owner.table()
+        });
+        sql.into_owned()
+    }
+
+    /// `path` is a dimension after the entities that lead to it, or an entity alone.
+    fn column_for(&self, path: &str, own: Option<&SemanticModel>) -> Option<String> {
+        let mut parts = path.rsplit("__");
+        let name = parts.next()?;
+        let entity = parts.next();
+        if let Some(own) = own {
+            if name == "metric_time" {
+                return own.time_column(None);
+            }
+            if entity.is_none_or(|entity| own.is_identified_by(entity))
+                && let Some(column) = own.column(name)
             {
-                note.joins.push(NotedJoin {
-                    column: entity.column(),
-                    target,
-                    target_column: key.column(),
-                });
+                return Some(column);
             }
         }
-        notes.push(note);
+        let mut models = self.0.iter();
+        models.find_map(|model| {
+            model.is_identified_by(entity?).then_some(())?;
+            let table = &model.node_relation.as_ref()?.alias;
+            let column = model.column(name)?;
+            let is_name = regex!(r"^\w+$").is_match(&column);
+            Some(if is_name {
+                format!("{table}.{column}")
+            } else {
+                format!("({column}, in {table})")
+            })
+        })
     }
-    notes
 }
 
 impl SemanticModel {
+    /// An aggregate of `expr` over its rows, with no filter yet.
+    pub fn aggregate(&self, expr: &str, aggregation: &Aggregation) -> Option<Aggregate> {
+        let mut expression = match aggregation.agg.as_str() {
+            "average" => format!("avg({expr})"),
+            "count_distinct" => format!("count(DISTINCT {expr})"),
+            "sum_boolean" => format!("sum(CASE WHEN {expr} THEN 1 ELSE 0 END)"),
+            "percentile" => format!(
+                "percentile({expr}, {})",
+                aggregation.agg_params["percentile"]
+            ),
+            function => format!("{function}({expr})"),
+        };
+        let balance = &aggregation.non_additive_dimension;
+        if let Some(dimension) = balance["name"].as_str() {
+            let choice = balance["window_choice"].as_str().unwrap_or("max");
+            let column = self.column(dimension)?;
+            expression += &format!(" of only the rows with the period's {choice}({column})");
+            for entity in
+                Vec::<String>::deserialize(&balance["window_groupings"]).unwrap_or_default()
+            {
+                expression += &format!(" for each {}", self.column(&entity)?);
+            }
+        }
+        Some(Aggregate {
+            table: self.table()?,
+            expression,
+            filters: Vec::new(),
+            time_column: self.time_column(aggregation.agg_time_dimension.as_ref()),
+        })
+    }
+
+    fn time_column(&self, dimension: Option<&String>) -> Option<String> {
+        let defaults = self.defaults.as_ref();
+        let usual = defaults.and_then(|defaults| defaults.agg_time_dimension.as_ref());
+        self.column(dimension.or(usual)?)
+    }
+
+    /// The SQL of one of its dimensions or entities.
+    fn column(&self, name: &str) -> Option<String> {
+        if let Some(dimension) = self.dimensions.iter().find(|known| known.name == name) {
+            return Some(dimension.expr.clone().unwrap_or_else(|| name.to_owned()));
+        }
+        let entity = self.entities.iter().find(|known| known.name == name)?;
+        Some(entity.column())
+    }
+
+    fn is_identified_by(&self, entity: &str) -> bool {
+        let is_own = |known: &Entity| known.name == entity && known.r#type != "foreign";
+        self.primary_entity.as_deref() == Some(entity) || self.entities.iter().any(is_own)
+    }
     fn table(&self) -> Option<TableReference> {
         let relation = self.node_relation.as_ref()?;
         Some(reference(&relation.schema_name, &relation.alias))
@@ -80,5 +257,11 @@ impl Entity {
 
     fn column(&self) -> String {
         unquoted(self.expr.as_ref().unwrap_or(&self.name))
+    }
+}
+
+impl SemanticMeasure {
+    fn aggregate(&self, model: &SemanticModel) -> Option<Aggregate> {
+        model.aggregate(self.expr.as_ref().unwrap_or(&self.name), &self.aggregation)
     }
 }

@@ -1,0 +1,284 @@
+//! The team's definitions, as a prompt gives them: its glossary, its metrics and its facts.
+
+use std::collections::HashSet;
+
+use regex::regex;
+
+use super::knowledge::{Aggregate, Formula, Knowledge, Metric};
+use super::search::words;
+use crate::guard::{Guard, mentions};
+use crate::render::line;
+use crate::sql::catalog::{Catalog, Table};
+use crate::sql::finder::TableFinder;
+
+/// How many characters of a prompt all definitions may take, and any one of them.
+const DEFINITIONS_CHARS: usize = 4000;
+const DEFINITION_CHARS: usize = 1000;
+/// How much of a definition a card shows.
+const CARD_CHARS: usize = 300;
+
+/// One term, metric or fact.
+#[derive(Clone)]
+pub struct Definition {
+    /// What the model calls it, when it says which it has used.
+    name: String,
+    pub text: String,
+    /// The words of each name that a question may call it by.
+    aliases: Vec<Vec<String>>,
+    /// The words of its name and its text.
+    words: HashSet<String>,
+    kind: DefinitionKind,
+}
+
+/// What a definition is, and what that adds to its text.
+#[derive(Clone)]
+enum DefinitionKind {
+    Term,
+    Aggregate(Recipe),
+    /// With the names of the metrics that it is made from.
+    Composed(Vec<String>),
+}
+
+/// What a query holds if it follows a metric. All is in lower case.
+#[derive(Clone)]
+struct Recipe {
+    /// The table's place in the catalog, and its name.
+    table: usize,
+    table_name: String,
+    /// The columns and strings of its expression, and those of its filters.
+    measured: Vec<String>,
+    filtered: Vec<String>,
+}
+
+/// The definitions that go into one prompt.
+#[derive(Default)]
+pub struct ChosenDefinitions<'a> {
+    /// Those that the question names, and the metrics that they are made from.
+    pub named: Vec<&'a Definition>,
+    others: Vec<&'a Definition>,
+    left_out: usize,
+}
+
+/// What a card says of the definitions.
+#[derive(Default)]
+pub struct DefinitionUse {
+    pub followed: Vec<String>,
+    pub cautions: Vec<String>,
+}
+
+/// The glossary and the metrics, less all that names something hidden or absent.
+pub fn showable(knowledge: &Knowledge, catalog: &Catalog, guard: &Guard) -> Vec<Definition> {
+    let mut definitions = Vec::new();
+    for (term, meaning) in &knowledge.glossary {
+        definitions.push(Definition::new(term, meaning, DefinitionKind::Term));
+    }
+    if !knowledge.metrics.is_empty() {
+        let finder = TableFinder::new(catalog);
+        let define = |metric| Definition::of_metric(metric, catalog, &finder, guard);
+        definitions.extend(knowledge.metrics.iter().filter_map(define));
+    }
+    definitions.retain(|definition| !guard.mentions_hidden(&definition.entry()));
+    // A metric that is made from one which is left out would name it.
+    loop {
+        let names: HashSet<String> = definitions.iter().map(|known| known.name.clone()).collect();
+        let before = definitions.len();
+        definitions
+            .retain(|definition| definition.inputs().iter().all(|name| names.contains(name)));
+        if definitions.len() == before {
+            return definitions;
+        }
+    }
+}
+
+/// All of them if they fit, and otherwise those that share the most words with the question.
+pub fn choose<'a>(all: &[&'a Definition], question: &str) -> ChosenDefinitions<'a> {
+    let asked: HashSet<String> = words(question).into_iter().collect();
+    let (mut named, mut others): (Vec<&Definition>, Vec<&Definition>) = all
+        .iter()
+        .partition(|definition| definition.is_named_by(&asked));
+    // "Net revenue" also names "revenue", and comes first.
+    named.sort_by_key(|definition| std::cmp::Reverse(definition.aliases[0].len()));
+    let mut next = 0;
+    while let Some(inputs) = named.get(next).map(|&definition| definition.inputs()) {
+        named.extend(others.extract_if(.., |other| inputs.contains(&other.name)));
+        next += 1;
+    }
+    let shared = |definition: &Definition| definition.words.intersection(&asked).count();
+    let all_chars: usize = all.iter().map(|definition| definition.entry().len()).sum();
+    if all_chars > DEFINITIONS_CHARS {
+        others.retain(|definition| shared(definition) > 0);
+    }
+    others.sort_by_cached_key(|definition| std::cmp::Reverse(shared(definition)));
+
+    let mut used = 0;
+    let mut fits = |definition: &&Definition| {
+        used += definition.entry().len();
+        used <= DEFINITIONS_CHARS
+    };
+    named.retain(&mut fits);
+    others.retain(&mut fits);
+    ChosenDefinitions {
+        left_out: all.len() - named.len() - others.len(),
+        named,
+        others,
+    }
+}
+
+impl Definition {
+    fn new(name: &str, text: &str, kind: DefinitionKind) -> Self {
+        Self {
+            name: line(name, 100),
+            text: line(text, DEFINITION_CHARS),
+            aliases: vec![words(name)],
+            words: words(&format!("{name} {text}")).into_iter().collect(),
+            kind,
+        }
+    }
+
+    fn of_metric(
+        metric: &Metric,
+        catalog: &Catalog,
+        finder: &TableFinder,
+        guard: &Guard,
+    ) -> Option<Self> {
+        let (mut text, kind) = match &metric.formula {
+            Formula::Aggregate(aggregate) => {
+                let at = *aggregate.table.find(finder).first()?;
+                let table = &catalog.tables[at];
+                let spelling = catalog.spell(&table.name, guard.dialect());
+                let recipe = Recipe::new(aggregate, table, at);
+                (
+                    aggregate.describe(&spelling),
+                    DefinitionKind::Aggregate(recipe),
+                )
+            }
+            Formula::Composed { text, inputs } => {
+                (text.clone(), DefinitionKind::Composed(inputs.clone()))
+            }
+        };
+        if guard.may_read_hidden(&text) {
+            return None;
+        }
+        let label = metric.label.as_ref();
+        let label = label.filter(|label| words(label) != words(&metric.name));
+        if let Some(label) = label {
+            text += &format!(". Also called \"{label}\"");
+        }
+        if let Some(description) = metric.description.as_ref().filter(|text| !text.is_empty()) {
+            text += &format!(". {description}");
+        }
+        let mut definition = Self::new(&metric.name, &text, kind);
+        definition.aliases.extend(label.map(|label| words(label)));
+        Some(definition)
+    }
+
+    /// Its line in a prompt.
+    pub fn entry(&self) -> String {
+        format!("- {}: {}\n", self.name, self.text)
+    }
+
+    /// The place in the catalog of the table that it adds up, if it is such a metric.
+    pub fn table(&self) -> Option<usize> {
+        match &self.kind {
+            DefinitionKind::Aggregate(recipe) => Some(recipe.table),
+            DefinitionKind::Term | DefinitionKind::Composed(_) => None,
+        }
+    }
+
+    /// Its name, if it is a metric.
+    pub fn metric_name(&self) -> Option<&str> {
+        match self.kind {
+            DefinitionKind::Aggregate(_) | DefinitionKind::Composed(_) => Some(&self.name),
+            DefinitionKind::Term => None,
+        }
+    }
+
+    fn inputs(&self) -> &[String] {
+        match &self.kind {
+            DefinitionKind::Composed(inputs) => inputs,
+            DefinitionKind::Term | DefinitionKind::Aggregate(_) => &[],
+        }
+    }
+
+    fn is_named_by(&self, asked: &HashSet<String>) -> bool {
+        let is_asked = |alias: &Vec<String>| alias.iter().all(|word| asked.contains(word));
+        let mut aliases = self.aliases.iter();
+        aliases.any(|alias| !alias.is_empty() && is_asked(alias))
+    }
+
+    fn for_card(&self) -> String {
+        line(&format!("{}: {}", self.name, self.text), CARD_CHARS)
+    }
+}
+
+impl ChosenDefinitions<'_> {
+    /// Their section of a prompt, which is empty if there are none.
+    pub fn text(&self) -> String {
+        let all = self.named.iter().chain(&self.others);
+        let mut text: String = all.map(|definition| definition.entry()).collect();
+        if self.left_out > 0 {
+            text += &format!("… and {} more, which a search finds.", self.left_out);
+        }
+        text
+    }
+
+    /// Which of them `sql` follows. The model's word counts, as `claimed`, where code cannot tell.
+    pub fn used_by(&self, sql: &str, claimed: &[String]) -> DefinitionUse {
+        let sql = sql.to_lowercase();
+        let holds = |parts: &[String]| parts.iter().all(|part| mentions(&sql, part));
+        let mut usage = DefinitionUse::default();
+        let mut follows_a_metric = false;
+        for (at, definition) in self.named.iter().chain(&self.others).enumerate() {
+            let mut claims = claimed.iter();
+            let is_claimed = claims.any(|name| name.trim().eq_ignore_ascii_case(&definition.name));
+            let is_named = at < self.named.len();
+            let is_followed = match &definition.kind {
+                _ if !is_claimed && !is_named => false,
+                DefinitionKind::Term => true,
+                DefinitionKind::Composed(_) => is_claimed,
+                DefinitionKind::Aggregate(recipe) if !mentions(&sql, &recipe.table_name) => false,
+                DefinitionKind::Aggregate(recipe) => {
+                    let is_measured = is_claimed || holds(&recipe.measured);
+                    let is_followed = is_measured && holds(&recipe.filtered);
+                    follows_a_metric |= is_followed;
+                    if is_measured && !is_followed {
+                        usage.cautions.push(format!(
+                            "The SQL leaves out the filter of the metric {}",
+                            definition.for_card()
+                        ));
+                    }
+                    is_followed
+                }
+            };
+            if is_followed {
+                usage.followed.push(definition.for_card());
+            }
+        }
+        // A question on "gross revenue" names "revenue" too, and is right to leave its filter out.
+        if follows_a_metric {
+            usage.cautions.clear();
+        }
+        usage
+    }
+}
+
+impl Recipe {
+    fn new(aggregate: &Aggregate, table: &Table, at: usize) -> Self {
+        let parts = |sql: &str| -> Vec<String> {
+            let tokens = regex!(r"'[^']*'|\w+").find_iter(sql);
+            let is_telling = |token: &&str| {
+                // A date in a filter may be written in many ways.
+                let is_word = token.starts_with('\'') && token.contains(char::is_alphabetic);
+                is_word || table.column(token).is_some()
+            };
+            let tokens = tokens.map(|token| token.as_str()).filter(is_telling);
+            tokens.map(str::to_lowercase).collect()
+        };
+        Self {
+            table: at,
+            table_name: table.name.table.to_lowercase(),
+            measured: parts(&aggregate.expression),
+            filtered: parts(&aggregate.filters.join(" ")),
+        }
+    }
+}

@@ -1,0 +1,52 @@
+//! A figure that the team has defined once, so that every query works it out in the same way.
+
+use super::note::TableReference;
+
+/// A named figure, from dbt or from the knowledge file.
+#[derive(Clone)]
+pub struct Metric {
+    pub name: String,
+    /// What people call it, if that is not its name.
+    pub label: Option<String>,
+    pub description: Option<String>,
+    pub formula: Formula,
+}
+
+/// How a metric is worked out.
+#[derive(Clone)]
+pub enum Formula {
+    Aggregate(Aggregate),
+    /// From other metrics, whose names stand in the text.
+    Composed {
+        text: String,
+        inputs: Vec<String>,
+    },
+}
+
+/// One aggregate over the rows of one table.
+#[derive(Clone)]
+pub struct Aggregate {
+    pub table: TableReference,
+    /// As SQL, such as `sum(total)`.
+    pub expression: String,
+    /// As SQL, the conditions that a row must all meet.
+    pub filters: Vec<String>,
+    /// The column that puts a row into a period.
+    pub time_column: Option<String>,
+}
+
+impl Aggregate {
+    /// Its definition in one line, in which `table` names its table.
+    pub fn describe(&self, table: &str) -> String {
+        let mut text = format!("{} FROM {table}", self.expression);
+        match &self.filters[..] {
+            [] => {}
+            [only] => text += &format!(" WHERE {only}"),
+            several => text += &format!(" WHERE ({})", several.join(") AND (")),
+        }
+        if let Some(column) = &self.time_column {
+            text += &format!(", dated by {column}");
+        }
+        text
+    }
+}
