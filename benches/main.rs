@@ -224,8 +224,12 @@ async fn search() {
         .prompt_schema(&source.database.schema().await.unwrap())
         .await;
     let time = |case: Value| {
+        let task = countersign::agent::Task {
+            question: string(&case["question"]),
+            ..Default::default()
+        };
         let began = Instant::now();
-        std::hint::black_box(prompt_schema.select(&string(&case["question"]), "", 0));
+        std::hint::black_box(task.tables(&prompt_schema, 0));
         began.elapsed()
     };
     let slowest = json_lines(spider.join("wide.questions.jsonl"))

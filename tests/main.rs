@@ -25,6 +25,7 @@ mod setup;
 mod sockets;
 mod store;
 mod support;
+mod teaching;
 mod telemetry;
 mod terminal;
 mod tidy;

@@ -90,12 +90,15 @@ on_each_engine!(keys_come_from_views_the_knowledge_file_and_names);
 async fn keys_come_from_views_the_knowledge_file_and_names(engine: Engine) {
     let script = "
         CREATE TABLE people (id int PRIMARY KEY, town text, badge int UNIQUE);
-        CREATE TABLE sales (id int PRIMARY KEY, buyer int, FOREIGN KEY (buyer) REFERENCES people (id));
+        CREATE TABLE sales (id int PRIMARY KEY, buyer int, FOREIGN KEY (buyer) REFERENCES people \
+            (id));
         CREATE VIEW recent AS SELECT id AS sale, buyer AS who FROM sales WHERE id > 5;
         CREATE VIEW newest AS SELECT * FROM recent;
-        CREATE VIEW wide AS SELECT p.id AS person, s.id + 1 AS n FROM people p JOIN sales s ON s.buyer = p.id;
+        CREATE VIEW wide AS SELECT p.id AS person, s.id + 1 AS n FROM people p JOIN sales s \
+            ON s.buyer = p.id;
         CREATE TABLE dim_products (product_key int, sku text);
-        CREATE TABLE visits (visitor int, day_no int, product_key int, sale_id int, card int, cart_id int)";
+        CREATE TABLE visits (visitor int, day_no int, product_key int, sale_id int, card int, \
+            cart_id int)";
     let keys = "knowledge = \"team.toml\"\nhidden_columns = [\"people.badge\"]";
     let (workspace, _shop) = database(engine, script, keys).await;
     workspace.write(
@@ -285,10 +288,7 @@ async fn a_wide_table_keeps_the_columns_that_are_asked_for() {
         format!("[tables.account.columns]\ntier = '{long}'"),
     );
     let prompt = prompt_for(&workspace, "What is the total annual revenue?").await;
-    assert_has(
-        &prompt,
-        &["id INTEGER KEY, … ", "(annual_revenue REAL, …)"],
-    );
+    assert_has(&prompt, &["id INTEGER KEY, … ", "(annual_revenue REAL, …)"]);
     assert_lacks(&prompt, &["tier"]);
 
     for (target, word) in [("account.tier", ""), ("account", "loyalty")] {
@@ -307,7 +307,8 @@ async fn what_can_i_ask_gives_subjects_and_questions() {
         "knowledge = \"team.toml\"\nhidden_tables = [\"products\"]",
     );
     let queries = "[[queries]]\nquestion = 'Who is oldest?'\nsql = 'SELECT max(age) FROM users'
-                   [[queries]]\nquestion = 'Dearest thing?'\nsql = 'SELECT max(price) FROM products'";
+                   [[queries]]\nquestion = 'Dearest thing?'\nsql = 'SELECT max(price) \
+                       FROM products'";
     workspace.write("team.toml", format!("{METRICS}{queries}"));
     let answer = workspace.run(&["ask", "What can I ask?"]).await.out;
     assert_has(

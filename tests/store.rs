@@ -169,15 +169,15 @@ async fn the_saved_queries_version_moves_with_every_change(
     scratch: Scratch,
 ) {
     let store = open(&scratch).await.unwrap();
-    let mut version = store.saved_version("shop").await.unwrap();
+    let mut version = store.versions("shop").await.unwrap().saved;
     for change in [
-        "INSERT INTO countersign_saved VALUES ('a', 'shop', 'Why?', 'SELECT 1', 1)",
-        "INSERT INTO countersign_saved VALUES ('b', 'shop', 'How?', 'SELECT 2', 2)",
+        "INSERT INTO countersign_saved VALUES ('a', 'shop', 'Why?', 'SELECT 1', 1, '')",
+        "INSERT INTO countersign_saved VALUES ('b', 'shop', 'How?', 'SELECT 2', 2, '')",
         "UPDATE countersign_saved SET query = 'SELECT 3', saved_ms = 3 WHERE id = 'a'",
         "DELETE FROM countersign_saved WHERE id = 'b'",
     ] {
         scratch.execute(change).await;
-        let before = std::mem::replace(&mut version, store.saved_version("shop").await.unwrap());
+        let before = std::mem::replace(&mut version, store.versions("shop").await.unwrap().saved);
         assert!(before != version, "{change}");
     }
 }

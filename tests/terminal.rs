@@ -36,7 +36,7 @@ async fn both_providers_complete_a_turn() {
                 "SQLite",
                 "users(id INTEGER KEY, name TEXT",
                 "user_id INTEGER -> users.id",
-                "10 rows",
+                "Return every row",
                 &today,
             ],
         );

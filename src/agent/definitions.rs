@@ -10,10 +10,14 @@ use crate::guard::{Guard, mentions};
 use crate::render::line;
 use crate::sql::catalog::{Catalog, Table};
 use crate::sql::finder::TableFinder;
+use crate::turn::lesson::Standing;
 
-/// How many characters of a prompt all definitions may take, and any one of them.
+/// How many characters of a prompt the terms and metrics may take, the facts, and any one entry.
 const DEFINITIONS_CHARS: usize = 4000;
+const FACTS_CHARS: usize = 3000;
 const DEFINITION_CHARS: usize = 1000;
+/// How many facts have a say in the choice of tables.
+const RELATED_FACTS: usize = 3;
 /// How much of a definition a card shows.
 const CARD_CHARS: usize = 300;
 
@@ -34,6 +38,7 @@ pub struct Definition {
 #[derive(Clone)]
 enum DefinitionKind {
     Term,
+    Fact,
     Aggregate(Recipe),
     /// With the names of the metrics that it is made from.
     Composed(Vec<String>),
@@ -56,6 +61,8 @@ pub struct ChosenDefinitions<'a> {
     /// Those that the question names, and the metrics that they are made from.
     pub named: Vec<&'a Definition>,
     others: Vec<&'a Definition>,
+    /// The facts that share the most words with the question. They are among the others too.
+    pub related: Vec<&'a Definition>,
     left_out: usize,
 }
 
@@ -71,6 +78,9 @@ pub fn showable(knowledge: &Knowledge, catalog: &Catalog, guard: &Guard) -> Vec<
     let mut definitions = Vec::new();
     for (term, meaning) in &knowledge.glossary {
         definitions.push(Definition::new(term, meaning, DefinitionKind::Term));
+    }
+    for (number, fact) in (1..).zip(&knowledge.facts) {
+        definitions.push(Definition::fact(&number.to_string(), fact));
     }
     if !knowledge.metrics.is_empty() {
         let finder = TableFinder::new(catalog);
@@ -90,7 +100,21 @@ pub fn showable(knowledge: &Knowledge, catalog: &Catalog, guard: &Guard) -> Vec<
     }
 }
 
+/// The facts that were taught in threads, less any that names something hidden.
+pub fn taught_facts(standings: &[Standing], guard: &Guard) -> Vec<Definition> {
+    let mut facts = Vec::new();
+    for standing in standings {
+        let fact = standing.lesson.fact();
+        let fact = fact.filter(|fact| !guard.mentions_hidden(fact));
+        facts.extend(fact.map(|fact| Definition::fact(&standing.id, fact)));
+    }
+    facts
+}
+
 /// All of them if they fit, and otherwise those that share the most words with the question.
+///
+/// A fact may bear on any question, as "leave out test accounts" does, so facts have room of their
+/// own.
 pub fn choose<'a>(all: &[&'a Definition], question: &str) -> ChosenDefinitions<'a> {
     let asked: HashSet<String> = words(question).into_iter().collect();
     let (mut named, mut others): (Vec<&Definition>, Vec<&Definition>) = all
@@ -104,23 +128,36 @@ pub fn choose<'a>(all: &[&'a Definition], question: &str) -> ChosenDefinitions<'
         next += 1;
     }
     let shared = |definition: &Definition| definition.words.intersection(&asked).count();
-    let all_chars: usize = all.iter().map(|definition| definition.entry().len()).sum();
-    if all_chars > DEFINITIONS_CHARS {
-        others.retain(|definition| shared(definition) > 0);
+    let defined = all.iter().filter(|definition| !definition.is_fact());
+    let defined_chars: usize = defined.map(|definition| definition.entry().len()).sum();
+    if defined_chars > DEFINITIONS_CHARS {
+        others.retain(|definition| definition.is_fact() || shared(definition) > 0);
     }
     others.sort_by_cached_key(|definition| std::cmp::Reverse(shared(definition)));
 
-    let mut used = 0;
+    let mut room_for_facts = FACTS_CHARS;
+    let mut room_for_the_rest = DEFINITIONS_CHARS;
     let mut fits = |definition: &&Definition| {
-        used += definition.entry().len();
-        used <= DEFINITIONS_CHARS
+        let room = if definition.is_fact() {
+            &mut room_for_facts
+        } else {
+            &mut room_for_the_rest
+        };
+        let left = room.checked_sub(definition.entry().len());
+        *room = left.unwrap_or(*room);
+        left.is_some()
     };
     named.retain(&mut fits);
     others.retain(&mut fits);
+    let related = others
+        .iter()
+        .filter(|other| other.is_fact() && shared(other) > 0);
+    let related = related.copied().take(RELATED_FACTS).collect();
     ChosenDefinitions {
         left_out: all.len() - named.len() - others.len(),
         named,
         others,
+        related,
     }
 }
 
@@ -133,6 +170,18 @@ impl Definition {
             words: words(&format!("{name} {text}")).into_iter().collect(),
             kind,
         }
+    }
+
+    /// No question names a fact, whose name serves only for the model to cite it.
+    fn fact(id: &str, text: &str) -> Self {
+        Self {
+            name: format!("fact_{id}"),
+            ..Self::new("", text, DefinitionKind::Fact)
+        }
+    }
+
+    fn is_fact(&self) -> bool {
+        matches!(self.kind, DefinitionKind::Fact)
     }
 
     fn of_metric(
@@ -181,7 +230,7 @@ impl Definition {
     pub fn table(&self) -> Option<usize> {
         match &self.kind {
             DefinitionKind::Aggregate(recipe) => Some(recipe.table),
-            DefinitionKind::Term | DefinitionKind::Composed(_) => None,
+            DefinitionKind::Term | DefinitionKind::Fact | DefinitionKind::Composed(_) => None,
         }
     }
 
@@ -189,14 +238,14 @@ impl Definition {
     pub fn metric_name(&self) -> Option<&str> {
         match self.kind {
             DefinitionKind::Aggregate(_) | DefinitionKind::Composed(_) => Some(&self.name),
-            DefinitionKind::Term => None,
+            DefinitionKind::Term | DefinitionKind::Fact => None,
         }
     }
 
     fn inputs(&self) -> &[String] {
         match &self.kind {
             DefinitionKind::Composed(inputs) => inputs,
-            DefinitionKind::Term | DefinitionKind::Aggregate(_) => &[],
+            DefinitionKind::Term | DefinitionKind::Fact | DefinitionKind::Aggregate(_) => &[],
         }
     }
 
@@ -207,6 +256,9 @@ impl Definition {
     }
 
     fn for_card(&self) -> String {
+        if self.is_fact() {
+            return line(&self.text, CARD_CHARS);
+        }
         line(&format!("{}: {}", self.name, self.text), CARD_CHARS)
     }
 }
@@ -234,7 +286,7 @@ impl ChosenDefinitions<'_> {
             let is_named = at < self.named.len();
             let is_followed = match &definition.kind {
                 _ if !is_claimed && !is_named => false,
-                DefinitionKind::Term => true,
+                DefinitionKind::Term | DefinitionKind::Fact => true,
                 DefinitionKind::Composed(_) => is_claimed,
                 DefinitionKind::Aggregate(recipe) if !mentions(&sql, &recipe.table_name) => false,
                 DefinitionKind::Aggregate(recipe) => {

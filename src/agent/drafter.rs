@@ -205,7 +205,7 @@ impl<'a> Drafter<'a> {
         let stands_alone =
             rationale.restated.take_if(is_same).is_some() || self.task.history.is_empty();
         rationale.follows_up = !stands_alone || self.task.sent_back.is_some();
-        let definitions = self.prompt_schema.definitions_for(&self.task.subject());
+        let definitions = self.task.definitions(&self.prompt_schema);
         let usage = definitions.used_by(&sql, &rationale.definitions);
         rationale.definitions = usage.followed;
         rationale.cautions = usage.cautions;

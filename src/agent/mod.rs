@@ -9,6 +9,7 @@ mod drafter;
 mod joins;
 pub mod knowledge;
 mod lookup;
+mod memo;
 mod numbers;
 mod overview;
 mod prompt;
@@ -30,6 +31,7 @@ use jiff::Timestamp;
 use serde_json::json;
 use tokio::sync::Semaphore;
 
+pub use self::definitions::taught_facts;
 pub use self::drafter::{DraftEvent, Drafter};
 pub use self::overview::{asks_for_overview, overview};
 

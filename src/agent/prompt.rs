@@ -97,7 +97,7 @@ pub fn request(input: &PromptInput<'_>) -> ModelRequest {
     };
     add(
         "The team's definitions. Where one applies, follow it exactly, filter and all:",
-        prompt_schema.definitions_for(&task.subject()).text(),
+        task.definitions(prompt_schema).text(),
     );
     add(
         "Queries that the team saved as correct. Their dates and names may fit only the day and \

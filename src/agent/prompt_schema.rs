@@ -34,7 +34,7 @@ pub struct PromptSchema {
     /// Each table's line, by its place in the catalog.
     pub(super) lines: Vec<Description>,
     pub(super) index: TableIndex,
-    definitions: Vec<Definition>,
+    pub(super) definitions: Vec<Definition>,
 }
 
 impl PromptSchema {
@@ -81,9 +81,16 @@ impl PromptSchema {
     /// The tables for a question, best first, within the budget less `reserved` characters. Those
     /// that `earlier_sql` names come first, then those of the question's metrics, then the best
     /// matches and the joins between them.
-    pub fn select(&self, question: &str, earlier_sql: &str, reserved: usize) -> Vec<usize> {
-        let named = self.definitions_for(question).named;
-        let mut subject: Vec<&str> = named.iter().map(|named| named.text.as_str()).collect();
+    pub(super) fn select(
+        &self,
+        question: &str,
+        definitions: &ChosenDefinitions<'_>,
+        earlier_sql: &str,
+        reserved: usize,
+    ) -> Vec<usize> {
+        let ChosenDefinitions { named, related, .. } = definitions;
+        let bearing = named.iter().chain(related);
+        let mut subject: Vec<&str> = bearing.map(|each| each.text.as_str()).collect();
         subject.push(question);
         let ranked = self.index.rank(&subject.join(" "));
 

@@ -15,7 +15,7 @@ const MAX_COLUMNS: usize = 24;
 pub fn request(task: &Task, prompt_schema: &PromptSchema) -> ModelRequest {
     // It is not shown the thread's earlier turns, so their tables must not steer it either.
     let ranked: Vec<&Table> = prompt_schema
-        .select(&task.question, "", 0)
+        .select(&task.question, &task.definitions(prompt_schema), "", 0)
         .into_iter()
         .map(|at| &prompt_schema.catalog.tables[at])
         .collect();

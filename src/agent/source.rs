@@ -1,26 +1,27 @@
 //! One database as the agent sees it, with the indexes that are kept from question to question.
 
+use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Instant;
 
 use anyhow::Result;
 use dashmap::DashMap;
-use tokio::sync::Mutex;
 
-use super::knowledge::Knowledge;
+use super::knowledge::{Knowledge, KnowledgeFiles};
+use super::memo::{Memo, Same};
 use super::prompt_schema::PromptSchema;
 use super::saved_index::SavedIndex;
 use crate::config::Config;
 use crate::runtime::offload;
-use crate::store::{SavedQuery, SavedVersion};
+use crate::store::{SavedQuery, Tally};
 use crate::warehouse::{Database, Schema};
 
 /// A database, and all that the team knows about it.
 pub struct DataSource {
     pub database: Database,
-    pub knowledge: Arc<Knowledge>,
-    prompt_schema: Mutex<Option<Arc<PromptSchema>>>,
-    saved_index: Mutex<Option<(SavedVersion, Arc<SavedIndex>)>>,
+    pub knowledge: KnowledgeFiles,
+    prompt_schema: Memo<(Same<Schema>, Same<Knowledge>), PromptSchema>,
+    saved_index: Memo<(Tally, Same<Knowledge>), SavedIndex>,
     /// A listed column's common values, and when they were read.
     pub(super) common_values: DashMap<String, (Instant, String)>,
 }
@@ -28,45 +29,39 @@ pub struct DataSource {
 impl DataSource {
     /// Fails when a knowledge file is malformed.
     pub fn new(database: Database, config: &Config) -> Result<Self> {
-        let knowledge = Arc::new(Knowledge::load(&database.config, &config.folder)?);
         Ok(Self {
+            knowledge: KnowledgeFiles::open(&database.config, config)?,
             database,
-            knowledge,
-            prompt_schema: Mutex::default(),
-            saved_index: Mutex::default(),
+            prompt_schema: Memo::default(),
+            saved_index: Memo::default(),
             common_values: DashMap::new(),
         })
     }
 
-    /// The schema as prompts give it. It is built again only when the catalog has changed.
+    /// The schema as prompts give it. It is built again only when the catalog or a file has
+    /// changed.
     pub async fn prompt_schema(&self, schema: &Arc<Schema>) -> Arc<PromptSchema> {
-        let mut cached = self.prompt_schema.lock().await;
-        if let Some(known) = cached.as_ref()
-            && Arc::ptr_eq(&known.schema, schema)
-        {
-            return known.clone();
-        }
-        let built = self.build_prompt_schema(schema.clone()).await;
-        cached.insert(built).clone()
+        let knowledge = self.knowledge.current().await;
+        let key = (Same(schema.clone()), Same(knowledge.clone()));
+        let build = async { Ok::<_, Infallible>(describe(schema.clone(), knowledge).await) };
+        let Ok(prompt_schema) = self.prompt_schema.get(key, build).await;
+        prompt_schema
     }
 
     /// The saved queries at `version`. Only if that is new does it `load` those of the store.
     pub async fn saved_index(
         &self,
-        version: SavedVersion,
+        version: Tally,
         load: impl Future<Output = Result<Vec<SavedQuery>>>,
     ) -> Result<Arc<SavedIndex>> {
-        let mut cached = self.saved_index.lock().await;
-        if let Some((known_version, index)) = cached.as_ref()
-            && *known_version == version
-        {
-            return Ok(index.clone());
-        }
-        let mut queries = load.await?;
-        queries.extend(self.knowledge.queries.iter().cloned());
-        let index = Arc::new(offload(move || SavedIndex::new(queries)).await);
-        *cached = Some((version, index.clone()));
-        Ok(index)
+        let knowledge = self.knowledge.current().await;
+        let key = (version, Same(knowledge.clone()));
+        let build = async {
+            let mut queries = load.await?;
+            queries.extend(knowledge.queries.iter().cloned());
+            Ok(offload(move || SavedIndex::new(queries)).await)
+        };
+        self.saved_index.get(key, build).await
     }
 
     /// Reads the catalog again if it will soon be too old, while questions go on using the one in
@@ -75,14 +70,16 @@ impl DataSource {
         let Some(fresh) = self.database.read_schema_ahead(now).await else {
             return;
         };
-        let built = self.build_prompt_schema(fresh.schema().clone()).await;
+        let schema = fresh.schema().clone();
+        let knowledge = self.knowledge.current().await;
+        let built = describe(schema.clone(), knowledge.clone()).await;
         if self.database.adopt_schema(fresh).await {
-            *self.prompt_schema.lock().await = Some(built);
+            let key = (Same(schema), Same(knowledge));
+            self.prompt_schema.set(key, built).await;
         }
     }
+}
 
-    async fn build_prompt_schema(&self, schema: Arc<Schema>) -> Arc<PromptSchema> {
-        let knowledge = self.knowledge.clone();
-        Arc::new(offload(move || PromptSchema::new(schema, &knowledge)).await)
-    }
+async fn describe(schema: Arc<Schema>, knowledge: Arc<Knowledge>) -> PromptSchema {
+    offload(move || PromptSchema::new(schema, &knowledge)).await
 }

@@ -1,5 +1,6 @@
 //! What a draft starts from: the question, and what the thread has said about it.
 
+use super::definitions::{self, ChosenDefinitions, Definition};
 use super::prompt_schema::PromptSchema;
 use crate::store::SavedQuery;
 use crate::turn::Attempt;
@@ -14,6 +15,8 @@ pub struct Task {
     pub attempts: Vec<Attempt>,
     /// The nearest saved queries that pass today's guard.
     pub saved: Vec<SavedQuery>,
+    /// What the team has taught in threads.
+    pub facts: Vec<Definition>,
     pub lookups: u8,
 }
 
@@ -42,7 +45,21 @@ impl Task {
             .find(|saved| is_first && SavedQuery::normalize(&saved.question) == question)
     }
 
-    pub(super) fn tables(&self, prompt_schema: &PromptSchema, reserved: usize) -> Vec<usize> {
+    /// The definitions for its prompt.
+    pub(super) fn definitions<'a>(
+        &'a self,
+        prompt_schema: &'a PromptSchema,
+    ) -> ChosenDefinitions<'a> {
+        let all: Vec<&Definition> = self
+            .facts
+            .iter()
+            .chain(&prompt_schema.definitions)
+            .collect();
+        definitions::choose(&all, &self.subject())
+    }
+
+    /// The tables for its prompt, best first, within the budget less `reserved` characters.
+    pub fn tables(&self, prompt_schema: &PromptSchema, reserved: usize) -> Vec<usize> {
         let earlier = self
             .history
             .iter()
@@ -54,7 +71,8 @@ impl Task {
                     .map(|sent_back| sent_back.sql.as_str()),
             )
             .collect();
-        prompt_schema.select(&self.subject(), &earlier.join("\n"), reserved)
+        let definitions = self.definitions(prompt_schema);
+        prompt_schema.select(&self.subject(), &definitions, &earlier.join("\n"), reserved)
     }
 
     /// All the words that say what is wanted.

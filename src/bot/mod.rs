@@ -37,7 +37,8 @@ pub struct Bot {
     /// Whether answers are put into words. `eval` has no use for them.
     pub words_answers: bool,
     pub wakers: Wakers,
-    /// Bounds how many stored results are being unpacked at once, as each takes several times its size.
+    /// Bounds how many stored results are being unpacked at once, as each takes several times its
+    /// size.
     pub unpacking: Semaphore,
     /// Where a listener hands whatever talks to a database.
     pub workers_thread: Handle,

@@ -4,6 +4,7 @@ mod audit;
 mod converse;
 mod doctor;
 mod eval;
+mod export;
 mod guard;
 mod health;
 mod init;
@@ -58,6 +59,8 @@ enum Command {
     Release(release::ReleaseArgs),
     /// Score the model on questions that have known answers
     Eval(eval::EvalArgs),
+    /// Print what the team has taught, as a knowledge file or as cases for eval
+    Export(export::ExportArgs),
     /// List, show, export or verify the audit
     Audit(audit::AuditArgs),
     /// Copy or prune the store
@@ -137,6 +140,7 @@ async fn run(cli: Cli) -> Result<ExitCode> {
         Command::LoginSql(args) => login_sql::run(Config::load(path)?, args).await,
         Command::Release(args) => release::run(Config::load(path)?, args).await,
         Command::Eval(args) => eval::run(Config::load(path)?, args).await,
+        Command::Export(args) => export::run(Config::load(path)?, args).await,
         Command::Audit(args) => audit::run(path, args).await,
         Command::Store(command) => store::run(Config::load(path)?, command).await,
         Command::Completions { shell } => {

@@ -178,6 +178,20 @@ impl Config {
         Ok(())
     }
 
+    /// One database's section.
+    ///
+    /// # Errors
+    /// Fails on a name that has none, and lists those that have.
+    pub fn database(&self, name: &str) -> Result<&DatabaseConfig> {
+        self.databases.get(name).with_context(|| {
+            let known: Vec<&str> = self.databases.keys().map(String::as_str).collect();
+            format!(
+                "there is no database named {name}; the configuration has: {}",
+                known.join(", ")
+            )
+        })
+    }
+
     /// Where the store is. By default, it is a file beside `bot.toml`.
     ///
     /// # Errors

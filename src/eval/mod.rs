@@ -97,12 +97,10 @@ pub fn withhold_gold(bot: &mut Bot, cases: &[Case]) {
         .map(|case| SavedQuery::normalize(&case.question))
         .collect();
     for source in bot.sources.values_mut() {
-        Arc::make_mut(&mut source.knowledge)
-            .queries
-            .retain(|saved| {
-                !questions.contains(&SavedQuery::normalize(&saved.question))
-                    && !golds.iter().any(|gold| bare(&saved.sql).contains(gold))
-            });
+        source.knowledge.freeze(|saved| {
+            !questions.contains(&SavedQuery::normalize(&saved.question))
+                && !golds.iter().any(|gold| bare(&saved.sql).contains(gold))
+        });
     }
 }
 

@@ -169,12 +169,12 @@ async fn read(
     let actor = &mention.actor;
     Ok(match request {
         MentionRequest::Help => Err(Notice::Help),
-        MentionRequest::TooLong => Err(Notice::TooLong {
-            limit: MAX_QUESTION_CHARS,
-        }),
+        MentionRequest::TooLong { limit } => Err(Notice::TooLong { limit }),
         MentionRequest::Question => Ok(DraftGoal::Question),
         MentionRequest::Sql(sql) => Ok(DraftGoal::Sql(sql)),
         MentionRequest::ListSaved => Ok(DraftGoal::ListSaved),
+        MentionRequest::ListKnowledge => Ok(DraftGoal::ListKnowledge),
+        MentionRequest::Remember(fact) => Ok(DraftGoal::Remember(fact)),
         MentionRequest::Forget(id) if bot.rules(&mention.database).is_approver(actor) => {
             Ok(DraftGoal::Forget(id))
         }

@@ -9,7 +9,7 @@ mod request;
 pub use self::attachment::{Attachment, Download};
 pub use self::click::{Click, Form, Reaction, Surface, click};
 pub use self::mention::{Mention, ask, ask_patiently, start};
-pub use self::request::is_command;
+pub use self::request::{is_command, needs_model};
 use crate::bot::Bot;
 use crate::ids::PersonId;
 

@@ -13,44 +13,52 @@ use crate::turn::{Action, Button, Origin, Ticket};
 /// The messages of a card. Only the last has buttons.
 pub fn parts(card: &Card, context: &RenderContext<'_>) -> Vec<Part> {
     let revision = &card.revision;
-    let (status, actions): (String, &[Action]) = match &card.status {
-        CardStatus::Waiting { deadline_ms } => (
-            format!("Waiting for approval until {}", time(*deadline_ms)),
-            &[
-                Action::Approve,
-                Action::Reject,
-                Action::Edit,
-                Action::Revise,
-            ],
-        ),
-        CardStatus::Decided(decision) => (decision.to_string(), &[]),
-        CardStatus::Expired { at_ms } => {
-            (format!("Expired at {}; nothing was run", time(*at_ms)), &[])
-        }
-    };
+    let actions = [
+        Action::Approve,
+        Action::Reject,
+        Action::Edit,
+        Action::Revise,
+    ];
     let ticket = Ticket {
         turn: context.turn.clone(),
         revision: revision.number,
         digest: revision.digest(),
     };
     let kind = if revision.is_write() { "WRITE · " } else { "" };
-    let tail = Message {
-        blocks: vec![
-            Block::Heading(status),
-            Block::Note(format!(
-                "{kind}Turn {} · Revision {}",
-                context.turn, revision.number
-            )),
-        ],
-        buttons: actions
-            .iter()
-            .map(|&action| Button {
-                action,
-                ticket: ticket.clone(),
-            })
-            .collect(),
+    pack(
+        body(card),
+        tail(&card.status, &actions, &ticket, kind),
+        context,
+    )
+}
+
+/// The end of any card: its status, and its buttons for as long as it waits.
+pub(super) fn tail(
+    status: &CardStatus,
+    actions: &[Action],
+    ticket: &Ticket,
+    kind: &str,
+) -> Message {
+    let (heading, actions) = match status {
+        CardStatus::Waiting { deadline_ms } => {
+            let until = time(*deadline_ms);
+            (format!("Waiting for approval until {until}"), actions)
+        }
+        CardStatus::Decided(decision) => (decision.to_string(), &[][..]),
+        CardStatus::Expired { at_ms } => {
+            let at = time(*at_ms);
+            (format!("Expired at {at}; nothing was run"), &[][..])
+        }
     };
-    pack(body(card), tail, context)
+    let note = format!("{kind}Turn {} · Revision {}", ticket.turn, ticket.revision);
+    let button = |&action| Button {
+        action,
+        ticket: ticket.clone(),
+    };
+    Message {
+        blocks: vec![Block::Heading(heading), Block::Note(note)],
+        buttons: actions.iter().map(button).collect(),
+    }
 }
 
 fn body(card: &Card) -> Vec<Block> {
@@ -80,10 +88,14 @@ fn request_blocks(card: &Card) -> Vec<Block> {
     };
     let explanation = match origin {
         Origin::Saved => {
-            "This is the saved query for that question; no model drafted it.".to_owned()
+            let saved = "This is the saved query for that question; no model drafted it.";
+            line(&format!("{saved} {}", rationale.explanation), 500)
         }
         Origin::Edited(by) | Origin::Written(by) if card.revision.replaces.is_some() => {
             format!("{} edited the SQL.", line(&by.name, 60))
+        }
+        Origin::Model if rationale.explanation.is_empty() => {
+            "The model drafted this SQL, and gave no explanation.".to_owned()
         }
         Origin::Model | Origin::Revised { .. } | Origin::Written(_) | Origin::Edited(_) => {
             line(&rationale.explanation, 400)
@@ -157,7 +169,7 @@ fn warning_blocks(draft: &Draft) -> impl Iterator<Item = Block> {
     warnings.into_iter().map(|text| field("⚠ Warning", text))
 }
 
-fn field(label: &str, value: String) -> Block {
+pub(super) fn field(label: &str, value: String) -> Block {
     Block::Field {
         label: label.to_owned(),
         value,

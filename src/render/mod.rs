@@ -7,6 +7,7 @@ mod answer;
 mod card;
 pub mod chart;
 pub mod csv;
+mod lesson;
 mod pack;
 mod sentences;
 mod table;
@@ -108,6 +109,7 @@ pub fn parts(post: &Post, context: &RenderContext<'_>) -> Vec<Part> {
     };
     match post {
         Post::Card(card) => card::parts(card, context),
+        Post::Lesson(card) => lesson::parts(card, context),
         Post::Answer(answer) => answer::parts(answer, context),
         Post::Written(written) => answer::written(written, context),
         Post::Notice(notice @ (Notice::Working | Notice::LookingUp(_))) => {

@@ -10,9 +10,11 @@ use crate::turn::post::{Decision, DelayLine, Notice, Verdict, Written};
 
 const HELP: &str = "Ask me a question about your data, such as \"What can I ask?\". I draft the \
     SQL, and run it only once someone approves.\n\
-You can also send your own SQL for review, \"edit\" and new SQL to replace a waiting card's, \
-    \"saved\" to list the saved queries, \
-or \"forget\" and an id to remove one.";
+You can also send your own SQL for review, or one of these:\n\
+• \"edit\" and new SQL replaces a waiting card's.\n\
+• \"remember\" and a fact teaches it to me.\n\
+• \"knowledge\" lists what I was taught, and \"saved\" the saved queries.\n\
+• \"forget\" and an id removes one of those.";
 
 impl fmt::Display for Notice {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -111,9 +113,18 @@ impl fmt::Display for Notice {
             Self::Forgot { id } => write!(f, "The saved query {id} is removed."),
             Self::NoSuchSavedQuery { id } => write!(
                 f,
-                "There is no saved query {id}. Say \"saved\" to list them."
+                "There is no saved query {id}, and no other entry with that id. Say \"saved\" or \
+                 \"knowledge\" to list them."
             ),
-            Self::MayNotForget => f.write_str("Only an approver can remove a saved query."),
+            Self::MayNotForget => {
+                f.write_str("Only an approver can remove a saved query, or what I was taught.")
+            }
+            Self::Remembered { id } => write!(
+                f,
+                "I will use that from the next question on. \"forget {id}\" removes it."
+            ),
+            Self::Knowledge(list) => list.fmt(f),
+            Self::ForgotLesson(standing) => write!(f, "Removed: {standing}"),
             Self::Edited { turn, revision } => {
                 write!(f, "Your edit is revision {revision} of turn {turn}.")
             }

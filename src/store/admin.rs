@@ -18,7 +18,7 @@ use crate::sql::dialect::Dialect;
 
 /// The store's tables. A warehouse never shows one of these names, so the store cannot be queried
 /// even when it shares a database with the data.
-pub const TABLES: [&str; 9] = [
+pub const TABLES: [&str; 12] = [
     "countersign_threads",
     "countersign_turns",
     "countersign_results",
@@ -27,14 +27,18 @@ pub const TABLES: [&str; 9] = [
     "countersign_audit",
     "countersign_saved",
     "countersign_hidden",
+    "countersign_standing",
+    "countersign_profiles",
+    "countersign_suggested",
     MIGRATIONS_TABLE,
 ];
 const MIGRATIONS_TABLE: &str = "countersign_migrations";
 
 /// Listed by hand, since sqlx's `migrate!` would build all of sqlx a second time as a macro.
-const MIGRATIONS: [(&str, &str); 2] = [
+const MIGRATIONS: [(&str, &str); 3] = [
     ("store", include_str!("../../migrations/0001_store.sql")),
     ("hidden", include_str!("../../migrations/0002_hidden.sql")),
+    ("taught", include_str!("../../migrations/0003_taught.sql")),
 ];
 
 pub(super) async fn migrate(url: &DatabaseUrl) -> Result<()> {

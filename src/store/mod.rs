@@ -14,8 +14,10 @@ mod outbox;
 mod private;
 mod results;
 mod saved;
+mod standing;
 mod thread;
 mod turns;
+mod versions;
 
 use anyhow::{Result, bail, ensure};
 
@@ -27,8 +29,9 @@ use self::engine::sqlite::SqliteEngine;
 use self::engine::statement::sql;
 pub use self::lease::{LEASE, Lease, LeaseLost};
 pub use self::outbox::{Delivery, Queued};
-pub use self::saved::{SavedQuery, SavedVersion};
+pub use self::saved::SavedQuery;
 pub use self::thread::{Decided, LockedThread};
+pub use self::versions::{Tally, Versions};
 use crate::config::DatabaseUrl;
 use crate::sql::dialect::Dialect;
 

@@ -1,17 +1,21 @@
 //! Queries that an approver saved from an answer.
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use serde::Deserialize;
 
 use super::Store;
 use super::engine::statement::{Statement, sql};
 use crate::ids::digest;
+use crate::turn::Saving;
+use crate::turn::lesson::ENTRY_ID_DIGITS;
 
 /// A question, and SQL that an approver has found to answer it.
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 pub struct SavedQuery {
     pub question: String,
     pub sql: String,
+    /// What the SQL does, in a sentence. It may be empty.
+    pub explanation: String,
     /// What removes it. A query from the knowledge file has none.
     pub id: Option<String>,
 }
@@ -27,31 +31,11 @@ impl SavedQuery {
     }
 }
 
-/// Changes whenever a database's saved queries do, whichever replica changes them.
-#[derive(Clone, Copy, PartialEq, Eq, Deserialize)]
-pub struct SavedVersion {
-    count: i64,
-    sum_of_times: Option<i64>,
-}
-
 impl Store {
-    /// Far cheaper than reading the queries.
-    pub async fn saved_version(&self, database: &str) -> Result<SavedVersion> {
-        let select = sql!(
-            "SELECT count(*) AS count, CAST(sum(saved_ms) AS BIGINT) AS sum_of_times
-             FROM countersign_saved WHERE warehouse = $1",
-            database
-        );
-        self.engine
-            .read(select)
-            .await?
-            .optional()?
-            .context("a count gave no row")
-    }
     /// A database's saved queries, newest first.
     pub async fn saved_queries(&self, database: &str) -> Result<Vec<SavedQuery>> {
         let select = sql!(
-            "SELECT question, query AS sql, id FROM countersign_saved
+            "SELECT question, query AS sql, explanation, id FROM countersign_saved
              WHERE warehouse = $1 ORDER BY saved_ms DESC",
             database
         );
@@ -60,16 +44,18 @@ impl Store {
 }
 
 /// Saving a question again replaces its query.
-pub(super) fn insert(database: &str, question: &str, sql: &str, now_ms: i64) -> Statement {
-    let id = &digest([database, &SavedQuery::normalize(question)])[..12];
+pub(super) fn insert(database: &str, saving: Saving, now_ms: i64) -> Statement {
+    let id = digest([database, &SavedQuery::normalize(&saving.question)]);
     sql!(
-        "INSERT INTO countersign_saved (id, warehouse, question, query, saved_ms)
-         VALUES ($1, $2, $3, $4, $5)
-         ON CONFLICT (id) DO UPDATE SET query = excluded.query, saved_ms = excluded.saved_ms",
-        id,
+        "INSERT INTO countersign_saved (id, warehouse, question, query, explanation, saved_ms)
+         VALUES ($1, $2, $3, $4, $5, $6)
+         ON CONFLICT (id) DO UPDATE SET query = excluded.query,
+             explanation = excluded.explanation, saved_ms = excluded.saved_ms",
+        &id[..ENTRY_ID_DIGITS],
         database,
-        question,
-        sql,
+        saving.question,
+        saving.sql,
+        saving.explanation,
         now_ms
     )
 }

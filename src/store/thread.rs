@@ -9,7 +9,7 @@ use serde_json::json;
 use super::engine::returned::{Json, Returned};
 use super::engine::statement::{Statement, sql};
 use super::outbox::{self, Delivery, Queued};
-use super::{audit, results, saved};
+use super::{audit, results, saved, standing};
 use crate::audit::{AuditAction, Head, Record};
 use crate::ids::{Address, ThreadId, TurnId};
 use crate::turn::people::Person;
@@ -130,10 +130,10 @@ impl LockedThread {
             Effect::None => None,
             Effect::KeepRows(rows) => Some(results::insert(&turn.id, rows)),
             Effect::DropRows => Some(results::delete(&turn.id)),
-            Effect::SaveQuery { question, sql } => {
-                Some(saved::insert(&turn.database, &question, &sql, now_ms))
-            }
+            Effect::SaveQuery(saving) => Some(saved::insert(&turn.database, saving, now_ms)),
             Effect::ForgetQuery { id } => Some(saved::delete(&turn.database, &id)),
+            Effect::KeepStanding(kept) => Some(standing::insert(&turn.database, &kept)?),
+            Effect::DropStanding(dropped) => Some(standing::delete(&turn.database, &dropped)),
         });
         // Any change may leave a post to send, so the thread needs a worker at once.
         self.row.due_ms = Some(self.row.due_ms.unwrap_or(now_ms).min(now_ms));

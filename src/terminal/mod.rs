@@ -170,6 +170,11 @@ impl Conversation {
                     Action::Approve,
                     Action::Reject,
                 ),
+                State::AwaitingLesson { .. } => (
+                    "Approve it? [y]es, [N]o, [l]ater: ",
+                    Action::Approve,
+                    Action::Reject,
+                ),
                 State::Previewing { .. } => (
                     "Share the result? [y]es, [N]o, [p]review, [l]ater: ",
                     Action::Share,

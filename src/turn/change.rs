@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use super::lesson::Standing;
 use super::people::Person;
 use super::post::{CardStatus, Notice, Outgoing, Post};
 use super::review::Rules;
@@ -28,8 +29,18 @@ pub enum Effect {
     None,
     KeepRows(PackedRows),
     DropRows,
-    SaveQuery { question: String, sql: String },
+    SaveQuery(Saving),
     ForgetQuery { id: String },
+    KeepStanding(Standing),
+    DropStanding(Standing),
+}
+
+/// A query that is to be saved for its question.
+#[derive(Debug)]
+pub struct Saving {
+    pub question: String,
+    pub sql: String,
+    pub explanation: String,
 }
 
 /// The moves that both people and workers make.

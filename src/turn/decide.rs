@@ -8,7 +8,8 @@ use super::review::Rules;
 use super::slot::SlotKind;
 use super::{ActRefusal, Action, EarlierAct, Ticket};
 use super::{
-    Approved, Change, Draft, DraftGoal, Effect, Outcome, Revision, Run, Saveable, State, Turn,
+    Approved, Change, Draft, DraftGoal, Effect, Outcome, Revision, Run, Saveable, Saving, State,
+    Turn,
 };
 use crate::audit::AuditAction;
 
@@ -47,11 +48,16 @@ impl Turn {
             rules,
             now_ms,
         };
+        if self
+            .deadline_ms()
+            .is_some_and(|deadline_ms| now_ms >= deadline_ms)
+        {
+            return Err(ActRefusal::Expired);
+        }
         match (&self.state, act) {
-            (State::Awaiting { deadline_ms, .. } | State::Previewing { deadline_ms, .. }, _)
-                if now_ms >= *deadline_ms =>
-            {
-                return Err(ActRefusal::Expired);
+            (State::AwaitingLesson { proposal, .. }, Act::Press(action)) => {
+                let change = &mut turn_move.change;
+                change.decide_lesson(proposal, actor, action, rules, now_ms)?
             }
             (State::Awaiting { revision, .. }, act) => turn_move.on_card(revision, act)?,
             (State::Running { approved, .. }, Act::Press(Action::Cancel)) => {
@@ -87,10 +93,12 @@ impl Turn {
             State::Ended(ending) => match ending.outcome {
                 Outcome::Expired => ActRefusal::Expired,
                 Outcome::Withdrawn => ActRefusal::Stale,
-                Outcome::Answered => ActRefusal::Decided {
-                    earlier: EarlierAct::Approved,
-                    by: ending.by.clone(),
-                },
+                Outcome::Answered | Outcome::Replied if ending.by.is_some() => {
+                    ActRefusal::Decided {
+                        earlier: EarlierAct::Approved,
+                        by: ending.by.clone(),
+                    }
+                }
                 Outcome::Rejected => ActRefusal::Decided {
                     earlier: EarlierAct::Rejected,
                     by: ending.by.clone(),
@@ -103,7 +111,8 @@ impl Turn {
                     earlier: EarlierAct::Discarded,
                     by: ending.by.clone(),
                 },
-                Outcome::Replied
+                Outcome::Answered
+                | Outcome::Replied
                 | Outcome::NeedsInput
                 | Outcome::Refused
                 | Outcome::Failed
@@ -112,7 +121,9 @@ impl Turn {
                     by: None,
                 },
             },
-            State::Drafting(_) | State::Awaiting { .. } => ActRefusal::Stale,
+            State::Drafting(_) | State::Awaiting { .. } | State::AwaitingLesson { .. } => {
+                ActRefusal::Stale
+            }
         }
     }
 }
@@ -207,9 +218,7 @@ impl Move<'_> {
 
     fn cancel_draft(&mut self) -> Result<(), ActRefusal> {
         let person = &self.actor.person;
-        if person.id != self.turn.asker.id && !self.rules.is_approver(self.actor) {
-            return Err(ActRefusal::NotInvolved.unless_groups_unknown(self.actor));
-        }
+        self.rules.require_involved(self.actor, self.turn)?;
         self.change.record_by(
             person,
             AuditAction::Cancelled,
@@ -261,14 +270,18 @@ impl Move<'_> {
     }
 
     fn save(&mut self) -> Result<(), ActRefusal> {
-        if !self.rules.is_approver(self.actor) {
-            return Err(ActRefusal::NotApprover.unless_groups_unknown(self.actor));
-        }
+        self.rules.require_approver(self.actor)?;
         let State::Ended(ending) = &mut self.change.turn.state else {
             return Err(ActRefusal::Stale);
         };
-        let (Some(Saveable { question, .. }), Some(sql)) =
-            (ending.saveable.take(), ending.sql.clone())
+        let (
+            Some(Saveable {
+                question,
+                explanation,
+                ..
+            }),
+            Some(sql),
+        ) = (ending.saveable.take(), ending.sql.clone())
         else {
             return Err(ActRefusal::Stale);
         };
@@ -283,7 +296,11 @@ impl Move<'_> {
                 by: self.actor.person.name.clone(),
             },
         );
-        self.change.effect = Effect::SaveQuery { question, sql };
+        self.change.effect = Effect::SaveQuery(Saving {
+            question,
+            sql,
+            explanation,
+        });
         Ok(())
     }
 

@@ -12,6 +12,7 @@ mod change;
 mod decide;
 mod delay;
 mod draft;
+pub mod lesson;
 pub mod people;
 pub mod post;
 mod refusal;
@@ -24,10 +25,11 @@ use serde::{Deserialize, Serialize};
 
 pub use self::ask::Question;
 pub use self::button::{Action, Button, Ticket};
-pub use self::change::{Change, Effect};
+pub use self::change::{Change, Effect, Saving};
 pub use self::decide::Act;
 use self::delay::Delay;
 pub use self::draft::{Draft, Origin, Rationale, Revision};
+use self::lesson::LessonProposal;
 use self::people::{Person, Requester};
 use self::post::{Card, CardStatus, Post};
 pub use self::refusal::{ActRefusal, EarlierAct};
@@ -83,6 +85,11 @@ pub enum State {
         revision: Revision,
         deadline_ms: i64,
     },
+    /// A card that holds no SQL waits for its decision.
+    AwaitingLesson {
+        proposal: LessonProposal,
+        deadline_ms: i64,
+    },
     /// `announced` says that the thread has a post with a Cancel button.
     Running {
         approved: Approved,
@@ -116,7 +123,9 @@ pub enum DraftGoal {
         by: people::Actor,
     },
     ListSaved,
+    ListKnowledge,
     Forget(String),
+    Remember(String),
 }
 
 /// A revision, and the approval that lets it run.
@@ -167,6 +176,8 @@ pub struct Saveable {
     pub digest: String,
     /// The question in a form that stands alone.
     pub question: String,
+    #[serde(default)]
+    pub explanation: String,
 }
 
 /// The ways in which a turn can end.
@@ -242,7 +253,7 @@ impl Turn {
             State::Awaiting { revision, .. } => Some(revision),
             State::Running { approved, .. } => Some(&approved.revision),
             State::Previewing { run, .. } | State::Answering(run) => Some(&run.approved.revision),
-            State::Drafting(_) | State::Ended(_) => None,
+            State::Drafting(_) | State::AwaitingLesson { .. } | State::Ended(_) => None,
         }
     }
 
@@ -250,6 +261,7 @@ impl Turn {
     pub fn ticket(&self) -> Option<Ticket> {
         let digest = match &self.state {
             State::Ended(ending) => ending.saveable.as_ref()?.digest.clone(),
+            State::AwaitingLesson { proposal, .. } => proposal.lesson.digest(),
             _ => self.revision()?.digest(),
         };
         Some(Ticket {
@@ -271,10 +283,22 @@ impl Turn {
     pub fn due_ms(&self, now_ms: i64) -> Option<i64> {
         match &self.state {
             State::Drafting(_) | State::Running { .. } | State::Answering(_) => Some(now_ms),
-            State::Awaiting { deadline_ms, .. } | State::Previewing { deadline_ms, .. } => {
-                Some(*deadline_ms)
+            State::Awaiting { .. } | State::AwaitingLesson { .. } | State::Previewing { .. } => {
+                self.deadline_ms()
             }
             State::Ended(_) => None,
+        }
+    }
+
+    /// Until when it waits for a person, if it is waiting for one.
+    pub fn deadline_ms(&self) -> Option<i64> {
+        match &self.state {
+            State::Awaiting { deadline_ms, .. }
+            | State::AwaitingLesson { deadline_ms, .. }
+            | State::Previewing { deadline_ms, .. } => Some(*deadline_ms),
+            State::Drafting(_) | State::Running { .. } | State::Answering(_) | State::Ended(_) => {
+                None
+            }
         }
     }
 
@@ -282,7 +306,7 @@ impl Turn {
     pub fn status(&self) -> &'static str {
         match &self.state {
             State::Drafting(_) => "drafting",
-            State::Awaiting { .. } => "awaiting",
+            State::Awaiting { .. } | State::AwaitingLesson { .. } => "awaiting",
             State::Running { .. } => "running",
             State::Previewing { .. } => "previewing",
             State::Answering(_) => "answering",
@@ -292,16 +316,12 @@ impl Turn {
 
     /// The post whose buttons are live, for showing it again.
     pub fn waiting_post(&self) -> Option<Post> {
+        let status = CardStatus::Waiting {
+            deadline_ms: self.deadline_ms()?,
+        };
         match &self.state {
-            State::Awaiting {
-                revision,
-                deadline_ms,
-            } => Some(self.card(
-                revision,
-                CardStatus::Waiting {
-                    deadline_ms: *deadline_ms,
-                },
-            )),
+            State::Awaiting { revision, .. } => Some(self.card(revision, status)),
+            State::AwaitingLesson { proposal, .. } => Some(self.lesson_card(proposal, status)),
             State::Previewing { .. } => {
                 Some(Post::Preview(post::PreviewStatus::Waiting(self.ticket()?)))
             }

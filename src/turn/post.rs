@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::lesson::{LessonProposal, Standing};
 use super::slot::Slot;
 use super::{Attempt, Outcome, Revision, Ticket};
 use crate::ids::TurnId;
@@ -25,6 +26,7 @@ pub struct Outgoing {
 pub enum Post {
     Notice(Notice),
     Card(Box<Card>),
+    Lesson(Box<LessonCard>),
     /// A slow query, with its Cancel button for as long as it runs.
     Running(Option<Ticket>),
     Delay(DelayLine),
@@ -43,6 +45,24 @@ pub struct Card {
     pub database: String,
     pub revision: Revision,
     pub status: CardStatus,
+}
+
+/// A lesson, put up for a decision.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct LessonCard {
+    pub asker: String,
+    pub database: String,
+    pub revision: u32,
+    pub proposal: LessonProposal,
+    pub status: CardStatus,
+}
+
+/// What `knowledge` lists.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct KnowledgeList {
+    pub standings: Vec<Standing>,
+    /// How much else there is, such as "3 metrics".
+    pub elsewhere: Vec<String>,
 }
 
 /// Whether a card still has its buttons, and if not, why.
@@ -180,6 +200,11 @@ pub enum Notice {
         id: String,
     },
     MayNotForget,
+    Remembered {
+        id: String,
+    },
+    Knowledge(KnowledgeList),
+    ForgotLesson(Standing),
     Edited {
         turn: TurnId,
         revision: u32,
@@ -218,9 +243,11 @@ impl Notice {
     pub fn outcome(&self) -> Outcome {
         match self {
             Self::Help => Outcome::NeedsInput,
-            Self::Reply(_) | Self::SavedQueries(_) | Self::Forgot { .. } | Self::Edited { .. } => {
-                Outcome::Replied
-            }
+            Self::Reply(_)
+            | Self::SavedQueries(_)
+            | Self::Knowledge(_)
+            | Self::Forgot { .. }
+            | Self::Edited { .. } => Outcome::Replied,
             Self::TooLong { .. }
             | Self::TooMany { .. }
             | Self::NotRead(_)

@@ -57,6 +57,32 @@ impl Rules {
         Ok(())
     }
 
+    /// A lesson shapes every later answer, so it is approved under the rules for a read.
+    pub(super) fn may_approve_lesson(&self, actor: &Actor, turn: &Turn) -> Result<(), ActRefusal> {
+        self.require_approver(actor)?;
+        if self.second_person && actor.person.id == turn.asker.id {
+            return Err(ActRefusal::NeedsSecondPerson);
+        }
+        Ok(())
+    }
+
+    pub(super) fn require_approver(&self, actor: &Actor) -> Result<(), ActRefusal> {
+        if self.is_approver(actor) {
+            Ok(())
+        } else {
+            Err(ActRefusal::NotApprover.unless_groups_unknown(actor))
+        }
+    }
+
+    /// As [`Self::may_steer`], where no SQL is up for a decision.
+    pub(super) fn require_involved(&self, actor: &Actor, turn: &Turn) -> Result<(), ActRefusal> {
+        if actor.person.id == turn.asker.id || self.is_approver(actor) {
+            Ok(())
+        } else {
+            Err(ActRefusal::NotInvolved.unless_groups_unknown(actor))
+        }
+    }
+
     /// For what runs nothing: rejecting, editing, revising, cancelling and discarding.
     pub(super) fn may_steer(
         &self,

@@ -54,15 +54,16 @@ impl Turn {
         }
         let mut change = Change::of(self);
         change.record_by(&self.asker, AuditAction::Reworded, json!({}));
+        let withdrawn = CardStatus::Decided(Decision {
+            verdict: Verdict::Reworded,
+            by: self.asker.name.clone(),
+            at_ms: now_ms,
+        });
         match &self.state {
             State::Drafting(_) => {}
-            State::Awaiting { revision, .. } => {
-                let decision = Decision {
-                    verdict: Verdict::Reworded,
-                    by: self.asker.name.clone(),
-                    at_ms: now_ms,
-                };
-                change.retire_card(revision, CardStatus::Decided(decision));
+            State::Awaiting { revision, .. } => change.retire_card(revision, withdrawn),
+            State::AwaitingLesson { proposal, .. } => {
+                change.retire_lesson_card(proposal, withdrawn);
             }
             State::Running { .. }
             | State::Previewing { .. }

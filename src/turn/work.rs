@@ -5,6 +5,7 @@ use std::mem::{Discriminant, discriminant};
 use serde_json::json;
 
 use super::Revision;
+use super::lesson::{LessonProposal, Standing};
 use super::post::{Answer, CardStatus, Notice, Post, PreviewStatus, Written};
 use super::review::Rules;
 use super::slot::SlotKind;
@@ -36,6 +37,9 @@ pub enum Progress {
         shown: bool,
     },
     Drafted(Box<Draft>),
+    LessonProposed(LessonProposal),
+    /// An approver has asked for this lesson to be withdrawn.
+    ForgotLesson(Standing),
     /// The guard or the database's check said no, or the model's reply was unusable. `refused`
     /// says that it was the guard.
     DraftFailed {
@@ -103,28 +107,15 @@ impl Turn {
         match (&self.state, progress) {
             (State::Ended(_), _) => return None,
             (
-                State::Awaiting {
-                    revision,
-                    deadline_ms,
-                },
-                Progress::Starting,
-            ) if now_ms >= *deadline_ms => {
-                change.retire_card(
-                    revision,
-                    CardStatus::Expired {
-                        at_ms: *deadline_ms,
-                    },
-                );
-                change.end(Outcome::Expired, None, None);
+                State::Awaiting { .. } | State::AwaitingLesson { .. } | State::Previewing { .. },
+                progress,
+            ) => {
+                let deadline_ms = self.deadline_ms()?;
+                if !matches!(progress, Progress::Starting) || now_ms < deadline_ms {
+                    return None;
+                }
+                change.expire(&self.state, deadline_ms);
             }
-            (State::Previewing { deadline_ms, .. }, Progress::Starting)
-                if now_ms >= *deadline_ms =>
-            {
-                change.repost(SlotKind::Preview, Post::Preview(PreviewStatus::Expired));
-                change.end(Outcome::Expired, None, None);
-                change.effect = Effect::DropRows;
-            }
-            (State::Awaiting { .. } | State::Previewing { .. }, _) => return None,
             (State::Drafting(goal), progress) => {
                 change.while_drafting(goal, progress, rules, now_ms)?
             }
@@ -138,6 +129,21 @@ impl Turn {
 }
 
 impl Change {
+    /// Ends a wait that no person has ended in time.
+    fn expire(&mut self, waiting: &State, at_ms: i64) {
+        let status = CardStatus::Expired { at_ms };
+        match waiting {
+            State::Awaiting { revision, .. } => self.retire_card(revision, status),
+            State::AwaitingLesson { proposal, .. } => self.retire_lesson_card(proposal, status),
+            State::Previewing { .. } => {
+                self.repost(SlotKind::Preview, Post::Preview(PreviewStatus::Expired));
+                self.effect = Effect::DropRows;
+            }
+            State::Drafting(_) | State::Running { .. } | State::Answering(_) | State::Ended(_) => {}
+        }
+        self.end(Outcome::Expired, None, None);
+    }
+
     fn while_drafting(
         &mut self,
         goal: &DraftGoal,
@@ -161,6 +167,8 @@ impl Change {
                 };
                 self.propose(*draft, replaces, rules, now_ms);
             }
+            Progress::LessonProposed(proposal) => self.propose_lesson(proposal, rules, now_ms),
+            Progress::ForgotLesson(standing) => self.forget_lesson(standing),
             Progress::DraftFailed { attempt, refused } => {
                 self.record(
                     AuditAction::DraftFailed,
@@ -371,6 +379,7 @@ impl Change {
             ending.saveable = standalone.map(|question| Saveable {
                 digest: revision.digest(),
                 question,
+                explanation: rationale.explanation.clone(),
             });
         }
         let save = self.turn.ticket();

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, anyhow, bail};
+use anyhow::{Context, anyhow};
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
@@ -71,13 +71,7 @@ impl Database {
     /// # Errors
     /// Fails on a mistake in the database's configuration.
     pub fn new(name: &str, root: &Config, store: Option<&Store>) -> anyhow::Result<Self> {
-        let Some(config) = root.databases.get(name) else {
-            let known: Vec<&str> = root.databases.keys().map(String::as_str).collect();
-            bail!(
-                "there is no database named {name}; the configuration has: {}",
-                known.join(", ")
-            );
-        };
+        let config = root.database(name)?;
         let place = || format!("in [databases.{name}]");
         let url = root
             .url(config.url.as_ref(), config.url_env.as_deref())

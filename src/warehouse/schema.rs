@@ -185,7 +185,8 @@ impl SchemaCache {
             return None;
         }
         let catalog = with_metadata_timeout(warehouse.catalog()).await.ok()?;
-        // A question may have read a newer catalog meanwhile, and the store must not go back from it.
+        // A question may have read a newer catalog meanwhile, and the store must not go back from
+        // it.
         let state = self.state.lock().await;
         if !state.is_using(replaces) {
             return None;

@@ -57,28 +57,10 @@ impl Step {
             ),
             DraftGoal::Sql(sql) => Author::Asker(sql),
             DraftGoal::Edit { ticket, sql, by } => return self.check_edit(ticket, sql, by).await,
-            DraftGoal::ListSaved => {
-                let index = self.saved(source).await?;
-                let saved = index
-                    .queries
-                    .iter()
-                    .map(|saved| (saved.question.clone(), saved.id.clone()));
-                return Ok(Progress::Replied(Notice::SavedQueries(saved.collect())));
-            }
-            DraftGoal::Forget(id) => {
-                let exists = self
-                    .saved(source)
-                    .await?
-                    .queries
-                    .iter()
-                    .any(|saved| saved.id.as_ref() == Some(id));
-                let id = id.clone();
-                return Ok(Progress::Replied(if exists {
-                    Notice::Forgot { id }
-                } else {
-                    Notice::NoSuchSavedQuery { id }
-                }));
-            }
+            DraftGoal::ListSaved => return self.list_saved(source).await,
+            DraftGoal::ListKnowledge => return self.list_knowledge(source).await,
+            DraftGoal::Forget(id) => return self.forget(id, source).await,
+            DraftGoal::Remember(fact) => return self.remember(fact).await,
         };
         let checker = match source.database.schema().await {
             Ok(schema) => Checker {
@@ -114,9 +96,11 @@ impl Step {
         if let Some(saved) = task.saved_for_question()
             && fits_still(saved, source.prompt_schema(schema).await).await
         {
-            return Ok(checker
-                .check(&saved.sql, Origin::Saved, Rationale::default())
-                .await);
+            let rationale = Rationale {
+                explanation: saved.explanation.clone(),
+                ..Rationale::default()
+            };
+            return Ok(checker.check(&saved.sql, Origin::Saved, rationale).await);
         }
         let Some(agent) = &self.bot.agent else {
             return Ok(Progress::Failed("no model is open".to_owned()));
@@ -209,6 +193,8 @@ impl Step {
                 _ => task.history.push(exchange),
             }
         }
+        let standings = self.bot.store.standings(&turn.database).await?;
+        task.facts = agent::taught_facts(&standings, &schema.guard);
         let index = saved.clone();
         let question = turn.question.clone();
         // Ranking touches one score for each saved query.
@@ -225,10 +211,10 @@ impl Step {
         Ok(task)
     }
 
-    async fn saved(&self, source: &DataSource) -> Result<Arc<SavedIndex>> {
+    pub(super) async fn saved(&self, source: &DataSource) -> Result<Arc<SavedIndex>> {
         let store = &self.bot.store;
         let database = &source.database.name;
-        let version = store.saved_version(database).await?;
+        let version = store.versions(database).await?.saved;
         source
             .saved_index(version, store.saved_queries(database))
             .await
@@ -271,7 +257,7 @@ impl Checker<'_> {
         }
     }
 
-    async fn check(&self, sql: &str, origin: Origin, mut rationale: Rationale) -> Progress {
+    async fn check(&self, sql: &str, origin: Origin, rationale: Rationale) -> Progress {
         let database = &self.source.database;
         let started = Timestamp::now();
         let checked = database.check(sql, &self.schema).await;
@@ -295,19 +281,13 @@ impl Checker<'_> {
             refused,
         };
         match checked {
-            Ok((sql, estimate)) => {
-                if rationale.explanation.is_empty() && origin == Origin::Model {
-                    rationale.explanation =
-                        "The model drafted this SQL, and gave no explanation.".to_owned();
-                }
-                Progress::Drafted(Box::new(Draft {
-                    sql,
-                    target: database.target().to_owned(),
-                    estimate,
-                    origin,
-                    rationale,
-                }))
-            }
+            Ok((sql, estimate)) => Progress::Drafted(Box::new(Draft {
+                sql,
+                target: database.target().to_owned(),
+                estimate,
+                origin,
+                rationale,
+            })),
             Err(CheckError::Refused(refusal)) => failed(refusal.to_string(), true),
             Err(CheckError::Database(warehouse::WarehouseError::Sql(error))) => {
                 failed(error, false)

@@ -4,6 +4,7 @@
 //! the live lease is recorded.
 
 mod check_in;
+mod commands;
 mod draft;
 mod outbox;
 mod report;
@@ -21,7 +22,7 @@ use crate::bot::Bot;
 use crate::chat::Chat;
 use crate::ids::{Platform, ThreadId};
 use crate::store::Lease;
-use crate::turn::{State, Turn};
+use crate::turn::Turn;
 
 /// How often the store is asked for work that no local signal announced.
 const POLL: Duration = Duration::from_secs(1);
@@ -85,12 +86,7 @@ impl Worker {
         loop {
             if let Some(lease) = self.bot.store.claim(thread).await? {
                 thread::work(self, &lease, give_up).await?;
-                let is_resting = |turn: &Turn| {
-                    matches!(
-                        turn.state(),
-                        State::Awaiting { .. } | State::Previewing { .. }
-                    )
-                };
+                let is_resting = |turn: &Turn| turn.deadline_ms().is_some();
                 if self
                     .bot
                     .store

@@ -62,7 +62,10 @@ impl Step {
                 let wording = self.word(run, &trace);
                 self.cancel.run_until_cancelled(wording).await.transpose()?
             }
-            State::Awaiting { .. } | State::Previewing { .. } | State::Ended(_) => None,
+            State::Awaiting { .. }
+            | State::AwaitingLesson { .. }
+            | State::Previewing { .. }
+            | State::Ended(_) => None,
         };
         Ok(progress.map(|progress| self.report(progress)))
     }

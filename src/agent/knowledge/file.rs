@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use super::note::{NotedJoin, TableNote, TableReference};
 use super::{Aggregate, Formula, Knowledge, Metric};
@@ -16,6 +16,7 @@ use crate::store::SavedQuery;
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 struct KnowledgeFile {
+    facts: Vec<String>,
     glossary: BTreeMap<String, String>,
     tables: BTreeMap<String, TableEntry>,
     metrics: BTreeMap<String, MetricEntry>,
@@ -47,11 +48,13 @@ struct MetricEntry {
 }
 
 /// One entry under `[[queries]]`.
-#[derive(Deserialize)]
+#[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 struct QueryEntry {
     question: String,
     sql: String,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    explanation: String,
 }
 
 /// Adds what the file says. An error gives the file, and the line or the entry.
@@ -73,11 +76,43 @@ pub fn read_into(knowledge: &mut Knowledge, path: &Path) -> Result<()> {
         knowledge.queries.push(SavedQuery {
             question: entry.question,
             sql: entry.sql,
+            explanation: entry.explanation,
             id: None,
         });
     }
     knowledge.glossary = file.glossary;
+    knowledge.facts = file.facts;
     Ok(())
+}
+
+/// The text of the file at `path`, or of a new one, with these facts added and these queries in
+/// place of its own.
+///
+/// # Errors
+/// Fails when the file cannot be read.
+pub fn export<'a>(
+    path: Option<&Path>,
+    taught_facts: impl Iterator<Item = &'a str>,
+    queries: Vec<SavedQuery>,
+) -> Result<String> {
+    let mut file: toml::Table = path.map(read_toml).transpose()?.unwrap_or_default();
+    let written_facts = file.remove("facts").map(toml::Value::try_into);
+    let mut facts: Vec<String> = written_facts.transpose()?.unwrap_or_default();
+    for fact in taught_facts {
+        if !facts.iter().any(|known| known == fact) {
+            facts.push(fact.to_owned());
+        }
+    }
+    let entry = |saved: SavedQuery| QueryEntry {
+        question: saved.question,
+        sql: saved.sql,
+        explanation: saved.explanation,
+    };
+    let queries: Vec<QueryEntry> = queries.into_iter().map(entry).collect();
+    file.insert("facts".to_owned(), toml::Value::try_from(facts)?);
+    file.insert("queries".to_owned(), toml::Value::try_from(queries)?);
+    file.retain(|_, value| value.as_array().is_none_or(|items| !items.is_empty()));
+    Ok(toml::to_string_pretty(&file)?)
 }
 
 impl TableEntry {

@@ -2,17 +2,17 @@
 
 mod dbt;
 mod file;
+mod files;
 mod metric;
 mod note;
 
 use std::collections::BTreeMap;
-use std::path::Path;
 
-use anyhow::Result;
-
+pub use self::file::export;
+pub use self::files::KnowledgeFiles;
 pub use self::metric::{Aggregate, Formula, Metric};
 use self::note::TableNote;
-use crate::config::DatabaseConfig;
+
 use crate::sql::catalog::Catalog;
 use crate::sql::finder::TableFinder;
 use crate::store::SavedQuery;
@@ -20,6 +20,7 @@ use crate::store::SavedQuery;
 /// All that the team has written down about one database.
 #[derive(Clone, Default)]
 pub struct Knowledge {
+    pub facts: Vec<String>,
     pub glossary: BTreeMap<String, String>,
     pub metrics: Vec<Metric>,
     pub queries: Vec<SavedQuery>,
@@ -27,18 +28,6 @@ pub struct Knowledge {
 }
 
 impl Knowledge {
-    /// Reads the files that a database's configuration names. An error gives the file and the line.
-    pub fn load(config: &DatabaseConfig, folder: &Path) -> Result<Self> {
-        let mut knowledge = Self::default();
-        if let Some(path) = &config.dbt_manifest {
-            dbt::read_into(&mut knowledge, &folder.join(path))?;
-        }
-        if let Some(path) = &config.knowledge {
-            file::read_into(&mut knowledge, &folder.join(path))?;
-        }
-        Ok(knowledge)
-    }
-
     /// Adds the notes to the catalog, leaving out any text that is not `showable`.
     pub fn annotate(&self, catalog: &mut Catalog, showable: impl Fn(&str) -> bool) {
         let finder = TableFinder::new(catalog);

@@ -9,9 +9,10 @@ use clap::{ArgGroup, Args};
 use serde_json::json;
 
 use super::{ChatArgs, INTERRUPTED, close, finish, model_line, open};
-use crate::agent::{self, Agent};
+use crate::agent::Agent;
 use crate::cli::exit_code;
 use crate::config::{Config, Provider};
+use crate::intake::needs_model;
 use crate::model;
 use crate::render::{self};
 use crate::sql::rows::Rows;
@@ -46,11 +47,12 @@ pub async fn ask(mut config: Config, args: AskArgs) -> Result<ExitCode> {
     let question = args.question.join(" ");
     let mut bot = open(&config, &database).await?;
     let dialect = bot.sources[&database].database.dialect();
-    let is_own_sql = args.sql.is_some() || agent::own_sql(&question, dialect).is_some();
-    bot.agent = if is_own_sql {
-        agent_for_revising(&config).await
-    } else {
+    // A waiting turn may go back to drafting.
+    let resumes = args.sql.is_none() && args.question.is_empty();
+    bot.agent = if resumes || (args.sql.is_none() && needs_model(&question, dialect)) {
         Some(agent_for_drafting(&config).await?)
+    } else {
+        agent_for_revising(&config).await
     };
     let bot = Arc::new(bot);
     let voice = if args.json {

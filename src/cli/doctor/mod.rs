@@ -4,6 +4,7 @@ mod exposure;
 
 use std::path::Path;
 use std::process::ExitCode;
+use std::sync::Arc;
 
 use anstyle::AnsiColor;
 use anyhow::{Result, anyhow, ensure};
@@ -17,7 +18,7 @@ use crate::render::{count, line};
 use crate::slack::Slack;
 use crate::store::Store;
 use crate::telemetry::Telemetry;
-use crate::warehouse::Database;
+use crate::warehouse::{Database, Schema};
 use crate::{bot, model};
 
 /// Prints each finding as it comes, and counts the failures.
@@ -70,14 +71,13 @@ impl DoctorReport {
             );
             Ok((source, schema))
         };
-        let summary =
-            |(source, schema): &(DataSource, std::sync::Arc<crate::warehouse::Schema>)| {
-                format!(
-                    "{}, {} visible",
-                    source.database.url,
-                    count(schema.visible.tables.len() as u64, "table")
-                )
-            };
+        let summary = |(source, schema): &(DataSource, Arc<Schema>)| {
+            format!(
+                "{}, {} visible",
+                source.database.url,
+                count(schema.visible.tables.len() as u64, "table")
+            )
+        };
         let Some((source, schema)) = self.check(&part, opened.await, summary) else {
             return;
         };
@@ -115,46 +115,62 @@ impl DoctorReport {
                 ),
             );
         }
-        let strays = source.knowledge.strays(&schema.visible);
+        self.knowledge(&part, &source, &schema, store).await;
+    }
+
+    /// Checks what the team has written down or taught against the schema as it is today.
+    async fn knowledge(
+        &mut self,
+        part: &str,
+        source: &DataSource,
+        schema: &Arc<Schema>,
+        store: Option<&Store>,
+    ) {
+        let knowledge = source.knowledge.current().await;
+        let strays = knowledge.strays(&schema.visible);
         if !strays.is_empty() {
+            let strays = strays.join(", ");
+            let advice = "which the bot cannot see; correct or remove them";
             warn(
-                &part,
-                &format!(
-                    "the knowledge file names {}, which the bot cannot see; correct or \
-                     remove them",
-                    strays.join(", ")
-                ),
+                part,
+                &format!("the knowledge file names {strays}, {advice}"),
             );
         }
-        for (term, _) in
-            source.knowledge.glossary.iter().filter(|(term, meaning)| {
-                schema.guard.mentions_hidden(&format!("{term} {meaning}"))
-            })
-        {
-            warn(
-                &part,
-                &format!(
-                    "the glossary's \"{term}\" names something hidden, so prompts leave it out"
-                ),
-            );
-        }
-        let mut saved = source.knowledge.queries.clone();
+        let mut saved = knowledge.queries.clone();
+        let mut standings = Vec::new();
         if let Some(store) = store {
+            let name = &source.database.name;
             saved.extend(store.saved_queries(name).await.unwrap_or_default());
+            standings = store.standings(name).await.unwrap_or_default();
         }
+
+        let warn_if_hidden = |what: String, text: &str| {
+            if schema.guard.mentions_hidden(text) {
+                let problem = "names something hidden, so prompts leave it out";
+                warn(part, &format!("{what} {problem}"));
+            }
+        };
+        for (term, meaning) in &knowledge.glossary {
+            let entry = format!("{term} {meaning}");
+            warn_if_hidden(format!("the glossary's \"{term}\""), &entry);
+        }
+        let taught = standings
+            .iter()
+            .filter_map(|standing| standing.lesson.fact());
+        for fact in knowledge.facts.iter().map(String::as_str).chain(taught) {
+            warn_if_hidden(format!("the fact \"{}\"", line(fact, 100)), fact);
+        }
+
         for saved in saved {
             let fix = saved.id.as_ref().map_or_else(
                 || "correct it in the knowledge file".to_owned(),
                 |id| format!("tell the bot \"forget {id}\""),
             );
-            if let Err(error) = source.database.check(&saved.sql, &schema).await {
-                self.fail(
-                    &part,
-                    &anyhow!(
-                        "the saved query for \"{}\" is broken ({error}); {fix}",
-                        line(&saved.question, 100)
-                    ),
-                );
+            if let Err(error) = source.database.check(&saved.sql, schema).await {
+                let question = line(&saved.question, 100);
+                let broken =
+                    anyhow!("the saved query for \"{question}\" is broken ({error}); {fix}");
+                self.fail(part, &broken);
             }
         }
     }

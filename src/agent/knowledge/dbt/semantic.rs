@@ -23,7 +23,7 @@ pub struct SemanticModel {
     /// What its dimensions belong to, if no column identifies its rows.
     primary_entity: Option<String>,
     entities: Vec<Entity>,
-    dimensions: Vec<Dimension>,
+    dimensions: Vec<SemanticDimension>,
     measures: Vec<SemanticMeasure>,
 }
 
@@ -35,7 +35,7 @@ struct SemanticDefaults {
 
 /// A column or an expression to filter or group by.
 #[derive(Deserialize)]
-struct Dimension {
+struct SemanticDimension {
     name: String,
     expr: Option<String>,
 }

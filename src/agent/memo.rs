@@ -1,0 +1,47 @@
+//! A value that is kept for as long as what it was built from stays the same.
+
+use std::sync::Arc;
+
+use tokio::sync::Mutex;
+
+/// The latest value, under the key that it was built for.
+pub struct Memo<K, V>(Mutex<Option<(K, Arc<V>)>>);
+
+/// A part of a key that equals another only if both are the very same allocation.
+pub struct Same<T>(pub Arc<T>);
+
+impl<K: PartialEq, V> Memo<K, V> {
+    /// Runs `build` only if the key is new. Callers that come meanwhile wait for it.
+    pub async fn get<E>(
+        &self,
+        key: K,
+        build: impl Future<Output = Result<V, E>>,
+    ) -> Result<Arc<V>, E> {
+        let mut latest = self.0.lock().await;
+        if let Some((known_key, value)) = latest.as_ref()
+            && *known_key == key
+        {
+            return Ok(value.clone());
+        }
+        let value = Arc::new(build.await?);
+        *latest = Some((key, value.clone()));
+        Ok(value)
+    }
+
+    /// Puts in a value that was built ahead of its use.
+    pub async fn set(&self, key: K, value: V) {
+        *self.0.lock().await = Some((key, Arc::new(value)));
+    }
+}
+
+impl<K, V> Default for Memo<K, V> {
+    fn default() -> Self {
+        Self(Mutex::new(None))
+    }
+}
+
+impl<T> PartialEq for Same<T> {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+}

@@ -1,0 +1,73 @@
+//! `export`: what the team has taught, as a knowledge file or as cases for `eval`.
+
+use std::io::Write;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{Args, ValueEnum};
+use serde_json::json;
+
+use super::DatabaseArgs;
+use crate::agent::knowledge::{self, KnowledgeFiles};
+use crate::config::Config;
+use crate::store::Store;
+
+/// The arguments of `export`.
+#[derive(Args)]
+pub struct ExportArgs {
+    what: Exported,
+    #[command(flatten)]
+    database: DatabaseArgs,
+}
+
+/// What can be exported. Each one's comment is its line in `--help`.
+#[derive(Clone, Copy, ValueEnum)]
+enum Exported {
+    /// The knowledge file, with the facts and the queries that were taught in threads
+    Knowledge,
+    /// The saved queries, as JSON Lines for `eval`
+    Cases,
+}
+
+/// Prints the export. It needs the store and the knowledge file, but not the database.
+pub async fn run(mut config: Config, args: ExportArgs) -> Result<ExitCode> {
+    let name = args.database.choose(&mut config)?;
+    let database = config.database(&name)?;
+    let written = KnowledgeFiles::open(database, &config)?.current().await;
+    let store = Store::open(&config.store_url()?).await?;
+    let standings = store.standings(&name).await?;
+    let mut queries = store.saved_queries(&name).await?;
+    store.close().await;
+
+    // A question that was saved in a thread takes the place of the file's.
+    queries.extend(written.queries.iter().cloned());
+    let mut seen = std::collections::HashSet::new();
+    queries.retain(|saved| seen.insert(crate::store::SavedQuery::normalize(&saved.question)));
+
+    let mut out = std::io::stdout();
+    match args.what {
+        Exported::Knowledge => {
+            let taught = standings.iter().rev();
+            let facts = taught.filter_map(|standing| standing.lesson.fact());
+            let path = database.knowledge.as_ref();
+            let path = path.map(|path| config.folder.join(path));
+            write!(
+                out,
+                "{}",
+                knowledge::export(path.as_deref(), facts, queries)?
+            )?;
+        }
+        Exported::Cases => {
+            for saved in queries {
+                let case = json!({
+                    "id": saved.id,
+                    "db": name,
+                    "question": saved.question,
+                    "sql": saved.sql,
+                });
+                writeln!(out, "{case}")?;
+            }
+        }
+    }
+    Ok(ExitCode::SUCCESS)
+}

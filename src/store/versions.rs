@@ -1,0 +1,47 @@
+//! Tells whether what the team has taught about a database has changed, without reading it.
+
+use anyhow::{Context, Result};
+use serde::Deserialize;
+
+use super::Store;
+use super::engine::statement::sql;
+
+/// One tally for each kind of thing. It changes whichever replica makes the change.
+#[derive(Clone, Copy)]
+pub struct Versions {
+    pub saved: Tally,
+    pub standing: Tally,
+    pub profiles: Tally,
+}
+
+/// How many rows there are, and the sum of the times at which they were written.
+#[derive(Clone, Copy, PartialEq, Eq, Deserialize)]
+pub struct Tally {
+    count: i64,
+    sum_of_times: Option<i64>,
+}
+
+impl Store {
+    /// One read, which indexes alone can answer but for the saved queries.
+    pub async fn versions(&self, database: &str) -> Result<Versions> {
+        let select = sql!(
+            "SELECT 1 AS place, count(*) AS count, CAST(sum(saved_ms) AS BIGINT) AS sum_of_times
+             FROM countersign_saved WHERE warehouse = $1
+             UNION ALL
+             SELECT 2, count(*), CAST(sum(given_ms) AS BIGINT)
+             FROM countersign_standing WHERE warehouse = $1
+             UNION ALL
+             SELECT CAST(3 AS BIGINT), count(*), CAST(sum(read_ms) AS BIGINT)
+             FROM countersign_profiles WHERE warehouse = $1
+             ORDER BY place",
+            database
+        );
+        let tallies: Vec<Tally> = self.engine.read(select).await?.all()?;
+        let [saved, standing, profiles] = *tallies.first_chunk().context("a count gave no row")?;
+        Ok(Versions {
+            saved,
+            standing,
+            profiles,
+        })
+    }
+}

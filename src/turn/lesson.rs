@@ -1,0 +1,161 @@
+//! Lessons: what the team can teach the bot on a card that holds no SQL.
+
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use super::people::{Actor, Person};
+use super::post::{CardStatus, Decision, LessonCard, Notice, Post, Verdict};
+use super::review::Rules;
+use super::slot::SlotKind;
+use super::{ActRefusal, Action, Change, Effect, Outcome, State, Turn};
+use crate::audit::AuditAction;
+use crate::ids::digest;
+
+/// How many hex digits the id of a lesson or of a saved query has.
+pub const ENTRY_ID_DIGITS: usize = 12;
+
+/// Something that an approver can agree to once, for every later question on a database.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Lesson {
+    /// A fact or a definition, in a person's own words.
+    Fact(String),
+}
+
+/// A lesson that has been approved. It stands until an approver withdraws it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Standing {
+    /// What `forget` takes.
+    pub id: String,
+    pub lesson: Lesson,
+    pub by: Person,
+    pub given_ms: i64,
+}
+
+/// A lesson, put up for a decision.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct LessonProposal {
+    pub lesson: Lesson,
+    /// What else the approver should know, such as what it leaves out.
+    pub remarks: Vec<String>,
+}
+
+impl Lesson {
+    /// Its text, if it is a fact.
+    pub fn fact(&self) -> Option<&str> {
+        match self {
+            Self::Fact(text) => Some(text),
+        }
+    }
+    /// Covers the whole lesson, so that a click approves nothing but what it saw.
+    pub fn digest(&self) -> String {
+        digest([json!(self).to_string()])[..16].to_owned()
+    }
+}
+
+impl Turn {
+    pub(super) fn lesson_card(&self, proposal: &LessonProposal, status: CardStatus) -> Post {
+        Post::Lesson(Box::new(LessonCard {
+            asker: self.asker.name.clone(),
+            database: self.database.clone(),
+            revision: self.revisions,
+            proposal: proposal.clone(),
+            status,
+        }))
+    }
+}
+
+impl Change {
+    pub(super) fn propose_lesson(&mut self, proposal: LessonProposal, rules: &Rules, now_ms: i64) {
+        self.turn.revisions += 1;
+        let deadline_ms = now_ms + rules.expires_ms;
+        let detail = json!({
+            "revision": self.turn.revisions,
+            "digest": proposal.lesson.digest(),
+            "lesson": proposal.lesson,
+        });
+        self.record(AuditAction::Proposed, detail);
+        let status = CardStatus::Waiting { deadline_ms };
+        self.post(SlotKind::Card, self.turn.lesson_card(&proposal, status));
+        self.enter(State::AwaitingLesson {
+            proposal,
+            deadline_ms,
+        });
+    }
+
+    pub(super) fn retire_lesson_card(&mut self, proposal: &LessonProposal, status: CardStatus) {
+        self.repost(SlotKind::Card, self.turn.lesson_card(proposal, status));
+    }
+
+    /// What a press on a lesson's card does.
+    pub(super) fn decide_lesson(
+        &mut self,
+        proposal: &LessonProposal,
+        actor: &Actor,
+        action: Action,
+        rules: &Rules,
+        now_ms: i64,
+    ) -> Result<(), ActRefusal> {
+        let (verdict, audit_action) = match action {
+            Action::Approve => {
+                rules.may_approve_lesson(actor, &self.turn)?;
+                (Verdict::Approved, AuditAction::Approved)
+            }
+            Action::Reject => {
+                rules.require_involved(actor, &self.turn)?;
+                (Verdict::Rejected, AuditAction::Rejected)
+            }
+            _ => return Err(ActRefusal::Stale),
+        };
+        let person = &actor.person;
+        let lesson = &proposal.lesson;
+        let detail = json!({ "revision": self.turn.revisions, "digest": lesson.digest() });
+        self.record_by(person, audit_action, detail);
+        let decision = Decision {
+            verdict,
+            by: person.name.clone(),
+            at_ms: now_ms,
+        };
+        self.retire_lesson_card(proposal, CardStatus::Decided(decision));
+        if action == Action::Reject {
+            self.end(Outcome::Rejected, None, Some(person));
+            return Ok(());
+        }
+        let id = self.keep_lesson(lesson.clone(), person, now_ms);
+        match lesson {
+            Lesson::Fact(_) => self.end_lesson(Notice::Remembered { id }, person),
+        }
+        Ok(())
+    }
+
+    /// Makes a lesson stand, and returns its id.
+    pub(super) fn keep_lesson(&mut self, lesson: Lesson, by: &Person, now_ms: i64) -> String {
+        let id = digest([&self.turn.database, &lesson.digest()])[..ENTRY_ID_DIGITS].to_owned();
+        self.record_by(
+            by,
+            AuditAction::Taught,
+            json!({ "id": id, "lesson": lesson }),
+        );
+        self.effect = Effect::KeepStanding(Standing {
+            id: id.clone(),
+            lesson,
+            by: by.clone(),
+            given_ms: now_ms,
+        });
+        id
+    }
+
+    pub(super) fn end_lesson(&mut self, notice: Notice, approver: &Person) {
+        self.end(Outcome::Replied, Some(notice.to_string()), Some(approver));
+        self.notify(SlotKind::End, notice);
+    }
+
+    /// Withdraws a lesson, on the word of the approver who asked for that.
+    pub(super) fn forget_lesson(&mut self, standing: Standing) {
+        let asker = self.turn.asker.clone();
+        let detail = json!({ "id": standing.id, "lesson": standing.lesson });
+        self.record_by(&asker, AuditAction::Forgot, detail);
+        self.end_with(Outcome::Replied, Notice::ForgotLesson(standing.clone()));
+        self.effect = Effect::DropStanding(standing);
+    }
+}

@@ -1,0 +1,72 @@
+//! The commands that list and manage what the team has taught. None of them needs a model.
+
+use anyhow::Result;
+
+use super::step::Step;
+use crate::agent::DataSource;
+use crate::render::count;
+use crate::turn::Progress;
+use crate::turn::lesson::{Lesson, LessonProposal};
+use crate::turn::post::{KnowledgeList, Notice};
+
+/// How many facts one database may have.
+const MAX_FACTS: usize = 500;
+
+impl Step {
+    pub(super) async fn list_saved(&self, source: &DataSource) -> Result<Progress> {
+        let index = self.saved(source).await?;
+        let queries = index.queries.iter();
+        let saved = queries.map(|saved| (saved.question.clone(), saved.id.clone()));
+        Ok(Progress::Replied(Notice::SavedQueries(saved.collect())))
+    }
+
+    pub(super) async fn list_knowledge(&self, source: &DataSource) -> Result<Progress> {
+        let files = source.knowledge.current().await;
+        let elsewhere = [
+            (self.saved(source).await?.queries.len(), "saved question"),
+            (files.glossary.len(), "glossary term"),
+            (files.metrics.len(), "metric"),
+            (files.facts.len(), "written fact"),
+        ];
+        let elsewhere = elsewhere.into_iter().filter(|(number, _)| *number > 0);
+        Ok(Progress::Replied(Notice::Knowledge(KnowledgeList {
+            standings: self.bot.store.standings(&self.turn.database).await?,
+            elsewhere: elsewhere
+                .map(|(number, noun)| count(number as u64, noun))
+                .collect(),
+        })))
+    }
+
+    pub(super) async fn forget(&self, id: &str, source: &DataSource) -> Result<Progress> {
+        let standings = self.bot.store.standings(&self.turn.database).await?;
+        if let Some(standing) = standings.into_iter().find(|standing| standing.id == id) {
+            return Ok(Progress::ForgotLesson(standing));
+        }
+        let index = self.saved(source).await?;
+        let mut queries = index.queries.iter();
+        let is_saved = queries.any(|saved| saved.id.as_deref() == Some(id));
+        let id = id.to_owned();
+        Ok(Progress::Replied(if is_saved {
+            Notice::Forgot { id }
+        } else {
+            Notice::NoSuchSavedQuery { id }
+        }))
+    }
+
+    pub(super) async fn remember(&self, fact: &str) -> Result<Progress> {
+        let standings = self.bot.store.standings(&self.turn.database).await?;
+        let facts = standings
+            .iter()
+            .filter_map(|standing| standing.lesson.fact());
+        if facts.count() >= MAX_FACTS {
+            return Ok(Progress::Replied(Notice::Declined(format!(
+                "This database has the limit of {MAX_FACTS} facts. Say \"knowledge\" to list them, \
+                 and \"forget\" with an id to remove one."
+            ))));
+        }
+        Ok(Progress::LessonProposed(LessonProposal {
+            lesson: Lesson::Fact(fact.to_owned()),
+            remarks: Vec::new(),
+        }))
+    }
+}
