@@ -88,46 +88,27 @@ async fn look_ups_are_shown_audited_and_bounded() {
         ],
     );
     let last = &workspace.model.asked()[3];
-    assert_has(
-        &last.messages[0],
-        &["users.profession: <data>'Engineer', 'Teacher'"],
-    );
+    assert_has(&last.system, &["profession: 'Engineer', 'Teacher'"]);
     assert_has(&last.messages[2], &["Nothing by that name"]);
     assert_has(&last.messages[4], &["orders(id"]);
     assert_has(
         &last.messages[6],
-        &["<data>[]</data>", r#"["Engineer","3"]"#],
+        &["users.profession holds only: <data>'Engineer', 'Teacher'"],
     );
     assert_has(
         &json!(workspace.audited("looked_up").await).to_string(),
-        &["lower('eng'' OR ''1')"],
+        &["'eng'' or ''1'"],
     );
 
     let before = workspace.model.calls();
-    workspace.model.drafts(|_| look_up("schemas", "", ""));
+    workspace
+        .model
+        .drafts(|asked| look_up("search", &asked.messages.len().to_string(), ""));
     assert_has(
         &string(&workspace.ask("Again?").await["answer"]),
         &["too many look-ups"],
     );
     assert_eq!(workspace.model.calls() - before, 5 + 3 * 2);
-}
-
-#[tokio::test]
-async fn a_profile_of_an_unlisted_column_is_an_ordinary_card() {
-    let workspace = Workspace::new("").await;
-    workspace
-        .model
-        .drafts(|_| look_up("profile", "users.name", "amara"));
-    let ran = workspace.run(&["ask", "Who is amara?"]).await;
-    assert_has(
-        &ran.out,
-        &[
-            "instr(lower(name), lower('amara'))",
-            "Waiting for approval",
-            "Rejected",
-        ],
-    );
-    assert_lacks(&(ran.out + &workspace.model.heard()), &["Okafor"]);
 }
 
 #[tokio::test]

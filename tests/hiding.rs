@@ -354,7 +354,7 @@ async fn what_the_login_may_not_read_is_not_in_the_catalog_on_postgres_and_mysql
             workspace.value_of("SELECT emai FROM users").await,
             workspace.value_of("SELECT 1 FROM layoff").await,
         ];
-        assert_has(&said[0], &["users: id, name", "heads"]);
+        assert_has(&said[0], &["• users", "• heads"]);
         assert_lacks(&said.concat(), &["email", "layoffs", "leads", "payroll"]);
         assert_eq!(workspace.value_of("SELECT n FROM heads").await, "1");
     }

@@ -31,5 +31,6 @@ mod terminal;
 mod tidy;
 mod turn;
 mod urls;
+mod values;
 mod warehouses;
 mod writes;

@@ -282,7 +282,7 @@ async fn a_wide_table_keeps_the_columns_that_are_asked_for() {
         "CREATE TABLE account ({fields} annual_revenue REAL, tier TEXT, id INTEGER PRIMARY KEY)"
     );
     let (workspace, _shop) = database(Engine::Sqlite, &script, "knowledge = \"team.toml\"").await;
-    let long = format!("Loyalty. {} That is all.", "It goes on. ".repeat(60));
+    let long = format!("Loyalty. {}That is all.", "It goes on. ".repeat(60));
     workspace.write(
         "team.toml",
         format!("[tables.account.columns]\ntier = '{long}'"),

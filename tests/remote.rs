@@ -97,7 +97,7 @@ async fn bigquery_completes_a_turn_on_the_emulator() {
     assert_has(&ran.err, &["bytes processed"]);
     assert_has(
         &workspace.model.asked()[0].all(),
-        &["BigQuery", "ARRAY<STRING>", "orders.status: <data>'paid'"],
+        &["BigQuery", "ARRAY<STRING>", "orders <data>status: 'paid'<"],
     );
 
     // No listing of tables shows a new column, yet a `*` would take it in.

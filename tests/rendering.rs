@@ -289,6 +289,7 @@ fn any_post_fits_both_platforms() {
             ..Rationale::default()
         };
         let draft = Draft {
+            lookup: None,
             sql,
             target: String::new(),
             estimate: Default::default(),

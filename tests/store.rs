@@ -475,7 +475,7 @@ async fn the_audit_answers_who_read_what(workspace: Workspace, scratch: Scratch)
         .await
         .out;
     assert_has(&csv, &["time,thread,seq", "How many users"]);
-    assert_lacks(&csv, &["orders"]);
+    assert_eq!(csv.matches(",asked,").count(), 1);
     assert!(
         scratch
             .number("SELECT count(*) FROM countersign_audit")

@@ -40,7 +40,7 @@ async fn both_providers_complete_a_turn() {
                 &today,
             ],
         );
-        assert_lacks(&workspace.model.asked()[0].system, &[&today]);
+        assert_lacks(&workspace.model.asked()[0].system, &["Today is"]);
     }
 }
 

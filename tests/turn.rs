@@ -31,6 +31,7 @@ pub fn draft(number: u32, origin: Origin) -> Box<Draft> {
         estimate: Default::default(),
         origin,
         rationale: Default::default(),
+        lookup: None,
     })
 }
 

@@ -28,6 +28,7 @@ pub fn job() -> ReadJob {
         key: fastrand::u64(..).to_string(),
         max_rows: 1000,
         max_bytes: 1 << 20,
+        max_bytes_billed: None,
         timeout: Duration::from_secs(60),
         cancel: CancellationToken::new(),
         hand_over: CancellationToken::new(),

@@ -19,11 +19,9 @@ const TABLE_KINDS: [&str; 8] = ["dim", "fct", "fact", "stg", "raw", "src", "tbl"
 type Places = HashMap<TableName, usize>;
 
 /// Adds the keys to `catalog`, which is the visible part of the guard's own.
-pub fn add_undeclared_keys(catalog: &mut Catalog, guard: &Guard) {
-    let names = catalog.tables.iter().map(|table| table.name.clone());
-    let places: Places = names.zip(0..).collect();
-    take_from_partitions(catalog, guard, &places);
-    take_through_views(catalog, guard, &places);
+pub fn add_undeclared_keys(catalog: &mut Catalog, guard: &Guard, places: &Places) {
+    take_from_partitions(catalog, guard, places);
+    take_through_views(catalog, guard, places);
     for (at, key) in guesses(catalog) {
         catalog.tables[at].add_foreign_key(key);
     }

@@ -1,229 +1,193 @@
-//! What the model may look up before it drafts. All but a profile is answered from the catalog.
+//! What the model may look up before it drafts. All but values are answered from the catalog.
 
 use std::collections::BTreeSet;
 
+use serde_json::json;
+
 use super::prompt_schema::PromptSchema;
-use crate::render::{line, shorten};
-use crate::sql::rows::Rows;
+use super::taught::Taught;
+use super::values::value_list;
+use crate::render::shorten;
+use crate::sql::profile::Profile;
 use crate::telemetry::data;
-use crate::warehouse::profile::{Aspect, COMMON_VALUES, ProfileQuery, Subject};
-use crate::warehouse::{self, Database};
+use crate::turn::steps::{Lookup, PendingLookup};
+use crate::warehouse::profile::{Subject, ValueLookup, lookup_sql};
 
 /// How long the answer to a look-up may be, and that for one table.
 const ANSWER_CHARS: usize = 6000;
 const TABLE_CHARS: usize = 12_000;
+/// How many columns one look-up of values may have, and how many words.
+const MAX_COLUMNS: usize = 6;
+const MAX_WORDS: usize = 6;
 
-/// Something that the model has asked to see.
-#[derive(Clone, Debug, PartialEq)]
-pub enum Lookup {
-    Schemas,
-    Tables {
-        schema: String,
-    },
-    Search {
-        words: String,
-    },
-    Table {
-        name: String,
-        word: Option<String>,
-    },
-    Profile {
-        column: String,
-        word: Option<String>,
-    },
-}
+const NOTHING: &str = "Nothing by that name is available here.";
 
-/// How a look-up is to be answered.
-pub enum Plan {
-    Known(String),
-    Profile(Vec<ProfileQuery>),
-    /// A profile of a column that is not listed, which needs approval like any other query.
+/// What must happen before a look-up can be answered.
+pub enum LookupPlan {
+    NothingToRead,
+    Read(ValueLookup),
+    /// Some column is not allowed, so the query needs a click like any other.
     Card {
         sql: String,
-        explanation: String,
+        pending: PendingLookup,
     },
 }
 
-impl Lookup {
-    /// Reads a look-up from the fields of the model's reply. An unknown `kind` gives `None`.
-    pub fn new(kind: &str, target: String, word: Option<String>) -> Option<Self> {
-        Some(match kind {
-            "schemas" => Self::Schemas,
-            "tables" => Self::Tables { schema: target },
-            "search" => Self::Search { words: target },
-            "table" => Self::Table { name: target, word },
-            "profile" => Self::Profile {
-                column: target,
-                word,
-            },
-            _ => return None,
-        })
-    }
-
-    /// For the thread and the audit.
-    pub fn describe(&self) -> String {
-        let what = match self {
-            Self::Schemas => "the schemas".to_owned(),
-            Self::Tables { .. } => "the list of tables".to_owned(),
-            Self::Search { words } => format!("tables about \"{words}\""),
-            Self::Table { name, .. } => format!("the columns of {name}"),
-            Self::Profile { column, word: None } => format!("the values of {column}"),
-            Self::Profile {
-                column,
-                word: Some(word),
-            } => format!("values like \"{word}\" in {column}"),
-        };
-        line(&what, 150)
-    }
-
-    /// Answers from the catalog where it can, and otherwise says what must be read.
-    pub fn plan(
-        &self,
-        prompt_schema: &PromptSchema,
-        database: &Database,
-        share_values: bool,
-    ) -> Plan {
-        let tables = &prompt_schema.catalog.tables;
-        let known = match self {
-            Self::Schemas => tables
-                .iter()
-                .map(|table| table.name.schema.as_str())
-                .collect::<BTreeSet<_>>()
-                .into_iter()
-                .collect::<Vec<_>>()
-                .join(", "),
-            Self::Tables { schema } => {
-                let listed = tables.iter().filter(|table| {
-                    schema.is_empty() || table.name.schema.eq_ignore_ascii_case(schema)
-                });
-                listed
-                    .map(|table| {
-                        prompt_schema
-                            .catalog
-                            .spell(&table.name, prompt_schema.dialect)
-                    })
-                    .collect::<Vec<_>>()
-                    .join(", ")
-            }
-            Self::Search { words } => {
-                let definitions = prompt_schema.definitions_for(words).named;
-                let entries: String = definitions.iter().map(|named| named.entry()).collect();
-                let tables = prompt_schema.index.rank(words).into_iter().take(10);
-                entries + &prompt_schema.text_of(tables)
-            }
-            Self::Table { name, word } => {
-                let text = describe_table(name, word.as_deref(), prompt_schema);
-                return Plan::Known(text.unwrap_or_else(nothing));
-            }
-            Self::Profile { column, word } => {
-                return profile(
-                    column,
-                    word.as_deref(),
-                    prompt_schema,
-                    database,
-                    share_values,
-                );
-            }
-        };
-        Plan::Known(if known.is_empty() {
-            nothing()
-        } else {
-            shorten(&known, ANSWER_CHARS)
-        })
-    }
-}
-
-/// `name` is a table's, or a column's after its table's.
-fn describe_table(name: &str, word: Option<&str>, prompt_schema: &PromptSchema) -> Option<String> {
-    let Some(at) = prompt_schema.find(name) else {
-        let (at, column) = prompt_schema.find_column(name)?;
-        return Some(prompt_schema.table_line(at).part(&[column]));
+/// Reads a look-up from the fields of the model's reply. An unknown `kind` gives `None`.
+pub fn read(kind: &str, target: String, word: Option<String>) -> Option<Lookup> {
+    let items = |list: &str, most| -> Vec<String> {
+        let items = list
+            .split(',')
+            .map(str::trim)
+            .filter(|item| !item.is_empty());
+        items.take(most).map(str::to_owned).collect()
     };
-    let table_line = prompt_schema.table_line(at);
-    let whole = table_line.whole(TABLE_CHARS);
-    let picked = table_line.columns_about(word.unwrap_or_default());
-    Some(if whole.is_abridged && !picked.is_empty() {
-        shorten(&table_line.part(&picked), TABLE_CHARS)
-    } else {
-        whole.text
+    Some(match kind {
+        "schemas" => Lookup::Schemas,
+        "tables" => Lookup::Tables { schema: target },
+        "search" => Lookup::Search { words: target },
+        "table" => Lookup::Table { name: target, word },
+        "profile" => Lookup::Values {
+            columns: items(&target, MAX_COLUMNS),
+            words: items(&word.unwrap_or_default(), MAX_WORDS),
+        },
+        _ => return None,
     })
 }
 
-fn nothing() -> String {
-    "Nothing by that name is available here.".to_owned()
+/// The reply in which the model asked for it.
+pub fn as_reply(lookup: &Lookup) -> String {
+    let (kind, target, word) = match lookup {
+        Lookup::Schemas => ("schemas", String::new(), String::new()),
+        Lookup::Tables { schema } => ("tables", schema.clone(), String::new()),
+        Lookup::Search { words } => ("search", words.clone(), String::new()),
+        Lookup::Table { name, word } => ("table", name.clone(), word.clone().unwrap_or_default()),
+        Lookup::Values { columns, words } => ("profile", columns.join(", "), words.join(", ")),
+    };
+    json!({ "action": "look_up", "look_up": kind, "target": target, "word": word }).to_string()
 }
 
-fn profile(
-    target: &str,
-    word: Option<&str>,
-    prompt_schema: &PromptSchema,
-    database: &Database,
-    share_values: bool,
-) -> Plan {
-    let subject = prompt_schema
-        .find_column(target)
-        .map(|(at, column)| Subject {
-            dialect: prompt_schema.dialect,
-            catalog: &prompt_schema.catalog,
-            table: &prompt_schema.catalog.tables[at],
-            column,
-        });
-    let Some(subject) = subject else {
-        return Plan::Known(nothing());
+/// Says what must be read, if anything, and on whose authority.
+pub fn plan_lookup(lookup: &Lookup, prompt_schema: &PromptSchema, taught: &Taught) -> LookupPlan {
+    let Lookup::Values { columns, words } = lookup else {
+        return LookupPlan::NothingToRead;
     };
-    let aspects = [word.map_or(Aspect::Summary, Aspect::Near), Aspect::Common];
-    let queries: Option<Vec<_>> = aspects
+    let mut subjects: Vec<Subject<'_>> = Vec::new();
+    for subject in columns
         .iter()
-        .map(|&aspect| ProfileQuery::new(subject, aspect, &database.config.profile_columns))
-        .collect();
-    match queries {
-        _ if !share_values => Plan::Known(
-            "Values are withheld from you. Match partially, in any letter case.".to_owned(),
-        ),
-        Some(queries) => Plan::Profile(queries),
-        None => Plan::Card {
-            sql: subject.sql(word.map_or(Aspect::Common, Aspect::Near)),
-            explanation: format!(
-                "Lists values of {target}, which I need to see first. Ask again once it has run."
-            ),
+        .filter_map(|name| prompt_schema.find_column(name))
+    {
+        if subjects.iter().all(|known| known.name() != subject.name()) {
+            subjects.push(subject);
+        }
+    }
+    if subjects.is_empty() || !taught.shares_values {
+        return LookupPlan::NothingToRead;
+    }
+    let permits = subjects
+        .iter()
+        .map(|&subject| taught.allowed.permit(subject));
+    match permits.collect::<Option<Vec<_>>>() {
+        Some(permits) => LookupPlan::Read(ValueLookup::new(&permits, words)),
+        None => LookupPlan::Card {
+            sql: lookup_sql(&subjects, words),
+            pending: PendingLookup {
+                lookup: lookup.clone(),
+                columns: subjects.iter().map(Subject::name).collect(),
+            },
         },
     }
 }
 
-/// A profile's rows, for the model.
-pub fn tell(outcome: &Result<Rows, warehouse::WarehouseError>) -> String {
-    let Ok(rows) = outcome else {
-        return "The profile could not be read in time.".to_owned();
+/// What the model is told, under today's policy. `found` holds the values that were read for it.
+pub fn answer(
+    lookup: &Lookup,
+    found: &[Profile],
+    prompt_schema: &PromptSchema,
+    taught: &Taught,
+) -> String {
+    let text = match lookup {
+        Lookup::Schemas => shorten(&schemas(prompt_schema), ANSWER_CHARS),
+        Lookup::Tables { schema } => shorten(&tables(schema, prompt_schema), ANSWER_CHARS),
+        Lookup::Search { words } => shorten(&search(words, prompt_schema), ANSWER_CHARS),
+        Lookup::Table { name, word } => table(name, word.as_deref(), prompt_schema),
+        Lookup::Values { .. } if !taught.shares_values => {
+            "Values are withheld from you. Compare in any letter case, and say so among your \
+             assumptions."
+                .to_owned()
+        }
+        Lookup::Values { columns, .. } => {
+            let chars = ANSWER_CHARS / columns.len().max(1);
+            let line = |name: &String| values(name, found, chars, prompt_schema);
+            Vec::from_iter(columns.iter().map(line)).join("\n")
+        }
     };
-    let names: Vec<&str> = rows
-        .columns
-        .iter()
-        .map(|column| column.name.as_str())
-        .collect();
-    let cells = |row: &Vec<Option<String>>| {
-        row.iter()
-            .map(|cell| cell.as_ref().map(|text| shorten(text, 100)))
-            .collect::<Vec<_>>()
-    };
-    format!(
-        "{}: {}",
-        names.join(", "),
-        data(&serde_json::json!(rows.rows.iter().map(cells).collect::<Vec<_>>()).to_string())
-    )
+    if text.is_empty() {
+        NOTHING.to_owned()
+    } else {
+        text
+    }
 }
 
-/// A column's common values on one line, for the prompt.
-pub fn common_values(column: &str, rows: &Rows, prompt_schema: &PromptSchema) -> String {
-    let values: Vec<String> = rows
-        .column(0)
-        .flatten()
-        .filter(|value| value.len() <= 60)
-        .map(|value| prompt_schema.dialect.literal(value))
-        .collect();
-    let more = if values.len() < rows.rows.len() || rows.rows.len() >= COMMON_VALUES {
-        " and others"
-    } else {
-        ""
+fn schemas(prompt_schema: &PromptSchema) -> String {
+    let tables = prompt_schema.catalog.tables.iter();
+    let schemas: BTreeSet<&str> = tables.map(|table| table.name.schema.as_str()).collect();
+    Vec::from_iter(schemas).join(", ")
+}
+
+fn tables(schema: &str, prompt_schema: &PromptSchema) -> String {
+    let catalog = &prompt_schema.catalog;
+    let mut names = Vec::new();
+    for table in &catalog.tables {
+        if schema.is_empty() || table.name.schema.eq_ignore_ascii_case(schema) {
+            names.push(catalog.spell(&table.name, prompt_schema.dialect));
+        }
+    }
+    names.join(", ")
+}
+
+fn search(words: &str, prompt_schema: &PromptSchema) -> String {
+    let definitions = prompt_schema.definitions_for(words).named;
+    let entries: String = definitions.iter().map(|named| named.entry()).collect();
+    let tables = prompt_schema.index.rank(words).into_iter().take(10);
+    entries + &prompt_schema.text_of(tables)
+}
+
+/// `name` is a table's, or a column's after its table's.
+fn table(name: &str, word: Option<&str>, prompt_schema: &PromptSchema) -> String {
+    let Some(at) = prompt_schema.find(name) else {
+        let describe = |subject: Subject<'_>| {
+            let table_line = prompt_schema.table_line(subject.table);
+            table_line.part(&[subject.column])
+        };
+        return prompt_schema
+            .find_column(name)
+            .map(describe)
+            .unwrap_or_default();
     };
-    format!("{column}: {}{more}", data(&values.join(", ")))
+    let table_line = prompt_schema.table_line(&prompt_schema.catalog.tables[at]);
+    let whole = table_line.whole(TABLE_CHARS);
+    let picked = table_line.columns_about(word.unwrap_or_default());
+    if whole.is_abridged && !picked.is_empty() {
+        shorten(&table_line.part(&picked), TABLE_CHARS)
+    } else {
+        whole.text
+    }
+}
+
+fn values(name: &str, found: &[Profile], chars: usize, prompt_schema: &PromptSchema) -> String {
+    let Some(subject) = prompt_schema.find_column(name) else {
+        return format!("{name}: {NOTHING}");
+    };
+    let column = subject.name();
+    let Some(profile) = found.iter().find(|profile| profile.column == column) else {
+        return format!("{name}: Its values could not be read. Draft without them.");
+    };
+    let list = data(&value_list(&profile.values, prompt_schema.dialect, chars));
+    match (profile.is_whole, profile.values.is_empty()) {
+        (true, false) => format!("{name} holds only: {list}"),
+        (true, true) => format!("{name} holds no value."),
+        (false, false) => format!("{name} holds, with any that have the word first: {list}, …"),
+        (false, true) => format!("{name} has no such value that can be shown."),
+    }
 }

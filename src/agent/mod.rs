@@ -23,6 +23,8 @@ mod small;
 mod source;
 mod table_line;
 mod task;
+mod taught;
+mod values;
 mod wording;
 
 use std::time::Instant;
@@ -31,17 +33,19 @@ use jiff::Timestamp;
 use serde_json::json;
 use tokio::sync::Semaphore;
 
-pub use self::definitions::taught_facts;
-pub use self::drafter::{DraftEvent, Drafter};
+pub use self::drafter::{DraftEvent, draft};
 pub use self::overview::{asks_for_overview, overview};
 
+pub use self::lookup::{LookupPlan, answer as answer_lookup, plan_lookup};
 pub use self::prompt_schema::PromptSchema;
 pub use self::reply::{is_statement, own_sql};
 pub use self::row_limit::may_have_more;
 pub use self::saved::is_reusable;
 pub use self::saved_index::SavedIndex;
 pub use self::source::DataSource;
-pub use self::task::{Exchange, SentBack, Task};
+pub use self::task::{Exchange, Task};
+pub use self::taught::Taught;
+pub use self::values::KnownValues;
 pub use self::wording::word;
 use crate::config::Config;
 use crate::model::{self, Model, ModelRequest, Reply};

@@ -2,7 +2,7 @@
 
 use super::prompt_schema::PromptSchema;
 use crate::render::{count, line};
-use crate::sql::catalog::{Column, Table};
+use crate::sql::catalog::{Column, Table, in_words};
 use crate::store::SavedQuery;
 
 const SUBJECTS: usize = 12;
@@ -34,7 +34,7 @@ pub fn overview(prompt_schema: &PromptSchema, database: &str, saved: &[SavedQuer
 
     let mut text = format!("In {database} you can ask about:");
     for table in tables.iter().filter(|table| !only_links_others(table)) {
-        text += &format!("\n• {}", in_words(&table.name.table));
+        text += &format!("\n• {}", line(&in_words(&table.name.table), 80));
         if let Some(comment) = &table.comment {
             text += &format!(": {}", line(comment, 100));
         }
@@ -125,10 +125,4 @@ fn only_links_others(table: &Table) -> bool {
         let mut columns = table.columns.iter();
         columns.all(|column| is_in_a_key(column) || (column.is_date() && !is_date_of_event(column)))
     }
-}
-
-/// `InvoiceLine` and `invoice_line` both give "invoice line".
-pub fn in_words(name: &str) -> String {
-    let parted = regex::regex!(r"([\p{Ll}\d])(\p{Lu})").replace_all(name, "$1 $2");
-    line(&parted.replace(['_', '-'], " ").to_lowercase(), 80)
 }

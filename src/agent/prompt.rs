@@ -4,17 +4,20 @@
 use std::sync::LazyLock;
 
 use jiff::Timestamp;
+use jiff::tz::TimeZone;
 use serde_json::{Value, json};
 
+use super::lookup;
 use super::prompt_schema::{PromptSchema, SCHEMA_CHARS};
-use super::task::SentBack;
 use super::task::{Exchange, Task};
+use super::values::VALUES_CHARS;
 use crate::config::DatabaseConfig;
 use crate::model::{ModelRequest, PromptMessage};
 use crate::render::shorten;
 use crate::sql::dialect::Dialect;
 use crate::telemetry::data;
 use crate::turn::Attempt;
+use crate::turn::steps::PastStep;
 
 const HISTORY_CHARS: usize = 5000;
 const EXAMPLE_CHARS: usize = 3000;
@@ -58,8 +61,7 @@ pub struct PromptInput<'a> {
     pub task: &'a Task,
     pub prompt_schema: &'a PromptSchema,
     pub config: &'a DatabaseConfig,
-    /// Common values of listed columns, a line each.
-    pub values: &'a [String],
+
     pub share_values: bool,
 }
 
@@ -68,91 +70,67 @@ pub fn request(input: &PromptInput<'_>) -> ModelRequest {
     let PromptInput {
         task,
         prompt_schema,
-        config,
         ..
     } = *input;
-    let mut system = format!(
-        "You write {} for a team's questions about its data. {INSTRUCTIONS}\n{}",
-        prompt_schema.dialect,
-        dialect_rules(prompt_schema.dialect)
-    );
-    system += &match &config.writes {
-        None => "\n- Write only SELECT. If asked to change data, reply that you can only read."
-            .to_owned(),
-        Some(writes) => format!(
-            "\n- Only when plainly asked to change data, write one \
-             INSERT (naming its columns), UPDATE or DELETE (with WHERE, without RETURNING) on: {}.",
-            writes
-                .tables
-                .iter()
-                .map(|table| table.0.as_str())
-                .collect::<Vec<_>>()
-                .join(", ")
-        ),
-    };
-
-    let mut sections = Vec::new();
-    let mut add = |title: &str, body: String| {
-        sections.extend((!body.is_empty()).then(|| format!("{title}\n{}", body.trim_end())))
-    };
-    add(
+    let definitions = section(
         "The team's definitions. Where one applies, follow it exactly, filter and all:",
-        task.definitions(prompt_schema).text(),
+        &task.definitions(prompt_schema).text(),
     );
-    add(
+    let examples = section(
         "Queries that the team saved as correct. Their dates and names may fit only the day and \
          the person they were written for:",
-        examples(task),
+        &examples(task),
     );
-    add("Common values:", input.values.join("\n"));
-    let tables = task.tables(prompt_schema, sections.iter().map(String::len).sum());
-    let named_columns = prompt_schema.columns_named(&tables, &task.subject());
-    if !named_columns.is_empty() {
-        sections.insert(0, format!("More about the wide tables:\n{named_columns}"));
-    }
-    if prompt_schema.fits_whole() {
-        system += &format!(
-            "\n\nTables:\n{}",
-            prompt_schema.text_of(0..prompt_schema.lines.len())
-        );
+    let tables = task.tables(prompt_schema, definitions.len() + examples.len());
+    let values = task.values.sections(prompt_schema, &tables, &task.matches);
+    let wide_tables = section(
+        "More about the wide tables:",
+        &prompt_schema.columns_named(&tables, &task.subject()),
+    );
+
+    let all_tables = prompt_schema.lines.len();
+    let (shared_tables, own_tables) = if prompt_schema.fits_whole() {
+        let whole = prompt_schema.text_of(0..all_tables);
+        (format!("Tables:\n{whole}"), String::new())
     } else {
         let title = format!(
-            "The likeliest {} of {} tables; look up others if these will not do:",
-            tables.len(),
-            prompt_schema.lines.len()
+            "The likeliest {} of {all_tables} tables; look up others if these will not do:",
+            tables.len()
         );
-        sections.insert(0, format!("{title}\n{}", prompt_schema.text_of(tables)));
-    }
-    let zone = &prompt_schema.schema.time_zone;
-    let today = Timestamp::now().to_zoned_datetime(zone.clone());
-    let zone_name = zone
-        .iana_name()
-        .map_or_else(|| today.strftime("UTC%:z").to_string(), str::to_owned);
-    sections.push(format!(
-        "Today is {} in the time zone {zone_name}.",
-        today.strftime("%A, %Y-%m-%d")
-    ));
-    sections.push(format!("Question: {}", task.question));
+        (
+            String::new(),
+            section(&title, &prompt_schema.text_of(tables)),
+        )
+    };
+    let system = paragraphs([
+        rules(prompt_schema.dialect, input.config),
+        shared_tables,
+        values.shared,
+    ]);
+    let briefing = paragraphs([
+        own_tables,
+        wide_tables,
+        values.own,
+        definitions,
+        examples,
+        today(&prompt_schema.schema.time_zone),
+        format!("Question: {}", task.question),
+    ]);
 
     let mut messages = history(&task.history, input.share_values);
     // The tables that were chosen are sent again with each look-up and each repair.
     messages.push(PromptMessage {
         is_reused: !prompt_schema.fits_whole(),
-        ..PromptMessage::user(sections.join("\n\n"))
+        ..PromptMessage::user(briefing)
     });
-    if let Some(SentBack { sql, note }) = &task.sent_back {
-        messages.extend([
-            proposal(sql),
-            PromptMessage::user(format!("A reviewer asks for a new draft: {note}")),
-        ]);
+    for step in &task.steps {
+        messages.extend(retell(step, input));
     }
     for attempt in &task.attempts {
+        let error = error_of(attempt, input.share_values);
         messages.extend([
             proposal(&attempt.sql),
-            PromptMessage::user(format!(
-                "That failed: {}\nCorrect it.",
-                error_of(attempt, input.share_values)
-            )),
+            PromptMessage::user(format!("That failed: {error}\nCorrect it.")),
         ]);
     }
     ModelRequest {
@@ -161,6 +139,67 @@ pub fn request(input: &PromptInput<'_>) -> ModelRequest {
         schema: Some(&REPLY_SCHEMA),
         max_tokens: None,
     }
+}
+
+fn rules(dialect: Dialect, config: &DatabaseConfig) -> String {
+    let on_writes = match &config.writes {
+        None => {
+            "Write only SELECT. If asked to change data, reply that you can only read.".to_owned()
+        }
+        Some(writes) => {
+            let tables: Vec<&str> = writes.tables.iter().map(|table| table.0.as_str()).collect();
+            format!(
+                "Only when plainly asked to change data, write one INSERT (naming its columns), \
+                 UPDATE or DELETE (with WHERE, without RETURNING) on: {}.",
+                tables.join(", ")
+            )
+        }
+    };
+    format!(
+        "You write {dialect} for a team's questions about its data. {INSTRUCTIONS}\n{}\n\
+         - {on_writes}",
+        dialect_rules(dialect)
+    )
+}
+
+fn today(zone: &TimeZone) -> String {
+    let today = Timestamp::now().to_zoned_datetime(zone.clone());
+    let zone_name = zone
+        .iana_name()
+        .map_or_else(|| today.strftime("UTC%:z").to_string(), str::to_owned);
+    let date = today.strftime("%A, %Y-%m-%d");
+    format!("Today is {date} in the time zone {zone_name}.")
+}
+
+/// A step as what the model said, and what it was told.
+fn retell(step: &PastStep, input: &PromptInput<'_>) -> [PromptMessage; 2] {
+    match step {
+        PastStep::LookedUp { lookup, found } => {
+            let answer = lookup::answer(lookup, found, input.prompt_schema, &input.task.taught);
+            [
+                PromptMessage::assistant(lookup::as_reply(lookup)),
+                PromptMessage::user(answer),
+            ]
+        }
+        PastStep::SentBack { sql, note } => [
+            proposal(sql),
+            PromptMessage::user(format!("A reviewer asks for a new draft: {note}")),
+        ],
+    }
+}
+
+/// A title and a body, or nothing if the body is empty.
+fn section(title: &str, body: &str) -> String {
+    if body.is_empty() {
+        String::new()
+    } else {
+        format!("{title}\n{}", body.trim_end())
+    }
+}
+
+fn paragraphs(texts: impl IntoIterator<Item = String>) -> String {
+    let filled: Vec<String> = texts.into_iter().filter(|text| !text.is_empty()).collect();
+    filled.join("\n\n")
 }
 
 /// A tiny drafting call, for `doctor`.
@@ -179,7 +218,7 @@ pub fn probe() -> ModelRequest {
 /// thread.
 pub fn full_size_probe() -> ModelRequest {
     let mut request = probe();
-    let full_size = request.system.len() + SCHEMA_CHARS + HISTORY_CHARS;
+    let full_size = request.system.len() + SCHEMA_CHARS + VALUES_CHARS + HISTORY_CHARS;
     let mut number = 0;
     while request.system.len() < full_size {
         number += 1;

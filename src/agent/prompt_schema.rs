@@ -1,6 +1,6 @@
 //! The schema as a model reads it: one line a table, and a choice of tables when all will not fit.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use super::definitions::{self, ChosenDefinitions, Definition};
@@ -11,9 +11,10 @@ use super::table_line::{Description, TableLine};
 use crate::guard::mentions;
 use crate::render::shorten;
 
-use crate::sql::catalog::{Catalog, Column, TableName};
+use crate::sql::catalog::{Catalog, ColumnName, Table, TableName};
 use crate::sql::dialect::Dialect;
 use crate::warehouse::Schema;
+use crate::warehouse::profile::Subject;
 
 /// How many characters of a prompt the tables may take.
 pub(super) const SCHEMA_CHARS: usize = 19_000;
@@ -34,7 +35,17 @@ pub struct PromptSchema {
     /// Each table's line, by its place in the catalog.
     pub(super) lines: Vec<Description>,
     pub(super) index: TableIndex,
+    places: HashMap<TableName, usize>,
     pub(super) definitions: Vec<Definition>,
+}
+
+/// All that says which tables a question needs.
+pub(super) struct TableClues<'a> {
+    pub subject: &'a str,
+    pub definitions: &'a ChosenDefinitions<'a>,
+    pub earlier_sql: &'a str,
+    /// The tables that hold a value which the question says.
+    pub with_values: &'a [usize],
 }
 
 impl PromptSchema {
@@ -44,7 +55,9 @@ impl PromptSchema {
         let showable = |text: &str| !schema.guard.mentions_hidden(text);
         let mut catalog = schema.visible.clone();
         knowledge.annotate(&mut catalog, showable);
-        add_undeclared_keys(&mut catalog, &schema.guard);
+        let names = catalog.tables.iter().map(|table| table.name.clone());
+        let places = names.zip(0..).collect();
+        add_undeclared_keys(&mut catalog, &schema.guard, &places);
         let definitions = definitions::showable(knowledge, &catalog, &schema.guard);
         let lines = catalog
             .tables
@@ -65,6 +78,7 @@ impl PromptSchema {
             dialect,
             lines,
             index,
+            places,
             definitions,
         }
     }
@@ -79,25 +93,20 @@ impl PromptSchema {
     }
 
     /// The tables for a question, best first, within the budget less `reserved` characters. Those
-    /// that `earlier_sql` names come first, then those of the question's metrics, then the best
+    /// that earlier SQL names come first, then those of the question's metrics, then the best
     /// matches and the joins between them.
-    pub(super) fn select(
-        &self,
-        question: &str,
-        definitions: &ChosenDefinitions<'_>,
-        earlier_sql: &str,
-        reserved: usize,
-    ) -> Vec<usize> {
-        let ChosenDefinitions { named, related, .. } = definitions;
+    pub(super) fn select(&self, clues: &TableClues<'_>, reserved: usize) -> Vec<usize> {
+        let ChosenDefinitions { named, related, .. } = clues.definitions;
         let bearing = named.iter().chain(related);
         let mut subject: Vec<&str> = bearing.map(|each| each.text.as_str()).collect();
-        subject.push(question);
+        subject.push(clues.subject);
         let ranked = self.index.rank(&subject.join(" "));
 
-        let mut candidates = self.named_in(earlier_sql);
+        let mut candidates = self.named_in(clues.earlier_sql);
         let measured = named.iter().filter_map(|named| named.table());
         candidates.extend(measured.take(JOINED_MATCHES));
         candidates.extend(ranked.iter().take(JOINED_MATCHES));
+        candidates.extend(clues.with_values.iter().take(JOINED_MATCHES));
         candidates.extend(self.joins_between(&candidates));
         candidates.extend(ranked);
         candidates.extend(self.index.by_joins());
@@ -152,7 +161,7 @@ impl PromptSchema {
         let mut lines = Vec::new();
         let abridged = tables.iter().filter(|&&at| self.lines[at].is_abridged);
         for &at in abridged {
-            let table_line = self.table_line(at);
+            let table_line = self.table_line(&self.catalog.tables[at]);
             let columns = table_line.columns_about(question);
             if !columns.is_empty() {
                 lines.push(shorten(&table_line.part(&columns), NAMED_COLUMNS_CHARS));
@@ -161,9 +170,9 @@ impl PromptSchema {
         lines.join("\n")
     }
 
-    pub(super) fn table_line(&self, at: usize) -> TableLine<'_> {
+    pub(super) fn table_line<'a>(&'a self, table: &'a Table) -> TableLine<'a> {
         TableLine {
-            table: &self.catalog.tables[at],
+            table,
             catalog: &self.catalog,
             dialect: self.dialect,
         }
@@ -177,12 +186,39 @@ impl PromptSchema {
         definitions::choose(&Vec::from_iter(&self.definitions), question)
     }
 
-    /// The place of the table in `table.column`, and the column.
-    pub(super) fn find_column(&self, name: &str) -> Option<(usize, &Column)> {
+    pub(super) fn place_of(&self, table: &TableName) -> Option<usize> {
+        self.places.get(table).copied()
+    }
+
+    /// Each column of the table at this place.
+    pub(super) fn subjects(&self, at: usize) -> impl Iterator<Item = Subject<'_>> {
+        let table = &self.catalog.tables[at];
+        table.columns.iter().map(move |column| Subject {
+            dialect: self.dialect,
+            catalog: &self.catalog,
+            table,
+            column,
+        })
+    }
+
+    /// The column with exactly this name, if it is visible.
+    pub(super) fn subject(&self, name: &ColumnName) -> Option<Subject<'_>> {
+        let mut subjects = self.subjects(self.place_of(&name.table)?);
+        subjects.find(|subject| subject.column.name == name.column)
+    }
+
+    /// A column's table and name, as a query must spell them.
+    pub(super) fn spell_column(&self, name: &ColumnName) -> String {
+        let table = self.catalog.spell(&name.table, self.dialect);
+        format!("{table}.{}", self.dialect.spell(&name.column))
+    }
+
+    /// The column that a model means by `table.column`.
+    pub(super) fn find_column(&self, name: &str) -> Option<Subject<'_>> {
         let (table, column) = name.trim().rsplit_once('.')?;
-        let at = self.find(table)?;
-        let column = column.trim_matches(['"', '`', '[', ']']);
-        Some((at, self.catalog.tables[at].column(column)?))
+        let table = &self.catalog.tables[self.find(table)?];
+        let column = table.column(column.trim_matches(['"', '`', '[', ']']))?;
+        self.subject(&ColumnName::of(table, column))
     }
 
     pub(super) fn find(&self, name: &str) -> Option<usize> {

@@ -3,11 +3,12 @@
 use regex::{Regex, regex};
 use serde_json::Value;
 
-use super::lookup::Lookup;
+use super::lookup;
 use crate::guard::{Guard, straighten};
 use crate::model::{Reply, StopReason};
 use crate::sql::dialect::Dialect;
 use crate::turn::Rationale;
+use crate::turn::steps::Lookup;
 
 /// What a model's reply asks the bot to do.
 #[derive(Debug, PartialEq)]
@@ -101,7 +102,7 @@ fn from_object(object: &Value) -> Intent {
         field("sql").or(field("query")),
         message,
     ) {
-        (Some("look_up"), ..) => Lookup::new(
+        (Some("look_up"), ..) => lookup::read(
             &field("look_up").unwrap_or_default(),
             field("target").unwrap_or_default(),
             field("word"),

@@ -1,9 +1,9 @@
 //! The prompt for a small model, which copies patterns but cannot follow instructions: a compact
 //! schema, examples made from that schema as earlier turns, and a reply already begun.
 
-use super::prompt_schema::PromptSchema;
+use super::prompt_schema::{PromptSchema, TableClues};
 use super::search::words;
-use super::task::SentBack;
+
 use super::task::Task;
 use crate::model::{ModelRequest, PromptMessage};
 use crate::sql::catalog::{Column, Table};
@@ -14,8 +14,14 @@ const MAX_COLUMNS: usize = 24;
 /// The call that asks a small model for a draft.
 pub fn request(task: &Task, prompt_schema: &PromptSchema) -> ModelRequest {
     // It is not shown the thread's earlier turns, so their tables must not steer it either.
+    let clues = TableClues {
+        subject: &task.question,
+        definitions: &task.definitions(prompt_schema),
+        earlier_sql: "",
+        with_values: &[],
+    };
     let ranked: Vec<&Table> = prompt_schema
-        .select(&task.question, &task.definitions(prompt_schema), "", 0)
+        .select(&clues, 0)
         .into_iter()
         .map(|at| &prompt_schema.catalog.tables[at])
         .collect();
@@ -71,11 +77,7 @@ pub fn request(task: &Task, prompt_schema: &PromptSchema) -> ModelRequest {
             ]
         })
         .collect();
-    let note = task
-        .sent_back
-        .as_ref()
-        .map(|SentBack { note, .. }| format!(" {note}"))
-        .unwrap_or_default();
+    let note: String = task.notes().map(|note| format!(" {note}")).collect();
     messages.extend([
         PromptMessage::user(format!("{}{note}", task.question)),
         PromptMessage::assistant("SELECT"),

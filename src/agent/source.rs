@@ -2,18 +2,23 @@
 
 use std::convert::Infallible;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::time::Instant;
 
 use anyhow::Result;
-use dashmap::DashMap;
+use tokio::sync::Mutex;
 
 use super::knowledge::{Knowledge, KnowledgeFiles};
 use super::memo::{Memo, Same};
 use super::prompt_schema::PromptSchema;
 use super::saved_index::SavedIndex;
+use super::taught::Taught;
+use super::values::KnownValues;
 use crate::config::Config;
 use crate::runtime::offload;
-use crate::store::{SavedQuery, Tally};
+use crate::sql::catalog::ColumnName;
+use crate::store::{ProfileId, RowTally, SavedQuery, StoredProfile};
+use crate::turn::lesson::Standing;
 use crate::warehouse::{Database, Schema};
 
 /// A database, and all that the team knows about it.
@@ -21,9 +26,15 @@ pub struct DataSource {
     pub database: Database,
     pub knowledge: KnowledgeFiles,
     prompt_schema: Memo<(Same<Schema>, Same<Knowledge>), PromptSchema>,
-    saved_index: Memo<(Tally, Same<Knowledge>), SavedIndex>,
-    /// A listed column's common values, and when they were read.
-    pub(super) common_values: DashMap<String, (Instant, String)>,
+    saved_index: Memo<(RowTally, Same<Knowledge>), SavedIndex>,
+    taught: Memo<(RowTally, Same<PromptSchema>), Taught>,
+    known_values: Memo<(RowTally, Same<Taught>), KnownValues>,
+    /// Under `preview`, no value reaches the model before an approver has seen it.
+    shares_values: bool,
+    /// Held while values are read for a question, so that questions do not read them twice.
+    pub reading: Arc<Mutex<()>>,
+    /// Whether this process has drafted on it before.
+    pub has_drafted: AtomicBool,
 }
 
 impl DataSource {
@@ -31,10 +42,14 @@ impl DataSource {
     pub fn new(database: Database, config: &Config) -> Result<Self> {
         Ok(Self {
             knowledge: KnowledgeFiles::open(&database.config, config)?,
+            shares_values: config.model.share_values && !database.config.preview,
             database,
             prompt_schema: Memo::default(),
             saved_index: Memo::default(),
-            common_values: DashMap::new(),
+            taught: Memo::default(),
+            known_values: Memo::default(),
+            reading: Arc::default(),
+            has_drafted: AtomicBool::new(false),
         })
     }
 
@@ -51,7 +66,7 @@ impl DataSource {
     /// The saved queries at `version`. Only if that is new does it `load` those of the store.
     pub async fn saved_index(
         &self,
-        version: Tally,
+        version: RowTally,
         load: impl Future<Output = Result<Vec<SavedQuery>>>,
     ) -> Result<Arc<SavedIndex>> {
         let knowledge = self.knowledge.current().await;
@@ -62,6 +77,59 @@ impl DataSource {
             Ok(offload(move || SavedIndex::new(queries)).await)
         };
         self.saved_index.get(key, build).await
+    }
+
+    /// As [`Self::saved_index`], for what stands approved.
+    pub async fn taught(
+        &self,
+        prompt_schema: &Arc<PromptSchema>,
+        version: RowTally,
+        load: impl Future<Output = Result<Vec<Standing>>>,
+    ) -> Result<Arc<Taught>> {
+        let build = async {
+            let standings = load.await?;
+            Ok(Taught::new(
+                &standings,
+                &self.database,
+                prompt_schema,
+                self.shares_values,
+            ))
+        };
+        self.taught
+            .get((version, Same(prompt_schema.clone())), build)
+            .await
+    }
+
+    /// As [`Self::saved_index`], for the values that have been read.
+    pub async fn known_values(
+        &self,
+        prompt_schema: &Arc<PromptSchema>,
+        taught: &Arc<Taught>,
+        version: RowTally,
+        load: impl Future<Output = Result<Vec<StoredProfile>>>,
+    ) -> Result<Arc<KnownValues>> {
+        let key = (version, Same(taught.clone()));
+        let build = async {
+            let stored = load.await?;
+            let name = self.database.name.clone();
+            let target = self.database.target().to_owned();
+            let prompt_schema = prompt_schema.clone();
+            let taught = taught.clone();
+            let index = move || {
+                let id_for = |column: &ColumnName| {
+                    let leave = taught.leave_for(column, &prompt_schema)?;
+                    Some(ProfileId::new(&name, &target, column, leave))
+                };
+                KnownValues::new(stored, &prompt_schema, id_for)
+            };
+            Ok(offload(index).await)
+        };
+        self.known_values.get(key, build).await
+    }
+
+    /// Whether any stored value may go to the model before an answer.
+    pub fn shares_values(&self) -> bool {
+        self.shares_values
     }
 
     /// Reads the catalog again if it will soon be too old, while questions go on using the one in

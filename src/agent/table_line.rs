@@ -2,12 +2,13 @@
 //! users.id)`.
 
 use super::search::words;
+use super::values::value_list;
 use crate::render::line;
 use crate::sql::catalog::{Catalog, Column, Table};
 use crate::sql::dialect::Dialect;
 
 /// How much of a column's list of allowed values is given.
-const LABEL_CHARS: usize = 1500;
+pub const LABEL_CHARS: usize = 1500;
 /// How many of a wide table's columns a question or a look-up can pick.
 const PICKED_COLUMNS: usize = 15;
 
@@ -183,20 +184,4 @@ impl TableLine<'_> {
         let spelt: Vec<String> = names.iter().map(|name| self.dialect.spell(name)).collect();
         spelt.join(", ")
     }
-}
-
-/// The values as literals, as far as they fit in `chars`, and then how many are left out.
-pub fn value_list(values: &[String], dialect: Dialect, chars: usize) -> String {
-    let mut items = Vec::new();
-    let mut used = 0;
-    for value in values {
-        let literal = dialect.literal(value);
-        used += literal.len() + 2;
-        if used > chars {
-            items.push(format!("… {} more", values.len() - items.len()));
-            break;
-        }
-        items.push(literal);
-    }
-    items.join(", ")
 }

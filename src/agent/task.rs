@@ -1,9 +1,14 @@
-//! What a draft starts from: the question, and what the thread has said about it.
+//! What a draft starts from: the question, and what the thread and the team have said about it.
+
+use std::sync::Arc;
 
 use super::definitions::{self, ChosenDefinitions, Definition};
-use super::prompt_schema::PromptSchema;
+use super::prompt_schema::{PromptSchema, TableClues};
+use super::taught::Taught;
+use super::values::{KnownValues, ValueMatch};
 use crate::store::SavedQuery;
 use crate::turn::Attempt;
+use crate::turn::steps::PastStep;
 
 /// What the model is asked to draft, and all that bears on it.
 #[derive(Default)]
@@ -11,19 +16,15 @@ pub struct Task {
     pub question: String,
     /// The thread's earlier turns, oldest first.
     pub history: Vec<Exchange>,
-    pub sent_back: Option<SentBack>,
+    /// What this turn has been through, oldest first.
+    pub steps: Vec<PastStep>,
     pub attempts: Vec<Attempt>,
     /// The nearest saved queries that pass today's guard.
     pub saved: Vec<SavedQuery>,
-    /// What the team has taught in threads.
-    pub facts: Vec<Definition>,
-    pub lookups: u8,
-}
-
-/// SQL that a reviewer sent back for another draft, and their note.
-pub struct SentBack {
-    pub sql: String,
-    pub note: String,
+    pub taught: Arc<Taught>,
+    pub values: Arc<KnownValues>,
+    /// Those of the values that resemble the question.
+    pub matches: Vec<ValueMatch>,
 }
 
 /// An earlier turn of the thread, as far as a follow-up may see it.
@@ -37,8 +38,7 @@ pub struct Exchange {
 impl Task {
     /// The saved query for this very question, if it opens its thread.
     pub fn saved_for_question(&self) -> Option<&SavedQuery> {
-        let is_first =
-            self.history.is_empty() && self.sent_back.is_none() && self.attempts.is_empty();
+        let is_first = self.history.is_empty() && self.steps.is_empty() && self.attempts.is_empty();
         let question = SavedQuery::normalize(&self.question);
         self.saved
             .iter()
@@ -50,43 +50,44 @@ impl Task {
         &'a self,
         prompt_schema: &'a PromptSchema,
     ) -> ChosenDefinitions<'a> {
-        let all: Vec<&Definition> = self
-            .facts
-            .iter()
-            .chain(&prompt_schema.definitions)
-            .collect();
+        let facts = self.taught.facts.iter();
+        let all: Vec<&Definition> = facts.chain(&prompt_schema.definitions).collect();
         definitions::choose(&all, &self.subject())
     }
 
     /// The tables for its prompt, best first, within the budget less `reserved` characters.
     pub fn tables(&self, prompt_schema: &PromptSchema, reserved: usize) -> Vec<usize> {
-        let earlier = self
-            .history
-            .iter()
-            .filter_map(|exchange| exchange.sql.as_deref());
-        let earlier: Vec<&str> = earlier
-            .chain(
-                self.sent_back
-                    .iter()
-                    .map(|sent_back| sent_back.sql.as_str()),
-            )
-            .collect();
-        let definitions = self.definitions(prompt_schema);
-        prompt_schema.select(&self.subject(), &definitions, &earlier.join("\n"), reserved)
+        let mut earlier: Vec<&str> = Vec::new();
+        earlier.extend(
+            self.history
+                .iter()
+                .filter_map(|exchange| exchange.sql.as_deref()),
+        );
+        earlier.extend(self.steps.iter().filter_map(PastStep::sql));
+        let clues = TableClues {
+            subject: &self.subject(),
+            definitions: &self.definitions(prompt_schema),
+            earlier_sql: &earlier.join("\n"),
+            with_values: &self.values.tables_of(&self.matches),
+        };
+        prompt_schema.select(&clues, reserved)
     }
 
     /// All the words that say what is wanted.
-    pub(super) fn subject(&self) -> String {
-        let note = self
-            .sent_back
-            .as_ref()
-            .map_or("", |sent_back| &sent_back.note);
+    pub fn subject(&self) -> String {
+        let mut parts = vec![self.question.as_str()];
+        parts.extend(self.notes());
         // After a question back, the subject is in the turn before.
-        let open = self
-            .history
-            .last()
-            .filter(|last| last.sql.is_none())
-            .map_or("", |last| &last.question);
-        format!("{} {note} {open}", self.question)
+        let open = self.history.last().filter(|last| last.sql.is_none());
+        parts.extend(open.map(|last| last.question.as_str()));
+        parts.join(" ")
+    }
+
+    /// What reviewers have asked for, oldest first.
+    pub(super) fn notes(&self) -> impl Iterator<Item = &str> {
+        self.steps.iter().filter_map(|step| match step {
+            PastStep::SentBack { note, .. } => Some(note.as_str()),
+            _ => None,
+        })
     }
 }

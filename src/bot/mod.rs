@@ -10,6 +10,7 @@ use anyhow::{Context, Result};
 
 use tokio::runtime::Handle;
 use tokio::sync::Semaphore;
+use tokio_util::task::TaskTracker;
 
 use self::wakers::Wakers;
 use crate::agent::{Agent, DataSource};
@@ -40,6 +41,8 @@ pub struct Bot {
     /// Bounds how many stored results are being unpacked at once, as each takes several times its
     /// size.
     pub unpacking: Semaphore,
+    /// The reads of values that go on after the question that started them has its draft.
+    pub background: TaskTracker,
     /// Where a listener hands whatever talks to a database.
     pub workers_thread: Handle,
 }
@@ -95,6 +98,7 @@ impl Bot {
             words_answers: true,
             wakers: Wakers::default(),
             unpacking: Semaphore::new(2),
+            background: TaskTracker::new(),
             workers_thread: Handle::current(),
         })
     }
@@ -147,6 +151,7 @@ impl Bot {
             estimate,
             origin,
             rationale,
+            lookup: None,
         };
         Ok(Act::Edit(Box::new(draft)))
     }

@@ -81,7 +81,8 @@ Discord
  4. With Developer Mode on, right-click the channel, choose Copy Channel ID, and put it under
     [discord] in {config}.
 
-Then run `countersign doctor`, and `countersign serve`.",
+Then run `countersign doctor`, and `countersign serve`. To let the model see how values are stored,
+for one approval, run `countersign learn` or mention the bot with \"learn\".",
         manifest = slack::manifest(),
         config = path.display(),
         bits = discord::PERMISSIONS.bits(),

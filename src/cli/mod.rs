@@ -45,6 +45,8 @@ enum Command {
     Chat(converse::ChatArgs),
     /// Ask one question, or submit one statement
     Ask(converse::AskArgs),
+    /// Let the model see how values are stored, for one approval
+    Learn(converse::LearnArgs),
     /// Run the Discord and Slack bot
     Serve,
     /// Write a bot.toml and a .env.example, and print the steps for Slack and Discord
@@ -133,6 +135,7 @@ async fn run(cli: Cli) -> Result<ExitCode> {
     {
         Command::Chat(args) => converse::chat(Config::load(path)?, args).await,
         Command::Ask(args) => converse::ask(Config::load(path)?, args).await,
+        Command::Learn(args) => converse::learn(Config::load(path)?, args).await,
         Command::Serve => serve::run(Config::load(path)?).await,
         Command::Init => init::run(path),
         Command::Doctor => doctor::run(path).await,

@@ -45,9 +45,11 @@ pub fn buttons(message: &Message) -> Vec<CreateActionRow> {
             .style(match button.action {
                 Action::Approve | Action::Share => ButtonStyle::Success,
                 Action::Reject | Action::Cancel | Action::Discard => ButtonStyle::Danger,
-                Action::Edit | Action::Revise | Action::Preview | Action::Save => {
-                    ButtonStyle::Secondary
-                }
+                Action::AlwaysAllow
+                | Action::Edit
+                | Action::Revise
+                | Action::Preview
+                | Action::Save => ButtonStyle::Secondary,
             })
     };
     message

@@ -156,8 +156,10 @@ fn is_repeat(click: &Click, refusal: &ActRefusal) -> bool {
     by.id == actor.person.id
         && matches!(
             (click.button.action, earlier),
-            (Action::Approve | Action::Share, EarlierAct::Approved)
-                | (Action::Reject, EarlierAct::Rejected)
+            (
+                Action::Approve | Action::AlwaysAllow | Action::Share,
+                EarlierAct::Approved
+            ) | (Action::Reject, EarlierAct::Rejected)
         )
 }
 

@@ -174,6 +174,7 @@ async fn read(
         MentionRequest::Sql(sql) => Ok(DraftGoal::Sql(sql)),
         MentionRequest::ListSaved => Ok(DraftGoal::ListSaved),
         MentionRequest::ListKnowledge => Ok(DraftGoal::ListKnowledge),
+        MentionRequest::Learn => Ok(DraftGoal::Learn),
         MentionRequest::Remember(fact) => Ok(DraftGoal::Remember(fact)),
         MentionRequest::Forget(id) if bot.rules(&mention.database).is_approver(actor) => {
             Ok(DraftGoal::Forget(id))

@@ -21,6 +21,7 @@ pub enum MentionRequest {
     ListKnowledge,
     Forget(String),
     Remember(String),
+    Learn,
     Edit { target: Option<TurnId>, sql: String },
 }
 
@@ -56,6 +57,7 @@ impl MentionRequest {
         let file = super::clean(&attached.text);
         match (word.to_lowercase().as_str(), rest) {
             ("" | "help" | "help?", "") => Self::Help,
+            ("learn" | "learn." | "learn!", "") => Self::Learn,
             ("saved", "") => Self::ListSaved,
             ("knowledge" | "knowledge?", "") => Self::ListKnowledge,
             ("remember" | "remember:" | "remember,", _)

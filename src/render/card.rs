@@ -2,6 +2,7 @@
 
 use similar::{ChangeTag, TextDiff};
 
+use super::lesson::column_list;
 use super::pack::pack;
 use super::{Block, Message, Part, RenderContext, bytes, count, line, row_security, time};
 use crate::guard::Warning;
@@ -10,15 +11,26 @@ use crate::turn::Draft;
 use crate::turn::post::{Card, CardStatus};
 use crate::turn::{Action, Button, Origin, Ticket};
 
+const LEARN_TIP: &str = "I cannot see how values are stored here, so I may have to guess. Say \
+\"learn\" to let me see them, for one approval.";
+
 /// The messages of a card. Only the last has buttons.
 pub fn parts(card: &Card, context: &RenderContext<'_>) -> Vec<Part> {
     let revision = &card.revision;
-    let actions = [
-        Action::Approve,
-        Action::Reject,
-        Action::Edit,
-        Action::Revise,
-    ];
+    let actions = match revision.draft.lookup {
+        Some(_) => [
+            Action::Approve,
+            Action::AlwaysAllow,
+            Action::Reject,
+            Action::Revise,
+        ],
+        None => [
+            Action::Approve,
+            Action::Reject,
+            Action::Edit,
+            Action::Revise,
+        ],
+    };
     let ticket = Ticket {
         turn: context.turn.clone(),
         revision: revision.number,
@@ -74,19 +86,36 @@ fn body(card: &Card) -> Vec<Block> {
     blocks.push(field("Database", card.database.clone()));
     blocks.extend(cost_blocks(draft));
     blocks.extend(warning_blocks(draft));
+    if draft.rationale.suggests_learn {
+        blocks.push(field("Tip", LEARN_TIP.to_owned()));
+    }
     blocks
 }
 
 /// What was asked, who wrote the SQL, and how the question was read.
 fn request_blocks(card: &Card) -> Vec<Block> {
     let Draft {
-        origin, rationale, ..
+        origin,
+        rationale,
+        lookup,
+        ..
     } = &card.revision.draft;
     let question = match origin {
         Origin::Written(_) => "Run the SQL below.".to_owned(),
         _ => card.question.clone(),
     };
     let explanation = match origin {
+        _ if let Some(pending) = lookup => format!(
+            "First I need to see values of {}. They go to the model, and are not posted here. I \
+             then draft the query by myself. \"Always allow\" also lets me read all the values of \
+             {} for later questions, with no card.",
+            column_list(&pending.columns),
+            if pending.columns.len() == 1 {
+                "that column"
+            } else {
+                "those columns"
+            }
+        ),
         Origin::Saved => {
             let saved = "This is the saved query for that question; no model drafted it.";
             line(&format!("{saved} {}", rationale.explanation), 500)
@@ -124,6 +153,7 @@ fn sql_blocks(card: &Card) -> Vec<Block> {
     let sql = card.revision.draft.sql.text();
     let mut blocks = Vec::new();
     if let Some(old) = &card.revision.replaces
+        && card.revision.draft.lookup.is_none()
         && let Some(text) = changes(old, sql)
     {
         blocks.push(Block::Text("What changed:".to_owned()));

@@ -4,9 +4,11 @@ use std::fmt;
 
 use super::card::{field, tail};
 use super::pack::pack;
-use super::{Block, Part, RenderContext, line, time};
+use super::{Block, Part, RenderContext, count, line, time};
+use crate::sql::catalog::{ColumnName, TableName};
 use crate::turn::lesson::{Lesson, Standing};
 use crate::turn::post::{KnowledgeList, LessonCard};
+use crate::turn::steps::Lookup;
 use crate::turn::{Action, Ticket};
 
 /// The messages of a lesson's card. Only the last has buttons.
@@ -21,6 +23,20 @@ pub fn parts(card: &LessonCard, context: &RenderContext<'_>) -> Vec<Part> {
                     .to_owned(),
             ),
         ],
+        Lesson::Columns(allowed) => vec![
+            Block::Heading(format!(
+                "{asker} asks me to learn the values of {}",
+                count(allowed.columns.len() as u64, "column")
+            )),
+            Block::Text(
+                "Once approved, I read these columns now and from time to time, and keep their \
+                 values in my store. The values go to the model with everyone's questions on this \
+                 database, so that it need not guess them. A value that looks personal or secret \
+                 is dropped."
+                    .to_owned(),
+            ),
+            Block::Text(columns_by_table(&allowed.columns)),
+        ],
     };
     blocks.extend(card.proposal.remarks.iter().cloned().map(Block::Text));
     blocks.push(field("Database", card.database.clone()));
@@ -33,10 +49,93 @@ pub fn parts(card: &LessonCard, context: &RenderContext<'_>) -> Vec<Part> {
     pack(blocks, tail(&card.status, &actions, &ticket, ""), context)
 }
 
+/// A line for each table. Schemas are named if there are several.
+fn columns_by_table(columns: &[ColumnName]) -> String {
+    let differ_in_schema = |pair: &[ColumnName]| pair[0].table.schema != pair[1].table.schema;
+    let names_schemas = columns.windows(2).any(differ_in_schema);
+    let mut lines = Vec::new();
+    for of_one_table in columns.chunk_by(|one, next| one.table == next.table) {
+        let TableName { schema, table } = &of_one_table[0].table;
+        let names: Vec<&str> = of_one_table
+            .iter()
+            .map(|name| name.column.as_str())
+            .collect();
+        let schema = if names_schemas {
+            format!("{schema}.")
+        } else {
+            String::new()
+        };
+        lines.push(line(
+            &format!("• {schema}{table}: {}", names.join(", ")),
+            usize::MAX,
+        ));
+    }
+    lines.join("\n")
+}
+
+/// The first few columns, and how many more there are.
+pub(super) fn column_list(columns: &[ColumnName]) -> String {
+    const NAMED: usize = 8;
+    let names: Vec<String> = columns
+        .iter()
+        .take(NAMED)
+        .map(ColumnName::to_string)
+        .collect();
+    let list = line(&names.join(", "), 1000);
+    match columns.len().saturating_sub(NAMED) {
+        0 => list,
+        more => format!("{list} and {more} more"),
+    }
+}
+
+/// What `learn` has come to.
+pub(super) fn learnt(read: usize, unread: &[ColumnName]) -> String {
+    if read == 0 && unread.is_empty() {
+        return "There is nothing to learn: no column here has values that would help and that \
+                look harmless."
+            .to_owned();
+    }
+    let mut text = format!(
+        "I know the values of {}, and will keep them up to date.",
+        count(read as u64, "column")
+    );
+    if !unread.is_empty() {
+        text += &format!(
+            " I have none of {}: they were empty, looked personal, or could not be read within the \
+             limits.",
+            column_list(unread)
+        );
+    }
+    text + " \"knowledge\" lists what is allowed."
+}
+
+impl fmt::Display for Lookup {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let what = match self {
+            Self::Schemas => "the schemas".to_owned(),
+            Self::Tables { .. } => "the list of tables".to_owned(),
+            Self::Search { words } => format!("tables about \"{words}\""),
+            Self::Table { name, .. } => format!("the columns of {name}"),
+            Self::Values { columns, words } if words.is_empty() => {
+                format!("the values of {}", columns.join(", "))
+            }
+            Self::Values { columns, words } => {
+                format!(
+                    "values like \"{}\" in {}",
+                    words.join(", "),
+                    columns.join(", ")
+                )
+            }
+        };
+        f.write_str(&line(&what, 150))
+    }
+}
+
 impl fmt::Display for Lesson {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Fact(text) => f.write_str(&line(text, 300)),
+            Self::Columns(allowed) => write!(f, "The values of {}", column_list(&allowed.columns)),
         }
     }
 }

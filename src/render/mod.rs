@@ -18,8 +18,8 @@ use bytes::Bytes;
 pub use self::answer::{preview, row_security, summary};
 use self::chart::Fonts;
 pub use self::table::{TableLimits, TextTable};
-use self::text::grouped;
-pub use self::text::{bytes, count, line, shorten, time, visible};
+
+pub use self::text::{bytes, count, grouped, line, shorten, time, visible};
 use crate::ids::TurnId;
 use crate::sql::rows::Rows;
 use crate::turn::post::{DelayLine, Notice, Post, PreviewStatus};
@@ -182,6 +182,7 @@ pub fn refusal_with_input(reason: &str, text: &str, limits: &Limits) -> Vec<Mess
 pub fn label(action: Action) -> &'static str {
     match action {
         Action::Approve => "Approve",
+        Action::AlwaysAllow => "Always allow",
         Action::Reject => "Reject",
         Action::Edit => "Edit",
         Action::Revise => "Revise",

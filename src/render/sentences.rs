@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use super::lesson::{column_list, learnt};
 use super::{count, line, time};
 use crate::guard::Verb;
 use crate::turn::ActRefusal;
@@ -12,6 +13,7 @@ const HELP: &str = "Ask me a question about your data, such as \"What can I ask?
     SQL, and run it only once someone approves.\n\
 You can also send your own SQL for review, or one of these:\n\
 • \"edit\" and new SQL replaces a waiting card's.\n\
+• \"learn\" lets me see how values are stored, for one approval.\n\
 • \"remember\" and a fact teaches it to me.\n\
 • \"knowledge\" lists what I was taught, and \"saved\" the saved queries.\n\
 • \"forget\" and an id removes one of those.";
@@ -123,6 +125,13 @@ impl fmt::Display for Notice {
                 f,
                 "I will use that from the next question on. \"forget {id}\" removes it."
             ),
+            Self::Learnt { read, unread } => f.write_str(&learnt(*read, unread)),
+            Self::Allowed { by, columns, id } => write!(
+                f,
+                "{} has allowed the values of {} from now on. \"forget {id}\" ends that.",
+                line(by, 60),
+                column_list(columns)
+            ),
             Self::Knowledge(list) => list.fmt(f),
             Self::ForgotLesson(standing) => write!(f, "Removed: {standing}"),
             Self::Edited { turn, revision } => {
@@ -193,6 +202,9 @@ impl fmt::Display for ActRefusal {
                 "This SQL is too long for a form. Mention me in the thread with \"edit {turn}\" \
                  followed by the new SQL."
             ),
+            Self::LookupCannotBeEdited => f.write_str(
+                "A look-up cannot be edited. Revise it, or reject it and send your own SQL.",
+            ),
             Self::NoModel => f.write_str("No model is set up to draft with; edit the SQL instead."),
             Self::NoNote => f.write_str("Say what should change."),
             Self::Guard(refusal) => refusal.fmt(f),
@@ -204,7 +216,7 @@ impl fmt::Display for ActRefusal {
 impl fmt::Display for DelayLine {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Slow(_) => f.write_str("The draft is taking longer than usual."),
+            Self::Slow(_) => f.write_str("This is taking longer than usual."),
             Self::Outage {
                 reason, until_ms, ..
             } => {
@@ -215,7 +227,7 @@ impl fmt::Display for DelayLine {
                     time(*until_ms)
                 )
             }
-            Self::Over { reason: None } => f.write_str("The draft took longer than usual."),
+            Self::Over { reason: None } => f.write_str("This took longer than usual."),
             Self::Over {
                 reason: Some(reason),
             } => write!(f, "This was delayed: {}.", cause(reason)),

@@ -49,7 +49,8 @@ pub fn count(number: u64, noun: &str) -> String {
     )
 }
 
-pub(super) fn grouped(digits: &str) -> String {
+/// Digits with a comma between each three.
+pub fn grouped(digits: &str) -> String {
     let groups: Vec<_> = digits
         .as_bytes()
         .rchunks(3)

@@ -1,8 +1,10 @@
 //! What a database holds: tables, columns and keys, and never a row.
 
 use std::collections::BTreeSet;
+use std::fmt;
 
 use jiff::tz::TimeZone;
+use regex::regex;
 use serde::{Deserialize, Serialize};
 
 use crate::sql::dialect::Dialect;
@@ -290,6 +292,13 @@ impl ColumnName {
     }
 }
 
+/// For a person to read, as `table.column`.
+impl fmt::Display for ColumnName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}.{}", self.table.table, self.column)
+    }
+}
+
 impl Column {
     /// Whether the declared type holds words. SQLite columns may have no type, and then can.
     pub fn is_text(&self) -> bool {
@@ -298,6 +307,12 @@ impl Column {
             || ["char", "text", "string", "clob"]
                 .iter()
                 .any(|word| data_type.contains(word))
+    }
+
+    /// Whether the engine fills its values with spaces, which `=` then ignores.
+    pub fn is_padded(&self, dialect: Dialect) -> bool {
+        let is_fixed = regex!(r"(?i)^(?:n?char|character|bpchar)\s*(?:\(|$)");
+        dialect != Dialect::Sqlite && is_fixed.is_match(&self.data_type)
     }
 
     /// Whether the declared type is a date, with or without a time of day.
@@ -349,6 +364,12 @@ impl Pattern {
         let whole = || (0..name.len()).any(|from| name[from..].join(".").to_lowercase() == pattern);
         by_part || (name.iter().any(|part| part.contains('.')) && whole())
     }
+}
+
+/// A name as lower-case words: `InvoiceLine` and `invoice_line` both give "invoice line".
+pub fn in_words(name: &str) -> String {
+    let parted = regex!(r"([\p{Ll}\d])(\p{Lu})").replace_all(name, "$1 $2");
+    parted.replace(['_', '-'], " ").to_lowercase()
 }
 
 /// Whether `text` is `pattern`, in which `*` stands for any text.

@@ -4,4 +4,6 @@ pub mod catalog;
 pub mod checks;
 pub mod dialect;
 pub mod finder;
+pub mod profile;
 pub mod rows;
+pub mod sensitive;

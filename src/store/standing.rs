@@ -2,9 +2,9 @@
 
 use anyhow::Result;
 
-use super::Store;
 use super::engine::statement::{Statement, sql};
-use crate::turn::lesson::Standing;
+use super::{ProfileId, Store, profiles};
+use crate::turn::lesson::{Lesson, Standing};
 
 impl Store {
     /// What stands for a database, newest first.
@@ -15,6 +15,19 @@ impl Store {
             database
         );
         self.engine.read(select).await?.bodies()
+    }
+
+    /// Gives another store the lessons of one database, and the values read under them.
+    pub async fn lend_lessons(&self, database: &str, borrower: &Self) -> Result<()> {
+        for standing in self.standings(database).await? {
+            borrower.engine.write(insert(database, &standing)?).await?;
+        }
+        for stored in self.profiles(database).await? {
+            borrower
+                .keep_profile(database, stored.id, &stored.profile)
+                .await?;
+        }
+        Ok(())
     }
 }
 
@@ -30,10 +43,18 @@ pub(super) fn insert(database: &str, standing: &Standing) -> Result<Statement> {
     ))
 }
 
-pub(super) fn delete(database: &str, standing: &Standing) -> Statement {
-    sql!(
+/// Any values that were read under it go with it.
+pub(super) fn delete(database: &str, standing: &Standing) -> Vec<Statement> {
+    let mut deletes = vec![sql!(
         "DELETE FROM countersign_standing WHERE warehouse = $1 AND id = $2",
         database,
         standing.id.as_str()
-    )
+    )];
+    if let Lesson::Columns(allowed) = &standing.lesson {
+        for column in &allowed.columns {
+            let id = ProfileId::new(database, &allowed.target, column, allowed.leave);
+            deletes.push(profiles::delete(id));
+        }
+    }
+    deletes
 }

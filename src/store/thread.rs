@@ -52,6 +52,9 @@ struct StoredTurn {
     body: Json<Turn>,
     #[serde(skip)]
     is_changed: bool,
+    /// Whether the change took away steps, of whose values no copy may be left.
+    #[serde(skip)]
+    drops_steps: bool,
 }
 
 /// An act that was accepted.
@@ -116,25 +119,20 @@ impl LockedThread {
             .turns
             .iter()
             .position(|stored| stored.turn().id == turn.id);
-        let seq = match place {
-            Some(place) => self.turns.remove(place).seq,
-            None => self.head.seq,
-        };
+        let earlier = place.map(|place| self.turns.remove(place));
+        let seq = earlier
+            .as_ref()
+            .map_or(self.head.seq, |earlier| earlier.seq);
+        let drops_steps = earlier.is_some_and(|earlier| {
+            earlier.drops_steps || earlier.turn().steps.len() > turn.steps.len()
+        });
         for record in records {
             self.record(&turn.id, record);
         }
         for post in posts {
             self.queue(&turn.id, post)?;
         }
-        self.writes.extend(match effect {
-            Effect::None => None,
-            Effect::KeepRows(rows) => Some(results::insert(&turn.id, rows)),
-            Effect::DropRows => Some(results::delete(&turn.id)),
-            Effect::SaveQuery(saving) => Some(saved::insert(&turn.database, saving, now_ms)),
-            Effect::ForgetQuery { id } => Some(saved::delete(&turn.database, &id)),
-            Effect::KeepStanding(kept) => Some(standing::insert(&turn.database, &kept)?),
-            Effect::DropStanding(dropped) => Some(standing::delete(&turn.database, &dropped)),
-        });
+        self.writes.extend(statements_for(effect, &turn, now_ms)?);
         // Any change may leave a post to send, so the thread needs a worker at once.
         self.row.due_ms = Some(self.row.due_ms.unwrap_or(now_ms).min(now_ms));
 
@@ -144,6 +142,7 @@ impl LockedThread {
             due_ms,
             body: Json(turn),
             is_changed: true,
+            drops_steps,
         };
         let place = place.unwrap_or(self.turns.len());
         Ok(self.turns.insert_mut(place, stored).turn())
@@ -271,7 +270,7 @@ impl StoredTurn {
         } else {
             turn.status()
         };
-        Ok(sql!(
+        let upsert = sql!(
             "INSERT INTO countersign_turns
                  (id, thread_id, seq, asker, asked_ms, status, due_ms, body)
              VALUES ($1, $2, $3, $4, $5, $6, $7, $8)
@@ -285,8 +284,26 @@ impl StoredTurn {
             status,
             self.due_ms,
             serde_json::to_string(turn)?
-        ))
+        );
+        Ok(if self.drops_steps {
+            upsert.erasing()
+        } else {
+            upsert
+        })
     }
+}
+
+fn statements_for(effect: Effect, turn: &Turn, now_ms: i64) -> Result<Vec<Statement>> {
+    let database = &turn.database;
+    Ok(match effect {
+        Effect::None => Vec::new(),
+        Effect::KeepRows(rows) => vec![results::insert(&turn.id, rows)],
+        Effect::DropRows => vec![results::delete(&turn.id)],
+        Effect::SaveQuery(saving) => vec![saved::insert(database, saving, now_ms)],
+        Effect::ForgetQuery { id } => vec![saved::delete(database, &id)],
+        Effect::KeepStanding(kept) => vec![standing::insert(database, &kept)?],
+        Effect::DropStanding(dropped) => standing::delete(database, &dropped),
+    })
 }
 
 /// Takes the thread's lock. The clock is read after the wait for it.

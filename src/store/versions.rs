@@ -9,14 +9,14 @@ use super::engine::statement::sql;
 /// One tally for each kind of thing. It changes whichever replica makes the change.
 #[derive(Clone, Copy)]
 pub struct Versions {
-    pub saved: Tally,
-    pub standing: Tally,
-    pub profiles: Tally,
+    pub saved: RowTally,
+    pub standing: RowTally,
+    pub profiles: RowTally,
 }
 
 /// How many rows there are, and the sum of the times at which they were written.
 #[derive(Clone, Copy, PartialEq, Eq, Deserialize)]
-pub struct Tally {
+pub struct RowTally {
     count: i64,
     sum_of_times: Option<i64>,
 }
@@ -36,7 +36,7 @@ impl Store {
              ORDER BY place",
             database
         );
-        let tallies: Vec<Tally> = self.engine.read(select).await?.all()?;
+        let tallies: Vec<RowTally> = self.engine.read(select).await?.all()?;
         let [saved, standing, profiles] = *tallies.first_chunk().context("a count gave no row")?;
         Ok(Versions {
             saved,

@@ -165,6 +165,11 @@ impl Conversation {
                 State::Drafting(_) | State::Answering(_) | State::Ended(_) => {
                     return Ok(turn.into());
                 }
+                State::Awaiting { revision, .. } if revision.draft.lookup.is_some() => (
+                    "Look them up? [y]es, [N]o, [a]lways allow, [r]evise, [l]ater: ",
+                    Action::Approve,
+                    Action::Reject,
+                ),
                 State::Awaiting { .. } => (
                     "Run it? [y]es, [N]o, [e]dit, [r]evise, [l]ater: ",
                     Action::Approve,
@@ -181,6 +186,9 @@ impl Conversation {
                     Action::Discard,
                 ),
             };
+            let is_lookup = turn
+                .revision()
+                .is_some_and(|revision| revision.draft.lookup.is_some());
             let (action, text) = match &mut reviewer {
                 Reviewer::Yes => (yes, None),
                 Reviewer::Person(input) => {
@@ -195,6 +203,9 @@ impl Conversation {
                         yes,
                     ) {
                         ("y" | "yes", _) => (yes, None),
+                        ("a" | "always" | "always allow", Action::Approve) if is_lookup => {
+                            (Action::AlwaysAllow, None)
+                        }
                         ("l" | "later", _) => return Ok(turn.into()),
                         ("p" | "preview", Action::Share) => (Action::Preview, None),
                         ("r" | "revise", Action::Approve) => (
@@ -223,7 +234,9 @@ impl Conversation {
             };
             // A decision that the local user may not make leaves the card waiting for someone who
             // may.
-            if !self.press(&turn, action, text).await && [yes, no].contains(&action) {
+            if !self.press(&turn, action, text).await
+                && [yes, no, Action::AlwaysAllow].contains(&action)
+            {
                 self.worker.settle(&self.thread, interrupt).await?;
                 let turn = self.turn(id).await?;
                 return Ok(Finished {

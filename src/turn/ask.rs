@@ -68,7 +68,7 @@ impl Question {
             revisions: 0,
             attempts: Vec::new(),
             tries: 0,
-            lookups: 0,
+            steps: Vec::new(),
             delay: None,
             was_turned_away: false,
             state,

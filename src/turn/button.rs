@@ -27,6 +27,8 @@ pub struct Ticket {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Action {
     Approve,
+    /// Approves a look-up, and lets its columns be read from then on.
+    AlwaysAllow,
     Reject,
     Edit,
     Revise,
@@ -39,8 +41,9 @@ pub enum Action {
 
 impl Action {
     /// Every action, for reading one back from its name.
-    pub const ALL: [Self; 9] = [
+    pub const ALL: [Self; 10] = [
         Self::Approve,
+        Self::AlwaysAllow,
         Self::Reject,
         Self::Edit,
         Self::Revise,
@@ -55,6 +58,7 @@ impl Action {
     pub fn name(self) -> &'static str {
         match self {
             Self::Approve => "approve",
+            Self::AlwaysAllow => "always_allow",
             Self::Reject => "reject",
             Self::Edit => "edit",
             Self::Revise => "revise",

@@ -146,12 +146,14 @@ impl Change {
         let sql = self
             .turn
             .revision()
+            .filter(|revision| revision.draft.lookup.is_none())
             .map(|revision| revision.draft.sql.text().to_owned());
         self.record(
             AuditAction::Ended,
             json!({ "outcome": outcome, "text": text }),
         );
         self.turn.attempts.clear();
+        self.turn.steps.clear();
         self.enter(State::Ended(Ending {
             outcome,
             sql,

@@ -2,16 +2,19 @@
 
 use serde_json::json;
 
+use super::lesson::{ColumnLeave, Lesson};
 use super::people::Actor;
 use super::post::{CardStatus, Decision, Notice, Post, PreviewStatus, Verdict};
 use super::review::Rules;
 use super::slot::SlotKind;
+use super::steps::PastStep;
 use super::{ActRefusal, Action, EarlierAct, Ticket};
 use super::{
     Approved, Change, Draft, DraftGoal, Effect, Outcome, Revision, Run, Saveable, Saving, State,
     Turn,
 };
 use crate::audit::AuditAction;
+use crate::sql::profile::Leave;
 
 /// A button, or the form that it opened.
 #[derive(Clone, Debug)]
@@ -86,6 +89,10 @@ impl Turn {
                 earlier: EarlierAct::Approved,
                 by: Some(approved.by.clone()),
             },
+            State::Drafting(DraftGoal::ReadValues { approver }) => ActRefusal::Decided {
+                earlier: EarlierAct::Approved,
+                by: Some(approver.clone()),
+            },
             State::Drafting(DraftGoal::Revise { by, .. }) => ActRefusal::Decided {
                 earlier: EarlierAct::SentBack,
                 by: Some(by.clone()),
@@ -142,23 +149,16 @@ impl Move<'_> {
         let person = &self.actor.person;
         let sql = revision.draft.sql.text().to_owned();
         match act {
-            Act::Press(Action::Approve) => {
+            Act::Press(Action::Approve | Action::AlwaysAllow) => {
                 self.rules.may_approve(self.actor, self.turn, revision)?
             }
             _ => self.rules.may_steer(self.actor, self.turn, revision)?,
         }
         match act {
-            Act::Press(Action::Approve) => {
-                self.retire(revision, Verdict::Approved, AuditAction::Approved);
-                let approved = Approved {
-                    revision: revision.clone(),
-                    by: person.clone(),
-                    at_ms: self.now_ms,
-                };
-                self.change.enter(State::Running {
-                    approved,
-                    announced: false,
-                });
+            Act::Press(Action::Approve) => self.approve(revision),
+            Act::Press(Action::AlwaysAllow) => self.always_allow(revision)?,
+            Act::Press(Action::Edit) | Act::Edit(_) if revision.draft.lookup.is_some() => {
+                return Err(ActRefusal::LookupCannotBeEdited);
             }
             Act::Press(Action::Reject) => {
                 self.retire(revision, Verdict::Rejected, AuditAction::Rejected);
@@ -176,6 +176,15 @@ impl Move<'_> {
                 self.change
                     .record_by(person, AuditAction::Noted, json!({ "note": note }));
                 self.change.turn.attempts.clear();
+                self.change.turn.steps.push(PastStep::SentBack {
+                    sql: sql.clone(),
+                    note: note.clone(),
+                });
+                // The next card shows what has changed, which a look-up says nothing about.
+                let sql = match &revision.draft.lookup {
+                    Some(_) => revision.replaces.clone().unwrap_or_default(),
+                    None => sql,
+                };
                 self.change.enter(State::Drafting(DraftGoal::Revise {
                     sql,
                     note,
@@ -183,6 +192,37 @@ impl Move<'_> {
                 }));
             }
         }
+        Ok(())
+    }
+
+    fn approve(&mut self, revision: &Revision) {
+        self.retire(revision, Verdict::Approved, AuditAction::Approved);
+        let approved = Approved {
+            revision: revision.clone(),
+            by: self.actor.person.clone(),
+            at_ms: self.now_ms,
+        };
+        self.change.enter(State::Running {
+            approved,
+            announced: false,
+        });
+    }
+
+    fn always_allow(&mut self, revision: &Revision) -> Result<(), ActRefusal> {
+        let pending = revision.draft.lookup.as_ref().ok_or(ActRefusal::Stale)?;
+        self.approve(revision);
+        let lesson = Lesson::Columns(ColumnLeave {
+            target: revision.draft.target.clone(),
+            columns: pending.columns.clone(),
+            leave: Leave::AllValues,
+        });
+        let person = &self.actor.person;
+        let allowed = Notice::Allowed {
+            by: person.name.clone(),
+            columns: pending.columns.clone(),
+            id: self.change.keep_lesson(lesson, person, self.now_ms),
+        };
+        self.change.notify(SlotKind::Saved, allowed);
         Ok(())
     }
 

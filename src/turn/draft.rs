@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::people::Person;
+use super::steps::PendingLookup;
 use crate::guard::CheckedSql;
 use crate::ids::digest;
 use crate::sql::rows::Estimate;
@@ -18,6 +19,9 @@ pub struct Draft {
     pub origin: Origin,
     #[serde(rename = "account")]
     pub rationale: Rationale,
+    /// Present if it does not answer the question, but finds values for the model.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub lookup: Option<PendingLookup>,
 }
 
 /// How a draft reads its question.
@@ -36,6 +40,9 @@ pub struct Rationale {
     /// Whether the question leans on earlier turns or a reviewer's note, and so does not describe
     /// the SQL by itself.
     pub follows_up: bool,
+    /// Whether its card is to mention `learn`.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub suggests_learn: bool,
 }
 
 /// Who wrote a draft's SQL.

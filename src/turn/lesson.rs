@@ -7,9 +7,11 @@ use super::people::{Actor, Person};
 use super::post::{CardStatus, Decision, LessonCard, Notice, Post, Verdict};
 use super::review::Rules;
 use super::slot::SlotKind;
-use super::{ActRefusal, Action, Change, Effect, Outcome, State, Turn};
+use super::{ActRefusal, Action, Change, DraftGoal, Effect, Outcome, State, Turn};
 use crate::audit::AuditAction;
 use crate::ids::digest;
+use crate::sql::catalog::ColumnName;
+use crate::sql::profile::Leave;
 
 /// How many hex digits the id of a lesson or of a saved query has.
 pub const ENTRY_ID_DIGITS: usize = 12;
@@ -20,6 +22,16 @@ pub const ENTRY_ID_DIGITS: usize = 12;
 pub enum Lesson {
     /// A fact or a definition, in a person's own words.
     Fact(String),
+    Columns(ColumnLeave),
+}
+
+/// Leave to read some columns' values without a click, and to give them to the model.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ColumnLeave {
+    /// Where the database was. The leave holds nowhere else.
+    pub target: String,
+    pub columns: Vec<ColumnName>,
+    pub leave: Leave,
 }
 
 /// A lesson that has been approved. It stands until an approver withdraws it.
@@ -45,6 +57,7 @@ impl Lesson {
     pub fn fact(&self) -> Option<&str> {
         match self {
             Self::Fact(text) => Some(text),
+            Self::Columns(_) => None,
         }
     }
     /// Covers the whole lesson, so that a click approves nothing but what it saw.
@@ -124,6 +137,9 @@ impl Change {
         let id = self.keep_lesson(lesson.clone(), person, now_ms);
         match lesson {
             Lesson::Fact(_) => self.end_lesson(Notice::Remembered { id }, person),
+            Lesson::Columns(_) => self.enter(State::Drafting(DraftGoal::ReadValues {
+                approver: person.clone(),
+            })),
         }
         Ok(())
     }
@@ -145,7 +161,7 @@ impl Change {
         id
     }
 
-    pub(super) fn end_lesson(&mut self, notice: Notice, approver: &Person) {
+    fn end_lesson(&mut self, notice: Notice, approver: &Person) {
         self.end(Outcome::Replied, Some(notice.to_string()), Some(approver));
         self.notify(SlotKind::End, notice);
     }

@@ -19,6 +19,7 @@ mod refusal;
 pub mod review;
 mod reword;
 pub mod slot;
+pub mod steps;
 mod work;
 
 use serde::{Deserialize, Serialize};
@@ -34,6 +35,7 @@ use self::people::{Person, Requester};
 use self::post::{Card, CardStatus, Post};
 pub use self::refusal::{ActRefusal, EarlierAct};
 pub use self::reword::Version;
+use self::steps::PastStep;
 pub use self::work::{Position, Progress};
 use crate::ids::{Platform, ThreadId, TurnId};
 
@@ -64,8 +66,9 @@ pub struct Turn {
     pub attempts: Vec<Attempt>,
     /// How often the current step has started, leaving out the tries that found an outage.
     pub tries: u8,
-    /// How many look-ups the model has asked for.
-    pub lookups: u8,
+    /// Its look-ups, and the drafts that were sent back.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub steps: Vec<PastStep>,
     /// Present while the thread is being told that the current step is delayed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub delay: Option<Delay>,
@@ -126,6 +129,11 @@ pub enum DraftGoal {
     ListKnowledge,
     Forget(String),
     Remember(String),
+    Learn,
+    /// What follows the approval of `learn`.
+    ReadValues {
+        approver: Person,
+    },
 }
 
 /// A revision, and the approval that lets it run.

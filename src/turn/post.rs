@@ -6,6 +6,7 @@ use super::lesson::{LessonProposal, Standing};
 use super::slot::Slot;
 use super::{Attempt, Outcome, Revision, Ticket};
 use crate::ids::TurnId;
+use crate::sql::catalog::ColumnName;
 
 /// A post, and the message that it is to become or to edit.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -203,6 +204,16 @@ pub enum Notice {
     Remembered {
         id: String,
     },
+    /// How many allowed columns have their values known, and which do not.
+    Learnt {
+        read: usize,
+        unread: Vec<ColumnName>,
+    },
+    Allowed {
+        by: String,
+        columns: Vec<ColumnName>,
+        id: String,
+    },
     Knowledge(KnowledgeList),
     ForgotLesson(Standing),
     Edited {
@@ -246,6 +257,7 @@ impl Notice {
             Self::Reply(_)
             | Self::SavedQueries(_)
             | Self::Knowledge(_)
+            | Self::Learnt { .. }
             | Self::Forgot { .. }
             | Self::Edited { .. } => Outcome::Replied,
             Self::TooLong { .. }

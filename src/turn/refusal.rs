@@ -27,6 +27,7 @@ pub enum ActRefusal {
     /// The store did not answer, so the act may be tried again.
     NotRecorded(TurnId),
     TooLongForForm(TurnId),
+    LookupCannotBeEdited,
     NoModel,
     NoNote,
     /// What the guard said of an edit.

@@ -8,7 +8,7 @@ use serde_json::json;
 
 use super::post::{CardStatus, Decision, Notice, Verdict};
 use super::slot::SlotKind;
-use super::{Change, Outcome, State, Turn};
+use super::{Change, DraftGoal, Outcome, State, Turn};
 use crate::audit::AuditAction;
 use crate::ids::digest;
 
@@ -60,12 +60,12 @@ impl Turn {
             at_ms: now_ms,
         });
         match &self.state {
-            State::Drafting(_) => {}
             State::Awaiting { revision, .. } => change.retire_card(revision, withdrawn),
             State::AwaitingLesson { proposal, .. } => {
                 change.retire_lesson_card(proposal, withdrawn);
             }
-            State::Running { .. }
+            State::Drafting(DraftGoal::ReadValues { .. })
+            | State::Running { .. }
             | State::Previewing { .. }
             | State::Answering(_)
             | State::Ended(_) => {
@@ -73,6 +73,7 @@ impl Turn {
                 change.notify(SlotKind::Reworded, Notice::RewordedTooLate);
                 return Some(change);
             }
+            State::Drafting(_) => {}
         }
         change.end(Outcome::Withdrawn, None, Some(&self.asker));
         change.notify(SlotKind::End, Notice::Reworded);

@@ -9,6 +9,7 @@ use super::lesson::{LessonProposal, Standing};
 use super::post::{Answer, CardStatus, Notice, Post, PreviewStatus, Written};
 use super::review::Rules;
 use super::slot::SlotKind;
+use super::steps::PastStep;
 use super::{
     Act, Approved, Attempt, Change, Draft, DraftGoal, Effect, MAX_ATTEMPTS, MAX_TRIES, Origin,
     Outcome, Run, Saveable, State, Turn,
@@ -16,6 +17,7 @@ use super::{
 use crate::audit::AuditAction;
 use crate::guard::Write;
 use crate::ids::TurnId;
+use crate::sql::profile::Profile;
 use crate::sql::rows::PackedRows;
 
 /// What a step has come to. [`Turn::advance`] says what follows from it.
@@ -37,6 +39,8 @@ pub enum Progress {
         shown: bool,
     },
     Drafted(Box<Draft>),
+    /// The turn has got further, and is to draft again.
+    Stepped(PastStep),
     LessonProposed(LessonProposal),
     /// An approver has asked for this lesson to be withdrawn.
     ForgotLesson(Standing),
@@ -54,6 +58,12 @@ pub enum Progress {
     /// The draft or the query is taking long.
     StillRunning,
     Ran {
+        rows: PackedRows,
+        duration_ms: u64,
+    },
+    /// An approved look-up has run. `rows` is there only for the audit's digest.
+    Found {
+        found: Vec<Profile>,
         rows: PackedRows,
         duration_ms: u64,
     },
@@ -78,6 +88,7 @@ pub struct Position {
     state: Discriminant<State>,
     revisions: u32,
     attempts: usize,
+    steps: usize,
 }
 
 impl Position {
@@ -98,6 +109,7 @@ impl Turn {
             state,
             revisions,
             attempts,
+            steps: self.steps.len(),
         }
     }
 
@@ -155,17 +167,20 @@ impl Change {
             Progress::LookingUp { what, sql, shown } => {
                 self.record(AuditAction::LookedUp, json!({ "what": what, "sql": sql }));
                 if shown {
-                    self.turn.lookups += 1;
                     self.notify(SlotKind::LookUp, Notice::LookingUp(what));
                 }
             }
             Progress::Drafted(draft) => {
-                let replaces = if let DraftGoal::Revise { sql, .. } = goal {
-                    Some(sql.clone())
-                } else {
-                    None
+                let replaces = match goal {
+                    DraftGoal::Revise { sql, .. } if !sql.is_empty() => Some(sql.clone()),
+                    _ => None,
                 };
                 self.propose(*draft, replaces, rules, now_ms);
+            }
+            Progress::Stepped(step) => {
+                self.turn.steps.push(step);
+                self.turn.tries = 0;
+                self.end_outage();
             }
             Progress::LessonProposed(proposal) => self.propose_lesson(proposal, rules, now_ms),
             Progress::ForgotLesson(standing) => self.forget_lesson(standing),
@@ -190,7 +205,12 @@ impl Change {
                 if let Notice::Forgot { id } = &notice {
                     self.effect = Effect::ForgetQuery { id: id.clone() };
                 }
-                self.end_with(notice.outcome(), notice);
+                let approver = match goal {
+                    DraftGoal::ReadValues { approver } => Some(approver),
+                    _ => None,
+                };
+                self.end(notice.outcome(), Some(notice.to_string()), approver);
+                self.notify(SlotKind::End, notice);
             }
             Progress::AskedBack(question) => {
                 self.end_with(Outcome::NeedsInput, Notice::Reply(question))
@@ -228,7 +248,22 @@ impl Change {
             (Progress::StillRunning, None) if self.turn.delay.is_none() => {
                 self.announce_slow_query()?
             }
-            (Progress::Ran { rows, duration_ms }, None) => {
+            (
+                Progress::Found {
+                    found,
+                    rows,
+                    duration_ms,
+                },
+                None,
+            ) => {
+                self.record_run(&rows, duration_ms);
+                self.resume_after_lookup(revision, found)?
+            }
+            (Progress::RunFailed(error), None) if revision.draft.lookup.is_some() => {
+                self.record(AuditAction::RunFailed, json!({ "error": error }));
+                self.resume_after_lookup(revision, Vec::new())?
+            }
+            (Progress::Ran { rows, duration_ms }, None) if revision.draft.lookup.is_none() => {
                 self.keep_result(approved, rows, duration_ms, rules, now_ms)?
             }
             (Progress::Wrote { rows, duration_ms }, Some(write)) => {
@@ -254,6 +289,37 @@ impl Change {
         Some(())
     }
 
+    fn record_run(&mut self, rows: &PackedRows, duration_ms: u64) {
+        let detail = json!({
+            "rows": rows.count,
+            "cut": rows.cut,
+            "result": rows.digest,
+            "duration_ms": duration_ms,
+        });
+        self.record(AuditAction::Ran, detail);
+    }
+
+    /// Keeps what a look-up found, and goes back to the draft that asked for it.
+    fn resume_after_lookup(&mut self, revision: &Revision, found: Vec<Profile>) -> Option<()> {
+        let lookup = revision.draft.lookup.as_ref()?.lookup.clone();
+        self.turn.steps.push(PastStep::LookedUp { lookup, found });
+        let sent_back = revision.replaces.clone().unwrap_or_default();
+        self.draft_again(&revision.draft.origin, sent_back);
+        Some(())
+    }
+
+    /// A reviewer whose note led to the last draft counts as the author of the next one too.
+    fn draft_again(&mut self, origin: &Origin, sql: String) {
+        self.enter(State::Drafting(match origin {
+            Origin::Revised { by, note } => DraftGoal::Revise {
+                sql,
+                note: note.clone(),
+                by: by.clone(),
+            },
+            _ => DraftGoal::Question,
+        }));
+    }
+
     /// Stores the rows, and goes on to a preview or to the answer.
     fn keep_result(
         &mut self,
@@ -269,15 +335,7 @@ impl Change {
             digest: rows.digest.clone(),
             duration_ms,
         };
-        self.record(
-            AuditAction::Ran,
-            json!({
-                "rows": run.rows,
-                "cut": rows.cut,
-                "result": run.digest,
-                "duration_ms": duration_ms,
-            }),
-        );
+        self.record_run(&rows, duration_ms);
         self.effect = Effect::KeepRows(rows);
         if rules.preview {
             self.enter(State::Previewing {
@@ -334,14 +392,7 @@ impl Change {
         } else if self.turn.attempts.len() >= MAX_ATTEMPTS {
             self.end_with(Outcome::Failed, Notice::GaveUp(self.turn.attempts.clone()));
         } else {
-            self.enter(State::Drafting(match &revision.draft.origin {
-                Origin::Revised { by, note } => DraftGoal::Revise {
-                    sql: revision.draft.sql.text().to_owned(),
-                    note: note.clone(),
-                    by: by.clone(),
-                },
-                _ => DraftGoal::Question,
-            }));
+            self.draft_again(&revision.draft.origin, revision.draft.sql.text().to_owned());
             self.notify(SlotKind::Repairing, Notice::Repairing { error });
         }
     }

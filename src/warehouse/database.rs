@@ -7,7 +7,7 @@ use anyhow::{Context, anyhow};
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
-use super::profile::ProfileQuery;
+use super::profile::{ByteBudget, ProfileQuery};
 use super::schema::{FreshSchema, Schema, SchemaCache};
 use super::{
     METADATA_TIMEOUT, ReadJob, Result, Warehouse, WarehouseError, Writer, with_metadata_timeout,
@@ -20,6 +20,13 @@ use crate::sql::dialect::Dialect;
 use crate::sql::rows::{Estimate, Rows};
 use crate::store::Store;
 use crate::turn::ApprovedSql;
+
+/// The bounds of one profile query: its time, its result, and the bytes that it is billed for.
+const PROFILE_TIMEOUT: Duration = Duration::from_secs(5);
+const PROFILE_BYTES: usize = 384 << 10;
+const PROFILE_BYTES_BILLED: u64 = 1 << 30;
+/// The least that BigQuery bills for a query.
+const LEAST_BYTES_BILLED: u64 = 10 << 20;
 
 /// The only way from the rest of the bot to a warehouse.
 pub struct Database {
@@ -232,6 +239,7 @@ impl Database {
             key: approved.key(),
             max_rows,
             max_bytes: self.config.max_bytes,
+            max_bytes_billed: None,
             timeout: self.config.timeout,
             cancel,
             hand_over,
@@ -303,21 +311,44 @@ impl Database {
         Ok(())
     }
 
-    /// Runs one of the fixed queries on a column listed in `profile_columns`.
-    ///
-    /// # Errors
-    /// Fails when the database does, or takes more than a few seconds.
-    pub async fn profile(&self, query: &ProfileQuery) -> Result<Rows> {
+    /// Runs one of the fixed queries on allowed columns.
+    pub(super) async fn profile(&self, query: &ProfileQuery, budget: &ByteBudget) -> Result<Rows> {
         let _permit = self.checks.acquire().await;
+        let mut max_bytes_billed = None;
+        if self.warehouse.bills_by_bytes() {
+            let cap = self.profile_bytes_cap();
+            let estimate = with_metadata_timeout(self.warehouse.check(query.sql())).await?;
+            let bytes = estimate.bytes.unwrap_or(cap).max(LEAST_BYTES_BILLED);
+            if bytes > cap || !budget.spend(bytes) {
+                return Err(not_run("it would be billed for too many bytes"));
+            }
+            max_bytes_billed = Some(cap);
+        }
         let job = ReadJob {
             key: format!("profile-{:016x}", fastrand::u64(..)),
-            max_rows: 100,
-            max_bytes: 1 << 20,
-            timeout: self.config.timeout.min(Duration::from_secs(5)),
+            max_rows: u64::from(u16::MAX),
+            max_bytes: PROFILE_BYTES,
+            max_bytes_billed,
+            timeout: self.config.timeout.min(PROFILE_TIMEOUT),
             cancel: CancellationToken::new(),
             hand_over: CancellationToken::new(),
         };
         self.warehouse.read(query.sql(), &job).await
+    }
+
+    /// The most that one profile query, or all those of one question, may be billed for.
+    pub fn profile_bytes_cap(&self) -> u64 {
+        self.config.max_bytes_billed.min(PROFILE_BYTES_BILLED)
+    }
+
+    /// How long a profile is used before it is read again. That is longer where reads cost money.
+    pub fn profile_age(&self) -> Duration {
+        let hours = if self.warehouse.bills_by_bytes() {
+            24
+        } else {
+            1
+        };
+        Duration::from_hours(hours)
     }
 
     /// Tries the login for writes, if there is one.

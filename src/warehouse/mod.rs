@@ -59,6 +59,11 @@ pub trait Warehouse: Send + Sync {
         true
     }
 
+    /// Whether each query costs money, by the bytes that it reads.
+    fn bills_by_bytes(&self) -> bool {
+        false
+    }
+
     /// Whether the login could change data, were the session not read-only.
     async fn login_can_write(&self) -> Result<bool>;
 
@@ -99,6 +104,8 @@ pub struct ReadJob {
     pub key: String,
     pub max_rows: u64,
     pub max_bytes: usize,
+    /// A lower cap than the database's own, where the engine bills by the byte.
+    pub max_bytes_billed: Option<u64>,
     pub timeout: Duration,
     pub cancel: CancellationToken,
     /// Fires along with `cancel` when the query is still wanted, and another worker will take it

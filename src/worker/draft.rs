@@ -1,40 +1,24 @@
-//! The drafting step: from what a mention asks for, to SQL that is fit for a card.
+//! The drafting step: from what a mention asks for, to something that is fit for a card.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use anyhow::{Context, Result};
 use jiff::Timestamp;
 
+use super::briefing::EXAMPLES;
+use super::checker::Checker;
 use super::step::{Step, progress_for_error};
-use crate::agent::{self, DataSource, Drafter, Exchange, PromptSchema, SavedIndex, SentBack, Task};
-use crate::model;
-use crate::runtime::{offload, offload_if_large};
+use crate::agent::{self, DataSource, DraftEvent, LookupPlan, PromptSchema, Task};
+use crate::model::ModelError;
+use crate::runtime::offload;
 use crate::store::SavedQuery;
 use crate::telemetry::{Observation, Trace};
 use crate::turn::people::Actor;
 use crate::turn::post::Notice;
-use crate::turn::{Attempt, Draft, DraftGoal, Origin, Outcome, Progress, Rationale, Ticket, Turn};
-use crate::warehouse::{self, CheckError, Schema};
-
-/// How many earlier turns a follow-up can build on.
-const HISTORY_TURNS: u8 = 8;
-/// How many saved queries go into a prompt.
-const EXAMPLES: usize = 3;
-
-/// What a draft is checked with.
-struct Checker<'a> {
-    turn: &'a Turn,
-    source: &'a DataSource,
-    schema: Arc<Schema>,
-    trace: &'a Trace,
-}
-
-/// Where a draft's SQL comes from.
-enum Author<'a> {
-    Asker(&'a str),
-    /// With the SQL that a reviewer sent back and their note, if there is one.
-    Model(Origin, Option<SentBack>),
-}
+use crate::turn::steps::{Lookup, PastStep};
+use crate::turn::{Attempt, DraftGoal, Origin, Progress, Rationale, Ticket};
+use crate::warehouse::WarehouseError;
 
 impl Step {
     pub(super) async fn draft(
@@ -43,58 +27,56 @@ impl Step {
         source: &DataSource,
         trace: &Trace,
     ) -> Result<Progress> {
-        let author = match goal {
-            DraftGoal::Question => Author::Model(Origin::Model, None),
-            DraftGoal::Revise { sql, note, by } => Author::Model(
-                Origin::Revised {
-                    by: by.clone(),
-                    note: note.clone(),
-                },
-                Some(SentBack {
-                    sql: sql.clone(),
-                    note: note.clone(),
-                }),
-            ),
-            DraftGoal::Sql(sql) => Author::Asker(sql),
-            DraftGoal::Edit { ticket, sql, by } => return self.check_edit(ticket, sql, by).await,
-            DraftGoal::ListSaved => return self.list_saved(source).await,
-            DraftGoal::ListKnowledge => return self.list_knowledge(source).await,
-            DraftGoal::Forget(id) => return self.forget(id, source).await,
-            DraftGoal::Remember(fact) => return self.remember(fact).await,
-        };
-        let checker = match source.database.schema().await {
-            Ok(schema) => Checker {
+        // The commands that need only the store work while the database is down.
+        let checker = async || {
+            Ok::<_, WarehouseError>(Checker {
                 turn: &self.turn,
                 source,
-                schema,
+                schema: source.database.schema().await?,
                 trace,
-            },
-            Err(error) => return Ok(progress_for_error(&error, &self.turn)),
+            })
         };
-        match author {
-            Author::Asker(sql) => Ok(checker.check_own(sql).await),
-            Author::Model(origin, sent_back) => self.propose(&checker, origin, sent_back).await,
-        }
+        let drafting = async {
+            match goal {
+                DraftGoal::ListSaved => self.list_saved(source).await,
+                DraftGoal::ListKnowledge => self.list_knowledge(source).await,
+                DraftGoal::Forget(id) => self.forget(id, source).await,
+                DraftGoal::Remember(fact) => self.remember(fact).await,
+                DraftGoal::Edit { ticket, sql, by } => self.check_edit(ticket, sql, by).await,
+                DraftGoal::Sql(sql) => Ok(checker().await?.check_own(sql).await),
+                DraftGoal::Learn => {
+                    self.learn(source, &checker().await?.prompt_schema().await)
+                        .await
+                }
+                DraftGoal::ReadValues { .. } => {
+                    let prompt_schema = checker().await?.prompt_schema().await;
+                    self.read_allowed(source, &prompt_schema).await
+                }
+                DraftGoal::Question => self.propose(&checker().await?, Origin::Model).await,
+                DraftGoal::Revise { note, by, .. } => {
+                    let by = by.clone();
+                    let note = note.clone();
+                    self.propose(&checker().await?, Origin::Revised { by, note })
+                        .await
+                }
+            }
+        };
+        drafting.await.or_else(|error| {
+            let error = error.downcast::<WarehouseError>()?;
+            Ok(progress_for_error(&error, &self.turn))
+        })
     }
 
-    async fn propose(
-        &self,
-        checker: &Checker<'_>,
-        origin: Origin,
-        sent_back: Option<SentBack>,
-    ) -> Result<Progress> {
-        let Checker {
-            turn,
-            source,
-            schema,
-            trace,
-        } = checker;
-        if agent::asks_for_overview(&turn.question) {
+    async fn propose(&self, checker: &Checker<'_>, origin: Origin) -> Result<Progress> {
+        let Checker { source, trace, .. } = checker;
+        if agent::asks_for_overview(&self.turn.question) {
             return self.overview(checker).await;
         }
-        let task = self.task(checker, sent_back).await?;
+        let prompt_schema = checker.prompt_schema().await;
+        let versions = self.versions().await?;
+        let mut task = self.task(source, &prompt_schema, versions).await?;
         if let Some(saved) = task.saved_for_question()
-            && fits_still(saved, source.prompt_schema(schema).await).await
+            && fits_still(saved, prompt_schema.clone()).await
         {
             let rationale = Rationale {
                 explanation: saved.explanation.clone(),
@@ -105,41 +87,39 @@ impl Step {
         let Some(agent) = &self.bot.agent else {
             return Ok(Progress::Failed("no model is open".to_owned()));
         };
+        let reads_values = !agent.model().is_small();
+        if reads_values {
+            self.add_values(&mut task, source, &prompt_schema, versions)
+                .await?;
+        }
 
-        let mut drafter = Drafter::new(
-            agent,
-            source,
-            source.prompt_schema(schema).await,
-            task,
-            trace,
-        );
-        let progress = loop {
-            match drafter.next().await {
-                Ok(agent::DraftEvent::LookUp { what, sql, shown }) => self
-                    .announce(Progress::LookingUp { what, sql, shown })
-                    .await
-                    .context("the thread was let go")?,
-                Ok(agent::DraftEvent::Sql { sql, rationale }) => {
-                    break checker.check(&sql, origin, rationale).await;
-                }
-                Ok(agent::DraftEvent::Unusable(reason)) => {
-                    let attempt = Attempt {
-                        sql: String::new(),
-                        error: reason.to_owned(),
-                        ran: false,
-                    };
-                    break Progress::DraftFailed {
-                        attempt,
-                        refused: false,
-                    };
-                }
-                Ok(agent::DraftEvent::Ask(question)) => break Progress::AskedBack(question),
-                Ok(agent::DraftEvent::Overview) => break self.overview(checker).await?,
-                Ok(agent::DraftEvent::Declined) => break Progress::Replied(Notice::ModelDeclined),
-                Ok(agent::DraftEvent::Reply(text)) => break Progress::Replied(Notice::Reply(text)),
-                Err(model::ModelError::Unavailable(reason)) => break Progress::Stalled(reason),
-                Err(model::ModelError::Rejected(reason)) => break Progress::Failed(reason),
+        let config = &source.database.config;
+        let progress = match agent::draft(agent, &task, &prompt_schema, config, trace).await {
+            Ok(DraftEvent::LookUp(lookup)) => {
+                return self.look_up(lookup, &task, checker, origin).await;
             }
+            Ok(DraftEvent::Sql { sql, rationale }) => {
+                let mut progress = checker.check(&sql, origin, rationale).await;
+                if let Progress::Drafted(draft) = &mut progress {
+                    draft.rationale.suggests_learn =
+                        reads_values && self.is_first_use(source, &task).await?;
+                }
+                progress
+            }
+            Ok(DraftEvent::Unusable(reason)) => Progress::DraftFailed {
+                attempt: Attempt {
+                    sql: String::new(),
+                    error: reason.to_owned(),
+                    ran: false,
+                },
+                refused: false,
+            },
+            Ok(DraftEvent::Ask(question)) => Progress::AskedBack(question),
+            Ok(DraftEvent::Overview) => self.overview(checker).await?,
+            Ok(DraftEvent::Declined) => Progress::Replied(Notice::ModelDeclined),
+            Ok(DraftEvent::Reply(text)) => Progress::Replied(Notice::Reply(text)),
+            Err(ModelError::Unavailable(reason)) => Progress::Stalled(reason),
+            Err(ModelError::Rejected(reason)) => Progress::Failed(reason),
         };
         match progress {
             Progress::Drafted(_) => trace.metrics().drafts.add("passed", 1),
@@ -149,75 +129,83 @@ impl Step {
         Ok(progress)
     }
 
+    /// Answers a look-up, or puts it on a card. Either way the turn drafts again afterwards.
+    async fn look_up(
+        &self,
+        lookup: Lookup,
+        task: &Task,
+        checker: &Checker<'_>,
+        origin: Origin,
+    ) -> Result<Progress> {
+        let prompt_schema = checker.prompt_schema().await;
+        let reading = match agent::plan_lookup(&lookup, &prompt_schema, &task.taught) {
+            LookupPlan::NothingToRead => None,
+            LookupPlan::Read(reading) => Some(reading),
+            LookupPlan::Card { sql, pending } => {
+                match checker.check(&sql, origin, Rationale::default()).await {
+                    Progress::Drafted(mut draft) => {
+                        draft.lookup = Some(pending);
+                        return Ok(Progress::Drafted(draft));
+                    }
+                    // The SQL is ours, so it is no failed attempt of the model's.
+                    Progress::DraftFailed { .. } => None,
+                    other => return Ok(other),
+                }
+            }
+        };
+        let recorded = self.announce(Progress::LookingUp {
+            what: lookup.to_string(),
+            sql: reading
+                .iter()
+                .map(|reading| reading.sql().to_owned())
+                .collect(),
+            shown: true,
+        });
+        recorded.await.context("the thread was let go")?;
+
+        let started = Timestamp::now();
+        let mut found = Vec::new();
+        if let Some(reading) = reading {
+            found = reading
+                .read(&checker.source.database)
+                .await
+                .unwrap_or_default();
+        }
+        checker.trace.record(|| Observation {
+            name: "look-up",
+            kind: "tool",
+            started,
+            input: lookup.to_string(),
+            output: Ok(agent::answer_lookup(
+                &lookup,
+                &found,
+                &prompt_schema,
+                &task.taught,
+            )),
+            extra: Vec::new(),
+        });
+        Ok(Progress::Stepped(PastStep::LookedUp { lookup, found }))
+    }
+
+    /// Whether this is the first draft on a database of which no values may be read yet.
+    async fn is_first_use(&self, source: &DataSource, task: &Task) -> Result<bool> {
+        let could_learn = task.taught.shares_values && task.taught.allowed.is_empty();
+        if !could_learn || source.has_drafted.swap(true, Ordering::Relaxed) {
+            return Ok(false);
+        }
+        self.bot.store.mark_suggested(&self.turn.database).await
+    }
+
     async fn overview(&self, checker: &Checker<'_>) -> Result<Progress> {
-        let Checker { source, schema, .. } = checker;
+        let index = self.saved(checker.source, self.versions().await?).await?;
         let mut saved = Vec::new();
-        for query in self.saved(source).await?.queries.iter().take(EXAMPLES) {
-            if schema.check(&query.sql).await.is_ok() {
+        for query in index.queries.iter().take(EXAMPLES) {
+            if checker.schema.check(&query.sql).await.is_ok() {
                 saved.push(query.clone());
             }
         }
-        let prompt_schema = source.prompt_schema(schema).await;
-        let text = agent::overview(&prompt_schema, &self.turn.database, &saved);
+        let text = agent::overview(&*checker.prompt_schema().await, &self.turn.database, &saved);
         Ok(Progress::Replied(Notice::Reply(text)))
-    }
-
-    /// Earlier and saved SQL is put to today's guard, which keeps hidden names out of the prompt.
-    async fn task(&self, checker: &Checker<'_>, sent_back: Option<SentBack>) -> Result<Task> {
-        let Checker {
-            turn,
-            source,
-            schema,
-            ..
-        } = checker;
-        let (saved, earlier) = tokio::try_join!(
-            self.saved(source),
-            self.bot.store.turns_before(turn, HISTORY_TURNS)
-        )?;
-        let question = turn.question.clone();
-        let attempts = turn.attempts.clone();
-        let mut task = Task {
-            question,
-            sent_back,
-            attempts,
-            lookups: turn.lookups,
-            ..Task::default()
-        };
-        for exchange in earlier
-            .iter()
-            .filter(|earlier| earlier.database == turn.database)
-            .filter_map(exchange)
-        {
-            match &exchange.sql {
-                Some(sql) if schema.check(sql).await.is_err() => {}
-                _ => task.history.push(exchange),
-            }
-        }
-        let standings = self.bot.store.standings(&turn.database).await?;
-        task.facts = agent::taught_facts(&standings, &schema.guard);
-        let index = saved.clone();
-        let question = turn.question.clone();
-        // Ranking touches one score for each saved query.
-        let input_bytes = saved.queries.len() * size_of::<f64>();
-        let nearest = offload_if_large(input_bytes, move || index.nearest(&question)).await;
-        for query in nearest.into_iter().map(|at| &saved.queries[at]) {
-            if task.saved.len() == EXAMPLES {
-                break;
-            }
-            if schema.check(&query.sql).await.is_ok() {
-                task.saved.push(query.clone());
-            }
-        }
-        Ok(task)
-    }
-
-    pub(super) async fn saved(&self, source: &DataSource) -> Result<Arc<SavedIndex>> {
-        let store = &self.bot.store;
-        let database = &source.database.name;
-        let version = store.versions(database).await?.saved;
-        source
-            .saved_index(version, store.saved_queries(database))
-            .await
     }
 
     async fn check_edit(&self, ticket: &Ticket, sql: &str, by: &Actor) -> Result<Progress> {
@@ -231,104 +219,7 @@ impl Step {
     }
 }
 
-impl Checker<'_> {
-    /// No model repairs a person's own SQL, so its first failure ends the turn.
-    async fn check_own(&self, sql: &str) -> Progress {
-        match self
-            .check(
-                sql,
-                Origin::Written(self.turn.asker.clone()),
-                Rationale::default(),
-            )
-            .await
-        {
-            Progress::DraftFailed {
-                attempt,
-                refused: true,
-            } => Progress::Replied(Notice::Declined(attempt.error)),
-            Progress::DraftFailed {
-                attempt,
-                refused: false,
-            } => Progress::Failed(format!(
-                "the database did not accept the SQL: {}",
-                attempt.error
-            )),
-            other => other,
-        }
-    }
-
-    async fn check(&self, sql: &str, origin: Origin, rationale: Rationale) -> Progress {
-        let database = &self.source.database;
-        let started = Timestamp::now();
-        let checked = database.check(sql, &self.schema).await;
-        self.trace.record(|| Observation {
-            name: "guard",
-            kind: "guardrail",
-            started,
-            input: sql.to_owned(),
-            output: checked
-                .as_ref()
-                .map(|(sql, _)| sql.text().to_owned())
-                .map_err(CheckError::to_string),
-            extra: Vec::new(),
-        });
-        let failed = |error: String, refused| Progress::DraftFailed {
-            attempt: Attempt {
-                sql: sql.to_owned(),
-                error,
-                ran: false,
-            },
-            refused,
-        };
-        match checked {
-            Ok((sql, estimate)) => Progress::Drafted(Box::new(Draft {
-                sql,
-                target: database.target().to_owned(),
-                estimate,
-                origin,
-                rationale,
-            })),
-            Err(CheckError::Refused(refusal)) => failed(refusal.to_string(), true),
-            Err(CheckError::Database(warehouse::WarehouseError::Sql(error))) => {
-                failed(error, false)
-            }
-            Err(CheckError::Database(warehouse::WarehouseError::Fatal(reason))) => {
-                Progress::Replied(Notice::CannotPropose(reason))
-            }
-            Err(CheckError::Database(error)) => progress_for_error(&error, self.turn),
-        }
-    }
-}
-
 async fn fits_still(saved: &SavedQuery, prompt_schema: Arc<PromptSchema>) -> bool {
     let saved = saved.clone();
     offload(move || agent::is_reusable(&saved, &prompt_schema)).await
-}
-
-/// An earlier turn, as far as a follow-up may see it.
-fn exchange(earlier: &Turn) -> Option<Exchange> {
-    let (sql, answer) = match earlier.ending() {
-        None => (Some(earlier.revision()?.draft.sql.text().to_owned()), None),
-        Some(ending) => match ending.outcome {
-            Outcome::Answered => (ending.sql.clone(), ending.text.clone()),
-            Outcome::NeedsInput if !earlier.question.is_empty() => (None, ending.text.clone()),
-            Outcome::Rejected | Outcome::Expired | Outcome::Cancelled | Outcome::Failed => {
-                (Some(ending.sql.clone()?), None)
-            }
-            Outcome::NeedsInput
-            | Outcome::Replied
-            | Outcome::Refused
-            | Outcome::Discarded
-            | Outcome::Withdrawn
-            | Outcome::Unknown => {
-                return None;
-            }
-        },
-    };
-    Some(Exchange {
-        question: earlier.question.clone(),
-        sql,
-        answer,
-        status: earlier.status(),
-    })
 }

@@ -3,13 +3,16 @@
 //! Every step but a write may run twice, as two workers can overlap for a moment. Only the one with
 //! the live lease is recorded.
 
+mod briefing;
 mod check_in;
+mod checker;
 mod commands;
 mod draft;
 mod outbox;
 mod report;
 mod step;
 mod thread;
+mod values;
 
 use std::sync::Arc;
 use std::time::Duration;

@@ -15,7 +15,8 @@ use crate::bot::Bot;
 use crate::runtime::offload_if_large;
 use crate::telemetry::{Observation, Trace, data};
 use crate::turn::{DraftGoal, Progress, Run, State, Turn};
-use crate::warehouse::{self, RunResult};
+use crate::warehouse::profile::found_in;
+use crate::warehouse::{RunResult, WarehouseError};
 
 /// A query that runs this long gets a Cancel button.
 const SLOW_QUERY: Duration = Duration::from_millis(1500);
@@ -143,14 +144,29 @@ impl Step {
             },
             extra: Vec::new(),
         });
+        let lookup = approved.draft().lookup.as_ref();
         Ok(Some(match outcome {
             Ok(RunResult::Read(rows)) => {
+                let found = lookup.map(|pending| found_in(&rows, &pending.columns));
                 let rows = offload_if_large(rows.bytes(), move || rows.pack()).await;
-                Progress::Ran { rows, duration_ms }
+                match found {
+                    Some(found) => Progress::Found {
+                        found,
+                        rows,
+                        duration_ms,
+                    },
+                    None => Progress::Ran { rows, duration_ms },
+                }
+            }
+            // The draft can go on without the values.
+            Err(error @ (WarehouseError::Timeout(_) | WarehouseError::RowTooLarge))
+                if lookup.is_some() =>
+            {
+                Progress::RunFailed(error.to_string())
             }
             Ok(RunResult::Wrote(rows)) => Progress::Wrote { rows, duration_ms },
-            Err(warehouse::WarehouseError::Cancelled) => return Ok(None),
-            Err(warehouse::WarehouseError::Sql(error)) => Progress::RunFailed(error),
+            Err(WarehouseError::Cancelled) => return Ok(None),
+            Err(WarehouseError::Sql(error)) => Progress::RunFailed(error),
             Err(error) => progress_for_error(&error, &self.turn),
         }))
     }
@@ -179,17 +195,17 @@ impl Step {
 }
 
 /// What a failure that is not the SQL's own means for the turn.
-pub fn progress_for_error(error: &warehouse::WarehouseError, turn: &Turn) -> Progress {
+pub fn progress_for_error(error: &WarehouseError, turn: &Turn) -> Progress {
     match error {
-        warehouse::WarehouseError::Unavailable(cause) => Progress::Stalled(format!(
+        WarehouseError::Unavailable(cause) => Progress::Stalled(format!(
             "the database {} cannot be reached ({cause})",
             turn.database
         )),
-        warehouse::WarehouseError::Interrupted(cause) => Progress::Interrupted(format!(
+        WarehouseError::Interrupted(cause) => Progress::Interrupted(format!(
             "the database {} broke off ({cause})",
             turn.database
         )),
-        warehouse::WarehouseError::CommitLost => Progress::WriteLost,
+        WarehouseError::CommitLost => Progress::WriteLost,
         other => Progress::Failed(other.to_string()),
     }
 }

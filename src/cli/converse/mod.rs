@@ -1,11 +1,13 @@
-//! What `chat` and `ask` share.
+//! What `chat`, `ask` and `learn` share.
 
 mod ask;
 mod chat;
+mod learn;
 
 use std::io::Write;
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use clap::Args;
@@ -13,6 +15,7 @@ use tokio_util::sync::CancellationToken;
 
 pub use self::ask::{AskArgs, ask};
 pub use self::chat::chat;
+pub use self::learn::{LearnArgs, learn};
 use super::{DatabaseArgs, private_file};
 use crate::agent::Agent;
 use crate::bot::Bot;
@@ -26,6 +29,8 @@ use crate::turn::Turn;
 
 /// What a shell reports for a program that Ctrl-C ended.
 const INTERRUPTED: u8 = 130;
+/// How long values that are still being read may delay the end of a command.
+const BACKGROUND_WAIT: Duration = Duration::from_secs(5);
 
 /// The arguments of `chat`.
 #[derive(Args, Default)]
@@ -49,6 +54,8 @@ async fn open(config: &Config, database: &String) -> Result<Bot> {
 }
 
 async fn close(bot: &Bot, code: ExitCode) -> Result<ExitCode> {
+    bot.background.close();
+    drop(tokio::time::timeout(BACKGROUND_WAIT, bot.background.wait()).await);
     tokio::join!(bot.telemetry.flush(), bot.store.close());
     Ok(code)
 }

@@ -1,11 +1,10 @@
 //! What `doctor` warns of in a set-up that works: whatever is more open than a careful team would
 //! leave it.
 
-use regex::regex;
-
 use crate::config::{Config, DatabaseUrl};
 use crate::render::line;
 use crate::sql::catalog::{Catalog, RowSecurity, Table};
+use crate::sql::sensitive::looks_secret;
 use crate::warehouse::{Database, Schema, explain_hold};
 
 /// Each is a sentence, followed by any lines to paste.
@@ -77,21 +76,6 @@ fn open_columns(database: &Database, schema: &Schema) -> Option<String> {
         line(&secrets.join(", "), 300),
         entries.join(", ")
     ))
-}
-
-fn looks_secret(column: &str) -> bool {
-    let words = regex!(r"([a-z0-9])([A-Z])")
-        .replace_all(column, "${1}_$2")
-        .to_lowercase()
-        .replace([' ', '-'], "_");
-    let secret = regex!(
-        r"(?x) passw(?:or)?d | (?:^|_) (?: pass | pwd | pw | secret | token | salt | otp | totp | pin | cvv | cvc | ssn | iban
-            | (?:api|access|private|secret|license)_?key | (?:credit_?)?card_?(?:number|no|num) | credit_?card
-            | social_security(?:_number)? | passport(?:_number|_no)? | (?:tax|national)_id ) (?:_hash|_digest|_encrypted)? $"
-    );
-    let is_about_one =
-        regex!(r"_(?:at|on|date|time|count|changed|expires)$|^(?:is|has)_").is_match(&words);
-    secret.is_match(&words) && !is_about_one
 }
 
 fn self_approval(database: &Database, config: &Config) -> Option<String> {

@@ -18,6 +18,7 @@ use crate::render::{count, line};
 use crate::slack::Slack;
 use crate::store::Store;
 use crate::telemetry::Telemetry;
+use crate::warehouse::profile::AllowedColumns;
 use crate::warehouse::{Database, Schema};
 use crate::{bot, model};
 
@@ -142,6 +143,16 @@ impl DoctorReport {
             let name = &source.database.name;
             saved.extend(store.saved_queries(name).await.unwrap_or_default());
             standings = store.standings(name).await.unwrap_or_default();
+        }
+
+        if source.shares_values() && AllowedColumns::new(&source.database, &standings).is_empty() {
+            let command = ["countersign", "learn", "--database", &source.database.name];
+            let command = shlex::try_join(command).unwrap_or_default();
+            let advice = format!(
+                "the model sees no stored value, and so has to guess them; run `{command}`, or \
+                 mention the bot with \"learn\""
+            );
+            print("tip", AnsiColor::Cyan, part, &advice);
         }
 
         let warn_if_hidden = |what: String, text: &str| {

@@ -114,10 +114,14 @@ impl BigQuery {
     }
 
     async fn run(&self, sql: &str, id: &str, location: &str, job: &ReadJob) -> Result<Rows> {
+        let mut query = self.query(sql);
+        if let Some(cap) = job.max_bytes_billed {
+            query["maximumBytesBilled"] = cap.to_string().into();
+        }
         let body = json!({
             "jobReference": { "projectId": self.project, "jobId": id, "location": location },
             "configuration": {
-                "query": self.query(sql),
+                "query": query,
                 "jobTimeoutMs": job.timeout.as_millis().to_string(),
                 "labels": { "app": "countersign" },
             },
@@ -209,6 +213,10 @@ impl Warehouse for BigQuery {
             );
         }
         outcome
+    }
+
+    fn bills_by_bytes(&self) -> bool {
+        true
     }
 
     fn can_be_brought_down(&self) -> bool {

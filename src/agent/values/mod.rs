@@ -1,0 +1,162 @@
+//! The stored values that the model may see, and which of them go into a prompt.
+//!
+//! Invariant: it holds only profiles of visible columns, read under the leave that stands today.
+
+mod lines;
+mod resemblance;
+
+use std::collections::HashMap;
+
+pub use self::lines::{VALUES_CHARS, value_list};
+use self::resemblance::Phrase;
+use super::prompt_schema::PromptSchema;
+use crate::sql::catalog::ColumnName;
+use crate::sql::profile::Profile;
+use crate::store::{ProfileId, StoredProfile};
+
+/// How many values that resemble the question are given of one column, and of all.
+const MATCHES_IN_A_COLUMN: usize = 6;
+const MATCHES: usize = 40;
+
+/// What has been read of one database's columns.
+#[derive(Default)]
+pub struct KnownValues {
+    columns: Vec<KnownColumn>,
+    by_name: HashMap<ColumnName, usize>,
+    /// The profiles in the store that may no longer be used, and are to be erased.
+    pub lapsed: Vec<ProfileId>,
+}
+
+/// One column's values, ready to be searched.
+struct KnownColumn {
+    /// Its table's place in the catalog.
+    table: usize,
+    profile: Profile,
+    /// When it was read. A list from the catalog has no such time.
+    read_ms: Option<i64>,
+    /// Each value, in the form in which it is compared with a question.
+    folded: Vec<String>,
+}
+
+/// A stored value that resembles some words of a question.
+#[derive(Clone)]
+pub struct ValueMatch {
+    column: usize,
+    value: usize,
+    score: f32,
+}
+
+impl KnownValues {
+    /// Keeps the profiles whose ids are what `id_for` gives their columns today. The catalog's own
+    /// lists are taken in too.
+    pub fn new(
+        stored: Vec<StoredProfile>,
+        prompt_schema: &PromptSchema,
+        id_for: impl Fn(&ColumnName) -> Option<ProfileId>,
+    ) -> Self {
+        let mut known = Self::default();
+        for (at, table) in prompt_schema.catalog.tables.iter().enumerate() {
+            for column in table
+                .columns
+                .iter()
+                .filter(|column| !column.labels.is_empty())
+            {
+                let profile = Profile {
+                    values: column.labels.clone(),
+                    is_whole: true,
+                    ..Profile::empty(ColumnName::of(table, column))
+                };
+                known.add(at, profile, None);
+            }
+        }
+        for StoredProfile {
+            id,
+            read_ms,
+            profile,
+        } in stored
+        {
+            let table = prompt_schema.place_of(&profile.column.table);
+            let is_current = id_for(&profile.column).is_some_and(|current| current == id);
+            match table {
+                Some(table) if is_current && !known.by_name.contains_key(&profile.column) => {
+                    known.add(table, profile, Some(read_ms));
+                }
+                _ => known.lapsed.push(id),
+            }
+        }
+        known
+    }
+
+    fn add(&mut self, table: usize, profile: Profile, read_ms: Option<i64>) {
+        self.by_name
+            .insert(profile.column.clone(), self.columns.len());
+        let folded = profile.values.iter().map(|value| resemblance::fold(value));
+        self.columns.push(KnownColumn {
+            table,
+            folded: folded.collect(),
+            profile,
+            read_ms,
+        });
+    }
+
+    /// When a column was last read, if it has been.
+    pub fn read_ms(&self, column: &ColumnName) -> Option<i64> {
+        self.columns[*self.by_name.get(column)?].read_ms
+    }
+
+    /// Whether anything is known of a column's values.
+    pub fn has(&self, column: &ColumnName) -> bool {
+        let known = self
+            .by_name
+            .get(column)
+            .map(|&at| &self.columns[at].profile);
+        known.is_some_and(|profile| !profile.values.is_empty() || profile.range.is_some())
+    }
+
+    /// About how much text a search goes through.
+    pub fn bytes(&self) -> usize {
+        const USUAL_VALUE_BYTES: usize = 16;
+        let values = self.columns.iter().map(|column| column.folded.len());
+        values.sum::<usize>() * USUAL_VALUE_BYTES
+    }
+
+    /// The values that resemble the question most, best first.
+    pub fn resembling(&self, question: &str) -> Vec<ValueMatch> {
+        if self.columns.is_empty() {
+            return Vec::new();
+        }
+        let question = Phrase::new(question);
+        let best_first = |one: &ValueMatch, other: &ValueMatch| other.score.total_cmp(&one.score);
+        let mut all = Vec::new();
+        for (column, known) in self.columns.iter().enumerate() {
+            let mut matches = Vec::new();
+            for (value, folded) in known.folded.iter().enumerate() {
+                let score = question.resemblance(folded);
+                if score > 0.0 {
+                    matches.push(ValueMatch {
+                        column,
+                        value,
+                        score,
+                    });
+                }
+            }
+            matches.sort_by(best_first);
+            all.extend(matches.into_iter().take(MATCHES_IN_A_COLUMN));
+        }
+        all.sort_by(best_first);
+        all.truncate(MATCHES);
+        all
+    }
+
+    /// The places of the tables that hold a value which the question says in full.
+    pub fn tables_of(&self, matches: &[ValueMatch]) -> Vec<usize> {
+        let whole = matches
+            .iter()
+            .filter(|found| found.score >= resemblance::ALL_WORDS);
+        let mut tables: Vec<usize> = whole
+            .map(|found| self.columns[found.column].table)
+            .collect();
+        tables.dedup();
+        tables
+    }
+}

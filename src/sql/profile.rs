@@ -1,0 +1,52 @@
+//! What is known of the values that one column holds.
+
+use serde::{Deserialize, Serialize};
+
+use super::catalog::ColumnName;
+
+/// Some or all of a column's values, or their range. It is empty if they could not be read.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Profile {
+    pub column: ColumnName,
+    /// Each once, with the commonest first. NULL is left out.
+    pub values: Vec<String>,
+    /// Whether the column held no other value when it was read.
+    pub is_whole: bool,
+    pub range: Option<ValueRange>,
+}
+
+/// A column's lowest and highest value.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ValueRange {
+    pub first: String,
+    pub last: String,
+    /// Whether it comes from the rows, and not from the engine's statistics.
+    pub is_exact: bool,
+}
+
+/// How much of a column's values may be read without a click.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Leave {
+    /// All of them, since a person chose this very column.
+    AllValues,
+    /// Those that do not look personal or secret, since `learn` chose the column by its name.
+    HarmlessValues,
+}
+
+impl Profile {
+    /// A profile that says nothing yet.
+    pub fn empty(column: ColumnName) -> Self {
+        Self {
+            column,
+            values: Vec::new(),
+            is_whole: false,
+            range: None,
+        }
+    }
+
+    /// Whether anything was found out, if only that there are no values.
+    pub fn was_read(&self) -> bool {
+        self.is_whole || self.range.is_some() || !self.values.is_empty()
+    }
+}

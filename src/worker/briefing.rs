@@ -1,0 +1,147 @@
+//! Gathers from the store all that a draft starts from.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+
+use super::step::Step;
+use crate::agent::{DataSource, Exchange, PromptSchema, SavedIndex, Task, Taught};
+use crate::runtime::offload_if_large;
+use crate::store::{SavedQuery, Versions};
+use crate::turn::steps::PastStep;
+use crate::turn::{DraftGoal, Outcome, State, Turn};
+use crate::warehouse::Schema;
+
+/// How many earlier turns a follow-up can build on.
+const HISTORY_TURNS: u8 = 8;
+/// How many saved queries go into a prompt.
+pub(super) const EXAMPLES: usize = 3;
+
+impl Step {
+    /// All but the values. Earlier and saved SQL is put to today's guard, which keeps hidden names
+    /// out of the prompt.
+    pub(super) async fn task(
+        &self,
+        source: &DataSource,
+        prompt_schema: &Arc<PromptSchema>,
+        versions: Versions,
+    ) -> Result<Task> {
+        let schema = &prompt_schema.schema;
+        let (saved, history, taught) = tokio::try_join!(
+            self.saved(source, versions),
+            self.history(schema),
+            self.taught(source, prompt_schema, versions)
+        )?;
+        Ok(Task {
+            question: self.turn.question.clone(),
+            history,
+            steps: steps(&self.turn),
+            attempts: self.turn.attempts.clone(),
+            saved: self.nearest(saved, schema).await,
+            taught,
+            ..Task::default()
+        })
+    }
+
+    pub(super) async fn versions(&self) -> Result<Versions> {
+        self.bot.store.versions(&self.turn.database).await
+    }
+
+    pub(super) async fn saved(
+        &self,
+        source: &DataSource,
+        versions: Versions,
+    ) -> Result<Arc<SavedIndex>> {
+        let load = self.bot.store.saved_queries(&self.turn.database);
+        source.saved_index(versions.saved, load).await
+    }
+
+    pub(super) async fn taught(
+        &self,
+        source: &DataSource,
+        prompt_schema: &Arc<PromptSchema>,
+        versions: Versions,
+    ) -> Result<Arc<Taught>> {
+        let load = self.bot.store.standings(&self.turn.database);
+        source.taught(prompt_schema, versions.standing, load).await
+    }
+
+    async fn history(&self, schema: &Arc<Schema>) -> Result<Vec<Exchange>> {
+        let turn = &self.turn;
+        let mut earlier = self.bot.store.turns_before(turn, HISTORY_TURNS).await?;
+        earlier.retain(|earlier| earlier.database == turn.database);
+        let mut history = Vec::new();
+        for exchange in earlier.iter().filter_map(exchange) {
+            match &exchange.sql {
+                Some(sql) if schema.check(sql).await.is_err() => {}
+                _ => history.push(exchange),
+            }
+        }
+        Ok(history)
+    }
+
+    async fn nearest(&self, saved: Arc<SavedIndex>, schema: &Arc<Schema>) -> Vec<SavedQuery> {
+        let index = saved.clone();
+        let question = self.turn.question.clone();
+        // Ranking touches one score for each saved query.
+        let input_bytes = saved.queries.len() * size_of::<f64>();
+        let ranked = offload_if_large(input_bytes, move || index.nearest(&question)).await;
+        let mut nearest = Vec::new();
+        for query in ranked.into_iter().map(|at| &saved.queries[at]) {
+            if nearest.len() == EXAMPLES {
+                break;
+            }
+            if schema.check(&query.sql).await.is_ok() {
+                nearest.push(query.clone());
+            }
+        }
+        nearest
+    }
+}
+
+/// A turn that an earlier release stored has a reviewer's note in its goal alone.
+fn steps(turn: &Turn) -> Vec<PastStep> {
+    let mut steps = turn.steps.clone();
+    if let State::Drafting(DraftGoal::Revise { sql, note, .. }) = turn.state()
+        && !steps
+            .iter()
+            .any(|step| matches!(step, PastStep::SentBack { .. }))
+    {
+        let sql = sql.clone();
+        let note = note.clone();
+        steps.insert(0, PastStep::SentBack { sql, note });
+    }
+    steps
+}
+
+/// An earlier turn, as far as a follow-up may see it.
+fn exchange(earlier: &Turn) -> Option<Exchange> {
+    let (sql, answer) = match earlier.ending() {
+        None => {
+            let draft = &earlier.revision()?.draft;
+            let sql = draft.lookup.is_none().then(|| draft.sql.text().to_owned());
+            (Some(sql?), None)
+        }
+        Some(ending) => match ending.outcome {
+            Outcome::Answered => (ending.sql.clone(), ending.text.clone()),
+            Outcome::NeedsInput if !earlier.question.is_empty() => (None, ending.text.clone()),
+            Outcome::Rejected | Outcome::Expired | Outcome::Cancelled | Outcome::Failed => {
+                (Some(ending.sql.clone()?), None)
+            }
+            Outcome::NeedsInput
+            | Outcome::Replied
+            | Outcome::Refused
+            | Outcome::Discarded
+            | Outcome::Withdrawn
+            | Outcome::Unknown => {
+                return None;
+            }
+        },
+    };
+    Some(Exchange {
+        question: earlier.question.clone(),
+        sql,
+        answer,
+        status: earlier.status(),
+    })
+}
