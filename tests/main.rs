@@ -12,6 +12,7 @@ mod eval;
 mod faults;
 mod guard;
 mod hiding;
+mod literals;
 mod mentions;
 mod models;
 mod outages;

@@ -121,6 +121,8 @@ struct Billing {
     /// How many of the next jobs are refused for their rate.
     rate_limited: usize,
     is_done: bool,
+    /// Further columns of its table. A read of one named `small` is billed for 900 MiB.
+    text_columns: Vec<String>,
 }
 
 async fn bigquery_stand_in() -> (String, Arc<Mutex<Billing>>) {
@@ -132,11 +134,15 @@ async fn bigquery_stand_in() -> (String, Arc<Mutex<Billing>>) {
         let mut billing = state.lock().unwrap();
         let options = uri.query().unwrap_or_default();
         let sql = string(&body["configuration"]["query"]["query"]);
-        let table = json!({
+        let mut table = json!({
             "id": "p:d.t",
             "tableReference": { "projectId": "p", "datasetId": "d", "tableId": "t" },
             "schema": { "fields": [{ "name": "n", "type": "INTEGER" }] },
         });
+        for name in &billing.text_columns {
+            let fields = table["schema"]["fields"].as_array_mut().unwrap();
+            fields.push(json!({ "name": name, "type": "STRING" }));
+        }
         let reply = match uri
             .path()
             .trim_start_matches("/bigquery/v2/projects/p/")
@@ -169,6 +175,8 @@ async fn bigquery_stand_in() -> (String, Arc<Mutex<Billing>>) {
             ["jobs"] if body["configuration"]["dryRun"] == true => {
                 let bytes = if sql.contains("huge") {
                     1_u64 << 40
+                } else if sql.contains("small") {
+                    900 << 20
                 } else {
                     3 << 30
                 };
@@ -225,7 +233,7 @@ async fn bigquery_stand_in() -> (String, Arc<Mutex<Billing>>) {
                 json!({
                     "jobComplete": billing.is_done,
                     "schema": table["schema"],
-                    "rows": [{ "f": [{ "v": value }] }],
+                    "rows": [{ "f": vec![json!({ "v": value }); 1 + billing.text_columns.len()] }],
                     "pageToken": next,
                 })
             }
@@ -280,6 +288,29 @@ async fn bigquery_caps_bytes_and_time() {
         ]),
         json!(["10737418240", false, "1000", 1])
     );
+}
+
+#[tokio::test]
+async fn learn_on_bigquery_stays_within_the_bytes_that_may_be_billed() {
+    let (config, billing) = bigquery_stand_in().await;
+    let columns = [
+        "large", "small_1", "small_2", "small_3", "small_4", "small_5",
+    ];
+    billing.lock().unwrap().text_columns = columns.map(str::to_owned).into();
+    billing.lock().unwrap().is_done = true;
+    let workspace = Workspace::new(&(config + "max_bytes_billed = 4_000_000_000")).await;
+    let ran = workspace.run(&["learn", "--yes"]).await;
+    assert_has(
+        &ran.out,
+        &["values of 4 columns", "none of t.large, t.small_"],
+    );
+    workspace.model.drafts(|_| model::sql("SELECT n FROM t"));
+    workspace.run(&["ask", "Why?"]).await;
+    let billed = &billing.lock().unwrap().billed;
+    let caps = billed
+        .iter()
+        .map(|job| string(&job["configuration"]["query"]["maximumBytesBilled"]));
+    assert_eq!(Vec::from_iter(caps), ["1073741824"; 4]);
 }
 
 #[tokio::test]

@@ -47,7 +47,9 @@ fn answer(wording: Option<String>) -> Post {
         may_have_more: true,
         approver: "*".repeat(200),
         duration_ms: 1,
-        save: None,
+        ticket: None,
+        actions: Vec::new(),
+        corrects_saved: Some("*".repeat(300)),
     }))
 }
 

@@ -158,3 +158,109 @@ async fn what_was_taught_is_exported_as_a_knowledge_file_and_as_cases() {
         .json();
     assert_eq!([&report["correct"], &report["model_calls"]], [1, 1]);
 }
+
+on_both_platforms!(wrong_disputes_an_answer_and_its_correction_replaces_the_saved_query);
+async fn wrong_disputes_an_answer_and_its_correction_replaces_the_saved_query(kind: Kind) {
+    let review = "[review]\napprovers = [\"@ada\", \"@bo\", \"@group\"]\nsecond_person = true";
+    let mut team = Team::start(kind, review).await;
+    let question = "How many users?";
+    let answer = team.approve(&team.card_for(question).await).await;
+    team.click(Who::Bo, &answer, "Save query").await;
+    team.sees(&answer.thread, "saved this query").await;
+    let card = team.card_for(question).await;
+    assert_has(&card.text, &["saved query"]);
+    let answer = team.approve(&card).await;
+    assert_eq!(answer.button("Save query"), None);
+
+    let corrected = "SELECT count(DISTINCT user_id) AS buyers FROM orders";
+    team.workspace.model.drafts(move |_| model::sql(corrected));
+    let form = team.open_form(Who::Cy, &answer, "Wrong").await;
+    team.submit(Who::Cy, &form, "Count only those who bought")
+        .await;
+    let mark = team.sees(&card.thread, "answer is disputed").await;
+    assert_has(&mark.text, &["cy", "only those who bought", &card.turn()]);
+    let second = team.next_card(&card).await;
+    assert_has(&second.text, &["What changed", "buyers"]);
+    let prompt = team.workspace.model.asked().pop().unwrap().all();
+    assert_has(&prompt, &["new draft: Count only those who bought"]);
+    assert_lacks(&prompt, &["saved as correct", "It comes to"]);
+
+    team.click(Who::Bo, &answer, "Wrong").await;
+    team.is_told(Who::Bo, &card.thread, "already marked as wrong by cy")
+        .await;
+    for who in [Who::Ada, Who::Cy] {
+        team.click(who, &second, "Approve").await;
+        team.is_told(who, &card.thread, "second person").await;
+    }
+    let answer = team.approve(&second).await;
+    assert_has(
+        &answer.text,
+        &["replaces the one saved for \"How many users?\""],
+    );
+    team.click(Who::Bo, &answer, "Save query").await;
+    team.sees(&answer.thread, "saved this query").await;
+    assert_has(
+        &team.card_for(question).await.text,
+        &["saved query", "buyers"],
+    );
+    team.finish().await;
+    let disputes = team.workspace.audited("disputed").await;
+    assert_eq!(
+        (disputes.len(), string(&disputes[0]["turn"])),
+        (1, card.turn())
+    );
+}
+
+#[tokio::test]
+async fn a_revised_saved_query_is_saved_for_its_own_question_or_in_place_of_the_old() {
+    let workspace = Workspace::new("").await;
+    workspace
+        .type_into(&["chat"], "How many users?\ny\nsave\n")
+        .await;
+    let revised = json!({ "sql": "SELECT max(id) FROM users", "question": "What is the last id?" });
+    workspace
+        .model
+        .drafts(move |_| model::object(revised.clone()));
+    let revise = "How many users?\nr\nuse the ids\ny\n";
+    let ran = workspace
+        .type_into(&["chat"], &format!("{revise}save\n"))
+        .await;
+    assert_has(
+        &ran.out,
+        &[
+            "This one can replace it",
+            "\"save\" or \"replace\" or \"wrong\"",
+        ],
+    );
+    let card_for = async |question| workspace.run(&["ask", question]).await.out;
+    assert_has(
+        &card_for("How many users?").await,
+        &["saved query", "count(*)"],
+    );
+    assert_has(
+        &card_for("What is the last id?").await,
+        &["saved query", "max(id)"],
+    );
+    workspace
+        .type_into(&["chat"], &format!("{revise}replace\n"))
+        .await;
+    assert_has(
+        &card_for("How many users?").await,
+        &["saved query", "max(id)"],
+    );
+}
+
+#[tokio::test]
+async fn a_disputed_answer_can_no_longer_be_saved_or_built_on() {
+    let workspace = Workspace::new("").await;
+    let typed = "How many?\ny\nwrong\nnot so\nn\nsave\nAnd then?\nn\nsaved\n";
+    let ran = workspace.type_into(&["chat"], typed).await;
+    assert_has(
+        &ran.out,
+        &["disputed", "Revision 1", "No queries are saved"],
+    );
+    assert_lacks(
+        &workspace.model.asked().pop().unwrap().all(),
+        &["It comes to 10"],
+    );
+}

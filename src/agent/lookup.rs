@@ -10,15 +10,12 @@ use super::values::value_list;
 use crate::render::shorten;
 use crate::sql::profile::Profile;
 use crate::telemetry::data;
-use crate::turn::steps::{Lookup, PendingLookup};
+use crate::turn::steps::{Lookup, NearMiss, PendingLookup};
 use crate::warehouse::profile::{Subject, ValueLookup, lookup_sql};
 
 /// How long the answer to a look-up may be, and that for one table.
 const ANSWER_CHARS: usize = 6000;
 const TABLE_CHARS: usize = 12_000;
-/// How many columns one look-up of values may have, and how many words.
-const MAX_COLUMNS: usize = 6;
-const MAX_WORDS: usize = 6;
 
 const NOTHING: &str = "Nothing by that name is available here.";
 
@@ -35,12 +32,12 @@ pub enum LookupPlan {
 
 /// Reads a look-up from the fields of the model's reply. An unknown `kind` gives `None`.
 pub fn read(kind: &str, target: String, word: Option<String>) -> Option<Lookup> {
-    let items = |list: &str, most| -> Vec<String> {
+    let items = |list: &str| -> Vec<String> {
         let items = list
             .split(',')
             .map(str::trim)
             .filter(|item| !item.is_empty());
-        items.take(most).map(str::to_owned).collect()
+        items.take(Lookup::MAX_ITEMS).map(str::to_owned).collect()
     };
     Some(match kind {
         "schemas" => Lookup::Schemas,
@@ -48,8 +45,8 @@ pub fn read(kind: &str, target: String, word: Option<String>) -> Option<Lookup> 
         "search" => Lookup::Search { words: target },
         "table" => Lookup::Table { name: target, word },
         "profile" => Lookup::Values {
-            columns: items(&target, MAX_COLUMNS),
-            words: items(&word.unwrap_or_default(), MAX_WORDS),
+            columns: items(&target),
+            words: items(&word.unwrap_or_default()),
         },
         _ => return None,
     })
@@ -190,4 +187,26 @@ fn values(name: &str, found: &[Profile], chars: usize, prompt_schema: &PromptSch
         (false, false) => format!("{name} holds, with any that have the word first: {list}, …"),
         (false, true) => format!("{name} has no such value that can be shown."),
     }
+}
+
+/// What the model is told of a draft whose strings are not stored as it wrote them.
+pub fn correction(misses: &[NearMiss], prompt_schema: &PromptSchema, taught: &Taught) -> String {
+    let dialect = prompt_schema.dialect;
+    let mut text = String::new();
+    for miss in misses {
+        // The policy may have changed since, and a list from the catalog is no stored value.
+        let Some(subject) = prompt_schema.subject(&miss.column) else {
+            continue;
+        };
+        let may_be_shown = taught.shares_values || !subject.column.labels.is_empty();
+        let column = prompt_schema.spell_column(&miss.column);
+        let written = dialect.literal(&miss.text);
+        text += &if miss.nearest.is_empty() || !may_be_shown {
+            format!("{written} matches no known value of {column}; a profile lists them.\n")
+        } else {
+            let nearest = data(&value_list(&miss.nearest, dialect, ANSWER_CHARS));
+            format!("{written} does not match these stored values of {column}: {nearest}\n")
+        };
+    }
+    text + "Draft again with the values as they are stored, or repeat the SQL if it is right."
 }

@@ -5,6 +5,7 @@
 //! wrapped by [`crate::telemetry::data`].
 
 mod definitions;
+mod doubt;
 mod drafter;
 mod joins;
 pub mod knowledge;
@@ -33,6 +34,7 @@ use jiff::Timestamp;
 use serde_json::json;
 use tokio::sync::Semaphore;
 
+pub use self::doubt::doubted_values;
 pub use self::drafter::{DraftEvent, draft};
 pub use self::overview::{asks_for_overview, overview};
 

@@ -181,6 +181,14 @@ fn retell(step: &PastStep, input: &PromptInput<'_>) -> [PromptMessage; 2] {
                 PromptMessage::user(answer),
             ]
         }
+        PastStep::Misspelt { sql, misses } => {
+            let correction = lookup::correction(misses, input.prompt_schema, &input.task.taught);
+            [proposal(sql), PromptMessage::user(correction)]
+        }
+        PastStep::FoundNothing { sql } => [
+            proposal(sql),
+            PromptMessage::user("That found nothing. A value may be stored in another way."),
+        ],
         PastStep::SentBack { sql, note } => [
             proposal(sql),
             PromptMessage::user(format!("A reviewer asks for a new draft: {note}")),
@@ -293,7 +301,9 @@ fn history(exchanges: &[Exchange], share_values: bool) -> Vec<PromptMessage> {
 
 fn examples(task: &Task) -> String {
     let mut text = String::new();
-    for saved in &task.saved {
+    // A query that has just been found wanting is no example of a correct one.
+    let was_sent_back = |sql: &str| task.steps.iter().any(|step| step.sql() == Some(sql));
+    for saved in task.saved.iter().filter(|saved| !was_sent_back(&saved.sql)) {
         let example = format!("-- {}\n{}\n", saved.question, saved.sql);
         if text.len() + example.len() <= EXAMPLE_CHARS {
             text += &example;

@@ -39,10 +39,14 @@ impl Task {
     /// The saved query for this very question, if it opens its thread.
     pub fn saved_for_question(&self) -> Option<&SavedQuery> {
         let is_first = self.history.is_empty() && self.steps.is_empty() && self.attempts.is_empty();
-        let question = SavedQuery::normalize(&self.question);
-        self.saved
-            .iter()
-            .find(|saved| is_first && SavedQuery::normalize(&saved.question) == question)
+        self.saved_for(&self.question).filter(|_| is_first)
+    }
+
+    /// The saved query for these words, if it is among the nearest.
+    pub fn saved_for(&self, question: &str) -> Option<&SavedQuery> {
+        let question = SavedQuery::normalize(question);
+        let mut saved = self.saved.iter();
+        saved.find(|saved| SavedQuery::normalize(&saved.question) == question)
     }
 
     /// The definitions for its prompt.

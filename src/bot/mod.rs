@@ -142,6 +142,7 @@ impl Bot {
         };
         let rationale = Rationale {
             follows_up: old.rationale.follows_up,
+            corrects_saved: old.rationale.corrects_saved.clone(),
             ..Rationale::default()
         };
         let target = database.target().to_owned();

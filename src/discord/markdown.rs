@@ -49,7 +49,10 @@ pub fn buttons(message: &Message) -> Vec<CreateActionRow> {
                 | Action::Edit
                 | Action::Revise
                 | Action::Preview
-                | Action::Save => ButtonStyle::Secondary,
+                | Action::Save
+                | Action::Replace
+                | Action::Wrong
+                | Action::LookUp => ButtonStyle::Secondary,
             })
     };
     message

@@ -8,6 +8,7 @@
 mod advice;
 mod barrier;
 mod bridge;
+mod comparisons;
 mod constants;
 mod derived;
 mod estimate;
@@ -43,6 +44,7 @@ use sqlparser::parser::{Parser, ParserError};
 
 pub use self::advice::Warning;
 pub use self::barrier::Barrier;
+pub use self::comparisons::Comparison;
 pub use self::hold::Hold;
 use self::lex::Tokens;
 pub use self::lineage::Lineage;

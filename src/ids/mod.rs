@@ -65,6 +65,11 @@ impl TurnId {
         is_id.then(|| Self(text.to_lowercase()))
     }
 
+    /// The turn that the button of this name starts, under this one's answer.
+    pub fn branch(&self, button: &str) -> Self {
+        Self(digest([&self.0, button])[..16].to_owned())
+    }
+
     /// The turn for the next wording of the same message.
     pub fn successor(&self) -> Self {
         Self(digest([&self.0])[..16].to_owned())

@@ -71,7 +71,7 @@ pub async fn click(bot: &Arc<Bot>, click: &Click, surface: Surface<'_>) -> React
 
 async fn try_click(bot: &Arc<Bot>, click: &Click, surface: Surface<'_>) -> Result<Reaction> {
     let action = click.button.action;
-    let is_form = matches!(action, Action::Edit | Action::Revise);
+    let is_form = matches!(action, Action::Edit | Action::Revise | Action::Wrong);
     // For a form this changes nothing. It only settles that the person may use one.
     let turn = match act(bot, click, Act::Press(action)).await? {
         Ok(turn) => turn,
@@ -87,6 +87,7 @@ async fn try_click(bot: &Arc<Bot>, click: &Click, surface: Surface<'_>) -> Resul
         }
         _ if bot.agent.is_none() => Err(ActRefusal::NoModel),
         _ if input.is_empty() => Err(ActRefusal::NoNote),
+        (Action::Wrong, _) => Ok(Act::Dispute(render::shorten(&input, MAX_QUESTION_CHARS))),
         _ => Ok(Act::Revise(render::shorten(&input, MAX_QUESTION_CHARS))),
     };
     Ok(match submitted {
@@ -181,6 +182,7 @@ async fn respond(bot: &Bot, click: &Click, turn: &Turn, surface: Surface<'_>) ->
         }
         Action::Edit => form("Edit the SQL", "SQL", sql),
         Action::Revise => form("Ask for a new draft", "What should change?", ""),
+        Action::Wrong => form("Mark the answer as wrong", "What is wrong with it?", ""),
         Action::Preview => bot
             .store
             .rows(&turn.id)

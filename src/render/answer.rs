@@ -6,6 +6,7 @@ use super::table::Excerpt;
 use super::{Block, File, Limits, Message, Part, RenderContext, bytes, chart, count, csv, line};
 use crate::sql::rows::{Cut, Rows};
 use crate::turn::post::{Answer, Written};
+use crate::turn::steps::UnseenValue;
 use crate::turn::{Action, Button};
 
 /// A longer value goes in a table and a file, rather than in a sentence.
@@ -52,6 +53,14 @@ pub fn parts(answer: &Answer, context: &RenderContext<'_>) -> Vec<Part> {
     }
     blocks.extend(remainder(rows, answer.may_have_more).map(Block::Text));
     blocks.extend(row_security(&rows.filtered).map(Block::Text));
+    if let Some(question) = &answer.corrects_saved {
+        let question = line(question, 200);
+        blocks.push(Block::Text(if answer.actions.contains(&Action::Replace) {
+            format!("\"{question}\" has another saved query. This one can replace it.")
+        } else {
+            format!("Saving this query replaces the one saved for \"{question}\".")
+        }));
+    }
 
     if context.limits.file_bytes.is_some() {
         match chart::png(rows, &answer.question, answer.may_have_more, context.fonts) {
@@ -75,20 +84,42 @@ pub fn parts(answer: &Answer, context: &RenderContext<'_>) -> Vec<Part> {
             &answer.approver,
             context,
         )],
-        buttons: answer
-            .save
-            .iter()
-            .map(|ticket| Button {
-                action: Action::Save,
-                ticket: ticket.clone(),
-            })
-            .collect(),
+        buttons: buttons(answer),
     };
     // Files come last, so that a refused upload cannot take the answer with it.
     pack(blocks, tail, context)
         .into_iter()
         .chain(files.into_iter().map(Part::File))
         .collect()
+}
+
+fn buttons(answer: &Answer) -> Vec<Button> {
+    let button = |&action| {
+        Some(Button {
+            action,
+            ticket: answer.ticket.clone()?,
+        })
+    };
+    answer.actions.iter().filter_map(button).collect()
+}
+
+/// What is said in place of "there are none", when that rests on values which nobody has seen.
+pub fn doubt(unseen: &[UnseenValue], may_look_up: bool) -> String {
+    const NAMED: usize = 3;
+    let name = |unseen: &UnseenValue| line(&format!("'{}' in {}", unseen.text, unseen.column), 200);
+    let mut names = Vec::from_iter(unseen.iter().take(NAMED).map(name)).join(" or ");
+    if unseen.len() > NAMED {
+        names += &format!(", or {} more", unseen.len() - NAMED);
+    }
+    let offer = if may_look_up {
+        " I can look the values up."
+    } else {
+        ""
+    };
+    format!(
+        "An empty result or a zero here may not mean that there are none: I have not seen {names}, \
+         which may be stored in another way.{offer}"
+    )
 }
 
 /// The message that reports a write.

@@ -15,7 +15,7 @@ mod text;
 
 use bytes::Bytes;
 
-pub use self::answer::{preview, row_security, summary};
+pub use self::answer::{doubt, preview, row_security, summary};
 use self::chart::Fonts;
 pub use self::table::{TableLimits, TextTable};
 
@@ -191,6 +191,9 @@ pub fn label(action: Action) -> &'static str {
         Action::Share => "Share",
         Action::Discard => "Discard",
         Action::Save => "Save query",
+        Action::Replace => "Replace saved query",
+        Action::Wrong => "Wrong",
+        Action::LookUp => "Look up",
     }
 }
 

@@ -98,6 +98,12 @@ impl fmt::Display for Notice {
                  if its values could change, and will still need approval.",
                 line(by, 60)
             ),
+            Self::Disputed { by, note } => write!(
+                f,
+                "⚠ This turn's answer is disputed. {} says: {note}\nI am drafting another query, \
+                 which will need its own approval.",
+                line(by, 60)
+            ),
             Self::SavedQueries(saved) if saved.is_empty() => f.write_str(
                 "No queries are saved. An approver can save one with the button under an answer.",
             ),
@@ -275,6 +281,9 @@ impl fmt::Display for EarlierAct {
             Self::Rejected => "rejected",
             Self::Cancelled => "cancelled",
             Self::Discarded => "discarded",
+            Self::Saved => "saved",
+            Self::Disputed => "marked as wrong",
+            Self::LookedUp => "looked up",
             Self::Other => "decided",
         })
     }

@@ -228,9 +228,14 @@ fn button(button: &Button) -> Element<'static> {
     let style = match button.action {
         Action::Approve | Action::Share => Some("primary"),
         Action::Reject | Action::Cancel | Action::Discard => Some("danger"),
-        Action::AlwaysAllow | Action::Edit | Action::Revise | Action::Preview | Action::Save => {
-            None
-        }
+        Action::AlwaysAllow
+        | Action::Edit
+        | Action::Revise
+        | Action::Preview
+        | Action::Save
+        | Action::Replace
+        | Action::Wrong
+        | Action::LookUp => None,
     };
     let text = Box::new(plain(render::label(button.action)));
     Element::Button {

@@ -132,7 +132,7 @@ impl LockedThread {
         for post in posts {
             self.queue(&turn.id, post)?;
         }
-        self.writes.extend(statements_for(effect, &turn, now_ms)?);
+        let started = self.take_effect(effect, &turn)?;
         // Any change may leave a post to send, so the thread needs a worker at once.
         self.row.due_ms = Some(self.row.due_ms.unwrap_or(now_ms).min(now_ms));
 
@@ -145,7 +145,28 @@ impl LockedThread {
             drops_steps,
         };
         let place = place.unwrap_or(self.turns.len());
-        Ok(self.turns.insert_mut(place, stored).turn())
+        self.turns.insert(place, stored);
+        if let Some(started) = started {
+            self.apply(started)?;
+        }
+        Ok(self.turns[place].turn())
+    }
+
+    /// Writes what the effect needs, or else returns the first change of the turn that it starts.
+    fn take_effect(&mut self, effect: Effect, turn: &Turn) -> Result<Option<Change>> {
+        let database = &turn.database;
+        let writes = match effect {
+            Effect::Start(change) => return Ok(Some(*change)),
+            Effect::None => Vec::new(),
+            Effect::KeepRows(rows) => vec![results::insert(&turn.id, rows)],
+            Effect::DropRows => vec![results::delete(&turn.id)],
+            Effect::SaveQuery(saving) => vec![saved::insert(database, saving, self.now_ms())],
+            Effect::ForgetQuery { id } => vec![saved::delete(database, &id)],
+            Effect::KeepStanding(kept) => vec![standing::insert(database, &kept)?],
+            Effect::DropStanding(dropped) => standing::delete(database, &dropped),
+        };
+        self.writes.extend(writes);
+        Ok(None)
     }
 
     /// Applies what `decide` makes of the button's turn, or audits its refusal.
@@ -291,19 +312,6 @@ impl StoredTurn {
             upsert
         })
     }
-}
-
-fn statements_for(effect: Effect, turn: &Turn, now_ms: i64) -> Result<Vec<Statement>> {
-    let database = &turn.database;
-    Ok(match effect {
-        Effect::None => Vec::new(),
-        Effect::KeepRows(rows) => vec![results::insert(&turn.id, rows)],
-        Effect::DropRows => vec![results::delete(&turn.id)],
-        Effect::SaveQuery(saving) => vec![saved::insert(database, saving, now_ms)],
-        Effect::ForgetQuery { id } => vec![saved::delete(database, &id)],
-        Effect::KeepStanding(kept) => vec![standing::insert(database, &kept)?],
-        Effect::DropStanding(dropped) => standing::delete(database, &dropped),
-    })
 }
 
 /// Takes the thread's lock. The clock is read after the wait for it.

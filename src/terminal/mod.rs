@@ -247,22 +247,40 @@ impl Conversation {
         }
     }
 
-    /// Saves a turn's query for its question.
-    pub async fn save(&self, turn: Option<&Turn>) -> Result<()> {
-        if let Some(turn) = turn.filter(|turn| {
+    /// Presses a button under the last answer, with a `note` for Wrong. Returns the turn that this
+    /// starts, if it starts one.
+    pub async fn act_on_answer(
+        &self,
+        answered: Option<&TurnId>,
+        action: Action,
+        note: Option<String>,
+    ) -> Result<Option<TurnId>> {
+        let turn = match answered {
+            Some(id) => Some(self.turn(id).await?),
+            None => None,
+        };
+        let offers = |turn: &Turn| {
             turn.ending()
-                .is_some_and(|ending| ending.saveable.is_some())
-        }) {
-            self.press(turn, Action::Save, None).await;
-            return self
-                .worker
-                .settle(&self.thread, &CancellationToken::new())
-                .await;
+                .is_some_and(|ending| ending.actions().contains(&action))
+        };
+        let Some(turn) = turn.filter(offers) else {
+            self.screen.show(&render::private(match action {
+                Action::Save => {
+                    "Only the answer to a question that stands by itself can be saved, and only \
+                     once."
+                }
+                _ => "The last answer does not offer that.",
+            }));
+            return Ok(None);
+        };
+        let was_accepted = self.press(&turn, action, note).await;
+        if was_accepted && matches!(action, Action::Wrong | Action::LookUp) {
+            return Ok(Some(turn.second_try_id(action)));
         }
-        self.screen.show(&render::private(
-            "Only the answer to a question that stands by itself can be saved, and only once.",
-        ));
-        Ok(())
+        self.worker
+            .settle(&self.thread, &CancellationToken::new())
+            .await?;
+        Ok(None)
     }
 
     /// Returns whether the act was accepted.

@@ -69,6 +69,7 @@ impl Question {
             attempts: Vec::new(),
             tries: 0,
             steps: Vec::new(),
+            second_try: None,
             delay: None,
             was_turned_away: false,
             state,

@@ -24,7 +24,8 @@ pub struct Ticket {
 }
 
 /// A button.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Action {
     Approve,
     /// Approves a look-up, and lets its columns be read from then on.
@@ -37,11 +38,16 @@ pub enum Action {
     Share,
     Discard,
     Save,
+    /// Saves a query in place of the one that it corrects.
+    Replace,
+    Wrong,
+    /// Finds out how the values of an empty answer are stored.
+    LookUp,
 }
 
 impl Action {
     /// Every action, for reading one back from its name.
-    pub const ALL: [Self; 10] = [
+    pub const ALL: [Self; 13] = [
         Self::Approve,
         Self::AlwaysAllow,
         Self::Reject,
@@ -52,6 +58,9 @@ impl Action {
         Self::Share,
         Self::Discard,
         Self::Save,
+        Self::Replace,
+        Self::Wrong,
+        Self::LookUp,
     ];
 
     /// The word that a button carries, and the audit records.
@@ -67,6 +76,9 @@ impl Action {
             Self::Share => "share",
             Self::Discard => "discard",
             Self::Save => "save",
+            Self::Replace => "replace",
+            Self::Wrong => "wrong",
+            Self::LookUp => "look_up",
         }
     }
 }

@@ -30,9 +30,13 @@ pub enum Effect {
     KeepRows(PackedRows),
     DropRows,
     SaveQuery(Saving),
-    ForgetQuery { id: String },
+    ForgetQuery {
+        id: String,
+    },
     KeepStanding(Standing),
     DropStanding(Standing),
+    /// Starts another turn in the same thread.
+    Start(Box<Change>),
 }
 
 /// A query that is to be saved for its question.
@@ -161,6 +165,7 @@ impl Change {
             by: by.cloned(),
             may_have_more: false,
             saveable: None,
+            offers: None,
         }));
     }
 

@@ -9,20 +9,19 @@ use super::review::Rules;
 use super::slot::SlotKind;
 use super::steps::PastStep;
 use super::{ActRefusal, Action, EarlierAct, Ticket};
-use super::{
-    Approved, Change, Draft, DraftGoal, Effect, Outcome, Revision, Run, Saveable, Saving, State,
-    Turn,
-};
+use super::{Approved, Change, Draft, DraftGoal, Effect, Outcome, Revision, Run, State, Turn};
 use crate::audit::AuditAction;
 use crate::sql::profile::Leave;
 
 /// A button, or the form that it opened.
 #[derive(Clone, Debug)]
 pub enum Act {
-    /// Edit and Revise only open their form, so pressing them changes nothing.
+    /// Edit, Revise and Wrong only open their form, so pressing them changes nothing.
     Press(Action),
     Edit(Box<Draft>),
     Revise(String),
+    /// The note that Wrong asks for.
+    Dispute(String),
 }
 
 impl Turn {
@@ -70,8 +69,10 @@ impl Turn {
             (State::Previewing { run, .. }, Act::Press(action)) => {
                 turn_move.on_result(run, action)?
             }
-            (State::Ended(ending), Act::Press(Action::Save)) if ending.saveable.is_some() => {
-                turn_move.save()?
+            (State::Ended(ending), act)
+                if act.is_on_an_answer() && ending.outcome == Outcome::Answered =>
+            {
+                turn_move.change.act_on_answer(actor, act, rules, now_ms)?
             }
             _ => return Err(self.too_late()),
         }
@@ -165,7 +166,7 @@ impl Move<'_> {
                 self.change.end(Outcome::Rejected, None, Some(person));
             }
             Act::Press(Action::Edit | Action::Revise) => {}
-            Act::Press(_) => return Err(ActRefusal::Stale),
+            Act::Press(_) | Act::Dispute(_) => return Err(ActRefusal::Stale),
             Act::Edit(draft) => {
                 self.retire(revision, Verdict::Edited, AuditAction::Edited);
                 self.change
@@ -309,41 +310,6 @@ impl Move<'_> {
         Ok(())
     }
 
-    fn save(&mut self) -> Result<(), ActRefusal> {
-        self.rules.require_approver(self.actor)?;
-        let State::Ended(ending) = &mut self.change.turn.state else {
-            return Err(ActRefusal::Stale);
-        };
-        let (
-            Some(Saveable {
-                question,
-                explanation,
-                ..
-            }),
-            Some(sql),
-        ) = (ending.saveable.take(), ending.sql.clone())
-        else {
-            return Err(ActRefusal::Stale);
-        };
-        self.change.record_by(
-            &self.actor.person,
-            AuditAction::Saved,
-            json!({ "question": question, "sql": sql }),
-        );
-        self.change.notify(
-            SlotKind::Saved,
-            Notice::Saved {
-                by: self.actor.person.name.clone(),
-            },
-        );
-        self.change.effect = Effect::SaveQuery(Saving {
-            question,
-            sql,
-            explanation,
-        });
-        Ok(())
-    }
-
     fn decision(&self, verdict: Verdict) -> Decision {
         Decision {
             verdict,
@@ -360,6 +326,12 @@ impl Act {
             Self::Press(action) => *action,
             Self::Edit(_) => Action::Edit,
             Self::Revise(_) => Action::Revise,
+            Self::Dispute(_) => Action::Wrong,
         }
+    }
+
+    fn is_on_an_answer(&self) -> bool {
+        let on_answers = [Action::Save, Action::Replace, Action::Wrong, Action::LookUp];
+        on_answers.contains(&self.action())
     }
 }

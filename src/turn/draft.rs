@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::people::Person;
-use super::steps::PendingLookup;
+use super::steps::{PendingLookup, UnseenValue};
 use crate::guard::CheckedSql;
 use crate::ids::digest;
 use crate::sql::rows::Estimate;
@@ -32,7 +32,7 @@ pub struct Rationale {
     /// The team's definitions that the SQL follows.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub definitions: Vec<String>,
-    /// Where the SQL departs from what the team has defined.
+    /// Where the SQL departs from what the team has defined, or from the known values.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub cautions: Vec<String>,
     /// A vague request or a follow-up, put as one clear question.
@@ -40,6 +40,15 @@ pub struct Rationale {
     /// Whether the question leans on earlier turns or a reviewer's note, and so does not describe
     /// the SQL by itself.
     pub follows_up: bool,
+    /// The strings that it compares with columns in which nobody has seen them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unseen: Vec<UnseenValue>,
+    /// Whether the model could be shown how those are stored.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub may_look_up: bool,
+    /// The question of a saved query that this draft takes the place of.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub corrects_saved: Option<String>,
     /// Whether its card is to mention `learn`.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub suggests_learn: bool,

@@ -6,6 +6,7 @@
 //!
 //! These types are stored as JSON. Add fields with defaults, and never change what a name means.
 
+mod afterwards;
 mod ask;
 mod button;
 mod change;
@@ -24,6 +25,8 @@ mod work;
 
 use serde::{Deserialize, Serialize};
 
+use self::afterwards::Offers;
+pub use self::afterwards::SecondTry;
 pub use self::ask::Question;
 pub use self::button::{Action, Button, Ticket};
 pub use self::change::{Change, Effect, Saving};
@@ -35,7 +38,7 @@ use self::people::{Person, Requester};
 use self::post::{Card, CardStatus, Post};
 pub use self::refusal::{ActRefusal, EarlierAct};
 pub use self::reword::Version;
-use self::steps::PastStep;
+use self::steps::{Lookup, PastStep};
 pub use self::work::{Position, Progress};
 use crate::ids::{Platform, ThreadId, TurnId};
 
@@ -69,6 +72,9 @@ pub struct Turn {
     /// Its look-ups, and the drafts that were sent back.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub steps: Vec<PastStep>,
+    /// Present if a button under an earlier answer started it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub second_try: Option<SecondTry>,
     /// Present while the thread is being told that the current step is delayed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub delay: Option<Delay>,
@@ -125,6 +131,8 @@ pub enum DraftGoal {
         sql: String,
         by: people::Actor,
     },
+    /// A look-up that a person has asked for, and then a draft.
+    LookUp(Lookup),
     ListSaved,
     ListKnowledge,
     Forget(String),
@@ -176,6 +184,9 @@ pub struct Ending {
     pub may_have_more: bool,
     /// Present until the answer's Save button is used.
     pub saveable: Option<Saveable>,
+    /// Present for an answer to a read.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    offers: Option<Offers>,
 }
 
 /// What an answer's Save button would keep.
@@ -184,8 +195,6 @@ pub struct Saveable {
     pub digest: String,
     /// The question in a form that stands alone.
     pub question: String,
-    #[serde(default)]
-    pub explanation: String,
 }
 
 /// The ways in which a turn can end.
@@ -268,6 +277,10 @@ impl Turn {
     /// What this turn's live buttons carry.
     pub fn ticket(&self) -> Option<Ticket> {
         let digest = match &self.state {
+            State::Ended(Ending {
+                offers: Some(offers),
+                ..
+            }) => offers.digest.clone(),
             State::Ended(ending) => ending.saveable.as_ref()?.digest.clone(),
             State::AwaitingLesson { proposal, .. } => proposal.lesson.digest(),
             _ => self.revision()?.digest(),

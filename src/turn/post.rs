@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::lesson::{LessonProposal, Standing};
 use super::slot::Slot;
-use super::{Attempt, Outcome, Revision, Ticket};
+use super::{Action, Attempt, Outcome, Revision, Ticket};
 use crate::ids::TurnId;
 use crate::sql::catalog::ColumnName;
 
@@ -131,7 +131,19 @@ pub struct Answer {
     pub may_have_more: bool,
     pub approver: String,
     pub duration_ms: u64,
-    pub save: Option<Ticket>,
+    /// What its buttons carry.
+    #[serde(rename = "save")]
+    pub ticket: Option<Ticket>,
+    #[serde(default = "only_save")]
+    pub actions: Vec<Action>,
+    /// The question of the saved query that this one can replace.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub corrects_saved: Option<String>,
+}
+
+/// The buttons of an answer that was stored without a list of them.
+fn only_save() -> Vec<Action> {
+    vec![Action::Save]
 }
 
 /// The report of a write that was committed.
@@ -191,6 +203,10 @@ pub enum Notice {
     WriteUnknown,
     Saved {
         by: String,
+    },
+    Disputed {
+        by: String,
+        note: String,
     },
     /// Each question, with its id unless it comes from the knowledge file.
     SavedQueries(Vec<(String, Option<String>)>),

@@ -44,6 +44,9 @@ pub enum EarlierAct {
     Rejected,
     Cancelled,
     Discarded,
+    Saved,
+    Disputed,
+    LookedUp,
     /// The turn ended without a person's act, as on a failure.
     Other,
 }

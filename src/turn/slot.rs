@@ -27,12 +27,13 @@ pub enum SlotKind {
     End,
     Repairing,
     Saved,
+    Disputed,
     Remark,
     Reworded,
 }
 
 impl SlotKind {
-    const ALL: [Self; 10] = [
+    const ALL: [Self; 11] = [
         Self::Working,
         Self::LookUp,
         Self::Card,
@@ -41,6 +42,7 @@ impl SlotKind {
         Self::End,
         Self::Repairing,
         Self::Saved,
+        Self::Disputed,
         Self::Remark,
         Self::Reworded,
     ];
@@ -55,6 +57,7 @@ impl SlotKind {
             Self::End => "end",
             Self::Repairing => "repairing",
             Self::Saved => "saved",
+            Self::Disputed => "disputed",
             Self::Remark => "remark",
             Self::Reworded => "reworded",
         }

@@ -16,6 +16,25 @@ pub enum PastStep {
     LookedUp { lookup: Lookup, found: Vec<Profile> },
     /// A reviewer asked for another draft.
     SentBack { sql: String, note: String },
+    /// A draft had strings that are not stored as it wrote them, and so got no card.
+    Misspelt { sql: String, misses: Vec<NearMiss> },
+    /// The answer that this turn has a second try at was empty.
+    FoundNothing { sql: String },
+}
+
+/// A string in a draft, and the stored values that it may have been meant for.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct NearMiss {
+    pub column: ColumnName,
+    pub text: String,
+    pub nearest: Vec<String>,
+}
+
+/// A string that a draft compares with a column, and that nobody has seen there.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct UnseenValue {
+    pub column: ColumnName,
+    pub text: String,
 }
 
 /// Something that the model has asked to see, by the names that it gave.
@@ -52,14 +71,49 @@ impl PastStep {
     pub fn sql(&self) -> Option<&str> {
         match self {
             Self::LookedUp { .. } => None,
-            Self::SentBack { sql, .. } => Some(sql),
+            Self::SentBack { sql, .. }
+            | Self::Misspelt { sql, .. }
+            | Self::FoundNothing { sql } => Some(sql),
         }
     }
     /// The look-up, if it was one.
     pub fn lookup(&self) -> Option<&Lookup> {
         match self {
             Self::LookedUp { lookup, .. } => Some(lookup),
-            Self::SentBack { .. } => None,
+            Self::SentBack { .. } | Self::Misspelt { .. } | Self::FoundNothing { .. } => None,
         }
+    }
+
+    /// The values that it has found.
+    pub fn found(&self) -> &[Profile] {
+        match self {
+            Self::LookedUp { found, .. } => found,
+            Self::SentBack { .. } | Self::Misspelt { .. } | Self::FoundNothing { .. } => &[],
+        }
+    }
+
+    /// The strings that it was about, if a draft was sent back for them.
+    pub fn near_misses(&self) -> Option<&[NearMiss]> {
+        match self {
+            Self::Misspelt { misses, .. } => Some(misses),
+            Self::LookedUp { .. } | Self::SentBack { .. } | Self::FoundNothing { .. } => None,
+        }
+    }
+}
+
+impl Lookup {
+    /// How many columns one look-up of values may have, and how many words.
+    pub const MAX_ITEMS: usize = 6;
+
+    /// The look-up that would show how these values are stored, if there are any.
+    pub(super) fn of_unseen(unseen: &[UnseenValue]) -> Option<Self> {
+        let mut columns = Vec::new();
+        let mut words = Vec::new();
+        for UnseenValue { column, text } in unseen.iter().take(Self::MAX_ITEMS) {
+            columns.push(format!("{}.{column}", column.table.schema));
+            words.push(text.trim_matches(['%', ' ']).to_owned());
+        }
+        columns.dedup();
+        (!columns.is_empty()).then_some(Self::Values { columns, words })
     }
 }

@@ -9,10 +9,10 @@ use super::lesson::{LessonProposal, Standing};
 use super::post::{Answer, CardStatus, Notice, Post, PreviewStatus, Written};
 use super::review::Rules;
 use super::slot::SlotKind;
-use super::steps::PastStep;
+use super::steps::{PastStep, UnseenValue};
 use super::{
     Act, Approved, Attempt, Change, Draft, DraftGoal, Effect, MAX_ATTEMPTS, MAX_TRIES, Origin,
-    Outcome, Run, Saveable, State, Turn,
+    Outcome, Run, State, Turn,
 };
 use crate::audit::AuditAction;
 use crate::guard::Write;
@@ -75,9 +75,11 @@ pub enum Progress {
     RunFailed(String),
     /// The connection was lost while a write was being committed.
     WriteLost,
+    /// `doubted` holds the unseen values on which an empty result rests.
     Worded {
         wording: Option<String>,
         may_have_more: bool,
+        doubted: Vec<UnseenValue>,
     },
 }
 
@@ -178,6 +180,16 @@ impl Change {
                 self.propose(*draft, replaces, rules, now_ms);
             }
             Progress::Stepped(step) => {
+                if let PastStep::Misspelt { sql, .. } = &step {
+                    let error = "A string in it is not stored as it is written.";
+                    self.record(
+                        AuditAction::DraftFailed,
+                        json!({ "sql": sql, "error": error }),
+                    );
+                }
+                if let DraftGoal::LookUp(_) = goal {
+                    self.turn.state = State::Drafting(DraftGoal::Question);
+                }
                 self.turn.steps.push(step);
                 self.turn.tries = 0;
                 self.end_outage();
@@ -398,7 +410,7 @@ impl Change {
     }
 
     fn while_answering(&mut self, run: &Run, progress: Progress) -> Option<()> {
-        let (wording, may_have_more) = match progress {
+        let (wording, may_have_more, doubted) = match progress {
             Progress::Starting if self.turn.tries < MAX_TRIES => {
                 self.turn.tries += 1;
                 return Some(());
@@ -406,7 +418,8 @@ impl Change {
             Progress::Worded {
                 wording,
                 may_have_more,
-            } => (wording, may_have_more),
+                doubted,
+            } => (wording, may_have_more, doubted),
             // The rows are safe in the store, so no failure here may lose them.
             Progress::Starting
             | Progress::Stalled(_)
@@ -414,26 +427,16 @@ impl Change {
             | Progress::Failed(_) => (
                 None,
                 run.approved.revision.draft.sql.facts().limit == Some(run.rows),
+                Vec::new(),
             ),
             _ => return None,
         };
         let revision = &run.approved.revision;
-        let rationale = &run.approved.revision.draft.rationale;
-        let standalone = match revision.draft.origin {
-            Origin::Saved | Origin::Written(_) => None,
-            _ if rationale.follows_up => rationale.restated.clone(),
-            _ => Some(self.turn.question.clone()),
-        };
         self.end(Outcome::Answered, wording.clone(), Some(&run.approved.by));
         if let State::Ended(ending) = &mut self.turn.state {
             ending.may_have_more = may_have_more;
-            ending.saveable = standalone.map(|question| Saveable {
-                digest: revision.digest(),
-                question,
-                explanation: rationale.explanation.clone(),
-            });
         }
-        let save = self.turn.ticket();
+        self.make_offers(revision, &doubted);
         let question = if matches!(run.approved.revision.draft.origin, Origin::Written(_)) {
             String::new()
         } else {
@@ -445,7 +448,9 @@ impl Change {
             may_have_more,
             approver: run.approved.by.name.clone(),
             duration_ms: run.duration_ms,
-            save,
+            ticket: self.turn.ticket(),
+            actions: self.turn.ending()?.actions(),
+            corrects_saved: revision.corrects_saved(),
         };
         self.post_awaited(
             SlotKind::End,

@@ -69,7 +69,9 @@ impl Step {
     async fn history(&self, schema: &Arc<Schema>) -> Result<Vec<Exchange>> {
         let turn = &self.turn;
         let mut earlier = self.bot.store.turns_before(turn, HISTORY_TURNS).await?;
-        earlier.retain(|earlier| earlier.database == turn.database);
+        // The answer that this turn has a second try at is among its own steps.
+        let retried = turn.second_try.as_ref().map(|second_try| &second_try.of);
+        earlier.retain(|earlier| earlier.database == turn.database && Some(&earlier.id) != retried);
         let mut history = Vec::new();
         for exchange in earlier.iter().filter_map(exchange) {
             match &exchange.sql {
@@ -86,12 +88,16 @@ impl Step {
         // Ranking touches one score for each saved query.
         let input_bytes = saved.queries.len() * size_of::<f64>();
         let ranked = offload_if_large(input_bytes, move || index.nearest(&question)).await;
-        let mut nearest = Vec::new();
+        let mut nearest: Vec<SavedQuery> = Vec::new();
         for query in ranked.into_iter().map(|at| &saved.queries[at]) {
             if nearest.len() == EXAMPLES {
                 break;
             }
-            if schema.check(&query.sql).await.is_ok() {
+            // A query that was saved in a thread comes first, and takes the place of the file's.
+            let question = SavedQuery::normalize(&query.question);
+            let mut taken = nearest.iter();
+            let is_replaced = taken.any(|newer| SavedQuery::normalize(&newer.question) == question);
+            if !is_replaced && schema.check(&query.sql).await.is_ok() {
                 nearest.push(query.clone());
             }
         }
@@ -123,6 +129,7 @@ fn exchange(earlier: &Turn) -> Option<Exchange> {
             (Some(sql?), None)
         }
         Some(ending) => match ending.outcome {
+            Outcome::Answered if ending.disputed_by().is_some() => return None,
             Outcome::Answered => (ending.sql.clone(), ending.text.clone()),
             Outcome::NeedsInput if !earlier.question.is_empty() => (None, ending.text.clone()),
             Outcome::Rejected | Outcome::Expired | Outcome::Cancelled | Outcome::Failed => {

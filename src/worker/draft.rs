@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use super::briefing::EXAMPLES;
 use super::checker::Checker;
 use super::step::{Step, progress_for_error};
-use crate::agent::{self, DataSource, DraftEvent, LookupPlan, PromptSchema, Task};
+use crate::agent::{self, DataSource, DraftEvent, LookupPlan, PromptSchema, Task, Taught};
 use crate::model::ModelError;
 use crate::runtime::offload;
 use crate::store::SavedQuery;
@@ -17,7 +17,7 @@ use crate::telemetry::{Observation, Trace};
 use crate::turn::people::Actor;
 use crate::turn::post::Notice;
 use crate::turn::steps::{Lookup, PastStep};
-use crate::turn::{Attempt, DraftGoal, Origin, Progress, Rationale, Ticket};
+use crate::turn::{Attempt, Draft, DraftGoal, Origin, Progress, Rationale, Ticket};
 use crate::warehouse::WarehouseError;
 
 impl Step {
@@ -52,6 +52,15 @@ impl Step {
                     let prompt_schema = checker().await?.prompt_schema().await;
                     self.read_allowed(source, &prompt_schema).await
                 }
+                DraftGoal::LookUp(lookup) => {
+                    let checker = checker().await?;
+                    let prompt_schema = checker.prompt_schema().await;
+                    let taught = self
+                        .taught(source, &prompt_schema, self.versions().await?)
+                        .await?;
+                    self.look_up(lookup.clone(), &taught, &checker, Origin::Model)
+                        .await
+                }
                 DraftGoal::Question => self.propose(&checker().await?, Origin::Model).await,
                 DraftGoal::Revise { note, by, .. } => {
                     let by = by.clone();
@@ -80,6 +89,7 @@ impl Step {
         {
             let rationale = Rationale {
                 explanation: saved.explanation.clone(),
+                corrects_saved: Some(saved.question.clone()),
                 ..Rationale::default()
             };
             return Ok(checker.check(&saved.sql, Origin::Saved, rationale).await);
@@ -96,15 +106,22 @@ impl Step {
         let config = &source.database.config;
         let progress = match agent::draft(agent, &task, &prompt_schema, config, trace).await {
             Ok(DraftEvent::LookUp(lookup)) => {
-                return self.look_up(lookup, &task, checker, origin).await;
+                return self.look_up(lookup, &task.taught, checker, origin).await;
             }
             Ok(DraftEvent::Sql { sql, rationale }) => {
-                let mut progress = checker.check(&sql, origin, rationale).await;
-                if let Progress::Drafted(draft) = &mut progress {
-                    draft.rationale.suggests_learn =
-                        reads_values && self.is_first_use(source, &task).await?;
+                match checker.check(&sql, origin, rationale).await {
+                    Progress::Drafted(mut draft) => {
+                        draft.rationale.corrects_saved = self.corrected_by(&draft, &task);
+                        if reads_values {
+                            draft.rationale.suggests_learn =
+                                self.is_first_use(source, &task).await?;
+                            self.check_literals(draft, &task, &checker.schema).await
+                        } else {
+                            Progress::Drafted(draft)
+                        }
+                    }
+                    other => other,
                 }
-                progress
             }
             Ok(DraftEvent::Unusable(reason)) => Progress::DraftFailed {
                 attempt: Attempt {
@@ -123,7 +140,9 @@ impl Step {
         };
         match progress {
             Progress::Drafted(_) => trace.metrics().drafts.add("passed", 1),
-            Progress::DraftFailed { .. } => trace.metrics().drafts.add("failed", 1),
+            Progress::DraftFailed { .. } | Progress::Stepped(_) => {
+                trace.metrics().drafts.add("failed", 1)
+            }
             _ => {}
         }
         Ok(progress)
@@ -133,12 +152,12 @@ impl Step {
     async fn look_up(
         &self,
         lookup: Lookup,
-        task: &Task,
+        taught: &Taught,
         checker: &Checker<'_>,
         origin: Origin,
     ) -> Result<Progress> {
         let prompt_schema = checker.prompt_schema().await;
-        let reading = match agent::plan_lookup(&lookup, &prompt_schema, &task.taught) {
+        let reading = match agent::plan_lookup(&lookup, &prompt_schema, taught) {
             LookupPlan::NothingToRead => None,
             LookupPlan::Read(reading) => Some(reading),
             LookupPlan::Card { sql, pending } => {
@@ -180,11 +199,20 @@ impl Step {
                 &lookup,
                 &found,
                 &prompt_schema,
-                &task.taught,
+                taught,
             )),
             extra: Vec::new(),
         });
         Ok(Progress::Stepped(PastStep::LookedUp { lookup, found }))
+    }
+
+    /// The question of the saved query that a draft for the same question differs from.
+    fn corrected_by(&self, draft: &Draft, task: &Task) -> Option<String> {
+        let second_try = self.turn.second_try.as_ref();
+        let inherited = second_try.and_then(|second_try| second_try.standalone.as_ref());
+        let own = task.history.is_empty().then_some(&task.question);
+        let saved = task.saved_for(inherited.or(own)?)?;
+        (saved.sql != draft.sql.text()).then(|| saved.question.clone())
     }
 
     /// Whether this is the first draft on a database of which no values may be read yet.

@@ -12,6 +12,7 @@ use tokio_util::sync::CancellationToken;
 use super::report::{InterimReport, TaskReport};
 use crate::agent::{self, DataSource};
 use crate::bot::Bot;
+use crate::render;
 use crate::runtime::offload_if_large;
 use crate::telemetry::{Observation, Trace, data};
 use crate::turn::{DraftGoal, Progress, Run, State, Turn};
@@ -178,7 +179,9 @@ impl Step {
         let rows = self.bot.store.rows(&turn.id).await?.unwrap_or_default();
         drop(permit);
         let may_have_more = agent::may_have_more(&turn.question, draft, &rows);
+        let doubted = agent::doubted_values(draft, &rows).to_vec();
         let wording = match self.bot.agent.as_ref().filter(|_| self.bot.words_answers) {
+            _ if !doubted.is_empty() => Some(render::doubt(&doubted, draft.rationale.may_look_up)),
             Some(agent) => {
                 let wording = agent::word(agent, &turn.question, draft, rows, trace);
                 tokio::time::timeout(WORDING_TIMEOUT, wording)
@@ -190,6 +193,7 @@ impl Step {
         Ok(Progress::Worded {
             wording,
             may_have_more,
+            doubted,
         })
     }
 }

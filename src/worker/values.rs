@@ -17,8 +17,10 @@ use crate::bot::Bot;
 use crate::runtime::{offload, offload_if_large};
 use crate::store::{ProfileId, Versions};
 use crate::telemetry::Observation;
-use crate::turn::Progress;
 use crate::turn::post::Notice;
+use crate::turn::steps::PastStep;
+use crate::turn::{Draft, Progress};
+use crate::warehouse::Schema;
 use crate::warehouse::profile::{ByteBudget, ProfilePlan};
 
 /// How many columns of its likeliest tables a question keeps up to date.
@@ -100,6 +102,35 @@ impl Step {
             use_values(task, values.known().await?).await;
         }
         Ok(())
+    }
+
+    /// Sends a draft back if one of its strings is stored in another way. Otherwise it notes those
+    /// that nobody has seen.
+    pub(super) async fn check_literals(
+        &self,
+        mut draft: Box<Draft>,
+        task: &Task,
+        schema: &Arc<Schema>,
+    ) -> Progress {
+        if !draft.sql.text().contains(['\'', '"']) {
+            return Progress::Drafted(draft);
+        }
+        let schema = schema.clone();
+        let sql = draft.sql.clone();
+        let values = task.values.clone();
+        let steps = task.steps.clone();
+        let check =
+            offload(move || values.check_literals(&schema.guard.comparisons(&sql), &steps)).await;
+        if !check.near_misses.is_empty() {
+            return Progress::Stepped(PastStep::Misspelt {
+                sql: draft.sql.text().to_owned(),
+                misses: check.near_misses,
+            });
+        }
+        draft.rationale.cautions.extend(check.cautions);
+        draft.rationale.unseen = check.unseen;
+        draft.rationale.may_look_up = task.taught.shares_values;
+        Progress::Drafted(draft)
     }
 
     /// `learn`: proposes the columns that are not yet allowed, or else reads those that are.

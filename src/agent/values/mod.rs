@@ -3,6 +3,7 @@
 //! Invariant: it holds only profiles of visible columns, read under the leave that stands today.
 
 mod lines;
+mod literals;
 mod resemblance;
 
 use std::collections::HashMap;
@@ -101,15 +102,16 @@ impl KnownValues {
 
     /// When a column was last read, if it has been.
     pub fn read_ms(&self, column: &ColumnName) -> Option<i64> {
-        self.columns[*self.by_name.get(column)?].read_ms
+        self.column(column)?.read_ms
+    }
+
+    fn column(&self, name: &ColumnName) -> Option<&KnownColumn> {
+        Some(&self.columns[*self.by_name.get(name)?])
     }
 
     /// Whether anything is known of a column's values.
     pub fn has(&self, column: &ColumnName) -> bool {
-        let known = self
-            .by_name
-            .get(column)
-            .map(|&at| &self.columns[at].profile);
+        let known = self.column(column).map(|known| &known.profile);
         known.is_some_and(|profile| !profile.values.is_empty() || profile.range.is_some())
     }
 

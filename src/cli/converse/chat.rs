@@ -13,6 +13,15 @@ use crate::config::{Config, DatabaseUrl};
 use crate::ids::TurnId;
 use crate::render::{self, Block, Message};
 use crate::terminal::{Conversation, Finished, Input, Reviewer, Screen, Voice};
+use crate::turn::{Action, Ending, Turn};
+
+/// The words that stand for the buttons under an answer.
+const ANSWER_COMMANDS: [(&str, Action); 4] = [
+    ("look up", Action::LookUp),
+    ("save", Action::Save),
+    ("replace", Action::Replace),
+    ("wrong", Action::Wrong),
+];
 
 /// Takes one question after another, until the input ends.
 pub async fn chat(mut config: Config, args: ChatArgs) -> Result<ExitCode> {
@@ -44,8 +53,21 @@ pub async fn chat(mut config: Config, args: ChatArgs) -> Result<ExitCode> {
                 match line.trim().to_lowercase().as_str() {
                     "" => continue,
                     "exit" | "quit" | "\\q" => break,
-                    "save" => {
-                        conversation.save(last.take().as_ref()).await?;
+                    word if let Some(&(_, action)) =
+                        ANSWER_COMMANDS.iter().find(|(own, _)| *own == word) =>
+                    {
+                        let mut note = None;
+                        if action == Action::Wrong {
+                            note = input
+                                .line("What is wrong with it? ")
+                                .await
+                                .or(Some(String::new()));
+                        }
+                        queue.extend(
+                            conversation
+                                .act_on_answer(last.as_ref(), action, note)
+                                .await?,
+                        );
                         continue;
                     }
                     _ => conversation.ask(&line, None).await?,
@@ -64,9 +86,25 @@ pub async fn chat(mut config: Config, args: ChatArgs) -> Result<ExitCode> {
         if was_interrupted && turn.ending().is_none() {
             return close(&bot, ExitCode::from(INTERRUPTED)).await;
         }
-        last = Some(turn);
+        conversation.screen.show(&commands_for(&turn));
+        last = Some(turn.id);
     }
     close(&bot, ExitCode::SUCCESS).await
+}
+
+/// A line on what may be typed about a turn's answer. It is empty if there is nothing.
+fn commands_for(turn: &Turn) -> Message {
+    let actions = turn.ending().map(Ending::actions).unwrap_or_default();
+    let offered = ANSWER_COMMANDS
+        .iter()
+        .filter(|(_, action)| actions.contains(action));
+    let words = offered.map(|(word, _)| format!("\"{word}\""));
+    let words = words.reduce(|all, next| format!("{all} or {next}"));
+    let note = words.map(|words| Block::Note(format!("For this answer, you can type {words}.")));
+    Message {
+        blocks: Vec::from_iter(note),
+        buttons: Vec::new(),
+    }
 }
 
 async fn greeting(bot: &Bot, database: &str, conversation: &Conversation) -> Result<Message> {

@@ -1,0 +1,272 @@
+//! What people can do with an answer: save its query, dispute it, or have its values looked up.
+
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use super::people::{Actor, Person};
+use super::post::Notice;
+use super::review::Rules;
+use super::slot::SlotKind;
+use super::steps::{Lookup, PastStep, UnseenValue};
+use super::{
+    Act, ActRefusal, Action, Change, DraftGoal, EarlierAct, Effect, Ending, Origin, Revision,
+    Saveable, Saving, State, Turn,
+};
+use crate::audit::AuditAction;
+use crate::ids::TurnId;
+
+/// What the buttons under an answer need. Each part is taken away once it has been used.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Offers {
+    /// That of the revision which ran.
+    pub digest: String,
+    /// The question in a form that stands alone, if it has one.
+    standalone: Option<String>,
+    /// The question of a saved query that this one corrects, if saving would not replace that.
+    replaces: Option<String>,
+    explanation: String,
+    lookup: Option<Lookup>,
+    disputed_by: Option<Person>,
+}
+
+/// What ties a turn to the answer that it has a second try at.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct SecondTry {
+    pub of: TurnId,
+    /// That answer's question in a form that stands alone, if it had one.
+    pub standalone: Option<String>,
+}
+
+impl Ending {
+    /// The buttons that its answer still offers.
+    pub fn actions(&self) -> Vec<Action> {
+        let mut actions = Vec::new();
+        let offers = self.offers.as_ref();
+        if offers.is_some_and(|offers| offers.lookup.is_some()) {
+            actions.push(Action::LookUp);
+        }
+        if self.saveable.is_some() {
+            actions.push(Action::Save);
+        }
+        if offers.is_some_and(|offers| offers.replaces.is_some()) {
+            actions.push(Action::Replace);
+        }
+        if offers.is_some_and(|offers| offers.disputed_by.is_none()) {
+            actions.push(Action::Wrong);
+        }
+        actions
+    }
+
+    /// Who has marked its answer as wrong, if anyone has.
+    pub fn disputed_by(&self) -> Option<&Person> {
+        self.offers.as_ref()?.disputed_by.as_ref()
+    }
+}
+
+impl Change {
+    /// Gives the answer that has just ended the turn its buttons. `doubted` holds the values on
+    /// which an empty result rests.
+    pub(super) fn make_offers(&mut self, revision: &Revision, doubted: &[UnseenValue]) {
+        let rationale = &revision.draft.rationale;
+        let inherited = self
+            .turn
+            .second_try
+            .as_ref()
+            .and_then(|link| link.standalone.clone());
+        let standalone = match revision.draft.origin {
+            Origin::Written(_) => None,
+            _ if inherited.is_some() => inherited,
+            _ if rationale.follows_up => rationale.restated.clone(),
+            _ => Some(self.turn.question.clone()),
+        };
+        let corrected = revision.corrects_saved();
+        let question = standalone.clone().or(corrected.clone());
+        let question = question.filter(|_| revision.draft.origin != Origin::Saved);
+        let State::Ended(ending) = &mut self.turn.state else {
+            return;
+        };
+        ending.offers = Some(Offers {
+            digest: revision.digest(),
+            standalone,
+            replaces: corrected.filter(|corrected| Some(corrected) != question.as_ref()),
+            explanation: rationale.explanation.clone(),
+            lookup: Lookup::of_unseen(doubted).filter(|_| rationale.may_look_up),
+            disputed_by: None,
+        });
+        ending.saveable = question.map(|question| Saveable {
+            digest: revision.digest(),
+            question,
+        });
+    }
+
+    /// What an act on one of the answer's buttons does.
+    pub(super) fn act_on_answer(
+        &mut self,
+        actor: &Actor,
+        act: Act,
+        rules: &Rules,
+        now_ms: i64,
+    ) -> Result<(), ActRefusal> {
+        let action = act.action();
+        if matches!(action, Action::Save | Action::Replace) {
+            rules.require_approver(actor)?;
+        } else {
+            rules.require_involved(actor, &self.turn)?;
+        }
+        let State::Ended(ending) = &mut self.turn.state else {
+            return Err(ActRefusal::Stale);
+        };
+        if let Some(by) = ending.disputed_by() {
+            return Err(ActRefusal::Decided {
+                earlier: EarlierAct::Disputed,
+                by: Some(by.clone()),
+            });
+        }
+        let sql = ending.sql.clone().ok_or(ActRefusal::Stale)?;
+        let person = &actor.person;
+        let used_up = |earlier| ActRefusal::Decided { earlier, by: None };
+        if action == Action::Save {
+            let question = ending
+                .saveable
+                .take()
+                .ok_or(used_up(EarlierAct::Saved))?
+                .question;
+            let offers = ending.offers.as_ref();
+            let explanation = offers
+                .map(|offers| offers.explanation.clone())
+                .unwrap_or_default();
+            self.save(
+                Saving {
+                    question,
+                    sql,
+                    explanation,
+                },
+                person,
+            );
+            return Ok(());
+        }
+        let offers = ending.offers.as_mut().ok_or(ActRefusal::Stale)?;
+        let standalone = offers.standalone.clone();
+        match act {
+            Act::Press(Action::Replace) => {
+                let question = offers.replaces.take().ok_or(used_up(EarlierAct::Saved))?;
+                let explanation = offers.explanation.clone();
+                self.save(
+                    Saving {
+                        question,
+                        sql,
+                        explanation,
+                    },
+                    person,
+                );
+            }
+            Act::Press(Action::LookUp) => {
+                let lookup = offers.lookup.take().ok_or(used_up(EarlierAct::LookedUp))?;
+                let mut sequel = self.try_again(
+                    action,
+                    DraftGoal::LookUp(lookup),
+                    standalone,
+                    person,
+                    now_ms,
+                );
+                sequel.turn.steps.push(PastStep::FoundNothing { sql });
+                self.effect = Effect::Start(Box::new(sequel));
+            }
+            Act::Dispute(note) => {
+                offers.disputed_by = Some(person.clone());
+                self.dispute(sql, note, standalone, person, now_ms);
+            }
+            // Wrong only opens its form.
+            Act::Press(Action::Wrong) => {}
+            Act::Press(_) | Act::Edit(_) | Act::Revise(_) => return Err(ActRefusal::Stale),
+        }
+        Ok(())
+    }
+
+    fn save(&mut self, saving: Saving, by: &Person) {
+        let detail = json!({ "question": saving.question, "sql": saving.sql });
+        self.record_by(by, AuditAction::Saved, detail);
+        self.notify(
+            SlotKind::Saved,
+            Notice::Saved {
+                by: by.name.clone(),
+            },
+        );
+        self.effect = Effect::SaveQuery(saving);
+    }
+
+    fn dispute(
+        &mut self,
+        sql: String,
+        note: String,
+        standalone: Option<String>,
+        by: &Person,
+        now_ms: i64,
+    ) {
+        self.record_by(
+            by,
+            AuditAction::Disputed,
+            json!({ "note": note, "sql": sql }),
+        );
+        let disputed = Notice::Disputed {
+            by: by.name.clone(),
+            note: note.clone(),
+        };
+        self.notify(SlotKind::Disputed, disputed);
+        let goal = DraftGoal::Revise {
+            sql: sql.clone(),
+            note: note.clone(),
+            by: by.clone(),
+        };
+        let mut sequel = self.try_again(Action::Wrong, goal, standalone, by, now_ms);
+        sequel.turn.steps.push(PastStep::SentBack { sql, note });
+        self.effect = Effect::Start(Box::new(sequel));
+    }
+
+    /// A new turn for the same question. It keeps the first asker, who thus still may not approve
+    /// it under `second_person`.
+    fn try_again(
+        &self,
+        action: Action,
+        goal: DraftGoal,
+        standalone: Option<String>,
+        by: &Person,
+        now_ms: i64,
+    ) -> Self {
+        let first = &self.turn;
+        let mut sequel = Self::of(&Turn {
+            id: first.second_try_id(action),
+            asked_ms: now_ms,
+            version: None,
+            revisions: 0,
+            second_try: Some(SecondTry {
+                of: first.id.clone(),
+                standalone,
+            }),
+            state: State::Drafting(goal),
+            ..first.clone()
+        });
+        let detail = json!({
+            "question": first.question,
+            "database": first.database,
+            "after": first.id,
+        });
+        sequel.record_by(by, AuditAction::Asked, detail);
+        sequel
+    }
+}
+
+impl Revision {
+    /// The question whose saved query it would replace. The saved query itself replaces none.
+    pub(super) fn corrects_saved(&self) -> Option<String> {
+        let question = self.draft.rationale.corrects_saved.clone();
+        question.filter(|_| self.draft.origin != Origin::Saved)
+    }
+}
+
+impl Turn {
+    /// The id of the turn that this button under its answer starts.
+    pub fn second_try_id(&self, action: Action) -> TurnId {
+        self.id.branch(action.name())
+    }
+}
