@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::path::Path;
 
-use countersign::eval::compare::{Order, difference};
+use countersign::eval::compare::{ColumnMatch, Order, difference};
 use serde_json::{Value, json};
 
 use crate::rendering::rows;
@@ -64,7 +64,7 @@ fn results_are_compared_by_what_they_say() {
         ("a; 007", "a; 7", Order::Any, false),
     ] {
         assert_eq!(
-            difference(&rows(gold), &rows(actual), &order).is_none(),
+            difference(&rows(gold), &rows(actual), &order, ColumnMatch::Exact).is_none(),
             is_same,
             "{gold} against {actual}"
         );
@@ -172,6 +172,76 @@ async fn eval_catches_wrong_sql_and_never_shows_the_gold() {
         .run(&["eval", "set.jsonl"])
         .await
         .fails_with(&["set.jsonl line 3", "`sql`"]);
+}
+
+#[tokio::test]
+async fn a_recorded_run_replays_with_no_model_and_extra_columns_can_be_allowed() {
+    let workspace = Workspace::new("[databases.shop]\nurl = \"shop.db\"").await;
+    workspace.sqlite(
+        "shop.db",
+        "CREATE TABLE t (n int, kind text); INSERT INTO t VALUES (1, 'Big'), (2, 'Small')",
+    );
+    let case =
+        |question| json!({ "question": question, "sql": "SELECT n FROM t WHERE kind = 'Big'" });
+    workspace.write(
+        "set.jsonl",
+        format!(
+            "{}\n{}\n{}",
+            case("misspelt"),
+            case("wider"),
+            case("swapped")
+        ),
+    );
+    workspace.model.drafts(|asked| {
+        model::sql(match (asked.question.as_str(), asked.messages.len()) {
+            ("misspelt", 1) => "SELECT n FROM t WHERE kind = 'big'",
+            ("misspelt", _) => "SELECT n FROM t WHERE kind = 'Big'",
+            ("wider", _) => "SELECT kind, n FROM t WHERE n = 1",
+            _ => "SELECT kind, n FROM t WHERE n = 2",
+        })
+    });
+    let figures = async |flags: &[&str]| {
+        let report = workspace
+            .run(&[&["eval", "--json", "set.jsonl"], flags].concat())
+            .await
+            .json();
+        ["correct", "model_calls", "dead_ends"].map(|name| report[name].as_u64().unwrap())
+    };
+    assert_eq!(figures(&[]).await, [0, 3, 0]);
+    assert_eq!(
+        figures(&["--learn", "--record", "calls.jsonl"]).await,
+        [1, 4, 0]
+    );
+    assert_has(
+        &workspace.read("calls.jsonl"),
+        &["'Big', 'Small'", "shop: wider"],
+    );
+    assert!(!workspace.path("countersign.db").exists());
+
+    let calls = workspace.model.calls();
+    workspace.run(&["learn", "--yes"]).await;
+    assert_eq!(figures(&["--replay", "calls.jsonl"]).await, [1, 4, 0]);
+    assert_eq!(
+        figures(&["--replay", "calls.jsonl", "--allow-extra-columns"]).await,
+        [2, 4, 0]
+    );
+    workspace.write("none.jsonl", "");
+    assert_eq!(
+        figures(&["--replay", "none.jsonl", "--record", "asked.jsonl"]).await,
+        [0, 0, 3]
+    );
+    assert_eq!(
+        workspace
+            .read("asked.jsonl")
+            .matches(r#""reply":null"#)
+            .count(),
+        3
+    );
+    assert_eq!(workspace.model.calls(), calls);
+    let ran = workspace
+        .run(&["eval", "set.jsonl", "--record", "calls.jsonl"])
+        .await;
+    ran.fails_with(&["name a new file"]);
 }
 
 /// Has the model return each question's gold SQL, and expects a full score.

@@ -4,13 +4,13 @@ use super::prompt_schema::PromptSchema;
 use super::reply::{self, Intent};
 use super::task::Task;
 use super::{Agent, Purpose, numbers, prompt, small};
-use crate::config::DatabaseConfig;
 use crate::model::{ModelError, PromptMessage};
 use crate::runtime::offload_if_large;
 use crate::store::SavedQuery;
 use crate::telemetry::Trace;
 use crate::turn::Rationale;
 use crate::turn::steps::{Lookup, PastStep};
+use crate::warehouse::Database;
 
 /// How many look-ups one turn may ask for.
 const MAX_LOOKUPS: usize = 5;
@@ -47,7 +47,7 @@ pub async fn draft(
     agent: &Agent,
     task: &Task,
     prompt_schema: &PromptSchema,
-    config: &DatabaseConfig,
+    database: &Database,
     trace: &Trace,
 ) -> Result<DraftEvent, ModelError> {
     let is_small = agent.model.is_small();
@@ -57,10 +57,11 @@ pub async fn draft(
         prompt::request(&prompt::PromptInput {
             task,
             prompt_schema,
-            config,
+            config: &database.config,
             share_values: agent.share_values,
         })
     };
+    request.about = format!("{}: {}", database.name, task.question);
     let mut was_corrected = false;
     loop {
         let reply = agent.call(Purpose::Draft, &request, trace).await?;

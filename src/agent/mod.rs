@@ -74,18 +74,22 @@ impl Agent {
     /// # Errors
     /// Fails when the model cannot be opened.
     pub async fn open(config: &Config) -> anyhow::Result<Self> {
-        let model = model::open(config).await?;
+        Ok(Self::new(model::open(config).await?, config))
+    }
+
+    /// An agent for a model that is open already.
+    pub fn new(model: Box<dyn Model>, config: &Config) -> Self {
         // The built-in model already uses every core for one call.
         let calls = if model.is_small() {
             1
         } else {
             config.limits.model_calls.get()
         };
-        Ok(Self {
+        Self {
             model,
             permits: Semaphore::new(calls),
             share_values: config.model.share_values,
-        })
+        }
     }
 
     /// The model itself, for its name and its abilities.

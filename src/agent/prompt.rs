@@ -137,7 +137,7 @@ pub fn request(input: &PromptInput<'_>) -> ModelRequest {
         system,
         messages,
         schema: Some(&REPLY_SCHEMA),
-        max_tokens: None,
+        ..ModelRequest::default()
     }
 }
 
@@ -218,7 +218,7 @@ pub fn probe() -> ModelRequest {
         ),
         messages: vec![PromptMessage::user("Question: How many users are there?")],
         schema: Some(&REPLY_SCHEMA),
-        max_tokens: None,
+        ..ModelRequest::default()
     }
 }
 

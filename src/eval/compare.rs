@@ -17,6 +17,13 @@ pub enum Order {
     By(Vec<Option<usize>>),
 }
 
+/// Whether a result may have columns that the gold one lacks.
+#[derive(Clone, Copy)]
+pub enum ColumnMatch {
+    Exact,
+    GoldAmongOthers,
+}
+
 /// A value, in the form in which it is compared.
 #[derive(Clone, Copy, Debug)]
 enum Cell<'a> {
@@ -27,12 +34,21 @@ enum Cell<'a> {
 }
 
 /// Says how `actual` differs from `gold`, if it does.
-pub fn difference(gold: &Rows, actual: &Rows, order: &Order) -> Option<String> {
+pub fn difference(
+    gold: &Rows,
+    actual: &Rows,
+    order: &Order,
+    column_match: ColumnMatch,
+) -> Option<String> {
     let length = |rows: &Rows| count(rows.rows.len() as u64, "row");
     if gold.cut.is_some() || actual.cut.is_some() {
         return Some("a result is too large to compare".to_owned());
     }
-    if gold.columns.len() != actual.columns.len() {
+    let has_the_columns = match column_match {
+        ColumnMatch::Exact => actual.columns.len() == gold.columns.len(),
+        ColumnMatch::GoldAmongOthers => actual.columns.len() >= gold.columns.len(),
+    };
+    if !has_the_columns {
         return Some(format!(
             "{}, where the gold has {}",
             count(actual.columns.len() as u64, "column"),

@@ -5,22 +5,23 @@
 //! that it never reaches a prompt. Every card is approved, and no write can be.
 
 pub mod compare;
+pub mod recording;
 
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Instant;
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
 
-use self::compare::Order;
+use self::compare::{ColumnMatch, Order};
 use crate::bot::Bot;
 use crate::config::read_text;
 use crate::sql::rows::Rows;
 use crate::store::SavedQuery;
 use crate::terminal::{Conversation, Reviewer, Screen, Voice};
-use crate::turn::{DraftGoal, Turn};
+use crate::turn::{DraftGoal, Outcome, Turn};
 
 /// One line of a question set: a question, and the gold SQL that answers it.
 #[derive(Clone, Debug, Deserialize)]
@@ -46,6 +47,10 @@ pub struct Score {
     pub miss: Option<String>,
     /// Whether no gold query could be run, which is no fault of the model's.
     pub unscored: bool,
+    /// Whether the question ended with no result.
+    pub dead_end: bool,
+    /// How many cards it needed.
+    pub cards: u32,
     pub latency_ms: u64,
 }
 
@@ -104,8 +109,32 @@ pub fn withhold_gold(bot: &mut Bot, cases: &[Case]) {
     }
 }
 
+/// Approves `learn` until it has nothing left to propose.
+///
+/// # Errors
+/// Fails when the database shares no values, or cannot be read.
+pub async fn learn(bot: &Arc<Bot>, database: &str) -> Result<()> {
+    loop {
+        let (turn, _) = run(bot, database, "learn", DraftGoal::Learn).await?;
+        let ending = turn.ending().context("learn did not end")?;
+        let said = ending.text.as_deref().unwrap_or_default();
+        ensure!(
+            ending.outcome == Outcome::Replied,
+            "cannot learn {database}: {said}"
+        );
+        if turn.revisions == 0 {
+            return Ok(());
+        }
+    }
+}
+
 /// Asks one question, approves the draft, and compares its result with the gold query's.
-pub async fn score(bot: &Arc<Bot>, database: &str, case: &Case) -> Result<Score> {
+pub async fn score(
+    bot: &Arc<Bot>,
+    database: &str,
+    case: &Case,
+    columns: ColumnMatch,
+) -> Result<Score> {
     let hint = case
         .evidence
         .as_deref()
@@ -147,7 +176,7 @@ pub async fn score(bot: &Arc<Bot>, database: &str, case: &Case) -> Result<Score>
         };
         match rows.as_ref().map_or_else(
             || Some(reason(&turn)),
-            |rows| compare::difference(&gold_rows, rows, &order),
+            |rows| compare::difference(&gold_rows, rows, &order, columns),
         ) {
             Some(difference) => drop(miss.get_or_insert(difference)),
             None => {
@@ -164,6 +193,8 @@ pub async fn score(bot: &Arc<Bot>, database: &str, case: &Case) -> Result<Score>
         sql,
         miss: miss.or(broken_gold),
         unscored,
+        dead_end: rows.is_none(),
+        cards: turn.revisions,
         latency_ms,
     })
 }

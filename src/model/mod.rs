@@ -49,6 +49,9 @@ pub struct ModelRequest {
     /// A cap on the reply, in place of the configured one.
     #[serde(skip)]
     pub max_tokens: Option<u32>,
+    /// The database and the question that it drafts for. It is not sent, but names a recorded call.
+    #[serde(skip)]
+    pub about: String,
 }
 
 /// One message of a prompt.

@@ -103,41 +103,41 @@ impl Step {
                 .await?;
         }
 
-        let config = &source.database.config;
-        let progress = match agent::draft(agent, &task, &prompt_schema, config, trace).await {
-            Ok(DraftEvent::LookUp(lookup)) => {
-                return self.look_up(lookup, &task.taught, checker, origin).await;
-            }
-            Ok(DraftEvent::Sql { sql, rationale }) => {
-                match checker.check(&sql, origin, rationale).await {
-                    Progress::Drafted(mut draft) => {
-                        draft.rationale.corrects_saved = self.corrected_by(&draft, &task);
-                        if reads_values {
-                            draft.rationale.suggests_learn =
-                                self.is_first_use(source, &task).await?;
-                            self.check_literals(draft, &task, &checker.schema).await
-                        } else {
-                            Progress::Drafted(draft)
-                        }
-                    }
-                    other => other,
+        let progress =
+            match agent::draft(agent, &task, &prompt_schema, &source.database, trace).await {
+                Ok(DraftEvent::LookUp(lookup)) => {
+                    return self.look_up(lookup, &task.taught, checker, origin).await;
                 }
-            }
-            Ok(DraftEvent::Unusable(reason)) => Progress::DraftFailed {
-                attempt: Attempt {
-                    sql: String::new(),
-                    error: reason.to_owned(),
-                    ran: false,
+                Ok(DraftEvent::Sql { sql, rationale }) => {
+                    match checker.check(&sql, origin, rationale).await {
+                        Progress::Drafted(mut draft) => {
+                            draft.rationale.corrects_saved = self.corrected_by(&draft, &task);
+                            if reads_values {
+                                draft.rationale.suggests_learn =
+                                    self.is_first_use(source, &task).await?;
+                                self.check_literals(draft, &task, &checker.schema).await
+                            } else {
+                                Progress::Drafted(draft)
+                            }
+                        }
+                        other => other,
+                    }
+                }
+                Ok(DraftEvent::Unusable(reason)) => Progress::DraftFailed {
+                    attempt: Attempt {
+                        sql: String::new(),
+                        error: reason.to_owned(),
+                        ran: false,
+                    },
+                    refused: false,
                 },
-                refused: false,
-            },
-            Ok(DraftEvent::Ask(question)) => Progress::AskedBack(question),
-            Ok(DraftEvent::Overview) => self.overview(checker).await?,
-            Ok(DraftEvent::Declined) => Progress::Replied(Notice::ModelDeclined),
-            Ok(DraftEvent::Reply(text)) => Progress::Replied(Notice::Reply(text)),
-            Err(ModelError::Unavailable(reason)) => Progress::Stalled(reason),
-            Err(ModelError::Rejected(reason)) => Progress::Failed(reason),
-        };
+                Ok(DraftEvent::Ask(question)) => Progress::AskedBack(question),
+                Ok(DraftEvent::Overview) => self.overview(checker).await?,
+                Ok(DraftEvent::Declined) => Progress::Replied(Notice::ModelDeclined),
+                Ok(DraftEvent::Reply(text)) => Progress::Replied(Notice::Reply(text)),
+                Err(ModelError::Unavailable(reason)) => Progress::Stalled(reason),
+                Err(ModelError::Rejected(reason)) => Progress::Failed(reason),
+            };
         match progress {
             Progress::Drafted(_) => trace.metrics().drafts.add("passed", 1),
             Progress::DraftFailed { .. } | Progress::Stepped(_) => {

@@ -1,24 +1,29 @@
-//! `eval`: the wiring and the report.
+//! `eval`: its arguments and its wiring.
+
+mod report;
 
 use std::collections::BTreeSet;
 use std::io::Write;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::process::ExitCode;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 use clap::Args;
 use futures_util::{StreamExt, TryStreamExt};
 use indicatif::ProgressBar;
 use serde_json::json;
 
+use self::report::EvalReport;
 use super::DatabaseArgs;
 use crate::agent::Agent;
 use crate::bot::Bot;
 use crate::config::{Config, DatabaseConfig, DatabaseUrl};
+use crate::eval::compare::ColumnMatch;
+use crate::eval::recording::{Recorder, Replay};
 use crate::eval::{self, Case, Score};
-use crate::render::{count, line};
+use crate::model::{self, Model};
 use crate::store::Store;
 
 /// Results are compared whole, so the row cap is lifted and the byte cap raised to this.
@@ -38,6 +43,18 @@ pub struct EvalArgs {
     /// How many questions to run at once
     #[arg(long, default_value = "4", value_name = "N")]
     concurrency: NonZeroUsize,
+    /// Approve `learn` on each database first, for this run only
+    #[arg(long)]
+    learn: bool,
+    /// Count a result as right if it has the gold query's columns among others
+    #[arg(long)]
+    allow_extra_columns: bool,
+    /// Write each request to the model, and its reply, to this file
+    #[arg(long, value_name = "FILE")]
+    record: Option<PathBuf>,
+    /// Take the replies from this file, as --record writes it, and call no model
+    #[arg(long, value_name = "FILE")]
+    replay: Option<PathBuf>,
     /// Print the report as one JSON object
     #[arg(long)]
     json: bool,
@@ -54,20 +71,20 @@ pub async fn run(mut config: Config, args: EvalArgs) -> Result<ExitCode> {
     let scratch = tempfile::tempdir()?;
     let store = Store::open(&DatabaseUrl::Sqlite(scratch.path().join("eval.db"))).await?;
     let memory = super::store::open_for_hiding(&config).await?;
-    let mut bot = Bot::open(
-        &config,
-        store,
-        memory.as_ref(),
-        databases.iter().collect::<BTreeSet<_>>(),
-    )
-    .await?;
+    let names: BTreeSet<&String> = databases.iter().collect();
+    if let Some(teams_store) = &memory {
+        for name in &names {
+            teams_store.lend_lessons(name, &store).await?;
+        }
+    }
+    let mut bot = Bot::open(&config, store, memory.as_ref(), names.iter().copied()).await?;
     for rules in bot.rules.values_mut() {
         *rules = crate::turn::review::Rules {
             expires_ms: 3_600_000,
             ..Default::default()
         };
     }
-    let agent = Agent::open(&config).await?;
+    let agent = Agent::new(open_model(&config, &args).await?, &config);
     // The built-in model takes one question at a time, and waiting for it is not latency.
     let concurrency = if agent.model().is_small() {
         1
@@ -79,11 +96,19 @@ pub async fn run(mut config: Config, args: EvalArgs) -> Result<ExitCode> {
     eval::withhold_gold(&mut bot, &cases);
 
     let bot = Arc::new(bot);
+    for name in names.into_iter().filter(|_| args.learn) {
+        eval::learn(&bot, name).await?;
+    }
+    let columns = if args.allow_extra_columns {
+        ColumnMatch::GoldAmongOthers
+    } else {
+        ColumnMatch::Exact
+    };
     let bar = ProgressBar::new(cases.len() as u64);
     let scoring = cases
         .iter()
         .zip(&databases)
-        .map(|(case, database)| eval::score(&bot, database, case));
+        .map(|(case, database)| eval::score(&bot, database, case, columns));
     let scores: Vec<Score> = futures_util::stream::iter(scoring)
         .buffered(concurrency)
         .inspect(|_| bar.inc(1))
@@ -92,67 +117,30 @@ pub async fn run(mut config: Config, args: EvalArgs) -> Result<ExitCode> {
     bar.finish_and_clear();
     tokio::join!(bot.telemetry.flush(), bot.store.close());
 
-    let scored = scores.iter().filter(|score| !score.unscored).count();
-    let misses: Vec<&Score> = scores.iter().filter(|score| score.miss.is_some()).collect();
-    let correct = scores.len() - misses.len();
-    let accuracy = correct as f64 / scored.max(1) as f64;
-    let metrics = &bot.telemetry.metrics;
-    let calls = metrics.model_calls.get("ok");
-    let attempts: u64 = ["passed", "failed"]
-        .map(|result| metrics.drafts.get(result))
-        .iter()
-        .sum();
-    let [input, output] = ["input", "output"].map(|direction| metrics.model_tokens.get(direction));
-    let mut latencies: Vec<u64> = scores.iter().map(|score| score.latency_ms).collect();
-    latencies.sort_unstable();
-    let [median, p95] = [50, 95].map(|percent| latencies[(latencies.len() - 1) * percent / 100]);
-
+    let report = EvalReport::new(&model, &scores, &bot.telemetry.metrics);
     let mut out = std::io::stdout();
     if args.json {
-        let report = json!({
-            "model": model,
-            "questions": scores.len(),
-            "scored": scored,
-            "correct": correct,
-            "accuracy": accuracy,
-            "attempts": attempts,
-            "model_calls": calls,
-            "tokens": { "input": input, "output": output },
-            "latency_ms": { "median": median, "p95": p95 },
-            "misses": misses,
-        });
-        writeln!(out, "{report}")?;
+        writeln!(out, "{}", json!(report))?;
     } else {
-        for miss in &misses {
-            let id = miss
-                .id
-                .as_str()
-                .map_or_else(|| miss.id.to_string(), str::to_owned);
-            writeln!(
-                out,
-                "{} {id}: {}",
-                if miss.unscored { "UNSCORED" } else { "MISS" },
-                line(&miss.question, 200)
-            )?;
-            for detail in miss.sql.iter().chain(&miss.miss) {
-                writeln!(out, "    {}", line(detail, 600))?;
-            }
-        }
-        writeln!(
-            out,
-            "{model}: {correct} of {scored} correct ({:.1}%), {} unscored",
-            accuracy * 100.0,
-            scores.len() - scored
-        )?;
-        writeln!(
-            out,
-            "{}, {}, {input} tokens in, {output} out",
-            count(attempts, "attempt"),
-            count(calls, "model call")
-        )?;
-        writeln!(out, "latency: median {median} ms, 95th percentile {p95} ms")?;
+        report.print(&mut out)?;
     }
-    Ok(super::exit_code(scored > 0))
+    Ok(super::exit_code(report.scored > 0))
+}
+
+async fn open_model(config: &Config, args: &EvalArgs) -> Result<Box<dyn Model>> {
+    let model = match &args.replay {
+        Some(path) => Box::new(Replay::read(path)?),
+        None => model::open(config).await?,
+    };
+    let Some(path) = &args.record else {
+        return Ok(model);
+    };
+    // Replies may have cost money or time, so a file that has any is never written over.
+    let file = super::private_file().create_new(true).open(path);
+    let file =
+        file.with_context(|| format!("cannot record to {}; name a new file", path.display()))?;
+    let file = Mutex::new(file);
+    Ok(Box::new(Recorder { model, file }))
 }
 
 /// The database of each case.

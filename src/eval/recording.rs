@@ -1,0 +1,123 @@
+//! A model that writes its calls to a file, or that gives the replies which such a file holds.
+
+use std::collections::HashMap;
+use std::fs::File;
+use std::io::Write;
+use std::path::Path;
+use std::sync::{Mutex, PoisonError};
+
+use anyhow::{Result, anyhow};
+use async_trait::async_trait;
+use serde::Deserialize;
+use serde_json::json;
+
+use crate::config::read_text;
+use crate::model::{self, Model, ModelError, ModelRequest, Reply, Role, StopReason, TokenUsage};
+
+/// Gives the replies of a file. It calls no model.
+pub struct Replay {
+    /// By the question and the number of its call.
+    replies: HashMap<(String, usize), String>,
+}
+
+/// Passes each call on to another model, and writes it down as a line that [`Replay`] can read.
+pub struct Recorder {
+    pub model: Box<dyn Model>,
+    pub file: Mutex<File>,
+}
+
+/// What a replay needs of one line. A line with no reply is a request that is still unanswered.
+#[derive(Deserialize)]
+struct RecordedCall {
+    about: String,
+    call: usize,
+    /// Text, or the JSON object that the text would be.
+    reply: Option<serde_json::Value>,
+}
+
+impl Replay {
+    /// Reads a file of JSON Lines, which may be empty.
+    ///
+    /// # Errors
+    /// Names the line of the first mistake.
+    pub fn read(path: &Path) -> Result<Self> {
+        let text = read_text(path)?;
+        let mut replies = HashMap::new();
+        for (number, line) in (1..).zip(text.lines()) {
+            if line.trim().is_empty() {
+                continue;
+            }
+            let recorded: RecordedCall = serde_json::from_str(line).map_err(|_| {
+                anyhow!(
+                    "{} line {number}: each line is one JSON object with `about`, `call` and \
+                     `reply`, as --record writes it",
+                    path.display()
+                )
+            })?;
+            if let Some(reply) = recorded.reply {
+                let text = reply
+                    .as_str()
+                    .map_or_else(|| reply.to_string(), str::to_owned);
+                replies.insert((recorded.about, recorded.call), text);
+            }
+        }
+        Ok(Self { replies })
+    }
+}
+
+#[async_trait]
+impl Model for Replay {
+    fn name(&self) -> &str {
+        "replay"
+    }
+
+    async fn complete(&self, request: &ModelRequest) -> Result<Reply, ModelError> {
+        let call = call_number(request);
+        let Some(text) = self.replies.get(&(request.about.clone(), call)) else {
+            return Err(ModelError::Rejected(format!(
+                "no reply is recorded for call {call}"
+            )));
+        };
+        Ok(Reply {
+            text: text.clone(),
+            stop_reason: StopReason::Complete,
+            usage: TokenUsage::default(),
+        })
+    }
+}
+
+#[async_trait]
+impl Model for Recorder {
+    fn name(&self) -> &str {
+        self.model.name()
+    }
+
+    fn is_small(&self) -> bool {
+        self.model.is_small()
+    }
+
+    async fn complete(&self, request: &ModelRequest) -> Result<Reply, ModelError> {
+        let reply = model::complete_whole(&*self.model, request).await;
+        let whole = reply.as_ref().ok();
+        let whole = whole.filter(|reply| reply.stop_reason == StopReason::Complete);
+        let line = json!({
+            "about": request.about,
+            "call": call_number(request),
+            "system": request.system,
+            "messages": request.messages,
+            "reply": whole.map(|reply| &reply.text),
+        });
+        let mut file = self.file.lock().unwrap_or_else(PoisonError::into_inner);
+        file.write_all(format!("{line}\n").as_bytes())
+            .map_err(|error| ModelError::Rejected(format!("the call was not recorded: {error}")))?;
+        reply
+    }
+}
+
+/// Counts from 1 within a question, since each call retells the replies before it.
+fn call_number(request: &ModelRequest) -> usize {
+    let messages = request.messages.iter();
+    1 + messages
+        .filter(|message| message.role == Role::Assistant)
+        .count()
+}
