@@ -390,3 +390,20 @@ fn personal_and_secret_columns_are_told_from_harmless_ones() {
     );
     assert_eq!(wrong, [""; 0]);
 }
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL; use tests/run"]
+async fn learn_reads_an_arrays_items_but_no_bookkeeping_and_no_renamed_name() {
+    let script = "
+        CREATE TABLE users (first_name text, tags text[], plan char(9), updated_at date);
+        INSERT INTO users VALUES ('Ada', '{new,vip}', 'gold', '2020-01-01');
+        CREATE VIEW a AS SELECT first_name AS who FROM users;
+        CREATE VIEW b AS SELECT who AS label FROM a";
+    let (workspace, _shop) = database(Engine::Postgres, script, "").await;
+    let card = workspace.run(&["learn", "--yes"]).await.out;
+    assert_has(&card, &["2 columns", "users.first_name, a.who, b.label."]);
+    assert_has(
+        &prompt_for(&workspace, "Who?").await,
+        &["tags: 'new', 'vip'; ", ": 'gold'<"],
+    );
+}

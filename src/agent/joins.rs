@@ -9,9 +9,9 @@ use crate::guard::{Guard, Lineage};
 use crate::sql::catalog::{Catalog, Column, ForeignKey, Table, TableKind, TableName};
 
 /// Reading a view's definition takes a moment, and a catalog may have many thousands.
-const MAX_TRACED_VIEWS: usize = 1000;
-/// How many views deep a key is followed.
-const VIEW_DEPTH: usize = 3;
+pub(super) const MAX_TRACED_VIEWS: usize = 1000;
+/// How many views deep a column is followed.
+pub(super) const VIEW_DEPTH: usize = 3;
 /// The stems of words that say what kind of table it is, and not what it holds.
 const TABLE_KINDS: [&str; 8] = ["dim", "fct", "fact", "stg", "raw", "src", "tbl", "base"];
 

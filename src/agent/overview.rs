@@ -73,7 +73,7 @@ fn made_up_questions(tables: &[&Table]) -> Vec<String> {
         })
     };
     let mut questions = Vec::new();
-    if let Some((subject, _)) = first_with(is_date_of_event) {
+    if let Some((subject, _)) = first_with(Column::is_date_of_event) {
         questions.push(format!("How many {subject} are there for each month?"));
     }
     if let Some((subject, column)) = first_with(is_category) {
@@ -98,10 +98,6 @@ fn plural(table: &Table) -> String {
     }
 }
 
-fn is_date_of_event(column: &Column) -> bool {
-    column.is_date() && !ends_in(column, &["update", "updated", "updated at", "modified"])
-}
-
 fn is_category(column: &Column) -> bool {
     !column.labels.is_empty() || ends_in(column, &["status", "category", "type", "country"])
 }
@@ -123,6 +119,7 @@ fn only_links_others(table: &Table) -> bool {
             keys.any(|key| key.columns.contains(&column.name))
         };
         let mut columns = table.columns.iter();
-        columns.all(|column| is_in_a_key(column) || (column.is_date() && !is_date_of_event(column)))
+        columns
+            .all(|column| is_in_a_key(column) || (column.is_date() && !column.is_date_of_event()))
     }
 }

@@ -172,7 +172,11 @@ impl Surroundings<'_> {
         let mut is_padded = false;
         for (table, found) in self.columns_named(column.core) {
             let name = ColumnName::of(table, found);
-            if (found.is_text() || !found.labels.is_empty()) && !columns.contains(&name) {
+            let is_array = found.data_type.contains(['[', '<']);
+            if (found.is_text() || !found.labels.is_empty())
+                && !is_array
+                && !columns.contains(&name)
+            {
                 is_padded |= found.is_padded(self.tables.dialect);
                 columns.push(name);
             }

@@ -309,6 +309,12 @@ impl Column {
                 .any(|word| data_type.contains(word))
     }
 
+    /// Whether it is a date of something that happened, and not of when its row was last written.
+    pub fn is_date_of_event(&self) -> bool {
+        let is_bookkeeping = regex!(r"update|modif|sync|loaded|extracted|ingest");
+        self.is_date() && !is_bookkeeping.is_match(&self.name.to_lowercase())
+    }
+
     /// Whether the engine fills its values with spaces, which `=` then ignores.
     pub fn is_padded(&self, dialect: Dialect) -> bool {
         let is_fixed = regex!(r"(?i)^(?:n?char|character|bpchar)\s*(?:\(|$)");

@@ -142,6 +142,11 @@ impl KnownValues {
                     });
                 }
             }
+            // Many values that have the same initials have them by chance.
+            let by_initials = |found: &ValueMatch| found.score == resemblance::INITIALS;
+            if matches.iter().filter(|found| by_initials(found)).count() > 2 {
+                matches.retain(|found| !by_initials(found));
+            }
             matches.sort_by(best_first);
             all.extend(matches.into_iter().take(MATCHES_IN_A_COLUMN));
         }

@@ -9,7 +9,7 @@ use crate::agent::search::words;
 /// The score of a value whose words are all there. One with only some of them scores their share.
 pub const ALL_WORDS: f32 = 1.0;
 /// The score of a value whose initials are there, as `UK` is for `United Kingdom`.
-const INITIALS: f32 = 2.0;
+pub const INITIALS: f32 = 2.0;
 /// The score of a value that stands in the text as it is.
 const VERBATIM: f32 = 3.0;
 /// How many of a text's words are compared.

@@ -49,7 +49,7 @@ pub struct ByteBudget(AtomicU64);
 /// Whether knowing a column's values would help to write SQL: it holds text, dates or codes.
 pub fn is_worth_profiling(column: &Column) -> bool {
     let data_type = column.data_type.to_lowercase();
-    let is_one_value = !data_type.contains(['[', '<']);
+    let is_one_value = !data_type.contains(['[', '<']) || is_text_array(column);
     let is_whole_number = regex!(r"int(?:eger|\d+)?\b|^num").is_match(&data_type);
     let name = in_words(&column.name);
     let is_code =
@@ -57,8 +57,13 @@ pub fn is_worth_profiling(column: &Column) -> bool {
     // SQLite takes any declared type, and a `bool` there may well hold 'T' and 'F'.
     let is_loosely_typed = ["bool", "BOOL", "BOOLEAN"].contains(&column.data_type.as_str());
     let is_coded = is_whole_number && (is_code.is_match(&name) || is_named_like_a_date(column));
-    let is_telling = column.is_text() || column.is_date() || is_coded || is_loosely_typed;
+    let is_telling = column.is_text() || column.is_date_of_event() || is_coded || is_loosely_typed;
     is_one_value && is_telling && column.labels.is_empty()
+}
+
+/// Whether it is one of PostgreSQL's arrays of text, whose items are profiled.
+fn is_text_array(column: &Column) -> bool {
+    column.is_text() && column.data_type.ends_with("[]")
 }
 
 fn is_named_like_a_date(column: &Column) -> bool {
@@ -183,11 +188,11 @@ impl PlannedRead {
 
 impl Subject<'_> {
     fn counts(&self, scan_limit: Option<usize>) -> ProfileQuery {
-        let values = format!(
-            "{} AS stored_value FROM {}",
-            self.column_sql(),
-            self.table_sql()
-        );
+        let mut value = self.column_sql();
+        if is_text_array(self.column) {
+            value = format!("unnest({value})");
+        }
+        let values = format!("{value} AS stored_value FROM {}", self.table_sql());
         let scanned = match scan_limit {
             Some(rows) => select_at_most(rows, &values, self.dialect),
             None => format!("SELECT {values}"),
@@ -217,7 +222,11 @@ impl Subject<'_> {
     }
 
     fn commonest_by_statistics(&self) -> ProfileQuery {
-        let statistics = self.statistics("most_common_vals");
+        let statistics = self.statistics(if is_text_array(self.column) {
+            "most_common_elems"
+        } else {
+            "most_common_vals"
+        });
         ProfileQuery(format!("SELECT unnest(items) FROM {statistics}"))
     }
 
