@@ -626,7 +626,8 @@ fn deep_and_long_sql_is_refused_or_read_without_overflow() {
 #[tokio::test]
 async fn a_card_warns_of_a_multiplied_sum_or_a_loose_join_only() {
     let workspace = Workspace::new("[databases.shop]\nurl = \"sample\"").await;
-    let guard = &schema(&workspace).await.guard;
+    let schema = schema(&workspace).await;
+    let guard = &schema.guard;
     for (sql, warnings) in [
         (
             "SELECT sum(u.age) FROM users u LEFT JOIN orders o ON o.user_id = u.id",
@@ -658,7 +659,11 @@ async fn a_card_warns_of_a_multiplied_sum_or_a_loose_join_only() {
         ("SELECT a.name FROM users a, users b WHERE b.id = 1", 0),
     ] {
         assert_eq!(
-            guard.check(sql).unwrap().facts().warnings.len(),
+            guard
+                .with_grain_warnings(guard.check(sql).unwrap(), &schema.visible)
+                .facts()
+                .warnings
+                .len(),
             warnings,
             "{sql}"
         );

@@ -10,6 +10,7 @@ mod conversation;
 mod differential;
 mod eval;
 mod faults;
+mod grain;
 mod guard;
 mod hiding;
 mod literals;

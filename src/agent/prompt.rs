@@ -185,6 +185,13 @@ fn retell(step: &PastStep, input: &PromptInput<'_>) -> [PromptMessage; 2] {
             let correction = lookup::correction(misses, input.prompt_schema, &input.task.taught);
             [proposal(sql), PromptMessage::user(correction)]
         }
+        PastStep::DoubleCounted { sql, warning } => [
+            proposal(sql),
+            PromptMessage::user(format!(
+                "{warning} Add up before that join, or filter with EXISTS, or count distinct keys. \
+                 Repeat the SQL only if the repetition is meant."
+            )),
+        ],
         PastStep::FoundNothing { sql } => [
             proposal(sql),
             PromptMessage::user("That found nothing. A value may be stored in another way."),

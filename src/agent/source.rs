@@ -6,6 +6,7 @@ use std::sync::atomic::AtomicBool;
 use std::time::Instant;
 
 use anyhow::Result;
+use regex::regex;
 use tokio::sync::Mutex;
 
 use super::knowledge::{Knowledge, KnowledgeFiles};
@@ -15,6 +16,7 @@ use super::saved_index::SavedIndex;
 use super::taught::Taught;
 use super::values::KnownValues;
 use crate::config::Config;
+use crate::guard::CheckedSql;
 use crate::runtime::offload;
 use crate::sql::catalog::ColumnName;
 use crate::store::{ProfileId, RowTally, SavedQuery, StoredProfile};
@@ -61,6 +63,25 @@ impl DataSource {
         let build = async { Ok::<_, Infallible>(describe(schema.clone(), knowledge).await) };
         let Ok(prompt_schema) = self.prompt_schema.get(key, build).await;
         prompt_schema
+    }
+
+    /// Adds the warnings about double counting, which need the keys that the team has added.
+    pub async fn with_grain_warnings(&self, sql: CheckedSql, schema: &Arc<Schema>) -> CheckedSql {
+        let adds_up = regex!(r"(?i)\b(?:sum|total|avg|count|count_big)\s*\(").is_match(sql.text());
+        let may_join = regex!(r"(?is)\bjoin\b|\bapply\b|\bfrom\b.*,").is_match(sql.text());
+        let reads_a_view = || {
+            schema
+                .guard
+                .tables_of(&sql)
+                .iter()
+                .any(|table| table.is_view())
+        };
+        // The keys take a while to gather on a large catalog, so SQL that needs none does not wait.
+        if !adds_up || !(may_join || reads_a_view()) {
+            return sql;
+        }
+        let keyed = self.prompt_schema(schema).await;
+        offload(move || keyed.schema.guard.with_grain_warnings(sql, &keyed.catalog)).await
     }
 
     /// The saved queries at `version`. Only if that is new does it `load` those of the store.

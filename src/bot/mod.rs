@@ -132,6 +132,7 @@ impl Bot {
             .await
             .map_err(|error| refuse(error.into()))?;
         let (sql, estimate) = database.check(sql, &schema).await.map_err(refuse)?;
+        let sql = source.with_grain_warnings(sql, &schema).await;
         let origin = match old.origin {
             // A turn that began as SQL has no question for a model to answer, however often it is
             // edited.

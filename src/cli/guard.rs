@@ -3,14 +3,16 @@
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
+use std::sync::Arc;
 
 use anyhow::Result;
 use clap::{ArgGroup, Args};
 use serde_json::{Value, json};
 
 use super::store::open_database;
+use crate::agent::{DataSource, PromptSchema};
 use crate::config::{Config, DatabaseConfig, read_text};
-use crate::guard::Guard;
+use crate::guard::{CheckedSql, Guard, Refusal};
 use crate::sql::dialect::Dialect;
 
 /// The arguments of `guard`.
@@ -27,6 +29,25 @@ pub struct GuardArgs {
     file: PathBuf,
 }
 
+/// What judges the statements.
+enum Judge {
+    Bare(Box<Guard>),
+    /// A database's guard, with the keys that its team has added.
+    Keyed(Arc<PromptSchema>),
+}
+
+impl Judge {
+    fn check(&self, sql: &str) -> Result<CheckedSql, Refusal> {
+        match self {
+            Self::Bare(guard) => guard.check(sql),
+            Self::Keyed(keyed) => {
+                let guard = &keyed.schema.guard;
+                Ok(guard.with_grain_warnings(guard.check(sql)?, &keyed.catalog))
+            }
+        }
+    }
+}
+
 /// Prints the guard's verdict on each statement.
 pub async fn run(config: Option<&Path>, args: GuardArgs) -> Result<ExitCode> {
     let text = if args.file == Path::new("-") {
@@ -34,17 +55,20 @@ pub async fn run(config: Option<&Path>, args: GuardArgs) -> Result<ExitCode> {
     } else {
         read_text(&args.file)?
     };
-    let (schema, bare);
-    let guard = match (&args.database, args.dialect) {
+    let judge = match (&args.database, args.dialect) {
         (_, Some(dialect)) => {
-            bare = Guard::without_catalog(dialect, DatabaseConfig::default().max_rows);
-            &bare
+            let max_rows = DatabaseConfig::default().max_rows;
+            Judge::Bare(Box::new(Guard::without_catalog(dialect, max_rows)))
         }
         (name, None) => {
-            let database =
-                open_database(name.as_deref().unwrap_or_default(), &Config::load(config)?).await?;
-            schema = database.schema().await?;
-            &schema.guard
+            let config = Config::load(config)?;
+            let database = open_database(name.as_deref().unwrap_or_default(), &config).await?;
+            let schema = database.schema().await?;
+            Judge::Keyed(
+                DataSource::new(database, &config)?
+                    .prompt_schema(&schema)
+                    .await,
+            )
         }
     };
     let mut out = std::io::BufWriter::new(std::io::stdout());
@@ -55,7 +79,7 @@ pub async fn run(config: Option<&Path>, args: GuardArgs) -> Result<ExitCode> {
     {
         let verdict = match serde_json::from_str::<Value>(line).unwrap_or_default()["sql"]
             .as_str()
-            .map(|sql| guard.check(sql))
+            .map(|sql| judge.check(sql))
         {
             Some(Ok(sql)) if sql.facts().warnings.is_empty() => {
                 json!({ "allowed": true, "sql": sql.text() })

@@ -1,13 +1,12 @@
-//! Spots two slips that give a wrong number with no error: a join with no condition, and a sum
-//! that a one-to-many join multiplies. It speaks only when the catalog makes it sure.
+//! The warnings that a card gives, and the search for one of them: a join with no condition.
 
 use std::collections::BTreeSet;
 use std::ops::ControlFlow;
 
 use serde::{Deserialize, Serialize};
 use sqlparser::ast::{
-    BinaryOperator, DuplicateTreatment, Expr, FunctionArg, FunctionArgExpr, FunctionArguments,
-    GroupByExpr, Ident, JoinConstraint, Select, TableFactor, TableWithJoins, visit_expressions,
+    BinaryOperator, Expr, GroupByExpr, Ident, JoinConstraint, Select, TableFactor, TableWithJoins,
+    visit_expressions,
 };
 
 use super::names::constraint_of;
@@ -22,25 +21,35 @@ pub enum Warning {
         left: String,
         right: String,
     },
+    /// The join repeats each row of `one`, which the call then counts several times.
     MultipliedSum {
         call: String,
         one: String,
         many: String,
     },
+    /// Each group is right, but a row of `one` can count in several.
+    OverlappingGroups {
+        call: String,
+        one: String,
+        many: String,
+    },
+    /// No known key says whether the join with this table repeats rows.
+    UncheckedJoin {
+        call: String,
+        table: String,
+    },
+}
+
+impl Warning {
+    /// Whether the keys show that a figure counts rows more than once.
+    pub fn is_double_count(&self) -> bool {
+        matches!(self, Self::MultipliedSum { .. })
+    }
 }
 
 /// About how many comparisons [`warnings`] makes at most, beyond resolving each name once more.
-pub fn cost(select: &Select, relations: &[Relation<'_>]) -> usize {
-    let mut sums = 0;
-    let _ = visit_expressions(&select.projection, |expr| {
-        if let Expr::Function(call) = expr
-            && call.name.to_string().eq_ignore_ascii_case("sum")
-        {
-            sums += 1;
-        }
-        ControlFlow::<()>::Continue(())
-    });
-    relations.len().saturating_pow(3).saturating_mul(1 + sums)
+pub fn cost(relations: &[Relation<'_>]) -> usize {
+    relations.len().saturating_pow(3)
 }
 
 /// The slips in one SELECT, whose FROM clause gave `relations`.
@@ -52,7 +61,7 @@ pub fn warnings(select: &Select, relations: &[Relation<'_>], tables: &Tables) ->
         relations,
         tables,
         links: Vec::new(),
-        equalities: Vec::new(),
+
         pinned: Vec::new(),
     };
     for from in &select.from {
@@ -65,12 +74,7 @@ pub fn warnings(select: &Select, relations: &[Relation<'_>], tables: &Tables) ->
         let grouped: Vec<Slot> = keys.iter().filter_map(|key| joins.slot(key)).collect();
         joins.pinned.extend(grouped);
     }
-    let mut warnings: Vec<Warning> = joins.unconditioned().into_iter().collect();
-    let _ = visit_expressions(&select.projection, |expr| {
-        warnings.extend(joins.multiplied(expr));
-        ControlFlow::<()>::Continue(())
-    });
-    warnings
+    joins.unconditioned().into_iter().collect()
 }
 
 /// A column: the position of its relation, and its name in lower case.
@@ -82,7 +86,7 @@ struct Joins<'j, 'a> {
     tables: &'j Tables,
     /// The relations that each condition ties together.
     links: Vec<BTreeSet<usize>>,
-    equalities: Vec<(Slot, Slot)>,
+
     /// Columns that have one value within a group: grouped by, or compared with a constant.
     pinned: Vec<Slot>,
 }
@@ -107,11 +111,6 @@ impl Joins<'_, '_> {
                     for name in names.iter().filter_map(|name| name.0.last()?.as_ident()) {
                         let slots: Vec<Slot> = self.slots_named(None, name).collect();
                         self.links.push(slots.iter().map(|slot| slot.0).collect());
-                        self.equalities.extend(
-                            slots
-                                .windows(2)
-                                .map(|pair| (pair[0].clone(), pair[1].clone())),
-                        );
                     }
                 }
                 Some(JoinConstraint::Natural) => {
@@ -138,9 +137,8 @@ impl Joins<'_, '_> {
                 op: BinaryOperator::Eq,
                 right,
             } => match (self.slot(left), self.slot(right)) {
-                (Some(left), Some(right)) => self.equalities.push((left, right)),
                 (Some(slot), None) | (None, Some(slot)) => self.pinned.push(slot),
-                (None, None) => {}
+                (Some(_), Some(_)) | (None, None) => {}
             },
             _ => {}
         }
@@ -181,7 +179,7 @@ impl Joins<'_, '_> {
     /// one-row total is everyday SQL.
     fn unconditioned(&self) -> Option<Warning> {
         let mut tables = (0..self.relations.len())
-            .filter(|&at| self.relations[at].table.is_some() && !self.is_one_row(at, None));
+            .filter(|&at| self.relations[at].table.is_some() && !self.is_one_row(at));
         let first = tables.next()?;
         let mut reached = BTreeSet::from([first]);
         while let Some(link) = self
@@ -198,137 +196,12 @@ impl Joins<'_, '_> {
         })
     }
 
-    fn multiplied(&self, expr: &Expr) -> Option<Warning> {
-        let Expr::Function(call) = expr else {
-            return None;
-        };
-        let FunctionArguments::List(list) = &call.args else {
-            return None;
-        };
-        let [FunctionArg::Unnamed(FunctionArgExpr::Expr(argument))] = &list.args[..] else {
-            return None;
-        };
-        if !call.name.to_string().eq_ignore_ascii_case("sum")
-            || list.duplicate_treatment == Some(DuplicateTreatment::Distinct)
-        {
-            return None;
-        }
-        let mut measures = BTreeSet::new();
-        self.measures(argument, &mut measures);
-        // `price * quantity` is right as long as one of its tables has a row for each joined row.
-        let fan_outs: Option<Vec<(usize, usize)>> = measures
-            .iter()
-            .map(|&at| Some((at, self.fan_out(at)?)))
-            .collect();
-        let &(one, many) = fan_outs?.first()?;
-        Some(Warning::MultipliedSum {
-            call: expr.to_string(),
-            one: self.label(one),
-            many: self.label(many),
-        })
-    }
-
-    /// The relations whose values are added up, as against those that are only tested.
-    fn measures(&self, expr: &Expr, found: &mut BTreeSet<usize>) {
-        use BinaryOperator as Op;
-        match expr {
-            Expr::Nested(inner)
-            | Expr::Cast { expr: inner, .. }
-            | Expr::UnaryOp { expr: inner, .. } => self.measures(inner, found),
-            Expr::BinaryOp {
-                left,
-                op: Op::Plus | Op::Minus | Op::Multiply | Op::Divide,
-                right,
-            } => {
-                self.measures(left, found);
-                self.measures(right, found);
-            }
-            Expr::Case {
-                conditions,
-                else_result,
-                ..
-            } => {
-                for result in conditions
-                    .iter()
-                    .map(|when| &when.result)
-                    .chain(else_result.as_deref())
-                {
-                    self.measures(result, found);
-                }
-            }
-            Expr::Function(call) => {
-                let FunctionArguments::List(list) = &call.args else {
-                    return;
-                };
-                for argument in &list.args {
-                    if let FunctionArg::Unnamed(FunctionArgExpr::Expr(argument)) = argument {
-                        self.measures(argument, found);
-                    }
-                }
-            }
-            _ => found.extend(self.slot(expr).map(|slot| slot.0)),
-        }
-    }
-
-    /// A table that repeats the rows of `start`: the first one reached over a one-to-many join.
-    fn fan_out(&self, start: usize) -> Option<usize> {
-        self.relations[start].table?;
-        let mut single = BTreeSet::from([start]);
-        let others = |single: &BTreeSet<usize>| {
-            (0..self.relations.len())
-                .filter(|at| !single.contains(at))
-                .collect::<Vec<_>>()
-        };
-        while let Some(next) = others(&single)
-            .into_iter()
-            .find(|&at| self.is_one_row(at, Some(&single)))
-        {
-            single.insert(next);
-        }
-        others(&single).into_iter().find(|&at| {
-            let Some(table) = self.relations[at].table else {
-                return false;
-            };
-            self.joined_columns(at, &single).any(|(own, other)| {
-                let is_key = self.relations[other.0].table.is_some_and(|one| {
-                    one.unique_keys.iter().any(
-                        |key| matches!(&key[..], [only] if only.eq_ignore_ascii_case(&other.1)),
-                    )
-                });
-                let refers = table.foreign_keys.iter().any(|key| {
-                    key.columns
-                        .iter()
-                        .any(|name| name.eq_ignore_ascii_case(&own.1))
-                });
-                is_key && (refers || !table.unique_keys.is_empty())
-            })
-        })
-    }
-
-    /// Whether constants, and joins to the `known` relations, fix a whole key of this one.
-    fn is_one_row(&self, at: usize, known: Option<&BTreeSet<usize>>) -> bool {
-        let joined = known
-            .into_iter()
-            .flat_map(|known| self.joined_columns(at, known).map(|(own, _)| own));
-        let fixed: Vec<&Slot> = joined
-            .chain(self.pinned.iter().filter(|slot| slot.0 == at))
-            .collect();
-        let is_fixed = |name: &String| fixed.iter().any(|slot| slot.1 == name.to_lowercase());
+    /// Whether constants and the grouping fix a whole key of this relation.
+    fn is_one_row(&self, at: usize) -> bool {
+        let is_fixed = |name: &String| self.pinned.contains(&(at, name.to_lowercase()));
         self.relations[at]
             .table
             .is_some_and(|table| table.unique_keys.iter().any(|key| key.iter().all(is_fixed)))
-    }
-
-    fn joined_columns<'s>(
-        &'s self,
-        at: usize,
-        known: &'s BTreeSet<usize>,
-    ) -> impl Iterator<Item = (&'s Slot, &'s Slot)> {
-        let both_ways = self
-            .equalities
-            .iter()
-            .flat_map(|(left, right)| [(left, right), (right, left)]);
-        both_ways.filter(move |(own, other)| own.0 == at && known.contains(&other.0))
     }
 
     fn label(&self, at: usize) -> String {

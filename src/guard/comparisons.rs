@@ -5,10 +5,11 @@ use std::ops::ControlFlow;
 
 use regex::Regex;
 use sqlparser::ast::{
-    BinaryOperator, Expr, FunctionArg, FunctionArgExpr, FunctionArguments, InTarget, Select,
-    SelectItem, TableFactor, Visit, Visitor, visit_expressions,
+    BinaryOperator, Expr, InTarget, Select, SelectItem, TableFactor, Visit, Visitor,
+    visit_expressions,
 };
 
+use super::calls::{arguments, name_of};
 use super::lineage::{NamedTable, columns_meant};
 use super::tables::Tables;
 use super::{CheckedSql, Guard};
@@ -295,13 +296,8 @@ fn folding_in(expr: &Expr) -> Option<(Folding, &Expr)> {
             trim_characters: None,
         } => Some((Folding::Trim, expr)),
         Expr::Function(call) => {
-            let FunctionArguments::List(list) = &call.args else {
-                return None;
-            };
-            let [FunctionArg::Unnamed(FunctionArgExpr::Expr(argument))] = &list.args[..] else {
-                return None;
-            };
-            match call.name.to_string().to_lowercase().as_str() {
+            let argument = arguments(call).next()?;
+            match name_of(call).as_str() {
                 "lower" => Some((Folding::Lower, argument)),
                 "upper" => Some((Folding::Upper, argument)),
                 _ => None,

@@ -30,6 +30,15 @@ pub(super) struct NamedTable<'a> {
 impl Guard {
     /// Returns `None` unless the view is one SELECT, from tables and views alone.
     pub fn lineage(&self, view: &Table) -> Option<Lineage> {
+        self.inspect_view(view, |query| trace(query, view, self.tables.as_ref()?))
+    }
+
+    /// Returns `None` unless the view's definition is known, and can be read.
+    pub(super) fn inspect_view<T>(
+        &self,
+        view: &Table,
+        look: impl FnOnce(&Query) -> Option<T>,
+    ) -> Option<T> {
         let TableKind::View { definition } = &view.kind else {
             return None;
         };
@@ -40,8 +49,8 @@ impl Guard {
         with_stack_for(definition, || {
             let tokens = Tokens::read(definition, self.dialect).ok()?;
             match self.parse(&tokens).ok()? {
-                Statement::Query(query) => trace(&query, view, self.tables.as_ref()?),
-                Statement::CreateView(create) => trace(&create.query, view, self.tables.as_ref()?),
+                Statement::Query(query) => look(&query),
+                Statement::CreateView(create) => look(&create.query),
                 _ => None,
             }
         })

@@ -8,11 +8,13 @@
 mod advice;
 mod barrier;
 mod bridge;
+mod calls;
 mod comparisons;
 mod constants;
 mod derived;
 mod estimate;
 mod functions;
+mod grain;
 mod hold;
 mod keywords;
 mod layout;
@@ -21,6 +23,7 @@ mod limit;
 mod lineage;
 mod memory;
 mod names;
+mod outline;
 mod path;
 mod piece;
 mod policy;
@@ -56,6 +59,7 @@ pub use self::tables::mentions;
 pub use self::write::{Verb, Write};
 use crate::sql::catalog::{Catalog, Table, TableName};
 use crate::sql::dialect::Dialect;
+use crate::sql::outline::Outline;
 use crate::sql::rows::Estimate;
 
 /// The longest SQL that is read, in characters, not counting indentation.
@@ -97,6 +101,8 @@ pub struct Facts {
     pub inner_limits: Vec<u64>,
     /// Present if the query orders its rows: each sort key's place in the result, where it has one.
     pub order: Option<Vec<Option<usize>>>,
+    #[serde(default)]
+    pub outline: Outline,
     pub warnings: Vec<Warning>,
     /// Present when the statement changes data.
     pub write: Option<Write>,
@@ -206,6 +212,7 @@ impl Guard {
                 facts.limit = limit::written(query).filter(|limit| *limit <= self.max_rows);
                 facts.inner_limits = limit::inner(query);
                 facts.order = limit::sort_keys(query);
+                facts.outline = outline::of(query);
             }
             Ok(CheckedSql { text, facts })
         })

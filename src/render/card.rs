@@ -194,7 +194,7 @@ fn warning_blocks(draft: &Draft) -> impl Iterator<Item = Block> {
         let rows = count(*rows, "row");
         warnings.push(format!("This reads all of {table}, about {rows}."));
     }
-    warnings.extend(draft.sql.facts().warnings.iter().map(warning));
+    warnings.extend(draft.sql.facts().warnings.iter().map(Warning::to_string));
     warnings.extend(draft.rationale.cautions.iter().take(3).cloned());
     warnings.into_iter().map(|text| field("⚠ Warning", text))
 }
@@ -225,24 +225,6 @@ fn estimate(estimate: &Estimate) -> Option<String> {
         .into_iter()
         .flatten()
         .reduce(|all, next| format!("{all}, {next}"))
-}
-
-fn warning(warning: &Warning) -> String {
-    match warning {
-        Warning::UnconditionedJoin { left, right } => {
-            format!(
-                "{left} and {right} are joined with no condition, so every row of one pairs with \
-                 every row of the other."
-            )
-        }
-        Warning::MultipliedSum { call, one, many } => {
-            format!(
-                "{} may be multiplied: the join repeats each row of {one} for every matching row \
-                 of {many}.",
-                line(call, 80)
-            )
-        }
-    }
 }
 
 fn changes(old: &str, new: &str) -> Option<String> {

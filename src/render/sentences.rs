@@ -4,7 +4,7 @@ use std::fmt;
 
 use super::lesson::{column_list, learnt};
 use super::{count, line, time};
-use crate::guard::Verb;
+use crate::guard::{Verb, Warning};
 use crate::turn::ActRefusal;
 use crate::turn::EarlierAct;
 use crate::turn::post::{Decision, DelayLine, Notice, Verdict, Written};
@@ -286,5 +286,35 @@ impl fmt::Display for EarlierAct {
             Self::LookedUp => "looked up",
             Self::Other => "decided",
         })
+    }
+}
+
+impl fmt::Display for Warning {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::UnconditionedJoin { left, right } => write!(
+                f,
+                "{left} and {right} are joined with no condition, so every row of one pairs with \
+                 every row of the other."
+            ),
+            Self::MultipliedSum { call, one, many } => write!(
+                f,
+                "{} may be multiplied: the join repeats each row of {one} for every matching row \
+                 of {many}.",
+                line(call, 80)
+            ),
+            Self::OverlappingGroups { call, one, many } => write!(
+                f,
+                "The groups of {} may not add up to its total: through {many}, a row of {one} can \
+                 count in several of them.",
+                line(call, 80)
+            ),
+            Self::UncheckedJoin { call, table } => write!(
+                f,
+                "{} could not be checked for double counting: no known key says whether the join \
+                 with {table} repeats rows.",
+                line(call, 80)
+            ),
+        }
     }
 }

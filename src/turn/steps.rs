@@ -4,6 +4,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::guard::Warning;
 use crate::sql::catalog::ColumnName;
 use crate::sql::profile::Profile;
 
@@ -18,6 +19,8 @@ pub enum PastStep {
     SentBack { sql: String, note: String },
     /// A draft had strings that are not stored as it wrote them, and so got no card.
     Misspelt { sql: String, misses: Vec<NearMiss> },
+    /// A draft counted rows more than once, and so got no card.
+    DoubleCounted { sql: String, warning: Warning },
     /// The answer that this turn has a second try at was empty.
     FoundNothing { sql: String },
 }
@@ -73,6 +76,7 @@ impl PastStep {
             Self::LookedUp { .. } => None,
             Self::SentBack { sql, .. }
             | Self::Misspelt { sql, .. }
+            | Self::DoubleCounted { sql, .. }
             | Self::FoundNothing { sql } => Some(sql),
         }
     }
@@ -80,7 +84,10 @@ impl PastStep {
     pub fn lookup(&self) -> Option<&Lookup> {
         match self {
             Self::LookedUp { lookup, .. } => Some(lookup),
-            Self::SentBack { .. } | Self::Misspelt { .. } | Self::FoundNothing { .. } => None,
+            Self::SentBack { .. }
+            | Self::Misspelt { .. }
+            | Self::DoubleCounted { .. }
+            | Self::FoundNothing { .. } => None,
         }
     }
 
@@ -88,7 +95,10 @@ impl PastStep {
     pub fn found(&self) -> &[Profile] {
         match self {
             Self::LookedUp { found, .. } => found,
-            Self::SentBack { .. } | Self::Misspelt { .. } | Self::FoundNothing { .. } => &[],
+            Self::SentBack { .. }
+            | Self::Misspelt { .. }
+            | Self::DoubleCounted { .. }
+            | Self::FoundNothing { .. } => &[],
         }
     }
 
@@ -96,7 +106,10 @@ impl PastStep {
     pub fn near_misses(&self) -> Option<&[NearMiss]> {
         match self {
             Self::Misspelt { misses, .. } => Some(misses),
-            Self::LookedUp { .. } | Self::SentBack { .. } | Self::FoundNothing { .. } => None,
+            Self::LookedUp { .. }
+            | Self::SentBack { .. }
+            | Self::DoubleCounted { .. }
+            | Self::FoundNothing { .. } => None,
         }
     }
 }

@@ -180,12 +180,16 @@ impl Change {
                 self.propose(*draft, replaces, rules, now_ms);
             }
             Progress::Stepped(step) => {
-                if let PastStep::Misspelt { sql, .. } = &step {
-                    let error = "A string in it is not stored as it is written.";
-                    self.record(
-                        AuditAction::DraftFailed,
-                        json!({ "sql": sql, "error": error }),
-                    );
+                let error = match &step {
+                    PastStep::Misspelt { .. } => {
+                        Some("A string is stored in another way.".to_owned())
+                    }
+                    PastStep::DoubleCounted { warning, .. } => Some(warning.to_string()),
+                    _ => None,
+                };
+                if let Some(error) = error {
+                    let detail = json!({ "sql": step.sql(), "error": error });
+                    self.record(AuditAction::DraftFailed, detail);
                 }
                 if let DraftGoal::LookUp(_) = goal {
                     self.turn.state = State::Drafting(DraftGoal::Question);

@@ -75,7 +75,7 @@ impl Checker<'_> {
         };
         match checked {
             Ok((sql, estimate)) => Progress::Drafted(Box::new(Draft {
-                sql,
+                sql: self.source.with_grain_warnings(sql, &self.schema).await,
                 target: database.target().to_owned(),
                 estimate,
                 origin,

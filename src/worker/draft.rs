@@ -97,8 +97,8 @@ impl Step {
         let Some(agent) = &self.bot.agent else {
             return Ok(Progress::Failed("no model is open".to_owned()));
         };
-        let reads_values = !agent.model().is_small();
-        if reads_values {
+        let takes_advice = !agent.model().is_small();
+        if takes_advice {
             self.add_values(&mut task, source, &prompt_schema, versions)
                 .await?;
         }
@@ -110,9 +110,14 @@ impl Step {
                 }
                 Ok(DraftEvent::Sql { sql, rationale }) => {
                     match checker.check(&sql, origin, rationale).await {
+                        Progress::Drafted(draft)
+                            if takes_advice && let Some(step) = double_count(&draft, &task) =>
+                        {
+                            Progress::Stepped(step)
+                        }
                         Progress::Drafted(mut draft) => {
                             draft.rationale.corrects_saved = self.corrected_by(&draft, &task);
-                            if reads_values {
+                            if takes_advice {
                                 draft.rationale.suggests_learn =
                                     self.is_first_use(source, &task).await?;
                                 self.check_literals(draft, &task, &checker.schema).await
@@ -245,6 +250,19 @@ impl Step {
             Err(refusal) => Progress::Replied(Notice::EditRefused(refusal.to_string())),
         })
     }
+}
+
+/// The step that sends a draft back for counting rows twice. That happens once in a turn.
+fn double_count(draft: &Draft, task: &Task) -> Option<PastStep> {
+    let mut steps = task.steps.iter();
+    if steps.any(|step| matches!(step, PastStep::DoubleCounted { .. })) {
+        return None;
+    }
+    let mut warnings = draft.sql.facts().warnings.iter();
+    Some(PastStep::DoubleCounted {
+        warning: warnings.find(|warning| warning.is_double_count())?.clone(),
+        sql: draft.sql.text().to_owned(),
+    })
 }
 
 async fn fits_still(saved: &SavedQuery, prompt_schema: Arc<PromptSchema>) -> bool {

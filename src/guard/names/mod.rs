@@ -316,7 +316,7 @@ impl<'a> Resolver<'a> {
                 }
             }
         }
-        self.spend(advice::cost(select, &relations))?;
+        self.spend(advice::cost(&relations))?;
         for warning in advice::warnings(select, &relations, self.tables) {
             if !self.reading.warnings.contains(&warning) {
                 self.reading.warnings.push(warning);

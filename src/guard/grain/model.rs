@@ -1,0 +1,186 @@
+//! What a statement's keys and conditions say about which values fix which others.
+
+use std::collections::HashSet;
+
+/// A value that each row of some relation has: a column, an expression, or the row's own identity.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Attribute(usize);
+
+/// All the attributes of one statement. Each use of a table has its own.
+#[derive(Default)]
+pub struct GrainModel {
+    facts: Vec<AttributeFacts>,
+    /// Wherever the first are the same, so is the second.
+    rules: Vec<(Vec<Attribute>, Attribute)>,
+    /// The pairs that a condition makes equal.
+    equalities: Vec<(Attribute, Attribute)>,
+}
+
+/// What is known of one attribute.
+#[derive(Clone, Default)]
+pub struct AttributeFacts {
+    /// The row that it is a column of.
+    pub row: Option<Attribute>,
+    /// The rows whose amounts it carries, which a sum of it must count once each.
+    pub amounts_of: Vec<Attribute>,
+    /// Whether it is a whole key by itself.
+    pub is_unique: bool,
+    /// Whether a declared key says that it refers to another table.
+    pub refers: bool,
+    /// Whether it is what people call its row by, which is unique in practice.
+    pub is_name: bool,
+    /// Present if it is a row's identity.
+    pub source: Option<RowSource>,
+}
+
+/// Where rows come from.
+#[derive(Clone, Default)]
+pub struct RowSource {
+    pub label: String,
+    /// The attributes of all its keys.
+    pub key_parts: Vec<Attribute>,
+    /// Whether it makes several rows out of one, as `unnest` does.
+    pub expands: bool,
+    /// Present if an outer join may find none of these rows: see [`OuterJoin::matched`].
+    pub matched: Option<Attribute>,
+}
+
+/// A LEFT or RIGHT JOIN, whose condition holds only where it has found a row.
+pub struct OuterJoin {
+    /// Counts as fixed wherever the join is known to have found one.
+    pub matched: Attribute,
+    /// The columns that are NULL where it has not.
+    pub optional_columns: Vec<Attribute>,
+}
+
+/// The attributes that some given ones fix.
+pub struct Fixed<'a> {
+    model: &'a GrainModel,
+    attributes: HashSet<Attribute>,
+}
+
+impl GrainModel {
+    /// A new attribute.
+    pub fn add(&mut self, facts: AttributeFacts) -> Attribute {
+        self.facts.push(facts);
+        Attribute(self.facts.len() - 1)
+    }
+
+    /// The identity of a new relation's rows.
+    pub fn add_row(&mut self, label: String) -> Attribute {
+        self.add(AttributeFacts {
+            source: Some(RowSource {
+                label,
+                ..RowSource::default()
+            }),
+            ..AttributeFacts::default()
+        })
+    }
+
+    /// A new column of these rows.
+    pub fn add_column(&mut self, row: Attribute) -> Attribute {
+        self.add(AttributeFacts {
+            row: Some(row),
+            amounts_of: vec![row],
+            ..AttributeFacts::default()
+        })
+    }
+
+    /// Notes that these attributes identify a row. None at all means that there is only one.
+    pub fn add_key(&mut self, key: Vec<Attribute>, row: Attribute) {
+        if let [only] = key[..] {
+            self.facts_mut(only).is_unique = true;
+        }
+        if let Some(source) = &mut self.facts_mut(row).source {
+            source.key_parts.extend(&key);
+        }
+        self.add_rule(key, row);
+    }
+
+    /// Notes that `given` fixes `fixed`.
+    pub fn add_rule(&mut self, given: Vec<Attribute>, fixed: Attribute) {
+        self.rules.push((given, fixed));
+    }
+
+    /// Notes that each of the two fixes the other, as far as the join that says so has matched.
+    pub fn equate(&mut self, one: Attribute, other: Attribute, join: Option<&OuterJoin>) {
+        let condition: Vec<Attribute> = join.iter().map(|join| join.matched).collect();
+        for (given, fixed) in [(one, other), (other, one)] {
+            let mut premises = vec![given];
+            if join.is_some_and(|join| !join.optional_columns.contains(&fixed)) {
+                premises.extend(&condition);
+            }
+            self.add_rule(premises, fixed);
+            self.equalities.push((given, fixed));
+            // What is equal to something is not NULL, so its row has been found.
+            if let Some(matched) = self.facts(given).row.and_then(|row| self.matched(row)) {
+                self.add_rule(condition.clone(), matched);
+            }
+        }
+    }
+
+    fn matched(&self, row: Attribute) -> Option<Attribute> {
+        self.facts(row).source.as_ref()?.matched
+    }
+
+    /// What is known of an attribute.
+    pub fn facts(&self, attribute: Attribute) -> &AttributeFacts {
+        &self.facts[attribute.0]
+    }
+
+    /// The same, for adding to it.
+    pub fn facts_mut(&mut self, attribute: Attribute) -> &mut AttributeFacts {
+        &mut self.facts[attribute.0]
+    }
+
+    /// Every equality, in both directions.
+    pub fn equalities(&self) -> &[(Attribute, Attribute)] {
+        &self.equalities
+    }
+
+    /// How many attributes and rules it has, which bounds the work of [`Self::fixed_by`].
+    pub fn size(&self) -> (usize, usize) {
+        (self.facts.len(), self.rules.len())
+    }
+
+    /// All that follows from these attributes. A row among them is taken to be there.
+    pub fn fixed_by(&self, given: impl IntoIterator<Item = Attribute>) -> Fixed<'_> {
+        let mut attributes = HashSet::new();
+        for attribute in given {
+            attributes.insert(attribute);
+            attributes.extend(self.matched(attribute));
+        }
+        let mut fixed = Fixed {
+            model: self,
+            attributes,
+        };
+        let mut pending: Vec<&(Vec<Attribute>, Attribute)> = self.rules.iter().collect();
+        loop {
+            let before = pending.len();
+            pending.retain(|(given, follows)| {
+                let applies = given.iter().all(|&attribute| fixed.has(attribute));
+                if applies {
+                    fixed.attributes.insert(*follows);
+                }
+                !applies
+            });
+            if pending.len() == before {
+                return fixed;
+            }
+        }
+    }
+}
+
+impl Fixed<'_> {
+    /// A row fixes all its columns.
+    pub fn has(&self, attribute: Attribute) -> bool {
+        let row = self.model.facts(attribute).row;
+        self.attributes.contains(&attribute)
+            || row.is_some_and(|row| self.attributes.contains(&row))
+    }
+
+    /// Those of the rows that are not fixed, and so may come several times over.
+    pub fn loose(&self, rows: &[Attribute]) -> Vec<Attribute> {
+        rows.iter().copied().filter(|&row| !self.has(row)).collect()
+    }
+}
