@@ -19,10 +19,10 @@ use crate::sql::dialect::Dialect;
 #[derive(Args)]
 #[command(group = ArgGroup::new("against").args(["database", "dialect"]).required(true))]
 pub struct GuardArgs {
-    /// Judge by this database's catalog and policy
+    /// Examiner by this database's catalog and policy
     #[arg(long, value_name = "NAME")]
     database: Option<String>,
-    /// Judge statements and functions only, with no catalog
+    /// Examiner statements and functions only, with no catalog
     #[arg(long, ignore_case = true)]
     dialect: Option<Dialect>,
     /// JSON Lines, each an object with "sql"; - reads standard input
@@ -30,13 +30,13 @@ pub struct GuardArgs {
 }
 
 /// What judges the statements.
-enum Judge {
+enum Examiner {
     Bare(Box<Guard>),
     /// A database's guard, with the keys that its team has added.
     Keyed(Arc<PromptSchema>),
 }
 
-impl Judge {
+impl Examiner {
     fn check(&self, sql: &str) -> Result<CheckedSql, Refusal> {
         match self {
             Self::Bare(guard) => guard.check(sql),
@@ -58,13 +58,13 @@ pub async fn run(config: Option<&Path>, args: GuardArgs) -> Result<ExitCode> {
     let judge = match (&args.database, args.dialect) {
         (_, Some(dialect)) => {
             let max_rows = DatabaseConfig::default().max_rows;
-            Judge::Bare(Box::new(Guard::without_catalog(dialect, max_rows)))
+            Examiner::Bare(Box::new(Guard::without_catalog(dialect, max_rows)))
         }
         (name, None) => {
             let config = Config::load(config)?;
             let database = open_database(name.as_deref().unwrap_or_default(), &config).await?;
             let schema = database.schema().await?;
-            Judge::Keyed(
+            Examiner::Keyed(
                 DataSource::new(database, &config)?
                     .prompt_schema(&schema)
                     .await,
