@@ -11,7 +11,7 @@ use crate::sql::catalog::{Catalog, Column, ForeignKey, Table, TableKind, TableNa
 /// Reading a view's definition takes a moment, and a catalog may have many thousands.
 pub(super) const MAX_TRACED_VIEWS: usize = 1000;
 /// How many views deep a column is followed.
-pub(super) const VIEW_DEPTH: usize = 3;
+const VIEW_DEPTH: usize = 3;
 /// The stems of words that say what kind of table it is, and not what it holds.
 const TABLE_KINDS: [&str; 8] = ["dim", "fct", "fact", "stg", "raw", "src", "tbl", "base"];
 

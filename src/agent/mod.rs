@@ -13,6 +13,7 @@ mod lookup;
 mod memo;
 mod numbers;
 mod overview;
+mod private;
 mod prompt;
 mod prompt_schema;
 mod reply;

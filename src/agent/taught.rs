@@ -1,14 +1,12 @@
 //! What stands approved for one database, in the form that drafts use.
 
-use std::collections::HashSet;
-
 use super::definitions::{Definition, taught_facts};
-use super::joins::{MAX_TRACED_VIEWS, VIEW_DEPTH};
+use super::private::private_columns;
 use super::prompt_schema::PromptSchema;
 use crate::render::grouped;
 use crate::sql::catalog::{ColumnName, Table};
 use crate::sql::profile::Leave;
-use crate::sql::sensitive::looks_private;
+
 use crate::turn::lesson::{ColumnLeave, Lesson, LessonProposal, Standing};
 use crate::warehouse::Database;
 use crate::warehouse::profile::{AllowedColumns, ProfilePlan, is_worth_profiling};
@@ -71,14 +69,14 @@ impl Taught {
     ) -> Option<LessonProposal> {
         let mut tables = prompt_schema.index.by_joins();
         tables.sort_by_key(|&at| Table::is_view(&prompt_schema.catalog.tables[at]));
-        let renamed = private_under_other_names(prompt_schema);
+        let all_private = private_columns(prompt_schema);
         let subjects = tables.into_iter().flat_map(|at| prompt_schema.subjects(at));
         let new_columns = subjects
             .filter(|subject| is_worth_profiling(subject.column))
             .filter(|subject| self.allowed.permit(*subject).is_none())
             .map(|subject| subject.name());
         let (private, mut columns): (Vec<_>, Vec<_>) =
-            new_columns.partition(|column| looks_private(column) || renamed.contains(column));
+            new_columns.partition(|column| all_private.contains(column));
         let later = columns.split_off(columns.len().min(LEARNT_COLUMNS));
         if columns.is_empty() {
             return None;
@@ -112,30 +110,4 @@ impl Taught {
         });
         Some(LessonProposal { lesson, remarks })
     }
-}
-
-/// The columns of plain views that show a column which looks personal or secret.
-fn private_under_other_names(prompt_schema: &PromptSchema) -> HashSet<ColumnName> {
-    let mut origins = Vec::new();
-    let views = prompt_schema
-        .catalog
-        .tables
-        .iter()
-        .filter(|table| table.is_view());
-    for view in views.take(MAX_TRACED_VIEWS) {
-        let lineage = prompt_schema.schema.guard.lineage(view);
-        for (column, origin) in lineage.into_iter().flat_map(|lineage| lineage.columns) {
-            let table = view.name.clone();
-            origins.push((ColumnName { table, column }, origin));
-        }
-    }
-    let mut private = HashSet::new();
-    for _depth in 0..VIEW_DEPTH {
-        for (own, origin) in &origins {
-            if private.contains(origin) || looks_private(origin) {
-                private.insert(own.clone());
-            }
-        }
-    }
-    private
 }

@@ -26,7 +26,13 @@ pub fn looks_private(name: &ColumnName) -> bool {
     let keeps_secrets = regex!(r"secret|credential|passw|token|\bkeys?\b|session|vault|\bauth\b");
     let is_a_setting = regex!(r"setting|config|option|parameter|propert(?:y|ies) value");
     let is_opaque = regex!(r"\b(?:hash|digest|signature|cookie|session|credentials?|dsn)\b|secret");
+    let guards_access = regex!(
+        r"(?x) \b (?: t?otp | mfa | [2]\ ?fa | pin | seed | nonce | salt | cv[vc] | ssn | nino ) \b
+        | (?: verif | reset | recover | activat | confirm | secur | auth | access | backup | invit
+            | unlock | tax | fiscal | insurance ) \w* \ (?:code|answer|question|key|number|no)s?\b"
+    );
     looks_secret(&name.column)
+        || guards_access.is_match(&column)
         || is_opaque.is_match(&column)
         || (column.contains("token") && !column.contains("type"))
         || keeps_secrets.is_match(&table)
@@ -50,6 +56,7 @@ fn looks_personal(table: &str, column: &str) -> bool {
         r"(?x) user | cust | client | employee | staff | person | people | member | patient
         | student | contact | owner | manager | author | \bactor | driver | visitor | guest
         | \bleads?\b | candidate | applicant | teacher | subscriber | recipient | sender | buyer
+        | player | account | resident | tenant | passenger | donor | volunteer | worker
         | assignee | doctor | child | parent | profile | kunde"
     );
     let last_word = column.rsplit(' ').next().unwrap_or_default();
@@ -57,7 +64,15 @@ fn looks_personal(table: &str, column: &str) -> bool {
     let is_a_person = last_word == "by" || (is_a_role && person.is_match(last_word));
     let is_of_a_person = person.is_match(column) || person.is_match(table);
     let describes = column.ends_with("name") || column.ends_with("description");
+    let is_intimate = regex!(r"diagnos|disease|symptom|medication|allerg|religio|ethnic|sexual");
+    // A code on a person's row is that person's own, unless it stands for a place or a class.
+    let is_a_class = regex!(
+        r"country|state|region|city|language|locale|currency|status|type|gender|sex|plan|segment"
+    );
+    let is_a_code = regex!(r"\b(?:code|number|no|answer)$").is_match(column);
     identifies.is_match(column)
+        || is_intimate.is_match(column)
+        || (is_of_a_person && is_a_code && !is_a_class.is_match(column))
         || is_prose.is_match(column)
         || is_a_person
         || (is_of_a_person && describes)
