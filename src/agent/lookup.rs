@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use serde_json::json;
 
+use super::definitions;
 use super::prompt_schema::PromptSchema;
 use super::taught::Taught;
 use super::values::value_list;
@@ -106,7 +107,7 @@ pub fn answer(
     let text = match lookup {
         Lookup::Schemas => shorten(&schemas(prompt_schema), ANSWER_CHARS),
         Lookup::Tables { schema } => shorten(&tables(schema, prompt_schema), ANSWER_CHARS),
-        Lookup::Search { words } => shorten(&search(words, prompt_schema), ANSWER_CHARS),
+        Lookup::Search { words } => shorten(&search(words, prompt_schema, taught), ANSWER_CHARS),
         Lookup::Table { name, word } => table(name, word.as_deref(), prompt_schema),
         Lookup::Values { .. } if !taught.shares_values => {
             "Values are withheld from you. Compare in any letter case, and say so among your \
@@ -143,9 +144,11 @@ fn tables(schema: &str, prompt_schema: &PromptSchema) -> String {
     names.join(", ")
 }
 
-fn search(words: &str, prompt_schema: &PromptSchema) -> String {
-    let definitions = prompt_schema.definitions_for(words).named;
-    let entries: String = definitions.iter().map(|named| named.entry()).collect();
+fn search(words: &str, prompt_schema: &PromptSchema, taught: &Taught) -> String {
+    let all = Vec::from_iter(taught.facts.iter().chain(&prompt_schema.definitions));
+    let chosen = definitions::choose(&all, words);
+    let found = chosen.named.iter().chain(&chosen.related);
+    let entries: String = found.map(|definition| definition.entry()).collect();
     let tables = prompt_schema.index.rank(words).into_iter().take(10);
     entries + &prompt_schema.text_of(tables)
 }
@@ -180,7 +183,11 @@ fn values(name: &str, found: &[Profile], chars: usize, prompt_schema: &PromptSch
     let Some(profile) = found.iter().find(|profile| profile.column == column) else {
         return format!("{name}: Its values could not be read. Draft without them.");
     };
-    let list = data(&value_list(&profile.values, prompt_schema.dialect, chars));
+    let list = data(&if profile.are_numbers {
+        shorten(&profile.values.join(", "), chars)
+    } else {
+        value_list(&profile.values, prompt_schema.dialect, chars)
+    });
     match (profile.is_whole, profile.values.is_empty()) {
         (true, false) => format!("{name} holds only: {list}"),
         (true, true) => format!("{name} holds no value."),

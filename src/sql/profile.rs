@@ -13,6 +13,8 @@ pub struct Profile {
     /// Whether the column held no other value when it was read.
     pub is_whole: bool,
     pub range: Option<ValueRange>,
+    /// Whether the engine gave them as numbers. A SQLite column need not declare that.
+    pub are_numbers: bool,
 }
 
 /// A column's lowest and highest value.
@@ -42,6 +44,7 @@ impl Profile {
             values: Vec::new(),
             is_whole: false,
             range: None,
+            are_numbers: false,
         }
     }
 

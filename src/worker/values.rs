@@ -15,6 +15,7 @@ use super::step::Step;
 use crate::agent::{DataSource, KnownValues, PromptSchema, Task, Taught};
 use crate::bot::Bot;
 use crate::runtime::{offload, offload_if_large};
+use crate::sql::dialect::Dialect;
 use crate::store::{ProfileId, Versions};
 use crate::telemetry::Observation;
 use crate::turn::post::Notice;
@@ -85,7 +86,8 @@ impl Step {
             return Ok(());
         };
         // Another question may have read them while this one waited.
-        let plans = values.due(due.plans, &*values.known().await?).plans;
+        let known = values.known().await?;
+        let plans = values.due(due.plans, &known).plans;
         if !plans.is_empty() {
             self.record_reads(&plans).await?;
             let bot = self.bot.clone();
@@ -93,7 +95,7 @@ impl Step {
             let reading = self.bot.background.spawn(async move {
                 let source = &bot.sources[&name];
                 let budget = ByteBudget::new(source.database.profile_bytes_cap());
-                read_and_keep(&bot, source, &plans, &budget).await;
+                read_and_keep(&bot, source, &plans, &known, &budget).await;
                 drop(turn_to_read);
             });
             drop(timeout_at(deadline, reading).await);
@@ -158,7 +160,7 @@ impl Step {
         }
     }
 
-    /// Reads every allowed column that is due, and says how that went.
+    /// Reads the allowed columns, and says how that went.
     pub(super) async fn read_allowed(
         &self,
         source: &DataSource,
@@ -175,11 +177,18 @@ impl Step {
         };
         let all_tables = 0..prompt_schema.catalog.tables.len();
         let plans: Vec<ProfilePlan> = taught.profile_plans(all_tables, prompt_schema).collect();
-        let due = values.due(plans.iter().cloned(), &*values.known().await?);
-        if !due.plans.is_empty() {
-            self.record_reads(&due.plans).await?;
+        let known = values.known().await?;
+        let mut due = plans.clone();
+        // Anyone may say "learn", so where reads are billed it repeats none that is still good.
+        if source.database.dialect() == Dialect::Bigquery {
+            let (read, unread) = due.into_iter().partition(|plan| known.has(&plan.column));
+            due = unread;
+            due.extend(values.due(read, &known).plans);
+        }
+        if !due.is_empty() {
+            self.record_reads(&due).await?;
             let budget = ByteBudget::new(source.database.config.max_bytes_billed);
-            read_and_keep(&self.bot, source, &due.plans, &budget).await;
+            read_and_keep(&self.bot, source, &due, &known, &budget).await;
         }
         let known = values.known().await?;
         let columns = plans.into_iter().map(|plan| plan.column);
@@ -258,11 +267,18 @@ async fn use_values(task: &mut Task, values: Arc<KnownValues>) {
 
 /// Keeps each profile as it comes, so that a round which is cut short has not been in vain. An
 /// outage ends the round.
-async fn read_and_keep(bot: &Bot, source: &DataSource, plans: &[ProfilePlan], budget: &ByteBudget) {
+async fn read_and_keep(
+    bot: &Bot,
+    source: &DataSource,
+    plans: &[ProfilePlan],
+    known: &KnownValues,
+    budget: &ByteBudget,
+) {
     let database = &source.database;
     let read_one = |at: usize| async move {
         let plan = &plans[at];
         let profile = plan.read(database, budget).await?;
+        let profile = profile.unwrap_or_else(|| known.outdated(&plan.column));
         let id = ProfileId::new(&database.name, database.target(), &plan.column, plan.leave);
         bot.store.keep_profile(&database.name, id, &profile).await
     };

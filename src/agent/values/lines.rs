@@ -150,6 +150,7 @@ impl KnownColumn {
 
     fn describe(&self, is_text: bool, dialect: Dialect) -> Option<String> {
         let values = &self.profile.values;
+        let is_text = is_text && !self.profile.are_numbers;
         let is_number = |value: &String| regex!(r"^\s*-?\d+(?:\.\d+)?\s*$").is_match(value);
         let numbers = values.iter().filter(|value| is_number(value)).count();
         let are_numbers = is_text && numbers > 0 && numbers * 10 >= values.len() * 9;

@@ -105,6 +105,19 @@ impl KnownValues {
         self.column(column)?.read_ms
     }
 
+    /// What stands in for a column that could not be read again: its last values, as a part.
+    pub fn outdated(&self, column: &ColumnName) -> Profile {
+        let Some(known) = self.column(column) else {
+            return Profile::empty(column.clone());
+        };
+        let mut profile = known.profile.clone();
+        profile.is_whole = false;
+        if let Some(range) = &mut profile.range {
+            range.is_exact = false;
+        }
+        profile
+    }
+
     fn column(&self, name: &ColumnName) -> Option<&KnownColumn> {
         Some(&self.columns[*self.by_name.get(name)?])
     }

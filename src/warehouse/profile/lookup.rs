@@ -1,10 +1,11 @@
 //! One query that lists the values of several columns, for a model that has asked to see them.
 
+use super::plan::is_text_array;
 use super::{ByteBudget, Permit, ProfileQuery, Subject, select_at_most, trim};
 use crate::sql::catalog::ColumnName;
 use crate::sql::dialect::Dialect;
 use crate::sql::profile::{Leave, Profile};
-use crate::sql::rows::Rows;
+use crate::sql::rows::{Kind, Rows};
 use crate::sql::sensitive::looks_private;
 use crate::warehouse::{Database, Result};
 
@@ -81,6 +82,7 @@ pub fn found_in(rows: &Rows, columns: &[ColumnName]) -> Vec<Profile> {
                 _ => {}
             }
         }
+        profile.are_numbers = matches!(&rows.columns[..], [only] if only.kind == Kind::Number);
         let is_short = rows.cut.is_none() && profile.values.len() < LISTED_VALUES;
         profile.is_whole = is_short && !looks_private(column);
         trim(&mut profile, Leave::AllValues);
@@ -131,7 +133,7 @@ impl Subject<'_> {
                 }
             }
         }
-        let text = if self.column.is_text() {
+        let text = if self.column.is_text() && !is_text_array(self.column) {
             self.column_sql()
         } else {
             self.as_text()

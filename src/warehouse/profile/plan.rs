@@ -9,7 +9,7 @@ use crate::guard::mentions;
 use crate::sql::catalog::{Column, ColumnName, in_words};
 use crate::sql::dialect::Dialect;
 use crate::sql::profile::{Leave, Profile, ValueRange};
-use crate::sql::rows::Rows;
+use crate::sql::rows::{Kind, Rows};
 use crate::warehouse::{Database, Result, WarehouseError};
 
 /// The most values that are kept of one column.
@@ -24,8 +24,8 @@ const EXAMPLE_ROWS: usize = 3;
 pub struct ProfilePlan {
     pub column: ColumnName,
     pub leave: Leave,
-    /// Whether it holds text. The digits of a number or a date identify nobody.
-    is_text: bool,
+    /// Whether it holds times that are not text, whose many digits identify nobody.
+    holds_times: bool,
     is_padded: bool,
     reads: Vec<PlannedRead>,
 }
@@ -62,7 +62,7 @@ pub fn is_worth_profiling(column: &Column) -> bool {
 }
 
 /// Whether it is one of PostgreSQL's arrays of text, whose items are profiled.
-fn is_text_array(column: &Column) -> bool {
+pub(super) fn is_text_array(column: &Column) -> bool {
     column.is_text() && column.data_type.ends_with("[]")
 }
 
@@ -107,7 +107,7 @@ impl ProfilePlan {
         Self {
             column: subject.name(),
             leave: permit.leave,
-            is_text: column.is_text(),
+            holds_times: column.is_date() || (!column.is_text() && is_named_like_a_date(column)),
             is_padded: column.is_padded(subject.dialect),
             reads,
         }
@@ -119,11 +119,13 @@ impl ProfilePlan {
     }
 
     /// A query that fails, or that is too slow or too dear, leaves its part of the profile empty.
+    /// Returns `None` if that leaves nothing.
     ///
     /// # Errors
     /// Fails only when the database cannot be reached, which says nothing of the column.
-    pub async fn read(&self, database: &Database, budget: &ByteBudget) -> Result<Profile> {
+    pub async fn read(&self, database: &Database, budget: &ByteBudget) -> Result<Option<Profile>> {
         let mut profile = Profile::empty(self.column.clone());
+        let mut has_failed = false;
         for read in &self.reads {
             let is_needless = match read {
                 PlannedRead::Counts(..) | PlannedRead::Examples(_) => profile.was_read(),
@@ -135,19 +137,22 @@ impl ProfilePlan {
             match database.profile(read.query(), budget).await {
                 Ok(rows) => read.add_to(&mut profile, rows),
                 Err(outage @ WarehouseError::Unavailable(_)) => return Err(outage),
-                Err(_) => {}
+                Err(_) => has_failed = true,
             }
         }
         for value in profile.values.iter_mut().filter(|_| self.is_padded) {
             value.truncate(value.trim_end_matches(' ').len());
         }
-        let leave = if self.is_text {
-            self.leave
-        } else {
+        if has_failed && !profile.was_read() {
+            return Ok(None);
+        }
+        let leave = if self.holds_times {
             Leave::AllValues
+        } else {
+            self.leave
         };
         trim(&mut profile, leave);
-        Ok(profile)
+        Ok(Some(profile))
     }
 }
 
@@ -162,6 +167,10 @@ impl PlannedRead {
     }
 
     fn add_to(&self, profile: &mut Profile, rows: Rows) {
+        profile.are_numbers |= rows
+            .columns
+            .first()
+            .is_some_and(|own| own.kind == Kind::Number);
         let values = || rows.column(0).flatten().map(str::to_owned).collect();
         match self {
             Self::Counts(_, scan_limit) => {
