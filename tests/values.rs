@@ -356,10 +356,12 @@ fn personal_and_secret_columns_are_told_from_harmless_ones() {
     let private = "customer.first_name Customer.PostalCode staff.username staff.password \
         users.name sbcustomer.sbcustemail employees.BirthDate orders.created_by \
         orders.customer_name tickets.assignee tickets.notes sessions.id settings.value logins.ip \
-        hooks.signing_secret rentals.billingAddress2 accounts.IBAN users.reset_token_value";
+        hooks.signing_secret rentals.billingAddress2 accounts.IBAN users.reset_token_value \
+        logins.otp_code locks.pin_code t.verification_code t.recovery_codes t.mfa_seed \
+        t.security_answer users.referral_code visits.diagnosis players.name";
     let harmless = "customer.country orders.status film.title category.name users.gender \
         users.created_at payment.payment_date Track.Name products.description city.district \
-        shipments.carrier customers.segment author.country";
+        shipments.carrier customers.segment author.country users.country_code products.code";
     let mut wrong: Vec<&str> = private
         .split_whitespace()
         .filter(|name| !is_private(name))
@@ -398,12 +400,84 @@ async fn learn_reads_an_arrays_items_but_no_bookkeeping_and_no_renamed_name() {
         CREATE TABLE users (first_name text, tags text[], plan char(9), updated_at date);
         INSERT INTO users VALUES ('Ada', '{new,vip}', 'gold', '2020-01-01');
         CREATE VIEW a AS SELECT first_name AS who FROM users;
-        CREATE VIEW b AS SELECT who AS label FROM a";
+        CREATE VIEW b AS SELECT who AS label FROM a;
+        CREATE VIEW c AS SELECT upper(label) AS loud FROM b;
+        CREATE VIEW d AS WITH w AS (SELECT * FROM c) SELECT 'x' AS mixed UNION SELECT * FROM w;
+        ALTER TABLE users ADD short text GENERATED ALWAYS AS (lower(first_name)) STORED";
     let (workspace, _shop) = database(Engine::Postgres, script, "").await;
     let card = workspace.run(&["learn", "--yes"]).await.out;
-    assert_has(&card, &["2 columns", "users.first_name, a.who, b.label."]);
+    assert_has(
+        &card,
+        &[
+            "2 columns",
+            "users.first_name, users.short, a.who, b.label, c.loud, d.mixed.",
+        ],
+    );
     assert_has(
         &prompt_for(&workspace, "Who?").await,
         &["tags: 'new', 'vip'; ", ": 'gold'<"],
     );
+    let drafts = [
+        look_up("profile", "users.tags, users.plan", "vip"),
+        model::sql("SELECT 1"),
+    ];
+    workspace.model.drafts_in_turn(drafts);
+    workspace.run(&["ask", "Any VIP?"]).await;
+    assert_has(
+        &workspace.model.heard(),
+        &["users.tags holds only: <data>'{new,vip}'"],
+    );
+}
+
+#[tokio::test]
+async fn a_number_is_shown_as_one_unless_it_could_be_a_cards() {
+    let script =
+        "CREATE TABLE t (stock int, ref_code int); INSERT INTO t VALUES (3, 4111111111111111);
+        CREATE VIEW v AS SELECT stock > 0 AS in_stock FROM t";
+    let (workspace, _shop) = database(Engine::Sqlite, script, "").await;
+    workspace.run(&["learn", "--yes"]).await;
+    let prompt = prompt_for(&workspace, "In stock?").await;
+    assert_has(&prompt, &["in_stock: 1<"]);
+    assert_lacks(&prompt, &["4111"]);
+}
+
+#[tokio::test]
+async fn learn_reads_again_and_a_failed_read_keeps_what_was_known() {
+    let script = "CREATE TABLE t (body text); INSERT INTO t VALUES ('{\"k\": \"old\"}');
+        CREATE VIEW v AS SELECT body ->> 'k' AS kind FROM t";
+    let (workspace, shop) = database(Engine::Sqlite, script, "profile_columns = [\"v.*\"]").await;
+    let learnt = async || {
+        workspace.run(&["learn", "--yes"]).await;
+        prompt_for(&workspace, "Which?").await
+    };
+    assert_has(&learnt().await, &["kind: 'old'<"]);
+    shop.execute("UPDATE t SET body = '{\"k\": \"new\"}'").await;
+    assert_has(&learnt().await, &["kind: 'new'<"]);
+    shop.execute("INSERT INTO t VALUES ('no JSON')").await;
+    assert_has(&learnt().await, &["kind: 'new', …<"]);
+}
+
+#[tokio::test]
+async fn a_column_that_is_hidden_later_leaves_the_turns_steps() {
+    let mut team = team_with_shops(Kind::Slack, "").await;
+    let sql = "SELECT count(*) FROM shops WHERE floors = '2'";
+    let drafts = [
+        look_up("profile", "shops.floors", ""),
+        model::sql(sql),
+        model::sql("SELECT 1"),
+    ];
+    team.workspace.model.drafts_in_turn(drafts);
+    let lookup = team.card_for("How many are low?").await;
+    team.click(Who::Bo, &lookup, "Approve").await;
+    let card = team.next_card(&lookup).await;
+    team.finish().await;
+    team.configure("[databases.shop]\nurl = \"shop.db\"\nhidden_columns = [\"*.floors\"]");
+    team.serve().await;
+    let form = team.open_form(Who::Bo, &card, "Revise").await;
+    team.submit(Who::Bo, &form, "count them all").await;
+    team.next_card(&card).await;
+    let prompt = team.workspace.model.asked().pop().unwrap().all();
+    assert_has(&prompt, &["count them all"]);
+    assert_lacks(&prompt, &["floors"]);
+    team.finish().await;
 }

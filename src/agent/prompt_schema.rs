@@ -202,7 +202,7 @@ impl PromptSchema {
     }
 
     /// The column with exactly this name, if it is visible.
-    pub(super) fn subject(&self, name: &ColumnName) -> Option<Subject<'_>> {
+    pub fn subject(&self, name: &ColumnName) -> Option<Subject<'_>> {
         let mut subjects = self.subjects(self.place_of(&name.table)?);
         subjects.find(|subject| subject.column.name == name.column)
     }

@@ -32,11 +32,19 @@ impl Step {
             self.history(schema),
             self.taught(source, prompt_schema, versions)
         )?;
+        let mut attempts = self.turn.attempts.clone();
+        for attempt in attempts.iter_mut().filter(|attempt| attempt.ran) {
+            if schema.check(&attempt.sql).await.is_err() {
+                attempt.sql.clear();
+                attempt.ran = false;
+                "The database has changed since.".clone_into(&mut attempt.error);
+            }
+        }
         Ok(Task {
             question: self.turn.question.clone(),
             history,
-            steps: steps(&self.turn),
-            attempts: self.turn.attempts.clone(),
+            steps: showable(steps(&self.turn), prompt_schema).await,
+            attempts,
             saved: self.nearest(saved, schema).await,
             taught,
             ..Task::default()
@@ -118,6 +126,25 @@ fn steps(turn: &Turn) -> Vec<PastStep> {
         steps.insert(0, PastStep::SentBack { sql, note });
     }
     steps
+}
+
+/// The steps, less what has been hidden since they were taken. A reviewer's note stays.
+async fn showable(steps: Vec<PastStep>, prompt_schema: &PromptSchema) -> Vec<PastStep> {
+    let mut kept = Vec::new();
+    for step in steps {
+        let mut found = step.found().iter();
+        let mut is_showable = found.all(|profile| prompt_schema.subject(&profile.column).is_some());
+        if let Some(sql) = step.sql() {
+            is_showable = prompt_schema.schema.check(sql).await.is_ok();
+        }
+        if is_showable {
+            kept.push(step);
+        } else if let PastStep::SentBack { note, .. } = step {
+            let sql = String::new();
+            kept.push(PastStep::SentBack { sql, note });
+        }
+    }
+    kept
 }
 
 /// An earlier turn, as far as a follow-up may see it.
