@@ -73,10 +73,19 @@ async fn only_an_empty_or_zero_result_on_an_unseen_string_is_doubted() {
         (true, "SELECT count(*), sum(status = 'sent') FROM orders"),
         (
             true,
-            "WITH o AS (SELECT status FROM orders) SELECT 0.0 FROM o WHERE o.status <> 'x'",
+            "WITH o AS (SELECT status FROM orders) SELECT count(*) FROM o WHERE o.status = 'x'",
         ),
         (false, "SELECT count(*) FROM orders WHERE status = 'Open'"),
         (false, "SELECT count(*) FROM orders WHERE size = 'S'"),
+        (false, "SELECT count(*) FROM orders WHERE size = 'XL'"),
+        (
+            false,
+            "SELECT status, 0 AS stock FROM orders WHERE status = 'Open'",
+        ),
+        (
+            false,
+            "SELECT status, count(day) FROM orders WHERE status = 'Open' GROUP BY 1",
+        ),
         (
             false,
             "SELECT count(*) FROM orders WHERE day = '2020-01-01'",

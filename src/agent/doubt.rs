@@ -1,24 +1,42 @@
 //! Tells an empty result that means "there are none" from one that may rest on a misspelt value.
 
+use crate::sql::outline::Outline;
 use crate::sql::rows::{Kind, Rows};
 use crate::turn::Draft;
 use crate::turn::steps::UnseenValue;
 
 /// The draft's strings that nobody has seen stored, if it has found nothing.
-pub fn doubted_values<'a>(draft: &'a Draft, rows: &Rows) -> &'a [UnseenValue] {
-    if found_nothing(rows) {
-        &draft.rationale.unseen
-    } else {
-        &[]
+pub fn doubted_values(draft: &Draft, rows: &Rows) -> Vec<UnseenValue> {
+    if !found_nothing(rows, &draft.sql.facts().outline) {
+        return Vec::new();
     }
+    let is_in_the_result = |unseen: &&UnseenValue| {
+        let mut cells = rows.rows.iter().flatten().flatten();
+        cells.any(|cell| cell.eq_ignore_ascii_case(&unseen.text))
+    };
+    let unseen = draft.rationale.unseen.iter();
+    unseen
+        .filter(|own| !is_in_the_result(own))
+        .cloned()
+        .collect()
 }
 
-/// Whether there are no rows or no values, or some column of numbers has only zeros. The last may
+/// Whether there are no rows or no values, or some sum or count is zero throughout. The last may
 /// be one count among several, each under its own condition.
-fn found_nothing(rows: &Rows) -> bool {
+fn found_nothing(rows: &Rows, outline: &Outline) -> bool {
     let is_zero = |cell: Option<&str>| cell.is_none_or(|text| text.parse() == Ok(0.0));
     let is_all_zeros =
         |at: usize| rows.columns[at].kind == Kind::Number && rows.column(at).all(is_zero);
+    // A stored zero comes from a row that was found.
+    let is_worked_out = |&at: &usize| {
+        outline
+            .columns
+            .get(at)
+            .is_some_and(|column| column.derivation.is_figure())
+    };
     let has_no_value = rows.rows.iter().flatten().all(Option::is_none);
-    has_no_value || (0..rows.columns.len()).any(is_all_zeros)
+    has_no_value
+        || (0..rows.columns.len())
+            .filter(is_worked_out)
+            .any(is_all_zeros)
 }

@@ -43,3 +43,10 @@ pub enum Derivation {
     /// A row's place in an order.
     Rank,
 }
+
+impl Derivation {
+    /// Whether it is worked out over several rows, and so is surely a quantity.
+    pub fn is_figure(self) -> bool {
+        matches!(self, Self::Additive | Self::Computed)
+    }
+}

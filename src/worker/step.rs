@@ -179,7 +179,7 @@ impl Step {
         let rows = self.bot.store.rows(&turn.id).await?.unwrap_or_default();
         drop(permit);
         let may_have_more = agent::may_have_more(&turn.question, draft, &rows);
-        let doubted = agent::doubted_values(draft, &rows).to_vec();
+        let doubted = agent::doubted_values(draft, &rows);
         let wording = match self.bot.agent.as_ref().filter(|_| self.bot.words_answers) {
             _ if !doubted.is_empty() => Some(render::doubt(&doubted, draft.rationale.may_look_up)),
             Some(agent) => {

@@ -8,7 +8,7 @@ use crate::guard::Comparison;
 use crate::render::line;
 use crate::sql::catalog::ColumnName;
 use crate::sql::profile::Profile;
-use crate::turn::steps::{NearMiss, PastStep, UnseenValue};
+use crate::turn::steps::{Lookup, NearMiss, PastStep, UnseenValue};
 
 /// How many stored values the model is offered in place of one string.
 const NEAREST: usize = 6;
@@ -33,6 +33,8 @@ struct Evidence<'a> {
     is_whole: bool,
     /// Whether the model has been shown them all.
     was_shown_whole: bool,
+    /// Whether this turn has searched the column for this very string.
+    was_searched: bool,
 }
 
 impl KnownValues {
@@ -73,7 +75,16 @@ impl KnownValues {
         let mut values: Vec<&String> = profiles.iter().flat_map(|known| &known.values).collect();
         values.sort();
         values.dedup();
+        let wanted = fold(&comparison.text);
+        let searched_for_it = |step: &PastStep| {
+            let is_on_it = |found: &Profile| comparison.columns.contains(&found.column);
+            let Some(Lookup::Values { words, .. }) = step.lookup() else {
+                return false;
+            };
+            step.found().iter().any(is_on_it) && words.iter().any(|word| fold(word) == wanted)
+        };
         Evidence {
+            was_searched: steps.iter().any(searched_for_it),
             values,
             is_whole: comparison.columns.iter().all(has_whole_list),
             was_shown_whole,
@@ -102,6 +113,8 @@ impl LiteralCheck {
             let caution = format!("'{text}' is not among the known values of {column}.");
             self.cautions.push(line(&caution, 300));
         }
+        // A string that is known to be absent, with nothing like it, rightly finds no rows.
+        let is_settled = nearest.is_empty() && (evidence.is_whole || evidence.was_searched);
         // A model that has seen the whole list and names something else may well mean to.
         if !nearest.is_empty() || (is_absent && !evidence.was_shown_whole) {
             self.near_misses.push(NearMiss {
@@ -110,7 +123,7 @@ impl LiteralCheck {
                 nearest,
             });
         }
-        if !is_seen {
+        if !is_seen && !is_settled {
             self.unseen.push(UnseenValue {
                 column: column.clone(),
                 text: text.clone(),
