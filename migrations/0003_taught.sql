@@ -22,3 +22,5 @@ CREATE TABLE countersign_suggested (
 );
 
 ALTER TABLE countersign_saved ADD COLUMN explanation TEXT NOT NULL DEFAULT '';
+-- Who has marked the query's answer as wrong, and why, until it is saved again.
+ALTER TABLE countersign_saved ADD COLUMN dispute TEXT;

@@ -171,8 +171,8 @@ async fn the_saved_queries_version_moves_with_every_change(
     let store = open(&scratch).await.unwrap();
     let mut version = store.versions("shop").await.unwrap().saved;
     for change in [
-        "INSERT INTO countersign_saved VALUES ('a', 'shop', 'Why?', 'SELECT 1', 1, '')",
-        "INSERT INTO countersign_saved VALUES ('b', 'shop', 'How?', 'SELECT 2', 2, '')",
+        "INSERT INTO countersign_saved VALUES ('a', 'shop', 'Why?', 'SELECT 1', 1, '', NULL)",
+        "INSERT INTO countersign_saved VALUES ('b', 'shop', 'How?', 'SELECT 2', 2, '', NULL)",
         "UPDATE countersign_saved SET query = 'SELECT 3', saved_ms = 3 WHERE id = 'a'",
         "DELETE FROM countersign_saved WHERE id = 'b'",
     ] {

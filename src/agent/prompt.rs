@@ -310,7 +310,8 @@ fn examples(task: &Task) -> String {
     let mut text = String::new();
     // A query that has just been found wanting is no example of a correct one.
     let was_sent_back = |sql: &str| task.steps.iter().any(|step| step.sql() == Some(sql));
-    for saved in task.saved.iter().filter(|saved| !was_sent_back(&saved.sql)) {
+    let undisputed = task.saved.iter().filter(|saved| saved.dispute.is_none());
+    for saved in undisputed.filter(|saved| !was_sent_back(&saved.sql)) {
         let example = format!("-- {}\n{}\n", saved.question, saved.sql);
         if text.len() + example.len() <= EXAMPLE_CHARS {
             text += &example;

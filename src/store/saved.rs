@@ -18,6 +18,8 @@ pub struct SavedQuery {
     pub explanation: String,
     /// What removes it. A query from the knowledge file has none.
     pub id: Option<String>,
+    /// Who has marked its answer as wrong, and why, if anyone has since it was saved.
+    pub dispute: Option<String>,
 }
 
 impl SavedQuery {
@@ -35,7 +37,7 @@ impl Store {
     /// A database's saved queries, newest first.
     pub async fn saved_queries(&self, database: &str) -> Result<Vec<SavedQuery>> {
         let select = sql!(
-            "SELECT question, query AS sql, explanation, id FROM countersign_saved
+            "SELECT question, query AS sql, explanation, id, dispute FROM countersign_saved
              WHERE warehouse = $1 ORDER BY saved_ms DESC",
             database
         );
@@ -50,13 +52,24 @@ pub(super) fn insert(database: &str, saving: Saving, now_ms: i64) -> Statement {
         "INSERT INTO countersign_saved (id, warehouse, question, query, explanation, saved_ms)
          VALUES ($1, $2, $3, $4, $5, $6)
          ON CONFLICT (id) DO UPDATE SET query = excluded.query,
-             explanation = excluded.explanation, saved_ms = excluded.saved_ms",
+             explanation = excluded.explanation, saved_ms = excluded.saved_ms, dispute = NULL",
         &id[..ENTRY_ID_DIGITS],
         database,
         saving.question,
         saving.sql,
         saving.explanation,
         now_ms
+    )
+}
+
+/// Its time moves on, by which every replica sees the change.
+pub(super) fn dispute(database: &str, query: String, dispute: String) -> Statement {
+    sql!(
+        "UPDATE countersign_saved SET dispute = $3, saved_ms = saved_ms + 1
+         WHERE warehouse = $1 AND query = $2",
+        database,
+        query,
+        dispute
     )
 }
 

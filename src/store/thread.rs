@@ -162,6 +162,7 @@ impl LockedThread {
             Effect::DropRows => vec![results::delete(&turn.id)],
             Effect::SaveQuery(saving) => vec![saved::insert(database, saving, self.now_ms())],
             Effect::ForgetQuery { id } => vec![saved::delete(database, &id)],
+            Effect::DisputeQuery { sql, dispute } => vec![saved::dispute(database, sql, dispute)],
             Effect::KeepStanding(kept) => vec![standing::insert(database, &kept)?],
             Effect::DropStanding(dropped) => standing::delete(database, &dropped),
         };

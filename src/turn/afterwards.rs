@@ -81,7 +81,9 @@ impl Change {
         };
         let corrected = revision.corrects_saved();
         let question = standalone.clone().or(corrected.clone());
-        let question = question.filter(|_| revision.draft.origin != Origin::Saved);
+        // A saved query's only caution is a dispute, which saving it again settles.
+        let is_settled = revision.draft.origin == Origin::Saved && rationale.cautions.is_empty();
+        let question = question.filter(|_| !is_settled);
         let State::Ended(ending) = &mut self.turn.state else {
             return;
         };
@@ -212,6 +214,10 @@ impl Change {
             by: by.name.clone(),
             note: note.clone(),
         };
+        let dispute = format!(
+            "{} marked this query's last answer as wrong: {note}",
+            by.name
+        );
         self.notify(SlotKind::Disputed, disputed);
         let goal = DraftGoal::Revise {
             sql: sql.clone(),
@@ -219,6 +225,10 @@ impl Change {
             by: by.clone(),
         };
         let mut sequel = self.try_again(Action::Wrong, goal, standalone, by, now_ms);
+        sequel.effect = Effect::DisputeQuery {
+            sql: sql.clone(),
+            dispute,
+        };
         sequel.turn.steps.push(PastStep::SentBack { sql, note });
         self.effect = Effect::Start(Box::new(sequel));
     }

@@ -33,6 +33,11 @@ pub enum Effect {
     ForgetQuery {
         id: String,
     },
+    /// Marks any saved query that has this SQL.
+    DisputeQuery {
+        sql: String,
+        dispute: String,
+    },
     KeepStanding(Standing),
     DropStanding(Standing),
     /// Starts another turn in the same thread.

@@ -59,7 +59,7 @@ impl Step {
         }))
     }
 
-    pub(super) async fn remember(&self, fact: &str) -> Result<Progress> {
+    pub(super) async fn remember(&self, fact: &str, source: &DataSource) -> Result<Progress> {
         let standings = self.bot.store.standings(&self.turn.database).await?;
         let facts = standings
             .iter()
@@ -70,9 +70,14 @@ impl Step {
                  and \"forget\" with an id to remove one."
             ))));
         }
+        // To say it only of such a fact would tell anyone which names are hidden.
+        let config = &source.database.config;
+        let hides = !config.hidden_tables.is_empty() || !config.hidden_columns.is_empty();
+        let remark = "A fact that names a hidden table or column is never used. `countersign \
+                      doctor` lists any such.";
         Ok(Progress::LessonProposed(LessonProposal {
             lesson: Lesson::Fact(fact.to_owned()),
-            remarks: Vec::new(),
+            remarks: Vec::from_iter(hides.then(|| remark.to_owned())),
         }))
     }
 }

@@ -41,7 +41,7 @@ impl Step {
                 DraftGoal::ListSaved => self.list_saved(source).await,
                 DraftGoal::ListKnowledge => self.list_knowledge(source).await,
                 DraftGoal::Forget(id) => self.forget(id, source).await,
-                DraftGoal::Remember(fact) => self.remember(fact).await,
+                DraftGoal::Remember(fact) => self.remember(fact, source).await,
                 DraftGoal::Edit { ticket, sql, by } => self.check_edit(ticket, sql, by).await,
                 DraftGoal::Sql(sql) => Ok(checker().await?.check_own(sql).await),
                 DraftGoal::Learn => {
@@ -90,6 +90,7 @@ impl Step {
             let rationale = Rationale {
                 explanation: saved.explanation.clone(),
                 corrects_saved: Some(saved.question.clone()),
+                cautions: Vec::from_iter(saved.dispute.clone()),
                 ..Rationale::default()
             };
             return Ok(checker.check(&saved.sql, Origin::Saved, rationale).await);

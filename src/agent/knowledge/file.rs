@@ -78,6 +78,7 @@ pub fn read_into(knowledge: &mut Knowledge, path: &Path) -> Result<()> {
             sql: entry.sql,
             explanation: entry.explanation,
             id: None,
+            dispute: None,
         });
     }
     knowledge.glossary = file.glossary;
