@@ -4,6 +4,7 @@ use sqlparser::ast::{
     Expr, GroupByExpr, Ident, Query, Select, SelectItem, SetExpr, Statement, TableFactor,
 };
 
+use super::calls::OwnParts;
 use super::lex::Tokens;
 use super::path::parts;
 use super::tables::Tables;
@@ -67,7 +68,7 @@ fn trace(query: &Query, view: &Table, tables: &Tables) -> Option<Lineage> {
     for item in &select.projection {
         match (item, &sources[..]) {
             (SelectItem::UnnamedExpr(expr) | SelectItem::ExprWithAlias { expr, .. }, _) => {
-                has_calls |= matches!(expr, Expr::Function(_));
+                has_calls |= !OwnParts::of(expr).calls.is_empty();
                 origins.push(columns_meant(expr, &sources).next());
             }
             (SelectItem::Wildcard(_), [only]) => {

@@ -3,7 +3,7 @@
 //! Each engine rewrites such a list in its own way: as `= ANY (ARRAY[…])` with casts, as a chain of
 //! ORs, or with a character set before each string.
 
-use sqlparser::ast::{BinaryOperator, Expr, InTarget};
+use sqlparser::ast::{BinaryOperator, DataType, Expr, Ident, InTarget};
 use sqlparser::keywords::Keyword;
 use sqlparser::parser::Parser;
 use sqlparser::tokenizer::Token;
@@ -51,9 +51,7 @@ fn list_in(condition: &Expr) -> Option<AllowedValues> {
     let mut values = Vec::new();
     for alternative in operands(condition, &BinaryOperator::Or) {
         let (tested, allowed) = test_in(alternative)?;
-        let Expr::Identifier(name) = bare(tested) else {
-            return None;
-        };
+        let name = whole_column(tested)?;
         if *column.get_or_insert(&name.value) != &name.value {
             return None;
         }
@@ -63,6 +61,20 @@ fn list_in(condition: &Expr) -> Option<AllowedValues> {
     }
     let column = column?.clone();
     (!values.is_empty()).then_some(AllowedValues { column, values })
+}
+
+/// The column that is tested, unless a cast may test only a part of its value.
+fn whole_column(tested: &Expr) -> Option<&Ident> {
+    match tested {
+        Expr::Identifier(name) => Some(name),
+        Expr::Nested(inner)
+        | Expr::Cast {
+            expr: inner,
+            data_type: DataType::Text | DataType::CharacterVarying(None),
+            ..
+        } => whole_column(inner),
+        _ => None,
+    }
 }
 
 /// What one alternative tests, and what it lets that equal.

@@ -150,7 +150,7 @@ pub async fn read(session: &mut PostgresSession) -> Result<Catalog> {
         SELECT nspname, relname, pg_get_constraintdef(k.oid), NULL
         FROM listed
         JOIN pg_constraint k ON conrelid = listed.oid AND contype = 'c' AND convalidated
-        WHERE NOT relispartition
+        WHERE NOT relispartition AND NOT connoinherit
         UNION ALL
         SELECT nspname, relname, pg_get_constraintdef(k.oid), attname
         FROM listed

@@ -61,6 +61,9 @@ struct NodeConfig {
     materialized: Option<String>,
     /// The condition that limits a test to some rows.
     r#where: Option<String>,
+    severity: Option<String>,
+    /// How many failing rows make a test fail, as in `!= 0`.
+    error_if: Option<String>,
 }
 
 /// The ids of the nodes that a node reads.
@@ -94,10 +97,12 @@ pub fn read_into(knowledge: &mut Knowledge, path: &Path) -> Result<()> {
 }
 
 impl Manifest {
-    /// A test that covers only some rows says nothing of the table.
+    /// A test that covers only some rows says nothing of the table, and one that lets some rows
+    /// fail says no more than what to join.
     fn note_from_test(&self, node: &Node) -> Option<TableNote> {
         let test = node.test_metadata.as_ref()?;
-        if node.config.r#where.is_some() {
+        let may_be_broken = node.config.tolerates_failures() && test.name != "relationships";
+        if node.config.r#where.is_some() || may_be_broken {
             return None;
         }
         let target = self.referred_to(node, &test.kwargs["to"]);
@@ -142,6 +147,14 @@ impl Manifest {
 
     fn table(&self, id: &str) -> Option<TableReference> {
         self.nodes.get(id)?.table()
+    }
+}
+
+impl NodeConfig {
+    fn tolerates_failures(&self) -> bool {
+        let only_warns = |severity: &String| !severity.eq_ignore_ascii_case("error");
+        let has_margin = |test: &String| !regex!(r"^\s*(?:!=|<>|>)\s*0\s*$").is_match(test);
+        self.severity.iter().any(only_warns) || self.error_if.iter().any(has_margin)
     }
 }
 
