@@ -59,7 +59,8 @@ async fn enums_and_domains_give_their_labels_and_a_cut_is_marked() {
         "CREATE TYPE region AS ENUM ({}); CREATE TYPE cell AS ENUM ({});
          CREATE TYPE mood AS ENUM ('glad', 'sad');
          CREATE DOMAIN tier AS text CHECK (VALUE IN ('gold', 'tin'));
-         CREATE TABLE shops (r region, c cell, moods mood[], band tier)",
+         CREATE TABLE shops (r region, c cell, moods mood[], band tier,
+             piece text CHECK (piece::char(1) IN ('A')), own text CHECK (own = 'B') NO INHERIT)",
         zones(50),
         zones(900)
     );
@@ -70,7 +71,7 @@ async fn enums_and_domains_give_their_labels_and_a_cut_is_marked() {
             &format!("r region IN ({})", zones(50)),
             "'zone146', … 754 more)",
             "moods mood[] IN ('glad', 'sad')",
-            "band tier IN ('gold', 'tin')",
+            "band tier IN ('gold', 'tin'), piece text, own text)",
         ],
     );
 }
@@ -241,9 +242,14 @@ async fn a_card_names_the_metric_that_it_follows_or_warns_that_it_does_not() {
     let departed = card("Our revenue?", all).await;
     assert_has(
         &departed,
-        &["Warning: The SQL leaves out the filter of the metric revenue"],
+        &["Warning: The SQL does not have the filter of the metric revenue"],
     );
     assert_lacks(&departed, &["Uses"]);
+    let reversed = card(
+        "Our revenue?",
+        "SELECT sum(total) FROM orders WHERE status <> 'paid'",
+    );
+    assert_has(&reversed.await, &["does not have the filter"]);
     let gross = card("Our gross revenue?", all).await;
     assert_has(&gross, &["Uses: gross_revenue"]);
     assert_lacks(&gross, &["Warning"]);

@@ -53,6 +53,8 @@ struct Recipe {
     /// The columns and strings of its expression, and those of its filters.
     measured: Vec<String>,
     filtered: Vec<String>,
+    /// The strings that its filters rule out.
+    excluded: HashSet<String>,
 }
 
 /// The definitions that go into one prompt.
@@ -278,6 +280,7 @@ impl ChosenDefinitions<'_> {
     pub fn used_by(&self, sql: &str, claimed: &[String]) -> DefinitionUse {
         let sql = sql.to_lowercase();
         let holds = |parts: &[String]| parts.iter().all(|part| mentions(&sql, part));
+        let excluded = excluded_strings(&sql);
         let mut usage = DefinitionUse::default();
         let mut follows_a_metric = false;
         for (at, definition) in self.named.iter().chain(&self.others).enumerate() {
@@ -291,11 +294,15 @@ impl ChosenDefinitions<'_> {
                 DefinitionKind::Aggregate(recipe) if !mentions(&sql, &recipe.table_name) => false,
                 DefinitionKind::Aggregate(recipe) => {
                     let is_measured = is_claimed || holds(&recipe.measured);
-                    let is_followed = is_measured && holds(&recipe.filtered);
+                    let is_reversed =
+                        |part: &String| recipe.excluded.contains(part) != excluded.contains(part);
+                    let is_filtered =
+                        holds(&recipe.filtered) && !recipe.filtered.iter().any(is_reversed);
+                    let is_followed = is_measured && is_filtered;
                     follows_a_metric |= is_followed;
                     if is_measured && !is_followed {
                         usage.cautions.push(format!(
-                            "The SQL leaves out the filter of the metric {}",
+                            "The SQL does not have the filter of the metric {}",
                             definition.for_card()
                         ));
                     }
@@ -326,11 +333,22 @@ impl Recipe {
             let tokens = tokens.map(|token| token.as_str()).filter(is_telling);
             tokens.map(str::to_lowercase).collect()
         };
+        let filters = aggregate.filters.join(" ");
         Self {
             table: at,
             table_name: table.name.table.to_lowercase(),
             measured: parts(&aggregate.expression),
-            filtered: parts(&aggregate.filters.join(" ")),
+            filtered: parts(&filters),
+            excluded: excluded_strings(&filters.to_lowercase()),
         }
     }
+}
+
+/// The strings, with their quotes, that SQL in lower case says a value is not.
+fn excluded_strings(sql: &str) -> HashSet<String> {
+    let exclusion =
+        regex!(r"(?:<>|!=|not\s+i?like|is\s+distinct\s+from)\s*'[^']*'|not\s+in\s*\([^)]*");
+    let tests = exclusion.find_iter(sql);
+    let strings = tests.flat_map(|test| regex!("'[^']*'").find_iter(test.as_str()));
+    strings.map(|string| string.as_str().to_owned()).collect()
 }

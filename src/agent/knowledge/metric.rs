@@ -1,5 +1,7 @@
 //! A figure that the team has defined once, so that every query works it out in the same way.
 
+use regex::regex;
+
 use super::note::TableReference;
 
 /// A named figure, from dbt or from the knowledge file.
@@ -36,10 +38,20 @@ pub struct Aggregate {
 }
 
 impl Aggregate {
+    /// The columns that it plainly names: its time column, and any that is a call's one argument.
+    pub fn columns(&self) -> Vec<&str> {
+        let argument = regex!(r"(?i)\b(?:sum|avg|count|min|max)\((?:distinct )?(\pL\w*)\)");
+        let arguments = argument.captures_iter(&self.expression);
+        let mut columns = Vec::from_iter(arguments.map(|found| found.extract::<1>().1[0]));
+        let time_column = self.time_column.as_deref();
+        columns.extend(time_column.filter(|name| regex!(r"^\w+$").is_match(name)));
+        columns
+    }
     /// Its definition in one line, in which `table` names its table.
     pub fn describe(&self, table: &str) -> String {
-        let mut text = format!("{} FROM {table}", self.expression);
-        match &self.filters[..] {
+        let mut text = format!("{} FROM {table}", uncommented(&self.expression));
+        let filters = Vec::from_iter(self.filters.iter().map(|filter| uncommented(filter)));
+        match &filters[..] {
             [] => {}
             [only] => text += &format!(" WHERE {only}"),
             several => text += &format!(" WHERE ({})", several.join(") AND (")),
@@ -49,4 +61,10 @@ impl Aggregate {
         }
         text
     }
+}
+
+/// On one line, a comment would take in all that follows it.
+fn uncommented(sql: &str) -> String {
+    let string_or_comment = regex!(r#"('[^']*'|"[^"]*")|--.*"#);
+    string_or_comment.replace_all(sql, "$1").trim().to_owned()
 }

@@ -44,11 +44,17 @@ impl Knowledge {
             .flat_map(|note| note.strays(catalog, &finder))
             .collect();
         for metric in &self.metrics {
-            if let Formula::Aggregate(Aggregate { table, .. }) = &metric.formula
-                && !table.is_from_dbt
-                && table.find(&finder).is_empty()
+            if let Formula::Aggregate(aggregate) = &metric.formula
+                && !aggregate.table.is_from_dbt
             {
-                strays.push(table.pattern.0.clone());
+                let name = &aggregate.table.pattern.0;
+                let Some(&at) = aggregate.table.find(&finder).first() else {
+                    strays.push(name.clone());
+                    continue;
+                };
+                let columns = aggregate.columns().into_iter();
+                let absent = columns.filter(|column| catalog.tables[at].column(column).is_none());
+                strays.extend(absent.map(|column| format!("{name}.{column}")));
             }
         }
         strays
