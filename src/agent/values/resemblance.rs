@@ -19,8 +19,8 @@ const MAX_WORDS: usize = 60;
 pub struct Phrase {
     /// Folded, with a space at each end.
     padded: String,
-    /// Its folded words, less those such as "the" that say nothing.
-    telling: Vec<String>,
+    /// Its folded words, less those such as "the" that say nothing, under their first bytes.
+    telling: Vec<Vec<String>>,
     /// Those that it writes in capitals, folded.
     abbreviations: Vec<String>,
 }
@@ -47,11 +47,15 @@ impl Phrase {
     /// Works out once all that the comparisons need.
     pub fn new(text: &str) -> Self {
         let folded = fold(text);
-        let telling = folded.split(' ').filter(|word| !words(word).is_empty());
+        let mut telling = vec![Vec::new(); 256];
+        let own_words = folded.split(' ').filter(|word| !words(word).is_empty());
+        for word in own_words.take(MAX_WORDS) {
+            telling[usize::from(word.as_bytes()[0])].push(word.to_owned());
+        }
         let capitals = regex!(r"\b(?:\p{Lu}\.?){2,5}\b").find_iter(text);
         Self {
             padded: format!(" {folded} "),
-            telling: telling.take(MAX_WORDS).map(str::to_owned).collect(),
+            telling,
             abbreviations: capitals
                 .map(|found| fold(found.as_str()).replace(' ', ""))
                 .collect(),
@@ -71,12 +75,16 @@ impl Phrase {
         let mut shares_a_long_word = false;
         for word in value.split(' ') {
             all += 1;
-            if self.telling.iter().any(|own| are_alike(own, word)) {
+            let candidates = word
+                .bytes()
+                .next()
+                .map_or(&[][..], |first| &self.telling[usize::from(first)]);
+            if candidates.iter().any(|own| are_alike(own, word)) {
                 shared += 1;
                 shares_a_long_word |= word.len() >= 4 && !word.starts_with(char::is_numeric);
             }
         }
-        if self.says(value) && (shared > 0 || has_no_spaces(value)) && value.len() > 2 {
+        if (shared > 0 || has_no_spaces(value)) && value.len() > 2 && self.says(value) {
             // A longer phrase is less likely to be there by chance.
             VERBATIM + all as f32 / 10.0
         } else if self.abbreviates(value) {
@@ -123,7 +131,12 @@ fn are_alike(one: &str, other: &str) -> bool {
     let longer = one.len().max(other.len());
     let is_plural = common == shorter && longer == shorter + 1 && shorter >= 3;
     let differs_in_ending = common >= 4 && shorter - common <= 1 && longer - common <= 3;
-    let may_be_a_slip = shorter >= 5 && longer - shorter <= 1;
+    let from_the_end = one.bytes().rev().zip(other.bytes().rev());
+    let common_end = from_the_end
+        .take_while(|(own, theirs)| own == theirs)
+        .count();
+    // One slip changes at most two letters, of up to two bytes each in most alphabets.
+    let may_be_a_slip = shorter >= 5 && longer - shorter <= 1 && common + common_end + 4 >= longer;
     is_plural || differs_in_ending || (may_be_a_slip && strsim::osa_distance(one, other) <= 1)
 }
 
