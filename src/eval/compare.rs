@@ -3,6 +3,8 @@
 
 use std::cmp::Ordering;
 
+use regex::regex;
+
 use crate::render::count;
 use crate::sql::rows::{Kind, Rows};
 
@@ -124,7 +126,10 @@ fn columns(rows: &Rows) -> Vec<Vec<Cell<'_>>> {
             let value = number
                 .and_then(|text| text.parse::<f64>().ok())
                 .filter(|value| value.is_finite());
-            value.map_or(Cell::Text(text), |value| {
+            // A day is the same whether it comes as a date or as its midnight.
+            let day = regex!(r"^(\d{4}-\d\d-\d\d) 00:00:00(?:\+00)?$").captures(text);
+            let words = day.map_or(text, |day| day.extract::<1>().1[0]);
+            value.map_or(Cell::Text(words), |value| {
                 Cell::Number(value, text.parse().ok())
             })
         };

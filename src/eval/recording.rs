@@ -1,6 +1,6 @@
 //! A model that writes its calls to a file, or that gives the replies which such a file holds.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
 use std::fs::File;
 use std::io::Write;
 use std::path::Path;
@@ -16,8 +16,8 @@ use crate::model::{self, Model, ModelError, ModelRequest, Reply, Role, StopReaso
 
 /// Gives the replies of a file. It calls no model.
 pub struct Replay {
-    /// By the question and the number of its call.
-    replies: HashMap<(String, usize), String>,
+    /// By the question and the number of its call. A question that is asked again has several.
+    replies: Mutex<HashMap<(String, usize), VecDeque<String>>>,
 }
 
 /// Passes each call on to another model, and writes it down as a line that [`Replay`] can read.
@@ -42,7 +42,7 @@ impl Replay {
     /// Names the line of the first mistake.
     pub fn read(path: &Path) -> Result<Self> {
         let text = read_text(path)?;
-        let mut replies = HashMap::new();
+        let mut replies: HashMap<_, VecDeque<String>> = HashMap::new();
         for (number, line) in (1..).zip(text.lines()) {
             if line.trim().is_empty() {
                 continue;
@@ -58,10 +58,13 @@ impl Replay {
                 let text = reply
                     .as_str()
                     .map_or_else(|| reply.to_string(), str::to_owned);
-                replies.insert((recorded.about, recorded.call), text);
+                let key = (recorded.about, recorded.call);
+                replies.entry(key).or_default().push_back(text);
             }
         }
-        Ok(Self { replies })
+        Ok(Self {
+            replies: Mutex::new(replies),
+        })
     }
 }
 
@@ -73,13 +76,16 @@ impl Model for Replay {
 
     async fn complete(&self, request: &ModelRequest) -> Result<Reply, ModelError> {
         let call = call_number(request);
-        let Some(text) = self.replies.get(&(request.about.clone(), call)) else {
+        let mut replies = self.replies.lock().unwrap_or_else(PoisonError::into_inner);
+        let Some(queue) = replies.get_mut(&(request.about.clone(), call)) else {
             return Err(ModelError::Rejected(format!(
                 "no reply is recorded for call {call}"
             )));
         };
+        let text = queue[0].clone();
+        queue.rotate_left(1);
         Ok(Reply {
-            text: text.clone(),
+            text,
             stop_reason: StopReason::Complete,
             usage: TokenUsage::default(),
         })
