@@ -264,3 +264,32 @@ async fn a_disputed_answer_can_no_longer_be_saved_or_built_on() {
         &["It comes to 10"],
     );
 }
+
+#[tokio::test]
+async fn a_disputed_saved_query_says_so_until_it_is_saved_again() {
+    let workspace = Workspace::new("").await;
+    let chat = async |typed: &str| workspace.type_into(&["chat"], typed).await.out;
+    chat("How many users?\ny\nsave\n").await;
+    chat("How many users?\ny\nsaved\nWrong: too few\nn\n").await;
+    let again = chat("How many users?\ny\nsave\n").await;
+    assert_has(&again, &["last answer as wrong: too few"]);
+    assert_lacks(&chat("How many users?\nn\n").await, &["too few"]);
+}
+
+#[tokio::test]
+async fn a_search_finds_a_fact_that_the_prompt_had_no_room_for() {
+    let workspace = Workspace::new("").await;
+    for subject in ["ants", "bees", "cats", "dogs", "eels"] {
+        let fact = format!("remember {subject} {}", "matter ".repeat(130));
+        workspace.ask(&fact).await;
+    }
+    let subjects = ["ants", "eels"];
+    let searches = subjects.map(|subject| crate::agent::look_up("search", subject, ""));
+    workspace
+        .model
+        .drafts_in_turn(searches.into_iter().chain([model::sql("SELECT 1")]));
+    workspace.run(&["ask", "What?"]).await;
+    let asked = workspace.model.asked();
+    assert_has(&asked[0].all(), &["2 more, which a search finds"]);
+    assert_has(&asked[2].all(), &["ants matter", "eels matter"]);
+}

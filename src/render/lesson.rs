@@ -11,6 +11,9 @@ use crate::turn::post::{KnowledgeList, LessonCard};
 use crate::turn::steps::Lookup;
 use crate::turn::{Action, Ticket};
 
+/// How many columns a sentence names.
+const NAMED_COLUMNS: usize = 8;
+
 /// The messages of a lesson's card. Only the last has buttons.
 pub fn parts(card: &LessonCard, context: &RenderContext<'_>) -> Vec<Part> {
     let lesson = &card.proposal.lesson;
@@ -75,14 +78,13 @@ fn columns_by_table(columns: &[ColumnName]) -> String {
 
 /// The first few columns, and how many more there are.
 pub(super) fn column_list(columns: &[ColumnName]) -> String {
-    const NAMED: usize = 8;
     let names: Vec<String> = columns
         .iter()
-        .take(NAMED)
+        .take(NAMED_COLUMNS)
         .map(ColumnName::to_string)
         .collect();
     let list = line(&names.join(", "), 1000);
-    match columns.len().saturating_sub(NAMED) {
+    match columns.len().saturating_sub(NAMED_COLUMNS) {
         0 => list,
         more => format!("{list} and {more} more"),
     }
@@ -157,6 +159,15 @@ impl fmt::Display for KnowledgeList {
         })?;
         for standing in &self.standings {
             write!(f, "\n• {standing}")?;
+            if let Lesson::Columns(allowed) = &standing.lesson
+                && allowed.columns.len() > NAMED_COLUMNS
+            {
+                write!(
+                    f,
+                    "\n{}",
+                    columns_by_table(&allowed.columns).replace('•', "  ◦")
+                )?;
+            }
         }
         if !self.elsewhere.is_empty() {
             write!(f, "\nI also have {}.", self.elsewhere.join(", "))?;

@@ -4,6 +4,7 @@ use std::process::ExitCode;
 use std::sync::Arc;
 
 use anyhow::Result;
+use regex::regex;
 
 use super::{ChatArgs, INTERRUPTED, close, finish, model_line, open};
 use crate::agent::Agent;
@@ -50,18 +51,19 @@ pub async fn chat(mut config: Config, args: ChatArgs) -> Result<ExitCode> {
                 let Some(line) = input.line("> ").await else {
                     break;
                 };
-                match line.trim().to_lowercase().as_str() {
+                // As in "wrong: only the active ones". With no such sign it may be a question.
+                let with_note = regex!(r"(?is)^\s*wrong\s*(?:[:,.!]|\s-)\s*(\S.*)").captures(&line);
+                let mut note = with_note.map(|found| found[1].to_owned());
+                let command = if note.is_some() { "wrong" } else { line.trim() };
+                match command.to_lowercase().as_str() {
                     "" => continue,
                     "exit" | "quit" | "\\q" => break,
                     word if let Some(&(_, action)) =
                         ANSWER_COMMANDS.iter().find(|(own, _)| *own == word) =>
                     {
-                        let mut note = None;
-                        if action == Action::Wrong {
-                            note = input
-                                .line("What is wrong with it? ")
-                                .await
-                                .or(Some(String::new()));
+                        if action == Action::Wrong && note.is_none() && last.is_some() {
+                            let typed = input.line("What is wrong with it? ").await;
+                            note = Some(typed.unwrap_or_default());
                         }
                         queue.extend(
                             conversation
@@ -87,7 +89,12 @@ pub async fn chat(mut config: Config, args: ChatArgs) -> Result<ExitCode> {
             return close(&bot, ExitCode::from(INTERRUPTED)).await;
         }
         conversation.screen.show(&commands_for(&turn));
-        last = Some(turn.id);
+        if turn
+            .ending()
+            .is_some_and(|ending| !ending.actions().is_empty())
+        {
+            last = Some(turn.id);
+        }
     }
     close(&bot, ExitCode::SUCCESS).await
 }
