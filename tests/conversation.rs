@@ -174,7 +174,7 @@ async fn long_and_hostile_text_is_delivered_whole_and_pings_nobody(kind: Kind) {
         "See *this* <@101> at https://example.test and [here](https://example.test). ".repeat(82);
     assert!(sql.len() > 5000 && wording.len() > 6000);
     team.workspace.model.answers(&sql, &wording);
-    let card = team.card_for("<!here> @everyone **two** rows").await;
+    let card = team.card_for("<!here> @everyone **two** rows of 101").await;
     let squeezed = |text: &str| text.split_whitespace().collect::<String>();
     let whole = || {
         squeezed(
@@ -211,7 +211,7 @@ async fn sql_that_holds_a_fence_is_shown_exactly(kind: Kind) {
         card.text.clone()
     };
     assert_has(&shown, &["SELECT '```' AS fence\nLIMIT 10001"]);
-    assert_has(&team.approve(&card).await.text, &["fence: ```"]);
+    assert_has(&team.approve(&card).await.text, &["The answer is ```"]);
     team.finish().await;
 }
 

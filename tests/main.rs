@@ -6,10 +6,12 @@ mod agent;
 #[cfg(feature = "builtin-model")]
 mod builtin;
 mod chaos;
+mod charts;
 mod conversation;
 mod differential;
 mod eval;
 mod faults;
+mod figures;
 mod grain;
 mod guard;
 mod hiding;

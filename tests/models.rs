@@ -128,8 +128,8 @@ async fn a_repair_that_has_lost_its_question_and_tables_is_not_used() {
 async fn a_count_that_never_changes_is_no_sign_of_a_cut() {
     let workspace = workspace_on(Server::Careless { tokens: 4096 }, WIDE).await;
     add_tables(&workspace, 250);
-    workspace.model.answers(COUNT_USERS, "None.");
-    assert_eq!(workspace.ask("How many users?").await["answer"], "None.");
+    workspace.model.answers(COUNT_USERS, "Just {A1}.");
+    assert_eq!(workspace.ask("How many users?").await["answer"], "Just 0.");
 }
 
 #[tokio::test]

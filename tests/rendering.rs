@@ -2,7 +2,7 @@
 
 use countersign::guard::Guard;
 use countersign::ids::TurnId;
-use countersign::render::chart::{self, Fonts, Unfit};
+use countersign::render::chart::Fonts;
 use countersign::render::{self, Block, Limits, Part, RenderContext, csv};
 use countersign::sql::dialect::Dialect;
 use countersign::sql::rows::{Cut, Heading, Kind, Rows};
@@ -44,6 +44,8 @@ fn answer(wording: Option<String>) -> Post {
     Post::Answer(Box::new(Answer {
         question: "no chart".to_owned(),
         wording,
+        presentation: Default::default(),
+        reads_no_table: false,
         may_have_more: true,
         approver: "*".repeat(200),
         duration_ms: 1,
@@ -60,6 +62,7 @@ fn parts(post: &Post, rows: &Rows, limits: &Limits) -> Vec<Part> {
             turn: &TurnId::parse(&"0".repeat(16)).unwrap(),
             receipt: &"0".repeat(16),
             rows: Some(rows),
+            redrawn: None,
             limits,
             fonts: &Fonts::default(),
         },
@@ -88,7 +91,7 @@ fn a_table_aligns_wide_characters_and_numbers() {
     );
     assert_eq!(
         blocks(&parts)[0].plain(),
-        "name     n\n----  ----\n张伟     5\nZoë   1200\nNULL  NULL"
+        "name      n\n----  -----\n张伟      5\nZoë   1,200\nNULL   NULL"
     );
     assert_eq!(parts.len(), 1);
 }
@@ -127,88 +130,41 @@ fn csv_keeps_text_as_text_and_numbers_as_numbers() {
 }
 
 #[test]
-fn a_chart_is_drawn_only_where_it_would_be_honest() {
-    let svg = |table: &str, question| chart::svg(&rows(table), question, false, &Fonts::default());
-    let line = svg(
-        "month | #total; 2025-03 | 3; 2025-01 | 1; 2025-02 | 2; 2025-04 | -; 2025-05 | 5; 2025-07 \
-         | 7",
-        "",
-    )
-    .unwrap();
-    assert!(line.find("2025-01") < line.find("2025-03"));
-    let path = line
-        .split("<path d=\"")
-        .nth(1)
-        .unwrap()
-        .split('"')
-        .next()
-        .unwrap();
-    assert_eq!(path.replace(|c| !"ML".contains(c), ""), "MLLMM");
-
-    let bars = svg("kind | #total; <a&b> | 1000; c | 1010", "").unwrap();
-    assert_has(&bars, &["Total by kind", "&lt;a&amp;b&gt;", ">0</text>"]);
-    assert_lacks(
-        &svg(
-            "month | #n; 2025-01 | 1; 2025-02 | 2; 2025-03 | 3",
-            "as a bar chart",
-        )
-        .unwrap(),
-        &["<path"],
-    );
-    assert_eq!(
-        svg(
-            "#year | kind | #n; 2023 | a | 1; 2023 | b | 2; 2024 | a | 3; 2025 | b | 4",
-            ""
-        )
-        .unwrap()
-        .matches("<path")
-        .count(),
-        2
-    );
-    assert_has(
-        &svg(
-            "#year | #month | #n; 2024 | 12 | 1; 2025 | 1 | 2; 2025 | 2 | 2",
-            "",
-        )
-        .unwrap(),
-        &["2025-01"],
-    );
-
-    assert_has(
-        &svg("rep | #sales_this_year; a | 1200; b | 3400", "").unwrap(),
-        &["Sales this year by rep"],
-    );
-    assert_has(
-        &svg("#paid | #lost; 5 | 2", "plot it").unwrap(),
-        &[">Paid, lost<"],
-    );
-    for (table, question, reason) in [
-        ("kind | #n; a | 1", "", Unfit::Unwanted),
-        (
-            "kind | #n; a | 1; b | 2",
-            "no chart please",
-            Unfit::Unwanted,
-        ),
-        ("#user_id | name; 1 | a; 2 | b", "plot it", Unfit::Shape),
-        ("kind | #n; a | 1; a | 2", "", Unfit::Repeats),
-        (
-            "day | #n; 2025-01-01 | 1; - | 2; 2025-01-03 | 1",
-            "",
-            Unfit::Repeats,
-        ),
-        ("kind | #n; a | NaN; b | 2", "", Unfit::Shape),
-        ("kind | #n; 北京 | 1; 上海 | 2", "", Unfit::Script),
-    ] {
-        assert_eq!(svg(table, question), Err(reason), "{table}");
+fn two_labels_and_a_quantity_read_as_a_grid() {
+    let mut whole = answer(None);
+    if let Post::Answer(answer) = &mut whole {
+        answer.may_have_more = false;
     }
-    let cut = Rows {
-        cut: Some(Cut::Rows),
-        ..rows("kind | #n; a | 1; b | 2")
+    let shown = |table: &str| {
+        let parts = parts(&whole, &rows(table), &discord::markdown::LIMITS);
+        Vec::from_iter(blocks(&parts).into_iter().map(Block::plain)).join("\n")
     };
-    assert_eq!(
-        chart::svg(&cut, "", false, &Fonts::default()),
-        Err(Unfit::Cut)
+    let cohort = "cohort | #age | #total; 2025-01 | 1 | 1200; 2025-01 | 0 | 9; 2025-02 | 0 | -";
+    assert_has(
+        &shown(cohort),
+        &[
+            "total\ncohort ↓ age →     0      1\n",
+            "Jan 2025           9  1,200\nFeb 2025        NULL\n",
+        ],
     );
+    assert_lacks(&shown(&format!("{cohort}; 2025-02 | 0 | 5")), &["↓"]);
+    assert_lacks(
+        &shown("first | last | #total; a | x | 1; b | y | 2"),
+        &["↓"],
+    );
+}
+
+#[test]
+fn slack_shows_as_large_a_table_as_it_takes() {
+    let result = rows(&vec![["x"; 25].join("|"); 3].join(";"));
+    let wide = parts(&answer(None), &result, &slack::blocks::LIMITS);
+    assert_has(&blocks(&wide)[1].plain(), &["Showing 20 of 25 columns"]);
+    let long = parts(
+        &answer(None),
+        &rows(&vec!["a | b"; 200].join(";")),
+        &slack::blocks::LIMITS,
+    );
+    assert_has(&blocks(&long)[1].plain(), &["Showing 99 of 199 rows"]);
 }
 
 fn noise(random: &mut fastrand::Rng, longest: usize) -> String {

@@ -153,11 +153,7 @@ fn nothing_runs_without_a_valid_approval_of_that_exact_revision() {
                     11 if random.bool() => Progress::Stalled(String::new()),
                     11 => Progress::Interrupted(String::new()),
                     12 => Progress::StillRunning,
-                    _ => Progress::Worded {
-                        doubted: Vec::new(),
-                        wording: None,
-                        may_have_more: false,
-                    },
+                    _ => Progress::Worded(Box::default()),
                 };
                 let Some(change) = turn.advance(progress, &rules, now) else {
                     continue;

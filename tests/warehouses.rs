@@ -483,12 +483,12 @@ async fn awkward_names_and_a_question_in_chinese_work() {
     workspace.configure(&(shop.config() + "schemas = [\"public\", \"sales\"]"));
     workspace.model.answers(
         r#"SELECT sum("unitPrice") AS 总价 FROM sales."Order Items""#,
-        "总价是2.5元。",
+        "总价是{A1}元。",
     );
     let answer = workspace.ask("订单的总价是多少？").await;
     assert_eq!(
         (&answer["rows"], &answer["answer"]),
-        (&json!([["2.50"]]), &json!("总价是2.5元。"))
+        (&json!([["2.50"]]), &json!("总价是2.50元。"))
     );
     assert_has(
         &workspace.model.asked()[0].all(),

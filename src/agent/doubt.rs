@@ -23,7 +23,7 @@ pub fn doubted_values(draft: &Draft, rows: &Rows) -> Vec<UnseenValue> {
 
 /// Whether there are no rows or no values, or some sum or count is zero throughout. The last may
 /// be one count among several, each under its own condition.
-fn found_nothing(rows: &Rows, outline: &Outline) -> bool {
+pub fn found_nothing(rows: &Rows, outline: &Outline) -> bool {
     let is_zero = |cell: Option<&str>| cell.is_none_or(|text| text.parse() == Ok(0.0));
     let is_all_zeros =
         |at: usize| rows.columns[at].kind == Kind::Number && rows.column(at).all(is_zero);

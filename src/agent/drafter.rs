@@ -3,12 +3,13 @@
 use super::prompt_schema::PromptSchema;
 use super::reply::{self, Intent};
 use super::task::Task;
-use super::{Agent, Purpose, numbers, prompt, small};
+use super::{Agent, Purpose, numerals, prompt, small};
 use crate::model::{ModelError, PromptMessage};
 use crate::runtime::offload_if_large;
 use crate::store::SavedQuery;
 use crate::telemetry::Trace;
 use crate::turn::Rationale;
+use crate::turn::presentation::ChartKind;
 use crate::turn::steps::{Lookup, PastStep};
 use crate::warehouse::Database;
 
@@ -27,6 +28,8 @@ pub enum DraftEvent {
     Reply(String),
     /// The asker wants to know what can be asked.
     Overview,
+    /// The asker wants the last result drawn, perhaps as this kind of chart.
+    Redraw(Option<ChartKind>),
     Declined,
     Unusable(&'static str),
 }
@@ -97,6 +100,7 @@ fn judge(
         Intent::Sql { sql, rationale } => return Ok(proposal(sql, rationale, task, prompt_schema)),
         Intent::Unusable(reason) => return Ok(DraftEvent::Unusable(reason)),
         Intent::Declined => return Ok(DraftEvent::Declined),
+        Intent::Redraw(kind) => return Ok(DraftEvent::Redraw(kind)),
         Intent::Catalog => return Ok(DraftEvent::Overview),
         Intent::LookUp(lookup) if lookups.len() >= MAX_LOOKUPS || lookups.contains(&&lookup) => {
             Objection {
@@ -106,10 +110,10 @@ fn judge(
             }
         }
         Intent::LookUp(lookup) => return Ok(DraftEvent::LookUp(lookup)),
-        Intent::Ask(text) if !numbers::states_figure(&text, &task.question) => {
+        Intent::Ask(text) if !numerals::states_figure(&text, &task.question) => {
             return Ok(DraftEvent::Ask(text));
         }
-        Intent::Reply(text) if !numbers::states_figure(&text, "") => {
+        Intent::Reply(text) if !numerals::states_figure(&text, "") => {
             return Ok(DraftEvent::Reply(text));
         }
         Intent::Ask(_) | Intent::Reply(_) => Objection {
@@ -132,6 +136,19 @@ fn proposal(
     task: &Task,
     prompt_schema: &PromptSchema,
 ) -> DraftEvent {
+    let mut said = task.subject();
+    for exchange in &task.history {
+        said += &format!("\n{}", exchange.question);
+    }
+    let without_figures = |text: &str| numerals::without_figures(text, &sql, &said);
+    rationale.explanation = without_figures(&rationale.explanation);
+    for assumption in &mut rationale.assumptions {
+        *assumption = without_figures(assumption);
+    }
+    rationale
+        .restated
+        .take_if(|restated| without_figures(restated) != *restated);
+
     let question = SavedQuery::normalize(&task.question);
     let is_same = |restated: &mut String| SavedQuery::normalize(restated) == question;
     let stands_alone = rationale.restated.take_if(is_same).is_some();

@@ -11,7 +11,7 @@ mod joins;
 pub mod knowledge;
 mod lookup;
 mod memo;
-mod numbers;
+mod numerals;
 mod overview;
 mod private;
 mod prompt;
@@ -35,7 +35,7 @@ use jiff::Timestamp;
 use serde_json::json;
 use tokio::sync::Semaphore;
 
-pub use self::doubt::doubted_values;
+pub use self::doubt::{doubted_values, found_nothing};
 pub use self::drafter::{DraftEvent, draft};
 pub use self::overview::{asks_for_overview, overview};
 
@@ -49,7 +49,7 @@ pub use self::source::DataSource;
 pub use self::task::{Exchange, Task};
 pub use self::taught::Taught;
 pub use self::values::KnownValues;
-pub use self::wording::word;
+pub use self::wording::{Wording, word};
 use crate::config::Config;
 use crate::model::{self, Model, ModelRequest, Reply};
 

@@ -1,6 +1,7 @@
 //! Reads what a model meant: from the JSON that was asked for, or from SQL among fences and prose.
 
 use regex::{Regex, regex};
+use serde::Deserialize;
 use serde_json::Value;
 
 use super::lookup;
@@ -8,6 +9,7 @@ use crate::guard::{Guard, straighten};
 use crate::model::{Reply, StopReason};
 use crate::sql::dialect::Dialect;
 use crate::turn::Rationale;
+use crate::turn::presentation::ChartKind;
 use crate::turn::steps::Lookup;
 
 /// What a model's reply asks the bot to do.
@@ -20,6 +22,7 @@ pub enum Intent {
     LookUp(Lookup),
     Ask(String),
     Catalog,
+    Redraw(Option<ChartKind>),
     Declined,
     Reply(String),
     /// Nothing can be done with it, for this reason.
@@ -111,6 +114,7 @@ fn from_object(object: &Value) -> Intent {
             Intent::Unusable("The model asked for a look-up that does not exist."),
             Intent::LookUp,
         ),
+        (Some("chart"), None, _) => Intent::Redraw(ChartKind::deserialize(&object["word"]).ok()),
         (Some("catalog"), ..) => Intent::Catalog,
         (Some("ask"), _, Some(message)) => Intent::Ask(message),
         (Some("reply"), _, Some(message)) => Intent::Reply(message),

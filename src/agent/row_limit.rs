@@ -2,7 +2,7 @@
 
 use regex::regex;
 
-use super::numbers;
+use super::numerals::numerals;
 use crate::sql::rows::Rows;
 use crate::turn::{Draft, Origin};
 
@@ -38,10 +38,15 @@ fn asks_for_rows(text: &str, count: u64) -> bool {
     );
     let follows_a_count =
         regex!(r"(?i)^\s+(?:most|least|best|worst|top|rows|results|random|\w+est)\b");
-    numbers::places_of(count, text).any(|place| {
-        let before = &text[..place.start];
-        let after = &text[place.end..];
-        follows_a_count.is_match(after)
-            || (leads_to_a_count.is_match(before) && !is_a_unit.is_match(after))
-    })
+    let mut numerals = numerals(text, "en");
+    numerals.retain(|numeral| numeral.value == count.to_string());
+    numerals
+        .into_iter()
+        .map(|numeral| numeral.place)
+        .any(|place| {
+            let before = &text[..place.start];
+            let after = &text[place.end..];
+            follows_a_count.is_match(after)
+                || (leads_to_a_count.is_match(before) && !is_a_unit.is_match(after))
+        })
 }

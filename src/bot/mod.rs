@@ -1,6 +1,7 @@
 //! What every front end shares: the store, the databases, the agent, and the signal that work is
 //! due.
 
+mod last_results;
 mod wakers;
 
 use std::collections::BTreeMap;
@@ -12,6 +13,7 @@ use tokio::runtime::Handle;
 use tokio::sync::Semaphore;
 use tokio_util::task::TaskTracker;
 
+use self::last_results::LastResults;
 use self::wakers::Wakers;
 use crate::agent::{Agent, DataSource};
 use crate::config::Config;
@@ -38,6 +40,7 @@ pub struct Bot {
     /// Whether answers are put into words. `eval` has no use for them.
     pub words_answers: bool,
     pub wakers: Wakers,
+    pub last_results: LastResults,
     /// Bounds how many stored results are being unpacked at once, as each takes several times its
     /// size.
     pub unpacking: Semaphore,
@@ -97,6 +100,7 @@ impl Bot {
             questions_per_hour: config.limits.questions_per_hour,
             words_answers: true,
             wakers: Wakers::default(),
+            last_results: LastResults::default(),
             unpacking: Semaphore::new(2),
             background: TaskTracker::new(),
             workers_thread: Handle::current(),

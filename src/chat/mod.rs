@@ -13,6 +13,7 @@ use serde_json::Value;
 use crate::ids::{Address, ChannelId, MessageId, ThreadId, TurnId};
 use crate::render::{Limits, Message, Part};
 use crate::sql::rows::Rows;
+use crate::turn::post::Answer;
 
 /// Slack, Discord or the terminal, as a worker posts to it.
 #[async_trait]
@@ -52,7 +53,7 @@ pub trait Chat: Send + Sync {
     ) -> Result<Option<MessageId>, ChatError>;
 
     /// Hands over an answer's exact rows, for a front end that writes them out by itself.
-    fn receive_rows(&self, _turn: &TurnId, _rows: &Rows) {}
+    fn receive_rows(&self, _turn: &TurnId, _rows: &Rows, _answer: &Answer) {}
 }
 
 /// The first message of a thread that the bot starts.

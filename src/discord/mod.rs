@@ -230,7 +230,10 @@ impl Chat for Discord {
         let posted = match part {
             Part::Message(message) => self.create_message(to.root.as_str(), key, message).await?,
             Part::File(file) => {
-                let attachments = json!([{ "id": 0, "filename": file.name }]);
+                let mut attachments = json!([{ "id": 0, "filename": file.name }]);
+                if let Some(description) = &file.description {
+                    attachments[0]["description"] = json!(description);
+                }
                 let flags = MessageFlags::SUPPRESS_EMBEDS.bits();
                 let body = json!({
                     "attachments": attachments,

@@ -210,7 +210,8 @@ async fn run(
     let finished = conversation
         .finish(&id, Reviewer::Yes, &CancellationToken::new())
         .await?;
-    Ok((finished.turn, conversation.screen.take_rows(&id)))
+    let result = conversation.screen.take_rows(&id);
+    Ok((finished.turn, result.map(|(rows, _)| rows)))
 }
 
 impl Case {

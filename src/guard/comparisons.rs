@@ -49,7 +49,7 @@ enum TextTest {
 }
 
 /// The tables that a statement reads anywhere, and the names that it gives to computed columns.
-struct Surroundings<'a> {
+pub(super) struct Surroundings<'a> {
     tables: &'a Tables,
     sources: Vec<NamedTable<'a>>,
     computed: HashSet<String>,
@@ -62,11 +62,7 @@ impl Guard {
             return Vec::new();
         };
         let found = self.inspect(sql, |statement| {
-            let mut surroundings = Surroundings {
-                tables,
-                sources: Vec::new(),
-                computed: HashSet::new(),
-            };
+            let mut surroundings = Surroundings::new(tables);
             let _ = statement.visit(&mut surroundings);
             let mut found = Vec::new();
             let _ = visit_expressions(statement, |expr| {
@@ -164,7 +160,16 @@ fn tests_in(expr: &Expr, dialect: Dialect) -> Vec<(&Expr, &Expr, TextTest)> {
     }
 }
 
-impl Surroundings<'_> {
+impl<'a> Surroundings<'a> {
+    /// It knows nothing until a statement has visited it.
+    pub fn new(tables: &'a Tables) -> Self {
+        Self {
+            tables,
+            sources: Vec::new(),
+            computed: HashSet::new(),
+        }
+    }
+
     fn comparison(&self, column: &Expr, literal: &Expr, test: TextTest) -> Option<Comparison> {
         let literal = Operand::of(literal);
         let text = fold(&string_in(literal.core)?, &literal.foldings);
@@ -212,7 +217,7 @@ impl Surroundings<'_> {
 
     /// A name under a subquery's or a CTE's alias is taken for the table's column of that name,
     /// unless the statement computes something under it.
-    fn columns_named(&self, expr: &Expr) -> Vec<(&Table, &Column)> {
+    pub fn columns_named(&self, expr: &Expr) -> Vec<(&Table, &Column)> {
         let (name, is_qualified) = match expr {
             Expr::Identifier(name) => (name, false),
             Expr::CompoundIdentifier(path) if let Some(name) = path.last() => (name, true),

@@ -108,8 +108,9 @@ fn read_column(expr: &Expr, keys: &[&Expr], sources: &[NamedOutline]) -> OutputC
     let mut column = inherited(core, sources).cloned().unwrap_or_default();
     let by_month = regex!(r"(?i)trunc\w*\((?:'month'|month,|.*, month\))|start of month|%Y-%m-01");
     column.is_month |= by_month.is_match(&text);
-    column.is_in_percent |=
-        regex!(r"\* 100(?:\.0*)?\b|\b100(?:\.0*)?(?:::\w+)? \*").is_match(&text);
+    let by_a_hundred = regex!(r"\* 100(?:\.0*)?\b|\b100(?:\.0*)?(?:::\w+)? \*");
+    let is_a_ratio = regex!(r"(?i)/|avg|divide|rate|share|ratio").is_match(&text);
+    column.is_in_percent |= is_a_ratio && by_a_hundred.is_match(&text);
 
     let calls = OwnParts::of(expr).calls;
     let is_a_key =

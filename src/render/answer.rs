@@ -1,16 +1,25 @@
 //! The answer: the words, the rows, and whatever the reader must know about what is missing.
 //! Code writes every sentence about how many rows there are.
 
+use super::chart::{ChartInput, ChartRequest, Unfit};
 use super::pack::{pack, room};
+use super::readable::{grid, readable};
 use super::table::Excerpt;
-use super::{Block, File, Limits, Message, Part, RenderContext, bytes, chart, count, csv, line};
+use super::{
+    Block, File, Limits, Message, Notation, Part, RenderContext, bytes, chart, count, csv, line,
+    read_columns,
+};
 use crate::sql::rows::{Cut, Rows};
-use crate::turn::post::{Answer, Written};
+use crate::turn::post::{Answer, Notice, Redrawn, Written};
+use crate::turn::presentation::Presentation;
 use crate::turn::steps::UnseenValue;
 use crate::turn::{Action, Button};
 
 /// A longer value goes in a table and a file, rather than in a sentence.
 const MAX_INLINE_CHARS: usize = 2000;
+
+/// What is said of a query that reads no table.
+pub const NO_TABLE: &str = "Its result is only what the SQL itself states or calls.";
 
 /// The messages and files of an answer.
 pub fn parts(answer: &Answer, context: &RenderContext<'_>) -> Vec<Part> {
@@ -32,16 +41,24 @@ pub fn parts(answer: &Answer, context: &RenderContext<'_>) -> Vec<Part> {
                 .as_ref()
                 .is_none_or(|value| value.chars().count() <= MAX_INLINE_CHARS) =>
         {
+            let written = first_rows(rows, &answer.presentation, 1);
             blocks.push(match (&answer.wording, rows.cut) {
-                (None, None) => Block::Text(summary(rows, false)),
+                (None, None) => Block::Text(summary(&written, false)),
                 _ => Block::Field {
                     label: line(&column.name, 60),
-                    value: spoken(&row[0]).to_owned(),
+                    value: spoken(&written.rows[0][0]).to_owned(),
                 },
             });
         }
+        _ if !answer.may_have_more
+            && let Some(grid) = whole_grid(rows, &answer.presentation, context.limits) =>
+        {
+            blocks.push(Block::Heading(line(&rows.columns[2].name, 60)));
+            blocks.push(grid);
+        }
         _ => {
-            let preview = Excerpt::of(rows, context.limits, room(context.limits));
+            let written = first_rows(rows, &answer.presentation, context.limits.table.rows);
+            let preview = Excerpt::of(&written, context.limits, room(context.limits));
             let omission = preview.omission(rows);
             blocks.push(Block::Table(preview.table));
             if let Some(omission) = omission {
@@ -50,6 +67,9 @@ pub fn parts(answer: &Answer, context: &RenderContext<'_>) -> Vec<Part> {
                 files.extend(file);
             }
         }
+    }
+    if answer.reads_no_table {
+        blocks.push(Block::Text(format!("The query read no table. {NO_TABLE}")));
     }
     blocks.extend(remainder(rows, answer.may_have_more).map(Block::Text));
     blocks.extend(row_security(&rows.filtered).map(Block::Text));
@@ -63,17 +83,10 @@ pub fn parts(answer: &Answer, context: &RenderContext<'_>) -> Vec<Part> {
     }
 
     if context.limits.file_bytes.is_some() {
-        match chart::png(rows, &answer.question, answer.may_have_more, context.fonts) {
-            Ok(bytes) => files.insert(
-                0,
-                File {
-                    name: format!("chart-{}.png", context.turn),
-                    bytes: bytes.into(),
-                },
-            ),
-            Err(reason) if chart::is_requested(&answer.question) => {
-                blocks.push(Block::Text(format!("There is no chart: {reason}.")))
-            }
+        let request = ChartRequest::read(&answer.question);
+        match chart_file(rows, answer, request, context) {
+            Ok(file) => files.insert(0, file),
+            Err(reason) if request.wants_one() => blocks.push(no_chart(&reason)),
             Err(_) => {}
         }
     }
@@ -91,6 +104,75 @@ pub fn parts(answer: &Answer, context: &RenderContext<'_>) -> Vec<Part> {
         .into_iter()
         .chain(files.into_iter().map(Part::File))
         .collect()
+}
+
+fn first_rows(rows: &Rows, presentation: &Presentation, most: usize) -> Rows {
+    let readings = read_columns(rows, &presentation.outline);
+    readable(rows, &readings, &Notation::new(&presentation.locale), most)
+}
+
+/// The result as a grid, if it makes one of which a message can show all. In one that is not
+/// whole, an empty cell could not be told from one that was cut off.
+fn whole_grid(rows: &Rows, presentation: &Presentation, limits: &Limits) -> Option<Block> {
+    let may_fit = rows.rows.len() <= limits.table.rows * limits.table.columns;
+    if rows.columns.len() != 3 || rows.cut.is_some() || !may_fit {
+        return None;
+    }
+    let written = first_rows(rows, presentation, rows.rows.len());
+    let grid = grid(rows, &written, &read_columns(rows, &presentation.outline))?;
+    let excerpt = Excerpt::of(&grid, limits, room(limits));
+    let has_whole_header = excerpt.table.rows[0]
+        .iter()
+        .skip(1)
+        .all(|name| !name.ends_with('…'));
+    (has_whole_header && excerpt.omission(&grid).is_none()).then_some(Block::Table(excerpt.table))
+}
+
+/// An earlier answer's chart, drawn anew.
+pub fn redrawn(redrawn: &Redrawn, context: &RenderContext<'_>) -> Vec<Part> {
+    let mut blocks = Vec::new();
+    let mut file = None;
+    match context.rows.zip(context.redrawn) {
+        None => blocks.push(Block::Text(
+            "I no longer have those rows. Please ask again.".to_owned(),
+        )),
+        Some(_) if context.limits.file_bytes.is_none() => {
+            blocks.push(Block::Text(
+                "A chart is written to the file that --chart names.".to_owned(),
+            ));
+        }
+        Some((rows, answer)) => match chart_file(rows, answer, redrawn.kind.into(), context) {
+            Ok(chart) => file = Some(Part::File(chart)),
+            Err(reason) => blocks.push(no_chart(&reason)),
+        },
+    }
+    blocks.push(Block::Text(Notice::Redrawn(redrawn.clone()).to_string()));
+    let tail = Message {
+        blocks: vec![Block::Note(format!("Turn {}", context.turn))],
+        buttons: Vec::new(),
+    };
+    pack(blocks, tail, context)
+        .into_iter()
+        .chain(file)
+        .collect()
+}
+
+fn chart_file(
+    rows: &Rows,
+    answer: &Answer,
+    request: ChartRequest,
+    context: &RenderContext<'_>,
+) -> Result<File, Unfit> {
+    let drawing = chart::draw(&ChartInput::of(answer, rows, request), context.fonts)?;
+    Ok(File {
+        name: format!("chart-{}.png", context.turn),
+        bytes: drawing.png(context.fonts)?.into(),
+        description: Some(drawing.description),
+    })
+}
+
+fn no_chart(reason: &Unfit) -> Block {
+    Block::Text(format!("There is no chart: {reason}."))
 }
 
 fn buttons(answer: &Answer) -> Vec<Button> {
@@ -220,6 +302,7 @@ fn attachment(
     let file = File {
         name: format!("result-{}.csv", context.turn),
         bytes: csv.into(),
+        description: None,
     };
     let left_out = (rows.rows.len() - written) as u64;
     match (written, left_out) {

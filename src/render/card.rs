@@ -2,6 +2,7 @@
 
 use similar::{ChangeTag, TextDiff};
 
+use super::answer::NO_TABLE;
 use super::lesson::column_list;
 use super::pack::pack;
 use super::{Block, Message, Part, RenderContext, bytes, count, line, row_security, time};
@@ -176,6 +177,11 @@ fn cost_blocks(draft: &Draft) -> Vec<Block> {
     let tables = facts.tables.join(", ");
     let estimate = estimate(&draft.estimate);
     let Some(write) = &facts.write else {
+        let tables = if tables.is_empty() {
+            format!("no table. {NO_TABLE}")
+        } else {
+            tables
+        };
         let mut blocks = vec![field("Reads", tables)];
         blocks.extend(estimate.map(|estimate| field("Estimate", estimate)));
         return blocks;
@@ -195,6 +201,7 @@ fn warning_blocks(draft: &Draft) -> impl Iterator<Item = Block> {
         warnings.push(format!("This reads all of {table}, about {rows}."));
     }
     warnings.extend(draft.sql.facts().warnings.iter().map(Warning::to_string));
+    warnings.extend(draft.rationale.period_outside.clone());
     warnings.extend(draft.rationale.cautions.iter().take(3).cloned());
     warnings.into_iter().map(|text| field("⚠ Warning", text))
 }

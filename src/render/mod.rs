@@ -8,21 +8,26 @@ mod card;
 pub mod chart;
 pub mod csv;
 mod lesson;
+mod notation;
 mod pack;
+mod readable;
+mod role;
 mod sentences;
 mod table;
 mod text;
 
 use bytes::Bytes;
 
-pub use self::answer::{doubt, preview, row_security, summary};
+pub use self::answer::{NO_TABLE, doubt, preview, row_security, summary};
 use self::chart::Fonts;
+pub use self::notation::{Notation, decimal};
+pub use self::role::{ColumnReading, ColumnRole, read_columns};
 pub use self::table::{TableLimits, TextTable};
 
 pub use self::text::{bytes, count, grouped, line, shorten, time, visible};
 use crate::ids::TurnId;
 use crate::sql::rows::Rows;
-use crate::turn::post::{DelayLine, Notice, Post, PreviewStatus};
+use crate::turn::post::{Answer, DelayLine, Notice, Post, PreviewStatus};
 use crate::turn::{Action, Button, Ticket};
 
 /// What one call to a platform sends. A post may need several.
@@ -64,6 +69,8 @@ pub struct File {
     pub name: String,
     /// Shared, so that each try at sending it needs no copy.
     pub bytes: Bytes,
+    /// A picture's alternative text.
+    pub description: Option<String>,
 }
 
 /// What a platform can show.
@@ -84,6 +91,8 @@ pub struct RenderContext<'a> {
     pub receipt: &'a str,
     /// The result, for an answer.
     pub rows: Option<&'a Rows>,
+    /// The answer that those rows belong to, for a post that draws them again.
+    pub redrawn: Option<&'a Answer>,
     pub limits: &'a Limits,
     pub fonts: &'a Fonts,
 }
@@ -122,6 +131,7 @@ pub fn parts(post: &Post, context: &RenderContext<'_>) -> Vec<Part> {
                 buttons: Vec::new(),
             })]
         }
+        Post::Notice(Notice::Redrawn(redrawn)) => answer::redrawn(redrawn, context),
         Post::Notice(notice) => message(notice.to_string(), Vec::new()),
         Post::Running(Some(ticket)) => {
             message("The query is still running.".to_owned(), cancel(ticket))

@@ -43,6 +43,7 @@ pub fn pack(blocks: Vec<Block>, tail: Message, context: &RenderContext<'_>) -> V
                     Some(File {
                         name: name.clone(),
                         bytes: text.into(),
+                        description: None,
                     }),
                 );
                 used = 0;

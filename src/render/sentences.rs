@@ -119,6 +119,11 @@ impl fmt::Display for Notice {
                 })
             }
             Self::Forgot { id } => write!(f, "The saved query {id} is removed."),
+            Self::Redrawn(redrawn) => write!(
+                f,
+                "No query was run: the rows are those of turn {}.",
+                redrawn.of
+            ),
             Self::NoSuchSavedQuery { id } => write!(
                 f,
                 "There is no saved query {id}, and no other entry with that id. Say \"saved\" or \

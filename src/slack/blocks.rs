@@ -34,10 +34,11 @@ pub static LIMITS: Limits = Limits {
     fenced: false,
     file_bytes: Some(50 << 20),
     table: TableLimits {
-        rows: 20,
-        columns: 10,
+        // The header is one of the hundred rows.
+        rows: 99,
+        columns: 20,
         cell_width: 80,
-        line_width: 240,
+        line_width: 480,
     },
 };
 
@@ -53,6 +54,8 @@ enum Element<'a> {
     },
     RichTextPreformatted {
         elements: Vec<Self>,
+        #[serde(skip_serializing_if = "str::is_empty")]
+        language: &'static str,
     },
     Section {
         text: Box<Self>,
@@ -188,8 +191,9 @@ fn block(block: &Block) -> Element<'_> {
             bold(format!("{label}: ")),
             Element::Text { text: value },
         ]),
-        Block::Code { text, .. } => Element::RichText {
+        Block::Code { language, text } => Element::RichText {
             elements: vec![Element::RichTextPreformatted {
+                language,
                 elements: vec![Element::Text { text }],
             }],
         },

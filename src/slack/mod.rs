@@ -93,7 +93,10 @@ impl Slack {
     }
 
     async fn upload(&self, to: &Address, file: &File) -> Result<MessageId, ChatError> {
-        let arguments = json!({ "filename": file.name, "length": file.bytes.len() });
+        let mut arguments = json!({ "filename": file.name, "length": file.bytes.len() });
+        if let Some(description) = &file.description {
+            arguments["alt_txt"] = json!(description);
+        }
         let offer = self
             .api
             .call("files.getUploadURLExternal", arguments)

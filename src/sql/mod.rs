@@ -4,6 +4,7 @@ pub mod catalog;
 pub mod checks;
 pub mod dialect;
 pub mod finder;
+pub mod moment;
 pub mod outline;
 pub mod profile;
 pub mod rows;

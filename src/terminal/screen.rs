@@ -14,13 +14,13 @@ use crate::render::chart::Fonts;
 use crate::render::{self, Block, Limits, Message, Part, TableLimits};
 use crate::runtime::offload;
 use crate::sql::rows::Rows;
-use crate::turn::post::Post;
+use crate::turn::post::{Answer, Post};
 
 /// The terminal as a [`Chat`].
 pub struct Screen {
     voice: Voice,
     limits: Limits,
-    rows: DashMap<TurnId, Rows>,
+    rows: DashMap<TurnId, (Rows, Answer)>,
 }
 
 /// Where the conversation is printed.
@@ -57,8 +57,8 @@ impl Screen {
         }
     }
 
-    /// The rows of a turn's answer, once it has been shown.
-    pub fn take_rows(&self, turn: &TurnId) -> Option<Rows> {
+    /// The rows of a turn's answer, and that answer, once it has been shown.
+    pub fn take_rows(&self, turn: &TurnId) -> Option<(Rows, Answer)> {
         self.rows.remove(turn).map(|(_, rows)| rows)
     }
 
@@ -74,6 +74,7 @@ impl Screen {
                 turn,
                 receipt: "",
                 rows: None,
+                redrawn: None,
                 limits: &self.limits,
                 fonts,
             },
@@ -167,7 +168,8 @@ impl Chat for Screen {
         Ok(None)
     }
 
-    fn receive_rows(&self, turn: &TurnId, rows: &Rows) {
-        self.rows.insert(turn.clone(), rows.clone());
+    fn receive_rows(&self, turn: &TurnId, rows: &Rows, answer: &Answer) {
+        self.rows
+            .insert(turn.clone(), (rows.clone(), answer.clone()));
     }
 }

@@ -46,6 +46,9 @@ pub struct Rationale {
     /// Whether the model could be shown how those are stored.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub may_look_up: bool,
+    /// Present if it asks about a period in which there is no data: a sentence that says so.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub period_outside: Option<String>,
     /// The question of a saved query that this draft takes the place of.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub corrects_saved: Option<String>,

@@ -16,6 +16,7 @@ mod draft;
 pub mod lesson;
 pub mod people;
 pub mod post;
+pub mod presentation;
 mod refusal;
 pub mod review;
 mod reword;
@@ -39,7 +40,7 @@ use self::post::{Card, CardStatus, Post};
 pub use self::refusal::{ActRefusal, EarlierAct};
 pub use self::reword::Version;
 use self::steps::{Lookup, PastStep};
-pub use self::work::{Position, Progress};
+pub use self::work::{Position, Progress, Worded};
 use crate::ids::{Platform, ThreadId, TurnId};
 
 /// Guard refusals, the database's refusals and run errors share these.

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::lesson::{LessonProposal, Standing};
+use super::presentation::{ChartKind, Presentation};
 use super::slot::Slot;
 use super::{Action, Attempt, Outcome, Revision, Ticket};
 use crate::ids::TurnId;
@@ -123,10 +124,15 @@ pub enum Verdict {
 /// What goes with a result's rows.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Answer {
-    /// Decides whether, and how, to chart the rows.
+    /// It may ask for a chart.
     pub question: String,
-    /// The model's words, if its numbers checked out.
+    /// The model's words with their figures filled in, or what code says in their place.
     pub wording: Option<String>,
+    #[serde(default)]
+    pub presentation: Presentation,
+    /// Whether a model's query gave these rows without reading any data.
+    #[serde(default)]
+    pub reads_no_table: bool,
     /// Whether the rows fill a LIMIT that nobody asked for.
     pub may_have_more: bool,
     pub approver: String,
@@ -139,6 +145,13 @@ pub struct Answer {
     /// The question of the saved query that this one can replace.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub corrects_saved: Option<String>,
+}
+
+/// An earlier answer's rows, drawn anew from memory.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Redrawn {
+    pub of: TurnId,
+    pub kind: Option<ChartKind>,
 }
 
 /// The buttons of an answer that was stored without a list of them.
@@ -231,6 +244,7 @@ pub enum Notice {
         id: String,
     },
     Knowledge(KnowledgeList),
+    Redrawn(Redrawn),
     ForgotLesson(Standing),
     Edited {
         turn: TurnId,
@@ -273,6 +287,7 @@ impl Notice {
             Self::Reply(_)
             | Self::SavedQueries(_)
             | Self::Knowledge(_)
+            | Self::Redrawn(_)
             | Self::Learnt { .. }
             | Self::Forgot { .. }
             | Self::Edited { .. } => Outcome::Replied,

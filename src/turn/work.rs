@@ -7,6 +7,7 @@ use serde_json::json;
 use super::Revision;
 use super::lesson::{LessonProposal, Standing};
 use super::post::{Answer, CardStatus, Notice, Post, PreviewStatus, Written};
+use super::presentation::{ChartAdvice, Presentation};
 use super::review::Rules;
 use super::slot::SlotKind;
 use super::steps::{PastStep, UnseenValue};
@@ -75,12 +76,18 @@ pub enum Progress {
     RunFailed(String),
     /// The connection was lost while a write was being committed.
     WriteLost,
-    /// `doubted` holds the unseen values on which an empty result rests.
-    Worded {
-        wording: Option<String>,
-        may_have_more: bool,
-        doubted: Vec<UnseenValue>,
-    },
+    Worded(Box<Worded>),
+}
+
+/// All that the wording step has found to say of a result.
+#[derive(Clone, Debug, Default)]
+pub struct Worded {
+    pub text: Option<String>,
+    pub locale: String,
+    pub chart: ChartAdvice,
+    pub may_have_more: bool,
+    /// The unseen values on which an empty result rests.
+    pub doubted: Vec<UnseenValue>,
 }
 
 /// Where a turn stands. It is the same from the start of a step to that step's last report.
@@ -414,33 +421,34 @@ impl Change {
     }
 
     fn while_answering(&mut self, run: &Run, progress: Progress) -> Option<()> {
-        let (wording, may_have_more, doubted) = match progress {
+        let revision = &run.approved.revision;
+        let facts = revision.draft.sql.facts();
+        let worded = match progress {
             Progress::Starting if self.turn.tries < MAX_TRIES => {
                 self.turn.tries += 1;
                 return Some(());
             }
-            Progress::Worded {
-                wording,
-                may_have_more,
-                doubted,
-            } => (wording, may_have_more, doubted),
+            Progress::Worded(worded) => *worded,
             // The rows are safe in the store, so no failure here may lose them.
             Progress::Starting
             | Progress::Stalled(_)
             | Progress::Interrupted(_)
-            | Progress::Failed(_) => (
-                None,
-                run.approved.revision.draft.sql.facts().limit == Some(run.rows),
-                Vec::new(),
-            ),
+            | Progress::Failed(_) => Worded {
+                may_have_more: facts.limit == Some(run.rows),
+                ..Worded::default()
+            },
             _ => return None,
         };
-        let revision = &run.approved.revision;
-        self.end(Outcome::Answered, wording.clone(), Some(&run.approved.by));
+        let may_have_more = worded.may_have_more;
+        self.end(
+            Outcome::Answered,
+            worded.text.clone(),
+            Some(&run.approved.by),
+        );
         if let State::Ended(ending) = &mut self.turn.state {
             ending.may_have_more = may_have_more;
         }
-        self.make_offers(revision, &doubted);
+        self.make_offers(revision, &worded.doubted);
         let question = if matches!(run.approved.revision.draft.origin, Origin::Written(_)) {
             String::new()
         } else {
@@ -448,7 +456,13 @@ impl Change {
         };
         let answer = Answer {
             question,
-            wording,
+            wording: worded.text,
+            presentation: Presentation {
+                outline: facts.outline.clone(),
+                locale: worded.locale,
+                chart: worded.chart,
+            },
+            reads_no_table: facts.tables.is_empty() && revision.draft.origin.is_from_model(),
             may_have_more,
             approver: run.approved.by.name.clone(),
             duration_ms: run.duration_ms,

@@ -13,7 +13,7 @@ use crate::turn::{DraftGoal, Outcome, State, Turn};
 use crate::warehouse::Schema;
 
 /// How many earlier turns a follow-up can build on.
-const HISTORY_TURNS: u8 = 8;
+pub(super) const HISTORY_TURNS: u8 = 8;
 /// How many saved queries go into a prompt.
 pub(super) const EXAMPLES: usize = 3;
 

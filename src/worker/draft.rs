@@ -11,6 +11,7 @@ use super::checker::Checker;
 use super::step::{Step, progress_for_error};
 use crate::agent::{self, DataSource, DraftEvent, LookupPlan, PromptSchema, Task, Taught};
 use crate::model::ModelError;
+use crate::render::chart::ChartRequest;
 use crate::runtime::offload;
 use crate::store::SavedQuery;
 use crate::telemetry::{Observation, Trace};
@@ -81,6 +82,13 @@ impl Step {
         if agent::asks_for_overview(&self.turn.question) {
             return self.overview(checker).await;
         }
+        if let Some(request) = ChartRequest::read_alone(&self.turn.question)
+            && self.turn.revisions == 0
+            && self.turn.second_try.is_none()
+            && let Some(progress) = self.redraw(request.kind(), checker).await?
+        {
+            return Ok(progress);
+        }
         let prompt_schema = checker.prompt_schema().await;
         let versions = self.versions().await?;
         let mut task = self.task(source, &prompt_schema, versions).await?;
@@ -139,6 +147,12 @@ impl Step {
                 },
                 Ok(DraftEvent::Ask(question)) => Progress::AskedBack(question),
                 Ok(DraftEvent::Overview) => self.overview(checker).await?,
+                Ok(DraftEvent::Redraw(kind)) => {
+                    let nothing = Notice::Declined("This thread has no result to draw.".to_owned());
+                    self.redraw(kind, checker)
+                        .await?
+                        .unwrap_or(Progress::Replied(nothing))
+                }
                 Ok(DraftEvent::Declined) => Progress::Replied(Notice::ModelDeclined),
                 Ok(DraftEvent::Reply(text)) => Progress::Replied(Notice::Reply(text)),
                 Err(ModelError::Unavailable(reason)) => Progress::Stalled(reason),

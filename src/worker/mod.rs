@@ -9,6 +9,7 @@ mod checker;
 mod commands;
 mod draft;
 mod outbox;
+mod redraw;
 mod report;
 mod step;
 mod thread;

@@ -25,7 +25,7 @@ const PATIENCE: Duration = Duration::from_secs(24 * 3600);
 impl Worker {
     pub(super) async fn send(&self, lease: &Lease, post: Queued) -> Result<TaskReport> {
         let patience = PATIENCE.saturating_sub(Duration::from_millis(post.age_ms.unsigned_abs()));
-        let mut delivery = match self.render(&post).await? {
+        let mut delivery = match self.render(lease, &post).await? {
             Some(parts) if post.outgoing.replaces => {
                 let id = self
                     .bot
@@ -150,15 +150,29 @@ impl Worker {
 
     /// Gives `None` after a panic. It would panic on every try, and hold back the thread's other
     /// posts.
-    async fn render(&self, post: &Queued) -> Result<Option<Vec<Part>>> {
+    async fn render(&self, lease: &Lease, post: &Queued) -> Result<Option<Vec<Part>>> {
+        let last_results = &self.bot.last_results;
         let mut rows = None;
         let mut _permit = None;
-        if matches!(post.outgoing.post, Post::Answer(_)) {
-            _permit = Some(self.bot.unpacking.acquire().await?);
-            rows = self.bot.store.rows(&post.turn).await?;
-        }
-        if let Some(rows) = &rows {
-            self.chat.receive_rows(&post.turn, rows);
+        let mut earlier = None;
+        match &post.outgoing.post {
+            Post::Answer(answer) => {
+                _permit = Some(self.bot.unpacking.acquire().await?);
+                rows = self.bot.store.rows(&post.turn).await?;
+                if let Some(rows) = &rows {
+                    last_results.keep(&lease.thread, &post.turn, rows, answer);
+                    self.chat.receive_rows(&post.turn, rows, answer);
+                }
+            }
+            Post::Notice(Notice::Redrawn(redrawn)) => {
+                earlier = last_results.get(&lease.thread, &redrawn.of);
+                if let Some(earlier) = &earlier {
+                    rows = Some(earlier.rows.clone());
+                    self.chat
+                        .receive_rows(&post.turn, &earlier.rows, &earlier.answer);
+                }
+            }
+            _ => {}
         }
         let input_bytes = input_bytes(&post.outgoing.post, rows.as_ref());
         let worker = self.clone();
@@ -170,6 +184,7 @@ impl Worker {
                 turn: &post.turn,
                 receipt: &post.receipt,
                 rows: rows.as_ref(),
+                redrawn: earlier.as_ref().map(|earlier| &earlier.answer),
                 limits,
                 fonts,
             };

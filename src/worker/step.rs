@@ -10,12 +10,12 @@ use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 
 use super::report::{InterimReport, TaskReport};
-use crate::agent::{self, DataSource};
+use crate::agent::{self, DataSource, Wording};
 use crate::bot::Bot;
 use crate::render;
 use crate::runtime::offload_if_large;
 use crate::telemetry::{Observation, Trace, data};
-use crate::turn::{DraftGoal, Progress, Run, State, Turn};
+use crate::turn::{DraftGoal, Progress, Run, State, Turn, Worded};
 use crate::warehouse::profile::found_in;
 use crate::warehouse::{RunResult, WarehouseError};
 
@@ -180,21 +180,30 @@ impl Step {
         drop(permit);
         let may_have_more = agent::may_have_more(&turn.question, draft, &rows);
         let doubted = agent::doubted_values(draft, &rows);
-        let wording = match self.bot.agent.as_ref().filter(|_| self.bot.words_answers) {
-            _ if !doubted.is_empty() => Some(render::doubt(&doubted, draft.rationale.may_look_up)),
-            Some(agent) => {
-                let wording = agent::word(agent, &turn.question, draft, rows, trace);
-                tokio::time::timeout(WORDING_TIMEOUT, wording)
-                    .await
-                    .unwrap_or_default()
-            }
-            None => None,
-        };
-        Ok(Progress::Worded {
-            wording,
+        let period_outside = draft.rationale.period_outside.as_ref();
+        let outline = &draft.sql.facts().outline;
+        // Where there is no data, a model would word the zeros as a finding.
+        let is_void = period_outside.is_some() && agent::found_nothing(&rows, outline);
+        let mut wording = Wording::default();
+        if !doubted.is_empty() && !is_void {
+            wording.text = Some(render::doubt(&doubted, draft.rationale.may_look_up));
+        } else if let Some(agent) = &self.bot.agent
+            && self.bot.words_answers
+            && !is_void
+        {
+            let call = agent::word(agent, &turn.question, draft, rows, trace);
+            wording = tokio::time::timeout(WORDING_TIMEOUT, call)
+                .await
+                .unwrap_or_default();
+        }
+        let sentences = wording.text.into_iter().chain(period_outside.cloned());
+        Ok(Progress::Worded(Box::new(Worded {
+            text: sentences.reduce(|all, next| format!("{all} {next}")),
+            locale: wording.locale,
+            chart: wording.chart,
             may_have_more,
             doubted,
-        })
+        })))
     }
 }
 

@@ -9,6 +9,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use futures_util::StreamExt;
 use jiff::Timestamp;
+use regex::regex;
 use tokio::time::{Instant, timeout_at};
 
 use super::step::Step;
@@ -107,22 +108,28 @@ impl Step {
     }
 
     /// Sends a draft back if one of its strings is stored in another way. Otherwise it notes those
-    /// that nobody has seen.
+    /// that nobody has seen, and a period with no data.
     pub(super) async fn check_literals(
         &self,
         mut draft: Box<Draft>,
         task: &Task,
         schema: &Arc<Schema>,
     ) -> Progress {
-        if !draft.sql.text().contains(['\'', '"']) {
+        if !regex!(r#"['"]|\d{4}"#).is_match(draft.sql.text()) {
             return Progress::Drafted(draft);
         }
         let schema = schema.clone();
         let sql = draft.sql.clone();
         let values = task.values.clone();
         let steps = task.steps.clone();
-        let check =
-            offload(move || values.check_literals(&schema.guard.comparisons(&sql), &steps)).await;
+        let (check, period_outside) = offload(move || {
+            let check = values.check_literals(&schema.guard.comparisons(&sql), &steps);
+            (
+                check,
+                values.period_outside(&schema.guard.date_bounds(&sql)),
+            )
+        })
+        .await;
         if !check.near_misses.is_empty() {
             return Progress::Stepped(PastStep::Misspelt {
                 sql: draft.sql.text().to_owned(),
@@ -130,6 +137,7 @@ impl Step {
             });
         }
         draft.rationale.cautions.extend(check.cautions);
+        draft.rationale.period_outside = period_outside;
         draft.rationale.unseen = check.unseen;
         draft.rationale.may_look_up = task.taught.shares_values;
         Progress::Drafted(draft)

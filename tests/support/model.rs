@@ -91,20 +91,13 @@ impl Asked {
         format!("{}\n{}", self.system, self.messages.join("\n"))
     }
 
-    /// Wording that quotes the first cell, as an honest model might.
+    /// Wording that refers to the first cell, as an honest model might.
     pub fn plain_wording(&self) -> Says {
-        let Some(data) = self.messages[0].split("<data>").nth(1) else {
-            return text("OK");
-        };
-        let first_row = data
-            .split(['\n'])
-            .next()
-            .unwrap()
-            .trim_end_matches("</data>");
-        text(&format!(
-            "It comes to {}.",
-            string(&serde_json::from_str::<Value>(first_row).unwrap()[0])
-        ))
+        text(if self.messages[0].contains("<data>") {
+            "It comes to {A1}."
+        } else {
+            "OK"
+        })
     }
 }
 

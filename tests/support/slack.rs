@@ -53,6 +53,7 @@ pub struct Slack {
 struct Upload {
     name: String,
     length: usize,
+    alt_txt: String,
     bytes: Option<Vec<u8>>,
 }
 
@@ -502,9 +503,11 @@ impl Slack {
                 let id = format!("F{}", self.next());
                 let upload = Upload {
                     name: argument("filename")?,
+                    alt_txt: argument("alt_txt").unwrap_or_default(),
                     length: argument("length")?.parse().unwrap(),
                     bytes: None,
                 };
+                require(units(&upload.alt_txt) <= 1000, "too long an alt_txt")?;
                 self.uploads.lock().unwrap().insert(id.clone(), upload);
                 json!({
                     "file_id": id,
@@ -530,6 +533,7 @@ impl Slack {
                     id: self.ts(),
                     thread: argument("thread_ts")?,
                     file: Some((upload.name, bytes)),
+                    wire: json!({ "alt_txt": upload.alt_txt }),
                     ..Seen::default()
                 };
                 tokio::spawn(async move {

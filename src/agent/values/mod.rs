@@ -4,6 +4,7 @@
 
 mod lines;
 mod literals;
+mod periods;
 mod resemblance;
 
 use std::collections::HashMap;

@@ -17,6 +17,7 @@ use crate::model;
 use crate::render::{self};
 use crate::sql::rows::Rows;
 use crate::terminal::{Conversation, Finished, Input, Reviewer, Screen, Voice};
+use crate::turn::post::Answer;
 use crate::turn::{DraftGoal, Outcome, Turn};
 
 /// The arguments of `ask`.
@@ -89,13 +90,13 @@ pub async fn ask(mut config: Config, args: AskArgs) -> Result<ExitCode> {
     let (Finished { turn, was_refused }, was_interrupted) =
         finish(&conversation, &id, reviewer).await?;
 
-    let rows = conversation.screen.take_rows(&id);
+    let result = conversation.screen.take_rows(&id);
     let status = status_word(&turn, was_refused);
     if args.json {
-        let object = outcome_as_json(&turn, status, rows.as_ref());
+        let object = outcome_as_json(&turn, status, result.as_ref());
         writeln!(std::io::stdout(), "{object}")?;
     }
-    let written = rows.map_or(Ok(()), |rows| args.chat.write_files(&rows, &turn, &bot));
+    let written = result.map_or(Ok(()), |result| args.chat.write_files(&result, &turn, &bot));
     let code = if was_interrupted {
         ExitCode::from(INTERRUPTED)
     } else {
@@ -139,7 +140,13 @@ fn status_word(turn: &Turn, was_refused: bool) -> &'static str {
     }
 }
 
-fn outcome_as_json(turn: &Turn, status: &str, rows: Option<&Rows>) -> serde_json::Value {
+fn outcome_as_json(
+    turn: &Turn,
+    status: &str,
+    result: Option<&(Rows, Answer)>,
+) -> serde_json::Value {
+    let rows = result.map(|(rows, _)| rows);
+    let reads_no_table = result.is_some_and(|(_, answer)| answer.reads_no_table);
     let shown = rows.cloned().unwrap_or_default();
     let ending = turn.ending();
     let sql = ending
@@ -152,6 +159,7 @@ fn outcome_as_json(turn: &Turn, status: &str, rows: Option<&Rows>) -> serde_json
     let sentences = wording
         .into_iter()
         .chain(caveat)
+        .chain(reads_no_table.then(|| format!("The query read no table. {}", render::NO_TABLE)))
         .chain(render::row_security(&shown.filtered));
     let answer = sentences.reduce(|wording, caveat| format!("{wording} {caveat}"));
     let columns: Vec<&str> = shown

@@ -21,11 +21,13 @@ use crate::agent::Agent;
 use crate::bot::Bot;
 use crate::config::Config;
 use crate::ids::TurnId;
-use crate::render::{chart, csv};
+use crate::render::chart::{self, ChartInput, ChartRequest};
+use crate::render::csv;
 use crate::sql::rows::Rows;
 use crate::store::Store;
 use crate::terminal::{Conversation, Finished, Reviewer};
 use crate::turn::Turn;
+use crate::turn::post::Answer;
 
 /// What a shell reports for a program that Ctrl-C ended.
 const INTERRUPTED: u8 = 130;
@@ -99,7 +101,7 @@ fn model_line(agent: &Agent) -> String {
 }
 
 impl ChatArgs {
-    fn write_files(&self, rows: &Rows, turn: &Turn, bot: &Bot) -> Result<()> {
+    fn write_files(&self, (rows, answer): &(Rows, Answer), turn: &Turn, bot: &Bot) -> Result<()> {
         let write = |path: &PathBuf, bytes: Vec<u8>| {
             let written = private_file()
                 .create(true)
@@ -113,9 +115,9 @@ impl ChatArgs {
         }
         if let Some(path) = &self.chart {
             // The flag is itself a request for a chart; the question may still say which kind.
-            let request = format!("chart {}", turn.question);
-            let is_partial = turn.ending().is_some_and(|ending| ending.may_have_more);
-            match chart::png(rows, &request, is_partial, &bot.fonts) {
+            let request = ChartRequest::read(&turn.question).kind().into();
+            let drawing = chart::draw(&ChartInput::of(answer, rows, request), &bot.fonts);
+            match drawing.and_then(|drawing| drawing.png(&bot.fonts)) {
                 Ok(png) => write(path, png)?,
                 Err(reason) => eprintln!("No chart was written: {reason}."),
             }

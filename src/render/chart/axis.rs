@@ -1,7 +1,8 @@
-//! A value axis with round ticks. It always includes zero, so that no change looks larger than it
-//! is.
+//! A value axis with round ticks.
 
-use crate::render::grouped;
+use bigdecimal::BigDecimal;
+
+use crate::render::Notation;
 
 /// A range of values, in equal steps.
 pub struct Axis {
@@ -11,18 +12,17 @@ pub struct Axis {
 }
 
 impl Axis {
-    /// An axis that takes in zero and all these values.
-    pub fn covering(values: impl Iterator<Item = f64>) -> Self {
-        let mut least = 0.0_f64;
-        let mut most = 0.0_f64;
-        let mut is_whole = true;
-        for value in values {
-            (least, most, is_whole) = (
-                least.min(value),
-                most.max(value),
-                is_whole && value.fract() == 0.0,
-            );
-        }
+    /// An axis that takes in zero too, so that no change looks larger than it is.
+    pub fn from_zero(values: impl Iterator<Item = f64>) -> Self {
+        Self::around(values.chain([0.0]))
+    }
+
+    /// An axis that takes in all these values.
+    pub fn around(values: impl Iterator<Item = f64>) -> Self {
+        let values: Vec<f64> = values.collect();
+        let least = values.iter().copied().reduce(f64::min).unwrap_or_default();
+        let most = values.iter().copied().fold(least, f64::max);
+        let is_whole = values.iter().all(|value| value.fract() == 0.0);
         let rough = if most - least > 1e-100 {
             (most - least) / 5.0
         } else {
@@ -54,28 +54,18 @@ impl Axis {
     }
 }
 
-/// A number short enough for a label: `1,250`, `0.035`, `12.35M`.
-pub fn short(value: f64) -> String {
+/// A number short enough for a label: `1,250`, `12.35`, `0.035`. It has no letter for a million or
+/// a billion, since those differ between languages.
+pub fn short(value: f64, notation: &Notation) -> String {
     let size = value.abs();
     if size >= 1e15 || (size > 0.0 && size < 1e-4) {
         return format!("{value:.2e}");
     }
-    let (unit, suffix) = [(1e12, "T"), (1e9, "B"), (1e6, "M")]
-        .into_iter()
-        .find(|(unit, _)| size >= *unit)
-        .unwrap_or((1.0, ""));
-    let decimals = if size > 0.0 && size < 1.0 {
-        2 - size.log10().floor() as i32
-    } else {
-        2
+    let places = match size {
+        1000.0.. => 0,
+        1.0.. | 0.0 => 2,
+        _ => (2.0 - size.log10().floor()) as usize,
     };
-    let text = format!("{:.*}", decimals as usize, size / unit);
-    let (whole, fraction) = text.split_once('.').unwrap_or((&text, ""));
-    let fraction = format!(".{fraction}");
-    format!(
-        "{}{}{}{suffix}",
-        if value < 0.0 { "−" } else { "" },
-        grouped(whole),
-        fraction.trim_end_matches('0').trim_end_matches('.')
-    )
+    let rounded: BigDecimal = format!("{value:.places$}").parse().unwrap_or_default();
+    notation.quantity(&rounded.normalized())
 }

@@ -1,28 +1,51 @@
-//! Charts, chosen by code from a result's shape. No chart beats a misleading one.
+//! Charts. A model or the query's structure chooses one, and code checks that against the rows.
+//! No chart beats a misleading one.
 
 mod axis;
-mod draw;
+mod bars;
+mod canvas;
+mod choose;
+mod describe;
 mod fonts;
-mod shape;
+mod heat;
+mod labels;
+mod plan;
+mod request;
+mod scatter;
+mod timeline;
 
-use regex::regex;
 use resvg::{tiny_skia, usvg};
 
+use self::canvas::Canvas;
 pub use self::fonts::Fonts;
-use super::{count, line};
+use self::plan::{Chart, MAX_POINTS, Planner, without_totals};
+pub use self::request::ChartRequest;
+use super::role::{ColumnReading, read_columns};
+use super::{Notation, count, line};
 use crate::sql::rows::Rows;
+use crate::turn::post::Answer;
+use crate::turn::presentation::{ChartAdvice, ChartChoice, ChartKind, Presentation};
 
 /// Pixels per SVG unit, for sharp text on a phone.
 const SCALE: f32 = 1.5;
+/// How many series can be told apart by colour.
+const MAX_SERIES: usize = 6;
 
-/// What a question's words say about a chart.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Request {
-    Nothing,
-    NoChart,
-    AnyChart,
-    Bars,
-    Line,
+/// A result that may get a chart.
+pub struct ChartInput<'a> {
+    pub rows: &'a Rows,
+    pub presentation: &'a Presentation,
+    pub request: ChartRequest,
+    /// Whether the rows may be only the first of more.
+    pub is_partial: bool,
+}
+
+/// A chart that has been drawn.
+#[derive(Debug, PartialEq)]
+pub struct Drawing {
+    pub svg: String,
+    /// Its alternative text.
+    pub description: String,
 }
 
 /// Why there is no chart.
@@ -32,75 +55,159 @@ pub enum Unfit {
     Unwanted,
     #[error("the result is cut, and a chart of a part would mislead")]
     Cut,
-    #[error("it needs one column of labels or dates, and one of numbers")]
+    #[error("it needs a column of labels or dates, at most one more, and one of quantities")]
     Shape,
-    #[error("a label or date repeats, or a date is missing, so the rows are not one value each")]
+    #[error("the values to be drawn are not all quantities")]
+    NoQuantity,
+    #[error("a label or a date repeats, so the rows are not one value each")]
     Repeats,
+    #[error("a row has no date")]
+    Undated,
+    #[error("some rows are totals of others, and cannot be told apart from them")]
+    Totals,
+    #[error("a line needs dates or numbers along its axis, and these labels have no order")]
+    Unordered,
+    #[error("only parts that add up can be stacked: two or more, in one unit, and none negative")]
+    NoParts,
+    #[error("a heat map needs two labels and one quantity")]
+    NoGrid,
+    #[error("a scatter plot needs two quantities")]
+    NoPairs,
     #[error("there are too many bars, points or series to read")]
     Crowded,
     #[error("the font has no letters for its labels; set `font` under [charts]")]
     Script,
 }
 
-/// Whether the question asks for a chart.
-pub fn is_requested(question: &str) -> bool {
-    !matches!(request(question), Request::Nothing | Request::NoChart)
-}
-
-/// `partial` says that the rows may be only the first of more.
+/// Draws the chart that suits a result.
 ///
 /// # Errors
 /// Fails when no honest, readable chart can be drawn.
-pub fn png(rows: &Rows, question: &str, partial: bool, fonts: &Fonts) -> Result<Vec<u8>, Unfit> {
-    let svg = svg(rows, question, partial, fonts)?;
-    let resolvers = usvg::Resolvers {
-        font: fonts,
-        ..usvg::Resolvers::default()
+pub fn draw(input: &ChartInput<'_>, fonts: &Fonts) -> Result<Drawing, Unfit> {
+    let ChartInput {
+        rows: all,
+        presentation,
+        request,
+        ..
+    } = *input;
+    let is_advised = match presentation.chart {
+        ChartAdvice::Unsaid => all.rows.len() > 1,
+        ChartAdvice::NoChart => false,
+        ChartAdvice::Draw(_) => true,
     };
-    let tree = usvg::Tree::from_str(&svg, &usvg::Options::default(), &resolvers)
-        .map_err(|_| Unfit::Script)?;
-    let size = tree
-        .size()
-        .to_int_size()
-        .scale_by(SCALE)
-        .ok_or(Unfit::Crowded)?;
-    let mut pixmap = tiny_skia::Pixmap::new(size.width(), size.height()).ok_or(Unfit::Crowded)?;
-    resvg::render(
-        &tree,
-        tiny_skia::Transform::from_scale(SCALE, SCALE),
-        &mut pixmap.as_mut(),
-    );
-    pixmap.encode_png().map_err(|_| Unfit::Crowded)
+    if request == ChartRequest::NoChart || !(request.wants_one() || is_advised) {
+        return Err(Unfit::Unwanted);
+    } else if all.cut.is_some() {
+        return Err(Unfit::Cut);
+    } else if all.rows.len() > MAX_POINTS * MAX_SERIES {
+        return Err(Unfit::Crowded);
+    }
+    let rows = without_totals(all, &presentation.outline)?;
+    let readings = read_columns(&rows, &presentation.outline);
+    let mut choice = choice_for(input, &rows, &readings)?;
+    // Where the fonts lack the asker's script, the data's own words may still do.
+    for locale in [presentation.locale.as_str(), "en"] {
+        let notation = &Notation::new(locale);
+        let planner = Planner {
+            rows: &rows,
+            readings: &readings,
+            notation,
+        };
+        let mut chart = planner.plan(&choice)?;
+        if input.is_partial {
+            let first = count(all.rows.len() as u64, "row");
+            chart.title = format!("{} (first {first})", line(&chart.title, 50));
+        }
+        let digits = notation.quantity(&(-1_234_567).into());
+        if chart
+            .texts()
+            .chain([&digits])
+            .all(|text| fonts.covers(text))
+        {
+            return Ok(Drawing {
+                svg: paint(&chart, Canvas::new(&chart.title, fonts, notation)),
+                description: describe::describe(&chart, notation),
+            });
+        }
+        choice.title.clear();
+        choice.unit.clear();
+    }
+    Err(Unfit::Script)
 }
 
-/// The drawing behind [`png`].
-///
-/// # Errors
-/// Fails when no honest, readable chart can be drawn.
-pub fn svg(rows: &Rows, question: &str, partial: bool, fonts: &Fonts) -> Result<String, Unfit> {
-    let mut chart = shape::choose(rows, request(question))?;
-    if partial {
-        chart.title = format!(
-            "{} (first {})",
-            line(&chart.title, 50),
-            count(rows.rows.len() as u64, "row")
-        );
-    }
-    if !chart.texts().all(|text| fonts.covers(text)) {
-        return Err(Unfit::Script);
-    }
-    Ok(draw::draw(&chart, fonts))
+/// The model's choice or else the structure's, as the kind that the asker has named.
+fn choice_for(
+    input: &ChartInput<'_>,
+    rows: &Rows,
+    readings: &[ColumnReading],
+) -> Result<ChartChoice, Unfit> {
+    let kind = input.request.kind();
+    let choice = match &input.presentation.chart {
+        // A scatter's columns suit no other kind.
+        ChartAdvice::Draw(choice)
+            if choice.kind != ChartKind::Scatter || kind.is_none_or(|kind| kind == choice.kind) =>
+        {
+            choice.clone()
+        }
+        _ => choose::by_structure(rows, readings, input.request.wants_one())?,
+    };
+    Ok(match kind {
+        Some(kind) => choose::as_kind(choice, kind, readings),
+        None => choice,
+    })
 }
 
-fn request(question: &str) -> Request {
-    let words = regex!(
-        r"(?i)\b(?:(?<no>no|without|not)\s+(?:an?\s+|the\s+)?)?(?:(?<bars>bar|column)\s*|(?<line>line)\s*)?(?:chart|graph|plot|histogram|visuali[sz]e)s?\b"
-    );
-    match words.captures_iter(question).last() {
-        None => Request::Nothing,
-        Some(found) if found.name("no").is_some() => Request::NoChart,
-        Some(found) if found.name("bars").is_some() => Request::Bars,
-        Some(found) if found.name("line").is_some() => Request::Line,
-        Some(_) => Request::AnyChart,
+fn paint(chart: &Chart, mut canvas: Canvas<'_>) -> String {
+    for (at, panel) in chart.panels.iter().enumerate() {
+        match (chart.kind, &chart.labels.places) {
+            (ChartKind::Scatter, _) => canvas.scatter(panel),
+            (ChartKind::Heatmap, _) => canvas.heat_map(chart, panel),
+            (_, Some(places)) => {
+                let colours = canvas.legend(panel, at);
+                canvas.timeline(chart, places, panel, colours);
+            }
+            (_, None) => {
+                let colours = canvas.legend(panel, at);
+                canvas.bars(chart, panel, colours);
+            }
+        }
+    }
+    canvas.finish()
+}
+
+impl<'a> ChartInput<'a> {
+    /// That of an answer, whose rows these are.
+    pub fn of(answer: &'a Answer, rows: &'a Rows, request: ChartRequest) -> Self {
+        Self {
+            rows,
+            presentation: &answer.presentation,
+            request,
+            is_partial: answer.may_have_more,
+        }
+    }
+}
+
+impl Drawing {
+    /// The picture as a PNG file.
+    ///
+    /// # Errors
+    /// Fails when its text cannot be set.
+    pub fn png(&self, fonts: &Fonts) -> Result<Vec<u8>, Unfit> {
+        let resolvers = usvg::Resolvers {
+            font: fonts,
+            ..usvg::Resolvers::default()
+        };
+        let tree = usvg::Tree::from_str(&self.svg, &usvg::Options::default(), &resolvers)
+            .map_err(|_| Unfit::Script)?;
+        let size = tree
+            .size()
+            .to_int_size()
+            .scale_by(SCALE)
+            .ok_or(Unfit::Crowded)?;
+        let mut pixmap =
+            tiny_skia::Pixmap::new(size.width(), size.height()).ok_or(Unfit::Crowded)?;
+        let transform = tiny_skia::Transform::from_scale(SCALE, SCALE);
+        resvg::render(&tree, transform, &mut pixmap.as_mut());
+        pixmap.encode_png().map_err(|_| Unfit::Crowded)
     }
 }

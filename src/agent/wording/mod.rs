@@ -1,0 +1,109 @@
+//! Puts a result into words. The model refers to cells and sums, and code writes every figure.
+
+mod binding;
+mod fill;
+mod reference;
+mod reply;
+mod sheet;
+mod sums;
+
+use self::fill::Filler;
+use self::sheet::Sheet;
+use super::reply::without_thinking;
+use super::{Agent, Purpose};
+use crate::model::{ModelRequest, PromptMessage, StopReason};
+use crate::render::Notation;
+use crate::runtime::offload_if_large;
+use crate::sql::rows::Rows;
+use crate::telemetry::{Trace, data};
+use crate::turn::presentation::ChartAdvice;
+use crate::turn::{Draft, Origin};
+
+const INSTRUCTIONS: &str = include_str!("instructions.txt").trim_ascii_end();
+
+/// What the model has made of a result.
+#[derive(Default)]
+pub struct Wording {
+    /// Absent when the rows must speak for themselves.
+    pub text: Option<String>,
+    pub locale: String,
+    pub chart: ChartAdvice,
+}
+
+/// Why a wording cannot be shown, in words for the model.
+struct Flaw(String);
+
+/// Asks for a wording, unless the result is one of which code says all that is safe to say.
+pub async fn word(
+    agent: &Agent,
+    question: &str,
+    draft: &Draft,
+    rows: Rows,
+    trace: &Trace,
+) -> Wording {
+    // Any summary of a cut result would pass a part off as the whole.
+    let facts = draft.sql.facts();
+    let is_whole_data = rows.cut.is_none() && !rows.rows.is_empty() && !facts.tables.is_empty();
+    let is_wanted = is_whole_data && !matches!(draft.origin, Origin::Written(_));
+    if !is_wanted || !agent.share_values || agent.model.is_small() {
+        return Wording::default();
+    }
+    // A result can be many megabytes, and the model may take a minute, so only a sheet is kept.
+    let own_facts = facts.clone();
+    let sheet = offload_if_large(rows.bytes(), move || Sheet::new(&rows, &own_facts)).await;
+    if sheet.is_empty() {
+        return Wording::default();
+    }
+    let mut said = question.to_owned();
+    if let Origin::Revised { note, .. } = &draft.origin {
+        said += &format!("\nA reviewer adds: {note}");
+    }
+    let mut content = format!("Question: {said}\n");
+    if let Some(restated) = &draft.rationale.restated {
+        content += &format!("It was read as: {restated}\n");
+    }
+    content += &format!("\nQuery:\n{}\n\n{}", draft.sql.text(), sheet.for_prompt());
+    let request = ModelRequest {
+        system: INSTRUCTIONS.to_owned(),
+        messages: vec![PromptMessage::user(content)],
+        ..ModelRequest::default()
+    };
+    let filler = |locale: &str| Filler::new(&sheet, &said, draft.sql.text(), Notation::new(locale));
+    ask(agent, request, filler, trace).await
+}
+
+/// A flawed wording is sent back once, and then given up.
+async fn ask<'a>(
+    agent: &Agent,
+    mut request: ModelRequest,
+    filler_for: impl Fn(&str) -> Filler<'a>,
+    trace: &Trace,
+) -> Wording {
+    let mut wording = Wording::default();
+    for _try in 0..2 {
+        let reply = agent.call(Purpose::Word, &request, trace).await.ok();
+        let Some(reply) = reply.filter(|reply| reply.stop_reason == StopReason::Complete) else {
+            break;
+        };
+        let reply = without_thinking(&reply.text);
+        let template = reply::read(reply, &mut wording);
+        let filler = filler_for(&wording.locale);
+        if let ChartAdvice::Draw(choice) = &mut wording.chart {
+            choice.title = filler.fill_caption(&choice.title);
+            choice.unit = filler.fill_caption(&choice.unit);
+        }
+        let Flaw(flaw) = match filler.fill_answer(&template) {
+            Ok(text) => {
+                wording.text = Some(text).filter(|text| !text.is_empty());
+                break;
+            }
+            Err(flaw) => flaw,
+        };
+        trace.metrics().wordings_rejected.add("number", 1);
+        request.messages.extend([
+            PromptMessage::assistant(data(reply)),
+            PromptMessage::user(format!("{flaw} Answer again.")),
+        ]);
+    }
+    wording
+}

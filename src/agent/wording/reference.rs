@@ -1,0 +1,108 @@
+//! What can stand between a wording's braces.
+
+use regex::regex;
+
+use crate::sql::moment::Moment;
+
+/// Something that code is to write.
+pub enum Reference {
+    Value(CellPlace),
+    Percent(CellPlace),
+    Difference(CellPlace, CellPlace),
+    Change { from: CellPlace, to: CellPlace },
+    Ratio(CellPlace, CellPlace),
+    ColumnTotal(usize),
+    Total(Vec<CellPlace>),
+    Share(Vec<CellPlace>),
+    Highest(usize),
+    Lowest(usize),
+    RowCount,
+    Date(Moment),
+}
+
+/// A cell's column and row, each counted from zero.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct CellPlace {
+    pub column: usize,
+    pub row: usize,
+}
+
+impl Reference {
+    /// Reads the text between two braces.
+    pub fn read(text: &str) -> Option<Self> {
+        let words: Vec<&str> = text
+            .split([' ', ','])
+            .filter(|word| !word.is_empty())
+            .collect();
+        Some(match words[..] {
+            ["rows"] => Self::RowCount,
+            [cell] => Self::Value(cell_at(cell)?),
+            ["percent", cell] => Self::Percent(cell_at(cell)?),
+            ["difference", one, other] => Self::Difference(cell_at(one)?, cell_at(other)?),
+            ["ratio", one, other] => Self::Ratio(cell_at(one)?, cell_at(other)?),
+            ["change", from, to] => Self::Change {
+                from: cell_at(from)?,
+                to: cell_at(to)?,
+            },
+            ["total", letters] if let Some(column) = column_at(letters) => {
+                Self::ColumnTotal(column)
+            }
+            ["total", ref cells @ ..] => Self::Total(each_once(cells)?),
+            ["share", ref cells @ ..] => Self::Share(each_once(cells)?),
+            ["highest", letters] => Self::Highest(column_at(letters)?),
+            ["lowest", letters] => Self::Lowest(column_at(letters)?),
+            ["date", date] => Self::Date(Moment::read(date)?),
+            _ => return None,
+        })
+    }
+
+    /// The cells that it names.
+    pub fn cells(&self) -> Vec<CellPlace> {
+        match self {
+            Self::Value(cell) | Self::Percent(cell) => vec![*cell],
+            Self::Difference(one, other)
+            | Self::Ratio(one, other)
+            | Self::Change {
+                from: one,
+                to: other,
+            } => vec![*one, *other],
+            Self::Total(cells) | Self::Share(cells) => cells.clone(),
+            Self::ColumnTotal(_)
+            | Self::Highest(_)
+            | Self::Lowest(_)
+            | Self::RowCount
+            | Self::Date(_) => Vec::new(),
+        }
+    }
+}
+
+fn each_once(words: &[&str]) -> Option<Vec<CellPlace>> {
+    let mut cells: Vec<CellPlace> = words.iter().copied().map(cell_at).collect::<Option<_>>()?;
+    cells.sort();
+    cells.dedup();
+    (cells.len() == words.len()).then_some(cells)
+}
+
+fn cell_at(word: &str) -> Option<CellPlace> {
+    let (_, [letters, number]) = regex!("^([A-Z]+)([0-9]+)$").captures(word)?.extract();
+    Some(CellPlace {
+        column: column_at(letters)?,
+        row: number.parse::<usize>().ok()?.checked_sub(1)?,
+    })
+}
+
+/// The place of the column with these letters, as in a spreadsheet.
+pub fn column_at(letters: &str) -> Option<usize> {
+    let add = |number: usize, letter: u8| number * 26 + usize::from(letter - b'A') + 1;
+    let is_valid = regex!("^[A-Z]{1,3}$").is_match(letters);
+    is_valid.then(|| letters.bytes().fold(0, add) - 1)
+}
+
+/// The opposite of [`column_at`].
+pub fn letters_of(column: usize) -> String {
+    let last = char::from(b'A' + (column % 26) as u8);
+    match column / 26 {
+        0 => last.to_string(),
+        higher => format!("{}{last}", letters_of(higher - 1)),
+    }
+}

@@ -1,0 +1,202 @@
+//! As much of a result as a wording can refer to: some of its rows, and sums over all of them.
+
+use std::collections::BTreeMap;
+
+use bigdecimal::BigDecimal;
+use serde_json::json;
+
+use super::Flaw;
+use super::reference::{CellPlace, letters_of};
+use crate::guard::{Facts, Warning};
+use crate::render::{ColumnReading, ColumnRole, count, decimal, read_columns, shorten};
+use crate::sql::outline::Derivation;
+use crate::sql::rows::Rows;
+use crate::telemetry::data;
+
+/// How much of a result the model sees. The last rows show where a series ends.
+const FIRST_ROWS: usize = 40;
+const LAST_ROWS: usize = 10;
+const SHOWN_CHARS: usize = 8000;
+const CELL_CHARS: usize = 300;
+/// How many rows may tie for a highest or a lowest that names them all.
+const MAX_TIES: usize = 3;
+
+/// One row's values, shortened.
+pub type SheetRow = Vec<Option<String>>;
+
+/// A result, cut down to what is needed to fill a wording in.
+pub struct Sheet {
+    pub columns: Vec<SheetColumn>,
+    /// The rows that the model sees, by their places in the result.
+    pub shown: BTreeMap<usize, SheetRow>,
+    pub row_count: usize,
+    /// Why there are no sums over all its rows, if there are none.
+    pub why_no_sums: Option<&'static str>,
+    /// Whether a limit that the query ends with has been filled.
+    pub fills_a_limit: bool,
+    is_filtered: bool,
+}
+
+/// One column, with what has been worked out over all the rows.
+pub struct SheetColumn {
+    pub name: String,
+    pub reading: ColumnReading,
+    /// Whether it says what a row is about, as against what was found for that.
+    pub is_label: bool,
+    pub total: Option<BigDecimal>,
+    pub has_negatives: bool,
+    /// The rows that hold its highest value, and its lowest. There are none if too many tie.
+    pub highest: Vec<SheetRow>,
+    pub lowest: Vec<SheetRow>,
+}
+
+impl Sheet {
+    /// Goes through every row once for each column of numbers.
+    pub fn new(rows: &Rows, facts: &Facts) -> Self {
+        let row_count = rows.rows.len();
+        let mut limits = facts.limit.iter().chain(&facts.inner_limits);
+        let fills_a_limit = limits.any(|&limit| limit == row_count as u64);
+        let why_no_sums = if fills_a_limit {
+            Some("the query's limit may have left rows out")
+        } else if facts.outline.has_subtotals || facts.outline.is_union {
+            Some("some rows may be totals of others")
+        } else {
+            None
+        };
+        let overlaps = |warning: &Warning| matches!(warning, Warning::OverlappingGroups { .. });
+        let groups_overlap = facts.warnings.iter().any(overlaps);
+        let mut columns = Vec::new();
+        for (at, mut reading) in read_columns(rows, &facts.outline).into_iter().enumerate() {
+            if groups_overlap && reading.output.derivation == Derivation::Additive {
+                reading.output.derivation = Derivation::Computed;
+            }
+            columns.push(SheetColumn::new(rows, at, reading));
+        }
+        if let [first, _, ..] = &columns[..]
+            && first.reading.role == ColumnRole::BareNumber
+            && !columns.iter().any(|column| column.is_label)
+        {
+            columns[0].is_label = true;
+        }
+        Self {
+            columns,
+            shown: rows_to_show(rows),
+            row_count,
+            why_no_sums,
+            fills_a_limit,
+            is_filtered: !rows.filtered.is_empty(),
+        }
+    }
+
+    /// Whether even one row is too large to show.
+    pub fn is_empty(&self) -> bool {
+        self.shown.is_empty()
+    }
+
+    /// The rows, and how much of the truth they are.
+    pub fn for_prompt(&self) -> String {
+        let mut text = format!("The result has {}.", count(self.row_count as u64, "row"));
+        if self.shown.len() < self.row_count {
+            text += " You see only some, so find a highest or a lowest only by its reference.";
+        }
+        if let Some(reason) = self.why_no_sums {
+            text += &format!(" Use no column's total, share, highest or lowest, as {reason}.");
+        }
+        if self.fills_a_limit {
+            text += " Do not use {rows}.";
+        }
+        if self.is_filtered {
+            text += " Row security may have kept rows out of it, so do not call it complete.";
+        }
+        text += "\nColumns:";
+        for (at, column) in self.columns.iter().enumerate() {
+            text += &format!("\n{}: {}", letters_of(at), json!(column.name));
+            let reading = &column.reading;
+            if self.row_count > 1 && reading.is_measurable() && !reading.adds_up() {
+                text += ", which has no total or share";
+            }
+        }
+        let line = |(at, row): (&usize, &SheetRow)| format!("{}: {}", at + 1, json!(row));
+        let lines = Vec::from_iter(self.shown.iter().map(line));
+        format!("{text}\nRows:\n{}", data(&lines.join("\n")))
+    }
+
+    /// The column at a place that a reference gives.
+    pub fn column(&self, at: usize) -> Result<&SheetColumn, Flaw> {
+        let absent = || Flaw(format!("There is no column {}.", letters_of(at)));
+        self.columns.get(at).ok_or_else(absent)
+    }
+
+    /// A value that the model has seen, and that is not NULL.
+    pub fn value(&self, cell: CellPlace) -> Result<&str, Flaw> {
+        let value = self
+            .shown
+            .get(&cell.row)
+            .and_then(|row| row.get(cell.column));
+        let name = format!("{}{}", letters_of(cell.column), cell.row + 1);
+        match value {
+            Some(Some(value)) => Ok(value),
+            Some(None) => Err(Flaw(format!("{name} has no value; say that in words."))),
+            None => Err(Flaw(format!("{name} is not among the cells that you see."))),
+        }
+    }
+}
+
+impl SheetColumn {
+    fn new(rows: &Rows, at: usize, reading: ColumnReading) -> Self {
+        let is_label = match (reading.output.derivation, reading.role) {
+            (Derivation::Group, _) => true,
+            (Derivation::Plain, ColumnRole::Label | ColumnRole::Truth) => true,
+            (Derivation::Plain, ColumnRole::Time(_)) => at == 0,
+            _ => false,
+        };
+        let mut numbers = Vec::new();
+        if reading.is_measurable() {
+            let filled = rows
+                .column(at)
+                .enumerate()
+                .filter_map(|(row, value)| Some((row, value?)));
+            let read = filled.map(|(row, value)| Some((row, decimal(value)?)));
+            numbers = read.collect::<Option<Vec<_>>>().unwrap_or_default();
+        }
+        let values = || numbers.iter().map(|(_, number)| number);
+        let rows_with = |extreme: Option<&BigDecimal>| {
+            let tied = numbers.iter().filter(|(_, number)| Some(number) == extreme);
+            let tied = tied
+                .take(MAX_TIES + 1)
+                .map(|(row, _)| shortened(&rows.rows[*row]));
+            Some(Vec::from_iter(tied)).filter(|tied| tied.len() <= MAX_TIES)
+        };
+        Self {
+            name: rows.columns[at].name.clone(),
+            is_label,
+            total: (reading.adds_up() && !numbers.is_empty()).then(|| values().sum()),
+            has_negatives: values().any(|number| *number < BigDecimal::default()),
+            highest: rows_with(values().max()).unwrap_or_default(),
+            lowest: rows_with(values().min()).unwrap_or_default(),
+            reading,
+        }
+    }
+}
+
+fn rows_to_show(rows: &Rows) -> BTreeMap<usize, SheetRow> {
+    let count = rows.rows.len();
+    let first = 0..count.min(FIRST_ROWS);
+    let last = count.saturating_sub(LAST_ROWS).max(first.end)..count;
+    let mut shown = BTreeMap::new();
+    let mut chars = 0;
+    for at in first.chain(last) {
+        let row = shortened(&rows.rows[at]);
+        chars += json!(row).to_string().len();
+        if chars > SHOWN_CHARS {
+            break;
+        }
+        shown.insert(at, row);
+    }
+    shown
+}
+
+fn shortened(row: &[Option<String>]) -> SheetRow {
+    let short = |cell: &Option<String>| cell.as_ref().map(|text| shorten(text, CELL_CHARS));
+    row.iter().map(short).collect()
+}

@@ -1,0 +1,216 @@
+//! Works out and writes what a reference stands for. The arithmetic is in exact decimals.
+
+use bigdecimal::{BigDecimal, RoundingMode, Signed, Zero};
+
+use super::Flaw;
+use super::reference::{CellPlace, Reference, letters_of};
+use super::sheet::{Sheet, SheetColumn, SheetRow};
+use crate::render::{ColumnRole, Notation, decimal};
+use crate::sql::moment::TimeUnit;
+use crate::sql::outline::Derivation;
+
+/// Writes one sheet's figures in one notation.
+pub struct FigureWriter<'a> {
+    pub sheet: &'a Sheet,
+    pub notation: Notation,
+}
+
+impl FigureWriter<'_> {
+    /// Fails when the figure does not exist, or would mislead.
+    pub fn write(&self, reference: &Reference) -> Result<String, Flaw> {
+        let sheet = self.sheet;
+        Ok(match reference {
+            Reference::Value(cell) => self.value(sheet.value(*cell)?, sheet.column(cell.column)?),
+            Reference::Percent(cell) => self.percentage(&self.in_percent(*cell)?),
+            Reference::Difference(one, other) => {
+                self.quantity(&(self.number(*one)? - self.number(*other)?))
+            }
+            Reference::Ratio(one, other) => {
+                self.quantity(&divide(self.number(*one)?, &self.number(*other)?)?)
+            }
+            Reference::Change { from, to } => {
+                let start = self.number(*from)?;
+                let change = divide((self.number(*to)? - &start) * 100, &start.abs())?;
+                let sign = if change.is_positive() { "+" } else { "" };
+                format!("{sign}{}", self.percentage(&change))
+            }
+            Reference::ColumnTotal(column) => self.quantity(self.column_total(*column)?),
+            Reference::Total(cells) => self.quantity(&self.total(cells)?),
+            Reference::Share(cells) => self.percentage(&self.share(cells)?),
+            Reference::Highest(at) => self.extreme(*at, &self.whole_column(*at)?.highest)?,
+            Reference::Lowest(at) => self.extreme(*at, &self.whole_column(*at)?.lowest)?,
+            Reference::RowCount if sheet.fills_a_limit => {
+                return Err(Flaw(
+                    "The number of rows is only the query's limit.".to_owned(),
+                ));
+            }
+            Reference::RowCount => self.quantity(&BigDecimal::from(sheet.row_count as u64)),
+            Reference::Date(moment) => self.notation.moment_in_full(*moment),
+        })
+    }
+
+    /// One value of a column, as a sentence has it.
+    pub fn value(&self, value: &str, column: &SheetColumn) -> String {
+        let reading = &column.reading;
+        let written = match reading.role {
+            ColumnRole::Quantity => decimal(value).map(|number| self.quantity(&number)),
+            ColumnRole::BareNumber => {
+                decimal(value).map(|number| self.notation.ungrouped(&rounded(&number)))
+            }
+            ColumnRole::Label | ColumnRole::Time(TimeUnit::Instant) => None,
+            ColumnRole::Time(_) => {
+                let moment = reading.moment(value);
+                moment.map(|moment| self.notation.moment_in_full(moment))
+            }
+            ColumnRole::Truth => Some((value == "t").to_string()),
+        };
+        written.unwrap_or_else(|| value.to_owned())
+    }
+
+    fn number(&self, cell: CellPlace) -> Result<BigDecimal, Flaw> {
+        let number = decimal(self.sheet.value(cell)?);
+        let is_measurable = self.sheet.column(cell.column)?.reading.is_measurable();
+        let flaw = || {
+            Flaw(format!(
+                "Column {} holds no quantity.",
+                letters_of(cell.column)
+            ))
+        };
+        number.filter(|_| is_measurable).ok_or_else(flaw)
+    }
+
+    /// A stored number above one may be a percentage already, so nothing is made of it.
+    fn in_percent(&self, cell: CellPlace) -> Result<BigDecimal, Flaw> {
+        let number = self.number(cell)?;
+        let output = &self.sheet.column(cell.column)?.reading.output;
+        if output.is_in_percent {
+            Ok(number)
+        } else if number.abs() <= 1
+            || output.derivation == Derivation::Computed && number.abs() <= 5
+        {
+            Ok(number * 100)
+        } else {
+            Err(Flaw(format!(
+                "Column {} holds no fraction.",
+                letters_of(cell.column)
+            )))
+        }
+    }
+
+    fn whole_column(&self, at: usize) -> Result<&SheetColumn, Flaw> {
+        match self.sheet.why_no_sums {
+            Some(reason) => Err(Flaw(format!(
+                "Nothing is worked out over all rows, as {reason}."
+            ))),
+            None => self.sheet.column(at),
+        }
+    }
+
+    fn column_total(&self, at: usize) -> Result<&BigDecimal, Flaw> {
+        self.whole_column(at)?
+            .total
+            .as_ref()
+            .ok_or_else(|| no_total(at))
+    }
+
+    fn total(&self, cells: &[CellPlace]) -> Result<BigDecimal, Flaw> {
+        let mut total = BigDecimal::zero();
+        for &cell in cells {
+            total += self.number(cell)?;
+            if !self.sheet.column(cell.column)?.reading.adds_up() {
+                return Err(no_total(cell.column));
+            }
+        }
+        Ok(total)
+    }
+
+    fn share(&self, cells: &[CellPlace]) -> Result<BigDecimal, Flaw> {
+        let at = cells[0].column;
+        if self.sheet.column(at)?.has_negatives || cells.iter().any(|cell| cell.column != at) {
+            let flaw = "A share needs cells of one column, in which nothing is negative.";
+            return Err(Flaw(flaw.to_owned()));
+        }
+        divide(self.total(cells)? * 100, self.column_total(at)?)
+    }
+
+    fn extreme(&self, at: usize, tied: &[SheetRow]) -> Result<String, Flaw> {
+        let columns = &self.sheet.columns;
+        let Some(Some(value)) = tied.first().map(|row| &row[at]) else {
+            let letters = letters_of(at);
+            return Err(Flaw(format!(
+                "Column {letters} holds no quantity, or many rows tie."
+            )));
+        };
+        let label_of = |row: &SheetRow| {
+            let labels = row
+                .iter()
+                .zip(columns)
+                .filter(|(_, column)| column.is_label);
+            let written = labels.map(|(label, column)| self.label(label.as_deref(), column));
+            Vec::from_iter(written).join(", ")
+        };
+        let value = self.value(value, &columns[at]);
+        if !columns.iter().any(|column| column.is_label) {
+            return Ok(value);
+        }
+        let labels = Vec::from_iter(tied.iter().map(label_of));
+        Ok(format!("{} ({value})", labels.join(" / ")))
+    }
+
+    /// A bare number or a NULL says nothing without its column's name.
+    fn label(&self, label: Option<&str>, column: &SheetColumn) -> String {
+        let is_a_time = matches!(column.reading.role, ColumnRole::Time(_));
+        match label {
+            Some(label) if is_a_time || decimal(label).is_none() => self.value(label, column),
+            _ => format!(
+                "{} {}",
+                column.name.replace('_', " "),
+                label.unwrap_or("NULL")
+            ),
+        }
+    }
+
+    fn quantity(&self, number: &BigDecimal) -> String {
+        self.notation.quantity(&rounded(number))
+    }
+
+    /// To one place, or to as many as keep it apart from none and from all.
+    fn percentage(&self, percent: &BigDecimal) -> String {
+        let at = |places| {
+            percent
+                .with_scale_round(places, RoundingMode::HalfUp)
+                .normalized()
+        };
+        let is_fair =
+            |shown: &BigDecimal| shown == percent || !(shown.is_zero() || shown.abs() == 100);
+        let shown = (1..30).map(at).find(is_fair).unwrap_or_else(|| at(30));
+        format!("{}%", self.notation.quantity(&shown))
+    }
+}
+
+/// To two places, or below one to three significant digits.
+fn rounded(number: &BigDecimal) -> BigDecimal {
+    let needed = number.normalized().fractional_digit_count();
+    if needed <= 0 {
+        return number.with_scale(0);
+    }
+    let places = if number.abs() < 1 {
+        needed.min(2 - number.order_of_magnitude())
+    } else {
+        2
+    };
+    // Money keeps its second place.
+    let written = number.fractional_digit_count();
+    number.with_scale_round(places.max(2).min(written), RoundingMode::HalfUp)
+}
+
+fn divide(dividend: BigDecimal, divisor: &BigDecimal) -> Result<BigDecimal, Flaw> {
+    if divisor.is_zero() {
+        return Err(Flaw("That would divide by zero.".to_owned()));
+    }
+    Ok(dividend / divisor)
+}
+
+fn no_total(column: usize) -> Flaw {
+    Flaw(format!("Column {} cannot be added up.", letters_of(column)))
+}

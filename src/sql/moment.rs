@@ -1,0 +1,77 @@
+//! Dates and times, read from the text that engines and queries give them in.
+
+use jiff::ToSpan;
+use jiff::civil::{Date, DateTime, Time};
+use regex::regex;
+
+/// A stretch of time, by its start and its length.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Moment {
+    /// On the clock that the text was written in. Any offset is left out.
+    pub start: DateTime,
+    pub unit: TimeUnit,
+}
+
+/// How long a [`Moment`] is, from the shortest up.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum TimeUnit {
+    Instant,
+    Day,
+    Month,
+    Quarter,
+    Year,
+}
+
+impl Moment {
+    /// Reads `2025`, `2025-Q1`, `2025-03`, a date, or a date and a time. A midnight is its day.
+    pub fn read(text: &str) -> Option<Self> {
+        let form = regex!(
+            r"(?x) ^ (?<year> [12][0-9]{3} )
+            (?: [-\ ]? [Qq] (?<quarter> [1-4] )
+              | - (?<month> [0-9]{2} )
+                (?: - (?<day> [0-9]{2} )
+                    (?: [\ T] (?<time> [0-9:.]+ ) \ ? (?: Z | UTC | [+-][0-9:]+ )? )? )? )? $"
+        );
+        let found = form.captures(text)?;
+        let part = |name| found.name(name)?.as_str().parse::<i8>().ok();
+        let time: Time = match found.name("time") {
+            Some(time) => time.as_str().parse().ok()?,
+            None => Time::midnight(),
+        };
+        let (month, unit) = match (part("quarter"), part("month"), part("day")) {
+            (Some(quarter), ..) => (quarter * 3 - 2, TimeUnit::Quarter),
+            (None, None, _) => (1, TimeUnit::Year),
+            (None, Some(month), None) => (month, TimeUnit::Month),
+            (None, Some(month), Some(_)) if time == Time::midnight() => (month, TimeUnit::Day),
+            (None, Some(month), Some(_)) => (month, TimeUnit::Instant),
+        };
+        let year = found["year"].parse().ok()?;
+        let date = Date::new(year, month, part("day").unwrap_or(1)).ok()?;
+        let start = date.to_datetime(time);
+        Some(Self { start, unit })
+    }
+
+    /// Whether it starts where a stretch of this length does.
+    pub fn starts_a(self, unit: TimeUnit) -> bool {
+        let is_midnight = self.start.time() == Time::midnight();
+        let is_first = is_midnight && self.start.day() == 1;
+        match unit {
+            TimeUnit::Instant => true,
+            TimeUnit::Day => is_midnight,
+            TimeUnit::Month => is_first,
+            TimeUnit::Quarter => is_first && self.start.month() % 3 == 1,
+            TimeUnit::Year => is_first && self.start.month() == 1,
+        }
+    }
+
+    /// The last day that it takes in.
+    pub fn last_day(self) -> Date {
+        let first_day = self.start.date();
+        match self.unit {
+            TimeUnit::Instant | TimeUnit::Day => first_day,
+            TimeUnit::Month => first_day.last_of_month(),
+            TimeUnit::Quarter => first_day.saturating_add(2.months()).last_of_month(),
+            TimeUnit::Year => first_day.last_of_year(),
+        }
+    }
+}
