@@ -24,7 +24,7 @@ use crate::telemetry::{Telemetry, Trace};
 use crate::turn::people::Person;
 use crate::turn::review::Rules;
 use crate::turn::{Act, ActRefusal, Draft, Origin, Rationale, Turn};
-use crate::warehouse::{CheckError, Database};
+use crate::warehouse::{CheckError, Database, WarehouseError};
 
 /// Everything that one process has opened.
 pub struct Bot {
@@ -129,6 +129,9 @@ impl Bot {
         let old = &turn.revision().ok_or(ActRefusal::Stale)?.draft;
         let refuse = |error: CheckError| match error {
             CheckError::Refused(refusal) => ActRefusal::Guard(refusal),
+            CheckError::Database(
+                WarehouseError::Unavailable(cause) | WarehouseError::Interrupted(cause),
+            ) => ActRefusal::Outage(cause),
             CheckError::Database(error) => ActRefusal::Database(error.to_string()),
         };
         let schema = database

@@ -219,6 +219,9 @@ impl fmt::Display for ActRefusal {
             Self::NoModel => f.write_str("No model is set up to draft with; edit the SQL instead."),
             Self::NoNote => f.write_str("Say what should change."),
             Self::Guard(refusal) => refusal.fmt(f),
+            Self::Outage(cause) => {
+                write!(f, "The database cannot be reached ({cause}); try again.")
+            }
             Self::Database(error) => write!(f, "The database did not accept it: {error}."),
         }
     }

@@ -34,6 +34,8 @@ pub enum ActRefusal {
     Guard(crate::guard::Refusal),
     /// What the database said of an edit.
     Database(String),
+    /// The database could not be asked about an edit.
+    Outage(String),
 }
 
 /// What had been done to a turn before an act that came too late.

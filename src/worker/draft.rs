@@ -18,7 +18,7 @@ use crate::telemetry::{Observation, Trace};
 use crate::turn::people::Actor;
 use crate::turn::post::Notice;
 use crate::turn::steps::{Lookup, PastStep};
-use crate::turn::{Attempt, Draft, DraftGoal, Origin, Progress, Rationale, Ticket};
+use crate::turn::{ActRefusal, Attempt, Draft, DraftGoal, Origin, Progress, Rationale, Ticket};
 use crate::warehouse::WarehouseError;
 
 impl Step {
@@ -262,6 +262,9 @@ impl Step {
         };
         Ok(match self.bot.check_edit(&target, &by.person, sql).await {
             Ok(act) => Progress::EditChecked(act),
+            Err(ActRefusal::Outage(cause)) => {
+                progress_for_error(&WarehouseError::Interrupted(cause), &self.turn)
+            }
             Err(refusal) => Progress::Replied(Notice::EditRefused(refusal.to_string())),
         })
     }
