@@ -33,7 +33,8 @@ fn draw(sql: &str, rows: &Rows, question: &str, chart: ChartAdvice) -> Result<Dr
 const STORED: &str = "* FROM t";
 const ONE_KEY: &str = "a, sum(x) FROM t GROUP BY 1";
 const TWO_KEYS: &str = "a, b, sum(x) FROM t GROUP BY 1, 2";
-const MONTHS: &str = "month | #store_id | #revenue; 2025-01 | 1 | 5; 2025-01 | 2 | 6; 2025-02 | 1 | 7; 2025-03 | 2 | 8";
+const MONTHS: &str = "month | #store_id | #revenue; 2025-01 | 1 | 5; 2025-01 | 2 | 6; 2025-02 | 1 \
+    | 7; 2025-03 | 2 | 8";
 
 #[test]
 fn the_structure_of_a_query_chooses_its_chart() {
@@ -219,7 +220,8 @@ fn a_step_with_no_row_is_a_gap_in_the_line() {
 fn a_models_choice_is_checked_against_the_rows() {
     let sql = "a, id, sum(x), sum(y), avg(z) FROM t GROUP BY 1, 2";
     let table = rows(
-        "kind | #id | #revenue | #cost | #rate; <a&b> | 1 | 900 | 500 | 0.25; c | 2 | 800 | 400 | 0.5",
+        "kind | #id | #revenue | #cost | #rate; <a&b> | 1 | 900 | 500 | 0.25; c | 2 | 800 | 400 | \
+         0.5",
     );
     let chosen = |y: &[usize], unit: &str| {
         let choice = ChartChoice {

@@ -140,7 +140,8 @@ async fn sums_are_exact_over_rows_that_the_model_never_saw() {
         .model
         .answers("SELECT name, amount FROM t", "{total B} {highest B}");
     let answer = string(&workspace.ask("How much?").await["answer"]).replace(',', "");
-    let judge = "SELECT (SELECT trim_scale(sum(amount)) FROM t) || ' ' || name || ' (' || amount || ')' FROM t
+    let judge = "SELECT (SELECT trim_scale(sum(amount)) FROM t) || ' ' || name || ' (' || amount \
+        || ')' FROM t
         ORDER BY amount DESC LIMIT 1";
     assert_eq!(answer, workspace.value_of(judge).await);
     assert_lacks(
@@ -168,7 +169,12 @@ async fn a_flawed_wording_is_corrected_once() {
 async fn a_card_states_no_figure_and_a_query_of_no_table_says_so() {
     let workspace = Workspace::new("").await;
     let card = async |sql: &str, explanation: &str| {
-        let draft = json!({ "sql": sql, "explanation": explanation, "assumptions": [explanation], "question": explanation });
+        let draft = json!({
+            "sql": sql,
+            "explanation": explanation,
+            "assumptions": [explanation],
+            "question": explanation,
+        });
         workspace
             .model
             .drafts(move |_| model::object(draft.clone()));

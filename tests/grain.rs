@@ -10,7 +10,8 @@ use crate::support::{assert_has, assert_lacks, items, model, string};
 const SHOP: &str = "
     CREATE TABLE people (id int PRIMARY KEY, name text, town text, credit int, badge int UNIQUE);
     CREATE TABLE cards (badge int PRIMARY KEY, fee int);
-    CREATE TABLE sales (id int PRIMARY KEY, person int REFERENCES people (id), total int, kind text);
+    CREATE TABLE sales (id int PRIMARY KEY, person int REFERENCES people (id), total int, kind \
+        text);
     CREATE TABLE calls (id int PRIMARY KEY, person int REFERENCES people (id), minutes int);
     CREATE TABLE tags (id int PRIMARY KEY, name text);
     CREATE TABLE tagged (sale int REFERENCES sales (id), tag int REFERENCES tags (id), weight int,
@@ -30,16 +31,20 @@ const CASES: &str = "
     multiplied_sum SELECT count(*) FROM sales s JOIN calls c USING (person)
     multiplied_sum SELECT p.id, count(s.id) FROM PS, calls c WHERE c.person = p.id GROUP BY 1
     multiplied_sum WITH j AS (SELECT p.credit * 2 AS c, s.kind FROM PS) SELECT sum(c) FROM j
-    multiplied_sum WITH m AS (SELECT * FROM sales) SELECT sum(credit) FROM people p JOIN m ON m.person = p.id
+    multiplied_sum WITH m AS (SELECT * FROM sales) SELECT sum(credit) FROM people p JOIN m \
+        ON m.person = p.id
     multiplied_sum SELECT sum(total) FROM wide
     multiplied_sum SELECT sum(x.spent) FROM spend x JOIN calls c ON c.person = x.person
-    multiplied_sum SELECT sum(credit) FROM people p JOIN (SELECT person, kind FROM sales GROUP BY 1, 2) k ON k.person = p.id
+    multiplied_sum SELECT sum(credit) FROM people p JOIN (SELECT person, kind FROM sales \
+        GROUP BY 1, 2) k ON k.person = p.id
     multiplied_sum SELECT sum(t.weight) FROM tagged t JOIN notes n ON n.sale = t.sale
     multiplied_sum SELECT (SELECT sum(p.credit) FROM PS)
     multiplied_sum SELECT 1 UNION ALL SELECT sum(p.credit) FROM PS
     multiplied_sum SELECT sum(credit) FROM (SELECT DISTINCT p.id, p.credit, s.kind FROM PS) d
-    multiplied_sum SELECT sum(p.credit) FROM people p LEFT JOIN sales s ON s.person = p.id WHERE s.kind IS NULL
-    overlapping_groups SELECT g.name, sum(s.total) FROM sales s JOIN tagged t ON t.sale = s.id JOIN tags g ON g.id = t.tag GROUP BY 1
+    multiplied_sum SELECT sum(p.credit) FROM people p LEFT JOIN sales s ON s.person = p.id \
+        WHERE s.kind IS NULL
+    overlapping_groups SELECT g.name, sum(s.total) FROM sales s JOIN tagged t ON t.sale = s.id \
+        JOIN tags g ON g.id = t.tag GROUP BY 1
     unchecked_join SELECT sum(p.credit) FROM people p JOIN raw r ON r.who = p.id
     unchecked_join SELECT sum(p.credit) FROM people p JOIN tags t ON t.name = p.town
     - SELECT sum(r.amount) FROM people p JOIN raw r ON r.who = p.id
@@ -54,17 +59,23 @@ const CASES: &str = "
     - SELECT p.id, count(p.id), avg(p.credit), count(*), max(p.credit) FROM PS GROUP BY p.id
     - SELECT count(DISTINCT p.id), sum(s.total * p.credit), count(*) FROM PS
     - SELECT sum(s.total) / max(t.n) FROM sales s, (SELECT count(*) AS n FROM calls) t
-    - SELECT sum(credit) FROM people p JOIN (SELECT person FROM sales ORDER BY total LIMIT 1) s ON s.person = p.id
-    - SELECT sum(credit) FROM people p JOIN (SELECT person, row_number() OVER (PARTITION BY person ORDER BY id) AS n FROM sales) s ON s.person = p.id AND s.n = 1
+    - SELECT sum(credit) FROM people p JOIN (SELECT person FROM sales ORDER BY total LIMIT 1) s \
+        ON s.person = p.id
+    - SELECT sum(credit) FROM people p JOIN (SELECT person, row_number() OVER (PARTITION BY \
+        person ORDER BY id) AS n FROM sales) s ON s.person = p.id AND s.n = 1
     - SELECT sum(credit) FROM (SELECT p.id, p.credit FROM PS GROUP BY p.id, p.credit) g
-    - SELECT sum(credit) FROM people p JOIN (SELECT person FROM sales UNION SELECT person FROM calls) u ON u.person = p.id";
+    - SELECT sum(credit) FROM people p JOIN (SELECT person FROM sales UNION SELECT person \
+        FROM calls) u ON u.person = p.id";
 
 const POSTGRES_CASES: &str = "
     multiplied_sum SELECT sum(p.credit) FROM people p, unnest(string_to_array(p.town, ' ')) w
     - SELECT count(*) FROM people p, unnest(string_to_array(p.town, ' ')) w
-    - SELECT sum(p.credit) FROM people p, LATERAL (SELECT total FROM sales WHERE person = p.id LIMIT 1) s
-    - SELECT sum(credit) FROM people p JOIN (SELECT DISTINCT ON (person) * FROM sales) s ON s.person = p.id
-    - SELECT d, sum(s.total) FROM generate_series(1, 9) d LEFT JOIN sales s ON s.person = d GROUP BY d";
+    - SELECT sum(p.credit) FROM people p, LATERAL (SELECT total FROM sales \
+        WHERE person = p.id LIMIT 1) s
+    - SELECT sum(credit) FROM people p JOIN (SELECT DISTINCT ON (person) * FROM sales) s \
+        ON s.person = p.id
+    - SELECT d, sum(s.total) FROM generate_series(1, 9) d LEFT JOIN sales s ON s.person = d \
+        GROUP BY d";
 
 /// The kind of a verdict's first warning, or `-`.
 fn kind(verdict: &Value) -> String {
@@ -226,7 +237,8 @@ async fn pagilas_payments_by_category_are_warned_of() {
     let (workspace, _shop) = database(Engine::Postgres, &schema, "").await;
     let cases = "
         multiplied_sum SELECT sum(amount) FROM CHAIN JOIN film_category USING (film_id)
-        overlapping_groups SELECT c.name, sum(amount) FROM CHAIN JOIN film_category USING (film_id) JOIN category c USING (category_id) GROUP BY 1
+        overlapping_groups SELECT c.name, sum(amount) FROM CHAIN \
+            JOIN film_category USING (film_id) JOIN category c USING (category_id) GROUP BY 1
         - SELECT f.title, sum(amount) FROM CHAIN JOIN film f USING (film_id) GROUP BY 1
         multiplied_sum SELECT sum(f.length) FROM CHAIN JOIN film f USING (film_id)";
     let chain = "payment JOIN rental USING (rental_id) JOIN inventory USING (inventory_id)";

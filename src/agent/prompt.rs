@@ -29,7 +29,10 @@ const INSTRUCTIONS: &str = include_str!("instructions.txt").trim_ascii_end();
 static REPLY_SCHEMA: LazyLock<Value> = LazyLock::new(|| {
     let text = json!({ "type": "string" });
     let properties = json!({
-        "action": { "type": "string", "enum": ["sql", "look_up", "ask", "catalog", "chart", "reply"] },
+        "action": {
+            "type": "string",
+            "enum": ["sql", "look_up", "ask", "catalog", "chart", "reply"],
+        },
         "sql": text,
         "explanation": text,
         "question": text,

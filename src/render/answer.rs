@@ -119,13 +119,17 @@ fn whole_grid(rows: &Rows, presentation: &Presentation, limits: &Limits) -> Opti
         return None;
     }
     let written = first_rows(rows, presentation, rows.rows.len());
-    let grid = grid(rows, &written, &read_columns(rows, &presentation.outline))?;
-    let excerpt = Excerpt::of(&grid, limits, room(limits));
-    let has_whole_header = excerpt.table.rows[0]
-        .iter()
-        .skip(1)
-        .all(|name| !name.ends_with('…'));
-    (has_whole_header && excerpt.omission(&grid).is_none()).then_some(Block::Table(excerpt.table))
+    let readings = read_columns(rows, &presentation.outline);
+    [1, 0].into_iter().find_map(|across| {
+        let grid = grid(rows, &written, &readings, across)?;
+        let excerpt = Excerpt::of(&grid, limits, room(limits));
+        let has_whole_header = excerpt.table.rows[0]
+            .iter()
+            .skip(1)
+            .all(|name| !name.ends_with('…'));
+        (has_whole_header && excerpt.omission(&grid).is_none())
+            .then_some(Block::Table(excerpt.table))
+    })
 }
 
 /// An earlier answer's chart, drawn anew.

@@ -1,6 +1,6 @@
 //! A result's values as a person would write them. No value changes, and none is rounded.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use super::notation::{Notation, decimal};
 use super::role::{ColumnReading, ColumnRole};
@@ -51,30 +51,37 @@ fn write(value: &str, reading: &ColumnReading, places: i64, notation: &Notation)
     written.unwrap_or_else(|| value.to_owned())
 }
 
-/// Two labels and a quantity, laid out with one label down the side and the other across the top.
+/// Two labels and a quantity, laid out with one label down the side and the one at the
+/// place `across` along the top.
 ///
 /// `written` is the whole of `rows`, made [`readable`]. There is no grid if a pair of labels comes
 /// twice, or if most of it would be empty.
-pub fn grid(rows: &Rows, written: &Rows, readings: &[ColumnReading]) -> Option<Rows> {
-    let [down, across, measure] = readings else {
+pub fn grid(
+    rows: &Rows,
+    written: &Rows,
+    readings: &[ColumnReading],
+    across: usize,
+) -> Option<Rows> {
+    let [first, second, measure] = readings else {
         return None;
     };
+    let down = 1 - across;
     let is_a_label = |reading: &ColumnReading| {
         reading.role != ColumnRole::Quantity && reading.output.derivation != Derivation::Rank
     };
-    if !is_a_label(down) || !is_a_label(across) || measure.role != ColumnRole::Quantity {
+    if !is_a_label(first) || !is_a_label(second) || measure.role != ColumnRole::Quantity {
         return None;
     }
-    let sides = distinct(rows, 0);
-    let mut tops = distinct(rows, 1);
+    let sides = distinct(rows, down);
+    let mut tops = distinct(rows, across);
     let cells = sides.len() * tops.len();
     let is_dense = rows.rows.len() > sides.len().max(tops.len()) && rows.rows.len() * 2 >= cells;
     if !is_dense {
         return None;
     }
     let place_in_order = |&row: &usize| {
-        let value = rows.rows[row][1].as_deref();
-        let time = value.and_then(|value| across.moment(value));
+        let value = rows.rows[row][across].as_deref();
+        let time = value.and_then(|value| readings[across].moment(value));
         (
             value.is_none(),
             value.and_then(decimal),
@@ -85,25 +92,28 @@ pub fn grid(rows: &Rows, written: &Rows, readings: &[ColumnReading]) -> Option<R
 
     let mut values = HashMap::new();
     for (row, text) in rows.rows.iter().zip(&written.rows) {
-        if values.insert((&row[0], &row[1]), &text[2]).is_some() {
+        if values
+            .insert((&row[down], &row[across]), &text[2])
+            .is_some()
+        {
             return None;
         }
     }
     let names = &rows.columns;
-    let corner = format!("{} ↓ {} →", names[0].name, names[1].name);
+    let corner = format!("{} ↓ {} →", names[down].name, names[across].name);
     let mut grid = Rows::default();
     grid.columns.push(Heading::new(corner, Kind::Text));
     for &top in &tops {
-        let name = written.rows[top][1].as_deref().unwrap_or("NULL");
+        let name = written.rows[top][across].as_deref().unwrap_or("NULL");
         grid.columns.push(Heading::new(name, Kind::Number));
     }
     let blank = Some(String::new());
     for side in sides {
         let cell = |&top: &usize| {
-            let value = values.get(&(&rows.rows[side][0], &rows.rows[top][1]));
+            let value = values.get(&(&rows.rows[side][down], &rows.rows[top][across]));
             value.copied().unwrap_or(&blank).clone()
         };
-        let mut row = vec![written.rows[side][0].clone()];
+        let mut row = vec![written.rows[side][down].clone()];
         row.extend(tops.iter().map(cell));
         grid.rows.push(row);
     }
@@ -112,7 +122,7 @@ pub fn grid(rows: &Rows, written: &Rows, readings: &[ColumnReading]) -> Option<R
 
 /// The first row that has each of a column's values.
 pub(super) fn distinct(rows: &Rows, column: usize) -> Vec<usize> {
-    let mut seen = std::collections::HashSet::new();
+    let mut seen = HashSet::new();
     let all = 0..rows.rows.len();
     all.filter(|&row| seen.insert(&rows.rows[row][column]))
         .collect()

@@ -40,7 +40,8 @@ impl KnownValues {
             DateLimit::From(_) | DateLimit::Until(_) => return None,
         };
         Some(format!(
-            "The period {period} lies outside the data: when last read, {column} ran from {} to {}.",
+            "The period {period} lies outside the data: when last read, {column} ran from {} to \
+             {}.",
             written(first),
             written(last)
         ))

@@ -5,7 +5,7 @@ use crate::render::readable::distinct;
 use crate::render::role::{ColumnReading, ColumnRole};
 use crate::sql::moment::TimeUnit;
 use crate::sql::outline::Derivation;
-use crate::sql::rows::Rows;
+use crate::sql::rows::{Kind, Rows};
 use crate::turn::presentation::{ChartChoice, ChartKind};
 
 use super::MAX_SERIES;
@@ -38,7 +38,7 @@ pub fn by_structure(
     }
     // A number that only names a row labels a chart if it is asked for, or is grouped by.
     let is_an_id = |&at: &usize| {
-        let is_a_number = rows.columns[at].kind == crate::sql::rows::Kind::Number;
+        let is_a_number = rows.columns[at].kind == Kind::Number;
         let reading = &readings[at];
         is_a_number
             && reading.role == ColumnRole::Label

@@ -1,5 +1,9 @@
 //! Checks a choice of chart against the rows and the query, and gathers what is to be drawn.
 
+use std::collections::HashSet;
+
+use regex::regex;
+
 use super::labels::MarkLabels;
 use super::{MAX_SERIES, Unfit};
 use crate::render::role::{ColumnReading, ColumnRole};
@@ -66,7 +70,7 @@ pub fn without_totals(rows: &Rows, outline: &Outline) -> Result<Rows, Unfit> {
         rows.rows.retain(|row| !is_a_total(row));
     }
     let is_called_total = |value: &String| {
-        regex::regex!(r"(?i)^(?:(?:grand |sub)?totale?|all|overall|sum|summe|gesamt|合计|总计)\W*$")
+        regex!(r"(?i)^(?:(?:grand |sub)?totale?|all|overall|sum|summe|gesamt|合计|总计)\W*$")
             .is_match(value)
     };
     let has_one = |at: usize| {
@@ -213,7 +217,7 @@ impl Planner<'_> {
         for number in numbers.iter_mut().flatten().filter(|_| is_rescaled) {
             *number *= 100.0;
         }
-        let mut filled = std::collections::HashSet::new();
+        let mut filled = HashSet::new();
         for (row, number) in numbers.into_iter().enumerate() {
             let (label, group) = (labels.of_row[row], groups.of_row[row]);
             if !filled.insert((label, group)) {
@@ -351,8 +355,7 @@ impl Planner<'_> {
     /// A column's name or, where that says nothing, what it works out.
     fn name(&self, at: usize) -> String {
         let name = &self.rows.columns[at].name;
-        let says_nothing =
-            regex::regex!(r"^(?:[a-z]\w?|sum|avg|f\d_|\?column\?|)$|\(").is_match(name);
+        let says_nothing = regex!(r"^(?:[a-z]\w?|sum|avg|f\d_|\?column\?|)$|\(").is_match(name);
         let description = self.readings[at]
             .output
             .description

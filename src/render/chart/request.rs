@@ -43,9 +43,9 @@ impl ChartRequest {
 
     /// The request of a mention that asks for a chart and for nothing else, as "plot it" does.
     pub fn read_alone(text: &str) -> Option<Self> {
-        const WORDS: &str = "a again an and as bar bars can chart column could draw give graph heat \
-            heatmap in instead into it line make map me now ok plot please redraw result same \
-            scatter scatterplot show stacked that the this to turn visualise visualize you";
+        const WORDS: &str = "a again an and as bar bars can chart column could draw give graph \
+            heat heatmap in instead into it line make map me now ok plot please redraw result \
+            same scatter scatterplot show stacked that the this to turn visualise visualize you";
         let is_known = |word: &str| {
             WORDS
                 .split(' ')
