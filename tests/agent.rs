@@ -228,6 +228,14 @@ async fn code_says_when_there_is_more() {
         &string(&workspace.ask("List orders").await["answer"]),
         &["Some.", more],
     );
+    assert_lacks(
+        &ask("Zeig zehn Bestellungen", ten, "locale: de\nHier.").await,
+        &[more],
+    );
+    assert_has(
+        &ask("Die der letzten 10 Tage", ten, "locale: de\nHier.").await,
+        &[more],
+    );
     assert_lacks(&ask("Show ten orders", ten, "Some.").await, &[more]);
     assert_lacks(
         &ask(

@@ -2,7 +2,8 @@
 
 use regex::regex;
 
-use super::numerals::numerals;
+use super::numerals::{Numeral, numerals};
+use crate::render::Notation;
 use crate::sql::rows::Rows;
 use crate::turn::{Draft, Origin};
 
@@ -23,6 +24,20 @@ pub fn may_have_more(question: &str, draft: &Draft, rows: &Rows) -> bool {
     // "Who is the oldest?" asks for one row without saying so.
     let is_superlative = count == 1 && facts.order.is_some();
     !(asks_for_rows(question, count) || note_asks || is_superlative)
+}
+
+/// Whether a question in a language other than English has this number, and not as a length of
+/// time. That is taken for the asker's own limit.
+pub fn names_the_count(question: &str, locale: &str, count: usize) -> bool {
+    let notation = Notation::new(locale);
+    let is_a_length_of_time = regex!(
+        r"(?i)^[\s-]*(?:%|tag|woche|monat|jahr|jour|semaine|mois|ans?\b|d[ií]as?|seman|mes|a[nñ]o|个?[天周月年])"
+    );
+    let is_it = |numeral: &Numeral| {
+        numeral.value == count.to_string()
+            && !is_a_length_of_time.is_match(&question[numeral.place.end..])
+    };
+    notation.language() != "en" && numerals(question, notation.language()).iter().any(is_it)
 }
 
 /// Whether `text` has this number as a count of rows, as "top 10" does and "last 10 days" does not.

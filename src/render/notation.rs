@@ -64,6 +64,7 @@ impl Notation {
         let written = date.ok().and_then(|date| match unit {
             TimeUnit::Year => Some(start.year().to_string()),
             TimeUnit::Quarter => Some(format!("{} Q{}", start.year(), month.div_ceil(3))),
+            TimeUnit::Week => Some(start.strftime("%G-W%V").to_string()),
             TimeUnit::Month => {
                 let formatter =
                     FixedCalendarDateTimeFormatter::<Gregorian, _>::try_new(locale, month_form);

@@ -34,11 +34,12 @@ fn telling_places(value: &str) -> i64 {
     })
 }
 
-/// Zeros are dropped beyond the `places` that the column needs. None is added.
+/// Zeros are dropped beyond the `places` that the column needs, and added up to the second.
 fn write(value: &str, reading: &ColumnReading, places: i64, notation: &Notation) -> String {
     let number = || {
         let number = decimal(value)?;
-        Some(number.with_scale(number.fractional_digit_count().clamp(0, places.max(0))))
+        let places = places.max(0);
+        Some(number.with_scale(number.fractional_digit_count().clamp(places.min(2), places)))
     };
     let written = match reading.role {
         ColumnRole::Quantity => number().map(|number| notation.quantity(&number)),

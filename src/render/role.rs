@@ -135,7 +135,7 @@ pub(super) fn is_named_as(name: &str, unit: TimeUnit) -> bool {
         TimeUnit::Year => &["year", "yr", "jahr", "année", "annee", "año", "ano"],
         TimeUnit::Quarter => &["quarter", "quartal", "trimestre"],
         TimeUnit::Month => &["month", "monat", "mois", "mes"],
-        TimeUnit::Day | TimeUnit::Instant => &[],
+        TimeUnit::Week | TimeUnit::Day | TimeUnit::Instant => &[],
     };
     name.rsplit(' ')
         .next()

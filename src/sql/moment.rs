@@ -1,7 +1,7 @@
 //! Dates and times, read from the text that engines and queries give them in.
 
 use jiff::ToSpan;
-use jiff::civil::{Date, DateTime, Time};
+use jiff::civil::{Date, DateTime, ISOWeekDate, Time, Weekday};
 use regex::regex;
 
 /// A stretch of time, by its start and its length.
@@ -17,14 +17,27 @@ pub struct Moment {
 pub enum TimeUnit {
     Instant,
     Day,
+    Week,
     Month,
     Quarter,
     Year,
 }
 
 impl Moment {
-    /// Reads `2025`, `2025-Q1`, `2025-03`, a date, or a date and a time. A midnight is its day.
+    /// Reads `2025`, `2025-Q1`, `2025-03`, `2025-W09`, a date, or a date and a time. A midnight is its day.
     pub fn read(text: &str) -> Option<Self> {
+        if let Some(found) = regex!("^([12][0-9]{3})-W([0-9]{2})$").captures(text) {
+            let week = ISOWeekDate::new(
+                found[1].parse().ok()?,
+                found[2].parse().ok()?,
+                Weekday::Monday,
+            );
+            let start = week.ok()?.date().into();
+            return Some(Self {
+                start,
+                unit: TimeUnit::Week,
+            });
+        }
         let form = regex!(
             r"(?x) ^ (?<year> [12][0-9]{3} )
             (?: [-\ ]? [Qq] (?<quarter> [1-4] )
@@ -58,6 +71,7 @@ impl Moment {
         match unit {
             TimeUnit::Instant => true,
             TimeUnit::Day => is_midnight,
+            TimeUnit::Week => is_midnight && self.start.weekday() == Weekday::Monday,
             TimeUnit::Month => is_first,
             TimeUnit::Quarter => is_first && self.start.month() % 3 == 1,
             TimeUnit::Year => is_first && self.start.month() == 1,
@@ -69,6 +83,7 @@ impl Moment {
         let first_day = self.start.date();
         match self.unit {
             TimeUnit::Instant | TimeUnit::Day => first_day,
+            TimeUnit::Week => first_day.saturating_add(6.days()),
             TimeUnit::Month => first_day.last_of_month(),
             TimeUnit::Quarter => first_day.saturating_add(2.months()).last_of_month(),
             TimeUnit::Year => first_day.last_of_year(),

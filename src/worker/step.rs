@@ -178,7 +178,8 @@ impl Step {
         let permit = self.bot.unpacking.acquire().await?;
         let rows = self.bot.store.rows(&turn.id).await?.unwrap_or_default();
         drop(permit);
-        let may_have_more = agent::may_have_more(&turn.question, draft, &rows);
+        let fills_a_limit = agent::may_have_more(&turn.question, draft, &rows);
+        let row_count = rows.rows.len();
         let doubted = agent::doubted_values(draft, &rows);
         let period_outside = draft.rationale.period_outside.as_ref();
         let outline = &draft.sql.facts().outline;
@@ -196,6 +197,8 @@ impl Step {
                 .await
                 .unwrap_or_default();
         }
+        let may_have_more =
+            fills_a_limit && !agent::names_the_count(&turn.question, &wording.locale, row_count);
         let sentences = wording.text.into_iter().chain(period_outside.cloned());
         Ok(Progress::Worded(Box::new(Worded {
             text: sentences.reduce(|all, next| format!("{all} {next}")),

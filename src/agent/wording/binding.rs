@@ -1,10 +1,14 @@
-//! Checks that each figure stands beside the label of its own row.
+//! Sees to it that each figure goes with the label of its own row.
+//!
+//! A figure beside another row's label is refused. One beside no label that code knows, as when
+//! the model has translated it, gets its label from code.
 
 use std::collections::BTreeSet;
 
 use super::Flaw;
 use super::reference::{CellPlace, letters_of};
 use super::sheet::Sheet;
+use crate::render::ColumnRole;
 
 /// The places of some rows.
 pub type RowSet = BTreeSet<usize>;
@@ -21,6 +25,13 @@ pub enum RowMention {
     Pause,
 }
 
+/// A figure after which code must name some rows.
+pub struct MissingLabel {
+    /// Its place among the mentions.
+    pub mention: usize,
+    pub rows: RowSet,
+}
+
 /// The labels that are in force, oldest first. Each narrows the rows that are being spoken of.
 #[derive(Clone, Default)]
 struct Topic<'a>(Vec<&'a RowSet>);
@@ -30,52 +41,139 @@ struct Topic<'a>(Vec<&'a RowSet>);
 enum LastLabel {
     /// In its clause, and no figure has taken it, as in "North made …".
     Waiting,
+    /// In an earlier clause, and no figure has taken it, as in "North led, with …".
+    Unclaimed,
     /// It followed its own figure, as in "… for North".
     Trailing,
-    Behind,
+    Claimed,
+}
+
+/// The state of one reading of a wording, from left to right.
+struct Binder<'a> {
+    sheet: &'a Sheet,
+    topic: Topic<'a>,
+    last_label: LastLabel,
+    /// The rows that have the last figure's value.
+    last_owners: RowSet,
 }
 
 /// Passes any wording of a result that has one row, or no labels.
-pub fn check(mentions: &[RowMention], sheet: &Sheet) -> Result<(), Flaw> {
+pub fn bind(mentions: &[RowMention], sheet: &Sheet) -> Result<Vec<MissingLabel>, Flaw> {
+    let mut missing = Vec::new();
     if sheet.row_count < 2 || !sheet.columns.iter().any(|column| column.is_label) {
-        return Ok(());
+        return Ok(missing);
     }
-    let mut topic = Topic::default();
-    let mut last_label = LastLabel::Behind;
-    let mut next = 0;
-    while let Some(mention) = mentions.get(next) {
-        next += 1;
-        match mention {
-            RowMention::Label(rows) => {
-                topic.add(rows);
-                last_label = LastLabel::Waiting;
-            }
-            RowMention::Pause => last_label = LastLabel::Behind,
+    let mut binder = Binder {
+        sheet,
+        topic: Topic::default(),
+        last_label: LastLabel::Claimed,
+        last_owners: RowSet::new(),
+    };
+    for (at, mention) in mentions.iter().enumerate() {
+        let unnamed = match mention {
+            RowMention::Figure(cells) => binder.read_figure(cells, &mentions[at + 1..])?,
             RowMention::Sum(cells) => {
-                if let Some(cell) = cells.iter().find(|cell| !is_named(cell.row, mentions)) {
-                    return Err(unlabelled(*cell));
-                }
-                last_label = LastLabel::Behind;
+                binder.last_label = LastLabel::Claimed;
+                let rows: RowSet = cells.iter().map(|cell| cell.row).collect();
+                let are_named = rows.iter().all(|&row| is_named(row, mentions));
+                (!are_named).then_some(rows)
             }
-            RowMention::Figure(cells) => {
-                let following = labels_at_start(&mentions[next..]);
-                let mut later_topic = topic.clone();
-                following.iter().for_each(|rows| later_topic.add(rows));
-                let looks_ahead = last_label != LastLabel::Waiting && !following.is_empty();
-                let may_look_back = !looks_ahead || last_label == LastLabel::Behind;
-                if looks_ahead && later_topic.has(cells, sheet) {
-                    topic = later_topic;
-                    next += following.len();
-                    last_label = LastLabel::Trailing;
-                } else if may_look_back && topic.has(cells, sheet) {
-                    last_label = LastLabel::Behind;
-                } else {
-                    return Err(unlabelled(cells[0]));
-                }
+            RowMention::Label(rows) => {
+                binder.read_label(rows);
+                None
             }
+            RowMention::Pause => {
+                binder.last_label = match binder.last_label {
+                    LastLabel::Waiting | LastLabel::Unclaimed => LastLabel::Unclaimed,
+                    LastLabel::Trailing | LastLabel::Claimed => LastLabel::Claimed,
+                };
+                None
+            }
+        };
+        missing.extend(unnamed.map(|rows| MissingLabel { mention: at, rows }));
+    }
+    Ok(missing)
+}
+
+impl<'a> Binder<'a> {
+    fn read_label(&mut self, rows: &'a RowSet) {
+        self.topic.add(rows);
+        if self.last_label != LastLabel::Trailing || rows.is_disjoint(&self.last_owners) {
+            self.last_label = LastLabel::Waiting;
         }
     }
-    Ok(())
+
+    /// Returns the rows that code must name, if the wording does not.
+    fn read_figure(
+        &mut self,
+        cells: &[CellPlace],
+        rest: &'a [RowMention],
+    ) -> Result<Option<RowSet>, Flaw> {
+        const MANY_TIES: usize = 3;
+        let owners = self.owners_of(cells);
+        let following = labels_at_start(rest);
+        let mut later_topic = self.topic.clone();
+        following.iter().for_each(|rows| later_topic.add(rows));
+        let is_foreign = |rows: &RowSet| rows.is_disjoint(&owners);
+        let stands_after_foreign = self.topic.0.last().is_some_and(|rows| is_foreign(rows));
+        let last_label = std::mem::replace(&mut self.last_label, LastLabel::Claimed);
+        let is_same_row_again = last_label == LastLabel::Claimed && self.last_owners == owners;
+        self.last_owners = owners.clone();
+
+        if last_label == LastLabel::Waiting && stands_after_foreign {
+            return Err(misplaced(cells[0]));
+        }
+        let may_look_back = last_label != LastLabel::Trailing || following.is_empty();
+        if last_label == LastLabel::Waiting && self.topic.is_among(&owners) {
+            return Ok(None);
+        }
+        if !following.is_empty() && later_topic.is_among(&owners) {
+            self.last_label = LastLabel::Trailing;
+            return Ok(None);
+        }
+        if may_look_back && self.topic.is_among(&owners) {
+            return Ok(None);
+        }
+        match following.first() {
+            Some(rows) if !is_foreign(rows) => self.last_label = LastLabel::Trailing,
+            Some(_) if last_label != LastLabel::Waiting => return Err(misplaced(cells[0])),
+            _ => {}
+        }
+        if is_same_row_again {
+            return Ok(None);
+        }
+        // "The others made … each" and "from … to …" speak of no one row.
+        let is_general =
+            owners.len() >= MANY_TIES.min(self.sheet.row_count) || self.ends_the_dates(cells[0]);
+        let may_be_misread = last_label == LastLabel::Unclaimed && stands_after_foreign;
+        Ok((!is_general || may_be_misread).then_some(owners))
+    }
+
+    /// The rows that have the value of one of these cells.
+    fn owners_of(&self, cells: &[CellPlace]) -> RowSet {
+        let shown = &self.sheet.shown;
+        let has_it = |row: usize, cell: &CellPlace| {
+            shown[&row][cell.column] == shown[&cell.row][cell.column]
+        };
+        let rows = shown.keys().copied();
+        rows.filter(|&row| cells.iter().any(|cell| has_it(row, cell)))
+            .collect()
+    }
+
+    fn ends_the_dates(&self, cell: CellPlace) -> bool {
+        let values = || {
+            self.sheet
+                .shown
+                .values()
+                .filter_map(|row| row[cell.column].as_ref())
+        };
+        let own = self.sheet.shown[&cell.row][cell.column].as_ref();
+        let holds_dates = matches!(
+            self.sheet.columns[cell.column].reading.role,
+            ColumnRole::Time(_)
+        );
+        holds_dates && (own == values().min() || own == values().max())
+    }
 }
 
 /// The labels that come first, for as long as they can all be one row's.
@@ -92,16 +190,19 @@ fn labels_at_start(mentions: &[RowMention]) -> Vec<&RowSet> {
     labels.0
 }
 
+/// A figure counts, since it has its label in the end.
 fn is_named(row: usize, mentions: &[RowMention]) -> bool {
-    let names_it =
-        |mention: &RowMention| matches!(mention, RowMention::Label(rows) if rows.contains(&row));
-    mentions.iter().any(names_it)
+    mentions.iter().any(|mention| match mention {
+        RowMention::Label(rows) => rows.contains(&row),
+        RowMention::Figure(cells) => cells[0].row == row,
+        RowMention::Sum(_) | RowMention::Pause => false,
+    })
 }
 
-fn unlabelled(cell: CellPlace) -> Flaw {
+fn misplaced(cell: CellPlace) -> Flaw {
     let row = cell.row + 1;
     Flaw(format!(
-        "{}{row} does not stand beside the label of row {row}. Give each figure right after a \
+        "{}{row} stands beside the label of another row. Give each figure right after a \
          reference to its own row's label.",
         letters_of(cell.column)
     ))
@@ -125,13 +226,9 @@ impl<'a> Topic<'a> {
         rows
     }
 
-    /// Whether every row that is being spoken of has the value of one of these cells.
-    fn has(&self, cells: &[CellPlace], sheet: &Sheet) -> bool {
+    /// Whether some rows are being spoken of, and all of them are among these.
+    fn is_among(&self, owners: &RowSet) -> bool {
         let rows = self.rows();
-        let is_theirs = |cell: &CellPlace| {
-            let value_in = |row: &usize| &sheet.shown[row][cell.column];
-            rows.iter().all(|row| value_in(row) == value_in(&cell.row))
-        };
-        !rows.is_empty() && cells.iter().any(is_theirs)
+        !rows.is_empty() && rows.is_subset(owners)
     }
 }

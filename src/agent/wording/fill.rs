@@ -35,6 +35,14 @@ struct Insertion {
     is_figure: bool,
 }
 
+/// A wording with its references filled in.
+struct Filled {
+    text: String,
+    mentions: Vec<RowMention>,
+    /// Where each mention ends in the text.
+    ends: Vec<usize>,
+}
+
 impl<'a> Filler<'a> {
     /// `said` holds the words of people: the question, and any reviewer's note.
     pub fn new(sheet: &'a Sheet, said: &str, sql: &str, notation: Notation) -> Self {
@@ -50,11 +58,23 @@ impl<'a> Filler<'a> {
     /// The answer's sentences, as they are shown.
     pub fn fill_answer(&self, template: &str) -> Result<String, Flaw> {
         let sheet = self.writer.sheet;
-        let (text, mentions) = self.fill(template)?;
-        binding::check(&mentions, sheet)?;
+        let Filled {
+            mut text,
+            mentions,
+            ends,
+        } = self.fill(template)?;
+        for missing in binding::bind(&mentions, sheet)?.into_iter().rev() {
+            let rows = Vec::from_iter(missing.rows.iter().map(|row| &sheet.shown[row]));
+            let labels = self.writer.labels(&rows);
+            if !labels.is_empty() {
+                text.insert_str(ends[missing.mention], &format!(" ({labels})"));
+            }
+        }
         let is_one_value = sheet.row_count == 1 && sheet.columns.len() == 1;
         let first = sheet.value(CellPlace { column: 0, row: 0 });
-        let has_value = first.is_ok() && sheet.columns[0].reading.role != ColumnRole::Truth;
+        let says_yes_or_no =
+            regex!("(?i)^(?:t|f|true|false|yes|no|ja|nein|oui|non|s[ií]|sim|não|是|否)$");
+        let has_value = first.is_ok_and(|value| !says_yes_or_no.is_match(value));
         let gives_it = mentions
             .iter()
             .any(|mention| !matches!(mention, RowMention::Pause));
@@ -72,12 +92,16 @@ impl<'a> Filler<'a> {
             |mention: &RowMention| matches!(mention, RowMention::Figure(_) | RowMention::Sum(_));
         let multiplies = regex!(r"(?i)^\p{Sc}?[kmb]\p{Sc}?$").is_match(template);
         match self.fill(&line(template, 120)) {
-            Ok((text, mentions)) if !multiplies && !mentions.iter().any(is_a_figure) => text,
+            Ok(Filled { text, mentions, .. })
+                if !multiplies && !mentions.iter().any(is_a_figure) =>
+            {
+                text
+            }
             _ => String::new(),
         }
     }
 
-    fn fill(&self, template: &str) -> Result<(String, Vec<RowMention>), Flaw> {
+    fn fill(&self, template: &str) -> Result<Filled, Flaw> {
         let mut insertions = self.references(template)?;
         self.add_copied_labels(template, &mut insertions);
         let own_text = blank_out(template, &insertions);
@@ -91,6 +115,7 @@ impl<'a> Filler<'a> {
 
         let mut text = String::new();
         let mut mentions = Vec::new();
+        let mut ends = Vec::new();
         let mut done = 0;
         for insertion in insertions {
             let between = &template[done..insertion.place.start];
@@ -104,6 +129,14 @@ impl<'a> Filler<'a> {
             }
             text += &insertion.text;
             mentions.extend(insertion.mentions);
+            // A label that code adds comes after the figure's unit, if that is a sign.
+            let unit = regex!(r"^\s?[%％\p{Sc}]")
+                .find(&template[done..])
+                .filter(|_| !text.ends_with('%'));
+            ends.resize(
+                mentions.len(),
+                text.len() + unit.map_or(0, |unit| unit.len()),
+            );
             // The sign is there already.
             if text.ends_with('%') {
                 done += regex!(r"^\s?[%％]")
@@ -111,7 +144,12 @@ impl<'a> Filler<'a> {
                     .map_or(0, |sign| sign.len());
             }
         }
-        Ok((text + &template[done..], mentions))
+        text += &template[done..];
+        Ok(Filled {
+            text,
+            mentions,
+            ends,
+        })
     }
 
     fn references(&self, template: &str) -> Result<Vec<Insertion>, Flaw> {
@@ -144,13 +182,16 @@ impl<'a> Filler<'a> {
                 }
                 _ => Some(RowMention::Sum(cells)),
             };
+            let is_extreme = matches!(reference, Reference::Highest(_) | Reference::Lowest(_));
+            // Its own figure takes that label.
+            let claim = is_extreme.then(|| RowMention::Sum(Vec::new()));
             insertions.push(Insertion {
                 place: found.get_match().range(),
                 is_figure: !matches!(
                     (&mention, &reference),
                     (Some(RowMention::Label(_)), _) | (_, Reference::Date(_))
                 ),
-                mentions: Vec::from_iter(mention),
+                mentions: mention.into_iter().chain(claim).collect(),
                 text,
             });
         }
@@ -250,14 +291,15 @@ impl<'a> Filler<'a> {
     fn check_neighbours(&self, before: &str, figure: &Insertion, after: &str) -> Result<(), Flaw> {
         let changes_start =
             regex!(r"(?:\d[.,]?|(?:^|[^[:alnum:]%])[-−]\p{Sc}?|\s[.,])$").is_match(before);
-        let changes_end = regex!(r"^(?:[.,]?\d|(?:\s?[KMB]|[kmbw])(?-u:\b)|\s?‰)").is_match(after);
+        let changes_end =
+            regex!(r"^(?:[.,]?\d|(?:\s?[KMB]|[kmbw])(?:\P{Latin}|$)|\s?‰)").is_match(after);
         if changes_start || changes_end {
             return Err(Flaw(
                 "A sign, a digit or a suffix touches a figure.".to_owned(),
             ));
         }
         let is_called_percent =
-            regex!(r"(?i)^\s?(?:[%％]|per ?cent|prozent|pour ?cent|por ?c)").is_match(after);
+            regex!(r"(?i)^\s?(?:[%％]|per ?cent|prozent|pour ?cent|por ?ci?ento)").is_match(after);
         if !is_called_percent || figure.text.ends_with('%') {
             return Ok(());
         }

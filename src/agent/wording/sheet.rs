@@ -45,6 +45,8 @@ pub struct SheetColumn {
     pub is_label: bool,
     pub total: Option<BigDecimal>,
     pub has_negatives: bool,
+    /// Whether some value has two decimal places, which those with one then get too.
+    pub has_cents: bool,
     /// The rows that hold its highest value, and its lowest. There are none if too many tie.
     pub highest: Vec<SheetRow>,
     pub lowest: Vec<SheetRow>,
@@ -121,6 +123,25 @@ impl Sheet {
         format!("{text}\nRows:\n{}", data(&lines.join("\n")))
     }
 
+    /// The places of the two labels, at most, that best say which row is meant. An id serves only
+    /// if the rows are grouped by it, or have nothing else.
+    pub fn naming_columns(&self) -> Vec<usize> {
+        let values = |at: usize| self.shown.values().map(move |row| &row[at]);
+        let varies = |&at: &usize| values(at).min() != values(at).max();
+        let labels = (0..self.columns.len()).filter(|&at| self.columns[at].is_label);
+        let is_an_id = |&at: &usize| {
+            let is_stored = self.columns[at].reading.output.derivation == Derivation::Plain;
+            is_stored
+                && values(at)
+                    .flatten()
+                    .all(|value| value.parse::<u64>().is_ok())
+        };
+        let (ids, names): (Vec<usize>, Vec<usize>) = labels.filter(varies).partition(is_an_id);
+        let mut best = if names.is_empty() { ids } else { names };
+        best.truncate(2);
+        best
+    }
+
     /// The column at a place that a reference gives.
     pub fn column(&self, at: usize) -> Result<&SheetColumn, Flaw> {
         let absent = || Flaw(format!("There is no column {}.", letters_of(at)));
@@ -171,6 +192,7 @@ impl SheetColumn {
             name: rows.columns[at].name.clone(),
             is_label,
             total: (reading.adds_up() && !numbers.is_empty()).then(|| values().sum()),
+            has_cents: values().any(|number| number.fractional_digit_count() == 2),
             has_negatives: values().any(|number| *number < BigDecimal::default()),
             highest: rows_with(values().max()).unwrap_or_default(),
             lowest: rows_with(values().min()).unwrap_or_default(),

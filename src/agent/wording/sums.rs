@@ -53,7 +53,14 @@ impl FigureWriter<'_> {
     pub fn value(&self, value: &str, column: &SheetColumn) -> String {
         let reading = &column.reading;
         let written = match reading.role {
-            ColumnRole::Quantity => decimal(value).map(|number| self.quantity(&number)),
+            ColumnRole::Quantity => decimal(value).map(|number| {
+                let lacks_a_zero = column.has_cents && number.fractional_digit_count() == 1;
+                self.quantity(&if lacks_a_zero {
+                    number.with_scale(2)
+                } else {
+                    number
+                })
+            }),
             ColumnRole::BareNumber => {
                 decimal(value).map(|number| self.notation.ungrouped(&rounded(&number)))
             }
@@ -141,26 +148,39 @@ impl FigureWriter<'_> {
                 "Column {letters} holds no quantity, or many rows tie."
             )));
         };
-        let label_of = |row: &SheetRow| {
-            let labels = row
-                .iter()
-                .zip(columns)
-                .filter(|(_, column)| column.is_label);
-            let written = labels.map(|(label, column)| self.label(label.as_deref(), column));
-            Vec::from_iter(written).join(", ")
-        };
         let value = self.value(value, &columns[at]);
-        if !columns.iter().any(|column| column.is_label) {
-            return Ok(value);
+        let labels = self.labels(&Vec::from_iter(tied));
+        Ok(if labels.is_empty() {
+            value
+        } else {
+            format!("{labels} ({value})")
+        })
+    }
+
+    /// What these rows are called. Of many, the first and the last stand for all.
+    pub fn labels(&self, rows: &[&SheetRow]) -> String {
+        let columns = self.sheet.naming_columns();
+        let label_of = |row: &&SheetRow| {
+            let parts = columns
+                .iter()
+                .map(|&at| self.label(row[at].as_deref(), &self.sheet.columns[at]));
+            Vec::from_iter(parts).join(", ")
+        };
+        match rows {
+            _ if columns.is_empty() => String::new(),
+            [first, _, _, .., last] => format!("{} … {}", label_of(first), label_of(last)),
+            few => Vec::from_iter(few.iter().map(label_of)).join(" / "),
         }
-        let labels = Vec::from_iter(tied.iter().map(label_of));
-        Ok(format!("{} ({value})", labels.join(" / ")))
     }
 
     /// A bare number or a NULL says nothing without its column's name.
     fn label(&self, label: Option<&str>, column: &SheetColumn) -> String {
         let is_a_time = matches!(column.reading.role, ColumnRole::Time(_));
+        let name = column.name.replace('_', " ");
         match label {
+            Some(label) if column.reading.role == ColumnRole::Truth => {
+                format!("{name}: {}", self.value(label, column))
+            }
             Some(label) if is_a_time || decimal(label).is_none() => self.value(label, column),
             _ => format!(
                 "{} {}",

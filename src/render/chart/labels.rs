@@ -170,6 +170,8 @@ fn places_in_time(moments: &[Moment]) -> Vec<f64> {
         || (unit == TimeUnit::Day && is_a_pattern && all_start(TimeUnit::Quarter))
     {
         places(&months, 3.0)
+    } else if unit == TimeUnit::Week {
+        places(&days, 7.0)
     } else if all_start(TimeUnit::Month) || (unit == TimeUnit::Day && end_months) {
         places(&months, 1.0)
     } else if all_start(TimeUnit::Day) {

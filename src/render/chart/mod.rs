@@ -102,7 +102,7 @@ pub fn draw(input: &ChartInput<'_>, fonts: &Fonts) -> Result<Drawing, Unfit> {
     } else if all.rows.len() > MAX_POINTS * MAX_SERIES {
         return Err(Unfit::Crowded);
     }
-    let rows = without_totals(all, &presentation.outline)?;
+    let mut rows = without_totals(all, &presentation.outline)?;
     let readings = read_columns(&rows, &presentation.outline);
     let mut choice = choice_for(input, &rows, &readings)?;
     // Where the fonts lack the asker's script, the data's own words may still do.
@@ -131,6 +131,13 @@ pub fn draw(input: &ChartInput<'_>, fonts: &Fonts) -> Result<Drawing, Unfit> {
         }
         choice.title.clear();
         choice.unit.clear();
+        for column in rows
+            .columns
+            .iter_mut()
+            .filter(|own| !fonts.covers(&own.name))
+        {
+            column.name.clear();
+        }
     }
     Err(Unfit::Script)
 }

@@ -108,7 +108,7 @@ impl Planner<'_> {
             };
             let labels = [&choice.x[..], choice.series.as_slice()].concat();
             let title = format!("{} · {}", names(&choice.y), names(&labels));
-            let mut letters = title.trim_end_matches([' ', '·']).chars();
+            let mut letters = title.trim_matches([' ', '·', ',']).chars();
             let initial = letters.next().into_iter().flat_map(char::to_uppercase);
             chart.title = initial.chain(letters).collect();
         }
@@ -260,9 +260,9 @@ impl Planner<'_> {
         let sizes = Vec::from_iter(choice.y.iter().map(size_of));
         let largest = sizes.iter().copied().fold(0.0, f64::max);
         // The parts of a whole may well differ in size, but no fraction is part of a large sum.
-        let is_in_scale = |size: &f64| {
-            size * MAX_SIZE_RATIO >= largest || (choice.kind == ChartKind::Stacked && *size >= 1.0)
-        };
+        let are_parts = choice.kind == ChartKind::Stacked || choice.x.is_empty();
+        let is_in_scale =
+            |size: &f64| size * MAX_SIZE_RATIO >= largest || (are_parts && *size >= 1.0);
         choice
             .y
             .iter()
