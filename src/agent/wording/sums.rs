@@ -183,9 +183,7 @@ impl FigureWriter<'_> {
             }
             Some(label) if is_a_time || decimal(label).is_none() => self.value(label, column),
             _ => format!(
-                "{} {}",
-                column.name.replace('_', " "),
-                label.unwrap_or("NULL")
+                "{name} {}", label.unwrap_or("NULL")
             ),
         }
     }
