@@ -12,6 +12,7 @@ mod differential;
 mod eval;
 mod faults;
 mod figures;
+mod gist;
 mod grain;
 mod guard;
 mod hiding;

@@ -1,6 +1,9 @@
 //! Finds the saved queries that are nearest to a question.
 
 use std::collections::{HashMap, HashSet};
+use std::hash::{DefaultHasher, Hasher};
+
+use regex::regex;
 
 use super::search::words;
 use crate::store::SavedQuery;
@@ -13,6 +16,7 @@ pub struct SavedIndex {
     word_counts: Vec<usize>,
     by_word: HashMap<String, Vec<usize>>,
     by_question: HashMap<String, Vec<usize>>,
+    by_shape: HashMap<u64, Vec<usize>>,
 }
 
 impl SavedIndex {
@@ -21,7 +25,9 @@ impl SavedIndex {
         let mut word_counts = Vec::new();
         let mut by_word: HashMap<String, Vec<usize>> = HashMap::new();
         let mut by_question: HashMap<String, Vec<usize>> = HashMap::new();
+        let mut by_shape: HashMap<u64, Vec<usize>> = HashMap::new();
         for (at, query) in queries.iter().enumerate() {
+            by_shape.entry(shape(&query.sql)).or_default().push(at);
             let own_words = distinct_words(&query.question);
             word_counts.push(own_words.len());
             for word in own_words {
@@ -37,7 +43,16 @@ impl SavedIndex {
             word_counts,
             by_word,
             by_question,
+            by_shape,
         }
+    }
+
+    /// The queries that may be this SQL but for their values, with any of the very same text first.
+    pub fn shaped_like(&self, sql: &str) -> impl Iterator<Item = &SavedQuery> {
+        let places = self.by_shape.get(&shape(sql)).into_iter().flatten();
+        let mut alike = Vec::from_iter(places.map(|&at| &self.queries[at]));
+        alike.sort_by_key(|saved| saved.sql != sql);
+        alike.into_iter()
     }
 
     /// The places of the queries that share a word with the question: its own first, and then by
@@ -72,4 +87,13 @@ impl SavedIndex {
 
 fn distinct_words(text: &str) -> HashSet<String> {
     words(text).into_iter().collect()
+}
+
+/// A hash of the letters outside strings and comments, less the words of a row limit.
+fn shape(sql: &str) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    let code = regex!(r"'[^']*'|--.*|(?i-u:\b(?:limit|top)\b)").replace_all(sql, "");
+    let letters = code.bytes().filter(u8::is_ascii_alphabetic);
+    letters.for_each(|letter| hasher.write_u8(letter.to_ascii_lowercase()));
+    hasher.finish()
 }

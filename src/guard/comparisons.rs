@@ -215,6 +215,24 @@ impl<'a> Surroundings<'a> {
         })
     }
 
+    /// The tables' own columns that `expr` may be, whatever else has their name.
+    pub fn tables_columns_named(&self, expr: &Expr) -> Vec<(&Table, &Column)> {
+        columns_meant(expr, &self.sources).collect()
+    }
+
+    /// The visible columns that a `*` over these FROM items takes from tables.
+    pub fn columns_under(&self, factors: &[&TableFactor]) -> Vec<(&Table, &Column)> {
+        let mut columns = Vec::new();
+        for source in factors
+            .iter()
+            .filter_map(|factor| NamedTable::of(factor, self.tables))
+        {
+            let visible = source.table.columns.iter().filter(|column| !column.hidden);
+            columns.extend(visible.map(|column| (source.table, column)));
+        }
+        columns
+    }
+
     /// A name under a subquery's or a CTE's alias is taken for the table's column of that name,
     /// unless the statement computes something under it.
     pub fn columns_named(&self, expr: &Expr) -> Vec<(&Table, &Column)> {

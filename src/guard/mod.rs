@@ -10,15 +10,18 @@ mod barrier;
 mod bridge;
 mod calls;
 mod comparisons;
+mod conditions;
 mod constants;
 mod derived;
 mod estimate;
 mod functions;
+mod gist;
 mod grain;
 mod hold;
 mod keywords;
 mod layout;
 mod lex;
+mod likeness;
 mod limit;
 mod lineage;
 mod memory;
@@ -49,6 +52,7 @@ use sqlparser::parser::{Parser, ParserError};
 pub use self::advice::Warning;
 pub use self::barrier::Barrier;
 pub use self::comparisons::Comparison;
+pub use self::gist::{Gist, RowKind, ShortList};
 pub use self::hold::Hold;
 use self::lex::Tokens;
 pub use self::lineage::Lineage;
@@ -105,6 +109,9 @@ pub struct Facts {
     pub order: Option<Vec<Option<usize>>>,
     #[serde(default)]
     pub outline: Outline,
+    /// Present for a query that was checked against a catalog.
+    #[serde(default)]
+    pub gist: Option<Gist>,
     pub warnings: Vec<Warning>,
     /// Present when the statement changes data.
     pub write: Option<Write>,
@@ -215,6 +222,8 @@ impl Guard {
                 facts.inner_limits = limit::inner(query);
                 facts.order = limit::sort_keys(query);
                 facts.outline = outline::of(query);
+                let gist = |tables| gist::of(query, &facts.outline, tables);
+                facts.gist = self.tables.as_ref().map(gist);
             }
             Ok(CheckedSql { text, facts })
         })

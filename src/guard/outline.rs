@@ -302,7 +302,8 @@ pub(super) fn grouping_keys(select: &Select) -> Vec<&Expr> {
     resolved
 }
 
-fn expr_of(item: &SelectItem) -> Option<&Expr> {
+/// An item's expression, unless it is a `*`.
+pub(super) fn expr_of(item: &SelectItem) -> Option<&Expr> {
     match item {
         SelectItem::UnnamedExpr(expr) | SelectItem::ExprWithAlias { expr, .. } => Some(expr),
         _ => None,

@@ -70,7 +70,7 @@ impl Guard {
 }
 
 /// What `expr` itself tests against a date, and which days it lets through.
-fn limits_in(expr: &Expr) -> Vec<(&Expr, DateLimit)> {
+pub(super) fn limits_in(expr: &Expr) -> Vec<(&Expr, DateLimit)> {
     let from = |date: &Expr| Some(DateLimit::From(moment_in(date)?.start.date()));
     let until = |date: &Expr| Some(DateLimit::Until(moment_in(date)?.last_day()));
     let before = |date: &Expr| {

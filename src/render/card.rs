@@ -3,6 +3,7 @@
 use similar::{ChangeTag, TextDiff};
 
 use super::answer::NO_TABLE;
+use super::gist;
 use super::lesson::column_list;
 use super::pack::pack;
 use super::{Block, Message, Part, RenderContext, bytes, count, line, row_security, time};
@@ -82,29 +83,56 @@ fn body(card: &Card) -> Vec<Block> {
         let heading = format!("⚠ WRITE: this {} changes data in {table}", write.verb);
         blocks.push(Block::Heading(heading));
     }
-    blocks.extend(request_blocks(card));
+    blocks.extend(question_blocks(card));
+    blocks.extend(warning_blocks(draft));
+    blocks.extend(summary_blocks(draft));
+    blocks.extend(account_blocks(card));
     blocks.extend(sql_blocks(card));
     blocks.push(field("Database", card.database.clone()));
     blocks.extend(cost_blocks(draft));
-    blocks.extend(warning_blocks(draft));
     if draft.rationale.suggests_learn {
         blocks.push(field("Tip", LEARN_TIP.to_owned()));
     }
     blocks
 }
 
-/// What was asked, who wrote the SQL, and how the question was read.
-fn request_blocks(card: &Card) -> Vec<Block> {
+/// What people have asked for.
+fn question_blocks(card: &Card) -> Vec<Block> {
+    let origin = &card.revision.draft.origin;
+    let question = match origin {
+        Origin::Written(_) => "Run the SQL below.".to_owned(),
+        _ => card.question.clone(),
+    };
+    let mut blocks = vec![field(&format!("{} asks", line(&card.asker, 60)), question)];
+    if let Origin::Revised { by, note } = origin {
+        let label = format!("Note from {}", line(&by.name, 60));
+        blocks.push(field(&label, note.clone()));
+    }
+    blocks
+}
+
+/// What code can tell of the SQL.
+fn summary_blocks(draft: &Draft) -> Vec<Block> {
+    let facts = draft.sql.facts();
+    let tables = facts.tables.join(", ");
+    let mut blocks = match &facts.gist {
+        _ if facts.write.is_some() => vec![field("Tables", tables)],
+        _ if tables.is_empty() => vec![field("Reads", format!("no table. {NO_TABLE}"))],
+        Some(gist) if draft.lookup.is_none() => gist::blocks(gist, facts.limit, tables),
+        _ => vec![field("Reads", tables)],
+    };
+    blocks.extend(draft.rationale.likeness.clone().map(Block::Text));
+    blocks
+}
+
+/// Who wrote the SQL, and what the model says of it.
+fn account_blocks(card: &Card) -> Vec<Block> {
     let Draft {
         origin,
         rationale,
         lookup,
         ..
     } = &card.revision.draft;
-    let question = match origin {
-        Origin::Written(_) => "Run the SQL below.".to_owned(),
-        _ => card.question.clone(),
-    };
     let explanation = match origin {
         _ if let Some(pending) = lookup => format!(
             "First I need to see values of {}. They go to the model, and are not posted here. I \
@@ -131,12 +159,7 @@ fn request_blocks(card: &Card) -> Vec<Block> {
             line(&rationale.explanation, 400)
         }
     };
-    let asks = format!("{} asks", line(&card.asker, 60));
-    let mut blocks = vec![field(&asks, question), Block::Text(explanation)];
-    if let Origin::Revised { by, note } = origin {
-        let label = format!("Note from {}", line(&by.name, 60));
-        blocks.push(field(&label, note.clone()));
-    }
+    let mut blocks = vec![Block::Text(explanation)];
     if let Some(restated) = &rationale.restated {
         blocks.push(field("Read as", line(restated, 400)));
     }
@@ -171,31 +194,31 @@ fn sql_blocks(card: &Card) -> Vec<Block> {
     blocks
 }
 
-/// What it touches, and how much.
+/// How much it touches.
 fn cost_blocks(draft: &Draft) -> Vec<Block> {
     let facts = draft.sql.facts();
-    let tables = facts.tables.join(", ");
     let estimate = estimate(&draft.estimate);
     let Some(write) = &facts.write else {
-        let tables = if tables.is_empty() {
-            format!("no table. {NO_TABLE}")
-        } else {
-            tables
-        };
-        let mut blocks = vec![field("Reads", tables)];
-        blocks.extend(estimate.map(|estimate| field("Estimate", estimate)));
-        return blocks;
+        return Vec::from_iter(estimate.map(|estimate| field("Estimate", estimate)));
     };
     let row_cap = format!("rolls back above {}", count(write.max_rows, "row"));
     vec![
-        field("Tables", tables),
         field("Estimate", estimate.unwrap_or_else(|| "none".to_owned())),
         field("Row cap", row_cap),
     ]
 }
 
 fn warning_blocks(draft: &Draft) -> impl Iterator<Item = Block> {
-    let mut warnings = Vec::from_iter(row_security(&draft.estimate.filtered));
+    let gist = draft
+        .sql
+        .facts()
+        .gist
+        .as_ref()
+        .filter(|_| draft.lookup.is_none());
+    let mut warnings = gist
+        .map(|gist| gist::flags(gist, draft))
+        .unwrap_or_default();
+    warnings.extend(row_security(&draft.estimate.filtered));
     for (table, rows) in &draft.estimate.full_scans {
         let rows = count(*rows, "row");
         warnings.push(format!("This reads all of {table}, about {rows}."));

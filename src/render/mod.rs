@@ -7,6 +7,7 @@ mod answer;
 mod card;
 pub mod chart;
 pub mod csv;
+mod gist;
 mod lesson;
 mod notation;
 mod pack;

@@ -106,7 +106,7 @@ fn test_in(alternative: &Expr) -> Option<(&Expr, &[Expr])> {
 }
 
 /// The operands of a chain of one operator, from left to right.
-fn operands<'a>(chain: &'a Expr, operator: &BinaryOperator) -> Vec<&'a Expr> {
+pub fn operands<'a>(chain: &'a Expr, operator: &BinaryOperator) -> Vec<&'a Expr> {
     let mut found = Vec::new();
     let mut pending = vec![chain];
     while let Some(expr) = pending.pop() {

@@ -52,6 +52,9 @@ pub struct Rationale {
     /// The question of a saved query that this draft takes the place of.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub corrects_saved: Option<String>,
+    /// Present if it is a saved query, or differs from one only in its values: a sentence on that.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub likeness: Option<String>,
     /// Whether its card is to mention `learn`.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub suggests_learn: bool,

@@ -71,6 +71,14 @@ impl Step {
                 }
             }
         };
+        let drafting = async {
+            let mut progress = drafting.await?;
+            if let Progress::Drafted(draft) = &mut progress {
+                self.note_likeness(draft, source, &checker().await?.schema)
+                    .await?;
+            }
+            anyhow::Ok(progress)
+        };
         drafting.await.or_else(|error| {
             let error = error.downcast::<WarehouseError>()?;
             Ok(progress_for_error(&error, &self.turn))

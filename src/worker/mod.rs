@@ -8,6 +8,7 @@ mod check_in;
 mod checker;
 mod commands;
 mod draft;
+mod likeness;
 mod outbox;
 mod redraw;
 mod report;

@@ -1,0 +1,51 @@
+//! Finds the saved query that a draft is, or nearly is, so that its card can say so.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+
+use super::step::Step;
+use crate::agent::DataSource;
+use crate::render::line;
+use crate::turn::{Draft, Origin};
+use crate::warehouse::Schema;
+
+/// How many saved queries that look alike are compared with a draft.
+const CANDIDATES: usize = 5;
+
+impl Step {
+    /// Adds the sentence to a draft that has such a query.
+    pub(super) async fn note_likeness(
+        &self,
+        draft: &mut Draft,
+        source: &DataSource,
+        schema: &Arc<Schema>,
+    ) -> Result<()> {
+        if draft.origin == Origin::Saved || draft.lookup.is_some() {
+            return Ok(());
+        }
+        let index = self.saved(source, self.versions().await?).await?;
+        let mut found = Vec::new();
+        for saved in index.shaped_like(draft.sql.text()).take(CANDIDATES) {
+            let Ok(sql) = schema.check(&saved.sql).await else {
+                continue;
+            };
+            let changed = schema.guard.changed_values(&sql, &draft.sql);
+            found.extend(changed.map(|changed| (saved, changed)));
+        }
+        let Some((saved, changed)) = found.into_iter().min_by_key(|(_, changed)| changed.len())
+        else {
+            return Ok(());
+        };
+        let question = line(&saved.question, 150);
+        let changes = Vec::from_iter(changed.iter().map(|[old, new]| format!("{new} for {old}")));
+        draft.rationale.likeness = Some(if changes.is_empty() {
+            format!("This is the saved query for \"{question}\".")
+        } else {
+            let changes = line(&changes.join(", "), 300);
+            format!("This is the saved query for \"{question}\", but for its values: {changes}.")
+        });
+        draft.rationale.cautions.extend(saved.dispute.clone());
+        Ok(())
+    }
+}

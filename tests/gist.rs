@@ -1,0 +1,99 @@
+//! The summary on a card: what code says that its SQL does.
+
+use crate::prompts::database;
+use crate::support::servers::Engine;
+use crate::support::workspace::Workspace;
+use crate::support::{assert_has, assert_lacks, model};
+
+const SHOP: &str = "
+    CREATE TABLE users (id int PRIMARY KEY, email text, town text, joined date);
+    CREATE TABLE sales (id int PRIMARY KEY, user_id int, total int, kind text)";
+
+#[tokio::test]
+async fn a_card_says_what_comes_back_and_under_which_conditions() {
+    let (workspace, _shop) = database(Engine::Sqlite, SHOP, "").await;
+    let cases: [(&str, &[&str], &[&str]); 8] = [
+        (
+            "SELECT u.town, sum(s.total) AS revenue FROM users u JOIN sales s ON s.user_id = u.id
+             WHERE u.joined >= '2022-01-01' AND u.joined < '2022-02-01'
+             AND (s.kind = 'a' OR s.total > 5) GROUP BY 1 HAVING count(*) >= 2 LIMIT 3",
+            &[
+                "Returns: totals for each town: revenue (sum of total); at most 3 rows\nReads: ",
+                "Filters: either kind is 'a' or total is over 5; count(*) is at least 2\n",
+                "Period: joined is on or after '2022-01-01'; joined is before '2022-02-01'\n",
+            ],
+            &["Warning"],
+        ),
+        (
+            "SELECT count(email) FROM users",
+            &["Returns: totals: count", "Filters: none"],
+            &["Warning"],
+        ),
+        (
+            "SELECT * FROM users",
+            &[
+                "This is an export",
+                "secret: users.email.",
+                "single records: every column",
+            ],
+            &[],
+        ),
+        (
+            "WITH u AS (SELECT lower(email) AS total FROM users WHERE town IN ('a', 'b'))
+             SELECT total FROM u",
+            &[
+                "secret: users.email.",
+                "town is one of 'a', 'b' (in a part of the query)",
+            ],
+            &[],
+        ),
+        (
+            "SELECT town AS count, count(*) OVER () FROM users LIMIT 5",
+            &["single records: count (town), count"],
+            &["Warning"],
+        ),
+        (
+            "SELECT 'all', count(*) FROM users UNION ALL SELECT town, id FROM users",
+            &["single records", "This is an export"],
+            &[],
+        ),
+        (
+            "SELECT max(email) FROM users",
+            &["secret: users.email."],
+            &["export"],
+        ),
+        (
+            "SELECT DISTINCT kind FROM sales WHERE NOT total BETWEEN 1 AND 2022 AND kind IS NOT NULL",
+            &[
+                "each different kind",
+                "it is not so that total is from 1 to 2022; kind has a value",
+            ],
+            &["Warning", "Period"],
+        ),
+    ];
+    for (sql, said, unsaid) in cases {
+        let card = workspace.card_for(sql).await;
+        assert_has(&card, said);
+        assert_lacks(&card, unsaid);
+        assert!(card.find("Returns:") < card.find("SELECT"));
+        assert!(card.find("Warning") < card.find("Returns:"));
+    }
+}
+
+#[tokio::test]
+async fn a_card_says_how_its_sql_differs_from_a_saved_query() {
+    let workspace = Workspace::new("").await;
+    let saved = "SELECT count(*) FROM orders WHERE status = 'paid' AND total > 5";
+    workspace.model.drafts(move |_| model::sql(saved));
+    workspace
+        .type_into(&["chat"], "Paid orders?\ny\nsave\n")
+        .await;
+    let same = workspace.card_for(&saved.to_lowercase()).await;
+    assert_has(&same, &["This is the saved query for \"Paid orders?\".\n"]);
+    let varied = workspace.card_for(&saved.replace("paid", "refunded")).await;
+    assert_has(&varied, &["but for its values: 'refunded' for 'paid'."]);
+    assert_lacks(
+        &workspace.card_for(&saved.replace('>', "<")).await,
+        &["saved"],
+    );
+}
