@@ -144,6 +144,9 @@ impl Agent {
             .metrics()
             .model_calls
             .add(if reply.is_ok() { "ok" } else { "error" }, 1);
+        if reply.is_ok() {
+            trace.spend(self.model.name(), usage);
+        }
         trace.metrics().model_tokens.add("input", usage.all_input());
         trace.metrics().model_tokens.add("output", usage.output);
         trace.record(|| Observation {

@@ -14,6 +14,7 @@ mod platforms;
 mod release;
 mod serve;
 mod store;
+mod usage;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -65,6 +66,8 @@ enum Command {
     Export(export::ExportArgs),
     /// List, show, export or verify the audit
     Audit(audit::AuditArgs),
+    /// Report questions, outcomes, waits and tokens, by person and by channel
+    Usage(usage::UsageArgs),
     /// Copy or prune the store
     #[command(subcommand)]
     Store(store::StoreCommand),
@@ -145,6 +148,7 @@ async fn run(cli: Cli) -> Result<ExitCode> {
         Command::Eval(args) => eval::run(Config::load(path)?, args).await,
         Command::Export(args) => export::run(Config::load(path)?, args).await,
         Command::Audit(args) => audit::run(path, args).await,
+        Command::Usage(args) => usage::run(Config::load(path)?, args).await,
         Command::Store(command) => store::run(Config::load(path)?, command).await,
         Command::Completions { shell } => {
             let mut script = Vec::new();

@@ -9,7 +9,7 @@ mod openai;
 
 use anyhow::Result;
 use async_trait::async_trait;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 pub use self::context::complete_whole;
@@ -90,7 +90,7 @@ pub enum StopReason {
 }
 
 /// Tokens, in buckets that do not overlap.
-#[derive(Clone, Copy, Debug, Default, Serialize)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct TokenUsage {
     pub input: u64,
     pub input_cached_tokens: u64,
@@ -165,4 +165,13 @@ pub async fn open(config: &Config) -> Result<Box<dyn Model>> {
              [model] base_url"
         ),
     })
+}
+
+impl std::ops::AddAssign for TokenUsage {
+    fn add_assign(&mut self, other: Self) {
+        self.input += other.input;
+        self.input_cached_tokens += other.input_cached_tokens;
+        self.input_cache_creation += other.input_cache_creation;
+        self.output += other.output;
+    }
 }

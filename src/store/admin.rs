@@ -129,7 +129,7 @@ impl Store {
                 );
                 let mut insert = sqlx::query(AssertSqlSafe(insert));
                 for at in 0..row.len() {
-                    // Every column is TEXT or BIGINT, and only the latter is ever NULL.
+                    // Every column is TEXT or BIGINT, and either takes a NULL that is sent as a number.
                     insert = match row.try_get::<Option<i64>, _>(at) {
                         Ok(number) => insert.bind(number),
                         Err(_) => insert.bind(row.try_get::<String, _>(at)?),

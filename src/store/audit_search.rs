@@ -15,6 +15,8 @@ const MAX_CANDIDATES: usize = 20_000;
 pub enum AuditClue {
     Thread(String),
     Turn(String),
+    /// A turn that has not ended.
+    OpenTurn,
     /// The id or the name of someone who acted.
     Person(String),
     /// Text in the detail of an entry with this action.
@@ -80,6 +82,10 @@ impl AuditClue {
                     turn.to_lowercase()
                 )
             }
+            Self::OpenTurn => sql!(
+                "SELECT id AS thread_id FROM countersign_threads WHERE due_ms IS NOT NULL LIMIT $1",
+                limit
+            ),
             Self::Person(person) => sql!(
                 "SELECT thread_id FROM countersign_audit
                  WHERE (actor <> $1 OR lower($1) LIKE lower($2))

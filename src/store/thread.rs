@@ -256,7 +256,8 @@ impl LockedThread {
         Ok(self.writes)
     }
 
-    fn record(&mut self, turn: &TurnId, record: Record) {
+    /// Adds an entry to the audit.
+    pub fn record(&mut self, turn: &TurnId, record: Record) {
         let entry = self
             .head
             .append(&self.row.id, turn, self.row.now_ms, record);

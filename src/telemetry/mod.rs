@@ -5,8 +5,9 @@
 
 mod langfuse;
 mod metrics;
+mod spending;
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use anyhow::Result;
 use jiff::Timestamp;
@@ -15,8 +16,10 @@ use serde_json::{Value, json};
 
 use self::langfuse::{Exporter, Span};
 pub use self::metrics::{METRICS_MEDIA_TYPE, Metrics};
+pub use self::spending::Spending;
 use crate::config::Config;
 use crate::ids::digest;
+use crate::model::TokenUsage;
 use crate::sql::dialect::Dialect;
 use crate::turn::{Outcome, Turn};
 
@@ -34,6 +37,8 @@ pub struct Trace {
     telemetry: Arc<Telemetry>,
     /// Absent when tracing is off.
     identity: Option<Arc<Identity>>,
+    /// The model calls that were made under it.
+    spending: Arc<Mutex<Spending>>,
 }
 
 /// What every span of one trace carries.
@@ -105,6 +110,7 @@ impl Telemetry {
         Trace {
             telemetry: self.clone(),
             identity,
+            spending: Arc::default(),
         }
     }
 
@@ -120,6 +126,20 @@ impl Trace {
     /// The process's metrics, which are kept whether or not tracing is on.
     pub fn metrics(&self) -> &Metrics {
         &self.telemetry.metrics
+    }
+
+    /// Counts one call to a model.
+    pub fn spend(&self, model: &str, tokens: TokenUsage) {
+        let mut spending = self.spending.lock().unwrap_or_else(PoisonError::into_inner);
+        model.clone_into(&mut spending.model);
+        spending.calls += 1;
+        spending.tokens += tokens;
+    }
+
+    /// All that has been counted, if anything has.
+    pub fn spending(&self) -> Option<Spending> {
+        let spending = self.spending.lock().unwrap_or_else(PoisonError::into_inner);
+        (spending.calls > 0).then(|| spending.clone())
     }
 
     /// `observation` is built only when tracing is on.

@@ -2,8 +2,10 @@
 //! next.
 
 use anyhow::Result;
+use serde_json::json;
 
 use super::report::TaskReport;
+use crate::audit::{AuditAction, Record};
 use crate::bot::Bot;
 use crate::ids::TurnId;
 use crate::store::{Decided, LockedThread, Queued};
@@ -58,8 +60,17 @@ impl<'a> CheckIn<'a> {
                 TaskReport::Stepped {
                     from,
                     progress: Progress::EditChecked(act),
+                    ..
                 } => check_in.edit_card(&from, act)?,
-                TaskReport::Stepped { from, progress } => {
+                TaskReport::Stepped {
+                    from,
+                    progress,
+                    spending,
+                } => {
+                    if let Some(spending) = spending.filter(|_| check_in.turn_at(&from).is_some()) {
+                        let record = Record::by_bot(AuditAction::ModelUsed, json!(spending));
+                        check_in.thread.record(&from.turn, record);
+                    }
                     check_in.record_progress(&from, progress)?;
                 }
             }

@@ -3,13 +3,22 @@
 use tokio::sync::oneshot;
 
 use crate::store::Delivery;
+use crate::telemetry::Spending;
 use crate::turn::{Position, Progress};
 
 /// What a task has done.
 #[derive(Clone)]
 pub enum TaskReport {
-    Delivered { seq: i64, delivery: Delivery },
-    Stepped { from: Position, progress: Progress },
+    Delivered {
+        seq: i64,
+        delivery: Delivery,
+    },
+    Stepped {
+        from: Position,
+        progress: Progress,
+        /// What the step's model calls have cost, if it made any.
+        spending: Option<Spending>,
+    },
 }
 
 /// A report from a step that goes on.
@@ -26,11 +35,13 @@ impl TaskReport {
             Self::Stepped {
                 from,
                 progress: Progress::Ran { .. },
+                ..
             } => {
                 let reason = "the query ran, but the store would not take its result";
                 Self::Stepped {
                     from: from.clone(),
                     progress: Progress::Failed(reason.to_owned()),
+                    spending: None,
                 }
             }
             other => other.clone(),

@@ -14,7 +14,7 @@ use crate::agent::{self, DataSource, Wording};
 use crate::bot::Bot;
 use crate::render;
 use crate::runtime::offload_if_large;
-use crate::telemetry::{Observation, Trace, data};
+use crate::telemetry::{Observation, Spending, Trace, data};
 use crate::turn::{DraftGoal, Progress, Run, State, Turn, Worded};
 use crate::warehouse::profile::found_in;
 use crate::warehouse::{RunResult, WarehouseError};
@@ -49,7 +49,7 @@ impl Step {
             .zip(self.bot.trace(turn))
         else {
             let reason = format!("the database {} is no longer configured", turn.database);
-            return Ok(Some(self.report(Progress::Failed(reason))));
+            return Ok(Some(self.report(Progress::Failed(reason), None)));
         };
         let progress = match turn.state() {
             State::Running { .. } => self.run(source, &trace).await?,
@@ -69,13 +69,13 @@ impl Step {
             | State::Previewing { .. }
             | State::Ended(_) => None,
         };
-        Ok(progress.map(|progress| self.report(progress)))
+        Ok(progress.map(|progress| self.report(progress, trace.spending())))
     }
 
     /// Reports in the middle of the step. The receiver hears when that has been committed.
     pub fn announce(&self, progress: Progress) -> oneshot::Receiver<()> {
         let (committed, hears_of_commit) = oneshot::channel();
-        let report = self.report(progress);
+        let report = self.report(progress, None);
         drop(self.interim.send(InterimReport { report, committed }));
         hears_of_commit
     }
@@ -107,10 +107,11 @@ impl Step {
         }
     }
 
-    fn report(&self, progress: Progress) -> TaskReport {
+    fn report(&self, progress: Progress, spending: Option<Spending>) -> TaskReport {
         TaskReport::Stepped {
             from: self.turn.position(),
             progress,
+            spending,
         }
     }
 

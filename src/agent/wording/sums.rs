@@ -182,9 +182,7 @@ impl FigureWriter<'_> {
                 format!("{name}: {}", self.value(label, column))
             }
             Some(label) if is_a_time || decimal(label).is_none() => self.value(label, column),
-            _ => format!(
-                "{name} {}", label.unwrap_or("NULL")
-            ),
+            _ => format!("{name} {}", label.unwrap_or("NULL")),
         }
     }
 

@@ -3,16 +3,22 @@
 use std::collections::{BTreeSet, HashMap};
 
 use anyhow::Result;
-use clap::Args;
+use clap::builder::PossibleValuesParser;
+use clap::{Args, ValueEnum};
 use jiff::Timestamp;
 use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
 use serde::Deserialize;
 
 use crate::audit::{AuditAction, Entry};
-use crate::ids::{ThreadId, TurnId};
+use crate::ids::{Platform, ThreadId, TurnId};
 use crate::store::{AuditClue, Store};
+use crate::telemetry::Spending;
 use crate::turn::Outcome;
+
+/// Where a turn can stand before it ends.
+const OPEN_STATES: [&str; 5] = ["drafting", "awaiting", "running", "previewing", "answering"];
+const OPEN: &str = "open";
 
 /// Which turns to list. A turn must meet every condition.
 #[derive(Args, Default, PartialEq)]
@@ -32,9 +38,9 @@ pub struct Filter {
     /// Only turns in this thread
     #[arg(long, global = true, value_name = "ID")]
     thread: Option<String>,
-    /// Only turns that ended this way
-    #[arg(long, global = true, ignore_case = true)]
-    outcome: Option<Outcome>,
+    /// Only turns that ended this way, or that stand at this point; `open` is any such point
+    #[arg(long, global = true, ignore_case = true, value_parser = outcome_names())]
+    outcome: Option<String>,
 }
 
 /// One turn, summed up from its entries.
@@ -43,12 +49,20 @@ pub struct Summary {
     pub thread: ThreadId,
     pub asked_ms: i64,
     pub asker: String,
+    pub asker_id: String,
+    /// The listed channel, or the platform of a turn whose entries name none.
+    pub channel: String,
     pub question: String,
     pub database: String,
     pub approvers: Vec<String>,
     /// The tables of the SQL that was run.
     pub tables: BTreeSet<String>,
     pub outcome: String,
+    pub is_disputed: bool,
+    /// For each card that was approved, how long that took.
+    pub approval_waits_ms: Vec<i64>,
+    pub spendings: Vec<Spending>,
+    proposed_ms: i64,
     has_person: bool,
 }
 
@@ -75,14 +89,30 @@ pub async fn summaries(store: &Store, filter: &Filter) -> Result<Vec<Summary>> {
     };
     store.walk_audit_with(filter.clue(), visit).await?;
     close(&mut open);
+    for turn in matches.iter_mut().filter(|turn| turn.outcome == OPEN) {
+        if let Some(stored) = store.turn(&turn.turn).await? {
+            stored.status().clone_into(&mut turn.outcome);
+        }
+    }
+    matches.retain(|turn| filter.admits_outcome(&turn.outcome));
     matches.sort_by_key(|turn| turn.asked_ms);
     Ok(matches)
 }
 
 impl Summary {
     fn starting_with(entry: &Entry) -> Self {
+        let platform = entry.thread.platform().map_or("unknown", Platform::name);
         Self {
             turn: entry.turn.clone(),
+            asker_id: entry.actor.clone(),
+            channel: entry.detail["channel"]
+                .as_str()
+                .unwrap_or(platform)
+                .to_owned(),
+            is_disputed: false,
+            approval_waits_ms: Vec::new(),
+            spendings: Vec::new(),
+            proposed_ms: entry.at_ms,
             thread: entry.thread.clone(),
             asked_ms: entry.at_ms,
             asker: who(entry),
@@ -90,7 +120,7 @@ impl Summary {
             database: text(entry, "database"),
             approvers: Vec::new(),
             tables: BTreeSet::new(),
-            outcome: "open".to_owned(),
+            outcome: OPEN.to_owned(),
             has_person: false,
         }
     }
@@ -114,6 +144,16 @@ impl Summary {
             let tables = Vec::<String>::deserialize(&entry.detail["tables"]);
             self.tables.extend(tables.unwrap_or_default());
         }
+        self.is_disputed |= entry.is(AuditAction::Disputed);
+        if entry.is(AuditAction::Proposed) {
+            self.proposed_ms = entry.at_ms;
+        }
+        if entry.is(AuditAction::Approved) {
+            self.approval_waits_ms.push(entry.at_ms - self.proposed_ms);
+        }
+        if entry.is(AuditAction::ModelUsed) {
+            self.spendings.extend(Spending::deserialize(&entry.detail));
+        }
         if entry.is(AuditAction::Ended) {
             self.outcome = text(entry, "outcome");
         }
@@ -121,6 +161,15 @@ impl Summary {
 }
 
 impl Filter {
+    /// For all that was asked in a stretch of time.
+    pub fn between(since: Option<Timestamp>, until: Option<Timestamp>) -> Self {
+        Self {
+            since,
+            until,
+            ..Self::default()
+        }
+    }
+
     /// Whether no condition was given.
     pub fn is_empty(&self) -> bool {
         *self == Self::default()
@@ -146,10 +195,21 @@ impl Filter {
                 last_part.to_owned(),
             ));
         }
-        Some(AuditClue::Detail(
-            AuditAction::Ended,
-            self.outcome?.name().to_owned(),
-        ))
+        let outcome = self.outcome.as_ref()?.to_lowercase();
+        let is_open = outcome == OPEN || OPEN_STATES.contains(&outcome.as_str());
+        Some(if is_open {
+            AuditClue::OpenTurn
+        } else {
+            AuditClue::Detail(AuditAction::Ended, outcome)
+        })
+    }
+
+    fn admits_outcome(&self, outcome: &str) -> bool {
+        self.outcome.as_ref().is_none_or(|wanted| {
+            let wants_any_open = wanted.eq_ignore_ascii_case(OPEN);
+            wanted.eq_ignore_ascii_case(outcome)
+                || (wants_any_open && OPEN_STATES.contains(&outcome))
+        })
     }
 
     fn admits(&self, turn: &Summary) -> bool {
@@ -175,9 +235,7 @@ impl Filter {
                 .thread
                 .as_ref()
                 .is_none_or(|thread| turn.thread.as_str() == thread)
-            && self
-                .outcome
-                .is_none_or(|outcome| turn.outcome == outcome.name())
+            && (turn.outcome == OPEN || self.admits_outcome(&turn.outcome))
     }
 }
 
@@ -195,7 +253,15 @@ fn text(entry: &Entry, key: &str) -> String {
     entry.detail[key].as_str().unwrap_or_default().to_owned()
 }
 
-fn instant(text: &str) -> Result<Timestamp, String> {
+fn outcome_names() -> PossibleValuesParser {
+    let endings = Outcome::value_variants()
+        .iter()
+        .map(|outcome| outcome.name());
+    PossibleValuesParser::new(endings.chain(OPEN_STATES).chain([OPEN]))
+}
+
+/// Reads a date or a time from the command line.
+pub fn instant(text: &str) -> Result<Timestamp, String> {
     let in_utc = |_| TimeZone::UTC.to_timestamp(text.parse::<DateTime>()?);
     text.parse().or_else(in_utc).map_err(|_| {
         "write a date such as 2026-10-01, or a time such as 2026-10-01T09:00Z".to_owned()

@@ -1,6 +1,6 @@
 //! `audit`: lists turns, shows one, exports entries, and verifies their chains.
 
-mod history;
+pub mod history;
 mod verify;
 
 use std::io::Write;

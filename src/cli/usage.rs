@@ -1,0 +1,168 @@
+//! `usage`: questions, outcomes, waits and tokens, as the audit tells them.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io::Write;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::Args;
+use jiff::Timestamp;
+use serde::Serialize;
+use serde_json::json;
+
+use super::audit::history::{self, Filter, Summary, instant};
+use super::store::open_existing;
+use crate::config::Config;
+use crate::model::TokenUsage;
+use crate::render::{TextTable, grouped, line};
+
+/// The arguments of `usage`.
+#[derive(Args)]
+pub struct UsageArgs {
+    /// Only turns asked at or after this date or time, in UTC unless it has an offset
+    #[arg(long, value_name = "TIME", value_parser = instant)]
+    since: Option<Timestamp>,
+    /// Only turns asked before this date or time
+    #[arg(long, value_name = "TIME", value_parser = instant)]
+    until: Option<Timestamp>,
+    /// Print the report as one JSON object
+    #[arg(long)]
+    json: bool,
+}
+
+/// The figures of some turns.
+#[derive(Default, Serialize)]
+struct UsageTally {
+    questions: u64,
+    outcomes: BTreeMap<String, u64>,
+    disputed: u64,
+    /// From each card to its approval.
+    #[serde(rename = "approval_waits", serialize_with = "summarize")]
+    waits_ms: Vec<i64>,
+    models: BTreeSet<String>,
+    model_calls: u64,
+    tokens: TokenUsage,
+}
+
+/// Prints the whole, each person, and each channel.
+pub async fn run(config: Config, args: UsageArgs) -> Result<ExitCode> {
+    let store = open_existing(&config).await?;
+    let turns = history::summaries(&store, &Filter::between(args.since, args.until)).await?;
+    // A person may have changed their name, and goes by the last.
+    let names: BTreeMap<_, _> = turns
+        .iter()
+        .map(|turn| (&turn.asker_id, &turn.asker))
+        .collect();
+    let mut total = UsageTally::default();
+    let mut by_person = BTreeMap::<&str, UsageTally>::new();
+    let mut by_channel = BTreeMap::<&str, UsageTally>::new();
+    for turn in &turns {
+        let person = if args.json {
+            &turn.asker_id
+        } else {
+            names[&turn.asker_id]
+        };
+        total.add(turn);
+        by_person.entry(person).or_default().add(turn);
+        by_channel.entry(&turn.channel).or_default().add(turn);
+    }
+    let mut out = std::io::stdout();
+    if args.json {
+        let report = json!({ "total": total, "by_person": by_person, "by_channel": by_channel });
+        writeln!(out, "{report}")?;
+    } else if turns.is_empty() {
+        writeln!(out, "Nothing was asked in that time.")?;
+    } else {
+        let outcomes = total
+            .outcomes
+            .iter()
+            .map(|(name, count)| format!("{count} {name}"));
+        writeln!(out, "Outcomes: {}", Vec::from_iter(outcomes).join(", "))?;
+        let models = Vec::from_iter(total.models.iter().cloned()).join(", ");
+        writeln!(
+            out,
+            "Models: {}",
+            if models.is_empty() { "none" } else { &models }
+        )?;
+        writeln!(out, "\n{}", table("person", &by_person, &total))?;
+        writeln!(out, "\n{}", table("channel", &by_channel, &total))?;
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn table(subject: &str, tallies: &BTreeMap<&str, UsageTally>, total: &UsageTally) -> String {
+    let header = [
+        subject,
+        "questions",
+        "answered",
+        "rejected",
+        "expired",
+        "disputed",
+        "median wait",
+        "longest wait",
+        "tokens in",
+        "cached",
+        "tokens out",
+    ];
+    let mut tallies = Vec::from_iter(tallies.iter().map(|(name, tally)| (*name, tally)));
+    tallies.sort_by_key(|(_, tally)| std::cmp::Reverse(tally.questions));
+    tallies.push(("all", total));
+    let mut rows = vec![header.map(str::to_owned).into()];
+    rows.extend(tallies.into_iter().map(|(name, tally)| tally.row(name)));
+    let numeric = (0..header.len()).map(|at| at > 0).collect();
+    TextTable { rows, numeric }.aligned()
+}
+
+impl UsageTally {
+    fn add(&mut self, turn: &Summary) {
+        self.questions += 1;
+        *self.outcomes.entry(turn.outcome.clone()).or_default() += 1;
+        self.disputed += u64::from(turn.is_disputed);
+        self.waits_ms.extend(&turn.approval_waits_ms);
+        for spending in &turn.spendings {
+            self.models.insert(spending.model.clone());
+            self.model_calls += spending.calls;
+            self.tokens += spending.tokens;
+        }
+    }
+
+    fn row(&self, name: &str) -> Vec<String> {
+        let number = |number: u64| grouped(&number.to_string());
+        let outcome = |name: &str| number(self.outcomes.get(name).copied().unwrap_or(0));
+        let [median, longest] = median_and_longest(&self.waits_ms).map(|wait_ms| match wait_ms {
+            None => "-".to_owned(),
+            Some(wait_ms @ ..120_000) => format!("{} s", wait_ms / 1000),
+            Some(wait_ms @ ..7_200_000) => format!("{} min", wait_ms / 60_000),
+            Some(wait_ms) => format!("{} h", wait_ms / 3_600_000),
+        });
+        let tokens = self.tokens;
+        vec![
+            line(name, 60),
+            number(self.questions),
+            outcome("answered"),
+            outcome("rejected"),
+            outcome("expired"),
+            number(self.disputed),
+            median,
+            longest,
+            number(tokens.input + tokens.input_cache_creation),
+            number(tokens.input_cached_tokens),
+            number(tokens.output),
+        ]
+    }
+}
+
+fn median_and_longest(waits_ms: &[i64]) -> [Option<i64>; 2] {
+    let mut sorted = waits_ms.to_vec();
+    sorted.sort_unstable();
+    [
+        sorted.get(sorted.len() / 2).copied(),
+        sorted.last().copied(),
+    ]
+}
+
+fn summarize<S: serde::Serializer>(waits_ms: &[i64], to: S) -> Result<S::Ok, S::Error> {
+    let [median_ms, longest_ms] = median_and_longest(waits_ms);
+    json!({ "count": waits_ms.len(), "median_ms": median_ms, "longest_ms": longest_ms })
+        .serialize(to)
+}
