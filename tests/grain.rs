@@ -45,6 +45,14 @@ const CASES: &str = "
         WHERE s.kind IS NULL
     overlapping_groups SELECT g.name, sum(s.total) FROM sales s JOIN tagged t ON t.sale = s.id \
         JOIN tags g ON g.id = t.tag GROUP BY 1
+    multiplied_sum SELECT sum(n) FROM (SELECT t.tag, sum(s.total) AS n FROM sales s \
+        JOIN tagged t ON t.sale = s.id GROUP BY 1) g
+    multiplied_sum SELECT sum(p.credit) OVER () FROM PS
+    multiplied_sum SELECT sum(credit) FROM (SELECT p.credit FROM PS UNION ALL SELECT 1) u
+    - SELECT sum(total) FROM (SELECT s.total FROM PS UNION ALL SELECT 1) u
+    - SELECT sum(total) FROM sales s JOIN (SELECT max(id) AS m FROM sales GROUP BY person) x \
+        ON x.m = s.id
+    - SELECT sum(s.total) FROM sales s JOIN tagged t ON t.sale = s.id WHERE t.tag IN (3)
     unchecked_join SELECT sum(p.credit) FROM people p JOIN raw r ON r.who = p.id
     unchecked_join SELECT sum(p.credit) FROM people p JOIN tags t ON t.name = p.town
     - SELECT sum(r.amount) FROM people p JOIN raw r ON r.who = p.id
@@ -239,6 +247,7 @@ async fn pagilas_payments_by_category_are_warned_of() {
         multiplied_sum SELECT sum(amount) FROM CHAIN JOIN film_category USING (film_id)
         overlapping_groups SELECT c.name, sum(amount) FROM CHAIN \
             JOIN film_category USING (film_id) JOIN category c USING (category_id) GROUP BY 1
+        multiplied_sum SELECT sum(total_sales) FROM sales_by_film_category
         - SELECT f.title, sum(amount) FROM CHAIN JOIN film f USING (film_id) GROUP BY 1
         multiplied_sum SELECT sum(f.length) FROM CHAIN JOIN film f USING (film_id)";
     let chain = "payment JOIN rental USING (rental_id) JOIN inventory USING (inventory_id)";

@@ -14,7 +14,7 @@ use sqlparser::ast::{
     SelectItemQualifiedWildcardKind, SetExpr, SetOperator, SetQuantifier, Statement, WindowType,
 };
 
-use self::model::{Attribute, AttributeFacts, GrainModel};
+use self::model::{Attribute, AttributeFacts, GrainModel, RowSource};
 use self::scope::{Grain, GrainScope};
 use self::verdict::{AggregateKind, AggregateUse};
 use super::calls::{OwnParts, arguments, is_distinct, name_of};
@@ -23,6 +23,7 @@ use super::outline::{grouping_keys, output_name};
 use super::tables::Tables;
 use super::{CheckedSql, Guard, Warning};
 use crate::sql::catalog::Catalog;
+use crate::sql::outline::Derivation;
 
 /// Bounds on the work for one statement. A CTE is followed anew wherever it is used.
 const MAX_QUERIES: usize = 200;
@@ -74,6 +75,12 @@ impl Guard {
         });
         let mut found = found.unwrap_or_default();
         found.sort_by_key(|warning| !warning.is_double_count());
+        // Sums whose groups overlap have no total, in a sentence or in a stack of bars.
+        let columns = sql.facts.outline.columns.iter_mut();
+        let overlaps = found.iter().any(|warning| overlap_in(warning).is_some());
+        for column in columns.filter(|own| overlaps && own.derivation == Derivation::Additive) {
+            column.derivation = Derivation::Computed;
+        }
         // One doubt is enough, and none is needed beside a join that has no condition at all.
         let warnings = &mut sql.facts.warnings;
         for warning in found {
@@ -117,7 +124,7 @@ impl Analysis<'_> {
 
     /// A UNION and its like, whose branches are each judged by themselves.
     fn combination(&mut self, body: &SetExpr, label: &str, ctes: &Ctes) -> Grain {
-        let mut first = None;
+        let mut branches = Vec::new();
         let mut pending = vec![body];
         while let Some(branch) = pending.pop() {
             let grain = match branch {
@@ -131,15 +138,33 @@ impl Analysis<'_> {
                 SetExpr::Query(query) => self.query(query, label, ctes, Vec::new()),
                 _ => continue,
             };
-            first.get_or_insert(grain);
+            branches.push(grain);
         }
-        if let (SetExpr::Query(_), Some(grain)) = (body, &first) {
+        if let (SetExpr::Query(_), Some(grain)) = (body, branches.first()) {
             return grain.clone();
         }
         let mut grain = self.unknown(label);
         let row = grain.rows[0];
-        for (name, _) in first.into_iter().flat_map(|first| first.columns) {
-            grain.columns.push((name, self.model.add_column(row)));
+        let names = branches
+            .first()
+            .into_iter()
+            .flat_map(|first| &first.columns);
+        for (at, (name, _)) in names.enumerate() {
+            let column = self.model.add_column(row);
+            if let Some(repeats) = branches
+                .iter()
+                .find_map(|branch| self.repetition_in(branch, at))
+            {
+                let mark = self.model.add(AttributeFacts {
+                    source: Some(RowSource {
+                        repeats: Some(repeats),
+                        ..RowSource::default()
+                    }),
+                    ..AttributeFacts::default()
+                });
+                self.model.facts_mut(column).amounts_of.push(mark);
+            }
+            grain.columns.push((name.clone(), column));
         }
         if let SetExpr::SetOperation {
             op, set_quantifier, ..
@@ -150,6 +175,34 @@ impl Analysis<'_> {
             self.model.add_key(key, row);
         }
         grain
+    }
+
+    /// What would be counted twice in a sum of a branch's column, if anything surely would.
+    fn repetition_in(&self, branch: &Grain, column: usize) -> Option<[String; 2]> {
+        let amounts_of = self
+            .model
+            .facts(branch.columns.get(column)?.1)
+            .amounts_of
+            .clone();
+        let (_, rules) = self.model.size();
+        if branch.rows.len() < 2
+            || amounts_of.is_empty()
+            || column >= MAX_AGGREGATES
+            || rules > MAX_RULES / 5
+        {
+            return None;
+        }
+        let sum = AggregateUse {
+            call: String::new(),
+            kind: AggregateKind::Sum,
+            amounts_of,
+            groups: &[],
+            rows: &branch.rows,
+        };
+        match sum.judge(&self.model)? {
+            Warning::MultipliedSum { one, many, .. } => Some([one, many]),
+            _ => None,
+        }
     }
 
     fn select(
@@ -177,15 +230,31 @@ impl Analysis<'_> {
         for subquery in &parts.subqueries {
             self.query(subquery, "a subquery", ctes, Vec::new());
         }
+        let windows = Vec::from_iter(parts.calls.extract_if(.., |call| call.over.is_some()));
         parts.calls.retain(is_aggregate);
+        let earlier_warnings = self.warnings.len();
         for call in &parts.calls {
             self.judge(call, &groups, &mut scope);
         }
+        for call in windows
+            .iter()
+            .filter(|_| parts.calls.is_empty() && groups.is_empty())
+        {
+            self.judge(call, &[], &mut scope);
+        }
+        let repeats = self.warnings[earlier_warnings..]
+            .iter()
+            .find_map(overlap_in);
 
         let has_groups =
             !matches!(&select.group_by, GroupByExpr::Expressions(keys, _) if keys.is_empty());
         let group_row =
             (has_groups || !parts.calls.is_empty()).then(|| self.keyed_row(groups, label));
+        if let Some(row) = group_row
+            && let Some(source) = &mut self.model.facts_mut(row).source
+        {
+            source.repeats = repeats;
+        }
         let mut grain = self.outputs(select, group_row, &mut scope);
         if let Some(condition) = &select.qualify {
             self.assume_ranked(condition, &grain, &mut scope);
@@ -240,7 +309,13 @@ impl Analysis<'_> {
                 _ if calls.iter().any(|call| call.over.is_some()) => {
                     self.window(expr, &grain.rows, scope)
                 }
-                Some(row) if calls.iter().any(is_aggregate) => self.total_of(row),
+                Some(row) if calls.iter().any(is_aggregate) => {
+                    let column = self.total_of(row);
+                    if self.picks_a_key(expr, scope) {
+                        self.model.add_key(vec![column], row);
+                    }
+                    column
+                }
                 _ => scope.attribute(expr, &mut self.model),
             };
             if let Some(row) = group_row {
@@ -251,6 +326,18 @@ impl Analysis<'_> {
                 .push((output_name(item).unwrap_or_default(), column));
         }
         grain
+    }
+
+    /// Whether it is the highest or lowest id of one table's group, which no other group can have.
+    fn picks_a_key(&mut self, expr: &Expr, scope: &mut GrainScope) -> bool {
+        let Expr::Function(call) = expr else {
+            return false;
+        };
+        let argument = arguments(call).next();
+        let column = argument.and_then(|own| scope.column(own, &mut self.model));
+        ["min", "max"].contains(&name_of(call).as_str())
+            && scope.rows().len() == 1
+            && column.is_some_and(|column| self.model.facts(column).is_unique)
     }
 
     /// An aggregate's column. A grand total is meant to stand beside each row that it is joined to,
@@ -277,6 +364,7 @@ impl Analysis<'_> {
                 .map(|part| scope.attribute(part, &mut self.model))
                 .collect();
             key.push(column);
+            self.model.facts_mut(column).is_row_number = true;
             for &row in rows {
                 self.model.add_rule(key.clone(), row);
             }
@@ -337,7 +425,11 @@ impl Analysis<'_> {
         for argument in arguments(call) {
             amounts_of.extend(scope.amounts_in(argument, &mut self.model));
         }
-        if rows.len() < 2 && amounts_of.iter().all(|row| rows.contains(row)) {
+        let is_sound = |row: &Attribute| {
+            let source = self.model.facts(*row).source.as_ref();
+            rows.contains(row) && source.is_none_or(|source| source.repeats.is_none())
+        };
+        if rows.len() < 2 && amounts_of.iter().all(is_sound) {
             return;
         }
         let shown = call.to_string();
@@ -369,5 +461,12 @@ fn is_starred(item: &SelectItem, relation: &Grain) -> bool {
         }
         SelectItem::Wildcard(_) => true,
         _ => false,
+    }
+}
+
+fn overlap_in(warning: &Warning) -> Option<[String; 2]> {
+    match warning {
+        Warning::OverlappingGroups { one, many, .. } => Some([one.clone(), many.clone()]),
+        _ => None,
     }
 }

@@ -29,6 +29,7 @@ pub struct AttributeFacts {
     pub refers: bool,
     /// Whether it is what people call its row by, which is unique in practice.
     pub is_name: bool,
+    pub is_row_number: bool,
     /// Present if it is a row's identity.
     pub source: Option<RowSource>,
 }
@@ -43,6 +44,8 @@ pub struct RowSource {
     pub expands: bool,
     /// Present if an outer join may find none of these rows: see [`OuterJoin::matched`].
     pub matched: Option<Attribute>,
+    /// Present if its amounts are counted twice already: the table that is repeated, and by which.
+    pub repeats: Option<[String; 2]>,
 }
 
 /// A LEFT or RIGHT JOIN, whose condition holds only where it has found a row.

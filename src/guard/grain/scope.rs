@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::ops::ControlFlow;
 
-use sqlparser::ast::{BinaryOperator, Expr, Ident, visit_expressions};
+use sqlparser::ast::{BinaryOperator, Expr, Ident, InTarget, visit_expressions};
 
 use super::model::{Attribute, AttributeFacts, GrainModel, OuterJoin};
 use crate::guard::calls::arguments;
@@ -163,6 +163,26 @@ impl GrainScope {
                     let left = self.attribute(left, model);
                     let right = self.attribute(right, model);
                     model.equate(left, right, join);
+                }
+                Expr::In {
+                    expr,
+                    target: InTarget::List(items),
+                    negated: false,
+                    ..
+                } if items.len() == 1 => {
+                    let left = self.attribute(expr, model);
+                    let right = self.attribute(&items[0], model);
+                    model.equate(left, right, join);
+                }
+                // No row's number is below one.
+                Expr::BinaryOp { left, op, right }
+                    if matches!(
+                        (op, right.to_string().as_str()),
+                        (BinaryOperator::LtEq, "1") | (BinaryOperator::Lt, "2")
+                    ) && let Some(column) = self.column(left, model)
+                        && model.facts(column).is_row_number =>
+                {
+                    model.add_rule(Vec::new(), column);
                 }
                 // An anti-join: a key or a joined column is NULL only where nothing has matched.
                 Expr::IsNull(tested) if join.is_none() => {

@@ -29,6 +29,15 @@ impl AggregateUse<'_> {
         if by_groups.loose(self.rows).is_empty() {
             return None;
         }
+        let sources = self
+            .amounts_of
+            .iter()
+            .filter_map(|&row| model.facts(row).source.as_ref());
+        let repeated = sources.filter_map(|source| source.repeats.clone()).next();
+        if let (AggregateKind::Sum, Some([one, many])) = (self.kind, repeated) {
+            let call = self.call.clone();
+            return Some(Warning::MultipliedSum { call, one, many });
+        }
         // Within a group the value is then a constant, which may well be counted or averaged.
         let is_constant = self.amounts_of.iter().all(|&row| by_groups.has(row));
         match self.kind {
@@ -67,7 +76,9 @@ impl AggregateUse<'_> {
         // Each group is right, but a row may count in several of them.
         let overall = self.repetition(rows, &model.fixed_by(rows.iter().copied()), model);
         match overall {
-            Some(Warning::MultipliedSum { call, one, many }) if self.kind == AggregateKind::Sum => {
+            Some(Warning::MultipliedSum { call, one, many })
+                if self.kind != AggregateKind::Average =>
+            {
                 Some(Warning::OverlappingGroups { call, one, many })
             }
             _ => None,
