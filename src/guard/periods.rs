@@ -2,7 +2,9 @@
 
 use std::ops::ControlFlow;
 
+use jiff::ToSpan;
 use jiff::civil::Date;
+use regex::regex;
 use sqlparser::ast::{BinaryOperator, DateTimeField, Expr, Visit, visit_expressions};
 
 use super::calls::{arguments, name_of};
@@ -14,18 +16,6 @@ use crate::sql::moment::Moment;
 
 /// The most bounds that are reported of one query.
 const MAX_BOUNDS: usize = 50;
-/// The functions that give a date's day, month or year, and so keep dates in their order.
-const TRUNCATIONS: [&str; 9] = [
-    "date",
-    "date_format",
-    "date_trunc",
-    "datetime",
-    "strftime",
-    "substr",
-    "timestamp_trunc",
-    "to_char",
-    "year",
-];
 
 /// One end of a period that a query asks about.
 pub struct DateBound {
@@ -53,7 +43,10 @@ impl Guard {
             let mut found = Vec::new();
             let _ = visit_expressions(statement, |expr| {
                 for (tested, limit) in limits_in(expr) {
-                    if let [(table, column)] = surroundings.columns_named(dated(tested))[..] {
+                    let Some((named, limit)) = on_the_column(tested, limit) else {
+                        continue;
+                    };
+                    if let [(table, column)] = surroundings.columns_named(bare(named))[..] {
                         let column = ColumnName::of(table, column);
                         found.push(DateBound { column, limit });
                     }
@@ -74,9 +67,9 @@ pub(super) fn limits_in(expr: &Expr) -> Vec<(&Expr, DateLimit)> {
     let from = |date: &Expr| Some(DateLimit::From(moment_in(date)?.start.date()));
     let until = |date: &Expr| Some(DateLimit::Until(moment_in(date)?.last_day()));
     let before = |date: &Expr| {
-        Some(DateLimit::Until(
-            moment_in(date)?.start.date().yesterday().ok()?,
-        ))
+        let moment = moment_in(date)?;
+        let last_instant = moment.start.checked_sub(1.nanosecond()).ok()?;
+        Some(DateLimit::Until(last_instant.date()))
     };
     let (tested, limits) = match expr {
         Expr::Between {
@@ -116,19 +109,35 @@ fn moment_in(expr: &Expr) -> Option<Moment> {
     Moment::read(&text)
 }
 
-/// The column whose day, month or year an expression takes, or else the expression itself.
-fn dated(expr: &Expr) -> &Expr {
-    let is_a_name =
-        |own: &&Expr| matches!(bare(own), Expr::Identifier(_) | Expr::CompoundIdentifier(_));
-    bare(match bare(expr) {
+/// The column under an expression, and what a limit on that expression means for it. Returns `None`
+/// unless the expression only cuts a date back to its day, its month or its year.
+fn on_the_column(tested: &Expr, limit: DateLimit) -> Option<(&Expr, DateLimit)> {
+    let call = match bare(tested) {
         Expr::Extract {
             field: DateTimeField::Year,
             expr,
             ..
-        } => expr,
-        Expr::Function(call) if TRUNCATIONS.contains(&name_of(call).as_str()) => {
-            arguments(call).find(is_a_name).unwrap_or(expr)
+        } => return Some((expr, limit)),
+        Expr::Function(call) => call,
+        other => return Some((other, limit)),
+    };
+    let is_a_name =
+        |own: &&Expr| matches!(bare(own), Expr::Identifier(_) | Expr::CompoundIdentifier(_));
+    let column = arguments(call).find(is_a_name)?;
+    let starts_with_year = regex!(r"'(?:%Y(?:-%m(?:-%d)?)?|(?i:yyyy(?:-mm(?:-dd)?)?))'");
+    let limit = match (name_of(call).as_str(), limit) {
+        ("date" | "year", _) if arguments(call).count() == 1 => limit,
+        ("strftime" | "to_char" | "date_format", _)
+            if arguments(call).count() == 2 && starts_with_year.is_match(&call.to_string()) =>
+        {
+            limit
         }
-        other => other,
-    })
+        ("date_trunc" | "timestamp_trunc", DateLimit::From(_)) => limit,
+        // The date stands for a stretch that it begins, of up to a year.
+        ("date_trunc" | "timestamp_trunc", DateLimit::Until(day)) => {
+            DateLimit::Until(day.saturating_add(6.days()).last_of_year())
+        }
+        _ => return None,
+    };
+    Some((column, limit))
 }
