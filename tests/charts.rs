@@ -163,6 +163,12 @@ fn nothing_is_drawn_in_doubt() {
             Unfit::Totals,
         ),
         (union, "kind | #n; a | 1; b | 2; z | 3", "", Unfit::Totals),
+        (
+            "a, count(*), count(*) FILTER (WHERE b) FROM t GROUP BY 1",
+            "k | #all | #some; a | 5 | 2; b | 6 | 3",
+            "stacked bars",
+            Unfit::NoParts,
+        ),
         (averages, MONTHS, "stacked bars", Unfit::NoParts),
     ] {
         assert_eq!(
@@ -189,6 +195,7 @@ fn a_step_with_no_row_is_a_gap_in_the_line() {
         ("2025-01-06 2025-01-13 2025-01-27 2025-02-03", "MLML"),
         ("2025-01-31 2025-02-28 2025-03-31", "MLL"),
         ("2024-W52 2025-W01 2025-W03", "MLM"),
+        ("2025-01-01 2025-02-01 2025-04-01", "MLM"),
         ("2024-Q4 2025-Q1 2025-Q3", "MLM"),
         (
             "2025-01-01T23:00:00 2025-01-02T00:00:00 2025-01-02T02:00:00",
@@ -201,7 +208,7 @@ fn a_step_with_no_row_is_a_gap_in_the_line() {
             .collect();
         let drawing = draw(
             ONE_KEY,
-            &rows(&format!("t | #n{table}")),
+            &rows(&format!("period | #n{table}")),
             "",
             ChartAdvice::Unsaid,
         );

@@ -75,6 +75,19 @@ From {A2} to {A1}: {change B2 B1}, {ratio B1 B2} times. => From South to North: 
 {A1} holds {total B1 B1}. => -
 {A1} made twice as much. => -
 Growth adds up to {total C}. => -
+{A2} made {total B}. => -
+{A3} made {total B1 B2}, more than {A1} and {A2}. => -
+{A1} and {A2} made {B2} and {B1}. => -
+SELECT region, revenue FROM s ORDER BY 1 LIMIT 9 OFFSET 1
+All made {total B}. => -
+SELECT s.region, s.revenue FROM s, s AS t
+All made {total B}. => -
+SELECT avg(CASE WHEN growth > 9 THEN 0 WHEN growth > 0 THEN 100.0 ELSE 0 END) FROM s
+{percent A1} => 66.7%
+SELECT sum(revenue) / 68000 AS pct FROM s
+{percent A1} => 25%
+SELECT '2024-05' AS week FROM s LIMIT 1
+In {A1}. => In 2024-05.
 SELECT region, sum(revenue) FROM s GROUP BY region ORDER BY 2 DESC LIMIT 2
 {A1} made {B1}. => Route 66 made 14,999.
 All made {total B}. => -
@@ -86,7 +99,8 @@ SELECT store_id, day, sum(revenue) FROM s GROUP BY 1, 2 ORDER BY 1
 Store {A3} made {C3} on {B3}. => Store 1003 made 14,999 on March 31, 2022.
 On {B1}, store {A2} made {C1}. => -
 Top: {highest C}. => Top: store id 1003, March 31, 2022 (14,999).
-Stores add up to {total A}. => -";
+Stores add up to {total A}. => -
+From {B1} to {B2}: {change C2 C1}. => -";
 
 crate::on_each_engine!(code_writes_every_figure_of_a_wording);
 async fn code_writes_every_figure_of_a_wording(engine: Engine) {
@@ -213,6 +227,7 @@ async fn a_period_outside_the_data_is_called_that(engine: Engine) {
         ("day >= '2022-03-31'", false),
         ("day = '2022-03-01'", false),
         ("store_id > 2026", false),
+        ("day < '2022-01-05 12:00:00'", false),
     ] {
         let sql = format!("SELECT count(*) FROM s WHERE {condition}");
         workspace.model.answers(&sql, "There were {A1}.");

@@ -14,7 +14,7 @@ const NUMBER_WORDS: [(&str, &str, &str); 7] = [
         "two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen \
          sixteen seventeen eighteen nineteen twenty",
         "zero thirty forty \
-         fifty sixty seventy eighty ninety dozen dozens half twice doubled tripled halved thirds",
+         fifty sixty seventy eighty ninety dozen dozens half twice triple doubled tripled halved thirds",
     ),
     (
         "de",

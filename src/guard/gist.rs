@@ -4,8 +4,8 @@ use std::ops::ControlFlow;
 
 use serde::{Deserialize, Serialize};
 use sqlparser::ast::{
-    BinaryOperator, Distinct, Expr, GroupByExpr, JoinConstraint, Query, Select, SelectItem,
-    SetExpr, TableFactor, Visit, Visitor, visit_expressions,
+    BinaryOperator, Distinct, Expr, GroupByExpr, JoinConstraint, Query, Select, SetExpr,
+    TableFactor, Visit, Visitor, visit_expressions,
 };
 
 use super::calls::{OwnParts, name_of};

@@ -25,7 +25,16 @@ struct NamedOutline {
 
 /// The outline of a query's result.
 pub fn of(query: &Query) -> Outline {
-    read_query(query, &[], &mut 0).outline
+    let mut outline = read_query(query, &[], &mut 0).outline;
+    let text = query.to_string();
+    let filters_by_rank = regex!(r"(?is)(?:row_number|rank|ntile)\(.*\b(?:where|qualify|on)\b");
+    outline.is_excerpt = filters_by_rank.is_match(&text)
+        || regex!(r"(?i)\boffset [^0]|\blimit \d+,").is_match(&text);
+    outline.lists_one_table = query.with.is_none()
+        && matches!(&*query.body, SetExpr::Select(select)
+            if matches!(&select.from[..], [only]
+                if only.joins.is_empty() && matches!(only.relation, TableFactor::Table { .. })));
+    outline
 }
 
 fn read_query(query: &Query, outer_ctes: &[&Cte], followed: &mut usize) -> NamedOutline {
@@ -106,11 +115,17 @@ fn read_column(expr: &Expr, keys: &[&Expr], sources: &[NamedOutline]) -> OutputC
     let text = expr.to_string();
     let core = without_formatting(expr);
     let mut column = inherited(core, sources).cloned().unwrap_or_default();
-    let by_month = regex!(r"(?i)trunc\w*\((?:'month'|month,|.*, month\))|start of month|%Y-%m-01");
+    let by_month = regex!(
+        r"(?i)trunc\w*\((?:'month'|month,|.*, month\))|start of month|'(?:%Y-%m|yyyy-mm)(?:-01)?'|, (?:1, )?7\)"
+    );
     column.is_month |= by_month.is_match(&text);
-    let by_a_hundred = regex!(r"\* 100(?:\.0*)?\b|\b100(?:\.0*)?(?:::\w+)? \*");
-    let is_a_ratio = regex!(r"(?i)/|avg|divide|rate|share|ratio").is_match(&text);
-    column.is_in_percent |= is_a_ratio && by_a_hundred.is_match(&text);
+    column.is_conditional |= regex!(r"(?i)\b(?:case|filter|i?if|countif)\b|[<>=]").is_match(&text);
+    let has_a_hundred = regex!(r"(?:^|[^\w.'])100(?:\.0*)?(?:[^\w.]|$)").is_match(&text);
+    let is_a_ratio = regex!(r"(?i)/|divide|avg\((?:case|\(|.*[<>=])").is_match(&text);
+    let scales_a_ratio = column.is_fraction || regex!(r"(?i)avg|rate|share|ratio").is_match(&text);
+    let multiplies = text.contains('*') || regex!(r"(?i)then 100").is_match(&text);
+    column.is_in_percent |= has_a_hundred && multiplies && (is_a_ratio || scales_a_ratio);
+    column.is_fraction = (column.is_fraction || is_a_ratio) && !has_a_hundred;
 
     let calls = OwnParts::of(expr).calls;
     let is_a_key =
@@ -128,7 +143,14 @@ fn read_column(expr: &Expr, keys: &[&Expr], sources: &[NamedOutline]) -> OutputC
             column.description = describe(call);
             derivation_of(call, sources)
         }
-        Expr::Subquery(_) => Derivation::Computed,
+        Expr::Subquery(inner) => {
+            let inner = of_subquery(inner);
+            if inner.is_figure() {
+                Derivation::Computed
+            } else {
+                Derivation::Extreme
+            }
+        }
         _ if is_sum_of_sums(core, sources) => Derivation::Additive,
         _ if calls.iter().any(|call| is_figure(call, sources)) => Derivation::Computed,
         Expr::Identifier(_) | Expr::CompoundIdentifier(_) => column.derivation,
@@ -136,6 +158,19 @@ fn read_column(expr: &Expr, keys: &[&Expr], sources: &[NamedOutline]) -> OutputC
         _ => Derivation::Plain,
     };
     column
+}
+
+/// That of a subquery's one column, as far as its own select list says.
+fn of_subquery(query: &Query) -> Derivation {
+    let SetExpr::Select(select) = &*query.body else {
+        return Derivation::Plain;
+    };
+    let calls = OwnParts::of(&select.projection).calls;
+    if calls.iter().any(|call| is_figure(call, &[])) {
+        Derivation::Computed
+    } else {
+        Derivation::Plain
+    }
 }
 
 fn derivation_of(call: &Function, sources: &[NamedOutline]) -> Derivation {

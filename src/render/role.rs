@@ -14,6 +14,8 @@ use crate::sql::rows::{Kind, Rows};
 pub struct ColumnReading {
     pub role: ColumnRole,
     pub output: OutputColumn,
+    /// Whether the query lists one table's rows, each once.
+    is_of_one_table: bool,
 }
 
 /// What a column's values stand for.
@@ -37,8 +39,8 @@ pub fn read_columns(rows: &Rows, outline: &Outline) -> Vec<ColumnReading> {
         let output = outline.columns.get(at).filter(|_| is_outlined);
         let mut output = output.cloned().unwrap_or_default();
         let name = in_words(&column.name);
-        output.is_in_percent |=
-            regex!(r"percent|prozent|pourcent|porcent|\bpct\b|%").is_match(&name);
+        output.is_in_percent |= !output.is_fraction
+            && regex!(r"percent|prozent|pourcent|porcent|\bpct\b|%").is_match(&name);
         let values = rows.column(at).flatten();
         let is_truth = |value: &str| value == "t" || value == "f";
         let role = match column.kind {
@@ -48,7 +50,11 @@ pub fn read_columns(rows: &Rows, outline: &Outline) -> Vec<ColumnReading> {
                 time_unit(&name, &output, values).map_or(ColumnRole::Label, ColumnRole::Time)
             }
         };
-        readings.push(ColumnReading { role, output });
+        readings.push(ColumnReading {
+            role,
+            output,
+            is_of_one_table: outline.lists_one_table,
+        });
     }
     readings
 }
@@ -60,6 +66,7 @@ fn role_of_numbers<'a>(
 ) -> ColumnRole {
     let names_a_thing = regex!(
         r"(?x) \b (?: id | key | code | number | no | nr | zip | phone | sku | isbn | version | rank
+            | order | cent(?:er|re) | account | ref | \w+\ num
             | year | yr | quarter | month | week | day | hour | lat | latitude | lon | lng | longitude
             ) $"
     );
@@ -87,6 +94,9 @@ fn role_of_numbers<'a>(
         _ if are_years && is_named_as(name, TimeUnit::Year) => ColumnRole::Time(TimeUnit::Year),
         // The mean of some years is still a year, and a subquery may well give an id.
         Derivation::Computed if is_named_as_a_thing && !names_a_quantity.is_match(name) => {
+            ColumnRole::BareNumber
+        }
+        Derivation::Computed if are_years && !names_a_quantity.is_match(name) => {
             ColumnRole::BareNumber
         }
         Derivation::Computed => ColumnRole::Quantity,
@@ -119,7 +129,11 @@ fn time_unit<'a>(
     let coarsest = moments.iter().map(|moment| moment.unit).max()?;
     if coarsest > TimeUnit::Day {
         let may_be_codes = coarsest == TimeUnit::Year && !values.into_iter().all(is_a_year);
-        return (finest == coarsest && !may_be_codes).then_some(finest);
+        // `2024-05` may as well be a week, a season or a part's number.
+        let names_a_month = regex!(r"month|monat|\b(?:mois|m[eê]s|ym)\b|period|cohort|date|月");
+        let is_unsure =
+            coarsest == TimeUnit::Month && !output.is_month && !names_a_month.is_match(name);
+        return (finest == coarsest && !may_be_codes && !is_unsure).then_some(finest);
     }
     let is_meant = |&unit: &TimeUnit| {
         let is_said = is_named_as(name, unit) || (unit == TimeUnit::Month && output.is_month);
@@ -148,10 +162,12 @@ impl ColumnReading {
         matches!(self.role, ColumnRole::Quantity | ColumnRole::BareNumber)
     }
 
-    /// Whether a sum of its rows means anything. That of averages or distinct counts does not.
+    /// Whether a sum of its rows means anything. That of averages or distinct counts does not, and a
+    /// join may have repeated a stored value.
     pub fn adds_up(&self) -> bool {
         let derivation = self.output.derivation;
-        self.is_measurable() && matches!(derivation, Derivation::Additive | Derivation::Plain)
+        let is_stored_once = derivation == Derivation::Plain && self.is_of_one_table;
+        self.is_measurable() && (derivation == Derivation::Additive || is_stored_once)
     }
 
     /// A value of its own as a time, if it holds times.

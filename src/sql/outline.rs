@@ -11,14 +11,21 @@ pub struct Outline {
     pub has_subtotals: bool,
     /// Whether it puts the rows of several queries together, one of which may be a total.
     pub is_union: bool,
+    /// Whether it may keep only some of its rows by their rank, or skip some.
+    pub is_excerpt: bool,
+    /// Whether it lists one table's rows, so that no stored value comes twice.
+    pub lists_one_table: bool,
 }
 
 /// One column of a result.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct OutputColumn {
     pub derivation: Derivation,
-    /// Whether the query has multiplied it by a hundred.
+    /// Whether it is a ratio that the query has scaled by a hundred, or one that it has not.
     pub is_in_percent: bool,
+    pub is_fraction: bool,
+    /// Whether it takes in only the rows that meet a condition of its own.
+    pub is_conditional: bool,
     /// Whether it is a date that has been cut back to its month.
     pub is_month: bool,
     /// What it works out, as in "sum of total", for a column whose own name says nothing.

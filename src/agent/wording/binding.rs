@@ -21,6 +21,8 @@ pub enum RowMention {
     Figure(Vec<CellPlace>),
     /// A sum over cells of several rows.
     Sum(Vec<CellPlace>),
+    /// A sum over all the rows.
+    Whole,
     /// A comma or the like, which ends a clause.
     Pause,
 }
@@ -55,6 +57,8 @@ struct Binder<'a> {
     last_label: LastLabel,
     /// The rows that have the last figure's value.
     last_owners: RowSet,
+    /// The labels of this clause that another followed before any figure did, as in a list.
+    listed: Vec<&'a RowSet>,
 }
 
 /// Passes any wording of a result that has one row, or no labels.
@@ -68,21 +72,39 @@ pub fn bind(mentions: &[RowMention], sheet: &Sheet) -> Result<Vec<MissingLabel>,
         topic: Topic::default(),
         last_label: LastLabel::Claimed,
         last_owners: RowSet::new(),
+        listed: Vec::new(),
     };
     for (at, mention) in mentions.iter().enumerate() {
         let unnamed = match mention {
             RowMention::Figure(cells) => binder.read_figure(cells, &mentions[at + 1..])?,
             RowMention::Sum(cells) => {
-                binder.last_label = LastLabel::Claimed;
                 let rows: RowSet = cells.iter().map(|cell| cell.row).collect();
+                if !rows.is_empty()
+                    && binder
+                        .waiting_label()
+                        .is_some_and(|label| label.is_disjoint(&rows))
+                {
+                    return Err(misplaced(cells[0]));
+                }
+                binder.last_label = LastLabel::Claimed;
                 let are_named = rows.iter().all(|&row| is_named(row, mentions));
                 (!are_named).then_some(rows)
+            }
+            RowMention::Whole => {
+                // Two labels may be the ends of a range, as in "from January to June".
+                let is_of_a_part = |label: &RowSet| label.len() < sheet.shown.len();
+                if binder.listed.is_empty() && binder.waiting_label().is_some_and(is_of_a_part) {
+                    let flaw = "A column's total stands right after one row's label. Put it first.";
+                    return Err(Flaw(flaw.to_owned()));
+                }
+                None
             }
             RowMention::Label(rows) => {
                 binder.read_label(rows);
                 None
             }
             RowMention::Pause => {
+                binder.listed.clear();
                 binder.last_label = match binder.last_label {
                     LastLabel::Waiting | LastLabel::Unclaimed => LastLabel::Unclaimed,
                     LastLabel::Trailing | LastLabel::Claimed => LastLabel::Claimed,
@@ -96,7 +118,16 @@ pub fn bind(mentions: &[RowMention], sheet: &Sheet) -> Result<Vec<MissingLabel>,
 }
 
 impl<'a> Binder<'a> {
+    fn waiting_label(&self) -> Option<&'a RowSet> {
+        let last = self.topic.0.last().copied();
+        last.filter(|_| self.last_label == LastLabel::Waiting)
+    }
+
     fn read_label(&mut self, rows: &'a RowSet) {
+        self.listed.extend(
+            self.waiting_label()
+                .filter(|earlier| earlier.is_disjoint(rows)),
+        );
         self.topic.add(rows);
         if self.last_label != LastLabel::Trailing || rows.is_disjoint(&self.last_owners) {
             self.last_label = LastLabel::Waiting;
@@ -138,6 +169,13 @@ impl<'a> Binder<'a> {
             Some(rows) if !is_foreign(rows) => self.last_label = LastLabel::Trailing,
             Some(_) if last_label != LastLabel::Waiting => return Err(misplaced(cells[0])),
             _ => {}
+        }
+        // In "North and South made … and …", the first figure was taken for the last label's.
+        if last_label == LastLabel::Claimed
+            && following.is_empty()
+            && self.listed.iter().any(|rows| !is_foreign(rows))
+        {
+            return Err(misplaced(cells[0]));
         }
         if is_same_row_again {
             return Ok(None);
@@ -195,7 +233,7 @@ fn is_named(row: usize, mentions: &[RowMention]) -> bool {
     mentions.iter().any(|mention| match mention {
         RowMention::Label(rows) => rows.contains(&row),
         RowMention::Figure(cells) => cells[0].row == row,
-        RowMention::Sum(_) | RowMention::Pause => false,
+        RowMention::Sum(_) | RowMention::Whole | RowMention::Pause => false,
     })
 }
 

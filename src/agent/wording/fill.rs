@@ -89,7 +89,7 @@ impl<'a> Filler<'a> {
     /// A chart's title or unit. One that states a figure is left out.
     pub fn fill_caption(&self, template: &str) -> String {
         let is_a_figure =
-            |mention: &RowMention| matches!(mention, RowMention::Figure(_) | RowMention::Sum(_));
+            |mention: &RowMention| !matches!(mention, RowMention::Label(_) | RowMention::Pause);
         let multiplies = regex!(r"(?i)^\p{Sc}?[kmb]\p{Sc}?$").is_match(template);
         match self.fill(&line(template, 120)) {
             Ok(Filled { text, mentions, .. })
@@ -176,6 +176,7 @@ impl<'a> Filler<'a> {
                 Reference::Highest(_) | Reference::Lowest(_) => {
                     Some(RowMention::Label(self.rows_of_extreme(&reference)))
                 }
+                Reference::ColumnTotal(_) => Some(RowMention::Whole),
                 _ if cells.is_empty() => None,
                 _ if cells.iter().all(|cell| cell.row == cells[0].row) => {
                     Some(RowMention::Figure(cells[..1].to_vec()))
@@ -292,7 +293,7 @@ impl<'a> Filler<'a> {
         let changes_start =
             regex!(r"(?:\d[.,]?|(?:^|[^[:alnum:]%])[-−]\p{Sc}?|\s[.,])$").is_match(before);
         let changes_end =
-            regex!(r"^(?:[.,]?\d|(?:\s?[KMB]|[kmbw])(?:\P{Latin}|$)|\s?‰)").is_match(after);
+            regex!(r"^(?:[.,]?\d|(?:\s?[KMBk]|[mbw])(?:\P{Latin}|$)|\s?‰)").is_match(after);
         if changes_start || changes_end {
             return Err(Flaw(
                 "A sign, a digit or a suffix touches a figure.".to_owned(),

@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 
 use bigdecimal::BigDecimal;
+use jiff::civil::DateTime;
 use serde_json::json;
 
 use super::Flaw;
 use super::reference::{CellPlace, letters_of};
-use crate::guard::{Facts, Warning};
+use crate::guard::Facts;
 use crate::render::{ColumnReading, ColumnRole, count, decimal, read_columns, shorten};
 use crate::sql::outline::Derivation;
 use crate::sql::rows::Rows;
@@ -58,20 +59,15 @@ impl Sheet {
         let row_count = rows.rows.len();
         let mut limits = facts.limit.iter().chain(&facts.inner_limits);
         let fills_a_limit = limits.any(|&limit| limit == row_count as u64);
-        let why_no_sums = if fills_a_limit {
-            Some("the query's limit may have left rows out")
+        let why_no_sums = if fills_a_limit || facts.outline.is_excerpt {
+            Some("the query may have left rows out")
         } else if facts.outline.has_subtotals || facts.outline.is_union {
             Some("some rows may be totals of others")
         } else {
             None
         };
-        let overlaps = |warning: &Warning| matches!(warning, Warning::OverlappingGroups { .. });
-        let groups_overlap = facts.warnings.iter().any(overlaps);
         let mut columns = Vec::new();
-        for (at, mut reading) in read_columns(rows, &facts.outline).into_iter().enumerate() {
-            if groups_overlap && reading.output.derivation == Derivation::Additive {
-                reading.output.derivation = Derivation::Computed;
-            }
+        for (at, reading) in read_columns(rows, &facts.outline).into_iter().enumerate() {
             columns.push(SheetColumn::new(rows, at, reading));
         }
         if let [first, _, ..] = &columns[..]
@@ -140,6 +136,17 @@ impl Sheet {
         let mut best = if names.is_empty() { ids } else { names };
         best.truncate(2);
         best
+    }
+
+    /// When a row is dated, if a label says.
+    pub fn time_of(&self, row: usize) -> Option<DateTime> {
+        let mut cells = self.shown.get(&row)?.iter().zip(&self.columns);
+        let moment = cells.find_map(|(value, column)| {
+            column
+                .reading
+                .moment(value.as_ref().filter(|_| column.is_label)?)
+        });
+        Some(moment?.start)
     }
 
     /// The column at a place that a reference gives.

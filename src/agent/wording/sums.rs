@@ -7,7 +7,6 @@ use super::reference::{CellPlace, Reference, letters_of};
 use super::sheet::{Sheet, SheetColumn, SheetRow};
 use crate::render::{ColumnRole, Notation, decimal};
 use crate::sql::moment::TimeUnit;
-use crate::sql::outline::Derivation;
 
 /// Writes one sheet's figures in one notation.
 pub struct FigureWriter<'a> {
@@ -29,6 +28,11 @@ impl FigureWriter<'_> {
                 self.quantity(&divide(self.number(*one)?, &self.number(*other)?)?)
             }
             Reference::Change { from, to } => {
+                if sheet.time_of(from.row) > sheet.time_of(to.row) {
+                    return Err(Flaw(
+                        "A change runs from the earlier row to the later.".to_owned(),
+                    ));
+                }
                 let start = self.number(*from)?;
                 let change = divide((self.number(*to)? - &start) * 100, &start.abs())?;
                 let sign = if change.is_positive() { "+" } else { "" };
@@ -92,9 +96,7 @@ impl FigureWriter<'_> {
         let output = &self.sheet.column(cell.column)?.reading.output;
         if output.is_in_percent {
             Ok(number)
-        } else if number.abs() <= 1
-            || output.derivation == Derivation::Computed && number.abs() <= 5
-        {
+        } else if number.abs() <= 1 || output.is_fraction {
             Ok(number * 100)
         } else {
             Err(Flaw(format!(

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use jiff::civil::DateTime;
+use regex::regex;
 
 use super::Unfit;
 use crate::render::role::{ColumnReading, ColumnRole, is_named_as};
@@ -65,6 +66,13 @@ impl MarkLabels {
                 .map(|row| row[only].as_ref()?.parse::<f64>().ok());
             let numbers = numbers.map(|number| number.filter(|own| own.is_finite()));
             labels.places = numbers.collect::<Option<_>>().map(in_usual_steps);
+            let dates = firsts.iter().map(|row| date_in_digits(row[only].as_ref()?));
+            if let Some(dates) = dates
+                .collect::<Option<Vec<_>>>()
+                .filter(|dates| !dates.is_empty())
+            {
+                labels.places = Some(places_in_time(&dates));
+            }
         }
         Ok(labels)
     }
@@ -133,6 +141,14 @@ fn moment_of(
         )),
         None => Some(first),
     }
+}
+
+/// Reads `202112` or `20211231`.
+fn date_in_digits(number: &str) -> Option<Moment> {
+    let form = regex!(r"^((?:19|20)[0-9]{2})([0-9]{2})([0-9]{2})?$");
+    let found = form.captures(number)?;
+    let parts = found.iter().skip(1).flatten().map(|part| part.as_str());
+    Moment::read(&Vec::from_iter(parts).join("-"))
 }
 
 fn text_of(value: Option<&str>, reading: &ColumnReading, notation: &Notation) -> String {

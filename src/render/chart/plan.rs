@@ -274,7 +274,21 @@ impl Planner<'_> {
         let [panel] = panels else {
             return Err(Unfit::NoParts);
         };
-        let adds_up = |&at: &usize| self.readings[at].adds_up() || panel.is_in_percent;
+        let stack = |at: usize| {
+            panel
+                .series
+                .iter()
+                .filter_map(|series| series.values[at])
+                .sum::<f64>()
+        };
+        let are_shares = panel.is_in_percent
+            && (0..panel.series[0].values.len()).all(|at| (99.0..101.0).contains(&stack(at)));
+        // A sum over all rows beside one over some of them is the whole, and no part.
+        let is_conditional = |at: usize| self.readings[at].output.is_conditional;
+        let adds_up = |&at: &usize| {
+            (self.readings[at].adds_up() || are_shares)
+                && is_conditional(at) == is_conditional(choice.y[0])
+        };
         let mut values = panel
             .series
             .iter()
