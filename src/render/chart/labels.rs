@@ -12,6 +12,9 @@ use crate::sql::catalog::in_words;
 use crate::sql::moment::{Moment, TimeUnit};
 use crate::sql::rows::{Kind, Rows};
 
+/// More times than this are no ranking, but rows that happen to come in no order.
+const MAX_RANKED: usize = 20;
+
 /// Each different label once: in their own order if they have one, and else in that of the rows.
 pub struct MarkLabels {
     pub texts: Vec<String>,
@@ -92,6 +95,21 @@ impl MarkLabels {
             Some(places) => self.ordered_by(places),
             None => Ok(self),
         }
+    }
+
+    /// Times that the query has put in some other order, such as its best days, keep that.
+    pub fn into_ranking(mut self) -> Self {
+        let is_by_time = self.of_row.is_sorted() || self.of_row.iter().rev().is_sorted();
+        if !is_by_time && self.of_row.len() == self.texts.len() && self.texts.len() <= MAX_RANKED {
+            self.texts = self
+                .of_row
+                .iter()
+                .map(|&at| self.texts[at].clone())
+                .collect();
+            self.of_row = (0..self.texts.len()).collect();
+            self.places = None;
+        }
+        self
     }
 
     fn ordered_by(mut self, places: Vec<f64>) -> Result<Self, Unfit> {

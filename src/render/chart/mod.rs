@@ -119,10 +119,18 @@ pub fn draw(input: &ChartInput<'_>, fonts: &Fonts) -> Result<Drawing, Unfit> {
             chart.title = format!("{} (first {first})", line(&chart.title, 50));
         }
         let digits = notation.quantity(&(-1_234_567).into());
-        if chart
-            .texts()
-            .chain([&digits])
-            .all(|text| fonts.covers(text))
+        let mut measures = choice.y.iter().chain(
+            choice
+                .x
+                .first()
+                .filter(|_| choice.kind == ChartKind::Scatter),
+        );
+        let are_named = measures.all(|&at| !planner.name(at).is_empty());
+        if are_named
+            && chart
+                .texts()
+                .chain([&digits])
+                .all(|text| fonts.covers(text))
         {
             return Ok(Drawing {
                 svg: paint(&chart, Canvas::new(&chart.title, fonts, notation)),

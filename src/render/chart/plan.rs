@@ -136,6 +136,9 @@ impl Planner<'_> {
         match choice.kind {
             ChartKind::Line if labels.places.is_none() => return Err(Unfit::Unordered),
             ChartKind::Line | ChartKind::Heatmap => labels = labels.in_order()?,
+            ChartKind::Bar if labels.are_times && choice.series.is_none() => {
+                labels = labels.into_ranking()
+            }
             // Bars for numbers such as ids stay in the order that the query gave them.
             _ if !labels.are_times
                 && !labels
@@ -367,7 +370,7 @@ impl Planner<'_> {
     }
 
     /// A column's name or, where that says nothing, what it works out.
-    fn name(&self, at: usize) -> String {
+    pub fn name(&self, at: usize) -> String {
         let name = &self.rows.columns[at].name;
         let says_nothing = regex!(r"^(?:[a-z]\w?|sum|avg|f\d_|\?column\?|)$|\(").is_match(name);
         let description = self.readings[at]
