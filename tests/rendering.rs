@@ -324,3 +324,20 @@ fn any_post_fits_both_platforms() {
         }
     }
 }
+
+#[test]
+fn every_language_can_write_a_month_a_day_and_a_number() {
+    let letters = || 'a'..='z';
+    let languages = letters().flat_map(|one| letters().map(move |other| format!("{one}{other}")));
+    let regional = "pt-BR pt-PT en-GB en-IN en-CA en-ZA de-CH fr-CA es-MX zh-TW ar-EG nonsense!";
+    for locale in languages.chain(regional.split(' ').map(str::to_owned)) {
+        let notation = render::Notation::new(&locale);
+        let mut texts = vec![notation.quantity(&render::decimal("-1234.5").unwrap())];
+        for text in ["2024-01", "2024-01-31"] {
+            let moment = countersign::sql::moment::Moment::read(text).unwrap();
+            texts.extend([notation.moment(moment), notation.moment_in_full(moment)]);
+        }
+        let has_its_digits = |text: &String| text.matches(char::is_numeric).count() >= 4;
+        assert!(texts.iter().all(has_its_digits), "{locale}: {texts:?}");
+    }
+}

@@ -46,9 +46,15 @@ impl Notation {
         }
     }
 
-    /// With the month's name cut short, as in a table.
+    /// In a short form, as in a table. Outside English a month keeps its whole name, as its
+    /// short form is often only a number.
     pub fn moment(&self, moment: Moment) -> String {
-        self.date(moment, YM::medium(), YMD::medium())
+        let month_form = if self.language() == "en" {
+            YM::medium()
+        } else {
+            YM::long()
+        };
+        self.date(moment, month_form, YMD::medium())
     }
 
     /// With the month's whole name, as in a sentence.
