@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use crate::prompts::database;
-use crate::support::servers::Engine;
+use crate::support::servers::{Engine, cases, json_lines, public_data};
 use crate::support::workspace::Workspace;
 use crate::support::{assert_has, assert_lacks, model, string};
 
@@ -270,7 +270,27 @@ async fn a_table_is_written_for_people_and_its_files_stay_exact() {
     let german = workspace.run(&["ask", "--yes", "Umsatz?"]).await;
     assert_has(
         &squeezed(&german.out),
-        &["03/2022 1003 2022 true 1.499.900,00 14.999,00 31.03.2022"],
+        &["März 2022 1003 2022 true 1.499.900,00 14.999,00 31.03.2022"],
     );
     assert_eq!(workspace.ask("Umsatz?").await["rows"][0][4], "120010.00");
+}
+
+/// A model wrote the questions and their SQL, and another, which saw only the requests, the replies.
+#[tokio::test]
+#[ignore = "needs the public data; use tests/run"]
+async fn a_strong_models_wordings_are_shown_in_four_languages() {
+    let workspace = Workspace::new("").await;
+    let chinook = public_data().join("chinook/chinook.sqlite");
+    workspace.use_database(chinook.to_str().unwrap(), "");
+    let all = json_lines(cases("wordings.jsonl"));
+    let mut shown = 0;
+    for case in &all {
+        workspace
+            .model
+            .answers(&string(&case["sql"]), &string(&case["reply"]));
+        let answer = string(&workspace.ask(&string(&case["question"])).await["answer"]);
+        shown +=
+            usize::from(!answer.starts_with("The query ") && !answer.starts_with("The answer is "));
+    }
+    assert!(shown * 100 >= all.len() * 95, "{shown} of {}", all.len());
 }
