@@ -79,14 +79,8 @@ async fn look_ups_are_shown_audited_and_bounded() {
     let ran = workspace
         .run(&["ask", "--yes", "How many engineers?"])
         .await;
-    assert_has(
-        &ran.out,
-        &[
-            "Looking up tables about \"order\"",
-            "in users.profession",
-            "It comes to 10.",
-        ],
-    );
+    assert_has(&ran.out, &["in users.profession", "It comes to 10."]);
+    assert_lacks(&ran.out, &["Looking up tables"]);
     let last = &workspace.model.asked()[3];
     assert_has(&last.system, &["profession: 'Engineer', 'Teacher'"]);
     assert_has(&last.messages[2], &["Nothing by that name"]);

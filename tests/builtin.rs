@@ -178,14 +178,7 @@ async fn a_refused_model_falls_back_and_a_broken_download_leaves_nothing() {
     let ran = workspace
         .run(&["ask", "--yes", "How many users are there?"])
         .await;
-    assert_has(
-        &ran.err,
-        &[
-            "Qwen/Qwen2.5-Coder-0.5B-Instruct is not available",
-            "403",
-            "cannot download HuggingFaceTB/SmolLM2",
-        ],
-    );
+    assert_has(&ran.err, &["cannot download HuggingFaceTB/SmolLM2"]);
     let snapshot = workspace
         .path(".cache/huggingface/hub/models--HuggingFaceTB--SmolLM2-135M-Instruct/snapshots")
         .join(PINNED);

@@ -16,10 +16,7 @@ on_both_platforms!(a_question_gets_a_card_and_an_approval_gets_the_answer);
 async fn a_question_gets_a_card_and_an_approval_gets_the_answer(kind: Kind) {
     let mut team = Team::start(kind, "").await;
     let card = team.card_for("How many users are there?").await;
-    assert_has(
-        &team.room().messages(&card.thread)[0].text,
-        &["Looking into it"],
-    );
+
     assert_has(
         &card.text,
         &[
@@ -39,11 +36,10 @@ async fn a_question_gets_a_card_and_an_approval_gets_the_answer(kind: Kind) {
         &["It comes to 10.", "1 row", "Approved by bo"],
     );
     let retired = team.sees(&card.thread, "Revision 1").await;
-    assert_has(
-        &retired.text,
-        &["Approved by bo", " UTC", "SELECT count(*)"],
-    );
+    assert_has(&retired.text, &["Approved by bo", "SELECT count(*)"]);
     assert_eq!((retired.id, retired.buttons), (card.id, vec![]));
+    assert_eq!(team.room().messages(&card.thread).len(), 2);
+    assert_lacks(&team.transcript(&card.thread), &["U1", "(101)", "UTC"]);
     assert_eq!(team.workspace.model.calls(), 2);
     assert_lacks(&team.workspace.model.heard(), &["U1", "T1", "UBOT", "<@"]);
     team.finish().await;
@@ -113,7 +109,7 @@ async fn a_mention_delivered_again_with_the_same_words_gets_one_card(kind: Kind)
     team.edit(&said, "How many users?").await;
     team.approve(&card).await;
     team.finish().await;
-    assert_eq!(team.room().messages(&said.thread).len(), 3);
+    assert_eq!(team.room().messages(&said.thread).len(), 2);
     assert_eq!(team.workspace.audited("asked").await.len(), 1);
 }
 
@@ -302,7 +298,8 @@ async fn only_people_in_listed_channels_are_answered(kind: Kind) {
     assert!(
         threads
             .iter()
-            .all(|thread| team.room().messages(thread).is_empty())
+            .flat_map(|thread| team.room().messages(thread))
+            .all(|seen| seen.text.starts_with("I do not answer here"))
     );
     assert_eq!(
         (

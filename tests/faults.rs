@@ -30,7 +30,6 @@ async fn no_post_is_lost_or_doubled_by_errors_and_rate_limits(kind: Kind) {
         Fault::Error,
         Fault::StoredButError,
         Fault::StoredButError,
-        Fault::StoredButError,
     ] {
         team.room().fail_next(Call::Post, fault);
     }
@@ -46,7 +45,7 @@ async fn no_post_is_lost_or_doubled_by_errors_and_rate_limits(kind: Kind) {
     team.finish().await;
     assert_eq!(
         team.room().messages(&card.thread).len(),
-        4,
+        3,
         "{}",
         team.transcript(&card.thread)
     );
@@ -60,7 +59,7 @@ async fn a_card_posted_just_before_a_crash_is_found_and_can_be_clicked(kind: Kin
         .model
         .drafts(|_| Says::After(Duration::from_millis(500), model::sql(COUNT_USERS).into()));
     let thread = team.mention(Who::Ada, "How many users?").await;
-    team.sees(&thread, "Looking into it").await;
+    team.is_at_work(&thread).await;
     // The card arrives, but the bot cannot learn its id until history answers again.
     team.room().fail_next(Call::Post, Fault::StoredButError);
     (0..50).for_each(|_| team.room().fail_next(Call::History, Fault::Error));
@@ -76,8 +75,8 @@ async fn a_card_posted_just_before_a_crash_is_found_and_can_be_clicked(kind: Kin
     team.finish().await;
     let messages = team.room().messages(&thread);
     assert_eq!(
-        (messages.len(), messages[1].buttons.len()),
-        (3, 0),
+        (messages.len(), messages[0].buttons.len()),
+        (2, 0),
         "{}",
         team.transcript(&thread)
     );
@@ -149,7 +148,7 @@ async fn blocks_that_slack_refuses_are_sent_as_plain_text() {
     );
     let answer = team.approve(&card).await;
     assert_has(&answer.text, &["status | n", "paid | "]);
-    team.sees(&card.thread, "Approved by bo (U2) at").await;
+    team.sees(&card.thread, "Approved by bo at").await;
     team.file(&card.thread, ".png").await;
 
     let card = team.card_for("How many users?").await;
@@ -187,11 +186,8 @@ async fn model_calls_are_bounded() {
         .model
         .drafts(|_| Says::After(Duration::from_secs(600), Says::Refusal.into()));
     for _ in 0..5 {
-        team.sees(
-            &team.mention(Who::Ada, "How many users?").await,
-            "Looking into it",
-        )
-        .await;
+        team.is_at_work(&team.mention(Who::Ada, "How many users?").await)
+            .await;
     }
     team.approve(&team.card_for(COUNT_USERS).await).await;
     assert_eq!(team.workspace.model.calls(), 2);
@@ -337,7 +333,7 @@ async fn clicks_that_shared_a_commit_all_survive_a_crash() {
     for card in cards {
         assert_eq!(
             team.room().messages(&card.thread).len(),
-            3,
+            2,
             "{}",
             team.transcript(&card.thread)
         );
@@ -384,6 +380,18 @@ impl Chat for Brittle {
 
     async fn find(&self, _: &Address, _: &str, _: &Part) -> Result<Option<MessageId>, ChatError> {
         Ok(None)
+    }
+
+    async fn show_activity(&self, _: &Address) -> std::time::Duration {
+        std::time::Duration::from_secs(60)
+    }
+
+    async fn is_open_to(
+        &self,
+        _: Option<&countersign::ids::PersonId>,
+        _: &Address,
+    ) -> Result<bool, ChatError> {
+        Ok(true)
     }
 }
 

@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod agent;
+mod approvers;
 #[cfg(feature = "builtin-model")]
 mod builtin;
 mod chaos;
@@ -30,6 +31,7 @@ mod setup;
 mod sockets;
 mod store;
 mod support;
+mod talk;
 mod teaching;
 mod telemetry;
 mod terminal;

@@ -176,7 +176,7 @@ async fn a_person_who_posts_through_an_app_is_answered() {
     let mut said = team.compose(Who::Ada, Place::Listed, None, "How many users?");
     said.event["event"]["bot_id"] = json!("B7");
     team.deliver(&said).await;
-    assert_has(&team.card(&said.thread).await.text, &["ada (U1) asks"]);
+    assert_has(&team.card(&said.thread).await.text, &["ada asks"]);
     team.finish().await;
 }
 
@@ -432,15 +432,10 @@ async fn a_chat_opens_a_thread_that_takes_posts(kind: Kind) {
         &["The weekly report"],
     );
     assert_has(
-        &team.transcript(opened.address.root.as_str()),
+        &team.transcript(opened.address.innermost()),
         &["Its first line"],
     );
-    assert!(
-        opened
-            .thread
-            .as_str()
-            .ends_with(opened.address.root.as_str())
-    );
+    assert!(opened.thread.as_str().ends_with(opened.address.innermost()));
     let unlisted = ChannelId::from_number(999);
     assert!(
         chat.open_thread(&unlisted, "elsewhere", &opening)

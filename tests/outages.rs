@@ -33,7 +33,7 @@ async fn a_draft_waits_out_an_outage_with_one_line_in_the_thread(kind: Kind) {
     let line = team.with_button(&thread, "Cancel").await;
     assert_has(
         &line.text,
-        &["This is delayed: the model's API answered 429 (Slow down). I will keep trying until"],
+        &["This is delayed: the model's API answered 429 (Slow down).\nI will keep trying until"],
     );
     team.approve(&team.card(&thread).await).await;
     let over = team.sees(&thread, "This was delayed").await;
@@ -43,7 +43,7 @@ async fn a_draft_waits_out_an_outage_with_one_line_in_the_thread(kind: Kind) {
             over.buttons.len(),
             team.room().messages(&thread).len()
         ),
-        (line.id, 0, 4)
+        (line.id, 0, 3)
     );
     team.finish().await;
 }

@@ -63,6 +63,8 @@ fn parts(post: &Post, rows: &Rows, limits: &Limits) -> Vec<Part> {
             receipt: &"0".repeat(16),
             rows: Some(rows),
             redrawn: None,
+            pings: &[],
+            setting: render::Setting::Thread,
             limits,
             fonts: &Fonts::default(),
         },
@@ -270,6 +272,7 @@ fn any_post_fits_both_platforms() {
             status: CardStatus::Decided(Decision {
                 verdict: Verdict::Revised,
                 by: "📦*".repeat(90),
+                by_id: None,
                 at_ms: 0,
             }),
             ..waiting.clone()
@@ -289,7 +292,7 @@ fn any_post_fits_both_platforms() {
                 rendered[1].split_last().unwrap().1
             );
             let private = render::refusal_with_input(
-                &format!("No: {}", noise(random, 900)),
+                &countersign::turn::ActRefusal::Unverified(noise(random, 900)),
                 &noise(random, 2000),
                 limits,
             )
@@ -308,7 +311,7 @@ fn any_post_fits_both_platforms() {
             {
                 let verdict = if limits.fenced {
                     let body = json!({
-                        "content": discord::markdown::content(&message),
+                        "content": discord::markdown::content(&message, &[]),
                         "allowed_mentions": { "parse": [] },
                         "flags": 4,
                     });

@@ -243,7 +243,7 @@ async fn a_workspace_that_is_being_migrated_is_waited_for() {
     ]);
     team.serve().await;
     let card = team.card_for("How many users?").await;
-    assert_has(&team.transcript(&card.thread), &["Looking into it"]);
+    assert_eq!(team.room().messages(&card.thread).len(), 1);
     team.finish().await;
     assert!(slack.errors.lock().unwrap().is_empty());
 }

@@ -52,11 +52,7 @@ async fn open(scratch: &Scratch) -> anyhow::Result<Store> {
 }
 
 fn address() -> Address {
-    Address {
-        channel: ChannelId::from_number(1),
-        root: MessageId::from_number(1),
-        title: None,
-    }
+    Address::thread(ChannelId::from_number(1), MessageId::from_number(1))
 }
 
 async fn ask_in(store: &Store, thread: &str, turn: &str) -> anyhow::Result<bool> {
@@ -217,7 +213,11 @@ async fn a_worker_that_wakes_after_a_takeover_writes_nothing(
 ) {
     let store = open(&scratch).await.unwrap();
     let thread = ThreadId::parse(THREAD).unwrap();
-    ask(&store, "a").await;
+    let decline = |question: Question, now| question.decline(Notice::Help, now);
+    store
+        .ask(question(THREAD, "a"), &address(), decline)
+        .await
+        .unwrap();
     let attempt = |thread: &mut LockedThread| Ok(thread.attempt_post().unwrap());
     let old = store.claim(&thread).await.unwrap().unwrap();
     let post = store.with_lease(&old, attempt).await.unwrap();
@@ -317,12 +317,7 @@ async fn a_transaction_that_fails_or_panics_takes_no_other_with_it(
             && !matches!(panics.await, Ok(Ok(_)))
             && before.into_iter().chain(after).all(|is_new| is_new)
     );
-    for (table, rows) in [
-        ("threads", 41),
-        ("turns", 41),
-        ("outbox", 40),
-        ("audit", 42),
-    ] {
+    for (table, rows) in [("threads", 41), ("turns", 41), ("outbox", 0), ("audit", 42)] {
         assert_eq!(
             scratch
                 .number(&format!("SELECT count(*) FROM countersign_{table}"))
@@ -684,7 +679,7 @@ async fn a_card_outlives_a_move_to_postgres_and_is_finished_by_other_replicas() 
         team.finish().await;
         assert_eq!(
             team.room().messages(&card.thread).len(),
-            6,
+            4,
             "{}",
             team.transcript(&card.thread)
         );

@@ -51,6 +51,7 @@ pub fn question(thread: &str, turn: &str) -> Question {
         } else {
             Requester::ChatMember
         },
+        venue: countersign::turn::Venue::default(),
         text: "Why?".to_owned(),
         version: None,
         remark: None,

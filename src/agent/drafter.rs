@@ -4,6 +4,7 @@ use super::prompt_schema::PromptSchema;
 use super::reply::{self, Intent};
 use super::task::Task;
 use super::{Agent, Purpose, numerals, prompt, small};
+use crate::guard::mentions;
 use crate::model::{ModelError, PromptMessage};
 use crate::runtime::offload_if_large;
 use crate::store::SavedQuery;
@@ -113,7 +114,9 @@ fn judge(
         Intent::Ask(text) if !numerals::states_figure(&text, &task.question) => {
             return Ok(DraftEvent::Ask(text));
         }
-        Intent::Reply(text) if !numerals::states_figure(&text, "") => {
+        Intent::Reply(text)
+            if !numerals::states_figure(&unexplained(&text, task, prompt_schema), "") =>
+        {
             return Ok(DraftEvent::Reply(text));
         }
         Intent::Ask(_) | Intent::Reply(_) => Objection {
@@ -127,6 +130,23 @@ fn judge(
         },
     };
     Err(Box::new(objection))
+}
+
+/// A reply without the numbers that it may repeat: those of the thread's SQL, and those in the
+/// descriptions of the columns that it names.
+fn unexplained(reply: &str, task: &Task, prompt_schema: &PromptSchema) -> String {
+    let earlier_sql = task
+        .history
+        .iter()
+        .filter_map(|exchange| exchange.sql.as_deref());
+    let mut sources = Vec::from_iter(earlier_sql);
+    let lower_reply = reply.to_lowercase();
+    for at in task.tables(prompt_schema, 0) {
+        let columns = prompt_schema.catalog.tables[at].columns.iter();
+        let named = columns.filter(|column| mentions(&lower_reply, &column.name.to_lowercase()));
+        sources.extend(named.filter_map(|column| column.comment.as_deref()));
+    }
+    numerals::without_those_of(reply, &sources.join("\n"))
 }
 
 /// Adds to the model's own account what code can tell of its SQL.
@@ -152,7 +172,8 @@ fn proposal(
     let question = SavedQuery::normalize(&task.question);
     let is_same = |restated: &mut String| SavedQuery::normalize(restated) == question;
     let stands_alone = rationale.restated.take_if(is_same).is_some();
-    let has_context = !task.history.is_empty() || task.notes().next().is_some();
+    let has_context =
+        !task.history.is_empty() || !task.remarks.is_empty() || task.notes().next().is_some();
     rationale.follows_up = has_context && !stands_alone;
 
     let usage = task

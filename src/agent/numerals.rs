@@ -167,6 +167,19 @@ pub fn states_figure(text: &str, echoed: &str) -> bool {
     })
 }
 
+/// The text without the numbers that `source` has too. Positions, as in `GROUP BY 1`, are none.
+pub fn without_those_of(text: &str, source: &str) -> String {
+    let source = regex!(r"(?i)\bBY [\d, ]+").replace_all(source, " ");
+    let known = numerals(&source.replace(',', " , ").replace('-', " - "), "en");
+    let mut kept = text.to_owned();
+    for numeral in numerals(text, "en").into_iter().rev() {
+        if known.iter().any(|own| own.value == numeral.value) {
+            kept.replace_range(numeral.place, "");
+        }
+    }
+    kept
+}
+
 /// What a model says of its SQL, less each figure that neither the SQL nor `said` holds. Nothing
 /// has run yet, so such a figure can only be made up.
 pub fn without_figures(text: &str, sql: &str, said: &str) -> String {

@@ -91,6 +91,11 @@ pub fn request(input: &PromptInput<'_>) -> ModelRequest {
         &prompt_schema.columns_named(&tables, &task.subject()),
     );
 
+    let remarks = section(
+        "What people wrote in this thread before the question, which it may refer to:",
+        &Vec::from_iter(task.remarks.iter().map(|remark| data(remark))).join("\n"),
+    );
+
     let all_tables = prompt_schema.lines.len();
     let (shared_tables, own_tables) = if prompt_schema.fits_whole() {
         let whole = prompt_schema.text_of(0..all_tables);
@@ -116,6 +121,7 @@ pub fn request(input: &PromptInput<'_>) -> ModelRequest {
         values.own,
         definitions,
         examples,
+        remarks,
         today(&prompt_schema.schema.time_zone),
         format!("Question: {}", task.question),
     ]);
@@ -292,7 +298,14 @@ fn history(exchanges: &[Exchange], share_values: bool) -> Vec<PromptMessage> {
                 .filter(|_| share_values || exchange.sql.is_none())
                 .map(|answer| data(&shorten(answer, 400))),
         );
-        said.push(format!("({})", exchange.status));
+        said.push(match &exchange.reason {
+            Some(reason) => format!(
+                "({}; the reviewer's reason: {})",
+                exchange.status,
+                shorten(reason, 1000)
+            ),
+            None => format!("({})", exchange.status),
+        });
         let pair = [
             PromptMessage::user(shorten(&exchange.question, 1500)),
             PromptMessage::assistant(said.join("\n")),

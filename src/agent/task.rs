@@ -16,6 +16,8 @@ pub struct Task {
     pub question: String,
     /// The thread's earlier turns, oldest first.
     pub history: Vec<Exchange>,
+    /// What people wrote in the thread before the question, oldest first.
+    pub remarks: Vec<String>,
     /// What this turn has been through, oldest first.
     pub steps: Vec<PastStep>,
     pub attempts: Vec<Attempt>,
@@ -33,6 +35,8 @@ pub struct Exchange {
     pub sql: Option<String>,
     pub answer: Option<String>,
     pub status: &'static str,
+    /// Why it was rejected, if the reviewer said.
+    pub reason: Option<String>,
 }
 
 impl Task {
@@ -81,6 +85,7 @@ impl Task {
     pub fn subject(&self) -> String {
         let mut parts = vec![self.question.as_str()];
         parts.extend(self.notes());
+        parts.extend(self.remarks.iter().map(String::as_str));
         // After a question back, the subject is in the turn before.
         let open = self.history.last().filter(|last| last.sql.is_none());
         parts.extend(open.map(|last| last.question.as_str()));

@@ -2,9 +2,10 @@
 //! due.
 
 mod last_results;
+mod pending;
 mod wakers;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
@@ -14,10 +15,11 @@ use tokio::sync::Semaphore;
 use tokio_util::task::TaskTracker;
 
 use self::last_results::LastResults;
+pub use self::pending::PendingReader;
 use self::wakers::Wakers;
 use crate::agent::{Agent, DataSource};
 use crate::config::Config;
-use crate::ids::ChannelId;
+use crate::ids::{Address, ChannelId, Platform};
 use crate::render::chart::Fonts;
 use crate::store::{Decided, Store};
 use crate::telemetry::{Telemetry, Trace};
@@ -34,6 +36,9 @@ pub struct Bot {
     pub sources: BTreeMap<String, DataSource>,
     pub rules: BTreeMap<String, Rules>,
     pub channels: BTreeMap<ChannelId, String>,
+    review_channels: HashMap<Platform, ChannelId>,
+    /// Whether the model may read what people wrote earlier in a thread.
+    pub shares_threads: bool,
     pub telemetry: Arc<Telemetry>,
     pub fonts: Fonts,
     pub questions_per_hour: u32,
@@ -89,8 +94,17 @@ impl Bot {
             rules.insert(name.clone(), config.rules(&database.config));
             sources.insert(name.clone(), DataSource::new(database, config)?);
         }
+        let platforms = [
+            (Platform::Slack, &config.slack),
+            (Platform::Discord, &config.discord),
+        ];
+        let review_channels = platforms
+            .into_iter()
+            .filter_map(|(platform, own)| Some((platform, own.as_ref()?.review_channel.clone()?)));
         Ok(Self {
             store,
+            review_channels: review_channels.collect(),
+            shares_threads: config.model.share_threads,
             agent: None,
             rules,
             sources,
@@ -111,6 +125,14 @@ impl Bot {
     /// fail.
     pub fn rules(&self, database: &str) -> Rules {
         self.rules.get(database).cloned().unwrap_or_default()
+    }
+
+    /// A platform's review channel, if it has one.
+    pub fn review_address(&self, platform: Platform) -> Option<Address> {
+        self.review_channels
+            .get(&platform)
+            .cloned()
+            .map(Address::channel)
     }
 
     /// The turn's trace, unless its database has left the configuration.

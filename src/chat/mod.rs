@@ -10,7 +10,7 @@ use async_trait::async_trait;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use crate::ids::{Address, ChannelId, MessageId, ThreadId, TurnId};
+use crate::ids::{Address, ChannelId, MessageId, PersonId, ThreadId, TurnId};
 use crate::render::{Limits, Message, Part};
 use crate::sql::rows::Rows;
 use crate::turn::post::Answer;
@@ -52,8 +52,38 @@ pub trait Chat: Send + Sync {
         part: &Part,
     ) -> Result<Option<MessageId>, ChatError>;
 
+    /// Shows that the bot is at work in a thread. Returns how soon that must be done again.
+    async fn show_activity(&self, at: &Address) -> Duration;
+
+    /// Takes that sign away, where a new message might not.
+    async fn end_activity(&self, _at: &Address) {}
+
+    /// What people wrote in a thread before a message, oldest first, less what they said to the bot.
+    async fn messages_before(
+        &self,
+        _at: &Address,
+        _message: &MessageId,
+    ) -> Result<Vec<ThreadMessage>, ChatError> {
+        Ok(Vec::new())
+    }
+
+    /// Whether a person may read what is posted there. With no person, whether all may who can see
+    /// its channel.
+    async fn is_open_to(&self, person: Option<&PersonId>, at: &Address) -> Result<bool, ChatError>;
+
+    /// The URL of a message there, or else of the place itself.
+    async fn link(&self, _at: &Address, _message: Option<&MessageId>) -> Option<String> {
+        None
+    }
+
     /// Hands over an answer's exact rows, for a front end that writes them out by itself.
     fn receive_rows(&self, _turn: &TurnId, _rows: &Rows, _answer: &Answer) {}
+}
+
+/// Something that a person wrote in a thread.
+pub struct ThreadMessage {
+    pub author: PersonId,
+    pub text: String,
 }
 
 /// The first message of a thread that the bot starts.

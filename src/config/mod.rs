@@ -19,7 +19,7 @@ pub use self::database::{DatabaseConfig, WritesConfig};
 pub use self::env::{Env, Secret, read_text, redact};
 pub use self::url::{DatabaseUrl, Server, Tls, TlsMode};
 use self::values::{approvers, channels, duration, lower_case};
-use crate::ids::{ChannelId, PersonId};
+use crate::ids::{Address, ChannelId, PersonId};
 use crate::turn::review::Rules;
 
 /// The file that is read when `--config` is not given.
@@ -68,6 +68,8 @@ pub struct ModelConfig {
     pub anthropic_version: String,
     /// Whether cell values may reach the model.
     pub share_values: bool,
+    /// Whether what people wrote earlier in a thread may reach it.
+    pub share_threads: bool,
 }
 
 /// Which API a model is reached by.
@@ -96,7 +98,32 @@ pub struct ReviewConfig {
 pub struct PlatformConfig {
     #[serde(deserialize_with = "channels")]
     pub channels: Vec<ChannelId>,
+    /// Where each waiting card is announced.
+    #[serde(default, deserialize_with = "values::some_channel")]
+    pub review_channel: Option<ChannelId>,
+    /// Whether a member of a listed channel may ask in private.
+    #[serde(default)]
+    pub direct_messages: bool,
     pub api_url: Option<Url>,
+}
+
+impl PlatformConfig {
+    /// Every channel that the bot posts in.
+    pub fn all_channels(&self) -> impl Iterator<Item = &ChannelId> {
+        let review = self.review_channel.iter();
+        self.channels
+            .iter()
+            .chain(review.filter(|own| !self.channels.contains(own)))
+    }
+
+    /// Whether the bot may still post there.
+    pub fn serves(&self, address: &Address) -> bool {
+        if address.is_direct {
+            self.direct_messages
+        } else {
+            self.all_channels().any(|own| *own == address.channel)
+        }
+    }
 }
 
 /// The `[charts]` section.
@@ -322,9 +349,12 @@ impl Config {
                 !platform.channels.is_empty(),
                 "[{name}] lists no channels; add their ids to `channels`"
             );
+            ensure!(
+                !platform.direct_messages || platform.review_channel.is_some(),
+                "`direct_messages` under [{name}] needs a `review_channel`, where their cards go"
+            );
             if let Some(wrong) = platform
-                .channels
-                .iter()
+                .all_channels()
                 .find(|channel| !is_id(channel.as_str()))
             {
                 bail!("\"{wrong}\" under [{name}] is not a channel id; use one like {example}");
@@ -381,6 +411,7 @@ impl Default for ModelConfig {
             effort: None,
             anthropic_version: "2026-10-21".to_owned(),
             share_values: true,
+            share_threads: true,
         }
     }
 }

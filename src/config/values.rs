@@ -29,13 +29,19 @@ impl Typed {
 
 /// Reads a list of channel ids.
 pub fn channels<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<ChannelId>, D::Error> {
-    let channel = |entry: Typed| {
-        ChannelId::parse(&entry.text()).ok_or_else(|| D::Error::custom("a channel's id is empty"))
-    };
     Vec::<Typed>::deserialize(from)?
         .into_iter()
         .map(channel)
         .collect()
+}
+
+/// Reads one channel's id.
+pub fn some_channel<'de, D: Deserializer<'de>>(from: D) -> Result<Option<ChannelId>, D::Error> {
+    channel(Typed::deserialize(from)?).map(Some)
+}
+
+fn channel<E: Error>(entry: Typed) -> Result<ChannelId, E> {
+    ChannelId::parse(&entry.text()).ok_or_else(|| E::custom("a channel's id is empty"))
 }
 
 /// A bare number can only be Discord's. Ids are unique across users, roles and groups, so the

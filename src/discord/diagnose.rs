@@ -2,7 +2,7 @@
 //! listed channel.
 
 use anyhow::{Result, anyhow, ensure};
-use serde_json::Value;
+
 use serenity::all::Permissions;
 
 use super::{Discord, Place, gateway, string};
@@ -40,7 +40,7 @@ impl Discord {
             Finding::with_warnings("gateway", gateway::check(self).await),
             Finding::with_warnings("application", self.check_application().await),
         ];
-        for channel in &self.channels {
+        for channel in self.config.all_channels() {
             findings.push(Finding::new(
                 format!("channel {channel}"),
                 self.check_channel(channel).await,
@@ -60,11 +60,12 @@ impl Discord {
         );
         let warning = "anyone can add the bot to their own server; under Installation set Install \
             Link to None, and then turn Public Bot off";
-        Ok(if application["bot_public"] == true {
-            vec![warning.to_owned()]
-        } else {
-            Vec::new()
-        })
+        let mut warnings =
+            Vec::from_iter((application["bot_public"] == true).then(|| warning.to_owned()));
+        if !self.reads_messages {
+            warnings.push("with Message Content Intent, under Bot, it could read a thread's earlier messages, and a reply to its question would need no mention".to_owned());
+        }
+        Ok(warnings)
     }
 
     async fn check_channel(&self, id: &ChannelId) -> Result<()> {
@@ -83,52 +84,17 @@ impl Discord {
             matches!(channel["type"].as_u64(), Some(0 | 5 | 10..=12 | 15)),
             "it cannot have threads; list a text or forum channel"
         );
-        // A thread has no overwrites of its own, and nothing is posted or opened outside it.
-        let (channel, needed) = match Place::of(&channel).parent {
-            Some(parent) => {
-                let parent = self
-                    .rest
-                    .get(&format!("channels/{parent}"))
-                    .await
-                    .map_err(unseen)?;
-                (
-                    parent,
-                    PERMISSIONS - Permissions::SEND_MESSAGES - Permissions::CREATE_PUBLIC_THREADS,
-                )
-            }
-            None => (channel, PERMISSIONS),
+        let needed = if Place::of(&channel).parent.is_some() {
+            // Nothing is posted or opened outside a thread that is listed.
+            PERMISSIONS - Permissions::SEND_MESSAGES - Permissions::CREATE_PUBLIC_THREADS
+        } else if self.config.channels.contains(id) {
+            PERMISSIONS
+        } else {
+            PERMISSIONS - Permissions::CREATE_PUBLIC_THREADS - Permissions::SEND_MESSAGES_IN_THREADS
         };
-        let guild = string(&channel["guild_id"]);
-        let member = self
-            .rest
-            .get(&format!("guilds/{guild}/members/{}", self.user))
-            .await?;
-        let roles = self.rest.get(&format!("guilds/{guild}/roles")).await?;
-
-        // The role of everyone has the server's id. Overwrites apply to it, then to roles, then to
-        // the member.
-        let list = |value: &Value| value.as_array().cloned().unwrap_or_default();
-        let own_roles: Vec<String> = list(&member["roles"]).iter().map(string).collect();
-        let bits = |entries: &Value, ids: &[String], key: &str| {
-            let matching = list(entries)
-                .into_iter()
-                .filter(|entry| ids.contains(&string(&entry["id"])));
-            Permissions::from_bits_truncate(matching.fold(0, |all, entry| {
-                all | string(&entry[key]).parse::<u64>().unwrap_or_default()
-            }))
-        };
-        let everyone = [guild];
-        let me = [self.user.clone()];
-        let overwrites = &channel["permission_overwrites"];
-        let base = bits(&roles, &everyone, "permissions") | bits(&roles, &own_roles, "permissions");
-        let held = [&everyone[..], &own_roles, &me]
-            .into_iter()
-            .fold(base, |held, ids| {
-                (held - bits(overwrites, ids, "deny")) | bits(overwrites, ids, "allow")
-            });
-        let missing = needed - held;
+        let missing = needed - self.access(&self.user, id).await?.permissions;
         ensure!(
-            base.administrator() || missing.is_empty(),
+            missing.is_empty(),
             "the bot lacks {}; grant that in the channel's settings",
             permission_names(missing)
         );

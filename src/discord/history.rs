@@ -1,4 +1,4 @@
-//! Mentions that no gateway session heard.
+//! Earlier messages: mentions that no gateway session heard, and the talk before a question.
 //!
 //! Only a resumed session replays events, so a new one reads the recent history of every listed
 //! channel and of its active threads. A mention that was heard already meets its turn's key.
@@ -12,7 +12,8 @@ use serenity::all::Message;
 
 use super::{CATCH_UP_MS, Discord, PATIENCE, Place, mention};
 use crate::bot::Bot;
-use crate::chat::{ChatError, patiently};
+use crate::chat::{ChatError, ThreadMessage, patiently};
+use crate::ids::{Address, MessageId, Platform};
 use crate::net::http::string;
 
 const DISCORD_EPOCH_MS: i64 = 1_420_070_400_000;
@@ -23,7 +24,11 @@ pub async fn catch_up(discord: &Discord, bot: &Bot) {
     // An id begins with its time.
     let since =
         (Timestamp::now().as_millisecond() - CATCH_UP_MS - DISCORD_EPOCH_MS).unsigned_abs() << 22;
-    let listed = discord.channels.iter().map(|channel| channel.to_string());
+    let listed = discord
+        .config
+        .channels
+        .iter()
+        .map(|channel| channel.to_string());
     for channel in listed.chain(recent_threads(discord, since).await) {
         if let Err(error) = replay(discord, bot, &channel, since).await {
             tracing::warn!(channel, %error, "cannot look for missed mentions");
@@ -34,7 +39,7 @@ pub async fn catch_up(discord: &Discord, bot: &Bot) {
 async fn recent_threads(discord: &Discord, since: u64) -> Vec<String> {
     let mut guilds = BTreeSet::new();
     let mut threads = Vec::new();
-    for channel in &discord.channels {
+    for channel in &discord.config.channels {
         guilds.extend(
             patiently(PATIENCE, || discord.place(channel.as_str()))
                 .await
@@ -49,7 +54,7 @@ async fn recent_threads(discord: &Discord, since: u64) -> Vec<String> {
     let is_listed = |thread: &&Value| {
         Place::of(thread)
             .parent
-            .is_some_and(|parent| discord.channels.contains(&parent))
+            .is_some_and(|parent| discord.config.channels.contains(&parent))
     };
     for guild in guilds {
         let path = format!("guilds/{guild}/threads/active");
@@ -85,11 +90,45 @@ async fn replay(
             .collect();
         messages.sort_by_key(|message| message.id);
         for message in &messages {
-            mention::handle(discord, bot, message).await;
+            mention::handle_missed(discord, bot, message).await;
         }
         match messages.last() {
             Some(last) if page.len() == PAGE && last.id.get() > after => after = last.id.get(),
             _ => return Ok(()),
         }
     }
+}
+
+/// What people wrote before a message: what its thread started from, and then the thread.
+pub async fn remarks_before(
+    discord: &Discord,
+    thread: &Address,
+    message: &MessageId,
+) -> Result<Vec<ThreadMessage>, ChatError> {
+    let root = thread.innermost();
+    let mut earlier: Vec<Message> = Vec::new();
+    if root != message.as_str() {
+        let path = format!("channels/{root}/messages?before={message}&limit=50");
+        let page = discord.rest.get(&path).await?;
+        let page = page.as_array().into_iter().flatten();
+        earlier.extend(page.filter_map(|each| Message::deserialize(each).ok()));
+    }
+    // A thread need not have started from a message. If that was a reply, so is its subject.
+    let path = format!("channels/{}/messages/{root}", thread.channel);
+    if let Ok(Ok(mut first)) = discord.rest.get(&path).await.map(Message::deserialize) {
+        earlier.extend(
+            first
+                .referenced_message
+                .take()
+                .map(|replied_to| *replied_to),
+        );
+        earlier.push(first);
+    }
+    earlier.sort_by_key(|each| each.id);
+    earlier.retain(|each| mention::is_from_person(each) && !mention::names_the_bot(discord, each));
+    let remark = |each: Message| ThreadMessage {
+        author: Platform::Discord.person(each.author.id),
+        text: mention::as_typed(discord, &each.content),
+    };
+    Ok(earlier.into_iter().map(remark).collect())
 }

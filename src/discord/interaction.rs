@@ -1,4 +1,4 @@
-//! Clicks and form submissions.
+//! Clicks, form submissions and commands, and the replies to them.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -7,14 +7,14 @@ use reqwest::Method;
 use serde_json::{Value, json};
 use serenity::all::{
     ActionRowComponent, ChannelId, CreateActionRow, CreateInputText, CreateInteractionResponse,
-    CreateModal, InputTextStyle, Interaction, Member, MessageFlags,
+    CreateModal, InputTextStyle, Interaction, Member, MessageFlags, User,
 };
 
-use super::{Discord, PATIENCE, actor, markdown};
+use super::{Discord, PATIENCE, actor, commands, markdown};
 use crate::bot::Bot;
 use crate::chat::patiently;
 use crate::ids::Platform;
-use crate::intake::{self, Click, Form, Reaction, Surface};
+use crate::intake::{self, Click, ClickPlace, Form, Reaction, Surface};
 use crate::render::Message;
 use crate::turn::ActRefusal;
 
@@ -27,13 +27,16 @@ const SURFACE: Surface<'static> = Surface {
 
 /// The numbers by which Discord knows the kinds of reply to an interaction.
 const REPLY_WITH_MESSAGE: u8 = 4;
+const REPLY_LATER: u8 = 5;
 const ACKNOWLEDGE: u8 = 6;
 
 /// What someone did: pressed a button, or submitted a form.
 struct Gesture {
     /// The thread in which it happened.
     here: ChannelId,
+    /// Absent in a direct message.
     member: Option<Member>,
+    user: User,
     /// What the button or the form carried.
     button: String,
     /// What was typed into the form.
@@ -52,6 +55,11 @@ struct Responder<'a> {
 /// Records the decision, and then replies.
 pub async fn handle(discord: &Discord, bot: &Arc<Bot>, interaction: Interaction) {
     let responder = Responder::to(&interaction, discord);
+    if let Interaction::Command(command) = &interaction {
+        return responder
+            .answer_command(commands::run(discord, bot, command))
+            .await;
+    }
     let Some(gesture) = Gesture::of(interaction) else {
         return;
     };
@@ -70,7 +78,9 @@ pub async fn handle(discord: &Discord, bot: &Arc<Bot>, interaction: Interaction)
         Ok(reaction) => {
             let mut messages = reaction.into_messages(typed, SURFACE).into_iter();
             let first = match messages.next() {
-                Some(message) => json!({ "type": REPLY_WITH_MESSAGE, "data": private(&message) }),
+                Some(message) => {
+                    json!({ "type": REPLY_WITH_MESSAGE, "data": responder.private(&message).await })
+                }
                 None => json!({ "type": ACKNOWLEDGE }),
             };
             if responder.reply(first).await {
@@ -91,19 +101,31 @@ pub async fn handle(discord: &Discord, bot: &Arc<Bot>, interaction: Interaction)
 
 async fn react(discord: &Discord, bot: &Arc<Bot>, gesture: &Gesture) -> Reaction {
     let misplaced = Reaction::Refused(ActRefusal::Misplaced);
-    let Some(member) = &gesture.member else {
-        return misplaced;
-    };
+
     let Ok(button) = gesture.button.parse() else {
         return misplaced;
     };
-    let Ok(Some((channel, _place))) = discord.listed_channel(gesture.here.get()).await else {
-        return misplaced;
+    let here = gesture.here.get();
+    let thread = Platform::Discord.thread(here);
+    let review_channel = discord.config.review_channel.as_ref();
+    let place = match &gesture.member {
+        None if discord.config.direct_messages => ClickPlace::Direct(thread),
+        None => return misplaced,
+        Some(_) if review_channel.is_some_and(|own| own.as_str() == here.to_string()) => {
+            ClickPlace::Review(Platform::Discord)
+        }
+        Some(_) => match discord.listed_channel(here).await {
+            Ok(Some((channel, _place))) => ClickPlace::Thread(thread, channel),
+            Ok(None) | Err(_) => return misplaced,
+        },
     };
+    let roles = gesture
+        .member
+        .as_ref()
+        .map_or(&[][..], |member| &member.roles);
     let click = Click {
-        thread: Platform::Discord.thread(gesture.here),
-        channel: Some(channel),
-        actor: Ok(actor(&member.user, &member.roles)),
+        place,
+        actor: Ok(actor(&gesture.user, roles)),
         button,
         input: gesture.input.clone(),
     };
@@ -117,6 +139,7 @@ impl Gesture {
             Interaction::Component(click) => Some(Self {
                 here: click.channel_id,
                 member: click.member,
+                user: click.user,
                 button: click.data.custom_id,
                 input: None,
             }),
@@ -134,6 +157,7 @@ impl Gesture {
                 Some(Self {
                     here: form.channel_id,
                     member: form.member,
+                    user: form.user,
                     button: form.data.custom_id,
                     input,
                 })
@@ -161,9 +185,48 @@ impl<'a> Responder<'a> {
             .await
     }
 
+    /// A command that is slow is acknowledged meanwhile.
+    async fn answer_command(&self, running: impl Future<Output = Vec<Message>>) {
+        let mut running = std::pin::pin!(running);
+        let (is_acknowledged, rest) = match tokio::time::timeout(ACK_WITHIN, &mut running).await {
+            Ok(mut messages) => {
+                let data = self.private(&messages.remove(0)).await;
+                (
+                    self.reply(json!({ "type": REPLY_WITH_MESSAGE, "data": data }))
+                        .await,
+                    messages,
+                )
+            }
+            Err(_too_slow) => {
+                let data = json!({ "flags": MessageFlags::EPHEMERAL.bits() });
+                tokio::join!(
+                    self.reply(json!({ "type": REPLY_LATER, "data": data })),
+                    running
+                )
+            }
+        };
+        if is_acknowledged {
+            self.follow_up(rest).await;
+        }
+    }
+
+    /// A message that only the person who acted sees.
+    async fn private(&self, message: &Message) -> Value {
+        let roles =
+            tokio::time::timeout(Duration::from_millis(500), self.discord.roles_for(message)).await;
+        let roles = roles.ok().and_then(Result::ok).unwrap_or_default();
+        let flags = MessageFlags::EPHEMERAL | MessageFlags::SUPPRESS_EMBEDS;
+        json!({
+            "content": markdown::content(message, &roles),
+            "flags": flags.bits(),
+            "allowed_mentions": markdown::no_mentions(),
+        })
+    }
+
     async fn follow_up(&self, messages: Vec<Message>) {
         for message in messages {
-            self.send(&self.webhook, private(&message), PATIENCE).await;
+            self.send(&self.webhook, self.private(&message).await, PATIENCE)
+                .await;
         }
     }
 
@@ -186,14 +249,4 @@ fn modal(form: Form) -> Value {
     let modal = CreateModal::new(form.button.to_string(), form.title)
         .components(vec![CreateActionRow::InputText(field)]);
     json!(CreateInteractionResponse::Modal(modal))
-}
-
-/// A message that only the person who clicked sees.
-fn private(message: &Message) -> Value {
-    let flags = MessageFlags::EPHEMERAL | MessageFlags::SUPPRESS_EMBEDS;
-    json!({
-        "content": markdown::content(message),
-        "flags": flags.bits(),
-        "allowed_mentions": markdown::no_mentions(),
-    })
 }

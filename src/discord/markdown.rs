@@ -1,9 +1,10 @@
 //! Messages as Discord's Markdown, with everything that came from outside escaped.
 
 use regex::{Captures, regex};
+use serde_json::{Value, json};
 use serenity::all::{ButtonStyle, CreateActionRow, CreateAllowedMentions, CreateButton};
 
-use crate::render::{self, Block, Limits, Message, TableLimits};
+use crate::render::{self, Block, Limits, Message, Span, TableLimits};
 use crate::turn::{Action, Button};
 
 /// The most that a form's input holds.
@@ -13,8 +14,9 @@ pub const FORM_CHARS: usize = 4000;
 /// are the safe way.
 pub static LIMITS: Limits = Limits {
     capacity: 2000,
-    cost: |each| block(each).encode_utf16().count() + 1,
+    cost: |each| block(each, &[]).encode_utf16().count() + 1,
     fenced: true,
+    shows_waits: true,
     // The limit is 10 MiB, for the file and its wrapping.
     file_bytes: Some(10_000_000),
     table: TableLimits {
@@ -25,12 +27,12 @@ pub static LIMITS: Limits = Limits {
     },
 };
 
-/// A message's text.
-pub fn content(message: &Message) -> String {
+/// A message's text. `roles` tells which of the ids in it are those of roles.
+pub fn content(message: &Message, roles: &[String]) -> String {
     message
         .blocks
         .iter()
-        .map(block)
+        .map(|each| block(each, roles))
         .collect::<Vec<_>>()
         .join("\n")
         .trim()
@@ -46,6 +48,7 @@ pub fn buttons(message: &Message) -> Vec<CreateActionRow> {
                 Action::Approve | Action::Share => ButtonStyle::Success,
                 Action::Reject | Action::Cancel | Action::Discard => ButtonStyle::Danger,
                 Action::AlwaysAllow
+                | Action::RejectWithReason
                 | Action::Edit
                 | Action::Revise
                 | Action::Preview
@@ -67,7 +70,44 @@ pub fn no_mentions() -> CreateAllowedMentions {
     CreateAllowedMentions::new()
 }
 
-fn block(block: &Block) -> String {
+/// The setting under which a message pings just those whom code has put in it for that.
+pub fn allowed_mentions(message: &Message, roles: &[String]) -> Value {
+    let pinged = message.spans().filter_map(|span| match span {
+        Span::Ping(id) => Some(id.own_part()),
+        _ => None,
+    });
+    let (roles, users): (Vec<&str>, Vec<&str>) =
+        pinged.partition(|id| roles.iter().any(|role| role == id));
+    json!({ "parse": [], "users": users, "roles": roles })
+}
+
+/// Whether it has an id that may be a user's or a role's.
+pub fn needs_roles(message: &Message) -> bool {
+    message
+        .spans()
+        .any(|span| matches!(span, Span::Ping(_) | Span::Person { name: None, .. }))
+}
+
+fn span(span: &Span, roles: &[String]) -> String {
+    match span {
+        // A username is unique, whereas a mention shows a nickname.
+        Span::Text(text)
+        | Span::Person {
+            name: Some(text), ..
+        } => escape(text),
+        Span::Bold(text) => format!("**{}**", escape(text)),
+        Span::Time { at_ms } => format!("<t:{}:f>", at_ms / 1000),
+        Span::Ping(id) | Span::Person { id, name: None } => {
+            let is_a_role = roles.iter().any(|role| role == id.own_part());
+            format!("<@{}{}>", if is_a_role { "&" } else { "" }, id.own_part())
+        }
+        Span::Channel(id) => format!("<#{id}>"),
+        // A label could close the brackets of a masked link, so it stands before a bare one.
+        Span::Link { label, url } => format!("{} {url}", escape(label)),
+    }
+}
+
+fn block(block: &Block, roles: &[String]) -> String {
     // SQL that holds a fence never gets here; it goes in a file. Other text is parted by a space of
     // no width.
     let fenced = |language: &str, text: &str| {
@@ -84,6 +124,7 @@ fn block(block: &Block) -> String {
         Block::Field { label, value } => format!("**{}:** {}", escape(label), escape(value)),
         Block::Code { language, text } => fenced(language, text),
         Block::Table(table) => fenced("", &table.aligned()),
+        Block::Line(spans) => spans.iter().map(|each| span(each, roles)).collect(),
         Block::Note(text) => format!("-# {}", escape(text)),
     }
 }

@@ -1,44 +1,85 @@
-//! Mentions.
+//! What people say to the bot: a mention, a direct message, or the reply to a question of its own.
 
 use anyhow::Result;
 use jiff::Timestamp;
 use regex::{Captures, regex};
-use serde::Deserialize;
-use serenity::all::{Message, MessageType, RoleId, UserId};
+use serenity::all::{Message, MessageType, RoleId, User};
 
 use super::{CATCH_UP_MS, Discord, PATIENCE, actor, thread_title};
 use crate::bot::Bot;
-use crate::ids::{Address, MessageId, Platform};
+use crate::chat::{ChatError, patiently};
+use crate::ids::{Address, ChannelId, MessageId, Platform};
 use crate::intake::{self, Attachment, Download, Mention};
-use crate::turn::people::Requester;
+use crate::render;
+use crate::turn::people::{Actor, Requester};
 use crate::turn::post::Notice;
 
-/// Starts a turn, if the message is a person's mention of the bot.
+/// Something that a person has said to the bot, in a message or with a command.
+pub struct Spoken<'a> {
+    /// The channel or the thread.
+    pub here: u64,
+    pub author: &'a User,
+    /// Absent from a direct message, and from a message in history.
+    pub roles: Option<Vec<RoleId>>,
+    pub message: &'a MessageId,
+    pub text: &'a str,
+}
+
+/// Starts a turn, if a person's message is meant for the bot.
 pub async fn handle(discord: &Discord, bot: &Bot, message: &Message) {
-    let is_from_person = !message.author.bot
-        && message.webhook_id.is_none()
-        && matches!(
-            message.kind,
-            MessageType::Regular | MessageType::InlineReply
-        );
-    let is_for_us = message
-        .mentions
-        .iter()
-        .any(|user| user.id.to_string() == discord.user)
-        || message
-            .mention_roles
-            .iter()
-            .any(|role| discord.own_roles.contains(role));
-    if is_from_person
-        && is_for_us
-        && let Err(error) = mention(discord, bot, message).await
-    {
-        tracing::warn!(
-            message = %message.id,
-            error = format!("{error:#}"),
-            "a mention was not recorded"
-        );
+    let take_up = async {
+        let is_direct = message.guild_id.is_none();
+        if is_direct || names_the_bot(discord, message) || answers_the_bot(bot, message).await? {
+            mention(discord, bot, message).await?;
+        }
+        Ok(())
+    };
+    if is_from_person(message) {
+        report(message, take_up.await);
     }
+}
+
+/// A message from history counts only if it is a mention, as the talk may have moved on since.
+pub async fn handle_missed(discord: &Discord, bot: &Bot, message: &Message) {
+    if is_from_person(message) && names_the_bot(discord, message) {
+        report(message, mention(discord, bot, message).await);
+    }
+}
+
+fn report(message: &Message, outcome: Result<()>) {
+    if let Err(error) = outcome {
+        let error = format!("{error:#}");
+        tracing::warn!(message = %message.id, error, "a mention was not recorded");
+    }
+}
+
+/// Whether it is an ordinary message, and no bot's or webhook's.
+pub fn is_from_person(message: &Message) -> bool {
+    let is_ordinary = matches!(
+        message.kind,
+        MessageType::Regular | MessageType::InlineReply
+    );
+    is_ordinary && !message.author.bot && message.webhook_id.is_none()
+}
+
+/// Whether it mentions the bot, or the role that has the bot's name.
+pub fn names_the_bot(discord: &Discord, message: &Message) -> bool {
+    let mut users = message.mentions.iter();
+    let mut roles = message.mention_roles.iter();
+    users.any(|user| user.id.to_string() == discord.user)
+        || roles.any(|role| discord.own_roles.contains(role))
+}
+
+/// Without Message Content it has no text, and words to someone else are not for the bot.
+async fn answers_the_bot(bot: &Bot, message: &Message) -> Result<bool> {
+    if message.content.is_empty()
+        || !message.mentions.is_empty()
+        || message.edited_timestamp.is_some()
+    {
+        return Ok(false);
+    }
+    let thread = Platform::Discord.thread(message.channel_id);
+    intake::awaits_reply(bot, &thread, &Platform::Discord.person(message.author.id)).await
 }
 
 /// Discord also sends an update when a message is pinned or gets a preview, however old it is.
@@ -54,53 +95,129 @@ fn edited_ms(message: &Message) -> Option<i64> {
     Some(edited.as_millisecond())
 }
 
+/// The listed channel whose rules apply, where the thread is, and who asks. Returns `None` where
+/// the bot does not answer.
+pub async fn locate(
+    discord: &Discord,
+    spoken: Spoken<'_>,
+) -> Result<Option<(ChannelId, Address, Actor)>> {
+    let here = ChannelId::from_number(spoken.here);
+    let user = spoken.author.id.to_string();
+    if patiently(PATIENCE, || discord.place(here.as_str()))
+        .await?
+        .is_direct
+    {
+        let address = Address {
+            is_direct: true,
+            ..Address::channel(here)
+        };
+        let found = first_channel_of(discord, &user).await?;
+        return Ok(found.map(|(channel, roles)| (channel, address, actor(spoken.author, &roles))));
+    }
+    let Some((channel, place)) = discord.listed_channel(spoken.here).await? else {
+        return Ok(None);
+    };
+    let address = match place.parent {
+        Some(_) => Address::thread(channel.clone(), MessageId::from_number(spoken.here)),
+        None => Address {
+            title: Some(thread_title(spoken.text)),
+            ..Address::thread(channel.clone(), spoken.message.clone())
+        },
+    };
+    let roles = match spoken.roles {
+        Some(roles) => roles,
+        // Only a command must have them.
+        None if intake::is_command(spoken.text) => role_ids(
+            patiently(PATIENCE, || discord.access(&user, &channel))
+                .await?
+                .roles,
+        ),
+        None => Vec::new(),
+    };
+    Ok(Some((channel, address, actor(spoken.author, &roles))))
+}
+
+/// The first listed channel in which someone could ask, with their roles in its server.
+async fn first_channel_of(
+    discord: &Discord,
+    user: &str,
+) -> Result<Option<(ChannelId, Vec<RoleId>)>> {
+    let config = &discord.config;
+    for channel in config.channels.iter().filter(|_| config.direct_messages) {
+        let may_ask = || async {
+            let access = discord.access(user, channel).await?;
+            let is_open = !discord.place(channel.as_str()).await?.is_private;
+            let permissions = access.permissions;
+            Ok(
+                (is_open && permissions.view_channel() && permissions.send_messages())
+                    .then_some(access),
+            )
+        };
+        match patiently(PATIENCE, may_ask).await {
+            Ok(Some(access)) => return Ok(Some((channel.clone(), role_ids(access.roles)))),
+            Ok(None) | Err(ChatError::Refused(_)) => {}
+            Err(passing) => return Err(passing.into()),
+        }
+    }
+    Ok(None)
+}
+
+fn role_ids(ids: Vec<String>) -> Vec<RoleId> {
+    ids.iter().filter_map(|id| id.parse().ok()).collect()
+}
+
+/// Nothing is private in a channel, so only a direct message gets this.
+async fn say_where_to_ask(discord: &Discord, message: &Message) -> Result<()> {
+    let here = message.channel_id.to_string();
+    let say = async {
+        if discord.place(&here).await?.is_direct {
+            let line = render::where_to_ask(&discord.config.channels);
+            discord
+                .create_message(&here, &message.id.to_string(), &line)
+                .await?;
+        }
+        Ok(())
+    };
+    discord.redirected.get(&here, say).await
+}
+
 async fn mention(discord: &Discord, bot: &Bot, message: &Message) -> Result<()> {
-    let here = message.channel_id.get();
     let id = MessageId::from_number(message.id.get());
-    let Some((channel, place)) = discord.listed_channel(here).await? else {
-        return Ok(());
+    let text = as_typed(discord, &message.content);
+    let spoken = Spoken {
+        here: message.channel_id.get(),
+        author: &message.author,
+        roles: message.member.as_ref().map(|member| member.roles.clone()),
+        message: &id,
+        text: &text,
+    };
+    let Some((channel, address, actor)) = locate(discord, spoken).await? else {
+        return say_where_to_ask(discord, message).await;
     };
     let Some(database) = bot.channels.get(&channel).cloned() else {
         return Ok(());
     };
-    let text = as_typed(discord, message);
-    let address = match place.parent {
-        Some(_) => Address {
-            channel,
-            root: MessageId::from_number(here),
-            title: None,
-        },
-        None => Address {
-            channel,
-            root: id.clone(),
-            title: Some(thread_title(&text)),
-        },
-    };
-    let roles = match &message.member {
-        Some(member) => member.roles.clone(),
-        // A message from history comes without its author's roles, and only a command needs them.
-        None if intake::is_command(&text) => {
-            roles_of(discord, &place.guild, message.author.id).await?
-        }
-        None => Vec::new(),
-    };
     let mention = Mention {
-        thread: Platform::Discord.thread(&address.root),
+        thread: Platform::Discord.thread(address.innermost()),
         address,
         message: id,
+        channel: Some(channel),
         database,
-        actor: actor(&message.author, &roles),
+        actor,
         requester: Requester::ChatMember,
         text,
         attachments: message.attachments.iter().map(attachment).collect(),
         edited_ms: edited_ms(message),
     };
     let hint = "That mentions my role, and Discord does not show me such a message. Mention me, \
-        the app, instead.";
-    if message.content.is_empty() && message.mentions.is_empty() {
+        the app, instead, or use /ask.";
+    if message.content.is_empty()
+        && message.mentions.is_empty()
+        && !message.mention_roles.is_empty()
+    {
         return intake::start(
             bot,
-            mention.question(""),
+            mention.question(bot, ""),
             &mention.address,
             Err(Notice::Declined(hint.to_owned())),
         )
@@ -110,18 +227,10 @@ async fn mention(discord: &Discord, bot: &Bot, message: &Message) -> Result<()> 
     intake::ask_patiently(bot, mention).await
 }
 
-async fn roles_of(discord: &Discord, guild: &str, user: UserId) -> Result<Vec<RoleId>> {
-    let member = discord
-        .rest
-        .get_patiently(&format!("guilds/{guild}/members/{user}"), PATIENCE)
-        .await?;
-    Ok(Vec::deserialize(&member["roles"])?)
-}
-
 /// A message without the mention of the bot. No user's id survives.
-fn as_typed(discord: &Discord, message: &Message) -> String {
+pub fn as_typed(discord: &Discord, content: &str) -> String {
     let tag = regex!(r"<(@[!&]?|#)(\d+)>");
-    let text = tag.replace_all(&message.content, |found: &Captures<'_>| match &found[1] {
+    let text = tag.replace_all(content, |found: &Captures<'_>| match &found[1] {
         _ if found[2] == discord.user
             || found[2]
                 .parse()

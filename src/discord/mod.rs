@@ -1,14 +1,17 @@
 //! Discord: serenity's models and builders, over our own gateway and REST clients. Discord's wire
 //! formats are known nowhere else.
 
+mod commands;
 mod diagnose;
 mod gateway;
+mod guild;
 mod history;
 mod interaction;
 pub mod markdown;
 mod mention;
 mod rest;
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
@@ -23,9 +26,9 @@ pub use self::diagnose::{PERMISSIONS, permission_names};
 pub use self::gateway::listen;
 use self::rest::{Rest, RestError};
 use crate::chat::cache::Cache;
-use crate::chat::{Chat, ChatError, OpenedThread, Opening, patiently, read_reply};
+use crate::chat::{Chat, ChatError, OpenedThread, Opening, ThreadMessage, patiently, read_reply};
 use crate::config::{Config, PlatformConfig};
-use crate::ids::{Address, ChannelId, MessageId, Platform};
+use crate::ids::{Address, ChannelId, MessageId, PersonId, Platform};
 use crate::net::http::string;
 use crate::render::{self, Limits, Message, Part};
 use crate::turn::people::{Actor, Person};
@@ -35,10 +38,16 @@ const PATIENCE: Duration = Duration::from_secs(60);
 /// How old a mention or an edit may be, and still be taken up.
 const CATCH_UP_MS: i64 = 15 * 60 * 1000;
 
+/// An application has one of these flags once Message Content is switched on for it.
+const MESSAGE_CONTENT_FLAGS: u64 = 1 << 18 | 1 << 19;
+
 /// The bot's account on Discord.
 pub struct Discord {
     rest: Rest,
-    channels: Vec<ChannelId>,
+    config: PlatformConfig,
+    application: String,
+    /// Whether the application may read messages that do not mention it.
+    reads_messages: bool,
     /// The bot's own user id.
     user: String,
     pub name: String,
@@ -47,6 +56,10 @@ pub struct Discord {
     places: Cache<Place>,
     /// Threads that are known to exist.
     opened: Cache<()>,
+    /// What Discord last said of a server, a member or a channel's permissions, by path.
+    recent_replies: Cache<Arc<Value>>,
+    /// Who has lately been told where to ask.
+    redirected: Cache<()>,
 }
 
 /// What the bot reads of a message that it has posted.
@@ -61,6 +74,9 @@ struct Place {
     guild: String,
     /// Present for a thread.
     parent: Option<ChannelId>,
+    is_direct: bool,
+    /// Whether it is a thread that only those who were invited can see.
+    is_private: bool,
 }
 
 impl Discord {
@@ -80,10 +96,19 @@ impl Discord {
                  [discord]"
             ),
         })?;
+        let application = rest
+            .get_patiently("applications/@me", Duration::from_secs(3))
+            .await;
+        let application = application.unwrap_or_default();
+        let flags = application["flags"].as_u64().unwrap_or_default();
         let hour = Duration::from_secs(3600);
         Ok(Self {
             rest,
-            channels: platform.channels.clone(),
+            config: platform.clone(),
+            application: string(application.get("id").unwrap_or(&me["id"])),
+            reads_messages: flags & MESSAGE_CONTENT_FLAGS != 0,
+            recent_replies: Cache::new(Duration::from_secs(30)),
+            redirected: Cache::new(Duration::from_secs(60)),
             user: string(&me["id"]),
             name: string(&me["username"]),
             own_roles: DashSet::new(),
@@ -96,7 +121,11 @@ impl Discord {
     fn for_listener(&self) -> Result<Self> {
         Ok(Self {
             rest: self.rest.for_listener()?,
-            channels: self.channels.clone(),
+            config: self.config.clone(),
+            application: self.application.clone(),
+            reads_messages: self.reads_messages,
+            recent_replies: self.recent_replies.empty_copy(),
+            redirected: self.redirected.empty_copy(),
             user: self.user.clone(),
             name: self.name.clone(),
             own_roles: self.own_roles.clone(),
@@ -119,12 +148,12 @@ impl Discord {
         let own = ChannelId::from_number(id);
         let place = patiently(PATIENCE, || self.place(own.as_str())).await?;
         let mut candidates = [Some(own), place.parent.clone()].into_iter().flatten();
-        let listed = candidates.find(|channel| self.channels.contains(channel));
+        let listed = candidates.find(|channel| self.config.channels.contains(channel));
         Ok(listed.map(|channel| (channel, place)))
     }
 
-    fn require_listed(&self, channel: &ChannelId) -> Result<(), ChatError> {
-        if !self.channels.contains(channel) {
+    fn require_served(&self, to: &Address) -> Result<(), ChatError> {
+        if !self.config.serves(to) {
             return Err(ChatError::Refused(
                 "the channel is no longer listed".to_owned(),
             ));
@@ -140,7 +169,11 @@ impl Discord {
             return Ok(());
         };
         let open = async {
-            let path = format!("channels/{}/messages/{}/threads", to.channel, to.root);
+            let path = format!(
+                "channels/{}/messages/{}/threads",
+                to.channel,
+                to.innermost()
+            );
             match self
                 .rest
                 .send(
@@ -165,7 +198,7 @@ impl Discord {
                     drop(
                         self.create_message(
                             to.channel.as_str(),
-                            to.root.as_str(),
+                            to.innermost(),
                             &render::private(&text),
                         )
                         .await,
@@ -175,7 +208,15 @@ impl Discord {
                 Err(error) => Err(error.into()),
             }
         };
-        self.opened.get(to.root.as_str(), open).await
+        self.opened.get(to.innermost(), open).await
+    }
+
+    async fn roles_for(&self, message: &Message) -> Result<Vec<String>, ChatError> {
+        if markdown::needs_roles(message) {
+            self.role_ids().await
+        } else {
+            Ok(Vec::new())
+        }
     }
 
     async fn create_message(
@@ -184,13 +225,16 @@ impl Discord {
         key: &str,
         message: &Message,
     ) -> Result<Value, RestError> {
-        let body = CreateMessage::new()
-            .content(markdown::content(message))
-            .components(markdown::buttons(message))
-            .allowed_mentions(markdown::no_mentions())
-            .flags(MessageFlags::SUPPRESS_EMBEDS)
-            .nonce(Nonce::String(key.to_owned()))
-            .enforce_nonce(true);
+        let roles = self.roles_for(message).await.map_err(RestError::Passing)?;
+        let mut body = json!(
+            CreateMessage::new()
+                .content(markdown::content(message, &roles))
+                .components(markdown::buttons(message))
+                .flags(MessageFlags::SUPPRESS_EMBEDS)
+                .nonce(Nonce::String(key.to_owned()))
+                .enforce_nonce(true)
+        );
+        body["allowed_mentions"] = markdown::allowed_mentions(message, &roles);
         self.rest
             .send(Method::POST, &format!("channels/{channel}/messages"), &body)
             .await
@@ -209,26 +253,25 @@ impl Chat for Discord {
         key: &str,
         opening: &Opening,
     ) -> Result<OpenedThread, ChatError> {
-        self.require_listed(channel)?;
+        self.require_served(&Address::channel(channel.clone()))?;
         let posted = self
             .create_message(channel.as_str(), key, &opening.message)
             .await?;
         let DiscordMessage { id: root } = read_reply(posted)?;
         let thread = Platform::Discord.thread(&root);
         let address = Address {
-            channel: channel.clone(),
-            root,
             title: Some(thread_title(&opening.title)),
+            ..Address::thread(channel.clone(), root)
         };
         self.ensure_thread(&address).await?;
         Ok(OpenedThread { thread, address })
     }
 
     async fn post(&self, to: &Address, key: &str, part: &Part) -> Result<MessageId, ChatError> {
-        self.require_listed(&to.channel)?;
+        self.require_served(to)?;
         self.ensure_thread(to).await?;
         let posted = match part {
-            Part::Message(message) => self.create_message(to.root.as_str(), key, message).await?,
+            Part::Message(message) => self.create_message(to.innermost(), key, message).await?,
             Part::File(file) => {
                 let mut attachments = json!([{ "id": 0, "filename": file.name }]);
                 if let Some(description) = &file.description {
@@ -243,7 +286,11 @@ impl Chat for Discord {
                     "enforce_nonce": true,
                 });
                 self.rest
-                    .upload(&format!("channels/{}/messages", to.root), &body, file)
+                    .upload(
+                        &format!("channels/{}/messages", to.innermost()),
+                        &body,
+                        file,
+                    )
                     .await?
             }
         };
@@ -260,16 +307,16 @@ impl Chat for Discord {
         const ARCHIVED: u64 = 50_083;
         // An edit forgets the message's mention settings, so they are sent again.
         let body = EditMessage::new()
-            .content(markdown::content(message))
+            .content(markdown::content(message, &[]))
             .components(markdown::buttons(message))
             .allowed_mentions(markdown::no_mentions())
             .suppress_embeds(true);
-        let path = format!("channels/{}/messages/{id}", to.root);
+        let path = format!("channels/{}/messages/{id}", to.innermost());
         match self.rest.send(Method::PATCH, &path, &body).await {
             // Nothing in an archived thread can be edited, but a new message reopens it.
             Err(RestError::Refused { code: ARCHIVED, .. }) => {
                 self.create_message(
-                    to.root.as_str(),
+                    to.innermost(),
                     id.as_str(),
                     &render::private("Reopening this thread to update a card."),
                 )
@@ -291,10 +338,10 @@ impl Chat for Discord {
     ) -> Result<Option<MessageId>, ChatError> {
         let history = self
             .rest
-            .get(&format!("channels/{}/messages?limit=100", to.root))
+            .get(&format!("channels/{}/messages?limit=100", to.innermost()))
             .await?;
         let content = if let Part::Message(message) = part {
-            markdown::content(message)
+            markdown::content(message, &self.roles_for(message).await?)
         } else {
             String::new()
         };
@@ -311,6 +358,48 @@ impl Chat for Discord {
             .map(|message| read_reply(message["id"].clone()))
             .transpose()
     }
+
+    /// Discord shows the sign for ten seconds.
+    async fn show_activity(&self, at: &Address) -> Duration {
+        let typing = async {
+            self.require_served(at)?;
+            self.ensure_thread(at).await?;
+            let path = format!("channels/{}/typing", at.innermost());
+            Ok::<_, ChatError>(self.rest.send(Method::POST, &path, &json!({})).await?)
+        };
+        if let Err(error) = typing.await {
+            tracing::debug!(%error, "cannot show that the bot is typing");
+        }
+        Duration::from_secs(8)
+    }
+
+    async fn messages_before(
+        &self,
+        at: &Address,
+        message: &MessageId,
+    ) -> Result<Vec<ThreadMessage>, ChatError> {
+        if !self.reads_messages || at.is_direct {
+            return Ok(Vec::new());
+        }
+        history::remarks_before(self, at, message).await
+    }
+
+    async fn is_open_to(&self, person: Option<&PersonId>, at: &Address) -> Result<bool, ChatError> {
+        if let Some(person) = person {
+            let access = self.access(person.own_part(), &at.channel).await?;
+            if !access.permissions.view_channel() || !access.permissions.read_message_history() {
+                return Ok(false);
+            }
+        }
+        // A thread that the bot has opened is public.
+        Ok(at.title.is_some() || !self.place(at.innermost()).await?.is_private)
+    }
+
+    async fn link(&self, at: &Address, message: Option<&MessageId>) -> Option<String> {
+        let guild = self.place(at.channel.as_str()).await.ok()?.guild;
+        let place = format!("https://discord.com/channels/{guild}/{}", at.innermost());
+        Some(message.map_or(place.clone(), |message| format!("{place}/{message}")))
+    }
 }
 
 impl Place {
@@ -318,6 +407,8 @@ impl Place {
         let is_thread = matches!(channel["type"].as_u64(), Some(10..=12));
         Self {
             guild: string(&channel["guild_id"]),
+            is_direct: channel["type"] == 1,
+            is_private: channel["type"] == 12,
             parent: channel["parent_id"]
                 .as_str()
                 .filter(|_| is_thread)

@@ -94,6 +94,12 @@ impl Platform {
         }
     }
 
+    fn of(id: &str) -> Option<Self> {
+        let (name, _) = id.split_once(':')?;
+        let mut all = [Self::Discord, Self::Slack, Self::Terminal].into_iter();
+        all.find(|platform| platform.name() == name)
+    }
+
     /// The id of one of its users, roles or groups.
     pub fn person(self, id: impl fmt::Display) -> PersonId {
         PersonId(format!("{}:{id}", self.name()))
@@ -114,10 +120,19 @@ impl ThreadId {
 
     /// Where the thread lives. It is `None` for a platform that only a newer version knows.
     pub fn platform(&self) -> Option<Platform> {
-        let (name, _) = self.0.split_once(':')?;
-        [Platform::Discord, Platform::Slack, Platform::Terminal]
-            .into_iter()
-            .find(|platform| platform.name() == name)
+        Platform::of(&self.0)
+    }
+}
+
+impl PersonId {
+    /// Where they are known.
+    pub fn platform(&self) -> Option<Platform> {
+        Platform::of(&self.0)
+    }
+
+    /// The platform's own id for them.
+    pub fn own_part(&self) -> &str {
+        self.0.split_once(':').map_or(&self.0, |(_, own)| own)
     }
 }
 
@@ -150,10 +165,40 @@ impl MessageId {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Address {
     pub channel: ChannelId,
-    /// The message that starts the thread.
-    pub root: MessageId,
+    /// The message that starts the thread. Without one, posts go into the channel itself.
+    pub root: Option<MessageId>,
     /// What to call the thread, on a platform where it must be opened.
     pub title: Option<String>,
+    /// Whether the channel is that of one person's direct messages.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_direct: bool,
+}
+
+impl Address {
+    /// A channel itself, outside any thread.
+    pub fn channel(channel: ChannelId) -> Self {
+        Self {
+            channel,
+            root: None,
+            title: None,
+            is_direct: false,
+        }
+    }
+
+    /// A thread that needs no opening.
+    pub fn thread(channel: ChannelId, root: MessageId) -> Self {
+        Self {
+            root: Some(root),
+            ..Self::channel(channel)
+        }
+    }
+
+    /// The thread's own id, or else the channel's.
+    pub fn innermost(&self) -> &str {
+        self.root
+            .as_ref()
+            .map_or(self.channel.as_str(), MessageId::as_str)
+    }
 }
 
 /// SHA-256, in hex, of the parts. Each is preceded by its length as eight big-endian bytes, so

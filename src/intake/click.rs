@@ -8,7 +8,7 @@ use anyhow::Result;
 use super::{MAX_QUESTION_CHARS, clean};
 use crate::bot::Bot;
 use crate::chat::{ChatError, patiently};
-use crate::ids::{ChannelId, ThreadId};
+use crate::ids::{ChannelId, Platform, ThreadId};
 use crate::render::{self, Limits, Message};
 use crate::runtime::run_on;
 use crate::turn::people::{Actor, Person};
@@ -16,14 +16,23 @@ use crate::turn::{Act, ActRefusal, Action, Button, EarlierAct, Turn};
 
 /// A press of a button, or a form that was sent, in terms that no platform owns.
 pub struct Click {
-    pub thread: ThreadId,
-    /// Absent in the terminal.
-    pub channel: Option<ChannelId>,
+    pub place: ClickPlace,
     /// The platform's word on who clicked, or the reason why it has none.
     pub actor: Result<Actor, (Person, String)>,
     pub button: Button,
     /// What was typed, when this is a form being submitted.
     pub input: Option<String>,
+}
+
+/// Where a button was.
+#[derive(Clone)]
+pub enum ClickPlace {
+    /// A thread in a listed channel.
+    Thread(ThreadId, ChannelId),
+    Direct(ThreadId),
+    /// The review channel of this platform, whose buttons belong to turns in other threads.
+    Review(Platform),
+    Terminal(ThreadId),
 }
 
 /// What only the person who clicked sees.
@@ -71,7 +80,10 @@ pub async fn click(bot: &Arc<Bot>, click: &Click, surface: Surface<'_>) -> React
 
 async fn try_click(bot: &Arc<Bot>, click: &Click, surface: Surface<'_>) -> Result<Reaction> {
     let action = click.button.action;
-    let is_form = matches!(action, Action::Edit | Action::Revise | Action::Wrong);
+    let is_form = matches!(
+        action,
+        Action::Edit | Action::Revise | Action::Wrong | Action::RejectWithReason
+    );
     // For a form this changes nothing. It only settles that the person may use one.
     let turn = match act(bot, click, Act::Press(action)).await? {
         Ok(turn) => turn,
@@ -85,8 +97,11 @@ async fn try_click(bot: &Arc<Bot>, click: &Click, surface: Surface<'_>) -> Resul
         (Action::Edit, Ok(actor)) => {
             check_edit(bot.clone(), turn, actor.person.clone(), input).await
         }
-        _ if bot.agent.is_none() => Err(ActRefusal::NoModel),
         _ if input.is_empty() => Err(ActRefusal::NoNote),
+        (Action::RejectWithReason, _) => {
+            Ok(Act::Reject(render::shorten(&input, MAX_QUESTION_CHARS)))
+        }
+        _ if bot.agent.is_none() => Err(ActRefusal::NoModel),
         (Action::Wrong, _) => Ok(Act::Dispute(render::shorten(&input, MAX_QUESTION_CHARS))),
         _ => Ok(Act::Revise(render::shorten(&input, MAX_QUESTION_CHARS))),
     };
@@ -111,13 +126,24 @@ async fn act(bot: &Arc<Bot>, click: &Click, act: Act) -> Result<Result<Turn, Act
     let (Ok(Actor { person, .. }) | Err((person, _))) = &click.actor;
     let bot_at_decision = bot.clone();
     let actor = click.actor.clone();
-    let channel = click.channel.clone();
+    let place = click.place.clone();
+    let Some(thread) = thread_of(bot, click).await? else {
+        return Ok(Err(ActRefusal::Stale));
+    };
     let ticket = click.button.ticket.clone();
     let decide = move |turn: &Turn, now_ms| {
         let bot = bot_at_decision;
         let actor = actor.map_err(|(_, reason)| ActRefusal::Unverified(reason))?;
+        let channel = match &place {
+            ClickPlace::Direct(_) if act.action().needs_witnesses() => {
+                return Err(ActRefusal::NeedsReviewChannel);
+            }
+            ClickPlace::Thread(_, channel) => Some(channel),
+            ClickPlace::Direct(_) | ClickPlace::Review(_) => turn.venue.channel.as_ref(),
+            ClickPlace::Terminal(_) => None,
+        };
         let is_served = bot.sources.contains_key(&turn.database)
-            && channel.is_none_or(|channel| bot.channels.get(&channel) == Some(&turn.database));
+            && channel.is_none_or(|channel| bot.channels.get(channel) == Some(&turn.database));
         if !is_served {
             return Err(ActRefusal::Unverified(
                 "this channel no longer has that database".to_owned(),
@@ -127,7 +153,7 @@ async fn act(bot: &Arc<Bot>, click: &Click, act: Act) -> Result<Result<Turn, Act
     };
     let outcome = bot
         .store
-        .record_act(&click.thread, person, &click.button, decide)
+        .record_act(&thread, person, &click.button, decide)
         .await?;
     bot.telemetry.metrics.clicks.add(
         if outcome.is_ok() {
@@ -140,6 +166,21 @@ async fn act(bot: &Arc<Bot>, click: &Click, act: Act) -> Result<Result<Turn, Act
     Ok(outcome
         .inspect(|decided| bot.wake_after_act(decided))
         .map(|decided| decided.turn))
+}
+
+/// The review channel can decide only what was announced in it.
+async fn thread_of(bot: &Bot, click: &Click) -> Result<Option<ThreadId>> {
+    Ok(match &click.place {
+        ClickPlace::Thread(thread, _)
+        | ClickPlace::Direct(thread)
+        | ClickPlace::Terminal(thread) => Some(thread.clone()),
+        ClickPlace::Review(platform) => {
+            let turn = bot.store.turn(&click.button.ticket.turn).await?;
+            let was_announced =
+                |turn: &Turn| turn.venue.is_announced && turn.thread.platform() == Some(*platform);
+            turn.filter(was_announced).map(|turn| turn.thread)
+        }
+    })
 }
 
 /// A double click, or one click that reached two replicas, needs no reply.
@@ -182,6 +223,7 @@ async fn respond(bot: &Bot, click: &Click, turn: &Turn, surface: Surface<'_>) ->
         }
         Action::Edit => form("Edit the SQL", "SQL", sql),
         Action::Revise => form("Ask for a new draft", "What should change?", ""),
+        Action::RejectWithReason => form("Reject with a reason", "Why?", ""),
         Action::Wrong => form("Mark the answer as wrong", "What is wrong with it?", ""),
         Action::Preview => bot
             .store
@@ -200,11 +242,9 @@ impl Reaction {
         match self {
             Self::Nothing | Self::Form(_) => Vec::new(),
             Self::Private(message) => vec![message],
-            Self::Refused(refusal) => render::refusal_with_input(
-                &refusal.to_string(),
-                typed.unwrap_or_default(),
-                surface.limits,
-            ),
+            Self::Refused(refusal) => {
+                render::refusal_with_input(&refusal, typed.unwrap_or_default(), surface.limits)
+            }
         }
     }
 }

@@ -3,18 +3,19 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use jiff::Timestamp;
 
 use super::attachment::{self, Attached, Attachment};
 use super::request::MentionRequest;
 use super::{MAX_QUESTION_CHARS, clean};
 use crate::bot::Bot;
 use crate::chat::{ChatError, patiently};
-use crate::ids::{Address, MessageId, ThreadId, TurnId};
+use crate::ids::{Address, ChannelId, MessageId, PersonId, ThreadId, TurnId};
 use crate::render;
 use crate::runtime::offload_if_large;
 use crate::turn::people::{Actor, Requester};
 use crate::turn::post::Notice;
-use crate::turn::{ActRefusal, DraftGoal, Question, State, Turn, Version};
+use crate::turn::{ActRefusal, DraftGoal, Outcome, Question, State, Turn, Venue, Version};
 
 /// A message to the bot, from a person who may ask.
 #[derive(Clone)]
@@ -22,6 +23,8 @@ pub struct Mention {
     pub thread: ThreadId,
     pub address: Address,
     pub message: MessageId,
+    /// The listed channel whose database and rules apply. The terminal has none.
+    pub channel: Option<ChannelId>,
     pub database: String,
     pub actor: Actor,
     pub requester: Requester,
@@ -42,7 +45,7 @@ pub type GoalOrReply = Result<DraftGoal, Notice>;
 pub async fn ask(bot: &Bot, mention: Mention) -> Result<Option<Turn>> {
     let mut attached = attachment::read(&mention.attachments).await;
     let text = clean(&format!("{}\n{}", mention.text, attached.text));
-    let mut question = mention.question(&text);
+    let mut question = mention.question(bot, &text);
     if let Some(version) = &question.version {
         let Some(id) = supersede_edited_turn(bot, question.id, version).await? else {
             return Ok(None);
@@ -101,15 +104,47 @@ pub async fn start(
     Ok(started)
 }
 
+/// Whether the bot has just asked this person something back in this thread, so that their next
+/// words need no mention.
+pub async fn awaits_reply(bot: &Bot, thread: &ThreadId, person: &PersonId) -> Result<bool> {
+    const WAIT_MS: i64 = 3_600_000;
+    let Some(last) = bot.store.last_turn(thread).await? else {
+        return Ok(false);
+    };
+    let asked_back = last
+        .ending()
+        .is_some_and(|ending| ending.outcome == Outcome::NeedsInput);
+    let is_recent = Timestamp::now().as_millisecond() - last.asked_ms < WAIT_MS;
+    Ok(asked_back && is_recent && last.asker.id == *person)
+}
+
 impl Mention {
     /// The question that this mention puts, if its whole text is `text`.
-    pub fn question(&self, text: &str) -> Question {
+    pub fn question(&self, bot: &Bot, text: &str) -> Question {
+        let review = self
+            .thread
+            .platform()
+            .and_then(|platform| bot.review_address(platform));
+        let listed = super::listed_approvers(bot, &self.database);
+        let groups = self
+            .actor
+            .groups
+            .iter()
+            .filter(|group| listed.contains(group));
+        let venue = Venue {
+            channel: self.channel.clone(),
+            message: Some(self.message.clone()),
+            is_direct: self.address.is_direct,
+            is_announced: review.is_some(),
+            asker_groups: groups.cloned().collect(),
+        };
         Question {
             id: TurnId::of_message(&self.thread, &self.message),
             thread: self.thread.clone(),
             database: self.database.clone(),
             asker: self.actor.person.clone(),
             requester: self.requester,
+            venue,
             text: render::shorten(&clean(text), MAX_QUESTION_CHARS),
             version: self
                 .edited_ms
@@ -174,6 +209,8 @@ async fn read(
         MentionRequest::Sql(sql) => Ok(DraftGoal::Sql(sql)),
         MentionRequest::ListSaved => Ok(DraftGoal::ListSaved),
         MentionRequest::ListKnowledge => Ok(DraftGoal::ListKnowledge),
+        MentionRequest::ListPending => Ok(DraftGoal::ListPending),
+        MentionRequest::Thanks => Err(Notice::Reply("You are welcome.".to_owned())),
         MentionRequest::Learn => Ok(DraftGoal::Learn),
         MentionRequest::Remember(fact) => Ok(DraftGoal::Remember(fact)),
         MentionRequest::Forget(id) if bot.rules(&mention.database).is_approver(actor) => {

@@ -7,11 +7,12 @@ mod mention;
 mod request;
 
 pub use self::attachment::{Attachment, Download};
-pub use self::click::{Click, Form, Reaction, Surface, click};
-pub use self::mention::{Mention, ask, ask_patiently, start};
-pub use self::request::{is_command, needs_model};
+pub use self::click::{Click, ClickPlace, Form, Reaction, Surface, click};
+pub use self::mention::{Mention, ask, ask_patiently, awaits_reply, start};
+pub use self::request::{asks_for_pending, is_command, needs_model};
 use crate::bot::Bot;
 use crate::ids::PersonId;
+use crate::turn::Button;
 
 /// The longest question or note, in characters. SQL has the guard's limit instead.
 const MAX_QUESTION_CHARS: usize = 4000;
@@ -20,6 +21,23 @@ const MAX_QUESTION_CHARS: usize = 4000;
 pub fn listed_approvers(bot: &Bot, database: &str) -> Vec<PersonId> {
     let rules = bot.rules(database);
     [rules.approvers, rules.write_approvers].concat()
+}
+
+/// The same for a click, whose place may not say which database it is about.
+pub async fn approvers_for(bot: &Bot, place: &ClickPlace, button: &Button) -> Vec<PersonId> {
+    let database = match place {
+        ClickPlace::Thread(_, channel) => bot.channels.get(channel).cloned(),
+        _ => bot
+            .store
+            .turn(&button.ticket.turn)
+            .await
+            .ok()
+            .flatten()
+            .map(|turn| turn.database),
+    };
+    database
+        .map(|database| listed_approvers(bot, &database))
+        .unwrap_or_default()
 }
 
 /// PostgreSQL cannot store a NUL.

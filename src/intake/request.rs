@@ -1,5 +1,7 @@
 //! What a mention's words ask for: a question, a person's own SQL, or a command.
 
+use regex::regex;
+
 use super::MAX_QUESTION_CHARS;
 use super::attachment::Attached;
 use crate::agent::{asks_for_overview, is_statement, own_sql};
@@ -17,6 +19,8 @@ pub enum MentionRequest {
     TooLong { limit: usize },
     Question,
     Sql(String),
+    Thanks,
+    ListPending,
     ListSaved,
     ListKnowledge,
     Forget(String),
@@ -33,6 +37,21 @@ pub fn is_command(text: &str) -> bool {
         .unwrap_or_default()
         .to_lowercase();
     ["edit", "edit:", "forget"].contains(&first_word.as_str())
+}
+
+/// Whether the whole mention is the command `pending`.
+pub fn asks_for_pending(text: &str) -> bool {
+    regex!(r"(?i)^\s*pending[.?!]?\s*$").is_match(text)
+}
+
+/// The commonest thanks. A model answers any others.
+fn is_thanks(text: &str) -> bool {
+    let thanks = regex!(
+        r"(?ix) ^ (?: (?: ok(?:ay)? | great | perfect | nice | cool ) \W+ )?
+        (?: (?:many\ )? thanks (?:\ a\ lot | \ so\ much)? | thank\ you (?:\ very\ much | \ so\ much)? | thx | ty | cheers )
+        (?: [^\w?] | :[\w+-]+: )* $"
+    );
+    thanks.is_match(text)
 }
 
 /// Whether these words are a question that a model must draft SQL for.
@@ -58,6 +77,8 @@ impl MentionRequest {
         match (word.to_lowercase().as_str(), rest) {
             ("" | "help" | "help?", "") => Self::Help,
             ("learn" | "learn." | "learn!", "") => Self::Learn,
+            _ if asks_for_pending(text) => Self::ListPending,
+            _ if is_thanks(text) => Self::Thanks,
             ("saved", "") => Self::ListSaved,
             ("knowledge" | "knowledge?", "") => Self::ListKnowledge,
             ("remember" | "remember:" | "remember,", _)

@@ -6,11 +6,11 @@ use super::answer::NO_TABLE;
 use super::gist;
 use super::lesson::column_list;
 use super::pack::pack;
-use super::{Block, Message, Part, RenderContext, bytes, count, line, row_security, time};
+use super::{Block, Message, Part, RenderContext, Setting, Span, bytes, count, line, row_security};
 use crate::guard::Warning;
 use crate::sql::rows::Estimate;
 use crate::turn::Draft;
-use crate::turn::post::{Card, CardStatus};
+use crate::turn::post::{Card, CardStatus, Decision};
 use crate::turn::{Action, Button, Origin, Ticket};
 
 const LEARN_TIP: &str = "I cannot see how values are stored here, so I may have to guess. Say \
@@ -20,17 +20,18 @@ const LEARN_TIP: &str = "I cannot see how values are stored here, so I may have 
 pub fn parts(card: &Card, context: &RenderContext<'_>) -> Vec<Part> {
     let revision = &card.revision;
     let actions = match revision.draft.lookup {
-        Some(_) => [
+        Some(_) => &[
             Action::Approve,
             Action::AlwaysAllow,
             Action::Reject,
             Action::Revise,
-        ],
-        None => [
+        ][..],
+        None => &[
             Action::Approve,
             Action::Reject,
             Action::Edit,
             Action::Revise,
+            Action::RejectWithReason,
         ],
     };
     let ticket = Ticket {
@@ -39,9 +40,10 @@ pub fn parts(card: &Card, context: &RenderContext<'_>) -> Vec<Part> {
         digest: revision.digest(),
     };
     let kind = if revision.is_write() { "WRITE · " } else { "" };
+    let blocks = origin(context).into_iter().chain(body(card));
     pack(
-        body(card),
-        tail(&card.status, &actions, &ticket, kind),
+        blocks.collect(),
+        tail(&card.status, actions, &ticket, kind, context),
         context,
     )
 }
@@ -52,27 +54,104 @@ pub(super) fn tail(
     actions: &[Action],
     ticket: &Ticket,
     kind: &str,
+    context: &RenderContext<'_>,
 ) -> Message {
-    let (heading, actions) = match status {
+    let bold = |text: &str| Span::Bold(text.to_owned());
+    let (mut status, actions) = match *status {
+        CardStatus::Waiting { .. } if !context.limits.shows_waits => (Vec::new(), actions),
         CardStatus::Waiting { deadline_ms } => {
-            let until = time(*deadline_ms);
-            (format!("Waiting for approval until {until}"), actions)
+            let place = if context.setting == Setting::Direct {
+                " in the review channel"
+            } else {
+                ""
+            };
+            let until = Span::Text(format!("{place} until "));
+            (
+                vec![
+                    bold("Waiting for approval"),
+                    until,
+                    Span::Time { at_ms: deadline_ms },
+                ],
+                actions,
+            )
         }
-        CardStatus::Decided(decision) => (decision.to_string(), &[][..]),
+        CardStatus::Decided(ref decision) => (decided(decision), &[][..]),
         CardStatus::Expired { at_ms } => {
-            let at = time(*at_ms);
-            (format!("Expired at {at}; nothing was run"), &[][..])
+            let spans = vec![
+                bold("Expired"),
+                Span::text(" at "),
+                Span::Time { at_ms },
+                Span::text("; nothing was run"),
+            ];
+            (spans, &[][..])
         }
     };
+    for approver in context.pings {
+        status.extend([Span::text(" "), Span::Ping(approver.clone())]);
+    }
     let note = format!("{kind}Turn {} · Revision {}", ticket.turn, ticket.revision);
+    let status = (!status.is_empty()).then_some(Block::Line(status));
+    Message {
+        blocks: status.into_iter().chain([Block::Note(note)]).collect(),
+        buttons: buttons(actions, ticket, context),
+    }
+}
+
+/// Who decided what, and when.
+pub(super) fn decided(decision: &Decision) -> Vec<Span> {
+    let name = line(&decision.by, 60);
+    let by = match &decision.by_id {
+        Some(id) => Span::Person {
+            id: id.clone(),
+            name: Some(name),
+        },
+        None => Span::Text(name),
+    };
+    let at = Span::Time {
+        at_ms: decision.at_ms,
+    };
+    vec![
+        Span::Bold(decision.verdict.to_string()),
+        Span::text(" by "),
+        by,
+        Span::text(" at "),
+        at,
+    ]
+}
+
+/// Those of the actions that work where the post appears.
+pub(super) fn buttons(
+    actions: &[Action],
+    ticket: &Ticket,
+    context: &RenderContext<'_>,
+) -> Vec<Button> {
+    let works = |action: &&Action| context.setting != Setting::Direct || !action.needs_witnesses();
     let button = |&action| Button {
         action,
         ticket: ticket.clone(),
     };
-    Message {
-        blocks: vec![Block::Heading(heading), Block::Note(note)],
-        buttons: actions.iter().map(button).collect(),
-    }
+    actions.iter().filter(works).map(button).collect()
+}
+
+/// In the review channel, a line on where the question was asked.
+pub(super) fn origin(context: &RenderContext<'_>) -> Option<Block> {
+    let Setting::Review { is_direct, link } = context.setting else {
+        return None;
+    };
+    let label = "this thread".to_owned();
+    let place = match link {
+        _ if is_direct => Span::text("a direct message"),
+        Some(url) => Span::Link {
+            label,
+            url: url.to_owned(),
+        },
+        None => Span::text("a thread"),
+    };
+    Some(Block::Line(vec![
+        Span::text("Asked in "),
+        place,
+        Span::text(". The answer goes only there."),
+    ]))
 }
 
 fn body(card: &Card) -> Vec<Block> {

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::card::{field, tail};
+use super::card::{field, origin, tail};
 use super::pack::pack;
 use super::{Block, Part, RenderContext, count, line, time};
 use crate::sql::catalog::{ColumnName, TableName};
@@ -49,7 +49,12 @@ pub fn parts(card: &LessonCard, context: &RenderContext<'_>) -> Vec<Part> {
         digest: lesson.digest(),
     };
     let actions = [Action::Approve, Action::Reject];
-    pack(blocks, tail(&card.status, &actions, &ticket, ""), context)
+    blocks.splice(..0, origin(context));
+    pack(
+        blocks,
+        tail(&card.status, &actions, &ticket, "", context),
+        context,
+    )
 }
 
 /// A line for each table. Schemas are named if there are several.

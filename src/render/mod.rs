@@ -11,9 +11,11 @@ mod gist;
 mod lesson;
 mod notation;
 mod pack;
+mod queue;
 mod readable;
 mod role;
 mod sentences;
+mod span;
 mod table;
 mod text;
 
@@ -22,14 +24,16 @@ use bytes::Bytes;
 pub use self::answer::{NO_TABLE, doubt, preview, row_security, summary};
 use self::chart::Fonts;
 pub use self::notation::{Notation, decimal};
+pub use self::queue::{pending, where_to_ask};
 pub use self::role::{ColumnReading, ColumnRole, read_columns};
+pub use self::span::Span;
 pub use self::table::{TableLimits, TextTable};
 
 pub use self::text::{bytes, count, grouped, line, shorten, time, visible};
-use crate::ids::TurnId;
+use crate::ids::{PersonId, TurnId};
 use crate::sql::rows::Rows;
 use crate::turn::post::{Answer, DelayLine, Notice, Post, PreviewStatus};
-use crate::turn::{Action, Button, Ticket};
+use crate::turn::{ActRefusal, Action, Button, Ticket};
 
 /// What one call to a platform sends. A post may need several.
 #[derive(Clone, Debug, PartialEq)]
@@ -59,6 +63,8 @@ pub enum Block {
         text: String,
     },
     Table(TextTable),
+    /// A short line that holds names, times or links.
+    Line(Vec<Span>),
     /// Small print.
     Note(String),
 }
@@ -84,6 +90,8 @@ pub struct Limits {
     /// Absent where files cannot be attached.
     pub file_bytes: Option<usize>,
     pub table: TableLimits,
+    /// Whether a card says until when it waits. One that is approved at once need not.
+    pub shows_waits: bool,
 }
 
 /// What is needed to lay a post out, beside the post itself.
@@ -94,23 +102,37 @@ pub struct RenderContext<'a> {
     pub rows: Option<&'a Rows>,
     /// The answer that those rows belong to, for a post that draws them again.
     pub redrawn: Option<&'a Answer>,
+    pub pings: &'a [PersonId],
+    pub setting: Setting<'a>,
     pub limits: &'a Limits,
     pub fonts: &'a Fonts,
+}
+
+/// Where a post appears.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Setting<'a> {
+    Thread,
+    /// The asker's direct messages, where nothing can be approved.
+    Direct,
+    /// The review channel. `link` leads to what the post is about.
+    Review {
+        is_direct: bool,
+        link: Option<&'a str>,
+    },
 }
 
 /// The parts of a post, in order. For a post that can be edited, the last part is the one to edit.
 pub fn parts(post: &Post, context: &RenderContext<'_>) -> Vec<Part> {
     let turn_note = Block::Note(format!("Turn {}", context.turn));
-    let message = |text: String, buttons| {
-        pack::pack(
-            vec![Block::Text(text)],
-            Message {
-                blocks: vec![turn_note.clone()],
-                buttons,
-            },
-            context,
-        )
+    let of_blocks = |blocks: Vec<Block>, buttons| {
+        let pinged = span::pings(context.pings).into_iter().chain(blocks);
+        let tail = Message {
+            blocks: vec![turn_note.clone()],
+            buttons,
+        };
+        pack::pack(pinged.collect(), tail, context)
     };
+    let message = |text: String, buttons| of_blocks(vec![Block::Text(text)], buttons);
     let cancel = |ticket: &Ticket| {
         vec![Button {
             action: Action::Cancel,
@@ -133,28 +155,64 @@ pub fn parts(post: &Post, context: &RenderContext<'_>) -> Vec<Part> {
             })]
         }
         Post::Notice(Notice::Redrawn(redrawn)) => answer::redrawn(redrawn, context),
+        Post::Notice(Notice::Pending(list)) => of_blocks(queue::pending_blocks(list), Vec::new()),
+        Post::Notice(Notice::Reminder { asker, deadline_ms }) => {
+            let label = format!("{}'s card", line(asker, 60));
+            let card = match context.setting {
+                Setting::Review {
+                    link: Some(url), ..
+                } => Span::Link {
+                    label,
+                    url: url.to_owned(),
+                },
+                _ => Span::Text(label),
+            };
+            let until = Span::Time {
+                at_ms: *deadline_ms,
+            };
+            let spans = vec![
+                Span::text("Reminder: "),
+                card,
+                Span::text(" waits until "),
+                until,
+            ];
+            of_blocks(vec![Block::Line(spans)], Vec::new())
+        }
         Post::Notice(notice) => message(notice.to_string(), Vec::new()),
         Post::Running(Some(ticket)) => {
             message("The query is still running.".to_owned(), cancel(ticket))
         }
+        Post::Delay(delay @ DelayLine::Slow(ticket)) => message(delay.to_string(), cancel(ticket)),
         Post::Delay(
-            delay @ (DelayLine::Slow(ticket) | DelayLine::Outage { cancel: ticket, .. }),
-        ) => message(delay.to_string(), cancel(ticket)),
+            delay @ DelayLine::Outage {
+                cancel: ticket,
+                until_ms,
+                ..
+            },
+        ) => {
+            let until = vec![
+                Span::text("I will keep trying until "),
+                Span::Time { at_ms: *until_ms },
+            ];
+            of_blocks(
+                vec![Block::Text(delay.to_string()), Block::Line(until)],
+                cancel(ticket),
+            )
+        }
         Post::Delay(delay @ DelayLine::Over { .. }) => message(delay.to_string(), Vec::new()),
         Post::Running(None) => message("The query is no longer running.".to_owned(), Vec::new()),
-        Post::Preview(PreviewStatus::Waiting(ticket)) => message(
-            "The query has run. An approver can preview the result privately, then share it here \
-             or discard it."
-                .to_owned(),
-            [Action::Preview, Action::Share, Action::Discard]
-                .map(|action| Button {
-                    action,
-                    ticket: ticket.clone(),
-                })
-                .into(),
-        ),
+        Post::Preview(PreviewStatus::Waiting(ticket)) => {
+            let text = "The query has run. An approver can preview the result privately, then \
+                        share it or discard it.";
+            let blocks = card::origin(context)
+                .into_iter()
+                .chain([Block::Text(text.to_owned())]);
+            let actions = [Action::Preview, Action::Share, Action::Discard];
+            of_blocks(blocks.collect(), card::buttons(&actions, ticket, context))
+        }
         Post::Preview(PreviewStatus::Decided(decision)) => {
-            message(format!("Result: {decision}."), Vec::new())
+            let spans = [vec![Span::text("Result: ")], card::decided(decision)].concat();
+            of_blocks(vec![Block::Line(spans)], Vec::new())
         }
         Post::Preview(PreviewStatus::Expired) => message(
             "Nobody shared the result in time, so it was discarded.".to_owned(),
@@ -172,7 +230,7 @@ pub fn private(text: &str) -> Message {
 }
 
 /// Why a form's text was not accepted, with the text itself so that nothing typed is lost.
-pub fn refusal_with_input(reason: &str, text: &str, limits: &Limits) -> Vec<Message> {
+pub fn refusal_with_input(refusal: &ActRefusal, text: &str, limits: &Limits) -> Vec<Message> {
     let pieces = pack::split(
         Block::Code {
             language: "",
@@ -180,7 +238,13 @@ pub fn refusal_with_input(reason: &str, text: &str, limits: &Limits) -> Vec<Mess
         },
         limits,
     );
-    [private(reason)]
+    let mut reason = private(&refusal.to_string());
+    if let ActRefusal::NotApprover(listed) = refusal
+        && !listed.is_empty()
+    {
+        reason.blocks.push(queue::approvers(listed));
+    }
+    [reason]
         .into_iter()
         .chain(pieces.into_iter().map(|piece| Message {
             blocks: vec![piece],
@@ -189,12 +253,23 @@ pub fn refusal_with_input(reason: &str, text: &str, limits: &Limits) -> Vec<Mess
         .collect()
 }
 
+impl Message {
+    /// Every span of its lines.
+    pub fn spans(&self) -> impl Iterator<Item = &Span> {
+        self.blocks.iter().flat_map(|block| match block {
+            Block::Line(spans) => &spans[..],
+            _ => &[],
+        })
+    }
+}
+
 /// The word on a button.
 pub fn label(action: Action) -> &'static str {
     match action {
         Action::Approve => "Approve",
         Action::AlwaysAllow => "Always allow",
         Action::Reject => "Reject",
+        Action::RejectWithReason => "Reject with a reason",
         Action::Edit => "Edit",
         Action::Revise => "Revise",
         Action::Cancel => "Cancel",
@@ -217,6 +292,7 @@ impl Block {
             }
             Self::Field { label, value } => format!("{label}: {value}"),
             Self::Table(table) => table.aligned(),
+            Self::Line(spans) => spans.iter().map(Span::plain).collect(),
         }
     }
 }

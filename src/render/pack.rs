@@ -82,7 +82,9 @@ pub fn split(block: Block, limits: &Limits) -> Vec<Block> {
         Block::Text(text) | Block::Field { value: text, .. } | Block::Code { text, .. } => {
             visible(text)
         }
-        Block::Heading(_) | Block::Note(_) | Block::Table(_) => return vec![block],
+        Block::Heading(_) | Block::Note(_) | Block::Table(_) | Block::Line(_) => {
+            return vec![block];
+        }
     };
     let mut pieces = Vec::new();
     let mut rest = text.as_str();

@@ -7,12 +7,13 @@ use super::{count, line, time};
 use crate::guard::{Verb, Warning};
 use crate::turn::ActRefusal;
 use crate::turn::EarlierAct;
-use crate::turn::post::{Decision, DelayLine, Notice, Verdict, Written};
+use crate::turn::post::{DelayLine, Notice, Verdict, Written};
 
 const HELP: &str = "Ask me a question about your data, such as \"What can I ask?\". I draft the \
     SQL, and run it only once someone approves.\n\
 You can also send your own SQL for review, or one of these:\n\
 • \"edit\" and new SQL replaces a waiting card's.\n\
+• \"pending\" lists the cards that wait.\n\
 • \"learn\" lets me see how values are stored, for one approval.\n\
 • \"remember\" and a fact teaches it to me.\n\
 • \"knowledge\" lists what I was taught, and \"saved\" the saved queries.\n\
@@ -23,6 +24,15 @@ impl fmt::Display for Notice {
         match self {
             Self::Working => f.write_str("Looking into it…"),
             Self::Help => f.write_str(HELP),
+            Self::Reminder { deadline_ms, .. } => write!(f, "The card waits until {}.", time(*deadline_ms)),
+            Self::Rejected { by, reason: None } => write!(f, "{} rejected this.", line(by, 60)),
+            Self::Rejected { by, reason: Some(reason) } => write!(
+                f,
+                "{} rejected this: {reason}\nAsk again in this thread, and my next draft will take that into account.",
+                line(by, 60)
+            ),
+            Self::Expired => f.write_str("Nobody decided this in time, so it has expired. Please ask again if you still need it."),
+            Self::Pending(list) => write!(f, "I listed {}.", count(list.cards.len() as u64, "waiting card")),
             Self::TooLong { limit } => write!(
                 f,
                 "That is too long: the limit is {}. Please shorten it.",
@@ -174,7 +184,8 @@ fn stop(sentence: &str) -> &'static str {
 impl fmt::Display for ActRefusal {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::NotApprover => f.write_str("You are not one of the approvers for this."),
+            Self::NeedsReviewChannel => f.write_str("That can be done only in the review channel."),
+            Self::NotApprover(_) => f.write_str("You are not one of the approvers for this."),
             Self::NotInvolved => {
                 f.write_str("Only the person who asked, or an approver, can do that.")
             }
@@ -217,7 +228,7 @@ impl fmt::Display for ActRefusal {
                 "A look-up cannot be edited. Revise it, or reject it and send your own SQL.",
             ),
             Self::NoModel => f.write_str("No model is set up to draft with; edit the SQL instead."),
-            Self::NoNote => f.write_str("Say what should change."),
+            Self::NoNote => f.write_str("That needs a few words."),
             Self::Guard(refusal) => refusal.fmt(f),
             Self::Outage(cause) => {
                 write!(f, "The database cannot be reached ({cause}); try again.")
@@ -231,16 +242,7 @@ impl fmt::Display for DelayLine {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Slow(_) => f.write_str("This is taking longer than usual."),
-            Self::Outage {
-                reason, until_ms, ..
-            } => {
-                write!(
-                    f,
-                    "This is delayed: {}. I will keep trying until {}.",
-                    cause(reason),
-                    time(*until_ms)
-                )
-            }
+            Self::Outage { reason, .. } => write!(f, "This is delayed: {}.", cause(reason)),
             Self::Over { reason: None } => f.write_str("This took longer than usual."),
             Self::Over {
                 reason: Some(reason),
@@ -249,9 +251,9 @@ impl fmt::Display for DelayLine {
     }
 }
 
-impl fmt::Display for Decision {
+impl fmt::Display for Verdict {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let verdict = match self.verdict {
+        f.write_str(match self {
             Verdict::Approved => "Approved",
             Verdict::Rejected => "Rejected",
             Verdict::Edited => "Replaced with an edit",
@@ -259,13 +261,7 @@ impl fmt::Display for Decision {
             Verdict::Reworded => "Withdrawn with an edit to the question",
             Verdict::Shared => "Shared",
             Verdict::Discarded => "Discarded",
-        };
-        write!(
-            f,
-            "{verdict} by {} at {}",
-            line(&self.by, 60),
-            time(self.at_ms)
-        )
+        })
     }
 }
 

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::text::escape;
 use crate::intake::Form;
-use crate::render::{self, Block, Limits, Message, TableLimits, TextTable};
+use crate::render::{self, Block, Limits, Message, Span, TableLimits, TextTable};
 use crate::turn::{Action, Button};
 
 /// The most that a form's input holds.
@@ -32,6 +32,7 @@ pub static LIMITS: Limits = Limits {
         other => 200 + other.plain().encode_utf16().count(),
     },
     fenced: false,
+    shows_waits: true,
     file_bytes: Some(50 << 20),
     table: TableLimits {
         // The header is one of the hundred rows.
@@ -80,6 +81,24 @@ enum Element<'a> {
     },
     RawText {
         text: &'a str,
+    },
+    User {
+        user_id: &'a str,
+    },
+    Usergroup {
+        usergroup_id: &'a str,
+    },
+    Channel {
+        channel_id: &'a str,
+    },
+    Link {
+        url: &'a str,
+        text: &'a str,
+    },
+    Date {
+        timestamp: i64,
+        format: &'static str,
+        fallback: String,
     },
     PlainText {
         text: String,
@@ -177,10 +196,6 @@ fn pieces(text: &str) -> Vec<String> {
 }
 
 fn block(block: &Block) -> Element<'_> {
-    let bold = |text: String| Element::Styled {
-        text,
-        style: TextStyle { bold: true },
-    };
     let section = |elements| Element::RichText {
         elements: vec![Element::RichTextSection { elements }],
     };
@@ -201,6 +216,36 @@ fn block(block: &Block) -> Element<'_> {
             elements: vec![plain(&escape(text))],
         },
         Block::Table(cells) => table(cells),
+        Block::Line(spans) => section(spans.iter().map(span).collect()),
+    }
+}
+
+fn span(span: &Span) -> Element<'_> {
+    match span {
+        Span::Text(text) => Element::Text { text },
+        Span::Bold(text) => bold(text.clone()),
+        Span::Time { at_ms } => Element::Date {
+            timestamp: at_ms / 1000,
+            format: "{date_short} {time}",
+            fallback: span.plain(),
+        },
+        Span::Ping(id) | Span::Person { id, .. } => match id.own_part() {
+            group if group.starts_with('S') => Element::Usergroup {
+                usergroup_id: group,
+            },
+            user_id => Element::User { user_id },
+        },
+        Span::Channel(id) => Element::Channel {
+            channel_id: id.as_str(),
+        },
+        Span::Link { label, url } => Element::Link { url, text: label },
+    }
+}
+
+fn bold(text: String) -> Element<'static> {
+    Element::Styled {
+        text,
+        style: TextStyle { bold: true },
     }
 }
 
@@ -233,6 +278,7 @@ fn button(button: &Button) -> Element<'static> {
         Action::Approve | Action::Share => Some("primary"),
         Action::Reject | Action::Cancel | Action::Discard => Some("danger"),
         Action::AlwaysAllow
+        | Action::RejectWithReason
         | Action::Edit
         | Action::Revise
         | Action::Preview

@@ -3,7 +3,7 @@
 use anyhow::{Result, anyhow, bail, ensure};
 use serde_json::json;
 
-use super::{FILES_SCOPE, SCOPES, Slack, people, socket};
+use super::{OPTIONAL_SCOPES, SCOPES, Slack, people, socket};
 use crate::chat::ChatError;
 use crate::chat::finding::Finding;
 use crate::ids::ChannelId;
@@ -19,7 +19,7 @@ impl Slack {
             Finding::with_warnings("scopes", self.check_scopes().await),
             Finding::with_warnings("socket", self.check_socket().await),
         ];
-        for channel in &self.channels {
+        for channel in self.config.all_channels() {
             findings.push(Finding::new(
                 format!("channel {channel}"),
                 self.check_channel(channel).await,
@@ -33,13 +33,18 @@ impl Slack {
         let granted = self.api.scopes().await?;
         let is_missing = |scope: &&str| !granted.split(',').any(|held| held.trim() == *scope);
         let missing: Vec<&str> = SCOPES.into_iter().filter(is_missing).collect();
-        match missing[..] {
-            [] => Ok(Vec::new()),
-            [FILES_SCOPE] => Ok(vec![format!(
-                "with {FILES_SCOPE}, the bot could read an attached .sql file; {fix}"
-            )]),
-            _ => bail!("the bot lacks {}; {fix}", missing.join(", ")),
+        let mut warnings = Vec::new();
+        for scope in &missing {
+            let Some((_, gain)) = OPTIONAL_SCOPES.iter().find(|(own, _)| own == scope) else {
+                bail!("the bot lacks {}; {fix}", missing.join(", "));
+            };
+            warnings.push(format!("with {scope}, the bot could {gain}; {fix}"));
         }
+        // Slack does not tell a bot its events, but an app without this scope predates them.
+        if missing.contains(&"im:history") {
+            warnings.push("with the events message.channels and message.groups, a reply to the bot's question would need no mention; `countersign init` prints the manifest".to_owned());
+        }
+        Ok(warnings)
     }
 
     async fn check_socket(&self) -> Result<Vec<String>> {

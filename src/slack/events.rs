@@ -1,4 +1,4 @@
-//! Mentions, clicks and form submissions.
+//! Envelopes, and the clicks and form submissions among them.
 //!
 //! Each is acknowledged once it has been committed, except a form that is slow to check, and a
 //! click whose author is told that it could not be recorded.
@@ -10,19 +10,16 @@ use anyhow::Result;
 use serde_json::{Value, json};
 
 use super::ack::Ack;
-use super::payload::{
-    AppMention, ButtonPress, FormPlace, FormSubmission, SharedFile, SlackEvent, SlackPayload,
-};
+use super::payload::{ButtonPress, FormPlace, FormSubmission, SlackEvent, SlackPayload};
 use super::people::Membership;
-use super::{Slack, blocks, text};
+use super::{Slack, blocks, mention};
 use crate::bot::Bot;
-use crate::chat::{ChatError, patiently};
-use crate::ids::{Address, ChannelId, MessageId, Platform};
-use crate::intake::{self, Attachment, Click, Form, Mention, Reaction, Surface};
-
+use crate::chat::patiently;
+use crate::ids::{ChannelId, MessageId, Platform};
+use crate::intake::{self, Click, ClickPlace, Form, Reaction, Surface};
 use crate::render::{self, Message};
-use crate::turn::ActRefusal;
-use crate::turn::people::{Person, Requester};
+use crate::turn::people::Person;
+use crate::turn::{ActRefusal, Button};
 
 /// Slack allows three seconds. A form whose SQL takes longer to check is closed meanwhile.
 const ACK_WITHIN: Duration = Duration::from_millis(2400);
@@ -32,11 +29,11 @@ const SURFACE: Surface<'static> = Surface {
 };
 
 /// Who did something, and where.
-struct Whereabouts {
-    user: String,
-    channel: ChannelId,
+pub struct Whereabouts {
+    pub user: String,
+    pub channel: ChannelId,
     /// Absent outside a thread.
-    root: Option<MessageId>,
+    pub root: Option<MessageId>,
 }
 
 /// Records what an envelope brings, and acknowledges it.
@@ -59,103 +56,37 @@ pub async fn handle(slack: Arc<Slack>, bot: Arc<Bot>, payload: Value, ack: Ack) 
         SlackPayload::EventCallback {
             event: SlackEvent::AppMention(event),
             ..
-        } => match mention(&slack, &bot, event).await {
-            Ok(()) => ack.send(None),
-            Err(error) => {
-                let error = format!("{error:#}");
-                tracing::warn!(
-                    error,
-                    "a mention was not recorded; Slack may deliver it again"
-                );
-            }
-        },
+        } => acknowledge(mention::mentioned(&slack, &bot, event).await, ack),
+        SlackPayload::EventCallback {
+            event: SlackEvent::Message(event),
+            ..
+        } => acknowledge(mention::overheard(&slack, &bot, event).await, ack),
         SlackPayload::BlockActions(pressed) => press(&slack, &bot, pressed, ack).await,
         SlackPayload::ViewSubmission(submission) => submit(&slack, &bot, submission, ack).await,
     }
 }
 
-async fn mention(slack: &Slack, bot: &Bot, event: AppMention) -> Result<()> {
-    // What a person posts through an app has a `bot_id` too, so only the user's own record tells.
-    let Some(user) = event.user else {
-        return Ok(());
-    };
-    let Some(database) = bot.channels.get(&event.channel) else {
-        return Ok(());
-    };
-    let whereabouts = Whereabouts {
-        user,
-        channel: event.channel,
-        root: event.thread_ts,
-    };
-    let text = text::as_typed(&event.text.unwrap_or_default(), &slack.user);
-    let listed = if intake::is_command(&text) {
-        intake::listed_approvers(bot, database)
-    } else {
-        Vec::new()
-    };
-    let actor = match slack
-        .membership(&whereabouts.user, &whereabouts.channel, &listed)
-        .await
-    {
-        Ok(Membership::Insider(actor)) => actor,
-        Ok(Membership::Outsider(person, reason)) => {
-            tracing::info!(person = %person.id, reason, "ignored a mention");
-            return Ok(());
-        }
-        Err(ChatError::Refused(code)) => {
-            let text = format!(
-                "Slack would not confirm who you are ({code}), so I cannot answer. An admin \
-                 should run countersign doctor."
+fn acknowledge(outcome: Result<()>, ack: Ack) {
+    match outcome {
+        Ok(()) => ack.send(None),
+        Err(error) => {
+            let error = format!("{error:#}");
+            tracing::warn!(
+                error,
+                "a mention was not recorded; Slack may deliver it again"
             );
-            tell(slack, &whereabouts, &render::private(&text)).await;
-            return Ok(());
         }
-        Err(error) => return Err(error.into()),
-    };
-    let channel = whereabouts.channel;
-    let root = whereabouts.root.unwrap_or_else(|| event.ts.clone());
-    let files = event.files.unwrap_or_default();
-    let edited_seconds = event
-        .edited
-        .and_then(|edited| edited.ts.parse::<f64>().ok());
-    let mention = Mention {
-        thread: slack.thread(&channel, &root),
-        address: Address {
-            channel,
-            root,
-            title: None,
-        },
-        message: event.ts,
-        database: database.clone(),
-        actor,
-        requester: Requester::ChatMember,
-        text,
-        attachments: files
-            .into_iter()
-            .map(|file| attachment(slack, file))
-            .collect(),
-        edited_ms: edited_seconds.map(|seconds| (seconds * 1000.0) as i64),
-    };
-    intake::ask_patiently(bot, mention).await
-}
-
-fn attachment(slack: &Slack, file: SharedFile) -> Attachment {
-    let first_of =
-        |texts: [Option<String>; 2]| texts.into_iter().flatten().find(|text| !text.is_empty());
-    let url = first_of([file.url_private_download, file.url_private]);
-    let url = url.and_then(|url| url.parse().ok());
-    let name = first_of([file.name, file.title]);
-    Attachment {
-        name: name.unwrap_or_else(|| "the attached file".to_owned()),
-        // A snippet's name need have no ending.
-        is_marked_as_text: matches!(file.filetype.as_deref(), Some("sql" | "text")),
-        download: url.and_then(|url| slack.api.download(url)),
     }
 }
 
 async fn press(slack: &Slack, bot: &Arc<Bot>, pressed: ButtonPress, ack: Ack) {
     let mut holders = [pressed.container, pressed.message].into_iter().flatten();
-    let root = holders.find_map(|holder| holder.thread_ts);
+    // An announcement that someone has replied to starts a thread, and is not in one.
+    let root = holders.find_map(|holder| {
+        holder
+            .thread_ts
+            .filter(|root| Some(root) != holder.message_ts.as_ref())
+    });
     let whereabouts = Whereabouts {
         user: pressed.user.id,
         channel: pressed.channel.id,
@@ -177,12 +108,9 @@ async fn press(slack: &Slack, bot: &Arc<Bot>, pressed: ButtonPress, ack: Ack) {
 }
 
 async fn open_form(slack: &Slack, whereabouts: &Whereabouts, form: &Form, trigger_id: &str) {
-    let Some(root) = whereabouts.root.clone() else {
-        return;
-    };
     let place = FormPlace {
         channel: whereabouts.channel.clone(),
-        root,
+        root: whereabouts.root.clone(),
     };
     let view = blocks::modal(form, &json!(place));
     let arguments = json!({ "trigger_id": trigger_id, "view": view });
@@ -200,7 +128,7 @@ async fn submit(slack: &Slack, bot: &Arc<Bot>, submission: FormSubmission, ack: 
     let whereabouts = Whereabouts {
         user: user.id,
         channel,
-        root: Some(root),
+        root,
     };
     let field = view
         .state
@@ -249,15 +177,24 @@ async fn click(
         root,
     } = whereabouts;
     let misplaced = Reaction::Refused(ActRefusal::Misplaced);
-    let Some(database) = bot.channels.get(channel) else {
+    let Some(Ok(button)) = button.map(str::parse::<Button>) else {
         return misplaced;
     };
-    let Some(root) = root else { return misplaced };
-    let Some(Ok(button)) = button.map(str::parse) else {
-        return misplaced;
+    let place = match root {
+        None if slack.config.review_channel.as_ref() == Some(channel) => {
+            ClickPlace::Review(Platform::Slack)
+        }
+        Some(root) if bot.channels.contains_key(channel) => {
+            ClickPlace::Thread(slack.thread(channel, root), channel.clone())
+        }
+        Some(root) if is_direct(channel) && slack.config.direct_messages => {
+            ClickPlace::Direct(slack.thread(channel, root))
+        }
+        _ => return misplaced,
     };
-    let listed = intake::listed_approvers(bot, database);
-    let actor = match slack.membership(user, channel, &listed).await {
+    let listed = intake::approvers_for(bot, &place, &button).await;
+    let in_channel = Some(channel).filter(|channel| !is_direct(channel));
+    let actor = match slack.membership(user, in_channel, &listed).await {
         Ok(Membership::Insider(actor)) => Ok(actor),
         Ok(Membership::Outsider(person, reason)) => Err((person, reason.to_owned())),
         Err(error) => {
@@ -270,8 +207,7 @@ async fn click(
         }
     };
     let click = Click {
-        thread: slack.thread(channel, root),
-        channel: Some(channel.clone()),
+        place,
         actor,
         button,
         input: input.map(str::to_owned),
@@ -279,7 +215,13 @@ async fn click(
     intake::click(bot, &click, SURFACE).await
 }
 
-async fn tell(slack: &Slack, whereabouts: &Whereabouts, message: &Message) {
+/// The id of a direct conversation starts with its own letter.
+fn is_direct(channel: &ChannelId) -> bool {
+    channel.as_str().starts_with('D')
+}
+
+/// Shows a message to that person alone.
+pub async fn tell(slack: &Slack, whereabouts: &Whereabouts, message: &Message) {
     let Whereabouts {
         user,
         channel,

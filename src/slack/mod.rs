@@ -3,14 +3,18 @@
 mod ack;
 mod api;
 pub mod blocks;
+mod channels;
 mod diagnose;
 mod events;
+mod mention;
 mod messages;
 mod payload;
 mod people;
 mod socket;
 mod text;
 
+use std::collections::HashSet;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
@@ -22,25 +26,36 @@ use self::payload::{RepliesPage, SlackMessage, UploadOffer};
 use self::people::Member;
 pub use self::socket::listen;
 use crate::chat::cache::Cache;
-use crate::chat::{Chat, ChatError, OpenedThread, Opening, patiently, read_reply};
+use crate::chat::{Chat, ChatError, OpenedThread, Opening, ThreadMessage, patiently, read_reply};
 use crate::config::{Config, PlatformConfig};
-use crate::ids::{Address, ChannelId, MessageId, Platform, ThreadId};
+use crate::ids::{Address, ChannelId, MessageId, PersonId, Platform, ThreadId};
 use crate::net::http::backoff;
 use crate::render::{File, Limits, Message, Part};
 
-/// The one scope that the bot can do without. It then says that an attached file was not read.
-const FILES_SCOPE: &str = "files:read";
+/// The scopes that the bot can do without, each with what it would gain.
+const OPTIONAL_SCOPES: [(&str, &str); 2] = [
+    ("files:read", "read an attached .sql file"),
+    ("im:history", "hear direct messages"),
+];
+/// The events of the manifest. An app that has only the first needs a mention for everything.
+const EVENTS: [&str; 4] = [
+    "app_mention",
+    "message.channels",
+    "message.groups",
+    "message.im",
+];
 
 /// The bot token's scopes, and all that the app asks for.
-pub const SCOPES: [&str; 10] = [
+pub const SCOPES: [&str; 11] = [
     "app_mentions:read",
     "channels:history",
     "channels:read",
     "chat:write",
-    FILES_SCOPE,
+    "files:read",
     "files:write",
     "groups:history",
     "groups:read",
+    "im:history",
     "usergroups:read",
     "users:read",
 ];
@@ -48,14 +63,18 @@ pub const SCOPES: [&str; 10] = [
 /// The bot's account in one Slack workspace.
 pub struct Slack {
     api: SlackApi,
-    channels: Vec<ChannelId>,
+    config: PlatformConfig,
     /// The bot's own user, its workspace, and that workspace's organisation if it has one.
     user: String,
     team: String,
     enterprise: Option<String>,
     pub name: String,
     members: Cache<Member>,
-    shared_channels: Cache<bool>,
+    channel_infos: Cache<Arc<Value>>,
+    channel_members: Cache<Arc<HashSet<String>>>,
+    recent_groups: Cache<Arc<HashSet<String>>>,
+    /// Who has lately been told where to ask, and in which channel.
+    redirected: Cache<()>,
 }
 
 impl Slack {
@@ -69,13 +88,16 @@ impl Slack {
     fn for_listener(&self) -> Result<Self> {
         Ok(Self {
             api: self.api.for_listener()?,
-            channels: self.channels.clone(),
+            config: self.config.clone(),
             user: self.user.clone(),
             team: self.team.clone(),
             enterprise: self.enterprise.clone(),
             name: self.name.clone(),
             members: self.members.empty_copy(),
-            shared_channels: self.shared_channels.empty_copy(),
+            channel_infos: self.channel_infos.empty_copy(),
+            channel_members: self.channel_members.empty_copy(),
+            recent_groups: self.recent_groups.empty_copy(),
+            redirected: self.redirected.empty_copy(),
         })
     }
 
@@ -84,8 +106,8 @@ impl Slack {
     }
 
     /// A channel may have been shared, or taken off the list, since a question was asked in it.
-    async fn require_served(&self, channel: &ChannelId) -> Result<(), ChatError> {
-        if !self.channels.contains(channel) || self.is_shared(channel).await? {
+    async fn require_served(&self, to: &Address) -> Result<(), ChatError> {
+        if !self.config.serves(to) || (!to.is_direct && self.is_shared(&to.channel).await?) {
             let reason = "the channel is no longer listed, or is shared with another organisation";
             return Err(ChatError::Refused(reason.to_owned()));
         }
@@ -107,7 +129,10 @@ impl Slack {
         } = read_reply(offer)?;
         self.api.upload(&upload_url, file.bytes.clone()).await?;
         let files = json!([{ "id": file_id, "title": file.name }]);
-        let arguments = json!({ "files": files, "channel_id": to.channel, "thread_ts": to.root });
+        let mut arguments = json!({ "files": files, "channel_id": to.channel });
+        if let Some(root) = &to.root {
+            arguments["thread_ts"] = json!(root);
+        }
         self.api
             .call("files.completeUploadExternal", arguments)
             .await?;
@@ -118,7 +143,7 @@ impl Slack {
 /// The tokens and channels of a bot that Slack has not let in yet.
 pub struct SlackLogin {
     api: SlackApi,
-    channels: Vec<ChannelId>,
+    config: PlatformConfig,
 }
 
 impl SlackLogin {
@@ -126,7 +151,7 @@ impl SlackLogin {
     pub fn new(config: &Config, platform: &PlatformConfig) -> Result<Self> {
         Ok(Self {
             api: SlackApi::new(config, platform)?,
-            channels: platform.channels.clone(),
+            config: platform.clone(),
         })
     }
 
@@ -156,13 +181,16 @@ impl SlackLogin {
         };
         Ok(Some(Slack {
             api: self.api.clone(),
-            channels: self.channels.clone(),
+            config: self.config.clone(),
             user: field("user_id")?,
             team: field("team_id")?,
             enterprise: field("enterprise_id").ok(),
             name: field("user").or(field("user_id"))?,
             members: Cache::new(Duration::from_secs(60)),
-            shared_channels: Cache::new(Duration::from_secs(30)),
+            channel_infos: Cache::new(Duration::from_secs(30)),
+            channel_members: Cache::new(Duration::from_secs(30)),
+            recent_groups: Cache::new(Duration::from_secs(300)),
+            redirected: Cache::new(Duration::from_secs(60)),
         }))
     }
 
@@ -191,29 +219,26 @@ impl Chat for Slack {
         key: &str,
         opening: &Opening,
     ) -> Result<OpenedThread, ChatError> {
-        self.require_served(channel).await?;
+        self.require_served(&Address::channel(channel.clone()))
+            .await?;
         let root = self
             .post_message(channel, None, key, &opening.message)
             .await?;
         let thread = self.thread(channel, &root);
-        let address = Address {
-            channel: channel.clone(),
-            root,
-            title: None,
-        };
+        let address = Address::thread(channel.clone(), root);
         Ok(OpenedThread { thread, address })
     }
 
     async fn prepare_to_post(&self, to: &Address) -> Result<(), ChatError> {
-        self.require_served(&to.channel).await
+        self.require_served(to).await
     }
 
     async fn post(&self, to: &Address, key: &str, part: &Part) -> Result<MessageId, ChatError> {
-        self.require_served(&to.channel).await?;
+        self.require_served(to).await?;
         match part {
             Part::File(file) => self.upload(to, file).await,
             Part::Message(message) => {
-                self.post_message(&to.channel, Some(&to.root), key, message)
+                self.post_message(&to.channel, to.root.as_ref(), key, message)
                     .await
             }
         }
@@ -245,29 +270,50 @@ impl Chat for Slack {
             // Slack shares an upload some time after it has been completed.
             tokio::time::sleep(Duration::from_secs(2)).await;
         }
-        let mut arguments = json!({
-            "channel": to.channel,
-            "ts": to.root,
-            "include_all_metadata": true,
-            "limit": 200,
-        });
-        loop {
-            let page = self
-                .api
-                .call("conversations.replies", arguments.clone())
-                .await?;
-            let RepliesPage {
-                messages,
-                response_metadata,
-            } = read_reply(page)?;
-            if let Some(found) = messages.into_iter().find(is_it) {
-                return Ok(Some(found.ts));
+        let mut arguments =
+            json!({ "channel": to.channel, "include_all_metadata": true, "limit": 200 });
+        // A thread comes oldest first, and a channel newest first.
+        let (method, pages) = match &to.root {
+            Some(root) => {
+                arguments["ts"] = json!(root);
+                ("conversations.replies", usize::MAX)
             }
-            match response_metadata.and_then(|mark| mark.next_cursor) {
-                Some(cursor) if !cursor.is_empty() => arguments["cursor"] = json!(cursor),
-                _ => return Ok(None),
-            }
-        }
+            None => ("conversations.history", 2),
+        };
+        let messages = self.pages::<RepliesPage>(method, arguments, pages).await?;
+        Ok(messages.into_iter().find(is_it).map(|found| found.ts))
+    }
+
+    /// Slack takes a status away after two minutes.
+    async fn show_activity(&self, at: &Address) -> Duration {
+        self.set_status(at, "is working on it…").await;
+        Duration::from_secs(90)
+    }
+
+    async fn end_activity(&self, at: &Address) {
+        self.set_status(at, "").await;
+    }
+
+    async fn messages_before(
+        &self,
+        at: &Address,
+        message: &MessageId,
+    ) -> Result<Vec<ThreadMessage>, ChatError> {
+        self.remarks_before(at, message).await
+    }
+
+    /// Only full members of the workspace get this far, and they can read any public channel.
+    async fn is_open_to(&self, person: Option<&PersonId>, at: &Address) -> Result<bool, ChatError> {
+        let Some(person) = person else {
+            return Ok(true);
+        };
+        let is_public = self.channel_info(&at.channel).await?["channel"]["is_private"] == false;
+        Ok(is_public || self.is_member(person.own_part(), &at.channel).await?)
+    }
+
+    async fn link(&self, at: &Address, message: Option<&MessageId>) -> Option<String> {
+        self.permalink(&at.channel, message.or(at.root.as_ref())?)
+            .await
     }
 }
 
@@ -278,12 +324,15 @@ pub fn manifest() -> Value {
             "name": "Countersign",
             "description": "Drafts SQL, waits for approval, then answers.",
         },
-        "features": { "bot_user": { "display_name": "countersign", "always_online": true } },
+        "features": {
+            "bot_user": { "display_name": "countersign", "always_online": true },
+            "app_home": { "messages_tab_enabled": true, "messages_tab_read_only_enabled": false },
+        },
         "oauth_config": { "scopes": { "bot": SCOPES } },
         "settings": {
             "socket_mode_enabled": true,
             "interactivity": { "is_enabled": true },
-            "event_subscriptions": { "bot_events": ["app_mention"] },
+            "event_subscriptions": { "bot_events": EVENTS },
             "token_rotation_enabled": false,
         },
     })

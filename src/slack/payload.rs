@@ -25,22 +25,34 @@ pub enum SlackPayload {
 #[derive(Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 pub enum SlackEvent {
-    AppMention(AppMention),
+    AppMention(MessageEvent),
+    Message(MessageEvent),
     #[serde(other)]
     Other,
 }
 
-/// A message that names the bot.
+/// A message in a channel that the bot is in, or one sent to it directly.
 #[derive(Deserialize)]
-pub struct AppMention {
+pub struct MessageEvent {
+    channel_type: Option<String>,
+    /// Present for all but a plain message, such as an edit or someone's joining.
+    pub subtype: Option<String>,
     pub channel: ChannelId,
     /// Absent when an app speaks for itself.
     pub user: Option<String>,
-    pub text: Option<String>,
+    #[serde(default)]
+    pub text: String,
     pub ts: MessageId,
     pub thread_ts: Option<MessageId>,
     pub files: Option<Vec<SharedFile>>,
     pub edited: Option<EditMark>,
+}
+
+impl MessageEvent {
+    /// Whether it is a direct message to the bot.
+    pub fn is_direct(&self) -> bool {
+        self.channel_type.as_deref() == Some("im")
+    }
 }
 
 /// When a message was last edited, in seconds since 1970.
@@ -98,7 +110,7 @@ pub struct FormState {
 #[derive(Serialize, Deserialize)]
 pub struct FormPlace {
     pub channel: ChannelId,
-    pub root: MessageId,
+    pub root: Option<MessageId>,
 }
 
 /// Anything of which only the id matters.
@@ -111,6 +123,9 @@ pub struct Identified<T> {
 #[derive(Deserialize)]
 pub struct InThread {
     pub thread_ts: Option<MessageId>,
+    /// The message itself, which may be the one that starts that thread.
+    #[serde(alias = "ts")]
+    pub message_ts: Option<MessageId>,
 }
 
 /// What a button carries, or a field holds.
@@ -123,6 +138,9 @@ pub struct ElementValue {
 #[derive(Deserialize)]
 pub struct SlackMessage {
     pub ts: MessageId,
+    pub user: Option<String>,
+    pub bot_id: Option<String>,
+    pub text: Option<String>,
     #[serde(default)]
     pub metadata: Value,
     pub files: Option<Vec<SharedFile>>,
@@ -133,6 +151,13 @@ pub struct SlackMessage {
 pub struct RepliesPage {
     #[serde(default)]
     pub messages: Vec<SlackMessage>,
+    pub response_metadata: Option<PageMark>,
+}
+
+/// One page of a channel's members.
+#[derive(Deserialize)]
+pub struct MembersPage {
+    pub members: Vec<String>,
     pub response_metadata: Option<PageMark>,
 }
 

@@ -1,8 +1,12 @@
 //! Who is inside: full members of the workspace, in channels that no other organisation shares.
 
+use std::collections::HashSet;
+use std::convert::Infallible;
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::join_all;
+use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::Slack;
@@ -38,17 +42,20 @@ pub enum Membership {
 
 impl Slack {
     /// Checks a user, and which of the `listed` groups they are in. Groups are never cached, so
-    /// that leaving one takes effect at the next click.
+    /// that leaving one takes effect at the next click. A direct message has no `channel`.
     pub(super) async fn membership(
         &self,
         user: &str,
-        channel: &ChannelId,
+        channel: Option<&ChannelId>,
         listed: &[PersonId],
     ) -> Result<Membership, ChatError> {
-        let (member, is_shared) = tokio::try_join!(
-            self.member(user),
-            patiently(PATIENCE, || self.is_shared(channel))
-        )?;
+        let is_shared = async {
+            match channel {
+                Some(channel) => patiently(PATIENCE, || self.is_shared(channel)).await,
+                None => Ok(false),
+            }
+        };
+        let (member, is_shared) = tokio::try_join!(self.member(user), is_shared)?;
         if is_shared {
             return Ok(Membership::Outsider(
                 member.person,
@@ -61,15 +68,35 @@ impl Slack {
                 "guests and people outside this workspace cannot use this bot",
             ));
         }
-        let groups: Vec<&PersonId> = listed
-            .iter()
-            .filter(|id| id.as_str().starts_with("slack:S"))
-            .collect();
-        let memberships = join_all(groups.iter().map(|group| self.is_in_group(user, group))).await;
         let mut actor = Actor::new(member.person, Vec::new());
+        self.add_groups(&mut actor, listed).await;
+        Ok(Membership::Insider(actor))
+    }
+
+    /// As [`Self::add_groups`], from lists that may be minutes old. It serves only to spare pings.
+    pub(super) async fn add_recent_groups(&self, actor: &mut Actor, listed: &[PersonId]) {
+        for group in listed.iter().filter(is_a_group) {
+            // A failure is kept too, so that questions do not use up the calls that clicks need.
+            let fetch = async {
+                Ok::<_, Infallible>(Arc::new(self.members_of(group).await.unwrap_or_default()))
+            };
+            let Ok(members) = self.recent_groups.get(group.as_str(), fetch).await;
+            if members.contains(actor.person.id.own_part()) {
+                actor.groups.push(group.clone());
+            }
+        }
+    }
+
+    /// Notes which of the `listed` groups someone is in.
+    pub(super) async fn add_groups(&self, actor: &mut Actor, listed: &[PersonId]) {
+        let groups: Vec<&PersonId> = listed.iter().filter(is_a_group).collect();
+        let memberships = join_all(groups.iter().map(|group| self.members_of(group))).await;
         for (group, membership) in groups.into_iter().zip(memberships) {
             match membership {
-                Ok(is_member) => actor.groups.extend(is_member.then(|| group.clone())),
+                Ok(members) if members.contains(actor.person.id.own_part()) => {
+                    actor.groups.push(group.clone())
+                }
+                Ok(_) => {}
                 // A group that cannot be read vouches for nobody, but does not bar someone who is
                 // listed by name.
                 Err(error) => {
@@ -78,30 +105,30 @@ impl Slack {
                 }
             }
         }
-        Ok(Membership::Insider(actor))
     }
 
-    async fn is_in_group(&self, user: &str, group: &PersonId) -> Result<bool, ChatError> {
-        let arguments = json!({ "usergroup": group.as_str().trim_start_matches("slack:") });
+    async fn members_of(&self, group: &PersonId) -> Result<HashSet<String>, ChatError> {
+        let arguments = json!({ "usergroup": group.own_part() });
         let reply = patiently(GROUP_PATIENCE, || {
             self.api.call("usergroups.users.list", arguments.clone())
         })
         .await?;
-        Ok(reply["users"]
-            .as_array()
-            .is_some_and(|users| users.contains(&json!(user))))
+        Ok(HashSet::deserialize(&reply["users"]).unwrap_or_default())
     }
 
     pub(super) async fn is_shared(&self, channel: &ChannelId) -> Result<bool, ChatError> {
+        Ok(is_shared(&*self.channel_info(channel).await?))
+    }
+
+    pub(super) async fn channel_info(&self, channel: &ChannelId) -> Result<Arc<Value>, ChatError> {
         let fetch = async {
-            Ok(is_shared(
-                &self
-                    .api
-                    .call("conversations.info", json!({ "channel": channel }))
-                    .await?,
-            ))
+            let arguments = json!({ "channel": channel });
+            self.api
+                .call("conversations.info", arguments)
+                .await
+                .map(Arc::new)
         };
-        self.shared_channels.get(channel.as_str(), fetch).await
+        self.channel_infos.get(channel.as_str(), fetch).await
     }
 
     async fn member(&self, id: &str) -> Result<Member, ChatError> {
@@ -127,10 +154,10 @@ impl Slack {
                 .filter_map(Value::as_str)
                 .find(|name| !name.is_empty())
                 .unwrap_or("Someone");
-            // Anyone can take another's display name, so the thread's record gives the id as well.
+            // Anyone can take another's display name, so a decision shows the user themselves.
             let person = Person {
                 id: Platform::Slack.person(id),
-                name: format!("{} ({id})", crate::render::line(name, 40)),
+                name: crate::render::line(name, 40),
             };
             Ok(Member {
                 person,
@@ -139,6 +166,10 @@ impl Slack {
         };
         self.members.get(id, fetch).await
     }
+}
+
+fn is_a_group(id: &&PersonId) -> bool {
+    id.as_str().starts_with("slack:S")
 }
 
 /// Whether the reply of `conversations.info` says that another organisation has, or will have, the

@@ -28,6 +28,11 @@ pub fn as_typed(text: &str, bot: &str) -> String {
         .replace("&amp;", "&")
 }
 
+/// Whether a message names this user.
+pub fn mentions(text: &str, user: &str) -> bool {
+    text.contains(&format!("<@{user}>")) || text.contains(&format!("<@{user}|"))
+}
+
 /// Whether Slack made the label by shortening an address that was pasted. It cuts a long one with
 /// an ellipsis, and drops `https://`. A bare name that it has linked by itself gets `http://`.
 fn is_abridged(label: &str, target: &str) -> bool {

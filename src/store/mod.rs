@@ -19,6 +19,7 @@ mod standing;
 mod thread;
 mod turns;
 mod versions;
+mod waiting;
 
 use anyhow::{Result, bail, ensure};
 

@@ -131,6 +131,15 @@ impl Store {
         Ok(earlier)
     }
 
+    /// The thread's newest turn, if it has any.
+    pub async fn last_turn(&self, thread: &ThreadId) -> Result<Option<Turn>> {
+        let select = sql!(
+            "SELECT body FROM countersign_turns WHERE thread_id = $1 ORDER BY seq DESC LIMIT 1",
+            thread
+        );
+        Ok(self.engine.read(select).await?.bodies()?.pop())
+    }
+
     /// Whether anything was ever asked in this thread.
     pub async fn has_thread(&self, thread: &ThreadId) -> Result<bool> {
         let select = sql!("SELECT id FROM countersign_threads WHERE id = $1", thread);

@@ -24,7 +24,7 @@ pub struct Exporter {
 /// One span, in the shape of OTLP's JSON.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Span {
+pub struct TraceSpan {
     pub trace_id: String,
     pub span_id: String,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -37,7 +37,7 @@ pub struct Span {
 
 /// What the queue carries.
 enum Item {
-    Span(Span),
+    Span(TraceSpan),
     /// Dropped once everything before it has been sent.
     Flush(oneshot::Sender<()>),
 }
@@ -120,7 +120,7 @@ impl Exporter {
     }
 
     /// Never waits: a span that does not fit is dropped.
-    pub fn queue(&self, span: Span) {
+    pub fn queue(&self, span: TraceSpan) {
         drop(self.queue.try_send(Item::Span(span)));
     }
 

@@ -14,7 +14,7 @@ use jiff::Timestamp;
 use regex::regex;
 use serde_json::{Value, json};
 
-use self::langfuse::{Exporter, Span};
+use self::langfuse::{Exporter, TraceSpan};
 pub use self::metrics::{METRICS_MEDIA_TYPE, Metrics};
 pub use self::spending::Spending;
 use crate::config::Config;
@@ -228,7 +228,7 @@ impl Trace {
             .collect();
         let nanos = |time: Timestamp| time.as_nanosecond().to_string();
         if let Some(exporter) = &self.telemetry.exporter {
-            exporter.queue(Span {
+            exporter.queue(TraceSpan {
                 trace_id: identity.trace_id.clone(),
                 span_id: id,
                 parent_span_id: parent,

@@ -8,6 +8,7 @@ mod screen;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
+use regex::regex;
 use tokio_util::sync::CancellationToken;
 
 pub use self::input::Input;
@@ -15,7 +16,7 @@ pub use self::screen::{Screen, Voice};
 use crate::bot::Bot;
 use crate::chat::Chat;
 use crate::ids::{Address, ChannelId, MessageId, Platform, ThreadId, TurnId};
-use crate::intake::{self, Click, Mention, Surface};
+use crate::intake::{self, Click, ClickPlace, Mention, Surface};
 use crate::render;
 use crate::turn::people::{Actor, Person, Requester};
 use crate::turn::{Action, Button, DraftGoal, State, Turn};
@@ -112,15 +113,12 @@ impl Conversation {
     /// Starts a turn. With no `goal`, the text is read as a mention would be.
     pub async fn ask(&self, text: &str, goal: Option<DraftGoal>) -> Result<TurnId> {
         let message = MessageId::from_number(fastrand::u64(..));
-        let address = Address {
-            channel: ChannelId::terminal(),
-            root: message.clone(),
-            title: None,
-        };
+        let address = Address::thread(ChannelId::terminal(), message.clone());
         let mention = Mention {
             thread: self.thread.clone(),
             address,
             message,
+            channel: None,
             database: self.database.clone(),
             actor: self.actor.clone(),
             requester: Requester::TerminalUser,
@@ -132,7 +130,7 @@ impl Conversation {
             Some(goal) => {
                 intake::start(
                     self.bot(),
-                    mention.question(text),
+                    mention.question(self.bot(), text),
                     &mention.address,
                     Ok(goal),
                 )
@@ -192,16 +190,14 @@ impl Conversation {
             let (action, text) = match &mut reviewer {
                 Reviewer::Yes => (yes, None),
                 Reviewer::Person(input) => {
-                    match (
-                        input
-                            .line(prompt)
-                            .await
-                            .unwrap_or_default()
-                            .trim()
-                            .to_lowercase()
-                            .as_str(),
-                        yes,
-                    ) {
+                    let typed = input.line(prompt).await.unwrap_or_default();
+                    let with_reason = regex!(r"(?is)^\s*no?\s*[:,]\s*(\S.*)").captures(&typed);
+                    match (typed.trim().to_lowercase().as_str(), yes) {
+                        _ if let Some(found) = with_reason
+                            && matches!(turn.state(), State::Awaiting { .. }) =>
+                        {
+                            (Action::RejectWithReason, Some(found[1].to_owned()))
+                        }
                         ("y" | "yes", _) => (yes, None),
                         ("a" | "always" | "always allow", Action::Approve) if is_lookup => {
                             (Action::AlwaysAllow, None)
@@ -289,8 +285,7 @@ impl Conversation {
             return false;
         };
         let click = Click {
-            thread: self.thread.clone(),
-            channel: None,
+            place: ClickPlace::Terminal(self.thread.clone()),
             actor: Ok(self.actor.clone()),
             button: Button { action, ticket },
             input,

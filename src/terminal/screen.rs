@@ -1,17 +1,20 @@
 //! Prints posts. Colour is dropped where it is not wanted, as under `NO_COLOR` or in a pipe.
 
 use std::io::Write;
+use std::time::Duration;
 
 use anstyle::{AnsiColor, Style};
 use async_trait::async_trait;
 use dashmap::DashMap;
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
 
 use crate::chat::{Chat, ChatError};
 use crate::chat::{OpenedThread, Opening};
 use crate::ids::{Address, MessageId, TurnId};
-use crate::ids::{ChannelId, Platform};
+use crate::ids::{ChannelId, PersonId, Platform};
 use crate::render::chart::Fonts;
-use crate::render::{self, Block, Limits, Message, Part, TableLimits};
+use crate::render::{self, Block, Limits, Message, Part, Setting, Span, TableLimits};
 use crate::runtime::offload;
 use crate::sql::rows::Rows;
 use crate::turn::post::{Answer, Post};
@@ -51,10 +54,17 @@ impl Screen {
                 cost: |_| 0,
                 fenced: false,
                 file_bytes: None,
+                shows_waits: true,
                 table,
             },
             rows: DashMap::new(),
         }
+    }
+
+    /// The same screen, for cards that are approved at once.
+    pub fn without_waits(mut self) -> Self {
+        self.limits.shows_waits = false;
+        self
     }
 
     /// The rows of a turn's answer, and that answer, once it has been shown.
@@ -73,6 +83,8 @@ impl Screen {
             &render::RenderContext {
                 turn,
                 receipt: "",
+                pings: &[],
+                setting: Setting::Thread,
                 rows: None,
                 redrawn: None,
                 limits: &self.limits,
@@ -85,10 +97,18 @@ impl Screen {
         }
     }
 
+    fn watched_terminal(&self) -> Option<console::Term> {
+        let terminal = console::Term::stderr();
+        (terminal.is_term() && !matches!(self.voice, Voice::Silent)).then_some(terminal)
+    }
+
     /// A pager that is not being read must not stop the lease from being renewed.
     async fn print_aside(&self, blocks: &[Block]) {
         let voice = self.voice;
         let blocks = blocks.to_vec();
+        if let Some(terminal) = self.watched_terminal() {
+            drop(terminal.clear_line());
+        }
         offload(move || voice.print(&blocks)).await;
     }
 }
@@ -110,6 +130,10 @@ impl Voice {
             Block::Field { label, value } => format!("{bold}{label}:{bold:#} {value}\n"),
             Block::Code { text, .. } => format!("\n{code}{}{code:#}\n\n", indented(text)),
             Block::Table(table) => format!("\n{}\n\n", table.aligned()),
+            Block::Line(spans) => {
+                let line: String = spans.iter().map(styled_span).collect();
+                line + "\n"
+            }
             Block::Note(text) => format!("{dim}{text}{dim:#}\n"),
         });
         let text: String = styled.collect();
@@ -119,6 +143,19 @@ impl Voice {
             Self::Stderr => anstream::stderr().write_all(text.as_bytes()),
             Self::Silent => Ok(()),
         });
+    }
+}
+
+/// A time is shown in this machine's zone.
+fn styled_span(span: &Span) -> String {
+    let bold = Style::new().bold();
+    match span {
+        Span::Bold(text) => format!("{bold}{text}{bold:#}"),
+        Span::Time { at_ms } if let Ok(at) = Timestamp::from_millisecond(*at_ms) => {
+            let local = at.to_zoned_datetime(TimeZone::system());
+            local.strftime("%Y-%m-%d %H:%M %Z").to_string()
+        }
+        other => other.plain(),
     }
 }
 
@@ -135,11 +172,7 @@ impl Chat for Screen {
         opening: &Opening,
     ) -> Result<OpenedThread, ChatError> {
         let root = MessageId::from_number(fastrand::u64(..));
-        let address = Address {
-            channel: ChannelId::terminal(),
-            root,
-            title: None,
-        };
+        let address = Address::thread(ChannelId::terminal(), root);
         self.post(&address, key, &Part::Message(opening.message.clone()))
             .await?;
         Ok(OpenedThread {
@@ -166,6 +199,24 @@ impl Chat for Screen {
 
     async fn find(&self, _: &Address, _: &str, _: &Part) -> Result<Option<MessageId>, ChatError> {
         Ok(None)
+    }
+
+    /// Only a person who is watching is shown anything.
+    async fn show_activity(&self, _: &Address) -> Duration {
+        if let Some(terminal) = self.watched_terminal() {
+            drop(terminal.write_str("Working…"));
+        }
+        Duration::from_hours(24)
+    }
+
+    async fn end_activity(&self, _: &Address) {
+        if let Some(terminal) = self.watched_terminal() {
+            drop(terminal.clear_line());
+        }
+    }
+
+    async fn is_open_to(&self, _: Option<&PersonId>, _: &Address) -> Result<bool, ChatError> {
+        Ok(true)
     }
 
     fn receive_rows(&self, turn: &TurnId, rows: &Rows, answer: &Answer) {

@@ -180,7 +180,9 @@ impl Change {
             }
             // Wrong only opens its form.
             Act::Press(Action::Wrong) => {}
-            Act::Press(_) | Act::Edit(_) | Act::Revise(_) => return Err(ActRefusal::Stale),
+            Act::Press(_) | Act::Edit(_) | Act::Revise(_) | Act::Reject(_) => {
+                return Err(ActRefusal::Stale);
+            }
         }
         Ok(())
     }
@@ -256,11 +258,8 @@ impl Change {
             state: State::Drafting(goal),
             ..first.clone()
         });
-        let detail = json!({
-            "question": first.question,
-            "database": first.database,
-            "after": first.id,
-        });
+        let mut detail = first.asked_detail();
+        detail["after"] = json!(first.id);
         sequel.record_by(by, AuditAction::Asked, detail);
         sequel
     }

@@ -1,11 +1,11 @@
 //! How a turn begins.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::people::{Person, Requester};
 use super::post::Notice;
 use super::slot::SlotKind;
-use super::{Change, DraftGoal, Outcome, State, Turn, Version};
+use super::{Change, DraftGoal, Outcome, State, Turn, Venue, Version};
 use crate::audit::AuditAction;
 use crate::ids::{ThreadId, TurnId};
 
@@ -17,6 +17,7 @@ pub struct Question {
     pub database: String,
     pub asker: Person,
     pub requester: Requester,
+    pub venue: Venue,
     pub text: String,
     /// Present if this wording comes from an edit of the mention.
     pub version: Option<Version>,
@@ -27,12 +28,7 @@ pub struct Question {
 impl Question {
     /// A turn that begins by drafting.
     pub fn start(self, goal: DraftGoal, now_ms: i64) -> Change {
-        let takes_time = goal == DraftGoal::Question;
-        let mut change = self.open(goal, now_ms);
-        if takes_time {
-            change.notify(SlotKind::Working, Notice::Working);
-        }
-        change
+        self.open(goal, now_ms)
     }
 
     /// A turn that ends at once, with help or a refusal.
@@ -50,11 +46,12 @@ impl Question {
             database,
             asker,
             requester,
+            venue,
             text: question,
             version,
             remark,
         } = self;
-        let detail = json!({ "question": question, "database": database });
+
         let state = State::Drafting(goal);
         let turn = Turn {
             id,
@@ -62,6 +59,8 @@ impl Question {
             database,
             asker,
             requester: Some(requester),
+            venue,
+            reminder_ms: None,
             question,
             asked_ms: now_ms,
             version,
@@ -75,10 +74,24 @@ impl Question {
             state,
         };
         let mut change = Change::of(&turn);
-        change.record_by(&turn.asker, AuditAction::Asked, detail);
+        change.record_by(&turn.asker, AuditAction::Asked, turn.asked_detail());
         if let Some(remark) = remark {
             change.notify(SlotKind::Remark, remark);
         }
         change
+    }
+}
+
+impl Turn {
+    /// What the audit says of its question.
+    pub(super) fn asked_detail(&self) -> Value {
+        let mut detail = json!({ "question": self.question, "database": self.database });
+        if let Some(channel) = &self.venue.channel {
+            detail["channel"] = json!(channel);
+        }
+        if self.venue.is_direct {
+            detail["direct"] = json!(true);
+        }
+        detail
     }
 }

@@ -31,6 +31,7 @@ pub enum Action {
     /// Approves a look-up, and lets its columns be read from then on.
     AlwaysAllow,
     Reject,
+    RejectWithReason,
     Edit,
     Revise,
     Cancel,
@@ -47,10 +48,11 @@ pub enum Action {
 
 impl Action {
     /// Every action, for reading one back from its name.
-    pub const ALL: [Self; 13] = [
+    pub const ALL: [Self; 14] = [
         Self::Approve,
         Self::AlwaysAllow,
         Self::Reject,
+        Self::RejectWithReason,
         Self::Edit,
         Self::Revise,
         Self::Cancel,
@@ -63,12 +65,21 @@ impl Action {
         Self::LookUp,
     ];
 
+    /// Whether it lets SQL run or a result be seen, which no direct message can.
+    pub fn needs_witnesses(self) -> bool {
+        matches!(
+            self,
+            Self::Approve | Self::AlwaysAllow | Self::Preview | Self::Share
+        )
+    }
+
     /// The word that a button carries, and the audit records.
     pub fn name(self) -> &'static str {
         match self {
             Self::Approve => "approve",
             Self::AlwaysAllow => "always_allow",
             Self::Reject => "reject",
+            Self::RejectWithReason => "reject_with_reason",
             Self::Edit => "edit",
             Self::Revise => "revise",
             Self::Cancel => "cancel",

@@ -115,6 +115,7 @@ impl Change {
         }
         self.end_delay();
         self.turn.state = state;
+        self.turn.reminder_ms = None;
         self.turn.tries = 0;
     }
 
@@ -136,19 +137,16 @@ impl Change {
             Some(author) => self.record_by(author, AuditAction::Proposed, revision.detail()),
             None => self.record(AuditAction::Proposed, revision.detail()),
         }
-        let card = self
-            .turn
-            .card(&revision, CardStatus::Waiting { deadline_ms });
         let awaited_since_ms = (revision.number == 1).then_some(self.turn.asked_ms);
-        self.post_awaited(SlotKind::Card, card, awaited_since_ms);
         self.enter(State::Awaiting {
             revision,
             deadline_ms,
         });
+        self.call_for_review(SlotKind::Card, rules, awaited_since_ms);
     }
 
     pub(super) fn retire_card(&mut self, revision: &Revision, status: CardStatus) {
-        self.repost(SlotKind::Card, self.turn.card(revision, status));
+        self.close_review(SlotKind::Card, self.turn.card(revision, status));
     }
 
     pub(super) fn end(&mut self, outcome: Outcome, text: Option<String>, by: Option<&Person>) {

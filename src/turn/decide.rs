@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::lesson::{ColumnLeave, Lesson};
-use super::people::Actor;
+use super::people::{Actor, Person};
 use super::post::{CardStatus, Decision, Notice, Post, PreviewStatus, Verdict};
 use super::review::Rules;
 use super::slot::SlotKind;
@@ -16,10 +16,12 @@ use crate::sql::profile::Leave;
 /// A button, or the form that it opened.
 #[derive(Clone, Debug)]
 pub enum Act {
-    /// Edit, Revise and Wrong only open their form, so pressing them changes nothing.
+    /// Pressing a button that only opens a form changes nothing.
     Press(Action),
     Edit(Box<Draft>),
     Revise(String),
+    /// A rejection, with its reason.
+    Reject(String),
     /// The note that Wrong asks for.
     Dispute(String),
 }
@@ -163,9 +165,13 @@ impl Move<'_> {
             }
             Act::Press(Action::Reject) => {
                 self.retire(revision, Verdict::Rejected, AuditAction::Rejected);
-                self.change.end(Outcome::Rejected, None, Some(person));
+                self.change.end_rejected(person, None);
             }
-            Act::Press(Action::Edit | Action::Revise) => {}
+            Act::Reject(reason) => {
+                self.retire(revision, Verdict::Rejected, AuditAction::Rejected);
+                self.change.end_rejected(person, Some(reason));
+            }
+            Act::Press(Action::Edit | Action::Revise | Action::RejectWithReason) => {}
             Act::Press(_) | Act::Dispute(_) => return Err(ActRefusal::Stale),
             Act::Edit(draft) => {
                 self.retire(revision, Verdict::Edited, AuditAction::Edited);
@@ -288,7 +294,7 @@ impl Move<'_> {
             Action::Share => {
                 self.rules.may_approve(self.actor, self.turn, revision)?;
                 self.change.record_by(person, AuditAction::Shared, detail);
-                self.change.repost(
+                self.change.close_review(
                     SlotKind::Preview,
                     Post::Preview(PreviewStatus::Decided(self.decision(Verdict::Shared))),
                 );
@@ -298,7 +304,7 @@ impl Move<'_> {
                 self.rules.may_steer(self.actor, self.turn, revision)?;
                 self.change
                     .record_by(person, AuditAction::Discarded, detail);
-                self.change.repost(
+                self.change.close_review(
                     SlotKind::Preview,
                     Post::Preview(PreviewStatus::Decided(self.decision(Verdict::Discarded))),
                 );
@@ -311,10 +317,22 @@ impl Move<'_> {
     }
 
     fn decision(&self, verdict: Verdict) -> Decision {
-        Decision {
-            verdict,
-            by: self.actor.person.name.clone(),
-            at_ms: self.now_ms,
+        Decision::new(verdict, &self.actor.person, self.now_ms)
+    }
+}
+
+impl Change {
+    /// The reason stays with the turn, for the thread's next draft.
+    pub(super) fn end_rejected(&mut self, by: &Person, reason: Option<String>) {
+        if let Some(reason) = &reason {
+            self.record_by(by, AuditAction::Noted, json!({ "reason": reason }));
+        }
+        self.end(Outcome::Rejected, reason.clone(), Some(by));
+        if by.id != self.turn.asker.id {
+            self.tell_asker(Notice::Rejected {
+                by: by.name.clone(),
+                reason,
+            });
         }
     }
 }
@@ -326,6 +344,7 @@ impl Act {
             Self::Press(action) => *action,
             Self::Edit(_) => Action::Edit,
             Self::Revise(_) => Action::Revise,
+            Self::Reject(_) => Action::RejectWithReason,
             Self::Dispute(_) => Action::Wrong,
         }
     }

@@ -88,16 +88,16 @@ impl Change {
             "lesson": proposal.lesson,
         });
         self.record(AuditAction::Proposed, detail);
-        let status = CardStatus::Waiting { deadline_ms };
-        self.post(SlotKind::Card, self.turn.lesson_card(&proposal, status));
+
         self.enter(State::AwaitingLesson {
             proposal,
             deadline_ms,
         });
+        self.call_for_review(SlotKind::Card, rules, None);
     }
 
     pub(super) fn retire_lesson_card(&mut self, proposal: &LessonProposal, status: CardStatus) {
-        self.repost(SlotKind::Card, self.turn.lesson_card(proposal, status));
+        self.close_review(SlotKind::Card, self.turn.lesson_card(proposal, status));
     }
 
     /// What a press on a lesson's card does.
@@ -124,14 +124,10 @@ impl Change {
         let lesson = &proposal.lesson;
         let detail = json!({ "revision": self.turn.revisions, "digest": lesson.digest() });
         self.record_by(person, audit_action, detail);
-        let decision = Decision {
-            verdict,
-            by: person.name.clone(),
-            at_ms: now_ms,
-        };
+        let decision = Decision::new(verdict, person, now_ms);
         self.retire_lesson_card(proposal, CardStatus::Decided(decision));
         if action == Action::Reject {
-            self.end(Outcome::Rejected, None, Some(person));
+            self.end_rejected(person, None);
             return Ok(());
         }
         let id = self.keep_lesson(lesson.clone(), person, now_ms);

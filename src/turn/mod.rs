@@ -7,6 +7,7 @@
 //! These types are stored as JSON. Add fields with defaults, and never change what a name means.
 
 mod afterwards;
+mod alerts;
 mod ask;
 mod button;
 mod change;
@@ -28,6 +29,7 @@ use serde::{Deserialize, Serialize};
 
 use self::afterwards::Offers;
 pub use self::afterwards::SecondTry;
+pub use self::alerts::Venue;
 pub use self::ask::Question;
 pub use self::button::{Action, Button, Ticket};
 pub use self::change::{Change, Effect, Saving};
@@ -59,6 +61,8 @@ pub struct Turn {
     /// Absent from a turn that an earlier release stored.
     #[serde(default)]
     requester: Option<Requester>,
+    #[serde(default)]
+    pub venue: Venue,
     pub question: String,
     pub asked_ms: i64,
     /// Present once the mention has been edited.
@@ -82,6 +86,9 @@ pub struct Turn {
     /// Whether the mention was refused at once. It then does not count toward the hourly limit.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub was_turned_away: bool,
+    /// When the reminder of its present wait is due, until that has been sent.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    reminder_ms: Option<i64>,
     /// Private, so that no other module can put a turn into [`State::Running`].
     state: State,
 }
@@ -136,6 +143,7 @@ pub enum DraftGoal {
     LookUp(Lookup),
     ListSaved,
     ListKnowledge,
+    ListPending,
     Forget(String),
     Remember(String),
     Learn,
@@ -306,7 +314,7 @@ impl Turn {
         match &self.state {
             State::Drafting(_) | State::Running { .. } | State::Answering(_) => Some(now_ms),
             State::Awaiting { .. } | State::AwaitingLesson { .. } | State::Previewing { .. } => {
-                self.deadline_ms()
+                self.reminder_ms.or(self.deadline_ms())
             }
             State::Ended(_) => None,
         }

@@ -3,10 +3,11 @@
 use serde::{Deserialize, Serialize};
 
 use super::lesson::{LessonProposal, Standing};
+use super::people::Person;
 use super::presentation::{ChartKind, Presentation};
 use super::slot::Slot;
 use super::{Action, Attempt, Outcome, Revision, Ticket};
-use crate::ids::TurnId;
+use crate::ids::{PersonId, ThreadId, TurnId};
 use crate::sql::catalog::ColumnName;
 
 /// A post, and the message that it is to become or to edit.
@@ -19,6 +20,8 @@ pub struct Outgoing {
     /// Since when someone has been waiting for it, if it is a turn's first card or its answer.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub awaited_since_ms: Option<i64>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub pings: Vec<PersonId>,
     pub post: Post,
 }
 
@@ -105,7 +108,39 @@ pub enum DelayLine {
 pub struct Decision {
     pub verdict: Verdict,
     pub by: String,
+    /// Absent from a decision that an earlier release stored.
+    #[serde(default)]
+    pub by_id: Option<PersonId>,
     pub at_ms: i64,
+}
+
+impl Decision {
+    /// One that this person has made.
+    pub fn new(verdict: Verdict, by: &Person, at_ms: i64) -> Self {
+        Self {
+            verdict,
+            by: by.name.clone(),
+            by_id: Some(by.id.clone()),
+            at_ms,
+        }
+    }
+}
+
+/// What `pending` lists, oldest first.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct PendingList {
+    pub cards: Vec<PendingCard>,
+    pub has_more: bool,
+}
+
+/// One waiting card in that list.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct PendingCard {
+    pub subject: String,
+    pub asker: String,
+    pub asked_ms: i64,
+    pub thread: ThreadId,
+    pub link: Option<String>,
 }
 
 /// What a person did to a card, or to a result that was waiting.
@@ -179,7 +214,18 @@ pub struct Unread {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Notice {
+    /// Found only in an outbox that an earlier release has left.
     Working,
+    Reminder {
+        asker: String,
+        deadline_ms: i64,
+    },
+    Rejected {
+        by: String,
+        reason: Option<String>,
+    },
+    Expired,
+    Pending(PendingList),
     Help,
     TooLong {
         limit: usize,
@@ -266,6 +312,7 @@ impl Outgoing {
             slot,
             replaces: false,
             awaited_since_ms: None,
+            pings: Vec::new(),
             post,
         }
     }
@@ -287,6 +334,7 @@ impl Notice {
             Self::Reply(_)
             | Self::SavedQueries(_)
             | Self::Knowledge(_)
+            | Self::Pending(_)
             | Self::Redrawn(_)
             | Self::Learnt { .. }
             | Self::Forgot { .. }

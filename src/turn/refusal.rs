@@ -1,17 +1,19 @@
 //! Why a click or a form changed nothing.
 
 use super::people::{Actor, Person};
-use crate::ids::TurnId;
+use crate::ids::{PersonId, TurnId};
 
 /// Why an act changed nothing. `render` gives each its sentence.
 #[derive(Clone, Debug, PartialEq)]
 pub enum ActRefusal {
-    NotApprover,
+    /// With those who are.
+    NotApprover(Vec<PersonId>),
     NotInvolved,
     /// The platform could not say who is in an approvers' group.
     GroupsUnknown,
     NeedsSecondPerson,
     WriteInTerminal,
+    NeedsReviewChannel,
     WriteCannotBeCancelled,
     /// The ticket names an earlier revision, another thread, or nothing.
     Stale,

@@ -45,7 +45,12 @@ impl Rules {
             return Err(ActRefusal::WriteInTerminal);
         }
         if !self.reviews(actor, revision) {
-            return Err(ActRefusal::NotApprover.unless_groups_unknown(actor));
+            let listed = if revision.is_write() {
+                &self.write_approvers
+            } else {
+                &self.approvers
+            };
+            return Err(not_among(listed, actor));
         }
         let is_own = [Some(&turn.asker), revision.author()]
             .into_iter()
@@ -70,7 +75,7 @@ impl Rules {
         if self.is_approver(actor) {
             Ok(())
         } else {
-            Err(ActRefusal::NotApprover.unless_groups_unknown(actor))
+            Err(not_among(&self.approvers, actor))
         }
     }
 
@@ -96,4 +101,11 @@ impl Rules {
             Err(ActRefusal::NotInvolved.unless_groups_unknown(actor))
         }
     }
+}
+
+/// Names those of the approvers whom the actor's platform knows.
+fn not_among(approvers: &[PersonId], actor: &Actor) -> ActRefusal {
+    let is_near = |id: &&PersonId| id.platform() == actor.person.id.platform();
+    let near = approvers.iter().filter(is_near).cloned().collect();
+    ActRefusal::NotApprover(near).unless_groups_unknown(actor)
 }

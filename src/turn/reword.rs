@@ -54,11 +54,7 @@ impl Turn {
         }
         let mut change = Change::of(self);
         change.record_by(&self.asker, AuditAction::Reworded, json!({}));
-        let withdrawn = CardStatus::Decided(Decision {
-            verdict: Verdict::Reworded,
-            by: self.asker.name.clone(),
-            at_ms: now_ms,
-        });
+        let withdrawn = CardStatus::Decided(Decision::new(Verdict::Reworded, &self.asker, now_ms));
         match &self.state {
             State::Awaiting { revision, .. } => change.retire_card(revision, withdrawn),
             State::AwaitingLesson { proposal, .. } => {

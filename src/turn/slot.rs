@@ -4,12 +4,17 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+/// What the name of a slot in the review channel starts with.
+const REVIEW: &str = "review_";
+
 /// One message's place within its turn. It is stored and audited as text, such as `card2`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(into = "String", try_from = "String")]
 pub enum Slot {
     /// A message of which each revision has its own.
     OfRevision(SlotKind, u32),
+    /// The same, in the review channel.
+    Review(SlotKind, u32),
     /// The line about work that is delayed.
     Delay,
     /// Word that another post did not arrive.
@@ -30,10 +35,11 @@ pub enum SlotKind {
     Disputed,
     Remark,
     Reworded,
+    Reminder,
 }
 
 impl SlotKind {
-    const ALL: [Self; 11] = [
+    const ALL: [Self; 12] = [
         Self::Working,
         Self::LookUp,
         Self::Card,
@@ -45,6 +51,7 @@ impl SlotKind {
         Self::Disputed,
         Self::Remark,
         Self::Reworded,
+        Self::Reminder,
     ];
 
     fn name(self) -> &'static str {
@@ -60,6 +67,7 @@ impl SlotKind {
             Self::Disputed => "disputed",
             Self::Remark => "remark",
             Self::Reworded => "reworded",
+            Self::Reminder => "reminder",
         }
     }
 }
@@ -68,6 +76,7 @@ impl fmt::Display for Slot {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::OfRevision(kind, revision) => write!(f, "{}{revision}", kind.name()),
+            Self::Review(kind, revision) => write!(f, "{REVIEW}{}{revision}", kind.name()),
             Self::Delay => f.write_str("delay"),
             Self::Apology => f.write_str("apology"),
         }
@@ -85,9 +94,14 @@ impl TryFrom<String> for Slot {
 
     fn try_from(text: String) -> Result<Self, String> {
         let name = text.trim_end_matches(|c: char| c.is_ascii_digit());
-        let kind = SlotKind::ALL.into_iter().find(|kind| kind.name() == name);
+        let kind = SlotKind::ALL
+            .into_iter()
+            .find(|kind| kind.name() == name.trim_start_matches(REVIEW));
         let revision = text[name.len()..].parse().ok();
         match (kind.zip(revision), text.as_str()) {
+            (Some((kind, revision)), _) if name.starts_with(REVIEW) => {
+                Ok(Self::Review(kind, revision))
+            }
             (Some((kind, revision)), _) => Ok(Self::OfRevision(kind, revision)),
             (None, "delay") => Ok(Self::Delay),
             (None, "apology") => Ok(Self::Apology),

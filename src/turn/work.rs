@@ -132,10 +132,13 @@ impl Turn {
                 progress,
             ) => {
                 let deadline_ms = self.deadline_ms()?;
-                if !matches!(progress, Progress::Starting) || now_ms < deadline_ms {
+                if !matches!(progress, Progress::Starting) || now_ms < self.due_ms(now_ms)? {
                     return None;
+                } else if now_ms < deadline_ms {
+                    change.remind(rules, deadline_ms);
+                } else {
+                    change.expire(&self.state, deadline_ms);
                 }
-                change.expire(&self.state, deadline_ms);
             }
             (State::Drafting(goal), progress) => {
                 change.while_drafting(goal, progress, rules, now_ms)?
@@ -157,12 +160,13 @@ impl Change {
             State::Awaiting { revision, .. } => self.retire_card(revision, status),
             State::AwaitingLesson { proposal, .. } => self.retire_lesson_card(proposal, status),
             State::Previewing { .. } => {
-                self.repost(SlotKind::Preview, Post::Preview(PreviewStatus::Expired));
+                self.close_review(SlotKind::Preview, Post::Preview(PreviewStatus::Expired));
                 self.effect = Effect::DropRows;
             }
             State::Drafting(_) | State::Running { .. } | State::Answering(_) | State::Ended(_) => {}
         }
         self.end(Outcome::Expired, None, None);
+        self.tell_asker(Notice::Expired);
     }
 
     fn while_drafting(
@@ -365,10 +369,7 @@ impl Change {
                 run,
                 deadline_ms: now_ms + rules.expires_ms,
             });
-            self.post(
-                SlotKind::Preview,
-                Post::Preview(PreviewStatus::Waiting(self.turn.ticket()?)),
-            );
+            self.call_for_review(SlotKind::Preview, rules, None);
         } else {
             self.enter(State::Answering(run));
         }

@@ -81,7 +81,10 @@ impl Step {
         let retried = turn.second_try.as_ref().map(|second_try| &second_try.of);
         earlier.retain(|earlier| earlier.database == turn.database && Some(&earlier.id) != retried);
         let mut history = Vec::new();
-        for exchange in earlier.iter().filter_map(exchange) {
+        for mut exchange in earlier.iter().filter_map(exchange) {
+            exchange
+                .reason
+                .take_if(|reason| schema.guard.mentions_hidden(reason));
             match &exchange.sql {
                 Some(sql) if schema.check(sql).await.is_err() => {}
                 _ => history.push(exchange),
@@ -172,7 +175,11 @@ fn exchange(earlier: &Turn) -> Option<Exchange> {
             }
         },
     };
+    let rejection = earlier
+        .ending()
+        .filter(|ending| ending.outcome == Outcome::Rejected);
     Some(Exchange {
+        reason: rejection.and_then(|ending| ending.text.clone()),
         question: earlier.question.clone(),
         sql,
         answer,

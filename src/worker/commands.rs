@@ -1,9 +1,10 @@
 //! The commands that list and manage what the team has taught. None of them needs a model.
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 
 use super::step::Step;
 use crate::agent::DataSource;
+use crate::bot::PendingReader;
 use crate::render::count;
 use crate::turn::Progress;
 use crate::turn::lesson::{Lesson, LessonProposal};
@@ -41,6 +42,22 @@ impl Step {
                 .map(|(number, noun)| count(number as u64, noun))
                 .collect(),
         })))
+    }
+
+    /// The list is posted in the thread, so it holds only the cards of that thread's channel.
+    pub(super) async fn list_pending(&self) -> Result<Progress> {
+        let platform = self
+            .turn
+            .thread
+            .platform()
+            .context("the platform is unknown")?;
+        let reader = if self.address.is_direct {
+            PendingReader::Person(&self.turn.asker.id)
+        } else {
+            PendingReader::Channel(&self.address.channel)
+        };
+        let list = self.bot.pending(&*self.chat, platform, reader).await?;
+        Ok(Progress::Replied(Notice::Pending(list)))
     }
 
     pub(super) async fn forget(&self, id: &str, source: &DataSource) -> Result<Progress> {

@@ -41,6 +41,7 @@ impl Step {
             match goal {
                 DraftGoal::ListSaved => self.list_saved(source).await,
                 DraftGoal::ListKnowledge => self.list_knowledge(source).await,
+                DraftGoal::ListPending => self.list_pending().await,
                 DraftGoal::Forget(id) => self.forget(id, source).await,
                 DraftGoal::Remember(fact) => self.remember(fact, source).await,
                 DraftGoal::Edit { ticket, sql, by } => self.check_edit(ticket, sql, by).await,
@@ -100,7 +101,9 @@ impl Step {
         let prompt_schema = checker.prompt_schema().await;
         let versions = self.versions().await?;
         let mut task = self.task(source, &prompt_schema, versions).await?;
+        let remarks = self.remarks_in_thread(&checker.schema).await;
         if let Some(saved) = task.saved_for_question()
+            && remarks.is_empty()
             && fits_still(saved, prompt_schema.clone()).await
         {
             let rationale = Rationale {
@@ -116,6 +119,7 @@ impl Step {
         };
         let takes_advice = !agent.model().is_small();
         if takes_advice {
+            task.remarks = remarks;
             self.add_values(&mut task, source, &prompt_schema, versions)
                 .await?;
         }
@@ -206,7 +210,7 @@ impl Step {
                 .iter()
                 .map(|reading| reading.sql().to_owned())
                 .collect(),
-            shown: true,
+            shown: reading.is_some(),
         });
         recorded.await.context("the thread was let go")?;
 

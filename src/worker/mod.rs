@@ -7,6 +7,7 @@ mod briefing;
 mod check_in;
 mod checker;
 mod commands;
+mod conversation;
 mod draft;
 mod likeness;
 mod outbox;

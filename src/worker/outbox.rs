@@ -12,20 +12,47 @@ use anyhow::Result;
 use super::Worker;
 use super::report::TaskReport;
 use crate::chat::{ChatError, patiently};
-use crate::ids::{MessageId, digest};
-use crate::render::{self, Part};
+use crate::ids::{Address, MessageId, digest};
+use crate::render::{self, Part, Setting};
 use crate::runtime::{SMALL_INPUT_BYTES, offload_if_large};
 use crate::sql::rows::Rows;
 use crate::store::{Delivery, LEASE, Lease, Queued};
 use crate::turn::post::{Notice, Post};
+use crate::turn::slot::{Slot, SlotKind};
 
 /// A post that no try has delivered for this long is given up.
 const PATIENCE: Duration = Duration::from_secs(24 * 3600);
 
+/// Where a post goes, and under which claim. That may be outside the claimed thread.
+#[derive(Clone, Copy)]
+struct PostTarget<'a> {
+    lease: &'a Lease,
+    address: &'a Address,
+}
+
 impl Worker {
     pub(super) async fn send(&self, lease: &Lease, post: Queued) -> Result<TaskReport> {
         let patience = PATIENCE.saturating_sub(Duration::from_millis(post.age_ms.unsigned_abs()));
-        let mut delivery = match self.render(lease, &post).await? {
+        let address = match post.outgoing.slot {
+            Slot::Review(..) => lease
+                .thread
+                .platform()
+                .and_then(|own| self.bot.review_address(own)),
+            _ => Some(lease.address.clone()),
+        };
+        let Some(address) = &address else {
+            let message = Err("there is no longer a review channel".to_owned());
+            let delivery = Delivery {
+                message,
+                apology: None,
+            };
+            return Ok(TaskReport::Delivered {
+                seq: post.seq,
+                delivery,
+            });
+        };
+        let target = PostTarget { lease, address };
+        let mut delivery = match self.render(target, &post).await? {
             Some(parts) if post.outgoing.replaces => {
                 let id = self
                     .bot
@@ -33,11 +60,11 @@ impl Worker {
                     .message_id(&post.turn, post.outgoing.slot)
                     .await?;
                 Delivery {
-                    message: self.update(lease, id, &parts, patience).await,
+                    message: self.update(target, id, &parts, patience).await,
                     apology: None,
                 }
             }
-            Some(parts) => self.post(lease, &post, &parts, patience).await,
+            Some(parts) => self.post(target, &post, &parts, patience).await,
             None => undelivered("it could not be laid out".to_owned()),
         };
         // An apology that cannot be posted gets none of its own.
@@ -46,6 +73,11 @@ impl Worker {
             Post::Notice(Notice::Undelivered { .. } | Notice::Working)
         ) {
             delivery.apology = None;
+        }
+        if let (Slot::Review(..), Some(Notice::Undelivered { what, .. })) =
+            (post.outgoing.slot, &mut delivery.apology)
+        {
+            *what += " in the review channel";
         }
         self.observe(&post, &delivery);
         Ok(TaskReport::Delivered {
@@ -72,7 +104,7 @@ impl Worker {
 
     async fn update(
         &self,
-        lease: &Lease,
+        PostTarget { lease, address }: PostTarget<'_>,
         id: Option<MessageId>,
         parts: &[Part],
         patience: Duration,
@@ -82,7 +114,7 @@ impl Worker {
         };
         let try_once = || async {
             require_fresh(lease)?;
-            self.chat.update(&lease.address, &id, message).await
+            self.chat.update(address, &id, message).await
         };
         let updated = patiently(patience, try_once).await;
         updated.map(|()| id).map_err(|error| error.to_string())
@@ -90,7 +122,7 @@ impl Worker {
 
     async fn post(
         &self,
-        lease: &Lease,
+        target: PostTarget<'_>,
         post: &Queued,
         parts: &[Part],
         patience: Duration,
@@ -100,7 +132,7 @@ impl Worker {
         for (at, part) in parts.iter().enumerate() {
             let key = &digest([post.turn.to_string(), post.seq.to_string(), at.to_string()])[..24];
             let is_unclear = AtomicBool::new(post.attempted);
-            let try_once = || self.post_part_once(lease, key, part, &is_unclear);
+            let try_once = || self.post_part_once(target, key, part, &is_unclear);
             let posted = patiently(patience, try_once).await;
             match (posted.map_err(|error| error.to_string()), part) {
                 (Ok(id), Part::Message(_)) if refused.is_empty() => message = Ok(id),
@@ -126,21 +158,21 @@ impl Worker {
     /// `is_unclear` says, from try to try, that the part may be in the thread already.
     async fn post_part_once(
         &self,
-        lease: &Lease,
+        PostTarget { lease, address }: PostTarget<'_>,
         key: &str,
         part: &Part,
         is_unclear: &AtomicBool,
     ) -> Result<MessageId, ChatError> {
         if is_unclear.load(Ordering::Relaxed) {
-            match self.chat.find(&lease.address, key, part).await {
+            match self.chat.find(address, key, part).await {
                 Ok(Some(found)) => return Ok(found),
                 Ok(None) | Err(ChatError::Refused(_)) => {}
                 Err(passing) => return Err(passing),
             }
         }
-        self.chat.prepare_to_post(&lease.address).await?;
+        self.chat.prepare_to_post(address).await?;
         require_fresh(lease)?;
-        let posted = self.chat.post(&lease.address, key, part).await;
+        let posted = self.chat.post(address, key, part).await;
         if let Err(ChatError::Unclear(reason)) = &posted {
             tracing::warn!(thread = %lease.thread, reason, "a post may not have arrived");
             is_unclear.store(true, Ordering::Relaxed);
@@ -148,9 +180,26 @@ impl Worker {
         posted
     }
 
+    /// An announcement links to its thread, and a reminder to the announcement.
+    async fn link_for(&self, target: PostTarget<'_>, post: &Queued) -> Result<Option<String>> {
+        let thread = &target.lease.address;
+        Ok(match post.outgoing.slot {
+            Slot::Review(SlotKind::Reminder, revision) => {
+                let card = Slot::Review(SlotKind::Card, revision);
+                let message = self.bot.store.message_id(&post.turn, card).await?;
+                self.chat.link(target.address, message.as_ref()).await
+            }
+            Slot::Review(..) if !thread.is_direct => self.chat.link(thread, None).await,
+            _ => None,
+        })
+    }
+
     /// Gives `None` after a panic. It would panic on every try, and hold back the thread's other
     /// posts.
-    async fn render(&self, lease: &Lease, post: &Queued) -> Result<Option<Vec<Part>>> {
+    async fn render(&self, target: PostTarget<'_>, post: &Queued) -> Result<Option<Vec<Part>>> {
+        let lease = target.lease;
+        let is_direct = lease.address.is_direct;
+        let link = self.link_for(target, post).await?;
         let last_results = &self.bot.last_results;
         let mut rows = None;
         let mut _permit = None;
@@ -180,7 +229,17 @@ impl Worker {
         let render = move || {
             let limits = worker.chat.limits();
             let fonts = &worker.bot.fonts;
+            let setting = match post.outgoing.slot {
+                Slot::Review(..) => Setting::Review {
+                    is_direct,
+                    link: link.as_deref(),
+                },
+                _ if is_direct => Setting::Direct,
+                _ => Setting::Thread,
+            };
             let context = render::RenderContext {
+                pings: &post.outgoing.pings,
+                setting,
                 turn: &post.turn,
                 receipt: &post.receipt,
                 rows: rows.as_ref(),

@@ -12,6 +12,8 @@ use tokio_util::sync::CancellationToken;
 use super::report::{InterimReport, TaskReport};
 use crate::agent::{self, DataSource, Wording};
 use crate::bot::Bot;
+use crate::chat::Chat;
+use crate::ids::Address;
 use crate::render;
 use crate::runtime::offload_if_large;
 use crate::telemetry::{Observation, Spending, Trace, data};
@@ -31,6 +33,8 @@ const DRAFT_TIMEOUT: Duration = Duration::from_secs(1800);
 /// A turn as it stood when a step began, and the means to report on that step and to stop it.
 pub struct Step {
     pub bot: Arc<Bot>,
+    pub chat: Arc<dyn Chat>,
+    pub address: Address,
     pub turn: Turn,
     pub cancel: CancellationToken,
     /// Fires just before `cancel` when the worker leaves the turn to another.
@@ -52,16 +56,16 @@ impl Step {
             return Ok(Some(self.report(Progress::Failed(reason), None)));
         };
         let progress = match turn.state() {
-            State::Running { .. } => self.run(source, &trace).await?,
+            State::Running { .. } => self.showing_activity(self.run(source, &trace)).await?,
             State::Drafting(goal) => {
-                let drafting = self.draft_in_time(goal, source, &trace);
+                let drafting = self.showing_activity(self.draft_in_time(goal, source, &trace));
                 self.cancel
                     .run_until_cancelled(drafting)
                     .await
                     .transpose()?
             }
             State::Answering(run) => {
-                let wording = self.word(run, &trace);
+                let wording = self.showing_activity(self.word(run, &trace));
                 self.cancel.run_until_cancelled(wording).await.transpose()?
             }
             State::Awaiting { .. }

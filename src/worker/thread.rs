@@ -211,6 +211,8 @@ impl ThreadWorker<'_> {
             let cancel = self.cancel.child_token();
             let step = Step {
                 bot: self.worker.bot.clone(),
+                chat: self.worker.chat.clone(),
+                address: self.lease.address.clone(),
                 turn,
                 cancel: cancel.clone(),
                 hand_over: self.hand_over.clone(),

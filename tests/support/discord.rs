@@ -11,11 +11,12 @@ use axum::response::{IntoResponse, Response};
 use axum::{Json, Router};
 use futures_util::{SinkExt, StreamExt};
 use serde_json::{Value, json};
+use serenity::all::Permissions;
 use tokio::sync::{mpsc, oneshot};
 use tokio_tungstenite::tungstenite::protocol::CloseFrame;
 use tokio_tungstenite::tungstenite::{Message as Frame, handshake};
 
-use super::room::{Ack, Call, Fault, Form, Place, Room, Said, Seen, Who};
+use super::room::{Ack, Call, Fault, Form, Place, Room, Said, Seen, Who, local_time};
 use super::{items, string, units};
 
 pub const TOKEN: &str = "discord-stand-in-secret";
@@ -23,7 +24,9 @@ pub const BOT: &str = "900";
 pub const GUILD: &str = "800";
 pub const ROLE: &str = "700";
 pub const BOT_ROLE: &str = "701";
-const PRIVILEGED_INTENTS: u64 = 2 | 256 | 32768;
+const MESSAGE_CONTENT: u64 = 32768;
+const PRIVILEGED_INTENTS: u64 = 2 | 256 | MESSAGE_CONTENT;
+const DIRECT_MESSAGES: u64 = 4096;
 
 #[derive(Default)]
 pub struct Discord {
@@ -33,6 +36,10 @@ pub struct Discord {
     pub socket_url: Mutex<String>,
     pub role_is_empty: AtomicBool,
     pub denied_permissions: AtomicU64,
+    /// Whether Message Content is switched on in the portal.
+    pub has_message_content: AtomicBool,
+    /// The names of the commands that have been registered.
+    pub commands: Mutex<Vec<String>>,
     pub identified: AtomicU64,
     pub resumed: AtomicU64,
     /// How many of the day's thousand sessions have been started, and when that count returns to
@@ -52,6 +59,7 @@ pub struct Discord {
 }
 
 struct Session {
+    intents: u64,
     events: Vec<Value>,
     socket: mpsc::UnboundedSender<Order>,
     is_valid: bool,
@@ -220,7 +228,7 @@ impl Discord {
                 Some(2 | 6) if string(&data["token"]).trim_start_matches("Bot ") != TOKEN => {
                     Some(4004)
                 }
-                Some(2) if data["intents"].as_u64().unwrap() & PRIVILEGED_INTENTS != 0 => {
+                Some(2) if data["intents"].as_u64().unwrap() & self.refused_intents() != 0 => {
                     Some(4014)
                 }
                 _ => None,
@@ -250,6 +258,7 @@ impl Discord {
                     self.sessions_used.lock().unwrap().0 += 1;
                     self.identified.fetch_add(1, Ordering::Relaxed);
                     let mut session = Session {
+                        intents: data["intents"].as_u64().unwrap(),
                         events: Vec::new(),
                         socket: orders.clone(),
                         is_valid: true,
@@ -292,6 +301,14 @@ impl Discord {
         }
     }
 
+    fn refused_intents(&self) -> u64 {
+        if self.has_message_content.load(Ordering::Relaxed) {
+            PRIVILEGED_INTENTS - MESSAGE_CONTENT
+        } else {
+            PRIVILEGED_INTENTS
+        }
+    }
+
     fn session_limit(&self) -> Value {
         let mut used = self.sessions_used.lock().unwrap();
         if used.1.is_some_and(|reset_at| reset_at <= Instant::now()) {
@@ -314,7 +331,8 @@ impl Discord {
         let recent = sessions.len().saturating_sub(12);
         for (at, session) in sessions.iter_mut().enumerate() {
             session.is_valid &= at >= recent || !session.socket.is_closed();
-            if session.is_valid {
+            let is_direct_message = kind.starts_with("MESSAGE") && data["guild_id"].is_null();
+            if session.is_valid && (!is_direct_message || session.intents & DIRECT_MESSAGES != 0) {
                 session.dispatch(kind, data.clone());
             }
         }
@@ -380,16 +398,52 @@ impl Discord {
         if place != Place::Direct {
             (event["guild_id"], event["member"]) = (json!(GUILD), self.member(who));
         }
+        // Direct messages have no threads.
+        let opened = if place == Place::Direct { &here } else { &id };
         Said {
-            thread: thread.unwrap_or(&id).to_owned(),
+            thread: thread.unwrap_or(opened).to_owned(),
             event,
         }
+    }
+
+    /// Takes the mention of the bot out of a message.
+    pub fn unmention(&self, said: &mut Said) {
+        let content = string(&said.event["content"]).replace(&format!("<@{BOT}> "), "");
+        (said.event["content"], said.event["mentions"]) = (json!(content), json!([]));
+    }
+
+    /// Opens a thread from a person's message, as their client would.
+    pub fn open_thread(&self, place: Place, message: &str) {
+        let thread = Thread {
+            parent: channel(place),
+            is_archived: false,
+        };
+        self.threads
+            .lock()
+            .unwrap()
+            .insert(message.to_owned(), thread);
+    }
+
+    /// Runs a slash command, which takes a question or nothing.
+    pub async fn command(&self, who: Who, here: &str, name: &str, question: Option<&str>) -> Ack {
+        assert!(
+            self.commands
+                .lock()
+                .unwrap()
+                .iter()
+                .any(|known| known == name)
+        );
+        let option = question.map(|text| json!({ "name": "question", "type": 3, "value": text }));
+        let data = json!({ "id": "1", "name": name, "type": 1, "options": option.as_slice() });
+        self.interact(who, here, 2, data).await
     }
 
     pub fn deliver(&self, said: &Said) {
         let mut event = said.event.clone();
         // Without the privileged intent, only a message that mentions the bot keeps its text.
-        if items(&event["mentions"]).is_empty() {
+        let is_shown =
+            event["guild_id"].is_null() || self.has_message_content.load(Ordering::Relaxed);
+        if items(&event["mentions"]).is_empty() && !is_shown {
             event["content"] = json!("");
         }
         let mut history = self.history.lock().unwrap();
@@ -457,7 +511,7 @@ impl Discord {
             .lock()
             .unwrap()
             .insert(format!("secret-{id}"), pending);
-        let event = json!({
+        let mut event = json!({
             "id": id,
             "application_id": BOT,
             "type": kind,
@@ -472,6 +526,13 @@ impl Discord {
             "attachment_size_limit": 10 << 20,
             "message": message("1", thread, author(BOT, "countersign", true), ""),
         });
+        if thread == channel(Place::Direct) {
+            event["user"] = event["member"]["user"].clone();
+            event
+                .as_object_mut()
+                .unwrap()
+                .retain(|key, _| key != "member" && key != "guild_id");
+        }
         self.dispatch("INTERACTION_CREATE", &event);
         tokio::time::timeout(Duration::from_secs(3), acknowledged)
             .await
@@ -500,14 +561,17 @@ impl Discord {
     }
 
     fn channel(&self, id: &str) -> Result<Value, Refusal> {
-        let denial = json!([
-            {
-                "id": GUILD,
-                "type": 0,
-                "allow": "0",
-                "deny": self.denied_permissions.load(Ordering::Relaxed).to_string(),
-            },
-        ]);
+        let deny = |id: String, kind: u8, bits: u64| json!({ "id": id, "type": kind, "allow": "0", "deny": bits.to_string() });
+        let mut denial = vec![deny(
+            GUILD.to_owned(),
+            0,
+            self.denied_permissions.load(Ordering::Relaxed),
+        )];
+        for (who, place) in &self.room.state().shut_out {
+            if channel(*place) == id {
+                denial.push(deny(user(*who), 1, Permissions::VIEW_CHANNEL.bits()));
+            }
+        }
         let last = self
             .history
             .lock()
@@ -554,6 +618,11 @@ impl Discord {
                 buttons,
                 file: file.clone(),
                 private_to: None,
+                pings: pinged(body),
+                links: regex::regex!(r"https://discord\.com/channels/[\d/]+")
+                    .find_iter(&string(&body["content"]))
+                    .map(|link| link.as_str().to_owned())
+                    .collect(),
                 wire: body.clone(),
             })
         };
@@ -565,13 +634,36 @@ impl Discord {
                 "session_start_limit": self.session_limit(),
             })),
             ("GET", ["applications", "@me"]) => Ok(json!({
-                "id": BOT,
-                "bot_public": false,
-                "interactions_endpoint_url": *self.interactions_url.lock().unwrap(),
-            })),
+                           "id": BOT,
+                           "bot_public": false,
+            "flags": u64::from(self.has_message_content.load(Ordering::Relaxed)) << 19,
+                           "interactions_endpoint_url": *self.interactions_url.lock().unwrap(),
+                       })),
             ("GET", ["users", "@me"]) => Ok(author(BOT, "countersign", true)),
             ("GET", ["channels", id]) => self.channel(id),
-            ("GET", ["guilds", GUILD, "roles"]) => Ok(guild()["roles"].clone()),
+            ("GET", ["guilds", GUILD]) => Ok(guild()),
+            ("POST", ["applications", BOT, "commands"]) => {
+                let described = [&body].into_iter().chain(items(&body["options"]));
+                if !described
+                    .into_iter()
+                    .all(|each| (1..=100).contains(&units(&string(&each["description"]))))
+                {
+                    return refuse(400, 50_035, "a command with a bad description");
+                }
+                self.commands.lock().unwrap().push(string(&body["name"]));
+                Ok(body)
+            }
+            ("POST", ["channels", id, "typing"]) => {
+                self.channel(id)?;
+                self.room.state().activity.push((*id).to_owned());
+                Ok(json!({}))
+            }
+            ("GET", ["channels", channel, "messages", id]) => {
+                let history = self.history.lock().unwrap();
+                let mut messages = history.get(*channel).into_iter().flatten();
+                let found = messages.find(|message| message["id"] == *id).cloned();
+                found.map_or(refuse(404, 10_008, "Unknown Message"), Ok)
+            }
             ("GET", ["guilds", GUILD, "members", BOT]) => Ok(json!({ "roles": [BOT_ROLE] })),
             ("GET", ["guilds", GUILD, "members", id]) => {
                 match Who::ALL.into_iter().find(|who| user(*who) == *id) {
@@ -603,6 +695,11 @@ impl Discord {
                 );
                 let number = |message: &Value| string(&message["id"]).parse::<u64>().unwrap();
                 all.sort_by_key(number);
+                if let Some((_, before)) =
+                    url::form_urlencoded::parse(query.as_bytes()).find(|(key, _)| key == "before")
+                {
+                    all.retain(|message| number(message) < before.parse().unwrap());
+                }
                 let page: Vec<Value> = match url::form_urlencoded::parse(query.as_bytes())
                     .find(|(key, _)| key == "after")
                 {
@@ -705,7 +802,7 @@ impl Discord {
                         return refuse(404, 10_062, "Unknown interaction");
                     }
                     (false, Some(_), _) => return refuse(404, 10_015, "Unknown Webhook"),
-                    (true, _, Some(6)) => {}
+                    (true, _, Some(5 | 6)) => {}
                     (true, _, Some(9)) => {
                         let input = &data["components"][0]["components"][0];
                         let fits = [
@@ -758,6 +855,8 @@ impl Session {
 }
 
 fn guild() -> Value {
+    let of_everyone =
+        Permissions::VIEW_CHANNEL | Permissions::SEND_MESSAGES | Permissions::READ_MESSAGE_HISTORY;
     let role = |id: &str, permissions: u64, tags: Value| {
         json!({
             "id": id,
@@ -776,12 +875,13 @@ fn guild() -> Value {
     json!({
         "id": GUILD,
         "name": "Team",
-        "owner_id": "101",
+        "owner_id": "199",
         "verification_level": 0,
         "default_message_notifications": 0,
         "explicit_content_filter": 0,
         "roles": [
-            role(GUILD, 0, json!({})),
+            role(GUILD, of_everyone.bits(), json!({})),
+            role(ROLE, 0, json!({})),
             role(BOT_ROLE, countersign::discord::PERMISSIONS.bits(), json!({ "bot_id": BOT })),
         ],
         "emojis": [],
@@ -829,10 +929,8 @@ pub fn read_message(
         (units(&content) <= 2000, "content above 2000"),
         (has_file || !content.trim().is_empty(), "an empty message"),
         (
-            mentions["parse"] == json!([])
-                && items(&mentions["users"]).is_empty()
-                && items(&mentions["roles"]).is_empty(),
-            "a message that could ping",
+            mentions["parse"] == json!([]),
+            "a message that could ping anyone",
         ),
         (
             body["flags"].as_u64().unwrap_or(0) & 4 != 0,
@@ -868,16 +966,53 @@ pub fn read_message(
     }
 }
 
-/// The bot's own markup is bold at the start of a line. Any other is text that escaped its
-/// escaping.
+/// Those who are both mentioned and allowed to be.
+fn pinged(body: &Value) -> Vec<String> {
+    let content = string(&body["content"]);
+    let allowed = &body["allowed_mentions"];
+    let users = items(&allowed["users"])
+        .iter()
+        .map(|id| format!("<@{}>", string(id)));
+    let roles = items(&allowed["roles"])
+        .iter()
+        .map(|id| format!("<@&{}>", string(id)));
+    let tags = users.chain(roles).filter(|tag| content.contains(tag));
+    tags.map(|tag| shown_tag(&tag).unwrap_or(tag)).collect()
+}
+
+/// What a client shows for a tag that names something real, or for a link to a message.
+fn shown_tag(tag: &str) -> Option<String> {
+    if let Some(seconds) = tag.strip_prefix("<t:") {
+        return Some(local_time(seconds.strip_suffix(":f>")?.parse().ok()?));
+    }
+    match tag {
+        _ if tag == format!("<@&{ROLE}>") => Some("group".to_owned()),
+        _ if let Some(rest) = tag.strip_prefix("<#20") => Some(format!("#{}", &rest[..1])),
+        _ if tag.starts_with(&format!(" https://discord.com/channels/{GUILD}/")) => {
+            Some(String::new())
+        }
+        _ => Who::ALL
+            .into_iter()
+            .find(|who| tag == format!("<@{}>", user(*who)))
+            .map(Who::name),
+    }
+}
+
+/// The bot's own markup is bold at the start of a line, tags and links to messages. Any other is
+/// text that escaped its escaping.
 fn unescape(line: &str) -> Result<String, String> {
+    let tags = regex::regex!(r"\\.|<(?:@&?|#|t:)[\d:f]+>| https://discord\.com/channels/[\d/]+");
+    let line = tags.replace_all(line, |found: &regex::Captures<'_>| {
+        shown_tag(&found[0]).unwrap_or(found[0].to_owned())
+    });
+    let has_bold = line.starts_with("**") || line.starts_with("Result: **");
     let mut shown = String::new();
     let mut live = String::new();
     let mut letters = line.chars();
     while let Some(letter) = letters.next() {
         match letter {
             '\\' => (shown.extend(letters.next()), live.push('\\')).0,
-            '*' if line.starts_with("**") => {}
+            '*' if has_bold => {}
             _ => (shown.push(letter), live.push(letter)).0,
         }
     }
@@ -942,7 +1077,7 @@ async fn api(State(discord): State<Arc<Discord>>, request: Request) -> Response 
         ("PATCH", _) => Some(Call::Edit),
         ("GET", ["gateway", "bot"]) => Some(Call::Lookup),
         ("GET", ["channels", _, "messages"])
-            if !uri.query().unwrap_or_default().contains("after") =>
+            if uri.query().unwrap_or_default().starts_with("limit") =>
         {
             Some(Call::History)
         }

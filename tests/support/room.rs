@@ -25,6 +25,7 @@ pub enum Place {
     Direct = 4,
     /// Listed, but shared with another organisation. Only Slack has those.
     Shared = 5,
+    Review = 6,
 }
 
 /// A message from the bot.
@@ -38,8 +39,17 @@ pub struct Seen {
     pub buttons: Vec<(String, String)>,
     pub file: Option<(String, Vec<u8>)>,
     pub private_to: Option<Who>,
+    /// Those whom it notified when it was posted, by name. The approvers' group is "group".
+    pub pings: Vec<String>,
+    pub links: Vec<String>,
     /// As it was sent.
     pub wire: Value,
+}
+
+/// A time, as a client shows it in its own zone.
+pub fn local_time(seconds: i64) -> String {
+    let at = jiff::Timestamp::from_second(seconds).unwrap();
+    at.strftime("%b %-d, %Y %H:%M").to_string()
 }
 
 /// A form that the bot opened.
@@ -78,6 +88,10 @@ pub struct State {
     /// Seeded faults on one post or edit in this many.
     pub chaos: Option<(fastrand::Rng, u32)>,
     pub injected: usize,
+    /// Each thread in which the bot has shown that it is at work.
+    pub activity: Vec<String>,
+    /// Who cannot see which channel. A channel that is named here is a private one.
+    pub shut_out: Vec<(Who, Place)>,
 }
 
 #[derive(Clone, Default)]
@@ -111,7 +125,12 @@ impl Room {
             messages
                 .iter_mut()
                 .find(|old| old.id == seen.id)
-                .map(|old| *old = seen)
+                .map(|old| {
+                    *old = Seen {
+                        pings: old.pings.clone(),
+                        ..seen
+                    }
+                })
                 .is_some()
         })
     }

@@ -16,7 +16,7 @@ use serde_json::{Value, json};
 use tokio::sync::{mpsc, oneshot};
 use tokio_tungstenite::tungstenite::Message as Frame;
 
-use super::room::{Ack, Call, Fault, Form, Place, Room, Said, Seen, Who};
+use super::room::{Ack, Call, Fault, Form, Place, Room, Said, Seen, Who, local_time};
 use super::{items, string, units};
 
 pub const BOT_TOKEN: &str = "xoxb-stand-in-secret";
@@ -48,6 +48,8 @@ pub struct Slack {
     channels: Mutex<HashMap<String, String>>,
     parents: Mutex<HashMap<String, String>>,
     uploads: Mutex<HashMap<String, Upload>>,
+    /// People's messages, by thread.
+    history: Mutex<HashMap<String, Vec<Value>>>,
 }
 
 struct Upload {
@@ -171,6 +173,14 @@ impl Slack {
         let id = format!("envelope-{}", self.next());
         let (waiting, acknowledged) = oneshot::channel();
         self.acks.lock().unwrap().insert(id.clone(), waiting);
+        self.send(kind, payload, &id);
+        tokio::time::timeout(Duration::from_secs(3), acknowledged)
+            .await
+            .ok()?
+            .ok()
+    }
+
+    fn send(&self, kind: &str, payload: &Value, id: &str) {
         self.connections();
         if let Some(socket) = fastrand::choice(self.sockets.lock().unwrap().iter()) {
             drop(socket.send(Order::Send(json!({
@@ -180,10 +190,6 @@ impl Slack {
                 "accepts_response_payload": kind == "interactive",
             }))));
         }
-        tokio::time::timeout(Duration::from_secs(3), acknowledged)
-            .await
-            .ok()?
-            .ok()
     }
 
     /// A mention as Slack's client would send it: escaped, and with bare domains made into links.
@@ -232,8 +238,37 @@ impl Slack {
         Said { thread, event }
     }
 
+    /// Takes the mention of the bot out of a message.
+    pub fn unmention(&self, said: &mut Said) {
+        let event = &mut said.event["event"];
+        event["text"] = json!(string(&event["text"]).replace("<@UBOT> ", ""));
+        if event["type"] != "message" {
+            (event["type"], event["channel_type"]) = (json!("message"), json!("channel"));
+        }
+    }
+
     /// Returns whether the event was acknowledged, at once or on one of three redeliveries.
     pub async fn deliver(&self, said: &Said) -> bool {
+        let message = &said.event["event"];
+        {
+            let mut history = self.history.lock().unwrap();
+            let thread = history.entry(said.thread.clone()).or_default();
+            if thread.iter().all(|known| known["ts"] != message["ts"]) {
+                thread.push(message.clone());
+            }
+        }
+        if self.missing_scopes.lock().unwrap().contains(&"im:history")
+            && message["type"] == "message"
+        {
+            return true;
+        }
+        if message["type"] == "app_mention" && message["edited"].is_null() {
+            // An app that hears every message gets a mention as one of those, too.
+            let mut twin = said.event.clone();
+            twin["event"]["type"] = json!("message");
+            twin["event"]["channel_type"] = json!("channel");
+            self.send("events_api", &twin, &format!("envelope-{}", self.next()));
+        }
         for _ in 0..4 {
             let mut payload = said.event.clone();
             payload["event_id"] = json!(format!("Ev{}", self.next()));
@@ -255,7 +290,9 @@ impl Slack {
 
     pub async fn click(&self, who: Who, seen: &Seen, value: &str) -> Ack {
         let trigger = format!("trigger-{}", self.next());
-        let channel = self.channels.lock().unwrap()[&seen.thread].clone();
+        let in_thread = self.channels.lock().unwrap().get(&seen.thread).cloned();
+        let thread_ts = in_thread.as_ref().map(|_| &seen.thread);
+        let channel = in_thread.clone().unwrap_or(seen.thread.clone());
         self.triggers
             .lock()
             .unwrap()
@@ -269,7 +306,7 @@ impl Slack {
             "container": {
                 "type": "message",
                 "message_ts": seen.id,
-                "thread_ts": seen.thread,
+                "thread_ts": thread_ts,
                 "channel_id": channel,
                 "is_ephemeral": false,
             },
@@ -366,13 +403,48 @@ impl Slack {
                 let id = Some(argument("channel")?)
                     .filter(|id| id.len() == 2)
                     .ok_or("channel_not_found")?;
+                if id.starts_with('D') {
+                    return Err("missing_scope".to_owned());
+                }
+                let is_private = self
+                    .room
+                    .state()
+                    .shut_out
+                    .iter()
+                    .any(|(_, place)| channel(*place) == id);
                 json!({
                     "channel": {
                         "id": id,
+                        "is_private": is_private,
                         "is_member": id != channel(Place::Unlisted),
                         "is_ext_shared": id == channel(Place::Shared),
                     },
                 })
+            }
+            "conversations.members" => {
+                let id = argument("channel")?;
+                let shut_out = self.room.state().shut_out.clone();
+                let is_member = |who: &Who| {
+                    !shut_out
+                        .iter()
+                        .any(|(own, place)| own == who && channel(*place) == id)
+                };
+                let members = Who::ALL
+                    .into_iter()
+                    .filter(is_member)
+                    .map(|who| json!(user(who)));
+                page("members", members.collect(), form)
+            }
+            "chat.getPermalink" => {
+                let ts = argument("message_ts")?.replace('.', "");
+                json!({ "permalink": format!("https://team.slack.com/archives/{}/p{ts}", argument("channel")?) })
+            }
+            "assistant.threads.setStatus" => {
+                argument("channel_id")?;
+                if !argument("status")?.is_empty() {
+                    self.room.state().activity.push(argument("thread_ts")?);
+                }
+                json!({})
             }
             "usergroups.users.list" if argument("usergroup")? != GROUP => {
                 return Err("no_such_subteam".to_owned());
@@ -389,6 +461,7 @@ impl Slack {
                     argument("thread_ts").or(argument("channel"))?,
                 )?;
                 if method == "chat.postEphemeral" {
+                    seen.pings.clear();
                     seen.private_to = Some(
                         Who::ALL
                             .into_iter()
@@ -434,7 +507,12 @@ impl Slack {
                 self.room.edit(seen);
                 json!({})
             }
-            "conversations.replies" => {
+            "conversations.replies" | "conversations.history" => {
+                let place = argument(if method == "conversations.replies" {
+                    "ts"
+                } else {
+                    "channel"
+                })?;
                 let with_metadata = form
                     .get("include_all_metadata")
                     .is_some_and(|all| all == "true");
@@ -446,30 +524,32 @@ impl Slack {
                         .collect();
                     json!({
                         "ts": seen.id,
+                        "user": "UBOT",
+                        "bot_id": "B1",
+                        "text": seen.wire["text"],
                         "files": files,
                         "metadata": if with_metadata { &seen.wire["metadata"] } else { &Value::Null },
                     })
                 };
-                // Short pages, as an app outside the Marketplace gets.
-                let all: Vec<Value> = self
-                    .room
-                    .messages(&argument("ts")?)
-                    .iter()
-                    .filter(|seen| seen.private_to.is_none())
-                    .map(message)
-                    .collect();
-                let from: usize = form
-                    .get("cursor")
-                    .map_or(0, |cursor| cursor.parse().unwrap());
-                let cursor = if from + 2 < all.len() {
-                    (from + 2).to_string()
-                } else {
-                    String::new()
-                };
-                json!({
-                    "messages": all.iter().skip(from).take(2).collect::<Vec<_>>(),
-                    "response_metadata": { "next_cursor": cursor },
-                })
+                let own = self.room.messages(&place);
+                let own = own.iter().filter(|seen| seen.private_to.is_none());
+                let mut all = self
+                    .history
+                    .lock()
+                    .unwrap()
+                    .get(&place)
+                    .cloned()
+                    .unwrap_or_default();
+                all.extend(own.map(message));
+                all.retain(|each| {
+                    form.get("latest")
+                        .is_none_or(|latest| string(&each["ts"]) < *latest)
+                });
+                all.sort_by_key(|each| string(&each["ts"]));
+                if method == "conversations.history" {
+                    all.reverse();
+                }
+                page("messages", all, form)
             }
             "views.open" => {
                 let (thread, at) = self
@@ -587,15 +667,65 @@ impl Slack {
         } else {
             read_blocks(&wire)?
         };
+        let sections = items(&wire["blocks"])
+            .iter()
+            .flat_map(|block| items(&block["elements"]));
+        let elements: Vec<&Value> = sections
+            .flat_map(|section| items(&section["elements"]))
+            .collect();
+        let named = elements
+            .iter()
+            .filter(|each| each["type"] == "user" || each["type"] == "usergroup");
+        let linked = elements.iter().filter(|each| each["type"] == "link");
         Ok(Seen {
             id,
             thread,
             text,
             buttons,
+            pings: named.flat_map(|each| shown(each)).collect(),
+            links: linked.map(|each| string(&each["url"])).collect(),
             wire,
             ..Seen::default()
         })
     }
+}
+
+/// Short pages, as an app outside the Marketplace gets.
+fn page(name: &str, all: Vec<Value>, form: &HashMap<String, String>) -> Value {
+    let from: usize = form
+        .get("cursor")
+        .map_or(0, |cursor| cursor.parse().unwrap());
+    let cursor = if from + 2 < all.len() {
+        (from + 2).to_string()
+    } else {
+        String::new()
+    };
+    json!({
+        name: all.iter().skip(from).take(2).collect::<Vec<_>>(),
+        "response_metadata": { "next_cursor": cursor },
+    })
+}
+
+/// What a client shows for one element of rich text.
+fn shown(element: &Value) -> Result<String, String> {
+    let unknown = || format!("invalid_arguments: a bad element {element}");
+    Ok(match string(&element["type"]).as_str() {
+        "text" | "link" => string(&element["text"]),
+        "user" => {
+            let is_them = |who: &Who| element["user_id"] == user(*who);
+            Who::ALL
+                .into_iter()
+                .find(is_them)
+                .ok_or_else(unknown)?
+                .name()
+        }
+        "usergroup" if string(&element["usergroup_id"]).starts_with('S') => "group".to_owned(),
+        "channel" => format!("#{}", &string(&element["channel_id"])[1..]),
+        "date" if element["format"].is_string() => {
+            local_time(element["timestamp"].as_i64().ok_or_else(unknown)?)
+        }
+        _ => return Err(unknown()),
+    })
 }
 
 fn require(holds: bool, breach: &str) -> Result<(), String> {
@@ -644,8 +774,8 @@ pub fn read_blocks(message: &Value) -> Result<(String, Vec<(String, String)>), S
                 let texts: Vec<String> = elements
                     .iter()
                     .flat_map(|section| items(&section["elements"]))
-                    .map(|element| string(&element["text"]))
-                    .collect();
+                    .map(shown)
+                    .collect::<Result<_, _>>()?;
                 require(
                     !texts.is_empty() && texts.iter().all(|text| !text.is_empty()),
                     "empty rich text",
@@ -733,8 +863,10 @@ async fn api(
         "chat.postMessage" => (BOT_TOKEN, "chat:write", Some(Call::Post)),
         "chat.update" => (BOT_TOKEN, "chat:write", Some(Call::Edit)),
         "files.completeUploadExternal" => (BOT_TOKEN, "files:write", Some(Call::Upload)),
-        "conversations.replies" => (BOT_TOKEN, "channels:history", Some(Call::History)),
-        "conversations.info" => (BOT_TOKEN, "channels:read", None),
+        "conversations.replies" | "conversations.history" => {
+            (BOT_TOKEN, "channels:history", Some(Call::History))
+        }
+        "conversations.info" | "conversations.members" => (BOT_TOKEN, "channels:read", None),
         "usergroups.users.list" => (BOT_TOKEN, "usergroups:read", Some(Call::Lookup)),
         "users.info" => (BOT_TOKEN, "users:read", None),
         _ => (BOT_TOKEN, "", None),

@@ -69,12 +69,12 @@ impl Team {
         team
     }
 
+    /// Keys under a last section `[platform]` go to the platform's own.
     pub fn configure(&self, config: &str) {
-        self.workspace.configure(&format!(
-            "{}\n{}",
-            self.platform.fill(config),
-            self.platform.config()
-        ));
+        let config = self.platform.fill(config);
+        let (general, own) = config.split_once("[platform]").unwrap_or((&config, ""));
+        self.workspace
+            .configure(&format!("{general}\n{}{own}\n", self.platform.config()));
     }
 
     /// Starts one more replica.
@@ -334,6 +334,38 @@ impl Platform {
             "the mention was never acknowledged"
         );
         said.thread
+    }
+
+    /// The same, with no mention of the bot.
+    pub async fn remark(&self, who: Who, place: Place, thread: Option<&str>, text: &str) -> String {
+        let mut said = self.compose(who, place, thread, text);
+        match self {
+            Self::Slack(slack) => slack.unmention(&mut said),
+            Self::Discord(discord) => discord.unmention(&mut said),
+        }
+        assert!(self.deliver(&said).await);
+        said.thread
+    }
+
+    /// A channel's id, under which the posts outside its threads are kept.
+    pub fn channel(&self, place: Place) -> String {
+        match self {
+            Self::Slack(_) => slack::channel(place),
+            Self::Discord(_) => discord::channel(place),
+        }
+    }
+
+    /// Waits for the platform's own sign that the bot is at work.
+    pub async fn is_at_work(&self, thread: &str) {
+        let is_shown = async || {
+            self.room()
+                .state()
+                .activity
+                .iter()
+                .any(|own| own == thread)
+                .then_some(())
+        };
+        until("a sign of activity", is_shown).await;
     }
 
     pub async fn mention(&self, who: Who, text: &str) -> String {

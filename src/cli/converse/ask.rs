@@ -61,7 +61,13 @@ pub async fn ask(mut config: Config, args: AskArgs) -> Result<ExitCode> {
     } else {
         Voice::Stdout
     };
-    let mut conversation = Conversation::new(bot.clone(), &database, Screen::new(voice))?;
+    let screen = Screen::new(voice);
+    let screen = if args.yes {
+        screen.without_waits()
+    } else {
+        screen
+    };
+    let mut conversation = Conversation::new(bot.clone(), &database, screen)?;
     let waiting = match &args.chat.thread {
         Some(thread) => conversation.resume(thread).await?,
         None => Vec::new(),

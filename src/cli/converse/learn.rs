@@ -26,7 +26,11 @@ pub struct LearnArgs {
 pub async fn learn(mut config: Config, args: LearnArgs) -> Result<ExitCode> {
     let database = args.database.choose(&mut config)?;
     let bot = Arc::new(open(&config, &database).await?);
-    let conversation = Conversation::new(bot.clone(), &database, Screen::new(Voice::Stdout))?;
+    let mut screen = Screen::new(Voice::Stdout);
+    if args.yes {
+        screen = screen.without_waits();
+    }
+    let conversation = Conversation::new(bot.clone(), &database, screen)?;
     let id = conversation.ask("learn", Some(DraftGoal::Learn)).await?;
     let mut input = Input::open()?;
     let reviewer = if args.yes {

@@ -17,8 +17,6 @@ use crate::net::websocket::{self, Socket};
 
 /// How long Discord gets to greet us, to take a frame, or to go on with starting a session.
 const TIMEOUT: Duration = Duration::from_secs(10);
-/// A mention's text comes without the privileged intent, and direct messages are not wanted.
-const INTENTS: GatewayIntents = GatewayIntents::GUILDS.union(GatewayIntents::GUILD_MESSAGES);
 
 const DISPATCH: u8 = 0;
 const HEARTBEAT: u8 = 1;
@@ -116,7 +114,11 @@ impl GatewayConnection {
     }
 
     /// Asks for a new session.
-    pub async fn identify(&mut self, token: &Secret) -> Result<(), Disconnect> {
+    pub async fn identify(
+        &mut self,
+        token: &Secret,
+        intents: GatewayIntents,
+    ) -> Result<(), Disconnect> {
         let properties = json!({
             "os": std::env::consts::OS,
             "browser": "countersign",
@@ -124,7 +126,7 @@ impl GatewayConnection {
         });
         self.send(
             IDENTIFY,
-            json!({ "token": token.expose(), "intents": INTENTS.bits(), "properties": properties }),
+            json!({ "token": token.expose(), "intents": intents.bits(), "properties": properties }),
         )
         .await
     }

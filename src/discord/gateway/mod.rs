@@ -12,13 +12,13 @@ use anyhow::{Result, anyhow, bail};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
-use serenity::all::{Message, RoleId};
+use serenity::all::{GatewayIntents, Message, RoleId};
 use tokio::time::Instant;
 use url::Url;
 
 use self::budget::Budget;
 use self::connection::{Disconnect, Dispatch, GatewayConnection, GatewaySession};
-use super::{Discord, history, interaction, mention};
+use super::{Discord, commands, history, interaction, mention};
 use crate::bot::Bot;
 use crate::chat::listener::Listener;
 use crate::net::http::backoff;
@@ -130,7 +130,9 @@ impl Gateway {
         let url = self.wait_for_budget().await?;
         let mut connection = GatewayConnection::open(url).await?;
         self.budget.spend(Instant::now());
-        connection.identify(&self.discord.rest.token).await?;
+        connection
+            .identify(&self.discord.rest.token, self.intents())
+            .await?;
         Ok(connection)
     }
 
@@ -172,13 +174,16 @@ impl Gateway {
         match dispatch.name.as_str() {
             "READY" => {
                 self.note_connected();
-                self.listener
-                    .tasks
-                    .spawn(async move { history::catch_up(&discord, &bot).await });
+                self.listener.tasks.spawn(async move {
+                    tokio::join!(
+                        history::catch_up(&discord, &bot),
+                        commands::register(&discord)
+                    )
+                });
             }
             "RESUMED" => self.note_connected(),
             "GUILD_CREATE" => note_own_roles(&discord, &dispatch.data),
-            "MESSAGE_CREATE" if dispatch.data["guild_id"].is_string() => {
+            "MESSAGE_CREATE" => {
                 let Some(message) = read::<Message>(&dispatch) else {
                     return;
                 };
@@ -186,10 +191,7 @@ impl Gateway {
                     .tasks
                     .spawn(async move { mention::handle(&discord, &bot, &message).await });
             }
-            "MESSAGE_UPDATE"
-                if dispatch.data["guild_id"].is_string()
-                    && dispatch.data["edited_timestamp"].is_string() =>
-            {
+            "MESSAGE_UPDATE" if dispatch.data["edited_timestamp"].is_string() => {
                 let Some(message) = read::<Message>(&dispatch) else {
                     return;
                 };
@@ -207,6 +209,15 @@ impl Gateway {
             }
             _ => {}
         }
+    }
+
+    /// Asking for Message Content without having it would close the gateway.
+    fn intents(&self) -> GatewayIntents {
+        let mut intents = GatewayIntents::GUILDS
+            | GatewayIntents::GUILD_MESSAGES
+            | GatewayIntents::DIRECT_MESSAGES;
+        intents.set(GatewayIntents::MESSAGE_CONTENT, self.discord.reads_messages);
+        intents
     }
 
     fn note_connected(&mut self) {

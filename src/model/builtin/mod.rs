@@ -68,10 +68,8 @@ impl Builtin {
             Err(error)
                 if matches!(error, HubError::Refused { .. }) || hub.cached(FALLBACK).is_some() =>
             {
-                eprintln!(
-                    "{DEFAULT} is not available ({}), so the smaller {FALLBACK} is used.",
-                    error.cause()
-                );
+                let cause = error.cause();
+                tracing::info!(%cause, "{DEFAULT} is not available, so {FALLBACK} is used");
                 Ok((FALLBACK.to_owned(), hub.fetch(FALLBACK).await?))
             }
             Err(error) => Err(error.into()),

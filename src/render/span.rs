@@ -1,0 +1,60 @@
+//! The pieces of a line that a platform shows in its own way. Only code makes them.
+
+use super::{Block, time};
+use crate::ids::{ChannelId, PersonId};
+
+/// One piece of a [`Block::Line`].
+#[derive(Clone, Debug, PartialEq)]
+pub enum Span {
+    Text(String),
+    Bold(String),
+    /// Shown in each reader's own time zone.
+    Time {
+        at_ms: i64,
+    },
+    /// A user, a role or a group, which is notified.
+    Ping(PersonId),
+    /// The same, in a post that notifies nobody: an edit, or one that a single person sees.
+    Person {
+        id: PersonId,
+        name: Option<String>,
+    },
+    Channel(ChannelId),
+    /// To a message on the same platform.
+    Link {
+        label: String,
+        url: String,
+    },
+}
+
+impl Span {
+    /// Plain text.
+    pub fn text(text: impl Into<String>) -> Self {
+        Self::Text(text.into())
+    }
+
+    /// What stands for it where there is no markup.
+    pub fn plain(&self) -> String {
+        match self {
+            Self::Text(text) | Self::Bold(text) | Self::Link { label: text, .. } => text.clone(),
+            Self::Person {
+                name: Some(name), ..
+            } => name.clone(),
+            Self::Time { at_ms } => time(*at_ms),
+            Self::Ping(id) | Self::Person { id, name: None } => format!("@{}", id.own_part()),
+            Self::Channel(id) => format!("#{id}"),
+        }
+    }
+}
+
+/// The spans, with `glue` between each two.
+pub fn joined(spans: impl IntoIterator<Item = Span>, glue: &str) -> Vec<Span> {
+    let with_glue = spans.into_iter().flat_map(|span| [Span::text(glue), span]);
+    with_glue.skip(1).collect()
+}
+
+/// A line that pings these people, unless there are none.
+pub fn pings(people: &[PersonId]) -> Option<Block> {
+    let spans = joined(people.iter().cloned().map(Span::Ping), " ");
+    (!spans.is_empty()).then_some(Block::Line(spans))
+}

@@ -1,0 +1,241 @@
+//! How approvers hear of a card, and keep up: pings, reminders, `pending` and the review channel.
+
+use crate::on_both_platforms;
+use crate::support::model::{self, COUNT_USERS};
+use crate::support::room::{Place, Seen, Who};
+use crate::support::team::{Kind, Platform, Team};
+use crate::support::{assert_has, assert_lacks, until};
+
+const APPROVERS: &str = "[review]\napprovers = [\"@bo\", \"@group\"]\n";
+const REVIEW_CHANNEL: &str = "[platform]\nreview_channel = \"#6\"\n";
+
+fn all_pings(team: &Team, place: &str) -> Vec<String> {
+    let messages = team.room().messages(place);
+    messages.into_iter().flat_map(|seen| seen.pings).collect()
+}
+
+/// The list that this person is shown in private.
+async fn pending(team: &Team, who: Who) -> Seen {
+    let here = team.channel(Place::Listed);
+    match &team.platform {
+        Platform::Slack(_) => drop(team.mention(who, "pending").await),
+        Platform::Discord(discord) => {
+            until("the commands", async || {
+                (discord.commands.lock().unwrap().len() >= 2).then_some(())
+            })
+            .await;
+            discord.command(who, &here, "pending", None).await;
+        }
+    }
+    team.is_told(who, &here, "aiting").await
+}
+
+on_both_platforms!(approvers_are_pinged_once_if_the_asker_cannot_approve);
+async fn approvers_are_pinged_once_if_the_asker_cannot_approve(kind: Kind) {
+    let mut team = Team::start(kind, APPROVERS).await;
+    let card = team
+        .card_for("How many users? <@102> <@U2> @everyone")
+        .await;
+    assert_eq!(card.pings, ["bo", "group"]);
+    team.click(Who::Ada, &card, "Approve").await;
+    team.is_told(Who::Ada, &card.thread, "Those are: bo, group.")
+        .await;
+    team.approve(&card).await;
+    assert_eq!(all_pings(&team, &card.thread), ["bo", "group"]);
+
+    for approver in [Who::Bo, Who::Cy] {
+        let own = team
+            .card(&team.mention(approver, "How many users?").await)
+            .await;
+        assert_eq!(own.pings, [""; 0]);
+    }
+    team.finish().await;
+}
+
+on_both_platforms!(under_second_person_an_approver_s_own_card_pings_the_others);
+async fn under_second_person_an_approver_s_own_card_pings_the_others(kind: Kind) {
+    let mut team = Team::start(kind, &format!("{APPROVERS}second_person = true")).await;
+    let card = team
+        .card(&team.mention(Who::Bo, "How many users?").await)
+        .await;
+    assert_eq!(card.pings, ["group"]);
+    team.finish().await;
+}
+
+on_both_platforms!(one_reminder_comes_before_an_expiry_that_the_asker_is_told_of);
+async fn one_reminder_comes_before_an_expiry_that_the_asker_is_told_of(kind: Kind) {
+    let mut team = Team::start(kind, &format!("{APPROVERS}expires_after = \"12s\"")).await;
+    let card = team.card_for("How many users?").await;
+    team.restart().await;
+    let reminder = team.sees(&card.thread, "Reminder: ada's card").await;
+    assert_eq!(reminder.pings, ["bo", "group"]);
+    assert_eq!(team.sees(&card.thread, "has expired").await.pings, ["ada"]);
+    team.finish().await;
+    assert_eq!(team.room().messages(&card.thread).len(), 3);
+}
+
+on_both_platforms!(a_reason_reaches_the_asker_the_audit_and_the_next_draft);
+async fn a_reason_reaches_the_asker_the_audit_and_the_next_draft(kind: Kind) {
+    let mut team = Team::start(kind, APPROVERS).await;
+    let reason = "Leave out *test* accounts @everyone";
+    let card = team.card_for("How many users?").await;
+    let form = team.open_form(Who::Bo, &card, "Reject with a reason").await;
+    team.submit(Who::Bo, &form, reason).await;
+    assert_eq!(team.sees(&card.thread, reason).await.pings, ["ada"]);
+    team.follow_up(Who::Ada, &card.thread, "Try again").await;
+    let second = team.next_card(&card).await;
+    assert_has(&team.workspace.model.asked()[1].all(), &[reason]);
+
+    team.click(Who::Bo, &second, "Reject").await;
+    assert_eq!(
+        team.sees(&card.thread, "bo rejected this.").await.pings,
+        ["ada"]
+    );
+    team.finish().await;
+    let story = team.workspace.run(&["audit", "show", &card.turn()]).await;
+    assert_has(&story.out, &[reason]);
+    assert!(team.workspace.audited("run_started").await.is_empty());
+}
+
+on_both_platforms!(pending_lists_the_oldest_first_and_only_what_the_reader_may_see);
+async fn pending_lists_the_oldest_first_and_only_what_the_reader_may_see(kind: Kind) {
+    let mut team = Team::prepare(kind, "").await;
+    team.room()
+        .state()
+        .shut_out
+        .push((Who::Cy, Place::AlsoListed));
+    team.serve().await;
+    team.card_for("The first?").await;
+    team.card(
+        &team
+            .say(Who::Ada, Place::AlsoListed, None, "The hushed one?")
+            .await,
+    )
+    .await;
+    team.approve(&team.card_for("The decided one?").await).await;
+    let last = team.card_for("The last?").await;
+
+    let list = pending(&team, Who::Bo).await;
+    let places = ["The first?", "The hushed one?", "The last?"].map(|text| list.text.find(text));
+    assert!(places[0].is_some() && places.is_sorted(), "{}", list.text);
+    assert_lacks(&list.text, &["decided"]);
+    assert!(
+        list.links[2].ends_with(&last.id.replace('.', "")),
+        "{:?}",
+        list.links
+    );
+    let list = pending(&team, Who::Cy).await;
+    assert_eq!(list.links.len(), 2);
+    assert_lacks(&list.text, &["hushed"]);
+
+    if kind == Kind::Discord {
+        // The reply to a mention is there for the whole channel to read.
+        let list = team
+            .sees(&team.mention(Who::Bo, "pending").await, "The last?")
+            .await;
+        assert_lacks(&list.text, &["hushed"]);
+    }
+    team.card_for("pending orders by region").await;
+    team.finish().await;
+}
+
+on_both_platforms!(a_card_is_decided_from_the_review_channel_and_answered_where_it_was_asked);
+async fn a_card_is_decided_from_the_review_channel_and_answered_where_it_was_asked(kind: Kind) {
+    let mut team = Team::start(kind, &format!("{APPROVERS}{REVIEW_CHANNEL}")).await;
+    let review = team.channel(Place::Review);
+    let card = team.card_for("How many users?").await;
+    let copy = team.card(&review).await;
+    assert_has(
+        &copy.text,
+        &["ada asks: How many users?", "SELECT count(*)"],
+    );
+    assert!(copy.links[0].ends_with(&card.thread.replace('.', "")));
+    assert_eq!((card.pings.len(), copy.pings.len()), (0, 2));
+    team.click(Who::Ada, &copy, "Approve").await;
+    team.is_told(Who::Ada, &review, "not one of the approvers")
+        .await;
+
+    let form = team.open_form(Who::Cy, &copy, "Edit").await;
+    team.submit(Who::Cy, &form, "SELECT count(*) FROM products")
+        .await;
+    let copy = team.next_card(&copy).await;
+    team.restart().await;
+    team.click(Who::Bo, &copy, "Approve").await;
+    team.sees(&card.thread, "It comes to 9.").await;
+    team.finish().await;
+    for place in [&review, &card.thread] {
+        assert_has(
+            &team.transcript(place),
+            &["Replaced with an edit by cy", "Approved by bo at"],
+        );
+        assert!(
+            team.room()
+                .messages(place)
+                .iter()
+                .all(|seen| seen.button("Approve").is_none())
+        );
+    }
+    assert_lacks(&team.transcript(&review), &["It comes to"]);
+}
+
+on_both_platforms!(a_direct_message_is_approved_in_the_open_and_answered_in_private);
+async fn a_direct_message_is_approved_in_the_open_and_answered_in_private(kind: Kind) {
+    let mut team = Team::prepare(kind, &format!("{REVIEW_CHANNEL}direct_messages = true")).await;
+    let listed = [Place::Listed, Place::AlsoListed, Place::Shared];
+    team.room()
+        .state()
+        .shut_out
+        .extend(listed.map(|place| (Who::Cy, place)));
+    team.serve().await;
+    team.workspace.model.drafts(|_| model::sql(COUNT_USERS));
+    let review = team.channel(Place::Review);
+    let thread = team
+        .remark(Who::Ada, Place::Direct, None, "How many users?")
+        .await;
+    let own = team.sees(&thread, "in the review channel until").await;
+    let copy = team.card(&review).await;
+    assert_has(&copy.text, &["Asked in a direct message"]);
+    assert!(own.button("Approve").is_none());
+    team.press(Who::Ada, &own, copy.button("Approve").unwrap())
+        .await;
+    team.is_told(Who::Ada, &thread, "only in the review channel")
+        .await;
+    assert_eq!(pending(&team, Who::Bo).await.links.len(), 1);
+
+    team.click(Who::Bo, &copy, "Approve").await;
+    team.sees(&thread, "It comes to 10.").await;
+    team.remark(Who::Cy, Place::Direct, None, "How many users?")
+        .await;
+    team.wait(&team.channel(Place::Direct), "a pointer", |seen| {
+        seen.text.contains("I do not answer here")
+    })
+    .await;
+    team.finish().await;
+    assert_lacks(&team.transcript(&review), &["It comes to"]);
+    let asked = team.workspace.audited("asked").await;
+    assert_eq!(asked.len(), 1);
+    assert_eq!(asked[0]["detail"]["direct"], true);
+    assert_eq!(asked[0]["detail"]["channel"], team.channel(Place::Listed));
+}
+
+on_both_platforms!(a_held_result_is_shared_from_the_review_channel);
+async fn a_held_result_is_shared_from_the_review_channel(kind: Kind) {
+    let config = format!(
+        "{APPROVERS}[databases.shop]\nurl = \"sample\"\npreview = true\n{REVIEW_CHANNEL}direct_messages = true"
+    );
+    let mut team = Team::start(kind, &config).await;
+    let review = team.channel(Place::Review);
+    let thread = team
+        .remark(Who::Ada, Place::Direct, None, COUNT_USERS)
+        .await;
+    team.click(Who::Bo, &team.card(&review).await, "Approve")
+        .await;
+    let held = team.with_button(&review, "Share").await;
+    team.click(Who::Bo, &held, "Preview").await;
+    team.is_told(Who::Bo, &review, "10").await;
+    assert_lacks(&team.transcript(&thread), &["Receipt"]);
+    team.click(Who::Bo, &held, "Share").await;
+    team.sees(&thread, "Receipt").await;
+    team.sees(&review, "Shared by bo").await;
+    team.finish().await;
+}
