@@ -38,6 +38,7 @@ mod terminal;
 mod tidy;
 mod turn;
 mod urls;
+mod usage;
 mod values;
 mod warehouses;
 mod writes;
