@@ -22,6 +22,7 @@ mod mentions;
 mod models;
 mod outages;
 mod prompts;
+mod recipes;
 mod remote;
 mod rendering;
 mod review;
