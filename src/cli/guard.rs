@@ -19,10 +19,10 @@ use crate::sql::dialect::Dialect;
 #[derive(Args)]
 #[command(group = ArgGroup::new("against").args(["database", "dialect"]).required(true))]
 pub struct GuardArgs {
-    /// Examiner by this database's catalog and policy
+    /// Judge by this database's catalog and policy
     #[arg(long, value_name = "NAME")]
     database: Option<String>,
-    /// Examiner statements and functions only, with no catalog
+    /// Judge statements and functions only, with no catalog
     #[arg(long, ignore_case = true)]
     dialect: Option<Dialect>,
     /// JSON Lines, each an object with "sql"; - reads standard input
