@@ -13,6 +13,8 @@ async fn usage_counts_by_person_and_by_channel() {
     let form = team.open_form(Who::Ada, &answer, "Wrong").await;
     team.submit(Who::Ada, &form, "Too few").await;
     let retry = team.card(&answer.thread).await;
+    team.sees(&team.mention(Who::Cy, "thanks").await, "welcome")
+        .await;
     let elsewhere = team
         .say(Who::Bo, Place::AlsoListed, None, "How many?")
         .await;

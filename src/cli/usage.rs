@@ -47,7 +47,8 @@ struct UsageTally {
 /// Prints the whole, each person, and each channel.
 pub async fn run(config: Config, args: UsageArgs) -> Result<ExitCode> {
     let store = open_existing(&config).await?;
-    let turns = history::summaries(&store, &Filter::between(args.since, args.until)).await?;
+    let mut turns = history::summaries(&store, &Filter::between(args.since, args.until)).await?;
+    turns.retain(Summary::is_a_question);
     // A person may have changed their name, and goes by the last.
     let names: BTreeMap<_, _> = turns
         .iter()
@@ -155,8 +156,11 @@ impl UsageTally {
 fn median_and_longest(waits_ms: &[i64]) -> [Option<i64>; 2] {
     let mut sorted = waits_ms.to_vec();
     sorted.sort_unstable();
+    let middle = sorted
+        .get(sorted.len().saturating_sub(1) / 2)
+        .zip(sorted.get(sorted.len() / 2));
     [
-        sorted.get(sorted.len() / 2).copied(),
+        middle.map(|(low, high)| low.midpoint(*high)),
         sorted.last().copied(),
     ]
 }

@@ -62,6 +62,7 @@ pub struct Summary {
     /// For each card that was approved, how long that took.
     pub approval_waits_ms: Vec<i64>,
     pub spendings: Vec<Spending>,
+    had_a_card: bool,
     proposed_ms: i64,
     has_person: bool,
 }
@@ -100,15 +101,27 @@ pub async fn summaries(store: &Store, filter: &Filter) -> Result<Vec<Summary>> {
 }
 
 impl Summary {
+    /// Whether it is more than thanks, help, or a command that only lists something.
+    pub fn is_a_question(&self) -> bool {
+        let is_talk = [Outcome::Replied, Outcome::NeedsInput]
+            .map(Outcome::name)
+            .contains(&self.outcome.as_str());
+        self.had_a_card || !self.spendings.is_empty() || !is_talk
+    }
+
     fn starting_with(entry: &Entry) -> Self {
         let platform = entry.thread.platform().map_or("unknown", Platform::name);
+        let channel = entry.detail["channel"].as_str().unwrap_or(platform);
+        let mark = if entry.detail["direct"] == true {
+            " (direct)"
+        } else {
+            ""
+        };
         Self {
             turn: entry.turn.clone(),
             asker_id: entry.actor.clone(),
-            channel: entry.detail["channel"]
-                .as_str()
-                .unwrap_or(platform)
-                .to_owned(),
+            channel: format!("{channel}{mark}"),
+            had_a_card: false,
             is_disputed: false,
             approval_waits_ms: Vec::new(),
             spendings: Vec::new(),
@@ -146,6 +159,7 @@ impl Summary {
         }
         self.is_disputed |= entry.is(AuditAction::Disputed);
         if entry.is(AuditAction::Proposed) {
+            self.had_a_card = true;
             self.proposed_ms = entry.at_ms;
         }
         if entry.is(AuditAction::Approved) {
