@@ -159,6 +159,7 @@ async fn a_card_is_decided_from_the_review_channel_and_answered_where_it_was_ask
     team.submit(Who::Cy, &form, "SELECT count(*) FROM products")
         .await;
     let copy = team.next_card(&copy).await;
+    assert_eq!(copy.pings, ["cy"]);
     team.restart().await;
     team.click(Who::Bo, &copy, "Approve").await;
     team.sees(&card.thread, "It comes to 9.").await;

@@ -77,6 +77,10 @@ async fn only_the_asker_s_reply_to_a_question_back_needs_no_mention(kind: Kind) 
     team.sees(&thread, "Which year?").await;
     team.remark(Who::Bo, Place::Listed, Some(&thread), "good point")
         .await;
+    team.follow_up(Who::Cy, &thread, "help").await;
+    team.sees(&thread, "Ask me a question").await;
+    team.remark(Who::Cy, Place::Listed, Some(&thread), "never mind")
+        .await;
     team.remark(Who::Ada, Place::Listed, Some(&thread), "last year")
         .await;
     let card = team.card(&thread).await;
@@ -85,7 +89,44 @@ async fn only_the_asker_s_reply_to_a_question_back_needs_no_mention(kind: Kind) 
         .await;
     team.approve(&card).await;
     team.finish().await;
-    assert_eq!(team.workspace.audited("asked").await.len(), 2);
+    assert_eq!(team.workspace.audited("asked").await.len(), 3);
+}
+
+on_both_platforms!(a_direct_message_goes_on_from_the_bot_s_question_and_cannot_be_saved);
+async fn a_direct_message_goes_on_from_the_bot_s_question_and_cannot_be_saved(kind: Kind) {
+    let mut team = Team::start(
+        kind,
+        "[platform]\nreview_channel = \"#6\"\ndirect_messages = true",
+    )
+    .await;
+    let back = model::object(json!({ "action": "ask", "message": "Which year?" }));
+    let draft =
+        model::object(json!({ "sql": COUNT_USERS, "question": "How many joined in 2024?" }));
+    team.workspace.model.drafts_in_turn([back, draft]);
+    let thread = team
+        .remark(Who::Ada, Place::Direct, None, "How many joined?")
+        .await;
+    team.sees(&thread, "Which year?").await;
+    team.remark(Who::Ada, Place::Direct, None, "2024").await;
+    let review = team.channel(Place::Review);
+    let card = team.card(&review).await;
+    assert_has(
+        &team.workspace.model.asked()[1].all(),
+        &["How many joined?"],
+    );
+    team.say(Who::Bo, Place::Review, None, "pending").await;
+    team.wait(&review, "the list", |seen| {
+        seen.text.contains("• How many joined in 2024?")
+    })
+    .await;
+    team.click(Who::Bo, &card, "Approve").await;
+    assert!(
+        team.sees(&thread, "Receipt")
+            .await
+            .button("Save query")
+            .is_none()
+    );
+    team.finish().await;
 }
 
 on_both_platforms!(an_app_with_no_new_scope_or_intent_works_and_doctor_says_what_it_would_gain);

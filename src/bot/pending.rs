@@ -44,7 +44,11 @@ impl Bot {
         {
             review = None;
         }
-        let mut list = PendingList::default();
+        let is_of_one_channel = matches!(reader, PendingReader::Channel(_)) && review.is_none();
+        let mut list = PendingList {
+            is_of_one_channel: is_of_one_channel && platform != Platform::Terminal,
+            ..PendingList::default()
+        };
         for (id, address) in self.store.waiting_turns(platform).await? {
             let sees_thread = may_see(&address).await;
             if !sees_thread && review.is_none() {
@@ -79,8 +83,14 @@ impl Bot {
 fn entry(turn: Turn, link: Option<String>) -> PendingCard {
     let is_write = turn.revision().is_some_and(|revision| revision.is_write());
     let mark = if is_write { "WRITE: " } else { "" };
+    let restated = turn
+        .revision()
+        .and_then(|revision| revision.draft.rationale.restated.as_ref());
     PendingCard {
-        subject: format!("{mark}{}", crate::render::line(&turn.question, 100)),
+        subject: format!(
+            "{mark}{}",
+            crate::render::line(restated.unwrap_or(&turn.question), 100)
+        ),
         asker: turn.asker.name,
         asked_ms: turn.asked_ms,
         thread: turn.thread,

@@ -5,8 +5,8 @@ use jiff::Timestamp;
 use regex::{Captures, regex};
 use serenity::all::{Message, MessageType, RoleId, User};
 
-use super::{CATCH_UP_MS, Discord, PATIENCE, actor, thread_title};
-use crate::bot::Bot;
+use super::{CATCH_UP_MS, Discord, PATIENCE, actor, markdown, thread_title};
+use crate::bot::{Bot, PendingReader};
 use crate::chat::{ChatError, patiently};
 use crate::ids::{Address, ChannelId, MessageId, Platform};
 use crate::intake::{self, Attachment, Download, Mention};
@@ -181,6 +181,24 @@ async fn say_where_to_ask(discord: &Discord, message: &Message) -> Result<()> {
     discord.redirected.get(&here, say).await
 }
 
+/// Everyone in the review channel has seen these cards there.
+async fn list_announced(
+    discord: &Discord,
+    bot: &Bot,
+    review: &ChannelId,
+    asking: &MessageId,
+) -> Result<()> {
+    let list = bot
+        .pending(discord, Platform::Discord, PendingReader::Channel(review))
+        .await?;
+    for (at, message) in render::pending(&list, &markdown::LIMITS).iter().enumerate() {
+        discord
+            .create_message(review.as_str(), &format!("{asking}-{at}"), message)
+            .await?;
+    }
+    Ok(())
+}
+
 async fn mention(discord: &Discord, bot: &Bot, message: &Message) -> Result<()> {
     let id = MessageId::from_number(message.id.get());
     let text = as_typed(discord, &message.content);
@@ -192,7 +210,13 @@ async fn mention(discord: &Discord, bot: &Bot, message: &Message) -> Result<()> 
         text: &text,
     };
     let Some((channel, address, actor)) = locate(discord, spoken).await? else {
-        return say_where_to_ask(discord, message).await;
+        let review = discord.config.review_channel.as_ref();
+        return match review.filter(|review| review.as_str() == message.channel_id.to_string()) {
+            Some(review) if intake::asks_for_pending(&text) => {
+                list_announced(discord, bot, review, &id).await
+            }
+            _ => say_where_to_ask(discord, message).await,
+        };
     };
     let Some(database) = bot.channels.get(&channel).cloned() else {
         return Ok(());

@@ -107,15 +107,31 @@ pub async fn start(
 /// Whether the bot has just asked this person something back in this thread, so that their next
 /// words need no mention.
 pub async fn awaits_reply(bot: &Bot, thread: &ThreadId, person: &PersonId) -> Result<bool> {
+    let last = bot.store.last_turn_in(thread, person).await?;
+    Ok(last.is_some_and(|last| has_just_asked_back(&last)))
+}
+
+/// The thread of the bot's question that a new direct message answers, if it answers one.
+pub async fn thread_to_continue(
+    bot: &Bot,
+    person: &PersonId,
+    message: &MessageId,
+) -> Result<Option<ThreadId>> {
+    let last = bot.store.last_turn_of(person).await?;
+    // A message that comes twice must find the same thread twice.
+    let is_continued =
+        |last: &Turn| has_just_asked_back(last) || last.venue.message.as_ref() == Some(message);
+    let last = last.filter(|last| last.venue.is_direct && is_continued(last));
+    Ok(last.map(|last| last.thread))
+}
+
+/// Help needs input too, but asks for none.
+fn has_just_asked_back(turn: &Turn) -> bool {
     const WAIT_MS: i64 = 3_600_000;
-    let Some(last) = bot.store.last_turn(thread).await? else {
-        return Ok(false);
-    };
-    let asked_back = last
-        .ending()
-        .is_some_and(|ending| ending.outcome == Outcome::NeedsInput);
-    let is_recent = Timestamp::now().as_millisecond() - last.asked_ms < WAIT_MS;
-    Ok(asked_back && is_recent && last.asker.id == *person)
+    let asked_back = turn.ending().is_some_and(|ending| {
+        ending.outcome == Outcome::NeedsInput && ending.text != Some(Notice::Help.to_string())
+    });
+    asked_back && Timestamp::now().as_millisecond() - turn.asked_ms < WAIT_MS
 }
 
 impl Mention {

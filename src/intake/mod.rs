@@ -8,7 +8,7 @@ mod request;
 
 pub use self::attachment::{Attachment, Download};
 pub use self::click::{Click, ClickPlace, Form, Reaction, Surface, click};
-pub use self::mention::{Mention, ask, ask_patiently, awaits_reply, start};
+pub use self::mention::{Mention, ask, ask_patiently, awaits_reply, start, thread_to_continue};
 pub use self::request::{asks_for_pending, is_command, needs_model};
 use crate::bot::Bot;
 use crate::ids::PersonId;

@@ -11,12 +11,17 @@ const MAX_NAMED: usize = 10;
 
 /// A heading, and a line for each card.
 pub fn pending_blocks(list: &PendingList) -> Vec<Block> {
+    let place = if list.is_of_one_channel {
+        " in this channel"
+    } else {
+        ""
+    };
     if list.cards.is_empty() {
-        return vec![Block::Text("No card is waiting.".to_owned())];
+        return vec![Block::Text(format!("No card is waiting{place}."))];
     }
-    let mut blocks = vec![Block::Heading(
-        "Waiting for approval, oldest first".to_owned(),
-    )];
+    let mut blocks = vec![Block::Heading(format!(
+        "Waiting for approval{place}, oldest first"
+    ))];
     for card in &list.cards {
         let label = line(&card.subject, 60);
         let subject = match &card.link {

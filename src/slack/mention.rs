@@ -152,7 +152,12 @@ async fn ask(
         slack.add_recent_groups(&mut actor, &listed).await;
     }
     let is_direct = event.is_direct();
-    let root = event.thread_ts.unwrap_or_else(|| event.ts.clone());
+    let mut root = event.thread_ts;
+    if is_direct && root.is_none() {
+        let thread = intake::thread_to_continue(bot, &actor.person.id, &event.ts).await?;
+        root = thread.as_ref().and_then(super::root_of);
+    }
+    let root = root.unwrap_or_else(|| event.ts.clone());
     let edited_seconds = event
         .edited
         .and_then(|edited| edited.ts.parse::<f64>().ok());

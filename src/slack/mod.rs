@@ -317,6 +317,11 @@ impl Chat for Slack {
     }
 }
 
+/// The message that a thread's id ends with.
+fn root_of(thread: &ThreadId) -> Option<MessageId> {
+    read_reply(json!(thread.as_str().rsplit(':').next()?)).ok()
+}
+
 /// What to paste into "Create an app from a manifest".
 pub fn manifest() -> Value {
     json!({

@@ -131,11 +131,22 @@ impl Store {
         Ok(earlier)
     }
 
-    /// The thread's newest turn, if it has any.
-    pub async fn last_turn(&self, thread: &ThreadId) -> Result<Option<Turn>> {
+    /// Someone's newest turn in a thread, if they have any there.
+    pub async fn last_turn_in(&self, thread: &ThreadId, asker: &PersonId) -> Result<Option<Turn>> {
         let select = sql!(
-            "SELECT body FROM countersign_turns WHERE thread_id = $1 ORDER BY seq DESC LIMIT 1",
-            thread
+            "SELECT body FROM countersign_turns WHERE thread_id = $1 AND asker = $2
+             ORDER BY seq DESC LIMIT 1",
+            thread,
+            asker
+        );
+        Ok(self.engine.read(select).await?.bodies()?.pop())
+    }
+
+    /// Someone's newest turn anywhere.
+    pub async fn last_turn_of(&self, asker: &PersonId) -> Result<Option<Turn>> {
+        let select = sql!(
+            "SELECT body FROM countersign_turns WHERE asker = $1 ORDER BY asked_ms DESC LIMIT 1",
+            asker
         );
         Ok(self.engine.read(select).await?.bodies()?.pop())
     }

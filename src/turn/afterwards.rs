@@ -83,7 +83,9 @@ impl Change {
         let question = standalone.clone().or(corrected.clone());
         // A saved query's only caution is a dispute, which saving it again settles.
         let is_settled = revision.draft.origin == Origin::Saved && rationale.cautions.is_empty();
-        let question = question.filter(|_| !is_settled);
+        // Everyone can list the saved questions, and a direct message is private.
+        let is_direct = self.turn.venue.is_direct;
+        let question = question.filter(|_| !is_settled && !is_direct);
         let State::Ended(ending) = &mut self.turn.state else {
             return;
         };

@@ -7,7 +7,6 @@
 //! These types are stored as JSON. Add fields with defaults, and never change what a name means.
 
 mod afterwards;
-mod alerts;
 mod ask;
 mod button;
 mod change;
@@ -16,6 +15,7 @@ mod delay;
 mod draft;
 pub mod lesson;
 pub mod people;
+mod pings;
 pub mod post;
 pub mod presentation;
 mod refusal;
@@ -29,7 +29,6 @@ use serde::{Deserialize, Serialize};
 
 use self::afterwards::Offers;
 pub use self::afterwards::SecondTry;
-pub use self::alerts::Venue;
 pub use self::ask::Question;
 pub use self::button::{Action, Button, Ticket};
 pub use self::change::{Change, Effect, Saving};
@@ -38,6 +37,7 @@ use self::delay::Delay;
 pub use self::draft::{Draft, Origin, Rationale, Revision};
 use self::lesson::LessonProposal;
 use self::people::{Person, Requester};
+pub use self::pings::Venue;
 use self::post::{Card, CardStatus, Post};
 pub use self::refusal::{ActRefusal, EarlierAct};
 pub use self::reword::Version;

@@ -131,6 +131,8 @@ impl Decision {
 pub struct PendingList {
     pub cards: Vec<PendingCard>,
     pub has_more: bool,
+    /// Whether it leaves out other channels, because a whole channel will read it.
+    pub is_of_one_channel: bool,
 }
 
 /// One waiting card in that list.

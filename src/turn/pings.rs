@@ -32,6 +32,20 @@ pub struct Venue {
 }
 
 impl Turn {
+    /// An approver whose own act has led to the present wait, and who can end it. The others need
+    /// not hear of the turn again.
+    fn approver_at_work(&self, rules: &Rules) -> Option<&Person> {
+        match &self.state {
+            State::Previewing { run, .. } => Some(&run.approved.by),
+            State::Awaiting { revision, .. } if !rules.second_person && !revision.is_write() => {
+                revision
+                    .author()
+                    .filter(|author| author.id != self.asker.id)
+            }
+            _ => None,
+        }
+    }
+
     /// Those who could end the present wait, if the asker cannot.
     fn awaited_approvers(&self, rules: &Rules) -> Vec<PersonId> {
         let may_approve = |actor: &Actor| match &self.state {
@@ -79,7 +93,14 @@ impl Change {
         else {
             return;
         };
-        let approvers = self.turn.awaited_approvers(rules);
+        let mut approvers = self.turn.awaited_approvers(rules);
+        if let Some(approver) = self
+            .turn
+            .approver_at_work(rules)
+            .filter(|_| !approvers.is_empty())
+        {
+            approvers = vec![approver.id.clone()];
+        }
         self.post_awaited(kind, post.clone(), awaited_since_ms);
         if self.turn.venue.is_announced {
             self.posts
