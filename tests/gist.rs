@@ -81,6 +81,84 @@ async fn a_card_says_what_comes_back_and_under_which_conditions() {
 }
 
 #[tokio::test]
+#[ignore = "needs PostgreSQL; use tests/run"]
+async fn no_filter_export_or_personal_column_hides_behind_its_spelling() {
+    let script = format!("{SHOP}; CREATE TABLE towns (id int PRIMARY KEY, name text)");
+    let (workspace, _shop) = database(Engine::Postgres, &script, "").await;
+    let cases: [(&str, &[&str]); 15] = [
+        (
+            "SELECT json_agg(u) FROM users u LIMIT 1",
+            &["an export", "users.email", "gathered into lists"],
+        ),
+        (
+            "SELECT to_jsonb(u.*) FROM users u WHERE 1 = 1",
+            &["an export", "users.email"],
+        ),
+        (
+            "SELECT DISTINCT * FROM sales",
+            &["an export", "single records"],
+        ),
+        ("SELECT * FROM users WHERE town = 'a'", &["may export"]),
+        (
+            "SELECT u.email FROM users u JOIN towns t ON t.name = u.town WHERE t.id = 1",
+            &["may export", "towns.id is 1"],
+        ),
+        (
+            "SELECT rank() OVER (ORDER BY total), total - avg(total) OVER () FROM sales",
+            &["an export"],
+        ),
+        (
+            "SELECT count(*) FILTER (WHERE kind IS NULL) AS n FROM sales",
+            &[
+                "n (count, under a condition)",
+                "kind has no value (for one figure)",
+            ],
+        ),
+        (
+            "SELECT count(*) FROM sales s WHERE s.total = s.user_id",
+            &["Filters: total is user_id"],
+        ),
+        (
+            "SELECT count(*) FROM sales s JOIN users u ON u.id = s.user_id WHERE s.kind = u.town",
+            &["Filters: kind is town\n"],
+        ),
+        (
+            "SELECT count(*) FROM (users u JOIN sales s ON u.id = s.user_id AND total = 1)",
+            &["total is 1 (in a join)"],
+        ),
+        (
+            "SELECT count(*) FROM sales TABLESAMPLE SYSTEM (1)",
+            &["only a sample of sales"],
+        ),
+        (
+            "SELECT email AS region, count(DISTINCT town) FROM users GROUP BY 1",
+            &["for each region (email): count of the different values of town"],
+        ),
+        (
+            "SELECT count(*) FROM users WHERE town = 'APOCALYPSE NOW'",
+            &["Filters: town is"],
+        ),
+        (
+            "SELECT count(*) FROM users WHERE extract(month FROM joined) = 7",
+            &["Period: EXTRACT(MONTH"],
+        ),
+        (
+            "SELECT count(*) FROM users WHERE joined >= (SELECT max(joined) - 30 FROM users)",
+            &["Period: joined is on or after (SELECT max(joined) - 30"],
+        ),
+    ];
+    for (sql, said) in cases {
+        assert_has(&workspace.card_for(sql).await, said);
+    }
+    assert_lacks(
+        &workspace
+            .card_for("SELECT s.* FROM sales s JOIN users u ON u.id = s.user_id")
+            .await,
+        &["users.email"],
+    );
+}
+
+#[tokio::test]
 async fn a_card_says_how_its_sql_differs_from_a_saved_query() {
     let workspace = Workspace::new("").await;
     let saved = "SELECT count(*) FROM orders WHERE status = 'paid' AND total > 5";
@@ -92,8 +170,7 @@ async fn a_card_says_how_its_sql_differs_from_a_saved_query() {
     assert_has(&same, &["This is the saved query for \"Paid orders?\".\n"]);
     let varied = workspace.card_for(&saved.replace("paid", "refunded")).await;
     assert_has(&varied, &["but for its values: 'refunded' for 'paid'."]);
-    assert_lacks(
-        &workspace.card_for(&saved.replace('>', "<")).await,
-        &["saved"],
-    );
+    for other in [saved.replace('>', "<"), format!("{saved} LIMIT 5")] {
+        assert_lacks(&workspace.card_for(&other).await, &["saved"]);
+    }
 }

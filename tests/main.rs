@@ -35,6 +35,7 @@ mod support;
 mod talk;
 mod teaching;
 mod telemetry;
+mod templates;
 mod terminal;
 mod tidy;
 mod turn;

@@ -220,6 +220,31 @@ impl<'a> Surroundings<'a> {
         columns_meant(expr, &self.sources).collect()
     }
 
+    /// The visible columns of the table that the query calls by this name.
+    pub fn columns_of(&self, name: &str) -> Vec<(&Table, &Column)> {
+        let sources = self.sources.iter();
+        let named = sources.filter(|source| source.name.eq_ignore_ascii_case(name));
+        let columns = named.flat_map(|source| {
+            source
+                .table
+                .columns
+                .iter()
+                .map(|column| (source.table, column))
+        });
+        columns.filter(|(_, column)| !column.hidden).collect()
+    }
+
+    /// Whether a column's name alone would leave a reader unsure of its table.
+    pub fn is_unclear(&self, table: &Table, column: &Column) -> bool {
+        let says_little =
+            ["name", "id", "type", "code"].contains(&column.name.to_lowercase().as_str());
+        let mut others = self
+            .sources
+            .iter()
+            .filter(|other| other.table.name != table.name);
+        others.any(|other| says_little || other.table.column(&column.name).is_some())
+    }
+
     /// The visible columns that a `*` over these FROM items takes from tables.
     pub fn columns_under(&self, factors: &[&TableFactor]) -> Vec<(&Table, &Column)> {
         let mut columns = Vec::new();

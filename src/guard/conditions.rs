@@ -12,13 +12,18 @@ const NAMED_ITEMS: usize = 6;
 const MAX_DEPTH: usize = 3;
 
 /// As in "status is 'paid'", or "total is over 500".
-pub fn describe(condition: &Expr) -> String {
-    describe_within(condition, MAX_DEPTH)
+pub fn describe(condition: &Expr, is_of_dates: bool) -> String {
+    match condition {
+        Expr::BinaryOp { left, op, right } if let Some(verb) = verb(op, is_of_dates) => {
+            format!("{} {verb} {}", name_in(left), name_in(right))
+        }
+        _ => describe_within(condition, MAX_DEPTH),
+    }
 }
 
 /// Whether it sets a column against a date, or against the clock.
 pub fn bounds_a_date(condition: &Expr) -> bool {
-    let reads_the_clock = regex!(r"(?i)\bnow\b|\bcurrent_(?:date|timestamp)|getdate|curdate");
+    let reads_the_clock = regex!(r"(?i)\bnow\(|'now'|\bcurrent_(?:date|timestamp)|getdate|curdate");
     let names_a_year = |text: &str| regex!(r"(?i)'\d{4}|year").is_match(text);
     match condition {
         Expr::Between { .. } | Expr::BinaryOp { .. } => {
@@ -139,7 +144,7 @@ pub fn name_in(expr: &Expr) -> String {
         (Expr::CompoundIdentifier(path), _) => path[path.len() - 1].value.clone(),
         (_, Expr::Value(value)) => short(&value.to_string(), 80),
         (_, Expr::TypedString(typed)) => short(&typed.value.to_string(), 80),
-        (_, Expr::Subquery(_)) => "what another query finds".to_owned(),
+        (_, Expr::Subquery(query)) => format!("({})", short(&query.to_string(), 100)),
         _ => short(&expr.to_string(), 60),
     }
 }

@@ -2,22 +2,24 @@
 
 use std::ops::ControlFlow;
 
+use regex::regex;
 use serde::{Deserialize, Serialize};
 use sqlparser::ast::{
-    BinaryOperator, Distinct, Expr, GroupByExpr, JoinConstraint, Query, Select, SetExpr,
-    TableFactor, Visit, Visitor, visit_expressions,
+    BinaryOperator, Distinct, Expr, Function, GroupByExpr, Query, Select, SelectItem, SetExpr,
+    Visit, Visitor, visit_expressions,
 };
 
-use super::calls::{OwnParts, name_of};
+use super::calls::{OwnParts, arguments, is_distinct, name_of};
 use super::comparisons::Surroundings;
-use super::conditions::{bounds_a_date, describe, name_in, short};
+use super::conditions::{name_in, short};
+use super::filters::{self, Nesting, RowFilter, factors};
 use super::limit::is_aggregate;
-use super::names::constraint_of;
+
 use super::outline::{expr_of, grouping_keys, output_name};
 use super::tables::Tables;
-use crate::sql::catalog::ColumnName;
+use crate::sql::catalog::{Column, ColumnName, Table};
 use crate::sql::checks::{bare, operands};
-use crate::sql::outline::{Derivation, Outline};
+use crate::sql::outline::{Derivation, Outline, OutputColumn};
 use crate::sql::sensitive::looks_private;
 
 /// How many columns, and how many conditions, are kept. The card says how many more there are.
@@ -48,6 +50,8 @@ pub enum RowKind {
     Totals,
     /// Each different value once.
     DistinctValues,
+    /// Rows that each hold a list of many records' values.
+    Lists,
 }
 
 /// The first few of some texts, each once.
@@ -71,14 +75,14 @@ pub fn of(query: &Query, outline: &Outline, tables: &Tables) -> Gist {
         gist.read_columns(select, outline);
     }
     if let Some(select) = main {
-        gist.read_conditions(select, "");
-        gist.picks_by_key = select.from.len() == 1 && picks_by_key(select, &surroundings);
+        gist.read_filters(select, Nesting::Outermost, &surroundings);
+        gist.picks_by_key = factors(select).len() == 1 && picks_by_key(select, &surroundings);
     }
     let mut selects = Selects::default();
     let _ = query.visit(&mut selects);
     for select in &selects.0 {
         if Some(select) != main {
-            gist.read_conditions(select, " (in a part of the query)");
+            gist.read_filters(select, Nesting::Inner, &surroundings);
         }
         gist.read_personal(select, &surroundings);
     }
@@ -87,77 +91,63 @@ pub fn of(query: &Query, outline: &Outline, tables: &Tables) -> Gist {
     if outline.is_union && selects.0.iter().any(gives_records) {
         gist.returns = RowKind::Records;
     }
+    let calls_of = |select: &Select| OwnParts::of(&select.projection).calls;
+    // A window adds a figure to each record, and leaves it a record.
+    let has_a_row_for_each = |select: &Select| {
+        let reads_a_table = !surroundings.columns_under(&factors(select)).is_empty();
+        reads_a_table
+            && !is_grouped(select)
+            && calls_of(select).iter().any(|call| call.over.is_some())
+    };
+    if !main.is_some_and(is_grouped) && selects.0.iter().any(has_a_row_for_each) {
+        gist.returns = RowKind::Records;
+    }
+    if selects
+        .0
+        .iter()
+        .flat_map(calls_of)
+        .any(|call| gathers_values(&call))
+    {
+        gist.returns = RowKind::Lists;
+    }
     gist
 }
 
 impl Gist {
     fn read_columns(&mut self, select: &Select, outline: &Outline) {
         let derivations = || outline.columns.iter().map(|column| column.derivation);
-        // A window adds a figure to each record, and leaves it a record.
         let is_made_of_totals = derivations().any(Derivation::is_figure)
             && derivations().all(|own| own != Derivation::Plain);
         self.returns = if is_grouped(select) || is_made_of_totals {
             RowKind::Totals
-        } else if select.distinct == Some(Distinct::Distinct) {
+        } else if select.distinct == Some(Distinct::Distinct) && outline.columns.len() == 1 {
             RowKind::DistinctValues
         } else {
             RowKind::Records
         };
-        for key in grouping_keys(select) {
+        let keys = grouping_keys(select);
+        for key in &keys {
             let item = select
                 .projection
                 .iter()
                 .find(|item| expr_of(item) == Some(key));
             self.groups
-                .add(item.and_then(output_name).unwrap_or_else(|| name_in(key)));
+                .add(item.map_or_else(|| name_in(key), |item| meaning_of(item, None)));
         }
         for (at, item) in select.projection.iter().enumerate() {
-            let output = outline.columns.get(at);
-            let name = output_name(item);
-            let Some(expr) = expr_of(item) else {
-                self.columns.add("every column".to_owned());
-                continue;
-            };
-            // An alias is its author's word, so what it stands for is said too.
-            let meaning = output.and_then(|output| output.description.clone());
-            let meaning = meaning.unwrap_or_else(|| name_in(expr));
-            let text = match name {
-                Some(name) if self.groups.first.contains(&name) => continue,
-                Some(name) if !name.eq_ignore_ascii_case(&meaning) => format!("{name} ({meaning})"),
-                _ if self.groups.first.contains(&meaning) => continue,
-                _ => meaning,
-            };
-            self.columns.add(text);
+            let text = meaning_of(item, outline.columns.get(at));
+            if !self.groups.first.contains(&text) {
+                self.columns.add(text);
+            }
         }
     }
 
-    fn read_conditions(&mut self, select: &Select, place: &str) {
-        let mut conditions = Vec::new();
-        for clause in select
-            .selection
-            .iter()
-            .chain(&select.having)
-            .chain(&select.qualify)
-        {
-            conditions.extend(
-                operands(clause, &BinaryOperator::And)
-                    .into_iter()
-                    .map(|own| (own, place)),
-            );
-        }
-        for join in select.from.iter().flat_map(|from| &from.joins) {
-            if let Some(JoinConstraint::On(clause)) = constraint_of(&join.join_operator) {
-                let own = operands(clause, &BinaryOperator::And).into_iter();
-                conditions.extend(own.map(|own| (own, " (in a join)")));
+    fn read_filters(&mut self, select: &Select, nesting: Nesting, surroundings: &Surroundings<'_>) {
+        for filter in filters::of(select, nesting, surroundings) {
+            match filter {
+                RowFilter::Plain(text) => self.filters.add(text),
+                RowFilter::Period(text) => self.periods.add(text),
             }
-        }
-        for (condition, place) in conditions.into_iter().filter(|(own, _)| !is_a_join(own)) {
-            let list = if bounds_a_date(condition) {
-                &mut self.periods
-            } else {
-                &mut self.filters
-            };
-            list.add(format!("{}{place}", describe(condition)));
         }
     }
 
@@ -165,8 +155,11 @@ impl Gist {
     fn read_personal(&mut self, select: &Select, surroundings: &Surroundings<'_>) {
         let mut named = Vec::new();
         for item in &select.projection {
-            let Some(expr) = expr_of(item) else {
+            if let SelectItem::Wildcard(_) = item {
                 named.extend(surroundings.columns_under(&factors(select)));
+            }
+            named.extend(under_stars(&item.to_string(), surroundings));
+            let Some(expr) = expr_of(item) else {
                 continue;
             };
             let hides_values =
@@ -175,7 +168,14 @@ impl Gist {
                 continue;
             }
             let _ = visit_expressions(expr, |part| {
-                named.extend(surroundings.tables_columns_named(part));
+                let columns = surroundings.tables_columns_named(part);
+                match part {
+                    // A table's name, used as a value, is its whole row.
+                    Expr::Identifier(name) if columns.is_empty() => {
+                        named.extend(surroundings.columns_of(&name.value))
+                    }
+                    _ => named.extend(columns),
+                }
                 ControlFlow::<()>::Continue(())
             });
         }
@@ -190,6 +190,46 @@ impl Gist {
             }
         }
     }
+}
+
+/// An alias is its author's word, so what it stands for is said too.
+fn meaning_of(item: &SelectItem, output: Option<&OutputColumn>) -> String {
+    let Some(expr) = expr_of(item) else {
+        return "every column".to_owned();
+    };
+    let described = output.and_then(|output| output.description.clone());
+    let mut meaning = match bare(expr) {
+        Expr::Function(call)
+            if is_distinct(call)
+                && let Some(argument) = arguments(call).next() =>
+        {
+            format!(
+                "{} of the different values of {}",
+                name_of(call),
+                name_in(argument)
+            )
+        }
+        _ => described.clone().unwrap_or_else(|| name_in(expr)),
+    };
+    if described.is_some() && output.is_some_and(|output| output.is_conditional) {
+        meaning += ", under a condition";
+    }
+    match output_name(item) {
+        Some(name) if !name.eq_ignore_ascii_case(&meaning) => format!("{name} ({meaning})"),
+        _ => meaning,
+    }
+}
+
+/// The columns that each `name.*` in a piece of SQL stands for.
+fn under_stars<'a>(sql: &str, surroundings: &'a Surroundings<'_>) -> Vec<(&'a Table, &'a Column)> {
+    let stars = regex!(r#"(?:(\w+)|["`\[]([^"`\]]+)["`\]])\.\*"#).captures_iter(sql);
+    stars
+        .flat_map(|star| surroundings.columns_of(star.extract::<1>().1[0]))
+        .collect()
+}
+
+fn gathers_values(call: &Function) -> bool {
+    regex!(r"agg$|agg_strict$|^group_concat$|^jsonb?_group_|^array$").is_match(&name_of(call))
 }
 
 fn picks_by_key(select: &Select, surroundings: &Surroundings<'_>) -> bool {
@@ -223,12 +263,6 @@ fn is_grouped(select: &Select) -> bool {
             .any(is_aggregate)
 }
 
-/// Whether it only makes two tables' columns equal.
-fn is_a_join(condition: &Expr) -> bool {
-    let is_a_name = |expr: &Expr| matches!(bare(expr), Expr::CompoundIdentifier(_));
-    matches!(condition, Expr::BinaryOp { left, op: BinaryOperator::Eq, right } if is_a_name(left) && is_a_name(right))
-}
-
 fn only_select(query: &Query) -> Option<&Select> {
     match &*query.body {
         SetExpr::Select(select) => Some(select),
@@ -246,12 +280,6 @@ fn first_select(mut body: &SetExpr) -> Option<&Select> {
             _ => return None,
         };
     }
-}
-
-fn factors(select: &Select) -> Vec<&TableFactor> {
-    let joined = select.from.iter().flat_map(|from| &from.joins);
-    let first = select.from.iter().map(|from| &from.relation);
-    first.chain(joined.map(|join| &join.relation)).collect()
 }
 
 impl ShortList {

@@ -24,7 +24,7 @@ pub struct Lineage {
 
 /// A table in a FROM clause, under the name that the query calls it by.
 pub(super) struct NamedTable<'a> {
-    name: String,
+    pub name: String,
     pub table: &'a Table,
 }
 

@@ -7,6 +7,7 @@
 
 mod advice;
 mod barrier;
+mod basis;
 mod bridge;
 mod calls;
 mod comparisons;
@@ -14,6 +15,7 @@ mod conditions;
 mod constants;
 mod derived;
 mod estimate;
+mod filters;
 mod functions;
 mod gist;
 mod grain;
@@ -21,7 +23,7 @@ mod hold;
 mod keywords;
 mod layout;
 mod lex;
-mod likeness;
+
 mod limit;
 mod lineage;
 mod memory;
@@ -39,6 +41,7 @@ mod shards;
 mod straighten;
 mod strays;
 mod tables;
+mod template;
 mod visible;
 mod write;
 
@@ -62,6 +65,7 @@ pub use self::policy::{Policy, PolicyError, Writes};
 pub use self::straighten::straighten;
 use self::tables::Tables;
 pub use self::tables::mentions;
+pub use self::template::{Literal, LiteralKind, Template};
 pub use self::write::{Verb, Write};
 use crate::sql::catalog::{Catalog, Table, TableName};
 use crate::sql::dialect::Dialect;

@@ -19,6 +19,12 @@ pub fn blocks(gist: &Gist, limit: Option<u64>, tables: String) -> Vec<Block> {
         RowKind::Totals if columns.is_empty() => format!("each different {groups}"),
         RowKind::Totals => format!("totals for each {groups}: {columns}"),
         RowKind::DistinctValues => format!("each different {columns}"),
+        RowKind::Lists if groups.is_empty() => {
+            format!("many records' values, gathered into lists: {columns}")
+        }
+        RowKind::Lists => {
+            format!("records' values, gathered into lists for each {groups}: {columns}")
+        }
         RowKind::Records => format!("single records: {columns}"),
     };
     if let Some(limit) = limit {
@@ -39,20 +45,23 @@ pub fn blocks(gist: &Gist, limit: Option<u64>, tables: String) -> Vec<Block> {
 pub fn flags(gist: &Gist, draft: &Draft) -> Vec<String> {
     let facts = draft.sql.facts();
     let table_rows = draft.estimate.table_rows;
-    let is_few = facts
-        .limit
+    // A limit on the rows does not bound the lists within them.
+    let limit = facts.limit.filter(|_| gist.returns != RowKind::Lists);
+    let is_few = limit
         .into_iter()
         .chain(table_rows)
         .any(|rows| rows <= FEW_RECORDS);
-    let lists_records = gist.returns == RowKind::Records && !facts.tables.is_empty();
+    let lists_records =
+        matches!(gist.returns, RowKind::Records | RowKind::Lists) && !facts.tables.is_empty();
     let is_filtered = !gist.filters.first.is_empty() || !gist.periods.first.is_empty();
     let mut flags = Vec::new();
     if lists_records && !is_few && !gist.picks_by_key {
         if !is_filtered {
             flags.push("This is an export: it lists single records, with no filter.".to_owned());
-        } else if table_rows >= Some(LARGE_TABLE_ROWS) {
-            flags
-                .push("This may export many records: it lists them from a large table.".to_owned());
+        } else if table_rows >= Some(LARGE_TABLE_ROWS) || !gist.personal.first.is_empty() {
+            flags.push(
+                "This may export many records: it lists all that pass its filters.".to_owned(),
+            );
         }
     }
     if !gist.personal.first.is_empty() {

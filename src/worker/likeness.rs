@@ -6,6 +6,7 @@ use anyhow::Result;
 
 use super::step::Step;
 use crate::agent::DataSource;
+use crate::guard::{CheckedSql, Guard};
 use crate::render::line;
 use crate::turn::{Draft, Origin};
 use crate::warehouse::Schema;
@@ -30,7 +31,7 @@ impl Step {
             let Ok(sql) = schema.check(&saved.sql).await else {
                 continue;
             };
-            let changed = schema.guard.changed_values(&sql, &draft.sql);
+            let changed = changed_values(&schema.guard, &sql, &draft.sql);
             found.extend(changed.map(|changed| (saved, changed)));
         }
         let Some((saved, changed)) = found.into_iter().min_by_key(|(_, changed)| changed.len())
@@ -48,4 +49,18 @@ impl Step {
         draft.rationale.cautions.extend(saved.dispute.clone());
         Ok(())
     }
+}
+
+/// Each value of `old` with the one in its place, where those differ. Returns `None` if anything
+/// else differs.
+fn changed_values(guard: &Guard, old: &CheckedSql, new: &CheckedSql) -> Option<Vec<[String; 2]>> {
+    let old = guard.template(old)?;
+    let new = guard.template(new)?;
+    let values = Vec::from_iter(old.choices().map(|(at, _)| at));
+    if !old.admits(&new, &values) {
+        return None;
+    }
+    let pairs = old.literals.into_iter().zip(new.literals);
+    let changed = pairs.filter(|(old, new)| old.text != new.text);
+    Some(changed.map(|(old, new)| [old.text, new.text]).collect())
 }

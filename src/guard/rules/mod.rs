@@ -41,6 +41,8 @@ pub(super) struct DialectRules {
     // Names of tables and columns
     /// A name without quotes is put into lower case, and any name is cut at 63 bytes.
     pub folds_to_lower_case: bool,
+    /// Whether a name with no quotes means the same in any letter case, on every server.
+    pub bare_names_ignore_case: bool,
     /// One pair of quotes may hold a whole dotted path.
     pub dots_split_quoted_names: bool,
     /// A name of three parts may start with a project other than the catalog's own.

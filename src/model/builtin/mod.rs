@@ -30,14 +30,14 @@ pub struct Builtin {
 struct Loaded {
     transformer: Transformer,
     tokenizer: Tokenizer,
-    template: Template,
+    template: ChatTemplate,
     /// The tokens that the transformer's cache holds. Prompts share a long start, which is reused.
     seen: Vec<u32>,
 }
 
 /// How a checkpoint marks the turns of a conversation.
 #[derive(Clone, Copy)]
-enum Template {
+enum ChatTemplate {
     ChatMl,
     Llama3,
     Plain,
@@ -115,9 +115,9 @@ impl Loaded {
             tokenizer.token_to_id("<|im_start|>"),
             tokenizer.token_to_id("<|start_header_id|>"),
         ) {
-            (Some(_), _) => Template::ChatMl,
-            (None, Some(_)) => Template::Llama3,
-            (None, None) => Template::Plain,
+            (Some(_), _) => ChatTemplate::ChatMl,
+            (None, Some(_)) => ChatTemplate::Llama3,
+            (None, None) => ChatTemplate::Plain,
         };
         Ok(Self {
             transformer,
@@ -202,7 +202,7 @@ impl Loaded {
     }
 }
 
-impl Template {
+impl ChatTemplate {
     fn prompt(self, request: &ModelRequest) -> String {
         let open = |role: &str| match self {
             Self::ChatMl => format!("<|im_start|>{role}\n"),

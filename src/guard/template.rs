@@ -1,0 +1,255 @@
+//! A query taken apart into its structure and its literals, so that a later one can be matched
+//! with it token for token.
+//!
+//! Invariant: both sides of a match are texts that the guard has passed. No value is ever put into
+//! a query on the strength of a match.
+
+use std::ops::ControlFlow;
+
+use regex::regex;
+use serde::{Deserialize, Serialize};
+use sqlparser::ast::{BinaryOperator, Expr, InTarget, Statement, UnaryOperator, visit_expressions};
+use sqlparser::keywords::{Keyword, RESERVED_FOR_COLUMN_ALIAS};
+use sqlparser::tokenizer::{Span, Token};
+
+use super::calls::{arguments, name_of};
+use super::layout::{lay_out, outermost};
+use super::lex::Tokens;
+use super::piece::Piece;
+use super::{CheckedSql, Guard, with_stack_for};
+use crate::ids::digest;
+use crate::sql::checks::bare;
+use crate::sql::dialect::Dialect;
+use crate::sql::moment::{Moment, TimeUnit};
+
+/// How many literals of one query can be chosen to vary. A form lists them all.
+const MAX_CHOICES: usize = 40;
+/// How much of its line is shown before a literal, of the literal, and after it, in characters.
+const SHOWN_CHARS: [usize; 3] = [32, 26, 10];
+
+/// All of a query's tokens.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Template {
+    /// A digest of every token, with a blank for each literal.
+    pub structure: String,
+    pub literals: Vec<Literal>,
+}
+
+/// A string or a number in a query.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Literal {
+    /// As the query spells it, quotes and all.
+    pub text: String,
+    pub kind: LiteralKind,
+    /// Present if it is compared with something, or is a row limit within the cap: the literal,
+    /// marked among the words around it. Only such a one can vary.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub place: Option<String>,
+}
+
+/// What a literal may be replaced with. Text also takes a date.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum LiteralKind {
+    Number,
+    Date,
+    Text,
+}
+
+impl Template {
+    /// Whether `other` is the same query, but for a literal of the same kind at each of the `free`
+    /// positions.
+    pub fn admits(&self, other: &Self, free: &[usize]) -> bool {
+        let fits = |(at, (own, other)): (usize, (&Literal, &Literal))| {
+            own.text == other.text || (free.contains(&at) && own.may_become(other))
+        };
+        let mut pairs = self.literals.iter().zip(&other.literals).enumerate();
+        self.structure == other.structure && pairs.all(fits)
+    }
+
+    /// The literals that can be chosen to vary, each by its position and with its place.
+    pub fn choices(&self) -> impl Iterator<Item = (usize, &str)> {
+        let literals = self.literals.iter().enumerate();
+        literals.filter_map(|(at, literal)| Some((at, literal.place.as_deref()?)))
+    }
+}
+
+impl Literal {
+    fn may_become(&self, other: &Self) -> bool {
+        let widens = (self.kind, other.kind) == (LiteralKind::Text, LiteralKind::Date);
+        self.place.is_some() && other.place.is_some() && (self.kind == other.kind || widens)
+    }
+}
+
+impl Guard {
+    /// Returns `None` for a write.
+    pub fn template(&self, sql: &CheckedSql) -> Option<Template> {
+        if sql.facts.write.is_some() {
+            return None;
+        }
+        with_stack_for(&sql.text, || {
+            let tokens = Tokens::read(&sql.text, self.dialect).ok()?;
+            let compared = compared_literals(&self.parse(&tokens).ok()?);
+            let pieces = &tokens.pieces;
+            let limit = sql.facts.limit.and_then(|_| row_limit(pieces));
+            let mut structure = Vec::new();
+            let mut literals = Vec::new();
+            let mut choices = 0;
+            for (at, piece) in pieces.iter().enumerate() {
+                let Some(kind) = kind_of(piece) else {
+                    structure.push(spelling(piece, self.dialect));
+                    continue;
+                };
+                let is_compared = compared.iter().any(|span| span.start == piece.span.start);
+                let is_a_choice = (is_compared || limit == Some(at)) && choices < MAX_CHOICES;
+                choices += usize::from(is_a_choice);
+                structure.push(String::new());
+                literals.push(Literal {
+                    text: piece.text.clone(),
+                    kind,
+                    place: is_a_choice.then(|| place(pieces, at)),
+                });
+            }
+            Some(Template {
+                structure: digest(structure),
+                literals,
+            })
+        })
+    }
+
+    /// SQL with other literals at some of its template's positions. It has yet to be checked.
+    pub fn with_literals(&self, sql: &str, replacements: &[(usize, String)]) -> Option<String> {
+        with_stack_for(sql, || {
+            let mut tokens = Tokens::read(sql, self.dialect).ok()?;
+            let pieces = tokens.pieces.iter_mut();
+            let mut literals = Vec::from_iter(pieces.filter(|piece| kind_of(piece).is_some()));
+            for (at, text) in replacements {
+                literals.get_mut(*at)?.text.clone_from(text);
+            }
+            Some(lay_out(&tokens))
+        })
+    }
+}
+
+/// Any other way to write a value, such as an escape string, counts as structure.
+fn kind_of(piece: &Piece) -> Option<LiteralKind> {
+    match &piece.token {
+        Token::Number(..) if regex!(r"^[0-9.]+(?:[eE][+-]?[0-9]+)?$").is_match(&piece.text) => {
+            Some(LiteralKind::Number)
+        }
+        Token::SingleQuotedString(text) | Token::NationalStringLiteral(text) => {
+            // Four digits alone are as likely to be a code as a year.
+            let date = Moment::read(text).filter(|moment| moment.unit != TimeUnit::Year);
+            Some(date.map_or(LiteralKind::Text, |_| LiteralKind::Date))
+        }
+        _ => None,
+    }
+}
+
+/// A token's text, in lower case where the engine is sure to make no difference.
+fn spelling(piece: &Piece, dialect: Dialect) -> String {
+    let is_bare = matches!(&piece.token, Token::Word(word) if word.quote_style.is_none());
+    let is_reserved = RESERVED_FOR_COLUMN_ALIAS.contains(&piece.keyword());
+    if is_bare && (is_reserved || dialect.rules().bare_names_ignore_case) {
+        piece.text.to_ascii_lowercase()
+    } else {
+        piece.text.clone()
+    }
+}
+
+/// Where the literals stand that are compared with something other than a literal.
+fn compared_literals(statement: &Statement) -> Vec<Span> {
+    use BinaryOperator::{Eq, Gt, GtEq, Lt, LtEq, NotEq};
+    let mut found = Vec::new();
+    let _ = visit_expressions(statement, |expr| {
+        let sides: Vec<&Expr> = match expr {
+            Expr::BinaryOp {
+                left,
+                op: Eq | NotEq | Lt | LtEq | Gt | GtEq,
+                right,
+            } => vec![left, right],
+            Expr::Between {
+                expr, low, high, ..
+            } => vec![expr, low, high],
+            Expr::Like { expr, pattern, .. } | Expr::ILike { expr, pattern, .. } => {
+                vec![expr, pattern]
+            }
+            Expr::In {
+                expr,
+                target: InTarget::List(list),
+                ..
+            } => [&**expr].into_iter().chain(list).collect(),
+            _ => Vec::new(),
+        };
+        let literals = Vec::from_iter(sides.iter().filter_map(|side| lone_literal(side)));
+        if literals.len() < sides.len() {
+            found.extend(literals);
+        }
+        ControlFlow::<()>::Continue(())
+    });
+    found
+}
+
+/// The literal that an expression is, under no more than a sign, a type or a change of case.
+fn lone_literal(expr: &Expr) -> Option<Span> {
+    const CONVERSIONS: [&str; 5] = ["lower", "upper", "date", "datetime", "timestamp"];
+    match bare(expr) {
+        Expr::Value(value) => Some(value.span),
+        Expr::TypedString(typed) => Some(typed.value.span),
+        Expr::UnaryOp {
+            op: UnaryOperator::Minus,
+            expr,
+        } => lone_literal(expr),
+        Expr::Function(call) if CONVERSIONS.contains(&name_of(call).as_str()) => {
+            let [only] = Vec::from_iter(arguments(call))[..] else {
+                return None;
+            };
+            lone_literal(only)
+        }
+        _ => None,
+    }
+}
+
+/// The piece that holds the whole query's row limit. In `LIMIT 5, 10` the first is an offset.
+fn row_limit(pieces: &[Piece]) -> Option<usize> {
+    let openers = [Keyword::LIMIT, Keyword::TOP, Keyword::FIRST, Keyword::NEXT];
+    let is_count = |&at: &usize| {
+        let is_offset = pieces
+            .get(at + 1)
+            .is_some_and(|next| next.token == Token::Comma);
+        let is_opened = at > 0 && openers.contains(&pieces[at - 1].keyword());
+        is_opened && !is_offset && matches!(pieces[at].token, Token::Number(..))
+    };
+    outermost(pieces).filter(is_count).last()
+}
+
+/// As in `WHERE country = «'UK'» AND`.
+fn place(pieces: &[Piece], at: usize) -> String {
+    let line = pieces[at].span.start.line;
+    let text_of = |pieces: &[Piece]| {
+        let mut text = String::new();
+        for piece in pieces.iter().filter(|piece| piece.span.start.line == line) {
+            text.extend(piece.spaced.then_some(' '));
+            text.push_str(&piece.text);
+        }
+        Vec::from_iter(
+            text.chars()
+                .map(|letter| if letter.is_control() { ' ' } else { letter }),
+        )
+    };
+    let start_of = |letters: Vec<char>, most: usize| {
+        let cut = (letters.len() > most).then_some('…');
+        String::from_iter(letters.into_iter().take(most).chain(cut))
+    };
+    let [most_before, most_own, most_after] = SHOWN_CHARS;
+    let mut before = text_of(&pieces[at.saturating_sub(most_before)..at]);
+    before.reverse();
+    let before: String = start_of(before, most_before).chars().rev().collect();
+    let own = start_of(text_of(&pieces[at..=at]), most_own);
+    let after = start_of(
+        text_of(&pieces[at + 1..pieces.len().min(at + most_after)]),
+        most_after,
+    );
+    let gap = if pieces[at].spaced { " " } else { "" };
+    format!("{}{gap}«{}»{after}", before.trim(), own.trim())
+}
