@@ -33,6 +33,7 @@ pub mod warehouse;
 pub mod audit;
 pub mod guard;
 pub mod render;
+pub mod schedule;
 pub mod turn;
 
 // Layer 0: plain types.

@@ -38,6 +38,7 @@ mod telemetry;
 mod templates;
 mod terminal;
 mod tidy;
+mod timetables;
 mod turn;
 mod urls;
 mod usage;

@@ -1,0 +1,56 @@
+//! What a schedule is made of: its times, the dates that move with them, and an alert's condition.
+//!
+//! Invariant: a run's SQL and its verdict follow from these alone, and never from a model. The time
+//! and its zone are passed in.
+
+mod condition;
+mod dates;
+mod timetable;
+
+use jiff::civil::Date;
+use serde::{Deserialize, Serialize};
+
+pub use self::condition::Condition;
+pub use self::dates::MovingDate;
+pub use self::timetable::Timetable;
+use crate::guard::Template;
+
+/// A schedule as someone asks for it, before it has SQL.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Wish {
+    pub timetable: Timetable,
+    /// Present for an alert.
+    pub condition: Option<Condition>,
+    /// Present if its SQL is an earlier answer's: that answer's question, and when it was asked.
+    pub earlier: Option<(String, i64)>,
+}
+
+/// When a query runs by itself, and for which dates.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Schedule {
+    pub timetable: Timetable,
+    /// The name of the zone in which its times and its days are counted.
+    pub zone: String,
+    pub dates: Vec<MovingDate>,
+    pub condition: Option<Condition>,
+}
+
+impl Schedule {
+    /// The literals that a run on this day takes, each with its position in the template.
+    pub fn literals_on(&self, day: Date, template: &Template) -> Option<Vec<(usize, String)>> {
+        let literal = |date: &MovingDate| {
+            let written = &template.literals.get(date.position)?.text;
+            Some((date.position, date.spell(day, written)?))
+        };
+        self.dates.iter().map(literal).collect()
+    }
+
+    /// The word that people use for it.
+    pub fn noun(&self) -> &'static str {
+        if self.condition.is_some() {
+            "alert"
+        } else {
+            "schedule"
+        }
+    }
+}
