@@ -5,12 +5,14 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use countersign::bot::Bot;
-use countersign::chat::{Chat, ChatError};
+use countersign::chat::{Chat, ChatError, OpenedThread};
 use countersign::config::Config;
 use countersign::ids::{Address, MessageId};
+use countersign::ids::{ChannelId, PersonId};
 use countersign::render::{Block, Limits, Message, Part};
 use countersign::store::{LEASE, Store};
 use countersign::terminal::{Conversation, Screen, Voice};
+use countersign::turn::people::{Actor, Person};
 use countersign::worker::Worker;
 use futures_util::future::join_all;
 use tokio_util::sync::CancellationToken;
@@ -360,13 +362,17 @@ impl Chat for Brittle {
         &LIMITS
     }
 
-    async fn open_thread(
+    fn thread_under(&self, _: &ChannelId, _: MessageId, _: &str) -> OpenedThread {
+        unreachable!("this test opens no thread")
+    }
+
+    async fn vouch_for(
         &self,
-        _: &countersign::ids::ChannelId,
-        _: &str,
-        _: &countersign::chat::Opening,
-    ) -> Result<countersign::chat::OpenedThread, ChatError> {
-        Err(ChatError::Refused("this test opens no thread".to_owned()))
+        _: &Person,
+        _: &ChannelId,
+        _: &[PersonId],
+    ) -> Result<Option<Actor>, ChatError> {
+        Ok(None)
     }
 
     async fn post(&self, _: &Address, _key: &str, part: &Part) -> Result<MessageId, ChatError> {
@@ -382,15 +388,11 @@ impl Chat for Brittle {
         Ok(None)
     }
 
-    async fn show_activity(&self, _: &Address) -> std::time::Duration {
-        std::time::Duration::from_secs(60)
+    async fn show_activity(&self, _: &Address) -> Duration {
+        Duration::from_secs(60)
     }
 
-    async fn is_open_to(
-        &self,
-        _: Option<&countersign::ids::PersonId>,
-        _: &Address,
-    ) -> Result<bool, ChatError> {
+    async fn is_open_to(&self, _: Option<&PersonId>, _: &Address) -> Result<bool, ChatError> {
         Ok(true)
     }
 }

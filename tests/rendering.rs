@@ -250,6 +250,8 @@ fn any_post_fits_both_platforms() {
         };
         let draft = Draft {
             lookup: None,
+            identity: None,
+            grant: None,
             sql,
             target: String::new(),
             estimate: Default::default(),

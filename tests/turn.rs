@@ -32,6 +32,8 @@ pub fn draft(number: u32, origin: Origin) -> Box<Draft> {
         origin,
         rationale: Default::default(),
         lookup: None,
+        identity: None,
+        grant: None,
     })
 }
 
@@ -55,6 +57,7 @@ pub fn question(thread: &str, turn: &str) -> Question {
         text: "Why?".to_owned(),
         version: None,
         remark: None,
+        wish: None,
     }
 }
 

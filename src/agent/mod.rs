@@ -4,6 +4,7 @@
 //! database; no prompt holds a user's or a workspace's id; and every cell value in a prompt is
 //! wrapped by [`crate::telemetry::data`].
 
+mod allowed_index;
 mod definitions;
 mod doubt;
 mod drafter;
@@ -39,6 +40,7 @@ pub use self::doubt::{doubted_values, found_nothing};
 pub use self::drafter::{DraftEvent, draft};
 pub use self::overview::{asks_for_overview, overview};
 
+pub use self::allowed_index::AllowedIndex;
 pub use self::lookup::{LookupPlan, answer as answer_lookup, plan_lookup};
 pub use self::prompt_schema::PromptSchema;
 pub use self::reply::{is_statement, own_sql};

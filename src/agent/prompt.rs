@@ -13,7 +13,7 @@ use super::task::{Exchange, Task};
 use super::values::VALUES_CHARS;
 use crate::config::DatabaseConfig;
 use crate::model::{ModelRequest, PromptMessage};
-use crate::render::shorten;
+use crate::render::{line, shorten};
 use crate::sql::dialect::Dialect;
 use crate::telemetry::data;
 use crate::turn::Attempt;
@@ -43,7 +43,7 @@ static REPLY_SCHEMA: LazyLock<Value> = LazyLock::new(|| {
             "type": "string",
             "enum": ["none", "schemas", "tables", "search", "table", "profile"],
         },
-        "target": text,
+        "schedule": text, "alert": text, "target": text,
         "word": text,
     });
     let required: Vec<&String> = properties
@@ -84,7 +84,14 @@ pub fn request(input: &PromptInput<'_>) -> ModelRequest {
          the person they were written for:",
         &examples(task),
     );
-    let tables = task.tables(prompt_schema, definitions.len() + examples.len());
+    let allowed = section(
+        "Queries that run with no wait for approval. If one answers the question, write it exactly, and change only values that may vary:",
+        &allowed(task),
+    );
+    let tables = task.tables(
+        prompt_schema,
+        definitions.len() + examples.len() + allowed.len(),
+    );
     let values = task.values.sections(prompt_schema, &tables, &task.matches);
     let wide_tables = section(
         "More about the wide tables:",
@@ -121,6 +128,7 @@ pub fn request(input: &PromptInput<'_>) -> ModelRequest {
         values.own,
         definitions,
         examples,
+        allowed,
         remarks,
         today(&prompt_schema.schema.time_zone),
         format!("Question: {}", task.question),
@@ -329,6 +337,25 @@ fn examples(task: &Task) -> String {
     let undisputed = task.saved.iter().filter(|saved| saved.dispute.is_none());
     for saved in undisputed.filter(|saved| !was_sent_back(&saved.sql)) {
         let example = format!("-- {}\n{}\n", saved.question, saved.sql);
+        if text.len() + example.len() <= EXAMPLE_CHARS {
+            text += &example;
+        }
+    }
+    text
+}
+
+fn allowed(task: &Task) -> String {
+    let mut text = String::new();
+    for allowance in &task.allowed {
+        let question = line(&allowance.question, 300);
+        let free = allowance
+            .free_places()
+            .map(|place| format!("-- May vary: {place}\n"));
+        let example = format!(
+            "-- {question}\n{}{}\n",
+            String::from_iter(free),
+            allowance.sql
+        );
         if text.len() + example.len() <= EXAMPLE_CHARS {
             text += &example;
         }

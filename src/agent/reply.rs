@@ -7,6 +7,7 @@ use serde_json::Value;
 use super::lookup;
 use crate::guard::{Guard, straighten};
 use crate::model::{Reply, StopReason};
+use crate::schedule::{Condition, Timetable, Wish};
 use crate::sql::dialect::Dialect;
 use crate::turn::Rationale;
 use crate::turn::presentation::ChartKind;
@@ -119,7 +120,12 @@ fn from_object(object: &Value) -> Intent {
         (Some("ask"), _, Some(message)) => Intent::Ask(message),
         (Some("reply"), _, Some(message)) => Intent::Reply(message),
         (_, Some(sql), _) => {
+            let wish = match wish(field("schedule"), field("alert")) {
+                Ok(wish) => wish,
+                Err(reason) => return Intent::Unusable(reason),
+            };
             let rationale = Rationale {
+                wish,
                 explanation: field("explanation").unwrap_or_default(),
                 assumptions: list("assumptions"),
                 definitions: list("definitions"),
@@ -137,6 +143,27 @@ fn from_object(object: &Value) -> Intent {
         }
         _ => Intent::Unusable("The model's reply held no SQL."),
     }
+}
+
+fn wish(schedule: Option<String>, alert: Option<String>) -> Result<Option<Wish>, &'static str> {
+    if schedule.is_none() && alert.is_none() {
+        return Ok(None);
+    }
+    let timetable = Timetable::read(schedule.as_deref().unwrap_or("hourly")).map_err(
+        |_| "The schedule is not five fields of cron. It can run at most once a minute.",
+    )?;
+    let read = |alert: String| match Condition::read(&alert) {
+        Some((condition, "")) => Ok(condition),
+        _ => Err(
+            "The alert is not \"any rows\", \"no rows\", or a column, a sign and a plain number.",
+        ),
+    };
+    Ok(Some(Wish {
+        timetable,
+        condition: alert.map(read).transpose()?,
+        subject: String::new(),
+        written_ms: None,
+    }))
 }
 
 /// The last fenced statement, since a model that corrects itself does so further down; or else the

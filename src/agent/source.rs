@@ -9,6 +9,7 @@ use anyhow::Result;
 use regex::regex;
 use tokio::sync::Mutex;
 
+use super::allowed_index::AllowedIndex;
 use super::knowledge::{Knowledge, KnowledgeFiles};
 use super::memo::{Memo, Same};
 use super::prompt_schema::PromptSchema;
@@ -29,6 +30,7 @@ pub struct DataSource {
     pub knowledge: KnowledgeFiles,
     prompt_schema: Memo<(Same<Schema>, Same<Knowledge>), PromptSchema>,
     saved_index: Memo<(RowTally, Same<Knowledge>), SavedIndex>,
+    allowed_index: Memo<RowTally, AllowedIndex>,
     taught: Memo<(RowTally, Same<PromptSchema>), Taught>,
     known_values: Memo<(RowTally, Same<Taught>), KnownValues>,
     /// Under `preview`, no value reaches the model before an approver has seen it.
@@ -48,6 +50,7 @@ impl DataSource {
             database,
             prompt_schema: Memo::default(),
             saved_index: Memo::default(),
+            allowed_index: Memo::default(),
             taught: Memo::default(),
             known_values: Memo::default(),
             reading: Arc::default(),
@@ -100,7 +103,24 @@ impl DataSource {
         self.saved_index.get(key, build).await
     }
 
-    /// As [`Self::saved_index`], for what stands approved.
+    /// As [`Self::saved_index`], for the standing approvals, which `load` gives as JSON.
+    pub async fn allowed_index(
+        &self,
+        version: RowTally,
+        load: impl Future<Output = Result<Vec<String>>>,
+    ) -> Result<Arc<AllowedIndex>> {
+        let build = async {
+            let bodies = load.await?;
+            let index = move || {
+                let allowances = bodies.iter().map(|body| serde_json::from_str(body));
+                Ok(AllowedIndex::new(allowances.collect::<Result<_, _>>()?))
+            };
+            offload(index).await
+        };
+        self.allowed_index.get(version, build).await
+    }
+
+    /// As [`Self::saved_index`], for the lessons.
     pub async fn taught(
         &self,
         prompt_schema: &Arc<PromptSchema>,

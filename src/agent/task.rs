@@ -8,6 +8,7 @@ use super::taught::Taught;
 use super::values::{KnownValues, ValueMatch};
 use crate::store::SavedQuery;
 use crate::turn::Attempt;
+use crate::turn::allowance::Allowance;
 use crate::turn::steps::PastStep;
 
 /// What the model is asked to draft, and all that bears on it.
@@ -23,6 +24,8 @@ pub struct Task {
     pub attempts: Vec<Attempt>,
     /// The nearest saved queries that pass today's guard.
     pub saved: Vec<SavedQuery>,
+    /// Likewise, the nearest of the channel's standing approvals.
+    pub allowed: Vec<Allowance>,
     pub taught: Arc<Taught>,
     pub values: Arc<KnownValues>,
     /// Those of the values that resemble the question.
@@ -72,6 +75,7 @@ impl Task {
                 .filter_map(|exchange| exchange.sql.as_deref()),
         );
         earlier.extend(self.steps.iter().filter_map(PastStep::sql));
+        earlier.extend(self.allowed.iter().map(|allowed| allowed.sql.as_str()));
         let clues = TableClues {
             subject: &self.subject(),
             definitions: &self.definitions(prompt_schema),

@@ -1,6 +1,7 @@
 //! What every front end shares: the store, the databases, the agent, and the signal that work is
 //! due.
 
+mod allowances;
 mod last_results;
 mod pending;
 mod wakers;
@@ -14,6 +15,7 @@ use tokio::runtime::Handle;
 use tokio::sync::Semaphore;
 use tokio_util::task::TaskTracker;
 
+pub use self::allowances::{identity_of, upcoming};
 use self::last_results::LastResults;
 pub use self::pending::PendingReader;
 use self::wakers::Wakers;
@@ -42,6 +44,7 @@ pub struct Bot {
     pub telemetry: Arc<Telemetry>,
     pub fonts: Fonts,
     pub questions_per_hour: u32,
+    schedules_per_channel: u32,
     /// Whether answers are put into words. `eval` has no use for them.
     pub words_answers: bool,
     pub wakers: Wakers,
@@ -112,6 +115,7 @@ impl Bot {
             telemetry: Arc::new(Telemetry::new(config)?),
             fonts: fonts(config)?,
             questions_per_hour: config.limits.questions_per_hour,
+            schedules_per_channel: config.limits.schedules_per_channel,
             words_answers: true,
             wakers: Wakers::default(),
             last_results: LastResults::default(),
@@ -166,24 +170,22 @@ impl Bot {
             // A turn that began as SQL has no question for a model to answer, however often it is
             // edited.
             Origin::Written(_) => Origin::Written(by.clone()),
-            Origin::Model | Origin::Revised { .. } | Origin::Saved | Origin::Edited(_) => {
-                Origin::Edited(by.clone())
-            }
+            Origin::Model
+            | Origin::Revised { .. }
+            | Origin::Saved
+            | Origin::Scheduled
+            | Origin::Edited(_) => Origin::Edited(by.clone()),
         };
         let rationale = Rationale {
             follows_up: old.rationale.follows_up,
             corrects_saved: old.rationale.corrects_saved.clone(),
             ..Rationale::default()
         };
-        let target = database.target().to_owned();
-        let draft = Draft {
-            sql,
-            target,
-            estimate,
-            origin,
-            rationale,
-            lookup: None,
-        };
+        let mut draft = Draft::new(sql, database.target(), estimate, origin, rationale);
+        let prepared = self.prepare_to_allow(turn, &mut draft, &schema).await;
+        prepared
+            .map_err(|_| ActRefusal::NotRecorded(turn.id.clone()))?
+            .map_err(ActRefusal::Declined)?;
         Ok(Act::Edit(Box::new(draft)))
     }
 

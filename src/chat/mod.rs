@@ -13,6 +13,7 @@ use serde_json::Value;
 use crate::ids::{Address, ChannelId, MessageId, PersonId, ThreadId, TurnId};
 use crate::render::{Limits, Message, Part};
 use crate::sql::rows::Rows;
+use crate::turn::people::{Actor, Person};
 use crate::turn::post::Answer;
 
 /// Slack, Discord or the terminal, as a worker posts to it.
@@ -26,7 +27,25 @@ pub trait Chat: Send + Sync {
         channel: &ChannelId,
         key: &str,
         opening: &Opening,
-    ) -> Result<OpenedThread, ChatError>;
+    ) -> Result<OpenedThread, ChatError> {
+        let message = Part::Message(opening.message.clone());
+        let root = self
+            .post(&Address::channel(channel.clone()), key, &message)
+            .await?;
+        Ok(self.thread_under(channel, root, &opening.title))
+    }
+
+    /// The thread that starts from a message of the bot's own. Its first post opens it.
+    fn thread_under(&self, channel: &ChannelId, root: MessageId, title: &str) -> OpenedThread;
+
+    /// Someone as they stand now, with those of the `listed` groups that they are in. Gives `None`
+    /// if they have left, or, where nobody is listed, cannot see the channel.
+    async fn vouch_for(
+        &self,
+        person: &Person,
+        channel: &ChannelId,
+        listed: &[PersonId],
+    ) -> Result<Option<Actor>, ChatError>;
 
     /// Makes the look-ups that a post would begin with. A worker checks its lease after this, so
     /// that no wait comes between that check and the post itself.

@@ -34,6 +34,7 @@ pub struct UsageArgs {
 #[derive(Default, Serialize)]
 struct UsageTally {
     questions: u64,
+    scheduled_runs: u64,
     outcomes: BTreeMap<String, u64>,
     disputed: u64,
     /// From each card to its approval.
@@ -99,6 +100,7 @@ fn table(subject: &str, tallies: &BTreeMap<&str, UsageTally>, total: &UsageTally
         "rejected",
         "expired",
         "disputed",
+        "scheduled runs",
         "median wait",
         "longest wait",
         "tokens in",
@@ -116,6 +118,10 @@ fn table(subject: &str, tallies: &BTreeMap<&str, UsageTally>, total: &UsageTally
 
 impl UsageTally {
     fn add(&mut self, turn: &Summary) {
+        if turn.is_scheduled {
+            self.scheduled_runs += 1;
+            return;
+        }
         self.questions += 1;
         *self.outcomes.entry(turn.outcome.clone()).or_default() += 1;
         self.disputed += u64::from(turn.is_disputed);
@@ -144,6 +150,7 @@ impl UsageTally {
             outcome("rejected"),
             outcome("expired"),
             number(self.disputed),
+            number(self.scheduled_runs),
             median,
             longest,
             number(tokens.input + tokens.input_cache_creation),

@@ -88,6 +88,8 @@ pub struct ReviewConfig {
     #[serde(deserialize_with = "approvers")]
     pub approvers: Option<Vec<PersonId>>,
     pub second_person: bool,
+    /// Whether an approver may let SQL run again with no click, or on a schedule.
+    pub standing_approvals: bool,
     #[serde(deserialize_with = "duration")]
     pub expires_after: Duration,
 }
@@ -140,6 +142,7 @@ pub struct LimitsConfig {
     pub model_calls: std::num::NonZeroUsize,
     pub queries: std::num::NonZeroUsize,
     pub questions_per_hour: u32,
+    pub schedules_per_channel: u32,
     /// How long a draft or an approved query waits out an outage.
     #[serde(deserialize_with = "values::some_duration")]
     pub outage_wait: Option<Duration>,
@@ -271,6 +274,7 @@ impl Config {
                 .flat_map(|writes| writes.approvers.clone().unwrap_or_default())
                 .collect(),
             second_person: database.second_person.unwrap_or(self.review.second_person),
+            standing_approvals: self.review.standing_approvals,
             preview: database.preview,
             expires_ms: millis(self.review.expires_after),
             outage_wait_ms: self.limits.outage_wait.map(millis),
@@ -421,6 +425,7 @@ impl Default for ReviewConfig {
         Self {
             approvers: None,
             second_person: false,
+            standing_approvals: true,
             expires_after: Duration::from_secs(24 * 3600),
         }
     }
@@ -433,6 +438,7 @@ impl Default for LimitsConfig {
             model_calls: count(64),
             queries: count(8),
             questions_per_hour: 1000,
+            schedules_per_channel: 200,
             outage_wait: None,
         }
     }

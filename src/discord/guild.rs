@@ -60,6 +60,20 @@ impl Discord {
         Ok(Access { permissions, roles })
     }
 
+    /// The ids of someone's roles, from no cache.
+    pub(super) async fn present_roles(
+        &self,
+        user: &str,
+        channel: &ChannelId,
+    ) -> Result<Vec<String>, ChatError> {
+        let guild = self.place(channel.as_str()).await?.guild;
+        let member = self
+            .rest
+            .get(&format!("guilds/{guild}/members/{user}"))
+            .await?;
+        Ok(items(&member["roles"]).iter().map(string).collect())
+    }
+
     /// The ids of the roles in every server that has a listed channel. Approvers are listed by id
     /// alone, and a role is mentioned in another way than a user.
     pub(super) async fn role_ids(&self) -> Result<Vec<String>, ChatError> {

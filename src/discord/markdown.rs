@@ -55,6 +55,7 @@ pub fn buttons(message: &Message) -> Vec<CreateActionRow> {
                 | Action::Save
                 | Action::Replace
                 | Action::Wrong
+                | Action::Schedule
                 | Action::LookUp => ButtonStyle::Secondary,
             })
     };

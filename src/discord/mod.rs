@@ -26,7 +26,7 @@ pub use self::diagnose::{PERMISSIONS, permission_names};
 pub use self::gateway::listen;
 use self::rest::{Rest, RestError};
 use crate::chat::cache::Cache;
-use crate::chat::{Chat, ChatError, OpenedThread, Opening, ThreadMessage, patiently, read_reply};
+use crate::chat::{Chat, ChatError, OpenedThread, ThreadMessage, patiently, read_reply};
 use crate::config::{Config, PlatformConfig};
 use crate::ids::{Address, ChannelId, MessageId, PersonId, Platform};
 use crate::net::http::string;
@@ -247,24 +247,28 @@ impl Chat for Discord {
         &markdown::LIMITS
     }
 
-    async fn open_thread(
-        &self,
-        channel: &ChannelId,
-        key: &str,
-        opening: &Opening,
-    ) -> Result<OpenedThread, ChatError> {
-        self.require_served(&Address::channel(channel.clone()))?;
-        let posted = self
-            .create_message(channel.as_str(), key, &opening.message)
-            .await?;
-        let DiscordMessage { id: root } = read_reply(posted)?;
+    fn thread_under(&self, channel: &ChannelId, root: MessageId, title: &str) -> OpenedThread {
         let thread = Platform::Discord.thread(&root);
         let address = Address {
-            title: Some(thread_title(&opening.title)),
+            title: Some(thread_title(title)),
             ..Address::thread(channel.clone(), root)
         };
-        self.ensure_thread(&address).await?;
-        Ok(OpenedThread { thread, address })
+        OpenedThread { thread, address }
+    }
+
+    async fn vouch_for(
+        &self,
+        person: &Person,
+        channel: &ChannelId,
+        listed: &[PersonId],
+    ) -> Result<Option<Actor>, ChatError> {
+        let user = person.id.own_part();
+        if listed.is_empty() && !self.access(user, channel).await?.permissions.view_channel() {
+            return Ok(None);
+        }
+        let roles = self.present_roles(user, channel).await?;
+        let groups = roles.iter().map(|role| Platform::Discord.person(role));
+        Ok(Some(Actor::new(person.clone(), groups.collect())))
     }
 
     async fn post(&self, to: &Address, key: &str, part: &Part) -> Result<MessageId, ChatError> {

@@ -223,7 +223,7 @@ fn row_limit(pieces: &[Piece]) -> Option<usize> {
     outermost(pieces).filter(is_count).last()
 }
 
-/// As in `WHERE country = «'UK'» AND`.
+/// As in `WHERE country = «'UK'»`. It leaves out the conditions beside its own.
 fn place(pieces: &[Piece], at: usize) -> String {
     let line = pieces[at].span.start.line;
     let text_of = |pieces: &[Piece]| {
@@ -242,14 +242,22 @@ fn place(pieces: &[Piece], at: usize) -> String {
         String::from_iter(letters.into_iter().take(most).chain(cut))
     };
     let [most_before, most_own, most_after] = SHOWN_CHARS;
-    let mut before = text_of(&pieces[at.saturating_sub(most_before)..at]);
+    let is_a_link = |&own: &usize| {
+        let mut earlier = pieces[own.saturating_sub(3)..own].iter();
+        let closes_a_range = earlier.any(|piece| piece.keyword() == Keyword::BETWEEN);
+        matches!(pieces[own].keyword(), Keyword::AND | Keyword::OR) && !closes_a_range
+    };
+    let [first, last] = [
+        at.saturating_sub(most_before),
+        pieces.len().min(at + most_after),
+    ];
+    let first = (first..at).rfind(is_a_link).unwrap_or(first);
+    let last = (at + 1..last).find(is_a_link).unwrap_or(last);
+    let mut before = text_of(&pieces[first..at]);
     before.reverse();
     let before: String = start_of(before, most_before).chars().rev().collect();
     let own = start_of(text_of(&pieces[at..=at]), most_own);
-    let after = start_of(
-        text_of(&pieces[at + 1..pieces.len().min(at + most_after)]),
-        most_after,
-    );
+    let after = start_of(text_of(&pieces[at + 1..last]), most_after);
     let gap = if pieces[at].spaced { " " } else { "" };
     format!("{}{gap}«{}»{after}", before.trim(), own.trim())
 }

@@ -53,6 +53,29 @@ id! {
     MessageId
 }
 
+id! {
+    /// A standing approval or a schedule, as `revoke` takes it.
+    AllowanceId
+}
+
+impl AllowanceId {
+    /// That of the one which is given on a turn's card.
+    pub fn of_card(turn: &TurnId, revision: u32) -> Self {
+        Self(digest([&turn.0, &revision.to_string()])[..12].to_owned())
+    }
+
+    /// Reads an id as a post gives it.
+    pub fn parse(text: &str) -> Option<Self> {
+        let is_id = text.len() == 12 && text.bytes().all(|byte| byte.is_ascii_hexdigit());
+        is_id.then(|| Self(text.to_lowercase()))
+    }
+
+    /// The turn that keeps watch over it.
+    pub fn keeper(&self) -> TurnId {
+        TurnId(digest(["keeper", &self.0])[..16].to_owned())
+    }
+}
+
 impl TurnId {
     /// The same message always gives the same turn, so a redelivery meets the primary key.
     pub fn of_message(thread: &ThreadId, message: &MessageId) -> Self {

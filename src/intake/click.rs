@@ -5,14 +5,15 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
-use super::{MAX_QUESTION_CHARS, clean};
+use super::{MAX_QUESTION_CHARS, clean, terms};
 use crate::bot::Bot;
 use crate::chat::{ChatError, patiently};
 use crate::ids::{ChannelId, Platform, ThreadId};
 use crate::render::{self, Limits, Message};
 use crate::runtime::run_on;
+use crate::schedule::Timetable;
 use crate::turn::people::{Actor, Person};
-use crate::turn::{Act, ActRefusal, Action, Button, EarlierAct, Turn};
+use crate::turn::{Act, ActRefusal, Action, Button, EarlierAct, State, Turn};
 
 /// A press of a button, or a form that was sent, in terms that no platform owns.
 pub struct Click {
@@ -44,12 +45,14 @@ pub enum Reaction {
     Refused(ActRefusal),
 }
 
-/// A form with one field, for a front end to open.
+/// A form, for a front end to open. What is sent back is one text.
 pub struct Form {
     pub button: Button,
     pub title: &'static str,
     pub label: &'static str,
     pub text: String,
+    /// What can be ticked, if anything. `text` is then the same list, for where that cannot be shown.
+    pub choices: Vec<String>,
 }
 
 /// What a front end can show to one person.
@@ -82,7 +85,12 @@ async fn try_click(bot: &Arc<Bot>, click: &Click, surface: Surface<'_>) -> Resul
     let action = click.button.action;
     let is_form = matches!(
         action,
-        Action::Edit | Action::Revise | Action::Wrong | Action::RejectWithReason
+        Action::Edit
+            | Action::Revise
+            | Action::Wrong
+            | Action::RejectWithReason
+            | Action::AlwaysAllow
+            | Action::Schedule
     );
     // For a form this changes nothing. It only settles that the person may use one.
     let turn = match act(bot, click, Act::Press(action)).await? {
@@ -97,6 +105,10 @@ async fn try_click(bot: &Arc<Bot>, click: &Click, surface: Surface<'_>) -> Resul
         (Action::Edit, Ok(actor)) => {
             check_edit(bot.clone(), turn, actor.person.clone(), input).await
         }
+        (Action::AlwaysAllow, _) => terms::read(&input).map(Act::Allow),
+        (Action::Schedule, _) => Timetable::read(&input)
+            .map(Act::Schedule)
+            .map_err(ActRefusal::Declined),
         _ if input.is_empty() => Err(ActRefusal::NoNote),
         (Action::RejectWithReason, _) => {
             Ok(Act::Reject(render::shorten(&input, MAX_QUESTION_CHARS)))
@@ -212,6 +224,7 @@ async fn respond(bot: &Bot, click: &Click, turn: &Turn, surface: Surface<'_>) ->
             title,
             label,
             text: text.to_owned(),
+            choices: Vec::new(),
         })
     };
     let sql = turn
@@ -225,6 +238,21 @@ async fn respond(bot: &Bot, click: &Click, turn: &Turn, surface: Surface<'_>) ->
         Action::Revise => form("Ask for a new draft", "What should change?", ""),
         Action::RejectWithReason => form("Reject with a reason", "Why?", ""),
         Action::Wrong => form("Mark the answer as wrong", "What is wrong with it?", ""),
+        Action::Schedule => form(
+            "Schedule this query",
+            "When? In words, or as cron",
+            "every Monday at 9",
+        ),
+        Action::AlwaysAllow if let State::Awaiting { revision, .. } = turn.state() => {
+            let choices = revision.choices();
+            Reaction::Form(Form {
+                button: click.button.clone(),
+                title: "Always allow",
+                label: "Put an x at each «value» that may vary",
+                text: terms::checklist(&choices),
+                choices,
+            })
+        }
         Action::Preview => bot
             .store
             .rows(&turn.id)

@@ -6,13 +6,14 @@ use anyhow::{Context, Result};
 use jiff::Timestamp;
 
 use super::attachment::{self, Attached, Attachment};
-use super::request::MentionRequest;
+use super::request::{MentionRequest, ScheduledQuery};
 use super::{MAX_QUESTION_CHARS, clean};
 use crate::bot::Bot;
 use crate::chat::{ChatError, patiently};
 use crate::ids::{Address, ChannelId, MessageId, PersonId, ThreadId, TurnId};
 use crate::render;
 use crate::runtime::offload_if_large;
+use crate::schedule::Wish;
 use crate::turn::people::{Actor, Requester};
 use crate::turn::post::Notice;
 use crate::turn::{ActRefusal, DraftGoal, Outcome, Question, State, Turn, Venue, Version};
@@ -65,7 +66,7 @@ pub async fn ask(bot: &Bot, mention: Mention) -> Result<Option<Turn>> {
             per_hour: bot.questions_per_hour,
         })
     } else {
-        read(bot, &mention, text, attached).await?
+        read(bot, &mention, &mut question, text, attached).await?
     };
     start(bot, question, &mention.address, goal_or_reply).await
 }
@@ -166,6 +167,7 @@ impl Mention {
                 .edited_ms
                 .map(|edited_ms| Version::new(text, edited_ms)),
             remark: None,
+            wish: None,
         }
     }
 }
@@ -205,6 +207,7 @@ async fn is_over_limit(bot: &Bot, question: &Question) -> Result<bool> {
 async fn read(
     bot: &Bot,
     mention: &Mention,
+    question: &mut Question,
     text: String,
     attached: Attached,
 ) -> Result<GoalOrReply> {
@@ -227,6 +230,22 @@ async fn read(
         MentionRequest::ListKnowledge => Ok(DraftGoal::ListKnowledge),
         MentionRequest::ListPending => Ok(DraftGoal::ListPending),
         MentionRequest::Thanks => Err(Notice::Reply("You are welcome.".to_owned())),
+        MentionRequest::ListAllowed => Ok(DraftGoal::ListAllowed),
+        MentionRequest::ListSchedules => Ok(DraftGoal::ListSchedules),
+        MentionRequest::Revoke(id) => Ok(DraftGoal::Revoke {
+            id,
+            by: actor.clone(),
+        }),
+        MentionRequest::Renew { id, days } => Ok(DraftGoal::Renew { id, days }),
+        MentionRequest::Malformed(reason) => Err(Notice::Declined(reason)),
+        MentionRequest::Schedule(wish, query) => {
+            let wish = question.wish.insert(wish);
+            match query {
+                ScheduledQuery::Sql(sql) => Ok(DraftGoal::Sql(sql)),
+                ScheduledQuery::Drafted => Ok(DraftGoal::Question),
+                ScheduledQuery::Last => last_query(bot, &mention.thread, wish).await?,
+            }
+        }
         MentionRequest::Learn => Ok(DraftGoal::Learn),
         MentionRequest::Remember(fact) => Ok(DraftGoal::Remember(fact)),
         MentionRequest::Forget(id) if bot.rules(&mention.database).is_approver(actor) => {
@@ -251,4 +270,18 @@ async fn read(
             }
         }
     })
+}
+
+/// The thread's newest query that was answered or still waits. The wish takes its question.
+async fn last_query(bot: &Bot, thread: &ThreadId, wish: &mut Wish) -> Result<GoalOrReply> {
+    for turn in bot.store.latest_turns(thread, 10).await? {
+        if let Some((subject, sql)) = turn.query_to_repeat() {
+            wish.subject = subject;
+            wish.written_ms = Some(turn.asked_ms);
+            return Ok(Ok(DraftGoal::Sql(sql)));
+        }
+    }
+    let reason =
+        "This thread has no query to repeat. Ask the question first, or put it after the schedule.";
+    Ok(Err(Notice::Declined(reason.to_owned())))
 }

@@ -5,6 +5,7 @@ mod attachment;
 mod click;
 mod mention;
 mod request;
+mod terms;
 
 pub use self::attachment::{Attachment, Download};
 pub use self::click::{Click, ClickPlace, Form, Reaction, Surface, click};

@@ -4,9 +4,11 @@ use regex::regex;
 
 use super::MAX_QUESTION_CHARS;
 use super::attachment::Attached;
+use super::terms::read_days;
 use crate::agent::{asks_for_overview, is_statement, own_sql};
 use crate::guard::MAX_SQL_CHARS;
-use crate::ids::TurnId;
+use crate::ids::{AllowanceId, TurnId};
+use crate::schedule::{Condition, Timetable, Wish};
 use crate::sql::dialect::Dialect;
 use crate::turn::lesson::ENTRY_ID_DIGITS;
 
@@ -16,17 +18,41 @@ const MAX_FACT_CHARS: usize = 1000;
 /// What a mention's words ask for, whoever says them.
 pub enum MentionRequest {
     Help,
-    TooLong { limit: usize },
+    TooLong {
+        limit: usize,
+    },
     Question,
     Sql(String),
     Thanks,
     ListPending,
     ListSaved,
     ListKnowledge,
+    ListAllowed,
+    ListSchedules,
+    Revoke(AllowanceId),
+    Renew {
+        id: AllowanceId,
+        days: Option<u32>,
+    },
+    Schedule(Wish, ScheduledQuery),
+    /// A command that is malformed, with a sentence on how.
+    Malformed(String),
     Forget(String),
     Remember(String),
     Learn,
-    Edit { target: Option<TurnId>, sql: String },
+    Edit {
+        target: Option<TurnId>,
+        sql: String,
+    },
+}
+
+/// What a schedule is to run.
+pub enum ScheduledQuery {
+    /// The query of the thread's last answer.
+    Last,
+    Sql(String),
+    /// Whatever the model drafts for the wish's subject.
+    Drafted,
 }
 
 /// Whether a mention may need the asker's groups, which can be slow to fetch.
@@ -36,7 +62,7 @@ pub fn is_command(text: &str) -> bool {
         .next()
         .unwrap_or_default()
         .to_lowercase();
-    ["edit", "edit:", "forget"].contains(&first_word.as_str())
+    ["edit", "edit:", "forget", "revoke"].contains(&first_word.as_str())
 }
 
 /// Whether the whole mention is the command `pending`.
@@ -79,6 +105,16 @@ impl MentionRequest {
             ("learn" | "learn." | "learn!", "") => Self::Learn,
             _ if asks_for_pending(text) => Self::ListPending,
             _ if is_thanks(text) => Self::Thanks,
+            ("allowed" | "allowed?", "") => Self::ListAllowed,
+            ("schedules" | "schedules?" | "alerts", "") => Self::ListSchedules,
+            ("revoke", id) if let Some(id) = AllowanceId::parse(id.trim_matches(['`', '.'])) => {
+                Self::Revoke(id)
+            }
+            ("revoke", _) if !rest.contains(' ') => Self::Malformed(
+                "Say \"revoke\" and an id from \"allowed\" or \"schedules\".".to_owned(),
+            ),
+            ("renew", _) if let Some(renewal) = Self::read_renewal(rest) => renewal,
+            _ if let Some(schedule) = Self::read_schedule(text, dialect) => schedule,
             ("saved", "") => Self::ListSaved,
             ("knowledge" | "knowledge?", "") => Self::ListKnowledge,
             ("remember" | "remember:" | "remember,", _)
@@ -112,6 +148,65 @@ impl MentionRequest {
             _ => Self::TooLong {
                 limit: MAX_FACT_CHARS,
             },
+        })
+    }
+
+    /// Reads what follows `renew`: an id, and perhaps a number of days.
+    fn read_renewal(text: &str) -> Option<Self> {
+        let found =
+            regex!(r"(?i)^`?(\w+)`?(?:\s+(?:for\s+)?([0-9]+)\s*days?)?\.?$").captures(text)?;
+        let id = AllowanceId::parse(&found[1])?;
+        Some(
+            match found
+                .get(2)
+                .map(|days| read_days(days.as_str()))
+                .transpose()
+            {
+                Ok(days) => Self::Renew { id, days },
+                Err(reason) => Self::Malformed(reason),
+            },
+        )
+    }
+
+    /// Reads `schedule "WHEN" [when CONDITION] [SQL or question]`, or "send this" and a plain phrase.
+    fn read_schedule(text: &str, dialect: Dialect) -> Option<Self> {
+        let wish = |timetable, condition, subject: &str| Wish {
+            timetable,
+            condition,
+            subject: subject.to_owned(),
+            written_ms: None,
+        };
+        let plain = regex!(
+            r"(?i)^(?:please\s+)?(?:send|run|post|repeat|schedule)\s+(?:me\s+|us\s+)?(?:this|that|it)\s+(.+)$"
+        );
+        if let Some(found) = plain.captures(text) {
+            return Some(Self::Schedule(
+                wish(Timetable::read(&found[1]).ok()?, None, ""),
+                ScheduledQuery::Last,
+            ));
+        }
+        let found =
+            regex!(r#"(?is)^schedule:?\s+["“”„'‘`]([^"“”'’`]*)["“”'’`]\s*(.*)$"#).captures(text)?;
+        let timetable = match Timetable::read(&found[1]) {
+            Ok(timetable) => timetable,
+            Err(reason) => return Some(Self::Malformed(reason)),
+        };
+        let with_condition = match split_word(&found[2]) {
+            (word, rest) if word.eq_ignore_ascii_case("when") => Condition::read(rest),
+            _ => None,
+        };
+        let (condition, rest) = with_condition.map_or((None, &found[2]), |(condition, rest)| {
+            (Some(condition), rest)
+        });
+        Some(match own_sql(rest, dialect) {
+            Some(sql) => Self::Schedule(wish(timetable, condition, ""), ScheduledQuery::Sql(sql)),
+            None if rest.is_empty() => {
+                Self::Schedule(wish(timetable, condition, ""), ScheduledQuery::Last)
+            }
+            None if rest.chars().count() > MAX_QUESTION_CHARS => Self::TooLong {
+                limit: MAX_QUESTION_CHARS,
+            },
+            None => Self::Schedule(wish(timetable, condition, rest), ScheduledQuery::Drafted),
         })
     }
 

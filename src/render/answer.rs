@@ -339,7 +339,7 @@ fn footer(rows: u64, duration_ms: u64, approver: &str, context: &RenderContext<'
     Block::Note(format!(
         "{} · {duration} · Approved by {} · Turn {} · Receipt {}",
         count(rows, "row"),
-        line(approver, 60),
+        line(approver, 100),
         context.turn,
         context.receipt
     ))

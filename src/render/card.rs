@@ -3,15 +3,16 @@
 use similar::{ChangeTag, TextDiff};
 
 use super::answer::NO_TABLE;
-use super::gist;
 use super::lesson::column_list;
 use super::pack::pack;
 use super::{Block, Message, Part, RenderContext, Setting, Span, bytes, count, line, row_security};
+use super::{allowance, gist};
 use crate::guard::Warning;
 use crate::sql::rows::Estimate;
-use crate::turn::Draft;
+use crate::turn::allowance::Lapse;
 use crate::turn::post::{Card, CardStatus, Decision};
 use crate::turn::{Action, Button, Origin, Ticket};
+use crate::turn::{Draft, NearAllowance};
 
 const LEARN_TIP: &str = "I cannot see how values are stored here, so I may have to guess. Say \
 \"learn\" to let me see them, for one approval.";
@@ -26,6 +27,14 @@ pub fn parts(card: &Card, context: &RenderContext<'_>) -> Vec<Part> {
             Action::Reject,
             Action::Revise,
         ][..],
+        None if revision.can_be_allowed() => &[
+            Action::Approve,
+            Action::AlwaysAllow,
+            Action::Reject,
+            Action::Edit,
+            Action::Revise,
+            Action::RejectWithReason,
+        ],
         None => &[
             Action::Approve,
             Action::Reject,
@@ -76,6 +85,7 @@ pub(super) fn tail(
             )
         }
         CardStatus::Decided(ref decision) => (decided(decision), &[][..]),
+        CardStatus::Covered(ref cover) => (allowance::covered(cover), &[][..]),
         CardStatus::Expired { at_ms } => {
             let spans = vec![
                 bold("Expired"),
@@ -166,7 +176,13 @@ fn body(card: &Card) -> Vec<Block> {
     blocks.extend(warning_blocks(draft));
     blocks.extend(summary_blocks(draft));
     blocks.extend(account_blocks(card));
+    blocks.extend(near_allowance_blocks(draft));
     blocks.extend(sql_blocks(card));
+    if let CardStatus::Covered(cover) = &card.status
+        && !cover.values.is_empty()
+    {
+        blocks.push(field("Values used", cover.values.join("; ")));
+    }
     blocks.push(field("Database", card.database.clone()));
     blocks.extend(cost_blocks(draft));
     if draft.rationale.suggests_learn {
@@ -177,12 +193,24 @@ fn body(card: &Card) -> Vec<Block> {
 
 /// What people have asked for.
 fn question_blocks(card: &Card) -> Vec<Block> {
-    let origin = &card.revision.draft.origin;
+    let Draft {
+        origin,
+        grant,
+        identity,
+        ..
+    } = &card.revision.draft;
+    let asker = line(&card.asker, 60);
     let question = match origin {
         Origin::Written(_) => "Run the SQL below.".to_owned(),
         _ => card.question.clone(),
     };
-    let mut blocks = vec![field(&format!("{} asks", line(&card.asker, 60)), question)];
+    let mut blocks = match (grant, identity, origin) {
+        (Some(grant), Some(identity), _) => {
+            allowance::grant_blocks(grant, &identity.template, &asker)
+        }
+        (.., Origin::Scheduled) => vec![field(&format!("Scheduled for {asker}"), question)],
+        _ => vec![field(&format!("{asker} asks"), question)],
+    };
     if let Origin::Revised { by, note } = origin {
         let label = format!("Note from {}", line(&by.name, 60));
         blocks.push(field(&label, note.clone()));
@@ -234,9 +262,11 @@ fn account_blocks(card: &Card) -> Vec<Block> {
         Origin::Model if rationale.explanation.is_empty() => {
             "The model drafted this SQL, and gave no explanation.".to_owned()
         }
-        Origin::Model | Origin::Revised { .. } | Origin::Written(_) | Origin::Edited(_) => {
-            line(&rationale.explanation, 400)
-        }
+        Origin::Model
+        | Origin::Revised { .. }
+        | Origin::Scheduled
+        | Origin::Written(_)
+        | Origin::Edited(_) => line(&rationale.explanation, 400),
     };
     let mut blocks = vec![Block::Text(explanation)];
     if let Some(restated) = &rationale.restated {
@@ -249,6 +279,28 @@ fn account_blocks(card: &Card) -> Vec<Block> {
         blocks.push(field("Uses", definition.clone()));
     }
     blocks
+}
+
+/// Why a standing approval for much the same SQL does not spare the click.
+fn near_allowance_blocks(draft: &Draft) -> Vec<Block> {
+    let Some(NearAllowance { id, sql, lapse }) = &draft.rationale.near_allowance else {
+        return Vec::new();
+    };
+    match changes(sql, draft.sql.text()).filter(|_| *lapse == Lapse::Differs) {
+        Some(text) => vec![
+            Block::Text(format!(
+                "It is near standing approval {id}, but differs from it:"
+            )),
+            Block::Code {
+                language: "diff",
+                text,
+            },
+            Block::Text("The whole SQL:".to_owned()),
+        ],
+        None => vec![Block::Text(format!(
+            "Standing approval {id} does not apply, because {lapse}."
+        ))],
+    }
 }
 
 /// The whole SQL, after what has changed in it since the last revision.

@@ -3,9 +3,11 @@
 //! Invariant: every string in a [`Block`] is literal text, which the platform must show as it is.
 //! The same post always gives the same parts, so a retry can find the ones already sent. No I/O.
 
+mod allowance;
 mod answer;
 mod card;
 pub mod chart;
+mod comparison;
 pub mod csv;
 mod gist;
 mod lesson;
@@ -21,8 +23,10 @@ mod text;
 
 use bytes::Bytes;
 
+pub use self::allowance::{AllowanceEntry, allowance_list, verdict};
 pub use self::answer::{NO_TABLE, doubt, preview, row_security, summary};
 use self::chart::Fonts;
+pub use self::comparison::{Snapshot, compare};
 pub use self::notation::{Notation, decimal};
 pub use self::queue::{pending, where_to_ask};
 pub use self::role::{ColumnReading, ColumnRole, read_columns};
@@ -143,6 +147,7 @@ pub fn parts(post: &Post, context: &RenderContext<'_>) -> Vec<Part> {
         Post::Card(card) => card::parts(card, context),
         Post::Lesson(card) => lesson::parts(card, context),
         Post::Answer(answer) => answer::parts(answer, context),
+        Post::Bulletin(bulletin) => of_blocks(allowance::bulletin_blocks(bulletin), Vec::new()),
         Post::Written(written) => answer::written(written, context),
         Post::Notice(notice @ (Notice::Working | Notice::LookingUp(_))) => {
             vec![Part::Message(Message {
@@ -280,6 +285,7 @@ pub fn label(action: Action) -> &'static str {
         Action::Replace => "Replace saved query",
         Action::Wrong => "Wrong",
         Action::LookUp => "Look up",
+        Action::Schedule => "Schedule",
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use super::allowance;
 use super::lesson::{column_list, learnt};
 use super::{count, line, time};
 use crate::guard::{Verb, Warning};
@@ -14,6 +15,8 @@ const HELP: &str = "Ask me a question about your data, such as \"What can I ask?
 You can also send your own SQL for review, or one of these:\n\
 • \"edit\" and new SQL replaces a waiting card's.\n\
 • \"pending\" lists the cards that wait.\n\
+• \"Send this every Monday at 9\" and \"Tell me when…\" ask for a schedule.\n\
+• \"allowed\" and \"schedules\" list what runs with no click, and \"revoke\" and an id ends one.\n\
 • \"learn\" lets me see how values are stored, for one approval.\n\
 • \"remember\" and a fact teaches it to me.\n\
 • \"knowledge\" lists what I was taught, and \"saved\" the saved queries.\n\
@@ -24,6 +27,21 @@ impl fmt::Display for Notice {
         match self {
             Self::Working => f.write_str("Looking into it…"),
             Self::Help => f.write_str(HELP),
+            Self::Given(allowance) => f.write_str(&allowance::given(allowance)),
+            Self::Revoked(id) => write!(f, "{id} is revoked. Nothing more will run under it."),
+            Self::Lapsed { id, lapse } => write!(f, "The query was not run again under {id}, because {lapse}. Please ask again."),
+            Self::EndsSoon(allowance) => f.write_str(&allowance::ends_soon(allowance)),
+            Self::RanOut(allowance) => write!(f, "The {} has run out, and will not run again.", allowance::title(allowance)),
+            Self::ScheduleFailed { id, question, reason, is_paused } => {
+                let question = line(question, 150);
+                let reason = line(reason.trim_end_matches('.'), 600);
+                if *is_paused {
+                    write!(f, "\"{question}\" is paused, because {reason}. Nothing is checked or sent until someone says \"renew {id}\", and that is approved.")
+                } else {
+                    write!(f, "The run of \"{question}\" ({id}) failed, so it tells nothing: {reason}. I will try again at its next time.")
+                }
+            }
+            Self::CheckedAgain(id) => write!(f, "Alert {id} is being checked again."),
             Self::Reminder { deadline_ms, .. } => write!(f, "The card waits until {}.", time(*deadline_ms)),
             Self::Rejected { by, reason: None } => write!(f, "{} rejected this.", line(by, 60)),
             Self::Rejected { by, reason: Some(reason) } => write!(
@@ -228,6 +246,7 @@ impl fmt::Display for ActRefusal {
                 "A look-up cannot be edited. Revise it, or reject it and send your own SQL.",
             ),
             Self::NoModel => f.write_str("No model is set up to draft with; edit the SQL instead."),
+            Self::Declined(reason) => f.write_str(reason),
             Self::NoNote => f.write_str("That needs a few words."),
             Self::Guard(refusal) => refusal.fmt(f),
             Self::Outage(cause) => {
@@ -287,6 +306,7 @@ impl fmt::Display for EarlierAct {
             Self::Discarded => "discarded",
             Self::Saved => "saved",
             Self::Disputed => "marked as wrong",
+            Self::Scheduled => "sent to be scheduled",
             Self::LookedUp => "looked up",
             Self::Other => "decided",
         })

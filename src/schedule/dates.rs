@@ -46,6 +46,8 @@ impl MovingDate {
     pub fn find(template: &Template, words: &str, today: Date) -> Vec<Self> {
         let words = words.to_lowercase();
         let mut dates = written_dates(template);
+        // In "last week (2026-12-21 to 2026-12-27)" the dates only explain the period.
+        let words = regex!(r"\([^)]*\)").replace_all(&words, "");
         let is_spelt_out = |date: &WrittenDate| words.contains(&date.day.to_string());
         dates.retain(|date| !is_spelt_out(date));
         let is_relative = regex!(

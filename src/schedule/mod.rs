@@ -21,8 +21,10 @@ pub struct Wish {
     pub timetable: Timetable,
     /// Present for an alert.
     pub condition: Option<Condition>,
-    /// Present if its SQL is an earlier answer's: that answer's question, and when it was asked.
-    pub earlier: Option<(String, i64)>,
+    /// The question that its SQL answers, without the schedule. It is empty for a person's own SQL.
+    pub subject: String,
+    /// When its SQL was written, if that was before it was asked for.
+    pub written_ms: Option<i64>,
 }
 
 /// When a query runs by itself, and for which dates.

@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 use super::text::escape;
 use crate::intake::Form;
 use crate::render::{self, Block, Limits, Message, Span, TableLimits, TextTable};
+use crate::turn::allowance::STANDING_DAYS;
 use crate::turn::{Action, Button};
 
 /// The most that a form's input holds.
@@ -285,6 +286,7 @@ fn button(button: &Button) -> Element<'static> {
         | Action::Save
         | Action::Replace
         | Action::Wrong
+        | Action::Schedule
         | Action::LookUp => None,
     };
     let text = Box::new(plain(render::label(button.action)));
@@ -307,17 +309,42 @@ pub fn modal(form: &Form, origin: &Value) -> Value {
     if !form.text.is_empty() {
         input["initial_value"] = json!(form.text);
     }
-    json!({
-        "type": "modal",
+    let mut fields = vec![
+        json!({ "type": "input", "block_id": INPUT, "label": plain(form.label), "element": input }),
+    ];
+    if !form.choices.is_empty() {
+        fields = choice_fields(&form.choices);
+    }
+    json!({ "type": "modal",
         "callback_id": form.button.to_string(),
         "private_metadata": origin.to_string(),
         "title": plain(form.title),
         "submit": plain("Submit"),
         "close": plain("Cancel"),
-        "blocks": [
-            { "type": "input", "block_id": INPUT, "label": plain(form.label), "element": input },
-        ],
+        "blocks": fields,
     })
+}
+
+/// Check boxes, of which one field holds ten, and then the number of days.
+fn choice_fields(choices: &[String]) -> Vec<Value> {
+    let option = |(number, place): (usize, &String)| json!({ "text": plain(&render::line(place, 75)), "value": number.to_string() });
+    let options = Vec::from_iter((1..).zip(choices).map(option));
+    let boxes = options.chunks(10).enumerate().map(|(at, options)| {
+        json!({
+            "type": "input",
+            "block_id": format!("choices{at}"),
+            "optional": true,
+            "label": plain("Which «values» may vary?"),
+            "element": { "type": "checkboxes", "action_id": INPUT, "options": options },
+        })
+    });
+    let days = json!({
+        "type": "input",
+        "block_id": INPUT,
+        "label": plain("For how many days?"),
+        "element": { "type": "plain_text_input", "action_id": INPUT, "initial_value": STANDING_DAYS.to_string(), "max_length": 10 },
+    });
+    boxes.chain([days]).collect()
 }
 
 fn plain(text: &str) -> Element<'static> {

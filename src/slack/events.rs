@@ -130,14 +130,7 @@ async fn submit(slack: &Slack, bot: &Arc<Bot>, submission: FormSubmission, ack: 
         channel,
         root,
     };
-    let field = view
-        .state
-        .values
-        .get(blocks::INPUT)
-        .and_then(|block| block.get(blocks::INPUT));
-    let input = field
-        .and_then(|field| field.value.as_deref())
-        .unwrap_or_default();
+    let input = &view.state.text(blocks::INPUT);
     let reacting = click(
         slack,
         bot,

@@ -23,14 +23,15 @@ use serde_json::{Value, json};
 
 use self::api::SlackApi;
 use self::payload::{RepliesPage, SlackMessage, UploadOffer};
-use self::people::Member;
+use self::people::{Member, Membership};
 pub use self::socket::listen;
 use crate::chat::cache::Cache;
-use crate::chat::{Chat, ChatError, OpenedThread, Opening, ThreadMessage, patiently, read_reply};
+use crate::chat::{Chat, ChatError, OpenedThread, ThreadMessage, patiently, read_reply};
 use crate::config::{Config, PlatformConfig};
 use crate::ids::{Address, ChannelId, MessageId, PersonId, Platform, ThreadId};
 use crate::net::http::backoff;
 use crate::render::{File, Limits, Message, Part};
+use crate::turn::people::{Actor, Person};
 
 /// The scopes that the bot can do without, each with what it would gain.
 const OPTIONAL_SCOPES: [(&str, &str); 2] = [
@@ -213,20 +214,32 @@ impl Chat for Slack {
         &blocks::LIMITS
     }
 
-    async fn open_thread(
+    fn thread_under(&self, channel: &ChannelId, root: MessageId, _title: &str) -> OpenedThread {
+        OpenedThread {
+            thread: self.thread(channel, &root),
+            address: Address::thread(channel.clone(), root),
+        }
+    }
+
+    async fn vouch_for(
         &self,
+        person: &Person,
         channel: &ChannelId,
-        key: &str,
-        opening: &Opening,
-    ) -> Result<OpenedThread, ChatError> {
-        self.require_served(&Address::channel(channel.clone()))
-            .await?;
-        let root = self
-            .post_message(channel, None, key, &opening.message)
-            .await?;
-        let thread = self.thread(channel, &root);
-        let address = Address::thread(channel.clone(), root);
-        Ok(OpenedThread { thread, address })
+        listed: &[PersonId],
+    ) -> Result<Option<Actor>, ChatError> {
+        let user = person.id.own_part();
+        if listed.is_empty() && !self.is_member(user, channel).await? {
+            return Ok(None);
+        }
+        let groups = if listed.contains(&person.id) {
+            &[]
+        } else {
+            listed
+        };
+        Ok(match self.membership(user, None, groups).await? {
+            Membership::Insider(actor) => Some(actor),
+            Membership::Outsider(..) => None,
+        })
     }
 
     async fn prepare_to_post(&self, to: &Address) -> Result<(), ChatError> {

@@ -132,6 +132,29 @@ pub struct InThread {
 #[derive(Deserialize)]
 pub struct ElementValue {
     pub value: Option<String>,
+    /// Present for check boxes: those that are ticked.
+    pub selected_options: Option<Vec<ElementValue>>,
+}
+
+impl FormState {
+    /// The text of the field with this id. Beside check boxes, it is a number of days.
+    pub fn text(&self, id: &str) -> String {
+        let field = self.values.get(id).and_then(|block| block.get(id));
+        let typed = field
+            .and_then(|field| field.value.clone())
+            .unwrap_or_default();
+        if self.values.len() == 1 {
+            return typed;
+        }
+        let fields = self.values.values().flat_map(HashMap::values);
+        let ticked = fields.flat_map(|field| field.selected_options.iter().flatten());
+        let numbers = Vec::from_iter(ticked.filter_map(|option| option.value.as_deref()));
+        format!(
+            "{}\nfor {} days",
+            numbers.join(" "),
+            typed.trim().trim_end_matches("days")
+        )
+    }
 }
 
 /// A message in a thread, or the reply to posting one.

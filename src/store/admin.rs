@@ -18,7 +18,7 @@ use crate::sql::dialect::Dialect;
 
 /// The store's tables. A warehouse never shows one of these names, so the store cannot be queried
 /// even when it shares a database with the data.
-pub const TABLES: [&str; 12] = [
+pub const TABLES: [&str; 13] = [
     "countersign_threads",
     "countersign_turns",
     "countersign_results",
@@ -30,15 +30,20 @@ pub const TABLES: [&str; 12] = [
     "countersign_standing",
     "countersign_profiles",
     "countersign_suggested",
+    "countersign_allowances",
     MIGRATIONS_TABLE,
 ];
 const MIGRATIONS_TABLE: &str = "countersign_migrations";
 
 /// Listed by hand, since sqlx's `migrate!` would build all of sqlx a second time as a macro.
-const MIGRATIONS: [(&str, &str); 3] = [
+const MIGRATIONS: [(&str, &str); 4] = [
     ("store", include_str!("../../migrations/0001_store.sql")),
     ("hidden", include_str!("../../migrations/0002_hidden.sql")),
     ("taught", include_str!("../../migrations/0003_taught.sql")),
+    (
+        "allowances",
+        include_str!("../../migrations/0004_allowances.sql"),
+    ),
 ];
 
 pub(super) async fn migrate(url: &DatabaseUrl) -> Result<()> {

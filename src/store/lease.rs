@@ -81,7 +81,7 @@ impl Store {
         work: impl FnOnce(&mut LockedThread) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         let asked_at = Instant::now();
-        let epoch = lease.epoch;
+        let claim = lease.clone();
         let first = [
             thread::lock(&lease.thread),
             thread::open_turns(&lease.thread),
@@ -92,7 +92,7 @@ impl Store {
                 .transact(Urgency::Routine, first, move |[locked, turns, posts]| {
                     let thread = LockedThread::load(locked, turns)?;
                     let mut thread = thread
-                        .filter(|thread| thread.row.epoch == epoch)
+                        .filter(|thread| claim.holds(thread))
                         .ok_or(LeaseLost)?;
                     thread.outbox = outbox::load(posts, thread.now_ms())?;
                     thread.row.lease_until_ms = thread.now_ms() + LEASE_MS;
@@ -121,6 +121,10 @@ impl Store {
 }
 
 impl Lease {
+    pub(super) fn holds(&self, thread: &LockedThread) -> bool {
+        thread.row.epoch == self.epoch
+    }
+
     /// How long ago the lease was last renewed, by this process's own clock.
     pub fn age(&self) -> Duration {
         self.renewed_at

@@ -5,6 +5,7 @@
 //! presents a [`Lease`]; and all times come from the database's clock.
 
 mod admin;
+mod allowances;
 mod audit;
 mod audit_search;
 mod engine;
@@ -24,6 +25,7 @@ mod waiting;
 use anyhow::{Result, bail, ensure};
 
 pub use self::admin::{TABLES, describe_connect_failure};
+pub use self::allowances::{AllowanceKind, StoredAllowance};
 pub use self::audit_search::AuditClue;
 use self::engine::Engine;
 use self::engine::postgres::PostgresEngine;

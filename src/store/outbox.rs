@@ -10,7 +10,7 @@ use super::engine::statement::{Statement, sql};
 use super::results;
 use crate::audit::{AuditAction, Record};
 use crate::ids::{MessageId, ThreadId, TurnId};
-use crate::turn::post::{DelayLine, Notice, Outgoing, Post};
+use crate::turn::post::{CardStatus, DelayLine, Notice, Outgoing, Post};
 use crate::turn::slot::Slot;
 
 /// A post that is waiting in a thread's outbox.
@@ -141,6 +141,12 @@ pub(super) fn settle(thread: &ThreadId, post: &Queued, delivery: &Delivery) -> V
     } = &post.outgoing;
     let sequel = match content {
         Post::Answer(_) => Some(results::delete(&post.turn)),
+        // With no thread, nothing else will ever take the rows.
+        Post::Bulletin(_) => delivery
+            .message
+            .is_err()
+            .then(|| results::delete(&post.turn)),
+        Post::Card(card) if matches!(card.status, CardStatus::Covered(_)) => None,
         Post::Notice(_) | Post::Written(_) => None,
         // It will be edited once more.
         Post::Delay(DelayLine::Outage { .. }) if *replaces => None,

@@ -10,7 +10,7 @@ use crate::turn::Saving;
 use crate::turn::lesson::ENTRY_ID_DIGITS;
 
 /// A question, and SQL that an approver has found to answer it.
-#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 pub struct SavedQuery {
     pub question: String,
     pub sql: String,

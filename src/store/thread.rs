@@ -9,13 +9,13 @@ use serde_json::json;
 use super::engine::returned::{Json, Returned};
 use super::engine::statement::{Statement, sql};
 use super::outbox::{self, Delivery, Queued};
-use super::{audit, results, saved, standing};
+use super::{allowances, audit, results, saved, standing};
 use crate::audit::{AuditAction, Head, Record};
 use crate::ids::{Address, ThreadId, TurnId};
-use crate::turn::people::Person;
+use crate::turn::people::{Person, Requester};
 use crate::turn::post::{Outgoing, Post};
 use crate::turn::slot::Slot;
-use crate::turn::{ActRefusal, Button, Change, Effect, Turn};
+use crate::turn::{ActRefusal, Button, Change, Effect, Giving, Turn};
 
 /// The stored status of a mention that was refused at once.
 pub(super) const TURNED_AWAY: &str = "turned_away";
@@ -72,17 +72,21 @@ impl LockedThread {
         let Some(row) = locked.optional::<ThreadRow>()? else {
             return Ok(None);
         };
+        Ok(Some(Self::new(row, turns.all()?)))
+    }
+
+    fn new(row: ThreadRow, turns: Vec<StoredTurn>) -> Self {
         let head = Head {
             seq: row.audit_seq,
             hash: row.audit_hash.clone(),
         };
-        Ok(Some(Self {
+        Self {
             row,
             head,
-            turns: turns.all()?,
+            turns,
             outbox: Vec::new(),
             writes: Vec::new(),
-        }))
+        }
     }
 
     /// The store's clock, which every replica shares.
@@ -113,7 +117,9 @@ impl LockedThread {
             posts,
             effect,
             pause_ms,
+            subject,
         } = change;
+        let subject = subject.unwrap_or_else(|| turn.id.clone());
         let now_ms = self.now_ms();
         let place = self
             .turns
@@ -127,12 +133,12 @@ impl LockedThread {
             earlier.drops_steps || earlier.turn().steps.len() > turn.steps.len()
         });
         for record in records {
-            self.record(&turn.id, record);
+            self.record(&subject, record);
         }
         for post in posts {
-            self.queue(&turn.id, post)?;
+            self.queue(&subject, post)?;
         }
-        let started = self.take_effect(effect, &turn)?;
+        let started = self.take_effect(effect, &turn, &subject)?;
         // Any change may leave a post to send, so the thread needs a worker at once.
         self.row.due_ms = Some(self.row.due_ms.unwrap_or(now_ms).min(now_ms));
 
@@ -153,12 +159,29 @@ impl LockedThread {
     }
 
     /// Writes what the effect needs, or else returns the first change of the turn that it starts.
-    fn take_effect(&mut self, effect: Effect, turn: &Turn) -> Result<Option<Change>> {
+    fn take_effect(
+        &mut self,
+        effect: Effect,
+        turn: &Turn,
+        subject: &TurnId,
+    ) -> Result<Option<Change>> {
         let database = &turn.database;
         let writes = match effect {
             Effect::Start(change) => return Ok(Some(*change)),
             Effect::None => Vec::new(),
             Effect::KeepRows(rows) => vec![results::insert(&turn.id, rows)],
+            Effect::KeepScheduledRows { rows, snapshot } => {
+                let watch = turn
+                    .watch
+                    .as_ref()
+                    .context("only a keeper runs a schedule")?;
+                vec![
+                    results::insert(subject, rows),
+                    allowances::replace_snapshot(&watch.allowance, snapshot),
+                ]
+            }
+            Effect::Give(giving) => self.writes_to_give(*giving)?,
+            Effect::Revoke(id) => vec![allowances::delete(&id)],
             Effect::DropRows => vec![results::delete(&turn.id)],
             Effect::SaveQuery(saving) => vec![saved::insert(database, saving, self.now_ms())],
             Effect::ForgetQuery { id } => vec![saved::delete(database, &id)],
@@ -168,6 +191,45 @@ impl LockedThread {
         };
         self.writes.extend(writes);
         Ok(None)
+    }
+
+    /// The keeper's thread is new, so nobody else can hold its lock. A schedule's keeper posts in its
+    /// channel, and any other in this thread.
+    fn writes_to_give(&self, giving: Giving) -> Result<Vec<Statement>> {
+        let Giving {
+            allowance,
+            replaces,
+            keeper,
+        } = giving;
+        let mut writes = vec![allowances::insert(&allowance)?];
+        writes.extend(replaces.as_ref().map(allowances::delete));
+        let Some(keeper) = keeper else {
+            return Ok(writes);
+        };
+        let id = keeper.turn.thread.clone();
+        writes.push(create(&id, &Address::channel(allowance.channel))?);
+        if allowance.schedule.is_none() {
+            writes.push(sql!(
+                "UPDATE countersign_threads
+                 SET address = (SELECT address FROM countersign_threads WHERE id = $1) WHERE id = $2",
+                &self.row.id,
+                &id
+            ));
+        }
+        let row = ThreadRow {
+            id,
+            audit_seq: 0,
+            audit_hash: String::new(),
+            posts: 0,
+            due_ms: None,
+            epoch: 0,
+            lease_until_ms: 0,
+            now_ms: self.now_ms(),
+        };
+        let mut thread = Self::new(row, Vec::new());
+        thread.apply(keeper)?;
+        writes.extend(thread.into_writes()?);
+        Ok(writes)
     }
 
     /// Applies what `decide` makes of the button's turn, or audits its refusal.
@@ -293,6 +355,11 @@ impl StoredTurn {
         } else {
             turn.status()
         };
+        // What a schedule does counts toward nobody's hourly limit.
+        let asker = match turn.requester() {
+            Requester::Schedule => "schedule",
+            Requester::ChatMember | Requester::TerminalUser => turn.asker.id.as_str(),
+        };
         let upsert = sql!(
             "INSERT INTO countersign_turns
                  (id, thread_id, seq, asker, asked_ms, status, due_ms, body)
@@ -302,7 +369,7 @@ impl StoredTurn {
             &turn.id,
             thread,
             self.seq,
-            &turn.asker.id,
+            asker,
             turn.asked_ms,
             status,
             self.due_ms,

@@ -131,6 +131,16 @@ impl Store {
         Ok(earlier)
     }
 
+    /// Up to `count` of a thread's turns, newest first.
+    pub async fn latest_turns(&self, thread: &ThreadId, count: u8) -> Result<Vec<Turn>> {
+        let select = sql!(
+            "SELECT body FROM countersign_turns WHERE thread_id = $1 ORDER BY seq DESC LIMIT $2",
+            thread,
+            i64::from(count)
+        );
+        self.engine.read(select).await?.bodies()
+    }
+
     /// Someone's newest turn in a thread, if they have any there.
     pub async fn last_turn_in(&self, thread: &ThreadId, asker: &PersonId) -> Result<Option<Turn>> {
         let select = sql!(
@@ -178,7 +188,7 @@ impl Store {
         Ok(self.count(questions).await? >= limit.into())
     }
 
-    async fn count(&self, select: Statement) -> Result<i64> {
+    pub(super) async fn count(&self, select: Statement) -> Result<i64> {
         let row = self.engine.read(select).await?.optional::<CountRow>()?;
         Ok(row.map_or(0, |row| row.count))
     }

@@ -12,6 +12,7 @@ pub struct Versions {
     pub saved: RowTally,
     pub standing: RowTally,
     pub profiles: RowTally,
+    pub allowances: RowTally,
 }
 
 /// How many rows there are, and the sum of the times at which they were written.
@@ -33,15 +34,20 @@ impl Store {
              UNION ALL
              SELECT CAST(3 AS BIGINT), count(*), CAST(sum(read_ms) AS BIGINT)
              FROM countersign_profiles WHERE warehouse = $1
+             UNION ALL
+             SELECT 4, count(*), CAST(sum(given_ms) AS BIGINT)
+             FROM countersign_allowances WHERE warehouse = $1 AND kind = 'standing'
              ORDER BY place",
             database
         );
         let tallies: Vec<RowTally> = self.engine.read(select).await?.all()?;
-        let [saved, standing, profiles] = *tallies.first_chunk().context("a count gave no row")?;
+        let [saved, standing, profiles, allowances] =
+            *tallies.first_chunk().context("a count gave no row")?;
         Ok(Versions {
             saved,
             standing,
             profiles,
+            allowances,
         })
     }
 }

@@ -160,11 +160,24 @@ impl Conversation {
                         .await?;
                     return self.turn(id).await.map(Finished::from);
                 }
-                State::Drafting(_) | State::Answering(_) | State::Ended(_) => {
+                State::Drafting(_)
+                | State::Answering(_)
+                | State::Resting { .. }
+                | State::Ended(_) => {
                     return Ok(turn.into());
                 }
                 State::Awaiting { revision, .. } if revision.draft.lookup.is_some() => (
                     "Look them up? [y]es, [N]o, [a]lways allow, [r]evise, [l]ater: ",
+                    Action::Approve,
+                    Action::Reject,
+                ),
+                State::Awaiting { revision, .. } if revision.draft.grant.is_some() => (
+                    "Approve it? [y]es, [N]o, [l]ater: ",
+                    Action::Approve,
+                    Action::Reject,
+                ),
+                State::Awaiting { revision, .. } if revision.can_be_allowed() => (
+                    "Run it? [y]es, [N]o, [a]lways allow, [e]dit, [r]evise, [l]ater: ",
                     Action::Approve,
                     Action::Reject,
                 ),
@@ -202,6 +215,15 @@ impl Conversation {
                         ("a" | "always" | "always allow", Action::Approve) if is_lookup => {
                             (Action::AlwaysAllow, None)
                         }
+                        ("a" | "always" | "always allow", Action::Approve)
+                            if let Some(revision) =
+                                turn.revision().filter(|own| own.can_be_allowed()) =>
+                        {
+                            (
+                                Action::AlwaysAllow,
+                                self.ask_for_terms(&revision.choices(), input).await,
+                            )
+                        }
                         ("l" | "later", _) => return Ok(turn.into()),
                         ("p" | "preview", Action::Share) => (Action::Preview, None),
                         ("r" | "revise", Action::Approve) => (
@@ -230,9 +252,9 @@ impl Conversation {
             };
             // A decision that the local user may not make leaves the card waiting for someone who
             // may.
-            if !self.press(&turn, action, text).await
-                && [yes, no, Action::AlwaysAllow].contains(&action)
-            {
+            let is_a_decision =
+                [yes, no].contains(&action) || (action == Action::AlwaysAllow && text.is_none());
+            if !self.press(&turn, action, text).await && is_a_decision {
                 self.worker.settle(&self.thread, interrupt).await?;
                 let turn = self.turn(id).await?;
                 return Ok(Finished {
@@ -277,6 +299,20 @@ impl Conversation {
             .settle(&self.thread, &CancellationToken::new())
             .await?;
         Ok(None)
+    }
+
+    /// Stands for the form of Always allow, where there is something to choose.
+    async fn ask_for_terms(&self, choices: &[String], input: &mut Input) -> Option<String> {
+        if choices.is_empty() {
+            return None;
+        }
+        for (number, place) in (1..).zip(choices) {
+            self.screen
+                .show(&render::private(&format!("{number}. {place}")));
+        }
+        let prompt =
+            "Which may vary? Their numbers or none, and any term, like \"1 for 30 days\": ";
+        input.line(prompt).await
     }
 
     /// Returns whether the act was accepted.

@@ -9,14 +9,15 @@ use dashmap::DashMap;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
+use crate::chat::OpenedThread;
 use crate::chat::{Chat, ChatError};
-use crate::chat::{OpenedThread, Opening};
 use crate::ids::{Address, MessageId, TurnId};
 use crate::ids::{ChannelId, PersonId, Platform};
 use crate::render::chart::Fonts;
 use crate::render::{self, Block, Limits, Message, Part, Setting, Span, TableLimits};
 use crate::runtime::offload;
 use crate::sql::rows::Rows;
+use crate::turn::people::{Actor, Person};
 use crate::turn::post::{Answer, Post};
 
 /// The terminal as a [`Chat`].
@@ -165,20 +166,20 @@ impl Chat for Screen {
         &self.limits
     }
 
-    async fn open_thread(
+    fn thread_under(&self, channel: &ChannelId, root: MessageId, _title: &str) -> OpenedThread {
+        OpenedThread {
+            thread: Platform::Terminal.thread(&root),
+            address: Address::thread(channel.clone(), root),
+        }
+    }
+
+    async fn vouch_for(
         &self,
-        _channel: &ChannelId,
-        key: &str,
-        opening: &Opening,
-    ) -> Result<OpenedThread, ChatError> {
-        let root = MessageId::from_number(fastrand::u64(..));
-        let address = Address::thread(ChannelId::terminal(), root);
-        self.post(&address, key, &Part::Message(opening.message.clone()))
-            .await?;
-        Ok(OpenedThread {
-            thread: Platform::Terminal.thread(key),
-            address,
-        })
+        person: &Person,
+        _: &ChannelId,
+        _: &[PersonId],
+    ) -> Result<Option<Actor>, ChatError> {
+        Ok(Some(Actor::new(person.clone(), Vec::new())))
     }
 
     async fn post(&self, _: &Address, _key: &str, part: &Part) -> Result<MessageId, ChatError> {

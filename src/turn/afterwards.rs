@@ -1,19 +1,20 @@
-//! What people can do with an answer: save its query, dispute it, or have its values looked up.
+//! What people can do with an answer: save or schedule its query, dispute it, or have its values looked up.
 
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::people::{Actor, Person};
+use super::people::{Actor, Person, Requester};
 use super::post::Notice;
 use super::review::Rules;
 use super::slot::SlotKind;
 use super::steps::{Lookup, PastStep, UnseenValue};
 use super::{
-    Act, ActRefusal, Action, Change, DraftGoal, EarlierAct, Effect, Ending, Origin, Revision,
-    Saveable, Saving, State, Turn,
+    Act, ActRefusal, Action, Change, DraftGoal, EarlierAct, Effect, Ending, Origin, Question,
+    Revision, Saveable, Saving, State, Turn, Venue,
 };
 use crate::audit::AuditAction;
 use crate::ids::TurnId;
+use crate::schedule::Wish;
 
 /// What the buttons under an answer need. Each part is taken away once it has been used.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -27,6 +28,9 @@ pub struct Offers {
     explanation: String,
     lookup: Option<Lookup>,
     disputed_by: Option<Person>,
+    /// The question that a schedule of its query would go by.
+    #[serde(default)]
+    schedulable: Option<String>,
 }
 
 /// What ties a turn to the answer that it has a second try at.
@@ -54,6 +58,10 @@ impl Ending {
         if offers.is_some_and(|offers| offers.disputed_by.is_none()) {
             actions.push(Action::Wrong);
         }
+        if offers.is_some_and(|offers| offers.schedulable.is_some() && offers.disputed_by.is_none())
+        {
+            actions.push(Action::Schedule);
+        }
         actions
     }
 
@@ -74,7 +82,7 @@ impl Change {
             .as_ref()
             .and_then(|link| link.standalone.clone());
         let standalone = match revision.draft.origin {
-            Origin::Written(_) => None,
+            Origin::Written(_) | Origin::Scheduled => None,
             _ if inherited.is_some() => inherited,
             _ if rationale.follows_up => rationale.restated.clone(),
             _ => Some(self.turn.question.clone()),
@@ -85,6 +93,9 @@ impl Change {
         let is_settled = revision.draft.origin == Origin::Saved && rationale.cautions.is_empty();
         // Everyone can list the saved questions, and a direct message is private.
         let is_direct = self.turn.venue.is_direct;
+        let can_be_scheduled =
+            revision.can_be_allowed() && self.turn.requester() == Requester::ChatMember;
+        let schedulable = can_be_scheduled.then(|| self.turn.subject_of(&revision.draft));
         let question = question.filter(|_| !is_settled && !is_direct);
         let State::Ended(ending) = &mut self.turn.state else {
             return;
@@ -96,6 +107,7 @@ impl Change {
             explanation: rationale.explanation.clone(),
             lookup: Lookup::of_unseen(doubted).filter(|_| rationale.may_look_up),
             disputed_by: None,
+            schedulable,
         });
         ending.saveable = question.map(|question| Saveable {
             digest: revision.digest(),
@@ -180,13 +192,55 @@ impl Change {
                 offers.disputed_by = Some(person.clone());
                 self.dispute(sql, note, standalone, person, now_ms);
             }
-            // Wrong only opens its form.
-            Act::Press(Action::Wrong) => {}
-            Act::Press(_) | Act::Edit(_) | Act::Revise(_) | Act::Reject(_) => {
+            Act::Schedule(timetable) => {
+                let subject = offers
+                    .schedulable
+                    .take()
+                    .ok_or(used_up(EarlierAct::Scheduled))?;
+                let written_ms = Some(self.turn.asked_ms);
+                self.ask_for_schedule(
+                    sql,
+                    Wish {
+                        timetable,
+                        condition: None,
+                        subject,
+                        written_ms,
+                    },
+                    person,
+                    now_ms,
+                );
+            }
+            Act::Press(Action::Schedule) if offers.schedulable.is_none() => {
+                return Err(used_up(EarlierAct::Scheduled));
+            }
+            // These only open their forms.
+            Act::Press(Action::Wrong | Action::Schedule) => {}
+            Act::Press(_) | Act::Allow(_) | Act::Edit(_) | Act::Revise(_) | Act::Reject(_) => {
                 return Err(ActRefusal::Stale);
             }
         }
         Ok(())
+    }
+
+    /// Starts the turn whose card asks for the schedule. Whoever has pressed the button will own it.
+    fn ask_for_schedule(&mut self, sql: String, wish: Wish, by: &Person, now_ms: i64) {
+        let first = &self.turn;
+        let question = Question {
+            id: first.second_try_id(Action::Schedule),
+            thread: first.thread.clone(),
+            database: first.database.clone(),
+            asker: by.clone(),
+            requester: first.requester(),
+            venue: Venue {
+                asker_groups: Vec::new(),
+                ..first.venue.clone()
+            },
+            text: wish.subject.clone(),
+            version: None,
+            remark: None,
+            wish: Some(wish),
+        };
+        self.effect = Effect::Start(Box::new(question.start(DraftGoal::Sql(sql), now_ms)));
     }
 
     fn save(&mut self, saving: Saving, by: &Person) {
@@ -248,7 +302,12 @@ impl Change {
         now_ms: i64,
     ) -> Self {
         let first = &self.turn;
+        let requester = match first.requester() {
+            Requester::Schedule => Requester::ChatMember,
+            person => person,
+        };
         let mut sequel = Self::of(&Turn {
+            requester: Some(requester),
             id: first.second_try_id(action),
             asked_ms: now_ms,
             version: None,
@@ -276,6 +335,26 @@ impl Revision {
 }
 
 impl Turn {
+    /// The question and the SQL that "send this every Monday" would mean, said after it.
+    pub fn query_to_repeat(&self) -> Option<(String, String)> {
+        let Some(ending) = self.ending() else {
+            let draft = &self
+                .revision()
+                .filter(|revision| revision.draft.lookup.is_none())?
+                .draft;
+            return Some((self.subject_of(draft), draft.sql.text().to_owned()));
+        };
+        let offers = ending
+            .offers
+            .as_ref()
+            .filter(|offers| offers.disputed_by.is_none())?;
+        let subject = offers.schedulable.as_ref().or(offers.standalone.as_ref());
+        Some((
+            subject.unwrap_or(&self.question).clone(),
+            ending.sql.clone()?,
+        ))
+    }
+
     /// The id of the turn that this button under its answer starts.
     pub fn second_try_id(&self, action: Action) -> TurnId {
         self.id.branch(action.name())

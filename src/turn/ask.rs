@@ -8,6 +8,7 @@ use super::slot::SlotKind;
 use super::{Change, DraftGoal, Outcome, State, Turn, Venue, Version};
 use crate::audit::AuditAction;
 use crate::ids::{ThreadId, TurnId};
+use crate::schedule::Wish;
 
 /// A mention, ready to become a turn.
 #[derive(Clone, Debug)]
@@ -23,6 +24,8 @@ pub struct Question {
     pub version: Option<Version>,
     /// Something to say first, such as which files were not read.
     pub remark: Option<Notice>,
+    /// Present if it asks for a schedule in words that need no model.
+    pub wish: Option<Wish>,
 }
 
 impl Question {
@@ -39,7 +42,18 @@ impl Question {
         change
     }
 
-    fn open(self, goal: DraftGoal, now_ms: i64) -> Change {
+    fn open(mut self, goal: DraftGoal, now_ms: i64) -> Change {
+        let remark = self.remark.take();
+        let turn = self.into_turn(goal, now_ms);
+        let mut change = Change::of(&turn);
+        change.record_by(&turn.asker, AuditAction::Asked, turn.asked_detail());
+        if let Some(remark) = remark {
+            change.notify(SlotKind::Remark, remark);
+        }
+        change
+    }
+
+    pub(super) fn into_turn(self, goal: DraftGoal, now_ms: i64) -> Turn {
         let Self {
             id,
             thread,
@@ -49,11 +63,14 @@ impl Question {
             venue,
             text: question,
             version,
-            remark,
+            remark: _,
+            wish,
         } = self;
 
         let state = State::Drafting(goal);
-        let turn = Turn {
+        Turn {
+            wish,
+            watch: None,
             id,
             thread,
             database,
@@ -72,13 +89,7 @@ impl Question {
             delay: None,
             was_turned_away: false,
             state,
-        };
-        let mut change = Change::of(&turn);
-        change.record_by(&turn.asker, AuditAction::Asked, turn.asked_detail());
-        if let Some(remark) = remark {
-            change.notify(SlotKind::Remark, remark);
         }
-        change
     }
 }
 

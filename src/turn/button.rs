@@ -28,7 +28,7 @@ pub struct Ticket {
 #[serde(rename_all = "snake_case")]
 pub enum Action {
     Approve,
-    /// Approves a look-up, and lets its columns be read from then on.
+    /// Approves, and lets the SQL run again, or a look-up's columns be read, with no click.
     AlwaysAllow,
     Reject,
     RejectWithReason,
@@ -44,11 +44,13 @@ pub enum Action {
     Wrong,
     /// Finds out how the values of an empty answer are stored.
     LookUp,
+    /// Asks for an answer's query to run by itself.
+    Schedule,
 }
 
 impl Action {
     /// Every action, for reading one back from its name.
-    pub const ALL: [Self; 14] = [
+    pub const ALL: [Self; 15] = [
         Self::Approve,
         Self::AlwaysAllow,
         Self::Reject,
@@ -63,6 +65,7 @@ impl Action {
         Self::Replace,
         Self::Wrong,
         Self::LookUp,
+        Self::Schedule,
     ];
 
     /// Whether it lets SQL run or a result be seen, which no direct message can.
@@ -90,6 +93,7 @@ impl Action {
             Self::Replace => "replace",
             Self::Wrong => "wrong",
             Self::LookUp => "look_up",
+            Self::Schedule => "schedule",
         }
     }
 }

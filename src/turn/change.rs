@@ -7,9 +7,10 @@ use super::people::Person;
 use super::post::{CardStatus, Notice, Outgoing, Post};
 use super::review::Rules;
 use super::slot::{Slot, SlotKind};
-use super::{Draft, Ending, Outcome, Revision, State, Turn};
+use super::{Draft, Ending, Giving, Outcome, Revision, State, Turn};
 use crate::audit::AuditAction;
 use crate::audit::Record;
+use crate::ids::{AllowanceId, TurnId};
 use crate::sql::rows::PackedRows;
 
 /// All that one event does. The store commits it whole or not at all.
@@ -21,6 +22,8 @@ pub struct Change {
     pub effect: Effect,
     /// How long to wait before the next step.
     pub pause_ms: i64,
+    /// The id that its entries, posts and rows go under, if that is not the turn's own.
+    pub subject: Option<TurnId>,
 }
 
 /// What else the store must do in the same transaction.
@@ -28,6 +31,11 @@ pub struct Change {
 pub enum Effect {
     None,
     KeepRows(PackedRows),
+    /// Also replaces what the schedule's next run is compared with.
+    KeepScheduledRows {
+        rows: PackedRows,
+        snapshot: Option<String>,
+    },
     DropRows,
     SaveQuery(Saving),
     ForgetQuery {
@@ -40,6 +48,8 @@ pub enum Effect {
     },
     KeepStanding(Standing),
     DropStanding(Standing),
+    Give(Box<Giving>),
+    Revoke(AllowanceId),
     /// Starts another turn in the same thread.
     Start(Box<Change>),
 }
@@ -61,6 +71,7 @@ impl Change {
             posts: Vec::new(),
             effect: Effect::None,
             pause_ms: 0,
+            subject: None,
         }
     }
 
@@ -119,6 +130,16 @@ impl Change {
         self.turn.tries = 0;
     }
 
+    /// A try under an allowance may run only once the store has vouched for that anew.
+    pub(super) fn count_try(&mut self) {
+        self.turn.tries += 1;
+        if let State::Running { approved, .. } = &mut self.turn.state
+            && let Some(authority) = &mut approved.standing
+        {
+            authority.is_confirmed = false;
+        }
+    }
+
     pub(super) fn propose(
         &mut self,
         draft: Draft,
@@ -126,12 +147,21 @@ impl Change {
         rules: &Rules,
         now_ms: i64,
     ) {
+        let revision = self.next_revision(draft, replaces);
+        self.await_decision(revision, rules, now_ms);
+    }
+
+    pub(super) fn next_revision(&mut self, mut draft: Draft, replaces: Option<String>) -> Revision {
         self.turn.revisions += 1;
-        let revision = Revision {
+        self.turn.wish = draft.rationale.wish.take().or(self.turn.wish.take());
+        Revision {
             number: self.turn.revisions,
             draft,
             replaces,
-        };
+        }
+    }
+
+    pub(super) fn await_decision(&mut self, revision: Revision, rules: &Rules, now_ms: i64) {
         let deadline_ms = now_ms + rules.expires_ms;
         match revision.author() {
             Some(author) => self.record_by(author, AuditAction::Proposed, revision.detail()),

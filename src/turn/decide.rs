@@ -2,6 +2,7 @@
 
 use serde_json::json;
 
+use super::allowance::{Grant, STANDING_DAYS, Terms};
 use super::lesson::{ColumnLeave, Lesson};
 use super::people::{Actor, Person};
 use super::post::{CardStatus, Decision, Notice, Post, PreviewStatus, Verdict};
@@ -11,6 +12,7 @@ use super::steps::PastStep;
 use super::{ActRefusal, Action, EarlierAct, Ticket};
 use super::{Approved, Change, Draft, DraftGoal, Effect, Outcome, Revision, Run, State, Turn};
 use crate::audit::AuditAction;
+use crate::schedule::Timetable;
 use crate::sql::profile::Leave;
 
 /// A button, or the form that it opened.
@@ -24,6 +26,9 @@ pub enum Act {
     Reject(String),
     /// The note that Wrong asks for.
     Dispute(String),
+    /// The form of Always allow.
+    Allow(Terms),
+    Schedule(Timetable),
 }
 
 impl Turn {
@@ -131,9 +136,10 @@ impl Turn {
                     by: None,
                 },
             },
-            State::Drafting(_) | State::Awaiting { .. } | State::AwaitingLesson { .. } => {
-                ActRefusal::Stale
-            }
+            State::Drafting(_)
+            | State::Awaiting { .. }
+            | State::AwaitingLesson { .. }
+            | State::Resting { .. } => ActRefusal::Stale,
         }
     }
 }
@@ -152,14 +158,29 @@ impl Move<'_> {
         let person = &self.actor.person;
         let sql = revision.draft.sql.text().to_owned();
         match act {
-            Act::Press(Action::Approve | Action::AlwaysAllow) => {
+            Act::Press(Action::Approve | Action::AlwaysAllow) | Act::Allow(_) => {
                 self.rules.may_approve(self.actor, self.turn, revision)?
             }
             _ => self.rules.may_steer(self.actor, self.turn, revision)?,
         }
         match act {
+            Act::Press(Action::Approve) if let Some(grant) = &revision.draft.grant => {
+                self.approve_grant(revision, grant)?
+            }
             Act::Press(Action::Approve) => self.approve(revision),
-            Act::Press(Action::AlwaysAllow) => self.always_allow(revision)?,
+            Act::Press(Action::AlwaysAllow) if revision.draft.lookup.is_some() => {
+                self.allow_columns(revision)?
+            }
+            // With something to choose, the press only opens the form.
+            Act::Press(Action::AlwaysAllow) if !revision.choices().is_empty() => {}
+            Act::Press(Action::AlwaysAllow) => self.allow_query(
+                revision,
+                &Terms {
+                    chosen: Vec::new(),
+                    days: STANDING_DAYS,
+                },
+            )?,
+            Act::Allow(terms) => self.allow_query(revision, &terms)?,
             Act::Press(Action::Edit) | Act::Edit(_) if revision.draft.lookup.is_some() => {
                 return Err(ActRefusal::LookupCannotBeEdited);
             }
@@ -172,7 +193,7 @@ impl Move<'_> {
                 self.change.end_rejected(person, Some(reason));
             }
             Act::Press(Action::Edit | Action::Revise | Action::RejectWithReason) => {}
-            Act::Press(_) | Act::Dispute(_) => return Err(ActRefusal::Stale),
+            Act::Press(_) | Act::Dispute(_) | Act::Schedule(_) => return Err(ActRefusal::Stale),
             Act::Edit(draft) => {
                 self.retire(revision, Verdict::Edited, AuditAction::Edited);
                 self.change
@@ -208,6 +229,7 @@ impl Move<'_> {
             revision: revision.clone(),
             by: self.actor.person.clone(),
             at_ms: self.now_ms,
+            standing: None,
         };
         self.change.enter(State::Running {
             approved,
@@ -215,7 +237,32 @@ impl Move<'_> {
         });
     }
 
-    fn always_allow(&mut self, revision: &Revision) -> Result<(), ActRefusal> {
+    fn approve_grant(&mut self, revision: &Revision, grant: &Grant) -> Result<(), ActRefusal> {
+        let person = &self.actor.person;
+        self.retire(revision, Verdict::Approved, AuditAction::Approved);
+        let given = self
+            .change
+            .give(grant.clone(), revision, person, self.rules, self.now_ms)?;
+        self.change
+            .end(Outcome::Replied, Some(given.to_string()), Some(person));
+        self.change.notify(SlotKind::End, given);
+        Ok(())
+    }
+
+    fn allow_query(&mut self, revision: &Revision, terms: &Terms) -> Result<(), ActRefusal> {
+        if !revision.can_be_allowed() {
+            return Err(ActRefusal::Stale);
+        }
+        let grant = Grant::of_terms(terms, self.turn, &revision.draft)?;
+        self.approve(revision);
+        let given =
+            self.change
+                .give(grant, revision, &self.actor.person, self.rules, self.now_ms)?;
+        self.change.notify(SlotKind::Saved, given);
+        Ok(())
+    }
+
+    fn allow_columns(&mut self, revision: &Revision) -> Result<(), ActRefusal> {
         let pending = revision.draft.lookup.as_ref().ok_or(ActRefusal::Stale)?;
         self.approve(revision);
         let lesson = Lesson::Columns(ColumnLeave {
@@ -346,11 +393,19 @@ impl Act {
             Self::Revise(_) => Action::Revise,
             Self::Reject(_) => Action::RejectWithReason,
             Self::Dispute(_) => Action::Wrong,
+            Self::Allow(_) => Action::AlwaysAllow,
+            Self::Schedule(_) => Action::Schedule,
         }
     }
 
     fn is_on_an_answer(&self) -> bool {
-        let on_answers = [Action::Save, Action::Replace, Action::Wrong, Action::LookUp];
+        let on_answers = [
+            Action::Save,
+            Action::Replace,
+            Action::Wrong,
+            Action::LookUp,
+            Action::Schedule,
+        ];
         on_answers.contains(&self.action())
     }
 }

@@ -35,6 +35,13 @@ struct Outage {
 }
 
 impl Turn {
+    pub(super) fn outage_wait_ms(&self, rules: &Rules) -> i64 {
+        rules.outage_wait_ms.unwrap_or(match self.requester() {
+            Requester::ChatMember | Requester::Schedule => CHAT_WAIT_MS,
+            Requester::TerminalUser => TERMINAL_WAIT_MS,
+        })
+    }
+
     /// What a Cancel button carries. A draft has no SQL yet, and so no digest.
     pub(super) fn cancel_ticket(&self) -> Option<Ticket> {
         match self.state {
@@ -63,11 +70,7 @@ impl Change {
     /// long.
     pub(super) fn wait_out(&mut self, reason: String, rules: &Rules, now_ms: i64) -> Option<()> {
         let known = self.turn.delay.as_ref().and_then(|delay| delay.outage);
-        let default_ms = match self.turn.requester() {
-            Requester::ChatMember => CHAT_WAIT_MS,
-            Requester::TerminalUser => TERMINAL_WAIT_MS,
-        };
-        let until_ms = now_ms.saturating_add(rules.outage_wait_ms.unwrap_or(default_ms));
+        let until_ms = now_ms.saturating_add(self.turn.outage_wait_ms(rules));
         let Outage { until_ms, stalls } = known.unwrap_or(Outage {
             until_ms,
             stalls: 0,

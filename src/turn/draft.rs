@@ -3,10 +3,12 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use super::allowance::{Grant, Lapse, QueryIdentity};
 use super::people::Person;
 use super::steps::{PendingLookup, UnseenValue};
 use crate::guard::CheckedSql;
-use crate::ids::digest;
+use crate::ids::{AllowanceId, digest};
+use crate::schedule::Wish;
 use crate::sql::rows::Estimate;
 
 /// SQL that has passed the guard and the database's check.
@@ -22,6 +24,20 @@ pub struct Draft {
     /// Present if it does not answer the question, but finds values for the model.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub lookup: Option<PendingLookup>,
+    /// Present if an allowance could be given for it, or could cover it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub identity: Option<QueryIdentity>,
+    /// Present if its card asks for an allowance, and not for a run.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub grant: Option<Grant>,
+}
+
+/// The allowance that came nearest to covering a draft.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct NearAllowance {
+    pub id: AllowanceId,
+    pub sql: String,
+    pub lapse: Lapse,
 }
 
 /// How a draft reads its question.
@@ -58,6 +74,11 @@ pub struct Rationale {
     /// Whether its card is to mention `learn`.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub suggests_learn: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub near_allowance: Option<NearAllowance>,
+    /// Present if it is to run by itself.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub wish: Option<Wish>,
 }
 
 /// Who wrote a draft's SQL.
@@ -71,6 +92,8 @@ pub enum Origin {
         note: String,
     },
     Saved,
+    /// A schedule's own text, with the dates of one run.
+    Scheduled,
     Written(Person),
     Edited(Person),
 }
@@ -89,15 +112,66 @@ impl Origin {
     pub fn is_from_model(&self) -> bool {
         match self {
             Self::Model | Self::Revised { .. } | Self::Saved => true,
-            Self::Written(_) | Self::Edited(_) => false,
+            Self::Scheduled | Self::Written(_) | Self::Edited(_) => false,
+        }
+    }
+
+    /// The person who wrote the SQL, or whose note led to it.
+    pub fn author(&self) -> Option<&Person> {
+        match self {
+            Self::Model | Self::Saved | Self::Scheduled => None,
+            Self::Revised { by, .. } | Self::Written(by) | Self::Edited(by) => Some(by),
         }
     }
 }
 
+impl Draft {
+    /// SQL that has just passed its checks.
+    pub fn new(
+        sql: CheckedSql,
+        target: &str,
+        estimate: Estimate,
+        origin: Origin,
+        rationale: Rationale,
+    ) -> Self {
+        Self {
+            sql,
+            target: target.to_owned(),
+            estimate,
+            origin,
+            rationale,
+            lookup: None,
+            identity: None,
+            grant: None,
+        }
+    }
+
+    /// Covers the database, the SQL and any allowance that it asks for.
+    pub(super) fn digest(&self) -> String {
+        let grant = self.grant.as_ref().map(|grant| json!(grant).to_string());
+        let parts = [&self.target, self.sql.text()]
+            .into_iter()
+            .chain(grant.as_deref());
+        digest(parts)[..16].to_owned()
+    }
+}
+
 impl Revision {
-    /// Covers the database and the SQL, so that a click approves nothing but what it saw.
+    /// A click names this, so that it approves nothing but what it saw.
     pub fn digest(&self) -> String {
-        digest([&self.draft.target, self.draft.sql.text()])[..16].to_owned()
+        self.draft.digest()
+    }
+
+    /// Whether its card offers a standing approval.
+    pub fn can_be_allowed(&self) -> bool {
+        self.draft.identity.is_some() && self.draft.lookup.is_none() && self.draft.grant.is_none()
+    }
+
+    /// The places of the literals that such an approval could leave free.
+    pub fn choices(&self) -> Vec<String> {
+        let identity = self.draft.identity.iter().filter(|_| self.can_be_allowed());
+        let choices = identity.flat_map(|identity| identity.template.choices());
+        choices.map(|(_, place)| place.to_owned()).collect()
     }
 
     /// Whether it would change data.
@@ -107,10 +181,7 @@ impl Revision {
 
     /// The person who wrote the SQL, or whose note led to it.
     pub fn author(&self) -> Option<&Person> {
-        match &self.draft.origin {
-            Origin::Model | Origin::Saved => None,
-            Origin::Revised { by, .. } | Origin::Written(by) | Origin::Edited(by) => Some(by),
-        }
+        self.draft.origin.author()
     }
 
     pub(super) fn detail(&self) -> Value {

@@ -1,13 +1,16 @@
 //! The turn: one question's way from mention to answer, as a pure state machine.
 //!
 //! Invariant: [`ApprovedSql`] exists only for a turn in [`State::Running`], and the only way into
-//! that state is an approval, by someone entitled, that names the waiting revision and its digest.
+//! that state is an approval, by someone entitled, that names the waiting revision and its digest,
+//! or an allowance that covers that digest. The store must vouch for an allowance before each try.
 //! Nothing here does I/O or reads a clock.
 //!
 //! These types are stored as JSON. Add fields with defaults, and never change what a name means.
 
 mod afterwards;
+pub mod allowance;
 mod ask;
+pub mod bulletin;
 mod button;
 mod change;
 mod decide;
@@ -22,7 +25,9 @@ mod refusal;
 pub mod review;
 mod reword;
 pub mod slot;
+mod standing;
 pub mod steps;
+pub mod watch;
 mod work;
 
 use serde::{Deserialize, Serialize};
@@ -34,16 +39,19 @@ pub use self::button::{Action, Button, Ticket};
 pub use self::change::{Change, Effect, Saving};
 pub use self::decide::Act;
 use self::delay::Delay;
-pub use self::draft::{Draft, Origin, Rationale, Revision};
+pub use self::draft::{Draft, NearAllowance, Origin, Rationale, Revision};
 use self::lesson::LessonProposal;
 use self::people::{Person, Requester};
 pub use self::pings::Venue;
 use self::post::{Card, CardStatus, Post};
 pub use self::refusal::{ActRefusal, EarlierAct};
 pub use self::reword::Version;
+pub use self::standing::{Giving, StandingAuthority};
 use self::steps::{Lookup, PastStep};
+use self::watch::Watch;
 pub use self::work::{Position, Progress, Worded};
-use crate::ids::{Platform, ThreadId, TurnId};
+use crate::ids::{AllowanceId, Platform, ThreadId, TurnId};
+use crate::schedule::Wish;
 
 /// Guard refusals, the database's refusals and run errors share these.
 pub const MAX_ATTEMPTS: usize = 3;
@@ -86,6 +94,12 @@ pub struct Turn {
     /// Whether the mention was refused at once. It then does not count toward the hourly limit.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub was_turned_away: bool,
+    /// Present if it asks for a schedule.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub wish: Option<Wish>,
+    /// Present if it is an allowance's keeper.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub watch: Option<Box<Watch>>,
     /// When the reminder of its present wait is due, until that has been sent.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     reminder_ms: Option<i64>,
@@ -118,6 +132,10 @@ pub enum State {
         deadline_ms: i64,
     },
     Answering(Run),
+    /// A keeper, between its wakings.
+    Resting {
+        until_ms: i64,
+    },
     Ended(Ending),
 }
 
@@ -144,6 +162,20 @@ pub enum DraftGoal {
     ListSaved,
     ListKnowledge,
     ListPending,
+    ListAllowed,
+    ListSchedules,
+    Revoke {
+        id: AllowanceId,
+        by: people::Actor,
+    },
+    Renew {
+        id: AllowanceId,
+        days: Option<u32>,
+    },
+    /// A keeper's look at what is due.
+    Tend,
+    /// A keeper's SQL, for the run that is due.
+    FillDates,
     Forget(String),
     Remember(String),
     Learn,
@@ -159,6 +191,9 @@ pub struct Approved {
     pub revision: Revision,
     pub by: Person,
     at_ms: i64,
+    /// Present if they approved it beforehand, with an allowance.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub standing: Option<StandingAuthority>,
 }
 
 /// A finished query. Its rows are stored apart, and only until they are delivered.
@@ -168,6 +203,9 @@ pub struct Run {
     pub rows: u64,
     pub digest: String,
     pub duration_ms: u64,
+    /// What code says of a scheduled run's result.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub remark: Option<String>,
 }
 
 /// SQL that failed, and why.
@@ -265,10 +303,17 @@ impl Turn {
     /// The proof that a warehouse asks for. It is there only while the turn is running.
     pub fn approved_sql(&self) -> Option<ApprovedSql<'_>> {
         match &self.state {
-            State::Running { approved, .. } => Some(ApprovedSql {
-                turn: &self.id,
-                revision: &approved.revision,
-            }),
+            State::Running { approved, .. }
+                if approved
+                    .standing
+                    .as_ref()
+                    .is_none_or(|own| own.is_confirmed) =>
+            {
+                Some(ApprovedSql {
+                    turn: &self.id,
+                    revision: &approved.revision,
+                })
+            }
             _ => None,
         }
     }
@@ -279,7 +324,10 @@ impl Turn {
             State::Awaiting { revision, .. } => Some(revision),
             State::Running { approved, .. } => Some(&approved.revision),
             State::Previewing { run, .. } | State::Answering(run) => Some(&run.approved.revision),
-            State::Drafting(_) | State::AwaitingLesson { .. } | State::Ended(_) => None,
+            State::Drafting(_)
+            | State::AwaitingLesson { .. }
+            | State::Resting { .. }
+            | State::Ended(_) => None,
         }
     }
 
@@ -316,6 +364,7 @@ impl Turn {
             State::Awaiting { .. } | State::AwaitingLesson { .. } | State::Previewing { .. } => {
                 self.reminder_ms.or(self.deadline_ms())
             }
+            State::Resting { until_ms } => Some(*until_ms),
             State::Ended(_) => None,
         }
     }
@@ -326,9 +375,11 @@ impl Turn {
             State::Awaiting { deadline_ms, .. }
             | State::AwaitingLesson { deadline_ms, .. }
             | State::Previewing { deadline_ms, .. } => Some(*deadline_ms),
-            State::Drafting(_) | State::Running { .. } | State::Answering(_) | State::Ended(_) => {
-                None
-            }
+            State::Drafting(_)
+            | State::Running { .. }
+            | State::Answering(_)
+            | State::Resting { .. }
+            | State::Ended(_) => None,
         }
     }
 
@@ -340,6 +391,7 @@ impl Turn {
             State::Running { .. } => "running",
             State::Previewing { .. } => "previewing",
             State::Answering(_) => "answering",
+            State::Resting { .. } => "resting",
             State::Ended(ending) => ending.outcome.name(),
         }
     }

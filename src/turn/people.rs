@@ -19,6 +19,8 @@ pub enum Requester {
     ChatMember,
     /// Whoever runs the program. They hold its credentials, and no platform vouches for their name.
     TerminalUser,
+    /// An allowance, acting by itself for the person who asked for it.
+    Schedule,
 }
 
 /// A person, with the roles or groups that the platform vouched for at the click.

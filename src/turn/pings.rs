@@ -36,7 +36,9 @@ impl Turn {
     /// not hear of the turn again.
     fn approver_at_work(&self, rules: &Rules) -> Option<&Person> {
         match &self.state {
-            State::Previewing { run, .. } => Some(&run.approved.by),
+            State::Previewing { run, .. } if run.approved.standing.is_none() => {
+                Some(&run.approved.by)
+            }
             State::Awaiting { revision, .. } if !rules.second_person && !revision.is_write() => {
                 revision
                     .author()
@@ -55,7 +57,8 @@ impl Turn {
                 .is_some_and(|revision| rules.may_approve(actor, self, revision).is_ok()),
         };
         let asker = Actor::new(self.asker.clone(), self.venue.asker_groups.clone());
-        if self.requester() == Requester::TerminalUser || may_approve(&asker) {
+        let is_present = self.requester() == Requester::ChatMember;
+        if self.requester() == Requester::TerminalUser || (is_present && may_approve(&asker)) {
             return Vec::new();
         }
         let is_write = self.revision().is_some_and(|revision| revision.is_write());
@@ -158,7 +161,7 @@ impl Change {
     }
 
     /// With the post that was queued last.
-    fn ping(&mut self, people: Vec<PersonId>) {
+    pub(super) fn ping(&mut self, people: Vec<PersonId>) {
         if let Some(last) = self.posts.last_mut() {
             last.pings = people;
         }

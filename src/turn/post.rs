@@ -2,12 +2,14 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::allowance::{Allowance, Cover, Lapse};
+use super::bulletin::Bulletin;
 use super::lesson::{LessonProposal, Standing};
 use super::people::Person;
 use super::presentation::{ChartKind, Presentation};
 use super::slot::Slot;
 use super::{Action, Attempt, Outcome, Revision, Ticket};
-use crate::ids::{PersonId, ThreadId, TurnId};
+use crate::ids::{AllowanceId, PersonId, ThreadId, TurnId};
 use crate::sql::catalog::ColumnName;
 
 /// A post, and the message that it is to become or to edit.
@@ -40,6 +42,7 @@ pub enum Post {
     Preview(PreviewStatus),
     Answer(Box<Answer>),
     Written(Written),
+    Bulletin(Box<Bulletin>),
 }
 
 /// A revision's SQL, put up for a decision.
@@ -74,9 +77,15 @@ pub struct KnowledgeList {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum CardStatus {
-    Waiting { deadline_ms: i64 },
+    Waiting {
+        deadline_ms: i64,
+    },
     Decided(Decision),
-    Expired { at_ms: i64 },
+    Expired {
+        at_ms: i64,
+    },
+    /// It never had any, as an allowance covers it.
+    Covered(Cover),
 }
 
 /// Whether a result still waits to be shared, and if not, why.
@@ -228,6 +237,21 @@ pub enum Notice {
     },
     Expired,
     Pending(PendingList),
+    Given(Box<Allowance>),
+    Revoked(AllowanceId),
+    Lapsed {
+        id: AllowanceId,
+        lapse: Lapse,
+    },
+    EndsSoon(Box<Allowance>),
+    RanOut(Box<Allowance>),
+    ScheduleFailed {
+        id: AllowanceId,
+        question: String,
+        reason: String,
+        is_paused: bool,
+    },
+    CheckedAgain(AllowanceId),
     Help,
     TooLong {
         limit: usize,

@@ -32,6 +32,8 @@ pub enum ActRefusal {
     LookupCannotBeEdited,
     NoModel,
     NoNote,
+    /// A whole sentence on why what was typed cannot be done.
+    Declined(String),
     /// What the guard said of an edit.
     Guard(crate::guard::Refusal),
     /// What the database said of an edit.
@@ -51,6 +53,7 @@ pub enum EarlierAct {
     Saved,
     Disputed,
     LookedUp,
+    Scheduled,
     /// The turn ended without a person's act, as on a failure.
     Other,
 }

@@ -12,6 +12,8 @@ pub struct Rules {
     /// Empty means nobody.
     pub write_approvers: Vec<PersonId>,
     pub second_person: bool,
+    /// Whether an approver may let SQL run again with no click.
+    pub standing_approvals: bool,
     /// Whether a result waits for an approver to share it.
     pub preview: bool,
     /// How long a card waits, and how long an approval holds.
@@ -24,6 +26,15 @@ impl Rules {
     /// Whether they may approve reads.
     pub fn is_approver(&self, actor: &Actor) -> bool {
         self.approvers.is_empty() || actor.is_among(&self.approvers)
+    }
+
+    /// An error can quote a value, and under a preview no value may reach the thread unseen.
+    pub(super) fn showable_error(&self, error: String) -> String {
+        if self.preview {
+            "the database's message is withheld, as it may quote a value".to_owned()
+        } else {
+            error
+        }
     }
 
     fn reviews(&self, actor: &Actor, revision: &Revision) -> bool {

@@ -64,6 +64,7 @@ impl Turn {
             | State::Running { .. }
             | State::Previewing { .. }
             | State::Answering(_)
+            | State::Resting { .. }
             | State::Ended(_) => {
                 change.turn.version = Some(version);
                 change.notify(SlotKind::Reworded, Notice::RewordedTooLate);

@@ -5,19 +5,22 @@ use std::mem::{Discriminant, discriminant};
 use serde_json::json;
 
 use super::Revision;
+use super::allowance::{Cover, Lapse};
+use super::bulletin::RunFinding;
 use super::lesson::{LessonProposal, Standing};
 use super::post::{Answer, CardStatus, Notice, Post, PreviewStatus, Written};
 use super::presentation::{ChartAdvice, Presentation};
 use super::review::Rules;
 use super::slot::SlotKind;
 use super::steps::{PastStep, UnseenValue};
+use super::watch::Duty;
 use super::{
     Act, Approved, Attempt, Change, Draft, DraftGoal, Effect, MAX_ATTEMPTS, MAX_TRIES, Origin,
     Outcome, Run, State, Turn,
 };
 use crate::audit::AuditAction;
 use crate::guard::Write;
-use crate::ids::TurnId;
+use crate::ids::{AllowanceId, TurnId};
 use crate::sql::profile::Profile;
 use crate::sql::rows::PackedRows;
 
@@ -40,6 +43,22 @@ pub enum Progress {
         shown: bool,
     },
     Drafted(Box<Draft>),
+    /// A draft that needs no click.
+    Covered {
+        draft: Box<Draft>,
+        cover: Cover,
+    },
+    /// The allowance that a run was to stand on does not hold.
+    Lapsed(Lapse),
+    /// Someone entitled has asked for this allowance to be ended.
+    Revoked(AllowanceId),
+    Tended(Duty),
+    /// A schedule's query has run.
+    Checked {
+        rows: PackedRows,
+        duration_ms: u64,
+        finding: RunFinding,
+    },
     /// The turn has got further, and is to draft again.
     Stepped(PastStep),
     LessonProposed(LessonProposal),
@@ -127,6 +146,10 @@ impl Turn {
         let mut change = Change::of(self);
         match (&self.state, progress) {
             (State::Ended(_), _) => return None,
+            (_, progress) if let Some(watch) = &self.watch => {
+                return self.keep_watch(watch, progress, rules, now_ms);
+            }
+            (State::Resting { .. }, _) => return None,
             (
                 State::Awaiting { .. } | State::AwaitingLesson { .. } | State::Previewing { .. },
                 progress,
@@ -163,7 +186,11 @@ impl Change {
                 self.close_review(SlotKind::Preview, Post::Preview(PreviewStatus::Expired));
                 self.effect = Effect::DropRows;
             }
-            State::Drafting(_) | State::Running { .. } | State::Answering(_) | State::Ended(_) => {}
+            State::Drafting(_)
+            | State::Running { .. }
+            | State::Answering(_)
+            | State::Resting { .. }
+            | State::Ended(_) => {}
         }
         self.end(Outcome::Expired, None, None);
         self.tell_asker(Notice::Expired);
@@ -176,6 +203,10 @@ impl Change {
         rules: &Rules,
         now_ms: i64,
     ) -> Option<()> {
+        let replaces = match goal {
+            DraftGoal::Revise { sql, .. } if !sql.is_empty() => Some(sql.clone()),
+            _ => None,
+        };
         match progress {
             Progress::LookingUp { what, sql, shown } => {
                 self.record(AuditAction::LookedUp, json!({ "what": what, "sql": sql }));
@@ -183,13 +214,11 @@ impl Change {
                     self.notify(SlotKind::LookUp, Notice::LookingUp(what));
                 }
             }
-            Progress::Drafted(draft) => {
-                let replaces = match goal {
-                    DraftGoal::Revise { sql, .. } if !sql.is_empty() => Some(sql.clone()),
-                    _ => None,
-                };
-                self.propose(*draft, replaces, rules, now_ms);
+            Progress::Drafted(draft) => self.propose(*draft, replaces, rules, now_ms),
+            Progress::Covered { draft, cover } => {
+                self.start_covered(*draft, replaces, cover, now_ms)?
             }
+            Progress::Revoked(id) => self.revoke(id),
             Progress::Stepped(step) => {
                 let error = match &step {
                     PastStep::Misspelt { .. } => {
@@ -269,9 +298,12 @@ impl Change {
                 self.end_with(Outcome::Expired, Notice::ApprovalTooOld);
             }
             (Progress::Starting, _) if self.turn.tries < MAX_TRIES => {
-                self.turn.tries += 1;
-                self.record(AuditAction::RunStarted, revision.detail());
+                self.count_try();
+                if approved.standing.is_none() {
+                    self.record(AuditAction::RunStarted, approved.detail());
+                }
             }
+            (Progress::Lapsed(lapse), None) => self.lose_cover(approved, lapse, rules, now_ms)?,
             (Progress::StillRunning, None) if self.turn.delay.is_none() => {
                 self.announce_slow_query()?
             }
@@ -291,7 +323,7 @@ impl Change {
                 self.resume_after_lookup(revision, Vec::new())?
             }
             (Progress::Ran { rows, duration_ms }, None) if revision.draft.lookup.is_none() => {
-                self.keep_result(approved, rows, duration_ms, rules, now_ms)?
+                self.keep_result(approved, rows, duration_ms, rules, now_ms)
             }
             (Progress::Wrote { rows, duration_ms }, Some(write)) => {
                 self.report_write(approved, write, rows, duration_ms)
@@ -316,7 +348,7 @@ impl Change {
         Some(())
     }
 
-    fn record_run(&mut self, rows: &PackedRows, duration_ms: u64) {
+    pub(super) fn record_run(&mut self, rows: &PackedRows, duration_ms: u64) {
         let detail = json!({
             "rows": rows.count,
             "cut": rows.cut,
@@ -355,8 +387,9 @@ impl Change {
         duration_ms: u64,
         rules: &Rules,
         now_ms: i64,
-    ) -> Option<()> {
+    ) {
         let run = Run {
+            remark: None,
             approved: approved.clone(),
             rows: rows.count,
             digest: rows.digest.clone(),
@@ -364,6 +397,10 @@ impl Change {
         };
         self.record_run(&rows, duration_ms);
         self.effect = Effect::KeepRows(rows);
+        self.hold_or_answer(run, rules, now_ms);
+    }
+
+    pub(super) fn hold_or_answer(&mut self, run: Run, rules: &Rules, now_ms: i64) {
         if rules.preview {
             self.enter(State::Previewing {
                 run,
@@ -373,7 +410,6 @@ impl Change {
         } else {
             self.enter(State::Answering(run));
         }
-        Some(())
     }
 
     fn report_write(&mut self, approved: &Approved, write: &Write, rows: u64, duration_ms: u64) {
@@ -397,13 +433,7 @@ impl Change {
 
     /// Only a model's query goes back to the model, and only while attempts remain.
     fn repair_or_fail(&mut self, revision: &Revision, error: String, rules: &Rules) {
-        // An error can quote a value, and under a preview no value may reach the thread
-        // unseen.
-        let error = if rules.preview {
-            "the database's message is withheld, as it may quote a value".to_owned()
-        } else {
-            error
-        };
+        let error = rules.showable_error(error);
         self.record(AuditAction::RunFailed, json!({ "error": error }));
         let attempt = Attempt {
             sql: revision.draft.sql.text().to_owned(),
@@ -435,6 +465,7 @@ impl Change {
             | Progress::Stalled(_)
             | Progress::Interrupted(_)
             | Progress::Failed(_) => Worded {
+                text: run.remark.clone(),
                 may_have_more: facts.limit == Some(run.rows),
                 ..Worded::default()
             },
@@ -465,7 +496,7 @@ impl Change {
             },
             reads_no_table: facts.tables.is_empty() && revision.draft.origin.is_from_model(),
             may_have_more,
-            approver: run.approved.by.name.clone(),
+            approver: run.approved.approver(),
             duration_ms: run.duration_ms,
             ticket: self.turn.ticket(),
             actions: self.turn.ending()?.actions(),

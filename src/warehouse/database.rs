@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, anyhow};
-use tokio::sync::Semaphore;
+use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio_util::sync::CancellationToken;
 
 use super::profile::{ByteBudget, ProfileQuery};
@@ -19,7 +19,7 @@ use crate::sql::catalog::{RowSecurity, Table};
 use crate::sql::dialect::Dialect;
 use crate::sql::rows::{Estimate, Rows};
 use crate::store::Store;
-use crate::turn::ApprovedSql;
+use crate::turn::{ApprovedSql, Draft};
 
 /// The bounds of one profile query: its time, its result, and the bytes that it is billed for.
 const PROFILE_TIMEOUT: Duration = Duration::from_secs(5);
@@ -50,6 +50,13 @@ pub enum CheckError {
     Refused(#[from] guard::Refusal),
     #[error(transparent)]
     Database(#[from] WarehouseError),
+}
+
+/// SQL that today's policy has just passed, and that has its place among the running queries.
+pub struct Admission<'a> {
+    pub sql: CheckedSql,
+    pub schema: Arc<Schema>,
+    _permit: SemaphorePermit<'a>,
 }
 
 /// What an approved statement gave: rows, or the number of rows that it changed.
@@ -201,26 +208,48 @@ impl Database {
         Ok((sql, estimate))
     }
 
-    /// Runs approved SQL, if today's policy would still pass it unchanged. The tokens are those of
-    /// a [`ReadJob`].
+    /// Waits for a draft's turn on the database, and has today's policy pass it unchanged.
     ///
     /// # Errors
-    /// Fails when the policy or the target has changed, or when the database reports an error.
-    pub async fn run(
-        &self,
-        approved: &ApprovedSql<'_>,
-        cancel: CancellationToken,
-        hand_over: CancellationToken,
-    ) -> Result<RunResult> {
-        let draft = approved.draft();
+    /// Fails when the policy or the target has changed.
+    pub async fn admit(&self, draft: &Draft, cancel: &CancellationToken) -> Result<Admission<'_>> {
         if draft.target != self.target {
             return Err(not_run(
                 "the database's address has changed since the card was posted; ask again",
             ));
         }
         let permit = cancel.run_until_cancelled(self.queries.acquire()).await;
-        let _permit = permit.ok_or(WarehouseError::Cancelled)?;
+        let _permit = permit
+            .and_then(std::result::Result::ok)
+            .ok_or(WarehouseError::Cancelled)?;
         let (sql, schema) = self.check_again(&draft.sql).await?;
+        Ok(Admission {
+            sql,
+            schema,
+            _permit,
+        })
+    }
+
+    /// Runs approved SQL. The tokens are those of a [`ReadJob`].
+    ///
+    /// # Errors
+    /// Fails when the database reports an error.
+    pub async fn run(
+        &self,
+        approved: &ApprovedSql<'_>,
+        admission: Admission<'_>,
+        cancel: CancellationToken,
+        hand_over: CancellationToken,
+    ) -> Result<RunResult> {
+        let draft = approved.draft();
+        let Admission {
+            sql,
+            schema,
+            _permit,
+        } = admission;
+        if sql.text() != draft.sql.text() {
+            return Err(not_run("other SQL was checked than was approved"));
+        }
         if let (Some(write), Some(writer)) = (&sql.facts().write, &self.writer) {
             let writing = writer.write(sql.text(), write);
             let patience = self.config.timeout + METADATA_TIMEOUT;

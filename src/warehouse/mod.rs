@@ -25,7 +25,7 @@ use async_trait::async_trait;
 use jiff::tz::TimeZone;
 use tokio_util::sync::CancellationToken;
 
-pub use self::database::{CheckError, Database, RunResult};
+pub use self::database::{Admission, CheckError, Database, RunResult};
 pub use self::schema::{Schema, explain_hold};
 use crate::config::{DatabaseConfig, DatabaseUrl, Env};
 use crate::guard::{Barrier, Write};

@@ -41,7 +41,8 @@ impl Step {
             }
         }
         Ok(Task {
-            question: self.turn.question.clone(),
+            question: self.question().to_owned(),
+            allowed: self.offered(source, schema, versions).await?,
             history,
             steps: showable(steps(&self.turn), prompt_schema).await,
             attempts,
@@ -49,6 +50,14 @@ impl Step {
             taught,
             ..Task::default()
         })
+    }
+
+    /// What the SQL is to answer. That leaves out a command for a schedule.
+    fn question(&self) -> &str {
+        let subject = self.turn.wish.as_ref().map(|wish| wish.subject.as_str());
+        subject
+            .filter(|subject| !subject.is_empty())
+            .unwrap_or(&self.turn.question)
     }
 
     pub(super) async fn versions(&self) -> Result<Versions> {
@@ -95,7 +104,7 @@ impl Step {
 
     async fn nearest(&self, saved: Arc<SavedIndex>, schema: &Arc<Schema>) -> Vec<SavedQuery> {
         let index = saved.clone();
-        let question = self.turn.question.clone();
+        let question = self.question().to_owned();
         // Ranking touches one score for each saved query.
         let input_bytes = saved.queries.len() * size_of::<f64>();
         let ranked = offload_if_large(input_bytes, move || index.nearest(&question)).await;

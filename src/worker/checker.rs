@@ -74,14 +74,16 @@ impl Checker<'_> {
             refused,
         };
         match checked {
-            Ok((sql, estimate)) => Progress::Drafted(Box::new(Draft {
-                sql: self.source.with_grain_warnings(sql, &self.schema).await,
-                target: database.target().to_owned(),
-                estimate,
-                origin,
-                rationale,
-                lookup: None,
-            })),
+            Ok((sql, estimate)) => {
+                let sql = self.source.with_grain_warnings(sql, &self.schema).await;
+                Progress::Drafted(Box::new(Draft::new(
+                    sql,
+                    database.target(),
+                    estimate,
+                    origin,
+                    rationale,
+                )))
+            }
             Err(CheckError::Refused(refusal)) => failed(refusal.to_string(), true),
             Err(CheckError::Database(warehouse::WarehouseError::Sql(error))) => {
                 failed(error, false)

@@ -51,10 +51,10 @@ impl Step {
             .thread
             .platform()
             .context("the platform is unknown")?;
-        let reader = if self.address.is_direct {
+        let reader = if self.lease.address.is_direct {
             PendingReader::Person(&self.turn.asker.id)
         } else {
-            PendingReader::Channel(&self.address.channel)
+            PendingReader::Channel(&self.lease.address.channel)
         };
         let list = self.bot.pending(&*self.chat, platform, reader).await?;
         Ok(Progress::Replied(Notice::Pending(list)))

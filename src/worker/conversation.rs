@@ -20,13 +20,16 @@ const MESSAGE_CHARS: usize = 500;
 impl Step {
     /// Keeps the platform's own sign of activity up for as long as `work` lasts.
     pub(super) async fn showing_activity<T>(&self, work: impl Future<Output = T>) -> T {
+        if self.turn.watch.is_some() {
+            return work.await;
+        }
         let was_shown = AtomicBool::new(false);
         let keep_showing = async {
             let mut pause = QUICK_WORK;
             loop {
                 tokio::time::sleep(pause).await;
                 was_shown.store(true, Ordering::Relaxed);
-                pause = self.chat.show_activity(&self.address).await;
+                pause = self.chat.show_activity(&self.lease.address).await;
             }
         };
         let outcome = tokio::select! {
@@ -34,7 +37,7 @@ impl Step {
             never = keep_showing => never,
         };
         if was_shown.into_inner() {
-            let ending = self.chat.end_activity(&self.address);
+            let ending = self.chat.end_activity(&self.lease.address);
             drop(tokio::time::timeout(Duration::from_secs(1), ending).await);
         }
         outcome
@@ -51,7 +54,7 @@ impl Step {
         else {
             return Vec::new();
         };
-        let fetch = self.chat.messages_before(&self.address, question);
+        let fetch = self.chat.messages_before(&self.lease.address, question);
         let mut messages = match tokio::time::timeout(FETCH_TIME, fetch).await {
             Ok(Ok(messages)) => messages,
             Ok(Err(_)) | Err(_) => {

@@ -13,7 +13,7 @@ use crate::agent::{self, DataSource, DraftEvent, LookupPlan, PromptSchema, Task,
 use crate::model::ModelError;
 use crate::render::chart::ChartRequest;
 use crate::runtime::offload;
-use crate::store::SavedQuery;
+use crate::store::{AllowanceKind, SavedQuery};
 use crate::telemetry::{Observation, Trace};
 use crate::turn::people::Actor;
 use crate::turn::post::Notice;
@@ -37,8 +37,23 @@ impl Step {
                 trace,
             })
         };
+        if self.turn.wish.is_some()
+            && let Some(reason) = self.bot.why_no_schedule(&self.turn).await?
+        {
+            return Ok(Progress::Replied(Notice::Declined(reason)));
+        }
         let drafting = async {
             match goal {
+                DraftGoal::ListAllowed => {
+                    self.list_allowances(AllowanceKind::Standing, source).await
+                }
+                DraftGoal::ListSchedules => {
+                    self.list_allowances(AllowanceKind::Schedule, source).await
+                }
+                DraftGoal::Revoke { id, by } => self.revoke(id, by, source).await,
+                DraftGoal::Renew { id, days } => self.renew(id, *days, &checker().await?).await,
+                DraftGoal::Tend => self.tend().await,
+                DraftGoal::FillDates => self.fill_dates(&checker().await?).await,
                 DraftGoal::ListSaved => self.list_saved(source).await,
                 DraftGoal::ListKnowledge => self.list_knowledge(source).await,
                 DraftGoal::ListPending => self.list_pending().await,
@@ -73,12 +88,13 @@ impl Step {
             }
         };
         let drafting = async {
-            let mut progress = drafting.await?;
-            if let Progress::Drafted(draft) = &mut progress {
-                self.note_likeness(draft, source, &checker().await?.schema)
-                    .await?;
+            match drafting.await? {
+                Progress::Drafted(draft) if draft.grant.is_none() => {
+                    self.settle_draft(draft, source, &checker().await?.schema)
+                        .await
+                }
+                progress => Ok(progress),
             }
-            anyhow::Ok(progress)
         };
         drafting.await.or_else(|error| {
             let error = error.downcast::<WarehouseError>()?;

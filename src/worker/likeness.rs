@@ -8,6 +8,7 @@ use super::step::Step;
 use crate::agent::DataSource;
 use crate::guard::{CheckedSql, Guard};
 use crate::render::line;
+use crate::store::Versions;
 use crate::turn::{Draft, Origin};
 use crate::warehouse::Schema;
 
@@ -21,11 +22,12 @@ impl Step {
         draft: &mut Draft,
         source: &DataSource,
         schema: &Arc<Schema>,
+        versions: Versions,
     ) -> Result<()> {
         if draft.origin == Origin::Saved || draft.lookup.is_some() {
             return Ok(());
         }
-        let index = self.saved(source, self.versions().await?).await?;
+        let index = self.saved(source, versions).await?;
         let mut found = Vec::new();
         for saved in index.shaped_like(draft.sql.text()).take(CANDIDATES) {
             let Ok(sql) = schema.check(&saved.sql).await else {

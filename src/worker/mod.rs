@@ -3,12 +3,15 @@
 //! Every step but a write may run twice, as two workers can overlap for a moment. Only the one with
 //! the live lease is recorded.
 
+mod allowances;
+mod authority;
 mod briefing;
 mod check_in;
 mod checker;
 mod commands;
 mod conversation;
 mod draft;
+mod keeper;
 mod likeness;
 mod outbox;
 mod redraw;

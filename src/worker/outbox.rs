@@ -17,6 +17,7 @@ use crate::render::{self, Part, Setting};
 use crate::runtime::{SMALL_INPUT_BYTES, offload_if_large};
 use crate::sql::rows::Rows;
 use crate::store::{Delivery, LEASE, Lease, Queued};
+use crate::turn::bulletin::Bulletin;
 use crate::turn::post::{Notice, Post};
 use crate::turn::slot::{Slot, SlotKind};
 
@@ -64,6 +65,10 @@ impl Worker {
                     apology: None,
                 }
             }
+            Some(parts) if let Post::Bulletin(bulletin) = &post.outgoing.post => {
+                self.open_thread(target, &post, bulletin, &parts, patience)
+                    .await?
+            }
             Some(parts) => self.post(target, &post, &parts, patience).await,
             None => undelivered("it could not be laid out".to_owned()),
         };
@@ -84,6 +89,43 @@ impl Worker {
             seq: post.seq,
             delivery,
         })
+    }
+
+    /// Posts a bulletin, and starts its turn under that message. After a crash between the two, the
+    /// message is found again.
+    async fn open_thread(
+        &self,
+        target: PostTarget<'_>,
+        post: &Queued,
+        bulletin: &Bulletin,
+        parts: &[Part],
+        patience: Duration,
+    ) -> Result<Delivery> {
+        let store = &self.bot.store;
+        if let Some(root) = store
+            .turn(&post.turn)
+            .await?
+            .and_then(|told| told.venue.message)
+        {
+            return Ok(Delivery {
+                message: Ok(root),
+                apology: None,
+            });
+        }
+        let delivery = self.post(target, post, parts, patience).await;
+        if let Ok(root) = &delivery.message {
+            let opened =
+                self.chat
+                    .thread_under(&target.address.channel, root.clone(), &bulletin.question);
+            let mut question = bulletin.question(post.turn.clone(), opened.thread.clone());
+            question.venue.message = Some(root.clone());
+            let rules = self.bot.rules(&question.database);
+            let bulletin = bulletin.clone();
+            let tell = move |question, now_ms| bulletin.tell(question, &rules, now_ms);
+            store.ask(question, &opened.address, tell).await?;
+            self.bot.wakers.wake(&opened.thread);
+        }
+        Ok(delivery)
     }
 
     /// Logs and counts what became of a post.
@@ -130,7 +172,16 @@ impl Worker {
         let mut message = Err("it had no message".to_owned());
         let mut refused: Vec<(String, String)> = Vec::new();
         for (at, part) in parts.iter().enumerate() {
-            let key = &digest([post.turn.to_string(), post.seq.to_string(), at.to_string()])[..24];
+            let mut names = vec![post.turn.to_string(), post.seq.to_string(), at.to_string()];
+            // A run posts from two outboxes: its keeper's, and then its own thread's.
+            names.extend(
+                target
+                    .address
+                    .root
+                    .is_none()
+                    .then(|| target.lease.thread.to_string()),
+            );
+            let key = &digest(names)[..24];
             let is_unclear = AtomicBool::new(post.attempted);
             let try_once = || self.post_part_once(target, key, part, &is_unclear);
             let posted = patiently(patience, try_once).await;

@@ -34,7 +34,7 @@ impl TaskReport {
         match self {
             Self::Stepped {
                 from,
-                progress: Progress::Ran { .. },
+                progress: Progress::Ran { .. } | Progress::Checked { .. },
                 ..
             } => {
                 let reason = "the query ran, but the store would not take its result";

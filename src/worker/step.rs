@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use jiff::Timestamp;
 use serde_json::json;
 use tokio::sync::{mpsc, oneshot};
@@ -13,11 +13,13 @@ use super::report::{InterimReport, TaskReport};
 use crate::agent::{self, DataSource, Wording};
 use crate::bot::Bot;
 use crate::chat::Chat;
-use crate::ids::Address;
+
 use crate::render;
 use crate::runtime::offload_if_large;
+use crate::store::Lease;
 use crate::telemetry::{Observation, Spending, Trace, data};
-use crate::turn::{DraftGoal, Progress, Run, State, Turn, Worded};
+use crate::turn::people::Requester;
+use crate::turn::{Approved, DraftGoal, Progress, Run, State, Turn, Worded};
 use crate::warehouse::profile::found_in;
 use crate::warehouse::{RunResult, WarehouseError};
 
@@ -34,7 +36,7 @@ const DRAFT_TIMEOUT: Duration = Duration::from_secs(1800);
 pub struct Step {
     pub bot: Arc<Bot>,
     pub chat: Arc<dyn Chat>,
-    pub address: Address,
+    pub lease: Lease,
     pub turn: Turn,
     pub cancel: CancellationToken,
     /// Fires just before `cancel` when the worker leaves the turn to another.
@@ -56,7 +58,10 @@ impl Step {
             return Ok(Some(self.report(Progress::Failed(reason), None)));
         };
         let progress = match turn.state() {
-            State::Running { .. } => self.showing_activity(self.run(source, &trace)).await?,
+            State::Running { approved, .. } => {
+                self.showing_activity(self.run(approved, source, &trace))
+                    .await?
+            }
             State::Drafting(goal) => {
                 let drafting = self.showing_activity(self.draft_in_time(goal, source, &trace));
                 self.cancel
@@ -71,6 +76,7 @@ impl Step {
             State::Awaiting { .. }
             | State::AwaitingLesson { .. }
             | State::Previewing { .. }
+            | State::Resting { .. }
             | State::Ended(_) => None,
         };
         Ok(progress.map(|progress| self.report(progress, trace.spending())))
@@ -119,16 +125,36 @@ impl Step {
         }
     }
 
-    async fn run(&self, source: &DataSource, trace: &Trace) -> Result<Option<Progress>> {
-        let Some(approved) = self.turn.approved_sql() else {
-            return Ok(None);
-        };
+    async fn run(
+        &self,
+        approved: &Approved,
+        source: &DataSource,
+        trace: &Trace,
+    ) -> Result<Option<Progress>> {
+        let draft = &approved.revision.draft;
+        let database = &source.database;
         let started = Timestamp::now();
         let clock = Instant::now();
-        let run = source
-            .database
-            .run(&approved, self.cancel.clone(), self.hand_over.clone());
-        let outcome = self.offer_cancel_after(SLOW_QUERY, run).await;
+        let run = async {
+            let admission = match database.admit(draft, &self.cancel).await {
+                Ok(admission) => admission,
+                Err(error) => return anyhow::Ok(Ok(Err(error))),
+            };
+            let turn = match self.confirm(approved, &admission).await? {
+                Ok(turn) => turn,
+                Err(lapse) => return Ok(Err(lapse)),
+            };
+            let sql = turn
+                .approved_sql()
+                .context("the turn has no authority to run")?;
+            Ok(Ok(database
+                .run(&sql, admission, self.cancel.clone(), self.hand_over.clone())
+                .await))
+        };
+        let outcome = match self.offer_cancel_after(SLOW_QUERY, run).await? {
+            Ok(outcome) => outcome,
+            Err(lapse) => return Ok(Some(Progress::Lapsed(lapse))),
+        };
         let duration_ms = u64::try_from(clock.elapsed().as_millis())?;
 
         trace.metrics().query_wait.observe(clock.elapsed());
@@ -140,7 +166,7 @@ impl Step {
             name: "query",
             kind: "tool",
             started,
-            input: approved.draft().sql.text().to_owned(),
+            input: draft.sql.text().to_owned(),
             output: match &outcome {
                 Ok(RunResult::Read(rows)) => {
                     Ok(json!({ "rows": rows.rows.len(), "cut": rows.cut }).to_string())
@@ -150,8 +176,12 @@ impl Step {
             },
             extra: Vec::new(),
         });
-        let lookup = approved.draft().lookup.as_ref();
+        let lookup = draft.lookup.as_ref();
         Ok(Some(match outcome {
+            Ok(RunResult::Read(rows)) if self.turn.watch.is_some() => {
+                self.judge(rows, draft.sql.facts().outline.clone(), duration_ms)
+                    .await?
+            }
             Ok(RunResult::Read(rows)) => {
                 let found = lookup.map(|pending| found_in(&rows, &pending.columns));
                 let rows = offload_if_large(rows.bytes(), move || rows.pack()).await;
@@ -191,7 +221,9 @@ impl Step {
         // Where there is no data, a model would word the zeros as a finding.
         let is_void = period_outside.is_some() && agent::found_nothing(&rows, outline);
         let mut wording = Wording::default();
-        if !doubted.is_empty() && !is_void {
+        if turn.requester() == Requester::Schedule {
+            wording.text.clone_from(&run.remark);
+        } else if !doubted.is_empty() && !is_void {
             wording.text = Some(render::doubt(&doubted, draft.rationale.may_look_up));
         } else if let Some(agent) = &self.bot.agent
             && self.bot.words_answers

@@ -212,7 +212,7 @@ impl ThreadWorker<'_> {
             let step = Step {
                 bot: self.worker.bot.clone(),
                 chat: self.worker.chat.clone(),
-                address: self.lease.address.clone(),
+                lease: self.lease.clone(),
                 turn,
                 cancel: cancel.clone(),
                 hand_over: self.hand_over.clone(),

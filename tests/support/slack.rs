@@ -319,14 +319,29 @@ impl Slack {
 
     pub async fn submit(&self, who: Who, form: &Form, text: &str) -> Ack {
         let mut view = form.wire.clone();
-        let input = &form.wire["blocks"][0];
-        view["state"] = json!({
-            "values": {
-                string(&input["block_id"]): {
-                    string(&input["element"]["action_id"]): { "value": text },
-                },
-            },
-        });
+        // For a form with check boxes, the text is their values, a semicolon, and the last field's.
+        let (input, boxes) = items(&form.wire["blocks"]).split_last().unwrap();
+        let (ticked, text) = text
+            .split_once(';')
+            .filter(|_| !boxes.is_empty())
+            .unwrap_or(("", text));
+        let field = |block: &Value| {
+            (
+                string(&block["block_id"]),
+                string(&block["element"]["action_id"]),
+            )
+        };
+        for block in boxes {
+            let options = items(&block["element"]["options"]).iter();
+            let selected =
+                options.filter(|option| ticked.split(' ').any(|value| option["value"] == value));
+            let (block, action) = field(block);
+            view["state"]["values"][block][action] =
+                json!({ "type": "checkboxes", "selected_options": Vec::from_iter(selected) });
+        }
+        let (block, action) = field(input);
+        view["state"]["values"][block][action] =
+            json!({ "type": "plain_text_input", "value": text });
         let payload = json!({
             "type": "view_submission",
             "user": { "id": user(who), "team_id": "T1" },
@@ -559,10 +574,18 @@ impl Slack {
                     .remove(&argument("trigger_id")?)
                     .ok_or("exchanged_trigger_id")?;
                 let view: Value = serde_json::from_str(&argument("view")?).unwrap();
-                let input = &view["blocks"][0]["element"];
+                let input = &items(&view["blocks"]).last().unwrap()["element"];
                 let length = |value: &Value| units(&string(value));
                 if at.elapsed() > Duration::from_secs(3) {
                     return Err("expired_trigger_id".to_owned());
+                }
+                for block in items(&view["blocks"]) {
+                    let options = items(&block["element"]["options"]);
+                    let is_short = |option: &Value| length(&option["text"]["text"]) <= 150;
+                    require(
+                        options.len() <= 10 && options.iter().all(is_short),
+                        "bad check boxes",
+                    )?;
                 }
                 let fits = (1..=24).contains(&length(&view["title"]["text"]))
                     && length(&view["callback_id"]) <= 255

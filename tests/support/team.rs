@@ -122,6 +122,33 @@ impl Team {
             .await
     }
 
+    /// Runs SQL on the bot's own store, which it shares as another replica would.
+    pub fn alter_store(&self, sql: &str) -> usize {
+        let store = rusqlite::Connection::open(self.workspace.path("countersign.db")).unwrap();
+        store.busy_timeout(PATIENCE).unwrap();
+        store.execute(sql, []).unwrap()
+    }
+
+    /// Wakes the keeper of an allowance once it rests, as if a run had been due so long ago.
+    pub async fn make_due(&self, id: &str, ago_ms: i64) {
+        let due_ms = jiff::Timestamp::now().as_millisecond() - ago_ms;
+        let rests = format!(
+            "(SELECT id FROM countersign_threads WHERE id LIKE '%:keeper:{id}' AND lease_until_ms = 0)"
+        );
+        let wake = format!(
+            "UPDATE countersign_turns SET due_ms = 0,
+                 body = json_set(body, '$.state.resting.until_ms', 0, '$.watch.next_run_ms', {due_ms})
+             WHERE status = 'resting' AND due_ms > 0 AND thread_id = {rests}"
+        );
+        until("the keeper to rest", async || {
+            (self.alter_store(&wake) == 1).then_some(())
+        })
+        .await;
+        self.alter_store(&format!(
+            "UPDATE countersign_threads SET due_ms = 0 WHERE id LIKE '%:keeper:{id}'"
+        ));
+    }
+
     /// Drains the bot, and checks that it kept every rule.
     pub async fn finish(&mut self) {
         for mut bot in self.bots.drain(..) {
@@ -401,6 +428,37 @@ impl Platform {
             Self::Slack(slack) => slack.submit(who, form, text).await,
             Self::Discord(discord) => discord.submit(who, form, text).await,
         }
+    }
+
+    /// Presses Always allow, ticks these numbers on its form, and returns the id that is given.
+    pub async fn allow(&self, who: Who, card: &Seen, numbers: &[usize], days: u32) -> String {
+        let form = self.open_form(who, card, "Always allow").await;
+        self.submit(who, &form, &self.filled_in(&form, numbers, days))
+            .await;
+        self.given_id(&card.thread).await
+    }
+
+    pub fn filled_in(&self, form: &Form, numbers: &[usize], days: u32) -> String {
+        match self {
+            Self::Slack(_) => format!(
+                "{};{days}",
+                Vec::from_iter(numbers.iter().map(usize::to_string)).join(" ")
+            ),
+            Self::Discord(_) => {
+                let tick = |text: String, number| {
+                    text.replace(&format!("[ ] {number}."), &format!("[x] {number}."))
+                };
+                numbers
+                    .iter()
+                    .fold(form.text.replace("For 90", &format!("For {days}")), tick)
+            }
+        }
+    }
+
+    /// That of the last standing approval or schedule to be given in a thread.
+    pub async fn given_id(&self, thread: &str) -> String {
+        let given = self.sees(thread, "\" ends that.").await;
+        given.text.split_once("\"revoke ").unwrap().1[..12].to_owned()
     }
 
     /// Submits a form that must be turned down, and returns the reason, however the platform gives

@@ -15,6 +15,7 @@ use crate::ids::{Platform, ThreadId, TurnId};
 use crate::store::{AuditClue, Store};
 use crate::telemetry::Spending;
 use crate::turn::Outcome;
+use crate::turn::people::Person;
 
 /// Where a turn can stand before it ends.
 const OPEN_STATES: [&str; 5] = ["drafting", "awaiting", "running", "previewing", "answering"];
@@ -59,6 +60,8 @@ pub struct Summary {
     pub tables: BTreeSet<String>,
     pub outcome: String,
     pub is_disputed: bool,
+    /// Whether it is the run of a schedule.
+    pub is_scheduled: bool,
     /// For each card that was approved, how long that took.
     pub approval_waits_ms: Vec<i64>,
     pub spendings: Vec<Spending>,
@@ -83,9 +86,13 @@ pub async fn summaries(store: &Store, filter: &Filter) -> Result<Vec<Summary>> {
         if entry.seq == 1 {
             close(&mut open);
         }
-        open.entry(entry.turn.clone())
-            .or_insert_with(|| Summary::starting_with(&entry))
-            .add(&entry, filter);
+        // A keeper is asked nothing, and a run of a schedule is summed up where it ran.
+        if entry.is(AuditAction::Asked) {
+            open.insert(entry.turn.clone(), Summary::starting_with(&entry));
+        }
+        if let Some(turn) = open.get_mut(&entry.turn) {
+            turn.add(&entry, filter);
+        }
         Ok(())
     };
     store.walk_audit_with(filter.clue(), visit).await?;
@@ -123,6 +130,7 @@ impl Summary {
             channel: format!("{channel}{mark}"),
             had_a_card: false,
             is_disputed: false,
+            is_scheduled: entry.detail["schedule"].is_string(),
             approval_waits_ms: Vec::new(),
             spendings: Vec::new(),
             proposed_ms: entry.at_ms,
@@ -156,6 +164,16 @@ impl Summary {
         if entry.is(AuditAction::RunStarted) {
             let tables = Vec::<String>::deserialize(&entry.detail["tables"]);
             self.tables.extend(tables.unwrap_or_default());
+            if let Ok(giver) = Person::deserialize(&entry.detail["allowed_by"]) {
+                let authority = format!(
+                    "{} ({}) under {}",
+                    giver.name,
+                    giver.id.own_part(),
+                    text(entry, "allowance")
+                );
+                self.approvers.retain(|known| *known != authority);
+                self.approvers.push(authority);
+            }
         }
         self.is_disputed |= entry.is(AuditAction::Disputed);
         if entry.is(AuditAction::Proposed) {

@@ -1,0 +1,185 @@
+//! The commands that list, renew and revoke allowances. None of them needs a model.
+
+use anyhow::Result;
+use jiff::Timestamp;
+
+use super::checker::Checker;
+use super::keeper::{sql_on, zone_of};
+use super::step::Step;
+use crate::agent::DataSource;
+use crate::bot::{identity_of, upcoming};
+use crate::ids::AllowanceId;
+use crate::render::{self, AllowanceEntry};
+use crate::store::AllowanceKind;
+use crate::turn::allowance::{Allowance, Grant, Lapse, SCHEDULE_DAYS, STANDING_DAYS};
+use crate::turn::people::Actor;
+use crate::turn::post::Notice;
+use crate::turn::{ActRefusal, Progress};
+
+/// How many standing approvals one list holds. A list of schedules holds all that a channel can have.
+const LISTED: u32 = 30;
+
+impl Step {
+    pub(super) async fn list_allowances(
+        &self,
+        kind: AllowanceKind,
+        source: &DataSource,
+    ) -> Result<Progress> {
+        let Some(channel) = self.turn.allowance_channel() else {
+            return Ok(declined(
+                "Standing approvals and schedules belong to a channel, so ask there.",
+            ));
+        };
+        let store = &self.bot.store;
+        let database = &self.turn.database;
+        let most = if kind == AllowanceKind::Standing {
+            LISTED
+        } else {
+            u32::MAX
+        };
+        let mut entries = Vec::new();
+        for stored in store.allowances_in(&channel, database, kind, most).await? {
+            let allowance = stored.allowance().clone();
+            let watch = store
+                .turn(&allowance.id.keeper())
+                .await?
+                .and_then(|keeper| keeper.watch);
+            let lapse = match kind {
+                AllowanceKind::Standing => self.lapse_of(&allowance, source).await,
+                AllowanceKind::Schedule => None,
+            };
+            entries.push(AllowanceEntry {
+                zone: zone_of(&allowance),
+                allowance,
+                uses: stored.uses.unsigned_abs(),
+                used_ms: stored.used_ms,
+                lapse,
+                watch,
+            });
+        }
+        let all = store
+            .count_allowances(&channel, database, kind)
+            .await?
+            .unsigned_abs();
+        let noun = if kind == AllowanceKind::Standing {
+            "standing approval"
+        } else {
+            "schedule"
+        };
+        Ok(Progress::Replied(Notice::Reply(render::allowance_list(
+            &entries, all, noun,
+        ))))
+    }
+
+    /// Says nothing while the database is down.
+    async fn lapse_of(&self, allowance: &Allowance, source: &DataSource) -> Option<Lapse> {
+        let schema = source.database.schema().await.ok()?;
+        let sql = schema.check(&allowance.sql).await.ok();
+        let identity = sql.and_then(|sql| identity_of(&sql, &schema).ok());
+        let giver = self.giver_of(allowance).await.ok()?;
+        let rules = self.bot.rules(&allowance.database);
+        let now_ms = Timestamp::now().as_millisecond();
+        allowance
+            .require_in_force(
+                identity.as_ref(),
+                source.database.target(),
+                giver.as_ref(),
+                &rules,
+                now_ms,
+            )
+            .err()
+    }
+
+    /// An approver may end any of the database's, and anyone one that they gave or asked for.
+    pub(super) async fn revoke(
+        &self,
+        id: &AllowanceId,
+        by: &Actor,
+        source: &DataSource,
+    ) -> Result<Progress> {
+        let is_approver = self.bot.rules(&self.turn.database).is_approver(by);
+        let stored = self.bot.store.allowance(id).await?;
+        let Some(stored) =
+            stored.filter(|stored| stored.allowance().database == self.turn.database)
+        else {
+            let lessons = self.bot.store.standings(&self.turn.database).await?;
+            if is_approver && lessons.iter().any(|lesson| lesson.id == id.as_str()) {
+                return self.forget(id.as_str(), source).await;
+            }
+            return Ok(unknown(id));
+        };
+        let Allowance {
+            owner, by: giver, ..
+        } = stored.allowance();
+        Ok(
+            if is_approver || [&owner.id, &giver.id].contains(&&by.person.id) {
+                Progress::Revoked(id.clone())
+            } else if by.has_unknown_groups {
+                declined(&ActRefusal::GroupsUnknown.to_string())
+            } else {
+                declined("Only an approver, or whoever asked for that, can revoke it.")
+            },
+        )
+    }
+
+    /// A card for the same text and the same terms, under today's catalog.
+    pub(super) async fn renew(
+        &self,
+        id: &AllowanceId,
+        days: Option<u32>,
+        checker: &Checker<'_>,
+    ) -> Result<Progress> {
+        let stored = self.bot.store.allowance(id).await?;
+        let is_here = |old: &&Allowance| {
+            old.database == self.turn.database
+                && self.turn.allowance_channel().as_ref() == Some(&old.channel)
+        };
+        let Some(old) = stored
+            .as_ref()
+            .map(|stored| stored.allowance())
+            .filter(is_here)
+        else {
+            return Ok(unknown(id));
+        };
+        let sql = sql_on(
+            Timestamp::now().as_millisecond(),
+            old,
+            &checker.schema.guard,
+        )?;
+        let mut draft = match checker.check_own(&sql).await {
+            Progress::Drafted(draft) => draft,
+            failure => return Ok(failure),
+        };
+        match identity_of(&draft.sql, &checker.schema) {
+            Ok(identity) => draft.identity = Some(identity),
+            Err(reason) => return Ok(declined(&reason)),
+        }
+        let schedule = old.schedule.clone();
+        draft.grant = Some(Grant {
+            question: old.question.clone(),
+            free: old.free.clone(),
+            days: days.unwrap_or(if schedule.is_some() {
+                SCHEDULE_DAYS
+            } else {
+                STANDING_DAYS
+            }),
+            upcoming: schedule
+                .iter()
+                .flat_map(|own| upcoming(own, &zone_of(old)))
+                .collect(),
+            schedule,
+            replaces: Some(id.clone()),
+        });
+        Ok(Progress::Drafted(draft))
+    }
+}
+
+fn unknown(id: &AllowanceId) -> Progress {
+    declined(&format!(
+        "I have no standing approval or schedule {id} here. Say \"allowed\" or \"schedules\" to list them."
+    ))
+}
+
+fn declined(reason: &str) -> Progress {
+    Progress::Replied(Notice::Declined(reason.to_owned()))
+}

@@ -1,0 +1,165 @@
+//! Finds the allowance that covers a draft, and makes sure of it again just before the run.
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use jiff::Timestamp;
+
+use super::step::Step;
+use crate::agent::{AllowedIndex, DataSource};
+use crate::bot::identity_of;
+use crate::chat::ChatError;
+use crate::store::Versions;
+use crate::turn::allowance::{Allowance, Cover, Lapse};
+use crate::turn::people::Actor;
+use crate::turn::post::Notice;
+use crate::turn::{Approved, Draft, NearAllowance, Progress, Turn};
+use crate::warehouse::{Admission, Schema};
+
+/// How many allowances for the same text are tried. Each may need a word from the platform.
+const MAX_CANDIDATES: usize = 5;
+/// How many go into a prompt.
+const OFFERED: usize = 3;
+
+impl Step {
+    /// What follows from a draft: a run at once, or its card.
+    pub(super) async fn settle_draft(
+        &self,
+        mut draft: Box<Draft>,
+        source: &DataSource,
+        schema: &Arc<Schema>,
+    ) -> Result<Progress> {
+        if let Err(reason) = self
+            .bot
+            .prepare_to_allow(&self.turn, &mut draft, schema)
+            .await?
+        {
+            return Ok(Progress::Replied(Notice::Declined(reason)));
+        }
+        let versions = self.versions().await?;
+        self.note_likeness(&mut draft, source, schema, versions)
+            .await?;
+        let index = self.allowed(source, versions).await?;
+        let allowed = self
+            .turn
+            .allowance_channel()
+            .and_then(|channel| index.of(&channel));
+        let (Some(allowed), Some(identity), None) = (allowed, &draft.identity, &draft.grant) else {
+            return Ok(Progress::Drafted(draft));
+        };
+        let mut nearest = None;
+        for allowance in Vec::from_iter(allowed.matching(&identity.template).take(MAX_CANDIDATES)) {
+            match self.cover(allowance, &draft).await {
+                Ok(cover) => {
+                    return Ok(Progress::Covered {
+                        draft: draft.clone(),
+                        cover,
+                    });
+                }
+                Err(lapse) => nearest = nearest.or(Some((allowance, lapse))),
+            }
+        }
+        let nearest = nearest.or_else(|| {
+            Some((
+                allowed.nearest_to(&draft.sql, &identity.template)?,
+                Lapse::Differs,
+            ))
+        });
+        draft.rationale.near_allowance = nearest.map(|(allowance, lapse)| NearAllowance {
+            id: allowance.id.clone(),
+            sql: allowance.sql.clone(),
+            lapse,
+        });
+        Ok(Progress::Drafted(draft))
+    }
+
+    /// Whether the allowance covers a draft of this turn, as its giver stands now.
+    pub(super) async fn cover(&self, allowance: &Allowance, draft: &Draft) -> Result<Cover, Lapse> {
+        let giver = self.giver_of(allowance).await?;
+        let rules = self.bot.rules(&self.turn.database);
+        allowance.cover(
+            &self.turn,
+            draft,
+            giver.as_ref(),
+            &rules,
+            Timestamp::now().as_millisecond(),
+        )
+    }
+
+    /// Gives `None` for someone who has left.
+    pub(super) async fn giver_of(&self, allowance: &Allowance) -> Result<Option<Actor>, Lapse> {
+        let listed = self.bot.rules(&self.turn.database).approvers;
+        match self
+            .chat
+            .vouch_for(&allowance.by, &allowance.channel, &listed)
+            .await
+        {
+            Ok(giver) => Ok(giver),
+            Err(ChatError::Refused(_)) => Ok(None),
+            Err(_) => Err(Lapse::GiverIsUnknown),
+        }
+    }
+
+    /// The turn once it may run, or why it may not. A click needs nothing further.
+    pub(super) async fn confirm(
+        &self,
+        approved: &Approved,
+        admission: &Admission<'_>,
+    ) -> Result<Result<Turn, Lapse>> {
+        let Some(authority) = &approved.standing else {
+            return Ok(Ok(self.turn.clone()));
+        };
+        let id = &authority.cover.id;
+        let Some(stored) = self.bot.store.allowance(id).await? else {
+            return Ok(Err(Lapse::Revoked));
+        };
+        let mut draft = approved.revision.draft.clone();
+        draft.identity = identity_of(&admission.sql, &admission.schema).ok();
+        if let Err(lapse) = self.cover(stored.allowance(), &draft).await {
+            return Ok(Err(lapse));
+        }
+        let run = format!("{}-{}", self.turn.id, approved.revision.number);
+        let confirmed = self
+            .bot
+            .store
+            .use_allowance(&self.lease, self.turn.position(), id, run)
+            .await;
+        self.bot.wakers.wake(&self.turn.thread);
+        Ok(confirmed
+            .context("cannot start a run under its allowance")?
+            .ok_or(Lapse::Revoked))
+    }
+
+    /// The channel's standing approvals that the model is to see. Each passes today's guard.
+    pub(super) async fn offered(
+        &self,
+        source: &DataSource,
+        schema: &Arc<Schema>,
+        versions: Versions,
+    ) -> Result<Vec<Allowance>> {
+        let index = self.allowed(source, versions).await?;
+        let is_switched_on = self.bot.rules(&self.turn.database).standing_approvals;
+        let channel = self.turn.allowance_channel().filter(|_| is_switched_on);
+        let Some(allowed) = channel.and_then(|channel| index.of(&channel)) else {
+            return Ok(Vec::new());
+        };
+        let now_ms = Timestamp::now().as_millisecond();
+        let lasting = allowed
+            .resembling(&self.turn.question)
+            .filter(|own| own.ends_ms > now_ms);
+        let mut offered = Vec::new();
+        for allowance in Vec::from_iter(lasting.take(OFFERED)) {
+            if !schema.guard.mentions_hidden(&allowance.question)
+                && schema.check(&allowance.sql).await.is_ok()
+            {
+                offered.push(allowance.clone());
+            }
+        }
+        Ok(offered)
+    }
+
+    async fn allowed(&self, source: &DataSource, versions: Versions) -> Result<Arc<AllowedIndex>> {
+        let load = self.bot.store.standing_approvals(&self.turn.database);
+        source.allowed_index(versions.allowances, load).await
+    }
+}
