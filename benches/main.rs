@@ -42,6 +42,10 @@ async fn main() {
     if is_chosen("saved-queries") {
         scale::saved_queries().await;
     }
+    if is_chosen("allowances") {
+        scale::standing_approvals().await;
+        scale::idle_schedules().await;
+    }
     if is_chosen("many-results") {
         scale::many_results().await;
     }

@@ -6,6 +6,7 @@ use futures_util::future::join_all;
 use serde_json::{Map, json};
 
 use crate::rig::Rig;
+
 use crate::support::room::Who;
 
 /// Every table has eight columns, a foreign key, and a dbt model that describes it.
@@ -74,6 +75,76 @@ pub async fn saved_queries() {
         println!("{count} saved queries, 32 questions at once: slowest click {slowest:.0?}");
         rig.team.finish().await;
     }
+}
+
+/// The worst case: all are in the one channel, with the SQL's structure and the question's words.
+pub async fn standing_approvals() {
+    let mut rig = Rig::new(Duration::ZERO).await;
+    rig.start().await;
+    let team = &rig.team;
+    let sql = |number: u32| format!("SELECT count(*) FROM users WHERE id > {number}");
+
+    let median_ms = async |mention: &str| {
+        let mut waits = Vec::new();
+        for _ in 0..200 {
+            let began = Instant::now();
+            team.card_for(mention).await;
+            waits.push(began.elapsed().as_secs_f64() * 1000.0);
+        }
+        let first = waits[0];
+        waits.sort_by(f64::total_cmp);
+        (first, waits[waits.len() / 2])
+    };
+    let mentions = [sql(0), "How many users are there?".to_owned()];
+    let with_none = [
+        median_ms(&mentions[0]).await.1,
+        median_ms(&mentions[1]).await.1,
+    ];
+    team.allow(Who::Bo, &team.card_for(&sql(1)).await, &[], 90)
+        .await;
+    team.alter_store(&format!(
+        "{} INSERT INTO countersign_allowances (id, warehouse, channel, kind, given_ms, ends_ms, uses, body)
+         SELECT printf('%012x', i), warehouse, channel, kind, given_ms, ends_ms, 0, json_set(body,
+             '$.id', printf('%012x', i), '$.question', 'How many users come after ' || i || '?',
+             '$.identity.template.literals[0].text', '' || (i + 1))
+         FROM numbers, countersign_allowances",
+        numbers(10_000)
+    ));
+    for (mention, with_none) in mentions.iter().zip(with_none) {
+        let (first, with_many) = median_ms(mention).await;
+        println!(
+            "The card for {mention:?}: {with_none:.1} ms, and {with_many:.1} ms with 10,000 standing approvals; the first, {first:.0} ms"
+        );
+    }
+    rig.team.finish().await;
+}
+
+/// Each is asked for and approved as a person would do it.
+pub async fn idle_schedules() {
+    let mut rig = Rig::new(Duration::ZERO).await;
+    let config = rig.team.workspace.read("bot.toml");
+    let roomy = config.replace("[limits]", "[limits]\nschedules_per_channel = 10000");
+    rig.team.workspace.write("bot.toml", roomy);
+    rig.start().await;
+    let team = &rig.team;
+    for _ in 0..200 {
+        join_all((0..50).map(async |_| {
+            let card = team
+                .card_for("schedule \"0 0 29 2 *\" SELECT count(*) FROM users")
+                .await;
+            team.click(Who::Bo, &card, "Approve").await;
+            team.given_id(&card.thread).await;
+        }))
+        .await;
+    }
+    tokio::time::sleep(Duration::from_secs(5)).await;
+    let before_ms = rig.cpu_ms();
+    tokio::time::sleep(Duration::from_secs(30)).await;
+    println!(
+        "10,000 idle schedules take {:.2}% of a core",
+        (rig.cpu_ms() - before_ms) / 300.0
+    );
+    rig.team.finish().await;
 }
 
 /// Other cards are approved, one after another, for as long as the large results are under way.
