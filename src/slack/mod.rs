@@ -291,7 +291,11 @@ impl Chat for Slack {
                 arguments["ts"] = json!(root);
                 ("conversations.replies", usize::MAX)
             }
-            None => ("conversations.history", 2),
+            None => {
+                // No post is tried for longer than a day.
+                arguments["oldest"] = json!(jiff::Timestamp::now().as_second() - 25 * 3600);
+                ("conversations.history", 50)
+            }
         };
         let messages = self.pages::<RepliesPage>(method, arguments, pages).await?;
         Ok(messages.into_iter().find(is_it).map(|found| found.ts))

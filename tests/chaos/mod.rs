@@ -3,6 +3,8 @@
 //! `COUNTERSIGN_TEST_TURNS`, `COUNTERSIGN_TEST_KILLS` and `COUNTERSIGN_TEST_SEED` size it. The seed
 //! fixes each turn's script and the order of faults; the timing is the machine's.
 
+mod allowances;
+
 use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 use std::sync::Mutex;
@@ -44,6 +46,8 @@ enum Script {
     /// Edits the card by mention, and approves the edit.
     Edit,
     Write,
+    /// Gives a standing approval, uses it, and revokes it.
+    Allow,
 }
 
 /// What the people in the channels did, and were told.
@@ -54,6 +58,7 @@ struct Record {
     writes: Mutex<Vec<(u64, bool)>>,
     endings: Mutex<HashMap<&'static str, u64>>,
     finished: AtomicU64,
+    revocations: allowances::Revocations,
 }
 
 const ENDINGS: [&str; 4] = [
@@ -80,6 +85,11 @@ async fn say(platform: &Platform, thread: Option<&str>, text: &str) -> String {
 
 /// Once a click is acknowledged it is never repeated, so a lost decision leaves its turn unended.
 async fn converse(platform: &Platform, number: u64, script: Script, record: &Record) {
+    if script == Script::Allow {
+        allowances::allow_and_revoke(platform, number, &record.revocations).await;
+        record.finished.fetch_add(1, Ordering::Relaxed);
+        return;
+    }
     let thread = say(
         platform,
         None,
@@ -230,7 +240,10 @@ async fn nothing_is_lost_or_doubled() {
             .then_some(())
     })
     .await;
-    for platform in &platforms {
+    let mut schedules = Vec::new();
+    for (platform, first_number) in platforms.iter().zip([turns, turns + 4]) {
+        let ids = allowances::start_schedules(platform, first_number).await;
+        schedules.extend(ids.into_iter().map(|id| (platform, id)));
         platform.room().state().chaos = Some((fastrand::Rng::with_seed(seed), 15));
     }
 
@@ -244,7 +257,8 @@ async fn nothing_is_lost_or_doubled() {
                 Script::Reject,
                 Script::Edit,
                 Script::Write,
-            ][random.usize(..5)]
+                Script::Allow,
+            ][random.usize(..6)]
         })
         .collect();
     let released = AtomicU64::new(0);
@@ -267,6 +281,7 @@ async fn nothing_is_lost_or_doubled() {
     let gremlin = async {
         for kill in 0..kills {
             released.fetch_add(1, Ordering::Relaxed);
+            allowances::bring_runs_forward(&store).await;
             tokio::time::sleep(Duration::from_millis(random.u64(50..900))).await;
             let victim = random.usize(..3);
             bots[victim].kill().await.unwrap();
@@ -299,16 +314,27 @@ async fn nothing_is_lost_or_doubled() {
             }
         }
     };
-    tokio::join!(people, gremlin);
+    // The last schedules are revoked only as the last kills come.
+    let owner = async {
+        for (at, (platform, id)) in (1..).zip(&schedules) {
+            while released.load(Ordering::Relaxed) < (kills * (4 + at) / 8).min(kills) {
+                tokio::time::sleep(Duration::from_millis(20)).await;
+            }
+            allowances::revoke(platform, id, &record.revocations).await;
+        }
+    };
+    tokio::join!(people, gremlin, owner);
     let unfinished = "SELECT (SELECT count(*) FROM countersign_turns \
-        WHERE due_ms IS NOT NULL) + (SELECT count(*) FROM countersign_outbox)";
+        WHERE due_ms IS NOT NULL AND status <> 'resting' \
+        AND NOT (status = 'awaiting' AND body LIKE '%allowed-%')) \
+        + (SELECT count(*) FROM countersign_outbox)";
     until("every turn to end", async || {
         (store.number(unfinished).await == 0).then_some(())
     })
     .await;
 
     let log = std::fs::read_to_string(postgres.0.path().join("log")).unwrap();
-    let marker = regex::Regex::new(r"(?:drafted|edited)-\d+").unwrap();
+    let marker = regex::Regex::new(r"(?:drafted|edited|allowed)-\d+").unwrap();
     let statements = log
         .split("LOG:  ")
         .filter(|entry| !entry.contains("EXPLAIN"));
@@ -317,6 +343,7 @@ async fn nothing_is_lost_or_doubled() {
         .collect();
     let unapproved = ran
         .iter()
+        .filter(|marker| !marker.starts_with("allowed"))
         .filter(|marker| !record.approved.lock().unwrap().contains(**marker))
         .count();
     let mut miscounted = 0;
@@ -348,7 +375,7 @@ async fn nothing_is_lost_or_doubled() {
         .sum();
     let twice = "SELECT count(*) FROM (SELECT 1 FROM countersign_audit \
         WHERE action IN ('asked', 'ended', 'delivered')
-                 GROUP BY turn_id, action, detail HAVING count(*) > 1) AS repeated";
+                 GROUP BY thread_id, turn_id, action, detail HAVING count(*) > 1) AS repeated";
     let recorded_twice = store.number(twice).await;
     let injected = platforms
         .iter()
@@ -369,15 +396,17 @@ async fn nothing_is_lost_or_doubled() {
         verified.out, verified.err
     );
 
+    let broken = allowances::judge(&store, &platforms, &ran, record.revocations).await;
     assert_eq!(
         (
+            broken,
             unapproved,
             miscounted,
             duplicates,
             recorded_twice,
             verified.code
         ),
-        (0, 0, 0, 0, 0)
+        (0, 0, 0, 0, 0, 0)
     );
     assert!(ran.len() as u64 > turns / 3 && record.finished.into_inner() == turns);
     assert!(
