@@ -23,7 +23,7 @@ pub enum DraftEvent {
     LookUp(Lookup),
     Sql {
         sql: String,
-        rationale: Rationale,
+        rationale: Box<Rationale>,
     },
     Ask(String),
     Reply(String),
@@ -98,7 +98,9 @@ fn judge(
 ) -> Result<DraftEvent, Box<Objection>> {
     let lookups: Vec<&Lookup> = task.steps.iter().filter_map(PastStep::lookup).collect();
     let objection = match intent {
-        Intent::Sql { sql, rationale } => return Ok(proposal(sql, rationale, task, prompt_schema)),
+        Intent::Sql { sql, rationale } => {
+            return Ok(proposal(sql, *rationale, task, prompt_schema));
+        }
         Intent::Unusable(reason) => return Ok(DraftEvent::Unusable(reason)),
         Intent::Declined => return Ok(DraftEvent::Declined),
         Intent::Redraw(kind) => return Ok(DraftEvent::Redraw(kind)),
@@ -181,5 +183,8 @@ fn proposal(
         .used_by(&sql, &rationale.definitions);
     rationale.definitions = usage.followed;
     rationale.cautions = usage.cautions;
-    DraftEvent::Sql { sql, rationale }
+    DraftEvent::Sql {
+        sql,
+        rationale: Box::new(rationale),
+    }
 }

@@ -18,7 +18,7 @@ use crate::turn::steps::Lookup;
 pub enum Intent {
     Sql {
         sql: String,
-        rationale: Rationale,
+        rationale: Box<Rationale>,
     },
     LookUp(Lookup),
     Ask(String),
@@ -48,7 +48,7 @@ pub fn read(reply: &Reply) -> Intent {
     match extract_sql(text).or_else(|| quoted_sql(text)) {
         Some(sql) => Intent::Sql {
             sql,
-            rationale: Rationale::default(),
+            rationale: Box::default(),
         },
         None if text.is_empty() || text.starts_with('{') => {
             Intent::Unusable("The model's reply was empty or malformed.")
@@ -121,7 +121,7 @@ fn from_object(object: &Value) -> Intent {
         (Some("reply"), _, Some(message)) => Intent::Reply(message),
         (_, Some(sql), _) => {
             let wish = match wish(field("schedule"), field("alert")) {
-                Ok(wish) => wish,
+                Ok(wish) => wish.map(Box::new),
                 Err(reason) => return Intent::Unusable(reason),
             };
             let rationale = Rationale {
@@ -138,7 +138,7 @@ fn from_object(object: &Value) -> Intent {
                 } else {
                     sql
                 },
-                rationale,
+                rationale: Box::new(rationale),
             }
         }
         _ => Intent::Unusable("The model's reply held no SQL."),

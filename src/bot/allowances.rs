@@ -39,7 +39,7 @@ impl Bot {
             return Ok(Err(reason));
         }
         let grant = identity.and_then(|identity| grant_for(&wish, &identity, turn, draft, schema));
-        draft.rationale.wish = Some(wish);
+        draft.rationale.wish = Some(Box::new(wish));
         Ok(grant.map(|grant| draft.grant = Some(grant)))
     }
 
@@ -98,7 +98,7 @@ pub fn upcoming(schedule: &Schedule, zone: &TimeZone) -> Vec<jiff::civil::DateTi
 fn chosen_wish(turn: &Turn, draft: &Draft) -> Option<Wish> {
     let mut wish = match (
         turn.wish.clone(),
-        draft.rationale.wish.clone(),
+        draft.rationale.wish.as_deref().cloned(),
         &draft.origin,
     ) {
         (Some(known), Some(revised), Origin::Revised { .. }) => Wish {

@@ -283,7 +283,7 @@ fn account_blocks(card: &Card) -> Vec<Block> {
 
 /// Why a standing approval for much the same SQL does not spare the click.
 fn near_allowance_blocks(draft: &Draft) -> Vec<Block> {
-    let Some(NearAllowance { id, sql, lapse }) = &draft.rationale.near_allowance else {
+    let Some(NearAllowance { id, sql, lapse }) = draft.rationale.near_allowance.as_deref() else {
         return Vec::new();
     };
     match changes(sql, draft.sql.text()).filter(|_| *lapse == Lapse::Differs) {

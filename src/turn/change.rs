@@ -153,7 +153,12 @@ impl Change {
 
     pub(super) fn next_revision(&mut self, mut draft: Draft, replaces: Option<String>) -> Revision {
         self.turn.revisions += 1;
-        self.turn.wish = draft.rationale.wish.take().or(self.turn.wish.take());
+        self.turn.wish = draft
+            .rationale
+            .wish
+            .take()
+            .map(|wish| *wish)
+            .or(self.turn.wish.take());
         Revision {
             number: self.turn.revisions,
             draft,

@@ -75,10 +75,10 @@ pub struct Rationale {
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub suggests_learn: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub near_allowance: Option<NearAllowance>,
+    pub near_allowance: Option<Box<NearAllowance>>,
     /// Present if it is to run by itself.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub wish: Option<Wish>,
+    pub wish: Option<Box<Wish>>,
 }
 
 /// Who wrote a draft's SQL.

@@ -233,7 +233,7 @@ impl Change {
         }
         let mut revision = approved.revision.clone();
         let sql = revision.draft.sql.text().to_owned();
-        revision.draft.rationale.near_allowance = Some(NearAllowance { id, sql, lapse });
+        revision.draft.rationale.near_allowance = Some(Box::new(NearAllowance { id, sql, lapse }));
         self.await_decision(revision, rules, now_ms);
         Some(())
     }

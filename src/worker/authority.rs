@@ -65,10 +65,12 @@ impl Step {
                 Lapse::Differs,
             ))
         });
-        draft.rationale.near_allowance = nearest.map(|(allowance, lapse)| NearAllowance {
-            id: allowance.id.clone(),
-            sql: allowance.sql.clone(),
-            lapse,
+        draft.rationale.near_allowance = nearest.map(|(allowance, lapse)| {
+            Box::new(NearAllowance {
+                id: allowance.id.clone(),
+                sql: allowance.sql.clone(),
+                lapse,
+            })
         });
         Ok(Progress::Drafted(draft))
     }

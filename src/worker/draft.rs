@@ -146,7 +146,7 @@ impl Step {
                     return self.look_up(lookup, &task.taught, checker, origin).await;
                 }
                 Ok(DraftEvent::Sql { sql, rationale }) => {
-                    match checker.check(&sql, origin, rationale).await {
+                    match checker.check(&sql, origin, *rationale).await {
                         Progress::Drafted(draft)
                             if takes_advice && let Some(step) = double_count(&draft, &task) =>
                         {
