@@ -383,13 +383,16 @@ async fn checkpoints_stay_lean_and_pruning_keeps_the_audit(workspace: Workspace,
         .await;
     let sizes = "SELECT CAST(max(length(body)) - min(length(body)) AS BIGINT) \
         FROM countersign_turns WHERE status = 'answered'";
-    assert!(
-        scratch.number(sizes).await < 100
-            && scratch
-                .number("SELECT CAST(max(length(body)) AS BIGINT) FROM countersign_turns")
-                .await
-                < 1500
-    );
+    assert!(scratch.number(sizes).await < 100);
+    // A waiting card also holds all that the guard found out about its SQL.
+    for (status, most_bytes) in [("answered", 1000), ("awaiting", 2000)] {
+        let largest = format!(
+            "SELECT CAST(max(length(body)) AS BIGINT) FROM countersign_turns \
+             WHERE status = '{status}'"
+        );
+        let bytes = scratch.number(&largest).await;
+        assert!(bytes < most_bytes, "{status}: {bytes} bytes");
+    }
     assert_eq!(
         scratch
             .number(
