@@ -8,6 +8,7 @@ use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio_util::sync::CancellationToken;
 
 use super::profile::{ByteBudget, ProfileQuery};
+use super::reader::{PlanReader, Reader};
 use super::schema::{FreshSchema, Schema, SchemaCache};
 use super::{
     METADATA_TIMEOUT, ReadJob, Result, Warehouse, WarehouseError, Writer, with_metadata_timeout,
@@ -52,11 +53,17 @@ pub enum CheckError {
     Database(#[from] WarehouseError),
 }
 
-/// SQL that today's policy has just passed, and that has its place among the running queries.
-pub struct Admission<'a> {
+/// SQL that today's policy has just passed.
+pub struct Admission {
     pub sql: CheckedSql,
     pub schema: Arc<Schema>,
-    _permit: SemaphorePermit<'a>,
+}
+
+/// The means to stop a run, as a [`ReadJob`] has them.
+#[derive(Clone)]
+pub struct RunTokens {
+    pub cancel: CancellationToken,
+    pub hand_over: CancellationToken,
 }
 
 /// What an approved statement gave: rows, or the number of rows that it changed.
@@ -208,48 +215,53 @@ impl Database {
         Ok((sql, estimate))
     }
 
-    /// Waits for a draft's turn on the database, and has today's policy pass it unchanged.
+    /// Waits for a place among the running queries, which is held until the permit is dropped.
+    ///
+    /// # Errors
+    /// Fails when `cancel` fires first.
+    pub async fn wait_for_place(&self, cancel: &CancellationToken) -> Result<SemaphorePermit<'_>> {
+        let permit = cancel.run_until_cancelled(self.queries.acquire()).await;
+        permit
+            .and_then(std::result::Result::ok)
+            .ok_or(WarehouseError::Cancelled)
+    }
+
+    /// A reader for a plan of so many queries, in the place that `permit` holds.
+    pub fn plan_reader<'a>(
+        &'a self,
+        queries: usize,
+        permit: SemaphorePermit<'a>,
+    ) -> PlanReader<'a> {
+        PlanReader::new(&*self.warehouse, self.config.max_bytes / queries, permit)
+    }
+
+    /// Has today's policy pass a draft unchanged.
     ///
     /// # Errors
     /// Fails when the policy or the target has changed.
-    pub async fn admit(&self, draft: &Draft, cancel: &CancellationToken) -> Result<Admission<'_>> {
+    pub async fn admit(&self, draft: &Draft) -> Result<Admission> {
         if draft.target != self.target {
             return Err(not_run(
                 "the database's address has changed since the card was posted; ask again",
             ));
         }
-        let permit = cancel.run_until_cancelled(self.queries.acquire()).await;
-        let _permit = permit
-            .and_then(std::result::Result::ok)
-            .ok_or(WarehouseError::Cancelled)?;
         let (sql, schema) = self.check_again(&draft.sql).await?;
-        Ok(Admission {
-            sql,
-            schema,
-            _permit,
-        })
+        Ok(Admission { sql, schema })
     }
 
-    /// Runs approved SQL. The tokens are those of a [`ReadJob`].
+    /// Runs approved SQL, in the place that the permit holds.
     ///
     /// # Errors
     /// Fails when the database reports an error.
     pub async fn run(
         &self,
         approved: &ApprovedSql<'_>,
-        admission: Admission<'_>,
-        cancel: CancellationToken,
-        hand_over: CancellationToken,
+        admission: &Admission,
+        tokens: RunTokens,
+        _permit: SemaphorePermit<'_>,
     ) -> Result<RunResult> {
-        let draft = approved.draft();
-        let Admission {
-            sql,
-            schema,
-            _permit,
-        } = admission;
-        if sql.text() != draft.sql.text() {
-            return Err(not_run("other SQL was checked than was approved"));
-        }
+        let job = self.job_for(approved, admission, tokens)?;
+        let sql = &admission.sql;
         if let (Some(write), Some(writer)) = (&sql.facts().write, &self.writer) {
             let writing = writer.write(sql.text(), write);
             let patience = self.config.timeout + METADATA_TIMEOUT;
@@ -259,12 +271,47 @@ impl Database {
                 Err(_too_slow) => Err(WarehouseError::CommitLost),
             };
         }
+        let reader = Reader::Alone(&*self.warehouse);
+        self.read(reader, admission, &job)
+            .await
+            .map(RunResult::Read)
+    }
+
+    /// Runs one approved query of a plan. The reader's session cannot write.
+    ///
+    /// # Errors
+    /// Fails when the database reports an error.
+    pub async fn run_in_plan(
+        &self,
+        approved: &ApprovedSql<'_>,
+        admission: &Admission,
+        tokens: RunTokens,
+        reader: &mut PlanReader<'_>,
+    ) -> Result<Rows> {
+        let job = ReadJob {
+            max_bytes: reader.max_bytes,
+            ..self.job_for(approved, admission, tokens)?
+        };
+        self.read(Reader::OfPlan(reader), admission, &job).await
+    }
+
+    /// Fails unless the SQL that was admitted is the SQL that was approved.
+    fn job_for(
+        &self,
+        approved: &ApprovedSql<'_>,
+        admission: &Admission,
+        RunTokens { cancel, hand_over }: RunTokens,
+    ) -> Result<ReadJob> {
+        let carded = &approved.draft().sql;
+        if admission.sql.text() != carded.text() {
+            return Err(not_run("other SQL was checked than was approved"));
+        }
         // A card clamped under a lower cap must still be reported as cut.
-        let max_rows = match (draft.sql.facts().limit, sql.facts().limit) {
+        let max_rows = match (carded.facts().limit, admission.sql.facts().limit) {
             (None, Some(old_clamp)) => old_clamp.saturating_sub(1),
             _ => self.config.max_rows,
         };
-        let job = ReadJob {
+        Ok(ReadJob {
             key: approved.key(),
             max_rows,
             max_bytes: self.config.max_bytes,
@@ -272,8 +319,7 @@ impl Database {
             timeout: self.config.timeout,
             cancel,
             hand_over,
-        };
-        self.read(&sql, &schema, &job).await.map(RunResult::Read)
+        })
     }
 
     /// Puts approved SQL to today's guard, which must pass the very same text.
@@ -300,15 +346,20 @@ impl Database {
         Ok((sql, schema))
     }
 
-    async fn read(&self, sql: &CheckedSql, schema: &Schema, job: &ReadJob) -> Result<Rows> {
+    async fn read(
+        &self,
+        mut reader: Reader<'_, '_>,
+        Admission { sql, schema }: &Admission,
+        job: &ReadJob,
+    ) -> Result<Rows> {
         let mut filtered = Vec::new();
         for table in schema.guard.tables_of(sql) {
             if table.row_security != RowSecurity::Off {
-                self.require_a_row(table, schema, job).await?;
+                require_a_row(&mut reader, table, schema, job).await?;
                 filtered.push(schema.visible.label(&table.name));
             }
         }
-        let rows = self.warehouse.read(sql.text(), job).await;
+        let rows = reader.read(sql.text(), job).await;
         let rows = rows.map_err(|error| self.during_statement(error))?;
         Ok(Rows { filtered, ..rows })
     }
@@ -321,23 +372,6 @@ impl Database {
             }
             other => other,
         }
-    }
-
-    /// A policy can apply to the login and still admit nothing, as when it reads a setting that
-    /// only an application sets. Every count would then be a false zero.
-    async fn require_a_row(&self, table: &Table, schema: &Schema, job: &ReadJob) -> Result<()> {
-        for probe in &table.row_security_probes {
-            if self
-                .warehouse
-                .read(&format!("SELECT 1 FROM {probe} LIMIT 1"), job)
-                .await?
-                .rows
-                .is_empty()
-            {
-                return Err(admits_nothing(table, schema));
-            }
-        }
-        Ok(())
     }
 
     /// Runs one of the fixed queries on allowed columns.
@@ -397,6 +431,23 @@ impl Database {
     pub async fn other_readable_schemas(&self) -> Result<Vec<String>> {
         with_metadata_timeout(self.warehouse.other_readable_schemas()).await
     }
+}
+
+/// A policy can apply to the login and still admit nothing, as when it reads a setting that only an
+/// application sets. Every count would then be a false zero.
+async fn require_a_row(
+    reader: &mut Reader<'_, '_>,
+    table: &Table,
+    schema: &Schema,
+    job: &ReadJob,
+) -> Result<()> {
+    for probe in &table.row_security_probes {
+        let sql = format!("SELECT 1 FROM {probe} LIMIT 1");
+        if reader.read(&sql, job).await?.rows.is_empty() {
+            return Err(admits_nothing(table, schema));
+        }
+    }
+    Ok(())
 }
 
 fn not_run(reason: &str) -> WarehouseError {

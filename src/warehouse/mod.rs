@@ -13,6 +13,7 @@ mod meter;
 mod mysql;
 mod postgres;
 pub mod profile;
+mod reader;
 mod schema;
 mod sqlite;
 mod sqlserver;
@@ -25,7 +26,8 @@ use async_trait::async_trait;
 use jiff::tz::TimeZone;
 use tokio_util::sync::CancellationToken;
 
-pub use self::database::{Admission, CheckError, Database, RunResult};
+pub use self::database::{Admission, CheckError, Database, RunResult, RunTokens};
+pub use self::reader::PlanReader;
 pub use self::schema::{Schema, explain_hold};
 use crate::config::{DatabaseConfig, DatabaseUrl, Env};
 use crate::guard::{Barrier, Write};
@@ -53,6 +55,11 @@ pub trait Warehouse: Send + Sync {
     /// Runs one query. The timeout and the cancellation both stop the work on the server.
     async fn read(&self, sql: &str, job: &ReadJob) -> Result<Rows>;
 
+    /// Fixes one state of the data for several reads, if the engine can. `timeout` is that of each.
+    async fn snapshot(&self, _timeout: Duration) -> Result<Option<Box<dyn ReadSnapshot + '_>>> {
+        Ok(None)
+    }
+
     /// Whether an outage during a statement could be that statement's doing, as when it crashes a
     /// server.
     fn can_be_brought_down(&self) -> bool {
@@ -78,6 +85,16 @@ pub trait Warehouse: Send + Sync {
     async fn has_changed(&self, _tables: &[&Table]) -> Result<bool> {
         Ok(false)
     }
+}
+
+/// A read-only transaction in which every query sees the same data. Dropping it ends it.
+#[async_trait]
+pub trait ReadSnapshot: Send {
+    /// As [`Warehouse::read`]. A query that fails by its own fault leaves the snapshot open.
+    async fn read(&mut self, sql: &str, job: &ReadJob) -> Result<Rows>;
+
+    /// A query that had to be stopped may have taken the transaction with it.
+    fn is_open(&self) -> bool;
 }
 
 /// An engine's other half, under the login for writes.
@@ -234,6 +251,19 @@ async fn with_metadata_timeout<T>(call: impl Future<Output = Result<T>>) -> Resu
             "no answer within {METADATA_TIMEOUT:?}"
         )))
     })
+}
+
+/// Whether a session is fit for more after a read that has ended in this way.
+fn has_run_to_its_end(outcome: &Result<Rows>) -> bool {
+    matches!(
+        outcome,
+        Ok(Rows { cut: None, .. }) | Err(WarehouseError::Sql(_))
+    )
+}
+
+/// The error for a read in a snapshot that is no longer open.
+fn snapshot_lost() -> WarehouseError {
+    WarehouseError::Unavailable("the snapshot has ended".to_owned())
 }
 
 /// The refusal for a write whose effects the card could not state.

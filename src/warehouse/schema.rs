@@ -329,6 +329,18 @@ impl Schema {
         offload(move || schema.judge(&sql)).await
     }
 
+    /// Whether the guard passes an earlier text, which may be a plan of several statements.
+    pub async fn passes(self: &Arc<Self>, text: &str) -> bool {
+        let schema = self.clone();
+        let text = text.to_owned();
+        offload(move || {
+            let statements = guard::statements(&text, schema.guard.dialect());
+            let passes = |own: &guard::TitledSql| schema.judge(&own.sql).is_ok();
+            !statements.is_empty() && statements.iter().all(passes)
+        })
+        .await
+    }
+
     pub(super) async fn check_and_estimate(
         self: &Arc<Self>,
         sql: &str,

@@ -106,7 +106,7 @@ impl Step {
     pub(super) async fn confirm(
         &self,
         approved: &Approved,
-        admission: &Admission<'_>,
+        admission: &Admission,
     ) -> Result<Result<Turn, Lapse>> {
         let Some(authority) = &approved.standing else {
             return Ok(Ok(self.turn.clone()));

@@ -21,7 +21,7 @@ use crate::telemetry::{Observation, Spending, Trace, data};
 use crate::turn::people::Requester;
 use crate::turn::{Approved, DraftGoal, Progress, Run, State, Turn, Worded};
 use crate::warehouse::profile::found_in;
-use crate::warehouse::{RunResult, WarehouseError};
+use crate::warehouse::{RunResult, RunTokens, WarehouseError};
 
 /// A query that runs this long gets a Cancel button.
 const SLOW_QUERY: Duration = Duration::from_millis(1500);
@@ -117,6 +117,13 @@ impl Step {
         }
     }
 
+    pub(super) fn tokens(&self) -> RunTokens {
+        RunTokens {
+            cancel: self.cancel.clone(),
+            hand_over: self.hand_over.clone(),
+        }
+    }
+
     fn report(&self, progress: Progress, spending: Option<Spending>) -> TaskReport {
         TaskReport::Stepped {
             from: self.turn.position(),
@@ -136,8 +143,12 @@ impl Step {
         let started = Timestamp::now();
         let clock = Instant::now();
         let run = async {
-            let admission = match database.admit(draft, &self.cancel).await {
-                Ok(admission) => admission,
+            let admitting = async {
+                let permit = database.wait_for_place(&self.cancel).await?;
+                Ok((permit, database.admit(draft).await?))
+            };
+            let (permit, admission) = match admitting.await {
+                Ok(admitted) => admitted,
                 Err(error) => return anyhow::Ok(Ok(Err(error))),
             };
             let turn = match self.confirm(approved, &admission).await? {
@@ -148,7 +159,7 @@ impl Step {
                 .approved_sql()
                 .context("the turn has no authority to run")?;
             Ok(Ok(database
-                .run(&sql, admission, self.cancel.clone(), self.hand_over.clone())
+                .run(&sql, &admission, self.tokens(), permit)
                 .await))
         };
         let outcome = match self.offer_cancel_after(SLOW_QUERY, run).await? {

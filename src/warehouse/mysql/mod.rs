@@ -7,6 +7,7 @@
 mod catalog;
 mod connection;
 mod session;
+mod snapshot;
 mod values;
 mod write;
 
@@ -23,7 +24,9 @@ pub use self::write::MysqlWriter;
 use super::collect::Collector;
 use super::connections::{IdleConnections, answers, in_time};
 use super::introspect::{TextRow, firsts, text};
-use super::{ReadJob, Result, Settings, Warehouse, WarehouseError};
+use super::{
+    ReadJob, ReadSnapshot, Result, Settings, Warehouse, WarehouseError, has_run_to_its_end,
+};
 use crate::config::Server;
 use crate::sql::catalog::Catalog;
 use crate::sql::dialect::Dialect::Mysql as SQL;
@@ -136,14 +139,15 @@ impl Warehouse for Mysql {
         let outcome = job
             .within_job_limits(read(&mut session.connection, sql, job))
             .await;
-        if matches!(
-            outcome,
-            Ok(Rows { cut: None, .. }) | Err(WarehouseError::Sql(_))
-        ) {
+        if has_run_to_its_end(&outcome) {
             return self.end(session, outcome).await;
         }
         self.stop(session).await;
         outcome
+    }
+
+    async fn snapshot(&self, timeout: Duration) -> Result<Option<Box<dyn ReadSnapshot + '_>>> {
+        Ok(Some(Box::new(snapshot::begin(self, timeout).await?)))
     }
 
     async fn login_can_write(&self) -> Result<bool> {

@@ -7,7 +7,10 @@
 
 mod catalog;
 mod relay;
+mod snapshot;
 mod write;
+
+use std::time::Duration;
 
 use async_trait::async_trait;
 use futures_util::TryStreamExt;
@@ -20,7 +23,9 @@ use self::relay::Relay;
 use super::collect::{Collector, MAX_ROW_BYTES};
 use super::connections::{IdleConnections, answers, in_time};
 use super::introspect::{TextRow, firsts, text};
-use super::{ReadJob, Result, Settings, Warehouse, WarehouseError};
+use super::{
+    ReadJob, ReadSnapshot, Result, Settings, Warehouse, WarehouseError, has_run_to_its_end,
+};
 use crate::config::Server;
 use crate::sql::catalog::{Catalog, Quoting};
 use crate::sql::dialect::Dialect::Postgres as SQL;
@@ -86,7 +91,7 @@ impl Postgres {
 
     /// Starts a transaction with the login's own settings, but for those that the guard and the
     /// limits need.
-    async fn begin(&self, access: &str, timeout: std::time::Duration) -> Result<PostgresSession> {
+    async fn begin(&self, access: &str, timeout: Duration) -> Result<PostgresSession> {
         // The client's own timer fires first. This one holds if the client is gone.
         let timeout_ms = (timeout.as_millis() + 500).min(i32::MAX as u128);
         let own_timeout_ms = "nullif(extract(epoch \
@@ -184,7 +189,7 @@ impl Postgres {
             self.end(session, outcome).await
         };
         if !matches!(
-            tokio::time::timeout(std::time::Duration::from_secs(5), stop).await,
+            tokio::time::timeout(Duration::from_secs(5), stop).await,
             Ok(Ok(_))
         ) {
             tracing::warn!(
@@ -207,7 +212,7 @@ impl Warehouse for Postgres {
         let mut session = self
             .begin(
                 "ISOLATION LEVEL REPEATABLE READ, READ ONLY",
-                std::time::Duration::from_secs(60),
+                Duration::from_secs(60),
             )
             .await?;
         let catalog = catalog::read(&mut session).await;
@@ -228,14 +233,15 @@ impl Warehouse for Postgres {
         let outcome = job
             .within_job_limits(read(&mut session.connection, sql, job))
             .await;
-        if matches!(
-            outcome,
-            Ok(Rows { cut: None, .. }) | Err(WarehouseError::Sql(_))
-        ) {
+        if has_run_to_its_end(&outcome) {
             return self.end(session, outcome).await;
         }
         self.stop(session).await;
         outcome
+    }
+
+    async fn snapshot(&self, timeout: Duration) -> Result<Option<Box<dyn ReadSnapshot + '_>>> {
+        Ok(Some(Box::new(snapshot::begin(self, timeout).await?)))
     }
 
     async fn login_can_write(&self) -> Result<bool> {

@@ -5,6 +5,7 @@
 
 mod authorizer;
 mod catalog;
+mod snapshot;
 mod values;
 mod write;
 
@@ -17,12 +18,12 @@ use rusqlite::config::DbConfig;
 use rusqlite::hooks::{AuthContext, Authorization};
 use rusqlite::limits::Limit;
 use rusqlite::{Connection, ErrorCode, OpenFlags};
-use tokio_util::sync::CancellationToken;
+use tokio_util::sync::{CancellationToken, DropGuard};
 
 use self::authorizer::{CurrentBarrier, reads_only};
 pub use self::write::SqliteWriter;
 use super::collect::{Collector, MAX_ROW_BYTES};
-use super::{ReadJob, Result, Settings, Warehouse, WarehouseError};
+use super::{ReadJob, ReadSnapshot, Result, Settings, Warehouse, WarehouseError};
 use crate::guard::Barrier;
 use crate::runtime::offload;
 use crate::sql::catalog::Catalog;
@@ -57,6 +58,35 @@ impl Sqlite {
         }
     }
 
+    /// One read, for a blocking thread. Dropping the guard stops that thread too.
+    fn reading(
+        &self,
+        sql: &str,
+        job: &ReadJob,
+    ) -> (
+        impl FnOnce(&mut Connection) -> Result<Rows> + Send + use<>,
+        DropGuard,
+    ) {
+        let authorizer = self.barrier.before(sql, reads_only);
+        let sql = sql.to_owned();
+        let job = ReadJob {
+            cancel: job.cancel.child_token(),
+            ..job.clone()
+        };
+        let stop = job.cancel.clone().drop_guard();
+        let reading = move |connection: &mut Connection| {
+            connection.authorizer(Some(authorizer))?;
+            stop_on(connection, job.timeout, job.cancel.clone())?;
+            read(connection, &sql, &job).map_err(|error| match error {
+                WarehouseError::Cancelled if !job.cancel.is_cancelled() => {
+                    WarehouseError::Timeout(job.timeout)
+                }
+                other => other,
+            })
+        };
+        (reading, stop)
+    }
+
     async fn with_connection<T: Send + 'static>(
         &self,
         work: impl FnOnce(&mut Connection) -> Result<T> + Send + 'static,
@@ -72,10 +102,9 @@ impl Sqlite {
                 .unwrap_or_else(PoisonError::into_inner)
                 .pop()
                 .filter(|idle| idle.modified == modified);
-            let mut connection = match (idle, &path) {
-                (Some(idle), _) => idle.connection,
-                (None, Some(path)) => open(path, OpenFlags::SQLITE_OPEN_READ_ONLY)?,
-                (None, None) => open_sample()?,
+            let mut connection = match idle {
+                Some(idle) => idle.connection,
+                None => connect(path.as_deref())?,
             };
             let outcome = work(&mut connection);
             connection.authorizer(None::<fn(AuthContext<'_>) -> Authorization>)?;
@@ -122,25 +151,12 @@ impl Warehouse for Sqlite {
     }
 
     async fn read(&self, sql: &str, job: &ReadJob) -> Result<Rows> {
-        let authorizer = self.barrier.before(sql, reads_only);
-        // Dropping this future stops the blocking thread too.
-        let sql = sql.to_owned();
-        let job = ReadJob {
-            cancel: job.cancel.child_token(),
-            ..job.clone()
-        };
-        let _stop = job.cancel.clone().drop_guard();
-        self.with_connection(move |connection| {
-            connection.authorizer(Some(authorizer))?;
-            stop_on(connection, job.timeout, job.cancel.clone())?;
-            read(connection, &sql, &job).map_err(|error| match error {
-                WarehouseError::Cancelled if !job.cancel.is_cancelled() => {
-                    WarehouseError::Timeout(job.timeout)
-                }
-                other => other,
-            })
-        })
-        .await
+        let (reading, _stop) = self.reading(sql, job);
+        self.with_connection(reading).await
+    }
+
+    async fn snapshot(&self, _timeout: Duration) -> Result<Option<Box<dyn ReadSnapshot + '_>>> {
+        Ok(Some(Box::new(snapshot::begin(self).await?)))
     }
 
     async fn login_can_write(&self) -> Result<bool> {
@@ -189,6 +205,14 @@ fn read(connection: &Connection, sql: &str, job: &ReadJob) -> Result<Rows> {
         heading.kind = kind.unwrap_or(Kind::Other);
     }
     Ok(rows)
+}
+
+/// A connection for reads. With no path, it holds the sample.
+fn connect(path: Option<&Path>) -> Result<Connection> {
+    match path {
+        Some(path) => open(path, OpenFlags::SQLITE_OPEN_READ_ONLY),
+        None => open_sample(),
+    }
 }
 
 fn open(path: &Path, mode: OpenFlags) -> Result<Connection> {
