@@ -17,6 +17,7 @@ mod gist;
 mod grain;
 mod guard;
 mod hiding;
+mod investigations;
 mod literals;
 mod mentions;
 mod models;

@@ -34,6 +34,7 @@ pub fn draft(number: u32, origin: Origin) -> Box<Draft> {
         lookup: None,
         identity: None,
         grant: None,
+        plan: None,
     })
 }
 

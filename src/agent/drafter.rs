@@ -25,6 +25,11 @@ pub enum DraftEvent {
         sql: String,
         rationale: Box<Rationale>,
     },
+    /// Several statements, each under its purpose.
+    Plan {
+        sql: String,
+        rationale: Box<Rationale>,
+    },
     Ask(String),
     Reply(String),
     /// The asker wants to know what can be asked.
@@ -99,7 +104,12 @@ fn judge(
     let lookups: Vec<&Lookup> = task.steps.iter().filter_map(PastStep::lookup).collect();
     let objection = match intent {
         Intent::Sql { sql, rationale } => {
-            return Ok(proposal(sql, *rationale, task, prompt_schema));
+            let rationale = Box::new(with_own_account(&sql, *rationale, task, prompt_schema));
+            return Ok(DraftEvent::Sql { sql, rationale });
+        }
+        Intent::Plan { sql, rationale } => {
+            let rationale = Box::new(with_own_account(&sql, *rationale, task, prompt_schema));
+            return Ok(DraftEvent::Plan { sql, rationale });
         }
         Intent::Unusable(reason) => return Ok(DraftEvent::Unusable(reason)),
         Intent::Declined => return Ok(DraftEvent::Declined),
@@ -152,17 +162,13 @@ fn unexplained(reply: &str, task: &Task, prompt_schema: &PromptSchema) -> String
 }
 
 /// Adds to the model's own account what code can tell of its SQL.
-fn proposal(
-    sql: String,
+fn with_own_account(
+    sql: &str,
     mut rationale: Rationale,
     task: &Task,
     prompt_schema: &PromptSchema,
-) -> DraftEvent {
-    let mut said = task.subject();
-    for exchange in &task.history {
-        said += &format!("\n{}", exchange.question);
-    }
-    let without_figures = |text: &str| numerals::without_figures(text, &sql, &said);
+) -> Rationale {
+    let without_figures = |text: &str| task.without_figures(text, sql);
     rationale.explanation = without_figures(&rationale.explanation);
     for assumption in &mut rationale.assumptions {
         *assumption = without_figures(assumption);
@@ -180,11 +186,8 @@ fn proposal(
 
     let usage = task
         .definitions(prompt_schema)
-        .used_by(&sql, &rationale.definitions);
+        .used_by(sql, &rationale.definitions);
     rationale.definitions = usage.followed;
     rationale.cautions = usage.cautions;
-    DraftEvent::Sql {
-        sql,
-        rationale: Box::new(rationale),
-    }
+    rationale
 }

@@ -28,6 +28,7 @@ mod table_line;
 mod task;
 mod taught;
 mod values;
+mod weighing;
 mod wording;
 
 use std::time::Instant;
@@ -51,6 +52,7 @@ pub use self::source::DataSource;
 pub use self::task::{Exchange, Task};
 pub use self::taught::Taught;
 pub use self::values::KnownValues;
+pub use self::weighing::{Evidence, FurtherPlan, Weighing, weigh};
 pub use self::wording::{Wording, word};
 use crate::config::Config;
 use crate::model::{self, Model, ModelRequest, Reply};
@@ -69,6 +71,7 @@ pub struct Agent {
 enum Purpose {
     Draft,
     Word,
+    Weigh,
 }
 
 impl Agent {
@@ -98,6 +101,11 @@ impl Agent {
     /// The model itself, for its name and its abilities.
     pub fn model(&self) -> &dyn Model {
         &*self.model
+    }
+
+    /// Whether the model may be shown results, and can make something of them.
+    pub fn reads_results(&self) -> bool {
+        self.share_values && !self.model.is_small()
     }
 
     /// Asks for one structured reply, to show that drafting would work.
@@ -152,16 +160,16 @@ impl Agent {
         trace.metrics().model_tokens.add("input", usage.all_input());
         trace.metrics().model_tokens.add("output", usage.output);
         trace.record(|| Observation {
-            name: if purpose == Purpose::Draft {
-                "draft"
-            } else {
-                "word"
+            name: match purpose {
+                Purpose::Draft => "draft",
+                Purpose::Word => "word",
+                Purpose::Weigh => "weigh",
             },
             kind: "generation",
             started,
             input: json!(request).to_string(),
             output: match &reply {
-                Ok(reply) if purpose == Purpose::Word => Ok(data(&reply.text)),
+                Ok(reply) if purpose != Purpose::Draft => Ok(data(&reply.text)),
                 Ok(reply) => Ok(reply.text.clone()),
                 Err(error) => Err(error.to_string()),
             },

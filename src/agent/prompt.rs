@@ -28,10 +28,10 @@ const INSTRUCTIONS: &str = include_str!("instructions.txt").trim_ascii_end();
 /// accepts.
 static REPLY_SCHEMA: LazyLock<Value> = LazyLock::new(|| {
     let text = json!({ "type": "string" });
-    let properties = json!({
+    strict_object(json!({
         "action": {
             "type": "string",
-            "enum": ["sql", "look_up", "ask", "catalog", "chart", "reply"],
+            "enum": ["sql", "plan", "look_up", "ask", "catalog", "chart", "reply"],
         },
         "sql": text,
         "explanation": text,
@@ -45,7 +45,11 @@ static REPLY_SCHEMA: LazyLock<Value> = LazyLock::new(|| {
         },
         "schedule": text, "alert": text, "target": text,
         "word": text,
-    });
+    }))
+});
+
+/// The schema of an object that has all of these properties, and no others.
+pub fn strict_object(properties: Value) -> Value {
     let required: Vec<&String> = properties
         .as_object()
         .into_iter()
@@ -57,7 +61,7 @@ static REPLY_SCHEMA: LazyLock<Value> = LazyLock::new(|| {
         "required": required,
         "additionalProperties": false,
     })
-});
+}
 
 /// All that goes into a drafting prompt.
 pub struct PromptInput<'a> {
@@ -212,6 +216,10 @@ fn retell(step: &PastStep, input: &PromptInput<'_>) -> [PromptMessage; 2] {
         PastStep::FoundNothing { sql } => [
             proposal(sql),
             PromptMessage::user("That found nothing. A value may be stored in another way."),
+        ],
+        PastStep::Ran => [
+            PromptMessage::assistant("(a plan)"),
+            PromptMessage::user(&input.task.results),
         ],
         PastStep::SentBack { sql, note } => [
             proposal(sql),

@@ -20,6 +20,11 @@ pub enum Intent {
         sql: String,
         rationale: Box<Rationale>,
     },
+    /// Several statements, each under its purpose.
+    Plan {
+        sql: String,
+        rationale: Box<Rationale>,
+    },
     LookUp(Lookup),
     Ask(String),
     Catalog,
@@ -119,7 +124,7 @@ fn from_object(object: &Value) -> Intent {
         (Some("catalog"), ..) => Intent::Catalog,
         (Some("ask"), _, Some(message)) => Intent::Ask(message),
         (Some("reply"), _, Some(message)) => Intent::Reply(message),
-        (_, Some(sql), _) => {
+        (action, Some(sql), _) => {
             let wish = match wish(field("schedule"), field("alert")) {
                 Ok(wish) => wish.map(Box::new),
                 Err(reason) => return Intent::Unusable(reason),
@@ -132,13 +137,17 @@ fn from_object(object: &Value) -> Intent {
                 restated: field("question"),
                 ..Rationale::default()
             };
-            Intent::Sql {
-                sql: if sql.starts_with("```") {
-                    extract_sql(&sql).unwrap_or(sql)
-                } else {
-                    sql
+            let rationale = Box::new(rationale);
+            match action {
+                Some("plan") => Intent::Plan {
+                    sql: unfenced(&sql),
+                    rationale,
                 },
-                rationale: Box::new(rationale),
+                _ if sql.starts_with("```") => Intent::Sql {
+                    sql: extract_sql(&sql).unwrap_or(sql),
+                    rationale,
+                },
+                _ => Intent::Sql { sql, rationale },
             }
         }
         _ => Intent::Unusable("The model's reply held no SQL."),
@@ -281,6 +290,15 @@ fn fenced_blocks(text: &str) -> Vec<&str> {
     blocks
 }
 
+/// All that the fences hold, if the text starts with one. Each block ends a statement.
+pub fn unfenced(text: &str) -> String {
+    if !text.starts_with("```") {
+        return text.to_owned();
+    }
+    let blocks = fenced_blocks(text).into_iter().map(str::trim);
+    Vec::from_iter(blocks).join("\n;\n")
+}
+
 /// Whether the text parses as SQL, whether or not the guard would pass it.
 pub fn is_statement(sql: &str, dialect: Dialect) -> bool {
     Guard::without_catalog(dialect, 1).parses(&straighten(sql, dialect))
@@ -292,9 +310,7 @@ pub fn is_statement(sql: &str, dialect: Dialect) -> bool {
 pub fn own_sql(text: &str, dialect: Dialect) -> Option<String> {
     let text = text.trim();
     if text.starts_with("```") && text.ends_with("```") {
-        return fenced_blocks(text)
-            .first()
-            .map(|block| block.trim().to_owned());
+        return Some(unfenced(text));
     }
     let text = text
         .strip_prefix('`')

@@ -17,12 +17,17 @@ use super::saved_index::SavedIndex;
 use super::taught::Taught;
 use super::values::KnownValues;
 use crate::config::Config;
-use crate::guard::CheckedSql;
-use crate::runtime::offload;
+use crate::guard::{CheckedSql, Refusal, TitledSql, statements};
+use crate::render::line;
+use crate::runtime::{offload, offload_if_large};
 use crate::sql::catalog::ColumnName;
 use crate::store::{ProfileId, RowTally, SavedQuery, StoredProfile};
 use crate::turn::lesson::Standing;
-use crate::warehouse::{Database, Schema};
+use crate::turn::{Draft, Origin, Rationale};
+use crate::warehouse::{CheckError, Database, Schema};
+
+/// A query's purpose must fit a heading.
+const PURPOSE_CHARS: usize = 130;
 
 /// A database, and all that the team knows about it.
 pub struct DataSource {
@@ -66,6 +71,42 @@ impl DataSource {
         let build = async { Ok::<_, Infallible>(describe(schema.clone(), knowledge).await) };
         let Ok(prompt_schema) = self.prompt_schema.get(key, build).await;
         prompt_schema
+    }
+
+    /// Checks the statements of a plan, which may have `room` for so many. Each draft has its comment as
+    /// its explanation.
+    ///
+    /// # Errors
+    /// Fails with the first objection of the guard or the database, and names its query.
+    pub async fn check_plan(
+        &self,
+        text: &str,
+        room: usize,
+        origin: &Origin,
+        schema: &Arc<Schema>,
+    ) -> Result<Vec<Draft>, CheckError> {
+        let dialect = self.database.dialect();
+        let text = text.to_owned();
+        let statements = offload_if_large(text.len(), move || statements(&text, dialect)).await;
+        if !(1..=room).contains(&statements.len()) {
+            return Err(Refusal::of_plan_size(statements.len(), room).into());
+        }
+        let mut queries = Vec::new();
+        for (number, TitledSql { title, sql }) in (1..).zip(statements) {
+            let checked = self.database.check(&sql, schema).await;
+            let (sql, estimate) = checked.map_err(|error| error.of_query(number))?;
+            if sql.facts().write.is_some() {
+                return Err(Refusal::of_write_in_plan().of_query(number).into());
+            }
+            let sql = self.with_grain_warnings(sql, schema).await;
+            let rationale = Rationale {
+                explanation: line(&title, PURPOSE_CHARS),
+                ..Rationale::default()
+            };
+            let target = self.database.target();
+            queries.push(Draft::new(sql, target, estimate, origin.clone(), rationale));
+        }
+        Ok(queries)
     }
 
     /// Adds the warnings about double counting, which need the keys that the team has added.

@@ -2,7 +2,10 @@
 
 use std::sync::Arc;
 
+use regex::regex;
+
 use super::definitions::{self, ChosenDefinitions, Definition};
+use super::numerals;
 use super::prompt_schema::{PromptSchema, TableClues};
 use super::taught::Taught;
 use super::values::{KnownValues, ValueMatch};
@@ -22,6 +25,9 @@ pub struct Task {
     /// What this turn has been through, oldest first.
     pub steps: Vec<PastStep>,
     pub attempts: Vec<Attempt>,
+    /// The queries that its plans have run, and what the model is told of their results.
+    pub ran: Vec<String>,
+    pub results: String,
     /// The nearest saved queries that pass today's guard.
     pub saved: Vec<SavedQuery>,
     /// Likewise, the nearest of the channel's standing approvals.
@@ -75,6 +81,7 @@ impl Task {
                 .filter_map(|exchange| exchange.sql.as_deref()),
         );
         earlier.extend(self.steps.iter().filter_map(PastStep::sql));
+        earlier.extend(self.ran.iter().map(String::as_str));
         earlier.extend(self.allowed.iter().map(|allowed| allowed.sql.as_str()));
         let clues = TableClues {
             subject: &self.subject(),
@@ -94,6 +101,17 @@ impl Task {
         let open = self.history.last().filter(|last| last.sql.is_none());
         parts.extend(open.map(|last| last.question.as_str()));
         parts.join(" ")
+    }
+
+    /// What the model says of its SQL, less any figure that neither the SQL nor a person has given.
+    pub fn without_figures(&self, text: &str, sql: &str) -> String {
+        let mut said = self.subject();
+        for exchange in &self.history {
+            said += &format!("\n{}", exchange.question);
+        }
+        // A plan's comments are the model's own words too.
+        let code = regex!(r"(?m)^\s*--.*").replace_all(sql, "");
+        numerals::without_figures(text, &code, &said)
     }
 
     /// What reviewers have asked for, oldest first.

@@ -26,6 +26,7 @@ use crate::render::chart::Fonts;
 use crate::store::{Decided, Store};
 use crate::telemetry::{Telemetry, Trace};
 use crate::turn::people::Person;
+use crate::turn::plan::Plan;
 use crate::turn::review::Rules;
 use crate::turn::{Act, ActRefusal, Draft, Origin, Rationale, Turn};
 use crate::warehouse::{CheckError, Database, WarehouseError};
@@ -164,8 +165,6 @@ impl Bot {
             .schema()
             .await
             .map_err(|error| refuse(error.into()))?;
-        let (sql, estimate) = database.check(sql, &schema).await.map_err(refuse)?;
-        let sql = source.with_grain_warnings(sql, &schema).await;
         let origin = match old.origin {
             // A turn that began as SQL has no question for a model to answer, however often it is
             // edited.
@@ -176,6 +175,18 @@ impl Bot {
             | Origin::Scheduled
             | Origin::Edited(_) => Origin::Edited(by.clone()),
         };
+        if let Some(plan) = &old.plan {
+            let checked = source.check_plan(sql, turn.room_for_queries(), &origin, &schema);
+            // What the model said of the plan may not hold for the new text.
+            let plan = Plan {
+                rationale: Rationale::default(),
+                ..Plan::clone(plan)
+            };
+            let draft = Draft::of_plan(checked.await.map_err(refuse)?, plan);
+            return Ok(Act::Edit(Box::new(draft.ok_or(ActRefusal::Stale)?)));
+        }
+        let (sql, estimate) = database.check(sql, &schema).await.map_err(refuse)?;
+        let sql = source.with_grain_warnings(sql, &schema).await;
         let rationale = Rationale {
             follows_up: old.rationale.follows_up,
             corrects_saved: old.rationale.corrects_saved.clone(),

@@ -15,6 +15,7 @@ use crate::render::{Limits, Message, Part};
 use crate::sql::rows::Rows;
 use crate::turn::people::{Actor, Person};
 use crate::turn::post::Answer;
+use crate::turn::report::Report;
 
 /// Slack, Discord or the terminal, as a worker posts to it.
 #[async_trait]
@@ -97,6 +98,9 @@ pub trait Chat: Send + Sync {
 
     /// Hands over an answer's exact rows, for a front end that writes them out by itself.
     fn receive_rows(&self, _turn: &TurnId, _rows: &Rows, _answer: &Answer) {}
+
+    /// Likewise for a report. `results` has an entry for each of its queries.
+    fn receive_report(&self, _turn: &TurnId, _report: &Report, _results: &[Option<Rows>]) {}
 }
 
 /// Something that a person wrote in a thread.

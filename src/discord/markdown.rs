@@ -16,6 +16,7 @@ pub static LIMITS: Limits = Limits {
     capacity: 2000,
     cost: |each| block(each, &[]).encode_utf16().count() + 1,
     fenced: true,
+    has_table_blocks: false,
     shows_waits: true,
     // The limit is 10 MiB, for the file and its wrapping.
     file_bytes: Some(10_000_000),

@@ -20,7 +20,7 @@ use crate::bot::Bot;
 use crate::config::read_text;
 use crate::sql::rows::Rows;
 use crate::store::SavedQuery;
-use crate::terminal::{Conversation, Reviewer, Screen, Voice};
+use crate::terminal::{Conversation, Reviewer, Screen, ShownResult, Voice};
 use crate::turn::{DraftGoal, Outcome, Turn};
 
 /// One line of a question set: a question, and the gold SQL that answers it.
@@ -210,8 +210,9 @@ async fn run(
     let finished = conversation
         .finish(&id, Reviewer::Yes, &CancellationToken::new())
         .await?;
-    let result = conversation.screen.take_rows(&id);
-    Ok((finished.turn, result.map(|(rows, _)| rows)))
+    let results = conversation.screen.take_results(&id);
+    let rows = ShownResult::main_of(&results).map(|result| result.rows.clone());
+    Ok((finished.turn, rows))
 }
 
 impl Case {

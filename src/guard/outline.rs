@@ -119,6 +119,7 @@ fn read_column(expr: &Expr, keys: &[&Expr], sources: &[NamedOutline]) -> OutputC
         r"(?i)trunc\w*\((?:'month'|month,|.*, month\))|start of month|'(?:%Y-%m|yyyy-mm)(?:-01)?'|, (?:1, )?7\)"
     );
     column.is_month |= by_month.is_match(&text);
+    column.is_highest |= regex!(r"(?i)\bmax\(").is_match(&text);
     column.is_conditional |= regex!(r"(?i)\b(?:case|filter|i?if|countif)\b|[<>=]").is_match(&text);
     let has_a_hundred = regex!(r"(?:^|[^\w.'])100(?:\.0*)?(?:[^\w.]|$)").is_match(&text);
     let is_a_ratio = regex!(r"(?i)/|divide|avg\((?:case|\(|.*[<>=])").is_match(&text);

@@ -93,6 +93,11 @@ impl TurnId {
         Self(digest([&self.0, button])[..16].to_owned())
     }
 
+    /// What the rows of one query of its plans are stored under.
+    pub fn of_query(&self, number: usize) -> Self {
+        self.branch(&format!("query {number}"))
+    }
+
     /// The turn for the next wording of the same message.
     pub fn successor(&self) -> Self {
         Self(digest([&self.0])[..16].to_owned())

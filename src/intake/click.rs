@@ -39,7 +39,7 @@ pub enum ClickPlace {
 /// What only the person who clicked sees.
 pub enum Reaction {
     Nothing,
-    Private(Message),
+    Private(Vec<Message>),
     Form(Form),
     /// The card stands as it was.
     Refused(ActRefusal),
@@ -227,14 +227,13 @@ async fn respond(bot: &Bot, click: &Click, turn: &Turn, surface: Surface<'_>) ->
             choices: Vec::new(),
         })
     };
-    let sql = turn
-        .revision()
-        .map_or("", |revision| revision.draft.sql.text());
+    let sql = turn.revision().map(|revision| revision.draft.whole_text());
+    let sql = sql.unwrap_or_default();
     Ok(match click.button.action {
         Action::Edit if sql.encode_utf16().count() > surface.form_chars => {
             Reaction::Refused(ActRefusal::TooLongForForm(turn.id.clone()))
         }
-        Action::Edit => form("Edit the SQL", "SQL", sql),
+        Action::Edit => form("Edit the SQL", "SQL", &sql),
         Action::Revise => form("Ask for a new draft", "What should change?", ""),
         Action::RejectWithReason => form("Reject with a reason", "Why?", ""),
         Action::Wrong => form("Mark the answer as wrong", "What is wrong with it?", ""),
@@ -253,12 +252,17 @@ async fn respond(bot: &Bot, click: &Click, turn: &Turn, surface: Surface<'_>) ->
                 choices,
             })
         }
+        Action::Preview if turn.investigation.is_some() => {
+            let queries = turn.finished_queries();
+            let results = bot.store.rows_of(&turn.id, queries).await?;
+            Reaction::Private(render::previews(queries, &results, surface.limits))
+        }
         Action::Preview => bot
             .store
             .rows(&turn.id)
             .await?
             .map_or(Reaction::Nothing, |rows| {
-                Reaction::Private(render::preview(&rows, surface.limits))
+                Reaction::Private(vec![render::preview(&rows, surface.limits)])
             }),
         _ => Reaction::Nothing,
     })
@@ -269,7 +273,7 @@ impl Reaction {
     pub fn into_messages(self, typed: Option<&str>, surface: Surface<'_>) -> Vec<Message> {
         match self {
             Self::Nothing | Self::Form(_) => Vec::new(),
-            Self::Private(message) => vec![message],
+            Self::Private(messages) => messages,
             Self::Refused(refusal) => {
                 render::refusal_with_input(&refusal, typed.unwrap_or_default(), surface.limits)
             }

@@ -226,6 +226,7 @@ async fn read(
         MentionRequest::TooLong { limit } => Err(Notice::TooLong { limit }),
         MentionRequest::Question => Ok(DraftGoal::Question),
         MentionRequest::Sql(sql) => Ok(DraftGoal::Sql(sql)),
+        MentionRequest::Plan(text) => Ok(DraftGoal::Plan(text)),
         MentionRequest::ListSaved => Ok(DraftGoal::ListSaved),
         MentionRequest::ListKnowledge => Ok(DraftGoal::ListKnowledge),
         MentionRequest::ListPending => Ok(DraftGoal::ListPending),

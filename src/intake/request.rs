@@ -6,7 +6,7 @@ use super::MAX_QUESTION_CHARS;
 use super::attachment::Attached;
 use super::terms::read_days;
 use crate::agent::{asks_for_overview, is_statement, own_sql};
-use crate::guard::MAX_SQL_CHARS;
+use crate::guard::{MAX_SQL_CHARS, statements};
 use crate::ids::{AllowanceId, TurnId};
 use crate::schedule::{Condition, Timetable, Wish};
 use crate::sql::dialect::Dialect;
@@ -23,6 +23,8 @@ pub enum MentionRequest {
     },
     Question,
     Sql(String),
+    /// Several statements, in fences or in a file.
+    Plan(String),
     Thanks,
     ListPending,
     ListSaved,
@@ -124,12 +126,24 @@ impl MentionRequest {
             }
             ("forget", id) if is_id => Self::Forget(id.to_lowercase()),
             ("edit" | "edit:", _) if let Some(edit) = Self::read_edit(rest, dialect) => edit,
-            _ if attached.is_sql => Self::Sql(file),
+            _ if attached.is_sql => Self::read_statements(file, dialect),
+            _ if text.starts_with("```")
+                && let Some(sql) = own_sql(text, dialect) =>
+            {
+                Self::read_statements(sql, dialect)
+            }
             _ if let Some(sql) = own_sql(text, dialect).or_else(|| own_sql(&file, dialect)) => {
                 Self::Sql(sql)
             }
             _ if text.chars().count() > MAX_QUESTION_CHARS => too_long,
             _ => Self::Question,
+        }
+    }
+
+    fn read_statements(text: String, dialect: Dialect) -> Self {
+        match statements(&text, dialect).len() {
+            0 | 1 => Self::Sql(text),
+            _ => Self::Plan(text),
         }
     }
 

@@ -128,6 +128,11 @@ impl PromptMessage {
 }
 
 impl TokenUsage {
+    /// The tokens of the prompt and of the reply.
+    pub fn all(&self) -> u64 {
+        self.all_input().saturating_add(self.output)
+    }
+
     /// The tokens of the prompt, whether or not a cache served them.
     pub fn all_input(&self) -> u64 {
         self.input

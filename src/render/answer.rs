@@ -106,7 +106,7 @@ pub fn parts(answer: &Answer, context: &RenderContext<'_>) -> Vec<Part> {
         .collect()
 }
 
-fn first_rows(rows: &Rows, presentation: &Presentation, most: usize) -> Rows {
+pub(super) fn first_rows(rows: &Rows, presentation: &Presentation, most: usize) -> Rows {
     let readings = read_columns(rows, &presentation.outline);
     readable(rows, &readings, &Notation::new(&presentation.locale), most)
 }
@@ -277,7 +277,7 @@ pub fn preview(rows: &Rows, limits: &Limits) -> Message {
     }
 }
 
-fn remainder(rows: &Rows, may_have_more: bool) -> Option<String> {
+pub(super) fn remainder(rows: &Rows, may_have_more: bool) -> Option<String> {
     let first = count(rows.rows.len() as u64, "row");
     match rows.cut {
         Some(Cut::Rows) => Some(format!("These are the first {first}; there are more.")),
@@ -330,12 +330,16 @@ fn attachment(
     }
 }
 
-fn footer(rows: u64, duration_ms: u64, approver: &str, context: &RenderContext<'_>) -> Block {
-    let duration = if duration_ms < 1000 {
-        format!("{duration_ms} ms")
+pub(super) fn duration(ms: u64) -> String {
+    if ms < 1000 {
+        format!("{ms} ms")
     } else {
-        format!("{:.1} s", duration_ms as f64 / 1000.0)
-    };
+        format!("{:.1} s", ms as f64 / 1000.0)
+    }
+}
+
+fn footer(rows: u64, duration_ms: u64, approver: &str, context: &RenderContext<'_>) -> Block {
+    let duration = duration(duration_ms);
     Block::Note(format!(
         "{} · {duration} · Approved by {} · Turn {} · Receipt {}",
         count(rows, "row"),

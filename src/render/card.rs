@@ -5,14 +5,15 @@ use similar::{ChangeTag, TextDiff};
 use super::answer::NO_TABLE;
 use super::lesson::column_list;
 use super::pack::pack;
+use super::plan::plan_body;
 use super::{Block, Message, Part, RenderContext, Setting, Span, bytes, count, line, row_security};
 use super::{allowance, gist};
 use crate::guard::Warning;
 use crate::sql::rows::Estimate;
-use crate::turn::allowance::Lapse;
+use crate::turn::allowance::{Cover, Lapse};
 use crate::turn::post::{Card, CardStatus, Decision};
 use crate::turn::{Action, Button, Origin, Ticket};
-use crate::turn::{Draft, NearAllowance};
+use crate::turn::{Draft, NearAllowance, Rationale};
 
 const LEARN_TIP: &str = "I cannot see how values are stored here, so I may have to guess. Say \
 \"learn\" to let me see them, for one approval.";
@@ -49,7 +50,11 @@ pub fn parts(card: &Card, context: &RenderContext<'_>) -> Vec<Part> {
         digest: revision.digest(),
     };
     let kind = if revision.is_write() { "WRITE · " } else { "" };
-    let blocks = origin(context).into_iter().chain(body(card));
+    let body = match &revision.draft.plan {
+        Some(plan) => plan_body(card, plan, context.setting),
+        None => body(card),
+    };
+    let blocks = origin(context).into_iter().chain(body);
     pack(
         blocks.collect(),
         tail(&card.status, actions, &ticket, kind, context),
@@ -85,7 +90,10 @@ pub(super) fn tail(
             )
         }
         CardStatus::Decided(ref decision) => (decided(decision), &[][..]),
-        CardStatus::Covered(ref cover) => (allowance::covered(cover), &[][..]),
+        CardStatus::Covered(ref covers) => match &covers[..] {
+            [only] => (allowance::covered(only), &[][..]),
+            _ => (vec![bold("Each query was allowed beforehand")], &[][..]),
+        },
         CardStatus::Expired { at_ms } => {
             let spans = vec![
                 bold("Expired"),
@@ -178,10 +186,8 @@ fn body(card: &Card) -> Vec<Block> {
     blocks.extend(account_blocks(card));
     blocks.extend(near_allowance_blocks(draft));
     blocks.extend(sql_blocks(card));
-    if let CardStatus::Covered(cover) = &card.status
-        && !cover.values.is_empty()
-    {
-        blocks.push(field("Values used", cover.values.join("; ")));
+    if let CardStatus::Covered(covers) = &card.status {
+        blocks.extend(covers.iter().filter_map(values_used));
     }
     blocks.push(field("Database", card.database.clone()));
     blocks.extend(cost_blocks(draft));
@@ -192,7 +198,7 @@ fn body(card: &Card) -> Vec<Block> {
 }
 
 /// What people have asked for.
-fn question_blocks(card: &Card) -> Vec<Block> {
+pub(super) fn question_blocks(card: &Card) -> Vec<Block> {
     let Draft {
         origin,
         grant,
@@ -219,7 +225,7 @@ fn question_blocks(card: &Card) -> Vec<Block> {
 }
 
 /// What code can tell of the SQL.
-fn summary_blocks(draft: &Draft) -> Vec<Block> {
+pub(super) fn summary_blocks(draft: &Draft) -> Vec<Block> {
     let facts = draft.sql.facts();
     let tables = facts.tables.join(", ");
     let mut blocks = match &facts.gist {
@@ -269,6 +275,13 @@ fn account_blocks(card: &Card) -> Vec<Block> {
         | Origin::Edited(_) => line(&rationale.explanation, 400),
     };
     let mut blocks = vec![Block::Text(explanation)];
+    blocks.extend(reading_blocks(rationale));
+    blocks
+}
+
+/// How the model has read the question.
+pub(super) fn reading_blocks(rationale: &Rationale) -> Vec<Block> {
+    let mut blocks = Vec::new();
     if let Some(restated) = &rationale.restated {
         blocks.push(field("Read as", line(restated, 400)));
     }
@@ -281,8 +294,12 @@ fn account_blocks(card: &Card) -> Vec<Block> {
     blocks
 }
 
+pub(super) fn values_used(cover: &Cover) -> Option<Block> {
+    (!cover.values.is_empty()).then(|| field("Values used", cover.values.join("; ")))
+}
+
 /// Why a standing approval for much the same SQL does not spare the click.
-fn near_allowance_blocks(draft: &Draft) -> Vec<Block> {
+pub(super) fn near_allowance_blocks(draft: &Draft) -> Vec<Block> {
     let Some(NearAllowance { id, sql, lapse }) = draft.rationale.near_allowance.as_deref() else {
         return Vec::new();
     };
@@ -326,7 +343,7 @@ fn sql_blocks(card: &Card) -> Vec<Block> {
 }
 
 /// How much it touches.
-fn cost_blocks(draft: &Draft) -> Vec<Block> {
+pub(super) fn cost_blocks(draft: &Draft) -> Vec<Block> {
     let facts = draft.sql.facts();
     let estimate = estimate(&draft.estimate);
     let Some(write) = &facts.write else {
@@ -339,7 +356,7 @@ fn cost_blocks(draft: &Draft) -> Vec<Block> {
     ]
 }
 
-fn warning_blocks(draft: &Draft) -> impl Iterator<Item = Block> {
+pub(super) fn warning_blocks(draft: &Draft) -> impl Iterator<Item = Block> {
     let gist = draft
         .sql
         .facts()
@@ -388,7 +405,7 @@ fn estimate(estimate: &Estimate) -> Option<String> {
         .reduce(|all, next| format!("{all}, {next}"))
 }
 
-fn changes(old: &str, new: &str) -> Option<String> {
+pub(super) fn changes(old: &str, new: &str) -> Option<String> {
     let old = format!("{old}\n");
     let new = format!("{new}\n");
     let diff = TextDiff::from_lines(&old, &new);

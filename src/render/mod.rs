@@ -13,8 +13,10 @@ mod gist;
 mod lesson;
 mod notation;
 mod pack;
+mod plan;
 mod queue;
 mod readable;
+mod report;
 mod role;
 mod sentences;
 mod span;
@@ -29,6 +31,7 @@ use self::chart::Fonts;
 pub use self::comparison::{Snapshot, compare};
 pub use self::notation::{Notation, decimal};
 pub use self::queue::{pending, where_to_ask};
+pub use self::report::previews;
 pub use self::role::{ColumnReading, ColumnRole, read_columns};
 pub use self::span::Span;
 pub use self::table::{TableLimits, TextTable};
@@ -91,6 +94,8 @@ pub struct Limits {
     pub cost: fn(&Block) -> usize,
     /// Whether code is shown between backticks, and so cannot hold three of them.
     pub fenced: bool,
+    /// Whether a table is an element of its own, rather than aligned text.
+    pub has_table_blocks: bool,
     /// Absent where files cannot be attached.
     pub file_bytes: Option<usize>,
     pub table: TableLimits,
@@ -104,6 +109,8 @@ pub struct RenderContext<'a> {
     pub receipt: &'a str,
     /// The result, for an answer.
     pub rows: Option<&'a Rows>,
+    /// For a report, the result of each of its queries.
+    pub results: &'a [Option<Rows>],
     /// The answer that those rows belong to, for a post that draws them again.
     pub redrawn: Option<&'a Answer>,
     pub pings: &'a [PersonId],
@@ -147,6 +154,7 @@ pub fn parts(post: &Post, context: &RenderContext<'_>) -> Vec<Part> {
         Post::Card(card) => card::parts(card, context),
         Post::Lesson(card) => lesson::parts(card, context),
         Post::Answer(answer) => answer::parts(answer, context),
+        Post::Report(report) => report::parts(report, context),
         Post::Bulletin(bulletin) => of_blocks(allowance::bulletin_blocks(bulletin), Vec::new()),
         Post::Written(written) => answer::written(written, context),
         Post::Notice(notice @ (Notice::Working | Notice::LookingUp(_))) => {

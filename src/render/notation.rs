@@ -62,6 +62,14 @@ impl Notation {
         self.date(moment, YM::long(), YMD::long())
     }
 
+    /// A day, as in a sentence.
+    pub fn day_in_full(&self, day: jiff::civil::Date) -> String {
+        self.moment_in_full(Moment {
+            start: day.into(),
+            unit: TimeUnit::Day,
+        })
+    }
+
     fn date(&self, moment: Moment, month_form: YM, day_form: YMD) -> String {
         let Moment { start, unit } = moment;
         let locale = (&self.0).into();

@@ -26,7 +26,12 @@ pub fn pack(blocks: Vec<Block>, tail: Message, context: &RenderContext<'_>) -> V
         }
         parts.extend(file.map(Part::File));
     };
+    let is_table = |block: &Block| matches!(block, Block::Table(_));
+    let mut tables_left = blocks.iter().filter(|block| is_table(block)).count();
     for block in blocks {
+        tables_left -= usize::from(is_table(&block));
+        // A table that is not drawn as code is a message's only one, and comes at its bottom.
+        let ends_message = is_table(&block) && tables_left > 0 && limits.has_table_blocks;
         let block = match block {
             // No escape works inside a fence, and SQL must be shown exactly.
             Block::Code {
@@ -61,6 +66,10 @@ pub fn pack(blocks: Vec<Block>, tail: Message, context: &RenderContext<'_>) -> V
             }
             used += cost;
             current.push(piece);
+        }
+        if ends_message {
+            flush(&mut current, None);
+            used = 0;
         }
     }
     current.extend(tail.blocks);

@@ -33,6 +33,7 @@ pub static LIMITS: Limits = Limits {
         other => 200 + other.plain().encode_utf16().count(),
     },
     fenced: false,
+    has_table_blocks: true,
     shows_waits: true,
     file_bytes: Some(50 << 20),
     table: TableLimits {

@@ -28,6 +28,9 @@ pub struct OutputColumn {
     pub is_conditional: bool,
     /// Whether it is a date that has been cut back to its month.
     pub is_month: bool,
+    /// Whether it is the highest of some values.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_highest: bool,
     /// What it works out, as in "sum of total", for a column whose own name says nothing.
     pub description: Option<String>,
 }

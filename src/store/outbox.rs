@@ -10,6 +10,7 @@ use super::engine::statement::{Statement, sql};
 use super::results;
 use crate::audit::{AuditAction, Record};
 use crate::ids::{MessageId, ThreadId, TurnId};
+use crate::turn::investigation::FinishedQuery;
 use crate::turn::post::{CardStatus, DelayLine, Notice, Outgoing, Post};
 use crate::turn::slot::Slot;
 
@@ -141,6 +142,10 @@ pub(super) fn settle(thread: &ThreadId, post: &Queued, delivery: &Delivery) -> V
     } = &post.outgoing;
     let sequel = match content {
         Post::Answer(_) => Some(results::delete(&post.turn)),
+        Post::Report(report) => {
+            let erase = |query: &FinishedQuery| results::delete(&post.turn.of_query(query.number));
+            return report.queries.iter().map(erase).chain([delete]).collect();
+        }
         // With no thread, nothing else will ever take the rows.
         Post::Bulletin(_) => delivery
             .message

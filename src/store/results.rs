@@ -8,6 +8,7 @@ use super::engine::statement::{Statement, sql};
 use crate::ids::TurnId;
 use crate::runtime::offload_if_large;
 use crate::sql::rows::{PackedRows, Rows};
+use crate::turn::investigation::FinishedQuery;
 
 impl Store {
     /// The turn's result, if it is still kept.
@@ -26,6 +27,19 @@ impl Store {
         };
         let rows = offload_if_large(body.len(), move || serde_json::from_str(&body)).await;
         rows.context("the store holds a damaged result")
+    }
+
+    /// The rows of each of these queries of a turn. One that has failed has none.
+    pub async fn rows_of(
+        &self,
+        turn: &TurnId,
+        queries: &[FinishedQuery],
+    ) -> Result<Vec<Option<Rows>>> {
+        let mut results = Vec::new();
+        for query in queries {
+            results.push(self.rows(&turn.of_query(query.number)).await?);
+        }
+        Ok(results)
     }
 }
 

@@ -52,7 +52,7 @@ struct StoredTurn {
     body: Json<Turn>,
     #[serde(skip)]
     is_changed: bool,
-    /// Whether the change took away steps, of whose values no copy may be left.
+    /// Whether the change took away steps or findings, of whose values no copy may be left.
     #[serde(skip)]
     drops_steps: bool,
 }
@@ -130,7 +130,9 @@ impl LockedThread {
             .as_ref()
             .map_or(self.head.seq, |earlier| earlier.seq);
         let drops_steps = earlier.is_some_and(|earlier| {
-            earlier.drops_steps || earlier.turn().steps.len() > turn.steps.len()
+            let drops_findings =
+                earlier.turn().investigation.is_some() && turn.investigation.is_none();
+            earlier.drops_steps || drops_findings || earlier.turn().steps.len() > turn.steps.len()
         });
         for record in records {
             self.record(&subject, record);
@@ -169,7 +171,7 @@ impl LockedThread {
         let writes = match effect {
             Effect::Start(change) => return Ok(Some(*change)),
             Effect::None => Vec::new(),
-            Effect::KeepRows(rows) => vec![results::insert(&turn.id, rows)],
+            Effect::KeepRows { id, rows } => vec![results::insert(&id, rows)],
             Effect::KeepScheduledRows { rows, snapshot } => {
                 let watch = turn
                     .watch
@@ -182,7 +184,7 @@ impl LockedThread {
             }
             Effect::Give(giving) => self.writes_to_give(*giving)?,
             Effect::Revoke(id) => vec![allowances::delete(&id)],
-            Effect::DropRows => vec![results::delete(&turn.id)],
+            Effect::DropRows(ids) => ids.iter().map(results::delete).collect(),
             Effect::SaveQuery(saving) => vec![saved::insert(database, saving, self.now_ms())],
             Effect::ForgetQuery { id } => vec![saved::delete(database, &id)],
             Effect::DisputeQuery { sql, dispute } => vec![saved::dispute(database, sql, dispute)],

@@ -12,7 +12,7 @@ use regex::regex;
 use tokio_util::sync::CancellationToken;
 
 pub use self::input::Input;
-pub use self::screen::{Screen, Voice};
+pub use self::screen::{Screen, ShownResult, Voice};
 use crate::bot::Bot;
 use crate::chat::Chat;
 use crate::ids::{Address, ChannelId, MessageId, Platform, ThreadId, TurnId};
@@ -231,13 +231,8 @@ impl Conversation {
                             Some(input.line("What should change? ").await.unwrap_or_default()),
                         ),
                         ("e" | "edit", Action::Approve) => {
-                            match input
-                                .edit(
-                                    turn.revision()
-                                        .map_or("", |revision| revision.draft.sql.text()),
-                                )
-                                .await
-                            {
+                            let text = turn.revision().map(|revision| revision.draft.whole_text());
+                            match input.edit(&text.unwrap_or_default()).await {
                                 Ok(sql) => (Action::Edit, Some(sql)),
                                 Err(error) => {
                                     self.screen.show(&render::private(&format!("{error:#}")));

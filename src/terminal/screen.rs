@@ -17,14 +17,27 @@ use crate::render::chart::Fonts;
 use crate::render::{self, Block, Limits, Message, Part, Setting, Span, TableLimits};
 use crate::runtime::offload;
 use crate::sql::rows::Rows;
+use crate::turn::investigation::FinishedQuery;
 use crate::turn::people::{Actor, Person};
 use crate::turn::post::{Answer, Post};
+use crate::turn::presentation::{ChartAdvice, Presentation};
+use crate::turn::report::Report;
 
 /// The terminal as a [`Chat`].
 pub struct Screen {
     voice: Voice,
     limits: Limits,
-    rows: DashMap<TurnId, (Rows, Answer)>,
+    results: DashMap<TurnId, Vec<ShownResult>>,
+}
+
+/// One query's exact result, as it was shown.
+pub struct ShownResult {
+    pub rows: Rows,
+    pub presentation: Presentation,
+    pub may_have_more: bool,
+    pub reads_no_table: bool,
+    /// Present if it is one of a plan's queries. One that has failed has no rows.
+    pub query: Option<FinishedQuery>,
 }
 
 /// Where the conversation is printed.
@@ -55,10 +68,11 @@ impl Screen {
                 cost: |_| 0,
                 fenced: false,
                 file_bytes: None,
+                has_table_blocks: false,
                 shows_waits: true,
                 table,
             },
-            rows: DashMap::new(),
+            results: DashMap::new(),
         }
     }
 
@@ -68,9 +82,10 @@ impl Screen {
         self
     }
 
-    /// The rows of a turn's answer, and that answer, once it has been shown.
-    pub fn take_rows(&self, turn: &TurnId) -> Option<(Rows, Answer)> {
-        self.rows.remove(turn).map(|(_, rows)| rows)
+    /// The result of each of a turn's queries, once they have been shown.
+    pub fn take_results(&self, turn: &TurnId) -> Vec<ShownResult> {
+        let results = self.results.remove(turn);
+        results.map(|(_, results)| results).unwrap_or_default()
     }
 
     /// Prints a message, without its buttons.
@@ -87,6 +102,7 @@ impl Screen {
                 pings: &[],
                 setting: Setting::Thread,
                 rows: None,
+                results: &[],
                 redrawn: None,
                 limits: &self.limits,
                 fonts,
@@ -221,7 +237,39 @@ impl Chat for Screen {
     }
 
     fn receive_rows(&self, turn: &TurnId, rows: &Rows, answer: &Answer) {
-        self.rows
-            .insert(turn.clone(), (rows.clone(), answer.clone()));
+        let result = ShownResult {
+            rows: rows.clone(),
+            presentation: answer.presentation.clone(),
+            may_have_more: answer.may_have_more,
+            reads_no_table: answer.reads_no_table,
+            query: None,
+        };
+        self.results.insert(turn.clone(), vec![result]);
+    }
+
+    fn receive_report(&self, turn: &TurnId, report: &Report, results: &[Option<Rows>]) {
+        let shown = |(query, rows): (&FinishedQuery, &Option<Rows>)| {
+            let rows = rows.clone().unwrap_or_default();
+            ShownResult {
+                presentation: report.findings.presentation_of(query),
+                may_have_more: query.may_have_more(&rows),
+                reads_no_table: query.reads_no_table(),
+                query: Some(query.clone()),
+                rows,
+            }
+        };
+        let results = report.queries.iter().zip(results).map(shown);
+        self.results.insert(turn.clone(), results.collect());
+    }
+}
+
+impl ShownResult {
+    /// The result that stands for a turn where there is room for only one: the first that has a chart
+    /// chosen for it, or else the first of all.
+    pub fn main_of(results: &[Self]) -> Option<&Self> {
+        let has_run = |own: &&Self| own.query.as_ref().is_none_or(|query| query.outcome.is_ok());
+        let is_charted = |own: &&Self| matches!(own.presentation.chart, ChartAdvice::Draw(_));
+        let charted = results.iter().find(is_charted);
+        charted.or_else(|| results.iter().find(has_run))
     }
 }

@@ -13,11 +13,11 @@ use super::{
     Revision, Saveable, Saving, State, Turn, Venue,
 };
 use crate::audit::AuditAction;
-use crate::ids::TurnId;
+use crate::ids::{TurnId, digest};
 use crate::schedule::Wish;
 
 /// What the buttons under an answer need. Each part is taken away once it has been used.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Offers {
     /// That of the revision which ran.
     pub digest: String,
@@ -113,6 +113,17 @@ impl Change {
             digest: revision.digest(),
             question,
         });
+    }
+
+    /// Gives the report that has just ended the turn its one button. Several queries can be neither
+    /// saved nor scheduled.
+    pub(super) fn offer_dispute(&mut self) {
+        if let State::Ended(ending) = &mut self.turn.state {
+            ending.offers = Some(Offers {
+                digest: digest(&ending.sql)[..16].to_owned(),
+                ..Offers::default()
+            });
+        }
     }
 
     /// What an act on one of the answer's buttons does.
@@ -312,6 +323,7 @@ impl Change {
             asked_ms: now_ms,
             version: None,
             revisions: 0,
+            tokens: 0,
             second_try: Some(SecondTry {
                 of: first.id.clone(),
                 standalone,
@@ -342,7 +354,7 @@ impl Turn {
                 .revision()
                 .filter(|revision| revision.draft.lookup.is_none())?
                 .draft;
-            return Some((self.subject_of(draft), draft.sql.text().to_owned()));
+            return Some((self.subject_of(draft), draft.whole_text()));
         };
         let offers = ending
             .offers

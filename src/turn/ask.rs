@@ -85,6 +85,8 @@ impl Question {
             attempts: Vec::new(),
             tries: 0,
             steps: Vec::new(),
+            investigation: None,
+            tokens: 0,
             second_try: None,
             delay: None,
             was_turned_away: false,

@@ -69,7 +69,7 @@ impl Bulletin {
         let approved = &self.run.approved;
         change.turn.revisions = approved.revision.number;
         let mut detail = change.turn.asked_detail();
-        detail["run"] = approved.detail();
+        detail["run"] = json!(approved.detail(0));
         detail["result"] = json!(self.run.digest);
         change.record(AuditAction::Reported, detail);
         change.show_covered(approved, None);

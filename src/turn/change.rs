@@ -30,13 +30,16 @@ pub struct Change {
 #[derive(Debug)]
 pub enum Effect {
     None,
-    KeepRows(PackedRows),
+    KeepRows {
+        id: TurnId,
+        rows: PackedRows,
+    },
     /// Also replaces what the schedule's next run is compared with.
     KeepScheduledRows {
         rows: PackedRows,
         snapshot: Option<String>,
     },
-    DropRows,
+    DropRows(Vec<TurnId>),
     SaveQuery(Saving),
     ForgetQuery {
         id: String,
@@ -153,6 +156,9 @@ impl Change {
 
     pub(super) fn next_revision(&mut self, mut draft: Draft, replaces: Option<String>) -> Revision {
         self.turn.revisions += 1;
+        if let Some(found) = draft.plan.as_ref().and_then(|plan| plan.found.as_ref()) {
+            self.note_findings(found);
+        }
         self.turn.wish = draft
             .rationale
             .wish
@@ -189,11 +195,12 @@ impl Change {
             .turn
             .revision()
             .filter(|revision| revision.draft.lookup.is_none())
-            .map(|revision| revision.draft.sql.text().to_owned());
+            .map(|revision| revision.draft.whole_text());
         self.record(
             AuditAction::Ended,
             json!({ "outcome": outcome, "text": text }),
         );
+        self.break_off(outcome);
         self.turn.attempts.clear();
         self.turn.steps.clear();
         self.enter(State::Ended(Ending {

@@ -97,10 +97,12 @@ impl Turn {
                 earlier: EarlierAct::Approved,
                 by: Some(approved.by.clone()),
             },
-            State::Drafting(DraftGoal::ReadValues { approver }) => ActRefusal::Decided {
-                earlier: EarlierAct::Approved,
-                by: Some(approver.clone()),
-            },
+            State::Drafting(DraftGoal::ReadValues { approver } | DraftGoal::Weigh { approver }) => {
+                ActRefusal::Decided {
+                    earlier: EarlierAct::Approved,
+                    by: Some(approver.clone()),
+                }
+            }
             State::Drafting(DraftGoal::Revise { by, .. }) => ActRefusal::Decided {
                 earlier: EarlierAct::SentBack,
                 by: Some(by.clone()),
@@ -156,7 +158,7 @@ struct Move<'a> {
 impl Move<'_> {
     fn on_card(&mut self, revision: &Revision, act: Act) -> Result<(), ActRefusal> {
         let person = &self.actor.person;
-        let sql = revision.draft.sql.text().to_owned();
+        let sql = revision.draft.whole_text();
         match act {
             Act::Press(Action::Approve | Action::AlwaysAllow) | Act::Allow(_) => {
                 self.rules.may_approve(self.actor, self.turn, revision)?
@@ -345,7 +347,10 @@ impl Move<'_> {
                     SlotKind::Preview,
                     Post::Preview(PreviewStatus::Decided(self.decision(Verdict::Shared))),
                 );
-                self.change.enter(State::Answering(run.clone()));
+                match revision.draft.plan {
+                    Some(_) => self.change.share_results(&run.approved.by),
+                    None => self.change.enter(State::Answering(run.clone())),
+                }
             }
             Action::Discard => {
                 self.rules.may_steer(self.actor, self.turn, revision)?;
@@ -355,8 +360,8 @@ impl Move<'_> {
                     SlotKind::Preview,
                     Post::Preview(PreviewStatus::Decided(self.decision(Verdict::Discarded))),
                 );
+                self.change.effect = Effect::DropRows(vec![self.turn.id.clone()]);
                 self.change.end(Outcome::Discarded, None, Some(person));
-                self.change.effect = Effect::DropRows;
             }
             _ => return Err(self.turn.too_late()),
         }

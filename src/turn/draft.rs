@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 
 use super::allowance::{Grant, Lapse, QueryIdentity};
 use super::people::Person;
+use super::plan::Plan;
 use super::steps::{PendingLookup, UnseenValue};
 use crate::guard::CheckedSql;
 use crate::ids::{AllowanceId, digest};
@@ -30,6 +31,9 @@ pub struct Draft {
     /// Present if its card asks for an allowance, and not for a run.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub grant: Option<Grant>,
+    /// Present if it is the first query of a plan.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub plan: Option<Box<Plan>>,
 }
 
 /// The allowance that came nearest to covering a draft.
@@ -143,10 +147,11 @@ impl Draft {
             lookup: None,
             identity: None,
             grant: None,
+            plan: None,
         }
     }
 
-    /// Covers the database, the SQL and any allowance that it asks for.
+    /// Covers the database, its own SQL and any allowance that it asks for.
     pub(super) fn digest(&self) -> String {
         let grant = self.grant.as_ref().map(|grant| json!(grant).to_string());
         let parts = [&self.target, self.sql.text()]
@@ -159,12 +164,22 @@ impl Draft {
 impl Revision {
     /// A click names this, so that it approves nothing but what it saw.
     pub fn digest(&self) -> String {
-        self.draft.digest()
+        match self.draft.plan {
+            Some(_) => digest(self.draft.queries().map(Draft::digest))[..16].to_owned(),
+            None => self.draft.digest(),
+        }
     }
 
     /// Whether its card offers a standing approval.
     pub fn can_be_allowed(&self) -> bool {
-        self.draft.identity.is_some() && self.draft.lookup.is_none() && self.draft.grant.is_none()
+        let Draft {
+            identity,
+            lookup,
+            grant,
+            plan,
+            ..
+        } = &self.draft;
+        identity.is_some() && lookup.is_none() && grant.is_none() && plan.is_none()
     }
 
     /// The places of the literals that such an approval could leave free.
@@ -188,8 +203,8 @@ impl Revision {
         json!({
             "revision": self.number,
             "digest": self.digest(),
-            "sql": self.draft.sql.text(),
-            "tables": self.draft.sql.facts().tables,
+            "sql": self.draft.whole_text(),
+            "tables": self.draft.tables(),
         })
     }
 }

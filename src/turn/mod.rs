@@ -16,12 +16,15 @@ mod change;
 mod decide;
 mod delay;
 mod draft;
+pub mod investigation;
 pub mod lesson;
 pub mod people;
 mod pings;
+pub mod plan;
 pub mod post;
 pub mod presentation;
 mod refusal;
+pub mod report;
 pub mod review;
 mod reword;
 pub mod slot;
@@ -40,6 +43,7 @@ pub use self::change::{Change, Effect, Saving};
 pub use self::decide::Act;
 use self::delay::Delay;
 pub use self::draft::{Draft, NearAllowance, Origin, Rationale, Revision};
+use self::investigation::Investigation;
 use self::lesson::LessonProposal;
 use self::people::{Person, Requester};
 pub use self::pings::Venue;
@@ -85,6 +89,12 @@ pub struct Turn {
     /// Its look-ups, and the drafts that were sent back.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub steps: Vec<PastStep>,
+    /// Present from the end of a plan's first query until the turn ends.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub investigation: Option<Box<Investigation>>,
+    /// How many tokens its model calls have used, in and out.
+    #[serde(default)]
+    pub tokens: u64,
     /// Present if a button under an earlier answer started it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub second_try: Option<SecondTry>,
@@ -146,6 +156,12 @@ pub enum DraftGoal {
     Question,
     /// The asker's own SQL, which needs no model.
     Sql(String),
+    /// Likewise, but of several statements.
+    Plan(String),
+    /// What follows a plan's run: a report, or a further plan.
+    Weigh {
+        approver: Person,
+    },
     Revise {
         sql: String,
         note: String,
@@ -266,22 +282,22 @@ pub enum Outcome {
     Unknown,
 }
 
-/// SQL that a person has approved. Only a running turn can give one.
+/// One statement that a person has approved. Only a running turn can give one.
 #[derive(Debug)]
 pub struct ApprovedSql<'a> {
-    turn: &'a TurnId,
-    revision: &'a Revision,
+    draft: &'a Draft,
+    key: String,
 }
 
 impl ApprovedSql<'_> {
     /// The SQL, and the database that it was checked against.
     pub fn draft(&self) -> &Draft {
-        &self.revision.draft
+        self.draft
     }
 
     /// Names this approval, so that a warehouse can recognise a retry.
     pub fn key(&self) -> String {
-        format!("{}-{}", self.turn, self.revision.number)
+        self.key.clone()
     }
 }
 
@@ -300,21 +316,30 @@ impl Turn {
         }
     }
 
-    /// The proof that a warehouse asks for. It is there only while the turn is running.
+    /// The proof that a warehouse asks for. It is there only while the turn is running, and in a plan
+    /// it is for the first query that has not finished.
     pub fn approved_sql(&self) -> Option<ApprovedSql<'_>> {
-        match &self.state {
-            State::Running { approved, .. }
-                if approved
-                    .standing
-                    .as_ref()
-                    .is_none_or(|own| own.is_confirmed) =>
-            {
-                Some(ApprovedSql {
-                    turn: &self.id,
-                    revision: &approved.revision,
-                })
-            }
-            _ => None,
+        let State::Running { approved, .. } = &self.state else {
+            return None;
+        };
+        let Approved {
+            revision, standing, ..
+        } = approved;
+        if standing.as_ref().is_some_and(|own| !own.is_confirmed) {
+            return None;
+        }
+        let place = self.next_place();
+        Some(ApprovedSql {
+            draft: revision.draft.queries().nth(place)?,
+            key: self.run_key(revision, place),
+        })
+    }
+
+    /// The same for every try at one query, and for no other query.
+    pub fn run_key(&self, revision: &Revision, place: usize) -> String {
+        match place {
+            0 => format!("{}-{}", self.id, revision.number),
+            later => format!("{}-{}-{later}", self.id, revision.number),
         }
     }
 

@@ -7,6 +7,7 @@ use super::bulletin::Bulletin;
 use super::lesson::{LessonProposal, Standing};
 use super::people::Person;
 use super::presentation::{ChartKind, Presentation};
+use super::report::Report;
 use super::slot::Slot;
 use super::{Action, Attempt, Outcome, Revision, Ticket};
 use crate::ids::{AllowanceId, PersonId, ThreadId, TurnId};
@@ -41,6 +42,7 @@ pub enum Post {
     #[serde(rename = "held")]
     Preview(PreviewStatus),
     Answer(Box<Answer>),
+    Report(Box<Report>),
     Written(Written),
     Bulletin(Box<Bulletin>),
 }
@@ -84,8 +86,8 @@ pub enum CardStatus {
     Expired {
         at_ms: i64,
     },
-    /// It never had any, as an allowance covers it.
-    Covered(Cover),
+    /// It never had any, as an allowance covers each of its queries.
+    Covered(Vec<Cover>),
 }
 
 /// Whether a result still waits to be shared, and if not, why.

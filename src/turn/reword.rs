@@ -55,12 +55,15 @@ impl Turn {
         let mut change = Change::of(self);
         change.record_by(&self.asker, AuditAction::Reworded, json!({}));
         let withdrawn = CardStatus::Decided(Decision::new(Verdict::Reworded, &self.asker, now_ms));
+        let has_run = self.investigation.is_some();
         match &self.state {
-            State::Awaiting { revision, .. } => change.retire_card(revision, withdrawn),
+            State::Awaiting { revision, .. } if !has_run => change.retire_card(revision, withdrawn),
             State::AwaitingLesson { proposal, .. } => {
                 change.retire_lesson_card(proposal, withdrawn);
             }
-            State::Drafting(DraftGoal::ReadValues { .. })
+            State::Drafting(goal) if !has_run && !matches!(goal, DraftGoal::ReadValues { .. }) => {}
+            State::Drafting(_)
+            | State::Awaiting { .. }
             | State::Running { .. }
             | State::Previewing { .. }
             | State::Answering(_)
@@ -70,7 +73,6 @@ impl Turn {
                 change.notify(SlotKind::Reworded, Notice::RewordedTooLate);
                 return Some(change);
             }
-            State::Drafting(_) => {}
         }
         change.end(Outcome::Withdrawn, None, Some(&self.asker));
         change.notify(SlotKind::End, Notice::Reworded);

@@ -30,6 +30,7 @@ pub enum SlotKind {
     Running,
     Preview,
     End,
+    Report,
     Repairing,
     Saved,
     Disputed,
@@ -39,13 +40,14 @@ pub enum SlotKind {
 }
 
 impl SlotKind {
-    const ALL: [Self; 12] = [
+    const ALL: [Self; 13] = [
         Self::Working,
         Self::LookUp,
         Self::Card,
         Self::Running,
         Self::Preview,
         Self::End,
+        Self::Report,
         Self::Repairing,
         Self::Saved,
         Self::Disputed,
@@ -62,6 +64,7 @@ impl SlotKind {
             Self::Running => "running",
             Self::Preview => "held",
             Self::End => "end",
+            Self::Report => "report",
             Self::Repairing => "repairing",
             Self::Saved => "saved",
             Self::Disputed => "disputed",

@@ -18,8 +18,9 @@ const DAY_MS: i64 = 24 * 3600 * 1000;
 /// The authority of a run that nobody has clicked.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct StandingAuthority {
-    pub cover: Cover,
-    /// Whether this try has found the allowance in the store, under the thread's lock.
+    /// One for each query.
+    pub covers: Vec<Cover>,
+    /// Whether this try has found the next query's allowance in the store, under the thread's lock.
     pub(super) is_confirmed: bool,
     /// Whether some try has, so that the thread has been shown the SQL.
     was_shown: bool,
@@ -46,7 +47,7 @@ impl Turn {
         authority.is_confirmed = true;
         let was_shown = std::mem::replace(&mut authority.was_shown, true);
         let approved = approved.clone();
-        change.record(AuditAction::RunStarted, approved.detail());
+        change.record(AuditAction::RunStarted, approved.detail(self.next_place())?);
         change.subject = self.scheduled_run_id();
         if !was_shown && self.watch.is_none() {
             change.show_covered(&approved, Some(self.asked_ms));
@@ -67,39 +68,56 @@ impl Turn {
 }
 
 impl Approved {
-    pub(super) fn under(cover: Cover, revision: Revision, now_ms: i64) -> Option<Self> {
-        cover.is_for(&revision.draft).then(|| Self {
+    pub(super) fn under(covers: Vec<Cover>, revision: Revision, now_ms: i64) -> Option<Self> {
+        let queries = Vec::from_iter(revision.draft.queries());
+        let mut pairs = covers.iter().zip(&queries);
+        if covers.len() != queries.len() || !pairs.all(|(cover, query)| cover.is_for(query)) {
+            return None;
+        }
+        Some(Self {
             revision,
-            by: cover.by.clone(),
+            by: covers.first()?.by.clone(),
             at_ms: now_ms,
             standing: Some(StandingAuthority {
-                cover,
+                covers,
                 is_confirmed: false,
                 was_shown: false,
             }),
         })
     }
 
-    /// What the audit says of a run: its SQL, and any allowance that it stands on.
-    pub(super) fn detail(&self) -> Value {
+    /// What the query at this place stands on, unless that is a click.
+    pub fn cover(&self, place: usize) -> Option<&Cover> {
+        self.standing.as_ref()?.covers.get(place)
+    }
+
+    /// What the audit says of one query's run: its SQL, and any allowance that it stands on.
+    pub(super) fn detail(&self, place: usize) -> Option<Value> {
+        let draft = &self.revision.draft;
+        let sql = &draft.queries().nth(place)?.sql;
         let mut detail = self.revision.detail();
-        if let Some(StandingAuthority { cover, .. }) = &self.standing {
+        if draft.plan.is_some() {
+            detail["query"] = json!(draft.number_of(place));
+            detail["sql"] = json!(sql.text());
+            detail["tables"] = json!(sql.facts().tables);
+        }
+        if let Some(cover) = self.cover(place) {
             detail["allowance"] = json!(cover.id);
             detail["allowed_by"] = json!(cover.by);
         }
-        detail
+        Some(detail)
     }
 
-    /// Who approved, as the foot of an answer names them.
-    pub(super) fn approver(&self) -> String {
-        match &self.standing {
-            Some(authority) if authority.cover.is_schedule => {
-                format!("{}, for schedule {}", self.by.name, authority.cover.id)
-            }
-            Some(authority) => format!(
-                "{}, in standing approval {}",
-                self.by.name, authority.cover.id
-            ),
+    /// Who approved the query at this place, as the foot of an answer names them.
+    pub(super) fn approver(&self, place: usize) -> String {
+        match self.cover(place) {
+            Some(Cover {
+                by,
+                id,
+                is_schedule: true,
+                ..
+            }) => format!("{}, for schedule {id}", by.name),
+            Some(Cover { by, id, .. }) => format!("{}, in standing approval {id}", by.name),
             None => self.by.name.clone(),
         }
     }
@@ -194,11 +212,11 @@ impl Change {
         &mut self,
         draft: Draft,
         replaces: Option<String>,
-        cover: Cover,
+        covers: Vec<Cover>,
         now_ms: i64,
     ) -> Option<()> {
         let revision = self.next_revision(draft, replaces);
-        let approved = Approved::under(cover, revision, now_ms)?;
+        let approved = Approved::under(covers, revision, now_ms)?;
         self.enter(State::Running {
             approved,
             announced: false,
@@ -208,7 +226,7 @@ impl Change {
 
     pub(super) fn show_covered(&mut self, approved: &Approved, awaited_since_ms: Option<i64>) {
         if let Some(authority) = &approved.standing {
-            let status = CardStatus::Covered(authority.cover.clone());
+            let status = CardStatus::Covered(authority.covers.clone());
             self.post_awaited(
                 SlotKind::Card,
                 self.turn.card(&approved.revision, status),
@@ -226,7 +244,7 @@ impl Change {
         now_ms: i64,
     ) -> Option<()> {
         let authority = approved.standing.as_ref()?;
-        let id = authority.cover.id.clone();
+        let id = approved.cover(self.turn.next_place())?.id.clone();
         if authority.was_shown {
             self.end_with(Outcome::Refused, Notice::Lapsed { id, lapse });
             return Some(());

@@ -23,6 +23,8 @@ pub enum PastStep {
     DoubleCounted { sql: String, warning: Warning },
     /// The answer that this turn has a second try at was empty.
     FoundNothing { sql: String },
+    /// The latest plan has run. The turn's investigation has its queries, and all earlier ones.
+    Ran,
 }
 
 /// A string in a draft, and the stored values that it may have been meant for.
@@ -73,13 +75,22 @@ impl PastStep {
     /// The draft that it is about, if it is about one.
     pub fn sql(&self) -> Option<&str> {
         match self {
-            Self::LookedUp { .. } => None,
+            Self::LookedUp { .. } | Self::Ran => None,
             Self::SentBack { sql, .. }
             | Self::Misspelt { sql, .. }
             | Self::DoubleCounted { sql, .. }
             | Self::FoundNothing { sql } => Some(sql),
         }
     }
+
+    /// The same objection to one query, as one to the whole text that holds it.
+    pub fn about(mut self, text: &str) -> Self {
+        if let Self::Misspelt { sql, .. } | Self::DoubleCounted { sql, .. } = &mut self {
+            text.clone_into(sql);
+        }
+        self
+    }
+
     /// The look-up, if it was one.
     pub fn lookup(&self) -> Option<&Lookup> {
         match self {
@@ -87,7 +98,8 @@ impl PastStep {
             Self::SentBack { .. }
             | Self::Misspelt { .. }
             | Self::DoubleCounted { .. }
-            | Self::FoundNothing { .. } => None,
+            | Self::FoundNothing { .. }
+            | Self::Ran => None,
         }
     }
 
@@ -98,7 +110,8 @@ impl PastStep {
             Self::SentBack { .. }
             | Self::Misspelt { .. }
             | Self::DoubleCounted { .. }
-            | Self::FoundNothing { .. } => &[],
+            | Self::FoundNothing { .. }
+            | Self::Ran => &[],
         }
     }
 
@@ -109,7 +122,8 @@ impl PastStep {
             Self::LookedUp { .. }
             | Self::SentBack { .. }
             | Self::DoubleCounted { .. }
-            | Self::FoundNothing { .. } => None,
+            | Self::FoundNothing { .. }
+            | Self::Ran => None,
         }
     }
 }

@@ -195,8 +195,8 @@ impl Turn {
             }
             // A report comes twice if its commit went through but the reply to that was lost.
             _ if watch.run.is_none() => return None,
-            (State::Drafting(DraftGoal::FillDates), Progress::Covered { draft, cover }) => {
-                waking.change.start_covered(*draft, None, cover, now_ms)?
+            (State::Drafting(DraftGoal::FillDates), Progress::Covered { draft, covers }) => {
+                waking.change.start_covered(*draft, None, covers, now_ms)?
             }
             (
                 State::Running { approved, .. },

@@ -7,9 +7,11 @@ use serde_json::json;
 use super::Revision;
 use super::allowance::{Cover, Lapse};
 use super::bulletin::RunFinding;
+use super::investigation::QueryEnd;
 use super::lesson::{LessonProposal, Standing};
 use super::post::{Answer, CardStatus, Notice, Post, PreviewStatus, Written};
 use super::presentation::{ChartAdvice, Presentation};
+use super::report::Findings;
 use super::review::Rules;
 use super::slot::SlotKind;
 use super::steps::{PastStep, UnseenValue};
@@ -43,10 +45,10 @@ pub enum Progress {
         shown: bool,
     },
     Drafted(Box<Draft>),
-    /// A draft that needs no click.
+    /// A draft that needs no click, with a cover for each of its queries.
     Covered {
         draft: Box<Draft>,
-        cover: Cover,
+        covers: Vec<Cover>,
     },
     /// The allowance that a run was to stand on does not hold.
     Lapsed(Lapse),
@@ -81,6 +83,13 @@ pub enum Progress {
         rows: PackedRows,
         duration_ms: u64,
     },
+    /// The query of a clicked plan that has this number is about to run.
+    QueryStarting(usize),
+    QueryEnded(QueryEnd),
+    /// Every query of the plan has ended.
+    PlanEnded,
+    /// No further plan is to follow.
+    Concluded(Box<Findings>),
     /// An approved look-up has run. `rows` is there only for the audit's digest.
     Found {
         found: Vec<Profile>,
@@ -184,7 +193,7 @@ impl Change {
             State::AwaitingLesson { proposal, .. } => self.retire_lesson_card(proposal, status),
             State::Previewing { .. } => {
                 self.close_review(SlotKind::Preview, Post::Preview(PreviewStatus::Expired));
-                self.effect = Effect::DropRows;
+                self.effect = Effect::DropRows(vec![self.turn.id.clone()]);
             }
             State::Drafting(_)
             | State::Running { .. }
@@ -215,9 +224,10 @@ impl Change {
                 }
             }
             Progress::Drafted(draft) => self.propose(*draft, replaces, rules, now_ms),
-            Progress::Covered { draft, cover } => {
-                self.start_covered(*draft, replaces, cover, now_ms)?
+            Progress::Covered { draft, covers } => {
+                self.start_covered(*draft, replaces, covers, now_ms)?
             }
+            Progress::Concluded(findings) => self.conclude(*findings, goal)?,
             Progress::Revoked(id) => self.revoke(id),
             Progress::Stepped(step) => {
                 let error = match &step {
@@ -299,10 +309,13 @@ impl Change {
             }
             (Progress::Starting, _) if self.turn.tries < MAX_TRIES => {
                 self.count_try();
-                if approved.standing.is_none() {
-                    self.record(AuditAction::RunStarted, approved.detail());
+                if approved.standing.is_none() && revision.draft.plan.is_none() {
+                    self.record(AuditAction::RunStarted, approved.detail(0)?);
                 }
             }
+            (Progress::QueryStarting(number), None) => self.start_query(approved, number)?,
+            (Progress::QueryEnded(end), None) => self.finish_query(approved, end, rules)?,
+            (Progress::PlanEnded, None) => self.finish_plan(approved, rules, now_ms)?,
             (Progress::Lapsed(lapse), None) => self.lose_cover(approved, lapse, rules, now_ms)?,
             (Progress::StillRunning, None) if self.turn.delay.is_none() => {
                 self.announce_slow_query()?
@@ -396,20 +409,25 @@ impl Change {
             duration_ms,
         };
         self.record_run(&rows, duration_ms);
-        self.effect = Effect::KeepRows(rows);
+        let id = self.turn.id.clone();
+        self.effect = Effect::KeepRows { id, rows };
         self.hold_or_answer(run, rules, now_ms);
     }
 
     pub(super) fn hold_or_answer(&mut self, run: Run, rules: &Rules, now_ms: i64) {
         if rules.preview {
-            self.enter(State::Previewing {
-                run,
-                deadline_ms: now_ms + rules.expires_ms,
-            });
-            self.call_for_review(SlotKind::Preview, rules, None);
+            self.hold(run, rules, now_ms);
         } else {
             self.enter(State::Answering(run));
         }
+    }
+
+    pub(super) fn hold(&mut self, run: Run, rules: &Rules, now_ms: i64) {
+        self.enter(State::Previewing {
+            run,
+            deadline_ms: now_ms + rules.expires_ms,
+        });
+        self.call_for_review(SlotKind::Preview, rules, None);
     }
 
     fn report_write(&mut self, approved: &Approved, write: &Write, rows: u64, duration_ms: u64) {
@@ -496,7 +514,7 @@ impl Change {
             },
             reads_no_table: facts.tables.is_empty() && revision.draft.origin.is_from_model(),
             may_have_more,
-            approver: run.approved.approver(),
+            approver: run.approved.approver(0),
             duration_ms: run.duration_ms,
             ticket: self.turn.ticket(),
             actions: self.turn.ending()?.actions(),

@@ -450,6 +450,19 @@ async fn require_a_row(
     Ok(())
 }
 
+impl CheckError {
+    /// The same objection, said of one query among several.
+    pub fn of_query(self, number: usize) -> Self {
+        match self {
+            Self::Refused(refusal) => refusal.of_query(number).into(),
+            Self::Database(WarehouseError::Sql(error)) => {
+                WarehouseError::Sql(format!("query {number}: {error}")).into()
+            }
+            outage @ Self::Database(_) => outage,
+        }
+    }
+}
+
 fn not_run(reason: &str) -> WarehouseError {
     WarehouseError::Fatal(format!("nothing was run, because {reason}"))
 }

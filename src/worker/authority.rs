@@ -22,40 +22,45 @@ const MAX_CANDIDATES: usize = 5;
 const OFFERED: usize = 3;
 
 impl Step {
-    /// What follows from a draft: a run at once, or its card.
+    /// What follows from a draft: a run at once, or its card. A plan needs a card unless every one of
+    /// its queries is covered.
     pub(super) async fn settle_draft(
         &self,
-        mut draft: Box<Draft>,
+        draft: Box<Draft>,
         source: &DataSource,
         schema: &Arc<Schema>,
     ) -> Result<Progress> {
-        if let Err(reason) = self
-            .bot
-            .prepare_to_allow(&self.turn, &mut draft, schema)
-            .await?
-        {
-            return Ok(Progress::Replied(Notice::Declined(reason)));
-        }
         let versions = self.versions().await?;
-        self.note_likeness(&mut draft, source, schema, versions)
-            .await?;
         let index = self.allowed(source, versions).await?;
-        let allowed = self
-            .turn
-            .allowance_channel()
-            .and_then(|channel| index.of(&channel));
-        let (Some(allowed), Some(identity), None) = (allowed, &draft.identity, &draft.grant) else {
-            return Ok(Progress::Drafted(draft));
+        let (mut queries, plan) = draft.into_queries();
+        let mut covers = Vec::new();
+        for query in &mut queries {
+            let prepared = self.bot.prepare_to_allow(&self.turn, query, schema);
+            if let Err(reason) = prepared.await? {
+                return Ok(Progress::Replied(Notice::Declined(reason)));
+            }
+            self.note_likeness(query, source, schema, versions).await?;
+            covers.push(self.find_cover(query, &index).await);
+        }
+        let draft = match plan {
+            Some(plan) => Draft::of_plan(queries, plan),
+            None => queries.pop(),
         };
+        let draft = Box::new(draft.context("a draft has no query")?);
+        Ok(match covers.into_iter().collect() {
+            Some(covers) => Progress::Covered { draft, covers },
+            None => Progress::Drafted(draft),
+        })
+    }
+
+    /// The cover for one query. Where there is none, the query notes the allowance that came nearest.
+    async fn find_cover(&self, draft: &mut Draft, index: &AllowedIndex) -> Option<Cover> {
+        let allowed = index.of(&self.turn.allowance_channel()?)?;
+        let identity = draft.identity.as_ref().filter(|_| draft.grant.is_none())?;
         let mut nearest = None;
         for allowance in Vec::from_iter(allowed.matching(&identity.template).take(MAX_CANDIDATES)) {
-            match self.cover(allowance, &draft).await {
-                Ok(cover) => {
-                    return Ok(Progress::Covered {
-                        draft: draft.clone(),
-                        cover,
-                    });
-                }
+            match self.cover(allowance, draft).await {
+                Ok(cover) => return Some(cover),
                 Err(lapse) => nearest = nearest.or(Some((allowance, lapse))),
             }
         }
@@ -72,7 +77,7 @@ impl Step {
                 lapse,
             })
         });
-        Ok(Progress::Drafted(draft))
+        None
     }
 
     /// Whether the allowance covers a draft of this turn, as its giver stands now.
@@ -102,25 +107,26 @@ impl Step {
         }
     }
 
-    /// The turn once it may run, or why it may not. A click needs nothing further.
+    /// The turn once the query at this place may run, or why it may not. A click needs nothing further.
     pub(super) async fn confirm(
         &self,
         approved: &Approved,
+        place: usize,
         admission: &Admission,
     ) -> Result<Result<Turn, Lapse>> {
-        let Some(authority) = &approved.standing else {
+        let Some(Cover { id, .. }) = approved.cover(place) else {
             return Ok(Ok(self.turn.clone()));
         };
-        let id = &authority.cover.id;
         let Some(stored) = self.bot.store.allowance(id).await? else {
             return Ok(Err(Lapse::Revoked));
         };
-        let mut draft = approved.revision.draft.clone();
+        let query = approved.revision.draft.queries().nth(place);
+        let mut draft = query.context("a cover has no query")?.clone();
         draft.identity = identity_of(&admission.sql, &admission.schema).ok();
         if let Err(lapse) = self.cover(stored.allowance(), &draft).await {
             return Ok(Err(lapse));
         }
-        let run = format!("{}-{}", self.turn.id, approved.revision.number);
+        let run = self.turn.run_key(&approved.revision, place);
         let confirmed = self
             .bot
             .store

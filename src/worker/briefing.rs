@@ -95,7 +95,7 @@ impl Step {
                 .reason
                 .take_if(|reason| schema.guard.mentions_hidden(reason));
             match &exchange.sql {
-                Some(sql) if schema.check(sql).await.is_err() => {}
+                Some(sql) if !schema.passes(sql).await => {}
                 _ => history.push(exchange),
             }
         }
@@ -147,7 +147,7 @@ async fn showable(steps: Vec<PastStep>, prompt_schema: &PromptSchema) -> Vec<Pas
         let mut found = step.found().iter();
         let mut is_showable = found.all(|profile| prompt_schema.subject(&profile.column).is_some());
         if let Some(sql) = step.sql() {
-            is_showable = prompt_schema.schema.check(sql).await.is_ok();
+            is_showable = prompt_schema.schema.passes(sql).await;
         }
         if is_showable {
             kept.push(step);
@@ -164,7 +164,7 @@ fn exchange(earlier: &Turn) -> Option<Exchange> {
     let (sql, answer) = match earlier.ending() {
         None => {
             let draft = &earlier.revision()?.draft;
-            let sql = draft.lookup.is_none().then(|| draft.sql.text().to_owned());
+            let sql = draft.lookup.is_none().then(|| draft.whole_text());
             (Some(sql?), None)
         }
         Some(ending) => match ending.outcome {

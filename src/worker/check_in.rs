@@ -67,11 +67,12 @@ impl<'a> CheckIn<'a> {
                     progress,
                     spending,
                 } => {
+                    let tokens = spending.as_ref().map_or(0, |own| own.tokens.all());
                     if let Some(spending) = spending.filter(|_| check_in.turn_at(&from).is_some()) {
                         let record = Record::by_bot(AuditAction::ModelUsed, json!(spending));
                         check_in.thread.record(&from.turn, record);
                     }
-                    check_in.record_progress(&from, progress)?;
+                    check_in.record_progress(&from, progress, tokens)?;
                 }
             }
         }
@@ -118,7 +119,7 @@ impl<'a> CheckIn<'a> {
             // The try is counted first, so that a step which kills the process cannot do so for
             // ever.
             if let Some(started) = self
-                .record_progress(&position, Progress::Starting)?
+                .record_progress(&position, Progress::Starting, 0)?
                 .cloned()
             {
                 is_drafting |= position.is_drafting();
@@ -129,15 +130,21 @@ impl<'a> CheckIn<'a> {
     }
 
     /// Asks the turn what `progress` changes, and stores that. Returns the turn if it has changed
-    /// and goes on.
-    fn record_progress(&mut self, from: &Position, progress: Progress) -> Result<Option<&Turn>> {
+    /// and goes on. `tokens` are those that the step has used.
+    fn record_progress(
+        &mut self,
+        from: &Position,
+        progress: Progress,
+        tokens: u64,
+    ) -> Result<Option<&Turn>> {
         let Some(turn) = self.turn_at(from) else {
             return Ok(None);
         };
         let rules = self.bot.rules(&turn.database);
-        let Some(change) = turn.advance(progress, &rules, self.thread.now_ms()) else {
+        let Some(mut change) = turn.advance(progress, &rules, self.thread.now_ms()) else {
             return Ok(None);
         };
+        change.turn.tokens = change.turn.tokens.saturating_add(tokens);
         let turn = self.thread.apply(change)?;
         if turn.ending().is_some() {
             self.next.ended.push(turn.clone());
@@ -171,7 +178,7 @@ impl<'a> CheckIn<'a> {
             },
             Err(refusal) => Notice::Declined(refusal.to_string()),
         };
-        self.record_progress(from, Progress::Replied(notice))?;
+        self.record_progress(from, Progress::Replied(notice), 0)?;
         Ok(())
     }
 

@@ -16,6 +16,7 @@ use crate::runtime::offload;
 use crate::store::{AllowanceKind, SavedQuery};
 use crate::telemetry::{Observation, Trace};
 use crate::turn::people::Actor;
+use crate::turn::plan::Plan;
 use crate::turn::post::Notice;
 use crate::turn::steps::{Lookup, PastStep};
 use crate::turn::{ActRefusal, Attempt, Draft, DraftGoal, Origin, Progress, Rationale, Ticket};
@@ -61,6 +62,11 @@ impl Step {
                 DraftGoal::Remember(fact) => self.remember(fact, source).await,
                 DraftGoal::Edit { ticket, sql, by } => self.check_edit(ticket, sql, by).await,
                 DraftGoal::Sql(sql) => Ok(checker().await?.check_own(sql).await),
+                DraftGoal::Plan(text) => Ok(checker().await?.check_own_plan(text).await),
+                DraftGoal::Weigh { .. } if self.reader_of_results().is_none() => {
+                    self.show_results().await
+                }
+                DraftGoal::Weigh { .. } => self.weigh(&checker().await?, Origin::Model).await,
                 DraftGoal::Learn => {
                     self.learn(source, &checker().await?.prompt_schema().await)
                         .await
@@ -104,6 +110,9 @@ impl Step {
 
     async fn propose(&self, checker: &Checker<'_>, origin: Origin) -> Result<Progress> {
         let Checker { source, trace, .. } = checker;
+        if self.turn.investigation.is_some() {
+            return self.weigh(checker, origin).await;
+        }
         if agent::asks_for_overview(&self.turn.question) {
             return self.overview(checker).await;
         }
@@ -164,6 +173,14 @@ impl Step {
                         }
                         other => other,
                     }
+                }
+                Ok(DraftEvent::Plan { sql, rationale }) => {
+                    let plan = Plan {
+                        rationale: *rationale,
+                        ..Plan::default()
+                    };
+                    self.check_models_plan(&sql, plan, &origin, &task, checker)
+                        .await
                 }
                 Ok(DraftEvent::Unusable(reason)) => Progress::DraftFailed {
                     attempt: Attempt {
@@ -299,7 +316,7 @@ impl Step {
 }
 
 /// The step that sends a draft back for counting rows twice. That happens once in a turn.
-fn double_count(draft: &Draft, task: &Task) -> Option<PastStep> {
+pub(super) fn double_count(draft: &Draft, task: &Task) -> Option<PastStep> {
     let mut steps = task.steps.iter();
     if steps.any(|step| matches!(step, PastStep::DoubleCounted { .. })) {
         return None;

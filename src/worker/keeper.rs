@@ -47,7 +47,10 @@ impl Step {
         };
         draft.identity = identity_of(&draft.sql, &checker.schema).ok();
         Ok(match self.cover(allowance, &draft).await {
-            Ok(cover) => Progress::Covered { draft, cover },
+            Ok(cover) => Progress::Covered {
+                draft,
+                covers: vec![cover],
+            },
             Err(lapse) => Progress::Lapsed(lapse),
         })
     }

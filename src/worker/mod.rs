@@ -14,6 +14,8 @@ mod draft;
 mod keeper;
 mod likeness;
 mod outbox;
+mod plan_draft;
+mod plan_run;
 mod redraw;
 mod report;
 mod step;

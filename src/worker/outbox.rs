@@ -190,7 +190,9 @@ impl Worker {
                 (Ok(_), _) => {}
                 // No later part goes out, so a card whose SQL is not all there never gets its
                 // buttons.
-                (Err(reason), _) if !matches!(post.outgoing.post, Post::Answer(_)) => {
+                (Err(reason), _)
+                    if !matches!(post.outgoing.post, Post::Answer(_) | Post::Report(_)) =>
+                {
                     return undelivered(reason);
                 }
                 (Err(reason), Part::File(file)) => refused.push((file.name.clone(), reason)),
@@ -253,6 +255,7 @@ impl Worker {
         let link = self.link_for(target, post).await?;
         let last_results = &self.bot.last_results;
         let mut rows = None;
+        let mut results = Vec::new();
         let mut _permit = None;
         let mut earlier = None;
         match &post.outgoing.post {
@@ -263,6 +266,11 @@ impl Worker {
                     last_results.keep(&lease.thread, &post.turn, rows, answer);
                     self.chat.receive_rows(&post.turn, rows, answer);
                 }
+            }
+            Post::Report(report) => {
+                _permit = Some(self.bot.unpacking.acquire().await?);
+                results = self.bot.store.rows_of(&post.turn, &report.queries).await?;
+                self.chat.receive_report(&post.turn, report, &results);
             }
             Post::Notice(Notice::Redrawn(redrawn)) => {
                 earlier = last_results.get(&lease.thread, &redrawn.of);
@@ -294,6 +302,7 @@ impl Worker {
                 turn: &post.turn,
                 receipt: &post.receipt,
                 rows: rows.as_ref(),
+                results: &results,
                 redrawn: earlier.as_ref().map(|earlier| &earlier.answer),
                 limits,
                 fonts,
@@ -331,8 +340,9 @@ fn input_bytes(post: &Post, rows: Option<&Rows>) -> usize {
     match (post, rows) {
         (Post::Card(card), _) => {
             let replaced = card.revision.replaces.as_deref().unwrap_or_default();
-            card.revision.draft.sql.text().len() + replaced.len()
+            card.revision.draft.whole_text().len() + replaced.len()
         }
+        (Post::Report(_), _) => usize::MAX,
         // Even two rows may get a chart, which is never small work.
         (_, Some(rows)) if rows.rows.len() > 1 => rows.bytes().max(SMALL_INPUT_BYTES + 1),
         (_, Some(rows)) => rows.bytes(),

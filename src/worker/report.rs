@@ -4,7 +4,10 @@ use tokio::sync::oneshot;
 
 use crate::store::Delivery;
 use crate::telemetry::Spending;
+use crate::turn::investigation::QueryEnd;
 use crate::turn::{Position, Progress};
+
+const NO_ROOM: &str = "the query ran, but the store would not take its result";
 
 /// What a task has done.
 #[derive(Clone)]
@@ -36,14 +39,23 @@ impl TaskReport {
                 from,
                 progress: Progress::Ran { .. } | Progress::Checked { .. },
                 ..
-            } => {
-                let reason = "the query ran, but the store would not take its result";
-                Self::Stepped {
-                    from: from.clone(),
-                    progress: Progress::Failed(reason.to_owned()),
-                    spending: None,
-                }
-            }
+            } => Self::Stepped {
+                from: from.clone(),
+                progress: Progress::Failed(NO_ROOM.to_owned()),
+                spending: None,
+            },
+            Self::Stepped {
+                from,
+                progress: Progress::QueryEnded(end),
+                ..
+            } => Self::Stepped {
+                from: from.clone(),
+                progress: Progress::QueryEnded(QueryEnd {
+                    outcome: end.outcome.clone().and(Err(NO_ROOM.to_owned())),
+                    ..end.clone()
+                }),
+                spending: None,
+            },
             other => other.clone(),
         }
     }

@@ -19,7 +19,7 @@ use crate::runtime::offload_if_large;
 use crate::store::Lease;
 use crate::telemetry::{Observation, Spending, Trace, data};
 use crate::turn::people::Requester;
-use crate::turn::{Approved, DraftGoal, Progress, Run, State, Turn, Worded};
+use crate::turn::{Approved, Draft, DraftGoal, Progress, Run, State, Turn, Worded};
 use crate::warehouse::profile::found_in;
 use crate::warehouse::{RunResult, RunTokens, WarehouseError};
 
@@ -58,6 +58,11 @@ impl Step {
             return Ok(Some(self.report(Progress::Failed(reason), None)));
         };
         let progress = match turn.state() {
+            State::Running { approved, .. } if approved.revision.draft.plan.is_some() => {
+                let running = Box::pin(self.run_plan(approved, source, &trace));
+                self.showing_activity(self.offer_cancel_after(SLOW_QUERY, running))
+                    .await?
+            }
             State::Running { approved, .. } => {
                 self.showing_activity(self.run(approved, source, &trace))
                     .await?
@@ -151,7 +156,7 @@ impl Step {
                 Ok(admitted) => admitted,
                 Err(error) => return anyhow::Ok(Ok(Err(error))),
             };
-            let turn = match self.confirm(approved, &admission).await? {
+            let turn = match self.confirm(approved, 0, &admission).await? {
                 Ok(turn) => turn,
                 Err(lapse) => return Ok(Err(lapse)),
             };
@@ -168,25 +173,7 @@ impl Step {
         };
         let duration_ms = u64::try_from(clock.elapsed().as_millis())?;
 
-        trace.metrics().query_wait.observe(clock.elapsed());
-        trace
-            .metrics()
-            .queries
-            .add(if outcome.is_ok() { "ok" } else { "error" }, 1);
-        trace.record(|| Observation {
-            name: "query",
-            kind: "tool",
-            started,
-            input: draft.sql.text().to_owned(),
-            output: match &outcome {
-                Ok(RunResult::Read(rows)) => {
-                    Ok(json!({ "rows": rows.rows.len(), "cut": rows.cut }).to_string())
-                }
-                Ok(RunResult::Wrote(rows)) => Ok(json!({ "rows_changed": rows }).to_string()),
-                Err(error) => Err(data(&error.to_string())),
-            },
-            extra: Vec::new(),
-        });
+        observe_query(trace, draft, started, &outcome);
         let lookup = draft.lookup.as_ref();
         Ok(Some(match outcome {
             Ok(RunResult::Read(rows)) if self.turn.watch.is_some() => {
@@ -256,6 +243,35 @@ impl Step {
             doubted,
         })))
     }
+}
+
+/// Counts and traces one query's run.
+pub fn observe_query(
+    trace: &Trace,
+    draft: &Draft,
+    started: Timestamp,
+    outcome: &Result<RunResult, WarehouseError>,
+) {
+    let metrics = trace.metrics();
+    let duration = Timestamp::now().duration_since(started);
+    metrics.query_wait.observe(duration.unsigned_abs());
+    metrics
+        .queries
+        .add(if outcome.is_ok() { "ok" } else { "error" }, 1);
+    trace.record(|| Observation {
+        name: "query",
+        kind: "tool",
+        started,
+        input: draft.sql.text().to_owned(),
+        output: match outcome {
+            Ok(RunResult::Read(rows)) => {
+                Ok(json!({ "rows": rows.rows.len(), "cut": rows.cut }).to_string())
+            }
+            Ok(RunResult::Wrote(rows)) => Ok(json!({ "rows_changed": rows }).to_string()),
+            Err(error) => Err(data(&error.to_string())),
+        },
+        extra: Vec::new(),
+    });
 }
 
 /// What a failure that is not the SQL's own means for the turn.

@@ -6,7 +6,7 @@ use jiff::civil::Date;
 use super::KnownValues;
 use crate::guard::{DateBound, DateLimit};
 use crate::render::Notation;
-use crate::sql::moment::{Moment, TimeUnit};
+use crate::sql::moment::Moment;
 
 /// Rows keep coming after a range has been read, and it may be in another time zone.
 const MARGIN_DAYS: i64 = 2;
@@ -49,9 +49,5 @@ impl KnownValues {
 }
 
 fn written(day: Date) -> String {
-    let start = day.into();
-    Notation::new("en").moment_in_full(Moment {
-        start,
-        unit: TimeUnit::Day,
-    })
+    Notation::new("en").day_in_full(day)
 }

@@ -176,7 +176,9 @@ impl<'a> Filler<'a> {
                 Reference::Highest(_) | Reference::Lowest(_) => {
                     Some(RowMention::Label(self.rows_of_extreme(&reference)))
                 }
-                Reference::ColumnTotal(_) => Some(RowMention::Whole),
+                Reference::ColumnTotal(_)
+                | Reference::TotalsDifference(..)
+                | Reference::TotalsChange { .. } => Some(RowMention::Whole),
                 _ if cells.is_empty() => None,
                 _ if cells.iter().all(|cell| cell.row == cells[0].row) => {
                     Some(RowMention::Figure(cells[..1].to_vec()))

@@ -1,14 +1,18 @@
 //! Puts a result into words. The model refers to cells and sums, and code writes every figure.
 
 mod binding;
+mod breakdown;
 mod fill;
 mod reference;
 mod reply;
 mod sheet;
 mod sums;
 
-use self::fill::Filler;
-use self::sheet::Sheet;
+pub(super) use self::breakdown::breakdown;
+pub(super) use self::fill::Filler;
+pub(super) use self::reference::column_at;
+pub(super) use self::reply::chart_choice;
+pub(super) use self::sheet::Sheet;
 use super::reply::without_thinking;
 use super::{Agent, Purpose};
 use crate::model::{ModelRequest, PromptMessage, StopReason};
@@ -20,6 +24,8 @@ use crate::turn::presentation::ChartAdvice;
 use crate::turn::{Draft, Origin};
 
 const INSTRUCTIONS: &str = include_str!("instructions.txt").trim_ascii_end();
+/// How the model is to refer to figures. Instructions say `{references}` where this belongs.
+pub(super) const REFERENCES: &str = include_str!("references.txt").trim_ascii_end();
 
 /// What the model has made of a result.
 #[derive(Default)]
@@ -31,7 +37,7 @@ pub struct Wording {
 }
 
 /// Why a wording cannot be shown, in words for the model.
-struct Flaw(String);
+pub(super) struct Flaw(pub String);
 
 /// Asks for a wording, unless the result is one of which code says all that is safe to say.
 pub async fn word(
@@ -45,7 +51,7 @@ pub async fn word(
     let facts = draft.sql.facts();
     let is_whole_data = rows.cut.is_none() && !rows.rows.is_empty() && !facts.tables.is_empty();
     let is_wanted = is_whole_data && !matches!(draft.origin, Origin::Written(_));
-    if !is_wanted || !agent.share_values || agent.model.is_small() {
+    if !is_wanted || !agent.reads_results() {
         return Wording::default();
     }
     // A result can be many megabytes, and the model may take a minute, so only a sheet is kept.
@@ -64,7 +70,7 @@ pub async fn word(
     }
     content += &format!("\nQuery:\n{}\n\n{}", draft.sql.text(), sheet.for_prompt());
     let request = ModelRequest {
-        system: INSTRUCTIONS.to_owned(),
+        system: INSTRUCTIONS.replace("{references}", REFERENCES),
         messages: vec![PromptMessage::user(content)],
         ..ModelRequest::default()
     };

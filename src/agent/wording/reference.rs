@@ -9,9 +9,22 @@ pub enum Reference {
     Value(CellPlace),
     Percent(CellPlace),
     Difference(CellPlace, CellPlace),
-    Change { from: CellPlace, to: CellPlace },
+    Change {
+        from: CellPlace,
+        to: CellPlace,
+    },
     Ratio(CellPlace, CellPlace),
+    /// One row's share of the change from one column's total to another's.
+    Part {
+        from: CellPlace,
+        to: CellPlace,
+    },
     ColumnTotal(usize),
+    TotalsDifference(usize, usize),
+    TotalsChange {
+        from: usize,
+        to: usize,
+    },
     Total(Vec<CellPlace>),
     Share(Vec<CellPlace>),
     Highest(usize),
@@ -38,6 +51,18 @@ impl Reference {
             ["rows"] => Self::RowCount,
             [cell] => Self::Value(cell_at(cell)?),
             ["percent", cell] => Self::Percent(cell_at(cell)?),
+            ["difference", one, other]
+                if let Some((one, other)) = column_at(one).zip(column_at(other)) =>
+            {
+                Self::TotalsDifference(one, other)
+            }
+            ["change", from, to] if let Some((from, to)) = column_at(from).zip(column_at(to)) => {
+                Self::TotalsChange { from, to }
+            }
+            ["part", from, to] => Self::Part {
+                from: cell_at(from)?,
+                to: cell_at(to)?,
+            },
             ["difference", one, other] => Self::Difference(cell_at(one)?, cell_at(other)?),
             ["ratio", one, other] => Self::Ratio(cell_at(one)?, cell_at(other)?),
             ["change", from, to] => Self::Change {
@@ -65,9 +90,15 @@ impl Reference {
             | Self::Change {
                 from: one,
                 to: other,
+            }
+            | Self::Part {
+                from: one,
+                to: other,
             } => vec![*one, *other],
             Self::Total(cells) | Self::Share(cells) => cells.clone(),
             Self::ColumnTotal(_)
+            | Self::TotalsDifference(..)
+            | Self::TotalsChange { .. }
             | Self::Highest(_)
             | Self::Lowest(_)
             | Self::RowCount

@@ -24,14 +24,15 @@ pub fn read(reply: &str, wording: &mut Wording) -> String {
     }
     if let Some(found) = regex!(r"(?im)^chart: *(\{[^{}]*\}$|.*)").captures(&sentences) {
         // A chart that cannot be understood is a doubt, in which nothing is drawn.
-        wording.chart = choice(&found[1]).map_or(ChartAdvice::NoChart, ChartAdvice::Draw);
+        let object = serde_json::from_str(&found[1]).unwrap_or_default();
+        wording.chart = chart_choice(&object).map_or(ChartAdvice::NoChart, ChartAdvice::Draw);
         sentences.replace_range(found.get_match().range(), "");
     }
     sentences.trim().to_owned()
 }
 
-fn choice(text: &str) -> Option<ChartChoice> {
-    let object: Value = serde_json::from_str(text).ok()?;
+/// The chart that an object describes, by the letters of its columns.
+pub fn chart_choice(object: &Value) -> Option<ChartChoice> {
     let text = |key: &str| object[key].as_str().unwrap_or_default().to_owned();
     let columns = |key: &str| -> Option<Vec<usize>> {
         let letters = Vec::<String>::deserialize(&object[key]).unwrap_or_else(|_| vec![text(key)]);

@@ -33,7 +33,7 @@ pub struct Sheet {
     pub row_count: usize,
     /// Why there are no sums over all its rows, if there are none.
     pub why_no_sums: Option<&'static str>,
-    /// Whether a limit that the query ends with has been filled.
+    /// Whether it has been cut, or fills a limit that the query ends with.
     pub fills_a_limit: bool,
     is_filtered: bool,
 }
@@ -58,7 +58,7 @@ impl Sheet {
     pub fn new(rows: &Rows, facts: &Facts) -> Self {
         let row_count = rows.rows.len();
         let mut limits = facts.limit.iter().chain(&facts.inner_limits);
-        let fills_a_limit = limits.any(|&limit| limit == row_count as u64);
+        let fills_a_limit = rows.cut.is_some() || limits.any(|&limit| limit == row_count as u64);
         let why_no_sums = if fills_a_limit || facts.outline.is_excerpt {
             Some("the query may have left rows out")
         } else if facts.outline.has_subtotals || facts.outline.is_union {

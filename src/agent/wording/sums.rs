@@ -33,10 +33,14 @@ impl FigureWriter<'_> {
                         "A change runs from the earlier row to the later.".to_owned(),
                     ));
                 }
-                let start = self.number(*from)?;
-                let change = divide((self.number(*to)? - &start) * 100, &start.abs())?;
-                let sign = if change.is_positive() { "+" } else { "" };
-                format!("{sign}{}", self.percentage(&change))
+                self.change(&self.number(*from)?, &self.number(*to)?)?
+            }
+            Reference::Part { from, to } => self.percentage(&self.part(*from, *to)?),
+            Reference::TotalsDifference(one, other) => {
+                self.quantity(&(self.column_total(*one)? - self.column_total(*other)?))
+            }
+            Reference::TotalsChange { from, to } => {
+                self.change(self.column_total(*from)?, self.column_total(*to)?)?
             }
             Reference::ColumnTotal(column) => self.quantity(self.column_total(*column)?),
             Reference::Total(cells) => self.quantity(&self.total(cells)?),
@@ -106,6 +110,21 @@ impl FigureWriter<'_> {
         }
     }
 
+    /// As a signed percentage.
+    fn change(&self, start: &BigDecimal, end: &BigDecimal) -> Result<String, Flaw> {
+        let change = divide((end - start) * 100, &start.abs())?;
+        let sign = if change.is_positive() { "+" } else { "" };
+        Ok(format!("{sign}{}", self.percentage(&change)))
+    }
+
+    fn part(&self, from: CellPlace, to: CellPlace) -> Result<BigDecimal, Flaw> {
+        if from.row != to.row {
+            return Err(Flaw("A part needs two cells of one row.".to_owned()));
+        }
+        let whole = self.column_total(to.column)? - self.column_total(from.column)?;
+        divide((self.number(to)? - self.number(from)?) * 100, &whole)
+    }
+
     fn whole_column(&self, at: usize) -> Result<&SheetColumn, Flaw> {
         match self.sheet.why_no_sums {
             Some(reason) => Err(Flaw(format!(
@@ -115,7 +134,8 @@ impl FigureWriter<'_> {
         }
     }
 
-    fn column_total(&self, at: usize) -> Result<&BigDecimal, Flaw> {
+    /// Fails unless the column adds up, over all the rows that there are.
+    pub fn column_total(&self, at: usize) -> Result<&BigDecimal, Flaw> {
         self.whole_column(at)?
             .total
             .as_ref()

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use clap::{ArgGroup, Args};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{ChatArgs, INTERRUPTED, close, finish, model_line, open};
 use crate::agent::Agent;
@@ -16,8 +16,8 @@ use crate::intake::needs_model;
 use crate::model;
 use crate::render::{self};
 use crate::sql::rows::Rows;
-use crate::terminal::{Conversation, Finished, Input, Reviewer, Screen, Voice};
-use crate::turn::post::Answer;
+use crate::terminal::{Conversation, Finished, Input, Reviewer, Screen, ShownResult, Voice};
+
 use crate::turn::{DraftGoal, Outcome, Turn};
 
 /// The arguments of `ask`.
@@ -96,13 +96,13 @@ pub async fn ask(mut config: Config, args: AskArgs) -> Result<ExitCode> {
     let (Finished { turn, was_refused }, was_interrupted) =
         finish(&conversation, &id, reviewer).await?;
 
-    let result = conversation.screen.take_rows(&id);
+    let results = conversation.screen.take_results(&id);
     let status = status_word(&turn, was_refused);
     if args.json {
-        let object = outcome_as_json(&turn, status, result.as_ref());
+        let object = outcome_as_json(&turn, status, &results);
         writeln!(std::io::stdout(), "{object}")?;
     }
-    let written = result.map_or(Ok(()), |result| args.chat.write_files(&result, &turn, &bot));
+    let written = args.chat.write_files(&results, &turn, &bot);
     let code = if was_interrupted {
         ExitCode::from(INTERRUPTED)
     } else {
@@ -146,41 +146,54 @@ fn status_word(turn: &Turn, was_refused: bool) -> &'static str {
     }
 }
 
-fn outcome_as_json(
-    turn: &Turn,
-    status: &str,
-    result: Option<&(Rows, Answer)>,
-) -> serde_json::Value {
-    let rows = result.map(|(rows, _)| rows);
-    let reads_no_table = result.is_some_and(|(_, answer)| answer.reads_no_table);
-    let shown = rows.cloned().unwrap_or_default();
+/// The fields beside `queries` are those of the turn's main result.
+fn outcome_as_json(turn: &Turn, status: &str, results: &[ShownResult]) -> Value {
     let ending = turn.ending();
-    let sql = ending
-        .and_then(|ending| ending.sql.as_deref())
-        .or(turn.revision().map(|revision| revision.draft.sql.text()));
-    let may_have_more = ending.is_some_and(|ending| ending.may_have_more);
-    let wording = ending.and_then(|ending| ending.text.clone());
-    let summary = rows.map(|rows| render::summary(rows, may_have_more));
-    let caveat = summary.filter(|_| wording.is_none() || may_have_more);
-    let sentences = wording
-        .into_iter()
-        .chain(caveat)
-        .chain(reads_no_table.then(|| format!("The query read no table. {}", render::NO_TABLE)))
-        .chain(render::row_security(&shown.filtered));
-    let answer = sentences.reduce(|wording, caveat| format!("{wording} {caveat}"));
-    let columns: Vec<&str> = shown
-        .columns
-        .iter()
-        .map(|column| column.name.as_str())
-        .collect();
+    let last_sql = ending.and_then(|ending| ending.sql.clone());
+    let last_sql = last_sql.or(turn.revision().map(|revision| revision.draft.whole_text()));
+    let main = ShownResult::main_of(results);
+    let mut object = result_as_json(main, last_sql.as_deref());
+    let listed = |result: &ShownResult| {
+        let query = result.query.as_ref();
+        let mut entry = result_as_json(Some(result), last_sql.as_deref());
+        entry["purpose"] = json!(query.map(|query| &query.purpose));
+        entry["error"] = json!(query.and_then(|query| query.outcome.as_ref().err()));
+        entry
+    };
+    object["status"] = json!(status);
+    object["answer"] = json!(answer(ending.and_then(|ending| ending.text.clone()), main));
+    object["queries"] = results.iter().map(listed).collect();
+    object["thread"] = json!(turn.thread);
+    object["turn"] = json!(turn.id);
+    object
+}
+
+/// `last_sql` stands for the SQL of any result that is not a plan's.
+fn result_as_json(result: Option<&ShownResult>, last_sql: Option<&str>) -> Value {
+    let none = Rows::default();
+    let rows = result.map_or(&none, |result| &result.rows);
+    let query = result.and_then(|result| result.query.as_ref());
     json!({
-        "status": status,
-        "sql": sql,
-        "columns": columns,
-        "rows": shown.rows,
-        "truncated": shown.cut.is_some(),
-        "answer": answer,
-        "thread": turn.thread,
-        "turn": turn.id,
+        "sql": query.map(|query| query.sql.text()).or(last_sql),
+        "columns": Vec::from_iter(rows.columns.iter().map(|column| &column.name)),
+        "rows": rows.rows,
+        "truncated": rows.cut.is_some(),
     })
+}
+
+/// The turn's last words, with all that must be said of its result.
+fn answer(wording: Option<String>, result: Option<&ShownResult>) -> Option<String> {
+    let Some(result) = result else {
+        return wording;
+    };
+    let needs_summary = wording.is_none() || result.may_have_more;
+    let mut sentences = Vec::from_iter(wording);
+    if needs_summary {
+        sentences.push(render::summary(&result.rows, result.may_have_more));
+    }
+    if result.reads_no_table {
+        sentences.push(format!("The query read no table. {}", render::NO_TABLE));
+    }
+    sentences.extend(render::row_security(&result.rows.filtered));
+    Some(sentences.join(" "))
 }

@@ -78,11 +78,8 @@ pub async fn chat(mut config: Config, args: ChatArgs) -> Result<ExitCode> {
         };
         let (Finished { turn, .. }, was_interrupted) =
             finish(&conversation, &id, Reviewer::Person(&mut input)).await?;
-        if let Some(Err(error)) = conversation
-            .screen
-            .take_rows(&id)
-            .map(|rows| args.write_files(&rows, &turn, &bot))
-        {
+        let results = conversation.screen.take_results(&id);
+        if let Err(error) = args.write_files(&results, &turn, &bot) {
             eprintln!("error: {}", describe(&error));
         }
         if was_interrupted && turn.ending().is_none() {

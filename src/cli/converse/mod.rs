@@ -23,11 +23,10 @@ use crate::config::Config;
 use crate::ids::TurnId;
 use crate::render::chart::{self, ChartInput, ChartRequest};
 use crate::render::csv;
-use crate::sql::rows::Rows;
+
 use crate::store::Store;
-use crate::terminal::{Conversation, Finished, Reviewer};
+use crate::terminal::{Conversation, Finished, Reviewer, ShownResult};
 use crate::turn::Turn;
-use crate::turn::post::Answer;
 
 /// What a shell reports for a program that Ctrl-C ended.
 const INTERRUPTED: u8 = 130;
@@ -101,7 +100,10 @@ fn model_line(agent: &Agent) -> String {
 }
 
 impl ChatArgs {
-    fn write_files(&self, (rows, answer): &(Rows, Answer), turn: &Turn, bot: &Bot) -> Result<()> {
+    fn write_files(&self, results: &[ShownResult], turn: &Turn, bot: &Bot) -> Result<()> {
+        let Some(result) = ShownResult::main_of(results) else {
+            return Ok(());
+        };
         let write = |path: &PathBuf, bytes: Vec<u8>| {
             let written = private_file()
                 .create(true)
@@ -111,12 +113,18 @@ impl ChatArgs {
             written.with_context(|| format!("cannot write {}", path.display()))
         };
         if let Some(path) = &self.csv {
-            write(path, csv::whole(rows))?;
+            write(path, csv::whole(&result.rows))?;
         }
         if let Some(path) = &self.chart {
             // The flag is itself a request for a chart; the question may still say which kind.
             let request = ChartRequest::read(&turn.question).kind().into();
-            let drawing = chart::draw(&ChartInput::of(answer, rows, request), &bot.fonts);
+            let input = ChartInput {
+                rows: &result.rows,
+                presentation: &result.presentation,
+                request,
+                is_partial: result.may_have_more,
+            };
+            let drawing = chart::draw(&input, &bot.fonts);
             match drawing.and_then(|drawing| drawing.png(&bot.fonts)) {
                 Ok(png) => write(path, png)?,
                 Err(reason) => eprintln!("No chart was written: {reason}."),

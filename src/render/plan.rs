@@ -1,0 +1,100 @@
+//! The body of a card that holds several queries. Each is shown as it would be alone.
+
+use super::card::{
+    changes, cost_blocks, field, near_allowance_blocks, question_blocks, reading_blocks,
+    summary_blocks, values_used, warning_blocks,
+};
+use super::{Block, Setting, allowance, line};
+use crate::turn::Origin;
+use crate::turn::plan::Plan;
+use crate::turn::post::{Card, CardStatus};
+use crate::turn::report::Claim;
+
+/// All of a plan's card but its status and its buttons.
+pub(super) fn plan_body(card: &Card, plan: &Plan, setting: Setting<'_>) -> Vec<Block> {
+    let draft = &card.revision.draft;
+    let mut blocks = question_blocks(card);
+    // Results go only to where the question was asked.
+    if !matches!(setting, Setting::Review { .. }) || plan.found.is_none() {
+        blocks.extend(reason_blocks(plan));
+    }
+    blocks.push(Block::Text(scope(card, plan)));
+    blocks.extend(reading_blocks(&plan.rationale));
+    let cautions = plan.rationale.cautions.iter().take(3).cloned();
+    blocks.extend(cautions.map(|caution| field("⚠ Warning", caution)));
+    if let Some(old) = &card.revision.replaces
+        && let Some(text) = changes(old, &draft.whole_text())
+    {
+        blocks.push(Block::Text("What changed:".to_owned()));
+        blocks.push(Block::Code {
+            language: "diff",
+            text,
+        });
+    }
+    for (place, query) in draft.queries().enumerate() {
+        blocks.push(heading(
+            draft.number_of(place),
+            &query.rationale.explanation,
+        ));
+        blocks.extend(warning_blocks(query));
+        blocks.extend(summary_blocks(query));
+        blocks.extend(cost_blocks(query));
+        blocks.extend(near_allowance_blocks(query));
+        blocks.push(Block::Code {
+            language: "sql",
+            text: query.sql.text().to_owned(),
+        });
+        if let CardStatus::Covered(covers) = &card.status
+            && let Some(cover) = covers.get(place)
+        {
+            blocks.extend(values_used(cover));
+            blocks.extend((covers.len() > 1).then(|| Block::Line(allowance::covered(cover))));
+        }
+    }
+    blocks.push(field("Database", card.database.clone()));
+    blocks
+}
+
+/// A query's number, and its purpose if it has one.
+pub(super) fn heading(number: usize, purpose: &str) -> Block {
+    Block::Heading(match purpose {
+        "" => format!("Query {number}"),
+        _ => format!("Query {number}: {purpose}"),
+    })
+}
+
+/// What has been found so far, and what the model says of the plan.
+fn reason_blocks(plan: &Plan) -> Vec<Block> {
+    let explanation = line(&plan.rationale.explanation, 400);
+    let Some(found) = &plan.found else {
+        return vec![Block::Text(explanation)];
+    };
+    let mut sentences = Vec::from_iter(found.finding.iter().map(Claim::cited));
+    sentences.extend(found.partial_period.clone());
+    vec![
+        field("Found so far", sentences.join(" ")),
+        field("Why more", explanation),
+    ]
+}
+
+/// What a decision on the card is about.
+fn scope(card: &Card, plan: &Plan) -> String {
+    let what = match (plan.further.len(), plan.earlier_queries) {
+        (0, 0) => "This plan has one query.".to_owned(),
+        (0, _) => "This plan has one further query.".to_owned(),
+        (more, 0) => format!("This plan has {} queries.", more + 1),
+        (more, _) => format!("This plan has {} further queries.", more + 1),
+    };
+    let edit = match &card.revision.draft.origin {
+        Origin::Edited(by) | Origin::Written(by) if card.revision.replaces.is_some() => {
+            format!(" {} edited it.", line(&by.name, 60))
+        }
+        _ => String::new(),
+    };
+    let decision = match (&card.status, plan.earlier_queries) {
+        (CardStatus::Covered(_), _) => "",
+        (_, 0) => " One approval covers exactly the SQL below.",
+        (_, _) => " Rejecting it ends with a report of what was found so far.",
+    };
+    format!("{what}{edit}{decision}")
+}
