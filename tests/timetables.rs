@@ -1,12 +1,13 @@
 //! A schedule's times, its moving dates and an alert's condition, with no bot around them.
 
-use countersign::schedule::{Condition, MovingDate, Schedule, Timetable};
+use countersign::schedule::{Condition, Schedule, Timetable, moving_dates};
 use countersign::sql::dialect::Dialect;
 use countersign::sql::rows::{Cut, Heading, Kind, Rows};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
 use crate::support::assert_has;
+use crate::support::servers::cases;
 use crate::templates::template;
 
 fn ms(text: &str) -> i64 {
@@ -70,99 +71,24 @@ fn a_time_of_day_is_due_once_a_day_through_both_changes_of_summer_time() {
 
 #[test]
 fn dates_move_with_the_period_that_they_stand_for() {
-    // The words, the day of writing, the dates then, and the dates of a run on 2027-03-10.
-    let cases = [
-        (
-            "last week",
-            "2027-01-01",
-            "2026-12-21 2026-12-28",
-            "2027-03-01 2027-03-08",
-        ),
-        (
-            "",
-            "2027-01-06",
-            "2026-12-28 2027-01-03",
-            "2027-03-01 2027-03-07",
-        ),
-        (
-            "",
-            "2027-01-06",
-            "2026-12-27 2027-01-03",
-            "2027-02-28 2027-03-07",
-        ),
-        (
-            "the last 7 days",
-            "2027-01-04",
-            "2026-12-28 2027-01-04",
-            "2027-03-03 2027-03-10",
-        ),
-        (
-            "last 30 days by week",
-            "2027-01-15",
-            "2026-12-16",
-            "2027-02-08",
-        ),
-        (
-            "",
-            "2027-01-01",
-            "2026-12-31 2027-01-01",
-            "2027-03-09 2027-03-10",
-        ),
-        ("", "2027-01-01", "2027-01-01", "2027-03-10"),
-        (
-            "",
-            "2027-01-01",
-            "2026-12-01 2027-01-01",
-            "2027-02-01 2027-03-01",
-        ),
-        (
-            "",
-            "2027-01-20",
-            "2026-12-01 2026-12-31T23:59:59",
-            "2027-02-01 2027-02-28T23:59:59",
-        ),
-        ("last month", "2027-01-20", "2026-12", "2027-02"),
-        (
-            "this month so far",
-            "2027-01-20",
-            "2027-01-01 2027-01-21",
-            "2027-03-01 2027-03-11",
-        ),
-        ("year to date", "2027-01-20", "2027-01-01", "2027-01-01"),
-        (
-            "last quarter",
-            "2026-10-20",
-            "2026-07-01 2026-10-01",
-            "2026-10-01 2027-01-01",
-        ),
-        (
-            "last week, new since the launch",
-            "2027-01-01",
-            "2026-06-16 2026-12-21 2026-12-28",
-            "2026-06-16 2027-03-01 2027-03-08",
-        ),
-        (
-            "in December",
-            "2027-01-20",
-            "2026-12-01 2027-01-01",
-            "2026-12-01 2027-01-01",
-        ),
-        ("since 2027-01-19", "2027-01-20", "2027-01-19", "2027-01-19"),
-        (
-            "",
-            "2027-01-20",
-            "2022-02-01 2022-03-01",
-            "2022-02-01 2022-03-01",
-        ),
-    ];
-    for (words, today, written, expected) in cases {
-        let tests = Vec::from_iter(written.split(' ').map(|date| format!("d <> '{date}'")));
+    let cases = std::fs::read_to_string(cases("moving-dates.txt")).unwrap();
+    for case in cases.lines().filter(|line| !line.starts_with('#')) {
+        let [words, today, written, expected] = Vec::from_iter(case.split('|').map(str::trim))[..]
+        else {
+            panic!("{case}");
+        };
+        let test = |date: &str| match date.strip_prefix('<') {
+            Some(end) => format!("d < '{end}'"),
+            None => format!("d >= '{date}'"),
+        };
+        let tests = Vec::from_iter(written.split(' ').map(test));
         let sql = format!("SELECT 1 FROM t WHERE {}", tests.join(" AND "));
+        let written = written.replace('<', "");
         let template = template(Dialect::Postgres, &sql).unwrap();
         let schedule = Schedule {
             timetable: Timetable::read("daily").unwrap(),
             zone: "UTC".to_owned(),
-            dates: MovingDate::find(&template, words, today.parse().unwrap()),
+            dates: moving_dates(&template, words, today.parse().unwrap()),
             condition: None,
         };
         let mut dates = Vec::from_iter(written.split(' ').map(str::to_owned));

@@ -7,7 +7,7 @@ use jiff::tz::TimeZone;
 use super::Bot;
 use crate::guard::CheckedSql;
 use crate::render::{count, line};
-use crate::schedule::{MovingDate, Schedule, Wish};
+use crate::schedule::{Schedule, Wish, moving_dates};
 use crate::store::AllowanceKind;
 use crate::turn::allowance::{Grant, QueryIdentity, SCHEDULE_DAYS};
 use crate::turn::people::Requester;
@@ -153,7 +153,7 @@ fn grant_for(
     let schedule = Schedule {
         timetable: wish.timetable.clone(),
         zone: zone.iana_name().unwrap_or("UTC").to_owned(),
-        dates: MovingDate::find(&identity.template, &words, today),
+        dates: moving_dates(&identity.template, &words, today),
         condition: wish.condition.clone(),
     };
     Ok(Grant {

@@ -4,10 +4,11 @@ use std::fmt;
 
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
+use regex::regex;
 
 use super::card::field;
 use super::{Block, Span, count, line, time};
-use crate::guard::{LiteralKind, Template};
+use crate::guard::Template;
 use crate::schedule::{Condition, Schedule};
 use crate::turn::allowance::{Allowance, Cover, Grant, Lapse};
 use crate::turn::bulletin::Bulletin;
@@ -64,8 +65,10 @@ pub(super) fn grant_blocks(grant: &Grant, template: &Template, asker: &str) -> V
             ),
         ));
     }
-    let is_fixed =
-        |at: &usize| template.literals[*at].kind == LiteralKind::Date && !grant.free.contains(at);
+    let is_fixed = |at: &usize| {
+        let has_a_year = regex!(r"^N?'?(?:19|20)[0-9]{2}\b").is_match(&template.literals[*at].text);
+        has_a_year && !grant.free.contains(at)
+    };
     let fixed = Vec::from_iter(
         (0..template.literals.len())
             .filter(is_fixed)

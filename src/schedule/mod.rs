@@ -5,6 +5,7 @@
 
 mod condition;
 mod dates;
+mod periods;
 mod timetable;
 
 use jiff::civil::Date;
@@ -12,6 +13,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::condition::Condition;
 pub use self::dates::MovingDate;
+pub use self::periods::moving_dates;
 pub use self::timetable::Timetable;
 use crate::guard::Template;
 
