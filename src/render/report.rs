@@ -178,7 +178,7 @@ fn outcome(query: &FinishedQuery, rows: Option<&Rows>) -> String {
 fn disagreement(queries: &[FinishedQuery]) -> Option<String> {
     let answered = Vec::from_iter(queries.iter().filter(|query| query.outcome.is_ok()));
     let shares_a_snapshot = |one: &&FinishedQuery, next: &&FinishedQuery| {
-        one.reading.snapshot.is_some() && one.reading.snapshot == next.reading.snapshot
+        one.run.snapshot.is_some() && one.run.snapshot == next.run.snapshot
     };
     let groups = Vec::from_iter(answered.chunk_by(shares_a_snapshot));
     let later = groups
@@ -250,7 +250,7 @@ fn footer(queries: &[FinishedQuery], context: &RenderContext<'_>) -> Block {
     };
     Block::Note(format!(
         "{how_many} · {} · Approved by {} · Turn {} · Receipt {}",
-        duration(queries.iter().map(|query| query.reading.duration_ms).sum()),
+        duration(queries.iter().map(|query| query.run.duration_ms).sum()),
         line(&approvers.join("; "), 150),
         context.turn,
         context.receipt

@@ -60,12 +60,12 @@ pub struct FinishedQuery {
     pub approver: String,
     /// The digest of its rows, or else the database's error.
     pub outcome: Result<String, String>,
-    pub reading: Reading,
+    pub run: QueryRun,
 }
 
 /// How a query was read.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Reading {
+pub struct QueryRun {
     pub duration_ms: u64,
     /// Queries that have the same one saw the same data. It is `None` if the engine has no snapshots.
     pub snapshot: Option<u32>,
@@ -86,7 +86,7 @@ pub struct AskedPeriod {
 pub struct QueryEnd {
     pub number: usize,
     pub outcome: Result<PackedRows, String>,
-    pub reading: Reading,
+    pub run: QueryRun,
 }
 
 impl Investigation {
@@ -160,7 +160,7 @@ impl Change {
         let query = approved.revision.draft.queries().nth(place)?;
         let outcome = match end.outcome {
             Ok(rows) => {
-                self.record_run(&rows, end.reading.duration_ms);
+                self.record_run(&rows, end.run.duration_ms);
                 let digest = rows.digest.clone();
                 let id = self.turn.id.of_query(number);
                 self.effect = Effect::KeepRows { id, rows };
@@ -184,7 +184,7 @@ impl Change {
             is_from_model: query.origin.is_from_model(),
             approver: approved.approver(place),
             outcome,
-            reading: end.reading,
+            run: end.run,
         });
         // The next query has had no try but the present one, and needs its own authority.
         self.turn.tries = 0;

@@ -12,7 +12,7 @@ use crate::guard::DateLimit;
 use crate::runtime::{offload, offload_if_large};
 use crate::telemetry::Trace;
 use crate::turn::allowance::Lapse;
-use crate::turn::investigation::{AskedPeriod, QueryEnd, Reading};
+use crate::turn::investigation::{AskedPeriod, QueryEnd, QueryRun};
 use crate::turn::{Approved, Progress, Turn};
 use crate::warehouse::{Admission, RunResult, WarehouseError};
 
@@ -59,7 +59,7 @@ impl Step {
                 }
                 Err(error) => Err(error),
             };
-            let reading = Reading {
+            let run = QueryRun {
                 duration_ms: u64::try_from(clock.elapsed().as_millis())?,
                 snapshot: reader.snapshot_id(),
                 period,
@@ -79,7 +79,7 @@ impl Step {
             let end = QueryEnd {
                 number: draft.number_of(place),
                 outcome,
-                reading,
+                run,
             };
             if !self.commit(Progress::QueryEnded(end)).await {
                 return Ok(None);

@@ -41,7 +41,7 @@ impl Evidence {
         for (query, rows) in queries.into_iter().zip(results) {
             let facts = query.sql.facts();
             let rows = rows.filter(|_| !facts.tables.is_empty());
-            if let Some((period, rows)) = query.reading.period.zip(rows.as_ref()) {
+            if let Some((period, rows)) = query.run.period.zip(rows.as_ref()) {
                 periods.push((period, last_day_in(rows, &query)));
             }
             exhibits.push(Exhibit {
