@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use bigdecimal::{BigDecimal, RoundingMode, Signed, Zero};
 use serde::{Deserialize, Serialize};
 
-use super::{ColumnReading, ColumnRole, Notation, count, decimal, line, read_columns};
+use super::{ColumnReading, ColumnRole, Notation, count, decimal, line, read_columns, rounded};
 use crate::ids::digest;
 use crate::sql::outline::Outline;
 use crate::sql::rows::Rows;
@@ -68,15 +68,9 @@ pub fn compare(
         }
         (Some(before), Some(now)) => {
             let mut lines = vec!["Since the last run:".to_owned()];
-            for (name, value) in &figures {
-                lines.extend(
-                    earlier
-                        .figures
-                        .get(name)
-                        .and_then(|old| Some(sentence(name, &decimal(old)?, value))),
-                );
-            }
+            lines.extend(changed_figures(&figures, earlier));
             lines.extend(largest_changes(&labelled, earlier));
+            lines.extend(unmatched_rows(&labelled, earlier));
             if before != now {
                 lines.push(format!(
                     "• The result has {}, and had {before}.",
@@ -162,6 +156,76 @@ fn by_row(rows: &Rows, readings: &[ColumnReading]) -> Option<Vec<LabelledFigure>
     Some(figures)
 }
 
+fn changed_figures(figures: &[(String, BigDecimal)], earlier: &Snapshot) -> Vec<String> {
+    let mut lines = Vec::new();
+    for (name, value) in figures {
+        lines.push(
+            match earlier.figures.get(name).and_then(|old| decimal(old)) {
+                Some(old) => sentence(name, &old, value),
+                None => format!(
+                    "• {}: {}, with no figure before",
+                    line(name, 100),
+                    written(value)
+                ),
+            },
+        );
+    }
+    for (name, old) in &earlier.figures {
+        if let Some(old) = decimal(old)
+            && figures.iter().all(|(own, _)| own != name)
+        {
+            lines.push(format!(
+                "• {}: no figure now, and {} before",
+                line(name, 100),
+                written(&old)
+            ));
+        }
+    }
+    lines
+}
+
+/// The rows that have a figure in only one of the two results. The earlier ones' labels are not kept.
+fn unmatched_rows(rows: &[LabelledFigure], earlier: &Snapshot) -> Vec<String> {
+    if rows.is_empty() || earlier.by_row.is_empty() {
+        return Vec::new();
+    }
+    let mut new = Vec::from_iter(
+        rows.iter()
+            .filter(|row| !earlier.by_row.contains_key(&row.key)),
+    );
+    let gone = earlier.by_row.len() - (rows.len() - new.len());
+    // Rows that are labelled by their dates are all new in each run, which is no news.
+    if new.len() == rows.len() {
+        return vec!["• No row has the same labels as one of the last run.".to_owned()];
+    }
+    new.sort_by_key(|row| std::cmp::Reverse(row.value.abs()));
+    let name = |row: &&LabelledFigure| {
+        format!(
+            "• {}: new, at {}",
+            line(&row.label, 100),
+            written(&row.value)
+        )
+    };
+    let mut lines = Vec::from_iter(new.iter().take(NAMED_ROWS).map(name));
+    if new.len() > NAMED_ROWS {
+        lines.push(format!(
+            "• New besides: {}",
+            count((new.len() - NAMED_ROWS) as u64, "row")
+        ));
+    }
+    if gone > 0 {
+        lines.push(format!(
+            "• Gone, or now without a figure: {}",
+            count(gone as u64, "row")
+        ));
+    }
+    lines
+}
+
+fn written(figure: &BigDecimal) -> String {
+    Notation::new("en").quantity(&rounded(figure))
+}
+
 fn largest_changes(rows: &[LabelledFigure], earlier: &Snapshot) -> Vec<String> {
     let with_earlier = rows
         .iter()
@@ -182,11 +246,7 @@ fn largest_changes(rows: &[LabelledFigure], earlier: &Snapshot) -> Vec<String> {
 /// A percentage is given only of a positive number.
 fn sentence(name: &str, old: &BigDecimal, new: &BigDecimal) -> String {
     let notation = Notation::new("en");
-    let [name, was, is] = [
-        line(name, 100),
-        notation.quantity(old),
-        notation.quantity(new),
-    ];
+    let [name, was, is] = [line(name, 100), written(old), written(new)];
     let change = new - old;
     if change.is_zero() {
         return format!("• {name}: unchanged at {is}");
@@ -199,7 +259,7 @@ fn sentence(name: &str, old: &BigDecimal, new: &BigDecimal) -> String {
     });
     format!(
         "• {name}: {direction} {}{}, from {was} to {is}",
-        notation.quantity(&change.abs()),
+        written(&change.abs()),
         percent.unwrap_or_default()
     )
 }

@@ -29,7 +29,7 @@ pub use self::allowance::{AllowanceEntry, allowance_list, verdict};
 pub use self::answer::{NO_TABLE, doubt, preview, row_security, summary};
 use self::chart::Fonts;
 pub use self::comparison::{Snapshot, compare};
-pub use self::notation::{Notation, decimal};
+pub use self::notation::{Notation, decimal, rounded};
 pub use self::queue::{pending, where_to_ask};
 pub use self::report::previews;
 pub use self::role::{ColumnReading, ColumnRole, read_columns};

@@ -1,6 +1,6 @@
 //! Numbers and dates as one language and region writes them. ICU knows the forms.
 
-use bigdecimal::BigDecimal;
+use bigdecimal::{BigDecimal, RoundingMode};
 use icu_calendar::{Date, Gregorian};
 use icu_datetime::FixedCalendarDateTimeFormatter;
 use icu_datetime::fieldsets::{YM, YMD};
@@ -103,4 +103,20 @@ impl Notation {
 pub fn decimal(text: &str) -> Option<BigDecimal> {
     let form = regex!(r"^-?[0-9]{0,40}(?:\.[0-9]{1,40})?(?:[eE][+-]?0?[012]?[0-9])?$");
     form.is_match(text).then(|| text.parse().ok())?
+}
+
+/// To two places, or below one to three significant digits.
+pub fn rounded(number: &BigDecimal) -> BigDecimal {
+    let needed = number.normalized().fractional_digit_count();
+    if needed <= 0 {
+        return number.with_scale(0);
+    }
+    let places = if number.abs() < 1 {
+        needed.min(2 - number.order_of_magnitude())
+    } else {
+        2
+    };
+    // Money keeps its second place.
+    let written = number.fractional_digit_count();
+    number.with_scale_round(places.max(2).min(written), RoundingMode::HalfUp)
 }

@@ -5,7 +5,7 @@ use bigdecimal::{BigDecimal, RoundingMode, Signed, Zero};
 use super::Flaw;
 use super::reference::{CellPlace, Reference, letters_of};
 use super::sheet::{Sheet, SheetColumn, SheetRow};
-use crate::render::{ColumnRole, Notation, decimal};
+use crate::render::{ColumnRole, Notation, decimal, rounded};
 use crate::sql::moment::TimeUnit;
 
 /// Writes one sheet's figures in one notation.
@@ -224,22 +224,6 @@ impl FigureWriter<'_> {
         let shown = (1..30).map(at).find(is_fair).unwrap_or_else(|| at(30));
         format!("{}%", self.notation.quantity(&shown))
     }
-}
-
-/// To two places, or below one to three significant digits.
-fn rounded(number: &BigDecimal) -> BigDecimal {
-    let needed = number.normalized().fractional_digit_count();
-    if needed <= 0 {
-        return number.with_scale(0);
-    }
-    let places = if number.abs() < 1 {
-        needed.min(2 - number.order_of_magnitude())
-    } else {
-        2
-    };
-    // Money keeps its second place.
-    let written = number.fractional_digit_count();
-    number.with_scale_round(places.max(2).min(written), RoundingMode::HalfUp)
 }
 
 fn divide(dividend: BigDecimal, divisor: &BigDecimal) -> Result<BigDecimal, Flaw> {
