@@ -205,13 +205,17 @@ impl MentionRequest {
             Ok(timetable) => timetable,
             Err(reason) => return Some(Self::Malformed(reason)),
         };
-        let with_condition = match split_word(&found[2]) {
-            (word, rest) if word.eq_ignore_ascii_case("when") => Condition::read(rest),
-            _ => None,
+        let (word, after_word) = split_word(&found[2]);
+        let may_have_condition = regex!("(?i)^(?:when|if)$").is_match(word);
+        let (condition, rest) = match Condition::read(after_word) {
+            Some((condition, rest)) if may_have_condition => (Some(condition), rest),
+            None if may_have_condition && regex!(r"^\w*\s*[<>=!]").is_match(after_word) => {
+                let advice = "I cannot read that condition. Write a column, a sign and a number with no \
+                    separators, as in \"when overdue > 1000\".";
+                return Some(Self::Malformed(advice.to_owned()));
+            }
+            _ => (None, &found[2]),
         };
-        let (condition, rest) = with_condition.map_or((None, &found[2]), |(condition, rest)| {
-            (Some(condition), rest)
-        });
         Some(match own_sql(rest, dialect) {
             Some(sql) => Self::Schedule(wish(timetable, condition, ""), ScheduledQuery::Sql(sql)),
             None if rest.is_empty() => {
