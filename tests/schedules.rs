@@ -325,3 +325,92 @@ async fn under_preview_a_scheduled_result_is_held_and_nothing_of_it_is_kept() {
     );
     team.finish().await;
 }
+
+#[tokio::test]
+async fn a_renewal_goes_on_from_its_predecessor_and_only_one_card_can_give_it() {
+    let mut team = shop(Kind::Slack, "second_person = true").await;
+    let alert = format!("{SELDOM} if top > 200 SELECT max(total) AS top FROM sales");
+    let id = start(&team, &alert).await;
+    run(&team, &id).await;
+    let renewal = async |id: &str| {
+        team.card(&team.mention(Who::Cy, &format!("renew {id}")).await)
+            .await
+    };
+    let [first, second] = [renewal(&id).await, renewal(&id).await];
+    assert_eq!(first.button("Edit"), None);
+    team.click(Who::Ada, &first, "Approve").await;
+    team.is_told(Who::Ada, &first.thread, "second person").await;
+    team.click(Who::Bo, &first, "Approve").await;
+    let renewed = team.given_id(&first.thread).await;
+    team.click(Who::Bo, &second, "Approve").await;
+    team.is_told(Who::Bo, &second.thread, "revoked or renewed since")
+        .await;
+
+    team.workspace
+        .sqlite("shop.db", "UPDATE sales SET total = 1");
+    run(&team, &renewed).await;
+    let ended = post(&team, 2).await;
+    assert_has(&ended.text, &["This no longer holds"]);
+    assert_eq!(ended.pings, ["ada"]);
+
+    let late = renewal(&renewed).await;
+    let thread = team.mention(Who::Ada, &format!("revoke {renewed}")).await;
+    team.sees(&thread, "is revoked").await;
+    team.click(Who::Bo, &late, "Approve").await;
+    team.is_told(Who::Bo, &late.thread, "revoked or renewed since")
+        .await;
+    team.finish().await;
+    assert_eq!(team.alter_store("DELETE FROM countersign_allowances"), 0);
+}
+
+#[tokio::test]
+async fn a_comparison_outlives_a_renewal_and_tells_of_rows_that_come_and_go() {
+    let mut team = shop(Kind::Slack, "").await;
+    let means = "SELECT town, avg(total) AS mean FROM sales GROUP BY 1";
+    let id = start(&team, &format!("{SELDOM} {means}")).await;
+    run(&team, &id).await;
+    let renewed = start(&team, &format!("renew {id}")).await;
+    team.workspace.sqlite(
+        "shop.db",
+        "UPDATE sales SET town = 'Chur' WHERE town = 'Bern';
+         INSERT INTO sales (town, total) VALUES ('Aarau', 100), ('Aarau', 101)",
+    );
+    run(&team, &renewed).await;
+    assert_has(
+        &team.sees(&post(&team, 2).await.id, "· Receipt").await.text,
+        &[
+            "Aarau: up 0.333 (0.3%)",
+            "Chur: new, at 300",
+            "Gone, or now without a figure: 1 row",
+        ],
+    );
+    team.finish().await;
+}
+
+#[tokio::test]
+async fn the_limit_on_schedules_holds_for_cards_that_were_already_waiting() {
+    let mut team = shop(Kind::Slack, "[limits]\nschedules_per_channel = 1").await;
+    let waiting = team.card_for(&format!("{SELDOM} {BY_TOWN}")).await;
+    let id = start(&team, &format!("{SELDOM} {BY_TOWN}")).await;
+    team.click(Who::Bo, &waiting, "Approve").await;
+    team.is_told(Who::Bo, &waiting.thread, "the limit of 1 schedule")
+        .await;
+    start(&team, &format!("renew {id}")).await;
+    let thread = team
+        .mention(Who::Ada, &format!("{SELDOM} when n > 1,000 {BY_TOWN}"))
+        .await;
+    team.sees(&thread, "cannot read that condition").await;
+    team.finish().await;
+}
+
+#[tokio::test]
+async fn under_preview_the_list_does_not_say_whether_an_alert_holds() {
+    let mut team = shop(Kind::Slack, "preview = true").await;
+    let id = start(&team, &format!("{SELDOM} when revenue > 1 {BY_TOWN}")).await;
+    run(&team, &id).await;
+    let list = team
+        .sees(&team.mention(Who::Ada, "schedules").await, &id)
+        .await;
+    assert_lacks(&list.text, &["It holds", "does not hold"]);
+    team.finish().await;
+}

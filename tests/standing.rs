@@ -336,3 +336,18 @@ async fn a_changed_view_or_database_needs_a_click_again(engine: Engine) {
         assert_lacks(&said, &["Receipt"]);
     }
 }
+
+#[tokio::test]
+async fn a_revocation_names_any_other_approval_of_the_same_sql() {
+    let mut team = Team::start(Kind::Slack, APPROVERS).await;
+    let cards = [
+        team.card_for(COUNT_USERS).await,
+        team.card_for(COUNT_USERS).await,
+    ];
+    let first = allow_as_it_is(&team, Who::Bo, &cards[0]).await;
+    let twin = allow_as_it_is(&team, Who::Bo, &cards[1]).await;
+    let thread = team.mention(Who::Bo, &format!("revoke {first}")).await;
+    team.sees(&thread, &format!("is still allowed by {twin}"))
+        .await;
+    team.finish().await;
+}

@@ -6,12 +6,12 @@ use jiff::tz::TimeZone;
 
 use super::Bot;
 use crate::guard::CheckedSql;
-use crate::render::{count, line};
+use crate::render::line;
 use crate::schedule::{Schedule, Wish, moving_dates};
 use crate::store::AllowanceKind;
 use crate::turn::allowance::{Grant, QueryIdentity, SCHEDULE_DAYS};
 use crate::turn::people::Requester;
-use crate::turn::{Draft, Origin, Turn};
+use crate::turn::{ActRefusal, Draft, Origin, Turn};
 use crate::warehouse::Schema;
 
 /// How many of a schedule's times its card shows.
@@ -63,10 +63,8 @@ impl Bot {
             .store
             .count_allowances(&channel, &turn.database, AllowanceKind::Schedule)
             .await?;
-        Ok((running >= self.schedules_per_channel.into()).then(|| {
-            let limit = count(self.schedules_per_channel.into(), "schedule");
-            format!("This channel has the limit of {limit}. Say \"schedules\" to list them, and \"revoke\" with an id to end one.")
-        }))
+        let limit = self.rules(&turn.database).schedules_per_channel;
+        Ok((running >= limit.into()).then(|| ActRefusal::TooManySchedules(limit).to_string()))
     }
 }
 
@@ -162,6 +160,6 @@ fn grant_for(
         days: SCHEDULE_DAYS,
         upcoming: upcoming(&schedule, &zone),
         schedule: Some(schedule),
-        replaces: None,
+        renewal: None,
     })
 }

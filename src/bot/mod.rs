@@ -45,7 +45,7 @@ pub struct Bot {
     pub telemetry: Arc<Telemetry>,
     pub fonts: Fonts,
     pub questions_per_hour: u32,
-    schedules_per_channel: u32,
+
     /// Whether answers are put into words. `eval` has no use for them.
     pub words_answers: bool,
     pub wakers: Wakers,
@@ -116,7 +116,7 @@ impl Bot {
             telemetry: Arc::new(Telemetry::new(config)?),
             fonts: fonts(config)?,
             questions_per_hour: config.limits.questions_per_hour,
-            schedules_per_channel: config.limits.schedules_per_channel,
+
             words_answers: true,
             wakers: Wakers::default(),
             last_results: LastResults::default(),

@@ -275,6 +275,7 @@ impl Config {
                 .collect(),
             second_person: database.second_person.unwrap_or(self.review.second_person),
             standing_approvals: self.review.standing_approvals,
+            schedules_per_channel: self.limits.schedules_per_channel,
             preview: database.preview,
             expires_ms: millis(self.review.expires_after),
             outage_wait_ms: self.limits.outage_wait.map(millis),

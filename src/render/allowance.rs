@@ -9,7 +9,9 @@ use regex::regex;
 use super::card::field;
 use super::{Block, Span, count, line, time};
 use crate::guard::Template;
+use crate::ids::AllowanceId;
 use crate::schedule::{Condition, Schedule};
+use crate::turn::Revocation;
 use crate::turn::allowance::{Allowance, Cover, Grant, Lapse};
 use crate::turn::bulletin::Bulletin;
 use crate::turn::watch::Watch;
@@ -23,6 +25,8 @@ pub struct AllowanceEntry {
     pub lapse: Option<Lapse>,
     pub watch: Option<Box<Watch>>,
     pub zone: TimeZone,
+    /// Whether results wait for an approver, so that the list may not say if a condition holds.
+    pub is_held: bool,
 }
 
 /// What a card says of the allowance that it asks for.
@@ -31,8 +35,8 @@ pub(super) fn grant_blocks(grant: &Grant, template: &Template, asker: &str) -> V
         .schedule
         .as_ref()
         .map_or("standing approval", Schedule::noun);
-    let label = match &grant.replaces {
-        Some(id) => format!("{asker} asks to renew {noun} {id}"),
+    let label = match &grant.renewal {
+        Some(renewal) => format!("{asker} asks to renew {noun} {}", renewal.id),
         None => format!("{asker} asks for this {noun}"),
     };
     let mut blocks = vec![field(&label, grant.question.clone())];
@@ -163,6 +167,16 @@ pub(super) fn given(allowance: &Allowance) -> String {
     format!("{text}\n\"revoke {id}\" ends that.")
 }
 
+/// What the thread is told when one is revoked.
+pub(super) fn revoked(Revocation { id, twins }: &Revocation) -> String {
+    let mut text = format!("{id} is revoked. Nothing more will run under it.");
+    if !twins.is_empty() {
+        let twins = Vec::from_iter(twins.iter().map(AllowanceId::as_str)).join(", ");
+        text += &format!(" The same SQL is still allowed by {}.", line(&twins, 300));
+    }
+    text
+}
+
 /// The reminder before its end.
 pub(super) fn ends_soon(allowance: &Allowance) -> String {
     format!(
@@ -236,6 +250,7 @@ impl fmt::Display for AllowanceEntry {
         if let Some(condition) = &schedule.condition {
             let state = match (watch.failures, watch.is_holding) {
                 (1.., _) => "Its last check failed.",
+                (0, _) if self.is_held => "Its results go to an approver first.",
                 (0, true) => "It holds.",
                 (0, false) if self.uses == 0 => "It has not been checked yet.",
                 (0, false) => "It does not hold.",

@@ -28,6 +28,9 @@ pub fn parts(card: &Card, context: &RenderContext<'_>) -> Vec<Part> {
             Action::Reject,
             Action::Revise,
         ][..],
+        None if revision.renewal().is_some() => {
+            &[Action::Approve, Action::Reject, Action::RejectWithReason]
+        }
         None if revision.can_be_allowed() => &[
             Action::Approve,
             Action::AlwaysAllow,

@@ -28,7 +28,7 @@ impl fmt::Display for Notice {
             Self::Working => f.write_str("Looking into it…"),
             Self::Help => f.write_str(HELP),
             Self::Given(allowance) => f.write_str(&allowance::given(allowance)),
-            Self::Revoked(id) => write!(f, "{id} is revoked. Nothing more will run under it."),
+            Self::Revoked(revocation) => f.write_str(&allowance::revoked(revocation)),
             Self::Lapsed { id, lapse } => write!(f, "The query was not run again under {id}, because {lapse}. Please ask again."),
             Self::EndsSoon(allowance) => f.write_str(&allowance::ends_soon(allowance)),
             Self::RanOut(allowance) => write!(f, "The {} has run out, and will not run again.", allowance::title(allowance)),
@@ -224,6 +224,13 @@ impl fmt::Display for ActRefusal {
                 f.write_str("That button is out of date. Use the newest card in the thread.")
             }
             Self::Expired => f.write_str("That has expired. Please ask again."),
+            Self::RenewalCannotBeChanged => f.write_str("A renewal keeps its SQL. For other SQL, reject it and ask anew."),
+            Self::NothingToRenew => f.write_str("What this card would renew has been revoked or renewed since, or has run out. Please reject it."),
+            Self::TooManySchedules(limit) => write!(
+                f,
+                "This channel has the limit of {}. Say \"schedules\" to list them, and \"revoke\" with an id to end one.",
+                count((*limit).into(), "schedule")
+            ),
             Self::Decided {
                 earlier,
                 by: Some(by),

@@ -6,14 +6,16 @@
 use anyhow::{Context, Result};
 use serde::Deserialize;
 
-use super::engine::returned::{BodyRow, Json};
+use super::engine::returned::{BodyRow, Json, Returned};
 use super::engine::statement::{Statement, sql};
 use super::engine::work::Urgency;
 use super::thread::{self, LockedThread};
-use super::{Lease, LeaseLost, Store};
-use crate::ids::{AllowanceId, ChannelId};
+use super::turns::CountRow;
+use super::{Decided, Lease, LeaseLost, Store};
+use crate::ids::{AllowanceId, ChannelId, ThreadId};
 use crate::turn::allowance::Allowance;
-use crate::turn::{Position, Turn};
+use crate::turn::people::Person;
+use crate::turn::{ActRefusal, Button, Change, Effect, Giving, GivingContext, Position, Turn};
 
 /// Which allowances a list holds.
 #[derive(Clone, Copy, PartialEq)]
@@ -79,14 +81,62 @@ impl Store {
         database: &str,
         kind: AllowanceKind,
     ) -> Result<i64> {
-        let select = sql!(
-            "SELECT count(*) AS count FROM countersign_allowances
-             WHERE channel = $1 AND warehouse = $2 AND kind = $3 AND ends_ms > {now}",
-            channel.as_str(),
+        self.count(count(channel, database, kind)).await
+    }
+
+    /// As [`Self::record_act`], for an act that has been found to give an allowance like `expected`.
+    /// The act is judged again, with any allowance that it replaces locked, so that only one card can
+    /// renew that, and none after its revocation.
+    pub(super) async fn record_giving(
+        &self,
+        thread: &ThreadId,
+        person: &Person,
+        button: &Button,
+        expected: &Giving,
+        decide: impl FnOnce(&Turn, i64) -> Result<Change, ActRefusal> + Send + 'static,
+    ) -> Result<Result<Decided, ActRefusal>> {
+        let Allowance {
+            id,
+            channel,
             database,
-            kind.name()
-        );
-        self.count(select).await
+            ..
+        } = &expected.allowance;
+        // A new allowance's own id matches nothing yet.
+        let predecessor = expected.replaces.as_ref().unwrap_or(id);
+        let first = [
+            thread::lock(thread),
+            thread::one_turn(thread, &button.ticket.turn),
+            sql!(
+                "SELECT body, uses, used_ms, snapshot FROM countersign_allowances WHERE id = $1 {for_update}",
+                predecessor.as_str()
+            ),
+            sql!(
+                "SELECT body FROM countersign_turns WHERE id = $1",
+                &predecessor.keeper()
+            ),
+            count(channel, database, AllowanceKind::Schedule),
+        ];
+        let person = person.clone();
+        let button = button.clone();
+        let record = move |[locked, turns, predecessor, keeper, schedules]: [Returned; 5]| {
+            let mut thread = LockedThread::load(locked, turns)?.context("the thread is gone")?;
+            let predecessor = predecessor.optional::<StoredAllowance>()?;
+            let context = GivingContext {
+                has_predecessor: predecessor.is_some(),
+                predecessors_snapshot: predecessor.and_then(|stored| stored.snapshot),
+                predecessors_keeper: keeper.bodies()?.pop(),
+                schedules_in_channel: schedules.optional::<CountRow>()?.map_or(0, |row| row.count),
+            };
+            let judged = thread.judge(&button, decide).and_then(|mut change| {
+                if let Effect::Give(giving) = &mut change.effect {
+                    giving.settle(context)?;
+                }
+                Ok(change)
+            });
+            let outcome = thread.apply_or_audit_refusal(&person, &button, judged)?;
+            Ok((outcome, thread.into_writes()?))
+        };
+        self.engine.transact(Urgency::Urgent, first, record).await
     }
 
     /// Starts one try at a run under an allowance, and returns the turn as it then stands. Returns
@@ -149,6 +199,16 @@ impl AllowanceKind {
             Self::Schedule => "schedule",
         }
     }
+}
+
+fn count(channel: &ChannelId, database: &str, kind: AllowanceKind) -> Statement {
+    sql!(
+        "SELECT count(*) AS count FROM countersign_allowances
+         WHERE channel = $1 AND warehouse = $2 AND kind = $3 AND ends_ms > {now}",
+        channel.as_str(),
+        database,
+        kind.name()
+    )
 }
 
 pub(super) fn insert(allowance: &Allowance) -> Result<Statement> {

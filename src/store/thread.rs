@@ -201,10 +201,15 @@ impl LockedThread {
         let Giving {
             allowance,
             replaces,
+            snapshot,
             keeper,
+            ..
         } = giving;
         let mut writes = vec![allowances::insert(&allowance)?];
         writes.extend(replaces.as_ref().map(allowances::delete));
+        if snapshot.is_some() {
+            writes.push(allowances::replace_snapshot(&allowance.id, snapshot));
+        }
         let Some(keeper) = keeper else {
             return Ok(writes);
         };
@@ -234,18 +239,28 @@ impl LockedThread {
         Ok(writes)
     }
 
-    /// Applies what `decide` makes of the button's turn, or audits its refusal.
+    /// What `decide` makes of the button's turn. Nothing is stored.
+    pub fn judge(
+        &self,
+        button: &Button,
+        decide: impl FnOnce(&Turn, i64) -> Result<Change, ActRefusal>,
+    ) -> Result<Change, ActRefusal> {
+        let turn = self.turn(&button.ticket.turn).ok_or(ActRefusal::Stale)?;
+        decide(turn, self.now_ms())
+    }
+
+    /// Applies what an act on the button's turn changes, or audits its refusal.
     pub fn apply_or_audit_refusal(
         &mut self,
         person: &Person,
         button: &Button,
-        decide: impl FnOnce(&Turn, i64) -> Result<Change, ActRefusal>,
+        judged: Result<Change, ActRefusal>,
     ) -> Result<Result<Decided, ActRefusal>> {
         let Some(turn) = self.turn(&button.ticket.turn) else {
             return Ok(Err(ActRefusal::Stale));
         };
         let was_open = turn.ending().is_none();
-        match decide(turn, self.now_ms()) {
+        match judged {
             Ok(change) => {
                 let turn = self.apply(change)?.clone();
                 Ok(Ok(Decided { turn, was_open }))

@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use std::ops::ControlFlow::{Break, Continue};
+
 use anyhow::{Context, Result};
 use serde::Deserialize;
 
@@ -11,12 +13,12 @@ use super::engine::work::Urgency;
 use super::thread::{self, Decided, LockedThread};
 use crate::ids::{Address, PersonId, ThreadId, TurnId};
 use crate::turn::people::Person;
-use crate::turn::{ActRefusal, Button, Change, Question, Turn, Version};
+use crate::turn::{ActRefusal, Button, Change, Effect, Question, Turn, Version};
 
 /// The row of a statement that counts.
 #[derive(Deserialize)]
-struct CountRow {
-    count: i64,
+pub(super) struct CountRow {
+    pub count: i64,
 }
 
 impl Store {
@@ -85,24 +87,38 @@ impl Store {
         thread: &ThreadId,
         person: &Person,
         button: &Button,
-        decide: impl FnOnce(&Turn, i64) -> Result<Change, ActRefusal> + Send + 'static,
+        decide: impl FnOnce(&Turn, i64) -> Result<Change, ActRefusal> + Clone + Send + 'static,
     ) -> Result<Result<Decided, ActRefusal>> {
         let first = [
             thread::lock(thread),
             thread::one_turn(thread, &button.ticket.turn),
         ];
-        let person = person.clone();
-        let button = button.clone();
+        let act = (person.clone(), button.clone(), decide.clone());
         let transaction = self
             .engine
             .transact(Urgency::Urgent, first, move |[locked, turns]| {
+                let (person, button, decide) = act;
                 let Some(mut thread) = LockedThread::load(locked, turns)? else {
-                    return Ok((Err(ActRefusal::Stale), Vec::new()));
+                    return Ok((Break(Err(ActRefusal::Stale)), Vec::new()));
                 };
-                let outcome = thread.apply_or_audit_refusal(&person, &button, decide)?;
-                Ok((outcome, thread.into_writes()?))
+                match thread.judge(&button, decide) {
+                    Ok(Change {
+                        effect: Effect::Give(giving),
+                        ..
+                    }) if giving.needs_context() => Ok((Continue(giving), Vec::new())),
+                    judged => {
+                        let outcome = thread.apply_or_audit_refusal(&person, &button, judged)?;
+                        Ok((Break(outcome), thread.into_writes()?))
+                    }
+                }
             });
-        transaction.await
+        match transaction.await? {
+            Break(outcome) => Ok(outcome),
+            Continue(giving) => {
+                self.record_giving(thread, person, button, &giving, decide)
+                    .await
+            }
+        }
     }
 
     /// One turn, unless it has been pruned.

@@ -36,6 +36,8 @@ pub struct Allowance {
     pub free: Vec<usize>,
     /// Whoever asked the question.
     pub owner: Person,
+    /// Whoever wrote its SQL, or whose note led to it.
+    pub author: Option<Person>,
     pub by: Person,
     /// Whether its giver asked for it, or wrote it.
     pub is_self_given: bool,
@@ -62,8 +64,15 @@ pub struct Grant {
     pub schedule: Option<Schedule>,
     /// A schedule's next few times, on the clock of its zone.
     pub upcoming: Vec<DateTime>,
-    /// The allowance that it renews.
-    pub replaces: Option<AllowanceId>,
+    pub renewal: Option<Box<Renewal>>,
+}
+
+/// The allowance that a grant is to replace, and the people who stay behind it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Renewal {
+    pub id: AllowanceId,
+    pub owner: Person,
+    pub author: Option<Person>,
 }
 
 /// What an approver has filled in on the form of Always allow.

@@ -186,6 +186,11 @@ impl Move<'_> {
             Act::Press(Action::Edit) | Act::Edit(_) if revision.draft.lookup.is_some() => {
                 return Err(ActRefusal::LookupCannotBeEdited);
             }
+            Act::Press(Action::Edit | Action::Revise) | Act::Edit(_) | Act::Revise(_)
+                if revision.renewal().is_some() =>
+            {
+                return Err(ActRefusal::RenewalCannotBeChanged);
+            }
             Act::Press(Action::Reject) => {
                 self.retire(revision, Verdict::Rejected, AuditAction::Rejected);
                 self.change.end_rejected(person, None);

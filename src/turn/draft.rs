@@ -3,7 +3,8 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::allowance::{Grant, Lapse, QueryIdentity};
+use super::Turn;
+use super::allowance::{Grant, Lapse, QueryIdentity, Renewal};
 use super::people::Person;
 use super::plan::Plan;
 use super::steps::{PendingLookup, UnseenValue};
@@ -197,6 +198,23 @@ impl Revision {
     /// The person who wrote the SQL, or whose note led to it.
     pub fn author(&self) -> Option<&Person> {
         self.draft.origin.author()
+    }
+
+    /// What it renews, if its card asks for that.
+    pub fn renewal(&self) -> Option<&Renewal> {
+        self.draft.grant.as_ref()?.renewal.as_deref()
+    }
+
+    /// Whether this person, in `turn` or before a renewal, asked for it or wrote it.
+    pub(super) fn stems_from(&self, person: &Person, turn: &Turn) -> bool {
+        let renewal = self.renewal();
+        let people = [
+            Some(&turn.asker),
+            self.author(),
+            renewal.map(|renewal| &renewal.owner),
+            renewal.and_then(|renewal| renewal.author.as_ref()),
+        ];
+        people.into_iter().flatten().any(|own| own.id == person.id)
     }
 
     pub(super) fn detail(&self) -> Value {

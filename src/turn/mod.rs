@@ -50,7 +50,7 @@ pub use self::pings::Venue;
 use self::post::{Card, CardStatus, Post};
 pub use self::refusal::{ActRefusal, EarlierAct};
 pub use self::reword::Version;
-pub use self::standing::{Giving, StandingAuthority};
+pub use self::standing::{Giving, GivingContext, Revocation, StandingAuthority};
 use self::steps::{Lookup, PastStep};
 use self::watch::Watch;
 pub use self::work::{Position, Progress, Worded};

@@ -9,7 +9,7 @@ use super::people::Person;
 use super::presentation::{ChartKind, Presentation};
 use super::report::Report;
 use super::slot::Slot;
-use super::{Action, Attempt, Outcome, Revision, Ticket};
+use super::{Action, Attempt, Outcome, Revision, Revocation, Ticket};
 use crate::ids::{AllowanceId, PersonId, ThreadId, TurnId};
 use crate::sql::catalog::ColumnName;
 
@@ -240,7 +240,7 @@ pub enum Notice {
     Expired,
     Pending(PendingList),
     Given(Box<Allowance>),
-    Revoked(AllowanceId),
+    Revoked(Revocation),
     Lapsed {
         id: AllowanceId,
         lapse: Lapse,

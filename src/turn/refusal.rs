@@ -30,6 +30,11 @@ pub enum ActRefusal {
     NotRecorded(TurnId),
     TooLongForForm(TurnId),
     LookupCannotBeEdited,
+    RenewalCannotBeChanged,
+    /// What a card would renew has been revoked or renewed since.
+    NothingToRenew,
+    /// The channel has as many schedules as this limit.
+    TooManySchedules(u32),
     NoModel,
     NoNote,
     /// A whole sentence on why what was typed cannot be done.

@@ -14,6 +14,7 @@ pub struct Rules {
     pub second_person: bool,
     /// Whether an approver may let SQL run again with no click.
     pub standing_approvals: bool,
+    pub schedules_per_channel: u32,
     /// Whether a result waits for an approver to share it.
     pub preview: bool,
     /// How long a card waits, and how long an approval holds.
@@ -63,10 +64,7 @@ impl Rules {
             };
             return Err(not_among(listed, actor));
         }
-        let is_own = [Some(&turn.asker), revision.author()]
-            .into_iter()
-            .flatten()
-            .any(|own| own.id == actor.person.id);
+        let is_own = revision.stems_from(&actor.person, turn);
         if is_own && (self.second_person || revision.is_write()) {
             return Err(ActRefusal::NeedsSecondPerson);
         }

@@ -31,8 +31,57 @@ pub struct StandingAuthority {
 pub struct Giving {
     pub allowance: Allowance,
     pub replaces: Option<AllowanceId>,
+    /// What a schedule's first run is compared with.
+    pub snapshot: Option<String>,
+    schedules_per_channel: u32,
     /// The first change of its keeper. The terminal has nothing that would wake one.
     pub keeper: Option<Change>,
+}
+
+/// What the store holds, under lock, that bears on a new allowance.
+pub struct GivingContext {
+    /// Whether the allowance that it replaces is still there.
+    pub has_predecessor: bool,
+    pub predecessors_snapshot: Option<String>,
+    pub predecessors_keeper: Option<Turn>,
+    pub schedules_in_channel: i64,
+}
+
+/// An allowance that has been ended.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Revocation {
+    pub id: AllowanceId,
+    /// Other standing approvals in its channel that cover the same SQL.
+    pub twins: Vec<AllowanceId>,
+}
+
+impl Giving {
+    /// Whether it can be stored only once [`Self::settle`] has passed it.
+    pub fn needs_context(&self) -> bool {
+        self.replaces.is_some() || self.allowance.schedule.is_some()
+    }
+
+    /// Has a renewal go on from where its predecessor stands.
+    ///
+    /// # Errors
+    /// Refuses the renewal of what is gone, and a schedule past the channel's limit.
+    pub fn settle(&mut self, context: GivingContext) -> Result<(), ActRefusal> {
+        let limit = self.schedules_per_channel;
+        match &self.replaces {
+            Some(_) if !context.has_predecessor => return Err(ActRefusal::NothingToRenew),
+            None if context.schedules_in_channel >= limit.into() => {
+                return Err(ActRefusal::TooManySchedules(limit));
+            }
+            _ => {}
+        }
+        self.snapshot = context.predecessors_snapshot;
+        let earlier = context.predecessors_keeper.and_then(|keeper| keeper.watch);
+        let watch = self.keeper.as_mut().and_then(|own| own.turn.watch.as_mut());
+        if let Some((watch, earlier)) = watch.zip(earlier) {
+            watch.is_holding = earlier.is_holding;
+        }
+        Ok(())
+    }
 }
 
 impl Turn {
@@ -58,9 +107,10 @@ impl Turn {
     /// The question that an allowance for this revision is listed under.
     pub fn subject_of(&self, draft: &Draft) -> String {
         match (&draft.origin, &draft.rationale.restated) {
-            (Origin::Written(_), _) => {
-                format!("A query on {}", draft.sql.facts().tables.join(", "))
-            }
+            (Origin::Written(_), _) => match draft.sql.facts().tables.join(", ") {
+                tables if tables.is_empty() => "A query that reads no table".to_owned(),
+                tables => format!("A query on {tables}"),
+            },
             (_, Some(restated)) => restated.clone(),
             (_, None) => self.question.clone(),
         }
@@ -145,7 +195,7 @@ impl Grant {
             days: terms.days,
             schedule: None,
             upcoming: Vec::new(),
-            replaces: None,
+            renewal: None,
         })
     }
 }
@@ -168,8 +218,10 @@ impl Change {
         }
         let turn = &self.turn;
         let draft = &revision.draft;
-        let is_self_given =
-            turn.asker.id == by.id || revision.author().is_some_and(|own| own.id == by.id);
+        let (replaces, owner, author) = match grant.renewal {
+            Some(renewal) => (Some(renewal.id), renewal.owner, renewal.author),
+            None => (None, turn.asker.clone(), revision.author().cloned()),
+        };
         let allowance = Allowance {
             id: AllowanceId::of_card(&turn.id, revision.number),
             database: turn.database.clone(),
@@ -180,9 +232,10 @@ impl Change {
             target: draft.target.clone(),
             identity: draft.identity.clone().ok_or(ActRefusal::Stale)?,
             free: grant.free,
-            owner: turn.asker.clone(),
+            owner,
+            author,
             by: by.clone(),
-            is_self_given,
+            is_self_given: revision.stems_from(by, turn),
             given_ms: now_ms,
             ends_ms: now_ms + i64::from(grant.days) * DAY_MS,
             schedule: grant.schedule,
@@ -194,14 +247,16 @@ impl Change {
             "may_vary": Vec::from_iter(allowance.free_places()),
             "schedule": allowance.schedule,
             "ends_ms": allowance.ends_ms,
-            "replaces": grant.replaces,
+            "replaces": replaces,
         });
         let keeper = turn.keeper_of(&allowance);
         self.record_by(by, AuditAction::Allowed, detail);
         let notice = Notice::Given(Box::new(allowance.clone()));
         self.effect = Effect::Give(Box::new(Giving {
             allowance,
-            replaces: grant.replaces,
+            replaces,
+            snapshot: None,
+            schedules_per_channel: rules.schedules_per_channel,
             keeper,
         }));
         Ok(notice)
@@ -257,10 +312,11 @@ impl Change {
     }
 
     /// Ends an allowance, on the word of the asker, who has been found entitled to that.
-    pub(super) fn revoke(&mut self, id: AllowanceId) {
+    pub(super) fn revoke(&mut self, revocation: Revocation) {
+        let id = revocation.id.clone();
         let asker = self.turn.asker.clone();
         self.record_by(&asker, AuditAction::Revoked, json!({ "id": id }));
-        self.end_with(Outcome::Replied, Notice::Revoked(id.clone()));
+        self.end_with(Outcome::Replied, Notice::Revoked(revocation));
         self.effect = Effect::Revoke(id);
     }
 }

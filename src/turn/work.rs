@@ -4,7 +4,6 @@ use std::mem::{Discriminant, discriminant};
 
 use serde_json::json;
 
-use super::Revision;
 use super::allowance::{Cover, Lapse};
 use super::bulletin::RunFinding;
 use super::investigation::QueryEnd;
@@ -20,9 +19,10 @@ use super::{
     Act, Approved, Attempt, Change, Draft, DraftGoal, Effect, MAX_ATTEMPTS, MAX_TRIES, Origin,
     Outcome, Run, State, Turn,
 };
+use super::{Revision, Revocation};
 use crate::audit::AuditAction;
 use crate::guard::Write;
-use crate::ids::{AllowanceId, TurnId};
+use crate::ids::TurnId;
 use crate::sql::profile::Profile;
 use crate::sql::rows::PackedRows;
 
@@ -53,7 +53,7 @@ pub enum Progress {
     /// The allowance that a run was to stand on does not hold.
     Lapsed(Lapse),
     /// Someone entitled has asked for this allowance to be ended.
-    Revoked(AllowanceId),
+    Revoked(Revocation),
     Tended(Duty),
     /// A schedule's query has run.
     Checked {
@@ -228,7 +228,7 @@ impl Change {
                 self.start_covered(*draft, replaces, covers, now_ms)?
             }
             Progress::Concluded(findings) => self.conclude(*findings, goal)?,
-            Progress::Revoked(id) => self.revoke(id),
+            Progress::Revoked(revocation) => self.revoke(revocation),
             Progress::Stepped(step) => {
                 let error = match &step {
                     PastStep::Misspelt { .. } => {

@@ -11,10 +11,10 @@ use crate::bot::{identity_of, upcoming};
 use crate::ids::AllowanceId;
 use crate::render::{self, AllowanceEntry};
 use crate::store::AllowanceKind;
-use crate::turn::allowance::{Allowance, Grant, Lapse, SCHEDULE_DAYS, STANDING_DAYS};
+use crate::turn::allowance::{Allowance, Grant, Lapse, Renewal, SCHEDULE_DAYS, STANDING_DAYS};
 use crate::turn::people::Actor;
 use crate::turn::post::Notice;
-use crate::turn::{ActRefusal, Progress};
+use crate::turn::{ActRefusal, Progress, Revocation};
 
 /// How many standing approvals one list holds. A list of schedules holds all that a channel can have.
 const LISTED: u32 = 30;
@@ -50,6 +50,7 @@ impl Step {
             };
             entries.push(AllowanceEntry {
                 zone: zone_of(&allowance),
+                is_held: self.bot.rules(database).preview,
                 allowance,
                 uses: stored.uses.unsigned_abs(),
                 used_ms: stored.used_ms,
@@ -113,13 +114,28 @@ impl Step {
         } = stored.allowance();
         Ok(
             if is_approver || [&owner.id, &giver.id].contains(&&by.person.id) {
-                Progress::Revoked(id.clone())
+                Progress::Revoked(self.revocation(stored.allowance(), source).await?)
             } else if by.has_unknown_groups {
                 declined(&ActRefusal::GroupsUnknown.to_string())
             } else {
                 declined("Only an approver, or whoever asked for that, can revoke it.")
             },
         )
+    }
+
+    async fn revocation(&self, revoked: &Allowance, source: &DataSource) -> Result<Revocation> {
+        let index = self.allowed(source, self.versions().await?).await?;
+        let in_channel = index
+            .of(&revoked.channel)
+            .filter(|_| revoked.schedule.is_none());
+        let alike = in_channel
+            .into_iter()
+            .flat_map(|own| own.matching(&revoked.identity.template));
+        let ids = alike.map(|other| other.id.clone());
+        Ok(Revocation {
+            id: revoked.id.clone(),
+            twins: ids.filter(|id| *id != revoked.id).collect(),
+        })
     }
 
     /// A card for the same text and the same terms, under today's catalog.
@@ -168,7 +184,11 @@ impl Step {
                 .flat_map(|own| upcoming(own, &zone_of(old)))
                 .collect(),
             schedule,
-            replaces: Some(id.clone()),
+            renewal: Some(Box::new(Renewal {
+                id: id.clone(),
+                owner: old.owner.clone(),
+                author: old.author.clone(),
+            })),
         });
         Ok(Progress::Drafted(draft))
     }

@@ -166,7 +166,11 @@ impl Step {
         Ok(offered)
     }
 
-    async fn allowed(&self, source: &DataSource, versions: Versions) -> Result<Arc<AllowedIndex>> {
+    pub(super) async fn allowed(
+        &self,
+        source: &DataSource,
+        versions: Versions,
+    ) -> Result<Arc<AllowedIndex>> {
         let load = self.bot.store.standing_approvals(&self.turn.database);
         source.allowed_index(versions.allowances, load).await
     }

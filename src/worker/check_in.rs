@@ -168,9 +168,10 @@ impl<'a> CheckIn<'a> {
             let rules = self.bot.rules(&card.database);
             card.decide(&by, &button.ticket, act, &rules, now_ms)
         };
+        let judged = self.thread.judge(&button, decide);
         let notice = match self
             .thread
-            .apply_or_audit_refusal(&by.person, &button, decide)?
+            .apply_or_audit_refusal(&by.person, &button, judged)?
         {
             Ok(Decided { turn, .. }) => Notice::Edited {
                 turn: turn.id,
