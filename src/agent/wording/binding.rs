@@ -87,7 +87,8 @@ pub fn bind(mentions: &[RowMention], sheet: &Sheet) -> Result<Vec<MissingLabel>,
                     return Err(misplaced(cells[0]));
                 }
                 binder.last_label = LastLabel::Claimed;
-                let are_named = rows.iter().all(|&row| is_named(row, mentions));
+                let is_of_all = rows.len() == sheet.row_count;
+                let are_named = is_of_all || rows.iter().all(|&row| is_named(row, mentions));
                 (!are_named).then_some(rows)
             }
             RowMention::Whole => {
