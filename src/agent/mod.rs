@@ -52,7 +52,7 @@ pub use self::source::DataSource;
 pub use self::task::{Exchange, Task};
 pub use self::taught::Taught;
 pub use self::values::KnownValues;
-pub use self::weighing::{Evidence, FurtherPlan, Weighing, weigh};
+pub use self::weighing::{Exhibits, FurtherPlan, Weighing, weigh};
 pub use self::wording::{Wording, word};
 use crate::config::Config;
 use crate::model::{self, Model, ModelRequest, Reply};

@@ -13,8 +13,8 @@ const NUMBER_WORDS: [(&str, &str, &str); 7] = [
         "en",
         "two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen \
          sixteen seventeen eighteen nineteen twenty",
-        "zero thirty forty \
-         fifty sixty seventy eighty ninety dozen dozens half twice triple doubled tripled halved thirds",
+        "zero thirty forty fifty sixty seventy eighty ninety dozen dozens half twice triple \
+         doubled tripled halved thirds",
     ),
     (
         "de",

@@ -89,7 +89,8 @@ pub fn request(input: &PromptInput<'_>) -> ModelRequest {
         &examples(task),
     );
     let allowed = section(
-        "Queries that run with no wait for approval. If one answers the question, write it exactly, and change only values that may vary:",
+        "Queries that run with no wait for approval. If one answers the question, write it \
+         exactly, and change only values that may vary:",
         &allowed(task),
     );
     let tables = task.tables(

@@ -1,4 +1,5 @@
-//! What a new draft needs before it can be allowed: its identity, and any schedule that it asks for.
+//! What a new draft needs before it can be allowed: its identity, and any schedule that it asks
+//! for.
 
 use anyhow::Result;
 use jiff::Timestamp;
@@ -18,7 +19,8 @@ use crate::warehouse::Schema;
 const UPCOMING: usize = 3;
 
 impl Bot {
-    /// Adds both to a draft. Gives a sentence on why, if it asks for a schedule that it cannot have.
+    /// Adds both to a draft. Gives a sentence on why, if it asks for a schedule that it cannot
+    /// have.
     pub async fn prepare_to_allow(
         &self,
         turn: &Turn,
@@ -78,7 +80,11 @@ pub fn identity_of(sql: &CheckedSql, schema: &Schema) -> Result<QueryIdentity, S
         .template(sql)
         .ok_or("A write needs its own click each time.")?;
     let basis = schema.guard.basis(sql).map_err(|view| {
-        format!("My login is not shown what the view {} is made of, so I could not tell if that changed.", line(&view, 100))
+        format!(
+            "My login is not shown what the view {} is made of, so I could not tell if that \
+             changed.",
+            line(&view, 100)
+        )
     })?;
     Ok(QueryIdentity { template, basis })
 }

@@ -78,7 +78,8 @@ pub trait Chat: Send + Sync {
     /// Takes that sign away, where a new message might not.
     async fn end_activity(&self, _at: &Address) {}
 
-    /// What people wrote in a thread before a message, oldest first, less what they said to the bot.
+    /// What people wrote in a thread before a message, oldest first, less what they said to the
+    /// bot.
     async fn messages_before(
         &self,
         _at: &Address,

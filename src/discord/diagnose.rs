@@ -63,7 +63,11 @@ impl Discord {
         let mut warnings =
             Vec::from_iter((application["bot_public"] == true).then(|| warning.to_owned()));
         if !self.reads_messages {
-            warnings.push("with Message Content Intent, under Bot, it could read a thread's earlier messages, and a reply to its question would need no mention".to_owned());
+            warnings.push(
+                "with Message Content Intent, under Bot, it could read a thread's earlier \
+                 messages, and a reply to its question would need no mention"
+                    .to_owned(),
+            );
         }
         Ok(warnings)
     }

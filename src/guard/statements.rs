@@ -15,8 +15,8 @@ pub struct TitledSql {
     pub sql: String,
 }
 
-/// The statements between the semicolons. Where a quote or a comment never ends, all the rest is one
-/// statement, for the guard to explain.
+/// The statements between the semicolons. Where a quote or a comment never ends, all the rest is
+/// one statement, for the guard to explain.
 pub fn statements(text: &str, dialect: Dialect) -> Vec<TitledSql> {
     let text = straighten(text, dialect);
     let mut found = Vec::new();

@@ -51,7 +51,8 @@ pub struct Form {
     pub title: &'static str,
     pub label: &'static str,
     pub text: String,
-    /// What can be ticked, if anything. `text` is then the same list, for where that cannot be shown.
+    /// What can be ticked, if anything. `text` is then the same list, for where that cannot be
+    /// shown.
     pub choices: Vec<String>,
 }
 

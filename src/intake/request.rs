@@ -182,7 +182,8 @@ impl MentionRequest {
         )
     }
 
-    /// Reads `schedule "WHEN" [when CONDITION] [SQL or question]`, or "send this" and a plain phrase.
+    /// Reads `schedule "WHEN" [when CONDITION] [SQL or question]`, or "send this" and a plain
+    /// phrase.
     fn read_schedule(text: &str, dialect: Dialect) -> Option<Self> {
         let wish = |timetable, condition, subject: &str| Wish {
             timetable,
@@ -210,8 +211,8 @@ impl MentionRequest {
         let (condition, rest) = match Condition::read(after_word) {
             Some((condition, rest)) if may_have_condition => (Some(condition), rest),
             None if may_have_condition && regex!(r"^\w*\s*[<>=!]").is_match(after_word) => {
-                let advice = "I cannot read that condition. Write a column, a sign and a number with no \
-                    separators, as in \"when overdue > 1000\".";
+                let advice = "I cannot read that condition. Write a column, a sign and a number \
+                    with no separators, as in \"when overdue > 1000\".";
                 return Some(Self::Malformed(advice.to_owned()));
             }
             _ => (None, &found[2]),

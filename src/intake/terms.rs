@@ -23,7 +23,8 @@ pub fn read(text: &str) -> Result<Terms, ActRefusal> {
     for typed in text.lines() {
         let unclear = || {
             ActRefusal::Declined(format!(
-                "I cannot read \"{}\". Choose values by their numbers, and give a term like \"for 30 days\".",
+                "I cannot read \"{}\". Choose values by their numbers, and give a term like \"for \
+                 30 days\".",
                 line(typed, 60)
             ))
         };

@@ -184,7 +184,8 @@ fn changed_figures(figures: &[(String, BigDecimal)], earlier: &Snapshot) -> Vec<
     lines
 }
 
-/// The rows that have a figure in only one of the two results. The earlier ones' labels are not kept.
+/// The rows that have a figure in only one of the two results. The earlier ones' labels are not
+/// kept.
 fn unmatched_rows(rows: &[LabelledFigure], earlier: &Snapshot) -> Vec<String> {
     if rows.is_empty() || earlier.by_row.is_empty() {
         return Vec::new();

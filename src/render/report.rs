@@ -1,4 +1,5 @@
-//! The report of an investigation: the finding, its evidence, what was not checked, and every result.
+//! The report of an investigation: the finding, its evidence, what was not checked, and every
+//! result.
 
 use super::answer::{NO_TABLE, duration, first_rows, preview, remainder, row_security};
 use super::card::field;

@@ -162,8 +162,8 @@ impl ColumnReading {
         matches!(self.role, ColumnRole::Quantity | ColumnRole::BareNumber)
     }
 
-    /// Whether a sum of its rows means anything. That of averages or distinct counts does not, and a
-    /// join may have repeated a stored value.
+    /// Whether a sum of its rows means anything. That of averages or distinct counts does not, and
+    /// a join may have repeated a stored value.
     pub fn adds_up(&self) -> bool {
         let derivation = self.output.derivation;
         let is_stored_once = derivation == Derivation::Plain && self.is_of_one_table;

@@ -29,28 +29,61 @@ impl fmt::Display for Notice {
             Self::Help => f.write_str(HELP),
             Self::Given(allowance) => f.write_str(&allowance::given(allowance)),
             Self::Revoked(revocation) => f.write_str(&allowance::revoked(revocation)),
-            Self::Lapsed { id, lapse } => write!(f, "The query was not run again under {id}, because {lapse}. Please ask again."),
+            Self::Lapsed { id, lapse } => write!(
+                f,
+                "The query was not run again under {id}, because {lapse}. Please ask again."
+            ),
             Self::EndsSoon(allowance) => f.write_str(&allowance::ends_soon(allowance)),
-            Self::RanOut(allowance) => write!(f, "The {} has run out, and will not run again.", allowance::title(allowance)),
-            Self::ScheduleFailed { id, question, reason, is_paused } => {
+            Self::RanOut(allowance) => write!(
+                f,
+                "The {} has run out, and will not run again.",
+                allowance::title(allowance)
+            ),
+            Self::ScheduleFailed {
+                id,
+                question,
+                reason,
+                is_paused,
+            } => {
                 let question = line(question, 150);
                 let reason = line(reason.trim_end_matches('.'), 600);
                 if *is_paused {
-                    write!(f, "\"{question}\" is paused, because {reason}. Nothing is checked or sent until someone says \"renew {id}\", and that is approved.")
+                    write!(
+                        f,
+                        "\"{question}\" is paused, because {reason}. Nothing is checked or sent \
+                         until someone says \"renew {id}\", and that is approved."
+                    )
                 } else {
-                    write!(f, "The run of \"{question}\" ({id}) failed, so it tells nothing: {reason}. I will try again at its next time.")
+                    write!(
+                        f,
+                        "The run of \"{question}\" ({id}) failed, so it tells nothing: {reason}. \
+                         I will try again at its next time."
+                    )
                 }
             }
             Self::CheckedAgain(id) => write!(f, "Alert {id} is being checked again."),
-            Self::Reminder { deadline_ms, .. } => write!(f, "The card waits until {}.", time(*deadline_ms)),
+            Self::Reminder { deadline_ms, .. } => {
+                write!(f, "The card waits until {}.", time(*deadline_ms))
+            }
             Self::Rejected { by, reason: None } => write!(f, "{} rejected this.", line(by, 60)),
-            Self::Rejected { by, reason: Some(reason) } => write!(
+            Self::Rejected {
+                by,
+                reason: Some(reason),
+            } => write!(
                 f,
-                "{} rejected this: {reason}\nAsk again in this thread, and my next draft will take that into account.",
+                "{} rejected this: {reason}\nAsk again in this thread, and my next draft will \
+                 take that into account.",
                 line(by, 60)
             ),
-            Self::Expired => f.write_str("Nobody decided this in time, so it has expired. Please ask again if you still need it."),
-            Self::Pending(list) => write!(f, "I listed {}.", count(list.cards.len() as u64, "waiting card")),
+            Self::Expired => f.write_str(
+                "Nobody decided this in time, so it has expired. Please ask again if you still \
+                 need it.",
+            ),
+            Self::Pending(list) => write!(
+                f,
+                "I listed {}.",
+                count(list.cards.len() as u64, "waiting card")
+            ),
             Self::TooLong { limit } => write!(
                 f,
                 "That is too long: the limit is {}. Please shorten it.",
@@ -224,11 +257,17 @@ impl fmt::Display for ActRefusal {
                 f.write_str("That button is out of date. Use the newest card in the thread.")
             }
             Self::Expired => f.write_str("That has expired. Please ask again."),
-            Self::RenewalCannotBeChanged => f.write_str("A renewal keeps its SQL. For other SQL, reject it and ask anew."),
-            Self::NothingToRenew => f.write_str("What this card would renew has been revoked or renewed since, or has run out. Please reject it."),
+            Self::RenewalCannotBeChanged => {
+                f.write_str("A renewal keeps its SQL. For other SQL, reject it and ask anew.")
+            }
+            Self::NothingToRenew => f.write_str(
+                "What this card would renew has been revoked or renewed since, or has run out. \
+                 Please reject it.",
+            ),
             Self::TooManySchedules(limit) => write!(
                 f,
-                "This channel has the limit of {}. Say \"schedules\" to list them, and \"revoke\" with an id to end one.",
+                "This channel has the limit of {}. Say \"schedules\" to list them, and \"revoke\" \
+                 with an id to end one.",
                 count((*limit).into(), "schedule")
             ),
             Self::Decided {

@@ -16,7 +16,8 @@ use crate::sql::rows::Rows;
 pub enum Condition {
     AnyRows,
     NoRows,
-    /// Some row's value stands in this relation to the threshold. With no name, the column is the last.
+    /// Some row's value stands in this relation to the threshold. With no name, the column is the
+    /// last.
     Threshold {
         column: Option<String>,
         relation: Inequality,
@@ -37,7 +38,8 @@ pub enum Inequality {
 }
 
 impl Condition {
-    /// Reads a condition at the start of a text, such as `overdue > 200`, and gives what follows it.
+    /// Reads a condition at the start of a text, such as `overdue > 200`, and gives what follows
+    /// it.
     pub fn read(text: &str) -> Option<(Self, &str)> {
         let form = regex!(
             r"(?xi) ^ \s* (?: (?<rows> any | no ) \s+ rows?

@@ -66,7 +66,8 @@ impl WrittenDate {
                 !edge.is_last_day || !(0..=1).contains(&(self.day - today).get_days())
             })
         };
-        // On the first day of a month, "this month so far" ends with the day and not with the month.
+        // On the first day of a month, "this month so far" ends with the day and not with the
+        // month.
         let could_end_here = |period: &&NamedPeriod| {
             !self.is_an_end || self.day > today || *period.offsets.start() < -1
         };
@@ -106,7 +107,8 @@ fn as_one_period(dates: &[WrittenDate], today: Date) -> Option<Vec<MovingDate>> 
         .min_by_key(|moving| moving[0].is_last_day)
 }
 
-/// In the order of the words. Each period reaches back as far again, for one that it is compared with.
+/// In the order of the words. Each period reaches back as far again, for one that it is compared
+/// with.
 fn named_periods(words: &str) -> Vec<NamedPeriod> {
     use CalendarUnit::{Day, Month, Quarter, Week, WeekFromSunday, Year};
     let mention = regex!(

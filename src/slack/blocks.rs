@@ -328,7 +328,12 @@ pub fn modal(form: &Form, origin: &Value) -> Value {
 
 /// Check boxes, of which one field holds ten, and then the number of days.
 fn choice_fields(choices: &[String]) -> Vec<Value> {
-    let option = |(number, place): (usize, &String)| json!({ "text": plain(&render::line(place, 75)), "value": number.to_string() });
+    let option = |(number, place): (usize, &String)| {
+        json!({
+            "text": plain(&render::line(place, 75)),
+            "value": number.to_string(),
+        })
+    };
     let options = Vec::from_iter((1..).zip(choices).map(option));
     let boxes = options.chunks(10).enumerate().map(|(at, options)| {
         json!({
@@ -343,7 +348,12 @@ fn choice_fields(choices: &[String]) -> Vec<Value> {
         "type": "input",
         "block_id": INPUT,
         "label": plain("For how many days?"),
-        "element": { "type": "plain_text_input", "action_id": INPUT, "initial_value": STANDING_DAYS.to_string(), "max_length": 10 },
+        "element": {
+            "type": "plain_text_input",
+            "action_id": INPUT,
+            "initial_value": STANDING_DAYS.to_string(),
+            "max_length": 10,
+        },
     });
     boxes.chain([days]).collect()
 }

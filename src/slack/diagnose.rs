@@ -42,7 +42,11 @@ impl Slack {
         }
         // Slack does not tell a bot its events, but an app without this scope predates them.
         if missing.contains(&"im:history") {
-            warnings.push("with the events message.channels and message.groups, a reply to the bot's question would need no mention; `countersign init` prints the manifest".to_owned());
+            warnings.push(
+                "with the events message.channels and message.groups, a reply to the bot's \
+                 question would need no mention; `countersign init` prints the manifest"
+                    .to_owned(),
+            );
         }
         Ok(warnings)
     }

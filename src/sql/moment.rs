@@ -24,7 +24,8 @@ pub enum TimeUnit {
 }
 
 impl Moment {
-    /// Reads `2025`, `2025-Q1`, `2025-03`, `2025-W09`, a date, or a date and a time. A midnight is its day.
+    /// Reads `2025`, `2025-Q1`, `2025-03`, `2025-W09`, a date, or a date and a time. A midnight is
+    /// its day.
     pub fn read(text: &str) -> Option<Self> {
         if let Some(found) = regex!("^([12][0-9]{3})-W([0-9]{2})$").captures(text) {
             let week = ISOWeekDate::new(

@@ -134,7 +134,8 @@ impl Store {
                 );
                 let mut insert = sqlx::query(AssertSqlSafe(insert));
                 for at in 0..row.len() {
-                    // Every column is TEXT or BIGINT, and either takes a NULL that is sent as a number.
+                    // Every column is TEXT or BIGINT, and either takes a NULL that is sent as a
+                    // number.
                     insert = match row.try_get::<Option<i64>, _>(at) {
                         Ok(number) => insert.bind(number),
                         Err(_) => insert.bind(row.try_get::<String, _>(at)?),

@@ -84,9 +84,9 @@ impl Store {
         self.count(count(channel, database, kind)).await
     }
 
-    /// As [`Self::record_act`], for an act that has been found to give an allowance like `expected`.
-    /// The act is judged again, with any allowance that it replaces locked, so that only one card can
-    /// renew that, and none after its revocation.
+    /// As [`Self::record_act`], for an act that has been found to give an allowance like
+    /// `expected`. The act is judged again, with any allowance that it replaces locked, so that
+    /// only one card can renew that, and none after its revocation.
     pub(super) async fn record_giving(
         &self,
         thread: &ThreadId,
@@ -107,7 +107,8 @@ impl Store {
             thread::lock(thread),
             thread::one_turn(thread, &button.ticket.turn),
             sql!(
-                "SELECT body, uses, used_ms, snapshot FROM countersign_allowances WHERE id = $1 {for_update}",
+                "SELECT body, uses, used_ms, snapshot FROM countersign_allowances \
+                 WHERE id = $1 {for_update}",
                 predecessor.as_str()
             ),
             sql!(
@@ -153,7 +154,8 @@ impl Store {
     ) -> Result<Option<Turn>> {
         let count_use = sql!(
             "UPDATE countersign_allowances
-             SET uses = uses + CASE WHEN used_by = $2 THEN 0 ELSE 1 END, used_by = $2, used_ms = {now}
+             SET uses = uses + CASE WHEN used_by = $2 THEN 0 ELSE 1 END, used_by = $2, used_ms = \
+                 {now}
              WHERE id = $1 AND ends_ms > {now} RETURNING id",
             id.as_str(),
             run
@@ -217,7 +219,8 @@ pub(super) fn insert(allowance: &Allowance) -> Result<Statement> {
         .as_ref()
         .map_or(AllowanceKind::Standing, |_| AllowanceKind::Schedule);
     Ok(sql!(
-        "INSERT INTO countersign_allowances (id, warehouse, channel, kind, given_ms, ends_ms, uses, body)
+        "INSERT INTO countersign_allowances (id, warehouse, channel, kind, given_ms, ends_ms, \
+         uses, body)
          VALUES ($1, $2, $3, $4, $5, $6, 0, $7)",
         allowance.id.as_str(),
         allowance.database.as_str(),

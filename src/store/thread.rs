@@ -195,8 +195,8 @@ impl LockedThread {
         Ok(None)
     }
 
-    /// The keeper's thread is new, so nobody else can hold its lock. A schedule's keeper posts in its
-    /// channel, and any other in this thread.
+    /// The keeper's thread is new, so nobody else can hold its lock. A schedule's keeper posts in
+    /// its channel, and any other in this thread.
     fn writes_to_give(&self, giving: Giving) -> Result<Vec<Statement>> {
         let Giving {
             allowance,
@@ -218,7 +218,8 @@ impl LockedThread {
         if allowance.schedule.is_none() {
             writes.push(sql!(
                 "UPDATE countersign_threads
-                 SET address = (SELECT address FROM countersign_threads WHERE id = $1) WHERE id = $2",
+                 SET address = (SELECT address FROM countersign_threads WHERE id = $1) \
+                     WHERE id = $2",
                 &self.row.id,
                 &id
             ));

@@ -264,8 +264,8 @@ impl Chat for Screen {
 }
 
 impl ShownResult {
-    /// The result that stands for a turn where there is room for only one: the first that has a chart
-    /// chosen for it, or else the first of all.
+    /// The result that stands for a turn where there is room for only one: the first that has a
+    /// chart chosen for it, or else the first of all.
     pub fn main_of(results: &[Self]) -> Option<&Self> {
         let has_run = |own: &&Self| own.query.as_ref().is_none_or(|query| query.outcome.is_ok());
         let is_charted = |own: &&Self| matches!(own.presentation.chart, ChartAdvice::Draw(_));

@@ -1,4 +1,5 @@
-//! What people can do with an answer: save or schedule its query, dispute it, or have its values looked up.
+//! What people can do with an answer: save or schedule its query, dispute it, or have its values
+//! looked up.
 
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -233,7 +234,8 @@ impl Change {
         Ok(())
     }
 
-    /// Starts the turn whose card asks for the schedule. Whoever has pressed the button will own it.
+    /// Starts the turn whose card asks for the schedule. Whoever has pressed the button will own
+    /// it.
     fn ask_for_schedule(&mut self, sql: String, wish: Wish, by: &Person, now_ms: i64) {
         let first = &self.turn;
         let question = Question {

@@ -1,5 +1,5 @@
-//! Allowances: a person's approval of one exact text, with chosen literals left free, for later runs.
-//! People know one as a standing approval or, if it runs by itself, as a schedule.
+//! Allowances: a person's approval of one exact text, with chosen literals left free, for later
+//! runs. People know one as a standing approval or, if it runs by itself, as a schedule.
 //!
 //! Invariant: only [`Allowance::cover`] makes a [`Cover`].
 
@@ -213,7 +213,8 @@ impl Cover {
 }
 
 impl Turn {
-    /// The channel whose allowances apply. A direct message has none, as nobody would see them used.
+    /// The channel whose allowances apply. A direct message has none, as nobody would see them
+    /// used.
     pub fn allowance_channel(&self) -> Option<ChannelId> {
         match self.requester() {
             Requester::TerminalUser => Some(ChannelId::terminal()),

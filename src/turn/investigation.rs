@@ -1,7 +1,7 @@
 //! An investigation: the queries that a turn's plans have run, round after round.
 //!
-//! Invariants: each query's end is committed before the next one starts, so none is run again once it
-//! has finished; and however the turn ends, its results are either reported or erased.
+//! Invariants: each query's end is committed before the next one starts, so none is run again once
+//! it has finished; and however the turn ends, its results are either reported or erased.
 
 use jiff::civil::Date;
 use serde::{Deserialize, Serialize};
@@ -67,7 +67,8 @@ pub struct FinishedQuery {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct QueryRun {
     pub duration_ms: u64,
-    /// Queries that have the same one saw the same data. It is `None` if the engine has no snapshots.
+    /// Queries that have the same one saw the same data. It is `None` if the engine has no
+    /// snapshots.
     pub snapshot: Option<u32>,
     /// Present if the query names the last day that it asks about, and was checked again as it ran.
     pub period: Option<AskedPeriod>,
@@ -141,7 +142,8 @@ impl Turn {
 }
 
 impl Change {
-    /// Records that a query of a clicked plan is about to run. Returns `None` unless it is the next.
+    /// Records that a query of a clicked plan is about to run. Returns `None` unless it is the
+    /// next.
     pub(super) fn start_query(&mut self, approved: &Approved, number: usize) -> Option<()> {
         let place = self.place_of(approved, number)?;
         self.record(AuditAction::RunStarted, approved.detail(place)?);

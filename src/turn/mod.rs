@@ -316,8 +316,8 @@ impl Turn {
         }
     }
 
-    /// The proof that a warehouse asks for. It is there only while the turn is running, and in a plan
-    /// it is for the first query that has not finished.
+    /// The proof that a warehouse asks for. It is there only while the turn is running, and in a
+    /// plan it is for the first query that has not finished.
     pub fn approved_sql(&self) -> Option<ApprovedSql<'_>> {
         let State::Running { approved, .. } = &self.state else {
             return None;

@@ -63,7 +63,8 @@ pub struct ReportChart {
 }
 
 impl Findings {
-    /// How one query's result is shown. Where there is a finding, only the charts chosen for it are.
+    /// How one query's result is shown. Where there is a finding, only the charts chosen for it
+    /// are.
     pub fn presentation_of(&self, query: &FinishedQuery) -> Presentation {
         let chosen = self.charts.iter().find(|own| own.query == query.number);
         Presentation {

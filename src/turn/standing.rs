@@ -85,8 +85,8 @@ impl Giving {
 }
 
 impl Turn {
-    /// Lets one try run, now that the store has vouched for its allowance. Returns `None` unless the
-    /// turn is waiting for that.
+    /// Lets one try run, now that the store has vouched for its allowance. Returns `None` unless
+    /// the turn is waiting for that.
     pub fn confirm_authority(&self) -> Option<Change> {
         let mut change = Change::of(self);
         let State::Running { approved, .. } = &mut change.turn.state else {
@@ -201,8 +201,8 @@ impl Grant {
 }
 
 impl Change {
-    /// Gives an allowance for a revision, on the word of someone who may approve it. Returns what the
-    /// thread is to be told.
+    /// Gives an allowance for a revision, on the word of someone who may approve it. Returns what
+    /// the thread is to be told.
     pub(super) fn give(
         &mut self,
         grant: Grant,
@@ -262,7 +262,8 @@ impl Change {
         Ok(notice)
     }
 
-    /// Goes straight from a draft to its run. The thread sees the SQL once the store has vouched for it.
+    /// Goes straight from a draft to its run. The thread sees the SQL once the store has vouched
+    /// for it.
     pub(super) fn start_covered(
         &mut self,
         draft: Draft,

@@ -1,5 +1,5 @@
-//! Keepers. Each allowance has one: a turn that lasts as long as it does, in a thread of its own, and
-//! that wakes for each of its due times.
+//! Keepers. Each allowance has one: a turn that lasts as long as it does, in a thread of its own,
+//! and that wakes for each of its due times.
 //!
 //! Invariant: a due time is taken, and the next one set, in one change under that thread's lock. So
 //! each due time gets one run, however many replicas wake for it.

@@ -5,8 +5,8 @@ use tokio::sync::SemaphorePermit;
 use super::{ReadJob, ReadSnapshot, Result, Warehouse};
 use crate::sql::rows::Rows;
 
-/// Reads a plan's queries one after another. It holds one place among the running queries for all of
-/// them, so that no snapshot stays open while it waits for one.
+/// Reads a plan's queries one after another. It holds one place among the running queries for all
+/// of them, so that no snapshot stays open while it waits for one.
 pub struct PlanReader<'a> {
     warehouse: &'a dyn Warehouse,
     snapshot: Option<Box<dyn ReadSnapshot + 'a>>,

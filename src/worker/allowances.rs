@@ -16,7 +16,8 @@ use crate::turn::people::Actor;
 use crate::turn::post::Notice;
 use crate::turn::{ActRefusal, Progress, Revocation};
 
-/// How many standing approvals one list holds. A list of schedules holds all that a channel can have.
+/// How many standing approvals one list holds. A list of schedules holds all that a channel can
+/// have.
 const LISTED: u32 = 30;
 
 impl Step {
@@ -196,7 +197,8 @@ impl Step {
 
 fn unknown(id: &AllowanceId) -> Progress {
     declined(&format!(
-        "I have no standing approval or schedule {id} here. Say \"allowed\" or \"schedules\" to list them."
+        "I have no standing approval or schedule {id} here. Say \"allowed\" or \"schedules\" to \
+         list them."
     ))
 }
 

@@ -22,8 +22,8 @@ const MAX_CANDIDATES: usize = 5;
 const OFFERED: usize = 3;
 
 impl Step {
-    /// What follows from a draft: a run at once, or its card. A plan needs a card unless every one of
-    /// its queries is covered.
+    /// What follows from a draft: a run at once, or its card. A plan needs a card unless every one
+    /// of its queries is covered.
     pub(super) async fn settle_draft(
         &self,
         draft: Box<Draft>,
@@ -53,7 +53,8 @@ impl Step {
         })
     }
 
-    /// The cover for one query. Where there is none, the query notes the allowance that came nearest.
+    /// The cover for one query. Where there is none, the query notes the allowance that came
+    /// nearest.
     async fn find_cover(&self, draft: &mut Draft, index: &AllowedIndex) -> Option<Cover> {
         let allowed = index.of(&self.turn.allowance_channel()?)?;
         let identity = draft.identity.as_ref().filter(|_| draft.grant.is_none())?;
@@ -107,7 +108,8 @@ impl Step {
         }
     }
 
-    /// The turn once the query at this place may run, or why it may not. A click needs nothing further.
+    /// The turn once the query at this place may run, or why it may not. A click needs nothing
+    /// further.
     pub(super) async fn confirm(
         &self,
         approved: &Approved,

@@ -79,7 +79,8 @@ impl Checker<'_> {
         }
     }
 
-    /// Gives a draft for each statement, or the failure that the model or the thread is to be told of.
+    /// Gives a draft for each statement, or the failure that the model or the thread is to be told
+    /// of.
     pub async fn check_plan(
         &self,
         text: &str,

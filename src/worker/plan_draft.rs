@@ -5,7 +5,7 @@ use anyhow::Result;
 use super::checker::Checker;
 use super::draft::double_count;
 use super::step::Step;
-use crate::agent::{self, Agent, Evidence, FurtherPlan, Task, Weighing};
+use crate::agent::{self, Agent, Exhibits, FurtherPlan, Task, Weighing};
 use crate::model::ModelError;
 use crate::runtime::offload;
 use crate::turn::plan::Plan;
@@ -67,7 +67,7 @@ impl Step {
 
     /// Concludes with the tables alone.
     pub(super) async fn show_results(&self) -> Result<Progress> {
-        Ok(tables_alone(self.evidence().await?))
+        Ok(tables_alone(self.exhibits().await?))
     }
 
     /// Has the model report on the results, or propose a further plan.
@@ -78,13 +78,13 @@ impl Step {
             trace,
             ..
         } = checker;
-        let mut evidence = self.evidence().await?;
+        let mut exhibits = self.exhibits().await?;
         let Some(agent) = self.reader_of_results() else {
-            return Ok(tables_alone(evidence));
+            return Ok(tables_alone(exhibits));
         };
         for query in self.turn.finished_queries() {
             if !schema.passes(query.sql.text()).await {
-                evidence.withhold(query.number);
+                exhibits.withhold(query.number);
             }
         }
         let prompt_schema = checker.prompt_schema().await;
@@ -97,19 +97,19 @@ impl Step {
         } else {
             0
         };
-        task.add_results(&evidence, room);
+        task.add_results(&exhibits, room);
         self.add_values(&mut task, source, &prompt_schema, versions)
             .await?;
 
         let database = &source.database;
-        let weighing = agent::weigh(agent, &task, &evidence, &prompt_schema, database, trace);
+        let weighing = agent::weigh(agent, &task, &exhibits, &prompt_schema, database, trace);
         let Weighing {
             mut findings,
             further,
         } = match weighing.await {
             Ok(weighing) => weighing,
             Err(ModelError::Unavailable(reason)) => return Ok(Progress::Stalled(reason)),
-            Err(ModelError::Rejected(_)) => return Ok(tables_alone(evidence)),
+            Err(ModelError::Rejected(_)) => return Ok(tables_alone(exhibits)),
         };
         findings.is_out_of_budget = further.is_some() && !may_go_on;
         let Some(FurtherPlan { sql, why }) = further.filter(|_| may_go_on) else {
@@ -140,17 +140,17 @@ impl Step {
         Ok(progress)
     }
 
-    async fn evidence(&self) -> Result<Evidence> {
+    async fn exhibits(&self) -> Result<Exhibits> {
         let queries = self.turn.finished_queries().to_vec();
         let _permit = self.bot.unpacking.acquire().await?;
         let results = self.bot.store.rows_of(&self.turn.id, &queries).await?;
-        Ok(offload(move || Evidence::new(queries, results)).await)
+        Ok(offload(move || Exhibits::new(queries, results)).await)
     }
 }
 
-fn tables_alone(evidence: Evidence) -> Progress {
+fn tables_alone(exhibits: Exhibits) -> Progress {
     Progress::Concluded(Box::new(Findings {
-        partial_period: evidence.partial_period,
+        partial_period: exhibits.partial_period,
         ..Findings::default()
     }))
 }

@@ -19,8 +19,8 @@ const KEPT_BYTES: usize = 1 << 20;
 const QUIET_DAYS: i64 = 2;
 
 /// The results of all the queries that a turn has run.
-pub struct Evidence {
-    pub(super) exhibits: Vec<Exhibit>,
+pub struct Exhibits {
+    all: Vec<Exhibit>,
     /// A sentence on a period that is not over, or whose data stops early, if there is one.
     pub partial_period: Option<String>,
 }
@@ -33,7 +33,7 @@ pub(super) struct Exhibit {
     pub rows: Option<Rows>,
 }
 
-impl Evidence {
+impl Exhibits {
     /// Goes through every row of every result.
     pub fn new(queries: Vec<FinishedQuery>, results: Vec<Option<Rows>>) -> Self {
         let mut exhibits = Vec::new();
@@ -51,29 +51,29 @@ impl Evidence {
             });
         }
         Self {
-            exhibits,
+            all: exhibits,
             partial_period: partial_period(&periods),
         }
     }
 
     /// Forgets a query, so that the model is told nothing of it.
     pub fn withhold(&mut self, number: usize) {
-        self.exhibits.retain(|own| own.query.number != number);
+        self.all.retain(|own| own.query.number != number);
     }
 
     /// The SQL of each query.
     pub fn statements(&self) -> Vec<String> {
-        let texts = self.exhibits.iter().map(|own| own.query.sql.text());
+        let texts = self.all.iter().map(|own| own.query.sql.text());
         texts.map(str::to_owned).collect()
     }
 
     pub(super) fn exhibit(&self, number: usize) -> Option<&Exhibit> {
-        self.exhibits.iter().find(|own| own.query.number == number)
+        self.all.iter().find(|own| own.query.number == number)
     }
 
     pub(super) fn for_prompt(&self) -> String {
         let mut paragraphs = Vec::new();
-        for Exhibit { query, sheet, .. } in &self.exhibits {
+        for Exhibit { query, sheet, .. } in &self.all {
             let result = match (sheet, &query.outcome) {
                 (Some(sheet), _) => sheet.for_prompt(),
                 (None, Err(error)) => format!("It failed: {}", data(&shorten(error, 1000))),

@@ -1,10 +1,10 @@
-//! Turns the model's report into findings. Code writes each figure, from the query that its sentence
-//! names.
+//! Turns the model's report into findings. Code writes each figure, from the query that its
+//! sentence names.
 
 use regex::regex;
 use serde_json::Value;
 
-use super::evidence::{Evidence, Exhibit};
+use super::exhibits::{Exhibit, Exhibits};
 use crate::agent::wording::{Filler, Flaw, Sheet, breakdown, chart_choice, column_at};
 use crate::guard::Facts;
 use crate::render::{Notation, line};
@@ -20,7 +20,7 @@ const MAX_SENTENCE_CHARS: usize = 600;
 
 /// Fills in one reply, and notes what it has had to leave out.
 pub struct ReportFiller<'a> {
-    evidence: &'a Evidence,
+    exhibits: &'a Exhibits,
     /// The words of people: the question, and any reviewer's note.
     said: &'a str,
     /// A sentence may name a date that any of the queries covers.
@@ -32,11 +32,11 @@ pub struct ReportFiller<'a> {
 
 impl<'a> ReportFiller<'a> {
     /// For a reply in this locale.
-    pub fn new(evidence: &'a Evidence, said: &'a str, locale: &str) -> Self {
+    pub fn new(exhibits: &'a Exhibits, said: &'a str, locale: &str) -> Self {
         Self {
-            evidence,
+            exhibits,
             said,
-            all_sql: evidence.statements().join("\n"),
+            all_sql: exhibits.statements().join("\n"),
             locale: line(&locale.replace('_', "-"), 20),
             no_result: Sheet::new(&Rows::default(), &Facts::default()),
             flaws: Vec::new(),
@@ -51,7 +51,7 @@ impl<'a> ReportFiller<'a> {
             breakdowns: self.each(reply, "breakdowns", MAX_SHOWN, Self::breakdown),
             charts: self.each(reply, "charts", MAX_SHOWN, Self::chart),
             not_checked: self.each(reply, "not_checked", MAX_NOT_CHECKED, Self::remark),
-            partial_period: self.evidence.partial_period.clone(),
+            partial_period: self.exhibits.partial_period.clone(),
             is_out_of_budget: false,
             locale: self.locale.clone(),
         }
@@ -135,7 +135,7 @@ impl<'a> ReportFiller<'a> {
 
     fn result_named_in(&self, entry: &Value) -> Result<(&'a Exhibit, &'a Sheet), Flaw> {
         let number = entry["query"].as_u64().and_then(|own| own.try_into().ok());
-        let exhibit = number.and_then(|number| self.evidence.exhibit(number));
+        let exhibit = number.and_then(|number| self.exhibits.exhibit(number));
         let result = exhibit.and_then(|exhibit| Some((exhibit, exhibit.sheet.as_ref()?)));
         result.ok_or_else(|| Flaw("That query has no result.".to_owned()))
     }

@@ -1,14 +1,14 @@
-//! One round of an investigation: the model sees the results so far, and reports on them or proposes
-//! a further plan.
+//! One round of an investigation: the model sees the results so far, and reports on them or
+//! proposes a further plan.
 
-mod evidence;
+mod exhibits;
 mod findings;
 
 use std::sync::LazyLock;
 
 use serde_json::{Value, json};
 
-pub use self::evidence::Evidence;
+pub use self::exhibits::Exhibits;
 use self::findings::ReportFiller;
 use super::prompt::{self, PromptInput, strict_object};
 use super::reply::{unfenced, without_thinking};
@@ -63,26 +63,26 @@ pub struct FurtherPlan {
 
 impl Task {
     /// Adds the results, and says how many further queries there is `room` for.
-    pub fn add_results(&mut self, evidence: &Evidence, room: usize) {
+    pub fn add_results(&mut self, exhibits: &Exhibits, room: usize) {
         let instructions = INSTRUCTIONS.replace("{references}", REFERENCES);
         let budget = match room {
             0 => "No further query can run, so conclude.".to_owned(),
             _ => format!("A further plan can have at most {room} queries."),
         };
-        self.ran = evidence.statements();
-        self.results = format!("{}\n\n{instructions}\n\n{budget}", evidence.for_prompt());
+        self.ran = exhibits.statements();
+        self.results = format!("{}\n\n{instructions}\n\n{budget}", exhibits.for_prompt());
     }
 }
 
-/// Asks for a report on the results that `task` holds. A flawed one is sent back once, and then shown
-/// without its flawed parts.
+/// Asks for a report on the results that `task` holds. A flawed one is sent back once, and then
+/// shown without its flawed parts.
 ///
 /// # Errors
 /// Fails when the model does.
 pub async fn weigh(
     agent: &Agent,
     task: &Task,
-    evidence: &Evidence,
+    exhibits: &Exhibits,
     prompt_schema: &PromptSchema,
     database: &Database,
     trace: &Trace,
@@ -99,7 +99,7 @@ pub async fn weigh(
     let said = said.join("\n");
 
     let reply = agent.call(Purpose::Weigh, &request, trace).await?;
-    let (first, flaws) = read(&reply, evidence, &said);
+    let (first, flaws) = read(&reply, exhibits, &said);
     if flaws.is_empty() {
         return Ok(first);
     }
@@ -112,16 +112,16 @@ pub async fn weigh(
         )),
     ]);
     let reply = agent.call(Purpose::Weigh, &request, trace).await;
-    let second = reply.ok().map(|reply| read(&reply, evidence, &said).0);
+    let second = reply.ok().map(|reply| read(&reply, exhibits, &said).0);
     let is_usable = |own: &Weighing| own.further.is_some() || !own.findings.finding.is_empty();
     Ok(second.filter(is_usable).unwrap_or(first))
 }
 
 /// What can be used of a reply, and what is wrong with the rest.
-fn read(reply: &Reply, evidence: &Evidence, said: &str) -> (Weighing, Vec<String>) {
+fn read(reply: &Reply, exhibits: &Exhibits, said: &str) -> (Weighing, Vec<String>) {
     let object = object_in(reply).unwrap_or_default();
     let field = |key: &str| object[key].as_str().unwrap_or_default().trim();
-    let mut filler = ReportFiller::new(evidence, said, field("locale"));
+    let mut filler = ReportFiller::new(exhibits, said, field("locale"));
     let findings = filler.findings(&object);
     let further = (!field("sql").is_empty()).then(|| FurtherPlan {
         sql: unfenced(field("sql")),

@@ -1,6 +1,7 @@
 //! Works out how much of a change each segment accounts for.
 //!
-//! Invariant: as they are written, the parts add up to the whole. The last part takes up the rounding.
+//! Invariant: as they are written, the parts add up to the whole. The last part takes up the
+//! rounding.
 
 use bigdecimal::{BigDecimal, RoundingMode, Signed, Zero};
 
@@ -24,8 +25,8 @@ struct Segment {
     after: BigDecimal,
 }
 
-/// The change from one column to another, in a result that has a row for each segment. A NULL counts
-/// as zero.
+/// The change from one column to another, in a result that has a row for each segment. A NULL
+/// counts as zero.
 pub fn breakdown(
     query: usize,
     rows: &Rows,
