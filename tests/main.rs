@@ -31,6 +31,7 @@ mod scale;
 mod schedules;
 mod session;
 mod setup;
+mod shops;
 mod sockets;
 mod standing;
 mod store;
