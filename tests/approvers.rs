@@ -222,7 +222,8 @@ async fn a_direct_message_is_approved_in_the_open_and_answered_in_private(kind: 
 on_both_platforms!(a_held_result_is_shared_from_the_review_channel);
 async fn a_held_result_is_shared_from_the_review_channel(kind: Kind) {
     let config = format!(
-        "{APPROVERS}[databases.shop]\nurl = \"sample\"\npreview = true\n{REVIEW_CHANNEL}direct_messages = true"
+        "{APPROVERS}[databases.shop]\nurl = \"sample\"\npreview = true\n\
+         {REVIEW_CHANNEL}direct_messages = true"
     );
     let mut team = Team::start(kind, &config).await;
     let review = team.channel(Place::Review);

@@ -275,7 +275,8 @@ async fn a_table_is_written_for_people_and_its_files_stay_exact() {
     assert_eq!(workspace.ask("Umsatz?").await["rows"][0][4], "120010.00");
 }
 
-/// A model wrote the questions and their SQL, and another, which saw only the requests, the replies.
+/// A model wrote the questions and their SQL, and another, which saw only the requests, the
+/// replies.
 #[tokio::test]
 #[ignore = "needs the public data; use tests/run"]
 async fn a_strong_models_wordings_are_shown_in_four_languages() {

@@ -63,7 +63,8 @@ async fn a_card_says_what_comes_back_and_under_which_conditions() {
             &["export"],
         ),
         (
-            "SELECT DISTINCT kind FROM sales WHERE NOT total BETWEEN 1 AND 2022 AND kind IS NOT NULL",
+            "SELECT DISTINCT kind FROM sales WHERE NOT total BETWEEN 1 AND 2022 \
+             AND kind IS NOT NULL",
             &[
                 "each different kind",
                 "it is not so that total is from 1 to 2022; kind has a value",

@@ -357,7 +357,8 @@ async fn the_parts_of_a_change_add_up_to_the_whole() {
             thousandths += july - june;
             script += &format!(
                 "INSERT INTO sales (store, sold_on, amount) VALUES
-                 ('s{store}', '2026-06-01', {june} / 1000.0), ('s{store}', '2026-07-01', {july} / 1000.0);"
+                 ('s{store}', '2026-06-01', {june} / 1000.0), ('s{store}', '2026-07-01', {july} / \
+                     1000.0);"
             );
         }
         workspace.sqlite("shop.db", &script);

@@ -20,7 +20,11 @@ fn block(at: usize) -> &'static str {
 async fn each_team_s_channel_sees_its_own_rows() {
     let mut team = Team::prepare(Kind::Slack, "").await;
     let shop = Scratch::new(Engine::Postgres, &team.workspace).await;
-    shop.execute("CREATE TABLE orders (region text); INSERT INTO orders VALUES ('north'), ('south'), ('south')").await;
+    shop.execute(
+        "CREATE TABLE orders (region text); INSERT INTO orders VALUES ('north'), ('south'), \
+         ('south')",
+    )
+    .await;
     // Roles are shared by the whole server.
     shop.execute(
         &block(0)
@@ -49,7 +53,11 @@ async fn each_team_s_channel_sees_its_own_rows() {
 async fn a_view_shows_a_part_of_a_hidden_column() {
     let mut workspace = Workspace::new(block(3)).await;
     let shop = Scratch::new(Engine::Postgres, &workspace).await;
-    shop.execute("CREATE TABLE customers (id int, email text); INSERT INTO customers VALUES (1, 'kim@example.org')").await;
+    shop.execute(
+        "CREATE TABLE customers (id int, email text); INSERT INTO customers VALUES (1, \
+         'kim@example.org')",
+    )
+    .await;
     shop.execute(block(2)).await;
     workspace.set("SHOP_URL", &shop.url);
     assert_eq!(

@@ -86,7 +86,13 @@ async fn each_run_opens_a_thread_with_its_answer_and_what_has_changed(kind: Kind
     ];
     assert_has(&team.sees(&second.id, "· Receipt").await.text, &changes);
     assert_eq!(team.workspace.model.calls(), 0);
-    assert_eq!(team.alter_store("UPDATE countersign_allowances SET uses = uses WHERE snapshot LIKE '%150%' AND snapshot NOT LIKE '%Aarau%'"), 1);
+    assert_eq!(
+        team.alter_store(
+            "UPDATE countersign_allowances SET uses = uses WHERE snapshot LIKE '%150%' \
+             AND snapshot NOT LIKE '%Aarau%'"
+        ),
+        1
+    );
 
     team.workspace
         .model

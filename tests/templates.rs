@@ -192,7 +192,8 @@ fn no_text_in_a_free_place_changes_the_structure() {
 
 #[test]
 fn no_other_change_matches() {
-    let sql = "SELECT a , round ( sum ( b ) , 2 ) AS n FROM t WHERE a = 'x' AND b > 7 AND NOT c GROUP BY 1 ORDER BY 2 DESC";
+    let sql = "SELECT a , round ( sum ( b ) , 2 ) AS n FROM t WHERE a = 'x' AND b > 7 AND NOT c \
+        GROUP BY 1 ORDER BY 2 DESC";
     let words = Vec::from_iter(sql.split(' '));
     let others = [
         "OR", "<", ">=", "-", "u", "'y'", "8", "avg", "DISTINCT", "NOT", "\"A\"", "ASC", "+ 0",

@@ -104,15 +104,20 @@ pub async fn start_schedules(platform: &Platform, first_number: u64) -> Vec<Stri
 /// Gives each resting schedule one more due time, beside that of every minute.
 pub async fn bring_runs_forward(store: &Scratch) {
     let now_ms = jiff::Timestamp::now().as_millisecond();
-    store.execute(&format!(
-        "WITH locked AS (
+    store
+        .execute(&format!(
+            "WITH locked AS (
              UPDATE countersign_threads SET due_ms = 0 WHERE lease_until_ms = 0
-             AND split_part(id, ':', 3) IN (SELECT id FROM countersign_allowances WHERE kind = 'schedule')
+             AND split_part(id, ':', 3) IN (SELECT id FROM countersign_allowances \
+                 WHERE kind = 'schedule')
              RETURNING id)
          UPDATE countersign_turns SET due_ms = 0, body = jsonb_set(
-             jsonb_set(body::jsonb, '{{state,resting,until_ms}}', '0'), '{{watch,next_run_ms}}', '{now_ms}')::text
-         WHERE status = 'resting' AND due_ms > {now_ms} + 2000 AND thread_id IN (SELECT id FROM locked)"
-    )).await;
+             jsonb_set(body::jsonb, '{{state,resting,until_ms}}', '0'), '{{watch,next_run_ms}}', \
+                 '{now_ms}')::text
+         WHERE status = 'resting' AND due_ms > {now_ms} + 2000 AND thread_id IN (SELECT id \
+             FROM locked)"
+        ))
+        .await;
 }
 
 /// Prints what happened, and returns how many promises were broken. `ran` is the warehouse's log.
@@ -183,20 +188,25 @@ pub async fn judge(
         .await;
     misreported += (told - threads).abs();
     // An alert's verdicts must take turns.
-    misreported += store.number(
-        "SELECT count(*) FROM (
+    misreported += store
+        .number(
+            "SELECT count(*) FROM (
              SELECT text = lag(text) OVER (PARTITION BY alert ORDER BY seq) AS is_repeat FROM (
                  SELECT run.thread_id AS alert, run.seq, told.detail::jsonb ->> 'text' AS text
                  FROM countersign_audit AS run JOIN countersign_audit AS told USING (turn_id)
-                 WHERE run.action = 'ran' AND told.action = 'ended' AND told.detail LIKE '%holds:%') AS verdicts
+                 WHERE run.action = 'ran' AND told.action = 'ended' \
+                     AND told.detail LIKE '%holds:%') AS verdicts
          ) AS pairs WHERE is_repeat",
-    ).await;
+        )
+        .await;
     println!(
-        "{covered} runs under an allowance, {unauthorised} without authority; {} revocations, {too_late} runs after one",
+        "{covered} runs under an allowance, {unauthorised} without authority; {} revocations, \
+         {too_late} runs after one",
         revocations.len()
     );
     println!(
-        "{runs} scheduled runs, {doubled} doubled; {threads} threads opened, {misreported} lost or doubled"
+        "{runs} scheduled runs, {doubled} doubled; {threads} threads opened, {misreported} lost \
+         or doubled"
     );
     assert!(runs > 0 && threads > 0 && covered > runs);
     unauthorised + too_late + doubled + misreported

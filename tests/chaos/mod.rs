@@ -4,6 +4,7 @@
 //! fixes each turn's script and the order of faults; the timing is the machine's.
 
 mod allowances;
+mod plans;
 
 use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
@@ -48,6 +49,8 @@ enum Script {
     Write,
     /// Gives a standing approval, uses it, and revokes it.
     Allow,
+    /// Approves several queries at once.
+    Plan,
 }
 
 /// What the people in the channels did, and were told.
@@ -90,19 +93,12 @@ async fn converse(platform: &Platform, number: u64, script: Script, record: &Rec
         record.finished.fetch_add(1, Ordering::Relaxed);
         return;
     }
-    let thread = say(
-        platform,
-        None,
-        &format!(
-            "{} {number}",
-            if script == Script::Write {
-                "add"
-            } else {
-                "read"
-            }
-        ),
-    )
-    .await;
+    let verb = match script {
+        Script::Write => "add",
+        Script::Plan => "plan",
+        _ => "read",
+    };
+    let thread = say(platform, None, &format!("{verb} {number}")).await;
     let has_ended = |seen: &Seen| {
         seen.private_to.is_none() && ENDINGS.iter().any(|ending| seen.text.contains(ending))
     };
@@ -226,6 +222,7 @@ async fn nothing_is_lost_or_doubled() {
             (("add", number), _) => model::sql(&format!(
                 "UPDATE counters SET n = n + 1 WHERE id = {number}"
             )),
+            (("plan", number), _) => plans::reply(asked, number),
             ((_, number), pause) => Says::After(
                 Duration::from_millis(u64::from(pause) * 10),
                 model::sql(&format!("SELECT 'drafted-{number}' AS marker")).into(),
@@ -258,7 +255,8 @@ async fn nothing_is_lost_or_doubled() {
                 Script::Edit,
                 Script::Write,
                 Script::Allow,
-            ][random.usize(..6)]
+                Script::Plan,
+            ][random.usize(..7)]
         })
         .collect();
     let released = AtomicU64::new(0);
@@ -335,10 +333,10 @@ async fn nothing_is_lost_or_doubled() {
 
     let log = std::fs::read_to_string(postgres.0.path().join("log")).unwrap();
     let marker = regex::Regex::new(r"(?:drafted|edited|allowed)-\d+").unwrap();
-    let statements = log
-        .split("LOG:  ")
-        .filter(|entry| !entry.contains("EXPLAIN"));
+    let statements = log.split("LOG:  ");
+    let statements = Vec::from_iter(statements.filter(|entry| !entry.contains("EXPLAIN")));
     let ran: Vec<&str> = statements
+        .iter()
         .filter_map(|entry| Some(marker.find(entry)?.as_str()))
         .collect();
     let unapproved = ran
@@ -368,7 +366,10 @@ async fn nothing_is_lost_or_doubled() {
             let public: Vec<String> = messages
                 .iter()
                 .filter(|seen| seen.private_to.is_none())
-                .map(|seen| format!("{:.12}{}", seen.text, seen.text.lines().last().unwrap()))
+                .map(|seen| match &seen.file {
+                    Some((name, _)) => name.clone(),
+                    None => format!("{:.12}{}", seen.text, seen.text.lines().last().unwrap()),
+                })
                 .collect();
             public.len() - public.iter().collect::<HashSet<_>>().len()
         })
@@ -397,6 +398,7 @@ async fn nothing_is_lost_or_doubled() {
     );
 
     let broken = allowances::judge(&store, &platforms, &ran, record.revocations).await;
+    assert_eq!(plans::judge(&store, &statements).await, 0);
     assert_eq!(
         (
             broken,

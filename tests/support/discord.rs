@@ -561,7 +561,14 @@ impl Discord {
     }
 
     fn channel(&self, id: &str) -> Result<Value, Refusal> {
-        let deny = |id: String, kind: u8, bits: u64| json!({ "id": id, "type": kind, "allow": "0", "deny": bits.to_string() });
+        let deny = |id: String, kind: u8, bits: u64| {
+            json!({
+                "id": id,
+                "type": kind,
+                "allow": "0",
+                "deny": bits.to_string(),
+            })
+        };
         let mut denial = vec![deny(
             GUILD.to_owned(),
             0,

@@ -452,7 +452,9 @@ impl Slack {
             }
             "chat.getPermalink" => {
                 let ts = argument("message_ts")?.replace('.', "");
-                json!({ "permalink": format!("https://team.slack.com/archives/{}/p{ts}", argument("channel")?) })
+                json!({
+                    "permalink": format!("https://team.slack.com/archives/{}/p{ts}", argument("channel")?),
+                })
             }
             "assistant.threads.setStatus" => {
                 argument("channel_id")?;

@@ -133,11 +133,13 @@ impl Team {
     pub async fn make_due(&self, id: &str, ago_ms: i64) {
         let due_ms = jiff::Timestamp::now().as_millisecond() - ago_ms;
         let rests = format!(
-            "(SELECT id FROM countersign_threads WHERE id LIKE '%:keeper:{id}' AND lease_until_ms = 0)"
+            "(SELECT id FROM countersign_threads WHERE id LIKE '%:keeper:{id}' \
+             AND lease_until_ms = 0)"
         );
         let wake = format!(
             "UPDATE countersign_turns SET due_ms = 0,
-                 body = json_set(body, '$.state.resting.until_ms', 0, '$.watch.next_run_ms', {due_ms})
+                 body = json_set(body, '$.state.resting.until_ms', 0, '$.watch.next_run_ms', \
+                     {due_ms})
              WHERE status = 'resting' AND due_ms > 0 AND thread_id = {rests}"
         );
         until("the keeper to rest", async || {
