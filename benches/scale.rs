@@ -103,7 +103,8 @@ pub async fn standing_approvals() {
     team.allow(Who::Bo, &team.card_for(&sql(1)).await, &[], 90)
         .await;
     team.alter_store(&format!(
-        "{} INSERT INTO countersign_allowances (id, warehouse, channel, kind, given_ms, ends_ms, uses, body)
+        "{} INSERT INTO countersign_allowances (id, warehouse, channel, kind, given_ms, ends_ms, \
+         uses, body)
          SELECT printf('%012x', i), warehouse, channel, kind, given_ms, ends_ms, 0, json_set(body,
              '$.id', printf('%012x', i), '$.question', 'How many users come after ' || i || '?',
              '$.identity.template.literals[0].text', '' || (i + 1))
@@ -113,7 +114,8 @@ pub async fn standing_approvals() {
     for (mention, with_none) in mentions.iter().zip(with_none) {
         let (first, with_many) = median_ms(mention).await;
         println!(
-            "The card for {mention:?}: {with_none:.1} ms, and {with_many:.1} ms with 10,000 standing approvals; the first, {first:.0} ms"
+            "The card for {mention:?}: {with_none:.1} ms, and {with_many:.1} ms with 10,000 \
+             standing approvals; the first, {first:.0} ms"
         );
     }
     rig.team.finish().await;
