@@ -70,6 +70,14 @@ fn read_select(select: &Select, ctes: &[&Cte], followed: &mut usize) -> NamedOut
     let keys = grouping_keys(select);
     let mut read = NamedOutline::default();
     read.outline.has_subtotals = has_subtotals(select);
+    let is_a_figure =
+        |part: &Expr| inherited(part, &sources).is_some_and(|own| own.derivation.is_figure());
+    read.outline.picks_by_figure = select.having.is_some()
+        || select
+            .selection
+            .iter()
+            .any(|test| any_part(test, is_a_figure))
+        || sources.iter().any(|source| source.outline.picks_by_figure);
     // Grouping anew makes rows of its own, whatever those under it were.
     for source in sources.iter().filter(|_| keys.is_empty()) {
         read.outline.has_subtotals |= source.outline.has_subtotals;
@@ -177,8 +185,15 @@ fn of_subquery(query: &Query) -> Derivation {
 fn derivation_of(call: &Function, sources: &[NamedOutline]) -> Derivation {
     let argument = arguments(call).next();
     let under = argument.and_then(|argument| inherited(without_formatting(argument), sources));
+    let is_computed = |part: &Expr| {
+        inherited(part, sources).is_some_and(|own| own.derivation == Derivation::Computed)
+    };
     match name_of(call).as_str() {
         "row_number" | "rank" | "dense_rank" | "ntile" => Derivation::Rank,
+        // Averages and distinct counts do not add up, however a sum has rearranged them.
+        "sum" | "total" if argument.is_some_and(|argument| any_part(argument, is_computed)) => {
+            Derivation::Computed
+        }
         "sum" | "total" | "count" | "count_big" | "countif" => {
             if call.over.is_some() || is_distinct(call) {
                 Derivation::Computed

@@ -13,6 +13,9 @@ pub struct Outline {
     pub is_union: bool,
     /// Whether it may keep only some of its rows by their rank, or skip some.
     pub is_excerpt: bool,
+    /// Whether it keeps only the groups whose figures meet a condition, as `HAVING` does.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub picks_by_figure: bool,
     /// Whether it lists one table's rows, so that no stored value comes twice.
     pub lists_one_table: bool,
 }

@@ -35,10 +35,11 @@ pub fn breakdown(
     notation: Notation,
 ) -> Result<Breakdown, Flaw> {
     let writer = FigureWriter { sheet, notation };
+    let totals = writer.totals_of_change([before, after])?;
     let whole = Segment {
         label: "Total".to_owned(),
-        before: writer.column_total(before)?.clone(),
-        after: writer.column_total(after)?.clone(),
+        before: totals[0].clone(),
+        after: totals[1].clone(),
     };
     let label_columns = sheet.naming_columns();
     if before == after || label_columns.is_empty() {

@@ -35,6 +35,8 @@ pub struct Sheet {
     pub why_no_sums: Option<&'static str>,
     /// Whether it has been cut, or fills a limit that the query ends with.
     pub fills_a_limit: bool,
+    /// Whether its rows were picked by their figures, so that their change is not the whole change.
+    pub is_a_selection: bool,
     is_filtered: bool,
 }
 
@@ -82,6 +84,7 @@ impl Sheet {
             row_count,
             why_no_sums,
             fills_a_limit,
+            is_a_selection: facts.outline.picks_by_figure,
             is_filtered: !rows.filtered.is_empty(),
         }
     }

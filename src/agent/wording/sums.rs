@@ -37,10 +37,12 @@ impl FigureWriter<'_> {
             }
             Reference::Part { from, to } => self.percentage(&self.part(*from, *to)?),
             Reference::TotalsDifference(one, other) => {
-                self.quantity(&(self.column_total(*one)? - self.column_total(*other)?))
+                let [one, other] = self.totals_of_change([*one, *other])?;
+                self.quantity(&(one - other))
             }
             Reference::TotalsChange { from, to } => {
-                self.change(self.column_total(*from)?, self.column_total(*to)?)?
+                let [before, after] = self.totals_of_change([*from, *to])?;
+                self.change(before, after)?
             }
             Reference::ColumnTotal(column) => self.quantity(self.column_total(*column)?),
             Reference::Total(cells) => self.quantity(&self.total(cells)?),
@@ -121,7 +123,8 @@ impl FigureWriter<'_> {
         if from.row != to.row {
             return Err(Flaw("A part needs two cells of one row.".to_owned()));
         }
-        let whole = self.column_total(to.column)? - self.column_total(from.column)?;
+        let [before, after] = self.totals_of_change([from.column, to.column])?;
+        let whole = after - before;
         divide((self.number(to)? - self.number(from)?) * 100, &whole)
     }
 
@@ -134,8 +137,17 @@ impl FigureWriter<'_> {
         }
     }
 
-    /// Fails unless the column adds up, over all the rows that there are.
-    pub fn column_total(&self, at: usize) -> Result<&BigDecimal, Flaw> {
+    /// The totals of two columns. It fails unless both add up, and no row was left out for its figures.
+    pub fn totals_of_change(&self, [one, other]: [usize; 2]) -> Result<[&BigDecimal; 2], Flaw> {
+        if self.sheet.is_a_selection {
+            let flaw =
+                "The query picks rows by their figures, so it does not hold the whole change.";
+            return Err(Flaw(flaw.to_owned()));
+        }
+        Ok([self.column_total(one)?, self.column_total(other)?])
+    }
+
+    fn column_total(&self, at: usize) -> Result<&BigDecimal, Flaw> {
         self.whole_column(at)?
             .total
             .as_ref()
