@@ -202,12 +202,12 @@ async fn a_persons_own_statements_get_one_card_and_no_model(kind: Kind) {
     let card = team
         .card_for(&fences(&[
             BY_STORE,
-            "SELECT 'a;b' AS text; -- Last\nSELECT 2",
+            "SELECT 'a;b' AS text; -- Text\n-- ----\n-- Last\nSELECT 2",
         ]))
         .await;
     assert_has(
         &team.transcript(&card.thread),
-        &["3 queries", "Query 3: Last", "'a;b'"],
+        &["3 queries", "Query 2: Text", "Query 3: Last", "'a;b'"],
     );
 
     let form = team.open_form(Who::Ada, &card, "Edit").await;
@@ -277,7 +277,7 @@ async fn a_later_plan_is_repaired_and_revised_with_the_results_in_view() {
         (&queries[0]["sql"], &queries[0]["rows"])
     );
     let asked = workspace.model.asked();
-    assert_has(&asked[2].all(), &["1500.0", "That failed: Query 1: "]);
+    assert_has(&asked[2].all(), &["1500.0", "That failed: Query 2: "]);
     assert_has(&asked[3].all(), &["1500.0", "By store, please."]);
 }
 
@@ -393,6 +393,7 @@ async fn a_partial_period_is_called_partial_by_code() {
     let workspace = shop_workspace(Vec::new()).await;
     workspace.sqlite("shop.db", "DELETE FROM sales WHERE sold_on > '2026-07-20'");
     let first_sale = TOTALS.replace("max(", "min(");
+    let listed = "SELECT max(sold_on) AS last FROM sales WHERE strftime('%Y-%m', sold_on) IN ('2026-06', '2026-07')".to_owned();
     let open_ended = "SELECT count(*) AS n FROM sales WHERE sold_on >= '2026-07-01'";
     let cases = [
         (
@@ -404,6 +405,7 @@ async fn a_partial_period_is_called_partial_by_code() {
             Some("is partial: it runs up to the day of the query"),
         ),
         (&first_sale, None),
+        (&listed, Some("up to July 31, 2026 is partial")),
     ];
     for (sql, warning) in cases {
         let shown = workspace
@@ -570,4 +572,71 @@ async fn a_plans_queries_see_the_same_data_while_it_changes(engine: Engine) {
         );
     }
     assert_ne!(answers[0]["rows"], answers[1]["rows"]);
+}
+
+#[tokio::test]
+async fn a_segment_that_stops_early_does_not_make_its_period_partial() {
+    let workspace = shop_workspace(Vec::new()).await;
+    let totals = TOTALS.replace("max(", "min(");
+    let of_north = TOTALS.replace("WHERE", "WHERE store = 'North' AND");
+    let text = format!(
+        "Please run these: {} Thanks!",
+        fences(&[&totals, &of_north])
+    );
+    let shown = workspace.run(&["ask", "--yes", &text]).await.out;
+    assert_has(&shown, &["Jul 2, 2026"]);
+    assert_lacks(&shown, &["is partial"]);
+}
+
+#[tokio::test]
+async fn neither_a_selection_nor_averages_get_a_table_of_parts() {
+    let fallen = format!("{BY_STORE} HAVING july < june");
+    let picked = format!("WITH stores AS ({BY_STORE}) SELECT * FROM stores WHERE july < june");
+    let averages =
+        "WITH means AS (SELECT store, sold_on, avg(amount) AS amount FROM sales GROUP BY 1, 2) ";
+    let averages = averages.to_owned() + &BY_STORE.replace("FROM sales", "FROM means");
+    for (sql, has_parts) in [
+        (BY_STORE, true),
+        (&fallen, false),
+        (&picked, false),
+        (&averages, false),
+    ] {
+        let reply = report(json!({
+            "evidence": [{ "query": 2, "text": "{A1} accounts for {part B1 C1}." }],
+            "breakdowns": [{ "query": 2, "before": "B", "after": "C" }],
+        }));
+        let workspace = shop_workspace(vec![plan(&[TOTALS, sql]), reply]).await;
+        let shown = workspace.run(&["ask", "--yes", WHY]).await.out;
+        assert_has(&shown, &[FELL_AS_SHOWN]);
+        assert_eq!(shown.contains("accounts for"), has_parts, "{shown}");
+    }
+}
+
+#[tokio::test]
+async fn a_finding_outlives_a_revision_and_a_rejection() {
+    let only_sql = model::object(json!({ "sql": statements(&[COUNT]) }));
+    let workspace = shop_workspace(vec![plan(&[TOTALS]), wants_more(&[BY_STORE]), only_sql]).await;
+    let answer = workspace
+        .type_into(&["ask", "--json", WHY], "y\nr\nCount.\nn\n")
+        .await
+        .json();
+    assert_eq!(answer["status"], "rejected");
+    assert_eq!(answer["answer"], FELL_AS_SHOWN);
+}
+
+#[tokio::test]
+async fn a_report_obeys_the_rules_of_its_own_day() {
+    for keys in ["preview = true", "hidden_columns = [\"sales.store\"]"] {
+        let workspace = shop_workspace(vec![plan(&[TOTALS, BY_STORE]), wants_more(&[COUNT])]).await;
+        let waiting = workspace
+            .type_into(&["ask", "--json", WHY], "y\nlater\n")
+            .await
+            .json();
+        workspace.use_database("sqlite://shop.db", keys);
+        let ran = workspace
+            .type_into(&["ask", "--thread", &string(&waiting["thread"])], "n\n")
+            .await;
+        assert_has(&ran.out, &["its result is withheld"]);
+        assert_lacks(&ran.out, &["South"]);
+    }
 }

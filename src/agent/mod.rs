@@ -44,7 +44,7 @@ pub use self::overview::{asks_for_overview, overview};
 pub use self::allowed_index::AllowedIndex;
 pub use self::lookup::{LookupPlan, answer as answer_lookup, plan_lookup};
 pub use self::prompt_schema::PromptSchema;
-pub use self::reply::{is_statement, own_sql};
+pub use self::reply::{is_statement, own_sql, several_fenced};
 pub use self::row_limit::{may_have_more, names_the_count};
 pub use self::saved::is_reusable;
 pub use self::saved_index::SavedIndex;

@@ -299,6 +299,21 @@ pub fn unfenced(text: &str) -> String {
     Vec::from_iter(blocks).join("\n;\n")
 }
 
+/// The SQL of a mention that has several fenced statements, with no question beside them.
+pub fn several_fenced(text: &str) -> Option<String> {
+    const MAX_WORDS_BESIDE: usize = 15;
+    let blocks = fenced_blocks(text);
+    let beside = blocks
+        .iter()
+        .fold(text.to_owned(), |rest, block| rest.replacen(block, " ", 1));
+    let words = beside
+        .split_whitespace()
+        .filter(|word| !word.starts_with("```"));
+    let is_talk = beside.contains(['?', '？']) || words.count() > MAX_WORDS_BESIDE;
+    let are_sql = blocks.len() > 1 && blocks.iter().all(|block| statement_start().is_match(block));
+    (are_sql && !is_talk).then(|| blocks.join("\n;\n"))
+}
+
 /// Whether the text parses as SQL, whether or not the guard would pass it.
 pub fn is_statement(sql: &str, dialect: Dialect) -> bool {
     Guard::without_catalog(dialect, 1).parses(&straighten(sql, dialect))

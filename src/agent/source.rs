@@ -23,7 +23,7 @@ use crate::runtime::{offload, offload_if_large};
 use crate::sql::catalog::ColumnName;
 use crate::store::{ProfileId, RowTally, SavedQuery, StoredProfile};
 use crate::turn::lesson::Standing;
-use crate::turn::{Draft, Origin, Rationale};
+use crate::turn::{Draft, Origin, Rationale, Turn};
 use crate::warehouse::{CheckError, Database, Schema};
 
 /// A query's purpose must fit a heading.
@@ -81,18 +81,21 @@ impl DataSource {
     pub async fn check_plan(
         &self,
         text: &str,
-        room: usize,
+        turn: &Turn,
         origin: &Origin,
         schema: &Arc<Schema>,
     ) -> Result<Vec<Draft>, CheckError> {
         let dialect = self.database.dialect();
         let text = text.to_owned();
         let statements = offload_if_large(text.len(), move || statements(&text, dialect)).await;
+        let room = turn.room_for_queries();
         if !(1..=room).contains(&statements.len()) {
             return Err(Refusal::of_plan_size(statements.len(), room).into());
         }
         let mut queries = Vec::new();
-        for (number, TitledSql { title, sql }) in (1..).zip(statements) {
+        for (number, TitledSql { title, sql }) in
+            (turn.finished_queries().len() + 1..).zip(statements)
+        {
             let checked = self.database.check(&sql, schema).await;
             let (sql, estimate) = checked.map_err(|error| error.of_query(number))?;
             if sql.facts().write.is_some() {

@@ -176,7 +176,7 @@ impl Bot {
             | Origin::Edited(_) => Origin::Edited(by.clone()),
         };
         if let Some(plan) = &old.plan {
-            let checked = source.check_plan(sql, turn.room_for_queries(), &origin, &schema);
+            let checked = source.check_plan(sql, turn, &origin, &schema);
             // What the model said of the plan may not hold for the new text.
             let plan = Plan {
                 rationale: Rationale::default(),

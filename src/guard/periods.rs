@@ -5,7 +5,7 @@ use std::ops::ControlFlow;
 use jiff::ToSpan;
 use jiff::civil::Date;
 use regex::regex;
-use sqlparser::ast::{BinaryOperator, DateTimeField, Expr, Visit, visit_expressions};
+use sqlparser::ast::{BinaryOperator, DateTimeField, Expr, InTarget, Visit, visit_expressions};
 
 use super::calls::{arguments, name_of};
 use super::comparisons::Surroundings;
@@ -42,7 +42,7 @@ impl Guard {
             let _ = statement.visit(&mut surroundings);
             let mut found = Vec::new();
             let _ = visit_expressions(statement, |expr| {
-                for (tested, limit) in limits_in(expr) {
+                for (tested, limit) in limits_in(expr).into_iter().chain(limits_of_list(expr)) {
                     let Some((named, limit)) = on_the_column(tested, limit) else {
                         continue;
                     };
@@ -95,6 +95,38 @@ pub(super) fn limits_in(expr: &Expr) -> Vec<(&Expr, DateLimit)> {
         .collect()
 }
 
+/// The same for `IN`, by its earliest and its latest date.
+fn limits_of_list(expr: &Expr) -> Vec<(&Expr, DateLimit)> {
+    let Expr::In {
+        expr,
+        target: InTarget::List(list),
+        negated: false,
+        ..
+    } = expr
+    else {
+        return Vec::new();
+    };
+    let moments: Vec<Moment> = list
+        .iter()
+        .map(moment_in)
+        .collect::<Option<_>>()
+        .unwrap_or_default();
+    let from = moments
+        .iter()
+        .map(|own| own.start.date())
+        .min()
+        .map(DateLimit::From);
+    let until = moments
+        .iter()
+        .map(|own| own.last_day())
+        .max()
+        .map(DateLimit::Until);
+    from.into_iter()
+        .chain(until)
+        .map(|limit| (&**expr, limit))
+        .collect()
+}
+
 fn moment_in(expr: &Expr) -> Option<Moment> {
     let text = match bare(expr) {
         Expr::TypedString(typed) => typed.value.value.clone().into_string()?,
@@ -135,7 +167,14 @@ fn on_the_column(tested: &Expr, limit: DateLimit) -> Option<(&Expr, DateLimit)> 
         ("date_trunc" | "timestamp_trunc", DateLimit::From(_)) => limit,
         // The date stands for a stretch that it begins, of up to a year.
         ("date_trunc" | "timestamp_trunc", DateLimit::Until(day)) => {
-            DateLimit::Until(day.saturating_add(6.days()).last_of_year())
+            let unit = regex!(r"(?i)'(day|month)'|, (day|month)\)")
+                .find(&call.to_string())
+                .map(|unit| unit.as_str().to_lowercase());
+            DateLimit::Until(match unit {
+                Some(unit) if unit.contains("day") => day,
+                Some(_) => day.last_of_month(),
+                None => day.saturating_add(6.days()).last_of_year(),
+            })
         }
         _ => return None,
     };

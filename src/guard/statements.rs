@@ -10,7 +10,7 @@ use crate::sql::dialect::Dialect;
 /// One statement among several.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct TitledSql {
-    /// The last comment before it, if there is one.
+    /// The comments above it or, if there are none, the one after its semicolon.
     pub title: String,
     pub sql: String,
 }
@@ -19,23 +19,28 @@ pub struct TitledSql {
 /// one statement, for the guard to explain.
 pub fn statements(text: &str, dialect: Dialect) -> Vec<TitledSql> {
     let text = straighten(text, dialect);
-    let mut found = Vec::new();
+    let mut found: Vec<TitledSql> = Vec::new();
     let mut current = TitledSql::default();
     let mut rest = text.as_str();
+    let mut is_on_last_line = false;
     while !rest.is_empty() {
         let (piece, after) = rest.split_at(piece_length(rest, &current.sql, dialect));
         let is_comment = matches!(comment_length(piece, dialect), Ok(Some(_)));
         if piece == ";" {
             found.push(std::mem::take(&mut current));
+            is_on_last_line = true;
         } else if current.sql.is_empty() && is_comment {
-            let words = piece.trim_start_matches(['-', '#', '/', '*']);
-            words
-                .trim_end_matches("*/")
-                .trim()
-                .clone_into(&mut current.title);
+            let words = piece
+                .trim_matches(|letter: char| "-#/*=".contains(letter) || letter.is_whitespace());
+            match found.last_mut().filter(|_| is_on_last_line) {
+                Some(TitledSql { title, .. }) if title.is_empty() => words.clone_into(title),
+                Some(_) => {}
+                None => current.title = format!("{} {words}", current.title).trim().to_owned(),
+            }
         } else if !current.sql.is_empty() || !piece.trim().is_empty() {
             current.sql += piece;
         }
+        is_on_last_line &= !piece.contains('\n');
         rest = after;
     }
     found.push(current);

@@ -5,7 +5,7 @@ use regex::regex;
 use super::MAX_QUESTION_CHARS;
 use super::attachment::Attached;
 use super::terms::read_days;
-use crate::agent::{asks_for_overview, is_statement, own_sql};
+use crate::agent::{asks_for_overview, is_statement, own_sql, several_fenced};
 use crate::guard::{MAX_SQL_CHARS, statements};
 use crate::ids::{AllowanceId, TurnId};
 use crate::schedule::{Condition, Timetable, Wish};
@@ -127,6 +127,7 @@ impl MentionRequest {
             ("forget", id) if is_id => Self::Forget(id.to_lowercase()),
             ("edit" | "edit:", _) if let Some(edit) = Self::read_edit(rest, dialect) => edit,
             _ if attached.is_sql => Self::read_statements(file, dialect),
+            _ if let Some(sql) = several_fenced(text) => Self::Plan(sql),
             _ if text.starts_with("```")
                 && let Some(sql) = own_sql(text, dialect) =>
             {

@@ -38,6 +38,8 @@ pub struct ShownResult {
     pub reads_no_table: bool,
     /// Present if it is one of a plan's queries. One that has failed has no rows.
     pub query: Option<FinishedQuery>,
+    /// What the report that it is part of has found.
+    pub finding: Option<String>,
 }
 
 /// Where the conversation is printed.
@@ -243,6 +245,7 @@ impl Chat for Screen {
             may_have_more: answer.may_have_more,
             reads_no_table: answer.reads_no_table,
             query: None,
+            finding: None,
         };
         self.results.insert(turn.clone(), vec![result]);
     }
@@ -255,6 +258,7 @@ impl Chat for Screen {
                 may_have_more: query.may_have_more(&rows),
                 reads_no_table: query.reads_no_table(),
                 query: Some(query.clone()),
+                finding: report.findings.text(),
                 rows,
             }
         };

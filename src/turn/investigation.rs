@@ -18,6 +18,7 @@ use super::{Approved, Change, DraftGoal, Effect, Origin, Outcome, Run, State, Tu
 use crate::audit::AuditAction;
 use crate::guard::CheckedSql;
 use crate::ids::{TurnId, digest};
+use crate::sql::catalog::ColumnName;
 use crate::sql::rows::{PackedRows, Rows};
 
 /// The budget of one turn. No round is proposed once the model's calls have used that many tokens.
@@ -70,13 +71,15 @@ pub struct QueryRun {
     /// Queries that have the same one saw the same data. It is `None` if the engine has no
     /// snapshots.
     pub snapshot: Option<u32>,
-    /// Present if the query names the last day that it asks about, and was checked again as it ran.
+    /// Present if the query bounds a column by a date.
     pub period: Option<AskedPeriod>,
 }
 
 /// Where a query's period ends, and the database's date when it ran.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct AskedPeriod {
+    /// The first column that the query bounds by a date.
+    pub column: ColumnName,
     /// It is `None` for a period that has a start and no end.
     pub last_day: Option<Date>,
     pub today: Date,
@@ -94,6 +97,11 @@ impl Investigation {
     /// Whether a model may be shown the results, as far as the turn can tell.
     pub fn is_for_a_model(&self) -> bool {
         self.sharing == Sharing::Open && !self.is_own_sql
+    }
+
+    /// What the model made of the results when it last proposed more.
+    pub fn found(&self) -> &Findings {
+        &self.found
     }
 
     /// The ids under which its queries' rows are stored.
@@ -264,7 +272,9 @@ impl Change {
 
     /// Ends the turn with its report.
     pub(super) fn conclude(&mut self, findings: Findings, goal: &DraftGoal) -> Option<()> {
-        let Investigation { queries, .. } = *self.turn.investigation.take()?;
+        let Investigation {
+            queries, sharing, ..
+        } = *self.turn.investigation.take()?;
         let has_rows = queries.iter().any(|query| query.outcome.is_ok());
         let outcome = if has_rows {
             Outcome::Answered
@@ -285,6 +295,7 @@ impl Change {
             queries,
             unrun: Vec::new(),
             is_cut_short: false,
+            was_shared: sharing == Sharing::Shared,
             ticket: self.turn.ticket(),
         };
         self.post(SlotKind::Report, Post::Report(Box::new(report)));
@@ -309,6 +320,7 @@ impl Change {
             queries: investigation.queries,
             unrun: unrun.map(|own| own.rationale.explanation.clone()).collect(),
             is_cut_short: true,
+            was_shared: investigation.sharing == Sharing::Shared,
             ticket: None,
         };
         self.post(SlotKind::Report, Post::Report(Box::new(report)));

@@ -15,6 +15,8 @@ pub struct Report {
     pub unrun: Vec<String>,
     /// Whether the turn ended before its conclusion.
     pub is_cut_short: bool,
+    /// Whether an approver has previewed the results and released them.
+    pub was_shared: bool,
     /// What its button carries.
     pub ticket: Option<Ticket>,
 }
@@ -60,6 +62,15 @@ pub struct Breakdown {
 pub struct ReportChart {
     pub query: usize,
     pub choice: ChartChoice,
+}
+
+impl Report {
+    /// Takes out what was made of the results, once one of them may no longer be shown.
+    pub fn withhold(&mut self, place: usize) {
+        self.findings = Findings::default();
+        self.queries[place].outcome =
+            Err("its result is withheld, as the rules have changed since it ran".to_owned());
+    }
 }
 
 impl Findings {

@@ -87,10 +87,10 @@ impl Checker<'_> {
         origin: &Origin,
     ) -> Result<Vec<Draft>, Box<Progress>> {
         let started = Timestamp::now();
-        let room = self.turn.room_for_queries();
+
         let checked = self
             .source
-            .check_plan(text, room, origin, &self.schema)
+            .check_plan(text, self.turn, origin, &self.schema)
             .await;
         let whole = |queries: &Vec<Draft>| {
             Vec::from_iter(queries.iter().map(Draft::whole_text)).join(";\n")

@@ -12,13 +12,14 @@ use anyhow::Result;
 use super::Worker;
 use super::report::TaskReport;
 use crate::chat::{ChatError, patiently};
-use crate::ids::{Address, MessageId, digest};
+use crate::ids::{Address, MessageId, TurnId, digest};
 use crate::render::{self, Part, Setting};
 use crate::runtime::{SMALL_INPUT_BYTES, offload_if_large};
 use crate::sql::rows::Rows;
 use crate::store::{Delivery, LEASE, Lease, Queued};
 use crate::turn::bulletin::Bulletin;
 use crate::turn::post::{Notice, Post};
+use crate::turn::report::Report;
 use crate::turn::slot::{Slot, SlotKind};
 
 /// A post that no try has delivered for this long is given up.
@@ -247,6 +248,34 @@ impl Worker {
         })
     }
 
+    /// A report may come a day after its first queries ran, so today's rules have the last word. While
+    /// the database is down its catalog cannot be read, and nothing counts as newly hidden.
+    async fn withhold_what_is_barred(
+        &self,
+        turn: &TurnId,
+        report: &mut Report,
+        results: &mut [Option<Rows>],
+    ) -> Result<()> {
+        let database = self.bot.store.turn(turn).await?.map(|turn| turn.database);
+        let source = database.and_then(|name| self.bot.sources.get(&name));
+        let mut schema = None;
+        if let Some(source) = source {
+            schema = source.database.schema().await.ok();
+        }
+        let needs_preview =
+            source.is_none_or(|source| source.database.config.preview && !report.was_shared);
+        for (place, rows) in results.iter_mut().enumerate() {
+            let is_hidden = match &schema {
+                Some(schema) => !schema.passes(report.queries[place].sql.text()).await,
+                None => false,
+            };
+            if (needs_preview || is_hidden) && rows.take().is_some() {
+                report.withhold(place);
+            }
+        }
+        Ok(())
+    }
+
     /// Gives `None` after a panic. It would panic on every try, and hold back the thread's other
     /// posts.
     async fn render(&self, target: PostTarget<'_>, post: &Queued) -> Result<Option<Vec<Part>>> {
@@ -254,11 +283,12 @@ impl Worker {
         let is_direct = lease.address.is_direct;
         let link = self.link_for(target, post).await?;
         let last_results = &self.bot.last_results;
+        let mut post = post.clone();
         let mut rows = None;
         let mut results = Vec::new();
         let mut _permit = None;
         let mut earlier = None;
-        match &post.outgoing.post {
+        match &mut post.outgoing.post {
             Post::Answer(answer) => {
                 _permit = Some(self.bot.unpacking.acquire().await?);
                 rows = self.bot.store.rows(&post.turn).await?;
@@ -270,6 +300,8 @@ impl Worker {
             Post::Report(report) => {
                 _permit = Some(self.bot.unpacking.acquire().await?);
                 results = self.bot.store.rows_of(&post.turn, &report.queries).await?;
+                self.withhold_what_is_barred(&post.turn, report, &mut results)
+                    .await?;
                 self.chat.receive_report(&post.turn, report, &results);
             }
             Post::Notice(Notice::Redrawn(redrawn)) => {
@@ -284,7 +316,6 @@ impl Worker {
         }
         let input_bytes = input_bytes(&post.outgoing.post, rows.as_ref());
         let worker = self.clone();
-        let post = post.clone();
         let render = move || {
             let limits = worker.chat.limits();
             let fonts = &worker.bot.fonts;

@@ -111,6 +111,14 @@ impl Step {
             Err(ModelError::Unavailable(reason)) => return Ok(Progress::Stalled(reason)),
             Err(ModelError::Rejected(_)) => return Ok(tables_alone(exhibits)),
         };
+        if let Some(investigation) = &self.turn.investigation
+            && findings.finding.is_empty()
+        {
+            findings = Findings {
+                partial_period: findings.partial_period,
+                ..investigation.found().clone()
+            };
+        }
         findings.is_out_of_budget = further.is_some() && !may_go_on;
         let Some(FurtherPlan { sql, why }) = further.filter(|_| may_go_on) else {
             return Ok(Progress::Concluded(Box::new(findings)));

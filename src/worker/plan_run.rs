@@ -122,22 +122,23 @@ impl Step {
     }
 }
 
-/// Where the query's latest period ends, if it asks about one.
+/// Where the query's period ends, if it asks about one.
 async fn asked_period(Admission { sql, schema }: &Admission) -> Option<AskedPeriod> {
     let today = schema.time_zone.to_datetime(Timestamp::now()).date();
     let schema = Arc::clone(schema);
     let sql = sql.clone();
     let bounds = offload(move || schema.guard.date_bounds(&sql)).await;
+    let column = bounds.first()?.column.clone();
     let mut last_start = None;
     let mut last_end = None;
-    for bound in bounds {
+    for bound in bounds.iter().filter(|bound| bound.column == column) {
         match bound.limit {
             DateLimit::From(day) => last_start = last_start.max(Some(day)),
             DateLimit::Until(day) => last_end = last_end.max(Some(day)),
         }
     }
-    last_start.or(last_end)?;
     Some(AskedPeriod {
+        column,
         last_day: last_end.filter(|&end| Some(end) >= last_start),
         today,
     })

@@ -82,7 +82,9 @@ impl<'a> ReportFiller<'a> {
 
     fn claim(&self, entry: &Value) -> Result<Claim, Flaw> {
         let template = &entry["text"];
-        let names_a_cause = regex!(r"(?i)\b(?:caus(?:e|es|ed|ing)|because of|due to)\b");
+        let names_a_cause = regex!(
+            r"(?i)\b(?:caus(?:e|es|ed|ing)|because of|due to|driven by|led to|as a result)\b"
+        );
         if names_a_cause.is_match(template.as_str().unwrap_or_default()) {
             let flaw = "The results show no cause. Say what \"accounts for\" the change.";
             return Err(Flaw(flaw.to_owned()));

@@ -3,6 +3,7 @@
 
 mod exhibits;
 mod findings;
+mod partial;
 
 use std::sync::LazyLock;
 

@@ -186,6 +186,7 @@ fn answer(wording: Option<String>, result: Option<&ShownResult>) -> Option<Strin
     let Some(result) = result else {
         return wording;
     };
+    let wording = result.finding.clone().or(wording);
     let needs_summary = wording.is_none() || result.may_have_more;
     let mut sentences = Vec::from_iter(wording);
     if needs_summary {
