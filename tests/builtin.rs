@@ -9,12 +9,17 @@ use axum::http::{StatusCode, Uri};
 use axum::response::IntoResponse;
 use serde_json::{Value, json};
 
+use crate::on_each_engine;
+use crate::support::servers::{Engine, Scratch};
 use crate::support::workspace::Workspace;
-use crate::support::{assert_has, serve};
+use crate::support::{assert_has, items, serve, string};
+
+const COUNT_USERS: &str = "SELECT COUNT(*) FROM users;";
+const OUT_OF_DEPTH: &str = "beyond the small built-in model";
 
 /// A one-layer Qwen2 with grouped heads. Only the bias of its values leads it to the token that
 /// holds the query; without that, the likeliest token ends the turn.
-fn checkpoint() -> [(&'static str, Vec<u8>); 3] {
+fn checkpoint(reply: &str) -> [(&'static str, Vec<u8>); 3] {
     let config = json!({
         "model_type": "qwen2",
         "vocab_size": 4,
@@ -45,7 +50,7 @@ fn checkpoint() -> [(&'static str, Vec<u8>); 3] {
         "model": {
             "type": "WordLevel",
             "unk_token": "?",
-            "vocab": { "?": 0, "<|im_start|>": 1, "<|im_end|>": 2, "COUNT(*) FROM users;": 3 },
+            "vocab": { "?": 0, "<|im_start|>": 1, "<|im_end|>": 2, reply: 3 },
         },
     });
     let matrix = |rows: usize, entries: &[(usize, f32)]| {
@@ -106,6 +111,16 @@ fn checkpoint() -> [(&'static str, Vec<u8>); 3] {
     ]
 }
 
+/// Configures a model that can write nothing but this reply.
+fn insists_on(workspace: &Workspace, reply: &str, config: &str) {
+    std::fs::create_dir_all(workspace.path("tiny")).unwrap();
+    for (name, bytes) in checkpoint(reply) {
+        workspace.write(&format!("tiny/{name}"), bytes);
+    }
+    let config = format!("[model]\nprovider = \"builtin\"\nname = \"tiny\"\n{config}");
+    workspace.write("bot.toml", config);
+}
+
 async fn with_no_key() -> Workspace {
     let mut workspace = Workspace::new("").await;
     workspace.env.clear();
@@ -116,14 +131,7 @@ async fn with_no_key() -> Workspace {
 #[tokio::test]
 async fn a_qwen2_checkpoint_loads_from_a_folder_and_words_nothing() {
     let workspace = with_no_key().await;
-    std::fs::create_dir(workspace.path("tiny")).unwrap();
-    for (name, bytes) in checkpoint() {
-        workspace.write(&format!("tiny/{name}"), bytes);
-    }
-    workspace.write(
-        "bot.toml",
-        "[model]\nprovider = \"builtin\"\nname = \"tiny\"",
-    );
+    insists_on(&workspace, COUNT_USERS, "");
     let ran = workspace
         .type_into(
             &[],
@@ -142,7 +150,7 @@ async fn a_qwen2_checkpoint_loads_from_a_folder_and_words_nothing() {
 
 #[tokio::test]
 async fn a_refused_model_falls_back_and_a_broken_download_leaves_nothing() {
-    const PINNED: &str = "12fd25f77366fa6b3b4b768ec3050bf629380bac";
+    const PINNED: &str = "31b70e2e869a7173562077fd711b654946d38674";
     let mut workspace = with_no_key().await;
     let is_broken = Arc::new(AtomicBool::new(true));
     let downloads = Arc::new(AtomicUsize::new(0));
@@ -150,11 +158,14 @@ async fn a_refused_model_falls_back_and_a_broken_download_leaves_nothing() {
     let counts = downloads.clone();
     let hub = async move |uri: Uri| {
         let Some(file) = uri.path().strip_prefix(&format!(
-            "/HuggingFaceTB/SmolLM2-135M-Instruct/resolve/{PINNED}/"
+            "/HuggingFaceTB/SmolLM2-1.7B-Instruct/resolve/{PINNED}/"
         )) else {
             return StatusCode::FORBIDDEN.into_response();
         };
-        let Some((_, bytes)) = checkpoint().into_iter().find(|(name, _)| *name == file) else {
+        let Some((_, bytes)) = checkpoint(COUNT_USERS)
+            .into_iter()
+            .find(|(name, _)| *name == file)
+        else {
             return StatusCode::NOT_FOUND.into_response();
         };
         counts.fetch_add(1, Ordering::Relaxed);
@@ -180,11 +191,22 @@ async fn a_refused_model_falls_back_and_a_broken_download_leaves_nothing() {
         .await;
     assert_has(&ran.err, &["cannot download HuggingFaceTB/SmolLM2"]);
     let snapshot = workspace
-        .path(".cache/huggingface/hub/models--HuggingFaceTB--SmolLM2-135M-Instruct/snapshots")
+        .path(".cache/huggingface/hub/models--HuggingFaceTB--SmolLM2-1.7B-Instruct/snapshots")
         .join(PINNED);
     assert_eq!(std::fs::read_dir(&snapshot).unwrap().count(), 2);
 
     is_broken.store(false, Ordering::Relaxed);
+    let told = workspace
+        .run(&["ask", "How many users are there?"])
+        .await
+        .err;
+    assert_has(
+        &told,
+        &[
+            "Downloading HuggingFaceTB/SmolLM2-1.7B-Instruct, 1.",
+            " kB, into",
+        ],
+    );
     assert_eq!(
         workspace.ask("How many users are there?").await["rows"],
         json!([["10"]])
@@ -205,5 +227,155 @@ async fn a_refused_model_falls_back_and_a_broken_download_leaves_nothing() {
     assert_eq!(
         workspace.ask("How many users are there?").await["rows"],
         json!([["10"]])
+    );
+}
+
+#[tokio::test]
+async fn it_can_write_only_what_exists_or_was_asked_and_otherwise_says_so() {
+    let workspace = with_no_key().await;
+    let refunds = "How many orders were refunded?";
+    let orders = |condition: &str| format!("SELECT COUNT(*) FROM orders WHERE {condition};");
+    let cases = [
+        (refunds, orders("orders.status = 'refunded'"), true),
+        (refunds, orders("orders.status = 'Rewind'"), false),
+        (refunds, orders("orders.status = 'Alpha'"), false),
+        (refunds, orders("orders.status = 'Kitchen'"), false),
+        (refunds, orders("orders.state = 'refunded'"), false),
+        (refunds, orders("orders.total < 7"), false),
+        (refunds, "SELECT COUNT(*) FROM refunds;".to_owned(), false),
+        (refunds, "DELETE FROM orders;".to_owned(), false),
+        ("Orders under seven?", orders("orders.total < 7"), true),
+        (
+            "Orders of chess players?",
+            orders("users.hobbies LIKE '%chess%'"),
+            true,
+        ),
+        (
+            "Orders in March 2021?",
+            orders("orders.ordered_on < '2021-04-01'"),
+            true,
+        ),
+        (
+            "Orders in March 2021?",
+            orders("orders.ordered_on < '2021-03-31'"),
+            false,
+        ),
+        ("Why so few users?", COUNT_USERS.to_owned(), false),
+        ("What is the weather?", "NONE;".to_owned(), false),
+    ];
+    for (question, reply, is_written) in cases {
+        insists_on(&workspace, &reply, "");
+        let answer = workspace.ask(question).await;
+        assert_eq!(
+            answer["status"] == "answered",
+            is_written,
+            "{reply}: {answer}"
+        );
+        if !is_written {
+            assert_has(
+                &string(&answer["answer"]),
+                &[OUT_OF_DEPTH, "ANTHROPIC_API_KEY"],
+            );
+        }
+    }
+}
+
+on_each_engine!(its_short_sql_gives_the_rows_of_the_sql_that_it_stands_for);
+async fn its_short_sql_gives_the_rows_of_the_sql_that_it_stands_for(engine: Engine) {
+    let workspace = with_no_key().await;
+    let shop = Scratch::new(engine, &workspace).await;
+    shop.execute(
+        "CREATE TABLE users (id INTEGER PRIMARY KEY, name VARCHAR(20));
+         CREATE TABLE products (id INTEGER PRIMARY KEY, name VARCHAR(20), price INTEGER);
+         CREATE TABLE orders (id INTEGER PRIMARY KEY, user_id INTEGER, product_id INTEGER, placed DATE,
+             FOREIGN KEY (user_id) REFERENCES users (id), FOREIGN KEY (product_id) REFERENCES products (id));
+         CREATE TABLE gifts (id INTEGER PRIMARY KEY, giver INTEGER, taker INTEGER,
+             FOREIGN KEY (giver) REFERENCES users (id), FOREIGN KEY (taker) REFERENCES users (id));
+         INSERT INTO users VALUES (1, 'Kim'), (2, 'Kim'), (3, 'O''Neil'), (4, 'Lee');
+         INSERT INTO products VALUES (1, 'Tent', 5), (2, 'Pan', 2);
+         INSERT INTO orders VALUES (1, 1, 1, '2025-01-05'), (2, 1, 2, '2025-01-06'), (3, 2, 2, '2025-02-01'),
+             (4, 2, 2, '2025-02-02'), (5, 3, 1, '2026-02-03'), (6, 3, 1, '2026-02-04'), (7, 3, 1, '2026-02-05')",
+    )
+    .await;
+    let cases = [
+        (
+            "SELECT users.name, COUNT(orders.id) FROM users ORDER BY COUNT(orders.id) DESC LIMIT 1;",
+            "O'Neil",
+        ),
+        (
+            "SELECT COUNT(*) FROM users WHERE products.name = 'Tent';",
+            "2",
+        ),
+        (
+            "SELECT products.name FROM orders WHERE users.name = 'O''Neil';",
+            "Tent",
+        ),
+        (
+            "SELECT users.name FROM orders WHERE COUNT(orders.id) > 2;",
+            "O'Neil",
+        ),
+        (
+            "SELECT MONTH(orders.placed), COUNT(*) FROM orders;",
+            "2025-01 2, 2025-02 2, 2026-02 3",
+        ),
+        (
+            "SELECT YEAR(orders.placed), SUM(products.price) FROM orders;",
+            "2025 11, 2026 15",
+        ),
+        (
+            "SELECT users.name FROM users WHERE users.id NOT IN (SELECT orders.user_id FROM orders);",
+            "Lee",
+        ),
+        (
+            "SELECT products.name FROM products WHERE products.price / 2 > 2;",
+            "Tent",
+        ),
+        // A gift has two users, so the join would be a guess.
+        ("SELECT users.name FROM gifts;", ""),
+    ];
+    for (reply, expected) in cases {
+        insists_on(&workspace, reply, &shop.config());
+        let answer = workspace
+            .ask("Who of O'Neil and 2 others has a Tent?")
+            .await;
+        let row = |row: &Value| Vec::from_iter(items(row).iter().map(string)).join(" ");
+        let mut rows = Vec::from_iter(items(&answer["rows"]).iter().map(row));
+        rows.sort();
+        assert_eq!(rows.join(", "), expected, "{answer}");
+        assert_eq!(
+            string(&answer["answer"]).contains(OUT_OF_DEPTH),
+            expected.is_empty()
+        );
+    }
+}
+
+#[tokio::test]
+async fn the_rounded_weights_and_the_fixed_start_are_kept_and_a_damaged_copy_is_made_anew() {
+    let workspace = with_no_key().await;
+    insists_on(&workspace, COUNT_USERS, "");
+    let kept = || {
+        let files = std::fs::read_dir(workspace.path(".cache/countersign")).unwrap();
+        let mut files = Vec::from_iter(files.map(|file| file.unwrap().path()));
+        files.sort();
+        Vec::from_iter(
+            files
+                .into_iter()
+                .map(|path| (path.metadata().unwrap().modified().unwrap(), path)),
+        )
+    };
+    let asks = async || assert_eq!(workspace.ask("How many users?").await["rows"][0][0], "10");
+    asks().await;
+    let first = kept();
+    assert_eq!(first.len(), 2);
+    asks().await;
+    assert_eq!(kept(), first);
+    for (_, path) in &first {
+        std::fs::write(path, "damaged").unwrap();
+    }
+    asks().await;
+    assert!(
+        kept()
+            .iter()
+            .all(|(_, path)| path.metadata().unwrap().len() > 100)
     );
 }

@@ -37,6 +37,8 @@ pub enum DraftEvent {
     /// The asker wants the last result drawn, perhaps as this kind of chart.
     Redraw(Option<ChartKind>),
     Declined,
+    /// The small model cannot draft that, or could only guess.
+    OutOfDepth,
     Unusable(&'static str),
 }
 
@@ -59,30 +61,22 @@ pub async fn draft(
     database: &Database,
     trace: &Trace,
 ) -> Result<DraftEvent, ModelError> {
-    let is_small = agent.model.is_small();
-    let mut request = if is_small {
-        small::request(task, prompt_schema)
-    } else {
-        prompt::request(&prompt::PromptInput {
-            task,
-            prompt_schema,
-            config: &database.config,
-            share_values: agent.share_values,
-        })
-    };
-    request.about = format!("{}: {}", database.name, task.question);
+    let about = format!("{}: {}", database.name, task.question);
+    if agent.model.is_small() {
+        return small::draft(agent, task, prompt_schema, about, trace).await;
+    }
+    let mut request = prompt::request(&prompt::PromptInput {
+        task,
+        prompt_schema,
+        config: &database.config,
+        share_values: agent.share_values,
+    });
+    request.about = about;
     let mut was_corrected = false;
     loop {
         let reply = agent.call(Purpose::Draft, &request, trace).await?;
         let (intent, reply) =
             offload_if_large(reply.text.len(), move || (reply::read(&reply), reply)).await;
-        let is_talk = matches!(
-            intent,
-            Intent::LookUp(_) | Intent::Ask(_) | Intent::Reply(_)
-        );
-        if is_small && is_talk {
-            return Ok(DraftEvent::Unusable("The model's reply held no SQL."));
-        }
         let objection = match judge(intent, task, prompt_schema) {
             Ok(event) => return Ok(event),
             Err(objection) if was_corrected => return Ok(objection.otherwise),

@@ -108,6 +108,13 @@ impl Agent {
         self.share_values && !self.model.is_small()
     }
 
+    /// Has a small model read the start of its prompts on this database, before any question comes.
+    pub async fn read_ahead(&self, prompt_schema: &PromptSchema) {
+        if let Some(start) = small::fixed_start(prompt_schema).filter(|_| self.model.is_small()) {
+            self.model.read_ahead(start).await;
+        }
+    }
+
     /// Asks for one structured reply, to show that drafting would work.
     ///
     /// # Errors

@@ -7,12 +7,15 @@ mod context;
 mod endpoint;
 mod openai;
 
+use std::sync::Arc;
+
 use anyhow::Result;
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 pub use self::context::complete_whole;
+pub use self::openai::served_models;
 use crate::config::{Config, Provider};
 
 /// The cure for a prompt that does not fit.
@@ -34,7 +37,24 @@ pub trait Model: Send + Sync {
         false
     }
 
+    /// Gets ready for requests that start as this one does, if that saves it time.
+    async fn read_ahead(&self, _request: ModelRequest) {}
+
     async fn complete(&self, request: &ModelRequest) -> Result<Reply, ModelError>;
+}
+
+/// The replies that the built-in model may write.
+pub trait Grammar: std::fmt::Debug + Send + Sync {
+    fn fit(&self, text: &str) -> Fit;
+}
+
+/// How a text stands to a [`Grammar`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fit {
+    /// No reply starts like that.
+    Wrong,
+    Unfinished,
+    Whole,
 }
 
 /// One call, in terms that no provider owns.
@@ -46,6 +66,9 @@ pub struct ModelRequest {
     /// The JSON schema of the reply. Without one, the reply is plain text.
     #[serde(skip)]
     pub schema: Option<&'static Value>,
+    /// What a small model has in place of a schema.
+    #[serde(skip)]
+    pub grammar: Option<Arc<dyn Grammar>>,
     /// A cap on the reply, in place of the configured one.
     #[serde(skip)]
     pub max_tokens: Option<u32>,

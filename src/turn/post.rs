@@ -271,6 +271,8 @@ pub enum Notice {
     /// Why the bot will not do what the mention asks.
     Declined(String),
     ModelDeclined,
+    /// The built-in model could only guess.
+    OutOfDepth,
     CannotPropose(String),
     Repairing {
         error: String,
@@ -372,6 +374,7 @@ impl Notice {
             | Self::NotRead(_)
             | Self::Declined(_)
             | Self::ModelDeclined
+            | Self::OutOfDepth
             | Self::CannotPropose(_)
             | Self::NoSuchSavedQuery { .. }
             | Self::MayNotForget

@@ -145,64 +145,61 @@ impl Step {
         let takes_advice = !agent.model().is_small();
         if takes_advice {
             task.remarks = remarks;
-            self.add_values(&mut task, source, &prompt_schema, versions)
-                .await?;
         }
+        self.add_values(&mut task, source, &prompt_schema, versions)
+            .await?;
 
-        let progress =
-            match agent::draft(agent, &task, &prompt_schema, &source.database, trace).await {
-                Ok(DraftEvent::LookUp(lookup)) => {
-                    return self.look_up(lookup, &task.taught, checker, origin).await;
-                }
-                Ok(DraftEvent::Sql { sql, rationale }) => {
-                    match checker.check(&sql, origin, *rationale).await {
-                        Progress::Drafted(draft)
-                            if takes_advice && let Some(step) = double_count(&draft, &task) =>
-                        {
-                            Progress::Stepped(step)
-                        }
-                        Progress::Drafted(mut draft) => {
-                            draft.rationale.corrects_saved = self.corrected_by(&draft, &task);
-                            if takes_advice {
-                                draft.rationale.suggests_learn =
-                                    self.is_first_use(source, &task).await?;
-                                self.check_literals(draft, &task, &checker.schema).await
-                            } else {
-                                Progress::Drafted(draft)
-                            }
-                        }
-                        other => other,
+        let progress = match agent::draft(agent, &task, &prompt_schema, &source.database, trace)
+            .await
+        {
+            Ok(DraftEvent::LookUp(lookup)) => {
+                return self.look_up(lookup, &task.taught, checker, origin).await;
+            }
+            Ok(DraftEvent::Sql { sql, rationale }) => {
+                match checker.check(&sql, origin, *rationale).await {
+                    Progress::Drafted(draft)
+                        if takes_advice && let Some(step) = double_count(&draft, &task) =>
+                    {
+                        Progress::Stepped(step)
                     }
+                    Progress::Drafted(mut draft) => {
+                        draft.rationale.corrects_saved = self.corrected_by(&draft, &task);
+                        draft.rationale.suggests_learn = self.is_first_use(source, &task).await?;
+                        self.check_literals(draft, &task, &checker.schema).await
+                    }
+                    other => other,
                 }
-                Ok(DraftEvent::Plan { sql, rationale }) => {
-                    let plan = Plan {
-                        rationale: *rationale,
-                        ..Plan::default()
-                    };
-                    self.check_models_plan(&sql, plan, &origin, &task, checker)
-                        .await
-                }
-                Ok(DraftEvent::Unusable(reason)) => Progress::DraftFailed {
-                    attempt: Attempt {
-                        sql: String::new(),
-                        error: reason.to_owned(),
-                        ran: false,
-                    },
-                    refused: false,
+            }
+            Ok(DraftEvent::Plan { sql, rationale }) => {
+                let plan = Plan {
+                    rationale: *rationale,
+                    ..Plan::default()
+                };
+                self.check_models_plan(&sql, plan, &origin, &task, checker)
+                    .await
+            }
+            Ok(DraftEvent::Unusable(reason)) => Progress::DraftFailed {
+                attempt: Attempt {
+                    sql: String::new(),
+                    error: reason.to_owned(),
+                    ran: false,
                 },
-                Ok(DraftEvent::Ask(question)) => Progress::AskedBack(question),
-                Ok(DraftEvent::Overview) => self.overview(checker).await?,
-                Ok(DraftEvent::Redraw(kind)) => {
-                    let nothing = Notice::Declined("This thread has no result to draw.".to_owned());
-                    self.redraw(kind, checker)
-                        .await?
-                        .unwrap_or(Progress::Replied(nothing))
-                }
-                Ok(DraftEvent::Declined) => Progress::Replied(Notice::ModelDeclined),
-                Ok(DraftEvent::Reply(text)) => Progress::Replied(Notice::Reply(text)),
-                Err(ModelError::Unavailable(reason)) => Progress::Stalled(reason),
-                Err(ModelError::Rejected(reason)) => Progress::Failed(reason),
-            };
+                refused: false,
+            },
+            Ok(DraftEvent::Ask(question)) => Progress::AskedBack(question),
+            Ok(DraftEvent::Overview) => self.overview(checker).await?,
+            Ok(DraftEvent::Redraw(kind)) => {
+                let nothing = Notice::Declined("This thread has no result to draw.".to_owned());
+                self.redraw(kind, checker)
+                    .await?
+                    .unwrap_or(Progress::Replied(nothing))
+            }
+            Ok(DraftEvent::OutOfDepth) => Progress::Replied(Notice::OutOfDepth),
+            Ok(DraftEvent::Declined) => Progress::Replied(Notice::ModelDeclined),
+            Ok(DraftEvent::Reply(text)) => Progress::Replied(Notice::Reply(text)),
+            Err(ModelError::Unavailable(reason)) => Progress::Stalled(reason),
+            Err(ModelError::Rejected(reason)) => Progress::Failed(reason),
+        };
         match progress {
             Progress::Drafted(_) => trace.metrics().drafts.add("passed", 1),
             Progress::DraftFailed { .. } | Progress::Stepped(_) => {

@@ -4,12 +4,14 @@
 
 mod lines;
 mod literals;
+mod named;
 mod periods;
 mod resemblance;
 
 use std::collections::HashMap;
 
 pub use self::lines::{VALUES_CHARS, value_list};
+pub use self::named::NamedValue;
 use self::resemblance::Phrase;
 use super::prompt_schema::PromptSchema;
 use crate::sql::catalog::ColumnName;

@@ -96,6 +96,11 @@ impl Phrase {
         }
     }
 
+    /// Whether the text has this folded word, perhaps with an s after it.
+    pub fn has_word(&self, word: &str) -> bool {
+        self.says(word) || self.says(&format!("{word}s"))
+    }
+
     fn says(&self, value: &str) -> bool {
         let stands_alone = |at: usize| {
             self.padded[..at].ends_with(' ') && self.padded[at + value.len()..].starts_with(' ')
@@ -118,7 +123,7 @@ impl Phrase {
 
 /// Whether two folded words are the same but for an ending, as in `Canada` and `Canadian`, or but
 /// for one slip.
-fn are_alike(one: &str, other: &str) -> bool {
+pub fn are_alike(one: &str, other: &str) -> bool {
     if one == other {
         return true;
     }

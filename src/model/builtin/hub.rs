@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, anyhow};
-use indicatif::{ProgressBar, ProgressStyle};
+use indicatif::{DecimalBytes, ProgressBar, ProgressStyle};
 use reqwest::{Response, StatusCode};
 use serde::Deserialize;
 use url::Url;
@@ -18,16 +18,16 @@ use crate::config::{Env, Secret};
 use crate::net::http;
 
 /// The model that is used when none is named.
-pub const DEFAULT: &str = "Qwen/Qwen2.5-Coder-0.5B-Instruct";
-/// The smaller model that is used when the hub refuses the default.
-pub const FALLBACK: &str = "HuggingFaceTB/SmolLM2-135M-Instruct";
+pub const DEFAULT: &str = "Qwen/Qwen2.5-Coder-1.5B-Instruct";
+/// The model that is used when the hub refuses the default.
+pub const FALLBACK: &str = "HuggingFaceTB/SmolLM2-1.7B-Instruct";
 const INDEX: &str = "model.safetensors.index.json";
 
 /// The commits of the models that the bot chooses by itself, so that a later upload changes nothing
 /// here.
 const PINNED: [(&str, &str); 2] = [
-    (DEFAULT, "ea3f2471cf1b1f0db85067f1ef93848e38e88c25"),
-    (FALLBACK, "12fd25f77366fa6b3b4b768ec3050bf629380bac"),
+    (DEFAULT, "2e1fd397ee46e1388853d2af2c993145b0f1098a"),
+    (FALLBACK, "31b70e2e869a7173562077fd711b654946d38674"),
 ];
 
 /// Hugging Face, and the folder in which its downloads are kept.
@@ -67,9 +67,7 @@ impl Hub {
     /// Follows the same environment variables as Hugging Face's own tools.
     pub fn new(env: &Env) -> anyhow::Result<Self> {
         let folder = |name| env.plain(name).map(PathBuf::from);
-        let user_cache =
-            || folder("XDG_CACHE_HOME").or_else(|| Some(std::env::home_dir()?.join(".cache")));
-        let home = folder("HF_HOME").or_else(|| Some(user_cache()?.join("huggingface")));
+        let home = folder("HF_HOME").or_else(|| Some(user_cache(env)?.join("huggingface")));
         Ok(Self {
             endpoint: env
                 .plain("HF_ENDPOINT")
@@ -154,10 +152,6 @@ impl Hub {
         let folder = self.repository(model).join("snapshots").join(&commit);
         std::fs::create_dir_all(&folder)
             .with_context(|| format!("cannot create {}", folder.display()))?;
-        eprintln!(
-            "Downloading {model} into {}. This happens once.",
-            self.cache.display()
-        );
         save(config, &folder, "config.json").await?;
         save(
             self.get(model, &commit, "tokenizer.json").await?,
@@ -169,11 +163,21 @@ impl Hub {
         if let Ok(index) = self.get(model, &commit, INDEX).await {
             save(index, &folder, INDEX).await?;
         }
-        for file in weight_files(&folder)?
-            .iter()
-            .filter(|file| !folder.join(file).is_file())
-        {
+        let mut files = weight_files(&folder)?;
+        files.retain(|file| !folder.join(file).is_file());
+        let mut size = 0;
+        for file in &files {
             anyhow::ensure!(is_name(file), "its index names a file outside its folder");
+            // The answer is dropped before its body is read.
+            let response = self.get(model, &commit, file).await?;
+            size += response.content_length().unwrap_or_default();
+        }
+        eprintln!(
+            "Downloading {model}, {}, into {}. This happens once.",
+            DecimalBytes(size),
+            self.cache.display()
+        );
+        for file in &files {
             save(self.get(model, &commit, file).await?, &folder, file).await?;
         }
         if pinned(model).is_none() {
@@ -212,6 +216,12 @@ impl Hub {
     }
 }
 
+/// The folder for what programs keep only to save time.
+pub fn user_cache(env: &Env) -> Option<PathBuf> {
+    let chosen = env.plain("XDG_CACHE_HOME").map(PathBuf::from);
+    chosen.or_else(|| Some(std::env::home_dir()?.join(".cache")))
+}
+
 fn pinned(model: &str) -> Option<&'static str> {
     PINNED
         .into_iter()
@@ -221,8 +231,9 @@ fn pinned(model: &str) -> Option<&'static str> {
 
 /// Downloads into a file with no name, which the system removes however the process ends.
 async fn save(mut response: Response, folder: &Path, name: &str) -> anyhow::Result<()> {
-    let style =
-        ProgressStyle::with_template("{msg:20} {wide_bar} {bytes} of {total_bytes}, {eta} left")?;
+    let style = ProgressStyle::with_template(
+        "{msg:20} {wide_bar} {decimal_bytes} of {decimal_total_bytes}, {eta} left",
+    )?;
     let bar = ProgressBar::new(response.content_length().unwrap_or_default())
         .with_style(style)
         .with_message(name.to_owned());

@@ -5,19 +5,23 @@
 
 use std::collections::HashMap;
 use std::path::Path;
+use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
-use candle_core::{D, DType, Device, Module, Tensor};
-use candle_nn::{Embedding, Linear, RmsNorm, VarBuilder};
+use candle_core::quantized::{QMatMul, QTensor};
+use candle_core::{DType, Device, Module, Tensor};
+use candle_nn::RmsNorm;
 use serde::Deserialize;
 
-use super::hub::weight_files;
+use super::weights::Weights;
 use crate::config::read_text;
+
+/// A cache grows by room for this many tokens at a time.
+const CACHE_STEP: usize = 128;
 
 /// The shape of a model, from its `config.json`.
 #[derive(Deserialize)]
-struct Dimensions {
-    model_type: String,
+pub struct Dimensions {
     vocab_size: usize,
     hidden_size: usize,
     intermediate_size: usize,
@@ -44,10 +48,10 @@ struct Rope {
 
 /// A Llama or Qwen2 model, and the tokens that it has read so far.
 pub struct Transformer {
-    embedding: Embedding,
+    embedding: Arc<QTensor>,
     layers: Vec<Layer>,
     norm: RmsNorm,
-    head: Linear,
+    head: Projection,
     frequencies: Tensor,
     context_length: usize,
     /// How many tokens the cache holds.
@@ -57,67 +61,57 @@ pub struct Transformer {
 /// One block of attention and feed-forward weights, with its cache of keys and values.
 struct Layer {
     attention_norm: RmsNorm,
-    query: Linear,
-    key: Linear,
-    value: Linear,
-    output: Linear,
+    query: Projection,
+    key: Projection,
+    value: Projection,
+    output: Projection,
     mlp_norm: RmsNorm,
-    gate: Linear,
-    up: Linear,
-    down: Linear,
+    gate: Projection,
+    up: Projection,
+    down: Projection,
     head_size: usize,
-    /// Keys and values, each shaped (1, heads, tokens, head size).
-    cache: Option<(Tensor, Tensor)>,
+    keys: AttentionCache,
+    values: AttentionCache,
+}
+
+/// A matrix of rounded weights, and any bias.
+struct Projection {
+    matrix: QMatMul,
+    bias: Option<Tensor>,
+}
+
+/// One layer's keys or values for the tokens so far, shaped (heads, room for tokens, head size).
+#[derive(Default)]
+struct AttentionCache(Option<Tensor>);
+
+/// What attention needs to know of where the tokens that are being read stand.
+struct Places {
+    start: usize,
+    cos: Tensor,
+    sin: Tensor,
+    /// Hides from each token those that follow it. A lone token needs none.
+    mask: Option<Tensor>,
 }
 
 impl Transformer {
-    /// Reads a checkpoint's weights as 32-bit floats.
-    pub fn load(folder: &Path) -> Result<Self> {
-        let config = read_text(&folder.join("config.json"))?;
-        let fields: serde_json::Value = serde_json::from_str(&config).context("config.json")?;
-        let kind = &fields["model_type"];
-        ensure!(
-            kind == "llama" || kind == "qwen2",
-            "its model_type is {kind}, and only \"llama\" and \"qwen2\" can be loaded"
-        );
-        let shape: Dimensions = serde_json::from_str(&config).context("config.json")?;
-        let mut tensors = HashMap::new();
-        for file in weight_files(folder)? {
-            tensors.extend(
-                candle_core::safetensors::load(folder.join(&file), &Device::Cpu)
-                    .with_context(|| file.clone())?,
-            );
-        }
-        let weights = VarBuilder::from_tensors(tensors, DType::F32, &Device::Cpu);
-
-        let embedding = candle_nn::embedding(
-            shape.vocab_size,
-            shape.hidden_size,
-            weights.pp("model.embed_tokens"),
-        )?;
-        let head = match weights.contains_tensor("lm_head.weight") {
-            true => candle_nn::linear_no_bias(
-                shape.hidden_size,
-                shape.vocab_size,
-                weights.pp("lm_head"),
-            )?,
-            false => Linear::new(embedding.embeddings().clone(), None),
+    /// A model that has read nothing yet.
+    pub fn new(shape: &Dimensions, weights: &Weights) -> Result<Self> {
+        let of_tokens = [shape.vocab_size, shape.hidden_size];
+        let head = if weights.has("lm_head.weight") {
+            "lm_head"
+        } else {
+            "model.embed_tokens"
         };
-        let layers = (0..shape.num_hidden_layers)
-            .map(|at| Layer::load(&shape, &weights.pp(format!("model.layers.{at}"))));
+        let layers = (0..shape.num_hidden_layers).map(|at| Layer::new(shape, weights, at));
         let frequencies = shape.frequencies();
         Ok(Self {
+            embedding: weights.get("model.embed_tokens.weight", &of_tokens)?,
             layers: layers.collect::<Result<_>>()?,
-            norm: candle_nn::rms_norm(
-                shape.hidden_size,
-                shape.rms_norm_eps,
-                weights.pp("model.norm"),
-            )?,
+            norm: shape.norm(weights, "model.norm")?,
+            head: Projection::new(weights, head, of_tokens)?,
             frequencies: Tensor::from_slice(&frequencies, (1, frequencies.len()), &Device::Cpu)?,
             context_length: shape.max_position_embeddings,
             position: 0,
-            embedding,
-            head,
         })
     }
 
@@ -127,69 +121,88 @@ impl Transformer {
     }
 
     /// Forgets all but the first `tokens` tokens.
-    pub fn keep(&mut self, tokens: usize) -> Result<()> {
+    pub fn keep(&mut self, tokens: usize) {
+        self.position = self.position.min(tokens);
+    }
+
+    /// Reads more tokens, and returns for each token of its vocabulary the chance that it comes next.
+    pub fn read(&mut self, tokens: &[u32]) -> Result<Vec<f32>> {
+        let places = self.places_of(tokens.len())?;
+        let mut hidden = self
+            .embedding
+            .embedding(&Tensor::new(tokens, &Device::Cpu)?)?;
         for layer in &mut self.layers {
-            layer.cache = match layer.cache.take() {
-                Some((keys, values)) if tokens > 0 => {
-                    Some((keys.narrow(2, 0, tokens)?, values.narrow(2, 0, tokens)?))
-                }
-                _ => None,
-            };
+            hidden = (&hidden + layer.attend(&hidden, &places)?)?;
+            hidden = (&hidden + layer.feed_forward(&hidden)?)?;
+        }
+        self.position += tokens.len();
+        let last = hidden.narrow(0, tokens.len() - 1, 1)?.contiguous()?;
+        let scores = self.head.apply(&self.norm.forward(&last)?)?;
+        Ok(candle_nn::ops::softmax_last_dim(&scores)?
+            .squeeze(0)?
+            .to_vec1()?)
+    }
+
+    /// What it has made of the tokens so far, as 16-bit floats.
+    pub fn memory(&self) -> Result<HashMap<String, Tensor>> {
+        let caches = self
+            .layers
+            .iter()
+            .flat_map(|layer| [&layer.keys, &layer.values]);
+        let mut memory = HashMap::new();
+        for (at, cache) in caches.enumerate() {
+            let filled = cache.first(self.position)?;
+            memory.insert(at.to_string(), filled.to_dtype(DType::F16)?);
+        }
+        Ok(memory)
+    }
+
+    /// Takes up a [`Self::memory`], in place of all that it has read.
+    pub fn recall(&mut self, mut memory: HashMap<String, Tensor>) -> Result<()> {
+        self.position = 0;
+        let caches = self
+            .layers
+            .iter_mut()
+            .flat_map(|layer| [&mut layer.keys, &mut layer.values]);
+        let mut tokens = 0;
+        for (at, cache) in caches.enumerate() {
+            let filled = memory
+                .remove(&at.to_string())
+                .context("a layer is missing")?;
+            tokens = filled.dim(1)?;
+            cache.write(0, &filled.to_dtype(DType::F32)?)?;
         }
         self.position = tokens;
         Ok(())
     }
 
-    /// Reads more tokens, and returns the likeliest next one.
-    pub fn next_token(&mut self, tokens: &[u32]) -> Result<u32> {
+    fn places_of(&self, tokens: usize) -> Result<Places> {
         let start = self.position;
-        let end = self.position + tokens.len();
-        let angles = Tensor::arange(start as f32, end as f32, &Device::Cpu)?
-            .unsqueeze(1)?
-            .matmul(&self.frequencies)?;
-        let rotation = (angles.cos()?, angles.sin()?);
-        let unseen = (start..end).flat_map(|row| {
-            (0..end).map(move |column| if column > row { f32::NEG_INFINITY } else { 0.0 })
-        });
-        let mask = Tensor::from_iter(unseen, &Device::Cpu)?.reshape((tokens.len(), end))?;
-
-        let mut hidden = self
-            .embedding
-            .forward(&Tensor::new(tokens, &Device::Cpu)?)?;
-        for layer in &mut self.layers {
-            hidden = (&hidden + layer.attend(&hidden, &rotation, &mask)?)?;
-            let normed = layer.mlp_norm.forward(&hidden)?;
-            hidden = (&hidden
-                + layer.down.forward(
-                    &(layer.gate.forward(&normed)?.silu()? * layer.up.forward(&normed)?)?,
-                )?)?;
+        let end = start + tokens;
+        let positions = |from: usize| Tensor::arange(from as f32, end as f32, &Device::Cpu);
+        let own = positions(start)?.unsqueeze(1)?;
+        let angles = own.matmul(&self.frequencies)?;
+        let mut mask = None;
+        if tokens > 1 {
+            let is_later = positions(0)?.unsqueeze(0)?.broadcast_gt(&own)?;
+            mask = Some((is_later.to_dtype(DType::F32)? * -1e30)?);
         }
-        self.position = end;
-        let last = self
-            .norm
-            .forward(&hidden.narrow(0, tokens.len() - 1, 1)?.contiguous()?)?;
-        Ok(self
-            .head
-            .forward(&last)?
-            .squeeze(0)?
-            .argmax(D::Minus1)?
-            .to_scalar()?)
+        Ok(Places {
+            start,
+            cos: angles.cos()?,
+            sin: angles.sin()?,
+            mask,
+        })
     }
 }
 
 impl Layer {
-    fn load(shape: &Dimensions, weights: &VarBuilder<'_>) -> Result<Self> {
-        let linear = |name: &str, inputs, outputs| {
-            let has_bias = weights.contains_tensor(&format!("{name}.bias"));
-            let needs_bias = shape.model_type == "qwen2"
-                && ["q_proj", "k_proj", "v_proj"]
-                    .iter()
-                    .any(|part| name.ends_with(part));
-            candle_nn::linear_b(inputs, outputs, has_bias || needs_bias, weights.pp(name))
-        };
-        let norm =
-            |name| candle_nn::rms_norm(shape.hidden_size, shape.rms_norm_eps, weights.pp(name));
+    fn new(shape: &Dimensions, weights: &Weights, at: usize) -> Result<Self> {
+        let name = |part: &str| format!("model.layers.{at}.{part}");
+        let projection =
+            |part, outputs, inputs| Projection::new(weights, &name(part), [outputs, inputs]);
         let hidden = shape.hidden_size;
+        let inner = shape.intermediate_size;
         let head_size = shape.head_size();
         let queries = shape.num_attention_heads * head_size;
         let keys = shape
@@ -197,65 +210,120 @@ impl Layer {
             .unwrap_or(shape.num_attention_heads)
             * head_size;
         Ok(Self {
-            attention_norm: norm("input_layernorm")?,
-            query: linear("self_attn.q_proj", hidden, queries)?,
-            key: linear("self_attn.k_proj", hidden, keys)?,
-            value: linear("self_attn.v_proj", hidden, keys)?,
-            output: linear("self_attn.o_proj", queries, hidden)?,
-            mlp_norm: norm("post_attention_layernorm")?,
-            gate: linear("mlp.gate_proj", hidden, shape.intermediate_size)?,
-            up: linear("mlp.up_proj", hidden, shape.intermediate_size)?,
-            down: linear("mlp.down_proj", shape.intermediate_size, hidden)?,
+            attention_norm: shape.norm(weights, &name("input_layernorm"))?,
+            query: projection("self_attn.q_proj", queries, hidden)?,
+            key: projection("self_attn.k_proj", keys, hidden)?,
+            value: projection("self_attn.v_proj", keys, hidden)?,
+            output: projection("self_attn.o_proj", hidden, queries)?,
+            mlp_norm: shape.norm(weights, &name("post_attention_layernorm"))?,
+            gate: projection("mlp.gate_proj", inner, hidden)?,
+            up: projection("mlp.up_proj", inner, hidden)?,
+            down: projection("mlp.down_proj", hidden, inner)?,
             head_size,
-            cache: None,
+            keys: AttentionCache::default(),
+            values: AttentionCache::default(),
         })
     }
 
-    fn attend(
-        &mut self,
-        hidden: &Tensor,
-        (cos, sin): &(Tensor, Tensor),
-        mask: &Tensor,
-    ) -> Result<Tensor> {
+    fn attend(&mut self, hidden: &Tensor, places: &Places) -> Result<Tensor> {
         let normed = self.attention_norm.forward(hidden)?;
         let tokens = hidden.dim(0)?;
+        let seen = places.start + tokens;
         let size = self.head_size;
-        let heads = |linear: &Linear| {
-            linear
-                .forward(&normed)?
-                .reshape((1, tokens, (), size))?
-                .transpose(1, 2)?
-                .contiguous()
+        let heads = |projection: &Projection| -> Result<Tensor> {
+            let by_token = projection.apply(&normed)?.reshape((tokens, (), size))?;
+            Ok(by_token.transpose(0, 1)?.contiguous()?)
         };
-        let queries = candle_nn::rotary_emb::rope(&heads(&self.query)?, cos, sin)?;
-        let mut keys = candle_nn::rotary_emb::rope(&heads(&self.key)?, cos, sin)?;
-        let mut values = heads(&self.value)?;
-        if let Some((old_keys, old_values)) = &self.cache {
-            (keys, values) = (
-                Tensor::cat(&[old_keys, &keys], 2)?.contiguous()?,
-                Tensor::cat(&[old_values, &values], 2)?.contiguous()?,
-            );
-        }
+        let rotated = |heads: Tensor| {
+            candle_nn::rotary_emb::rope(&heads.unsqueeze(0)?, &places.cos, &places.sin)?.squeeze(0)
+        };
+        let queries = (rotated(heads(&self.query)?)? / (size as f64).sqrt())?;
+        self.keys
+            .write(places.start, &rotated(heads(&self.key)?)?)?;
+        self.values.write(places.start, &heads(&self.value)?)?;
+        let keys = self.keys.first(seen)?;
+
         // The query heads that share one key head are stacked, so that keys need no copying.
-        let groups = keys.dim(1)?;
-        let seen = keys.dim(2)?;
-        let scores =
-            (queries.reshape((1, groups, (), size))?.matmul(&keys.t()?)? / (size as f64).sqrt())?;
-        let weights = candle_nn::ops::softmax_last_dim(
-            &scores.reshape(((), tokens, seen))?.broadcast_add(mask)?,
-        )?;
-        let mixed = weights.reshape((1, groups, (), seen))?.matmul(&values)?;
-        self.cache = Some((keys, values));
-        Ok(self.output.forward(
-            &mixed
-                .reshape(((), tokens, size))?
-                .transpose(0, 1)?
-                .reshape((tokens, ()))?,
-        )?)
+        let groups = keys.dim(0)?;
+        let mut scores = queries.reshape((groups, (), size))?.matmul(&keys.t()?)?;
+        if let Some(mask) = &places.mask {
+            scores = scores.reshape(((), tokens, seen))?.broadcast_add(mask)?;
+        }
+        let weights = candle_nn::ops::softmax_last_dim(&scores)?.reshape((groups, (), seen))?;
+        let mixed = weights.matmul(&self.values.first(seen)?)?;
+        let by_token = mixed.reshape(((), tokens, size))?.transpose(0, 1)?;
+        self.output.apply(&by_token.reshape((tokens, ()))?)
+    }
+
+    fn feed_forward(&self, hidden: &Tensor) -> Result<Tensor> {
+        let normed = self.mlp_norm.forward(hidden)?;
+        let gated = (self.gate.apply(&normed)?.silu()? * self.up.apply(&normed)?)?;
+        self.down.apply(&gated)
+    }
+}
+
+impl Projection {
+    fn new(weights: &Weights, name: &str, shape: [usize; 2]) -> Result<Self> {
+        let bias = format!("{name}.bias");
+        Ok(Self {
+            matrix: QMatMul::from_arc(weights.get(&format!("{name}.weight"), &shape)?)?,
+            bias: weights
+                .has(&bias)
+                .then(|| weights.vector(&bias, shape[0]))
+                .transpose()?,
+        })
+    }
+
+    fn apply(&self, input: &Tensor) -> Result<Tensor> {
+        let product = self.matrix.forward(input)?;
+        Ok(match &self.bias {
+            Some(bias) => product.broadcast_add(bias)?,
+            None => product,
+        })
+    }
+}
+
+impl AttentionCache {
+    /// Puts `new` in the places from `start` on.
+    fn write(&mut self, start: usize, new: &Tensor) -> Result<()> {
+        let (heads, tokens, size) = new.dims3()?;
+        let room = self.0.as_ref().map_or(Ok(0), |cache| cache.dim(1))?;
+        if start + tokens > room {
+            let room = (start + tokens).next_multiple_of(CACHE_STEP);
+            let larger = Tensor::zeros((heads, room, size), DType::F32, &Device::Cpu)?;
+            if let Some(old) = &self.0 {
+                larger.slice_set(old, 1, 0)?;
+            }
+            self.0 = Some(larger);
+        }
+        let cache = self.0.as_ref().context("no token is being read")?;
+        Ok(cache.slice_set(new, 1, start)?)
+    }
+
+    fn first(&self, tokens: usize) -> Result<Tensor> {
+        let cache = self.0.as_ref().context("no token has been read")?;
+        Ok(cache.narrow(1, 0, tokens)?)
     }
 }
 
 impl Dimensions {
+    /// Reads a checkpoint's `config.json`.
+    pub fn read(folder: &Path) -> Result<Self> {
+        let config = read_text(&folder.join("config.json"))?;
+        let fields: serde_json::Value = serde_json::from_str(&config).context("config.json")?;
+        let kind = &fields["model_type"];
+        ensure!(
+            kind == "llama" || kind == "qwen2",
+            "its model_type is {kind}, and only \"llama\" and \"qwen2\" can be loaded"
+        );
+        serde_json::from_value(fields).context("config.json")
+    }
+
+    fn norm(&self, weights: &Weights, name: &str) -> Result<RmsNorm> {
+        let scales = weights.vector(&format!("{name}.weight"), self.hidden_size)?;
+        Ok(RmsNorm::new(scales, self.rms_norm_eps))
+    }
+
     fn head_size(&self) -> usize {
         self.head_dim
             .unwrap_or(self.hidden_size / self.num_attention_heads.max(1))

@@ -4,7 +4,9 @@ mod reply;
 mod style;
 
 use std::sync::{Mutex, PoisonError};
+use std::time::Duration;
 
+use anyhow::Context;
 use async_trait::async_trait;
 use reqwest::RequestBuilder;
 use serde_json::{Value, json};
@@ -13,8 +15,10 @@ use self::style::{ReplyFormat, RequestStyle};
 use super::endpoint::{Endpoint, Vendor};
 use super::{Model, ModelError, ModelRequest, Reply};
 use crate::config::{Config, ModelConfig};
+use crate::net::http;
 
 const DEFAULT_MODEL: &str = "gpt-6.2-sol";
+const LISTING_TIMEOUT: Duration = Duration::from_secs(10);
 const VENDOR: Vendor = Vendor {
     base: "https://api.openai.com/v1",
     base_variable: "OPENAI_BASE_URL",
@@ -28,6 +32,30 @@ pub struct OpenAi {
     config: ModelConfig,
     /// The style that the server is known, or at first expected, to take.
     style: Mutex<RequestStyle>,
+}
+
+/// The names of the models that the configured server has.
+///
+/// # Errors
+/// Fails when the server cannot be reached, or does not answer with a list.
+pub async fn served_models(config: &Config) -> anyhow::Result<Vec<String>> {
+    let endpoint = Endpoint::new(config, VENDOR)?;
+    let mut request = http::client()?.get(http::join(&endpoint.base, "models"));
+    if let Some(key) = &endpoint.key {
+        request = request.bearer_auth(key.expose());
+    }
+    let listing = async {
+        let response = request.timeout(LISTING_TIMEOUT).send().await?;
+        http::json(response.error_for_status()?).await
+    };
+    let listing = listing
+        .await
+        .map_err(|error| anyhow::anyhow!(http::describe(error)));
+    let listing = listing.context("the server did not list its models")?;
+    let models = listing["data"].as_array().into_iter().flatten();
+    Ok(models
+        .filter_map(|model| Some(model["id"].as_str()?.to_owned()))
+        .collect())
 }
 
 impl OpenAi {

@@ -16,7 +16,7 @@ use crate::render::shorten;
 use crate::sql::catalog::{Catalog, Column, ColumnName, Pattern, Table};
 use crate::sql::dialect::Dialect;
 use crate::sql::profile::{Leave, Profile, ValueRange};
-use crate::sql::sensitive::{looks_private, value_looks_private};
+use crate::sql::sensitive::value_looks_private;
 use crate::turn::lesson::{Lesson, Standing};
 
 /// A longer value is cut, and marked as that.
@@ -27,7 +27,7 @@ const VALUE_CHARS: usize = 100;
 pub struct AllowedColumns {
     listed: Vec<Pattern>,
     approved: HashMap<ColumnName, Leave>,
-    /// The sample holds nothing real, so what `learn` would choose there needs no approval.
+    /// The sample holds nothing real, so its values need no approval.
     is_sample: bool,
 }
 
@@ -92,10 +92,8 @@ impl AllowedColumns {
         let leave = if patterns.any(|pattern| pattern.matches_column(&table.name, &column.name)) {
             Leave::AllValues
         } else {
-            let name = subject.name();
-            let is_free = self.is_sample && !looks_private(&name);
-            let approved = self.approved.get(&name).copied();
-            approved.or(is_free.then_some(Leave::HarmlessValues))?
+            let approved = self.approved.get(&subject.name()).copied();
+            approved.or(self.is_sample.then_some(Leave::HarmlessValues))?
         };
         Some(Permit { subject, leave })
     }
