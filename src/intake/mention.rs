@@ -230,6 +230,9 @@ async fn read(
         MentionRequest::ListSaved => Ok(DraftGoal::ListSaved),
         MentionRequest::ListKnowledge => Ok(DraftGoal::ListKnowledge),
         MentionRequest::ListPending => Ok(DraftGoal::ListPending),
+        MentionRequest::Greeting => Err(Notice::Reply(
+            "Hello! Ask me a question about your data, or say \"What can I ask?\".".to_owned(),
+        )),
         MentionRequest::Thanks => Err(Notice::Reply("You are welcome.".to_owned())),
         MentionRequest::ListAllowed => Ok(DraftGoal::ListAllowed),
         MentionRequest::ListSchedules => Ok(DraftGoal::ListSchedules),

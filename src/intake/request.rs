@@ -25,6 +25,7 @@ pub enum MentionRequest {
     Sql(String),
     /// Several statements, in fences or in a file.
     Plan(String),
+    Greeting,
     Thanks,
     ListPending,
     ListSaved,
@@ -72,6 +73,16 @@ pub fn asks_for_pending(text: &str) -> bool {
     regex!(r"(?i)^\s*pending[.?!]?\s*$").is_match(text)
 }
 
+/// The commonest greetings, with nothing else beside them.
+fn is_greeting(text: &str) -> bool {
+    let greeting = regex!(
+        r"(?ix) ^ (?: hello | hi | hey | hiya | howdy | yo | greetings | good\ (?:morning|afternoon|evening|day) )
+        (?: \W+ (?: there | all | everyone | bot | countersign ) )? (?: \W+ how\ are\ you (?:\ doing | \ today)? )?
+        (?: \W | :[\w+-]+: )* $"
+    );
+    greeting.is_match(text)
+}
+
 /// The commonest thanks. A model answers any others.
 fn is_thanks(text: &str) -> bool {
     let thanks = regex!(
@@ -106,6 +117,7 @@ impl MentionRequest {
             ("" | "help" | "help?", "") => Self::Help,
             ("learn" | "learn." | "learn!", "") => Self::Learn,
             _ if asks_for_pending(text) => Self::ListPending,
+            _ if is_greeting(text) => Self::Greeting,
             _ if is_thanks(text) => Self::Thanks,
             ("allowed" | "allowed?", "") => Self::ListAllowed,
             ("schedules" | "schedules?" | "alerts", "") => Self::ListSchedules,
