@@ -140,7 +140,7 @@ async fn run(cli: Cli) -> Result<ExitCode> {
         Command::Ask(args) => converse::ask(Config::load(path)?, args).await,
         Command::Learn(args) => converse::learn(Config::load(path)?, args).await,
         Command::Serve => serve::run(Config::load(path)?).await,
-        Command::Init => init::run(path),
+        Command::Init => init::run(path).await,
         Command::Doctor => doctor::run(path).await,
         Command::Guard(args) => guard::run(path, args).await,
         Command::LoginSql(args) => login_sql::run(Config::load(path)?, args).await,

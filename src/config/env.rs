@@ -59,6 +59,12 @@ impl Env {
         })
     }
 
+    /// As if `.env` had this line at its end.
+    pub fn add(&mut self, name: &str, value: &str) {
+        self.mangled.remove(name);
+        self.file.insert(name.to_owned(), Secret(value.to_owned()));
+    }
+
     /// A variable from the environment, or else from `.env`.
     pub fn get(&self, name: &str) -> Option<Secret> {
         let from_file = self

@@ -166,23 +166,30 @@ impl Config {
     /// Fails on a file that is missing, malformed or at odds with itself.
     pub fn load(path: Option<&Path>) -> Result<Self> {
         let file = path.unwrap_or(Path::new(DEFAULT_PATH));
-        let mut config: Self = if path.is_some() || file.exists() {
+        let config: Self = if path.is_some() || file.exists() {
             read_toml(file)?
         } else {
             Self::default()
         };
-        config.folder = std::path::absolute(file)?
+        config.beside(file)
+    }
+
+    /// Completes the settings of `file` with its folder, and with the `.env` there.
+    ///
+    /// # Errors
+    /// Fails on settings that are at odds with each other.
+    pub fn beside(mut self, file: &Path) -> Result<Self> {
+        self.folder = std::path::absolute(file)?
             .parent()
             .map(Path::to_owned)
             .unwrap_or_default();
-        config.env = Env::load(&config.folder)?;
-        if config.databases.is_empty() {
-            config.use_only("sample")?;
+        self.env = Env::load(&self.folder)?;
+        if self.databases.is_empty() {
+            self.use_only("sample")?;
         }
-        config
-            .validate()
+        self.validate()
             .with_context(|| format!("in {}", file.display()))?;
-        Ok(config)
+        Ok(self)
     }
 
     /// Replaces the configured databases with one that has default settings. A path is taken from

@@ -19,6 +19,16 @@ pub fn looks_secret(column: &str) -> bool {
     secret.is_match(&words) && !is_about_one.is_match(&words)
 }
 
+/// Whether a column's name suggests a way to reach a person, their birthday or their pay. Few questions
+/// need such a column.
+pub fn identifies_a_person(column: &str) -> bool {
+    let words = in_words(column);
+    let identifies =
+        regex!(r"e ?mail|phone|mobile|\bfax\b|street|address ?\d?$|birth|\bdob\b|salary|\bip\b");
+    identifies.is_match(&words)
+        && !regex!(r" (?:id|at|count|verified)$|^(?:is|has) ").is_match(&words)
+}
+
 /// Whether a column's values had better not go to a model unless a person has chosen it.
 pub fn looks_private(name: &ColumnName) -> bool {
     let table = in_words(&name.table.table);

@@ -35,6 +35,15 @@ impl Input {
 
     /// Returns `None` at the end of input. Ctrl-C gives an empty line, as it does in a shell.
     pub async fn line(&mut self, prompt: &str) -> Option<String> {
+        self.read(prompt, Some(String::new())).await
+    }
+
+    /// Like [`Self::line`], where an empty line is itself an answer. Ctrl-C ends the input.
+    pub async fn answer(&mut self, prompt: &str) -> Option<String> {
+        self.read(prompt, None).await
+    }
+
+    async fn read(&mut self, prompt: &str, on_interrupt: Option<String>) -> Option<String> {
         let Some(mut editor) = self.editor.take() else {
             eprint!("{prompt}");
             let line = tokio::select! {
@@ -57,7 +66,7 @@ impl Input {
                 }
                 Some(line)
             }
-            Err(ReadlineError::Interrupted) => Some(String::new()),
+            Err(ReadlineError::Interrupted) => on_interrupt,
             Err(_) => None,
         }
     }

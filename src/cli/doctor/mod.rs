@@ -60,6 +60,13 @@ pub async fn run(path: Option<&Path>) -> Result<ExitCode> {
     Ok(exit_code(report.failures == 0))
 }
 
+/// Prints the checks of the configured platforms, and says whether all have passed.
+pub async fn check_platforms(config: &Config) -> bool {
+    let mut report = DoctorReport::default();
+    report.platforms(config).await;
+    report.failures == 0
+}
+
 impl DoctorReport {
     async fn database(&mut self, name: &str, config: &Config, store: Option<&Store>) {
         let part = format!("database {name}");

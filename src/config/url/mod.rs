@@ -95,7 +95,8 @@ impl DatabaseUrl {
         }
     }
 
-    pub(super) fn short_name(&self) -> String {
+    /// A name for the database, where nobody has given it one.
+    pub fn short_name(&self) -> String {
         let path = match self {
             Self::Sample => Path::new("sample"),
             Self::Sqlite(path) => path,
