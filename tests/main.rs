@@ -13,6 +13,7 @@ mod differential;
 mod eval;
 mod faults;
 mod figures;
+mod first_run;
 mod gist;
 mod grain;
 mod guard;

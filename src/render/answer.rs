@@ -142,7 +142,7 @@ pub fn redrawn(redrawn: &Redrawn, context: &RenderContext<'_>) -> Vec<Part> {
         )),
         Some(_) if context.limits.file_bytes.is_none() => {
             blocks.push(Block::Text(
-                "A chart is written to the file that --chart names.".to_owned(),
+                "Outside a terminal, a chart needs --chart FILE.".to_owned(),
             ));
         }
         Some((rows, answer)) => match chart_file(rows, answer, redrawn.kind.into(), context) {

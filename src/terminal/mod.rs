@@ -3,6 +3,7 @@
 //! It decides only `terminal:` turns, as the local user, under the same rules of review.
 
 mod input;
+pub mod picture;
 mod screen;
 
 use std::sync::Arc;

@@ -5,6 +5,7 @@ pub mod discord;
 pub mod gate;
 pub mod model;
 pub mod proxy;
+pub mod pty;
 pub mod room;
 pub mod servers;
 pub mod slack;

@@ -7,6 +7,7 @@ use std::time::Duration;
 use axum::extract::State;
 use axum::http::{HeaderMap, StatusCode, Uri};
 use axum::response::{IntoResponse, Response};
+use axum::routing::get;
 use axum::{Json, Router};
 use serde_json::{Value, json};
 
@@ -112,7 +113,16 @@ impl Model {
             script: Arc::new(Mutex::new(Arc::new(|_| Says::Refusal))),
         };
         model.drafts(|_| sql(COUNT_USERS));
-        model.port = super::serve(Router::new().fallback(api).with_state(model.clone())).await;
+        let listing = async || {
+            Json(json!({ "object": "list", "data": [{ "id": "small" }, { "id": "large" }] }))
+        };
+        model.port = super::serve(
+            Router::new()
+                .route("/v1/models", get(listing))
+                .fallback(api)
+                .with_state(model.clone()),
+        )
+        .await;
         model
     }
 

@@ -102,7 +102,7 @@ pub async fn ask(mut config: Config, args: AskArgs) -> Result<ExitCode> {
         let object = outcome_as_json(&turn, status, &results);
         writeln!(std::io::stdout(), "{object}")?;
     }
-    let written = args.chat.write_files(&results, &turn, &bot);
+    let written = args.chat.write_files(&results, &turn, &bot, voice);
     let code = if was_interrupted {
         ExitCode::from(INTERRUPTED)
     } else {

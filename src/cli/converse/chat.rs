@@ -24,6 +24,12 @@ const ANSWER_COMMANDS: [(&str, Action); 4] = [
     ("wrong", Action::Wrong),
 ];
 
+/// A count, a chart, and a card with a warning.
+const SAMPLE_QUESTIONS: &str = "
+  How many orders were refunded?
+  What is the revenue for each category?
+  Who spent the most? And then: Only last month";
+
 /// Takes one question after another, until the input ends.
 pub async fn chat(mut config: Config, args: ChatArgs) -> Result<ExitCode> {
     let database = args.database.choose(&mut config)?;
@@ -32,12 +38,13 @@ pub async fn chat(mut config: Config, args: ChatArgs) -> Result<ExitCode> {
     let bot = Arc::new(bot);
     let mut conversation = Conversation::new(bot.clone(), &database, Screen::new(Voice::Stdout))?;
     let mut input = Input::open()?;
+    tokio::spawn(read_ahead(bot.clone(), database.clone()));
     let waiting = match &args.thread {
         Some(thread) => conversation.resume(thread).await?,
         None => {
             conversation
                 .screen
-                .show(&greeting(&bot, &database, &conversation).await?);
+                .show(&first_screen(&bot, &database, &conversation).await?);
             Vec::new()
         }
     };
@@ -79,7 +86,7 @@ pub async fn chat(mut config: Config, args: ChatArgs) -> Result<ExitCode> {
         let (Finished { turn, .. }, was_interrupted) =
             finish(&conversation, &id, Reviewer::Person(&mut input)).await?;
         let results = conversation.screen.take_results(&id);
-        if let Err(error) = args.write_files(&results, &turn, &bot) {
+        if let Err(error) = args.write_files(&results, &turn, &bot, Voice::Stdout) {
             eprintln!("error: {}", describe(&error));
         }
         if was_interrupted && turn.ending().is_none() {
@@ -94,6 +101,18 @@ pub async fn chat(mut config: Config, args: ChatArgs) -> Result<ExitCode> {
         }
     }
     close(&bot, ExitCode::SUCCESS).await
+}
+
+/// Uses the time in which the person reads the first screen, and types.
+async fn read_ahead(bot: Arc<Bot>, database: String) {
+    let source = &bot.sources[&database];
+    if let Some(agent) = bot.agent.as_ref().filter(|agent| agent.model().is_small())
+        && let Ok(schema) = source.database.schema().await
+    {
+        agent
+            .read_ahead(&*source.prompt_schema(&schema).await)
+            .await;
+    }
 }
 
 /// A line on what may be typed about a turn's answer. It is empty if there is nothing.
@@ -111,36 +130,30 @@ fn commands_for(turn: &Turn) -> Message {
     }
 }
 
-async fn greeting(bot: &Bot, database: &str, conversation: &Conversation) -> Result<Message> {
-    let source = &bot.sources[database];
-    let schema = source.database.schema().await?;
-    let suggestions = match (&source.database.url, schema.visible.tables.first()) {
-        (DatabaseUrl::Sample, _) => {
-            "How many users are there? · Which products cost more than 50? · What is the average \
-             price of products?"
-                .to_owned()
-        }
-        (_, Some(table)) => format!(
-            "What can I ask? · Count the {}.",
-            table.name.table.replace('_', " ")
-        ),
-        (_, None) => String::new(),
-    };
-    let tables = render::count(schema.visible.tables.len() as u64, "table");
-    let field = |label: &str, value: String| Block::Field {
+async fn first_screen(bot: &Bot, database: &str, conversation: &Conversation) -> Result<Message> {
+    let database = &bot.sources[database].database;
+    let tables = &database.schema().await?.visible.tables;
+    let field = |label: &str, value: &str| Block::Field {
         label: label.to_owned(),
-        value: render::visible(&value),
+        value: render::visible(value),
     };
-    let mut blocks = vec![field(
-        "Database",
-        format!(
-            "{} ({}, {tables})",
-            source.database.url,
-            source.database.dialect()
-        ),
-    )];
-    blocks.extend(bot.agent.iter().map(|agent| Block::Text(model_line(agent))));
-    blocks.push(field("Try", suggestions));
+    let mut blocks = Vec::from_iter(bot.agent.iter().map(|agent| Block::Text(model_line(agent))));
+    if database.url == DatabaseUrl::Sample {
+        blocks.push(field("Database", "the sample, an invented shop"));
+        for table in tables {
+            let columns = Vec::from_iter(table.columns.iter().map(|column| column.name.as_str()));
+            blocks.push(Block::Text(format!(
+                "  {}: {}",
+                table.name.table,
+                columns.join(", ")
+            )));
+        }
+        blocks.push(field("Try", SAMPLE_QUESTIONS));
+    } else {
+        let size = render::count(tables.len() as u64, "table");
+        let about = format!("{} ({}, {size})", database.url, database.dialect());
+        blocks.extend([field("Database", &about), field("Try", "What can I ask?")]);
+    }
     blocks.push(Block::Note(format!(
         "Nothing runs until you approve it. Ctrl-D leaves. Thread {}",
         conversation.thread

@@ -4,7 +4,7 @@ mod ask;
 mod chat;
 mod learn;
 
-use std::io::Write;
+use std::io::{IsTerminal, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
@@ -25,7 +25,7 @@ use crate::render::chart::{self, ChartInput, ChartRequest};
 use crate::render::csv;
 
 use crate::store::Store;
-use crate::terminal::{Conversation, Finished, Reviewer, ShownResult};
+use crate::terminal::{Conversation, Finished, Reviewer, ShownResult, Voice, picture};
 use crate::turn::Turn;
 
 /// What a shell reports for a program that Ctrl-C ended.
@@ -90,7 +90,7 @@ async fn finish(
 
 fn model_line(agent: &Agent) -> String {
     let model = agent.model();
-    let caveat = "It is for trying the product, and is often wrong. For real use, set \
+    let caveat = "It is for trying the product, on simple questions. For real use, set \
         ANTHROPIC_API_KEY or OPENAI_API_KEY.";
     if model.is_small() {
         format!("Model: {}, built in. {caveat}", model.name())
@@ -100,7 +100,14 @@ fn model_line(agent: &Agent) -> String {
 }
 
 impl ChatArgs {
-    fn write_files(&self, results: &[ShownResult], turn: &Turn, bot: &Bot) -> Result<()> {
+    /// Writes the files that were asked for. With none for it, a chart is shown to a person who is watching.
+    fn write_files(
+        &self,
+        results: &[ShownResult],
+        turn: &Turn,
+        bot: &Bot,
+        voice: Voice,
+    ) -> Result<()> {
         let Some(result) = ShownResult::main_of(results) else {
             return Ok(());
         };
@@ -115,20 +122,30 @@ impl ChatArgs {
         if let Some(path) = &self.csv {
             write(path, csv::whole(&result.rows))?;
         }
-        if let Some(path) = &self.chart {
-            // The flag is itself a request for a chart; the question may still say which kind.
-            let request = ChartRequest::read(&turn.question).kind().into();
+        let request = ChartRequest::read(&turn.question);
+        let draw = |request| {
             let input = ChartInput {
                 rows: &result.rows,
                 presentation: &result.presentation,
                 request,
                 is_partial: result.may_have_more,
             };
-            let drawing = chart::draw(&input, &bot.fonts);
-            match drawing.and_then(|drawing| drawing.png(&bot.fonts)) {
+            chart::draw(&input, &bot.fonts)?.png(&bot.fonts)
+        };
+        match &self.chart {
+            // The flag is itself a request for a chart; the question may still say which kind.
+            Some(path) => match draw(request.kind().into()) {
                 Ok(png) => write(path, png)?,
                 Err(reason) => eprintln!("No chart was written: {reason}."),
+            },
+            None if matches!(voice, Voice::Stdout) && std::io::stdout().is_terminal() => {
+                match draw(request) {
+                    Ok(png) => picture::show(&png)?,
+                    Err(reason) if request.wants_one() => println!("There is no chart: {reason}."),
+                    Err(_) => {}
+                }
             }
+            None => {}
         }
         Ok(())
     }
