@@ -644,6 +644,35 @@ async fn the_second_format_still_opens(workspace: Workspace, scratch: Scratch) {
     assert_has(&workspace.run(&["release"]).await.out, &["Nothing is held"]);
 }
 
+on_both_stores!(the_fourth_format_still_opens);
+async fn the_fourth_format_still_opens(workspace: Workspace, scratch: Scratch) {
+    let dump = std::fs::read_to_string(cases("store-format-4.sql")).unwrap();
+    workspace.sqlite("old.db", &dump);
+    workspace.write("old.toml", "[store]\nurl = \"old.db\"");
+    let copy = [
+        "--config",
+        "old.toml",
+        "store",
+        "copy",
+        "--to",
+        &scratch.url,
+    ];
+    assert_eq!(workspace.run(&copy).await.code, 0);
+
+    let kept = [
+        (["audit", "verify"], "The audit is whole"),
+        (["ask", "saved"], "How many users?"),
+        (["ask", "knowledge"], "Revenue leaves out refunded orders."),
+        (["ask", "allowed"], "9fce1370c7da"),
+    ];
+    for (command, expected) in kept {
+        assert_has(&workspace.run(&command).await.out, &[expected]);
+    }
+
+    let approve = ["ask", "--yes", "--thread", "terminal:d2b28c043db0"];
+    assert_has(&workspace.run(&approve).await.out, &["Orders by status"]);
+}
+
 #[tokio::test]
 #[ignore = "needs PostgreSQL; use tests/run"]
 async fn a_card_outlives_a_move_to_postgres_and_is_finished_by_other_replicas() {
