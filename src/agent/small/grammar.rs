@@ -23,6 +23,7 @@ pub struct ShortSql {
     pub tables: Vec<String>,
     /// Each `table.column`, with the strings that it may be compared with, in their quotes.
     pub columns: HashMap<String, Vec<String>>,
+    /// Those of the question.
     pub numbers: Vec<String>,
     /// Whether [`NO_QUERY`] is among them.
     pub may_decline: bool,
@@ -80,7 +81,7 @@ impl ShortSql {
             "" => return vec!["SELECT"],
             ";" => return Vec::new(),
             "FROM" => return self.tables.iter().map(String::as_str).collect(),
-            "LIMIT" => return numbers.collect(),
+            "LIMIT" => return numbers.chain(["1"]).collect(),
             "GROUP" | "ORDER" => return vec!["BY"],
             "IS" => return vec!["NULL", "NOT"],
             "NOT" if cursor.before_last == "IS" => return vec!["NULL"],
@@ -101,6 +102,10 @@ impl ShortSql {
             let strings = strings.map(String::as_str);
             next.extend(strings.filter(|own| cursor.last == "LIKE" || !is_a_pattern(own)));
             next.extend(numbers);
+            // A question says "none" or "more than once" with no number. An id is never meant so.
+            if !cursor.last_column.ends_with("id") || cursor.before_last == ")" {
+                next.extend(["0", "1"]);
+            }
         } else if ARITHMETIC.contains(&cursor.last) {
             next.extend(numbers);
         }

@@ -272,7 +272,7 @@ fn grammar_for(question: &str, task: &Task, tables: &[ShownTable<'_>], hints: &[
             grammar.columns.insert(column.word.clone(), strings);
         }
     }
-    grammar.numbers = vec!["0".to_owned(), "1".to_owned()];
+
     grammar.numbers.extend(
         numerals(question, "en")
             .into_iter()

@@ -10,11 +10,14 @@ pub fn terms(question: &str, tables: &[ShownTable<'_>]) -> Vec<String> {
     let question = question.to_lowercase();
     let mut terms = Vec::from_iter(asked_for(&question, tables));
     terms.extend(measure(&question, tables));
-    for (said, named) in synonyms() {
+    let groups = grouping(&question, tables);
+    let ranking = ranking(&question, tables).filter(|_| groups.is_none());
+    for (said, named) in synonyms().into_iter().filter(|_| ranking.is_none()) {
         let column = column_like(named, tables).filter(|_| said.is_match(&question));
         terms.extend(column.map(|column| column.word.clone()));
     }
-    terms.extend(grouping(&question, tables).map(|key| format!("GROUP BY {key}")));
+    terms.extend(groups.map(|key| format!("GROUP BY {key}")));
+    terms.extend(ranking);
     terms
 }
 
@@ -59,6 +62,21 @@ fn asked_for(question: &str, tables: &[ShownTable<'_>]) -> Option<String> {
         None => text(&found[1])?,
     };
     Some(column.word.clone())
+}
+
+/// The order that a word such as "cheapest" stands for, where the question asks which rows come first.
+fn ranking(question: &str, tables: &[ShownTable<'_>]) -> Option<String> {
+    let superlatives = [
+        (regex!(r"\b(?:cheapest|least expensive)\b"), "cost", "ASC"),
+        (regex!(r"\b(?:most expensive|priciest)\b"), "cost", "DESC"),
+        (regex!(r"\byoungest\b"), "old", "ASC"),
+        (regex!(r"\boldest\b"), "old", "DESC"),
+    ];
+    let (_, quality, direction) = superlatives
+        .into_iter()
+        .find(|(said, ..)| said.is_match(question))?;
+    let column = column_called(quality, tables).filter(|_| !question.starts_with("how"))?;
+    Some(format!("ORDER BY {} {direction}", column.word))
 }
 
 /// The one sum or count that the question is about, if its words show that.
