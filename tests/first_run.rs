@@ -43,8 +43,13 @@ async fn init_checks_each_answer_and_writes_files_that_work() {
     init.sees("personal: customers.email").await;
     init.answer("Hide them", "no").await;
     init.answer("Which model?", "3").await;
+    init.answer("Its address", "http://ada:secret@127.0.0.1/v1")
+        .await;
+    init.sees("with no login").await;
+    init.answer("Which model?", "3").await;
     init.answer("Its address", &format!("127.0.0.1:{closed_port}"))
         .await;
+    init.answer("would be sent it", "y").await;
     init.sees("did not list its models").await;
     init.answer("Which model?", "3").await;
     init.answer(
@@ -52,6 +57,7 @@ async fn init_checks_each_answer_and_writes_files_that_work() {
         &format!("127.0.0.1:{}", workspace.model.port),
     )
     .await;
+    init.answer("would be sent it", "y").await;
     init.sees("2. large").await;
     init.answer("Which of these?", "2").await;
     init.sees("large replied with SQL").await;

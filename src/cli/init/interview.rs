@@ -187,6 +187,19 @@ impl Interview {
         let mut url: Url = format!("{scheme}{typed}")
             .parse()
             .context("that is no address")?;
+        ensure!(
+            url.username().is_empty() && url.password().is_none() && url.query().is_none(),
+            "the address goes into bot.toml, so give it with no login or query; a key goes into OPENAI_API_KEY"
+        );
+        if answers.config()?.env.get("OPENAI_API_KEY").is_some() {
+            let answer = self
+                .ask("OPENAI_API_KEY is set, and this server would be sent it. Go on? [y/N] ")
+                .await?;
+            ensure!(
+                answer.to_lowercase().starts_with('y'),
+                "unset OPENAI_API_KEY, and start again, to use a server without it"
+            );
+        }
         if url.path() == "/" {
             url.set_path("/v1");
         }
