@@ -35,7 +35,7 @@ struct TensorEntry {
 }
 
 /// One safetensors file, with its header read.
-struct Shard {
+struct WeightsFile {
     file: File,
     data_start: u64,
     entries: BTreeMap<String, TensorEntry>,
@@ -104,7 +104,7 @@ fn read_kept(path: &Path) -> Result<HashMap<String, Arc<QTensor>>> {
 fn round_all(folder: &Path) -> Result<HashMap<String, Arc<QTensor>>> {
     let mut shards = Vec::new();
     for name in weight_files(folder)? {
-        shards.push(Shard::open(&folder.join(&name)).context(name)?);
+        shards.push(WeightsFile::open(&folder.join(&name)).context(name)?);
     }
     let entries = shards.iter().flat_map(|shard| shard.entries.values());
     let weight_count: usize = entries.map(TensorEntry::weight_count).sum();
@@ -135,7 +135,7 @@ fn form_of(name: &str, shape: &[usize], weight_count: usize) -> GgmlDType {
     form.unwrap_or(GgmlDType::F32)
 }
 
-impl Shard {
+impl WeightsFile {
     fn open(path: &Path) -> Result<Self> {
         let mut file = File::open(path)?;
         let mut length = [0; 8];
