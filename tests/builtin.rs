@@ -260,6 +260,38 @@ async fn it_can_write_only_what_exists_or_was_asked_and_otherwise_says_so() {
             orders("orders.ordered_on < '2021-03-31'"),
             false,
         ),
+        (
+            "Orders not refunded?",
+            orders("orders.status = 'refunded'"),
+            false,
+        ),
+        (
+            "Orders not refunded?",
+            orders("orders.status <> 'refunded'"),
+            true,
+        ),
+        (
+            "Users with more than 2 orders?",
+            COUNT_USERS.to_owned(),
+            false,
+        ),
+        (
+            "Orders in March of 2021?",
+            orders("orders.ordered_on < '2021-04-01'"),
+            true,
+        ),
+        (
+            "Orders in March 2021 and April?",
+            orders("orders.ordered_on < '2021-04-01'"),
+            false,
+        ),
+        ("Users since last month?", COUNT_USERS.to_owned(), false),
+        ("Users since 2021?", COUNT_USERS.to_owned(), false),
+        (
+            &"How many users? ".repeat(30),
+            COUNT_USERS.to_owned(),
+            false,
+        ),
         ("Why so few users?", COUNT_USERS.to_owned(), false),
         ("What is the weather?", "NONE;".to_owned(), false),
     ];
@@ -278,6 +310,45 @@ async fn it_can_write_only_what_exists_or_was_asked_and_otherwise_says_so() {
             );
         }
     }
+}
+
+#[tokio::test]
+async fn a_period_goes_on_the_table_that_is_asked_about() {
+    let workspace = with_no_key().await;
+    workspace.sqlite(
+        "desk.db",
+        "CREATE TABLE customers (id INTEGER PRIMARY KEY, signed_up_on DATE);
+         CREATE TABLE tickets (id INTEGER PRIMARY KEY, customer_id INTEGER REFERENCES customers, opened_on DATE)",
+    );
+    let dates = ["customers.signed_up_on", "tickets.opened_on"];
+    let cases = [
+        ("How many customers signed up in 2021?", dates[0]),
+        ("How many tickets were there in 2021?", dates[1]),
+        ("How many customers opened a ticket in 2021?", dates[1]),
+    ];
+    for (question, meant) in cases {
+        for date in dates {
+            let reply = format!("SELECT COUNT(*) FROM customers WHERE {date} < '2022-01-01';");
+            insists_on(&workspace, &reply, "[databases.desk]\nurl = \"desk.db\"");
+            let answer = workspace.ask(question).await;
+            assert_eq!(
+                answer["status"] == "answered",
+                date == meant,
+                "{question} {answer}"
+            );
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_later_period_replaces_an_earlier_one() {
+    let workspace = with_no_key().await;
+    let reply = "SELECT COUNT(*) FROM orders WHERE orders.ordered_on < '2022-01-01';";
+    insists_on(&workspace, reply, "");
+    let typed = "How many orders?\nOnly in 2020\nWhat about in 2021?\ny\n";
+    let ran = workspace.type_into(&[], typed).await;
+    assert_eq!(ran.out.matches(OUT_OF_DEPTH).count(), 2, "{ran:?}");
+    assert_has(&ran.out, &["COUNT(*): 0"]);
 }
 
 on_each_engine!(its_short_sql_gives_the_rows_of_the_sql_that_it_stands_for);
@@ -330,14 +401,22 @@ async fn its_short_sql_gives_the_rows_of_the_sql_that_it_stands_for(engine: Engi
             "SELECT products.name FROM products WHERE products.price / 2 > 2;",
             "Tent",
         ),
+        (
+            "SELECT users.name FROM users WHERE products.name = 'Pan';",
+            "Kim, Kim",
+        ),
+        (
+            "SELECT AVG(users.id) FROM users WHERE products.name = 'Tent';",
+            "",
+        ),
         // A gift has two users, so the join would be a guess.
         ("SELECT users.name FROM gifts;", ""),
     ];
     for (reply, expected) in cases {
         insists_on(&workspace, reply, &shop.config());
-        let answer = workspace
-            .ask("Who of O'Neil and 2 others has a Tent?")
-            .await;
+        let number = if reply.contains('2') { "2" } else { "some" };
+        let question = format!("Who of O'Neil and {number} others has a Tent or Pan?");
+        let answer = workspace.ask(&question).await;
         let row = |row: &Value| Vec::from_iter(items(row).iter().map(string)).join(" ");
         let mut rows = Vec::from_iter(items(&answer["rows"]).iter().map(row));
         rows.sort();

@@ -10,6 +10,7 @@ mod joins;
 mod lexeme;
 mod names;
 mod period;
+mod question;
 mod terms;
 mod translate;
 
@@ -54,8 +55,8 @@ pub async fn draft(
     about: String,
     trace: &Trace,
 ) -> Result<DraftEvent, ModelError> {
-    let question = whole_question(task);
-    if !task.attempts.is_empty() || is_beyond_it(&question) {
+    let question = question::whole(task);
+    if !task.attempts.is_empty() || question::is_too_hard(&question) {
         return Ok(DraftEvent::OutOfDepth);
     }
     let values = task.values.named_in(&question);
@@ -76,6 +77,9 @@ pub async fn draft(
 
     let is_whole =
         reply.stop_reason == StopReason::Complete && grammar.fit(&reply.text) == Fit::Whole;
+    if !is_whole || question::is_misread(&question, &reply.text) {
+        return Ok(DraftEvent::OutOfDepth);
+    }
     let translator = Translator {
         catalog: &prompt_schema.catalog,
         dialect: prompt_schema.dialect,
@@ -84,7 +88,7 @@ pub async fn draft(
             && !regex!(r"(?i)\bhow (?:much|many)\b|\b(?:and|with) (?:the|their|its|what)\b")
                 .is_match(&question),
     };
-    let pieces = lexeme::lexemes(&reply.text).filter(|_| is_whole);
+    let pieces = lexeme::lexemes(&reply.text);
     Ok(match pieces.and_then(|pieces| translator.query(&pieces)) {
         Some(sql) => DraftEvent::Sql {
             sql,
@@ -171,31 +175,6 @@ fn start_of_request(tables: &[ShownTable<'_>], prompt_schema: &PromptSchema) -> 
     }
 }
 
-/// The question with any reviewer's notes, and after the one before it if it plainly follows that up.
-fn whole_question(task: &Task) -> String {
-    let follow_up =
-        regex!(r"(?is)^(?:(?:and|only|just|now|but|what about|how about|same)\b[ ,]*)+(.*)");
-    let mut parts = match follow_up.captures(&task.question).zip(task.history.last()) {
-        Some((found, earlier)) => vec![
-            earlier.question.trim_end_matches(['?', '.']),
-            found.extract::<1>().1[0],
-        ],
-        None => vec![task.question.as_str()],
-    };
-    parts.extend(task.notes());
-    parts.join(" ")
-}
-
-/// Whether it asks for what the short SQL has no words for.
-fn is_beyond_it(question: &str) -> bool {
-    let needs_more = regex!(
-        r"(?ix) % | \b (?: why | predict\w* | forecast\w* | correlat\w+ | median | percent\w* | share | ratio | rate
-        | cohorts? | retention | churn\w* | running | cumulative | rolling | moving | growth | grew | deviation
-        | weekday | second | third | delete | update | insert | drop | remind | schedule | alert ) \b"
-    );
-    needs_more.is_match(question)
-}
-
 /// The question, with what its words stand for and the conditions that it calls for.
 fn with_hints(question: &str, conditions: Vec<String>, tables: &[ShownTable<'_>]) -> String {
     match [terms::terms(question, tables), conditions]
@@ -231,18 +210,22 @@ fn hints(
         if value.words.iter().all(is_a_term) {
             continue;
         }
-        hints.push(if value.is_an_item {
-            Hint::new(column, "LIKE", &format!("%{}%", value.text))
-        } else {
-            Hint::new(column, "=", &value.text)
-        });
+        let pattern = format!("%{}%", value.text);
+        hints.push(
+            match (value.is_an_item, question::leaves_out(question, value)) {
+                (true, false) => Hint::new(column, "LIKE", &pattern),
+                (true, true) => Hint::new(column, "NOT LIKE", &pattern),
+                (false, false) => Hint::new(column, "=", &value.text),
+                (false, true) => Hint::new(column, "<>", &value.text),
+            },
+        );
     }
     let today = prompt_schema
         .schema
         .time_zone
         .to_datetime(Timestamp::now())
         .date();
-    let date = tables.iter().find_map(ShownTable::date);
+    let date = terms::date(question, tables);
     if let Some((column, days)) = date.zip(period::period_of(question, today)) {
         hints.push(Hint::new(column, ">=", &days.start.to_string()));
         hints.push(Hint::new(column, "<", &days.end.to_string()));
@@ -251,8 +234,13 @@ fn hints(
 }
 
 fn grammar_for(question: &str, task: &Task, tables: &[ShownTable<'_>], hints: &[Hint]) -> ShortSql {
+    // A period alone does not show that the question is about the tables.
+    let names_a_value = hints
+        .iter()
+        .any(|hint| ![">=", "<"].contains(&hint.operator));
+    let names_a_term = !terms::terms(question, tables).is_empty();
     let mut grammar = ShortSql {
-        may_decline: hints.is_empty(),
+        may_decline: hints.is_empty() || !(names_a_value || names_a_term),
         ..ShortSql::default()
     };
     for table in tables {

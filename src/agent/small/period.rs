@@ -4,10 +4,52 @@ use std::ops::Range;
 
 use jiff::ToSpan;
 use jiff::civil::{Date, Weekday};
-use regex::regex;
+use regex::{Regex, regex};
 
 const MONTHS: &str = "january february march april may june july august september october november \
     december";
+
+/// Whether the text has words that [`period_of`] reads.
+pub fn is_named_in(text: &str) -> bool {
+    phrase().is_match(text)
+}
+
+/// The question without the words of its first period.
+pub fn without_period(question: &str) -> String {
+    phrase().replace(question, "").into_owned()
+}
+
+/// Whether it says more about time than one plain period, as "since last month" and "in May and June" do.
+pub fn is_more_than_a_period(question: &str) -> bool {
+    let question = question.to_lowercase();
+    let is_a_month = |word: &str| MONTHS.split(' ').any(|month| month == word);
+    if !is_named_in(&question) {
+        let mut bounds =
+            regex!(r"\b(?:since|before|after|until) (\w+)(-\d)?").captures_iter(&question);
+        let is_a_year = |word: &str| regex!(r"^(?:19|20)\d\d$").is_match(word);
+        return bounds.any(|bound| {
+            is_a_month(&bound[1]) || (is_a_year(&bound[1]) && bound.get(2).is_none())
+        });
+    }
+    let rest = without_period(&question);
+    let qualifies =
+        regex!(r"\b(?:since|before|after|until|through|quarter|half|ago|(?:19|20)\d\d)\b");
+    is_named_in(&rest)
+        || qualifies.is_match(&rest)
+        || rest
+            .split(|letter: char| !letter.is_alphabetic())
+            .any(is_a_month)
+}
+
+fn phrase() -> &'static Regex {
+    regex!(
+        r"(?ix) \b (?: (?:in|during|for) \s )? (?: the \s )?
+            (?: (?:last|past) \s \d{1,3} \s (?:day|week|month|year)s | (?:this|last) \s (?:week|month|year) | today | yesterday ) \b
+        | \b (?:in|during|for) \s
+            (?: (?:january|february|march|april|may|june|july|august|september|october|november|december) (?: \s (?:of \s)? \d{4} )?
+            | (?:19|20)\d\d ) \b"
+    )
+}
 
 /// From the period's first day to the day after its last, if the question names one in English.
 pub fn period_of(question: &str, today: Date) -> Option<Range<Date>> {
@@ -58,7 +100,8 @@ pub fn period_of(question: &str, today: Date) -> Option<Range<Date>> {
 
 /// With no year, the latest such month that has begun.
 fn named_month(question: &str, today: Date) -> Option<Date> {
-    let mut phrases = regex!(r"\b(?:in|during|for) ([a-z]+)(?: (\d{4}))?").captures_iter(question);
+    let mut phrases =
+        regex!(r"\b(?:in|during|for) ([a-z]+)(?: (?:of )?(\d{4}))?").captures_iter(question);
     phrases.find_map(|found| {
         let (month, _) = (1..)
             .zip(MONTHS.split(' '))

@@ -21,6 +21,27 @@ pub fn terms(question: &str, tables: &[ShownTable<'_>]) -> Vec<String> {
     terms
 }
 
+/// The date that a question means: the one that it names, or else that of the table that it is about.
+pub fn date<'a>(question: &str, tables: &'a [ShownTable<'a>]) -> Option<&'a ShownColumn<'a>> {
+    let question = question.to_lowercase();
+    let said = words(&question);
+    let measured = measure(&question, tables).unwrap_or_default();
+    let dated = tables
+        .iter()
+        .filter_map(|table| Some((table, table.date()?)));
+    let likeliest = dated.rev().max_by_key(|(table, date)| {
+        let is_said = |noun: String| words(&noun).first().is_some_and(|word| said.contains(word));
+        let is_measured = table.columns.iter().any(|own| measured.contains(&own.word));
+        let keys = tables.iter().filter(|other| table.refers_to(other)).count();
+        (
+            is_said(date.noun()),
+            is_said(table.noun()) || is_measured,
+            keys,
+        )
+    });
+    likeliest.map(|(_, date)| date)
+}
+
 /// The words that people say, and those that end the name of the column that they mean.
 fn synonyms() -> [(&'static Regex, &'static Regex); 4] {
     [
@@ -45,10 +66,7 @@ fn asked_for(question: &str, tables: &[ShownTable<'_>]) -> Option<String> {
     let ends = regex!(r"\b(?:when|date)\b.*\b(?:(last|latest|most recent\w*)|first|earliest)\b");
     if let Some(found) = ends.captures(question) {
         let function = found.get(1).map_or("MIN", |_| "MAX");
-        return Some(format!(
-            "{function}({})",
-            tables.iter().find_map(ShownTable::date)?.word
-        ));
+        return Some(format!("{function}({})", date(question, tables)?.word));
     }
     let found = regex!(r"^(?:which|what) (\w+)(?: (\w+))?").captures(question)?;
     let text = |noun| column_called(noun, tables).filter(|own| own.column.is_text());
@@ -113,7 +131,7 @@ fn grouping(question: &str, tables: &[ShownTable<'_>]) -> Option<String> {
     phrase.captures_iter(question).find_map(|found| {
         let first = found.get(1).or(found.get(3))?.as_str();
         if ["month", "year"].contains(&first) {
-            let date = tables.iter().find_map(ShownTable::date)?;
+            let date = date(question, tables)?;
             return Some(format!("{}({})", first.to_uppercase(), date.word));
         }
         let second = found.get(2).map_or("", |word| word.as_str());

@@ -18,7 +18,7 @@ pub struct Translator<'a> {
 
 impl Translator<'_> {
     /// The pieces end with a semicolon, or with the bracket that closes a subquery. Returns `None` if
-    /// the query's tables have no one way to be joined.
+    /// the query's tables have no one way to be joined, or if joining them would skew it.
     pub fn query(&self, pieces: &[Lexeme<'_>]) -> Option<String> {
         let mut clauses = Clauses::read(self.with_subqueries(pieces.split_last()?.1)?);
         clauses.drop_the_known();
@@ -37,6 +37,9 @@ impl Translator<'_> {
                 .filter_map(|word| Some(self.column(word)?.0.place)),
         );
         let tree = JoinTree::of(self.catalog, &used)?;
+        if self.weighs_rows_unevenly(&clauses, &tree) {
+            return None;
+        }
         self.keep_namesakes_apart(&mut clauses, &tree);
         let written = |pieces: &[String]| self.expression(pieces, &clauses, base, &tree);
 
@@ -101,12 +104,31 @@ impl Translator<'_> {
                 .next()
                 .filter(|own| own.noun().ends_with("name"));
             let key = vec![table.key().word.clone()];
+            let is_listed =
+                name.is_some_and(|name| clauses.selected.contains(&vec![name.word.clone()]));
+            if is_listed && self.lists_repeats(clauses, tree) {
+                clauses.groups.clone_from(&clauses.selected);
+                clauses.is_distinct = false;
+            }
             let is_grouped =
                 name.is_some_and(|name| clauses.groups.contains(&vec![name.word.clone()]));
             if is_grouped && table.key().is_key && !clauses.groups.contains(&key) {
                 clauses.groups.insert(0, key);
             }
         }
+    }
+
+    /// Whether it averages a column whose rows a join repeats, or adds up such a column of its own table.
+    fn weighs_rows_unevenly(&self, clauses: &Clauses, tree: &JoinTree<'_>) -> bool {
+        let pieces = Vec::from_iter(clauses.pieces().map(String::as_str));
+        pieces.windows(4).any(|call| {
+            let [function @ ("AVG" | "SUM"), "(", word, ")"] = *call else {
+                return false;
+            };
+            self.column(word).is_some_and(|(table, _)| {
+                tree.repeats(table.place) && (function == "AVG" || table.word == clauses.from)
+            })
+        })
     }
 
     /// Whether a join would repeat all that a plain listing selects.
