@@ -292,6 +292,11 @@ async fn it_can_write_only_what_exists_or_was_asked_and_otherwise_says_so() {
             COUNT_USERS.to_owned(),
             false,
         ),
+        (
+            "Orders of the Two-person tent?",
+            orders("products.name = 'Two-person tent'"),
+            true,
+        ),
         ("Why so few users?", COUNT_USERS.to_owned(), false),
         ("What is the weather?", "NONE;".to_owned(), false),
     ];

@@ -71,10 +71,14 @@ pub fn is_misread(question: &str, reply: &str) -> bool {
     let can_negate = regex!(r"<>|!=|\bNOT\b|\bNULL\b|= 0\b");
     let drops_a_negation = negates.is_match(question) && !can_negate.is_match(reply);
     let numbers = numerals(&period::without_period(question), "en");
-    let mut needed = numbers.iter().filter(|number| number.value != "1");
+    // A number in words may be part of a name, as in "two-person tent".
+    let mut needed = numbers
+        .iter()
+        .filter(|number| number.value != "1" && question.contains(&number.value));
     drops_a_negation || needed.any(|number| !reply.contains(&number.value))
 }
 
 fn is_word_of(value: &NamedValue, word: &str) -> bool {
-    words(word).iter().any(|own| value.words.contains(own))
+    let stems = words(&value.text);
+    words(word).iter().any(|own| stems.contains(own))
 }
