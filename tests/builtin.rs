@@ -323,7 +323,8 @@ async fn a_period_goes_on_the_table_that_is_asked_about() {
     workspace.sqlite(
         "desk.db",
         "CREATE TABLE customers (id INTEGER PRIMARY KEY, signed_up_on DATE);
-         CREATE TABLE tickets (id INTEGER PRIMARY KEY, customer_id INTEGER REFERENCES customers, opened_on DATE)",
+         CREATE TABLE tickets (id INTEGER PRIMARY KEY, customer_id INTEGER REFERENCES customers, \
+             opened_on DATE)",
     );
     let dates = ["customers.signed_up_on", "tickets.opened_on"];
     let cases = [
@@ -363,19 +364,24 @@ async fn its_short_sql_gives_the_rows_of_the_sql_that_it_stands_for(engine: Engi
     shop.execute(
         "CREATE TABLE users (id INTEGER PRIMARY KEY, name VARCHAR(20));
          CREATE TABLE products (id INTEGER PRIMARY KEY, name VARCHAR(20), price INTEGER);
-         CREATE TABLE orders (id INTEGER PRIMARY KEY, user_id INTEGER, product_id INTEGER, placed DATE,
-             FOREIGN KEY (user_id) REFERENCES users (id), FOREIGN KEY (product_id) REFERENCES products (id));
+         CREATE TABLE orders (id INTEGER PRIMARY KEY, user_id INTEGER, product_id INTEGER, placed \
+             DATE,
+             FOREIGN KEY (user_id) REFERENCES users (id), FOREIGN KEY (product_id) REFERENCES \
+                 products (id));
          CREATE TABLE gifts (id INTEGER PRIMARY KEY, giver INTEGER, taker INTEGER,
              FOREIGN KEY (giver) REFERENCES users (id), FOREIGN KEY (taker) REFERENCES users (id));
          INSERT INTO users VALUES (1, 'Kim'), (2, 'Kim'), (3, 'O''Neil'), (4, 'Lee');
          INSERT INTO products VALUES (1, 'Tent', 5), (2, 'Pan', 2);
-         INSERT INTO orders VALUES (1, 1, 1, '2025-01-05'), (2, 1, 2, '2025-01-06'), (3, 2, 2, '2025-02-01'),
-             (4, 2, 2, '2025-02-02'), (5, 3, 1, '2026-02-03'), (6, 3, 1, '2026-02-04'), (7, 3, 1, '2026-02-05')",
+         INSERT INTO orders VALUES (1, 1, 1, '2025-01-05'), (2, 1, 2, '2025-01-06'), (3, 2, 2, \
+             '2025-02-01'),
+             (4, 2, 2, '2025-02-02'), (5, 3, 1, '2026-02-03'), (6, 3, 1, '2026-02-04'), (7, 3, 1, \
+                 '2026-02-05')",
     )
     .await;
     let cases = [
         (
-            "SELECT users.name, COUNT(orders.id) FROM users ORDER BY COUNT(orders.id) DESC LIMIT 1;",
+            "SELECT users.name, COUNT(orders.id) FROM users ORDER BY COUNT(orders.id) DESC \
+             LIMIT 1;",
             "O'Neil",
         ),
         (
@@ -399,7 +405,8 @@ async fn its_short_sql_gives_the_rows_of_the_sql_that_it_stands_for(engine: Engi
             "2025 11, 2026 15",
         ),
         (
-            "SELECT users.name FROM users WHERE users.id NOT IN (SELECT orders.user_id FROM orders);",
+            "SELECT users.name FROM users WHERE users.id NOT IN (SELECT orders.user_id \
+             FROM orders);",
             "Lee",
         ),
         (

@@ -393,7 +393,9 @@ async fn a_partial_period_is_called_partial_by_code() {
     let workspace = shop_workspace(Vec::new()).await;
     workspace.sqlite("shop.db", "DELETE FROM sales WHERE sold_on > '2026-07-20'");
     let first_sale = TOTALS.replace("max(", "min(");
-    let listed = "SELECT max(sold_on) AS last FROM sales WHERE strftime('%Y-%m', sold_on) IN ('2026-06', '2026-07')".to_owned();
+    let listed = "SELECT max(sold_on) AS last FROM sales WHERE strftime('%Y-%m', sold_on) IN \
+        ('2026-06', '2026-07')"
+        .to_owned();
     let open_ended = "SELECT count(*) AS n FROM sales WHERE sold_on >= '2026-07-01'";
     let cases = [
         (

@@ -73,7 +73,8 @@ impl DataSource {
         prompt_schema
     }
 
-    /// Checks the statements of the turn's next plan. Each draft has its comment as its explanation.
+    /// Checks the statements of the turn's next plan. Each draft has its comment as its
+    /// explanation.
     ///
     /// # Errors
     /// Fails with the first objection of the guard or the database, and names its query.

@@ -114,9 +114,10 @@ impl fmt::Display for Notice {
             Self::Reply(text) | Self::Declined(text) => f.write_str(text),
             Self::ModelDeclined => f.write_str("The model declined to answer that."),
             Self::OutOfDepth => f.write_str(
-                "That is beyond the small built-in model, and I would rather not guess. Try a simpler \
-                 question about the data, or your own SQL. For a stronger model, set \
-                 ANTHROPIC_API_KEY or OPENAI_API_KEY, or run `countersign init` to use a server such as Ollama.",
+                "That is beyond the small built-in model, and I would rather not guess. Try a \
+                 simpler question about the data, or your own SQL. For a stronger model, set \
+                 ANTHROPIC_API_KEY or OPENAI_API_KEY, or run `countersign init` to use a server \
+                 such as Ollama.",
             ),
             Self::CannotPropose(reason) => write!(f, "I cannot propose that: {reason}."),
             Self::Repairing { error } => write!(

@@ -19,8 +19,8 @@ pub fn looks_secret(column: &str) -> bool {
     secret.is_match(&words) && !is_about_one.is_match(&words)
 }
 
-/// Whether a column's name suggests a way to reach a person, their birthday or their pay. Few questions
-/// need such a column.
+/// Whether a column's name suggests a way to reach a person, their birthday or their pay. Few
+/// questions need such a column.
 pub fn identifies_a_person(column: &str) -> bool {
     let words = in_words(column);
     let identifies =

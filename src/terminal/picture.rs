@@ -17,7 +17,8 @@ const KITTY_CHUNK: usize = 4096;
 /// Fails when the file cannot be written.
 pub fn show(png: &[u8]) -> Result<()> {
     let variable = |name| std::env::var(name).unwrap_or_default();
-    // Under tmux or screen, the variables of the outer terminal remain, but its pictures do not pass.
+    // Under tmux or screen, the variables of the outer terminal remain, but its pictures do not
+    // pass.
     let is_nested = !variable("TMUX").is_empty() || !variable("STY").is_empty();
     let mut out = std::io::stdout();
     match (variable("TERM").as_str(), variable("TERM_PROGRAM").as_str()) {

@@ -248,8 +248,8 @@ impl Worker {
         })
     }
 
-    /// A report may come a day after its first queries ran, so today's rules have the last word. While
-    /// the database is down its catalog cannot be read, and nothing counts as newly hidden.
+    /// A report may come a day after its first queries ran, so today's rules have the last word.
+    /// While the database is down its catalog cannot be read, and nothing counts as newly hidden.
     async fn withhold_what_is_barred(
         &self,
         turn: &TurnId,

@@ -1,5 +1,5 @@
-//! What a small model may write: a short SQL with no joins and no aliases, in which every name exists,
-//! and every value comes from the question or from the column that it is compared with.
+//! What a small model may write: a short SQL with no joins and no aliases, in which every name
+//! exists, and every value comes from the question or from the column that it is compared with.
 
 use std::collections::HashMap;
 
@@ -37,8 +37,8 @@ struct ReplyState<'a> {
     last_column: &'a str,
     /// Whether the last piece has ended a value.
     has_value: bool,
-    /// The clause that each open query has reached, by its place among the [`CLAUSES`]. A bracket that
-    /// holds no query has `None`.
+    /// The clause that each open query has reached, by its place among the [`CLAUSES`]. A bracket
+    /// that holds no query has `None`.
     open: Vec<Option<usize>>,
 }
 

@@ -152,7 +152,10 @@ fn likeliest_tables(
 
 /// The tables and the examples. They hold no stored value, since the model keeps them in a file.
 fn start_of_request(tables: &[ShownTable<'_>], prompt_schema: &PromptSchema) -> ModelRequest {
-    let mut system = "Translate the question into one SQL query. The tables are already joined, so use any of these columns and write no JOIN. If the columns cannot answer it, write NONE.".to_owned();
+    let mut system = "Translate the question into one SQL query. The tables are already joined, \
+        so use any of these columns and write no JOIN. If the columns cannot answer it, write \
+        NONE."
+        .to_owned();
     for table in tables {
         let words = Vec::from_iter(table.columns.iter().map(|column| column.word.as_str()));
         system += &format!("\n{}", words.join(", "));

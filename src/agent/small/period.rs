@@ -19,7 +19,8 @@ pub fn without_period(question: &str) -> String {
     phrase().replace(question, "").into_owned()
 }
 
-/// Whether it says more about time than one plain period, as "since last month" and "in May and June" do.
+/// Whether it says more about time than one plain period, as "since last month" and "in May and
+/// June" do.
 pub fn is_more_than_a_period(question: &str) -> bool {
     let question = question.to_lowercase();
     let is_a_month = |word: &str| MONTHS.split(' ').any(|month| month == word);

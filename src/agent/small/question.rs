@@ -11,7 +11,8 @@ use crate::agent::values::{KnownValues, NamedValue};
 /// The model is slow to read more, and could not follow it.
 const MAX_WORDS: usize = 80;
 
-/// The question with any reviewer's notes, and joined to those before it that it plainly follows up.
+/// The question with any reviewer's notes, and joined to those before it that it plainly follows
+/// up.
 pub fn whole(task: &Task) -> String {
     let follow_up =
         regex!(r"(?is)^(?:(?:and|only|just|now|but|what about|how about|same)\b[ ,]*)+(.*)");

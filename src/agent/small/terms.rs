@@ -21,7 +21,8 @@ pub fn terms(question: &str, tables: &[ShownTable<'_>]) -> Vec<String> {
     terms
 }
 
-/// The date that a question means: the one that it names, or else that of the table that it is about.
+/// The date that a question means: the one that it names, or else that of the table that it is
+/// about.
 pub fn date<'a>(question: &str, tables: &'a [ShownTable<'a>]) -> Option<&'a ShownColumn<'a>> {
     let question = question.to_lowercase();
     let said = words(&question);
@@ -82,7 +83,8 @@ fn asked_for(question: &str, tables: &[ShownTable<'_>]) -> Option<String> {
     Some(column.word.clone())
 }
 
-/// The order that a word such as "cheapest" stands for, where the question asks which rows come first.
+/// The order that a word such as "cheapest" stands for, where the question asks which rows come
+/// first.
 fn ranking(question: &str, tables: &[ShownTable<'_>]) -> Option<String> {
     let superlatives = [
         (regex!(r"\b(?:cheapest|least expensive)\b"), "cost", "ASC"),

@@ -17,8 +17,8 @@ pub struct Translator<'a> {
 }
 
 impl Translator<'_> {
-    /// The pieces end with a semicolon, or with the bracket that closes a subquery. Returns `None` if
-    /// the query's tables have no one way to be joined, or if joining them would skew it.
+    /// The pieces end with a semicolon, or with the bracket that closes a subquery. Returns `None`
+    /// if the query's tables have no one way to be joined, or if joining them would skew it.
     pub fn query(&self, pieces: &[Lexeme<'_>]) -> Option<String> {
         let mut clauses = Clauses::read(self.with_subqueries(pieces.split_last()?.1)?);
         clauses.drop_the_known();
@@ -118,7 +118,8 @@ impl Translator<'_> {
         }
     }
 
-    /// Whether it averages a column whose rows a join repeats, or adds up such a column of its own table.
+    /// Whether it averages a column whose rows a join repeats, or adds up such a column of its own
+    /// table.
     fn weighs_rows_unevenly(&self, clauses: &Clauses, tree: &JoinTree<'_>) -> bool {
         let pieces = Vec::from_iter(clauses.pieces().map(String::as_str));
         pieces.windows(4).any(|call| {

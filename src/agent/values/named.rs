@@ -69,8 +69,8 @@ impl KnownValues {
     }
 }
 
-/// Whether the question has the whole value, or its initials. One word of a long list must also have its
-/// capital.
+/// Whether the question has the whole value, or its initials. One word of a long list must also
+/// have its capital.
 fn is_spelt_out(value: &str, question: &str, column: &KnownColumn) -> bool {
     let folded = fold(value);
     let phrase = Phrase::new(question);

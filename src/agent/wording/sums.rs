@@ -137,7 +137,8 @@ impl FigureWriter<'_> {
         }
     }
 
-    /// The totals of two columns. It fails unless both add up, and no row was left out for its figures.
+    /// The totals of two columns. It fails unless both add up, and no row was left out for its
+    /// figures.
     pub fn totals_of_change(&self, [one, other]: [usize; 2]) -> Result<[&BigDecimal; 2], Flaw> {
         if self.sheet.is_a_selection {
             let flaw =

@@ -100,7 +100,8 @@ fn model_line(agent: &Agent) -> String {
 }
 
 impl ChatArgs {
-    /// Writes the files that were asked for. With none for it, a chart is shown to a person who is watching.
+    /// Writes the files that were asked for. With none for it, a chart is shown to a person who is
+    /// watching.
     fn write_files(
         &self,
         results: &[ShownResult],

@@ -73,7 +73,8 @@ impl Answers {
             let file = private_file().create(true).append(true).open(&path);
             let mut file = file.with_context(|| cannot_write(&path))?;
             for (name, value) in &self.secrets {
-                // Within single quotes nothing is special, so a quote itself must stand between two.
+                // Within single quotes nothing is special, so a quote itself must stand between
+                // two.
                 write!(file, "\n{name}='{}'\n", value.replace('\'', r"'\''"))?;
             }
             println!(

@@ -156,7 +156,8 @@ impl Interview {
 
     async fn model(&mut self, answers: &mut Answers) -> Result<()> {
         println!(
-            " 1. Anthropic\n 2. OpenAI\n 3. A server, such as Ollama\n 4. The small built-in model, for the terminal only"
+            " 1. Anthropic\n 2. OpenAI\n 3. A server, such as Ollama\n 4. The small built-in \
+             model, for the terminal only"
         );
         match self.ask("Which model? ").await?.as_str() {
             "1" => {
@@ -189,7 +190,8 @@ impl Interview {
             .context("that is no address")?;
         ensure!(
             url.username().is_empty() && url.password().is_none() && url.query().is_none(),
-            "the address goes into bot.toml, so give it with no login or query; a key goes into OPENAI_API_KEY"
+            "the address goes into bot.toml, so give it with no login or query; a key goes into \
+             OPENAI_API_KEY"
         );
         if answers.config()?.env.get("OPENAI_API_KEY").is_some() {
             let answer = self

@@ -53,8 +53,8 @@ pub async fn run(path: Option<&Path>) -> Result<ExitCode> {
     write_new(&path.with_file_name(".env.example"), ENV_EXAMPLE)?;
     writeln!(
         std::io::stdout(),
-        "\nCopy .env.example to .env, and put a model's key in it. Then set up one platform, or both, \
-         and put\nits channel's id under [slack] or [discord] in {}.\n\n{}\n\n{}\n\n{}",
+        "\nCopy .env.example to .env, and put a model's key in it. Then set up one platform, or \
+         both, and put\nits channel's id under [slack] or [discord] in {}.\n\n{}\n\n{}\n\n{}",
         path.display(),
         steps::slack(),
         steps::discord(),

@@ -17,7 +17,8 @@ use crate::ids::digest;
 use crate::model::{Fit, Grammar, ModelRequest, Reply, StopReason, TokenUsage};
 
 const MAX_NEW_TOKENS: usize = 160;
-/// Each token that is held takes memory, so a longer prompt is refused whatever the model could take.
+/// Each token that is held takes memory, so a longer prompt is refused whatever the model could
+/// take.
 const MAX_TOKENS: usize = 2048;
 /// A prompt is read in pieces, between which the work can be stopped.
 const TOKENS_AT_ONCE: usize = 64;

@@ -113,8 +113,8 @@ fn progress_bar(label: &'static str, length: usize) -> ProgressBar {
         .with_message(label)
 }
 
-/// Makes a file that only its owner can read, and that has its name only once it is whole. It merely
-/// saves time later, so a failure is logged and passed over.
+/// Makes a file that only its owner can read, and that has its name only once it is whole. It
+/// merely saves time later, so a failure is logged and passed over.
 fn write_whole(path: &Path, write: impl FnOnce(&mut NamedTempFile) -> Result<()>) {
     let attempt = || {
         let folder = path.parent().context("it has no folder")?;

@@ -125,7 +125,8 @@ impl Transformer {
         self.position = self.position.min(tokens);
     }
 
-    /// Reads more tokens, and returns for each token of its vocabulary the chance that it comes next.
+    /// Reads more tokens, and returns for each token of its vocabulary the chance that it comes
+    /// next.
     pub fn read(&mut self, tokens: &[u32]) -> Result<Vec<f32>> {
         let places = self.places_of(tokens.len())?;
         let mut hidden = self
