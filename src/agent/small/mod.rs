@@ -246,6 +246,7 @@ fn grammar_for(question: &str, task: &Task, tables: &[ShownTable<'_>], hints: &[
         may_decline: hints.is_empty() || !(names_a_value || names_a_term),
         ..ShortSql::default()
     };
+    let phrases = phrases(question);
     for table in tables {
         grammar.tables.push(table.word.clone());
         for column in &table.columns {
@@ -256,7 +257,7 @@ fn grammar_for(question: &str, task: &Task, tables: &[ShownTable<'_>], hints: &[
                 }
                 _ if !column.column.is_text() && column.column.labels.is_empty() => Vec::new(),
                 Some(values) => values.iter().map(|value| quoted(value)).collect(),
-                None => phrases(question),
+                None => phrases.clone(),
             };
             let own_hints = hints.iter().filter(|hint| hint.column == column.word);
             strings.extend(own_hints.map(|hint| hint.string.clone()));
