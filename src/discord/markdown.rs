@@ -4,8 +4,8 @@ use regex::{Captures, regex};
 use serde_json::{Value, json};
 use serenity::all::{ButtonStyle, CreateActionRow, CreateAllowedMentions, CreateButton};
 
-use crate::render::{self, Block, Limits, Message, Span, TableLimits};
-use crate::turn::{Action, Button};
+use crate::render::{self, Block, Emphasis, Limits, Message, Span, TableLimits};
+use crate::turn::Button;
 
 /// The most that a form's input holds.
 pub const FORM_CHARS: usize = 4000;
@@ -45,19 +45,10 @@ pub fn buttons(message: &Message) -> Vec<CreateActionRow> {
     let button = |button: &Button| {
         CreateButton::new(button.to_string())
             .label(render::label(button.action))
-            .style(match button.action {
-                Action::Approve | Action::Share => ButtonStyle::Success,
-                Action::Reject | Action::Cancel | Action::Discard => ButtonStyle::Danger,
-                Action::AlwaysAllow
-                | Action::RejectWithReason
-                | Action::Edit
-                | Action::Revise
-                | Action::Preview
-                | Action::Save
-                | Action::Replace
-                | Action::Wrong
-                | Action::Schedule
-                | Action::LookUp => ButtonStyle::Secondary,
+            .style(match render::emphasis(button.action) {
+                Emphasis::Go => ButtonStyle::Success,
+                Emphasis::Stop => ButtonStyle::Danger,
+                Emphasis::Plain => ButtonStyle::Secondary,
             })
     };
     message

@@ -276,6 +276,31 @@ impl Message {
     }
 }
 
+/// How a button stands out from those beside it.
+pub enum Emphasis {
+    Go,
+    Stop,
+    Plain,
+}
+
+/// The same on every platform.
+pub fn emphasis(action: Action) -> Emphasis {
+    match action {
+        Action::Approve | Action::Share => Emphasis::Go,
+        Action::Reject | Action::Cancel | Action::Discard => Emphasis::Stop,
+        Action::AlwaysAllow
+        | Action::RejectWithReason
+        | Action::Edit
+        | Action::Revise
+        | Action::Preview
+        | Action::Save
+        | Action::Replace
+        | Action::Wrong
+        | Action::Schedule
+        | Action::LookUp => Emphasis::Plain,
+    }
+}
+
 /// The word on a button.
 pub fn label(action: Action) -> &'static str {
     match action {

@@ -5,9 +5,9 @@ use serde_json::{Value, json};
 
 use super::text::escape;
 use crate::intake::Form;
-use crate::render::{self, Block, Limits, Message, Span, TableLimits, TextTable};
+use crate::render::{self, Block, Emphasis, Limits, Message, Span, TableLimits, TextTable};
+use crate::turn::Button;
 use crate::turn::allowance::STANDING_DAYS;
-use crate::turn::{Action, Button};
 
 /// The most that a form's input holds.
 pub const FORM_CHARS: usize = 3000;
@@ -276,19 +276,10 @@ fn cell(text: &str) -> Element<'_> {
 }
 
 fn button(button: &Button) -> Element<'static> {
-    let style = match button.action {
-        Action::Approve | Action::Share => Some("primary"),
-        Action::Reject | Action::Cancel | Action::Discard => Some("danger"),
-        Action::AlwaysAllow
-        | Action::RejectWithReason
-        | Action::Edit
-        | Action::Revise
-        | Action::Preview
-        | Action::Save
-        | Action::Replace
-        | Action::Wrong
-        | Action::Schedule
-        | Action::LookUp => None,
+    let style = match render::emphasis(button.action) {
+        Emphasis::Go => Some("primary"),
+        Emphasis::Stop => Some("danger"),
+        Emphasis::Plain => None,
     };
     let text = Box::new(plain(render::label(button.action)));
     Element::Button {
