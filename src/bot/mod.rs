@@ -2,6 +2,7 @@
 //! due.
 
 mod allowances;
+mod knowledge;
 mod last_results;
 mod pending;
 mod wakers;
@@ -16,6 +17,7 @@ use tokio::sync::Semaphore;
 use tokio_util::task::TaskTracker;
 
 pub use self::allowances::{identity_of, upcoming};
+pub use self::knowledge::EXAMPLES;
 use self::last_results::LastResults;
 pub use self::pending::PendingReader;
 use self::wakers::Wakers;

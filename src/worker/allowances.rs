@@ -125,7 +125,7 @@ impl Step {
     }
 
     async fn revocation(&self, revoked: &Allowance, source: &DataSource) -> Result<Revocation> {
-        let index = self.allowed(source, self.versions().await?).await?;
+        let index = self.bot.allowed(source, self.versions().await?).await?;
         let in_channel = index
             .of(&revoked.channel)
             .filter(|_| revoked.schedule.is_none());

@@ -9,7 +9,7 @@ use super::step::Step;
 use crate::agent::{AllowedIndex, DataSource};
 use crate::bot::identity_of;
 use crate::chat::ChatError;
-use crate::store::Versions;
+
 use crate::turn::allowance::{Allowance, Cover, Lapse};
 use crate::turn::people::Actor;
 use crate::turn::post::Notice;
@@ -18,8 +18,6 @@ use crate::warehouse::{Admission, Schema};
 
 /// How many allowances for the same text are tried. Each may need a word from the platform.
 const MAX_CANDIDATES: usize = 5;
-/// How many go into a prompt.
-const OFFERED: usize = 3;
 
 impl Step {
     /// What follows from a draft: a run at once, or its card. A plan needs a card unless every one
@@ -31,7 +29,7 @@ impl Step {
         schema: &Arc<Schema>,
     ) -> Result<Progress> {
         let versions = self.versions().await?;
-        let index = self.allowed(source, versions).await?;
+        let index = self.bot.allowed(source, versions).await?;
         let (mut queries, plan) = draft.into_queries();
         let mut covers = Vec::new();
         for query in &mut queries {
@@ -138,42 +136,5 @@ impl Step {
         Ok(confirmed
             .context("cannot start a run under its allowance")?
             .ok_or(Lapse::Revoked))
-    }
-
-    /// The channel's standing approvals that the model is to see. Each passes today's guard.
-    pub(super) async fn offered(
-        &self,
-        source: &DataSource,
-        schema: &Arc<Schema>,
-        versions: Versions,
-    ) -> Result<Vec<Allowance>> {
-        let index = self.allowed(source, versions).await?;
-        let is_switched_on = self.bot.rules(&self.turn.database).standing_approvals;
-        let channel = self.turn.allowance_channel().filter(|_| is_switched_on);
-        let Some(allowed) = channel.and_then(|channel| index.of(&channel)) else {
-            return Ok(Vec::new());
-        };
-        let now_ms = Timestamp::now().as_millisecond();
-        let lasting = allowed
-            .resembling(&self.turn.question)
-            .filter(|own| own.ends_ms > now_ms);
-        let mut offered = Vec::new();
-        for allowance in Vec::from_iter(lasting.take(OFFERED)) {
-            if !schema.guard.mentions_hidden(&allowance.question)
-                && schema.check(&allowance.sql).await.is_ok()
-            {
-                offered.push(allowance.clone());
-            }
-        }
-        Ok(offered)
-    }
-
-    pub(super) async fn allowed(
-        &self,
-        source: &DataSource,
-        versions: Versions,
-    ) -> Result<Arc<AllowedIndex>> {
-        let load = self.bot.store.standing_approvals(&self.turn.database);
-        source.allowed_index(versions.allowances, load).await
     }
 }

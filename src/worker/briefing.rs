@@ -5,17 +5,15 @@ use std::sync::Arc;
 use anyhow::Result;
 
 use super::step::Step;
-use crate::agent::{DataSource, Exchange, PromptSchema, SavedIndex, Task, Taught};
-use crate::runtime::offload_if_large;
-use crate::store::{SavedQuery, Versions};
+use crate::agent::{DataSource, Exchange, PromptSchema, Task};
+
+use crate::store::Versions;
 use crate::turn::steps::PastStep;
 use crate::turn::{DraftGoal, Outcome, State, Turn};
 use crate::warehouse::Schema;
 
 /// How many earlier turns a follow-up can build on.
 pub(super) const HISTORY_TURNS: u8 = 8;
-/// How many saved queries go into a prompt.
-pub(super) const EXAMPLES: usize = 3;
 
 impl Step {
     /// All but the values. Earlier and saved SQL is put to today's guard, which keeps hidden names
@@ -28,10 +26,19 @@ impl Step {
     ) -> Result<Task> {
         let schema = &prompt_schema.schema;
         let (saved, history, taught) = tokio::try_join!(
-            self.saved(source, versions),
+            self.bot
+                .nearest_saved(source, self.question(), schema, versions),
             self.history(schema),
-            self.taught(source, prompt_schema, versions)
+            self.bot.taught(source, prompt_schema, versions)
         )?;
+        let mut allowed = Vec::new();
+        if let Some(channel) = self.turn.allowance_channel() {
+            let question = &self.turn.question;
+            allowed = self
+                .bot
+                .nearest_allowed(source, &channel, question, schema, versions)
+                .await?;
+        }
         let mut attempts = self.turn.attempts.clone();
         for attempt in attempts.iter_mut().filter(|attempt| attempt.ran) {
             if schema.check(&attempt.sql).await.is_err() {
@@ -42,11 +49,11 @@ impl Step {
         }
         Ok(Task {
             question: self.question().to_owned(),
-            allowed: self.offered(source, schema, versions).await?,
+            allowed,
             history,
             steps: showable(steps(&self.turn), prompt_schema).await,
             attempts,
-            saved: self.nearest(saved, schema).await,
+            saved,
             taught,
             ..Task::default()
         })
@@ -62,25 +69,6 @@ impl Step {
 
     pub(super) async fn versions(&self) -> Result<Versions> {
         self.bot.store.versions(&self.turn.database).await
-    }
-
-    pub(super) async fn saved(
-        &self,
-        source: &DataSource,
-        versions: Versions,
-    ) -> Result<Arc<SavedIndex>> {
-        let load = self.bot.store.saved_queries(&self.turn.database);
-        source.saved_index(versions.saved, load).await
-    }
-
-    pub(super) async fn taught(
-        &self,
-        source: &DataSource,
-        prompt_schema: &Arc<PromptSchema>,
-        versions: Versions,
-    ) -> Result<Arc<Taught>> {
-        let load = self.bot.store.standings(&self.turn.database);
-        source.taught(prompt_schema, versions.standing, load).await
     }
 
     async fn history(&self, schema: &Arc<Schema>) -> Result<Vec<Exchange>> {
@@ -100,28 +88,6 @@ impl Step {
             }
         }
         Ok(history)
-    }
-
-    async fn nearest(&self, saved: Arc<SavedIndex>, schema: &Arc<Schema>) -> Vec<SavedQuery> {
-        let index = saved.clone();
-        let question = self.question().to_owned();
-        // Ranking touches one score for each saved query.
-        let input_bytes = saved.queries.len() * size_of::<f64>();
-        let ranked = offload_if_large(input_bytes, move || index.nearest(&question)).await;
-        let mut nearest: Vec<SavedQuery> = Vec::new();
-        for query in ranked.into_iter().map(|at| &saved.queries[at]) {
-            if nearest.len() == EXAMPLES {
-                break;
-            }
-            // A query that was saved in a thread comes first, and takes the place of the file's.
-            let question = SavedQuery::normalize(&query.question);
-            let mut taken = nearest.iter();
-            let is_replaced = taken.any(|newer| SavedQuery::normalize(&newer.question) == question);
-            if !is_replaced && schema.check(&query.sql).await.is_ok() {
-                nearest.push(query.clone());
-            }
-        }
-        nearest
     }
 }
 

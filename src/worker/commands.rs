@@ -15,7 +15,7 @@ const MAX_FACTS: usize = 500;
 
 impl Step {
     pub(super) async fn list_saved(&self, source: &DataSource) -> Result<Progress> {
-        let index = self.saved(source, self.versions().await?).await?;
+        let index = self.bot.saved(source, self.versions().await?).await?;
         let queries = index.queries.iter();
         let saved = queries.map(|saved| (saved.question.clone(), saved.id.clone()));
         Ok(Progress::Replied(Notice::SavedQueries(saved.collect())))
@@ -25,7 +25,8 @@ impl Step {
         let files = source.knowledge.current().await;
         let elsewhere = [
             (
-                self.saved(source, self.versions().await?)
+                self.bot
+                    .saved(source, self.versions().await?)
                     .await?
                     .queries
                     .len(),
@@ -65,7 +66,7 @@ impl Step {
         if let Some(standing) = standings.into_iter().find(|standing| standing.id == id) {
             return Ok(Progress::ForgotLesson(standing));
         }
-        let index = self.saved(source, self.versions().await?).await?;
+        let index = self.bot.saved(source, self.versions().await?).await?;
         let mut queries = index.queries.iter();
         let is_saved = queries.any(|saved| saved.id.as_deref() == Some(id));
         let id = id.to_owned();

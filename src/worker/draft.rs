@@ -6,10 +6,10 @@ use std::sync::atomic::Ordering;
 use anyhow::{Context, Result};
 use jiff::Timestamp;
 
-use super::briefing::EXAMPLES;
 use super::checker::Checker;
 use super::step::{Step, progress_for_error};
 use crate::agent::{self, DataSource, DraftEvent, LookupPlan, PromptSchema, Task, Taught};
+use crate::bot::EXAMPLES;
 use crate::model::ModelError;
 use crate::render::chart::ChartRequest;
 use crate::runtime::offload;
@@ -79,6 +79,7 @@ impl Step {
                     let checker = checker().await?;
                     let prompt_schema = checker.prompt_schema().await;
                     let taught = self
+                        .bot
                         .taught(source, &prompt_schema, self.versions().await?)
                         .await?;
                     self.look_up(lookup.clone(), &taught, &checker, Origin::Model)
@@ -287,7 +288,10 @@ impl Step {
     }
 
     async fn overview(&self, checker: &Checker<'_>) -> Result<Progress> {
-        let index = self.saved(checker.source, self.versions().await?).await?;
+        let index = self
+            .bot
+            .saved(checker.source, self.versions().await?)
+            .await?;
         let mut saved = Vec::new();
         for query in index.queries.iter().take(EXAMPLES) {
             if checker.schema.check(&query.sql).await.is_ok() {

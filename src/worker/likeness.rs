@@ -27,7 +27,7 @@ impl Step {
         if draft.origin == Origin::Saved || draft.lookup.is_some() {
             return Ok(());
         }
-        let index = self.saved(source, versions).await?;
+        let index = self.bot.saved(source, versions).await?;
         let mut found = Vec::new();
         for saved in index.shaped_like(draft.sql.text()).take(CANDIDATES) {
             let Ok(sql) = schema.check(&saved.sql).await else {

@@ -150,6 +150,7 @@ impl Step {
         prompt_schema: &Arc<PromptSchema>,
     ) -> Result<Progress> {
         let taught = self
+            .bot
             .taught(source, prompt_schema, self.versions().await?)
             .await?;
         if !taught.shares_values {
@@ -175,6 +176,7 @@ impl Step {
         prompt_schema: &Arc<PromptSchema>,
     ) -> Result<Progress> {
         let taught = self
+            .bot
             .taught(source, prompt_schema, self.versions().await?)
             .await?;
         let values = ValueSource {
