@@ -12,6 +12,7 @@ pub mod csv;
 mod gist;
 mod lesson;
 mod notation;
+pub mod object;
 mod pack;
 mod plan;
 mod queue;

@@ -356,6 +356,14 @@ impl Turn {
         }
     }
 
+    /// The last SQL that had a card.
+    pub fn last_sql(&self) -> Option<String> {
+        match self.ending() {
+            Some(ending) => ending.sql.clone(),
+            None => Some(self.revision()?.draft.whole_text()),
+        }
+    }
+
     /// What this turn's live buttons carry.
     pub fn ticket(&self) -> Option<Ticket> {
         let digest = match &self.state {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use clap::{ArgGroup, Args};
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::{ChatArgs, INTERRUPTED, close, finish, model_line, open};
 use crate::agent::Agent;
@@ -14,11 +14,12 @@ use crate::cli::exit_code;
 use crate::config::{Config, Provider};
 use crate::intake::needs_model;
 use crate::model;
-use crate::render::{self};
+use crate::render;
+use crate::render::object::{ObjectStatus, QueryObject, ResultObject, TurnObject};
 use crate::sql::rows::Rows;
 use crate::terminal::{Conversation, Finished, Input, Reviewer, Screen, ShownResult, Voice};
 
-use crate::turn::{DraftGoal, Outcome, Turn};
+use crate::turn::{DraftGoal, Turn};
 
 /// The arguments of `ask`.
 #[derive(Args)]
@@ -97,16 +98,16 @@ pub async fn ask(mut config: Config, args: AskArgs) -> Result<ExitCode> {
         finish(&conversation, &id, reviewer).await?;
 
     let results = conversation.screen.take_results(&id);
-    let status = status_word(&turn, was_refused);
+    let status = status_of(&turn, was_refused);
     if args.json {
-        let object = outcome_as_json(&turn, status, &results);
+        let object = json!(object_of(&turn, status, &results));
         writeln!(std::io::stdout(), "{object}")?;
     }
     let written = args.chat.write_files(&results, &turn, &bot, voice);
     let code = if was_interrupted {
         ExitCode::from(INTERRUPTED)
     } else {
-        exit_code(status == "answered")
+        exit_code(status == ObjectStatus::Answered)
     };
     let closed = close(&bot, code).await;
     written.and(closed)
@@ -128,57 +129,44 @@ async fn agent_for_revising(config: &Config) -> Option<Agent> {
     }
 }
 
-/// The `status` of `ask --json`. Scripts depend on these five words.
-fn status_word(turn: &Turn, was_refused: bool) -> &'static str {
-    match turn.ending().map(|ending| ending.outcome) {
-        Some(Outcome::Answered | Outcome::Replied) => "answered",
-        Some(
-            Outcome::Rejected
-            | Outcome::Discarded
-            | Outcome::Cancelled
-            | Outcome::Withdrawn
-            | Outcome::Expired,
-        ) => "rejected",
-        Some(Outcome::Refused) => "refused",
-        None if was_refused => "refused",
-        Some(Outcome::NeedsInput) | None => "needs_input",
-        Some(Outcome::Failed | Outcome::Unknown) => "failed",
+fn status_of(turn: &Turn, was_refused: bool) -> ObjectStatus {
+    match turn.ending() {
+        Some(ending) => ending.outcome.into(),
+        None if was_refused => ObjectStatus::Refused,
+        None => ObjectStatus::NeedsInput,
     }
 }
 
-/// The fields beside `queries` are those of the turn's main result.
-fn outcome_as_json(turn: &Turn, status: &str, results: &[ShownResult]) -> Value {
+fn object_of(turn: &Turn, status: ObjectStatus, results: &[ShownResult]) -> TurnObject {
     let ending = turn.ending();
-    let last_sql = ending.and_then(|ending| ending.sql.clone());
-    let last_sql = last_sql.or(turn.revision().map(|revision| revision.draft.whole_text()));
-    let main = ShownResult::main_of(results);
-    let mut object = result_as_json(main, last_sql.as_deref());
+    let last_sql = turn.last_sql();
+    let object_for = |result: &ShownResult| {
+        let own_sql = result
+            .query
+            .as_ref()
+            .map(|query| query.sql.text().to_owned());
+        ResultObject::new(own_sql.or(last_sql.clone()), result.rows.clone())
+    };
     let listed = |result: &ShownResult| {
         let query = result.query.as_ref();
-        let mut entry = result_as_json(Some(result), last_sql.as_deref());
-        entry["purpose"] = json!(query.map(|query| &query.purpose));
-        entry["error"] = json!(query.and_then(|query| query.outcome.as_ref().err()));
-        entry
+        QueryObject {
+            result: object_for(result),
+            purpose: query.map(|query| query.purpose.clone()),
+            error: query.and_then(|query| query.outcome.clone().err()),
+        }
     };
-    object["status"] = json!(status);
-    object["answer"] = json!(answer(ending.and_then(|ending| ending.text.clone()), main));
-    object["queries"] = results.iter().map(listed).collect();
-    object["thread"] = json!(turn.thread);
-    object["turn"] = json!(turn.id);
-    object
-}
-
-/// `last_sql` stands for the SQL of any result that is not a plan's.
-fn result_as_json(result: Option<&ShownResult>, last_sql: Option<&str>) -> Value {
-    let none = Rows::default();
-    let rows = result.map_or(&none, |result| &result.rows);
-    let query = result.and_then(|result| result.query.as_ref());
-    json!({
-        "sql": query.map(|query| query.sql.text()).or(last_sql),
-        "columns": Vec::from_iter(rows.columns.iter().map(|column| &column.name)),
-        "rows": rows.rows,
-        "truncated": rows.cut.is_some(),
-    })
+    let main = ShownResult::main_of(results);
+    TurnObject {
+        main: main.map_or_else(
+            || ResultObject::new(last_sql.clone(), Rows::default()),
+            object_for,
+        ),
+        status,
+        answer: answer(ending.and_then(|ending| ending.text.clone()), main),
+        queries: results.iter().map(listed).collect(),
+        thread: Some(turn.thread.clone()),
+        turn: Some(turn.id.clone()),
+    }
 }
 
 /// The turn's last words, with all that must be said of its result.

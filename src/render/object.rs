@@ -1,0 +1,78 @@
+//! A turn as one JSON object, for scripts and agents. They depend on its names.
+
+use serde::Serialize;
+
+use crate::ids::{ThreadId, TurnId};
+use crate::sql::rows::Rows;
+use crate::turn::Outcome;
+
+/// What `ask --json` prints.
+#[derive(Serialize)]
+pub struct TurnObject {
+    /// The result that stands for the turn.
+    #[serde(flatten)]
+    pub main: ResultObject,
+    pub status: ObjectStatus,
+    pub answer: Option<String>,
+    pub queries: Vec<QueryObject>,
+    pub thread: Option<ThreadId>,
+    pub turn: Option<TurnId>,
+}
+
+/// How a turn has gone, in the few words that a script tells apart.
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ObjectStatus {
+    Answered,
+    Rejected,
+    Refused,
+    NeedsInput,
+    Failed,
+}
+
+/// One query among a turn's.
+#[derive(Serialize)]
+pub struct QueryObject {
+    #[serde(flatten)]
+    pub result: ResultObject,
+    pub purpose: Option<String>,
+    pub error: Option<String>,
+}
+
+/// Some SQL, and the exact values that it gave.
+#[derive(Clone, Default, Serialize)]
+pub struct ResultObject {
+    pub sql: Option<String>,
+    pub columns: Vec<String>,
+    pub rows: Vec<Vec<Option<String>>>,
+    /// Whether more rows follow these.
+    pub truncated: bool,
+}
+
+impl ResultObject {
+    /// Holds all the rows.
+    pub fn new(sql: Option<String>, rows: Rows) -> Self {
+        Self {
+            sql,
+            columns: rows.columns.into_iter().map(|column| column.name).collect(),
+            rows: rows.rows,
+            truncated: rows.cut.is_some(),
+        }
+    }
+}
+
+impl From<Outcome> for ObjectStatus {
+    fn from(outcome: Outcome) -> Self {
+        match outcome {
+            Outcome::Answered | Outcome::Replied => Self::Answered,
+            Outcome::Rejected
+            | Outcome::Discarded
+            | Outcome::Cancelled
+            | Outcome::Withdrawn
+            | Outcome::Expired => Self::Rejected,
+            Outcome::Refused => Self::Refused,
+            Outcome::NeedsInput => Self::NeedsInput,
+            Outcome::Failed | Outcome::Unknown => Self::Failed,
+        }
+    }
+}
