@@ -7,8 +7,9 @@ use serenity::all::Permissions;
 
 use super::Discord;
 use crate::chat::ChatError;
-use crate::ids::ChannelId;
+use crate::ids::{ChannelId, Platform};
 use crate::net::http::string;
+use crate::turn::people::{Actor, Person};
 
 /// Someone's place in a server, as far as one channel goes.
 pub struct Access {
@@ -60,18 +61,27 @@ impl Discord {
         Ok(Access { permissions, roles })
     }
 
-    /// The ids of someone's roles, from no cache.
-    pub(super) async fn present_roles(
+    /// Someone's name and roles, from no cache.
+    pub(super) async fn present_member(
         &self,
         user: &str,
         channel: &ChannelId,
-    ) -> Result<Vec<String>, ChatError> {
+    ) -> Result<Actor, ChatError> {
         let guild = self.place(channel.as_str()).await?.guild;
         let member = self
             .rest
             .get(&format!("guilds/{guild}/members/{user}"))
             .await?;
-        Ok(items(&member["roles"]).iter().map(string).collect())
+        let person = Person {
+            id: Platform::Discord.person(user),
+            name: member["user"]["username"]
+                .as_str()
+                .unwrap_or(user)
+                .to_owned(),
+        };
+        let roles = items(&member["roles"]).iter().map(string);
+        let groups = roles.map(|role| Platform::Discord.person(role));
+        Ok(Actor::new(person, groups.collect()))
     }
 
     /// The ids of the roles in every server that has a listed channel. Approvers are listed by id

@@ -266,9 +266,7 @@ impl Chat for Discord {
         if listed.is_empty() && !self.access(user, channel).await?.permissions.view_channel() {
             return Ok(None);
         }
-        let roles = self.present_roles(user, channel).await?;
-        let groups = roles.iter().map(|role| Platform::Discord.person(role));
-        Ok(Some(Actor::new(person.clone(), groups.collect())))
+        self.present_member(user, channel).await.map(Some)
     }
 
     async fn post(&self, to: &Address, key: &str, part: &Part) -> Result<MessageId, ChatError> {
