@@ -78,8 +78,9 @@ impl AuditClue {
             }
             Self::Turn(turn) => {
                 sql!(
-                    "SELECT thread_id FROM countersign_audit WHERE turn_id = $1 LIMIT 1",
-                    turn.to_lowercase()
+                    "SELECT thread_id FROM countersign_audit WHERE turn_id = $1 LIMIT $2",
+                    turn.to_lowercase(),
+                    limit
                 )
             }
             Self::OpenTurn => sql!(
