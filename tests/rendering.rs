@@ -266,6 +266,7 @@ fn any_post_fits_both_platforms() {
             replaces: random.bool().then(|| noise(random, 500)),
         };
         let waiting = Card {
+            caller: None,
             asker: noise(random, 80),
             question: noise(random, 2000),
             database: "shop".to_owned(),

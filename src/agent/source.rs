@@ -23,7 +23,8 @@ use crate::runtime::{offload, offload_if_large};
 use crate::sql::catalog::ColumnName;
 use crate::store::{ProfileId, RowTally, SavedQuery, StoredProfile};
 use crate::turn::lesson::Standing;
-use crate::turn::{Draft, Origin, Rationale, Turn};
+use crate::turn::plan::PlanRoom;
+use crate::turn::{Draft, Origin, Rationale};
 use crate::warehouse::{CheckError, Database, Schema};
 
 /// A query's purpose must fit a heading.
@@ -73,7 +74,7 @@ impl DataSource {
         prompt_schema
     }
 
-    /// Checks the statements of the turn's next plan. Each draft has its comment as its
+    /// Checks the statements of a plan. Each draft has its comment as its
     /// explanation.
     ///
     /// # Errors
@@ -81,21 +82,19 @@ impl DataSource {
     pub async fn check_plan(
         &self,
         text: &str,
-        turn: &Turn,
+        room: PlanRoom,
         origin: &Origin,
         schema: &Arc<Schema>,
     ) -> Result<Vec<Draft>, CheckError> {
         let dialect = self.database.dialect();
         let text = text.to_owned();
         let statements = offload_if_large(text.len(), move || statements(&text, dialect)).await;
-        let room = turn.room_for_queries();
-        if !(1..=room).contains(&statements.len()) {
-            return Err(Refusal::of_plan_size(statements.len(), room).into());
+
+        if !(1..=room.queries).contains(&statements.len()) {
+            return Err(Refusal::of_plan_size(statements.len(), room.queries).into());
         }
         let mut queries = Vec::new();
-        for (number, TitledSql { title, sql }) in
-            (turn.finished_queries().len() + 1..).zip(statements)
-        {
+        for (number, TitledSql { title, sql }) in (room.first_number..).zip(statements) {
             let checked = self.database.check(&sql, schema).await;
             let (sql, estimate) = checked.map_err(|error| error.of_query(number))?;
             if sql.facts().write.is_some() {

@@ -47,6 +47,9 @@ impl Bot {
 
     /// Why this turn could start no schedule, whatever its SQL.
     pub async fn why_no_schedule(&self, turn: &Turn) -> Result<Option<String>> {
+        if turn.call.is_some() {
+            return Ok(Some("An agent cannot ask for a schedule.".to_owned()));
+        }
         let channel = turn
             .allowance_channel()
             .filter(|_| turn.requester() != Requester::TerminalUser);

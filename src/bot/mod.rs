@@ -100,13 +100,11 @@ impl Bot {
             rules.insert(name.clone(), config.rules(&database.config));
             sources.insert(name.clone(), DataSource::new(database, config)?);
         }
-        let platforms = [
-            (Platform::Slack, &config.slack),
-            (Platform::Discord, &config.discord),
-        ];
-        let review_channels = platforms
+        let review_channel =
+            |platform| Some((platform, config.platform(platform)?.review_channel.clone()?));
+        let review_channels = [Platform::Slack, Platform::Discord]
             .into_iter()
-            .filter_map(|(platform, own)| Some((platform, own.as_ref()?.review_channel.clone()?)));
+            .filter_map(review_channel);
         Ok(Self {
             store,
             review_channels: review_channels.collect(),
@@ -178,7 +176,7 @@ impl Bot {
             | Origin::Edited(_) => Origin::Edited(by.clone()),
         };
         if let Some(plan) = &old.plan {
-            let checked = source.check_plan(sql, turn, &origin, &schema);
+            let checked = source.check_plan(sql, turn.plan_room(), &origin, &schema);
             // What the model said of the plan may not hold for the new text.
             let plan = Plan {
                 rationale: Rationale::default(),

@@ -91,7 +91,10 @@ fn entry(turn: Turn, link: Option<String>) -> PendingCard {
             "{mark}{}",
             crate::render::line(restated.unwrap_or(&turn.question), 100)
         ),
-        asker: turn.asker.name,
+        asker: match &turn.call {
+            Some(call) => format!("{} for {}", call.client, turn.asker.name),
+            None => turn.asker.name,
+        },
         asked_ms: turn.asked_ms,
         thread: turn.thread,
         link,

@@ -58,6 +58,30 @@ id! {
     AllowanceId
 }
 
+id! {
+    /// An MCP client, by the name of its section in the configuration.
+    ClientName
+}
+
+impl ClientName {
+    /// Reads a name that needs no quoting in a card, an id or a log.
+    pub fn parse(text: &str) -> Option<Self> {
+        let is_plain = |letter: char| letter.is_ascii_alphanumeric() || "-_".contains(letter);
+        let is_name = (1..=40).contains(&text.len()) && text.chars().all(is_plain);
+        is_name.then(|| Self(text.to_owned()))
+    }
+
+    /// What stands for it where a person's id otherwise would.
+    pub fn actor(&self) -> String {
+        format!("mcp:{self}")
+    }
+
+    /// The thread, in the store alone, in which its calls wait for threads of their own.
+    pub fn inbox(&self, platform: Platform, channel: &ChannelId) -> ThreadId {
+        platform.thread(format_args!("inbox:{self}:{channel}"))
+    }
+}
+
 impl AllowanceId {
     /// That of the one which is given on a turn's card.
     pub fn of_card(turn: &TurnId, revision: u32) -> Self {
@@ -80,6 +104,11 @@ impl TurnId {
     /// The same message always gives the same turn, so a redelivery meets the primary key.
     pub fn of_message(thread: &ThreadId, message: &MessageId) -> Self {
         Self(digest([&thread.0, &message.0])[..16].to_owned())
+    }
+
+    /// For a turn that no message starts.
+    pub fn random() -> Self {
+        Self(format!("{:016x}", fastrand::u64(..)))
     }
 
     /// Reads an id as a card or a button gives it.

@@ -190,7 +190,9 @@ async fn supersede_edited_turn(
     if !latest.is_outdated_by(version) {
         return Ok(None);
     }
-    let reworded = bot.store.reword(&latest, version.clone()).await?;
+    let version = version.clone();
+    let reword = move |turn: &Turn, now_ms| turn.reword(version, now_ms);
+    let reworded = bot.store.change_turn(&latest, reword).await?;
     bot.wake_after_act(&reworded);
     Ok(reworded.turn.gives_way().then_some(id))
 }

@@ -16,7 +16,7 @@ use crate::ids::PersonId;
 use crate::turn::Button;
 
 /// The longest question or note, in characters. SQL has the guard's limit instead.
-const MAX_QUESTION_CHARS: usize = 4000;
+pub const MAX_QUESTION_CHARS: usize = 4000;
 
 /// The roles and groups that a front end must check an actor against, for this database.
 pub fn listed_approvers(bot: &Bot, database: &str) -> Vec<PersonId> {
@@ -41,8 +41,8 @@ pub async fn approvers_for(bot: &Bot, place: &ClickPlace, button: &Button) -> Ve
         .unwrap_or_default()
 }
 
-/// PostgreSQL cannot store a NUL.
-fn clean(text: &str) -> String {
+/// Text as it can be stored: PostgreSQL takes no NUL.
+pub fn clean(text: &str) -> String {
     text.replace('\0', "")
         .replace("\r\n", "\n")
         .trim()

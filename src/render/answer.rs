@@ -277,7 +277,8 @@ pub fn preview(rows: &Rows, limits: &Limits) -> Message {
     }
 }
 
-pub(super) fn remainder(rows: &Rows, may_have_more: bool) -> Option<String> {
+/// What must be said of a result that is not whole, or may not be.
+pub fn remainder(rows: &Rows, may_have_more: bool) -> Option<String> {
     let first = count(rows.rows.len() as u64, "row");
     match rows.cut {
         Some(Cut::Rows) => Some(format!("These are the first {first}; there are more.")),

@@ -7,8 +7,9 @@ use super::lesson::column_list;
 use super::pack::pack;
 use super::plan::plan_body;
 use super::{Block, Message, Part, RenderContext, Setting, Span, bytes, count, line, row_security};
-use super::{allowance, gist};
+use super::{allowance, client, gist};
 use crate::guard::Warning;
+use crate::ids::ClientName;
 use crate::sql::rows::Estimate;
 use crate::turn::allowance::{Cover, Lapse};
 use crate::turn::post::{Card, CardStatus, Decision};
@@ -57,7 +58,8 @@ pub fn parts(card: &Card, context: &RenderContext<'_>) -> Vec<Part> {
         Some(plan) => plan_body(card, plan, context.setting),
         None => body(card),
     };
-    let blocks = origin(context).into_iter().chain(body);
+    let client = card.caller.as_ref().map(|caller| &caller.client);
+    let blocks = origin(client, context).into_iter().chain(body);
     pack(
         blocks.collect(),
         tail(&card.status, actions, &ticket, kind, context),
@@ -154,8 +156,8 @@ pub(super) fn buttons(
     actions.iter().filter(works).map(button).collect()
 }
 
-/// In the review channel, a line on where the question was asked.
-pub(super) fn origin(context: &RenderContext<'_>) -> Option<Block> {
+/// In the review channel, a line on where the question was asked, by a person or by a `client`.
+pub(super) fn origin(client: Option<&ClientName>, context: &RenderContext<'_>) -> Option<Block> {
     let Setting::Review { is_direct, link } = context.setting else {
         return None;
     };
@@ -171,7 +173,10 @@ pub(super) fn origin(context: &RenderContext<'_>) -> Option<Block> {
     Some(Block::Line(vec![
         Span::text("Asked in "),
         place,
-        Span::text(". The answer goes only there."),
+        Span::text(match client {
+            Some(_) => ".",
+            None => ". The answer goes only there.",
+        }),
     ]))
 }
 
@@ -217,6 +222,7 @@ pub(super) fn question_blocks(card: &Card) -> Vec<Block> {
         (Some(grant), Some(identity), _) => {
             allowance::grant_blocks(grant, &identity.template, &asker)
         }
+        _ if let Some(caller) = &card.caller => client::caller_blocks(caller, card),
         (.., Origin::Scheduled) => vec![field(&format!("Scheduled for {asker}"), question)],
         _ => vec![field(&format!("{asker} asks"), question)],
     };

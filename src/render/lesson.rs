@@ -49,7 +49,7 @@ pub fn parts(card: &LessonCard, context: &RenderContext<'_>) -> Vec<Part> {
         digest: lesson.digest(),
     };
     let actions = [Action::Approve, Action::Reject];
-    blocks.splice(..0, origin(context));
+    blocks.splice(..0, origin(None, context));
     pack(
         blocks,
         tail(&card.status, &actions, &ticket, "", context),

@@ -7,6 +7,7 @@ mod allowance;
 mod answer;
 mod card;
 pub mod chart;
+mod client;
 mod comparison;
 pub mod csv;
 mod gist;
@@ -27,7 +28,7 @@ mod text;
 use bytes::Bytes;
 
 pub use self::allowance::{AllowanceEntry, allowance_list, verdict};
-pub use self::answer::{NO_TABLE, doubt, preview, row_security, summary};
+pub use self::answer::{NO_TABLE, doubt, preview, remainder, row_security, summary};
 use self::chart::Fonts;
 pub use self::comparison::{Snapshot, compare};
 pub use self::notation::{Notation, decimal, rounded};
@@ -38,7 +39,7 @@ pub use self::span::Span;
 pub use self::table::{TableLimits, TextTable};
 
 pub use self::text::{bytes, count, grouped, line, shorten, time, visible};
-use crate::ids::{PersonId, TurnId};
+use crate::ids::{ClientName, PersonId, TurnId};
 use crate::sql::rows::Rows;
 use crate::turn::post::{Answer, DelayLine, Notice, Post, PreviewStatus};
 use crate::turn::{ActRefusal, Action, Button, Ticket};
@@ -151,12 +152,26 @@ pub fn parts(post: &Post, context: &RenderContext<'_>) -> Vec<Part> {
             ticket: ticket.clone(),
         }]
     };
+    let held = |client: Option<&ClientName>, ticket: &Ticket| {
+        let with_whom = client.map_or(String::new(), |name| format!(" with the agent {name}"));
+        let text = format!(
+            "The query has run. An approver can preview the result privately, then share \
+             it{with_whom} or discard it."
+        );
+        let blocks = card::origin(client, context)
+            .into_iter()
+            .chain([Block::Text(text)]);
+        let actions = [Action::Preview, Action::Share, Action::Discard];
+        of_blocks(blocks.collect(), card::buttons(&actions, ticket, context))
+    };
     match post {
         Post::Card(card) => card::parts(card, context),
         Post::Lesson(card) => lesson::parts(card, context),
         Post::Answer(answer) => answer::parts(answer, context),
         Post::Report(report) => report::parts(report, context),
         Post::Bulletin(bulletin) => of_blocks(allowance::bulletin_blocks(bulletin), Vec::new()),
+        Post::Submission(submission) => of_blocks(client::opening_blocks(submission), Vec::new()),
+        Post::Handover(name, results) => client::handover(name, results, context),
         Post::Written(written) => answer::written(written, context),
         Post::Notice(notice @ (Notice::Working | Notice::LookingUp(_))) => {
             vec![Part::Message(Message {
@@ -215,15 +230,8 @@ pub fn parts(post: &Post, context: &RenderContext<'_>) -> Vec<Part> {
         }
         Post::Delay(delay @ DelayLine::Over { .. }) => message(delay.to_string(), Vec::new()),
         Post::Running(None) => message("The query is no longer running.".to_owned(), Vec::new()),
-        Post::Preview(PreviewStatus::Waiting(ticket)) => {
-            let text = "The query has run. An approver can preview the result privately, then \
-                        share it or discard it.";
-            let blocks = card::origin(context)
-                .into_iter()
-                .chain([Block::Text(text.to_owned())]);
-            let actions = [Action::Preview, Action::Share, Action::Discard];
-            of_blocks(blocks.collect(), card::buttons(&actions, ticket, context))
-        }
+        Post::Preview(PreviewStatus::Waiting(ticket)) => held(None, ticket),
+        Post::Preview(PreviewStatus::WaitingFor(client, ticket)) => held(Some(client), ticket),
         Post::Preview(PreviewStatus::Decided(decision)) => {
             let spans = [vec![Span::text("Result: ")], card::decided(decision)].concat();
             of_blocks(vec![Block::Line(spans)], Vec::new())

@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use crate::ids::{ThreadId, TurnId};
-use crate::sql::rows::Rows;
+use crate::sql::rows::{Cut, Rows};
 use crate::turn::Outcome;
 
 /// What `ask --json` prints.
@@ -28,6 +28,8 @@ pub enum ObjectStatus {
     Refused,
     NeedsInput,
     Failed,
+    /// Only an agent is told this, as a script waits for the end.
+    Pending,
 }
 
 /// One query among a turn's.
@@ -47,6 +49,20 @@ pub struct ResultObject {
     pub rows: Vec<Vec<Option<String>>>,
     /// Whether more rows follow these.
     pub truncated: bool,
+    #[serde(flatten)]
+    pub page: Option<PageMarks>,
+}
+
+/// Which part of a result some rows are, where it comes in pages.
+#[derive(Clone, Serialize)]
+pub struct PageMarks {
+    /// How many rows all its pages hold.
+    pub row_count: usize,
+    pub offset: usize,
+    /// It is `None` on the last page.
+    pub next_offset: Option<usize>,
+    /// Present if the query had more rows than all the pages hold.
+    pub cut: Option<Cut>,
 }
 
 impl ResultObject {
@@ -57,6 +73,7 @@ impl ResultObject {
             columns: rows.columns.into_iter().map(|column| column.name).collect(),
             rows: rows.rows,
             truncated: rows.cut.is_some(),
+            page: None,
         }
     }
 }

@@ -330,6 +330,7 @@ impl fmt::Display for Verdict {
             Verdict::Edited => "Replaced with an edit",
             Verdict::Revised => "Sent back for a new draft",
             Verdict::Reworded => "Withdrawn with an edit to the question",
+            Verdict::Withdrawn => "Withdrawn",
             Verdict::Shared => "Shared",
             Verdict::Discarded => "Discarded",
         })

@@ -10,6 +10,7 @@ mod audit;
 mod audit_search;
 mod engine;
 mod hidden;
+mod inbox;
 mod lease;
 mod outbox;
 mod private;

@@ -152,7 +152,7 @@ pub(super) fn settle(thread: &ThreadId, post: &Queued, delivery: &Delivery) -> V
             .is_err()
             .then(|| results::delete(&post.turn)),
         Post::Card(card) if matches!(card.status, CardStatus::Covered(_)) => None,
-        Post::Notice(_) | Post::Written(_) => None,
+        Post::Notice(_) | Post::Written(_) | Post::Submission(_) | Post::Handover(..) => None,
         // It will be edited once more.
         Post::Delay(DelayLine::Outage { .. }) if *replaces => None,
         Post::Card(_) | Post::Lesson(_) | Post::Running(_) | Post::Delay(_) | Post::Preview(_) => {

@@ -141,8 +141,7 @@ impl LockedThread {
             self.queue(&subject, post)?;
         }
         let started = self.take_effect(effect, &turn, &subject)?;
-        // Any change may leave a post to send, so the thread needs a worker at once.
-        self.row.due_ms = Some(self.row.due_ms.unwrap_or(now_ms).min(now_ms));
+        self.call_for_worker();
 
         let due_ms = turn.due_ms(now_ms + pause_ms);
         let stored = StoredTurn {
@@ -344,7 +343,13 @@ impl LockedThread {
         self.writes.push(audit::insert(entry));
     }
 
-    fn queue(&mut self, turn: &TurnId, outgoing: Outgoing) -> Result<()> {
+    fn call_for_worker(&mut self) {
+        let now_ms = self.now_ms();
+        self.row.due_ms = Some(self.row.due_ms.unwrap_or(now_ms).min(now_ms));
+    }
+
+    pub(super) fn queue(&mut self, turn: &TurnId, outgoing: Outgoing) -> Result<()> {
+        self.call_for_worker();
         self.row.posts += 1;
         let post = Queued {
             seq: self.row.posts,
@@ -373,10 +378,11 @@ impl StoredTurn {
         } else {
             turn.status()
         };
-        // What a schedule does counts toward nobody's hourly limit.
-        let asker = match turn.requester() {
-            Requester::Schedule => "schedule",
-            Requester::ChatMember | Requester::TerminalUser => turn.asker.id.as_str(),
+        // What a schedule or a client does counts toward no person's hourly limit.
+        let asker = match (&turn.call, turn.requester()) {
+            (Some(call), _) => call.client.actor(),
+            (None, Requester::Schedule) => "schedule".to_owned(),
+            (None, _) => turn.asker.id.to_string(),
         };
         let upsert = sql!(
             "INSERT INTO countersign_turns
@@ -435,7 +441,8 @@ pub(super) fn one_turn(thread: &ThreadId, turn: &TurnId) -> Statement {
     )
 }
 
-/// Selects the turns that have not ended, oldest first.
+/// Selects the turns that have work to come, oldest first. One that has ended is among them until
+/// what it keeps for its client has been erased.
 pub(super) fn open_turns(thread: &ThreadId) -> Statement {
     sql!(
         "SELECT seq, due_ms, body FROM countersign_turns

@@ -13,7 +13,7 @@ use super::engine::work::Urgency;
 use super::thread::{self, Decided, LockedThread};
 use crate::ids::{Address, PersonId, ThreadId, TurnId};
 use crate::turn::people::Person;
-use crate::turn::{ActRefusal, Button, Change, Effect, Question, Turn, Version};
+use crate::turn::{ActRefusal, Button, Change, Effect, Question, Turn};
 
 /// The row of a statement that counts.
 #[derive(Deserialize)]
@@ -53,8 +53,13 @@ impl Store {
         transaction.await
     }
 
-    /// Puts an edit of its mention to a turn, and returns the turn as it then stands.
-    pub async fn reword(&self, turn: &Turn, version: Version) -> Result<Decided> {
+    /// Stores what `decide` makes of a turn as it stands under the lock, and returns the turn as it
+    /// then stands.
+    pub async fn change_turn(
+        &self,
+        turn: &Turn,
+        decide: impl FnOnce(&Turn, i64) -> Option<Change> + Send + 'static,
+    ) -> Result<Decided> {
         let first = [
             thread::lock(&turn.thread),
             thread::one_turn(&turn.thread, &turn.id),
@@ -70,7 +75,7 @@ impl Store {
                     .context("the turn has been pruned")?
                     .clone();
                 let was_open = turn.ending().is_none();
-                if let Some(change) = turn.reword(version, thread.now_ms()) {
+                if let Some(change) = decide(&turn, thread.now_ms()) {
                     turn = thread.apply(change)?.clone();
                 }
                 Ok((Decided { turn, was_open }, thread.into_writes()?))

@@ -218,7 +218,7 @@ impl Turn {
     pub fn allowance_channel(&self) -> Option<ChannelId> {
         match self.requester() {
             Requester::TerminalUser => Some(ChannelId::terminal()),
-            Requester::ChatMember | Requester::Schedule => {
+            Requester::ChatMember | Requester::Schedule | Requester::Client => {
                 self.venue.channel.clone().filter(|_| !self.venue.is_direct)
             }
         }

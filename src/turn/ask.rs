@@ -71,6 +71,7 @@ impl Question {
         Turn {
             wish,
             watch: None,
+            call: None,
             id,
             thread,
             database,
@@ -104,6 +105,10 @@ impl Turn {
         }
         if self.venue.is_direct {
             detail["direct"] = json!(true);
+        }
+        if let Some(call) = &self.call {
+            detail["client"] = json!(call.client);
+            detail["reason"] = json!(call.reason);
         }
         detail
     }

@@ -116,6 +116,10 @@ impl Change {
     }
 
     pub(super) fn notify(&mut self, kind: SlotKind, notice: Notice) {
+        let notice = match self.turn.call {
+            Some(_) => notice.without_values(),
+            None => notice,
+        };
         self.post(kind, Post::Notice(notice));
     }
 
@@ -156,6 +160,11 @@ impl Change {
 
     pub(super) fn next_revision(&mut self, mut draft: Draft, replaces: Option<String>) -> Revision {
         self.turn.revisions += 1;
+        if let (Some(call), Some(author), Some(_)) =
+            (&mut self.turn.call, draft.origin.author(), &replaces)
+        {
+            call.changed_by = Some(author.name.clone());
+        }
         if let Some(found) = draft.plan.as_ref().and_then(|plan| plan.found.as_ref()) {
             self.note_findings(found);
         }

@@ -83,7 +83,17 @@ impl Turn {
             }
             _ => return Err(self.too_late()),
         }
+        turn_move.change.keep_for_client(now_ms);
         Ok(turn_move.change)
+    }
+
+    /// A write's commit could cross the Cancel, and the thread would then be told something untrue.
+    pub(super) fn require_stoppable(&self, running: &Revision) -> Result<(), ActRefusal> {
+        let is_between_tries = self.delay.is_some() && self.tries == 0;
+        if running.is_write() && !is_between_tries {
+            return Err(ActRefusal::WriteCannotBeCancelled);
+        }
+        Ok(())
     }
 
     fn too_late(&self) -> ActRefusal {
@@ -296,11 +306,7 @@ impl Move<'_> {
 
     fn cancel(&mut self, revision: &Revision) -> Result<(), ActRefusal> {
         self.rules.may_steer(self.actor, self.turn, revision)?;
-        // The commit could cross the click, and the thread would then be told something untrue.
-        let is_between_tries = self.turn.delay.is_some() && self.turn.tries == 0;
-        if revision.is_write() && !is_between_tries {
-            return Err(ActRefusal::WriteCannotBeCancelled);
-        }
+        self.turn.require_stoppable(revision)?;
         let person = &self.actor.person;
         self.change.record_by(
             person,

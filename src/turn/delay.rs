@@ -37,7 +37,7 @@ struct Outage {
 impl Turn {
     pub(super) fn outage_wait_ms(&self, rules: &Rules) -> i64 {
         rules.outage_wait_ms.unwrap_or(match self.requester() {
-            Requester::ChatMember | Requester::Schedule => CHAT_WAIT_MS,
+            Requester::ChatMember | Requester::Schedule | Requester::Client => CHAT_WAIT_MS,
             Requester::TerminalUser => TERMINAL_WAIT_MS,
         })
     }

@@ -7,8 +7,9 @@ use jiff::civil::Date;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
+use super::call::KeptResult;
 use super::people::Person;
-use super::plan::MAX_PLAN_QUERIES;
+use super::plan::{MAX_PLAN_QUERIES, PlanRoom};
 use super::post::Post;
 use super::report::{Findings, Report};
 use super::review::Rules;
@@ -61,6 +62,8 @@ pub struct FinishedQuery {
     pub approver: String,
     /// The digest of its rows, or else the database's error.
     pub outcome: Result<String, String>,
+    #[serde(default)]
+    pub row_count: u64,
     pub run: QueryRun,
 }
 
@@ -137,15 +140,19 @@ impl Turn {
         })
     }
 
-    /// How many queries its next card may hold.
-    pub fn room_for_queries(&self) -> usize {
-        MAX_PLAN_QUERIES.min(MAX_QUERIES.saturating_sub(self.finished_queries().len()))
+    /// What its next card has room for.
+    pub fn plan_room(&self) -> PlanRoom {
+        let finished = self.finished_queries().len();
+        PlanRoom {
+            first_number: finished + 1,
+            queries: MAX_PLAN_QUERIES.min(MAX_QUERIES.saturating_sub(finished)),
+        }
     }
 
     /// Whether the budget has room for another round.
     pub fn may_go_on(&self) -> bool {
         let rounds = self.investigation.as_ref().map_or(0, |own| own.rounds);
-        rounds < MAX_ROUNDS && self.room_for_queries() > 0 && self.tokens < MAX_TOKENS
+        rounds < MAX_ROUNDS && self.plan_room().queries > 0 && self.tokens < MAX_TOKENS
     }
 }
 
@@ -168,6 +175,7 @@ impl Change {
         let number = end.number;
         let place = self.place_of(approved, number)?;
         let query = approved.revision.draft.queries().nth(place)?;
+        let row_count = end.outcome.as_ref().map_or(0, |rows| rows.count);
         let outcome = match end.outcome {
             Ok(rows) => {
                 self.record_run(&rows, end.run.duration_ms);
@@ -194,6 +202,7 @@ impl Change {
             is_from_model: query.origin.is_from_model(),
             approver: approved.approver(place),
             outcome,
+            row_count,
             run: end.run,
         });
         // The next query has had no try but the present one, and needs its own authority.
@@ -285,8 +294,14 @@ impl Change {
             DraftGoal::Weigh { approver } => Some(approver),
             _ => None,
         };
-        self.end(outcome, findings.text(), approver);
+        // Findings quote values, which an ending would keep for longer than a client's rows.
+        let text = findings.text().filter(|_| self.turn.call.is_none());
+        self.end(outcome, text, approver);
         self.leave_sql(&queries);
+        if self.turn.call.is_some() {
+            self.hand_over(queries.iter().map(KeptResult::of_query).collect());
+            return Some(());
+        }
         if has_rows {
             self.offer_dispute();
         }
@@ -312,6 +327,15 @@ impl Change {
         if is_unwanted || investigation.sharing == Sharing::Held {
             self.effect = Effect::DropRows(investigation.result_ids(&self.turn.id));
             return;
+        }
+        if self.turn.call.is_some() {
+            return self.hand_over(
+                investigation
+                    .queries
+                    .iter()
+                    .map(KeptResult::of_query)
+                    .collect(),
+            );
         }
         let proposed = self.turn.revision().into_iter();
         let unrun = proposed.flat_map(|own| own.draft.queries().skip(place));

@@ -12,10 +12,12 @@ pub mod allowance;
 mod ask;
 pub mod bulletin;
 mod button;
+pub mod call;
 mod change;
 mod decide;
 mod delay;
 mod draft;
+pub mod inbox;
 pub mod investigation;
 pub mod lesson;
 pub mod people;
@@ -39,6 +41,7 @@ use self::afterwards::Offers;
 pub use self::afterwards::SecondTry;
 pub use self::ask::Question;
 pub use self::button::{Action, Button, Ticket};
+use self::call::ClientCall;
 pub use self::change::{Change, Effect, Saving};
 pub use self::decide::Act;
 use self::delay::Delay;
@@ -110,6 +113,9 @@ pub struct Turn {
     /// Present if it is an allowance's keeper.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub watch: Option<Box<Watch>>,
+    /// Present if an MCP client has asked.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub call: Option<Box<ClientCall>>,
     /// When the reminder of its present wait is due, until that has been sent.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     reminder_ms: Option<i64>,
@@ -398,7 +404,7 @@ impl Turn {
                 self.reminder_ms.or(self.deadline_ms())
             }
             State::Resting { until_ms } => Some(*until_ms),
-            State::Ended(_) => None,
+            State::Ended(_) => self.call.as_ref()?.kept_until_ms(),
         }
     }
 
@@ -438,7 +444,11 @@ impl Turn {
             State::Awaiting { revision, .. } => Some(self.card(revision, status)),
             State::AwaitingLesson { proposal, .. } => Some(self.lesson_card(proposal, status)),
             State::Previewing { .. } => {
-                Some(Post::Preview(post::PreviewStatus::Waiting(self.ticket()?)))
+                let ticket = self.ticket()?;
+                Some(Post::Preview(match &self.call {
+                    Some(call) => post::PreviewStatus::WaitingFor(call.client.clone(), ticket),
+                    None => post::PreviewStatus::Waiting(ticket),
+                }))
             }
             _ => None,
         }
@@ -447,6 +457,7 @@ impl Turn {
     fn card(&self, revision: &Revision, status: CardStatus) -> Post {
         Post::Card(Box::new(Card {
             asker: self.asker.name.clone(),
+            caller: self.call.as_deref().map(ClientCall::caller),
             question: self.question.clone(),
             database: self.database.clone(),
             revision: revision.clone(),

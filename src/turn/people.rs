@@ -21,6 +21,8 @@ pub enum Requester {
     TerminalUser,
     /// An allowance, acting by itself for the person who asked for it.
     Schedule,
+    /// An MCP client, acting for the person who answers for it.
+    Client,
 }
 
 /// A person, with the roles or groups that the platform vouched for at the click.

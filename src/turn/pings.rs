@@ -104,6 +104,11 @@ impl Change {
         {
             approvers = vec![approver.id.clone()];
         }
+        // Where anyone may approve, somebody must still hear of a card that no person has asked
+        // for.
+        if self.turn.call.is_some() && approvers.is_empty() {
+            approvers.push(self.turn.asker.id.clone());
+        }
         self.post_awaited(kind, post.clone(), awaited_since_ms);
         if self.turn.venue.is_announced {
             self.posts

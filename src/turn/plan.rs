@@ -21,6 +21,22 @@ pub struct Plan {
     pub found: Option<Findings>,
 }
 
+/// Where a turn's next plan goes among its queries.
+#[derive(Clone, Copy)]
+pub struct PlanRoom {
+    pub first_number: usize,
+    /// How many queries it may hold.
+    pub queries: usize,
+}
+
+impl PlanRoom {
+    /// That of a turn which has run nothing yet.
+    pub const FIRST: Self = Self {
+        first_number: 1,
+        queries: MAX_PLAN_QUERIES,
+    };
+}
+
 impl Draft {
     /// Makes one draft of several, unless there are none.
     pub fn of_plan(queries: Vec<Self>, plan: Plan) -> Option<Self> {

@@ -4,13 +4,15 @@ use serde::{Deserialize, Serialize};
 
 use super::allowance::{Allowance, Cover, Lapse};
 use super::bulletin::Bulletin;
+use super::call::{Caller, KeptResult};
+use super::inbox::Submission;
 use super::lesson::{LessonProposal, Standing};
 use super::people::Person;
 use super::presentation::{ChartKind, Presentation};
 use super::report::Report;
 use super::slot::Slot;
 use super::{Action, Attempt, Outcome, Revision, Revocation, Ticket};
-use crate::ids::{AllowanceId, PersonId, ThreadId, TurnId};
+use crate::ids::{AllowanceId, ClientName, PersonId, ThreadId, TurnId};
 use crate::sql::catalog::ColumnName;
 
 /// A post, and the message that it is to become or to edit.
@@ -45,12 +47,18 @@ pub enum Post {
     Report(Box<Report>),
     Written(Written),
     Bulletin(Box<Bulletin>),
+    Submission(Box<Submission>),
+    /// Word that a client's results are ready for it. The thread is never shown them.
+    Handover(ClientName, Vec<KeptResult>),
 }
 
 /// A revision's SQL, put up for a decision.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Card {
     pub asker: String,
+    /// Present if an MCP client asks, for that person.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub caller: Option<Caller>,
     pub question: String,
     pub database: String,
     pub revision: Revision,
@@ -95,6 +103,8 @@ pub enum CardStatus {
 #[serde(rename_all = "snake_case")]
 pub enum PreviewStatus {
     Waiting(Ticket),
+    /// The same, where sharing gives it to this client.
+    WaitingFor(ClientName, Ticket),
     Decided(Decision),
     Expired,
 }
@@ -165,6 +175,7 @@ pub enum Verdict {
     Edited,
     Revised,
     Reworded,
+    Withdrawn,
     Shared,
     Discarded,
 }

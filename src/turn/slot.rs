@@ -37,10 +37,12 @@ pub enum SlotKind {
     Remark,
     Reworded,
     Reminder,
+    /// The message that opens a client's thread.
+    Opening,
 }
 
 impl SlotKind {
-    const ALL: [Self; 13] = [
+    const ALL: [Self; 14] = [
         Self::Working,
         Self::LookUp,
         Self::Card,
@@ -54,6 +56,7 @@ impl SlotKind {
         Self::Remark,
         Self::Reworded,
         Self::Reminder,
+        Self::Opening,
     ];
 
     fn name(self) -> &'static str {
@@ -71,6 +74,7 @@ impl SlotKind {
             Self::Remark => "remark",
             Self::Reworded => "reworded",
             Self::Reminder => "reminder",
+            Self::Opening => "opening",
         }
     }
 }

@@ -6,6 +6,7 @@ use serde_json::json;
 
 use super::allowance::{Cover, Lapse};
 use super::bulletin::RunFinding;
+use super::call::KeptResult;
 use super::investigation::QueryEnd;
 use super::lesson::{LessonProposal, Standing};
 use super::post::{Answer, CardStatus, Notice, Post, PreviewStatus, Written};
@@ -154,6 +155,7 @@ impl Turn {
     pub fn advance(&self, progress: Progress, rules: &Rules, now_ms: i64) -> Option<Change> {
         let mut change = Change::of(self);
         match (&self.state, progress) {
+            (State::Ended(_), Progress::Starting) => change.erase_kept(now_ms)?,
             (State::Ended(_), _) => return None,
             (_, progress) if let Some(watch) = &self.watch => {
                 return self.keep_watch(watch, progress, rules, now_ms);
@@ -180,6 +182,7 @@ impl Turn {
             }
             (State::Answering(run), progress) => change.while_answering(run, progress)?,
         }
+        change.keep_for_client(now_ms);
         Some(change)
     }
 }
@@ -497,6 +500,10 @@ impl Change {
         );
         if let State::Ended(ending) = &mut self.turn.state {
             ending.may_have_more = may_have_more;
+        }
+        if self.turn.call.is_some() {
+            self.hand_over(vec![KeptResult::of_run(run, may_have_more)]);
+            return Some(());
         }
         self.make_offers(revision, &worded.doubted);
         let question = if matches!(run.approved.revision.draft.origin, Origin::Written(_)) {

@@ -140,6 +140,7 @@ impl<'a> CheckIn<'a> {
         let Some(turn) = self.turn_at(from) else {
             return Ok(None);
         };
+        let was_open = turn.ending().is_none();
         let rules = self.bot.rules(&turn.database);
         let Some(mut change) = turn.advance(progress, &rules, self.thread.now_ms()) else {
             return Ok(None);
@@ -147,7 +148,7 @@ impl<'a> CheckIn<'a> {
         change.turn.tokens = change.turn.tokens.saturating_add(tokens);
         let turn = self.thread.apply(change)?;
         if turn.ending().is_some() {
-            self.next.ended.push(turn.clone());
+            self.next.ended.extend(was_open.then(|| turn.clone()));
             return Ok(None);
         }
         Ok(Some(turn))

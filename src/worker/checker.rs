@@ -90,7 +90,7 @@ impl Checker<'_> {
 
         let checked = self
             .source
-            .check_plan(text, self.turn, origin, &self.schema)
+            .check_plan(text, self.turn.plan_room(), origin, &self.schema)
             .await;
         let whole = |queries: &Vec<Draft>| {
             Vec::from_iter(queries.iter().map(Draft::whole_text)).join(";\n")

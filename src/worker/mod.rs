@@ -13,6 +13,7 @@ mod conversation;
 mod draft;
 mod keeper;
 mod likeness;
+mod opening;
 mod outbox;
 mod plan_draft;
 mod plan_run;

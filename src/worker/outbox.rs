@@ -10,6 +10,7 @@ use std::time::Duration;
 use anyhow::Result;
 
 use super::Worker;
+use super::opening::Opener;
 use super::report::TaskReport;
 use crate::chat::{ChatError, patiently};
 use crate::ids::{Address, MessageId, TurnId, digest};
@@ -17,7 +18,7 @@ use crate::render::{self, Part, Setting};
 use crate::runtime::{SMALL_INPUT_BYTES, offload_if_large};
 use crate::sql::rows::Rows;
 use crate::store::{Delivery, LEASE, Lease, Queued};
-use crate::turn::bulletin::Bulletin;
+
 use crate::turn::post::{Notice, Post};
 use crate::turn::report::Report;
 use crate::turn::slot::{Slot, SlotKind};
@@ -66,9 +67,9 @@ impl Worker {
                     apology: None,
                 }
             }
-            Some(parts) if let Post::Bulletin(bulletin) = &post.outgoing.post => {
-                self.open_thread(target, &post, bulletin, &parts, patience)
-                    .await?
+            Some(parts) if let Some(opener) = Opener::of(&post.outgoing.post) => {
+                let posting = self.post(target, &post, &parts, patience);
+                self.open_thread(lease, &post.turn, opener, posting).await?
             }
             Some(parts) => self.post(target, &post, &parts, patience).await,
             None => undelivered("it could not be laid out".to_owned()),
@@ -90,43 +91,6 @@ impl Worker {
             seq: post.seq,
             delivery,
         })
-    }
-
-    /// Posts a bulletin, and starts its turn under that message. After a crash between the two, the
-    /// message is found again.
-    async fn open_thread(
-        &self,
-        target: PostTarget<'_>,
-        post: &Queued,
-        bulletin: &Bulletin,
-        parts: &[Part],
-        patience: Duration,
-    ) -> Result<Delivery> {
-        let store = &self.bot.store;
-        if let Some(root) = store
-            .turn(&post.turn)
-            .await?
-            .and_then(|told| told.venue.message)
-        {
-            return Ok(Delivery {
-                message: Ok(root),
-                apology: None,
-            });
-        }
-        let delivery = self.post(target, post, parts, patience).await;
-        if let Ok(root) = &delivery.message {
-            let opened =
-                self.chat
-                    .thread_under(&target.address.channel, root.clone(), &bulletin.question);
-            let mut question = bulletin.question(post.turn.clone(), opened.thread.clone());
-            question.venue.message = Some(root.clone());
-            let rules = self.bot.rules(&question.database);
-            let bulletin = bulletin.clone();
-            let tell = move |question, now_ms| bulletin.tell(question, &rules, now_ms);
-            store.ask(question, &opened.address, tell).await?;
-            self.bot.wakers.wake(&opened.thread);
-        }
-        Ok(delivery)
     }
 
     /// Logs and counts what became of a post.

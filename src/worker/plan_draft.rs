@@ -59,6 +59,7 @@ impl Step {
     /// The model that may be shown this turn's results, if there is one.
     pub(super) fn reader_of_results(&self) -> Option<&Agent> {
         let is_wanted = self.turn.investigation.as_ref()?.is_for_a_model()
+            && self.turn.call.is_none()
             && self.bot.words_answers
             && !self.bot.rules(&self.turn.database).preview;
         let agent = self.bot.agent.as_ref();
@@ -93,7 +94,7 @@ impl Step {
         task.remarks = self.remarks_in_thread(schema).await;
         let may_go_on = self.turn.may_go_on();
         let room = if may_go_on {
-            self.turn.room_for_queries()
+            self.turn.plan_room().queries
         } else {
             0
         };

@@ -222,8 +222,10 @@ impl Step {
         if turn.requester() == Requester::Schedule {
             wording.text.clone_from(&run.remark);
         } else if !doubted.is_empty() && !is_void {
-            wording.text = Some(render::doubt(&doubted, draft.rationale.may_look_up));
+            let may_look_up = draft.rationale.may_look_up && turn.call.is_none();
+            wording.text = Some(render::doubt(&doubted, may_look_up));
         } else if let Some(agent) = &self.bot.agent
+            && turn.call.is_none()
             && self.bot.words_answers
             && !is_void
         {

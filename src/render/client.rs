@@ -1,0 +1,92 @@
+//! What a thread is shown of an MCP client's turn: who asks, why, and where the rows go.
+
+use super::answer::duration;
+use super::card::field;
+use super::pack::pack;
+use super::{Block, Message, Part, RenderContext, count, line};
+use crate::ids::ClientName;
+use crate::turn::call::{Caller, KeptResult};
+use crate::turn::inbox::Submission;
+use crate::turn::post::Card;
+
+/// The message that a client's thread starts from.
+pub(super) fn opening_blocks(submission: &Submission) -> Vec<Block> {
+    let call = &submission.call;
+    let who = who(&call.client, &submission.person.name);
+    vec![match &call.reason {
+        Some(reason) => field(
+            &format!("{who} wants to run SQL, and says"),
+            quoted(reason, 200),
+        ),
+        None => field(&format!("{who} asks"), quoted(&submission.text, 200)),
+    }]
+}
+
+/// What stands on a client's card in place of a person's question.
+pub(super) fn caller_blocks(caller: &Caller, card: &Card) -> Vec<Block> {
+    let client = &caller.client;
+    let (label, words) = match &caller.reason {
+        Some(reason) => ("Its reason (untrusted text)", reason),
+        None => ("Its question (untrusted text)", &card.question),
+    };
+    let draft = &card.revision.draft;
+    let result = if card.revision.is_write() {
+        format!("{client} will be told how many rows were changed.")
+    } else if draft.lookup.is_some() {
+        format!("The rows of the query that follows will go to the agent {client}.")
+    } else {
+        format!("The rows will go to the agent {client}, and will not be posted here.")
+    };
+    vec![
+        Block::Heading(format!("{} asks", who(client, &card.asker))),
+        field(label, quoted(words, usize::MAX)),
+        field("Result", result),
+    ]
+}
+
+/// How many rows each query has given, with the receipt.
+pub(super) fn handover(
+    client: &ClientName,
+    results: &[KeptResult],
+    context: &RenderContext<'_>,
+) -> Vec<Part> {
+    let mut blocks = Vec::new();
+    let mut approvers = Vec::new();
+    for result in results {
+        if let Some((number, _)) = result.in_plan {
+            blocks.push(Block::Text(match result.outcome {
+                Ok(rows) => format!("Query {number} gave {}.", count(rows, "row")),
+                Err(_) => format!("Query {number} failed."),
+            }));
+        }
+        if !approvers.contains(&result.approver) {
+            approvers.push(result.approver.clone());
+        }
+    }
+    blocks.push(Block::Text(format!(
+        "The result goes to the agent {client} alone, and is not posted here."
+    )));
+    let rows = results.iter().flat_map(|result| &result.outcome).sum();
+    let footer = format!(
+        "{} · {} · Approved by {} · Turn {} · Receipt {}",
+        count(rows, "row"),
+        duration(results.iter().map(|result| result.duration_ms).sum()),
+        line(&approvers.join("; "), 300),
+        context.turn,
+        context.receipt
+    );
+    let tail = Message {
+        blocks: vec![Block::Note(footer)],
+        buttons: Vec::new(),
+    };
+    pack(blocks, tail, context)
+}
+
+fn who(client: &ClientName, person: &str) -> String {
+    format!("The agent {client}, for {},", line(person, 60))
+}
+
+/// On one line and between marks that it cannot hold, so that it cannot pass for the bot's words.
+fn quoted(words: &str, chars: usize) -> String {
+    format!("“{}”", line(words, chars).replace(['“', '”'], "\""))
+}
