@@ -45,7 +45,7 @@ struct UsageTally {
     tokens: TokenUsage,
 }
 
-/// Prints the whole, each person, and each channel.
+/// Prints the whole, each person, each channel, and each MCP client.
 pub async fn run(config: Config, args: UsageArgs) -> Result<ExitCode> {
     let store = open_existing(&config).await?;
     let mut turns = history::summaries(&store, &Filter::between(args.since, args.until)).await?;
@@ -56,8 +56,10 @@ pub async fn run(config: Config, args: UsageArgs) -> Result<ExitCode> {
         .map(|turn| (&turn.asker_id, &turn.asker))
         .collect();
     let mut total = UsageTally::default();
+    let mut of_clients = UsageTally::default();
     let mut by_person = BTreeMap::<&str, UsageTally>::new();
     let mut by_channel = BTreeMap::<&str, UsageTally>::new();
+    let mut by_client = BTreeMap::<&str, UsageTally>::new();
     for turn in &turns {
         let person = if args.json {
             &turn.asker_id
@@ -67,10 +69,19 @@ pub async fn run(config: Config, args: UsageArgs) -> Result<ExitCode> {
         total.add(turn);
         by_person.entry(person).or_default().add(turn);
         by_channel.entry(&turn.channel).or_default().add(turn);
+        if let Some(client) = &turn.client {
+            by_client.entry(client).or_default().add(turn);
+            of_clients.add(turn);
+        }
     }
     let mut out = std::io::stdout();
     if args.json {
-        let report = json!({ "total": total, "by_person": by_person, "by_channel": by_channel });
+        let report = json!({
+            "total": total,
+            "by_person": by_person,
+            "by_channel": by_channel,
+            "by_client": by_client,
+        });
         writeln!(out, "{report}")?;
     } else if turns.is_empty() {
         writeln!(out, "Nothing was asked in that time.")?;
@@ -88,6 +99,9 @@ pub async fn run(config: Config, args: UsageArgs) -> Result<ExitCode> {
         )?;
         writeln!(out, "\n{}", table("person", &by_person, &total))?;
         writeln!(out, "\n{}", table("channel", &by_channel, &total))?;
+        if !by_client.is_empty() {
+            writeln!(out, "\n{}", table("agent", &by_client, &of_clients))?;
+        }
     }
     Ok(ExitCode::SUCCESS)
 }

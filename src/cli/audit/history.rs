@@ -33,6 +33,9 @@ pub struct Filter {
     /// Only turns in which this person, by id or by name, did something
     #[arg(long, global = true, value_name = "PERSON")]
     person: Option<String>,
+    /// Only turns that this MCP client asked for
+    #[arg(long, global = true, value_name = "NAME")]
+    client: Option<String>,
     /// Only turns that ran SQL on this table
     #[arg(long, global = true, value_name = "TABLE")]
     table: Option<String>,
@@ -51,6 +54,8 @@ pub struct Summary {
     pub asked_ms: i64,
     pub asker: String,
     pub asker_id: String,
+    /// The MCP client that has asked for them, if one has.
+    pub client: Option<String>,
     /// The listed channel, or the platform of a turn whose entries name none.
     pub channel: String,
     pub question: String,
@@ -127,6 +132,7 @@ impl Summary {
         Self {
             turn: entry.turn.clone(),
             asker_id: entry.actor.clone(),
+            client: entry.detail["client"].as_str().map(str::to_owned),
             channel: format!("{channel}{mark}"),
             had_a_card: false,
             is_disputed: false,
@@ -215,6 +221,9 @@ impl Filter {
         if let Some(person) = &self.person {
             return Some(AuditClue::Person(person.clone()));
         }
+        if let Some(client) = &self.client {
+            return Some(AuditClue::Detail(AuditAction::Asked, client.clone()));
+        }
         if self.since.is_some() || self.until.is_some() {
             let since_ms = self.since.map_or(i64::MIN, Timestamp::as_millisecond);
             let until_ms = self.until.map_or(i64::MAX, Timestamp::as_millisecond);
@@ -259,6 +268,7 @@ impl Filter {
                 .until
                 .is_none_or(|until| turn.asked_ms < until.as_millisecond())
             && (self.person.is_none() || turn.has_person)
+            && (self.client.is_none() || self.client == turn.client)
             && self
                 .table
                 .as_ref()

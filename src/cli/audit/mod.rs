@@ -103,10 +103,14 @@ fn list(turns: &[Summary], out: &mut impl Write) -> Result<()> {
     .into();
     let row = |turn: &Summary| {
         let tables = turn.tables.iter().cloned().collect::<Vec<_>>().join(", ");
+        let asker = match &turn.client {
+            Some(client) => format!("{client} for {}", turn.asker),
+            None => turn.asker.clone(),
+        };
         let cells = [
             &time(turn.asked_ms),
             turn.turn.as_str(),
-            &turn.asker,
+            &asker,
             &turn.approvers.join(", "),
             &turn.outcome,
             &turn.database,
@@ -138,11 +142,19 @@ async fn show(store: &Store, turn: &str, out: &mut impl Write) -> Result<()> {
         !entries.is_empty(),
         "the audit has no turn {turn}; copy its id from the foot of a card"
     );
-    writeln!(out, "Turn {turn} in {}", entries[0].thread)?;
+    // A schedule's run and a client's call each have entries in two threads.
+    entries.sort_by_key(|entry| entry.at_ms);
+    let own_thread = entries[0].thread.clone();
+    writeln!(out, "Turn {turn} in {own_thread}")?;
     for entry in entries {
+        let elsewhere = if entry.thread == own_thread {
+            String::new()
+        } else {
+            format!(" of {}", entry.thread)
+        };
         writeln!(
             out,
-            "\n{}  {}  by {}  (entry {})",
+            "\n{}  {}  by {}  (entry {}{elsewhere})",
             instant(entry.at_ms),
             entry.action,
             entry.actor,
