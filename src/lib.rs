@@ -10,6 +10,7 @@ pub mod cli;
 // Layer 4: front ends.
 pub mod discord;
 pub mod eval;
+pub mod mcp;
 pub mod slack;
 pub mod terminal;
 

@@ -20,6 +20,7 @@ mod guard;
 mod hiding;
 mod investigations;
 mod literals;
+mod mcp;
 mod mentions;
 mod models;
 mod outages;

@@ -165,14 +165,7 @@ fn table(name: &str, word: Option<&str>, prompt_schema: &PromptSchema) -> String
             .map(describe)
             .unwrap_or_default();
     };
-    let table_line = prompt_schema.table_line(&prompt_schema.catalog.tables[at]);
-    let whole = table_line.whole(TABLE_CHARS);
-    let picked = table_line.columns_about(word.unwrap_or_default());
-    if whole.is_abridged && !picked.is_empty() {
-        shorten(&table_line.part(&picked), TABLE_CHARS)
-    } else {
-        whole.text
-    }
+    prompt_schema.whole_line(at, word.unwrap_or_default(), TABLE_CHARS)
 }
 
 fn values(name: &str, found: &[Profile], chars: usize, prompt_schema: &PromptSchema) -> String {

@@ -5,6 +5,7 @@
 //! wrapped by [`crate::telemetry::data`].
 
 mod allowed_index;
+mod browse;
 mod definitions;
 mod doubt;
 mod drafter;

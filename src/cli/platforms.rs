@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Error, Result};
+use dashmap::DashMap;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
@@ -24,6 +25,8 @@ pub struct Platforms {
     /// No worker runs on it, so no fault in one can make a click miss its three seconds.
     listeners_thread: RuntimeThread,
     listeners: Vec<Listener>,
+    /// Each platform that has connected.
+    pub chats: Arc<DashMap<Platform, Arc<dyn Chat>>>,
     listening: JoinSet<Result<()>>,
     events: TaskTracker,
     workers: TaskTracker,
@@ -38,6 +41,7 @@ impl Platforms {
             bot,
             listeners_thread: RuntimeThread::start("listeners")?,
             listeners: Vec::new(),
+            chats: Arc::default(),
             listening: JoinSet::new(),
             events: TaskTracker::new(),
             workers: TaskTracker::new(),
@@ -59,6 +63,7 @@ impl Platforms {
         let listener = Listener::new(platform, self.stop_listening.clone(), self.events.clone());
         self.listeners.push(listener.clone());
         let bot = self.bot.clone();
+        let chats = self.chats.clone();
         let workers = self.workers.clone();
         let listeners_thread = self.listeners_thread.handle().clone();
         let stop_working = self.stop_working.clone();
@@ -67,6 +72,7 @@ impl Platforms {
                 return Ok(());
             };
             let chat = Arc::new(connected?);
+            chats.insert(platform, chat.clone());
             let worker = Worker {
                 bot: bot.clone(),
                 chat: chat.clone(),

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use futures_util::future::{BoxFuture, join_all};
+use tokio_util::sync::CancellationToken;
 
 use super::platforms::Platforms;
 use crate::agent::Agent;
@@ -14,6 +15,7 @@ use crate::bot::Bot;
 use crate::config::Config;
 use crate::discord::{self, Discord};
 use crate::ids::Platform;
+use crate::mcp::{self, McpServer};
 use crate::model;
 use crate::slack::{self, Slack, SlackLogin};
 use crate::store::Store;
@@ -23,12 +25,16 @@ use crate::warehouse;
 pub const NO_MODEL: &str = "serve needs a model; set ANTHROPIC_API_KEY or OPENAI_API_KEY, or set \
     `provider` under [model] (\"builtin\" for a trial)";
 
+/// How long the agents' calls get to be answered at shutdown.
+const CALL_DRAIN: Duration = Duration::from_secs(3);
+
 /// Checks the tokens, the store and the databases, and then serves until it is stopped.
 pub async fn run(config: Config) -> Result<ExitCode> {
     ensure!(
         config.slack.is_some() || config.discord.is_some(),
         "there is nowhere to serve; add [slack] or [discord], with its `channels`, to bot.toml"
     );
+    let clients = mcp::load_clients(&config)?;
     let (slack, discord) = tokio::try_join!(connect_slack(&config), connect_discord(&config))?;
     ensure!(model::provider(&config).is_some(), NO_MODEL);
     let store = Store::open(&config.store_url()?).await?;
@@ -53,6 +59,17 @@ pub async fn run(config: Config) -> Result<ExitCode> {
     if let Some(discord) = discord {
         platforms.start(Platform::Discord, async { Ok(discord) }, discord::listen);
     }
+    let stop_mcp = CancellationToken::new();
+    let mut serving_mcp = None;
+    if let Some(own) = &config.mcp {
+        let server = McpServer {
+            bot: bot.clone(),
+            clients,
+            chats: platforms.chats.clone(),
+            stop: stop_mcp.clone(),
+        };
+        serving_mcp = Some(server.start(own).await?);
+    }
     if let Some(address) = config.telemetry.listen {
         super::health::start(address, bot.clone(), platforms.listeners()).await?;
     }
@@ -71,6 +88,10 @@ pub async fn run(config: Config) -> Result<ExitCode> {
     };
     tracing::info!("stopping; finishing the work in hand");
     let drain = async {
+        stop_mcp.cancel();
+        if let Some(serving) = serving_mcp {
+            drop(tokio::time::timeout(CALL_DRAIN, serving).await);
+        }
         platforms.stop().await;
         tokio::join!(
             bot.telemetry.flush(),

@@ -2,6 +2,7 @@
 
 mod database;
 mod env;
+mod mcp;
 mod url;
 mod values;
 
@@ -17,9 +18,10 @@ use serde::de::DeserializeOwned;
 
 pub use self::database::{DatabaseConfig, WritesConfig};
 pub use self::env::{Env, Secret, read_text, redact};
+pub use self::mcp::{ClientConfig, McpConfig};
 pub use self::url::{DatabaseUrl, Server, Tls, TlsMode};
 use self::values::{approvers, channels, duration, lower_case};
-use crate::ids::{Address, ChannelId, PersonId};
+use crate::ids::{Address, ChannelId, PersonId, Platform};
 use crate::turn::review::Rules;
 
 /// The file that is read when `--config` is not given.
@@ -35,6 +37,7 @@ pub struct Config {
     pub review: ReviewConfig,
     pub slack: Option<PlatformConfig>,
     pub discord: Option<PlatformConfig>,
+    pub mcp: Option<McpConfig>,
     pub charts: ChartsConfig,
     pub limits: LimitsConfig,
     pub telemetry: TelemetryConfig,
@@ -289,6 +292,15 @@ impl Config {
         }
     }
 
+    /// A platform's section, if it has one.
+    pub fn platform(&self, platform: Platform) -> Option<&PlatformConfig> {
+        match platform {
+            Platform::Slack => self.slack.as_ref(),
+            Platform::Discord => self.discord.as_ref(),
+            Platform::Terminal => None,
+        }
+    }
+
     /// The database of each listed channel.
     ///
     /// # Errors
@@ -376,6 +388,9 @@ impl Config {
             database
                 .validate()
                 .with_context(|| format!("[databases.{name}]"))?;
+        }
+        if let Some(mcp) = &self.mcp {
+            mcp.validate(self)?;
         }
         self.channel_databases().map(drop)
     }

@@ -35,42 +35,68 @@ pub fn channels<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<ChannelId>, D:
         .collect()
 }
 
-/// Reads one channel's id.
+/// For a channel that may be left out.
 pub fn some_channel<'de, D: Deserializer<'de>>(from: D) -> Result<Option<ChannelId>, D::Error> {
-    channel(Typed::deserialize(from)?).map(Some)
+    one_channel(from).map(Some)
 }
 
 fn channel<E: Error>(entry: Typed) -> Result<ChannelId, E> {
     ChannelId::parse(&entry.text()).ok_or_else(|| E::custom("a channel's id is empty"))
 }
 
-/// A bare number can only be Discord's. Ids are unique across users, roles and groups, so the
-/// words `role` and `group` are optional.
+/// Reads one channel's id.
+pub fn one_channel<'de, D: Deserializer<'de>>(from: D) -> Result<ChannelId, D::Error> {
+    channel(Typed::deserialize(from)?)
+}
+
+/// Reads a list of users, roles and groups.
 pub fn approvers<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Vec<PersonId>>, D::Error> {
     let approver = |entry: Typed| {
         let entry = entry.text();
-        let (platform, id) = entry.split_once(':').unwrap_or(("discord", &entry));
-        let bare = id.rsplit(':').next().unwrap_or(id).trim();
-        match platform.to_lowercase().as_str() {
-            "discord" if bare.parse::<u64>().is_ok() => Ok(Platform::Discord.person(bare)),
-            "slack"
-                if bare.to_uppercase().starts_with(['U', 'W', 'S'])
-                    && bare.chars().all(|c| c.is_ascii_alphanumeric()) =>
-            {
-                Ok(Platform::Slack.person(bare.to_uppercase()))
-            }
-            "terminal" if !id.is_empty() => Ok(Platform::Terminal.person(id)),
-            _ => Err(D::Error::custom(format!(
+        person_id(&entry).ok_or_else(|| {
+            D::Error::custom(format!(
                 "the approver \"{entry}\" is not an id; write slack:U0123, slack:group:S0123, \
                  discord:123, discord:role:123 or terminal:LOGIN"
-            ))),
-        }
+            ))
+        })
     };
     Vec::<Typed>::deserialize(from)?
         .into_iter()
         .map(approver)
         .collect::<Result<_, _>>()
         .map(Some)
+}
+
+/// Reads one user of Slack or Discord.
+pub fn chat_user<'de, D: Deserializer<'de>>(from: D) -> Result<PersonId, D::Error> {
+    let entry = Typed::deserialize(from)?.text();
+    let is_a_user = |id: &PersonId| {
+        let is_a_group = entry.matches(':').count() > 1 || id.own_part().starts_with('S');
+        !is_a_group && id.platform() != Some(Platform::Terminal)
+    };
+    person_id(&entry).filter(is_a_user).ok_or_else(|| {
+        D::Error::custom(format!(
+            "\"{entry}\" is not one person's id; write slack:U0123 or discord:123"
+        ))
+    })
+}
+
+/// A bare number can only be Discord's. Ids are unique across users, roles and groups, so the
+/// words `role` and `group` are optional.
+fn person_id(entry: &str) -> Option<PersonId> {
+    let (platform, id) = entry.split_once(':').unwrap_or(("discord", entry));
+    let bare = id.rsplit(':').next().unwrap_or(id).trim();
+    match platform.to_lowercase().as_str() {
+        "discord" if bare.parse::<u64>().is_ok() => Some(Platform::Discord.person(bare)),
+        "slack"
+            if bare.to_uppercase().starts_with(['U', 'W', 'S'])
+                && bare.chars().all(|c| c.is_ascii_alphanumeric()) =>
+        {
+            Some(Platform::Slack.person(bare.to_uppercase()))
+        }
+        "terminal" if !id.is_empty() => Some(Platform::Terminal.person(id)),
+        _ => None,
+    }
 }
 
 /// `"90s"`, `"15m"`, `"2d"`, or a number of seconds.

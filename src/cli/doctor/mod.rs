@@ -11,9 +11,12 @@ use anyhow::{Result, anyhow, ensure};
 
 use super::{describe, exit_code};
 use crate::agent::{Agent, DataSource};
+use crate::chat::Chat;
 use crate::chat::finding::Finding;
 use crate::config::Config;
 use crate::discord::Discord;
+use crate::ids::Platform;
+use crate::mcp::{self, McpClient};
 use crate::render::{count, line};
 use crate::slack::Slack;
 use crate::store::Store;
@@ -227,6 +230,14 @@ impl DoctorReport {
     }
 
     async fn platforms(&mut self, config: &Config) {
+        let mut clients = Vec::new();
+        if let Some(own) = &config.mcp {
+            let summary = |_: &_| format!("served at http://{}/mcp", own.address());
+            clients.extend(
+                self.check("mcp", mcp::load_clients(config), summary)
+                    .unwrap_or_default(),
+            );
+        }
         if let Some(platform) = &config.slack
             && let Some(slack) =
                 self.check("slack", Slack::connect(config, platform).await, |slack| {
@@ -234,6 +245,7 @@ impl DoctorReport {
                 })
         {
             self.findings("slack", slack.diagnose().await);
+            self.clients(&clients, Platform::Slack, &slack).await;
         }
         if let Some(platform) = &config.discord
             && let Some(discord) = self.check(
@@ -243,6 +255,7 @@ impl DoctorReport {
             )
         {
             self.findings("discord", discord.diagnose().await);
+            self.clients(&clients, Platform::Discord, &discord).await;
         }
         if config.slack.is_none() && config.discord.is_none() {
             warn(
@@ -250,6 +263,29 @@ impl DoctorReport {
                 "neither [slack] nor [discord] is set, so only the terminal works; `countersign \
                  init` prints the steps",
             );
+        }
+    }
+
+    /// Checks the person who answers for each of a platform's MCP clients.
+    async fn clients(&mut self, clients: &[Arc<McpClient>], platform: Platform, chat: &dyn Chat) {
+        for client in clients.iter().filter(|client| client.platform == platform) {
+            let McpClient {
+                name,
+                person,
+                channel,
+                ..
+            } = &**client;
+            let responsible = async {
+                client.responsible(chat).await?.ok_or_else(|| {
+                    anyhow!(
+                        "{person} cannot ask in channel {channel}; check `person` under \
+                         [mcp.clients.{name}]"
+                    )
+                })
+            };
+            self.check(&format!("mcp {name}"), responsible.await, |person| {
+                format!("{} answers for it", person.name)
+            });
         }
     }
 
