@@ -75,7 +75,9 @@ impl McpConfig {
                 name.as_str()
             );
             ensure!(
-                regex!(r"^[A-Za-z_]\w{0,63}$").is_match(&client.token_env),
+                // A name that is not set is printed, so nothing that could be a token counts as
+                // one.
+                regex!(r"^(?:[A-Za-z_]\w{0,23}|[A-Z0-9]*_[A-Z0-9_]*)$").is_match(&client.token_env),
                 "`token_env` under [mcp.clients.{name}] takes the name of a variable; the token \
                  itself goes in the environment or in .env"
             );

@@ -129,7 +129,8 @@ pub fn time_zone<'de, D: Deserializer<'de>>(from: D) -> Result<Option<TimeZone>,
 /// Reads an address, or a bare port, which means one on loopback.
 pub fn listen<'de, D: Deserializer<'de>>(from: D) -> Result<Option<SocketAddr>, D::Error> {
     let text = Typed::deserialize(from)?.text();
-    let address = text
+    let port = text.strip_prefix("localhost:").unwrap_or(&text);
+    let address = port
         .parse()
         .map(|port: u16| SocketAddr::from((Ipv4Addr::LOCALHOST, port)))
         .or_else(|_| text.parse());

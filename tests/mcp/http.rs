@@ -183,6 +183,10 @@ async fn a_mistake_in_a_client_stops_start_up() {
             sound.replace("CLAUDE_TOKEN", TOKEN),
             "takes the name of a variable",
         ),
+        (
+            sound.replace("CLAUDE_TOKEN", &"secret12".repeat(8)),
+            "takes the name of a variable",
+        ),
         (sound.replace("#1", "#3"), "add it to `channels`"),
         (sound.replace("@ada", "@group"), "not one person's id"),
         (
