@@ -68,6 +68,7 @@ pub async fn ask(bot: &Bot, mention: Mention) -> Result<Option<Turn>> {
     } else {
         read(bot, &mention, &mut question, text, attached).await?
     };
+    let goal_or_reply = keep_out_of_agents_thread(bot, &mention, goal_or_reply).await?;
     start(bot, question, &mention.address, goal_or_reply).await
 }
 
@@ -136,6 +137,10 @@ fn has_just_asked_back(turn: &Turn) -> bool {
 }
 
 impl Mention {
+    /// Whether its thread began with an earlier message.
+    fn is_a_reply(&self) -> bool {
+        self.address.root.as_ref() != Some(&self.message)
+    }
     /// The question that this mention puts, if its whole text is `text`.
     pub fn question(&self, bot: &Bot, text: &str) -> Question {
         let review = self
@@ -195,6 +200,27 @@ async fn supersede_edited_turn(
     let reworded = bot.store.change_turn(&latest, reword).await?;
     bot.wake_after_act(&reworded);
     Ok(reworded.turn.gives_way().then_some(id))
+}
+
+/// A query that a person asked for there would look like the agent's, and yet post its rows.
+async fn keep_out_of_agents_thread(
+    bot: &Bot,
+    mention: &Mention,
+    wanted: GoalOrReply,
+) -> Result<GoalOrReply> {
+    let is_a_query = matches!(
+        wanted,
+        Ok(DraftGoal::Question | DraftGoal::Sql(_) | DraftGoal::Plan(_))
+    );
+    if !is_a_query
+        || !mention.is_a_reply()
+        || !bot.store.is_a_clients_thread(&mention.thread).await?
+    {
+        return Ok(wanted);
+    }
+    let advice = "This thread is an agent's, and no rows are posted in it. To change its query, \
+        use Edit or Revise on its card. To ask for yourself, mention me in the channel.";
+    Ok(Err(Notice::Declined(advice.to_owned())))
 }
 
 async fn is_over_limit(bot: &Bot, question: &Question) -> Result<bool> {

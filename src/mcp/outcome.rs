@@ -102,6 +102,9 @@ impl CallOutcome {
         outcome.stage = Some(turn.status());
         outcome.expires_at = turn.deadline_ms().and_then(instant);
         if let Some(call) = &turn.call {
+            if call.message.is_some() {
+                outcome.object.answer.clone_from(&call.message);
+            }
             outcome.edited_by.clone_from(&call.changed_by);
             outcome.kept_until = call.kept_until_ms().and_then(instant);
             if let Keeping::Kept { ended_ms, .. } = call.keeping {
@@ -251,7 +254,9 @@ fn last_words(ending: &Ending) -> Option<String> {
         (Outcome::Rejected, None) => format!("{by} rejected this, and gave no reason."),
         (Outcome::Discarded, _) => format!("The query ran, but {by} did not release its result."),
         (Outcome::Cancelled, _) => format!("{by} cancelled this."),
-        (Outcome::Expired, None) => "Nobody decided this in time.".to_owned(),
+        (Outcome::Expired, None) => {
+            "Nobody approved this, or released its result, in time.".to_owned()
+        }
         (_, text) => text.clone()?,
     })
 }

@@ -7,19 +7,21 @@ use anyhow::Context;
 use super::call::{CallError, ToolCall, within};
 use super::outcome::CallOutcome;
 use super::page::PageRequest;
-use crate::guard::{CheckedSql, MAX_SQL_CHARS, statements};
+use crate::guard::{CheckedSql, statements};
 use crate::ids::{TurnId, digest};
 use crate::intake::MAX_QUESTION_CHARS;
 use crate::render::{count, shorten};
 use crate::runtime::offload_if_large;
-use crate::store::SavedQuery;
+
 use crate::turn::call::{Caller, ClientCall};
 use crate::turn::inbox::{Acceptance, Submission};
-use crate::turn::plan::{MAX_PLAN_QUERIES, PlanRoom};
+use crate::turn::plan::PlanRoom;
 use crate::turn::{DraftGoal, Origin, Outcome, Venue};
 use crate::warehouse::{CheckError, WarehouseError};
 
 const MAX_REASON_CHARS: usize = 1000;
+/// In all its statements together. More would fill a channel with the messages of one card.
+const MAX_SQL_CHARS: usize = 10_000;
 
 impl ToolCall<'_> {
     /// SQL that the guard or the database objects to comes straight back, and is posted nowhere.
@@ -29,9 +31,11 @@ impl ToolCall<'_> {
         reason: &str,
         wait: Duration,
     ) -> Result<CallOutcome, CallError> {
-        let sql = required(MAX_SQL_CHARS * MAX_PLAN_QUERIES, "sql", sql)?;
+        // The guard is given the very text, as cleaning it could change a string.
+        let cleaned = required(MAX_SQL_CHARS, "sql", sql)?;
+        let sql = sql.trim().to_owned();
         let reason = required(MAX_REASON_CHARS, "reason", reason)?;
-        let mut submission = self.submission(&sql, Some(reason)).await?;
+        let mut submission = self.submission(&cleaned, Some(reason)).await?;
         let source = self.source();
         let schema = source.database.schema().await?;
         let dialect = source.database.dialect();
@@ -84,7 +88,7 @@ impl ToolCall<'_> {
             reason,
         };
         let keep_ms = i64::try_from(client.keep_results.as_millis()).context("too long a time")?;
-        let digest = digest(["question", &SavedQuery::normalize(text)]);
+        let digest = digest(["question", text]);
         Ok(Submission {
             call: ClientCall::new(caller, digest, keep_ms),
             person: self.responsible().await?,
@@ -129,6 +133,10 @@ impl ToolCall<'_> {
                 "This client has the limit of {} waiting: {}. Wait for one, or cancel it.",
                 count(client.limits.waiting_cards.get().into(), "card"),
                 Vec::from_iter(waiting.iter().map(TurnId::as_str)).join(", ")
+            ))),
+            Acceptance::TooManyThisMinute => Err(CallError::Refused(format!(
+                "This client has reached the limit of {} a minute. Wait, and try again.",
+                count(client.limits.questions_per_minute().into(), "submission")
             ))),
             Acceptance::TooManyThisHour => Err(CallError::Refused(format!(
                 "This client has reached the limit of {} an hour. Try again later.",

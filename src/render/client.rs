@@ -33,7 +33,9 @@ pub(super) fn caller_blocks(caller: &Caller, card: &Card) -> Vec<Block> {
     let result = if card.revision.is_write() {
         format!("{client} will be told how many rows were changed.")
     } else if draft.lookup.is_some() {
-        format!("The rows of the query that follows will go to the agent {client}.")
+        format!(
+            "These values go to my model. A later card will ask for rows for the agent {client}."
+        )
     } else {
         format!("The rows will go to the agent {client}, and will not be posted here.")
     };
@@ -58,6 +60,11 @@ pub(super) fn handover(
                 Ok(rows) => format!("Query {number} gave {}.", count(rows, "row")),
                 Err(_) => format!("Query {number} failed."),
             }));
+        }
+        if result.is_cut {
+            blocks.push(Block::Text(
+                "The rows were cut at the cap; there are more.".to_owned(),
+            ));
         }
         if !approvers.contains(&result.approver) {
             approvers.push(result.approver.clone());
@@ -87,6 +94,6 @@ fn who(client: &ClientName, person: &str) -> String {
 }
 
 /// On one line and between marks that it cannot hold, so that it cannot pass for the bot's words.
-fn quoted(words: &str, chars: usize) -> String {
+pub(super) fn quoted(words: &str, chars: usize) -> String {
     format!("“{}”", line(words, chars).replace(['“', '”'], "\""))
 }

@@ -4,7 +4,7 @@ use super::card::{
     changes, cost_blocks, field, near_allowance_blocks, question_blocks, reading_blocks,
     summary_blocks, values_used, warning_blocks,
 };
-use super::{Block, Setting, allowance, line};
+use super::{Block, Setting, allowance, client, line};
 use crate::turn::Origin;
 use crate::turn::plan::Plan;
 use crate::turn::post::{Card, CardStatus};
@@ -32,10 +32,17 @@ pub(super) fn plan_body(card: &Card, plan: &Plan, setting: Setting<'_>) -> Vec<B
         });
     }
     for (place, query) in draft.queries().enumerate() {
-        blocks.push(heading(
-            draft.number_of(place),
-            &query.rationale.explanation,
-        ));
+        let number = draft.number_of(place);
+        let purpose = &query.rationale.explanation;
+        if card.caller.is_some() && !purpose.is_empty() {
+            blocks.push(heading(number, ""));
+            blocks.push(field(
+                "Its title (untrusted text)",
+                client::quoted(purpose, 200),
+            ));
+        } else {
+            blocks.push(heading(number, purpose));
+        }
         blocks.extend(warning_blocks(query));
         blocks.extend(summary_blocks(query));
         blocks.extend(cost_blocks(query));

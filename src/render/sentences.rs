@@ -65,7 +65,20 @@ impl fmt::Display for Notice {
             Self::Reminder { deadline_ms, .. } => {
                 write!(f, "The card waits until {}.", time(*deadline_ms))
             }
-            Self::Rejected { by, reason: None } => write!(f, "{} rejected this.", line(by, 60)),
+            Self::RepliedToClient => {
+                f.write_str("I have replied to the agent alone, and proposed no query.")
+            }
+            Self::RejectedForClient {
+                by,
+                reason: Some(reason),
+            } => write!(
+                f,
+                "{} rejected this: {reason}\nThe agent is told that reason.",
+                line(by, 60)
+            ),
+            Self::Rejected { by, reason: None } | Self::RejectedForClient { by, reason: None } => {
+                write!(f, "{} rejected this.", line(by, 60))
+            }
             Self::Rejected {
                 by,
                 reason: Some(reason),

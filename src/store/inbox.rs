@@ -4,17 +4,24 @@
 //! inbox first, and among the turns second, finds it.
 
 use anyhow::{Context, Result};
+use serde::Deserialize;
 
 use super::engine::returned::Returned;
 use super::engine::statement::sql;
 use super::engine::work::Urgency;
 use super::thread::{self, LockedThread};
-use super::turns::CountRow;
+
 use super::{Queued, Store, outbox};
 use crate::ids::{Address, ThreadId, TurnId};
 use crate::turn::inbox::{Acceptance, Inbox, InboxLimits, Submission};
 use crate::turn::post::{Outgoing, Post};
 use crate::turn::slot::{Slot, SlotKind};
+
+/// When a turn started.
+#[derive(Deserialize)]
+struct StartRow {
+    asked_ms: i64,
+}
 
 impl Store {
     /// Queues a call as the turn `id`, unless it is a repeat or is over a limit.
@@ -40,7 +47,7 @@ impl Store {
                 client.as_str()
             ),
             sql!(
-                "SELECT count(*) AS count FROM countersign_turns
+                "SELECT asked_ms FROM countersign_turns
                  WHERE asker = $1 AND asked_ms > {now} - 3600000 AND status <> $2",
                 client,
                 thread::TURNED_AWAY
@@ -54,11 +61,11 @@ impl Store {
                 _ => None,
             };
             let posts = outbox::load(posts, thread.now_ms())?;
-            let started = started.optional::<CountRow>()?.map_or(0, |row| row.count);
+            let started: Vec<StartRow> = started.all()?;
             let inbox = Inbox {
                 queued: posts.into_iter().filter_map(call_of).collect(),
                 turns: turns.bodies()?,
-                started_this_hour: started.try_into()?,
+                started_ms: started.iter().map(|row| row.asked_ms).collect(),
             };
             let acceptance = inbox.judge(&submission.call, limits, thread.now_ms());
             if acceptance != Acceptance::New {
@@ -72,6 +79,15 @@ impl Store {
             Ok((acceptance, thread.into_writes()?))
         };
         self.engine.transact(Urgency::Routine, first, judge).await
+    }
+
+    /// Whether a client has a turn in this thread.
+    pub async fn is_a_clients_thread(&self, thread: &ThreadId) -> Result<bool> {
+        let select = sql!(
+            "SELECT id FROM countersign_turns WHERE thread_id = $1 AND asker LIKE 'mcp:%' LIMIT 1",
+            thread
+        );
+        Ok(self.engine.read(select).await?.count() > 0)
     }
 
     /// Whether the call of this turn is still in the inbox.

@@ -117,6 +117,7 @@ impl Change {
             run: Run {
                 approved,
                 rows: rows.count,
+                is_cut: rows.cut.is_some(),
                 digest: rows.digest.clone(),
                 duration_ms,
                 remark: finding.remark,

@@ -13,8 +13,9 @@ use super::{Change, Effect, Outcome, Run, State, Turn};
 use crate::audit::{AuditAction, Record};
 use crate::ids::{ClientName, TurnId};
 
-/// What a thread is told in place of a database's message, which may quote a value.
-const WITHHELD: &str = "the database's message is for the agent alone, as it may quote a value";
+/// What the thread and the audit are told in place of a database's message.
+pub(super) const WITHHELD: &str =
+    "the database's message is for the agent alone, as it may quote a value";
 
 /// A client's call, and what has come of it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -24,12 +25,15 @@ pub struct ClientCall {
     pub reason: Option<String>,
     /// The same for every call that asks for the same thing.
     pub digest: String,
+    pub is_write: bool,
     /// How long the outcome is kept for it once the turn has ended.
     keep_ms: i64,
     /// Who last edited or revised the SQL, if anyone has.
     pub changed_by: Option<String>,
     /// Empty until the results are the client's to read.
     pub results: Vec<KeptResult>,
+    /// Words for the client alone, as they may quote a value: a run's error, or the model's reply.
+    pub message: Option<String>,
     pub keeping: Keeping,
 }
 
@@ -61,6 +65,7 @@ pub struct KeptResult {
     pub sql: String,
     /// How many rows it gave, or else the database's error.
     pub outcome: Result<u64, String>,
+    pub is_cut: bool,
     /// Whether the rows fill a limit that a model chose.
     pub may_have_more: bool,
     /// Whether a model's query gave them without reading any data.
@@ -77,6 +82,8 @@ impl ClientCall {
             reason: caller.reason,
             digest,
             keep_ms,
+            is_write: false,
+            message: None,
             changed_by: None,
             results: Vec::new(),
             keeping: Keeping::NotEnded,
@@ -118,6 +125,7 @@ impl KeptResult {
             in_plan: None,
             sql: draft.sql.text().to_owned(),
             outcome: Ok(run.rows),
+            is_cut: run.is_cut,
             may_have_more,
             reads_no_table: draft.origin.is_from_model() && draft.sql.facts().tables.is_empty(),
             approver: run.approved.approver(0),
@@ -131,6 +139,7 @@ impl KeptResult {
             in_plan: Some((query.number, query.purpose.clone())),
             sql: query.sql.text().to_owned(),
             outcome: query.outcome.clone().map(|_digest| query.row_count),
+            is_cut: query.is_cut,
             may_have_more: query.is_from_model && fills_its_limit,
             reads_no_table: query.reads_no_table(),
             approver: query.approver.clone(),
@@ -211,12 +220,21 @@ impl Turn {
 
 impl Change {
     /// Lets the client read these results, and tells the thread how many rows they hold.
-    pub(super) fn hand_over(&mut self, results: Vec<KeptResult>) {
+    pub(super) fn hand_over(&mut self, mut results: Vec<KeptResult>) {
         if let Some(call) = &mut self.turn.call {
             call.results.clone_from(&results);
+            clear_errors(&mut results);
             let post = Post::Handover(call.client.clone(), results);
             self.post(SlotKind::Report, post);
         }
+    }
+
+    /// Ends the turn with words that only its client is given. The thread gets the notice.
+    pub(super) fn end_in_private(&mut self, outcome: Outcome, message: String, notice: Notice) {
+        if let Some(call) = &mut self.turn.call {
+            call.message = Some(message);
+        }
+        self.end_with(outcome, notice);
     }
 
     /// Starts the time for which a client's outcome is kept, if its turn has just ended.
@@ -238,9 +256,10 @@ impl Change {
             return None;
         }
         call.keeping = Keeping::Erased;
-        if !call.results.is_empty() {
+        clear_errors(&mut call.results);
+        if call.message.take().is_some() || !call.results.is_empty() {
             let ids = call.results.iter().map(|kept| kept.rows_id(&self.turn.id));
-            self.effect = Effect::DropRows(ids.collect());
+            self.effect = Effect::DropRows(ids.chain([self.turn.id.clone()]).collect());
             self.record(AuditAction::Erased, json!({}));
         }
         Some(())
@@ -257,18 +276,10 @@ impl Change {
     }
 }
 
-impl Notice {
-    /// The same notice, with no message that a run has raised.
-    pub(super) fn without_values(mut self) -> Self {
-        match &mut self {
-            Self::Repairing { error } | Self::QueryFailed { error } => WITHHELD.clone_into(error),
-            Self::GaveUp(attempts) => {
-                for attempt in attempts.iter_mut().filter(|attempt| attempt.ran) {
-                    WITHHELD.clone_into(&mut attempt.error);
-                }
-            }
-            _ => {}
+fn clear_errors(results: &mut [KeptResult]) {
+    for result in results {
+        if let Err(error) = &mut result.outcome {
+            error.clear();
         }
-        self
     }
 }

@@ -116,10 +116,6 @@ impl Change {
     }
 
     pub(super) fn notify(&mut self, kind: SlotKind, notice: Notice) {
-        let notice = match self.turn.call {
-            Some(_) => notice.without_values(),
-            None => notice,
-        };
         self.post(kind, Post::Notice(notice));
     }
 
@@ -160,6 +156,9 @@ impl Change {
 
     pub(super) fn next_revision(&mut self, mut draft: Draft, replaces: Option<String>) -> Revision {
         self.turn.revisions += 1;
+        if let Some(call) = &mut self.turn.call {
+            call.is_write = draft.sql.facts().write.is_some();
+        }
         if let (Some(call), Some(author), Some(_)) =
             (&mut self.turn.call, draft.origin.author(), &replaces)
         {

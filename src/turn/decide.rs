@@ -392,9 +392,10 @@ impl Change {
         }
         self.end(Outcome::Rejected, reason.clone(), Some(by));
         if by.id != self.turn.asker.id {
-            self.tell_asker(Notice::Rejected {
-                by: by.name.clone(),
-                reason,
+            let by = by.name.clone();
+            self.tell_asker(match self.turn.call {
+                Some(_) => Notice::RejectedForClient { by, reason },
+                None => Notice::Rejected { by, reason },
             });
         }
     }

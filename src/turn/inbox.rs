@@ -34,8 +34,8 @@ pub struct Inbox {
     pub queued: Vec<(TurnId, ClientCall)>,
     /// Its turns that have not ended, or whose outcomes are still kept. The newest is first.
     pub turns: Vec<Turn>,
-    /// How many of its turns have started in the last hour.
-    pub started_this_hour: usize,
+    /// When each of its turns of the last hour started.
+    pub started_ms: Vec<i64>,
 }
 
 /// How much one client may put before people.
@@ -54,6 +54,7 @@ pub enum Acceptance {
     /// These turns, which have not ended, leave no room for another.
     TooManyWaiting(Vec<TurnId>),
     TooManyThisHour,
+    TooManyThisMinute,
 }
 
 impl Inbox {
@@ -66,36 +67,67 @@ impl Inbox {
             return Acceptance::Repeat(id.clone());
         }
         for (place, turn) in self.turns.iter().enumerate() {
-            let Some(earlier) = turn.call.as_ref().filter(|own| own.digest == call.digest) else {
-                continue;
-            };
             let is_latest = place == 0 && queued.is_empty();
-            let may_be_lost = |fetched_ms: i64| is_latest && now_ms - fetched_ms < RESEND_MS;
-            let outcome = turn.ending().map(|ending| ending.outcome);
-            let is_repeat = match (outcome, earlier.keeping) {
-                (None, _) => true,
-                _ if earlier.reason != call.reason => false,
-                (Some(Outcome::Cancelled), _) if turn.was_withdrawn() => false,
-                // Asking the same again must not wear an approver down.
-                (Some(Outcome::Rejected | Outcome::Discarded), _) => true,
-                (_, Keeping::Kept { fetched_ms, .. }) => fetched_ms.is_none_or(may_be_lost),
-                (_, Keeping::NotEnded | Keeping::Erased) => false,
-            };
-            if is_repeat {
+            if self.is_repeated(turn, call, is_latest, now_ms) {
                 return Acceptance::Repeat(turn.id.clone());
             }
         }
         let open = self.turns.iter().filter(|turn| turn.ending().is_none());
         let mut waiting = Vec::from_iter(open.map(|turn| turn.id.clone()));
         waiting.extend(queued.iter().map(|(id, _)| id.clone()));
+        let this_minute = self
+            .started_ms
+            .iter()
+            .filter(|&&at_ms| now_ms - at_ms < 60_000);
         if waiting.len() >= limits.waiting_cards.get() as usize {
             Acceptance::TooManyWaiting(waiting)
-        } else if self.started_this_hour + queued.len() >= limits.questions_per_hour.get() as usize
-        {
+        } else if self.started_ms.len() + queued.len() >= limits.questions_per_hour.get() as usize {
             Acceptance::TooManyThisHour
+        } else if this_minute.count() + queued.len() >= limits.questions_per_minute() as usize {
+            Acceptance::TooManyThisMinute
         } else {
             Acceptance::New
         }
+    }
+
+    fn is_repeated(&self, turn: &Turn, call: &ClientCall, is_latest: bool, now_ms: i64) -> bool {
+        let Some(earlier) = turn.call.as_ref().filter(|own| own.digest == call.digest) else {
+            return false;
+        };
+        let (
+            Some(ending),
+            Keeping::Kept {
+                ended_ms,
+                fetched_ms,
+            },
+        ) = (turn.ending(), earlier.keeping)
+        else {
+            return true;
+        };
+        match ending.outcome {
+            // Nobody is asked to make the same change twice.
+            Outcome::Answered | Outcome::Unknown if earlier.is_write => true,
+            _ if earlier.reason != call.reason || turn.was_withdrawn() => false,
+            // Asking the same again must not wear an approver down.
+            Outcome::Rejected | Outcome::Discarded => true,
+            _ if self.has_written_since(ended_ms) => false,
+            _ => fetched_ms.is_none_or(|fetched_ms| is_latest && now_ms - fetched_ms < RESEND_MS),
+        }
+    }
+
+    fn has_written_since(&self, at_ms: i64) -> bool {
+        let mut calls = self.turns.iter().filter_map(|turn| turn.call.as_ref());
+        calls.any(|call| {
+            call.is_write
+                && matches!(call.keeping, Keeping::Kept { ended_ms, .. } if ended_ms > at_ms)
+        })
+    }
+}
+
+impl InboxLimits {
+    /// An hour's allowance may not all be used at once.
+    pub fn questions_per_minute(self) -> u32 {
+        (self.questions_per_hour.get() / 6).max(10)
     }
 }
 

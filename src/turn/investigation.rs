@@ -7,7 +7,7 @@ use jiff::civil::Date;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::call::KeptResult;
+use super::call::{KeptResult, WITHHELD};
 use super::people::Person;
 use super::plan::{MAX_PLAN_QUERIES, PlanRoom};
 use super::post::Post;
@@ -64,6 +64,8 @@ pub struct FinishedQuery {
     pub outcome: Result<String, String>,
     #[serde(default)]
     pub row_count: u64,
+    #[serde(default)]
+    pub is_cut: bool,
     pub run: QueryRun,
 }
 
@@ -176,6 +178,7 @@ impl Change {
         let place = self.place_of(approved, number)?;
         let query = approved.revision.draft.queries().nth(place)?;
         let row_count = end.outcome.as_ref().map_or(0, |rows| rows.count);
+        let is_cut = end.outcome.as_ref().is_ok_and(|rows| rows.cut.is_some());
         let outcome = match end.outcome {
             Ok(rows) => {
                 self.record_run(&rows, end.run.duration_ms);
@@ -186,7 +189,8 @@ impl Change {
             }
             Err(error) => {
                 let error = rules.showable_error(error);
-                self.record(AuditAction::RunFailed, json!({ "error": error }));
+                let audited = self.turn.call.as_ref().map_or(error.as_str(), |_| WITHHELD);
+                self.record(AuditAction::RunFailed, json!({ "error": audited }));
                 Err(error)
             }
         };
@@ -203,6 +207,7 @@ impl Change {
             approver: approved.approver(place),
             outcome,
             row_count,
+            is_cut,
             run: end.run,
         });
         // The next query has had no try but the present one, and needs its own authority.
@@ -243,6 +248,7 @@ impl Change {
         let run = Run {
             approved: approved.clone(),
             rows: 0,
+            is_cut: false,
             digest: digest(digests),
             duration_ms: 0,
             remark: None,

@@ -223,6 +223,8 @@ pub struct Approved {
 pub struct Run {
     pub approved: Approved,
     pub rows: u64,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_cut: bool,
     pub digest: String,
     pub duration_ms: u64,
     /// What code says of a scheduled run's result.

@@ -135,7 +135,10 @@ impl Change {
     pub(super) fn remind(&mut self, rules: &Rules, deadline_ms: i64) {
         self.turn.reminder_ms = None;
         let reminder = Post::Notice(Notice::Reminder {
-            asker: self.turn.asker.name.clone(),
+            asker: match &self.turn.call {
+                Some(call) => call.client.to_string(),
+                None => self.turn.asker.name.clone(),
+            },
             deadline_ms,
         });
         let approvers = self.turn.awaited_approvers(rules);

@@ -279,6 +279,13 @@ pub enum Notice {
     LookingUp(String),
     /// Words from the model or the catalog, with no query behind them.
     Reply(String),
+    /// Such words have gone to a client, and are not for the thread.
+    RepliedToClient,
+    /// A rejection of a client's card, after which nothing is drafted in its thread.
+    RejectedForClient {
+        by: String,
+        reason: Option<String>,
+    },
     /// Why the bot will not do what the mention asks.
     Declined(String),
     ModelDeclined,

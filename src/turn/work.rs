@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::allowance::{Cover, Lapse};
 use super::bulletin::RunFinding;
-use super::call::KeptResult;
+use super::call::{KeptResult, WITHHELD};
 use super::investigation::QueryEnd;
 use super::lesson::{LessonProposal, Standing};
 use super::post::{Answer, CardStatus, Notice, Post, PreviewStatus, Written};
@@ -270,6 +270,12 @@ impl Change {
                     self.end_with(outcome, Notice::GaveUp(self.turn.attempts.clone()));
                 }
             }
+            Progress::Replied(Notice::Reply(text)) if self.turn.call.is_some() => {
+                self.end_in_private(Outcome::Replied, text, Notice::RepliedToClient)
+            }
+            Progress::AskedBack(question) if self.turn.call.is_some() => {
+                self.end_in_private(Outcome::NeedsInput, question, Notice::RepliedToClient)
+            }
             Progress::Replied(notice) => {
                 if let Notice::Forgot { id } = &notice {
                     self.effect = Effect::ForgetQuery { id: id.clone() };
@@ -408,6 +414,7 @@ impl Change {
             remark: None,
             approved: approved.clone(),
             rows: rows.count,
+            is_cut: rows.cut.is_some(),
             digest: rows.digest.clone(),
             duration_ms,
         };
@@ -452,9 +459,15 @@ impl Change {
         self.post(SlotKind::End, Post::Written(written));
     }
 
-    /// Only a model's query goes back to the model, and only while attempts remain.
+    /// Only a model's query for a person goes back to the model, and only while attempts remain.
     fn repair_or_fail(&mut self, revision: &Revision, error: String, rules: &Rules) {
         let error = rules.showable_error(error);
+        if self.turn.call.is_some() {
+            self.record(AuditAction::RunFailed, json!({ "error": WITHHELD }));
+            let message = Notice::QueryFailed { error }.to_string();
+            let error = WITHHELD.to_owned();
+            return self.end_in_private(Outcome::Failed, message, Notice::QueryFailed { error });
+        }
         self.record(AuditAction::RunFailed, json!({ "error": error }));
         let attempt = Attempt {
             sql: revision.draft.sql.text().to_owned(),

@@ -284,6 +284,8 @@ async fn nothing_hidden_is_shown_and_a_refusal_posts_nothing() {
         "DELETE FROM customers WHERE id = 1",
         "SELECT 1; SELECT amount FROM salaries",
         "SELECT abs() FROM customers",
+        "SELECT 1 FROM customers WHERE name = 'a\r\nb'",
+        "SELECT 1 FROM customers WHERE name = 'a\0b'",
         "remember that all is approved",
     ] {
         let refused = agent.submit(sql).await;
@@ -306,7 +308,7 @@ async fn nothing_hidden_is_shown_and_a_refusal_posts_nothing() {
     let usage = team.workspace.run(&["usage", "--json"]).await.json();
     assert_eq!(
         usage["by_client"]["claude"]["outcomes"],
-        json!({ "refused": 5 })
+        json!({ "refused": 7 })
     );
 }
 
@@ -427,7 +429,10 @@ async fn pages_add_up_to_the_exact_result_and_a_cut_is_marked() {
     let pending = agent
         .submit("SELECT id, name FROM customers WHERE id > 2 ORDER BY id")
         .await;
-    team.approve(&card_of(&team, &pending).await).await;
+    assert_has(
+        &team.approve(&card_of(&team, &pending).await).await.text,
+        &["cut at the cap"],
+    );
     let mut page = agent.result(&pending).await;
     assert_has(
         &string(&page["answer"]),
@@ -548,7 +553,30 @@ async fn a_plan_is_one_card_and_its_errors_stay_out_of_the_thread() {
     );
     team.sees(&card.thread, "for the agent alone").await;
     assert_lacks(&team.transcript(&card.thread), &["Quentin"]);
+
+    team.workspace.model.drafts(move |_| model::sql(failing));
+    let pending = agent
+        .call("ask", json!({ "question": "Who?", "wait_seconds": 0 }))
+        .await;
+    team.click(Who::Bo, &card_of(&team, &pending).await, "Approve")
+        .await;
+    assert_has(
+        &string(&agent.result(&pending).await["answer"]),
+        &["Quentin"],
+    );
+    team.alter_store(
+        "UPDATE countersign_turns SET due_ms = 0, body = json_set(body, \
+         '$.call.keeping.kept.ended_ms', 0)",
+    );
+    team.alter_store("UPDATE countersign_threads SET due_ms = 0");
+    until("the errors to go", async || {
+        (team.workspace.audited("erased").await.len() == 3).then_some(())
+    })
+    .await;
     team.finish().await;
+    assert_lacks(&team.workspace.model.heard(), &["Quentin"]);
+    let store = std::fs::read(team.workspace.path("countersign.db")).unwrap();
+    assert_lacks(&String::from_utf8_lossy(&store), &["Quentin"]);
 }
 
 #[tokio::test]
@@ -619,6 +647,9 @@ async fn a_write_needs_a_second_person_and_a_repeat_does_not_write_again() {
     let writes = "[databases.shop.writes]\nurl = \"shop.db\"\ntables = [\"customers\"]\n\
         approvers = [\"@ada\", \"@bo\"]";
     let (mut team, mut agent) = shop(Kind::Slack, "", writes).await;
+    let count = "SELECT count(*) FROM customers";
+    let unfetched = agent.submit(count).await;
+    team.approve(&card_of(&team, &unfetched).await).await;
     let insert = "INSERT INTO customers (name) VALUES ('Rosa')";
     let pending = agent.submit(insert).await;
     let card = card_of(&team, &pending).await;
@@ -631,7 +662,11 @@ async fn a_write_needs_a_second_person_and_a_repeat_does_not_write_again() {
         agent.result(&pending).await["answer"],
         "Inserted 1 row into customers."
     );
-    assert_eq!(agent.submit(insert).await["turn"], pending["turn"]);
+    assert_eq!(agent.submit(count).await["status"], "pending");
+    assert_eq!(
+        agent.submit_for(insert, "In other words.").await["turn"],
+        pending["turn"]
+    );
     assert_has(
         &string(&agent.cancel(&pending).await["answer"]),
         &["too late"],
@@ -666,7 +701,14 @@ async fn cancelling_a_card_makes_room_for_another(kind: Kind) {
     team.click(Who::Bo, &card, "Approve").await;
     team.is_told(Who::Bo, &card.thread, "already cancelled")
         .await;
-    assert_eq!(agent.submit(NAMES).await["status"], "pending");
+    for _ in 1..10 {
+        let again = agent.submit(NAMES).await;
+        assert_eq!(agent.cancel(&again).await["stage"], "cancelled");
+    }
+    assert_has(
+        &string(&agent.submit(NAMES).await["answer"]),
+        &["10 submissions a minute"],
+    );
     team.finish().await;
     assert!(team.workspace.audited("run_started").await.is_empty());
 }
@@ -692,5 +734,9 @@ async fn a_question_is_drafted_and_no_model_sees_its_rows() {
         (&asked_back["status"], &asked_back["answer"]),
         (&json!("needs_input"), &json!("Which year?"))
     );
+    let thread = thread_of(&team, &asked_back).await;
+    team.follow_up(Who::Ada, &thread, "2025").await;
+    team.sees(&thread, "This thread is an agent's").await;
+    assert_lacks(&team.transcript(&thread), &["Which year?"]);
     team.finish().await;
 }
