@@ -32,6 +32,7 @@ pub mod warehouse;
 
 // Layer 1: rules, with no I/O.
 pub mod audit;
+pub mod datafile;
 pub mod guard;
 pub mod render;
 pub mod schedule;

@@ -1,0 +1,123 @@
+//! Dates as people write them, with or without a time of day.
+
+use jiff::civil::{Date, Time};
+use regex::{Captures, regex};
+
+use super::options::DateOrder;
+
+const MONTHS: [&str; 12] = [
+    "january",
+    "february",
+    "march",
+    "april",
+    "may",
+    "june",
+    "july",
+    "august",
+    "september",
+    "october",
+    "november",
+    "december",
+];
+/// A year of two digits is in the 1900s from this one on, as POSIX has it.
+const FIRST_OLD_YEAR: i16 = 69;
+
+/// A date whose parts may yet be read in several orders.
+pub struct WrittenDate<'a> {
+    parts: [&'a str; 3],
+    pub time: Option<Time>,
+    /// Its offset from UTC, such as `+02:00`.
+    pub offset: Option<&'a str>,
+}
+
+impl<'a> WrittenDate<'a> {
+    /// Gives `None` for text that has no such form.
+    pub fn read(text: &'a str) -> Option<Self> {
+        let found = regex!(
+            r"(?xi) ^ ( [0-9]{1,4} | [a-z]{3,9} ) ( [-/.] | \.?\ ) ( [0-9]{1,2} | [a-z]{3,9} )
+            ( [-/.] | [.,]?\ ) ( [0-9]{1,4} )
+            (?: (?: T | ,?\ + ) (?<hour> [0-9]{1,2} ) : (?<minute> [0-9]{2} )
+                (?: : (?<second> [0-9]{2} ) (?: [.,] (?<fraction> [0-9]{1,9} ) )? )?
+                \s* (?<half> [ap] m )? \s* (?<offset> z | utc | [+-] [0-9]{2} (?: :? [0-9]{2} )? )? )? $"
+        )
+        .captures(text)?;
+        let part = |at| found.get(at).map_or("", |part| part.as_str());
+        let parts = [part(1), part(3), part(5)];
+        let has_name = parts
+            .iter()
+            .any(|part| part.starts_with(char::is_alphabetic));
+        // Otherwise a version or a section, such as 1.2.10, would pass for a date.
+        let has_long_year = parts.iter().any(|part| part.len() == 4);
+        let is_padded = parts.iter().all(|part| part.len() == 2);
+        let has_one_mark = part(2) == part(4) && part(2) != " ";
+        if !has_name && !(has_one_mark && (part(2) == "/" || has_long_year || is_padded)) {
+            return None;
+        }
+        let time = match found.name("hour") {
+            Some(_) => Some(time_of(&found)?),
+            None => None,
+        };
+        let offset = found.name("offset").map(|offset| offset.as_str());
+        let offset = offset.map(|own| {
+            if own.starts_with(['+', '-']) {
+                own
+            } else {
+                "+00"
+            }
+        });
+        Some(Self {
+            parts,
+            time,
+            offset,
+        })
+    }
+
+    /// The day that it is in this order, if it is one. A date that can have only one order has
+    /// that, whichever is asked for.
+    pub fn in_order(&self, order: DateOrder) -> Option<Date> {
+        let [first, second, third] = self.parts;
+        let is_name = |part: &str| part.starts_with(char::is_alphabetic);
+        let (year, month, day) = match order {
+            _ if is_name(first) => (third, first, second),
+            _ if first.len() == 4 => (first, second, third),
+            _ if is_name(second) => (third, second, first),
+            DateOrder::Dmy => (third, second, first),
+            DateOrder::Mdy => (third, first, second),
+            DateOrder::Ymd => (first, second, third),
+        };
+        let year = match (year.len(), year.parse::<i16>().ok()?) {
+            (4, year) => year,
+            (2, year @ FIRST_OLD_YEAR..) => 1900 + year,
+            (2, year) => 2000 + year,
+            _ => return None,
+        };
+        let named = || {
+            let name = month.to_lowercase();
+            (1..)
+                .zip(MONTHS)
+                .find(|(_, own)| own.starts_with(&name))
+                .map(|(number, _)| number)
+        };
+        let day = Some(day).filter(|day| day.len() <= 2)?.parse().ok()?;
+        Date::new(year, month.parse().ok().or_else(named)?, day).ok()
+    }
+
+    /// Whether its century is left unsaid.
+    pub fn has_short_year(&self) -> bool {
+        let is_long_year = |part: &&str| part.len() == 4 && part.parse::<u16>().is_ok();
+        !self.parts.iter().any(is_long_year)
+    }
+}
+
+fn time_of(found: &Captures<'_>) -> Option<Time> {
+    let text = |name| found.name(name).map_or("", |part| part.as_str());
+    let number = |name| text(name).parse::<i8>().unwrap_or(0);
+    let hour = match (text("half").to_lowercase().as_str(), number("hour")) {
+        ("", hour) => hour,
+        ("am", hour @ 0..=12) => hour % 12,
+        (_, hour @ 1..=12) => hour % 12 + 12,
+        _ => return None,
+    };
+    let nanoseconds = format!("{:0<9}", text("fraction")).parse().ok()?;
+    Time::new(hour, number("minute"), number("second"), nanoseconds).ok()
+}

@@ -1,0 +1,120 @@
+//! A file of text with delimiters: its encoding, its delimiter and its quotes.
+
+use std::collections::HashMap;
+
+use anyhow::{Result, bail, ensure};
+use regex::regex;
+
+use super::grid::{Grid, GridCell, GridRow};
+use super::options::{DELIMITERS, FileOptions};
+
+/// How many rows are looked at to find the delimiter.
+const SAMPLE_ROWS: usize = 200;
+
+/// Decodes a file, and settles its delimiter.
+pub fn grid(bytes: &[u8], options: &FileOptions) -> Result<Grid> {
+    let (text, encoding, is_malformed) =
+        options.encoding.unwrap_or(encoding_rs::UTF_8).decode(bytes);
+    ensure!(
+        !is_malformed && !text.contains('\0'),
+        "it is not {} text; save it again as UTF-8, or name its encoding, as in encoding=windows-1252",
+        encoding.name()
+    );
+    let mut text = text.replace("\r\n", "\n").replace('\r', "\n");
+    // Excel reads such a first line as the delimiter's name.
+    let named = regex!(r#"^"?(?i:sep)=([\t,;|])"?\n"#).captures(&text);
+    let named = named.map(|found| (found[1].as_bytes()[0], found[0].len()));
+    if let Some((_, length)) = named {
+        text.replace_range(..length - 1, "");
+    }
+    let delimiter = options.delimiter.or(named.map(|(delimiter, _)| delimiter));
+    let delimiter = delimiter.unwrap_or_else(|| likeliest_delimiter(&text));
+    require_closed_quotes(&text, delimiter)?;
+    Ok(Grid::Text { text, delimiter })
+}
+
+/// The rows that hold something.
+pub fn rows(text: &str, delimiter: u8) -> impl Iterator<Item = GridRow> {
+    let mut next_line = 1;
+    let mut last_end = 0;
+    records(text, delimiter).filter_map(move |(record, written)| {
+        let blank_lines = written.len() - written.trim_start_matches('\n').len();
+        let line = next_line + blank_lines as u64;
+        next_line += written.matches('\n').count() as u64;
+        let cells = Vec::from_iter(record.iter().map(GridCell::of_text));
+        if cells.iter().all(|cell| cell.text.is_empty()) {
+            return None;
+        }
+        let follows_a_gap = line > std::mem::replace(&mut last_end, next_line);
+        Some(GridRow {
+            line,
+            follows_a_gap,
+            cells,
+        })
+    })
+}
+
+/// Each record, with its text and that of any blank lines before it.
+fn records(text: &str, delimiter: u8) -> impl Iterator<Item = (csv::StringRecord, &str)> {
+    let mut reader = csv::ReaderBuilder::new()
+        .delimiter(delimiter)
+        .has_headers(false)
+        .flexible(true)
+        .from_reader(text.as_bytes());
+    let mut start = 0;
+    std::iter::from_fn(move || {
+        let mut record = csv::StringRecord::new();
+        let has_record = reader
+            .read_record(&mut record)
+            .expect("text in memory can be read");
+        let end = reader.position().byte() as usize;
+        has_record.then(|| (record, &text[std::mem::replace(&mut start, end)..end]))
+    })
+}
+
+/// The one that gives the most rows the same number of cells, among them a row of names. If none
+/// does, the file has one column.
+fn likeliest_delimiter(text: &str) -> u8 {
+    let score = |delimiter: u8| {
+        let sample = Vec::from_iter(rows(text, delimiter).take(SAMPLE_ROWS));
+        let mut rows_by_width = HashMap::<usize, usize>::new();
+        for row in sample.iter().filter(|row| row.cells.len() > 1) {
+            *rows_by_width.entry(row.cells.len()).or_default() += 1;
+        }
+        let first = sample.iter().position(|row| row.cells.len() > 1)?;
+        // Under a lone name, commas between digits are decimal ones.
+        let is_one_number = |row: &GridRow| row.filled().all(GridCell::is_numeric);
+        if delimiter == b',' && first > 0 && sample[first..].iter().all(is_one_number) {
+            return None;
+        }
+        rows_by_width
+            .into_values()
+            .max()
+            .filter(|&rows| rows * 4 >= sample.len())
+    };
+    let scored = DELIMITERS
+        .iter()
+        .rev()
+        .filter_map(|&(own, _)| Some((score(own)?, own)));
+    // Text has no NUL, so that splits nothing.
+    scored
+        .max_by_key(|(rows, _)| *rows)
+        .map_or(0, |(_, delimiter)| delimiter)
+}
+
+/// A quote that is left open takes the rows after it into one cell.
+fn require_closed_quotes(text: &str, delimiter: u8) -> Result<()> {
+    let mark = format!("\\x{delimiter:02x}");
+    let cell = format!(r#"(?:"(?:[^"]|"")*" *|(?:[^"{mark}\n][^{mark}\n]*)?)"#);
+    let well_formed = regex::Regex::new(&format!(r"^\n*{cell}(?:{mark}{cell})*\n?$"))?;
+    let mut line = 1;
+    for (record, written) in records(text, delimiter) {
+        if record.iter().any(|cell| cell.contains('\n')) && !well_formed.is_match(written) {
+            bail!(
+                "a quote on line {line} is not closed where its cell ends; close it, or remove it"
+            );
+        }
+        line += written.matches('\n').count();
+    }
+    Ok(())
+}

@@ -1,0 +1,91 @@
+//! A file's rows and cells, before anything is known of its header or its types.
+
+use super::date::WrittenDate;
+use super::delimited;
+use super::number::WrittenNumber;
+use super::options::DecimalMark;
+
+/// Rows that can be gone through several times.
+pub enum Grid {
+    /// It is split anew each time, as its cells would take many times its size.
+    Text {
+        text: String,
+        delimiter: u8,
+    },
+    Sheet(Vec<GridRow>),
+}
+
+/// A row that holds something.
+#[derive(Clone)]
+pub struct GridRow {
+    /// As an editor or a spreadsheet counts it.
+    pub line: u64,
+    /// Whether an empty row comes just before it.
+    pub follows_a_gap: bool,
+    pub cells: Vec<GridCell>,
+}
+
+/// One cell, with no space at either end.
+#[derive(Clone, Default, PartialEq)]
+pub struct GridCell {
+    pub text: String,
+    /// Whether the file holds it as a number, so that a point in it is surely a decimal one.
+    pub is_number: bool,
+}
+
+impl Grid {
+    /// From top to bottom.
+    pub fn rows(&self) -> Box<dyn Iterator<Item = GridRow> + '_> {
+        match self {
+            Self::Text { text, delimiter } => Box::new(delimited::rows(text, *delimiter)),
+            Self::Sheet(rows) => Box::new(rows.iter().cloned()),
+        }
+    }
+}
+
+impl GridRow {
+    /// The cells that are not empty.
+    pub fn filled(&self) -> impl Iterator<Item = &GridCell> {
+        self.cells.iter().filter(|cell| !cell.text.is_empty())
+    }
+}
+
+impl GridCell {
+    /// A cell whose meaning rests on its text alone.
+    pub fn of_text(text: &str) -> Self {
+        Self {
+            text: text.trim().to_owned(),
+            is_number: false,
+        }
+    }
+
+    /// The number that it is, if `mark` is the file's decimal mark.
+    pub fn number(&self, mark: DecimalMark) -> Option<WrittenNumber> {
+        WrittenNumber::read(
+            &self.text,
+            if self.is_number {
+                DecimalMark::Point
+            } else {
+                mark
+            },
+        )
+    }
+
+    /// Whether it is a number in either notation.
+    pub fn is_numeric(&self) -> bool {
+        self.number(DecimalMark::Point).is_some() || self.number(DecimalMark::Comma).is_some()
+    }
+
+    /// Whether it has the form of a date.
+    pub fn is_date(&self) -> bool {
+        WrittenDate::read(&self.text).is_some()
+    }
+
+    /// Whether it is empty, or says that a number or a date is missing.
+    pub fn is_missing(&self) -> bool {
+        const MARKS: [&str; 10] = ["", "-", "–", "—", "na", "n/a", "#n/a", "nan", "null", "\\n"];
+        MARKS
+            .iter()
+            .any(|mark| self.text.eq_ignore_ascii_case(mark))
+    }
+}

@@ -1,0 +1,180 @@
+//! Reads a CSV file or a workbook, as people save them, into tables with typed columns.
+//!
+//! Invariant: nothing is guessed in silence. What could be read in two ways is refused, with the
+//! setting that decides it, and each row that is left out is told of. No message quotes a value, as
+//! it may be read before any approval. No I/O.
+
+mod column;
+mod date;
+mod delimited;
+mod excel;
+mod footer;
+mod grid;
+mod header;
+mod number;
+mod options;
+
+use std::io::Write;
+use std::path::Path;
+
+use anyhow::{Context, Result, bail, ensure};
+
+use self::column::{ColumnSurvey, ColumnType};
+use self::grid::{Grid, GridRow};
+use self::header::Header;
+pub use self::options::FileOptions;
+use crate::render::count;
+
+const MAX_COLUMNS: usize = 2000;
+
+/// The kinds of file that can be a database's tables.
+#[derive(Clone, Copy, PartialEq)]
+pub enum FileFormat {
+    Delimited,
+    Excel,
+    Parquet,
+}
+
+/// One sheet, or one text file, with its layout and its types settled.
+pub struct FileTable {
+    /// Present if the file has several sheets.
+    pub sheet: Option<String>,
+    pub columns: Vec<FileColumn>,
+    /// A sentence on each thing that was left out, or was read in one of several ways.
+    pub notes: Vec<String>,
+    grid: Grid,
+    header: Header,
+    /// The line at which the footer starts, or one past the end.
+    end_line: u64,
+}
+
+/// One column of such a table.
+pub struct FileColumn {
+    pub name: String,
+    place: usize,
+    kind: ColumnType,
+}
+
+impl FileFormat {
+    /// By a name's ending. Gives `None` for one that is no data file's.
+    ///
+    /// # Errors
+    /// Says how to save a spreadsheet whose format is not read.
+    pub fn of(path: &Path) -> Result<Option<Self>> {
+        let ending = path.extension().unwrap_or_default().to_string_lossy();
+        Ok(match ending.to_lowercase().as_str() {
+            "csv" | "tsv" | "tab" => Some(Self::Delimited),
+            "xlsx" | "xlsm" => Some(Self::Excel),
+            "parquet" | "pq" => Some(Self::Parquet),
+            old @ ("xls" | "xlsb" | "ods" | "numbers") => {
+                bail!(".{old} files are not read; save it as .xlsx or .csv")
+            }
+            _ => None,
+        })
+    }
+}
+
+/// The table of a file of text.
+///
+/// # Errors
+/// Names what is wrong or ambiguous, and the setting that would decide it.
+pub fn read_delimited(bytes: &[u8], options: &FileOptions) -> Result<FileTable> {
+    FileTable::new(delimited::grid(bytes, options)?, options)
+}
+
+/// A table for each visible sheet that holds anything. The workbook may unpack to `max_bytes`.
+///
+/// # Errors
+/// As [`read_delimited`].
+pub fn read_workbook(
+    bytes: &[u8],
+    options: &FileOptions,
+    max_bytes: u64,
+) -> Result<Vec<FileTable>> {
+    let sheets = excel::sheets(bytes, max_bytes)?;
+    ensure!(
+        !sheets.is_empty(),
+        "it has no visible sheet that holds anything"
+    );
+    let has_several = sheets.len() > 1;
+    let read = |(name, grid): (String, Grid)| {
+        let table =
+            FileTable::new(grid, options).with_context(|| format!("in the sheet {name}"))?;
+        Ok(FileTable {
+            sheet: has_several.then_some(name),
+            ..table
+        })
+    };
+    sheets.into_iter().map(read).collect()
+}
+
+impl FileTable {
+    fn new(grid: Grid, options: &FileOptions) -> Result<Self> {
+        let header = Header::find(&grid, options)?;
+        ensure!(
+            header.width <= MAX_COLUMNS,
+            "it has more than {MAX_COLUMNS} columns"
+        );
+        let mut table = Self {
+            sheet: None,
+            columns: Vec::new(),
+            notes: Vec::from_iter(header.note()),
+            grid,
+            header,
+            end_line: u64::MAX,
+        };
+        if let Some((line, rows)) = footer::find(table.rows(), table.header.width, options)? {
+            table.end_line = line;
+            let rows = count(rows as u64, "row");
+            table.notes.push(format!(
+                "A footer of {rows}, from line {line} on, is left out."
+            ));
+        }
+        let mut surveys = vec![ColumnSurvey::default(); table.header.width];
+        for row in table.rows() {
+            table.header.require_room_for(&row)?;
+            for (survey, cell) in surveys.iter_mut().zip(&row.cells) {
+                survey.add(cell, row.line);
+            }
+        }
+        let options = column::settle(options, &surveys);
+        for (place, name) in table.header.names(|place| surveys[place].is_empty()) {
+            let (kind, note) = surveys[place].conclude(&name, &options)?;
+            table.notes.extend(note);
+            table.columns.push(FileColumn { name, place, kind });
+        }
+        Ok(table)
+    }
+
+    /// Writes its rows as CSV with no header, and each value as SQL spells it. Null is empty.
+    ///
+    /// # Errors
+    /// Fails when `out` does.
+    pub fn write_rows(&self, out: impl Write) -> Result<()> {
+        let mut writer = csv::Writer::from_writer(out);
+        for row in self.rows() {
+            for column in &self.columns {
+                let cell = row.cells.get(column.place);
+                writer.write_field(cell.map(|cell| column.kind.spell(cell)).unwrap_or_default())?;
+            }
+            writer.write_record(None::<&[u8]>)?;
+        }
+        Ok(writer.flush()?)
+    }
+
+    fn rows(&self) -> impl Iterator<Item = GridRow> {
+        let below = self
+            .grid
+            .rows()
+            .skip_while(|row| row.line <= self.header.line);
+        let rows = below.take_while(|row| row.line < self.end_line);
+        rows.filter(|row| !self.header.is_repeated_by(row))
+    }
+}
+
+impl FileColumn {
+    /// Its type, as DuckDB spells it.
+    pub fn sql_type(&self) -> String {
+        self.kind.to_string()
+    }
+}

@@ -1,0 +1,117 @@
+//! Numbers as people write them: with groups, brackets, and the sign of a currency.
+
+use bigdecimal::BigDecimal;
+use regex::regex;
+
+use super::options::DecimalMark;
+
+/// A number, and what was written beside it.
+#[derive(Clone, PartialEq)]
+pub struct WrittenNumber {
+    /// As SQL spells it.
+    pub plain: String,
+    pub whole_digits: usize,
+    pub decimals: usize,
+    pub has_exponent: bool,
+    /// A currency or a per cent sign. It is empty if there is none.
+    pub unit: String,
+}
+
+impl WrittenNumber {
+    /// Gives `None` for anything else, and for a code such as `007` or a telephone number.
+    pub fn read(text: &str, mark: DecimalMark) -> Option<Self> {
+        let is_plain = !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit());
+        if is_plain {
+            return Self::of_digits("", text, "", "", "");
+        }
+        if text.len() > 80 || !text.contains(|letter: char| letter.is_ascii_digit()) {
+            return None;
+        }
+        let found = regex!(
+            r"(?x) ^ (?<before> [^0-9.,]* ) (?<digits> [0-9.,] [0-9.,'’\s]* [0-9] | [0-9] )
+            (?<exponent> [eE] [+-] [0-9]{1,3} )? (?<after> [^0-9.,]* ) $"
+        )
+        .captures(text)?;
+        let (sign, unit) = sign_and_unit(&found["before"], &found["after"])?;
+        let decimal_mark = match mark {
+            DecimalMark::Point => '.',
+            DecimalMark::Comma => ',',
+        };
+        let digits = &found["digits"];
+        let (whole, fraction) = digits.split_once(decimal_mark).unwrap_or((digits, ""));
+        let is_telephone = text.starts_with('+') && fraction.is_empty() && whole.len() > 7;
+        if is_telephone || !fraction.bytes().all(|byte| byte.is_ascii_digit()) {
+            return None;
+        }
+        let exponent = found.name("exponent").map_or("", |own| own.as_str());
+        Self::of_digits(sign, &ungrouped(whole)?, fraction, exponent, &unit)
+    }
+
+    /// For adding up.
+    pub fn value(&self) -> BigDecimal {
+        self.plain.parse().unwrap_or_default()
+    }
+
+    fn of_digits(
+        sign: &str,
+        whole: &str,
+        fraction: &str,
+        exponent: &str,
+        unit: &str,
+    ) -> Option<Self> {
+        if whole.len() > 1 && whole.starts_with('0') {
+            return None;
+        }
+        let whole = if whole.is_empty() { "0" } else { whole };
+        let point = if fraction.is_empty() { "" } else { "." };
+        Some(Self {
+            plain: format!("{sign}{whole}{point}{fraction}{exponent}"),
+            whole_digits: whole.len(),
+            decimals: fraction.len(),
+            has_exponent: !exponent.is_empty(),
+            unit: unit.to_owned(),
+        })
+    }
+}
+
+/// Accountants write a debt in brackets, and some programs put its minus last.
+fn sign_and_unit(before: &str, after: &str) -> Option<(&'static str, String)> {
+    let is_sign = |letter: char| "+-−()".contains(letter);
+    let around = format!("{before}|{after}");
+    let signs: String = around
+        .chars()
+        .filter(|&own| is_sign(own) || own == '|')
+        .collect();
+    let sign = match signs.as_str() {
+        "|" | "+|" => "",
+        "-|" | "−|" | "|-" | "(|)" => "-",
+        _ => return None,
+    };
+    let unit = around.replace(
+        |own: char| is_sign(own) || own == '|' || own.is_whitespace(),
+        "",
+    );
+    // With no space, letters and digits make a code, as in EUR123.
+    let is_code = regex!(r"[A-Za-z][+-]?\||\|[A-Za-z]").is_match(&around);
+    let is_known = regex!(
+        r"(?x) ^ (?: % | (?:US|[ACR])? \p{Sc} | kr | zł | Kč
+        | AUD | BRL | CAD | CHF | CNY | CZK | DKK | EUR | GBP | INR | JPY | MXN | NOK | PLN | SEK | USD )? $"
+    );
+    (!is_code && is_known.is_match(&unit)).then_some((sign, unit))
+}
+
+/// Digits come in threes, or in India in twos before the last three.
+fn ungrouped(whole: &str) -> Option<String> {
+    let Some(separator) = whole.chars().find(|letter| !letter.is_ascii_digit()) else {
+        return Some(whole.to_owned());
+    };
+    let groups = Vec::from_iter(whole.split(separator));
+    let [first, middle @ .., last] = &groups[..] else {
+        return None;
+    };
+    let all_have = |length| middle.iter().all(|group| group.len() == length);
+    let is_regular = all_have(3) || (separator == ',' && all_have(2));
+    let digits = groups.concat();
+    let is_grouped = (1..=3).contains(&first.len()) && last.len() == 3 && is_regular;
+    (is_grouped && digits.bytes().all(|byte| byte.is_ascii_digit())).then_some(digits)
+}
