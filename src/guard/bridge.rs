@@ -6,6 +6,7 @@
 use sqlparser::keywords::Keyword;
 use sqlparser::tokenizer::{Token, Word};
 
+use super::cursor::Cursor;
 use super::piece::Piece;
 use crate::sql::dialect::Dialect;
 
@@ -20,12 +21,6 @@ pub enum Bridge {
 const COMPOUND_UNITS: &str = "YEAR_MONTH DAY_HOUR DAY_MINUTE DAY_SECOND DAY_MICROSECOND \
     HOUR_MINUTE HOUR_SECOND HOUR_MICROSECOND MINUTE_SECOND MINUTE_MICROSECOND SECOND_MICROSECOND";
 
-/// One piece of a statement, from which its neighbours can be read.
-struct Cursor<'a> {
-    pieces: &'a [Piece],
-    at: usize,
-}
-
 /// The bridge that starts at this piece, if one does.
 pub fn at(pieces: &[Piece], at: usize, dialect: Dialect) -> Option<Bridge> {
     let cursor = Cursor { pieces, at };
@@ -39,7 +34,12 @@ pub fn at(pieces: &[Piece], at: usize, dialect: Dialect) -> Option<Bridge> {
         Dialect::Mysql => cursor
             .foreign_keyword()
             .or_else(|| cursor.phrase(Cursor::mysql_phrase)),
-        Dialect::Bigquery => cursor.phrase(|_| None),
+        Dialect::Duckdb => cursor
+            .foreign_keyword()
+            .or_else(|| cursor.phrase(Cursor::duckdb_phrase)),
+        Dialect::Trino => cursor.foreign_keyword(),
+        Dialect::Clickhouse => cursor.phrase(Cursor::clickhouse_phrase),
+        Dialect::Bigquery | Dialect::Snowflake => cursor.phrase(|_| None),
         Dialect::Tsql => None,
     }
 }
@@ -111,22 +111,39 @@ impl Cursor<'_> {
         }
     }
 
+    fn duckdb_phrase(&self) -> Option<Bridge> {
+        let is_materialized = self.is(0, "MATERIALIZED") && self.is(-1, "AS") && self.is(1, "(");
+        let is_kind_of_join = self.is(0, "ASOF") && self.is(1, "JOIN LEFT INNER");
+        (is_materialized || is_kind_of_join).then_some(Bridge::Skip(1))
+    }
+
+    fn clickhouse_phrase(&self) -> Option<Bridge> {
+        let is_kind_of_join =
+            self.is(0, "ANY ALL ASOF") && self.is(1, "JOIN LEFT RIGHT INNER") && !self.is(2, "(");
+        let is_global = self.is(0, "GLOBAL") && self.is(1, "IN NOT ANY ALL ASOF");
+        let follows_table = self.is_word(-1)
+            && !self.is(-1, "FROM JOIN AS")
+            && (self.is(-2, "FROM JOIN AS .")
+                || (self.is_word(-2)
+                    && self.is(-3, "FROM JOIN .")
+                    && !self.is(-1, "WHERE PREWHERE ON")));
+        let is_final = self.is(0, "FINAL") && follows_table && !self.is(1, ". (");
+        if is_kind_of_join || is_global || is_final {
+            return Some(Bridge::Skip(1));
+        }
+        let is_count = self
+            .piece(1)
+            .is_some_and(|next| matches!(next.token, Token::Number(..)));
+        let follows_limit_by = || {
+            let mut own = self.earlier().take_while(|place| !place.is(0, "SELECT"));
+            own.any(|place| place.is(0, "LIMIT") && place.is(2, "BY"))
+        };
+        (self.is(0, "LIMIT") && is_count && follows_limit_by()).then_some(Bridge::Skip(2))
+    }
+
     /// Skips `length` pieces, if a closing bracket follows them.
     fn skip_to_bracket(&self, length: usize) -> Option<Bridge> {
         self.is(length.cast_signed(), ")")
             .then_some(Bridge::Skip(length))
-    }
-
-    /// Whether the piece at `offset` from here is one of `words`, which are separated by spaces.
-    fn is(&self, offset: isize, words: &str) -> bool {
-        let piece = self
-            .at
-            .checked_add_signed(offset)
-            .and_then(|at| self.pieces.get(at));
-        piece.is_some_and(|piece| {
-            words
-                .split(' ')
-                .any(|word| piece.text.eq_ignore_ascii_case(word))
-        })
     }
 }

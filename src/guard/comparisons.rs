@@ -106,7 +106,14 @@ impl Comparison {
 fn tests_in(expr: &Expr, dialect: Dialect) -> Vec<(&Expr, &Expr, TextTest)> {
     let like_ignores_case = match dialect {
         Dialect::Sqlite => true,
-        Dialect::Postgres | Dialect::Mysql | Dialect::Tsql | Dialect::Bigquery => false,
+        Dialect::Postgres
+        | Dialect::Mysql
+        | Dialect::Tsql
+        | Dialect::Bigquery
+        | Dialect::Duckdb
+        | Dialect::Clickhouse
+        | Dialect::Trino
+        | Dialect::Snowflake => false,
     };
     let equals = TextTest::Equals;
     match expr {

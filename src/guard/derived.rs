@@ -1,7 +1,11 @@
 //! Hides what would give hidden values away: copies, generated columns, partitions and views.
 
+use sqlparser::ast::Statement;
+
 use super::lex::Tokens;
-use super::tables::mentions;
+use super::names::Reading;
+use super::rules::ViewTables;
+use super::tables::{Tables, mentions};
 use super::{Guard, with_stack_for};
 use crate::sql::catalog::{Catalog, Table, TableKind, TableName};
 
@@ -59,13 +63,12 @@ pub(super) fn unhide_safe_views(guard: &mut Guard) -> bool {
             let Ok(tokens) = Tokens::read(definition, guard.dialect) else {
                 return false;
             };
-            match guard.parse(&tokens) {
-                Ok(sqlparser::ast::Statement::Query(query)) => guard.judge(&query, &tokens).is_ok(),
-                Ok(sqlparser::ast::Statement::CreateView(view)) => {
-                    guard.judge(&view.query, &tokens).is_ok()
-                }
-                _ => false,
-            }
+            let reading = match guard.parse(&tokens) {
+                Ok(Statement::Query(query)) => guard.judge(&query, &tokens),
+                Ok(Statement::CreateView(view)) => guard.judge(&view.query, &tokens),
+                _ => return false,
+            };
+            reading.is_ok_and(|reading| finds_the_same_tables(name, &reading, tables))
         }),
         Some(TableKind::Table) => {
             let mut sources = tables
@@ -88,6 +91,20 @@ pub(super) fn unhide_safe_views(guard: &mut Guard) -> bool {
         }
     }
     !cleared.is_empty()
+}
+
+/// Whether the names in a view's definition mean to the engine what they have meant to the guard.
+fn finds_the_same_tables(view: &TableName, reading: &Reading, tables: &Tables) -> bool {
+    let parts_needed = match tables.dialect.rules().view_tables {
+        ViewTables::AsInSession => 1,
+        ViewTables::InItsOwnSchema if tables.catalog.search_path.contains(&view.schema) => 1,
+        ViewTables::InItsOwnSchema => tables.dialect.schema_path(&view.schema).len() + 1,
+        ViewTables::Unknown => 3,
+    };
+    reading
+        .table_name_lengths
+        .iter()
+        .all(|&parts| parts >= parts_needed)
 }
 
 /// Which partition holds a row tells its key. The parent stays readable, so this does not spread.

@@ -7,6 +7,7 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::LazyLock;
 
+use regex::regex;
 use sqlparser::ast::ObjectName;
 use sqlparser::tokenizer::Token;
 
@@ -30,7 +31,13 @@ pub fn judge(name: &ObjectName, guard: &Guard) -> Result<(), Refusal> {
     let bare = match dialect {
         Dialect::Postgres => written.strip_prefix("pg_catalog."),
         Dialect::Bigquery => written.strip_prefix("safe."),
-        Dialect::Sqlite | Dialect::Mysql | Dialect::Tsql => None,
+        Dialect::Sqlite
+        | Dialect::Mysql
+        | Dialect::Tsql
+        | Dialect::Duckdb
+        | Dialect::Clickhouse
+        | Dialect::Trino
+        | Dialect::Snowflake => None,
     };
     // A user's function with a built-in's name may be the one that the engine picks.
     let is_overloaded = guard
@@ -47,6 +54,24 @@ pub fn judge(name: &ObjectName, guard: &Guard) -> Result<(), Refusal> {
         refuse!(
             "The function {written} is not a harmless {dialect} built-in, and is not listed in \
              `functions`; do without it."
+        );
+    }
+    Ok(())
+}
+
+/// As [`judge`], for a function that stands in FROM.
+pub fn judge_table_function(name: &ObjectName, guard: &Guard) -> Result<(), Refusal> {
+    let Some(harmless) = guard.dialect.rules().table_functions else {
+        return judge(name, guard);
+    };
+    let written = name.to_string().to_lowercase();
+    let is_users = guard
+        .catalog()
+        .is_some_and(|catalog| catalog.routines.contains(&written));
+    if (is_users || !harmless.contains(&written.as_str())) && !is_listed(&written, guard) {
+        refuse!(
+            "The table function {written} is not known to be harmless, and is not listed in \
+             `functions`; read from tables, views and subqueries."
         );
     }
     Ok(())
@@ -177,11 +202,27 @@ pub fn is_harmless(name: &str, dialect: Dialect) -> bool {
             LIST.contains(name)
         }};
     }
-    match dialect {
+    let is_on_the_list = match dialect {
         Dialect::Sqlite => list!("functions/sqlite.txt"),
         Dialect::Postgres => list!("functions/postgres.txt"),
         Dialect::Mysql => list!("functions/mysql.txt"),
         Dialect::Tsql => list!("functions/tsql.txt"),
         Dialect::Bigquery => list!("functions/bigquery.txt"),
-    }
+        Dialect::Duckdb => list!("functions/duckdb.txt"),
+        Dialect::Clickhouse => list!("functions/clickhouse.txt"),
+        Dialect::Trino => list!("functions/trino.txt"),
+        Dialect::Snowflake => list!("functions/snowflake.txt"),
+    };
+    is_on_the_list
+        || (dialect.rules().aggregates_take_suffixes && is_harmless_aggregate(name, dialect))
+}
+
+/// Whether a name such as `uniqexactif` is that of a harmless aggregate, with endings.
+fn is_harmless_aggregate(name: &str, dialect: Dialect) -> bool {
+    let with_endings = regex!(
+        r"(?x) ^ ( (?: any | arg | avg | corr | count | covar | group | max | median | min | quantile | stddev | sum | topk | uniq | var ) \w*? )
+        (?: array | distinct | foreach | if | map | merge | ordefault | ornull ) $"
+    );
+    let base = with_endings.captures(name).filter(|_| name.len() < 64);
+    base.is_some_and(|found| is_harmless(&found[1], dialect))
 }

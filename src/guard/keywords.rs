@@ -19,6 +19,12 @@ const MYSQL: &str = "BINARY CURRENT_ROLE CURRENT_USER DISTINCTROW DIV FOR HIGH_P
 const TSQL: &str = "CURRENT_USER SESSION_USER SYSTEM_USER USER";
 const BIGQUERY: &str = "CURRENT_USER SESSION_USER";
 
+const DUCKDB: &str = "CURRENT_CATALOG CURRENT_ROLE CURRENT_SCHEMA CURRENT_USER DESCRIBE LATERAL ONLY \
+    SESSION_USER SHOW SUMMARIZE";
+const CLICKHOUSE: &str = "TOP";
+const TRINO: &str = "CURRENT_CATALOG CURRENT_PATH CURRENT_ROLE CURRENT_SCHEMA CURRENT_USER";
+const SNOWFLAKE: &str = "CONNECT_BY_ROOT CURRENT_USER LATERAL PRIOR";
+
 /// Words of a query's own grammar, which a table may well have among its columns' names too.
 const GRAMMAR: &str = "ASC AT BETWEEN BY CASE CROSS CURRENT DATE DAY DESC ELSE END FALSE FETCH \
     FIRST FULL HOUR INNER INTERVAL LAST LEFT LIKE LIMIT MINUTE MONTH NEXT NULL NULLS OFFSET OUTER \
@@ -33,6 +39,10 @@ pub fn is_reserved(word: &Ident, dialect: Dialect) -> bool {
         Dialect::Mysql => MYSQL,
         Dialect::Tsql => TSQL,
         Dialect::Bigquery => BIGQUERY,
+        Dialect::Duckdb => DUCKDB,
+        Dialect::Clickhouse => CLICKHOUSE,
+        Dialect::Trino => TRINO,
+        Dialect::Snowflake => SNOWFLAKE,
     };
     is_among(word, EVERYWHERE) || is_among(word, own)
 }

@@ -11,7 +11,7 @@ use sqlparser::tokenizer::{Location, Span, Token, TokenWithSpan, Tokenizer, Whit
 use super::bridge::{self, Bridge};
 use super::piece::Piece;
 use super::quotes::quoted_length;
-use super::{MAX_JOINS, MAX_NESTING, MAX_SQL_CHARS, Refusal, refuse};
+use super::{MAX_JOINS, MAX_NESTING, MAX_SQL_CHARS, Refusal, misread, refuse};
 use crate::sql::catalog::Quoting;
 use crate::sql::dialect::Dialect;
 
@@ -51,6 +51,7 @@ impl Tokens {
         }
         let pieces = cut(&code, &parsed, &quoted)?;
         judge_pieces(&pieces, dialect)?;
+        misread::judge(&pieces, dialect)?;
         if dialect.rules().may_be_mariadb {
             refuse_mariadb_crash(&pieces)?;
         }
@@ -194,7 +195,9 @@ pub fn comment_length(rest: &str, dialect: Dialect) -> Result<Option<usize>, Ref
             || after.is_empty()
             || after.starts_with(|c: char| c.is_ascii_whitespace())
     });
-    if dashes || (rest.starts_with('#') && dialect.rules().hash_starts_comment) {
+    let hash = rest.starts_with('#') && dialect.rules().hash_starts_comment;
+    let slashes = rest.starts_with("//") && dialect.rules().slashes_start_comment;
+    if dashes || hash || slashes {
         return Ok(Some(rest.find('\n').unwrap_or(rest.len())));
     }
     let Some(body) = rest.strip_prefix("/*") else {

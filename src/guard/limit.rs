@@ -38,6 +38,8 @@ pub fn clamp(query: &Query, tokens: &mut Tokens, dialect: Dialect, rows: u64) {
             .last()
     };
     match limit_of(query) {
+        _ if dialect.rules().limit_binds_to_last_arm
+            && matches!(*query.body, SetExpr::SetOperation { .. }) => {}
         RowLimit::Rows(written) if written <= rows => {}
         RowLimit::Computed => {}
         RowLimit::Rows(_) | RowLimit::Unbounded => {
@@ -199,6 +201,10 @@ fn limit_of(query: &Query) -> RowLimit {
         };
     }
     match &query.limit_clause {
+        // `LIMIT 3 BY city` keeps so many rows of each city.
+        Some(LimitClause::LimitOffset { limit_by, .. }) if !limit_by.is_empty() => {
+            RowLimit::Computed
+        }
         Some(
             LimitClause::LimitOffset {
                 limit: Some(rows), ..
@@ -287,7 +293,9 @@ fn is_one_row(select: &Select, dialect: Dialect) -> bool {
 pub fn is_aggregate(call: &Function) -> bool {
     const AGGREGATES: &str = "array_agg avg bool_and bool_or corr count count_big countif \
         group_concat json_agg median mode percentile_cont percentile_disc stddev stddev_pop \
-        stddev_samp string_agg sum total var_pop var_samp variance";
+        stddev_samp string_agg sum total var_pop var_samp variance any_value approx_count_distinct \
+        approx_distinct approx_percentile arg_max arg_min argmax argmin avgif count_if listagg \
+        max_by min_by quantile quantile_cont sumif uniq uniqexact uniqexactif uniqif";
     let name = call.name.to_string().to_lowercase();
     // With more arguments, SQLite's `min` and `max` compare within a row.
     let has_one_argument =

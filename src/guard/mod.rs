@@ -13,6 +13,7 @@ mod calls;
 mod comparisons;
 mod conditions;
 mod constants;
+mod cursor;
 mod derived;
 mod estimate;
 mod filters;
@@ -27,7 +28,9 @@ mod lex;
 mod limit;
 mod lineage;
 mod memory;
+mod misread;
 mod names;
+mod namesakes;
 mod outline;
 mod path;
 mod periods;
@@ -362,6 +365,7 @@ impl Guard {
         };
         let reading = names::resolve(query, tables)?;
         strays::judge(tokens, &reading, tables)?;
+        namesakes::judge(tokens, &reading, tables)?;
         Ok(reading)
     }
 

@@ -50,9 +50,9 @@ pub fn quoted_length(rest: &str, before: &str, dialect: Dialect) -> Result<Optio
         } else if doubling_escapes && bytes[at + 1..].starts_with(close.as_bytes()) {
             at += 2;
         } else {
-            if dialect.rules().names_take_backslash_escapes
-                && close == "`"
-                && rest[..at].contains('\\')
+            let is_name =
+                close == "`" || (close == "\"" && !dialect.rules().double_quotes_make_strings);
+            if dialect.rules().names_take_backslash_escapes && is_name && rest[..at].contains('\\')
             {
                 refuse!(
                     "A name with a backslash escape hides its letters from the reader; write it \
@@ -89,7 +89,7 @@ fn marks<'a>(rest: &'a str, before: &str, dialect: Dialect) -> Option<Marks<'a>>
             "[" => brackets(Escapes::Never),
             _ => None,
         },
-        Dialect::Postgres => match first {
+        Dialect::Postgres | Dialect::Duckdb => match first {
             "'" if word_before().eq_ignore_ascii_case("e") => {
                 symmetric(first, Escapes::DoubledOrBackslash)
             }
@@ -103,6 +103,22 @@ fn marks<'a>(rest: &'a str, before: &str, dialect: Dialect) -> Option<Marks<'a>>
         Dialect::Mysql => match first {
             "'" | "\"" => symmetric(first, Escapes::DoubledOrBackslash),
             "`" => symmetric(first, Escapes::Doubled),
+            _ => None,
+        },
+        Dialect::Clickhouse => match first {
+            "'" | "\"" | "`" => symmetric(first, Escapes::DoubledOrBackslash),
+            _ => None,
+        },
+        Dialect::Trino => match first {
+            "'" | "\"" => symmetric(first, Escapes::Doubled),
+            _ => None,
+        },
+        Dialect::Snowflake => match first {
+            "'" => symmetric(first, Escapes::DoubledOrBackslash),
+            "\"" => symmetric(first, Escapes::Doubled),
+            "$" if rest.starts_with("$$") && !before.ends_with(in_word) => {
+                symmetric("$$", Escapes::Never)
+            }
             _ => None,
         },
         Dialect::Tsql => match first {

@@ -167,8 +167,13 @@ impl<'s, 'a> Scope<'s, 'a> {
             // BigQuery prefers a table's name to a column's; PostgreSQL the other way round.
             let reads_rows = match tables.dialect {
                 Dialect::Bigquery => true,
-                Dialect::Postgres => !(is_settled && scope.shadows),
-                Dialect::Sqlite | Dialect::Mysql | Dialect::Tsql => false,
+                Dialect::Postgres | Dialect::Duckdb => !(is_settled && scope.shadows),
+                Dialect::Sqlite
+                | Dialect::Mysql
+                | Dialect::Tsql
+                | Dialect::Clickhouse
+                | Dialect::Trino
+                | Dialect::Snowflake => false,
             };
             if qualifier.is_none() {
                 for relation in scope
@@ -322,7 +327,8 @@ impl<'a> Relation<'a> {
             Dialect::Mysql => &["_rowid"],
             Dialect::Postgres => &["ctid", "xmin"],
             Dialect::Bigquery => &["_TABLE_SUFFIX", "_PARTITIONTIME", "_PARTITIONDATE"],
-            Dialect::Tsql => &[],
+            Dialect::Duckdb => &["rowid"],
+            Dialect::Tsql | Dialect::Clickhouse | Dialect::Trino | Dialect::Snowflake => &[],
         };
         let is_full_text = found.iter().any(|table| !table.shares_rows_with.is_empty());
         for &name in implicit {
@@ -459,6 +465,7 @@ pub fn alias_of(factor: &TableFactor) -> Option<&TableAlias> {
         TableFactor::Table { alias, .. }
         | TableFactor::Derived { alias, .. }
         | TableFactor::Function { alias, .. }
+        | TableFactor::TableFunction { alias, .. }
         | TableFactor::UNNEST { alias, .. }
         | TableFactor::JsonTable { alias, .. }
         | TableFactor::OpenJsonTable { alias, .. }

@@ -1,24 +1,34 @@
 //! Judges every node of a query by its type, at every depth. It needs no catalog.
 
+use std::collections::HashSet;
 use std::ops::ControlFlow;
 
 use sqlparser::ast::{
     BinaryOperator, DataType, Expr, Ident, InTarget, Query, Select, SelectFlavor, SelectItem,
-    SetExpr, TableFactor, TableVersion, Value, ValueWithSpan, Visit, Visitor,
+    SetExpr, TableFactor, TableFunctionArgs, TableVersion, Value, ValueWithSpan, Visit, Visitor,
 };
 
-use super::path::parts;
+use super::names::joins_an_array;
+use super::path::{dotted, parts};
 use super::{Guard, Refusal, functions, keywords, refuse};
 use crate::sql::dialect::Dialect;
 
 /// Refuses the first construct under `node` that a query may not hold.
 pub fn judge(node: &impl Visit, guard: &Guard) -> Result<(), Refusal> {
-    result(node.visit(&mut ShapeJudge { guard }))
+    result(node.visit(&mut ShapeJudge {
+        guard,
+        arrays: HashSet::new(),
+        table_calls: HashSet::new(),
+    }))
 }
 
 /// The visitor that does it.
 struct ShapeJudge<'a> {
     guard: &'a Guard,
+    /// What follows each ARRAY JOIN, by address. sqlparser takes such a value for a table.
+    arrays: HashSet<*const TableFactor>,
+    /// The calls inside `TABLE(…)`, by address. They have been judged as table functions.
+    table_calls: HashSet<*const Expr>,
 }
 
 impl Visitor for ShapeJudge<'_> {
@@ -29,6 +39,10 @@ impl Visitor for ShapeJudge<'_> {
     }
 
     fn pre_visit_select(&mut self, select: &Select) -> ControlFlow<Refusal> {
+        let joins = select.from.iter().flat_map(|from| &from.joins);
+        let arrays = joins.filter(|join| joins_an_array(&join.join_operator));
+        self.arrays
+            .extend(arrays.map(|join| std::ptr::from_ref(&join.relation)));
         flow(judge_select(select, self.guard.dialect))
     }
 
@@ -103,10 +117,24 @@ fn judge_select(select: &Select, dialect: Dialect) -> Result<(), Refusal> {
     if select.into.is_some() {
         refuse!("SELECT INTO writes a table, file or variable; remove the INTO clause.");
     }
-    let is_plain = select.flavor == SelectFlavor::Standard
+    if select.flavor == SelectFlavor::FromFirstNoSelect {
+        refuse!("The query has no SELECT; list the columns that you need.");
+    }
+    let (may_start_with_from, has_prewhere) = match dialect {
+        Dialect::Duckdb => (true, false),
+        Dialect::Clickhouse => (true, true),
+        Dialect::Sqlite
+        | Dialect::Postgres
+        | Dialect::Mysql
+        | Dialect::Tsql
+        | Dialect::Bigquery
+        | Dialect::Trino
+        | Dialect::Snowflake => (false, false),
+    };
+    let is_plain = (select.flavor == SelectFlavor::Standard || may_start_with_from)
         && select.optimizer_hints.is_empty()
         && select.exclude.is_none()
-        && select.prewhere.is_none()
+        && (select.prewhere.is_none() || has_prewhere)
         && select.lateral_views.is_empty()
         && select.connect_by.is_empty()
         && select.cluster_by.is_empty()
@@ -121,7 +149,7 @@ fn judge_select(select: &Select, dialect: Dialect) -> Result<(), Refusal> {
 }
 
 impl ShapeJudge<'_> {
-    fn judge_factor(&self, factor: &TableFactor) -> Result<(), Refusal> {
+    fn judge_factor(&mut self, factor: &TableFactor) -> Result<(), Refusal> {
         let dialect = self.guard.dialect;
         if let Some(alias) = super::scope::alias_of(factor) {
             judge_alias(&alias.name, dialect)?;
@@ -131,13 +159,37 @@ impl ShapeJudge<'_> {
                 .filter_map(|column| column.data_type.as_ref())
                 .try_for_each(|data_type| self.judge_type(data_type))?;
         }
+        let is_array = self.arrays.contains(&std::ptr::from_ref(factor));
         match factor {
+            TableFactor::Table {
+                args:
+                    Some(TableFunctionArgs {
+                        settings: Some(_), ..
+                    }),
+                ..
+            } => {
+                refuse!("SETTINGS could lift the session's limits; remove the clause.")
+            }
+            TableFactor::Table {
+                name,
+                args: Some(_),
+                ..
+            } if is_array => functions::judge(name, self.guard),
             TableFactor::Table {
                 name,
                 args: Some(_),
                 ..
             }
-            | TableFactor::Function { name, .. } => functions::judge(name, self.guard),
+            | TableFactor::Function { name, .. } => {
+                functions::judge_table_function(name, self.guard)
+            }
+            TableFactor::TableFunction {
+                expr: expr @ Expr::Function(call),
+                ..
+            } if dialect.rules().table_functions.is_some() => {
+                self.table_calls.insert(expr);
+                functions::judge_table_function(&call.name, self.guard)
+            }
             TableFactor::Table {
                 name,
                 with_hints,
@@ -190,7 +242,9 @@ impl ShapeJudge<'_> {
             Expr::CompoundIdentifier(path) => path
                 .first()
                 .map_or(Ok(()), |name| refuse_keyword(name, dialect)),
+            Expr::Function(_) if self.table_calls.contains(&std::ptr::from_ref(expr)) => Ok(()),
             Expr::Function(call) => functions::judge(&call.name, self.guard),
+            Expr::Lambda(_) if dialect.rules().has_lambdas => Ok(()),
             Expr::In {
                 target:
                     InTarget::Table {
@@ -313,7 +367,42 @@ fn judge_table_name(parts: &[Ident], dialect: Dialect) -> Result<(), Refusal> {
             Dialect::Mysql => in_schema(&["mysql", "performance_schema", "sys"]),
             Dialect::Tsql => in_schema(&["sys", "master", "msdb", "tempdb"]),
             Dialect::Bigquery => table.starts_with("__"),
+            Dialect::Duckdb => {
+                let prefixes = ["duckdb_", "sqlite_", "pragma_", "pg_"];
+                in_schema(&["pg_catalog", "system"])
+                    || prefixes.iter().any(|own| table.starts_with(own))
+            }
+            Dialect::Clickhouse => in_schema(&["system"]),
+            Dialect::Trino => {
+                (qualifiers.len() == 2 && ["system", "jmx"].contains(&lower[0].as_str()))
+                    || table.contains('$')
+            }
+            Dialect::Snowflake => {
+                in_schema(&["account_usage", "organization_usage"])
+                    || (qualifiers.len() == 2 && lower[0] == "snowflake")
+            }
         };
+    let could_be_elsewhere = match dialect {
+        Dialect::Duckdb | Dialect::Clickhouse | Dialect::Trino | Dialect::Snowflake => {
+            let is_odd = |part: &Ident| {
+                part.quote_style == Some('\'') || part.value.contains(['.', '/', '\\'])
+            };
+            let ends_like_a_file = !qualifiers.is_empty()
+                && ["csv", "tsv", "json", "parquet", "xlsx", "gz"].contains(&table.as_str());
+            parts.iter().any(is_odd) || ends_like_a_file
+        }
+        Dialect::Sqlite
+        | Dialect::Postgres
+        | Dialect::Mysql
+        | Dialect::Tsql
+        | Dialect::Bigquery => false,
+    };
+    if could_be_elsewhere {
+        refuse!(
+            "{} could name a file, which may not be read; query the listed tables.",
+            dotted(parts)
+        );
+    }
     if is_system {
         refuse!(
             "System catalogs such as {} may not be read; query the listed tables.",

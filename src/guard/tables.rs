@@ -7,6 +7,7 @@ use unicode_normalization::UnicodeNormalization;
 use unicode_normalization::char::is_combining_mark;
 
 use super::path::dotted;
+use super::rules::Folding;
 use super::{Refusal, refuse};
 use crate::sql::catalog::{Catalog, Pattern, Table, TableKind, TableName};
 use crate::sql::dialect::Dialect;
@@ -99,7 +100,10 @@ impl Tables {
             }
             [project, dataset, table] if self.dialect.rules().reads_other_projects => {
                 Some(self.in_schema(
-                    &Ident::new(format!("{}.{}", project.value, dataset.value)),
+                    &Ident::with_quote(
+                        '"',
+                        format!("{}.{}", self.fold(project), self.fold(dataset)),
+                    ),
                     table,
                 ))
             }
@@ -143,23 +147,28 @@ impl Tables {
 
     /// The name as the engine stores it.
     pub fn fold(&self, ident: &Ident) -> String {
-        if !self.dialect.rules().folds_to_lower_case {
-            return ident.value.clone();
-        }
-        let name = &ident.value[..ident.value.floor_char_boundary(63)];
-        if ident.quote_style.is_some() {
-            name.to_owned()
-        } else {
-            name.to_ascii_lowercase()
+        let name = &ident.value;
+        let cut = &name[..name.floor_char_boundary(63)];
+        match (self.dialect.rules().folding, ident.quote_style) {
+            (Folding::None, _) | (Folding::Upper, Some(_)) => name.clone(),
+            (Folding::Upper, None) => name.to_ascii_uppercase(),
+            (Folding::Lower, Some(_)) => cut.to_owned(),
+            (Folding::Lower, None) => cut.to_ascii_lowercase(),
         }
     }
 
     /// Whether `ident` is sure to mean `name`, however the server is set up.
     pub fn names(&self, ident: &Ident, name: &str) -> bool {
         match self.dialect {
-            Dialect::Sqlite => ident.value.eq_ignore_ascii_case(name),
-            Dialect::Postgres => ident.value.len() >= name.len() && self.fold(ident) == name,
-            Dialect::Mysql | Dialect::Tsql | Dialect::Bigquery => ident.value == name,
+            Dialect::Sqlite | Dialect::Duckdb | Dialect::Trino => {
+                ident.value.eq_ignore_ascii_case(name)
+            }
+            Dialect::Postgres | Dialect::Snowflake => {
+                ident.value.len() >= name.len() && self.fold(ident) == name
+            }
+            Dialect::Mysql | Dialect::Tsql | Dialect::Bigquery | Dialect::Clickhouse => {
+                ident.value == name
+            }
         }
     }
 
@@ -167,7 +176,13 @@ impl Tables {
     pub fn names_column(&self, ident: &Ident, column: &str) -> bool {
         match self.dialect {
             Dialect::Mysql | Dialect::Bigquery => ident.value.eq_ignore_ascii_case(column),
-            Dialect::Sqlite | Dialect::Postgres | Dialect::Tsql => self.names(ident, column),
+            Dialect::Sqlite
+            | Dialect::Postgres
+            | Dialect::Tsql
+            | Dialect::Duckdb
+            | Dialect::Clickhouse
+            | Dialect::Trino
+            | Dialect::Snowflake => self.names(ident, column),
         }
     }
 
@@ -177,11 +192,16 @@ impl Tables {
             || (self.dialect.rules().schema_names_are_collated && self.may_name(ident, schema))
     }
 
-    /// Whether `ident` could mean `name`. In three engines that depends on the server's settings.
+    /// Whether `ident` could mean `name`. In most engines that depends on the server's settings.
     pub fn may_name(&self, ident: &Ident, name: &str) -> bool {
         match self.dialect {
-            Dialect::Sqlite | Dialect::Postgres => self.names(ident, name),
-            Dialect::Mysql | Dialect::Tsql | Dialect::Bigquery => {
+            Dialect::Sqlite | Dialect::Postgres | Dialect::Duckdb => self.names(ident, name),
+            Dialect::Mysql
+            | Dialect::Tsql
+            | Dialect::Bigquery
+            | Dialect::Clickhouse
+            | Dialect::Trino
+            | Dialect::Snowflake => {
                 let written = ident.value.trim();
                 let name = name.trim();
                 if written.is_ascii() && name.is_ascii() {

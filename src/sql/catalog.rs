@@ -12,7 +12,7 @@ use crate::sql::dialect::Dialect;
 /// The structure of one database, as its login sees it.
 #[derive(Clone, Debug, Default)]
 pub struct Catalog {
-    /// The level above schemas: a PostgreSQL or SQL Server database, or a BigQuery project.
+    /// The level above schemas: a database, a Trino catalog, or a BigQuery project.
     pub name: Option<String>,
     /// Where the session looks for an unqualified table, in order.
     pub search_path: Vec<String>,
@@ -187,11 +187,7 @@ impl Catalog {
         if self.search_path.first() == Some(&name.schema) {
             return dialect.spell(&name.table);
         }
-        format!(
-            "{}.{}",
-            dialect.spell(&name.schema),
-            dialect.spell(&name.table)
-        )
+        Vec::from_iter(name.path(dialect).map(|part| dialect.spell(part))).join(".")
     }
 
     /// The table's name for a person to read.
@@ -274,11 +270,12 @@ impl TableName {
 
     /// `schema.table`, with both parts quoted.
     pub fn quoted(&self, dialect: Dialect) -> String {
-        format!(
-            "{}.{}",
-            dialect.quote(&self.schema),
-            dialect.quote(&self.table)
-        )
+        Vec::from_iter(self.path(dialect).map(|part| dialect.quote(part))).join(".")
+    }
+
+    fn path(&self, dialect: Dialect) -> impl Iterator<Item = &str> {
+        let schema = dialect.schema_path(&self.schema);
+        schema.into_iter().chain([self.table.as_str()])
     }
 }
 
@@ -303,10 +300,15 @@ impl Column {
     /// Whether the declared type holds words. SQLite columns may have no type, and then can.
     pub fn is_text(&self) -> bool {
         let data_type = self.data_type.to_lowercase();
+        let words = ["char", "text", "string", "clob"];
         data_type.is_empty()
-            || ["char", "text", "string", "clob"]
-                .iter()
-                .any(|word| data_type.contains(word))
+            || (!self.is_compound() && words.iter().any(|word| data_type.contains(word)))
+    }
+
+    /// Whether its type is written round other types, as `Array(String)` is.
+    pub fn is_compound(&self) -> bool {
+        regex!(r"(?i)\b(?:array|map|nested|row|struct|tuple|union|enum\d*|\w*function)\(")
+            .is_match(&self.data_type)
     }
 
     /// Whether it is a date of something that happened, and not of when its row was last written.
@@ -324,7 +326,8 @@ impl Column {
     /// Whether the declared type is a date, with or without a time of day.
     pub fn is_date(&self) -> bool {
         let data_type = self.data_type.to_lowercase();
-        let is_one_value = !data_type.contains(['[', '<']) && !data_type.contains("range");
+        let is_one_value =
+            !data_type.contains(['[', '<']) && !data_type.contains("range") && !self.is_compound();
         is_one_value && (data_type.contains("date") || data_type.starts_with("timestamp"))
     }
 }

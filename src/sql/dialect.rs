@@ -8,6 +8,8 @@ use serde::{Deserialize, Serialize};
 use sqlparser::dialect as parsers;
 use sqlparser::keywords::ALL_KEYWORDS;
 
+use super::trino::TrinoDialect;
+
 /// The SQL of one engine. `Tsql` is SQL Server's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, clap::ValueEnum)]
 #[serde(rename_all = "lowercase")]
@@ -17,6 +19,10 @@ pub enum Dialect {
     Mysql,
     Tsql,
     Bigquery,
+    Duckdb,
+    Clickhouse,
+    Trino,
+    Snowflake,
 }
 
 impl Dialect {
@@ -28,22 +34,34 @@ impl Dialect {
             Self::Mysql => &parsers::MySqlDialect {},
             Self::Tsql => &parsers::MsSqlDialect {},
             Self::Bigquery => &parsers::BigQueryDialect {},
+            Self::Duckdb => &parsers::DuckDbDialect {},
+            Self::Clickhouse => &parsers::ClickHouseDialect {},
+            Self::Trino => &TrinoDialect,
+            Self::Snowflake => &parsers::SnowflakeDialect,
         }
     }
 
     /// A name in quotes, whatever it holds.
     pub fn quote(self, name: &str) -> String {
         match self {
-            Self::Sqlite | Self::Postgres => format!("\"{}\"", name.replace('"', "\"\"")),
+            Self::Sqlite | Self::Postgres | Self::Duckdb | Self::Trino | Self::Snowflake => {
+                format!("\"{}\"", name.replace('"', "\"\""))
+            }
             Self::Mysql => format!("`{}`", name.replace('`', "``")),
             Self::Tsql => format!("[{}]", name.replace(']', "]]")),
-            Self::Bigquery => format!("`{}`", name.replace('\\', "\\\\").replace('`', "\\`")),
+            Self::Bigquery | Self::Clickhouse => {
+                format!("`{}`", name.replace('\\', "\\\\").replace('`', "\\`"))
+            }
         }
     }
 
     /// A name as a query must spell it: in quotes only where the engine needs them.
     pub fn spell(self, name: &str) -> String {
-        let keeps_case = self != Self::Postgres || !name.contains(|c: char| c.is_ascii_uppercase());
+        let keeps_case = match self {
+            Self::Postgres => !name.contains(|c: char| c.is_ascii_uppercase()),
+            Self::Snowflake => !name.contains(|c: char| c.is_ascii_lowercase()),
+            _ => true,
+        };
         let is_word = name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
             && name.starts_with(|c: char| !c.is_ascii_digit());
         if is_word && keeps_case && !may_be_reserved(name) {
@@ -53,12 +71,25 @@ impl Dialect {
         }
     }
 
+    /// The names that lead to a schema. In a catalog of Trino's or Snowflake's, one outside the
+    /// session's own database is kept as `database.schema`.
+    pub fn schema_path(self, schema: &str) -> Vec<&str> {
+        match self {
+            Self::Trino | Self::Snowflake => schema.splitn(2, '.').collect(),
+            _ => vec![schema],
+        }
+    }
+
     /// A string literal that holds exactly `text`.
     pub fn literal(self, text: &str) -> String {
         match self {
-            Self::Sqlite | Self::Postgres => format!("'{}'", text.replace('\'', "''")),
+            Self::Sqlite | Self::Postgres | Self::Duckdb | Self::Trino => {
+                format!("'{}'", text.replace('\'', "''"))
+            }
             Self::Tsql => format!("N'{}'", text.replace('\'', "''")),
-            Self::Mysql => format!("'{}'", text.replace('\\', "\\\\").replace('\'', "''")),
+            Self::Mysql | Self::Clickhouse | Self::Snowflake => {
+                format!("'{}'", text.replace('\\', "\\\\").replace('\'', "''"))
+            }
             Self::Bigquery => {
                 format!(
                     "'{}'",
@@ -114,6 +145,10 @@ impl fmt::Display for Dialect {
             Self::Mysql => "MySQL",
             Self::Tsql => "SQL Server",
             Self::Bigquery => "BigQuery",
+            Self::Duckdb => "DuckDB",
+            Self::Clickhouse => "ClickHouse",
+            Self::Trino => "Trino",
+            Self::Snowflake => "Snowflake",
         })
     }
 }

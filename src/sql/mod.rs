@@ -9,3 +9,4 @@ pub mod outline;
 pub mod profile;
 pub mod rows;
 pub mod sensitive;
+mod trino;

@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::ops::ControlFlow;
 
+use regex::regex;
 use sqlparser::ast::{
     AccessExpr, BinaryOperator, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArguments,
     Ident, InTarget, ObjectName, Query, TableFactor, Value, Visit, Visitor, visit_expressions,
@@ -25,6 +26,7 @@ impl<'a> Resolver<'a> {
             scope,
             subqueries: 0,
             settled: HashSet::new(),
+            parameters: Vec::new(),
         }))
     }
 
@@ -36,13 +38,25 @@ impl<'a> Resolver<'a> {
     ) -> Result<Vec<&'s Relation<'a>>, Refusal> {
         self.spend(scope.width())?;
         self.settle(name);
-        if !self.tables.dialect.rules().dots_enter_structs {
-            scope.require_table(name, self.tables)?;
+        let tables = self.tables;
+        if !tables.dialect.rules().dots_enter_structs {
+            scope.require_table(name, tables)?;
         }
-        Ok(name
-            .last()
-            .map(|last| scope.relations_named(last, self.tables))
-            .unwrap_or_default())
+        let Some(last) = name.last() else {
+            return Ok(Vec::new());
+        };
+        // Such an engine may find a table by its own name, though it has an alias or is shadowed.
+        if !tables.dialect.rules().scopes_are_known {
+            let read = self
+                .reading
+                .tables
+                .iter()
+                .filter_map(|own| tables.table(own));
+            for table in read.filter(|table| self.reading.may_call(last, table, tables)) {
+                Relation::of_tables(&[table], tables.dialect).require_whole()?;
+            }
+        }
+        Ok(scope.relations_named(last, tables))
     }
 
     /// Resolves a dotted name.
@@ -50,6 +64,7 @@ impl<'a> Resolver<'a> {
         let tables = self.tables;
         self.spend(scope.width())?;
         self.settle(path);
+        let path = without_schema(path, scope, tables)?;
         let (qualifier, column) = match path {
             [] => return Ok(()),
             [column] => (None, column),
@@ -92,6 +107,32 @@ impl<'a> Resolver<'a> {
     }
 }
 
+/// Leaves out what comes before the table in `schema.table.column`, where dots also enter fields.
+fn without_schema<'p>(
+    path: &'p [Ident],
+    scope: &Scope<'_, '_>,
+    tables: &Tables,
+) -> Result<&'p [Ident], Refusal> {
+    if !tables.dialect.rules().field_paths_may_start_with_schema {
+        return Ok(path);
+    }
+    for at in 1..path.len().min(3) {
+        let relations = scope.relations_named(&path[at], tables);
+        let Some(named) = tables
+            .find_quietly(&path[..=at])
+            .filter(|_| !relations.is_empty())
+        else {
+            continue;
+        };
+        if at + 1 == path.len() {
+            Relation::of_tables(&named, tables.dialect).require_whole()?;
+        } else {
+            return Ok(&path[at..]);
+        }
+    }
+    Ok(path)
+}
+
 fn is_callable(word: &Ident, tables: &Tables) -> bool {
     let word = word.value.to_lowercase();
     tables.dialect.rules().dots_call_functions
@@ -113,6 +154,8 @@ struct Walk<'w, 's, 'a> {
     subqueries: usize,
     /// Nodes ahead that their parent has already explained, by address.
     settled: HashSet<*const Expr>,
+    /// Those of the lambdas that the walk is inside.
+    parameters: Vec<Ident>,
 }
 
 impl Visitor for Walk<'_, '_, '_> {
@@ -157,6 +200,14 @@ impl Visitor for Walk<'_, '_, '_> {
         }
         flow(self.expr(expr))
     }
+
+    fn post_visit_expr(&mut self, expr: &Expr) -> ControlFlow<Refusal> {
+        if let (0, Expr::Lambda(lambda)) = (self.subqueries, expr) {
+            self.parameters
+                .truncate(self.parameters.len() - lambda.params.len());
+        }
+        ControlFlow::Continue(())
+    }
 }
 
 impl Walk<'_, '_, '_> {
@@ -171,8 +222,13 @@ impl Walk<'_, '_, '_> {
             {
                 Ok(())
             }
-            Expr::Identifier(name) => self.resolver.path(std::slice::from_ref(name), self.scope),
-            Expr::CompoundIdentifier(path) => self.resolver.path(path, self.scope),
+            Expr::Identifier(name) => self.path(std::slice::from_ref(name)),
+            Expr::CompoundIdentifier(path) => self.path(path),
+            Expr::Lambda(lambda) => {
+                self.parameters
+                    .extend(lambda.params.iter().map(|own| own.name.clone()));
+                Ok(())
+            }
             Expr::CompoundFieldAccess { root, access_chain } => {
                 self.field_access(root, access_chain)
             }
@@ -215,14 +271,38 @@ impl Walk<'_, '_, '_> {
                         {
                             Ok(())
                         }
-                        Dialect::Sqlite | Dialect::Mysql | Dialect::Tsql => Err(refusal),
+                        Dialect::Sqlite
+                        | Dialect::Mysql
+                        | Dialect::Tsql
+                        | Dialect::Duckdb
+                        | Dialect::Clickhouse
+                        | Dialect::Trino
+                        | Dialect::Snowflake => Err(refusal),
                     })
             }
             _ => Ok(()),
         }
     }
 
+    /// A lambda's parameter is known in its body, but shadows nothing.
+    fn path(&mut self, path: &[Ident]) -> Result<(), Refusal> {
+        let tables = self.resolver.tables;
+        self.resolver.spend(self.parameters.len())?;
+        let is_meant = |own: &&Ident| {
+            path.first()
+                .is_some_and(|first| tables.names(first, &tables.fold(own)))
+        };
+        let Some(parameter) = self.parameters.iter().find(is_meant) else {
+            return self.resolver.path(path, self.scope);
+        };
+        self.resolver.spend(self.scope.width())?;
+        self.scope.column(None, parameter, tables).map(drop)
+    }
+
     fn call(&mut self, call: &Function) -> Result<(), Refusal> {
+        if let FunctionArguments::List(parameters) = &call.parameters {
+            self.arguments(&parameters.args)?;
+        }
         let FunctionArguments::List(list) = &call.args else {
             return Ok(());
         };
@@ -243,7 +323,8 @@ impl Walk<'_, '_, '_> {
                 self.settled.insert(word);
             }
         }
-        if name.starts_with("count")
+        if ["count", "count_big"].contains(&name.as_str())
+            && list.duplicate_treatment.is_none()
             && matches!(
                 &list.args[..],
                 [FunctionArg::Unnamed(FunctionArgExpr::Wildcard)]
@@ -329,7 +410,7 @@ impl Walk<'_, '_, '_> {
                 );
             }
         }
-        self.resolver.path(&path, self.scope)
+        self.path(&path)
     }
 
     /// Marks each double-quoted word that is no column, but is compared with one, as a string.
@@ -446,7 +527,15 @@ fn takes_word(function: &str, position: usize, dialect: Dialect) -> bool {
         Dialect::Tsql => {
             position == 0 && function.starts_with("date") && !function.ends_with("fromparts")
         }
-        Dialect::Postgres => position == 1 && function == "normalize",
+        Dialect::Postgres | Dialect::Trino => position == 1 && function == "normalize",
+        Dialect::Clickhouse => {
+            position == 0 && regex!(r"^(?:date|timestamp)_?(?:add|sub|diff)$").is_match(function)
+        }
+        Dialect::Snowflake => match position {
+            0 => regex!(r"^(?:(?:date|time|timestamp)(?:add|diff)|date_(?:part|trunc))$")
+                .is_match(function),
+            _ => position == 1 && function == "last_day",
+        },
         Dialect::Bigquery => match position {
             0 => function == "week",
             1 => {
@@ -456,6 +545,6 @@ fn takes_word(function: &str, position: usize, dialect: Dialect) -> bool {
             }
             _ => function.ends_with("_diff"),
         },
-        Dialect::Sqlite => false,
+        Dialect::Sqlite | Dialect::Duckdb => false,
     }
 }

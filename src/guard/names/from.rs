@@ -1,8 +1,8 @@
 //! Turns a FROM clause into the relations that the rest of the query can see.
 
 use sqlparser::ast::{
-    Ident, JoinConstraint, JoinOperator, JsonTableColumn, ObjectName, TableAlias, TableFactor,
-    TableWithJoins,
+    Expr, Ident, JoinConstraint, JoinOperator, JsonTableColumn, ObjectName, TableAlias,
+    TableFactor, TableWithJoins,
 };
 
 use super::{COPY_COST, Resolver};
@@ -60,6 +60,11 @@ impl<'a> Resolver<'a> {
         self.factor(&tables.relation, relations, deferred, outer)?;
         for join in &tables.joins {
             let left = relations.len();
+            if joins_an_array(&join.join_operator) {
+                let items = self.array_items(&join.relation, &outer.inside(relations))?;
+                relations.push(items);
+                continue;
+            }
             self.factor(&join.relation, relations, deferred, outer)?;
             deferred.joins.push(&join.join_operator);
 
@@ -78,6 +83,31 @@ impl<'a> Resolver<'a> {
             }
         }
         Ok(())
+    }
+
+    /// What an ARRAY JOIN adds: one column, under its alias, for the items of an array.
+    fn array_items(
+        &mut self,
+        array: &TableFactor,
+        left: &Scope<'_, 'a>,
+    ) -> Result<Relation<'a>, Refusal> {
+        let TableFactor::Table {
+            name, alias, args, ..
+        } = array
+        else {
+            refuse!(
+                "ARRAY JOIN takes a column or a call here; select the array in a subquery first."
+            )
+        };
+        if args.is_none() {
+            self.path(&parts(name, self.tables.dialect)?, left)?;
+        }
+        self.expressions(array, left)?;
+        self.settle(alias.iter().map(|alias| &alias.name));
+        Ok(Relation {
+            columns: Columns::guessed(alias.iter().map(|alias| alias.name.value.clone())),
+            ..Relation::default()
+        })
     }
 
     /// MySQL joins by a column's name without asking whether the login may read that column.
@@ -160,7 +190,8 @@ impl<'a> Resolver<'a> {
                 let first = relations.len();
                 self.joined(table_with_joins, relations, deferred, outer)?;
                 // SQLite turns a join in brackets into a subquery that selects every column.
-                if dialect.rules().bracketed_join_selects_all
+                let is_unknown = alias.is_some() && !dialect.rules().scopes_are_known;
+                if (dialect.rules().bracketed_join_selects_all || is_unknown)
                     && relations[first..].iter().any(Relation::has_hidden)
                 {
                     refuse!(
@@ -206,7 +237,14 @@ impl<'a> Resolver<'a> {
         if let Some(alias) = alias {
             self.settle_alias(alias);
         }
-        relations.push(relation.with_alias(alias, self.tables)?);
+        if let Some((table, alias)) = relation.table.zip(alias) {
+            self.reading
+                .table_aliases
+                .push((table.name.clone(), self.tables.fold(&alias.name)));
+        }
+        let relation = relation.with_alias(alias, self.tables)?;
+        self.reading.relation_names.extend(relation.name.clone());
+        relations.push(relation);
         Ok(())
     }
 
@@ -230,6 +268,10 @@ impl<'a> Resolver<'a> {
                 ..
             }
             | TableFactor::Function { name, .. } => self.function_rows(name, alias),
+            TableFactor::TableFunction {
+                expr: Expr::Function(call),
+                ..
+            } => self.function_rows(&call.name, alias),
             TableFactor::Table {
                 name,
                 index_directives,
@@ -239,6 +281,7 @@ impl<'a> Resolver<'a> {
                 let name = parts(name, dialect)?;
                 // BigQuery unnests `FROM t, t.array_column` without being told to.
                 if dialect.rules().dots_enter_structs
+                    && !dialect.rules().field_paths_may_start_with_schema
                     && let [first, .., last] = &name[..]
                     && (!left.relations_named(first, self.tables).is_empty()
                         || (self.tables.find(&name).is_err()
@@ -304,6 +347,7 @@ impl<'a> Resolver<'a> {
             return Ok(Relation::default());
         }
         let found = self.tables.find(name)?;
+        self.reading.table_name_lengths.insert(name.len());
         self.reading
             .tables
             .extend(found.iter().map(|table| table.name.clone()));
@@ -324,6 +368,15 @@ impl<'a> Resolver<'a> {
             refuse!(
                 "An inner WITH may not read the outer CTE {name}; define them all in one WITH at \
                  the start."
+            );
+        }
+        if cte
+            .in_reach_from
+            .is_some_and(|place| name.span.start < place)
+        {
+            refuse!(
+                "The CTE {name} may read itself only in the last arm of its UNION; give it a name \
+                 that no table has."
             );
         }
         let Some(columns) = cte.columns.clone() else {
@@ -357,9 +410,16 @@ impl<'a> Resolver<'a> {
             Dialect::Sqlite => columns.extend(&Columns::guessed([
                 "type", "atom", "id", "parent", "fullkey", "path",
             ])),
-            Dialect::Postgres | Dialect::Mysql | Dialect::Tsql | Dialect::Bigquery => {
-                columns.open = true
+            Dialect::Snowflake => {
+                columns.extend(&Columns::guessed(["SEQ", "PATH", "INDEX", "THIS"]))
             }
+            Dialect::Postgres
+            | Dialect::Mysql
+            | Dialect::Tsql
+            | Dialect::Bigquery
+            | Dialect::Duckdb
+            | Dialect::Clickhouse
+            | Dialect::Trino => columns.open = true,
         }
         Ok(Relation {
             name: Some(function),
@@ -383,6 +443,12 @@ fn json_columns(columns: &[JsonTableColumn]) -> Vec<String> {
         JsonTableColumn::Nested(nested) => json_columns(&nested.columns),
     };
     columns.iter().flat_map(names).collect()
+}
+
+/// Whether it is ClickHouse's ARRAY JOIN, which takes a value where other joins take a table.
+pub fn joins_an_array(join: &JoinOperator) -> bool {
+    use JoinOperator as J;
+    matches!(join, J::ArrayJoin | J::LeftArrayJoin | J::InnerArrayJoin)
 }
 
 /// The ON, USING or NATURAL of a join, if its kind takes one.

@@ -10,12 +10,13 @@ use std::collections::{BTreeSet, HashSet};
 use std::io::Write;
 
 use sqlparser::ast::{
-    Expr, GroupByExpr, Ident, OrderBy, OrderByKind, Query, Select, SelectItem,
-    SelectItemQualifiedWildcardKind, SetExpr, TableAlias, WildcardAdditionalOptions, With,
+    Expr, GroupByExpr, Ident, LimitClause, OrderBy, OrderByKind, Query, Select, SelectItem,
+    SelectItemQualifiedWildcardKind, SetExpr, SetOperator, SetQuantifier, TableAlias,
+    WildcardAdditionalOptions, With,
 };
 use sqlparser::tokenizer::{Location, Span};
 
-pub use self::from::constraint_of;
+pub use self::from::{constraint_of, joins_an_array};
 use super::advice::{self, Warning};
 use super::path::parts;
 use super::scope::{Columns, Field, Relation, Scope, Visibility};
@@ -28,6 +29,11 @@ const MAX_COLUMNS: usize = 10_000;
 /// How many comparisons of names one statement may need. Copying a column counts as [`COPY_COST`].
 const MAX_WORK: usize = 20_000_000;
 const COPY_COST: usize = 50;
+/// A place after every word.
+const NOWHERE: Location = Location {
+    line: u64::MAX,
+    column: 0,
+};
 
 /// What resolving a statement's names has found.
 #[derive(Default)]
@@ -38,6 +44,11 @@ pub struct Reading {
     pub warnings: Vec<Warning>,
     /// Where each word starts whose meaning has been settled.
     pub settled: HashSet<Location>,
+    /// How many parts each name of a table has.
+    pub table_name_lengths: BTreeSet<usize>,
+    /// The name of every item of every FROM clause.
+    pub relation_names: Vec<String>,
+    pub table_aliases: Vec<(TableName, String)>,
 }
 
 /// Resolves a whole query.
@@ -63,6 +74,8 @@ struct Cte {
     name: String,
     /// Absent until its first SELECT has been resolved.
     columns: Option<Columns>,
+    /// While it is being defined, the place before which its name may mean a table instead.
+    in_reach_from: Option<Location>,
 }
 
 impl<'a> Resolver<'a> {
@@ -109,14 +122,23 @@ impl<'a> Resolver<'a> {
             self.with(with, scope)?;
         }
         let columns = match &*query.body {
-            SetExpr::Select(select) => self.select(select, query.order_by.as_ref(), scope)?,
+            SetExpr::Select(select) => self.select(select, Some(query), scope)?,
             body => {
                 let columns = self.body(body, scope)?;
                 self.compound_order(query, &columns, scope)?;
                 columns
             }
         };
-        self.expressions(&query.limit_clause, scope)?;
+        match &query.limit_clause {
+            // The keys of LIMIT BY belong to the SELECT, and have been resolved with it.
+            Some(LimitClause::LimitOffset { limit, offset, .. })
+                if matches!(*query.body, SetExpr::Select(_)) =>
+            {
+                self.expressions(limit, scope)?;
+                self.expressions(offset, scope)?;
+            }
+            clause => self.expressions(clause, scope)?,
+        }
         self.expressions(&query.fetch, scope)?;
         self.ctes.truncate(ctes_in_reach);
         Ok(columns)
@@ -135,6 +157,7 @@ impl<'a> Resolver<'a> {
         let pending = |cte: &sqlparser::ast::Cte| Cte {
             name: self.tables.fold(&cte.alias.name),
             columns: None,
+            in_reach_from: None,
         };
         let mut unseen: Vec<Cte> = with.cte_tables.iter().map(pending).rev().collect();
         while sees_itself && let Some(cte) = unseen.pop() {
@@ -155,11 +178,15 @@ impl<'a> Resolver<'a> {
                 };
                 columns.rename(&cte.alias, self.tables);
                 self.ctes[first + at].columns = Some(columns);
+                if !dialect.rules().scopes_are_known {
+                    self.ctes[first + at].in_reach_from = Some(recursive_arm(&cte.query));
+                }
             }
             let mut columns = self.query(&cte.query, &scope)?;
             columns.rename(&cte.alias, self.tables);
             self.ctes.extend(unseen.pop());
             self.ctes[first + at].columns = Some(columns);
+            self.ctes[first + at].in_reach_from = None;
         }
         self.outer_ctes = enclosing;
         Ok(())
@@ -235,6 +262,7 @@ impl<'a> Resolver<'a> {
             return Ok(());
         };
         for term in terms {
+            self.expressions(&term.with_fill, scope)?;
             match &*query.body {
                 _ if self.settle_output_name(&term.expr, columns)? => {}
                 // An engine moves this ORDER BY inside the brackets, where it sees the tables.
@@ -262,10 +290,11 @@ impl<'a> Resolver<'a> {
         Ok(())
     }
 
+    /// `ending` is the query whose last clauses belong to this SELECT.
     fn select(
         &mut self,
         select: &Select,
-        order_by: Option<&OrderBy>,
+        ending: Option<&Query>,
         outer: &Scope<'_, 'a>,
     ) -> Result<Columns, Refusal> {
         let relations = self.from(&select.from, outer)?;
@@ -284,6 +313,7 @@ impl<'a> Resolver<'a> {
             aliases: &aliases,
             ..scope
         };
+        self.expressions(&select.prewhere, &scope)?;
         self.expressions(&select.selection, &scope)?;
         if let GroupByExpr::Expressions(keys, _) = &select.group_by {
             self.expressions(keys, &scope)?;
@@ -308,13 +338,19 @@ impl<'a> Resolver<'a> {
         if let Some(OrderBy {
             kind: OrderByKind::Expressions(terms),
             ..
-        }) = order_by
+        }) = ending.and_then(|query| query.order_by.as_ref())
         {
             for term in terms {
+                self.expressions(&term.with_fill, &scope)?;
                 if !self.settle_output_name(&term.expr, &columns)? {
                     self.expressions(term, &scope)?;
                 }
             }
+        }
+        if let Some(LimitClause::LimitOffset { limit_by, .. }) =
+            ending.and_then(|query| query.limit_clause.as_ref())
+        {
+            self.expressions(limit_by, &scope)?;
         }
         self.spend(advice::cost(&relations))?;
         for warning in advice::warnings(select, &relations, self.tables) {
@@ -332,6 +368,7 @@ impl<'a> Resolver<'a> {
         scope: &Scope<'_, 'a>,
     ) -> Result<Columns, Refusal> {
         let mut columns = Columns::default();
+        let mut aliases = Vec::new();
         for item in items {
             match item {
                 SelectItem::Wildcard(options) => {
@@ -346,9 +383,10 @@ impl<'a> Resolver<'a> {
                     let name = parts(name, self.tables.dialect)?;
                     let found = self.relations_named(&name, scope)?;
                     // In BigQuery the name may be a struct, whose fields the catalog does not list.
-                    if found.is_empty()
-                        || (self.tables.dialect.rules().dots_enter_structs && name.len() > 1)
-                    {
+                    let rules = self.tables.dialect.rules();
+                    let may_be_a_field =
+                        rules.dots_enter_structs && !rules.field_paths_may_start_with_schema;
+                    if found.is_empty() || (may_be_a_field && name.len() > 1) {
                         self.path(&name, scope)?;
                         columns.open = true;
                     }
@@ -360,7 +398,23 @@ impl<'a> Resolver<'a> {
                     }
                 }
                 item => {
-                    self.expressions(item, scope)?;
+                    self.expressions(
+                        item,
+                        &Scope {
+                            aliases: &aliases,
+                            ..*scope
+                        },
+                    )?;
+                    if self.tables.dialect.rules().select_list_sees_aliases {
+                        aliases.extend(self.output_name(item));
+                    }
+                    if matches!(item, SelectItem::QualifiedWildcard(..))
+                        && !self.tables.dialect.rules().scopes_are_known
+                    {
+                        refuse!(
+                            "A star may follow only the name of a table; list the fields that you need."
+                        );
+                    }
                     columns.open |= matches!(item, SelectItem::QualifiedWildcard(..));
                     columns.known.extend(self.output_name(item));
                 }
@@ -381,7 +435,10 @@ impl<'a> Resolver<'a> {
         self.expressions(&options.opt_replace, scope)?;
         self.spend(relation.columns.known.len() * COPY_COST)?;
         let mut relation = relation.clone();
-        if let Some(except) = &options.opt_except {
+        // A renamed column may have any name.
+        relation.columns.open |= options.opt_rename.is_some();
+        let is_sure = self.tables.dialect.rules().scopes_are_known;
+        if let Some(except) = options.opt_except.as_ref().filter(|_| is_sure) {
             let left_out = || {
                 except
                     .additional_elements
@@ -514,5 +571,25 @@ fn is_selected(expr: &Expr, body: &SetExpr) -> bool {
             is_selected(expr, left) || is_selected(expr, right)
         }
         _ => false,
+    }
+}
+
+/// Where the last arm of a plain UNION starts. Only there does every engine let a CTE see itself.
+fn recursive_arm(query: &Query) -> Location {
+    match &*query.body {
+        SetExpr::SetOperation {
+            op: SetOperator::Union,
+            set_quantifier: SetQuantifier::None | SetQuantifier::All | SetQuantifier::Distinct,
+            right,
+            ..
+        } if query.order_by.is_none() && query.limit_clause.is_none() => {
+            let mut arm = &**right;
+            while let SetExpr::Query(inner) = arm {
+                arm = &inner.body;
+            }
+            arm.as_select()
+                .map_or(NOWHERE, |select| select.select_token.0.span.start)
+        }
+        _ => NOWHERE,
     }
 }

@@ -4,6 +4,7 @@
 //! matches on every dialect. The rules have no defaults, so a new engine does not compile until
 //! each question has been answered for it.
 
+mod analytic;
 mod engines;
 
 use crate::sql::dialect::Dialect;
@@ -15,6 +16,8 @@ pub(super) struct DialectRules {
     pub dashes_need_space: bool,
     /// `#` starts a comment.
     pub hash_starts_comment: bool,
+    /// `//` starts a comment.
+    pub slashes_start_comment: bool,
     /// The engine runs what stands in `/*! … */` and its like.
     pub executes_comments: bool,
     /// A block comment may hold another.
@@ -39,14 +42,14 @@ pub(super) struct DialectRules {
     pub may_be_mariadb: bool,
 
     // Names of tables and columns
-    /// A name without quotes is put into lower case, and any name is cut at 63 bytes.
-    pub folds_to_lower_case: bool,
+    pub folding: Folding,
     /// Whether a name with no quotes means the same in any letter case, on every server.
     pub bare_names_ignore_case: bool,
     /// One pair of quotes may hold a whole dotted path.
     pub dots_split_quoted_names: bool,
     /// A name of three parts may start with a project other than the catalog's own.
     pub reads_other_projects: bool,
+    pub view_tables: ViewTables,
     /// `prefix*` reads every table whose name starts that way.
     pub has_wildcard_tables: bool,
     /// A name of four parts reads another server.
@@ -69,8 +72,16 @@ pub(super) struct DialectRules {
     pub implicit_columns_need_full_text: bool,
     /// The columns that no catalog lists tell nothing of hidden values.
     pub implicit_columns_are_harmless: bool,
+    /// How the names start of columns that no catalog lists, where there is no end to them.
+    pub virtual_column_prefix: Option<&'static str>,
+    /// `schema.table.column` is allowed, though a dot may also step into a field.
+    pub field_paths_may_start_with_schema: bool,
 
     // Scopes
+    /// The guard knows the engine's scopes well enough to let a visible column shadow a hidden one.
+    pub scopes_are_known: bool,
+    /// An item of the select list may use the alias of one before it.
+    pub select_list_sees_aliases: bool,
     /// A subquery in FROM may see the tables before it without the word LATERAL.
     pub subqueries_may_be_lateral: bool,
     /// A join in brackets becomes a subquery that selects every column.
@@ -95,10 +106,19 @@ pub(super) struct DialectRules {
     pub limit_cannot_follow_values: bool,
     /// No LIMIT may follow a lone OFFSET.
     pub limit_cannot_follow_offset: bool,
+    /// A LIMIT after a UNION cuts only its last arm.
+    pub limit_binds_to_last_arm: bool,
     /// A function in the select list may return many rows.
     pub select_list_may_return_sets: bool,
 
     // Statements and functions
+    /// `x -> x + 1` is a function without a name.
+    pub has_lambdas: bool,
+    /// An aggregate's name takes endings such as `If`, which change what it is given.
+    pub aggregates_take_suffixes: bool,
+    /// The only functions that may stand in FROM, where the engine has others of the same names as
+    /// harmless ones.
+    pub table_functions: Option<&'static [&'static str]>,
     /// A keyword starts a new statement even with no semicolon before it.
     pub statements_need_no_semicolon: bool,
     /// In `DELETE … USING`, rows are deleted only from the table after FROM.
@@ -110,6 +130,25 @@ pub(super) struct DialectRules {
     pub catalog_lists_user_functions: bool,
 }
 
+/// What becomes of a name that has no quotes.
+#[derive(Clone, Copy)]
+pub(super) enum Folding {
+    None,
+    /// Any name is also cut at 63 bytes.
+    Lower,
+    Upper,
+}
+
+/// Where a view's definition finds a table whose name it does not give whole.
+#[derive(Clone, Copy)]
+pub(super) enum ViewTables {
+    /// The catalog gives the definition as the bot's own session would write it.
+    AsInSession,
+    InItsOwnSchema,
+    /// Wherever the session that made the view did, which no catalog tells.
+    Unknown,
+}
+
 impl Dialect {
     /// How the engine reads SQL.
     pub(super) fn rules(self) -> &'static DialectRules {
@@ -119,6 +158,10 @@ impl Dialect {
             Self::Mysql => &engines::MYSQL,
             Self::Tsql => &engines::TSQL,
             Self::Bigquery => &engines::BIGQUERY,
+            Self::Duckdb => &analytic::DUCKDB,
+            Self::Clickhouse => &analytic::CLICKHOUSE,
+            Self::Trino => &analytic::TRINO,
+            Self::Snowflake => &analytic::SNOWFLAKE,
         }
     }
 }
