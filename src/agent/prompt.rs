@@ -290,6 +290,27 @@ fn dialect_rules(dialect: Dialect) -> &'static str {
             "- Quote names with [brackets]. Limit with SELECT TOP n, never LIMIT. A bit is 1 or \
              0, never TRUE or FALSE. Write N'…' for non-Latin text. No table hints or variables."
         }
+        Dialect::Duckdb => {
+            "- Keep the double quotes on names that are listed with them. Use ILIKE, date_trunc() \
+             and strftime(date, format). Read tables by name, never files. No PIVOT, COLUMNS() or \
+             x.f() calls. Limit with LIMIT."
+        }
+        Dialect::Clickhouse => {
+            "- Names and functions are case-sensitive. Use ILIKE, toStartOfMonth(), countIf() and \
+             uniqExact(). An outer join fills with 0 or '', not NULL. An alias hides the column of \
+             that name, so choose new names. Put FINAL after a Replacing or Collapsing table. WITH \
+             takes only subqueries. No SETTINGS or table functions. Limit with LIMIT."
+        }
+        Dialect::Trino => {
+            "- Quote names with double quotes. Types are strict: write DATE '2026-01-31', and cast \
+             before dividing whole numbers. Use lower(x) LIKE, date_trunc('month', x) and \
+             date_diff('day', a, b). No ILIKE, :: or QUALIFY, and no alias in GROUP BY. Limit with \
+             LIMIT."
+        }
+        Dialect::Snowflake => {
+            "- Keep the double quotes on names that are listed with them, and add none. Use ILIKE, \
+             DATE_TRUNC(), DATEADD(), DIV0() and QUALIFY. No PIVOT. Limit with LIMIT."
+        }
         Dialect::Bigquery => {
             "- Quote names with backticks. Use LOWER(x) LIKE, UNNEST for arrays, and SAFE_DIVIDE. \
              Bytes read cost money: select few columns, and filter on the partition column. Limit \

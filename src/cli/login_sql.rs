@@ -8,12 +8,16 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
+use serde_json::{Value, json};
 
 use super::DatabaseArgs;
 use super::store::open_database;
 use crate::config::Config;
 use crate::sql::catalog::{Catalog, Table};
 use crate::sql::dialect::Dialect;
+
+/// These engines do not show a login what it may not read, and an entry must match something.
+const THEN_UNLIST: &str = "Then take out of the policy whatever that login is no longer shown.";
 
 /// The arguments of `login-sql`.
 #[derive(Args)]
@@ -50,6 +54,18 @@ pub async fn run(mut config: Config, args: LoginSqlArgs) -> Result<ExitCode> {
                 "-- SQLite has no logins. Its authorizer enforces the policy on every query."
                     .to_owned(),
             ]
+        }
+        Dialect::Duckdb => {
+            vec!["-- DuckDB has no logins. Only the guard enforces the policy.".to_owned()]
+        }
+        Dialect::Clickhouse => clickhouse(catalog, &login),
+        Dialect::Snowflake => snowflake(catalog, &login),
+        Dialect::Trino => {
+            eprintln!(
+                "Trino limits columns by rules, and not by grants. Put these at the head of \"tables\" \
+                 in the rules of its file-based access control. {THEN_UNLIST}"
+            );
+            vec![format!("{:#}", trino(catalog, &login))]
         }
         Dialect::Bigquery => {
             bail!(
@@ -135,6 +151,90 @@ fn sql_server(catalog: &Catalog, login: &str) -> Vec<String> {
         "VIEW DEFINITION",
     ));
     statements
+}
+
+fn clickhouse(catalog: &Catalog, login: &str) -> Vec<String> {
+    let dialect = Dialect::Clickhouse;
+    let user = dialect.quote(login);
+    let mut statements = vec![
+        format!(
+            "-- Run this as an admin. Then set a password: ALTER USER {user} IDENTIFIED BY '...' HOST ANY"
+        ),
+        format!("CREATE USER IF NOT EXISTS {user} HOST NONE SETTINGS readonly = 2;"),
+        format!("REVOKE ALL ON *.* FROM {user};"),
+    ];
+    statements.extend(shown(catalog).map(|table| grant(table, dialect, &user, catalog)));
+    statements
+}
+
+/// Snowflake has no grants on columns.
+fn snowflake(catalog: &Catalog, login: &str) -> Vec<String> {
+    let dialect = Dialect::Snowflake;
+    let name = dialect.quote(&login.to_uppercase());
+    let mut statements = vec![
+        format!(
+            "-- Run this as an admin. Then give {name} a key or a token, and USAGE on a warehouse."
+        ),
+        format!("-- {THEN_UNLIST}"),
+        format!("CREATE OR REPLACE ROLE {name};"),
+        format!(
+            "CREATE USER IF NOT EXISTS {name} TYPE = SERVICE DEFAULT_ROLE = {name} DEFAULT_SECONDARY_ROLES = ();"
+        ),
+        format!("GRANT ROLE {name} TO USER {name};"),
+    ];
+    for table in shown(catalog) {
+        let [database, schema, own] = whole_path(table, catalog).map(|part| dialect.quote(part));
+        for usage in [
+            format!("DATABASE {database}"),
+            format!("SCHEMA {database}.{schema}"),
+        ] {
+            let usage = format!("GRANT USAGE ON {usage} TO ROLE {name};");
+            if !statements.contains(&usage) {
+                statements.push(usage);
+            }
+        }
+        let caveat = if table.has_hidden_columns() {
+            " -- Its hidden columns need a masking policy."
+        } else {
+            ""
+        };
+        statements.push(format!(
+            "GRANT SELECT ON {database}.{schema}.{own} TO ROLE {name};{caveat}"
+        ));
+    }
+    statements
+}
+
+/// The first rule that matches holds, so the last one shuts the login out of everything else.
+fn trino(catalog: &Catalog, login: &str) -> Value {
+    let rule = |table: &Table| {
+        let [database, schema, own] = whole_path(table, catalog).map(regex::escape);
+        let hidden = table.columns.iter().filter(|column| column.hidden);
+        let columns = hidden.map(|column| json!({ "name": column.name, "allow": false }));
+        json!({
+            "user": login,
+            "catalog": database,
+            "schema": schema,
+            "table": own,
+            "privileges": ["SELECT"],
+            "columns": Vec::from_iter(columns),
+        })
+    };
+    let others = [
+        json!({ "user": login, "catalog": "system", "schema": "metadata", "privileges": ["SELECT"] }),
+        json!({ "user": login, "privileges": [] }),
+    ];
+    shown(catalog).map(rule).chain(others).collect()
+}
+
+/// A table's database, schema and name, where a schema may hold its database's name.
+fn whole_path<'a>(table: &'a Table, catalog: &'a Catalog) -> [&'a str; 3] {
+    let own = (
+        catalog.name.as_deref().unwrap_or_default(),
+        table.name.schema.as_str(),
+    );
+    let (database, schema) = table.name.schema.split_once('.').unwrap_or(own);
+    [database, schema, &table.name.table]
 }
 
 /// The guard must read a view's definition, for which these engines have a privilege of its own.

@@ -32,8 +32,9 @@ pub struct DatabaseConfig {
     pub max_rows: u64,
     /// The most that a result may weigh, in bytes.
     pub max_bytes: usize,
-    /// For BigQuery only, as is `api_url`.
+    /// For BigQuery only.
     pub max_bytes_billed: u64,
+    /// For BigQuery and Snowflake.
     pub api_url: Option<Url>,
     #[serde(deserialize_with = "duration")]
     pub timeout: Duration,

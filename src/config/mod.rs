@@ -202,11 +202,7 @@ impl Config {
     /// Fails on a malformed URL.
     pub fn use_only(&mut self, url: &str) -> Result<()> {
         let parsed = DatabaseUrl::parse(url, &std::env::current_dir()?)?;
-        let url = if let DatabaseUrl::Sqlite(path) = &parsed {
-            path.display().to_string()
-        } else {
-            url.to_owned()
-        };
+        let url = parsed.absolute().unwrap_or_else(|| url.to_owned());
         self.databases = BTreeMap::from([(
             parsed.short_name(),
             DatabaseConfig {

@@ -24,6 +24,7 @@ mod sentences;
 mod span;
 mod table;
 mod text;
+mod understood;
 
 use bytes::Bytes;
 
@@ -39,6 +40,7 @@ pub use self::span::Span;
 pub use self::table::{TableLimits, TextTable};
 
 pub use self::text::{bytes, count, grouped, line, shorten, time, visible};
+pub use self::understood::understood;
 use crate::ids::{ClientName, PersonId, TurnId};
 use crate::sql::rows::Rows;
 use crate::turn::post::{Answer, DelayLine, Notice, Post, PreviewStatus};

@@ -16,6 +16,7 @@ use super::{
 use crate::config::{Config, DatabaseConfig, DatabaseUrl};
 use crate::guard::{self, CheckedSql};
 use crate::ids::digest;
+use crate::render;
 use crate::sql::catalog::{RowSecurity, Table};
 use crate::sql::dialect::Dialect;
 use crate::sql::rows::{Estimate, Rows};
@@ -131,6 +132,20 @@ impl Database {
     pub fn explain(&self, error: WarehouseError) -> anyhow::Error {
         let Self { name, url, .. } = self;
         match error {
+            WarehouseError::Fatal(reason)
+                if let DatabaseUrl::Files(files) = url
+                    && reason.contains('=') =>
+            {
+                let path = files.path.file_name().unwrap_or_default().display();
+                anyhow!(
+                    "{reason}. A setting follows the path, as in \"{path}?NAME=VALUE&NAME=VALUE\""
+                )
+            }
+            WarehouseError::Fatal(reason)
+                if self.config.is_ad_hoc && url.dialect() == Dialect::Duckdb =>
+            {
+                anyhow!(reason)
+            }
             WarehouseError::Fatal(reason) => {
                 anyhow!(reason).context(format!("in [databases.{name}]"))
             }
@@ -142,6 +157,11 @@ impl Database {
                  `url`"
             ),
         }
+    }
+
+    /// For data files, what has been made of them.
+    pub fn understood(&self, schema: &Schema) -> Option<String> {
+        matches!(self.url, DatabaseUrl::Files(_)).then(|| render::understood(&schema.visible))
     }
 
     /// The SQL that it speaks.
@@ -404,13 +424,14 @@ impl Database {
         self.config.max_bytes_billed.min(PROFILE_BYTES_BILLED)
     }
 
+    /// Whether each read costs money.
+    pub fn charges_for_reads(&self) -> bool {
+        self.warehouse.charges_for_reads()
+    }
+
     /// How long a profile is used before it is read again. That is longer where reads cost money.
     pub fn profile_age(&self) -> Duration {
-        let hours = if self.warehouse.bills_by_bytes() {
-            24
-        } else {
-            1
-        };
+        let hours = if self.charges_for_reads() { 24 } else { 1 };
         Duration::from_hours(hours)
     }
 

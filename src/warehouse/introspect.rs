@@ -138,6 +138,16 @@ fn add_labels(table: &mut Table, check: &TextRow, dialect: Dialect) {
     }
 }
 
+/// Whether any of these tables now has other columns than the catalog gave it. `columns` has a row
+/// for each, as in a [`Listing`]. What a view reads may have changed as well, so it always counts.
+pub fn columns_differ(tables: &[&Table], columns: &[TextRow]) -> bool {
+    tables.iter().any(|table| {
+        let own = columns.iter().filter(|row| name(row, 0) == table.name);
+        let known = table.columns.iter().map(|column| column.name.clone());
+        table.is_view() || !own.map(|row| text(row, 2)).eq(known)
+    })
+}
+
 /// A session's zone, from one row that holds its name and its present offset in seconds. A server
 /// may call it by an abbreviation, or by a name that means another zone here.
 pub fn time_zone(rows: &[TextRow]) -> Option<TimeZone> {

@@ -5,9 +5,12 @@
 //! nothing but [`crate::turn::ApprovedSql`] and its own fixed queries.
 
 mod bigquery;
+mod clickhouse;
 mod collect;
 mod connections;
 mod database;
+mod duckdb;
+mod endpoint;
 mod introspect;
 mod meter;
 mod mysql;
@@ -15,8 +18,11 @@ mod postgres;
 pub mod profile;
 mod reader;
 mod schema;
+mod snowflake;
 mod sqlite;
 mod sqlserver;
+mod stream;
+mod trino;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -37,9 +43,20 @@ use crate::sql::rows::{Estimate, Rows};
 /// Bounds the calls that have no job of their own, should the server fall silent.
 const METADATA_TIMEOUT: Duration = Duration::from_secs(90);
 
+/// The limits on the data files that an admin has named.
+const OWN_FILES: duckdb::ImportLimits = duckdb::ImportLimits {
+    sheet_bytes: 1 << 30,
+    parquet_bytes: None,
+    time: Duration::from_secs(900),
+};
+
 /// What each engine must be able to do for reads.
 #[async_trait]
 pub trait Warehouse: Send + Sync {
+    /// Does whatever must come before the catalog is read, and may take longer than that.
+    async fn prepare(&self) -> Result<()> {
+        Ok(())
+    }
     /// Text that changes whenever the catalog does, and is cheap to read.
     async fn schema_version(&self) -> Result<String>;
 
@@ -69,6 +86,11 @@ pub trait Warehouse: Send + Sync {
     /// Whether each query costs money, by the bytes that it reads.
     fn bills_by_bytes(&self) -> bool {
         false
+    }
+
+    /// Whether reads cost money, by their bytes or by waking the engine.
+    fn charges_for_reads(&self) -> bool {
+        self.bills_by_bytes()
     }
 
     /// Whether the login could change data, were the session not read-only.
@@ -188,6 +210,19 @@ pub fn open(
         DatabaseUrl::Postgres(url) => Box::new(postgres::Postgres::new(url, settings)?),
         DatabaseUrl::Mysql(url) => Box::new(mysql::Mysql::new(url, settings)?),
         DatabaseUrl::SqlServer(url) => Box::new(sqlserver::SqlServer::new(url, settings)),
+        DatabaseUrl::Duckdb(path) => Box::new(duckdb::DuckDb::on_file(path.clone(), settings, env)),
+        DatabaseUrl::Files(files) => {
+            let source = duckdb::FileSource {
+                path: files.path.clone(),
+                contents: None,
+                options: files.options.clone(),
+                limits: OWN_FILES,
+            };
+            Box::new(duckdb::DuckDb::on_data_files(source, settings, env))
+        }
+        DatabaseUrl::Clickhouse(url) => Box::new(clickhouse::ClickHouse::new(url, settings)?),
+        DatabaseUrl::Trino(url) => Box::new(trino::Trino::new(url, settings)?),
+        DatabaseUrl::Snowflake(url) => Box::new(snowflake::Snowflake::new(url, config, env)?),
         DatabaseUrl::Bigquery(url) => Box::new(bigquery::BigQuery::new(url, config, env)?),
     })
 }

@@ -143,6 +143,7 @@ impl SchemaCache {
             return Ok(cached.schema.clone());
         }
         let previous = cached.as_ref().map(|cached| &*cached.schema);
+        warehouse.prepare().await?;
         let catalog = with_metadata_timeout(warehouse.catalog()).await?;
         // This comes before the policy is checked, so that it counts even if an entry now matches
         // nothing.

@@ -16,7 +16,7 @@ use super::step::Step;
 use crate::agent::{DataSource, KnownValues, PromptSchema, Task, Taught};
 use crate::bot::Bot;
 use crate::runtime::{offload, offload_if_large};
-use crate::sql::dialect::Dialect;
+
 use crate::store::{ProfileId, Versions};
 use crate::telemetry::Observation;
 use crate::turn::post::Notice;
@@ -190,7 +190,7 @@ impl Step {
         let known = values.known().await?;
         let mut due = plans.clone();
         // Anyone may say "learn", so where reads are billed it repeats none that is still good.
-        if source.database.dialect() == Dialect::Bigquery {
+        if source.database.charges_for_reads() {
             let (read, unread) = due.into_iter().partition(|plan| known.has(&plan.column));
             due = unread;
             due.extend(values.due(read, &known).plans);

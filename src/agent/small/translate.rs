@@ -198,13 +198,18 @@ impl Translator<'_> {
     fn period(&self, unit: &str, date: &str) -> String {
         match (self.dialect, unit) {
             (Dialect::Sqlite, "MONTH") => format!("strftime('%Y-%m', {date})"),
-            (Dialect::Postgres, "MONTH") => format!("to_char({date}, 'YYYY-MM')"),
-            (Dialect::Mysql, "MONTH") => format!("DATE_FORMAT({date}, '%Y-%m')"),
+            (Dialect::Duckdb, "MONTH") => format!("strftime({date}, '%Y-%m')"),
+            (Dialect::Postgres | Dialect::Snowflake, "MONTH") => {
+                format!("to_char({date}, 'YYYY-MM')")
+            }
+            (Dialect::Mysql | Dialect::Clickhouse | Dialect::Trino, "MONTH") => {
+                format!("DATE_FORMAT({date}, '%Y-%m')")
+            }
             (Dialect::Tsql, "MONTH") => format!("FORMAT({date}, 'yyyy-MM')"),
             (Dialect::Bigquery, "MONTH") => format!("FORMAT_DATE('%Y-%m', DATE({date}))"),
             (Dialect::Sqlite, _) => format!("CAST(strftime('%Y', {date}) AS INTEGER)"),
             (Dialect::Tsql, _) => format!("YEAR({date})"),
-            (Dialect::Postgres | Dialect::Mysql | Dialect::Bigquery, _) => {
+            (_, _) => {
                 format!("EXTRACT(YEAR FROM {date})")
             }
         }

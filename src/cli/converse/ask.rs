@@ -16,6 +16,7 @@ use crate::intake::needs_model;
 use crate::model;
 use crate::render;
 use crate::render::object::{ObjectStatus, QueryObject, ResultObject, TurnObject};
+use crate::sql::dialect::Dialect;
 use crate::sql::rows::Rows;
 use crate::terminal::{Conversation, Finished, Input, Reviewer, Screen, ShownResult, Voice};
 
@@ -48,7 +49,13 @@ pub async fn ask(mut config: Config, args: AskArgs) -> Result<ExitCode> {
     let database = args.chat.database.choose(&mut config)?;
     let question = args.question.join(" ");
     let mut bot = open(&config, &database).await?;
-    let dialect = bot.sources[&database].database.dialect();
+    let opened = &bot.sources[&database].database;
+    let dialect = opened.dialect();
+    if dialect == Dialect::Duckdb
+        && let Some(tables) = opened.understood(&*opened.schema().await?)
+    {
+        eprintln!("{tables}");
+    }
     // A waiting turn may go back to drafting.
     let resumes = args.sql.is_none() && args.question.is_empty();
     bot.agent = if resumes || (args.sql.is_none() && needs_model(&question, dialect)) {

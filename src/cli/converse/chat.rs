@@ -132,7 +132,8 @@ fn commands_for(turn: &Turn) -> Message {
 
 async fn first_screen(bot: &Bot, database: &str, conversation: &Conversation) -> Result<Message> {
     let database = &bot.sources[database].database;
-    let tables = &database.schema().await?.visible.tables;
+    let schema = database.schema().await?;
+    let tables = &schema.visible.tables;
     let field = |label: &str, value: &str| Block::Field {
         label: label.to_owned(),
         value: render::visible(value),
@@ -152,7 +153,9 @@ async fn first_screen(bot: &Bot, database: &str, conversation: &Conversation) ->
     } else {
         let size = render::count(tables.len() as u64, "table");
         let about = format!("{} ({}, {size})", database.url, database.dialect());
-        blocks.extend([field("Database", &about), field("Try", "What can I ask?")]);
+        blocks.push(field("Database", &about));
+        blocks.extend(database.understood(&schema).map(Block::Text));
+        blocks.push(field("Try", "What can I ask?"));
     }
     blocks.push(Block::Note(format!(
         "Nothing runs until you approve it. Ctrl-D leaves. Thread {}",

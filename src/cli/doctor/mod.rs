@@ -92,6 +92,14 @@ impl DoctorReport {
         let Some((source, schema)) = self.check(&part, opened.await, summary) else {
             return;
         };
+        if let Some(tables) = source.database.understood(&schema) {
+            print(
+                "ok",
+                AnsiColor::Green,
+                &part,
+                &tables.replace('\n', "\n      "),
+            );
+        }
         match source.database.login_can_write().await {
             Ok(true) => warn(
                 &part,

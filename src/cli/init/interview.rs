@@ -89,7 +89,7 @@ impl Interview {
 
     async fn database(&mut self, answers: &mut Answers) -> Result<()> {
         let typed = self
-            .ask("Database: its URL, a SQLite file, or nothing for the sample? ")
+            .ask("Database: its URL, a file, or nothing for the sample? ")
             .await?;
         if typed.is_empty() {
             return Ok(());
@@ -97,8 +97,8 @@ impl Interview {
         let url = DatabaseUrl::parse(&typed, &std::env::current_dir()?)?;
         let name = url.short_name();
         let section = ["databases", &name];
-        if let DatabaseUrl::Sqlite(path) = &url {
-            answers.set(&section, "url", path.display().to_string());
+        if let Some(path) = url.absolute() {
+            answers.set(&section, "url", path);
         } else {
             answers.set(&section, "url_env", "COUNTERSIGN_DATABASE_URL");
             answers.set_secret("COUNTERSIGN_DATABASE_URL", typed);

@@ -172,7 +172,7 @@ pub fn sql_server(url: Url) -> Result<Server> {
 }
 
 /// A server whose options are still being read.
-struct Builder {
+pub(super) struct Builder {
     url: Url,
     mode: Option<TlsMode>,
     /// What options that set no mode of their own ask for at least.
@@ -186,7 +186,7 @@ struct Builder {
 }
 
 impl Builder {
-    fn new(mut url: Url) -> Result<(Self, Vec<UrlOption>)> {
+    pub(super) fn new(mut url: Url) -> Result<(Self, Vec<UrlOption>)> {
         let options = read(url.query())?;
         url.set_query(None);
         let builder = Self {
@@ -204,7 +204,7 @@ impl Builder {
     }
 
     /// Takes an option for the login or for TLS, and refuses any other.
-    fn take_common(&mut self, option: &UrlOption) -> Result<()> {
+    pub(super) fn take_common(&mut self, option: &UrlOption) -> Result<()> {
         let value = option.value.clone();
         match (option.name.as_str(), option.word().as_str()) {
             ("user" | "username" | "userid" | "uid", _) => {
@@ -244,7 +244,7 @@ impl Builder {
     }
 
     /// Of two options that both ask for encryption, the stricter holds.
-    fn set_mode(&mut self, mode: TlsMode, option: &UrlOption) -> Result<()> {
+    pub(super) fn set_mode(&mut self, mode: TlsMode, option: &UrlOption) -> Result<()> {
         if self
             .mode
             .is_some_and(|earlier| (earlier == TlsMode::Off) != (mode == TlsMode::Off))
@@ -269,7 +269,7 @@ impl Builder {
     }
 
     /// Hands an option to the driver.
-    fn pass(&mut self, name: &str, value: &str) {
+    pub(super) fn pass(&mut self, name: &str, value: &str) {
         self.url.query_pairs_mut().append_pair(name, value);
     }
 
@@ -277,12 +277,12 @@ impl Builder {
         last_value(&self.url, name)
     }
 
-    fn host(&self) -> Option<String> {
+    pub(super) fn host(&self) -> Option<String> {
         let host = self.url.host_str().filter(|host| !host.is_empty())?;
         Some(decode(host))
     }
 
-    fn finish(mut self, default_mode: TlsMode) -> Result<Server> {
+    pub(super) fn finish(mut self, default_mode: TlsMode) -> Result<Server> {
         // Prisma's `sslcert` is the server's authority. A client's certificate comes with its key.
         if self.client_key.is_none() && self.root_certificate.is_none() {
             self.root_certificate = self.client_certificate.take();
@@ -316,7 +316,7 @@ impl Builder {
     }
 }
 
-fn is_this_machine(host: &str) -> bool {
+pub(super) fn is_this_machine(host: &str) -> bool {
     let address = host.trim_matches(['[', ']']).parse::<IpAddr>();
     host.starts_with('/')
         || host.eq_ignore_ascii_case("localhost")

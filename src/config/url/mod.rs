@@ -3,7 +3,9 @@
 //! Invariant: no error and no display holds any part of the text that could be a password.
 
 mod engines;
+mod files;
 mod option;
+mod over_http;
 mod server;
 
 use std::fmt;
@@ -13,6 +15,7 @@ use anyhow::{Result, bail, ensure};
 use regex::regex;
 use url::Url;
 
+pub use self::files::DataFiles;
 pub use self::server::{Server, Tls, TlsMode};
 use crate::sql::dialect::Dialect;
 
@@ -20,7 +23,7 @@ const MALFORMED: &str = "the URL is malformed; check the host and port, and perc
     /, ? or @ in the password";
 const NAMED_INSTANCE: &str = "a named instance of SQL Server is not looked up; \
     leave the name out, and write HOST:PORT with the instance's own TCP port";
-const NOT_A_URL: &str = "that is neither a URL nor a SQLite file; write it as \
+const NOT_A_URL: &str = "that is neither a URL nor a file; write it as \
     postgres://USER:PASSWORD@HOST/DATABASE, or likewise with mysql:// or sqlserver://";
 
 /// Where a database is. It displays without its login, so it is safe to print.
@@ -32,10 +35,15 @@ pub enum DatabaseUrl {
     Mysql(Server),
     SqlServer(Server),
     Bigquery(Url),
+    Duckdb(PathBuf),
+    Files(DataFiles),
+    Clickhouse(Server),
+    Trino(Server),
+    Snowflake(Server),
 }
 
 impl DatabaseUrl {
-    /// Text with no scheme is the path of a SQLite file, from `folder`.
+    /// Text with no scheme is the path of data files or of a SQLite file, from `folder`.
     ///
     /// # Errors
     /// Fails on an unknown scheme, a malformed URL, or an option that would not be honoured.
@@ -43,6 +51,15 @@ impl DatabaseUrl {
         let text = text.trim();
         if text.eq_ignore_ascii_case("sample") {
             return Ok(Self::Sample);
+        }
+        if let Some(found) = regex!(r"(?is)^(?:jdbc:)?duckdb:(?://)?(.*)$").captures(text) {
+            return match files::read(&found[1], folder)? {
+                Some(url) => Ok(url),
+                None => sqlite_url(&found[1], folder).map(Self::Duckdb),
+            };
+        }
+        if let Some(url) = files::read(text.strip_prefix("file://").unwrap_or(text), folder)? {
+            return Ok(url);
         }
         // JDBC puts `jdbc:` before the engine, and SQLAlchemy `+driver` after it.
         let file = regex!(r"(?is)^(?:jdbc:)?(?:sqlite(?:\+\w+)?|file):(?://)?(.*)$");
@@ -69,9 +86,14 @@ impl DatabaseUrl {
                 option::refuse_all(url.query(), |_, _| false)?;
                 Self::Bigquery(url)
             }
+            "clickhouse" | "clickhousedb" => {
+                Self::Clickhouse(over_http::clickhouse(server_url("clickhouse", rest)?)?)
+            }
+            "trino" => Self::Trino(over_http::trino(server_url(&scheme, rest)?)?),
+            "snowflake" => Self::Snowflake(over_http::snowflake(server_url(&scheme, rest)?)?),
             other => bail!(
-                "{other}:// is not a supported engine; use sqlite, postgres, mysql, sqlserver or \
-                 bigquery"
+                "{other}:// is not a supported engine; use sqlite, postgres, mysql, sqlserver, \
+                 bigquery, duckdb, clickhouse, trino or snowflake"
             ),
         })
     }
@@ -84,14 +106,36 @@ impl DatabaseUrl {
             Self::Mysql(_) => Dialect::Mysql,
             Self::SqlServer(_) => Dialect::Tsql,
             Self::Bigquery(_) => Dialect::Bigquery,
+            Self::Duckdb(_) | Self::Files(_) => Dialect::Duckdb,
+            Self::Clickhouse(_) => Dialect::Clickhouse,
+            Self::Trino(_) => Dialect::Trino,
+            Self::Snowflake(_) => Dialect::Snowflake,
         }
     }
 
     /// Present for an engine that is reached with a login.
     pub fn server(&self) -> Option<&Server> {
         match self {
-            Self::Sample | Self::Sqlite(_) | Self::Bigquery(_) => None,
-            Self::Postgres(server) | Self::Mysql(server) | Self::SqlServer(server) => Some(server),
+            Self::Sample
+            | Self::Sqlite(_)
+            | Self::Bigquery(_)
+            | Self::Duckdb(_)
+            | Self::Files(_) => None,
+            Self::Postgres(server)
+            | Self::Mysql(server)
+            | Self::SqlServer(server)
+            | Self::Clickhouse(server)
+            | Self::Trino(server)
+            | Self::Snowflake(server) => Some(server),
+        }
+    }
+
+    /// For a database on this machine's disk: text that names it from any folder. It is no secret.
+    pub fn absolute(&self) -> Option<String> {
+        match self {
+            Self::Sqlite(path) => Some(path.display().to_string()),
+            Self::Duckdb(_) | Self::Files(_) => Some(self.to_string()),
+            _ => None,
         }
     }
 
@@ -99,10 +143,13 @@ impl DatabaseUrl {
     pub fn short_name(&self) -> String {
         let path = match self {
             Self::Sample => Path::new("sample"),
-            Self::Sqlite(path) => path,
-            Self::Postgres(server) | Self::Mysql(server) | Self::SqlServer(server) => {
-                Path::new(server.url.path())
-            }
+            Self::Sqlite(path) | Self::Duckdb(path) | Self::Files(DataFiles { path, .. }) => path,
+            Self::Postgres(server)
+            | Self::Mysql(server)
+            | Self::SqlServer(server)
+            | Self::Clickhouse(server)
+            | Self::Trino(server)
+            | Self::Snowflake(server) => Path::new(server.url.path()),
             Self::Bigquery(url) => Path::new(url.path()),
         };
         path.file_stem().map_or_else(
@@ -116,7 +163,7 @@ impl DatabaseUrl {
 /// because a path is printed.
 fn sqlite_path(text: &str, folder: &Path) -> Result<PathBuf> {
     let path = folder.join(text);
-    let has_signs = |text: &str| text.contains(['=', '@', ';']) || text.contains("://");
+
     let is_in_a_folder = path.parent().is_some_and(Path::is_dir)
         && path
             .file_name()
@@ -126,6 +173,10 @@ fn sqlite_path(text: &str, folder: &Path) -> Result<PathBuf> {
         NOT_A_URL
     );
     Ok(path)
+}
+
+fn has_signs(text: &str) -> bool {
+    text.contains(['=', '@', ';']) || text.contains("://")
 }
 
 fn sqlite_url(rest: &str, folder: &Path) -> Result<PathBuf> {
@@ -200,8 +251,15 @@ impl fmt::Display for DatabaseUrl {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let url = match self {
             Self::Sample => return f.write_str("the built-in sample"),
+            Self::Duckdb(path) => return write!(f, "duckdb://{}", path.display()),
+            Self::Files(files) => return files.fmt(f),
             Self::Sqlite(path) => return write!(f, "sqlite://{}", path.display()),
-            Self::Postgres(server) | Self::Mysql(server) | Self::SqlServer(server) => &server.url,
+            Self::Postgres(server)
+            | Self::Mysql(server)
+            | Self::SqlServer(server)
+            | Self::Clickhouse(server)
+            | Self::Trino(server)
+            | Self::Snowflake(server) => &server.url,
             Self::Bigquery(url) => url,
         };
         let port = url
@@ -216,7 +274,7 @@ impl fmt::Display for DatabaseUrl {
             url.path()
         )?;
         for (name, value) in url.query_pairs() {
-            if ["host", "hostaddr", "port", "dbname", "socket"].contains(&&*name) {
+            if ["host", "hostaddr", "port", "dbname", "socket", "role"].contains(&&*name) {
                 write!(f, " {name}={value}")?;
             }
         }

@@ -62,6 +62,12 @@ impl Server {
             .map(decode)
     }
 
+    /// The parts of the URL's path, decoded.
+    pub fn path(&self) -> Vec<String> {
+        let parts = self.url.path().split('/').filter(|part| !part.is_empty());
+        parts.map(decode).collect()
+    }
+
     /// The value of one of the driver's options.
     pub fn option(&self, name: &str) -> Option<String> {
         last_value(&self.url, name)
@@ -112,9 +118,14 @@ impl Server {
                 "trust_server_certificate=true",
                 "encrypt=false",
             ],
-            Dialect::Postgres | Dialect::Sqlite | Dialect::Bigquery => {
-                ["sslrootcert=FILE", "sslmode=require", "sslmode=disable"]
+            Dialect::Clickhouse | Dialect::Trino => {
+                ["sslrootcert=FILE", "sslmode=require", "ssl=false"]
             }
+            Dialect::Postgres
+            | Dialect::Sqlite
+            | Dialect::Bigquery
+            | Dialect::Duckdb
+            | Dialect::Snowflake => ["sslrootcert=FILE", "sslmode=require", "sslmode=disable"],
         };
         format!(
             "{cause}; in the URL, {trust} trusts the server's own authority, {unverified} \

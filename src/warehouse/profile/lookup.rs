@@ -142,10 +142,13 @@ impl Subject<'_> {
             let word = self.dialect.literal(spelling);
             match self.dialect {
                 Dialect::Sqlite | Dialect::Mysql => format!("instr(lower({text}), {word}) > 0"),
-                Dialect::Postgres | Dialect::Bigquery => {
+                Dialect::Postgres | Dialect::Bigquery | Dialect::Duckdb | Dialect::Trino => {
                     format!("strpos(lower({text}), {word}) > 0")
                 }
-                Dialect::Tsql => format!("charindex({word}, lower({text})) > 0"),
+                Dialect::Clickhouse => format!("positionCaseInsensitiveUTF8({text}, {word}) > 0"),
+                Dialect::Tsql | Dialect::Snowflake => {
+                    format!("charindex({word}, lower({text})) > 0")
+                }
             }
         };
         spellings.iter().map(test).collect()
@@ -157,6 +160,8 @@ impl Subject<'_> {
             Dialect::Mysql => "CHAR",
             Dialect::Tsql => "nvarchar(4000)",
             Dialect::Bigquery => "STRING",
+            Dialect::Duckdb | Dialect::Trino | Dialect::Snowflake => "VARCHAR",
+            Dialect::Clickhouse => "Nullable(String)",
         };
         format!("CAST({} AS {text_type})", self.column_sql())
     }

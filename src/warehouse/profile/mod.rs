@@ -131,7 +131,14 @@ impl Subject<'_> {
 fn select_at_most(rows: usize, rest: &str, dialect: Dialect) -> String {
     match dialect {
         Dialect::Tsql => format!("SELECT TOP {rows} {rest}"),
-        Dialect::Sqlite | Dialect::Postgres | Dialect::Mysql | Dialect::Bigquery => {
+        Dialect::Sqlite
+        | Dialect::Postgres
+        | Dialect::Mysql
+        | Dialect::Bigquery
+        | Dialect::Duckdb
+        | Dialect::Clickhouse
+        | Dialect::Trino
+        | Dialect::Snowflake => {
             format!("SELECT {rest} LIMIT {rows}")
         }
     }

@@ -49,7 +49,8 @@ pub struct ByteBudget(AtomicU64);
 /// Whether knowing a column's values would help to write SQL: it holds text, dates or codes.
 pub fn is_worth_profiling(column: &Column) -> bool {
     let data_type = column.data_type.to_lowercase();
-    let is_one_value = !data_type.contains(['[', '<']) || is_text_array(column);
+    let is_one_value =
+        !(data_type.contains(['[', '<']) || column.is_compound()) || is_text_array(column);
     let is_whole_number = regex!(r"int(?:eger|\d+)?\b|^num").is_match(&data_type);
     let name = in_words(&column.name);
     let is_code =

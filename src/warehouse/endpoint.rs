@@ -1,0 +1,123 @@
+//! An engine that is reached over HTTP: its address, its trust, and its failures.
+
+use std::time::Duration;
+
+use anyhow::Context;
+use reqwest::{Certificate, Client, RequestBuilder, Response, StatusCode};
+use url::Url;
+
+use super::{Result, WarehouseError};
+use crate::config::{Server, TlsMode};
+use crate::net::http;
+use crate::sql::dialect::Dialect;
+
+/// How often a request is sent to a server that says it is busy.
+const TRIES: u32 = 4;
+
+/// One server's origin. A login is sent nowhere else, as no redirect is followed.
+pub struct HttpEndpoint {
+    pub client: Client,
+    pub base: Url,
+    dialect: Dialect,
+}
+
+/// The ports that an engine listens on, unless its URL names another.
+pub struct DefaultPorts {
+    pub plain: u16,
+    pub tls: u16,
+}
+
+impl HttpEndpoint {
+    /// The host that the URL names, under its settings for TLS.
+    pub fn of(server: &Server, ports: DefaultPorts, dialect: Dialect) -> anyhow::Result<Self> {
+        let (scheme, port) = match server.tls.mode {
+            TlsMode::Off => ("http", ports.plain),
+            _ => ("https", ports.tls),
+        };
+        let host = server.url.host_str().unwrap_or_default();
+        let port = server.url.port().unwrap_or(port);
+        Self::at(
+            format!("{scheme}://{host}:{port}").parse()?,
+            server,
+            dialect,
+        )
+    }
+
+    /// As [`Self::of`], at another address.
+    pub fn at(base: Url, server: &Server, dialect: Dialect) -> anyhow::Result<Self> {
+        let mut builder = http::builder()
+            .redirect(reqwest::redirect::Policy::none())
+            .danger_accept_invalid_certs(server.tls.mode == TlsMode::Required);
+        if let Some(path) = &server.tls.root_certificate {
+            let advice = || format!("cannot read the certificate {path}");
+            let pem = std::fs::read(path).with_context(advice)?;
+            builder = builder.tls_built_in_root_certs(false);
+            for certificate in Certificate::from_pem_bundle(&pem).with_context(advice)? {
+                builder = builder.add_root_certificate(certificate);
+            }
+        }
+        Ok(Self {
+            client: builder.build()?,
+            base,
+            dialect,
+        })
+    }
+
+    /// Sends a request that is safe to repeat, and again for as long as the server says to wait.
+    pub async fn send(&self, request: impl Fn() -> RequestBuilder) -> Result<Response> {
+        let mut tries = 0;
+        loop {
+            let response = self.send_once(request()).await?;
+            let status = response.status();
+            if !matches!(status.as_u16(), 429 | 502..=504) {
+                return Ok(response);
+            }
+            tries += 1;
+            if tries == TRIES {
+                return Err(self.failure(status));
+            }
+            let most = Duration::from_secs(5);
+            let asked = http::retry_after(response.headers()).map(|pause| pause.min(most));
+            tokio::time::sleep(asked.unwrap_or(http::backoff(tries - 1, most))).await;
+        }
+    }
+
+    /// Fails only if no reply comes.
+    pub async fn send_once(&self, request: RequestBuilder) -> Result<Response> {
+        request.send().await.map_err(|error| {
+            let cause = http::describe(error);
+            let is_tls = regex::regex!(r"certificate|corrupt message|handshake|InvalidContentType")
+                .is_match(&cause);
+            WarehouseError::Unavailable(if is_tls {
+                Server::tls_failure(&cause, self.dialect)
+            } else {
+                cause
+            })
+        })
+    }
+
+    /// The error for a reply that the engine has not explained.
+    pub fn failure(&self, status: StatusCode) -> WarehouseError {
+        let dialect = self.dialect;
+        match status.as_u16() {
+            401 | 403 => WarehouseError::Fatal(format!(
+                "{dialect} refused the login ({status}); check it in `url`"
+            )),
+            429 | 500.. => WarehouseError::Unavailable(format!("it answered {status}")),
+            _ => WarehouseError::Fatal(format!(
+                "what answered ({status}) does not seem to be {dialect}; check `url`"
+            )),
+        }
+    }
+}
+
+/// A whole page of a result.
+pub async fn page(response: Response, max_bytes: usize) -> Result<Vec<u8>> {
+    let body = http::body(response, max_bytes).await.map_err(cut_off)?;
+    body.ok_or(WarehouseError::RowTooLarge)
+}
+
+/// The error for a reply that has ended too soon.
+pub fn cut_off(error: reqwest::Error) -> WarehouseError {
+    WarehouseError::Unavailable(format!("its reply was cut off: {}", http::describe(error)))
+}
