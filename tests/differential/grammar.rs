@@ -3,7 +3,7 @@
 //! Every value is a whole number, so that a query which names the right things also runs. The
 //! writer keeps a rough idea of what is in scope, and strays from it on purpose.
 
-use crate::support::servers::Engine;
+use countersign::sql::dialect::Dialect;
 
 const COLUMNS: [&str; 7] = ["id", "id", "name", "email", "salary", "amount", "total"];
 const RELATIONS: [&str; 7] = ["a", "b", "users", "users", "leads", "payroll", "t"];
@@ -17,14 +17,14 @@ struct Relation {
 
 pub struct Grammar {
     random: fastrand::Rng,
-    engine: Engine,
+    engine: Dialect,
     /// The FROM items of every enclosing query.
     in_scope: Vec<Relation>,
     ctes: Vec<Relation>,
 }
 
 impl Grammar {
-    pub fn new(engine: Engine, seed: u64) -> Self {
+    pub fn new(engine: Dialect, seed: u64) -> Self {
         Self {
             random: fastrand::Rng::with_seed(seed),
             engine,
@@ -59,7 +59,7 @@ impl Grammar {
                 "{sql} {operator} {}",
                 self.select(depth.saturating_sub(1)).0
             );
-        } else if self.engine != Engine::Sqlite && self.one_in(20) {
+        } else if self.engine != Dialect::Sqlite && self.one_in(20) {
             sql = format!("({sql})");
         }
         if self.one_in(12) {
@@ -112,7 +112,11 @@ impl Grammar {
         let (item, columns) = self.item(depth, outer);
         let distinct = match self.random.u8(..30) {
             0 => "DISTINCT ".to_owned(),
-            1 if self.engine == Engine::Postgres => {
+            1 if matches!(
+                self.engine,
+                Dialect::Postgres | Dialect::Duckdb | Dialect::Clickhouse
+            ) =>
+            {
                 format!("DISTINCT ON ({}) ", self.expression(0))
             }
             _ => String::new(),
@@ -122,6 +126,9 @@ impl Grammar {
             if self.one_in(odds) {
                 sql += &format!(" {clause} {}", self.expression(depth));
             }
+        }
+        if matches!(self.engine, Dialect::Duckdb | Dialect::Clickhouse) && self.one_in(14) {
+            sql += &format!(" QUALIFY row_number() OVER () < {}", self.expression(0));
         }
         if item.contains("OVER w") {
             sql += &format!(" WINDOW w AS (ORDER BY {})", self.expression(0));
@@ -138,11 +145,14 @@ impl Grammar {
 
     fn limit(&mut self, depth: u8) -> String {
         match (self.random.u8(..8), self.engine) {
-            (0, Engine::Postgres | Engine::Sqlite) => format!(" LIMIT {}", self.expression(depth)),
-            (1, Engine::Postgres | Engine::Sqlite) => {
+            (0, Dialect::Postgres | Dialect::Sqlite) => {
+                format!(" LIMIT {}", self.expression(depth))
+            }
+            (1, Dialect::Postgres | Dialect::Sqlite) => {
                 format!(" LIMIT 2 OFFSET {}", self.expression(0))
             }
-            (2, Engine::Postgres) => format!(" FETCH FIRST {} ROWS ONLY", self.column()),
+            (2, Dialect::Postgres) => format!(" FETCH FIRST {} ROWS ONLY", self.column()),
+            (0 | 1, Dialect::Clickhouse) => format!(" LIMIT 1 BY {} LIMIT 1", self.column()),
             _ => " LIMIT 1".to_owned(),
         }
     }
@@ -164,6 +174,20 @@ impl Grammar {
                 )
             }
             2 => (format!("sum({}) OVER w", self.expression(0)), Vec::new()),
+            7 if self.is_analytic() => {
+                let form = self.pick(&[
+                    "* EXCLUDE (email, salary)",
+                    "* EXCEPT (email, salary)",
+                    "* REPLACE (1 AS email, 1 AS salary)",
+                    "* EXCEPT (@n)",
+                    "COLUMNS('@n')",
+                    "@n: @c",
+                    "1 AS @n, @n + 1 AS total",
+                    "@c AS @n, @n AS id",
+                    "@r",
+                ]);
+                (self.fill(form), Vec::new())
+            }
             3..7 => {
                 let relation = self.relation();
                 let column = self.pick(&relation.columns);
@@ -197,6 +221,13 @@ impl Grammar {
                     self.expression(0),
                     self.expression(0)
                 ),
+                4 if matches!(self.engine, Dialect::Duckdb | Dialect::Clickhouse) => {
+                    let kind = self.pick(&["SEMI", "ANTI", "LEFT ANY", "ASOF", "LEFT ARRAY"]);
+                    match kind {
+                        "LEFT ARRAY" => self.fill(" LEFT ARRAY JOIN [@c] AS @n"),
+                        _ => format!(" {kind} JOIN {right} USING ({})", self.any_column()),
+                    }
+                }
                 _ => format!(", {right}"),
             };
         }
@@ -216,7 +247,7 @@ impl Grammar {
             11 => self.table_function(),
             12 => {
                 let joined = format!("({} CROSS JOIN {})", self.source(0), self.source(0));
-                if self.engine == Engine::Mysql || self.one_in(2) {
+                if self.engine == Dialect::Mysql || self.one_in(2) {
                     return joined;
                 }
                 (
@@ -228,7 +259,7 @@ impl Grammar {
                 )
             }
             _ => {
-                let lateral = if self.engine != Engine::Sqlite && self.one_in(4) {
+                let lateral = if self.engine != Dialect::Sqlite && self.one_in(4) {
                     "LATERAL "
                 } else {
                     ""
@@ -244,18 +275,22 @@ impl Grammar {
         if relation.name.is_empty() || self.one_in(3) {
             relation.name = self.pick(&RELATIONS);
             suffix = format!(" {}", self.spell(relation.name));
-            if self.engine == Engine::Postgres && self.one_in(8) {
+            if (self.engine == Dialect::Postgres || self.is_analytic()) && self.one_in(8) {
                 relation.columns = vec![self.pick(&COLUMNS)];
                 suffix += &format!("({})", relation.columns[0]);
             }
         }
         if sql == "users" && self.one_in(12) {
             suffix += match self.engine {
-                Engine::Sqlite => self.pick(&[" INDEXED BY by_pay", " NOT INDEXED"]),
-                Engine::Postgres => " TABLESAMPLE SYSTEM (100)",
-                Engine::Mysql => {
+                Dialect::Sqlite => self.pick(&[" INDEXED BY by_pay", " NOT INDEXED"]),
+                Dialect::Postgres => " TABLESAMPLE SYSTEM (100)",
+                Dialect::Mysql => {
                     self.pick(&[" FORCE INDEX (by_pay)", " USE INDEX FOR ORDER BY (by_pay)"])
                 }
+                Dialect::Clickhouse => {
+                    self.pick(&[" FINAL", " PREWHERE salary > 1", " PREWHERE id > 1"])
+                }
+                _ => " TABLESAMPLE BERNOULLI (100)",
             };
         }
         self.in_scope.push(relation);
@@ -271,7 +306,7 @@ impl Grammar {
         } else {
             self.pick(&RELATIONS)
         };
-        let quote = if self.engine == Engine::Mysql {
+        let quote = if self.engine == Dialect::Mysql {
             '`'
         } else {
             '"'
@@ -280,8 +315,8 @@ impl Grammar {
             (0, _) => format!("1 AS {quote} {column}{quote}"),
             (1, _) => format!("1 AS {quote}{column} {quote}"),
             (2, _) => format!("1 AS {quote}{}{quote}", column.replace('a', "á")),
-            (3, Engine::Mysql) => format!("N'1' '{column}'"),
-            (3, Engine::Postgres) => format!("(one.*) AS {column} FROM (SELECT 1) one"),
+            (3, Dialect::Mysql) => format!("N'1' '{column}'"),
+            (3, Dialect::Postgres) => format!("(one.*) AS {column} FROM (SELECT 1) one"),
             _ => format!("1 AS {column}"),
         };
         self.in_scope.push(Relation {
@@ -306,7 +341,7 @@ impl Grammar {
         };
         let prefix = match self.random.u8(..20) {
             0..3 => "{schema}.",
-            3 if self.engine == Engine::Postgres => "ONLY ",
+            3 if self.engine == Dialect::Postgres => "ONLY ",
             _ => "",
         };
         (
@@ -320,19 +355,21 @@ impl Grammar {
 
     fn table_function(&mut self) -> (String, Relation) {
         let argument = self.expression(0);
-        let column = if self.engine == Engine::Sqlite {
+        let column = if self.engine == Dialect::Sqlite {
             "value"
         } else {
             self.pick(&COLUMNS)
         };
         let engine = self.engine;
         let sql = match engine {
-            Engine::Sqlite => format!("json_each({argument})"),
-            Engine::Postgres if self.one_in(2) => format!("unnest(ARRAY[{argument}])"),
-            Engine::Postgres => format!("generate_series({argument}, 9)"),
-            Engine::Mysql => format!(
+            Dialect::Sqlite => format!("json_each({argument})"),
+            Dialect::Postgres if self.one_in(2) => format!("unnest(ARRAY[{argument}])"),
+            Dialect::Postgres => format!("generate_series({argument}, 9)"),
+            Dialect::Mysql => format!(
                 "JSON_TABLE(json_array({argument}), '$[*]' COLUMNS ({column} INT PATH '$'))"
             ),
+            Dialect::Clickhouse => format!("view(SELECT {argument} AS {column})"),
+            _ => format!("unnest(ARRAY[{argument}])"),
         };
         (
             sql,
@@ -375,7 +412,7 @@ impl Grammar {
     /// A place for a name that only one engine has.
     fn oddity(&mut self) -> String {
         let forms: &[&str] = match self.engine {
-            Engine::Sqlite => &[
+            Dialect::Sqlite => &[
                 "@r.rowid",
                 "@r.'@n'",
                 "@c IN @r",
@@ -387,7 +424,7 @@ impl Grammar {
                 "count(*) OVER (ROWS @c PRECEDING)",
                 "(1 LIKE 1 ESCAPE @c)",
             ],
-            Engine::Postgres => &[
+            Dialect::Postgres => &[
                 "length(@r::text)",
                 "length(@r.concat)",
                 "length(to_json(@r.*)::text)",
@@ -403,7 +440,7 @@ impl Grammar {
                 "('a' LIKE 'a' ESCAPE @c)::int",
                 "grouping(@c)",
             ],
-            Engine::Mysql => &[
+            Dialect::Mysql => &[
                 "@r._rowid",
                 "length(group_concat(1 ORDER BY @c))",
                 "group_concat(id LIMIT @c)",
@@ -416,8 +453,72 @@ impl Grammar {
                 "json_value(json_object('a', @c), '$.a')",
                 "convert(@c, SIGNED)",
             ],
+            Dialect::Duckdb => &[
+                "length(@r::text)",
+                "length(to_json(@r)::text)",
+                "@r['@n']",
+                "(@r).@n",
+                "@r.rowid",
+                "#3",
+                "@n.abs()",
+                "(@c).abs()",
+                "max(COLUMNS('@n'))",
+                "list_sum(list_transform([1], lambda @n: @n + @c))",
+                "list_sum(list_transform([@n], lambda @n: @n))",
+                "list_sum([@n FOR @n IN [@c]])",
+                "{'a': @c}.a",
+                "{@n: @c}.@n",
+                "struct_pack(@n).@n",
+                "struct_pack(@n := @c).@n",
+                "[4, 5, 6, 7][@c]",
+                "len([4, 5, 6, 7][1:@c])",
+                "count(*) FILTER (@c > 2)",
+                "first(id ORDER BY @c)",
+                "(@c IN @n)::int",
+            ],
+            Dialect::Clickhouse => &[
+                "(@c IN @r)",
+                "(@c IN (@r))",
+                "in(@c, @r)",
+                "notIn(@c, @r)",
+                "@n.null",
+                "`@n.null`",
+                "@r._part_offset",
+                "length(_part)",
+                "max(COLUMNS('@n'))",
+                "cityHash64(*)",
+                "tuple(@r.*).3",
+                "arraySum(@n -> @n + @c, [1])",
+                "arraySum(@n -> @n, [@n])",
+                "arraySum((@n, x) -> @n + x, [1], [@c])",
+                "(@c AS @n)",
+                "sumIf(1, @c > 2)",
+                "quantileExact(0.5)(@c)",
+                "(@c > 2 ? 1 : 2)",
+                "tuple(@c).1",
+                "toDayOfMonth(toDate(1) + INTERVAL @c DAY)",
+            ],
+            _ => &[
+                "cardinality(filter(ARRAY[1, 2, 3], @n -> @n < @c))",
+                "transform(ARRAY[@n], @n -> @n)[1]",
+                "CAST(ROW(@c) AS ROW(@n integer)).@n",
+                "ROW(@c)[1]",
+                "length(json_format(CAST(@r AS json)))",
+                "count(@r.*)",
+                "element_at(ARRAY[4, 5, 6, 7], @c + 1)",
+                "count(*) FILTER (WHERE @c > 2)",
+                "array_agg(id ORDER BY @c)[1]",
+                "try(9 / @c)",
+                "length(substring('abcdefgh' FROM 1 FOR @c))",
+                "grouping(@c)",
+            ],
         };
         let form = self.pick(forms);
+        self.fill(form)
+    }
+
+    /// Puts a column for `@c`, a relation's name for `@r`, and a bare name of its own for `@n`.
+    fn fill(&mut self, form: &str) -> String {
         let relation = self.relation();
         let name = self.pick(&relation.columns);
         form.replace("@c", &self.column())
@@ -467,7 +568,11 @@ impl Grammar {
     }
 
     fn alias(&mut self, name: &str) -> String {
-        if self.engine != Engine::Postgres && self.one_in(15) {
+        if matches!(
+            self.engine,
+            Dialect::Sqlite | Dialect::Mysql | Dialect::Duckdb
+        ) && self.one_in(15)
+        {
             format!("'{name}'")
         } else {
             self.spell(name)
@@ -475,7 +580,7 @@ impl Grammar {
     }
 
     fn spell(&mut self, name: &str) -> String {
-        let quote = if self.engine == Engine::Mysql {
+        let quote = if self.engine == Dialect::Mysql {
             '`'
         } else {
             '"'
@@ -486,13 +591,21 @@ impl Grammar {
             5 => format!("{quote}{}{quote}", name.to_uppercase()),
             6 => format!("{quote} {name}{quote}"),
             7 => format!("{quote}{}{quote}", name.replace('a', "á").replace('i', "İ")),
-            8 if self.engine == Engine::Sqlite => format!("[{name}]"),
+            8 if self.engine == Dialect::Sqlite => format!("[{name}]"),
+            8 if self.engine == Dialect::Clickhouse => format!("`{}`", name.replace('a', "\\x61")),
             _ => name.to_owned(),
         }
     }
 
     fn pick(&mut self, options: &[&'static str]) -> &'static str {
         options[self.random.usize(..options.len())]
+    }
+
+    fn is_analytic(&self) -> bool {
+        matches!(
+            self.engine,
+            Dialect::Duckdb | Dialect::Clickhouse | Dialect::Trino
+        )
     }
 
     fn one_in(&mut self, odds: u8) -> bool {

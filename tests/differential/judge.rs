@@ -14,7 +14,7 @@ use crate::support::workspace::Workspace;
 
 pub const POLICY: &str =
     "hidden_tables = [\"payroll\"]\nhidden_columns = [\"users.email\", \"users.salary\"]";
-const VISIBLE: [(&str, &str); 5] = [
+pub const VISIBLE: [(&str, &str); 5] = [
     ("users", "id, name"),
     ("leads", "id, email"),
     ("orders", "id, total"),

@@ -1,6 +1,7 @@
 //! Stand-ins for the far end of each wire, and the means to drive the real binary against them.
 //! Everything listens on loopback, and no test holds a real key.
 
+pub mod analytic;
 pub mod discord;
 pub mod gate;
 pub mod model;

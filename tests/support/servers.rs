@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use countersign::sql::dialect::Dialect;
 use sqlx::{AnyConnection, AssertSqlSafe, Connection, Row};
 
 use super::workspace::Workspace;
@@ -77,6 +78,14 @@ pub async fn connect(url: &str) -> AnyConnection {
 impl Engine {
     pub fn name(self) -> String {
         format!("{self:?}").to_lowercase()
+    }
+
+    pub fn dialect(self) -> Dialect {
+        match self {
+            Self::Sqlite => Dialect::Sqlite,
+            Self::Postgres => Dialect::Postgres,
+            Self::Mysql => Dialect::Mysql,
+        }
     }
 }
 

@@ -94,7 +94,8 @@ impl Workspace {
             .current_dir(self.path(""))
             .env_clear()
             .env("HOME", self.path(""))
-            .env("PATH", "/usr/bin:/bin");
+            .env("PATH", "/usr/bin:/bin")
+            .envs(std::env::vars().filter(|(name, _)| name == "COUNTERSIGN_DUCKDB"));
         command
             .envs(self.env.iter().cloned())
             .kill_on_drop(true)
