@@ -270,6 +270,7 @@ fn any_post_fits_both_platforms() {
             asker: noise(random, 80),
             question: noise(random, 2000),
             database: "shop".to_owned(),
+            is_about_file: false,
             revision,
             status: CardStatus::Waiting { deadline_ms: 0 },
         };

@@ -48,6 +48,7 @@ pub fn question(thread: &str, turn: &str) -> Question {
         id: turn_id(turn),
         thread: ThreadId::parse(thread).unwrap(),
         database: "shop".to_owned(),
+        file: None,
         asker: actor(0).person,
         requester: if thread.starts_with("terminal:") {
             Requester::TerminalUser

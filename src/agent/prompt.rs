@@ -24,6 +24,10 @@ const EXAMPLE_CHARS: usize = 3000;
 
 const INSTRUCTIONS: &str = include_str!("instructions.txt").trim_ascii_end();
 
+const ABOUT_FILE: &str = "The tables are a file that was attached in this thread. It cannot be \
+    joined to the team's database or to another file. If the question needs that, reply that it \
+    cannot be done.";
+
 /// Flat, with no nulls and no empty choice, which is the form that every provider's strict mode
 /// accepts.
 static REPLY_SCHEMA: LazyLock<Value> = LazyLock::new(|| {
@@ -124,6 +128,11 @@ pub fn request(input: &PromptInput<'_>) -> ModelRequest {
     };
     let system = paragraphs([
         rules(prompt_schema.dialect, input.config),
+        if task.is_about_file {
+            ABOUT_FILE.to_owned()
+        } else {
+            String::new()
+        },
         shared_tables,
         values.shared,
     ]);

@@ -50,9 +50,21 @@ pub struct DataSource {
 impl DataSource {
     /// Fails when a knowledge file is malformed.
     pub fn new(database: Database, config: &Config) -> Result<Self> {
-        Ok(Self {
-            knowledge: KnowledgeFiles::open(&database.config, config)?,
-            shares_values: config.model.share_values && !database.config.preview,
+        let knowledge = KnowledgeFiles::open(&database.config, config)?;
+        let shares_values = config.model.share_values && !database.config.preview;
+        Ok(Self::with(database, knowledge, shares_values))
+    }
+
+    /// A source that stands in for this one in a thread. The team knows nothing about it.
+    pub fn substitute(&self, database: Database) -> Result<Self> {
+        let knowledge = KnowledgeFiles::open(&database.config, &Config::default())?;
+        Ok(Self::with(database, knowledge, self.shares_values))
+    }
+
+    fn with(database: Database, knowledge: KnowledgeFiles, shares_values: bool) -> Self {
+        Self {
+            knowledge,
+            shares_values,
             database,
             prompt_schema: Memo::default(),
             saved_index: Memo::default(),
@@ -61,7 +73,7 @@ impl DataSource {
             known_values: Memo::default(),
             reading: Arc::default(),
             has_drafted: AtomicBool::new(false),
-        })
+        }
     }
 
     /// The schema as prompts give it. It is built again only when the catalog or a file has

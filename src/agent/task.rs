@@ -18,6 +18,8 @@ use crate::turn::steps::PastStep;
 #[derive(Default)]
 pub struct Task {
     pub question: String,
+    /// Whether the tables are those of an attached file.
+    pub is_about_file: bool,
     /// The thread's earlier turns, oldest first.
     pub history: Vec<Exchange>,
     /// What people wrote in the thread before the question, oldest first.

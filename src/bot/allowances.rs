@@ -50,6 +50,9 @@ impl Bot {
         if turn.call.is_some() {
             return Ok(Some("An agent cannot ask for a schedule.".to_owned()));
         }
+        if turn.file.is_some() {
+            return Ok(Some("An attached file does not change and is soon erased, so it cannot have a schedule.".to_owned()));
+        }
         let channel = turn
             .allowance_channel()
             .filter(|_| turn.requester() != Requester::TerminalUser);

@@ -2,6 +2,7 @@
 //! due.
 
 mod allowances;
+mod files;
 mod knowledge;
 mod last_results;
 mod pending;
@@ -17,6 +18,8 @@ use tokio::sync::Semaphore;
 use tokio_util::task::TaskTracker;
 
 pub use self::allowances::{identity_of, upcoming};
+use self::files::OpenFiles;
+pub use self::files::keep_erasing_files;
 pub use self::knowledge::EXAMPLES;
 use self::last_results::LastResults;
 pub use self::pending::PendingReader;
@@ -25,6 +28,7 @@ use crate::agent::{Agent, DataSource};
 use crate::config::Config;
 use crate::ids::{Address, ChannelId, Platform};
 use crate::render::chart::Fonts;
+use crate::sql::dialect::Dialect;
 use crate::store::{Decided, Store};
 use crate::telemetry::{Telemetry, Trace};
 use crate::turn::people::Person;
@@ -39,6 +43,7 @@ pub struct Bot {
     /// Absent when the only SQL will be a person's own.
     pub agent: Option<Agent>,
     pub sources: BTreeMap<String, DataSource>,
+    pub files: OpenFiles,
     pub rules: BTreeMap<String, Rules>,
     pub channels: BTreeMap<ChannelId, String>,
     review_channels: HashMap<Platform, ChannelId>,
@@ -112,6 +117,7 @@ impl Bot {
             agent: None,
             rules,
             sources,
+            files: OpenFiles::new(config),
             channels: config.channel_databases()?,
             telemetry: Arc::new(Telemetry::new(config)?),
             fonts: fonts(config)?,
@@ -143,7 +149,11 @@ impl Bot {
     /// The turn's trace, unless its database has left the configuration.
     pub fn trace(&self, turn: &Turn) -> Option<Trace> {
         let source = self.sources.get(&turn.database)?;
-        Some(self.telemetry.trace(turn, source.database.dialect()))
+        let dialect = match turn.file {
+            Some(_) => Dialect::Duckdb,
+            None => source.database.dialect(),
+        };
+        Some(self.telemetry.trace(turn, dialect))
     }
 
     /// Checks a person's SQL as the next revision of `turn`.
@@ -151,8 +161,6 @@ impl Bot {
     /// # Errors
     /// Gives what the guard or the database has against it.
     pub async fn check_edit(&self, turn: &Turn, by: &Person, sql: &str) -> Result<Act, ActRefusal> {
-        let source = self.sources.get(&turn.database).ok_or(ActRefusal::Stale)?;
-        let database = &source.database;
         let old = &turn.revision().ok_or(ActRefusal::Stale)?.draft;
         let refuse = |error: CheckError| match error {
             CheckError::Refused(refusal) => ActRefusal::Guard(refusal),
@@ -161,6 +169,12 @@ impl Bot {
             ) => ActRefusal::Outage(cause),
             CheckError::Database(error) => ActRefusal::Database(error.to_string()),
         };
+        let source = self
+            .source_of(turn)
+            .await
+            .map_err(|_| ActRefusal::NotRecorded(turn.id.clone()))?
+            .map_err(|error| refuse(error.into()))?;
+        let database = &source.database;
         let schema = database
             .schema()
             .await

@@ -10,7 +10,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::platforms::Platforms;
 use crate::agent::Agent;
-use crate::bot::Bot;
+use crate::bot::{Bot, keep_erasing_files};
 
 use crate::config::Config;
 use crate::discord::{self, Discord};
@@ -51,6 +51,7 @@ pub async fn run(config: Config) -> Result<ExitCode> {
     for database in bot.sources.keys() {
         tokio::spawn(keep_catalog_fresh(bot.clone(), database.clone()));
     }
+    tokio::spawn(keep_erasing_files(bot.clone()));
     let mut signal = std::pin::pin!(signal()?);
     let mut platforms = Platforms::new(bot.clone())?;
     if let Some(slack) = slack {
@@ -93,6 +94,7 @@ pub async fn run(config: Config) -> Result<ExitCode> {
             drop(tokio::time::timeout(CALL_DRAIN, serving).await);
         }
         platforms.stop().await;
+        bot.files.close();
         tokio::join!(
             bot.telemetry.flush(),
             tokio::time::timeout(Duration::from_secs(2), bot.store.close())

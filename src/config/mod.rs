@@ -19,7 +19,7 @@ use serde::de::DeserializeOwned;
 pub use self::database::{DatabaseConfig, WritesConfig};
 pub use self::env::{Env, Secret, read_text, redact};
 pub use self::mcp::{ClientConfig, McpConfig};
-pub use self::url::{DatabaseUrl, Server, Tls, TlsMode};
+pub use self::url::{DataFiles, DatabaseUrl, Server, Tls, TlsMode};
 use self::values::{approvers, channels, duration, lower_case};
 use crate::ids::{Address, ChannelId, PersonId, Platform};
 use crate::turn::review::Rules;
@@ -149,6 +149,11 @@ pub struct LimitsConfig {
     /// How long a draft or an approved query waits out an outage.
     #[serde(deserialize_with = "values::some_duration")]
     pub outage_wait: Option<Duration>,
+    /// The largest data file that may be attached to a question. Zero means that none is read.
+    pub file_bytes: usize,
+    /// How long a thread may be quiet before its file is erased.
+    #[serde(deserialize_with = "values::duration")]
+    pub keep_files: Duration,
 }
 
 /// The `[telemetry]` section.
@@ -459,6 +464,8 @@ impl Default for LimitsConfig {
             questions_per_hour: 1000,
             schedules_per_channel: 200,
             outage_wait: None,
+            file_bytes: 20 << 20,
+            keep_files: Duration::from_hours(24),
         }
     }
 }

@@ -84,17 +84,34 @@ impl FileOptions {
         Ok(())
     }
 
-    /// Takes the settings that stand among some words, and returns the other words.
+    /// Takes the settings with which a text begins, and returns the rest.
     ///
     /// # Errors
     /// As [`Self::set`].
-    pub fn take_from(&mut self, text: &str) -> Result<String> {
-        let setting =
-            regex!(r"(?i)`?\b(decimal|dates|delimiter|header|footer|encoding)=([\w-]+)[`,.]*");
-        for found in setting.captures_iter(text) {
+    pub fn take_leading<'a>(&mut self, mut text: &'a str) -> Result<&'a str> {
+        let setting = regex!(
+            r#"(?i)^[`"“]?(decimal|dates|delimiter|header|footer|encoding)=([\w-]+)[`"”,.;&\s]*"#
+        );
+        while let Some(found) = setting.captures(text) {
             self.set(&found[1], &found[2])?;
+            text = &text[found[0].len()..];
         }
-        Ok(setting.replace_all(text, "").trim().to_owned())
+        Ok(text)
+    }
+
+    /// Likewise, those with which it ends.
+    ///
+    /// # Errors
+    /// As [`Self::set`].
+    pub fn take_trailing<'a>(&mut self, text: &'a str) -> Result<&'a str> {
+        for (at, _) in text.match_indices(char::is_whitespace) {
+            let mut options = self.clone();
+            if options.take_leading(text[at..].trim_start())?.is_empty() {
+                *self = options;
+                return Ok(text[..at].trim_end());
+            }
+        }
+        Ok(text)
     }
 }
 

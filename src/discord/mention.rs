@@ -230,7 +230,11 @@ async fn mention(discord: &Discord, bot: &Bot, message: &Message) -> Result<()> 
         actor,
         requester: Requester::ChatMember,
         text,
-        attachments: message.attachments.iter().map(attachment).collect(),
+        attachments: message
+            .attachments
+            .iter()
+            .map(|file| attachment(discord, file))
+            .collect(),
         edited_ms: edited_ms(message),
     };
     let hint = "That mentions my role, and Discord does not show me such a message. Mention me, \
@@ -268,9 +272,14 @@ pub fn as_typed(discord: &Discord, content: &str) -> String {
     text.into_owned()
 }
 
-fn attachment(file: &serenity::all::Attachment) -> Attachment {
+fn attachment(discord: &Discord, file: &serenity::all::Attachment) -> Attachment {
     let if_refused = "Discord no longer has it; please send it again";
-    let download = file.url.parse().ok().map(|url| Download {
+    let url = file
+        .url
+        .parse()
+        .ok()
+        .filter(|url| discord.rest.is_discords(url));
+    let download = url.map(|url| Download {
         url,
         token: None,
         if_refused,

@@ -60,6 +60,15 @@ impl Rest {
         })
     }
 
+    /// Whether Discord itself serves this address.
+    pub fn is_discords(&self, url: &Url) -> bool {
+        let is_a_file_host = matches!(
+            url.domain(),
+            Some("cdn.discordapp.com" | "media.discordapp.net")
+        );
+        (url.scheme() == "https" && is_a_file_host) || url.origin() == self.base.origin()
+    }
+
     /// The same API and rate limits, over the listeners' connections.
     pub fn for_listener(&self) -> anyhow::Result<Self> {
         Ok(Self {

@@ -63,6 +63,18 @@ id! {
     ClientName
 }
 
+id! {
+    /// A data file that was attached in a thread.
+    FileId
+}
+
+impl FileId {
+    /// That of a file with this name and this digest, in this thread.
+    pub fn of(thread: &ThreadId, name: &str, sha256: &str) -> Self {
+        Self(digest([&thread.0, name, sha256])[..24].to_owned())
+    }
+}
+
 impl ClientName {
     /// Reads a name that needs no quoting in a card, an id or a log.
     pub fn parse(text: &str) -> Option<Self> {

@@ -7,6 +7,7 @@ use url::Url;
 
 use crate::chat::{ChatError, patiently};
 use crate::config::Secret;
+use crate::datafile::FileFormat;
 use crate::guard::MAX_SQL_CHARS;
 use crate::net::http;
 use crate::render::{count, line};
@@ -39,23 +40,37 @@ pub struct Attached {
     pub text: String,
     /// Whether the file's name says that it holds SQL.
     pub is_sql: bool,
+    /// A data file, which has not been fetched yet.
+    pub data_file: Option<Attachment>,
     pub unread: Vec<Unread>,
     /// Whether the file that should have been read was not, so that part of the mention is missing.
     pub is_incomplete: bool,
 }
 
 /// Reads the first file of SQL or text. Discord turns a long paste into one, and Slack offers to.
+/// It also picks the first data file.
 pub async fn read(attachments: &[Attachment]) -> Attached {
     let chosen = attachments.iter().position(Attachment::is_text);
     let mut attached = Attached::default();
     for (at, attachment) in attachments.iter().enumerate() {
         let is_chosen = chosen == Some(at);
+        let format = FileFormat::of(attachment.name.as_ref());
         let outcome = if is_chosen {
             attachment.text().await
+        } else if let Err(advice) = format {
+            attached.is_incomplete = true;
+            Err(advice.to_string())
+        } else if attachment.is_data() && attached.data_file.is_none() {
+            attached.data_file = Some(attachment.clone());
+            continue;
+        } else if attachment.is_data() {
+            // An answer from the first alone would pass for one from them all.
+            attached.is_incomplete = true;
+            Err("a thread has one data file at a time; attach just one".to_owned())
         } else if attachment.is_text() {
             Err("I read only one file with each mention".to_owned())
         } else {
-            Err("I read only .sql and .txt files".to_owned())
+            Err("I read only .sql, .txt, .csv, .tsv, .xlsx and .parquet files".to_owned())
         };
         match outcome {
             Ok(text) => {
@@ -64,10 +79,7 @@ pub async fn read(attachments: &[Attachment]) -> Attached {
             }
             Err(reason) => {
                 attached.is_incomplete |= is_chosen;
-                attached.unread.push(Unread {
-                    name: line(&attachment.name, 80),
-                    reason,
-                });
+                attached.unread.push(attachment.unread(reason));
             }
         }
     }
@@ -75,31 +87,45 @@ pub async fn read(attachments: &[Attachment]) -> Attached {
 }
 
 impl Attachment {
-    fn is_text(&self) -> bool {
-        let name = self.name.to_lowercase();
-        self.is_marked_as_text || name.ends_with(".sql") || name.ends_with(".txt")
+    /// Says that it was not read, and why.
+    pub(super) fn unread(&self, reason: String) -> Unread {
+        Unread {
+            name: line(&self.name, 80),
+            reason,
+        }
     }
 
-    /// The file's text, or the reason why there is none.
-    async fn text(&self) -> Result<String, String> {
+    /// Its bytes, or `None` if it has more than `max_bytes`.
+    ///
+    /// # Errors
+    /// Gives the reason why it could not be fetched.
+    pub(super) async fn contents(&self, max_bytes: usize) -> Result<Option<Vec<u8>>, String> {
         let download = self
             .download
             .as_ref()
             .ok_or("it is kept elsewhere; attach the file itself")?;
-        let bytes = match patiently(Duration::from_secs(3), || download.fetch()).await {
-            Ok(Some(bytes)) => bytes,
-            Ok(None) => {
-                return Err(format!(
-                    "it is too long; the limit is {}",
-                    count(MAX_SQL_CHARS as u64, "character")
-                ));
-            }
-            Err(ChatError::Refused(reason)) => return Err(reason),
-            Err(passing) => {
-                return Err(format!(
-                    "it could not be fetched ({passing}); please send it again"
-                ));
-            }
+        let fetched = patiently(Duration::from_secs(3), || download.fetch(max_bytes)).await;
+        fetched.map_err(|error| match error {
+            ChatError::Refused(reason) => reason,
+            passing => format!("it could not be fetched ({passing}); please send it again"),
+        })
+    }
+
+    fn is_data(&self) -> bool {
+        matches!(FileFormat::of(self.name.as_ref()), Ok(Some(_)))
+    }
+
+    fn is_text(&self) -> bool {
+        let name = self.name.to_lowercase();
+        let is_text = self.is_marked_as_text || name.ends_with(".sql") || name.ends_with(".txt");
+        is_text && !self.is_data()
+    }
+
+    /// The file's text, or the reason why there is none.
+    async fn text(&self) -> Result<String, String> {
+        let Some(bytes) = self.contents(MAX_BYTES).await? else {
+            let limit = count(MAX_SQL_CHARS as u64, "character");
+            return Err(format!("it is too long; the limit is {limit}"));
         };
         let (text, _, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
         if is_malformed {
@@ -113,12 +139,12 @@ impl Attachment {
 }
 
 impl Download {
-    /// Gives `None` for a file that is too large.
-    async fn fetch(&self) -> Result<Option<Vec<u8>>, ChatError> {
+    /// Gives `None` for a file that is too large. No redirect is followed.
+    async fn fetch(&self, max_bytes: usize) -> Result<Option<Vec<u8>>, ChatError> {
         let client = http::client().map_err(|error| ChatError::Unclear(error.to_string()))?;
-        let mut request = client
-            .get(self.url.clone())
-            .timeout(Duration::from_secs(15));
+        // Fifteen seconds, and one more for each MiB that it may have.
+        let timeout = Duration::from_secs(15 + (max_bytes >> 20) as u64);
+        let mut request = client.get(self.url.clone()).timeout(timeout);
         if let Some(token) = &self.token {
             request = request.bearer_auth(token.expose());
         }
@@ -135,6 +161,6 @@ impl Download {
         if is_page || !status.is_success() {
             return Err(ChatError::Refused(self.if_refused.to_owned()));
         }
-        Ok(http::body(response, MAX_BYTES).await?)
+        Ok(http::body(response, max_bytes).await?)
     }
 }

@@ -6,6 +6,7 @@ use anyhow::{Context, Result};
 use jiff::Timestamp;
 
 use super::attachment::{self, Attached, Attachment};
+use super::file::{self, Subject};
 use super::request::{MentionRequest, ScheduledQuery};
 use super::{MAX_QUESTION_CHARS, clean};
 use crate::bot::Bot;
@@ -14,6 +15,7 @@ use crate::ids::{Address, ChannelId, MessageId, PersonId, ThreadId, TurnId};
 use crate::render;
 use crate::runtime::offload_if_large;
 use crate::schedule::Wish;
+use crate::sql::dialect::Dialect;
 use crate::turn::people::{Actor, Requester};
 use crate::turn::post::Notice;
 use crate::turn::{ActRefusal, DraftGoal, Outcome, Question, State, Turn, Venue, Version};
@@ -53,10 +55,14 @@ pub async fn ask(bot: &Bot, mention: Mention) -> Result<Option<Turn>> {
         };
         question.id = id;
     }
+    // A mention that comes again must not bring back a file that has since been erased.
+    if attached.data_file.is_some() && bot.store.turn(&question.id).await?.is_some() {
+        return Ok(None);
+    }
     let unread = std::mem::take(&mut attached.unread);
     if !unread.is_empty() {
         let notice = Notice::NotRead(unread);
-        if attached.is_incomplete || text.is_empty() {
+        if attached.is_incomplete || (text.is_empty() && attached.data_file.is_none()) {
             return start(bot, question, &mention.address, Err(notice)).await;
         }
         question.remark = Some(notice);
@@ -66,7 +72,7 @@ pub async fn ask(bot: &Bot, mention: Mention) -> Result<Option<Turn>> {
             per_hour: bot.questions_per_hour,
         })
     } else {
-        read(bot, &mention, &mut question, text, attached).await?
+        read_with_file(bot, &mention, &mut question, text, attached).await?
     };
     let goal_or_reply = keep_out_of_agents_thread(bot, &mention, goal_or_reply).await?;
     start(bot, question, &mention.address, goal_or_reply).await
@@ -138,9 +144,10 @@ fn has_just_asked_back(turn: &Turn) -> bool {
 
 impl Mention {
     /// Whether its thread began with an earlier message.
-    fn is_a_reply(&self) -> bool {
+    pub(super) fn is_a_reply(&self) -> bool {
         self.address.root.as_ref() != Some(&self.message)
     }
+
     /// The question that this mention puts, if its whole text is `text`.
     pub fn question(&self, bot: &Bot, text: &str) -> Question {
         let review = self
@@ -164,6 +171,7 @@ impl Mention {
             id: TurnId::of_message(&self.thread, &self.message),
             thread: self.thread.clone(),
             database: self.database.clone(),
+            file: None,
             asker: self.actor.person.clone(),
             requester: self.requester,
             venue,
@@ -232,6 +240,58 @@ async fn is_over_limit(bot: &Bot, question: &Question) -> Result<bool> {
         .await
 }
 
+/// Settles what the mention is about, and then what it asks for.
+async fn read_with_file(
+    bot: &Bot,
+    mention: &Mention,
+    question: &mut Question,
+    text: String,
+    attached: Attached,
+) -> Result<GoalOrReply> {
+    let about = match file::subject(bot, mention, attached.data_file.as_ref(), &text).await? {
+        Subject::Settled(notice) => return Ok(Err(notice)),
+        Subject::File(about) => about,
+        Subject::Database => return read(bot, mention, question, text, attached).await,
+        Subject::Erased(file) => {
+            bot.store.forget_files(&mention.thread).await?;
+            let database = mention.database.clone();
+            return Ok(Err(Notice::FileErased {
+                name: file.name,
+                database,
+            }));
+        }
+    };
+    question.file = Some(about.file);
+    question.text = render::shorten(&about.text, MAX_QUESTION_CHARS);
+    match about.reading {
+        None => {}
+        Some(Err(reason)) => return Ok(Err(Notice::FileUnreadable(reason))),
+        Some(Ok(mut report)) => {
+            if let Some(Notice::NotRead(unread)) = question.remark.take() {
+                report.unread = unread;
+            }
+            if about.text.is_empty() {
+                return Ok(Err(Notice::FileRead(report)));
+            }
+            question.remark = Some(Notice::FileRead(report));
+        }
+    }
+    let wanted = read(bot, mention, question, about.text, attached).await?;
+    Ok(match wanted {
+        Ok(DraftGoal::Question | DraftGoal::Sql(_) | DraftGoal::Plan(_)) => wanted,
+        Ok(DraftGoal::Learn | DraftGoal::Remember(_)) => Err(Notice::Declined(
+            "I keep nothing about an attached file. To teach me about the database, mention me \
+             outside this thread."
+                .to_owned(),
+        )),
+        // The other commands are about the channel's database, or about a card.
+        _ => {
+            question.file = None;
+            wanted
+        }
+    })
+}
+
 async fn read(
     bot: &Bot,
     mention: &Mention,
@@ -243,7 +303,10 @@ async fn read(
         .sources
         .get(&mention.database)
         .context("the channel's database is not open")?;
-    let dialect = source.database.dialect();
+    let dialect = match question.file {
+        Some(_) => Dialect::Duckdb,
+        None => source.database.dialect(),
+    };
     let request = offload_if_large(text.len(), move || {
         MentionRequest::read(&text, &attached, dialect)
     })

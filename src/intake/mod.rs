@@ -3,6 +3,7 @@
 
 mod attachment;
 mod click;
+mod file;
 mod mention;
 mod request;
 mod terms;

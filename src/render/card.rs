@@ -23,12 +23,13 @@ const LEARN_TIP: &str = "I cannot see how values are stored here, so I may have 
 pub fn parts(card: &Card, context: &RenderContext<'_>) -> Vec<Part> {
     let revision = &card.revision;
     let actions = match revision.draft.lookup {
+        Some(_) if card.is_about_file => &[Action::Approve, Action::Reject, Action::Revise][..],
         Some(_) => &[
             Action::Approve,
             Action::AlwaysAllow,
             Action::Reject,
             Action::Revise,
-        ][..],
+        ],
         None if revision.renewal().is_some() => {
             &[Action::Approve, Action::Reject, Action::RejectWithReason]
         }

@@ -2,8 +2,8 @@
 
 use std::fmt;
 
-use super::allowance;
 use super::lesson::{column_list, learnt};
+use super::{allowance, file};
 use super::{count, line, time};
 use crate::guard::{Verb, Warning};
 use crate::turn::ActRefusal;
@@ -11,7 +11,8 @@ use crate::turn::EarlierAct;
 use crate::turn::post::{DelayLine, Notice, Verdict, Written};
 
 const HELP: &str = "Ask me a question about your data, such as \"What can I ask?\". I draft the \
-    SQL, and run it only once someone approves.\n\
+    SQL, and run it only once someone approves. To ask about a CSV, Excel or Parquet file, \
+    attach it.\n\
 You can also send your own SQL for review, or one of these:\n\
 • \"edit\" and new SQL replaces a waiting card's.\n\
 • \"pending\" lists the cards that wait.\n\
@@ -110,12 +111,11 @@ impl fmt::Display for Notice {
                 )
             }
             Self::NotRead(files) => {
-                let lines: Vec<String> = files
-                    .iter()
-                    .map(|file| format!("I did not read {}: {}.", file.name, file.reason))
-                    .collect();
-                f.write_str(&lines.join("\n"))
+                f.write_str(&Vec::from_iter(files.iter().map(file::not_read)).join("\n"))
             }
+            Self::FileRead(report) => f.write_str(&file::report(report)),
+            Self::FileUnreadable(reason) => f.write_str(&file::unreadable(reason)),
+            Self::FileErased { name, database } => f.write_str(&file::erased(name, database)),
             Self::Reworded => {
                 f.write_str("The question was edited, so I am starting again from its new wording.")
             }

@@ -94,10 +94,11 @@ impl Change {
         let is_settled = revision.draft.origin == Origin::Saved && rationale.cautions.is_empty();
         // Everyone can list the saved questions, and a direct message is private.
         let is_direct = self.turn.venue.is_direct;
+        let is_about_file = self.turn.file.is_some();
         let can_be_scheduled =
             revision.can_be_allowed() && self.turn.requester() == Requester::ChatMember;
         let schedulable = can_be_scheduled.then(|| self.turn.subject_of(&revision.draft));
-        let question = question.filter(|_| !is_settled && !is_direct);
+        let question = question.filter(|_| !is_settled && !is_direct && !is_about_file);
         let State::Ended(ending) = &mut self.turn.state else {
             return;
         };
@@ -242,6 +243,7 @@ impl Change {
             id: first.second_try_id(Action::Schedule),
             thread: first.thread.clone(),
             database: first.database.clone(),
+            file: None,
             asker: by.clone(),
             requester: first.requester(),
             venue: Venue {
@@ -296,10 +298,12 @@ impl Change {
             by: by.clone(),
         };
         let mut sequel = self.try_again(Action::Wrong, goal, standalone, by, now_ms);
-        sequel.effect = Effect::DisputeQuery {
-            sql: sql.clone(),
-            dispute,
-        };
+        if self.turn.file.is_none() {
+            sequel.effect = Effect::DisputeQuery {
+                sql: sql.clone(),
+                dispute,
+            };
+        }
         sequel.turn.steps.push(PastStep::SentBack { sql, note });
         self.effect = Effect::Start(Box::new(sequel));
     }
@@ -351,6 +355,9 @@ impl Revision {
 impl Turn {
     /// The question and the SQL that "send this every Monday" would mean, said after it.
     pub fn query_to_repeat(&self) -> Option<(String, String)> {
+        if self.file.is_some() {
+            return None;
+        }
         let Some(ending) = self.ending() else {
             let draft = &self
                 .revision()

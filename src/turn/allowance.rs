@@ -217,6 +217,7 @@ impl Turn {
     /// used.
     pub fn allowance_channel(&self) -> Option<ChannelId> {
         match self.requester() {
+            _ if self.file.is_some() => None,
             Requester::TerminalUser => Some(ChannelId::terminal()),
             Requester::ChatMember | Requester::Schedule | Requester::Client => {
                 self.venue.channel.clone().filter(|_| !self.venue.is_direct)

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::people::{Person, Requester};
 use super::post::Notice;
 use super::slot::SlotKind;
-use super::{Change, DraftGoal, Outcome, State, Turn, Venue, Version};
+use super::{AttachedFile, Change, DraftGoal, Outcome, State, Turn, Venue, Version};
 use crate::audit::AuditAction;
 use crate::ids::{ThreadId, TurnId};
 use crate::schedule::Wish;
@@ -16,6 +16,8 @@ pub struct Question {
     pub id: TurnId,
     pub thread: ThreadId,
     pub database: String,
+    /// Present if it is about an attached file, and not about that database.
+    pub file: Option<AttachedFile>,
     pub asker: Person,
     pub requester: Requester,
     pub venue: Venue,
@@ -58,6 +60,7 @@ impl Question {
             id,
             thread,
             database,
+            file,
             asker,
             requester,
             venue,
@@ -75,6 +78,7 @@ impl Question {
             id,
             thread,
             database,
+            file: file.map(Box::new),
             asker,
             requester: Some(requester),
             venue,
@@ -100,6 +104,10 @@ impl Turn {
     /// What the audit says of its question.
     pub(super) fn asked_detail(&self) -> Value {
         let mut detail = json!({ "question": self.question, "database": self.database });
+        if let Some(file) = &self.file {
+            detail["file"] =
+                json!({ "name": file.name, "sha256": file.sha256, "settings": file.settings });
+        }
         if let Some(channel) = &self.venue.channel {
             detail["channel"] = json!(channel);
         }

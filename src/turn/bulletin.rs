@@ -53,6 +53,7 @@ impl Bulletin {
             id,
             thread,
             database: self.database.clone(),
+            file: None,
             asker: self.owner.clone(),
             requester: Requester::Schedule,
             venue: self.venue.clone(),

@@ -280,7 +280,12 @@ impl Move<'_> {
     }
 
     fn allow_columns(&mut self, revision: &Revision) -> Result<(), ActRefusal> {
-        let pending = revision.draft.lookup.as_ref().ok_or(ActRefusal::Stale)?;
+        let pending = revision
+            .draft
+            .lookup
+            .as_ref()
+            .filter(|_| self.turn.file.is_none());
+        let pending = pending.ok_or(ActRefusal::Stale)?;
         self.approve(revision);
         let lesson = Lesson::Columns(ColumnLeave {
             target: revision.draft.target.clone(),

@@ -146,6 +146,7 @@ impl Submission {
             id,
             thread,
             database: self.database.clone(),
+            file: None,
             asker: self.person.clone(),
             requester: Requester::Client,
             venue: self.venue.clone(),

@@ -17,6 +17,7 @@ mod change;
 mod decide;
 mod delay;
 mod draft;
+mod file;
 pub mod inbox;
 pub mod investigation;
 pub mod lesson;
@@ -46,6 +47,7 @@ pub use self::change::{Change, Effect, Saving};
 pub use self::decide::Act;
 use self::delay::Delay;
 pub use self::draft::{Draft, NearAllowance, Origin, Rationale, Revision};
+pub use self::file::AttachedFile;
 use self::investigation::Investigation;
 use self::lesson::LessonProposal;
 use self::people::{Person, Requester};
@@ -70,7 +72,11 @@ pub const MAX_TRIES: u8 = 3;
 pub struct Turn {
     pub id: TurnId,
     pub thread: ThreadId,
+    /// The configured database, whose rules of review apply even where there is a `file`.
     pub database: String,
+    /// Present if its SQL runs on an attached file, in place of that database.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub file: Option<Box<AttachedFile>>,
     /// The person who answers for the question.
     pub asker: Person,
     /// Absent from a turn that an earlier release stored.
@@ -461,7 +467,8 @@ impl Turn {
             asker: self.asker.name.clone(),
             caller: self.call.as_deref().map(ClientCall::caller),
             question: self.question.clone(),
-            database: self.database.clone(),
+            database: self.source_name(),
+            is_about_file: self.file.is_some(),
             revision: revision.clone(),
             status,
         }))

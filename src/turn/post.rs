@@ -1,5 +1,7 @@
 //! What a turn says in its thread, before any platform has given it a form.
 
+use std::time::Duration;
+
 use serde::{Deserialize, Serialize};
 
 use super::allowance::{Allowance, Cover, Lapse};
@@ -61,6 +63,9 @@ pub struct Card {
     pub caller: Option<Caller>,
     pub question: String,
     pub database: String,
+    /// Whether that is an attached file, of which nothing can be allowed for later.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_about_file: bool,
     pub revision: Revision,
     pub status: CardStatus,
 }
@@ -234,6 +239,20 @@ pub struct Unread {
     pub reason: String,
 }
 
+/// What has been made of an attached file.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct FileReport {
+    pub name: String,
+    /// Its tables, columns and types.
+    pub understood: String,
+    /// The configured database, whose place it takes.
+    pub database: String,
+    /// How long the thread may be quiet before the file is erased.
+    pub kept_for: Duration,
+    /// The other files of the same mention.
+    pub unread: Vec<Unread>,
+}
+
 /// A short message. `render` gives each its sentence.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -273,6 +292,13 @@ pub enum Notice {
         per_hour: u32,
     },
     NotRead(Vec<Unread>),
+    FileRead(FileReport),
+    /// Why a file cannot be read. It is kept, since a setting may be all that it lacks.
+    FileUnreadable(String),
+    FileErased {
+        name: String,
+        database: String,
+    },
     Reworded,
     RewordedTooLate,
     /// What the model is looking up.
@@ -380,6 +406,7 @@ impl Notice {
         match self {
             Self::Help => Outcome::NeedsInput,
             Self::Reply(_)
+            | Self::FileRead(_)
             | Self::SavedQueries(_)
             | Self::Knowledge(_)
             | Self::Pending(_)
@@ -390,6 +417,8 @@ impl Notice {
             Self::TooLong { .. }
             | Self::TooMany { .. }
             | Self::NotRead(_)
+            | Self::FileUnreadable(_)
+            | Self::FileErased { .. }
             | Self::Declined(_)
             | Self::ModelDeclined
             | Self::OutOfDepth

@@ -131,6 +131,7 @@ impl Turn {
             id: allowance.id.keeper(),
             thread: platform.thread(format_args!("keeper:{}", allowance.id)),
             database: allowance.database.clone(),
+            file: None,
             asker: allowance.owner.clone(),
             requester: Requester::Schedule,
             venue: Venue {

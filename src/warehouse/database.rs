@@ -7,13 +7,16 @@ use anyhow::{Context, anyhow};
 use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio_util::sync::CancellationToken;
 
+use super::duckdb::{DuckDb, FileSource};
 use super::profile::{ByteBudget, ProfileQuery};
 use super::reader::{PlanReader, Reader};
 use super::schema::{FreshSchema, Schema, SchemaCache};
 use super::{
-    METADATA_TIMEOUT, ReadJob, Result, Warehouse, WarehouseError, Writer, with_metadata_timeout,
+    ATTACHED_FILE, METADATA_TIMEOUT, ReadJob, Result, Settings, Warehouse, WarehouseError, Writer,
+    with_metadata_timeout,
 };
-use crate::config::{Config, DatabaseConfig, DatabaseUrl};
+use crate::config::{Config, DataFiles, DatabaseConfig, DatabaseUrl, Env};
+use crate::datafile::FileOptions;
 use crate::guard::{self, CheckedSql};
 use crate::ids::digest;
 use crate::render;
@@ -21,7 +24,7 @@ use crate::sql::catalog::{RowSecurity, Table};
 use crate::sql::dialect::Dialect;
 use crate::sql::rows::{Estimate, Rows};
 use crate::store::Store;
-use crate::turn::{ApprovedSql, Draft};
+use crate::turn::{ApprovedSql, AttachedFile, Draft};
 
 /// The bounds of one profile query: its time, its result, and the bytes that it is billed for.
 const PROFILE_TIMEOUT: Duration = Duration::from_secs(5);
@@ -125,6 +128,50 @@ impl Database {
             config: config.clone(),
             queries: Semaphore::new(root.limits.queries.get()),
             checks: Semaphore::new(root.limits.queries.get()),
+        })
+    }
+
+    /// The database that a file's contents make. It takes the caps and the time zone of `beside`,
+    /// and none of its policy.
+    ///
+    /// # Errors
+    /// Fails on a setting that is not known.
+    pub fn on_attached_file(
+        file: &AttachedFile,
+        contents: Arc<Vec<u8>>,
+        beside: &DatabaseConfig,
+        env: &Env,
+    ) -> anyhow::Result<Self> {
+        let config = DatabaseConfig {
+            max_rows: beside.max_rows,
+            max_bytes: beside.max_bytes,
+            timeout: beside.timeout,
+            timezone: beside.timezone.clone(),
+            preview: beside.preview,
+            ..DatabaseConfig::default()
+        };
+        let mut options = FileOptions::default();
+        options.take_leading(&file.settings)?;
+        let source = FileSource {
+            path: file.name.replace(['/', '\\'], "_").into(),
+            contents: Some(contents),
+            options,
+            limits: ATTACHED_FILE,
+        };
+        let name = format!("file:{}", file.id);
+        Ok(Self {
+            url: DatabaseUrl::Files(DataFiles {
+                path: source.path.clone(),
+                options: source.options.clone(),
+            }),
+            target: digest([&name, &file.settings]),
+            warehouse: Box::new(DuckDb::on_data_files(source, Settings::from(&config), env)),
+            writer: None,
+            schemas: SchemaCache::new(&name, Dialect::Duckdb, &config, None),
+            name,
+            config,
+            queries: Semaphore::new(1),
+            checks: Semaphore::new(1),
         })
     }
 

@@ -33,6 +33,7 @@ use jiff::tz::TimeZone;
 use tokio_util::sync::CancellationToken;
 
 pub use self::database::{Admission, CheckError, Database, RunResult, RunTokens};
+pub use self::duckdb::remove_abandoned_copies;
 pub use self::reader::PlanReader;
 pub use self::schema::{Schema, explain_hold};
 use crate::config::{DatabaseConfig, DatabaseUrl, Env};
@@ -48,6 +49,13 @@ const OWN_FILES: duckdb::ImportLimits = duckdb::ImportLimits {
     sheet_bytes: 1 << 30,
     parquet_bytes: None,
     time: Duration::from_secs(900),
+};
+
+/// Anyone in a channel can attach a file, so what it may cost is far less.
+const ATTACHED_FILE: duckdb::ImportLimits = duckdb::ImportLimits {
+    sheet_bytes: 100 << 20,
+    parquet_bytes: Some(500 << 20),
+    time: Duration::from_secs(60),
 };
 
 /// What each engine must be able to do for reads.

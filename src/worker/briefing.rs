@@ -49,6 +49,7 @@ impl Step {
         }
         Ok(Task {
             question: self.question().to_owned(),
+            is_about_file: self.turn.file.is_some(),
             allowed,
             history,
             steps: showable(steps(&self.turn), prompt_schema).await,
@@ -76,7 +77,7 @@ impl Step {
         let mut earlier = self.bot.store.turns_before(turn, HISTORY_TURNS).await?;
         // The answer that this turn has a second try at is among its own steps.
         let retried = turn.second_try.as_ref().map(|second_try| &second_try.of);
-        earlier.retain(|earlier| earlier.database == turn.database && Some(&earlier.id) != retried);
+        earlier.retain(|earlier| earlier.has_source_of(turn) && Some(&earlier.id) != retried);
         let mut history = Vec::new();
         for mut exchange in earlier.iter().filter_map(exchange) {
             exchange

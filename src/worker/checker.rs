@@ -6,6 +6,7 @@ use jiff::Timestamp;
 
 use super::step::progress_for_error;
 use crate::agent::{DataSource, PromptSchema};
+use crate::render;
 use crate::telemetry::{Observation, Trace};
 use crate::turn::plan::Plan;
 use crate::turn::post::Notice;
@@ -132,6 +133,10 @@ impl Checker<'_> {
             refused,
         };
         match error {
+            CheckError::Refused(refusal) if let Some(file) = &self.turn.file => {
+                let limit = render::file_stands_alone(&file.name, &self.turn.database);
+                failed(format!("{refusal} {limit}"), true)
+            }
             CheckError::Refused(refusal) => failed(refusal.to_string(), true),
             CheckError::Database(WarehouseError::Sql(error)) => failed(error, false),
             CheckError::Database(WarehouseError::Fatal(reason)) => {

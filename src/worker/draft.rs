@@ -280,7 +280,8 @@ impl Step {
 
     /// Whether this is the first draft on a database of which no values may be read yet.
     async fn is_first_use(&self, source: &DataSource, task: &Task) -> Result<bool> {
-        let could_learn = task.taught.shares_values && task.taught.allowed.is_empty();
+        let could_learn =
+            task.taught.shares_values && task.taught.allowed.is_empty() && !task.is_about_file;
         if !could_learn || source.has_drafted.swap(true, Ordering::Relaxed) {
             return Ok(false);
         }
@@ -298,7 +299,8 @@ impl Step {
                 saved.push(query.clone());
             }
         }
-        let text = agent::overview(&*checker.prompt_schema().await, &self.turn.database, &saved);
+        let name = self.turn.source_name();
+        let text = agent::overview(&*checker.prompt_schema().await, &name, &saved);
         Ok(Progress::Replied(Notice::Reply(text)))
     }
 

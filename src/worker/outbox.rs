@@ -220,10 +220,12 @@ impl Worker {
         report: &mut Report,
         results: &mut [Option<Rows>],
     ) -> Result<()> {
-        let database = self.bot.store.turn(turn).await?.map(|turn| turn.database);
-        let source = database.and_then(|name| self.bot.sources.get(&name));
+        let source = match self.bot.store.turn(turn).await? {
+            Some(turn) => self.bot.source_of(&turn).await?.ok(),
+            None => None,
+        };
         let mut schema = None;
-        if let Some(source) = source {
+        if let Some(source) = &source {
             schema = source.database.schema().await.ok();
         }
         let needs_preview =

@@ -34,7 +34,7 @@ impl Step {
         let sql = ending
             .sql
             .as_ref()
-            .filter(|_| stands && last.database == self.turn.database);
+            .filter(|_| stands && last.has_source_of(&self.turn));
         let Some(sql) = sql else {
             return Ok(None);
         };

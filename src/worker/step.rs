@@ -48,15 +48,15 @@ impl Step {
     /// Has nothing to report if it was cancelled.
     pub async fn take(self) -> Result<Option<TaskReport>> {
         let turn = &self.turn;
-        let Some((source, trace)) = self
-            .bot
-            .sources
-            .get(&turn.database)
-            .zip(self.bot.trace(turn))
-        else {
-            let reason = format!("the database {} is no longer configured", turn.database);
-            return Ok(Some(self.report(Progress::Failed(reason), None)));
+        let source = match self.bot.source_of(turn).await? {
+            Ok(source) => source,
+            Err(error) => return Ok(Some(self.report(progress_for_error(&error, turn), None))),
         };
+        let source = &*source;
+        let trace = self
+            .bot
+            .trace(turn)
+            .context("the turn's database is not open")?;
         let progress = match turn.state() {
             State::Running { approved, .. } if approved.revision.draft.plan.is_some() => {
                 let running = Box::pin(self.run_plan(approved, source, &trace));
@@ -281,11 +281,11 @@ pub fn progress_for_error(error: &WarehouseError, turn: &Turn) -> Progress {
     match error {
         WarehouseError::Unavailable(cause) => Progress::Stalled(format!(
             "the database {} cannot be reached ({cause})",
-            turn.database
+            turn.source_name()
         )),
         WarehouseError::Interrupted(cause) => Progress::Interrupted(format!(
             "the database {} broke off ({cause})",
-            turn.database
+            turn.source_name()
         )),
         WarehouseError::CommitLost => Progress::WriteLost,
         other => Progress::Failed(other.to_string()),

@@ -17,6 +17,7 @@ use tokio::sync::Mutex;
 use self::import::Import;
 pub use self::import::{FileSource, ImportLimits};
 use self::program::{DuckDbProgram, DuckDbSession};
+pub use self::scratch::remove_abandoned_copies;
 use super::introspect::TextRow;
 use super::{METADATA_TIMEOUT, ReadJob, Result, Settings, Warehouse, WarehouseError, stream};
 use crate::config::Env;

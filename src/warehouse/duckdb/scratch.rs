@@ -19,7 +19,7 @@ pub struct ScratchFolder {
 impl ScratchFolder {
     /// Makes one in the system's temporary folder.
     pub fn new() -> io::Result<Self> {
-        remove_abandoned();
+        remove_abandoned_copies();
         let mut builder = tempfile::Builder::new();
         #[cfg(unix)]
         builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
@@ -42,7 +42,7 @@ impl ScratchFolder {
 }
 
 /// Removes the folders of processes that have ended without doing so.
-pub fn remove_abandoned() {
+pub fn remove_abandoned_copies() {
     let entries = std::env::temp_dir()
         .read_dir()
         .into_iter()

@@ -1,0 +1,151 @@
+//! The data files that are attached in threads, until they are erased.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use base64::Engine as _;
+use base64::engine::general_purpose::STANDARD;
+use serde::Deserialize;
+
+use super::Store;
+use super::engine::returned::BodyRow;
+use super::engine::statement::sql;
+use crate::ids::{FileId, ThreadId};
+use crate::runtime::offload_if_large;
+use crate::turn::AttachedFile;
+
+/// The file that a thread was given last.
+pub enum ThreadFile {
+    Kept(AttachedFile),
+    /// Only its description is left.
+    Erased(AttachedFile),
+}
+
+/// A row of the files, without its contents.
+#[derive(Deserialize)]
+struct FileRow {
+    body: String,
+    bytes: i64,
+}
+
+/// The size of all the files that are kept.
+#[derive(Deserialize)]
+struct FilesSize {
+    bytes: u64,
+}
+
+impl Store {
+    /// Makes a file its thread's newest.
+    pub async fn keep_file(
+        &self,
+        thread: &ThreadId,
+        file: &AttachedFile,
+        contents: Arc<Vec<u8>>,
+    ) -> Result<()> {
+        let bytes = contents.len();
+        let encoded = offload_if_large(bytes, move || STANDARD.encode(&*contents)).await;
+        let upsert = sql!(
+            "INSERT INTO countersign_files (id, thread_id, given_ms, bytes, body, contents)
+             VALUES ($1, $2, {now}, $3, $4, $5)
+             ON CONFLICT (id) DO UPDATE SET given_ms = excluded.given_ms, bytes = excluded.bytes,
+                 body = excluded.body, contents = excluded.contents",
+            file.id.as_str(),
+            thread,
+            i64::try_from(bytes)?,
+            serde_json::to_string(file)?,
+            encoded
+        );
+        self.engine.write(upsert.erasing()).await.map(drop)
+    }
+
+    /// Stores the settings with which a file is read from now on.
+    pub async fn update_file(&self, file: &AttachedFile) -> Result<()> {
+        let update = sql!(
+            "UPDATE countersign_files SET body = $1 WHERE id = $2",
+            serde_json::to_string(file)?,
+            file.id.as_str()
+        );
+        self.engine.write(update.erasing()).await.map(drop)
+    }
+
+    /// A thread's newest file, if it has any.
+    pub async fn file_of(&self, thread: &ThreadId) -> Result<Option<ThreadFile>> {
+        let select = sql!(
+            "SELECT body, bytes FROM countersign_files WHERE thread_id = $1
+             ORDER BY given_ms DESC LIMIT 1",
+            thread
+        );
+        let Some(row) = self.engine.read(select).await?.optional::<FileRow>()? else {
+            return Ok(None);
+        };
+        let file = serde_json::from_str(&row.body)?;
+        Ok(Some(match row.bytes {
+            0 => ThreadFile::Erased(file),
+            _ => ThreadFile::Kept(file),
+        }))
+    }
+
+    /// Whether a file's contents are still there.
+    pub async fn has_file(&self, id: &FileId) -> Result<bool> {
+        let select = sql!(
+            "SELECT id FROM countersign_files WHERE id = $1 AND bytes > 0",
+            id.as_str()
+        );
+        Ok(self.engine.read(select).await?.count() > 0)
+    }
+
+    /// Those contents, unless they have been erased.
+    pub async fn file_contents(&self, id: &FileId) -> Result<Option<Vec<u8>>> {
+        let select = sql!(
+            "SELECT contents AS body FROM countersign_files WHERE id = $1 AND bytes > 0",
+            id.as_str()
+        );
+        let row = self
+            .engine
+            .read(select)
+            .await?
+            .optional::<BodyRow<String>>()?;
+        let Some(BodyRow { body }) = row else {
+            return Ok(None);
+        };
+        let contents = offload_if_large(body.len(), move || STANDARD.decode(body)).await;
+        contents.map(Some).context("the store holds a damaged file")
+    }
+
+    /// How many bytes all the kept files have together.
+    pub async fn size_of_files(&self) -> Result<u64> {
+        let select =
+            sql!("SELECT CAST(coalesce(sum(bytes), 0) AS BIGINT) AS bytes FROM countersign_files");
+        let size = self.engine.read(select).await?.optional::<FilesSize>()?;
+        Ok(size.context("a sum gave no row")?.bytes)
+    }
+
+    /// Erases a thread's files, and all trace that it had any.
+    pub async fn forget_files(&self, thread: &ThreadId) -> Result<()> {
+        let delete = sql!("DELETE FROM countersign_files WHERE thread_id = $1", thread);
+        self.engine.write(delete.erasing()).await.map(drop)
+    }
+
+    /// Erases the files of the threads that have no open turn, and whose audit has had no entry
+    /// for so long. In such a thread, a file that another has replaced goes at once.
+    pub async fn erase_quiet_files(&self, quiet_for: Duration) -> Result<()> {
+        if self.size_of_files().await? == 0 {
+            return Ok(());
+        }
+        let erase = sql!(
+            "UPDATE countersign_files AS file SET contents = NULL, bytes = 0
+             WHERE bytes > 0
+             AND NOT EXISTS (SELECT 1 FROM countersign_turns
+                 WHERE thread_id = file.thread_id AND due_ms IS NOT NULL)
+             AND (
+                 EXISTS (SELECT 1 FROM countersign_files AS newer
+                     WHERE newer.thread_id = file.thread_id AND newer.given_ms > file.given_ms)
+                 OR given_ms < {now} - $1 AND NOT EXISTS (SELECT 1 FROM countersign_audit
+                     WHERE thread_id = file.thread_id AND at_ms >= {now} - $1)
+             )",
+            i64::try_from(quiet_for.as_millis())?
+        );
+        self.engine.write(erase.erasing()).await.map(drop)
+    }
+}

@@ -1,0 +1,32 @@
+//! A data file that takes the database's place in one thread.
+
+use serde::{Deserialize, Serialize};
+
+use super::Turn;
+use crate::ids::FileId;
+
+/// Which file a turn is about, and how it is read. The store keeps the contents apart.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct AttachedFile {
+    pub id: FileId,
+    pub name: String,
+    /// Of the contents, so that the audit can tell which file it was after it has been erased.
+    pub sha256: String,
+    /// As the query of a URL, such as `decimal=comma&dates=dmy`.
+    pub settings: String,
+}
+
+impl Turn {
+    /// What its SQL runs on, as a post names it.
+    pub fn source_name(&self) -> String {
+        match &self.file {
+            Some(file) => format!("{} (attached)", file.name),
+            None => self.database.clone(),
+        }
+    }
+
+    /// Whether the SQL of another turn runs on the same data as this one's.
+    pub fn has_source_of(&self, other: &Self) -> bool {
+        self.database == other.database && self.file == other.file
+    }
+}
