@@ -187,7 +187,7 @@ fn holds_on(new: &Table, old: &Table) -> Vec<Hold> {
 fn heirs<'a>(at: usize, old: &Table, new: &'a Table) -> Vec<&'a Column> {
     let column = &old.columns[at];
     let namesake = new.column(&column.name);
-    let has_ids = old.id.is_some() && old.id == new.id;
+    let has_ids = old.id.is_some() && old.id == new.id && column.id.is_some();
     let same_id = new
         .columns
         .iter()
