@@ -99,7 +99,10 @@ fn as_one_period(dates: &[WrittenDate], today: Date) -> Option<Vec<MovingDate>> 
         return explains_all(&period(Day, 0..=1));
     }
     let is_recent = |moving: &Vec<MovingDate>| moving.last().is_some_and(|last| last.is_recent());
-    let explained = calendar.iter().chain(&windows).map(explains_all);
+    // On the second of a month, a range of one day is sooner yesterday than the month so far.
+    let yesterday = Some(&windows[0]).filter(|_| dates.len() > 1);
+    let candidates = yesterday.into_iter().chain(&calendar).chain(&windows);
+    let explained = candidates.map(explains_all);
     // On the first of a month, the day before is sooner yesterday than the last day of last month.
     explained
         .flatten()
