@@ -419,6 +419,7 @@ async fn the_guard_allows_the_queries_that_analysts_write() {
         ("mysql", 0.995),
         ("tsql", 0.98),
         ("bigquery", 0.98),
+        ("snowflake", 1.0),
     ] {
         let verdicts = workspace
             .judge(

@@ -3,12 +3,16 @@
 use countersign::guard::{Guard, Template};
 use countersign::sql::dialect::Dialect;
 
-const DIALECTS: [Dialect; 5] = [
+const DIALECTS: [Dialect; 9] = [
     Dialect::Sqlite,
     Dialect::Postgres,
     Dialect::Mysql,
     Dialect::Tsql,
     Dialect::Bigquery,
+    Dialect::Duckdb,
+    Dialect::Clickhouse,
+    Dialect::Trino,
+    Dialect::Snowflake,
 ];
 /// What could end a literal, or start something else.
 const FRAGMENTS: [&str; 30] = [

@@ -30,12 +30,12 @@ pub struct Comparison {
     pattern: Option<Regex>,
     ignores_case: bool,
     /// What is done to the column's value first, from the outside in.
-    foldings: Vec<Folding>,
+    foldings: Vec<TextFolding>,
 }
 
 /// A function that changes a text before it is compared.
 #[derive(Clone, Copy, Debug)]
-enum Folding {
+enum TextFolding {
     Lower,
     Upper,
     Trim,
@@ -313,7 +313,7 @@ impl Visitor for Surroundings<'_> {
 /// One side of a comparison, taken apart.
 struct Operand<'a> {
     core: &'a Expr,
-    foldings: Vec<Folding>,
+    foldings: Vec<TextFolding>,
     /// Whether it has SQLite's `COLLATE NOCASE`.
     is_nocase: bool,
 }
@@ -342,19 +342,19 @@ impl<'a> Operand<'a> {
     }
 }
 
-fn folding_in(expr: &Expr) -> Option<(Folding, &Expr)> {
+fn folding_in(expr: &Expr) -> Option<(TextFolding, &Expr)> {
     match expr {
         Expr::Trim {
             expr,
             trim_where: None,
             trim_what: None,
             trim_characters: None,
-        } => Some((Folding::Trim, expr)),
+        } => Some((TextFolding::Trim, expr)),
         Expr::Function(call) => {
             let argument = arguments(call).next()?;
             match name_of(call).as_str() {
-                "lower" => Some((Folding::Lower, argument)),
-                "upper" => Some((Folding::Upper, argument)),
+                "lower" => Some((TextFolding::Lower, argument)),
+                "upper" => Some((TextFolding::Upper, argument)),
                 _ => None,
             }
         }
@@ -362,13 +362,13 @@ fn folding_in(expr: &Expr) -> Option<(Folding, &Expr)> {
     }
 }
 
-fn fold(text: &str, foldings: &[Folding]) -> String {
+fn fold(text: &str, foldings: &[TextFolding]) -> String {
     let mut text = text.to_owned();
     for folding in foldings.iter().rev() {
         match folding {
-            Folding::Lower => text.make_ascii_lowercase(),
-            Folding::Upper => text.make_ascii_uppercase(),
-            Folding::Trim => text = text.trim_matches(' ').to_owned(),
+            TextFolding::Lower => text.make_ascii_lowercase(),
+            TextFolding::Upper => text.make_ascii_uppercase(),
+            TextFolding::Trim => text = text.trim_matches(' ').to_owned(),
         }
     }
     text

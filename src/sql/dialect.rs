@@ -6,6 +6,7 @@ use std::sync::LazyLock;
 
 use serde::{Deserialize, Serialize};
 use sqlparser::dialect as parsers;
+use sqlparser::dialect::SnowflakeDialect;
 use sqlparser::keywords::ALL_KEYWORDS;
 
 use super::trino::TrinoDialect;
@@ -25,6 +26,15 @@ pub enum Dialect {
     Snowflake,
 }
 
+// Queries that are brought over from PostgreSQL have FILTER. The guard reads the clause, and leaves
+// it to the engine whether to take it.
+sqlparser::derive_dialect!(
+    SnowflakeParser,
+    SnowflakeDialect,
+    preserve_type_id = true,
+    overrides = { supports_filter_during_aggregation = true }
+);
+
 impl Dialect {
     /// The dialect that sqlparser should read it as.
     pub fn parser(self) -> &'static dyn parsers::Dialect {
@@ -37,7 +47,10 @@ impl Dialect {
             Self::Duckdb => &parsers::DuckDbDialect {},
             Self::Clickhouse => &parsers::ClickHouseDialect {},
             Self::Trino => &TrinoDialect,
-            Self::Snowflake => &parsers::SnowflakeDialect,
+            Self::Snowflake => {
+                static PARSER: LazyLock<SnowflakeParser> = LazyLock::new(SnowflakeParser::new);
+                &*PARSER
+            }
         }
     }
 

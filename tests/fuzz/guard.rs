@@ -25,6 +25,10 @@ static GUARDS: LazyLock<Vec<Guard>> = LazyLock::new(|| {
         Dialect::Mysql,
         Dialect::Tsql,
         Dialect::Bigquery,
+        Dialect::Duckdb,
+        Dialect::Clickhouse,
+        Dialect::Trino,
+        Dialect::Snowflake,
     ];
     dialects
         .into_iter()

@@ -175,7 +175,7 @@ pub const TRINO: DialectRules = DialectRules {
     select_list_may_return_sets: false,
     has_lambdas: true,
     aggregates_take_suffixes: false,
-    table_functions: Some(&[]),
+    table_functions: Some(&["unnest"]),
     statements_need_no_semicolon: false,
     delete_using_only_reads: false,
     types_can_read_catalogs: false,
