@@ -3,12 +3,16 @@
 #![allow(clippy::unwrap_used)]
 
 mod agent;
+mod analytic;
+mod analytic_guard;
 mod approvers;
+mod attached;
 #[cfg(feature = "builtin-model")]
 mod builtin;
 mod chaos;
 mod charts;
 mod conversation;
+mod datafiles;
 mod differential;
 mod eval;
 mod faults;
@@ -34,6 +38,7 @@ mod schedules;
 mod session;
 mod setup;
 mod shops;
+mod snowflake;
 mod sockets;
 mod standing;
 mod store;

@@ -233,9 +233,9 @@ async fn an_attached_file_is_read_or_named(kind: Kind) {
         "I did not read q.sql: it is empty",
     )
     .await;
-    let thread = send_files(&team, "How many users?", &[("users.csv", b"a,b")]).await;
+    let thread = send_files(&team, "How many users?", &[("users.pdf", b"a,b")]).await;
     team.card(&thread).await;
-    team.sees(&thread, "I did not read users.csv").await;
+    team.sees(&thread, "I did not read users.pdf").await;
 
     let calls = team.workspace.model.calls();
     let thread = send_files(&team, "Run this", &[("old.sql", b"SELECT 'Zo\xEB'")]).await;

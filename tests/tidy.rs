@@ -129,7 +129,7 @@ fn every_type_and_public_item_has_a_summary() {
 
 #[test]
 fn the_guard_never_singles_out_a_dialect() {
-    let singles_out = regex!(r"[=!]= Dialect::|matches!\([^;{]*Dialect::|use .*Dialect::");
+    let singles_out = regex!(r"[=!]= Dialect::|matches!\([^;{]*Dialect::|\buse .*Dialect::");
     for Source { path, text } in sources() {
         let is_wrong = path.starts_with("guard/") && singles_out.is_match(&text);
         assert!(

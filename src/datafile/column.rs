@@ -5,7 +5,7 @@ use std::fmt;
 
 use anyhow::{Result, bail};
 
-use super::date::WrittenDate;
+use super::date::CellDate;
 use super::grid::GridCell;
 use super::number::WrittenNumber;
 use super::options::{DateOrder, DecimalMark, FileOptions};
@@ -99,7 +99,7 @@ impl ColumnSurvey {
         let date = if is_number {
             None
         } else {
-            WrittenDate::read(&cell.text)
+            CellDate::read(&cell.text)
         };
         let days = ORDERS.map(|order| date.as_ref()?.in_order(order));
         if disagree(&days) {
@@ -288,7 +288,7 @@ impl ColumnType {
                 cell.number(mark).map(|number| number.plain)
             }
             Self::Date(order) | Self::Timestamp(order) | Self::Instant(order) => {
-                WrittenDate::read(&cell.text).and_then(|date| {
+                CellDate::read(&cell.text).and_then(|date| {
                     let day = date.in_order(order)?;
                     let time = date.time.map(|time| format!(" {time}")).unwrap_or_default();
                     Some(format!("{day}{time}{}", date.offset.unwrap_or_default()))

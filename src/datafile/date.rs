@@ -23,14 +23,14 @@ const MONTHS: [&str; 12] = [
 const FIRST_OLD_YEAR: i16 = 69;
 
 /// A date whose parts may yet be read in several orders.
-pub struct WrittenDate<'a> {
+pub struct CellDate<'a> {
     parts: [&'a str; 3],
     pub time: Option<Time>,
     /// Its offset from UTC, such as `+02:00`.
     pub offset: Option<&'a str>,
 }
 
-impl<'a> WrittenDate<'a> {
+impl<'a> CellDate<'a> {
     /// Gives `None` for text that has no such form.
     pub fn read(text: &'a str) -> Option<Self> {
         let found = regex!(

@@ -1,6 +1,6 @@
 //! A file's rows and cells, before anything is known of its header or its types.
 
-use super::date::WrittenDate;
+use super::date::CellDate;
 use super::delimited;
 use super::number::WrittenNumber;
 use super::options::DecimalMark;
@@ -78,7 +78,7 @@ impl GridCell {
 
     /// Whether it has the form of a date.
     pub fn is_date(&self) -> bool {
-        WrittenDate::read(&self.text).is_some()
+        CellDate::read(&self.text).is_some()
     }
 
     /// Whether it is empty, or says that a number or a date is missing.

@@ -24,7 +24,7 @@ use crate::turn::post::{FileReport, Notice};
 const FULL_FILES: u64 = 100;
 
 /// What a mention is about.
-pub enum Subject {
+pub enum MentionSubject {
     Database,
     File(FileQuestion),
     /// The thread's file, which is gone.
@@ -48,7 +48,7 @@ pub async fn subject(
     mention: &Mention,
     brought: Option<&Attachment>,
     text: &str,
-) -> Result<Subject> {
+) -> Result<MentionSubject> {
     if let Some(attachment) = brought {
         return take_new_file(bot, mention, attachment, text).await;
     }
@@ -58,16 +58,22 @@ pub async fn subject(
         false => None,
     };
     if regex!(r"(?i)^(?:forget|erase) (?:the|this|that|my) file[.!]?$").is_match(text) {
-        return forget(bot, mention, stored).await.map(Subject::Settled);
+        return forget(bot, mention, stored)
+            .await
+            .map(MentionSubject::Settled);
     }
     let mut file = match stored {
-        None => return Ok(Subject::Database),
-        Some(ThreadFile::Erased(file)) => return Ok(Subject::Erased(file)),
+        None => return Ok(MentionSubject::Database),
+        Some(ThreadFile::Erased(file)) => return Ok(MentionSubject::Erased(file)),
         Some(ThreadFile::Kept(file)) => file,
     };
     let (settings, rest) = match split_settings(&file.settings, text) {
         Ok(split) => split,
-        Err(error) => return Ok(Subject::Settled(Notice::FileUnreadable(error.to_string()))),
+        Err(error) => {
+            return Ok(MentionSubject::Settled(Notice::FileUnreadable(
+                error.to_string(),
+            )));
+        }
     };
     let mut question = FileQuestion {
         file: file.clone(),
@@ -75,7 +81,7 @@ pub async fn subject(
         reading: None,
     };
     if rest == text {
-        return Ok(Subject::File(question));
+        return Ok(MentionSubject::File(question));
     }
     file.settings = settings;
     bot.store.update_file(&file).await?;
@@ -83,7 +89,7 @@ pub async fn subject(
         question.text = question_to_repeat(bot, mention, &file.id).await?;
     }
     question.reading = Some(read(bot, mention, &file).await?);
-    Ok(Subject::File(FileQuestion { file, ..question }))
+    Ok(MentionSubject::File(FileQuestion { file, ..question }))
 }
 
 async fn take_new_file(
@@ -91,9 +97,9 @@ async fn take_new_file(
     mention: &Mention,
     attachment: &Attachment,
     text: &str,
-) -> Result<Subject> {
+) -> Result<MentionSubject> {
     let not_read = |reason| {
-        Ok(Subject::Settled(Notice::NotRead(vec![
+        Ok(MentionSubject::Settled(Notice::NotRead(vec![
             attachment.unread(reason),
         ])))
     };
@@ -131,7 +137,7 @@ async fn take_new_file(
     bot.store
         .keep_file(&mention.thread, &file, contents)
         .await?;
-    Ok(Subject::File(FileQuestion {
+    Ok(MentionSubject::File(FileQuestion {
         reading: Some(read(bot, mention, &file).await?),
         file,
         text: text.to_owned(),

@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use jiff::Timestamp;
 
 use super::attachment::{self, Attached, Attachment};
-use super::file::{self, Subject};
+use super::file::{self, MentionSubject};
 use super::request::{MentionRequest, ScheduledQuery};
 use super::{MAX_QUESTION_CHARS, clean};
 use crate::bot::Bot;
@@ -249,10 +249,10 @@ async fn read_with_file(
     attached: Attached,
 ) -> Result<GoalOrReply> {
     let about = match file::subject(bot, mention, attached.data_file.as_ref(), &text).await? {
-        Subject::Settled(notice) => return Ok(Err(notice)),
-        Subject::File(about) => about,
-        Subject::Database => return read(bot, mention, question, text, attached).await,
-        Subject::Erased(file) => {
+        MentionSubject::Settled(notice) => return Ok(Err(notice)),
+        MentionSubject::File(about) => about,
+        MentionSubject::Database => return read(bot, mention, question, text, attached).await,
+        MentionSubject::Erased(file) => {
             bot.store.forget_files(&mention.thread).await?;
             let database = mention.database.clone();
             return Ok(Err(Notice::FileErased {

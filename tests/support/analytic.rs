@@ -56,6 +56,24 @@ macro_rules! on_each_analytic_engine {
     };
 }
 
+/// Runs a script in DuckDB's own shell, on a file that it may write.
+pub async fn duckdb(path: &str, script: &str) {
+    let mut command = Command::new(required("COUNTERSIGN_DUCKDB"));
+    let output = command
+        .args([
+            "-bail",
+            path,
+            "-cmd",
+            "SET threads = 1",
+            "-c",
+            &format!("\n{script}"),
+        ])
+        .output()
+        .await
+        .unwrap();
+    assert!(output.status.success(), "{output:?}");
+}
+
 impl Analytic {
     pub async fn new(dialect: Dialect, workspace: &Workspace) -> Self {
         let name = format!("shop{:010x}", fastrand::u64(..1 << 40));
@@ -99,13 +117,7 @@ impl Analytic {
     /// Each statement ends with its line. On ClickHouse a plain table gets an engine, and nulls.
     pub async fn execute(&self, script: &str) {
         if self.dialect == Dialect::Duckdb {
-            let mut command = Command::new(required("COUNTERSIGN_DUCKDB"));
-            let output = command
-                .args(["-bail", &self.url, "-c", script])
-                .output()
-                .await
-                .unwrap();
-            return assert!(output.status.success(), "{output:?}");
+            return duckdb(&self.url, script).await;
         }
         for sql in script
             .split(";\n")

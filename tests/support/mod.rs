@@ -10,6 +10,7 @@ pub mod pty;
 pub mod room;
 pub mod servers;
 pub mod slack;
+pub mod snowflake;
 pub mod team;
 pub mod tls;
 pub mod workspace;

@@ -1,0 +1,340 @@
+//! Data files as people save them: first the reader alone, and then through the binary and DuckDB.
+
+use std::io::{Cursor, Write};
+
+use countersign::datafile::{FileOptions, FileTable, read_delimited, read_workbook};
+use serde_json::json;
+
+use crate::support::analytic::duckdb;
+use crate::support::workspace::Workspace;
+use crate::support::{assert_has, assert_lacks};
+
+const CLEAN: &str = "day,item,amount\n2024-01-13,Tea,1200.50\n2024-02-01,Café,0.10\n\
+    2024-02-14,\"Jam, plum\",-3.00\n2024-03-02,Salt,0.20\n";
+
+/// The columns with their types, and then the rows.
+fn described(table: &FileTable) -> String {
+    let columns = table.columns.iter();
+    let columns = columns.map(|column| format!("{} {}", column.name, column.sql_type()));
+    let mut rows = Vec::new();
+    table.write_rows(&mut rows).unwrap();
+    format!(
+        "{}\n{}",
+        Vec::from_iter(columns).join(", "),
+        String::from_utf8(rows).unwrap()
+    )
+}
+
+fn read(bytes: impl AsRef<[u8]>, settings: &str) -> Result<FileTable, String> {
+    let mut options = FileOptions::default();
+    assert_eq!(options.take_leading(settings).unwrap(), "");
+    read_delimited(bytes.as_ref(), &options).map_err(|error| format!("{error:#}"))
+}
+
+/// A workbook with these sheets. A cell that starts with `=` is a number.
+pub fn workbook(sheets: &[(&str, &[&[&str]])]) -> Vec<u8> {
+    let mut archive = zip::ZipWriter::new(Cursor::new(Vec::new()));
+    let mut add = |name: &str, text: &str| {
+        archive
+            .start_file(name, zip::write::SimpleFileOptions::default())
+            .unwrap();
+        archive.write_all(text.as_bytes()).unwrap();
+    };
+    let office = "http://schemas.openxmlformats.org/officeDocument/2006/relationships";
+    let mut listed = String::new();
+    let mut links = String::new();
+    for (number, (name, rows)) in (1..).zip(sheets) {
+        listed += &format!(r#"<sheet name="{name}" sheetId="{number}" r:id="s{number}"/>"#);
+        links += &format!(
+            r#"<Relationship Id="s{number}" Type="{office}/worksheet" Target="worksheets/{number}.xml"/>"#
+        );
+        let cell = |text: &&str| match text.strip_prefix('=') {
+            Some(number) => format!("<c><v>{number}</v></c>"),
+            None => format!(r#"<c t="inlineStr"><is><t>{text}</t></is></c>"#),
+        };
+        let row =
+            |cells: &&[&str]| format!("<row>{}</row>", String::from_iter(cells.iter().map(cell)));
+        let rows = String::from_iter(rows.iter().map(row));
+        add(
+            &format!("xl/worksheets/{number}.xml"),
+            &format!("<worksheet><sheetData>{rows}</sheetData></worksheet>"),
+        );
+    }
+    let root = format!(
+        r#"<Relationship Id="w" Type="{office}/officeDocument" Target="xl/workbook.xml"/>"#
+    );
+    add(
+        "_rels/.rels",
+        &format!("<Relationships>{root}</Relationships>"),
+    );
+    add(
+        "xl/workbook.xml",
+        &format!(r#"<workbook xmlns:r="{office}"><sheets>{listed}</sheets></workbook>"#),
+    );
+    add(
+        "xl/_rels/workbook.xml.rels",
+        &format!("<Relationships>{links}</Relationships>"),
+    );
+    archive.finish().unwrap().into_inner()
+}
+
+#[test]
+fn a_file_as_people_save_it_reads_as_a_clean_one() {
+    let expected = described(&read(CLEAN, "").unwrap());
+    assert_eq!(
+        expected,
+        "day DATE, item VARCHAR, amount DECIMAL(38,2)\n2024-01-13,Tea,1200.50\n2024-02-01,Café,0.10\n\
+         2024-02-14,\"Jam, plum\",-3.00\n2024-03-02,Salt,0.20\n"
+    );
+    let german = "day;item;amount\n13.01.2024;Tea;1.200,50\n01.02.2024;Café;0,10\n\
+        14.02.2024;Jam, plum;-3,00\n02.03.2024;Salt;0,20\n";
+    let american = "day,item,amount\n1/13/2024,Tea,\"$1,200.50\"\n2/1/2024,Café,$0.10\n\
+        2/14/2024,\"Jam, plum\",($3.00)\n3/2/2024,Salt,$0.20\n";
+    let texts = [
+        format!("\u{FEFF}{}", CLEAN.replace('\n', "\r\n")),
+        CLEAN.replace('\n', "\r"),
+        CLEAN.trim_end().to_owned(),
+        CLEAN.replace('\n', "\n\n"),
+        CLEAN.replace('\n', "\n,,\n"),
+        CLEAN.replace('\n', ",,\n"),
+        CLEAN.replace(',', "\t").replace("Jam\t", "Jam,"),
+        format!("Sales for 2024\n{CLEAN}"),
+        format!("Sales for 2024,,\n,,\n{CLEAN}"),
+        format!("Report:,Sales\nMade by:,Accounts\n\n{CLEAN}"),
+        format!("{CLEAN}Total,,1197.80\n"),
+        format!("{CLEAN},,1197.80\n\nExported on Monday\n"),
+        format!("{CLEAN}(4 rows)\n"),
+        CLEAN.replace("2024-02-14", "day,item,amount\n2024-02-14"),
+        german.to_owned(),
+        format!("sep=;\n{german}"),
+        format!("Umsatz;;\n{german}Summe;;1.197,80\n"),
+        american.to_owned(),
+    ];
+    for text in &texts {
+        assert_eq!(described(&read(text, "").unwrap()), expected, "{text}");
+    }
+    let utf16 = Vec::from_iter(texts[0].encode_utf16().flat_map(u16::to_le_bytes));
+    assert_eq!(described(&read(utf16, "").unwrap()), expected);
+    let (latin, ..) = encoding_rs::WINDOWS_1252.encode(CLEAN);
+    assert_has(&read(&latin, "").err().unwrap(), &["encoding=windows-1252"]);
+    assert_eq!(
+        described(&read(&latin, "encoding=latin1").unwrap()),
+        expected
+    );
+}
+
+#[test]
+fn whatever_is_left_out_is_told_of() {
+    let table = read(format!("Sales\n\n{CLEAN}Total,,1197.80\nDraft only\n"), "").unwrap();
+    assert_eq!(
+        table.notes,
+        [
+            "The columns are named on line 3, and what is above is left out.",
+            "A footer of 2 rows, from line 8 on, is left out."
+        ]
+    );
+    let table = read("n,m\n1,a\n2,b\n3,c\nmany,d\n", "").unwrap();
+    assert_eq!(
+        table.notes,
+        ["n is text, as line 5 holds no number like the others."]
+    );
+}
+
+#[test]
+fn what_has_two_readings_is_refused_with_the_setting_that_decides() {
+    for (text, setting, rows) in [
+        (
+            "a;b\nx;2.500\ny;1.250\n",
+            "decimal=comma",
+            "x,2500\ny,1250\n",
+        ),
+        (
+            "a;b\nx;2.500\ny;1.250\n",
+            "decimal=point",
+            "x,2.500\ny,1.250\n",
+        ),
+        ("a;b\nx;2,500\ny;7\n", "decimal=point", "x,2500\ny,7\n"),
+        ("a,b\nx,01/02/2024\n", "dates=dmy", "x,2024-02-01\n"),
+        ("a,b\nx,01/02/2024\n", "dates=mdy", "x,2024-01-02\n"),
+        ("a,b\nx,01/02/03\n", "dates=ymd", "x,2001-02-03\n"),
+        ("x,1\ny,2\n", "header=0", "x,1\ny,2\n"),
+        (
+            "a,b\nw,1\nx,2\ny,4\nz,7\n",
+            "footer=0",
+            "w,1\nx,2\ny,4\nz,7\n",
+        ),
+        ("a,b\nw,1\nx,2\ny,4\nz,7\n", "footer=1", "w,1\nx,2\ny,4\n"),
+        (
+            "a,b\nx,1\ny,2\nSubtotal,3\nz,4\n",
+            "footer=0",
+            "x,1\ny,2\nSubtotal,3\nz,4\n",
+        ),
+    ] {
+        assert_has(&read(text, "").err().expect(text), &[setting]);
+        let read = described(&read(text, setting).unwrap());
+        assert_eq!(read.split_once('\n').unwrap().1, rows, "{text}");
+    }
+}
+
+#[test]
+fn text_that_only_looks_like_a_number_stays_text() {
+    let table = read(
+        "zip,long,mixed\n01234,12345678901234567890,$5\n99999,1,€6\n",
+        "",
+    )
+    .unwrap();
+    assert_eq!(
+        described(&table),
+        "zip VARCHAR, long DECIMAL(38,0), mixed VARCHAR\n01234,12345678901234567890,$5\n99999,1,€6\n"
+    );
+}
+
+#[test]
+fn a_broken_file_is_refused_with_its_line_and_no_value() {
+    for (text, reason) in [
+        ("", "it is empty"),
+        ("a,b\nx,\"private\ny,2\n", "a quote on line 2 is not closed"),
+        ("a,b\nx,1\ny,2\nw,4\nprivate,3,4\n", "line 5 has more cells"),
+        ("PK\u{3}\u{4}\0\0private", "it is not UTF-8 text"),
+    ] {
+        let refusal = read(text, "").err().expect(text);
+        assert_has(&refusal, &[reason]);
+        assert_lacks(&refusal, &["private"]);
+    }
+}
+
+#[test]
+fn a_workbook_gives_a_table_for_each_sheet_within_its_limit() {
+    let sales: &[&[&str]] = &[
+        &["Sales"],
+        &["item", "amount"],
+        &["Tea", "=2.5"],
+        &["Jam", "=0.30000000000000004"],
+        &["Salt", "=1.125"],
+        &["Total", "=3.925"],
+    ];
+    let bytes = workbook(&[
+        ("Sales", sales),
+        ("Empty", &[]),
+        ("Shops", &[&["name"], &["Hill"]]),
+    ]);
+    let options = FileOptions::default();
+    let tables = read_workbook(&bytes, &options, 1 << 20).unwrap();
+    assert_eq!(
+        Vec::from_iter(
+            tables
+                .iter()
+                .map(|table| (table.sheet.as_deref(), described(table)))
+        ),
+        [
+            (
+                Some("Sales"),
+                "item VARCHAR, amount DECIMAL(38,3)\nTea,2.5\nJam,0.3\nSalt,1.125\n".into()
+            ),
+            (Some("Shops"), "name VARCHAR\nHill\n".into())
+        ]
+    );
+    let refusal = |bytes: &[u8], limit| {
+        read_workbook(bytes, &options, limit)
+            .err()
+            .unwrap()
+            .to_string()
+    };
+    assert_has(&refusal(&bytes, 500), &["unpacks to more than"]);
+    assert_has(
+        &refusal(&bytes[..200], 1 << 20),
+        &["save it again as .xlsx"],
+    );
+}
+
+async fn ask(workspace: &Workspace, url: &str, sql: &str) -> crate::support::workspace::Ran {
+    workspace
+        .run(&[
+            "ask",
+            "--yes",
+            "--json",
+            "--database-url",
+            url,
+            "--sql",
+            sql,
+        ])
+        .await
+}
+
+#[tokio::test]
+#[ignore = "needs DuckDB; use tests/run"]
+async fn every_kind_of_file_is_a_database_and_leaves_no_copy() {
+    let mut workspace = Workspace::new("").await;
+    for folder in ["data", "temp"] {
+        std::fs::create_dir(workspace.path(folder)).unwrap();
+    }
+    workspace.set("TMPDIR", &workspace.path("temp").display().to_string());
+    workspace.write("data/sales.csv", CLEAN);
+    workspace.write("data/It's [Tabbed].TSV", "amount\tnote\n1197.80\tx\n");
+    workspace.write(
+        "data/book.xlsx",
+        workbook(&[("One", &[&["amount"], &["=1197.77"], &["=0.03"]])]),
+    );
+    workspace.write("data/notes.md", "No table.");
+    let parquet = workspace.path("data/packed.parquet").display().to_string();
+    let script = format!("CREATE TABLE own AS SELECT 1197.80 AS amount; COPY own TO '{parquet}'");
+    duckdb(&workspace.path("own.duckdb").display().to_string(), &script).await;
+    for (url, table) in [
+        ("data/sales.csv", "sales"),
+        ("data/It's [Tabbed].TSV", "\"It's [Tabbed]\""),
+        ("data/book.xlsx", "book"),
+        ("data/packed.parquet", "packed"),
+        ("own.duckdb", "own"),
+        ("duckdb://own.duckdb", "own"),
+        (
+            "data",
+            "(SELECT s.amount FROM sales s, packed, book WHERE book.amount > 1) AS joined",
+        ),
+    ] {
+        let ran = ask(&workspace, url, &format!("SELECT sum(amount) FROM {table}")).await;
+        assert_eq!(ran.json()["rows"], json!([["1197.80"]]), "{url}: {ran:?}");
+    }
+    let shown = workspace
+        .run(&[
+            "ask",
+            "--database-url",
+            "data/sales.csv",
+            "--sql",
+            "SELECT 1",
+        ])
+        .await;
+    assert_has(
+        &(shown.out + &shown.err),
+        &["sales (4 rows): day DATE, item VARCHAR, amount DECIMAL(38,2)"],
+    );
+    assert_eq!(workspace.path("temp").read_dir().unwrap().count(), 0);
+}
+
+#[tokio::test]
+#[ignore = "needs DuckDB; use tests/run"]
+async fn a_file_that_cannot_be_used_says_what_to_do_in_one_line() {
+    let mut workspace = Workspace::new("").await;
+    workspace.write("open.csv", "item;amount\nTea;2.500\n");
+    workspace.write("torn.parquet", "PAR1");
+    workspace.write("old.xls", "x");
+    for (url, advice) in [
+        ("open.csv", "decimal=point or decimal=comma"),
+        ("open.csv?decimal=maybe", "decimal=point or decimal=comma"),
+        ("open.csv?sheet=1", "a file's settings are"),
+        ("torn.parquet", "cannot read torn.parquet"),
+        ("old.xls", "save it as .xlsx or .csv"),
+        ("gone.csv", "gone.csv"),
+    ] {
+        ask(&workspace, url, "SELECT 1").await.fails_with(&[advice]);
+    }
+    let settled = ask(
+        &workspace,
+        "open.csv?decimal=comma",
+        "SELECT sum(amount) FROM open",
+    )
+    .await;
+    assert_eq!(settled.json()["rows"], json!([["2500"]]));
+    workspace.set("COUNTERSIGN_DUCKDB", "no-such-program");
+    let ran = ask(&workspace, "open.csv?decimal=comma", "SELECT 1").await;
+    ran.fails_with(&["pip install duckdb-cli"]);
+}
