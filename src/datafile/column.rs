@@ -38,7 +38,7 @@ pub struct ColumnSurvey {
     values: u64,
     booleans: u64,
     numbers: [NumberSurvey; 2],
-    dates: [Fit; 3],
+    dates: [ReadingFit; 3],
     /// The first line with a number, or a date, that has two readings.
     ambiguous_number: Option<u64>,
     ambiguous_date: Option<u64>,
@@ -49,7 +49,7 @@ pub struct ColumnSurvey {
 
 /// How many cells fit one reading, and the first line that does not.
 #[derive(Clone, Copy, Default)]
-struct Fit {
+struct ReadingFit {
     cells: u64,
     first_misfit: Option<u64>,
 }
@@ -57,7 +57,7 @@ struct Fit {
 /// The cells that are numbers under one decimal mark.
 #[derive(Clone, Default)]
 struct NumberSurvey {
-    fit: Fit,
+    fit: ReadingFit,
     whole_digits: usize,
     decimals: usize,
     has_exponent: bool,
@@ -217,7 +217,7 @@ impl ColumnSurvey {
     }
 }
 
-impl Fit {
+impl ReadingFit {
     fn add(&mut self, fits: bool, line: u64) {
         if fits {
             self.cells += 1;
