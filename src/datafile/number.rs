@@ -64,8 +64,15 @@ impl WrittenNumber {
         }
         let whole = if whole.is_empty() { "0" } else { whole };
         let point = if fraction.is_empty() { "" } else { "." };
+        let plain = format!("{sign}{whole}{point}{fraction}{exponent}");
+        // One amount that a spreadsheet has written as 2.1978E+02 must not make floats of them all.
+        if exponent.get(1..).and_then(|power| power.parse::<i8>().ok()).is_some_and(|power| (-12..=18).contains(&power)) {
+            let spelt = plain.parse::<BigDecimal>().ok()?.abs().normalized().to_plain_string();
+            let (whole, fraction) = spelt.split_once('.').unwrap_or((&spelt, ""));
+            return Self::of_digits(sign, whole, fraction, "", unit);
+        }
         Some(Self {
-            plain: format!("{sign}{whole}{point}{fraction}{exponent}"),
+            plain,
             whole_digits: whole.len(),
             decimals: fraction.len(),
             has_exponent: !exponent.is_empty(),
