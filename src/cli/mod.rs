@@ -81,7 +81,7 @@ struct DatabaseArgs {
     /// Which configured database to use, when there are several
     #[arg(long, value_name = "NAME")]
     database: Option<String>,
-    /// Use this database instead: a URL, or the path of a SQLite file
+    /// Use this database instead: a URL, or the path of a SQLite, DuckDB or data file
     #[arg(long, value_name = "URL", conflicts_with = "database")]
     database_url: Option<String>,
 }
