@@ -31,7 +31,8 @@ fn read(bytes: impl AsRef<[u8]>, settings: &str) -> Result<FileTable, String> {
     read_delimited(bytes.as_ref(), &options).map_err(|error| format!("{error:#}"))
 }
 
-/// A workbook with these sheets. A cell that starts with `=` is a number.
+/// A workbook with these sheets. A cell that starts with `=` is a number, `?` is a formula that
+/// has no value, and `^` is merged with the cell above it, in the first column.
 pub fn workbook(sheets: &[(&str, &[&[&str]])]) -> Vec<u8> {
     let mut archive = zip::ZipWriter::new(Cursor::new(Vec::new()));
     let mut add = |name: &str, text: &str| {
@@ -50,14 +51,22 @@ pub fn workbook(sheets: &[(&str, &[&[&str]])]) -> Vec<u8> {
         );
         let cell = |text: &&str| match text.strip_prefix('=') {
             Some(number) => format!("<c><v>{number}</v></c>"),
+            None if *text == "?" => "<c><f>1+1</f><v/></c>".to_owned(),
+            None if *text == "^" => "<c/>".to_owned(),
             None => format!(r#"<c t="inlineStr"><is><t>{text}</t></is></c>"#),
         };
         let row =
             |cells: &&[&str]| format!("<row>{}</row>", String::from_iter(cells.iter().map(cell)));
+        let merged = (0..rows.len()).filter(|&at| rows[at][0] == "^");
+        let merged =
+            String::from_iter(merged.map(|at| format!(r#"<mergeCell ref="A{at}:A{}"/>"#, at + 1)));
         let rows = String::from_iter(rows.iter().map(row));
         add(
             &format!("xl/worksheets/{number}.xml"),
-            &format!("<worksheet><sheetData>{rows}</sheetData></worksheet>"),
+            &format!(
+                "<worksheet><sheetData>{rows}</sheetData><mergeCells>{merged}</mergeCells>\
+                 </worksheet>"
+            ),
         );
     }
     let root = format!(
@@ -104,6 +113,7 @@ fn a_file_as_people_save_it_reads_as_a_clean_one() {
         format!("{CLEAN}Total,,1197.80\n"),
         format!("{CLEAN},,1197.80\n\nExported on Monday\n"),
         format!("{CLEAN}(4 rows)\n"),
+        format!("{CLEAN}Total,,1197.81\nAverage,,299.45\nGenerated,2024-03-03,\n"),
         CLEAN.replace("2024-02-14", "day,item,amount\n2024-02-14"),
         german.to_owned(),
         format!("sep=;\n{german}"),
@@ -132,6 +142,15 @@ fn whatever_is_left_out_is_told_of() {
             "The columns are named on line 3, and what is above is left out.",
             "A footer of 2 rows, from line 8 on, is left out."
         ]
+    );
+    let notes = |text: &str| read(text, "").unwrap().notes.join(" ");
+    assert_has(
+        &notes(&format!("{CLEAN},Carried over,5\n")),
+        &["Line 6 is kept"],
+    );
+    assert_has(
+        &notes(&CLEAN.replace("Café,", "")),
+        &["Too few cells: 1 row, from line 3 on"],
     );
     let table = read("n,m\n1,a\n2,b\n3,c\nmany,d\n", "").unwrap();
     assert_eq!(
@@ -166,9 +185,31 @@ fn what_has_two_readings_is_refused_with_the_setting_that_decides() {
         ("a,b\nw,1\nx,2\ny,4\nz,7\n", "footer=1", "w,1\nx,2\ny,4\n"),
         (
             "a,b\nx,1\ny,2\nSubtotal,3\nz,4\n",
-            "footer=0",
+            "totals=keep",
             "x,1\ny,2\nSubtotal,3\nz,4\n",
         ),
+        (
+            "a,b\nx,1\ny,2\nEast Total,3\nz,4\nWest Total,4\nTotal,7\n",
+            "totals=drop",
+            "x,1\ny,2\nz,4\n",
+        ),
+        ("a,b\nTotal,3\nx,1\ny,2\n", "totals=drop", "x,1\ny,2\n"),
+        (
+            "a,b,c\nE,x,1\nE,Total,1\nW,y,2\nW,Total,2\n",
+            "totals=drop",
+            "E,x,1\nW,y,2\n",
+        ),
+        (
+            "a,b,c\nx,1,10\ny,2,20\nTotal Wine,3,77\n",
+            "totals=keep",
+            "x,1,10\ny,2,20\nTotal Wine,3,77\n",
+        ),
+        (
+            "a,b,c\nx,1,2\ny,3,4\nAll,4,6\n",
+            "footer=1",
+            "x,1,2\ny,3,4\n",
+        ),
+        ("a,b,c\nx,1,2\ny,3,4\n,4,3\n", "footer=1", "x,1,2\ny,3,4\n"),
     ] {
         assert_has(&read(text, "").err().expect(text), &[setting]);
         let read = described(&read(text, setting).unwrap());
@@ -187,6 +228,23 @@ fn text_that_only_looks_like_a_number_stays_text() {
         described(&table),
         "zip VARCHAR, long DECIMAL(38,0), mixed VARCHAR\n01234,12345678901234567890,$5\n99999,1,€6\n"
     );
+}
+
+#[test]
+fn each_usual_way_to_write_a_value_is_read() {
+    for (cells, settings, expected) in [
+        (
+            "2.1978E+02\nb,0.10",
+            "",
+            "DECIMAL(38,2)\na,219.78\nb,0.10\n",
+        ),
+        ("$5.00\nb,$ -\nc,--", "", "DECIMAL(38,2)\na,5.00\nb,\nc,\n"),
+        ("24-Jan-15", "", "DATE\na,2015-01-24\n"),
+        ("24-Jan-15", "dates=ymd", "DATE\na,2024-01-15\n"),
+    ] {
+        let table = read(format!("k,v\na,{cells}\n"), settings).unwrap();
+        assert_eq!(described(&table), format!("k VARCHAR, v {expected}"));
+    }
 }
 
 #[test]
@@ -210,7 +268,7 @@ fn a_workbook_gives_a_table_for_each_sheet_within_its_limit() {
         &["item", "amount"],
         &["Tea", "=2.5"],
         &["Jam", "=0.30000000000000004"],
-        &["Salt", "=1.125"],
+        &["^", "=1.125"],
         &["Total", "=3.925"],
     ];
     let bytes = workbook(&[
@@ -229,7 +287,7 @@ fn a_workbook_gives_a_table_for_each_sheet_within_its_limit() {
         [
             (
                 Some("Sales"),
-                "item VARCHAR, amount DECIMAL(38,3)\nTea,2.5\nJam,0.3\nSalt,1.125\n".into()
+                "item VARCHAR, amount DECIMAL(38,3)\nTea,2.5\nJam,0.3\nJam,1.125\n".into()
             ),
             (Some("Shops"), "name VARCHAR\nHill\n".into())
         ]
@@ -240,6 +298,19 @@ fn a_workbook_gives_a_table_for_each_sheet_within_its_limit() {
             .unwrap()
             .to_string()
     };
+    let second = FileOptions {
+        sheet: Some(2),
+        ..FileOptions::default()
+    };
+    assert_eq!(
+        described(&read_workbook(&bytes, &second, 1 << 20).unwrap()[0]),
+        "name VARCHAR\nHill\n"
+    );
+    let unsaved = workbook(&[("One", &[&["n"], &["?"]])]);
+    assert_has(
+        &refusal(&unsaved, 1 << 20),
+        &["a formula in row 2", "save it again"],
+    );
     assert_has(&refusal(&bytes, 500), &["unpacks to more than"]);
     assert_has(
         &refusal(&bytes[..200], 1 << 20),
@@ -320,7 +391,7 @@ async fn a_file_that_cannot_be_used_says_what_to_do_in_one_line() {
     for (url, advice) in [
         ("open.csv", "decimal=point or decimal=comma"),
         ("open.csv?decimal=maybe", "decimal=point or decimal=comma"),
-        ("open.csv?sheet=1", "a file's settings are"),
+        ("open.csv?colour=red", "a file's settings are"),
         ("torn.parquet", "cannot read torn.parquet"),
         ("old.xls", "save it as .xlsx or .csv"),
         ("gone.csv", "gone.csv"),

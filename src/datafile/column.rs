@@ -102,7 +102,7 @@ impl ColumnSurvey {
             CellDate::read(&cell.text)
         };
         let days = ORDERS.map(|order| date.as_ref()?.in_order(order));
-        if disagree(&days) {
+        if disagree(&days) && !date.as_ref().is_some_and(CellDate::names_its_month) {
             self.ambiguous_date.get_or_insert(line);
         }
         for (fit, day) in self.dates.iter_mut().zip(days) {
@@ -266,6 +266,9 @@ impl NumberSurvey {
         let remarks = [
             was_open.then(|| format!("{name} is read with a decimal {mark_name}.")),
             units.first().map(|unit| format!("{name} is in {unit}.")),
+            matches!(kind, ColumnType::Float(_)).then(|| {
+                format!("{name} is not exact, as some of its numbers are very small or very large.")
+            }),
         ];
         (
             kind,

@@ -80,7 +80,9 @@ impl<'a> CellDate<'a> {
         let (year, month, day) = match order {
             _ if is_name(first) => (third, first, second),
             _ if first.len() == 4 => (first, second, third),
-            _ if is_name(second) => (third, second, first),
+            _ if is_name(second) && (order != DateOrder::Ymd || third.len() == 4) => {
+                (third, second, first)
+            }
             DateOrder::Dmy => (third, second, first),
             DateOrder::Mdy => (third, first, second),
             DateOrder::Ymd => (first, second, third),
@@ -100,6 +102,13 @@ impl<'a> CellDate<'a> {
         };
         let day = Some(day).filter(|day| day.len() <= 2)?.parse().ok()?;
         Date::new(year, month.parse().ok().or_else(named)?, day).ok()
+    }
+
+    /// Whether its month is a word. Its day then comes first, unless a setting says otherwise.
+    pub fn names_its_month(&self) -> bool {
+        self.parts
+            .iter()
+            .any(|part| part.starts_with(char::is_alphabetic))
     }
 
     /// Whether its century is left unsaid.

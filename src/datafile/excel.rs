@@ -4,7 +4,7 @@ use std::io::{Cursor, Read};
 
 use anyhow::{Context, Result, ensure};
 use bigdecimal::BigDecimal;
-use calamine::{DataRef, ExcelDateTime, Reader, SheetType, SheetVisible, Xlsx};
+use calamine::{DataRef, Dimensions, ExcelDateTime, Reader, SheetType, SheetVisible, Xlsx};
 
 use super::MAX_COLUMNS;
 use super::grid::{Grid, GridCell, GridRow};
@@ -37,13 +37,18 @@ pub fn sheets(bytes: &[u8], max_bytes: u64) -> Result<Vec<(String, Grid)>> {
             .worksheet_cells_reader(&sheet.name)
             .context(DAMAGED)?;
         let mut rows: Vec<GridRow> = Vec::new();
-        while let Some(found) = reader.next_cell().context(DAMAGED)? {
-            let cell = cell_of(found.get_value());
+        while let Some(found) = reader.next_cell_with_formula().context(DAMAGED)? {
+            let (row, place) = found.pos;
+            let line = u64::from(row) + 1;
+            ensure!(
+                found.formula.is_none() || found.value != DataRef::Empty,
+                "a formula in row {line} of the sheet {} was saved with no value; open the file in a spreadsheet program, and save it again",
+                sheet.name
+            );
+            let cell = cell_of(&found.value);
             if cell.text.is_empty() {
                 continue;
             }
-            let (row, place) = found.get_position();
-            let line = u64::from(row) + 1;
             let place = place as usize;
             ensure!(
                 place < MAX_COLUMNS,
@@ -77,11 +82,44 @@ pub fn sheets(bytes: &[u8], max_bytes: u64) -> Result<Vec<(String, Grid)>> {
         for row in &mut rows {
             row.cells.resize(width, GridCell::default());
         }
+        drop(reader);
+        for range in workbook
+            .merge_cells_by_sheet_name(&sheet.name)
+            .context(DAMAGED)?
+        {
+            used_bytes +=
+                fill_down(&mut rows, &range, max_bytes - used_bytes).with_context(too_large)?;
+        }
         if width > 0 {
             sheets.push((sheet.name, Grid::Sheet(rows)));
         }
     }
     Ok(sheets)
+}
+
+/// Gives a label that is merged over several rows to each of them. A number stays in the first, so
+/// that it is counted once. Returns the bytes that this takes, or `None` if they are too many.
+fn fill_down(rows: &mut [GridRow], range: &Dimensions, max_bytes: u64) -> Option<u64> {
+    let [first_line, last_line] = [range.start.0, range.end.0].map(|row| u64::from(row) + 1);
+    let place = range.start.1 as usize;
+    let start = rows.partition_point(|row| row.line < first_line);
+    let end = rows.partition_point(|row| row.line <= last_line).max(start);
+    let merged = &mut rows[start..end];
+    let first = merged.first().filter(|row| row.line == first_line);
+    let label = first
+        .and_then(|row| row.cells.get(place))
+        .filter(|cell| !cell.is_number);
+    let Some(label) = label.cloned() else {
+        return Some(0);
+    };
+    let bytes = ((label.text.len() + 1) * merged.len()) as u64;
+    if bytes > max_bytes {
+        return None;
+    }
+    for row in merged {
+        row.cells[place] = label.clone();
+    }
+    Some(bytes)
 }
 
 /// An archive's own word on its size cannot be trusted. Counting stops just past `max_bytes`.

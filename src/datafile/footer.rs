@@ -1,22 +1,39 @@
-//! Finds the rows at a table's end that are no data: a total, and remarks.
+//! Finds the rows of a table that are no data: totals, and the remarks at its end.
 
 use std::collections::VecDeque;
 
 use anyhow::{Result, bail};
 use bigdecimal::{BigDecimal, Zero};
-use regex::regex;
 
 use super::grid::{GridCell, GridRow};
-use super::options::{DecimalMark, FileOptions};
+use super::label::{TotalLabel, follows_a_total};
+use super::options::{DecimalMark, FileOptions, TotalRows};
+use crate::render::count;
 
 /// The longest footer that is found by itself.
 const MAX_ROWS: usize = 20;
 /// Among fewer rows than this, one can well be the sum of the others by chance.
 const ROWS_TO_RULE_OUT_CHANCE: u64 = 3;
 
+/// The rows that are left out.
+#[derive(Default)]
+pub struct LeftOut {
+    /// The line at which the footer starts, if there is one.
+    pub footer_line: Option<u64>,
+    /// The lines of the totals above it, in order.
+    pub total_lines: Vec<u64>,
+    /// A sentence on each of the two, and on rows that were kept although they are in doubt.
+    pub notes: Vec<String>,
+}
+
 /// What some rows come to, column by column.
 struct BodyTally {
     rows: u64,
+    /// What the options say of rows that are labelled as totals, and the lines of those so far.
+    totals: Option<TotalRows>,
+    total_lines: Vec<u64>,
+    /// The line of the latest row, if that row is unlike those before it.
+    odd_last_line: Option<u64>,
     columns: Vec<ColumnTally>,
 }
 
@@ -30,7 +47,7 @@ struct ColumnTally {
     sums: [BigDecimal; 2],
 }
 
-/// The line at which the footer starts, and how many rows it has.
+/// Goes through all the rows below the header.
 ///
 /// # Errors
 /// Fails on a row that may or may not be a total.
@@ -38,9 +55,13 @@ pub fn find(
     rows: impl Iterator<Item = GridRow>,
     width: usize,
     options: &FileOptions,
-) -> Result<Option<(u64, usize)>> {
+) -> Result<LeftOut> {
+    let keeps_all = (options.footer == Some(0)).then_some(TotalRows::Keep);
     let mut body = BodyTally {
         rows: 0,
+        totals: options.totals.or(keeps_all),
+        total_lines: Vec::new(),
+        odd_last_line: None,
         columns: vec![ColumnTally::default(); width],
     };
     let mut last = VecDeque::new();
@@ -48,7 +69,6 @@ pub fn find(
         last.push_back(row);
         if last.len() > options.footer.unwrap_or(MAX_ROWS)
             && let Some(row) = last.pop_front()
-            && options.footer.is_none()
         {
             body.add_data(&row)?;
         }
@@ -59,19 +79,51 @@ pub fn find(
             body.add_data(&row)?;
         }
     }
-    Ok(last.front().map(|first| (first.line, last.len())))
+    let mut left_out = LeftOut::default();
+    if let Some(first) = last.front() {
+        let rows = count(last.len() as u64, "row");
+        left_out.footer_line = Some(first.line);
+        left_out.notes.push(format!(
+            "A footer of {rows}, from line {} on, is left out.",
+            first.line
+        ));
+    }
+    if let Some(first) = body.total_lines.first() {
+        let rows = count(body.total_lines.len() as u64, "row");
+        let is_dropped = body.totals == Some(TotalRows::Drop);
+        let fate = if is_dropped { "Left out" } else { "Kept" };
+        left_out.notes.push(format!(
+            "{fate}: {rows} labelled as a total, from line {first} on."
+        ));
+        if is_dropped {
+            left_out.total_lines = body.total_lines;
+        }
+    }
+    if let Some(line) = body.odd_last_line.filter(|_| options.footer.is_none()) {
+        left_out.notes.push(format!(
+            "Line {line} is kept, though it is unlike the rows above it; footer={} leaves it out.",
+            last.len() + 1
+        ));
+    }
+    Ok(left_out)
 }
 
 impl BodyTally {
     fn add_data(&mut self, row: &GridRow) -> Result<()> {
         if self.is_labelled_total(row) {
-            bail!(
-                "line {} looks like a total, but not of all the rows above it, so a sum could count \
-                 rows twice; remove it, or say how many of the last rows are no data, as in \
-                 footer=1, or footer=0 to keep them all",
-                row.line
-            );
+            self.total_lines.push(row.line);
+            match self.totals {
+                Some(TotalRows::Drop) => return Ok(()),
+                Some(TotalRows::Keep) => {}
+                None => bail!(
+                    "line {} is labelled as a total, so a sum could count rows twice; say \
+                     totals=drop to leave out every such row, or totals=keep if they are data",
+                    row.line
+                ),
+            }
         }
+        let is_odd = self.rows >= ROWS_TO_RULE_OUT_CHANCE && self.lacks_a_first_cell(row);
+        self.odd_last_line = is_odd.then_some(row.line);
         self.rows += 1;
         for (column, cell) in self.columns.iter_mut().zip(&row.cells) {
             let numbers = numbers_in(cell);
@@ -86,14 +138,16 @@ impl BodyTally {
 
     fn is_followed_by_footer(&self, rest: &[GridRow]) -> Result<bool> {
         let mut is_set_apart = false;
+        let mut follows_total = false;
         let mut doubted = None;
         for row in rest {
             is_set_apart |= row.follows_a_gap;
-            let adds_up = self.adds_up_to(row);
-            let is_rare = self.rows >= ROWS_TO_RULE_OUT_CHANCE;
-            if adds_up && (has_total_label(row) || (is_rare && self.lacks_a_label(row))) {
+            if self.is_surely_total(row) {
                 is_set_apart = true;
-            } else if adds_up && is_rare && self.is_all_sums(row) {
+                follows_total = true;
+            } else if follows_total && is_an_afterword(row) {
+                continue;
+            } else if self.may_be_total(row) {
                 doubted = Some(row.line);
             } else if self.rows == 0 || !self.is_remark(row, is_set_apart) {
                 return Ok(false);
@@ -109,10 +163,40 @@ impl BodyTally {
         Ok(true)
     }
 
-    /// Whether some number of the row is the sum of its column.
-    fn adds_up_to(&self, row: &GridRow) -> bool {
-        let mut pairs = self.columns.iter().zip(&row.cells);
-        pairs.any(|(column, cell)| column.adds_up_to(cell))
+    fn is_surely_total(&self, row: &GridRow) -> bool {
+        let pairs = self.columns.iter().zip(&row.cells);
+        let mut numbers = pairs.filter(|(_, cell)| cell.is_numeric());
+        let is_near = |(column, cell): (&ColumnTally, _)| column.rounds_to(cell);
+        match TotalLabel::of(row) {
+            TotalLabel::Whole => self.rows > 0 && numbers.any(is_near),
+            TotalLabel::Partial => self.rows > 1 && numbers.all(is_near),
+            TotalLabel::Faint | TotalLabel::None => {
+                self.rows >= ROWS_TO_RULE_OUT_CHANCE
+                    && self.sums_in(row) > 0
+                    && self.is_unlike_data(row)
+                    && self.is_all_sums(row)
+            }
+        }
+    }
+
+    /// Under a few rows, one sum alone is likely to be chance.
+    fn may_be_total(&self, row: &GridRow) -> bool {
+        let sums = self.sums_in(row);
+        let is_rare = self.rows >= ROWS_TO_RULE_OUT_CHANCE
+            || sums > 1
+            || TotalLabel::of(row) == TotalLabel::Faint;
+        sums > 0
+            && self.rows > 1
+            && !self.is_labelled_total(row)
+            && (self.is_unlike_data(row) || (is_rare && self.is_all_sums(row)))
+    }
+
+    /// How many numbers of the row are the sums of their columns.
+    fn sums_in(&self, row: &GridRow) -> usize {
+        let pairs = self.columns.iter().zip(&row.cells);
+        pairs
+            .filter(|(column, cell)| column.adds_up_to(cell))
+            .count()
     }
 
     /// Whether every number of the row is, and no date says that it is one more event.
@@ -134,21 +218,29 @@ impl BodyTally {
         })
     }
 
-    fn lacks_a_label(&self, row: &GridRow) -> bool {
-        self.is_unlike_data(row) && self.is_all_sums(row)
+    /// Whether it leaves out the id or the date with which every other row starts.
+    fn lacks_a_first_cell(&self, row: &GridRow) -> bool {
+        let is_usual = self
+            .columns
+            .first()
+            .is_some_and(|first| first.filled == self.rows);
+        is_usual && row.cells[0].is_missing()
     }
 
-    /// A company or a category may be called Total, but then its row is like the others.
+    /// A shop may be called Total Wine, but then its row has a date or a place, as the others do.
     fn is_labelled_total(&self, row: &GridRow) -> bool {
-        let labels = row.filled().filter(|cell| !cell.is_numeric()).count();
-        let has_number = row.filled().any(GridCell::is_numeric);
-        let is_subtotal = || {
+        let labels = || {
             row.filled()
-                .any(|cell| regex!(r"(?i)^(?:sub-?|grand )total\b").is_match(&cell.text))
+                .filter(|cell| !cell.is_numeric() && !cell.is_missing())
         };
-        has_number
-            && has_total_label(row)
-            && (is_subtotal() || (labels == 1 && self.is_unlike_data(row)))
+        match TotalLabel::of(row) {
+            TotalLabel::Whole => true,
+            TotalLabel::Partial => {
+                labels().count() == 1
+                    || self.is_unlike_data(row) && labels().all(|cell| !cell.is_date())
+            }
+            TotalLabel::Faint | TotalLabel::None => false,
+        }
     }
 
     /// Words that stand alone, such as who made the export.
@@ -172,7 +264,10 @@ impl BodyTally {
             return false;
         };
         let is_sentence = first.text.contains(':') || first.text.split(' ').count() > 3;
-        let is_cut_short = row.cells.len() < self.columns.len();
+        // In a list of people, a name alone is one more row.
+        let is_a_name = !first.text.contains(|letter: char| letter.is_ascii_digit())
+            && !self.columns.iter().any(ColumnTally::holds_figures);
+        let is_cut_short = row.cells.len() < self.columns.len() && !is_a_name;
         let is_out_of_place = self.columns[first_used].holds_figures() && !first.is_missing();
         is_out_of_place || (used.len() > 1 && (is_set_apart || is_sentence || is_cut_short))
     }
@@ -187,19 +282,25 @@ impl ColumnTally {
         let mut pairs = self.sums.iter().zip(numbers_in(cell));
         pairs.any(|(sum, number)| !sum.is_zero() && number.as_ref() == Some(sum))
     }
+
+    /// A total that was worked out before its rows were rounded is off by a little.
+    fn rounds_to(&self, cell: &GridCell) -> bool {
+        let is_near =
+            |sum: &BigDecimal, number: BigDecimal| (sum - number).abs() * 1000 <= sum.abs();
+        let mut pairs = self.sums.iter().zip(numbers_in(cell));
+        self.figures > 0
+            && pairs.any(|(sum, number)| number.is_some_and(|number| is_near(sum, number)))
+    }
 }
 
 fn numbers_in(cell: &GridCell) -> [Option<BigDecimal>; 2] {
     [DecimalMark::Point, DecimalMark::Comma].map(|mark| Some(cell.number(mark)?.value()))
 }
 
-fn has_total_label(row: &GridRow) -> bool {
-    let label = regex!(
-        r"(?xi) ^ (?: (?: grand\ | sub-? )? totals? | sum | summe | gesamt\w* | insgesamt | zwischensumme
-        | totaal | total[et] | somme | soma | suma | summa | razem | celkem | итого | всего | 合計 | 合计 | 总计 ) \b
-        | \ total $"
-    );
-    row.filled()
-        .find(|cell| !cell.is_numeric())
-        .is_some_and(|cell| label.is_match(&cell.text))
+/// Whether it is of the kind that follows a total: another, an average, or the day of the export.
+fn is_an_afterword(row: &GridRow) -> bool {
+    let is_a_date = row.filled().all(GridCell::is_date);
+    is_a_date
+        || row.filled().next().is_some_and(follows_a_total)
+        || TotalLabel::of(row) >= TotalLabel::Partial
 }

@@ -1,5 +1,7 @@
 //! A file's rows and cells, before anything is known of its header or its types.
 
+use regex::regex;
+
 use super::date::CellDate;
 use super::delimited;
 use super::number::WrittenNumber;
@@ -83,9 +85,10 @@ impl GridCell {
 
     /// Whether it is empty, or says that a number or a date is missing.
     pub fn is_missing(&self) -> bool {
-        const MARKS: [&str; 10] = ["", "-", "–", "—", "na", "n/a", "#n/a", "nan", "null", "\\n"];
-        MARKS
-            .iter()
-            .any(|mark| self.text.eq_ignore_ascii_case(mark))
+        // Accountants write nothing as a dash, beside the currency's sign.
+        let mark = regex!(
+            r"(?xi) ^ (?: \p{Sc}? \s* [-–—]{1,2} \s* \p{Sc}? | \#?n/a | nan? | null | \\n )? $"
+        );
+        mark.is_match(&self.text)
     }
 }

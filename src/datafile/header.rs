@@ -1,5 +1,7 @@
 //! Finds the row that names a table's columns, below any title.
 
+use std::collections::HashSet;
+
 use anyhow::{Context, Result, bail, ensure};
 use regex::regex;
 
@@ -80,9 +82,17 @@ impl Header {
         Ok(())
     }
 
+    /// How many named columns a row stops short of.
+    pub fn cells_absent_from(&self, row: &GridRow) -> usize {
+        let last_named = self.cells.iter().rposition(|cell| !cell.text.is_empty());
+        let width = last_named.map_or(self.width, |place| place + 1);
+        width.saturating_sub(row.cells.len())
+    }
+
     /// Each column's place and name. One that has neither a name nor a value is left out.
     pub fn names(&self, is_empty: impl Fn(usize) -> bool) -> Vec<(usize, String)> {
-        let mut names: Vec<(usize, String)> = Vec::new();
+        let mut names = Vec::new();
+        let mut taken = HashSet::new();
         for place in 0..self.width {
             let written = self
                 .cells
@@ -95,10 +105,7 @@ impl Header {
             };
             let mut name = stem.clone();
             let mut number = 1;
-            while names
-                .iter()
-                .any(|(_, taken)| taken.eq_ignore_ascii_case(&name))
-            {
+            while !taken.insert(name.to_ascii_lowercase()) {
                 number += 1;
                 name = format!("{stem}_{number}");
             }

@@ -11,6 +11,7 @@ mod excel;
 mod footer;
 mod grid;
 mod header;
+mod label;
 mod number;
 mod options;
 
@@ -20,12 +21,15 @@ use std::path::Path;
 use anyhow::{Context, Result, bail, ensure};
 
 use self::column::{ColumnSurvey, ColumnType};
+use self::footer::LeftOut;
 use self::grid::{Grid, GridRow};
 use self::header::Header;
 pub use self::options::FileOptions;
 use crate::render::count;
 
 const MAX_COLUMNS: usize = 2000;
+/// Each takes memory in the table, and none in the file.
+const MAX_ABSENT_CELLS: usize = 20_000_000;
 
 /// The kinds of file that can be a database's tables.
 #[derive(Clone, Copy, PartialEq)]
@@ -44,8 +48,7 @@ pub struct FileTable {
     pub notes: Vec<String>,
     grid: Grid,
     header: Header,
-    /// The line at which the footer starts, or one past the end.
-    end_line: u64,
+    left_out: LeftOut,
 }
 
 /// One column of such a table.
@@ -97,15 +100,24 @@ pub fn read_workbook(
         "it has no visible sheet that holds anything"
     );
     let has_several = sheets.len() > 1;
-    let read = |(name, grid): (String, Grid)| {
-        let table =
-            FileTable::new(grid, options).with_context(|| format!("in the sheet {name}"))?;
-        Ok(FileTable {
-            sheet: has_several.then_some(name),
-            ..table
-        })
-    };
-    sheets.into_iter().map(read).collect()
+    let mut tables = Vec::new();
+    for (number, (name, grid)) in (1..).zip(sheets) {
+        if options.sheet.is_some_and(|chosen| chosen != number) {
+            continue;
+        }
+        let place = || match has_several {
+            true => format!("in the sheet {name} (sheet={number} reads it alone)"),
+            false => format!("in the sheet {name}"),
+        };
+        let table = FileTable::new(grid, options).with_context(place)?;
+        let sheet = has_several.then_some(name);
+        tables.push(FileTable { sheet, ..table });
+    }
+    ensure!(
+        !tables.is_empty(),
+        "it has no sheet of that number; the first is sheet=1"
+    );
+    Ok(tables)
 }
 
 impl FileTable {
@@ -121,21 +133,31 @@ impl FileTable {
             notes: Vec::from_iter(header.note()),
             grid,
             header,
-            end_line: u64::MAX,
+            left_out: LeftOut::default(),
         };
-        if let Some((line, rows)) = footer::find(table.rows(), table.header.width, options)? {
-            table.end_line = line;
-            let rows = count(rows as u64, "row");
-            table.notes.push(format!(
-                "A footer of {rows}, from line {line} on, is left out."
-            ));
-        }
+        table.left_out = footer::find(table.rows(), table.header.width, options)?;
+        table.notes.append(&mut table.left_out.notes);
+        let mut short_lines = Vec::new();
+        let mut absent_cells = 0;
         let mut surveys = vec![ColumnSurvey::default(); table.header.width];
         for row in table.rows() {
             table.header.require_room_for(&row)?;
+            let absent = table.header.cells_absent_from(&row);
+            short_lines.extend((absent > 0).then_some(row.line));
+            absent_cells += absent;
+            ensure!(
+                absent_cells <= MAX_ABSENT_CELLS,
+                "its rows have far fewer cells than its header has names"
+            );
             for (survey, cell) in surveys.iter_mut().zip(&row.cells) {
                 survey.add(cell, row.line);
             }
+        }
+        if let Some(first) = short_lines.first() {
+            let rows = count(short_lines.len() as u64, "row");
+            table.notes.push(format!(
+                "Too few cells: {rows}, from line {first} on. The last columns are empty there."
+            ));
         }
         let options = column::settle(options, &surveys);
         for (place, name) in table.header.names(|place| surveys[place].is_empty()) {
@@ -167,7 +189,13 @@ impl FileTable {
             .grid
             .rows()
             .skip_while(|row| row.line <= self.header.line);
-        let rows = below.take_while(|row| row.line < self.end_line);
+        let LeftOut {
+            footer_line,
+            total_lines,
+            ..
+        } = &self.left_out;
+        let rows = below.take_while(move |row| Some(row.line) != *footer_line);
+        let rows = rows.filter(|row| total_lines.binary_search(&row.line).is_err());
         rows.filter(|row| !self.header.is_repeated_by(row))
     }
 }

@@ -66,8 +66,17 @@ impl WrittenNumber {
         let point = if fraction.is_empty() { "" } else { "." };
         let plain = format!("{sign}{whole}{point}{fraction}{exponent}");
         // One amount that a spreadsheet has written as 2.1978E+02 must not make floats of them all.
-        if exponent.get(1..).and_then(|power| power.parse::<i8>().ok()).is_some_and(|power| (-12..=18).contains(&power)) {
-            let spelt = plain.parse::<BigDecimal>().ok()?.abs().normalized().to_plain_string();
+        if exponent
+            .get(1..)
+            .and_then(|power| power.parse::<i8>().ok())
+            .is_some_and(|power| (-12..=18).contains(&power))
+        {
+            let spelt = plain
+                .parse::<BigDecimal>()
+                .ok()?
+                .abs()
+                .normalized()
+                .to_plain_string();
             let (whole, fraction) = spelt.split_once('.').unwrap_or((&spelt, ""));
             return Self::of_digits(sign, whole, fraction, "", unit);
         }

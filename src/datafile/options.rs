@@ -17,6 +17,9 @@ pub struct FileOptions {
     /// How many of the last rows are no data. Empty ones do not count.
     pub footer: Option<usize>,
     pub encoding: Option<&'static Encoding>,
+    pub totals: Option<TotalRows>,
+    /// The one sheet that is read, counted from 1 among those that hold anything.
+    pub sheet: Option<usize>,
 }
 
 /// What stands before a number's fraction.
@@ -32,6 +35,13 @@ pub enum DateOrder {
     Dmy,
     Mdy,
     Ymd,
+}
+
+/// What becomes of rows that are labelled as totals, where it cannot be told whether they are.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum TotalRows {
+    Drop,
+    Keep,
 }
 
 /// Each delimiter with its name. Of two that fit a file equally well, the earlier is taken.
@@ -57,6 +67,12 @@ impl FileOptions {
             ("dates", "mdy") => self.dates = Some(DateOrder::Mdy),
             ("dates", "ymd") => self.dates = Some(DateOrder::Ymd),
             ("dates", _) => bail!("write dates=dmy, dates=mdy or dates=ymd"),
+            ("totals", "drop") => self.totals = Some(TotalRows::Drop),
+            ("totals", "keep") => self.totals = Some(TotalRows::Keep),
+            ("totals", _) => bail!("write totals=drop or totals=keep"),
+            ("sheet", _) => {
+                self.sheet = Some(value.parse().ok().context("sheet takes a sheet's number")?)
+            }
             ("delimiter", _) => {
                 let known = DELIMITERS.iter().find(|(_, name)| *name == value);
                 let advice = "write delimiter=comma, semicolon, tab or pipe";
@@ -78,7 +94,8 @@ impl FileOptions {
                 self.encoding = Some(known.context("write an encoding like windows-1252")?);
             }
             _ => bail!(
-                "a file's settings are decimal, dates, delimiter, header, footer and encoding"
+                "a file's settings are decimal, dates, delimiter, header, footer, totals, sheet and \
+                 encoding"
             ),
         }
         Ok(())
@@ -90,7 +107,8 @@ impl FileOptions {
     /// As [`Self::set`].
     pub fn take_leading<'a>(&mut self, mut text: &'a str) -> Result<&'a str> {
         let setting = regex!(
-            r#"(?i)^[`"“]?(decimal|dates|delimiter|header|footer|encoding)=([\w-]+)[`"”,.;&\s]*"#
+            r#"(?xi) ^ [`"“]? (decimal|dates|delimiter|header|footer|totals|sheet|encoding)
+            = ([\w-]+) [`"”,.;&\s]*"#
         );
         while let Some(found) = setting.captures(text) {
             self.set(&found[1], &found[2])?;
@@ -127,6 +145,8 @@ impl fmt::Display for FileOptions {
             delimiter.map(|(_, name)| format!("delimiter={name}")),
             self.header.map(|line| format!("header={line}")),
             self.footer.map(|rows| format!("footer={rows}")),
+            self.totals.map(|rows| format!("totals={rows:?}")),
+            self.sheet.map(|number| format!("sheet={number}")),
             self.encoding.map(|own| format!("encoding={}", own.name())),
         ];
         f.write_str(

@@ -227,11 +227,16 @@ impl LoadScript<'_> {
         let name = self.claim(stem)?;
         let path = exactly(path);
         if let Some(limit) = limits.parquet_bytes {
-            // Runs of one value take next to no room in the file, so the values count as well.
-            self.sql += &format!(
-                "SELECT error('it unpacks to more than the limit of {}') FROM parquet_metadata({path}) \
-                 HAVING sum(greatest(total_uncompressed_size, 8 * num_values)) > {limit};\n",
+            // Runs of one value, and one long text in many rows, take next to no room in the file.
+            let refusal = format!(
+                "error('it unpacks to more than the limit of {}')",
                 render::bytes(limit)
+            );
+            self.sql += &format!(
+                "SELECT {refusal} FROM parquet_metadata({path}) \
+                 HAVING sum(greatest(total_uncompressed_size, 8 * num_values)) > {limit};\n\
+                 SELECT {refusal} FROM (SELECT sum(strlen(COLUMNS(*)::VARCHAR)) \
+                 FROM read_parquet({path})) WHERE list_sum(list_value(*COLUMNS(*))) > {limit};\n"
             );
         }
         self.sql += &format!(
