@@ -163,7 +163,8 @@ async fn a_waiting_card_keeps_its_own_file_and_a_forgotten_one_runs_nothing() {
     assert_has(&team.approve(&card).await.text, &["1,200.75"]);
 
     assert!(store_holds_the_file(&team));
-    team.follow_up(Who::Bo, thread, "Forget the file.").await;
+    let forget = team.compose(Who::Bo, Place::Listed, Some(thread), "Forget the file.");
+    team.deliver(&forget).await;
     team.sees(thread, "I have erased sales.xlsx").await;
     team.click(Who::Bo, &later, "Approve").await;
     team.sees(thread, "sales.xlsx has been erased; attach it again")
@@ -175,7 +176,15 @@ async fn a_waiting_card_keeps_its_own_file_and_a_forgotten_one_runs_nothing() {
     .await;
     team.follow_up(Who::Ada, thread, "SELECT max(age) FROM users")
         .await;
-    team.approve(&team.next_card(&later).await).await;
+    let last = team.next_card(&later).await;
+    team.approve(&last).await;
+
+    team.deliver(&with_file(&team, Some(thread), "", "sales.csv", SALES))
+        .await;
+    team.restart().await;
+    team.deliver(&forget).await;
+    team.follow_up(Who::Ada, thread, SUM).await;
+    assert_has(&team.next_card(&last).await.text, &["sales.csv (attached)"]);
     team.finish().await;
 }
 
@@ -192,6 +201,8 @@ async fn a_quiet_thread_loses_its_file_and_is_told_so(store: &str) {
         (copies(&team) == 1).then_some(())
     })
     .await;
+    team.follow_up(Who::Bo, &quiet, "thanks").await;
+    team.sees(&quiet, "You are welcome").await;
     team.follow_up(Who::Ada, &quiet, "SELECT max(age) FROM users")
         .await;
     team.sees(&quiet, "I erased other.csv when this thread went quiet")
@@ -260,6 +271,11 @@ async fn a_file_past_a_limit_is_refused_and_nothing_is_asked(kind: Kind) {
     );
     duckdb(":memory:", &script).await;
     let runs = std::fs::read(&path).unwrap();
+    let script = format!(
+        "COPY (SELECT repeat('x', 20000) AS t FROM range(30000)) TO '{path}' (COMPRESSION zstd)"
+    );
+    duckdb(":memory:", &script).await;
+    let repeats = std::fs::read(&path).unwrap();
     for (name, bytes, reason) in [
         (
             "big.csv",
@@ -271,6 +287,11 @@ async fn a_file_past_a_limit_is_refused_and_nothing_is_asked(kind: Kind) {
             &runs,
             "it unpacks to more than the limit of",
         ),
+        (
+            "repeats.parquet",
+            &repeats,
+            "it unpacks to more than the limit of",
+        ),
         ("empty.csv", b"", "empty.csv"),
         ("old.xls", b"x", "save it as .xlsx or .csv"),
         ("torn.xlsx", b"PK", "not a workbook"),
@@ -278,6 +299,14 @@ async fn a_file_past_a_limit_is_refused_and_nothing_is_asked(kind: Kind) {
         team.sees(&send(&team, "How many?", name, bytes).await, reason)
             .await;
     }
+    duckdb(
+        ":memory:",
+        &format!("COPY (SELECT [1] AS a, NULL::INT AS b) TO '{path}'"),
+    )
+    .await;
+    let small = send(&team, "", "small.parquet", &std::fs::read(&path).unwrap()).await;
+    team.sees(&small, "small (1 row): a INTEGER[], b INTEGER")
+        .await;
     let mut two = with_file(&team, None, "How many in all?", "a.csv", b"n\n1\n");
     team.attach(&mut two, "b.csv", b"n\n2\n");
     team.deliver(&two).await;

@@ -11,7 +11,7 @@ use super::{MAX_QUESTION_CHARS, Mention};
 use crate::agent::own_sql;
 use crate::bot::Bot;
 use crate::datafile::FileOptions;
-use crate::ids::FileId;
+use crate::ids::{FileId, TurnId};
 use crate::render::{self, line};
 use crate::runtime::offload_if_large;
 use crate::sql::dialect::Dialect;
@@ -46,17 +46,22 @@ pub struct FileQuestion {
 pub async fn subject(
     bot: &Bot,
     mention: &Mention,
+    turn: &TurnId,
     brought: Option<&Attachment>,
     text: &str,
 ) -> Result<MentionSubject> {
-    if let Some(attachment) = brought {
-        return take_new_file(bot, mention, attachment, text).await;
-    }
     let may_have_file = mention.is_a_reply() && mention.requester != Requester::TerminalUser;
     let stored = match may_have_file {
         true => bot.store.file_of(&mention.thread).await?,
         false => None,
     };
+    // A mention that comes again starts no second turn, and must not change the file again either.
+    if (brought.is_some() || stored.is_some()) && bot.store.turn(turn).await?.is_some() {
+        return Ok(MentionSubject::Database);
+    }
+    if let Some(attachment) = brought {
+        return take_new_file(bot, mention, attachment, text).await;
+    }
     if regex!(r"(?i)^(?:forget|erase) (?:the|this|that|my) file[.!]?$").is_match(text) {
         return forget(bot, mention, stored)
             .await

@@ -55,10 +55,6 @@ pub async fn ask(bot: &Bot, mention: Mention) -> Result<Option<Turn>> {
         };
         question.id = id;
     }
-    // A mention that comes again must not bring back a file that has since been erased.
-    if attached.data_file.is_some() && bot.store.turn(&question.id).await?.is_some() {
-        return Ok(None);
-    }
     let unread = std::mem::take(&mut attached.unread);
     if !unread.is_empty() {
         let notice = Notice::NotRead(unread);
@@ -75,7 +71,12 @@ pub async fn ask(bot: &Bot, mention: Mention) -> Result<Option<Turn>> {
         read_with_file(bot, &mention, &mut question, text, attached).await?
     };
     let goal_or_reply = keep_out_of_agents_thread(bot, &mention, goal_or_reply).await?;
-    start(bot, question, &mention.address, goal_or_reply).await
+    let tells_of_erasure = matches!(goal_or_reply, Err(Notice::FileErased { .. }));
+    let started = start(bot, question, &mention.address, goal_or_reply).await?;
+    if tells_of_erasure {
+        bot.store.forget_erased_files(&mention.thread).await?;
+    }
+    Ok(started)
 }
 
 /// Like [`ask`], but waits out an outage of the store, as a platform may never send the mention
@@ -210,17 +211,20 @@ async fn supersede_edited_turn(
     Ok(reworded.turn.gives_way().then_some(id))
 }
 
+fn is_a_query(wanted: &GoalOrReply) -> bool {
+    matches!(
+        wanted,
+        Ok(DraftGoal::Question | DraftGoal::Sql(_) | DraftGoal::Plan(_))
+    )
+}
+
 /// A query that a person asked for there would look like the agent's, and yet post its rows.
 async fn keep_out_of_agents_thread(
     bot: &Bot,
     mention: &Mention,
     wanted: GoalOrReply,
 ) -> Result<GoalOrReply> {
-    let is_a_query = matches!(
-        wanted,
-        Ok(DraftGoal::Question | DraftGoal::Sql(_) | DraftGoal::Plan(_))
-    );
-    if !is_a_query
+    if !is_a_query(&wanted)
         || !mention.is_a_reply()
         || !bot.store.is_a_clients_thread(&mention.thread).await?
     {
@@ -248,17 +252,29 @@ async fn read_with_file(
     text: String,
     attached: Attached,
 ) -> Result<GoalOrReply> {
-    let about = match file::subject(bot, mention, attached.data_file.as_ref(), &text).await? {
+    let about = match file::subject(
+        bot,
+        mention,
+        &question.id,
+        attached.data_file.as_ref(),
+        &text,
+    )
+    .await?
+    {
         MentionSubject::Settled(notice) => return Ok(Err(notice)),
         MentionSubject::File(about) => about,
         MentionSubject::Database => return read(bot, mention, question, text, attached).await,
         MentionSubject::Erased(file) => {
-            bot.store.forget_files(&mention.thread).await?;
-            let database = mention.database.clone();
-            return Ok(Err(Notice::FileErased {
+            let wanted = read(bot, mention, question, text, attached).await?;
+            let erased = Notice::FileErased {
                 name: file.name,
-                database,
-            }));
+                database: mention.database.clone(),
+            };
+            return Ok(if is_a_query(&wanted) {
+                Err(erased)
+            } else {
+                wanted
+            });
         }
     };
     question.file = Some(about.file);
@@ -278,7 +294,7 @@ async fn read_with_file(
     }
     let wanted = read(bot, mention, question, about.text, attached).await?;
     Ok(match wanted {
-        Ok(DraftGoal::Question | DraftGoal::Sql(_) | DraftGoal::Plan(_)) => wanted,
+        _ if is_a_query(&wanted) => wanted,
         Ok(DraftGoal::Learn | DraftGoal::Remember(_)) => Err(Notice::Declined(
             "I keep nothing about an attached file. To teach me about the database, mention me \
              outside this thread."

@@ -127,6 +127,15 @@ impl Store {
         self.engine.write(delete.erasing()).await.map(drop)
     }
 
+    /// Drops what is left of a thread's erased files, once it has been told of them.
+    pub async fn forget_erased_files(&self, thread: &ThreadId) -> Result<()> {
+        let delete = sql!(
+            "DELETE FROM countersign_files WHERE thread_id = $1 AND bytes = 0",
+            thread
+        );
+        self.engine.write(delete).await.map(drop)
+    }
+
     /// Erases the files of the threads that have no open turn, and whose audit has had no entry
     /// for so long. In such a thread, a file that another has replaced goes at once.
     pub async fn erase_quiet_files(&self, quiet_for: Duration) -> Result<()> {

@@ -404,9 +404,8 @@ impl Notice {
     /// How a turn that ends with this notice, and no query, has ended.
     pub fn outcome(&self) -> Outcome {
         match self {
-            Self::Help => Outcome::NeedsInput,
+            Self::Help | Self::FileRead(_) | Self::FileUnreadable(_) => Outcome::NeedsInput,
             Self::Reply(_)
-            | Self::FileRead(_)
             | Self::SavedQueries(_)
             | Self::Knowledge(_)
             | Self::Pending(_)
@@ -417,7 +416,6 @@ impl Notice {
             Self::TooLong { .. }
             | Self::TooMany { .. }
             | Self::NotRead(_)
-            | Self::FileUnreadable(_)
             | Self::FileErased { .. }
             | Self::Declined(_)
             | Self::ModelDeclined
