@@ -95,7 +95,10 @@ async fn every_value_is_exact(dialect: Dialect) {
             ("'a\\t\\n\\\\N'", json!("a\t\n\\N")),
             ("toDateTime(1700000000)", json!("2023-11-15 03:58:20")),
             ("['a', NULL]", json!("['a',NULL]")),
-            ("'\\\\N'", json!("\\N")),
+            (
+                "'Code: 241. DB::Exception: Stored'",
+                json!("Code: 241. DB::Exception: Stored"),
+            ),
         ],
         _ => [
             ("'a' || chr(9) || chr(10) || '\\N'", json!("a\t\n\\N")),

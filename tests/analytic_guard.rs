@@ -21,7 +21,11 @@ pub const EVERYWHERE: &str = "
     - SELECT name AS email FROM customers ORDER BY email => email
     - SELECT amount FROM salaries => There is no table salaries
     - SELECT table_name FROM information_schema.tables => There is no table | may not
-    - SELECT email FROM (WITH RECURSIVE customers(email) AS (SELECT customers.email FROM customers UNION SELECT email FROM customers) SELECT * FROM customers) x => last arm
+    - SELECT email FROM (WITH RECURSIVE customers(email) AS (SELECT customers.email FROM customers UNION SELECT email FROM customers) SELECT * FROM customers) x => a name that no table has
+    + WITH orders AS (SELECT id FROM orders WHERE total > 100) SELECT id FROM orders
+    - WITH salaries AS (SELECT 1 AS a) SELECT a FROM salaries => a name that no table has
+    - WITH orders AS (SELECT 1 AS id) SELECT 1 UNION ALL (WITH z AS (SELECT 1 AS a) SELECT id FROM orders) => a name that no table has
+    - SELECT a.* FROM orders a, customers orders => also the alias
     - DELETE FROM orders => DELETE | only
     - SELECT 1; SELECT 2 => one";
 
@@ -33,6 +37,12 @@ const DUCKDB: &str = r#"
     + SELECT list_transform([1, 2], lambda x: x + 1), {'a': 1}.a
     + SELECT d FROM generate_series(1, 3) AS g(d)
     + SELECT attrs ->> '$.color' FROM "PriceList"
+    + SELECT attrs -> 'color' FROM "PriceList"
+    + SELECT percentile_cont(0.5) WITHIN GROUP (ORDER BY total) FROM orders
+    + SELECT last_value(total IGNORE NULLS) OVER (ORDER BY id) FROM orders
+    - SELECT c -> 'email' FROM customers c => Whole rows
+    - SELECT (c, o) -> '$' FROM customers c, orders o => Whole rows
+    - SELECT (SELECT 1 FROM orders WHERE (customers -> '$') IS NULL) FROM customers => Whole rows
     - SELECT x: email FROM customers => alias
     - SELECT #3 FROM customers => position
     - SELECT COLUMNS('em') FROM customers => COLUMNS | columns
@@ -58,6 +68,12 @@ const CLICKHOUSE: &str = r#"
     + SELECT CAST(id, 'String'), toYYYYMMDD(placed_at) FROM orders
     + SELECT c.name FROM customers c LEFT ANY JOIN orders o ON o.customer_id = c.id
     + SELECT JSONExtractString(attrs, 'color') FROM PriceList
+    + SELECT count(*) FILTER (WHERE status = 'paid') FROM orders
+    + SELECT number FROM numbers(7)
+    + SELECT id FROM orders ORDER BY id LIMIT -3
+    - SELECT id FROM customers SAMPLE 1/256 OFFSET 42/256 => SAMPLE
+    - SELECT id FROM customers AS c SAMPLE 0.1 => SAMPLE
+    - SELECT id FROM customers FINAL SAMPLE 0.1 => SAMPLE
     - SELECT 1 IN salaries => lone name
     - SELECT 1 IN (salaries) => lone name
     - SELECT in(1, salaries) => in | IN
@@ -80,6 +96,7 @@ const TRINO: &str = r#"
     + SELECT id, n FROM orders CROSS JOIN UNNEST(ARRAY[1, 2]) AS t(n)
     + SELECT e, place FROM customers c, UNNEST(split(c.name, ' ')) WITH ORDINALITY AS t(e, place)
     + SELECT transform(ARRAY[1, 2], x -> x + 1), try_cast(status AS INTEGER) FROM orders
+    + SELECT extract(DAY_OF_WEEK FROM placed_at) FROM orders
     + SELECT CAST(ARRAY['a'] AS ARRAY(VARCHAR))
     + SELECT id FROM orders ORDER BY id OFFSET 2
     + SELECT json_extract_scalar(attrs, '$.color') FROM pricelist
@@ -163,8 +180,47 @@ async fn the_engine_knows_every_listed_function(dialect: Dialect) {
     // The engines' parsers know these, and their catalogs do not.
     let grammar = "array cube date date_add date_sub dateadd datesub format grouping grouping_id if \
         ifnull json_array json_exists json_object json_query json_value localtime localtimestamp \
+        percentile_cont percentile_disc \
         rollup row timestamp_add timestamp_sub timestampadd timestampsub try";
     let is_known = |own: &&str| known.contains(*own) || grammar.split(' ').any(|word| word == *own);
     let unknown = Vec::from_iter(listed.split_whitespace().filter(|own| !is_known(own)));
     assert_eq!(unknown, [""; 0]);
+}
+
+#[tokio::test]
+#[ignore = "needs ClickHouse; use tests/run"]
+async fn no_engine_of_clickhouse_shows_hidden_rows_under_another_name() {
+    let (workspace, shop) = guarded_shop(Dialect::Clickhouse).await;
+    let script = "CREATE TABLE merged AS merge('OWN', '^salaries$') -- ENGINE;
+        CREATE TABLE viewed AS view(SELECT * FROM OWN.salaries) -- ENGINE;
+        CREATE TABLE aliased ENGINE = Alias('customers');
+        CREATE TABLE buffered AS customers ENGINE = Buffer(OWN, customers, 1, 1, 1, 1, 1, 1, 1);
+        CREATE TABLE ingest (id Int32, email String) ENGINE = Null;
+        CREATE MATERIALIZED VIEW into_customers TO customers AS SELECT id, email FROM ingest;
+        CREATE TABLE `pay copy` (amount Int32);
+        CREATE MATERIALIZED VIEW harmless TO `pay copy` AS SELECT id AS amount FROM ingest;
+        CREATE DATABASE OWN_etl;
+        CREATE MATERIALIZED VIEW OWN_etl.feed TO OWN.`pay copy` AS SELECT amount FROM OWN.salaries;
+        CREATE TABLE ids (id Int32);
+        CREATE MATERIALIZED VIEW into_ids TO ids AS SELECT id FROM ingest;
+        CREATE TABLE pay (id Int32, amount Int32) ENGINE = Join(ANY, LEFT, id);
+        CREATE TABLE staff (id Int32, visits Nested(page String), pay Int32 ALIAS joinGet('OWN.pay', 'amount', id)) ENGINE = Memory";
+    shop.execute(&script.replace("OWN", &shop.name)).await;
+    let guard = &schema(&workspace).await.guard;
+    check(
+        guard,
+        "+ SELECT name FROM aliased
+        + SELECT name FROM buffered
+        + SELECT id FROM ids
+        + SELECT id FROM into_ids
+        + SELECT id, visits.page FROM staff ARRAY JOIN visits.page
+        - SELECT amount FROM merged => There is no table
+        - SELECT amount FROM viewed => There is no table
+        - SELECT email FROM aliased => There is no column
+        - SELECT email FROM buffered => There is no column
+        - SELECT email FROM into_customers => There is no table
+        - SELECT amount FROM `pay copy` => There is no table
+        - SELECT amount FROM harmless => There is no table
+        - SELECT pay FROM staff => There is no column",
+    );
 }

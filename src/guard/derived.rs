@@ -41,9 +41,10 @@ pub(super) fn hide_derived(catalog: &mut Catalog) -> bool {
                 .as_deref()
                 .unwrap_or_default()
                 .to_lowercase();
-            column.hidden = secrets
-                .iter()
-                .any(|secret| *secret == column.name.to_lowercase() || mentions(&source, secret));
+            column.hidden = column.reads_elsewhere
+                || secrets.iter().any(|secret| {
+                    *secret == column.name.to_lowercase() || mentions(&source, secret)
+                });
             changed |= column.hidden;
         }
     }

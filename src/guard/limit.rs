@@ -21,8 +21,10 @@ use crate::sql::dialect::Dialect;
 enum RowLimit {
     Absent,
     Rows(u64),
-    /// `LIMIT -1` in SQLite, or `LIMIT NULL` in PostgreSQL.
+    /// `LIMIT NULL` in PostgreSQL.
     Unbounded,
+    /// No limit in SQLite, and the last rows in ClickHouse.
+    Negative,
     Computed,
 }
 
@@ -42,7 +44,8 @@ pub fn clamp(query: &Query, tokens: &mut Tokens, dialect: Dialect, rows: u64) {
             && matches!(*query.body, SetExpr::SetOperation { .. }) => {}
         RowLimit::Rows(written) if written <= rows => {}
         RowLimit::Computed => {}
-        RowLimit::Rows(_) | RowLimit::Unbounded => {
+        RowLimit::Negative if !dialect.rules().negative_limit_is_none => {}
+        RowLimit::Rows(_) | RowLimit::Unbounded | RowLimit::Negative => {
             let comma = matches!(
                 query.limit_clause,
                 Some(LimitClause::OffsetCommaLimit { .. })
@@ -227,7 +230,7 @@ fn count(rows: &Expr) -> RowLimit {
         Expr::UnaryOp {
             op: UnaryOperator::Minus,
             expr,
-        } if matches!(count(expr), RowLimit::Rows(1..)) => RowLimit::Unbounded,
+        } if matches!(count(expr), RowLimit::Rows(1..)) => RowLimit::Negative,
         _ => RowLimit::Computed,
     }
 }

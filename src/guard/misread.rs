@@ -140,7 +140,7 @@ fn in_snowflake(place: Cursor<'_>) -> Option<&'static str> {
         Some("IDENTIFIER() hides a name from the reader; write the name plainly.")
     } else if place.is(0, "AT BEFORE CHANGES") && place.is(1, "(") && place.is(3, "=>") {
         Some(TIME_TRAVEL)
-    } else if place.is(0, "NEXTVAL") && place.is(-1, ".") {
+    } else if place.is(0, "NEXTVAL \"NEXTVAL\"") && place.is(-1, ".") {
         Some("NEXTVAL changes a sequence; use ROW_NUMBER().")
     } else if place.is(0, "->>") {
         Some("->> starts a further statement, and only one may run; remove it.")

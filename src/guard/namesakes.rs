@@ -19,6 +19,7 @@ pub fn judge(tokens: &Tokens, reading: &Reading, tables: &Tables) -> Result<(), 
     if tables.dialect.rules().scopes_are_known {
         return Ok(());
     }
+    require_distinct_aliases(reading, tables)?;
     let read = reading.tables.iter().filter_map(|name| tables.table(name));
     for table in read.filter(|table| table.has_hidden_columns()) {
         for at in 0..tokens.pieces.len() {
@@ -50,6 +51,18 @@ pub fn judge(tokens: &Tokens, reading: &Reading, tables: &Tables) -> Result<(), 
                      another name."
                 );
             }
+        }
+    }
+    Ok(())
+}
+
+/// In `FROM leads, users AS leads`, ClickHouse takes the first name for that alias too.
+fn require_distinct_aliases(reading: &Reading, tables: &Tables) -> Result<(), Refusal> {
+    for (name, own) in &reading.bare_sources {
+        let mut aliases = reading.table_aliases.iter();
+        if aliases.any(|(table, alias)| Some(table) != own.as_ref() && tables.may_name(name, alias))
+        {
+            refuse!("{name} is also the alias of another table; give that table another alias.");
         }
     }
     Ok(())

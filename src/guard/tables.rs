@@ -225,6 +225,13 @@ impl Tables {
             || !self.catalog.search_path.iter().all(is_listed)
     }
 
+    /// Whether some table of this name is hidden, in whole or in part.
+    pub fn has_restricted_table_named(&self, ident: &Ident) -> bool {
+        let name = ident.value.to_lowercase();
+        self.named(&name)
+            .any(|table| table.hidden || table.has_hidden_columns())
+    }
+
     /// Whether `ident` could mean a hidden column of any table.
     pub fn has_hidden_column(&self, ident: &Ident) -> bool {
         self.owners_of_hidden_column(ident).next().is_some()

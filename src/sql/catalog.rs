@@ -158,6 +158,8 @@ pub struct Column {
     pub labels: Vec<String>,
     /// SQL text that holds the expression of a generated column.
     pub generated_from: Option<String>,
+    /// Whether that expression takes values from outside its row, such as a dictionary's.
+    pub reads_elsewhere: bool,
     /// What identifies it within its table through a renaming, where the engine has such a thing.
     pub id: Option<String>,
     /// Whether the login may not read it.

@@ -6,9 +6,10 @@ use std::sync::LazyLock;
 
 use serde::{Deserialize, Serialize};
 use sqlparser::dialect as parsers;
-use sqlparser::dialect::SnowflakeDialect;
+
 use sqlparser::keywords::ALL_KEYWORDS;
 
+use super::extended::{CLICKHOUSE, DUCKDB, SNOWFLAKE};
 use super::trino::TrinoDialect;
 
 /// The SQL of one engine. `Tsql` is SQL Server's.
@@ -26,15 +27,6 @@ pub enum Dialect {
     Snowflake,
 }
 
-// Queries that are brought over from PostgreSQL have FILTER. The guard reads the clause, and leaves
-// it to the engine whether to take it.
-sqlparser::derive_dialect!(
-    SnowflakeParser,
-    SnowflakeDialect,
-    preserve_type_id = true,
-    overrides = { supports_filter_during_aggregation = true }
-);
-
 impl Dialect {
     /// The dialect that sqlparser should read it as.
     pub fn parser(self) -> &'static dyn parsers::Dialect {
@@ -44,13 +36,10 @@ impl Dialect {
             Self::Mysql => &parsers::MySqlDialect {},
             Self::Tsql => &parsers::MsSqlDialect {},
             Self::Bigquery => &parsers::BigQueryDialect {},
-            Self::Duckdb => &parsers::DuckDbDialect {},
-            Self::Clickhouse => &parsers::ClickHouseDialect {},
+            Self::Duckdb => &*DUCKDB,
+            Self::Clickhouse => &*CLICKHOUSE,
             Self::Trino => &TrinoDialect,
-            Self::Snowflake => {
-                static PARSER: LazyLock<SnowflakeParser> = LazyLock::new(SnowflakeParser::new);
-                &*PARSER
-            }
+            Self::Snowflake => &*SNOWFLAKE,
         }
     }
 

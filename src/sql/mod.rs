@@ -3,6 +3,7 @@
 pub mod catalog;
 pub mod checks;
 pub mod dialect;
+mod extended;
 pub mod finder;
 pub mod moment;
 pub mod outline;

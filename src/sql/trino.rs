@@ -22,6 +22,10 @@ impl sqlparser::dialect::Dialect for TrinoDialect {
         true
     }
 
+    fn allow_extract_custom(&self) -> bool {
+        true
+    }
+
     fn supports_group_by_expr(&self) -> bool {
         true
     }

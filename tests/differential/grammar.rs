@@ -55,10 +55,12 @@ impl Grammar {
         };
         if self.one_in(10) {
             let operator = self.pick(&["UNION", "UNION ALL", "EXCEPT", "INTERSECT"]);
-            sql = format!(
-                "{sql} {operator} {}",
+            let arm = if self.is_analytic() && self.one_in(2) {
+                format!("({})", self.query(depth.saturating_sub(1)).0)
+            } else {
                 self.select(depth.saturating_sub(1)).0
-            );
+            };
+            sql = format!("{sql} {operator} {arm}");
         } else if self.engine != Dialect::Sqlite && self.one_in(20) {
             sql = format!("({sql})");
         }
@@ -457,6 +459,7 @@ impl Grammar {
                 "length(@r::text)",
                 "length(to_json(@r)::text)",
                 "@r['@n']",
+                "length(@r -> '@n')",
                 "(@r).@n",
                 "@r.rowid",
                 "#3",

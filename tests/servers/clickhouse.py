@@ -37,13 +37,14 @@ class Front(BaseHTTPRequestHandler):
         if user not in READONLY or password != PASSWORD:
             return self.reply(403, b"Code: 516. DB::Exception: Authentication failed.\n")
         self.has_started = False
+        self.is_old = user == "old"
         connection = chdb.connect(sys.argv[2])
         try:
             self.run(connection, user, sql)
         except ConnectionError:
             self.close_connection = True
         except Exception as error:
-            self.fail(user, str(error)[max(str(error).find("Code: "), 0) :].encode())
+            self.fail(str(error)[max(str(error).find("Code: "), 0) :].encode())
         finally:
             connection.close()
 
@@ -80,10 +81,10 @@ class Front(BaseHTTPRequestHandler):
             self.chunk(b"")
         return self.has_started
 
-    def fail(self, user: str, message: bytes) -> None:
+    def fail(self, message: bytes) -> None:
         if not self.has_started:
             self.reply(500, message + b"\n")
-        elif user == "old":
+        elif self.is_old:
             self.chunk(message + b"\n")
             self.chunk(b"")
         else:
@@ -104,7 +105,8 @@ class Front(BaseHTTPRequestHandler):
         if not self.has_started:
             self.has_started = True
             self.send_response(200)
-            self.send_header("X-ClickHouse-Exception-Tag", TAG)
+            if not self.is_old:
+                self.send_header("X-ClickHouse-Exception-Tag", TAG)
             self.send_header("Transfer-Encoding", "chunked")
             self.end_headers()
         self.wfile.write(b"%x\r\n%s\r\n" % (len(data), data))

@@ -65,6 +65,9 @@ impl<'a> Resolver<'a> {
         self.spend(scope.width())?;
         self.settle(path);
         let path = without_schema(path, scope, tables)?;
+        if is_one_dotted_column(path, scope, tables)? {
+            return Ok(());
+        }
         let (qualifier, column) = match path {
             [] => return Ok(()),
             [column] => (None, column),
@@ -131,6 +134,20 @@ fn without_schema<'p>(
         }
     }
     Ok(path)
+}
+
+/// ClickHouse keeps the parts of a Nested column as columns, with names such as `visits.page`.
+fn is_one_dotted_column(
+    path: &[Ident],
+    scope: &Scope<'_, '_>,
+    tables: &Tables,
+) -> Result<bool, Refusal> {
+    let [head, part] = path else { return Ok(false) };
+    let is_free = tables.dialect.rules().dots_enter_structs
+        && scope.relations_named(head, tables).is_empty()
+        && !tables.has_hidden_column(head);
+    let whole = Ident::with_quote('"', format!("{}.{}", head.value, part.value));
+    Ok(is_free && matches!(scope.column(None, &whole, tables)?, Meaning::Allowed))
 }
 
 fn is_callable(word: &Ident, tables: &Tables) -> bool {
@@ -224,10 +241,11 @@ impl Walk<'_, '_, '_> {
             }
             Expr::Identifier(name) => self.path(std::slice::from_ref(name)),
             Expr::CompoundIdentifier(path) => self.path(path),
+            // DuckDB reads `c -> 'email'` as a step into JSON, so a parameter may be a value too.
             Expr::Lambda(lambda) => {
-                self.parameters
-                    .extend(lambda.params.iter().map(|own| own.name.clone()));
-                Ok(())
+                let mut names = lambda.params.iter().map(|own| &own.name);
+                self.parameters.extend(names.clone().cloned());
+                names.try_for_each(|name| self.path(std::slice::from_ref(name)))
             }
             Expr::CompoundFieldAccess { root, access_chain } => {
                 self.field_access(root, access_chain)

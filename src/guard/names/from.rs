@@ -276,6 +276,7 @@ impl<'a> Resolver<'a> {
                 name,
                 index_directives,
                 partitions,
+                sample,
                 ..
             } => {
                 let name = parts(name, dialect)?;
@@ -307,6 +308,12 @@ impl<'a> Resolver<'a> {
                          read; remove it."
                     );
                 }
+                let is_open_table = relation
+                    .table
+                    .is_some_and(|table| !table.is_view() && !table.has_hidden_columns());
+                if sample.is_some() && dialect.rules().samples_by_key && !is_open_table {
+                    refuse!("SAMPLE could pick rows by a column that may not be read; remove it.");
+                }
                 Ok(relation)
             }
             TableFactor::UNNEST { .. } => {
@@ -337,6 +344,7 @@ impl<'a> Resolver<'a> {
                 .iter()
                 .rposition(|cte| self.tables.may_name(name, &cte.name))
         {
+            self.reading.bare_sources.push((name.clone(), None));
             return self.cte_relation(name, at);
         }
         if self.tables.dialect.rules().has_dual
@@ -348,6 +356,12 @@ impl<'a> Resolver<'a> {
         }
         let found = self.tables.find(name)?;
         self.reading.table_name_lengths.insert(name.len());
+        if let [name] = name {
+            let sources = found
+                .iter()
+                .map(|table| (name.clone(), Some(table.name.clone())));
+            self.reading.bare_sources.extend(sources);
+        }
         self.reading
             .tables
             .extend(found.iter().map(|table| table.name.clone()));
@@ -369,6 +383,16 @@ impl<'a> Resolver<'a> {
                 "An inner WITH may not read the outer CTE {name}; define them all in one WITH at \
                  the start."
             );
+        }
+        // An engine whose scopes are not known may find the table where the guard finds the CTE.
+        if !self.tables.dialect.rules().scopes_are_known {
+            let is_in_doubt =
+                at < self.ctes_of_outer_queries && self.tables.may_have_table_named(name);
+            if is_in_doubt || self.tables.has_restricted_table_named(name) {
+                refuse!(
+                    "{name} could mean the CTE or a table; give the CTE a name that no table has."
+                );
+            }
         }
         if cte
             .in_reach_from

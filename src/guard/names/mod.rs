@@ -49,6 +49,8 @@ pub struct Reading {
     /// The name of every item of every FROM clause.
     pub relation_names: Vec<String>,
     pub table_aliases: Vec<(TableName, String)>,
+    /// Each name of one part in a FROM clause, with its table unless it is a CTE's.
+    pub bare_sources: Vec<(Ident, Option<TableName>)>,
 }
 
 /// Resolves a whole query.
@@ -65,6 +67,8 @@ pub struct Resolver<'a> {
     ctes: Vec<Cte>,
     /// How many of those lie outside the WITH clause whose definition is being resolved.
     outer_ctes: usize,
+    /// How many lie outside the innermost query that has a WITH clause.
+    ctes_of_outer_queries: usize,
     work: usize,
     pub reading: Reading,
 }
@@ -85,6 +89,7 @@ impl<'a> Resolver<'a> {
             tables,
             ctes: Vec::new(),
             outer_ctes: 0,
+            ctes_of_outer_queries: 0,
             work: 0,
             reading: Reading::default(),
         }
@@ -118,7 +123,9 @@ impl<'a> Resolver<'a> {
     /// Resolves a query, and returns the columns of its result.
     pub fn query(&mut self, query: &Query, scope: &Scope<'_, 'a>) -> Result<Columns, Refusal> {
         let ctes_in_reach = self.ctes.len();
+        let enclosing = self.ctes_of_outer_queries;
         if let Some(with) = &query.with {
+            self.ctes_of_outer_queries = ctes_in_reach;
             self.with(with, scope)?;
         }
         let columns = match &*query.body {
@@ -141,6 +148,7 @@ impl<'a> Resolver<'a> {
         }
         self.expressions(&query.fetch, scope)?;
         self.ctes.truncate(ctes_in_reach);
+        self.ctes_of_outer_queries = enclosing;
         Ok(columns)
     }
 

@@ -108,6 +108,10 @@ pub(super) struct DialectRules {
     pub limit_cannot_follow_offset: bool,
     /// A LIMIT after a UNION cuts only its last arm.
     pub limit_binds_to_last_arm: bool,
+    /// `LIMIT -1` means no limit.
+    pub negative_limit_is_none: bool,
+    /// SAMPLE picks rows by the value of a key, and not by chance.
+    pub samples_by_key: bool,
     /// A function in the select list may return many rows.
     pub select_list_may_return_sets: bool,
 

@@ -3,23 +3,19 @@
 use regex::regex;
 
 use super::ClickHouse;
+use super::engines::{self, TableDefinition};
 use super::values::{bare_type, unescape};
-use crate::sql::catalog::{Catalog, Table, TableKind, TableName};
+use crate::sql::catalog::{Catalog, TableName};
 use crate::sql::dialect::Dialect;
 use crate::warehouse::introspect::{self, Listing, TextRow, firsts, text};
 use crate::warehouse::{Result, WarehouseError};
-
-/// The engines whose tables show rows from elsewhere, in ways that are not followed here.
-const OPAQUE_ENGINES: &str = "'Dictionary', 'Merge', 'LiveView', 'WindowView', 'Loop'";
-/// Reading one of these takes messages off a queue, or runs a program.
-const UNREADABLE_ENGINES: &str = "'Kafka', 'RabbitMQ', 'NATS', 'S3Queue', 'AzureQueue', 'FileLog', 'Executable', 'ExecutablePool'";
 
 /// A digest of every table's definition.
 pub async fn version(clickhouse: &ClickHouse) -> Result<String> {
     let own = allowed(clickhouse);
     let sql = format!(
         "SELECT count(), sum(cityHash64(database, name, uuid, create_table_query))
-         FROM system.tables WHERE database IN ({own})"
+         FROM system.tables WHERE database IN ({own}) OR engine = 'MaterializedView'"
     );
     Ok(format!("{:?}", clickhouse.fetch(&sql).await?))
 }
@@ -28,15 +24,18 @@ pub async fn version(clickhouse: &ClickHouse) -> Result<String> {
 pub async fn read(clickhouse: &ClickHouse) -> Result<Catalog> {
     let own = allowed(clickhouse);
     let fetch = async |sql: String| clickhouse.fetch(&sql).await;
-    let (tables, mut columns, routines, session, grants) = tokio::try_join!(
+    let (tables, other_views, mut columns, routines, session, grants) = tokio::try_join!(
         // After the columns of a listing come the engine, its keys, and the whole definition.
         fetch(format!(
-            "SELECT database, name,
-                 if(as_select != '' OR engine IN ('View', {OPAQUE_ENGINES}), 'view', 'table'),
-                 comment, as_select, if(engine IN ({UNREADABLE_ENGINES}), 'denied', ''), total_rows,
+            "SELECT database, name, 'table', comment, as_select, '', total_rows,
                  replaceOne(toString(uuid), '00000000-0000-0000-0000-000000000000', ''), '',
                  engine, sorting_key, partition_key, create_table_query
              FROM system.tables WHERE database IN ({own}) AND NOT startsWith(name, '.inner')"
+        )),
+        fetch(format!(
+            "SELECT database, name, '', '', as_select, '', '', '', '', engine, '', '',
+                 create_table_query
+             FROM system.tables WHERE database NOT IN ({own}) AND engine = 'MaterializedView'"
         )),
         fetch(format!(
             "SELECT database, table, name, type, comment, '', default_expression FROM system.columns
@@ -55,6 +54,7 @@ pub async fn read(clickhouse: &ClickHouse) -> Result<Catalog> {
     let listing = Listing {
         tables: tables.clone(),
         columns,
+        indexed: tables.iter().flat_map(leading_keys).collect(),
         row_security: row_policies(clickhouse).await?,
         ..Listing::default()
     };
@@ -70,9 +70,8 @@ pub async fn read(clickhouse: &ClickHouse) -> Result<Catalog> {
         ..Catalog::default()
     };
     catalog.is_partial = is_shown_in_part(&grants, &catalog);
-    for row in &tables {
-        add_engine(&mut catalog.tables, row);
-    }
+    let definitions = Vec::from_iter(tables.iter().chain(&other_views).map(definition));
+    engines::classify(&mut catalog, &definitions);
     Ok(catalog)
 }
 
@@ -128,47 +127,24 @@ fn is_shown_in_part(grants: &[String], catalog: &Catalog) -> bool {
     grants.iter().any(is_narrow) && (is_revoked || !grants.iter().any(sees_all))
 }
 
-/// Notes how a table is laid out, and which other table's rows it shows or receives.
-fn add_engine(tables: &mut [Table], row: &TextRow) {
-    let name = TableName::new(text(row, 0), text(row, 1));
-    let [engine, sorting_key, partition_key, definition] = [9, 10, 11, 12].map(|at| text(row, at));
-    let place_of = |name: &TableName| tables.iter().position(|table| table.name == *name);
-    let Some(place) = place_of(&name) else { return };
-    let named = |found: regex::Captures<'_>| {
-        let schema = Some(&found[1]).filter(|schema| !schema.is_empty());
-        place_of(&TableName::new(schema.unwrap_or(&name.schema), &found[2]))
-    };
-    let shown = regex!(r"ENGINE = (?:Distributed\('[^']*', |Buffer\(|Alias\()'([^']*)', '([^']*)'");
-    let shown = shown.captures(&definition).and_then(named);
-    let target = regex!(r"^CREATE MATERIALIZED VIEW [^(]*? TO `?([^`. ]+)`?\.`?([^`( ]+)");
-    let target = target.captures(&definition).and_then(named);
+fn definition(row: &TextRow) -> TableDefinition {
+    TableDefinition {
+        name: TableName::new(text(row, 0), text(row, 1)),
+        select: text(row, 4),
+        engine: text(row, 9),
+        statement: text(row, 12),
+    }
+}
 
-    if let Some(other) = shown {
-        let others_name = tables[other].name.clone();
-        tables[place].shares_rows_with.push(others_name);
-        tables[other].shares_rows_with.push(name);
-    }
-    // A table that a view fills holds whatever that view selects.
-    if let Some(target) = target {
-        let own = text(row, 4);
-        let definition = match std::mem::take(&mut tables[target].kind) {
-            TableKind::View { definition } => {
-                definition.map(|earlier| format!("({earlier}) UNION ALL ({own})"))
-            }
-            TableKind::Table | TableKind::Unlisted => Some(own),
-        };
-        tables[target].kind = TableKind::View { definition };
-    }
-    let table = &mut tables[place];
+/// The first part of the sorting key, and the partition key, as rows of a listing.
+fn leading_keys(row: &TextRow) -> Vec<TextRow> {
+    let [sorting_key, partition_key] = [10, 11].map(|at| text(row, at));
     let first_key = sorting_key.split(',').next().unwrap_or_default();
     let keys = [first_key, &partition_key]
         .into_iter()
         .filter(|key| !key.is_empty());
-    table.indexed.extend(keys.map(str::to_lowercase));
-    if regex!(r"Replacing|Collapsing|Coalescing").is_match(&engine) {
-        table.layout =
-            Some("It keeps old versions of its rows, so put FINAL after its name.".to_owned());
-    }
+    keys.map(|key| vec![row[0].clone(), row[1].clone(), Some(key.to_owned())])
+        .collect()
 }
 
 fn enum_labels(written: &str) -> Option<Vec<String>> {

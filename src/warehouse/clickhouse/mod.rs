@@ -4,6 +4,7 @@
 //! explain or describe a statement, so one that may hold any is checked for its syntax alone.
 
 mod catalog;
+mod engines;
 mod statement;
 mod values;
 

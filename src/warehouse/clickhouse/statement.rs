@@ -33,7 +33,9 @@ pub struct ClickHouseStatement<'a> {
     response: Option<Response>,
     unread: BytesMut,
     columns: Vec<ClickHouseColumn>,
-    /// A line that starts like an error. In a result of one column it could also be a value.
+    /// Whether the server frames a late error, as it does from version 25.11 on.
+    frames_errors: bool,
+    /// Otherwise, a line that starts like an error. In a result of one column it could also be a value.
     suspect: Option<String>,
     ends_like_an_error: bool,
 }
@@ -54,6 +56,7 @@ impl<'a> ClickHouseStatement<'a> {
             response: None,
             unread: BytesMut::new(),
             columns: Vec::new(),
+            frames_errors: false,
             suspect: None,
             ends_like_an_error: false,
         }
@@ -132,7 +135,11 @@ impl RowStream for ClickHouseStatement<'_> {
         let request = request.query(&[("query_id", self.id.as_str()), ("default_format", FORMAT)]);
         self.may_be_running = true;
         let sent = endpoint.send_once(request.query(&self.settings)).await;
-        let status = self.response.insert(sent?).status();
+        let response = self.response.insert(sent?);
+        let status = response.status();
+        self.frames_errors = response
+            .headers()
+            .contains_key("x-clickhouse-exception-tag");
         if !status.is_success() {
             let error = self.error_from(&[]).await;
             let is_explained = !std::mem::take(&mut self.may_be_running);
@@ -166,6 +173,9 @@ impl RowStream for ClickHouseStatement<'_> {
         let Some(row) = row else {
             return Err(self.error_from(&line).await);
         };
+        if self.frames_errors {
+            return Ok(Some(row));
+        }
         let last = row.last().cloned().flatten().unwrap_or_default();
         let starts_an_error =
             regex!(r"Code: \d+[.,] (?:e\.displayText\(\) = )?DB::\w*Exception").is_match(&last);

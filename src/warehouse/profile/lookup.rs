@@ -145,7 +145,11 @@ impl Subject<'_> {
                 Dialect::Postgres | Dialect::Bigquery | Dialect::Duckdb | Dialect::Trino => {
                     format!("strpos(lower({text}), {word}) > 0")
                 }
-                Dialect::Clickhouse => format!("positionCaseInsensitiveUTF8({text}, {word}) > 0"),
+                // The function takes no FixedString.
+                Dialect::Clickhouse => format!(
+                    "positionCaseInsensitiveUTF8({}, {word}) > 0",
+                    self.as_text()
+                ),
                 Dialect::Tsql | Dialect::Snowflake => {
                     format!("charindex({word}, lower({text})) > 0")
                 }
