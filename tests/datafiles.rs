@@ -152,6 +152,11 @@ fn whatever_is_left_out_is_told_of() {
         &notes(&CLEAN.replace("Café,", "")),
         &["Too few cells: 1 row, from line 3 on"],
     );
+    assert_has(&notes("a,b\nx,1\ny,2\nAll,1.5\n"), &["Line 4 is kept"]);
+    assert_eq!(
+        notes("id,song,length\n1,Zero,160\n2,Soma,399\n5,Total Eclipse,330\n9,Today,200\n"),
+        ""
+    );
     let table = read("n,m\n1,a\n2,b\n3,c\nmany,d\n", "").unwrap();
     assert_eq!(
         table.notes,
@@ -253,6 +258,10 @@ fn a_broken_file_is_refused_with_its_line_and_no_value() {
         ("", "it is empty"),
         ("a,b\nx,\"private\ny,2\n", "a quote on line 2 is not closed"),
         ("a,b\nx,1\ny,2\nw,4\nprivate,3,4\n", "line 5 has more cells"),
+        (
+            "a,b\nprivate,3\nx,1\ny,2\nGrand Total,3\n",
+            "come to twice its total",
+        ),
         ("PK\u{3}\u{4}\0\0private", "it is not UTF-8 text"),
     ] {
         let refusal = read(text, "").err().expect(text);

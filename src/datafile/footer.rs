@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use bigdecimal::{BigDecimal, Zero};
 
 use super::grid::{GridCell, GridRow};
@@ -32,8 +32,7 @@ struct BodyTally {
     /// What the options say of rows that are labelled as totals, and the lines of those so far.
     totals: Option<TotalRows>,
     total_lines: Vec<u64>,
-    /// The line of the latest row, if that row is unlike those before it.
-    odd_last_line: Option<u64>,
+
     columns: Vec<ColumnTally>,
 }
 
@@ -61,7 +60,7 @@ pub fn find(
         rows: 0,
         totals: options.totals.or(keeps_all),
         total_lines: Vec::new(),
-        odd_last_line: None,
+
         columns: vec![ColumnTally::default(); width],
     };
     let mut last = VecDeque::new();
@@ -73,9 +72,11 @@ pub fn find(
             body.add_data(&row)?;
         }
     }
+    let mut odd_last_line = None;
     // Each row in turn is tried as the footer's first.
     while options.footer.is_none() && !body.is_followed_by_footer(last.make_contiguous())? {
         if let Some(row) = last.pop_front() {
+            odd_last_line = body.is_odd(&row).then_some(row.line);
             body.add_data(&row)?;
         }
     }
@@ -99,9 +100,9 @@ pub fn find(
             left_out.total_lines = body.total_lines;
         }
     }
-    if let Some(line) = body.odd_last_line.filter(|_| options.footer.is_none()) {
+    if let Some(line) = odd_last_line.filter(|line| !left_out.total_lines.contains(line)) {
         left_out.notes.push(format!(
-            "Line {line} is kept, though it is unlike the rows above it; footer={} leaves it out.",
+            "Line {line} is kept, though it may sum up the rows above it; footer={} leaves it out.",
             last.len() + 1
         ));
     }
@@ -111,6 +112,14 @@ pub fn find(
 impl BodyTally {
     fn add_data(&mut self, row: &GridRow) -> Result<()> {
         if self.is_labelled_total(row) {
+            let mut pairs = self.columns.iter().zip(&row.cells);
+            let is_half = self.rows > 2 && pairs.any(|(column, cell)| column.is_twice(cell));
+            ensure!(
+                !is_half || self.totals == Some(TotalRows::Keep) || !self.total_lines.is_empty(),
+                "the rows above line {} come to twice its total, so they hold subtotals with no \
+                 label; remove those, or say totals=keep",
+                row.line
+            );
             self.total_lines.push(row.line);
             match self.totals {
                 Some(TotalRows::Drop) => return Ok(()),
@@ -122,8 +131,6 @@ impl BodyTally {
                 ),
             }
         }
-        let is_odd = self.rows >= ROWS_TO_RULE_OUT_CHANCE && self.lacks_a_first_cell(row);
-        self.odd_last_line = is_odd.then_some(row.line);
         self.rows += 1;
         for (column, cell) in self.columns.iter_mut().zip(&row.cells) {
             let numbers = numbers_in(cell);
@@ -218,29 +225,35 @@ impl BodyTally {
         })
     }
 
-    /// Whether it leaves out the id or the date with which every other row starts.
-    fn lacks_a_first_cell(&self, row: &GridRow) -> bool {
-        let is_usual = self
-            .columns
-            .first()
-            .is_some_and(|first| first.filled == self.rows);
-        is_usual && row.cells[0].is_missing()
+    /// Whether it could be a summary, though nothing shows that it is: it is called "All", adds up
+    /// the others, or leaves out the id or the date with which they start.
+    fn is_odd(&self, row: &GridRow) -> bool {
+        let lacks_first = self.columns[0].filled == self.rows && row.cells[0].is_missing();
+        let is_rare = self.rows >= ROWS_TO_RULE_OUT_CHANCE;
+        TotalLabel::of(row) == TotalLabel::Faint
+            || (is_rare && (lacks_first || self.sums_in(row) > 0))
     }
 
-    /// A shop may be called Total Wine, but then its row has a date or a place, as the others do.
+    /// A shop or a song may be called Total. So unless the options speak of totals, the row must also
+    /// have a total's shape, place or sum.
     fn is_labelled_total(&self, row: &GridRow) -> bool {
-        let labels = || {
-            row.filled()
-                .filter(|cell| !cell.is_numeric() && !cell.is_missing())
-        };
-        match TotalLabel::of(row) {
-            TotalLabel::Whole => true,
-            TotalLabel::Partial => {
-                labels().count() == 1
-                    || self.is_unlike_data(row) && labels().all(|cell| !cell.is_date())
-            }
-            TotalLabel::Faint | TotalLabel::None => false,
+        let label = TotalLabel::of(row);
+        if label < TotalLabel::Partial {
+            return false;
         }
+        let words = row
+            .filled()
+            .filter(|cell| !cell.is_numeric() && !cell.is_missing());
+        let starts_with_its_label = words.count() == 1 && !row.cells[0].is_numeric();
+        let is_an_event = row.filled().any(GridCell::is_date);
+        let mut pairs = self.columns.iter().zip(&row.cells);
+        self.totals.is_some()
+            || starts_with_its_label
+            || (self.is_unlike_data(row) && !is_an_event)
+            || (self.rows == 0 && label == TotalLabel::Whole)
+            || pairs.any(|(column, cell)| {
+                column.rounds_to(cell) && !column.sums.iter().all(Zero::is_zero)
+            })
     }
 
     /// Words that stand alone, such as who made the export.
@@ -281,6 +294,11 @@ impl ColumnTally {
     fn adds_up_to(&self, cell: &GridCell) -> bool {
         let mut pairs = self.sums.iter().zip(numbers_in(cell));
         pairs.any(|(sum, number)| !sum.is_zero() && number.as_ref() == Some(sum))
+    }
+
+    fn is_twice(&self, cell: &GridCell) -> bool {
+        let mut pairs = self.sums.iter().zip(numbers_in(cell));
+        pairs.any(|(sum, number)| !sum.is_zero() && number == Some(sum.half()))
     }
 
     /// A total that was worked out before its rows were rounded is off by a little.
