@@ -1,4 +1,5 @@
-//! The guard in the dialects of DuckDB, ClickHouse and Trino. Whatever it allows here must also run.
+//! The guard in the dialects of DuckDB, ClickHouse and Trino. Whatever it allows here must also
+//! run.
 
 use countersign::sql::dialect::Dialect;
 

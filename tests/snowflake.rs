@@ -118,6 +118,11 @@ async fn a_login_that_can_write_through_any_role_is_refused() {
             "CREATE TABLE",
         ),
         (
+            "ROLE READER",
+            ["EXECUTE MANAGED TASK", "ACCOUNT", "XY123"],
+            "EXECUTE MANAGED TASK",
+        ),
+        (
             "USER BOT",
             ["OWNERSHIP", "TABLE", "SHOP.PUBLIC.ORDERS"],
             "OWNERSHIP",

@@ -51,7 +51,9 @@ impl Bot {
             return Ok(Some("An agent cannot ask for a schedule.".to_owned()));
         }
         if turn.file.is_some() {
-            return Ok(Some("An attached file does not change and is soon erased, so it cannot have a schedule.".to_owned()));
+            let refusal = "An attached file does not change and is soon erased, so it cannot have \
+                           a schedule.";
+            return Ok(Some(refusal.to_owned()));
         }
         let channel = turn
             .allowance_channel()

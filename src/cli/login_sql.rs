@@ -62,8 +62,8 @@ pub async fn run(mut config: Config, args: LoginSqlArgs) -> Result<ExitCode> {
         Dialect::Snowflake => snowflake(catalog, &login),
         Dialect::Trino => {
             eprintln!(
-                "Trino limits columns by rules, and not by grants. Put these at the head of \"tables\" \
-                 in the rules of its file-based access control. {THEN_UNLIST}"
+                "Trino limits columns by rules, and not by grants. Put these at the head of \
+                 \"tables\" in the rules of its file-based access control. {THEN_UNLIST}"
             );
             vec![format!("{:#}", trino(catalog, &login))]
         }
@@ -158,7 +158,8 @@ fn clickhouse(catalog: &Catalog, login: &str) -> Vec<String> {
     let user = dialect.quote(login);
     let mut statements = vec![
         format!(
-            "-- Run this as an admin. Then set a password: ALTER USER {user} IDENTIFIED BY '...' HOST ANY"
+            "-- Run this as an admin. Then set a password: \
+             ALTER USER {user} IDENTIFIED BY '...' HOST ANY"
         ),
         format!("CREATE USER IF NOT EXISTS {user} HOST NONE SETTINGS readonly = 2;"),
         format!("REVOKE ALL ON *.* FROM {user};"),
@@ -178,7 +179,8 @@ fn snowflake(catalog: &Catalog, login: &str) -> Vec<String> {
         format!("-- {THEN_UNLIST}"),
         format!("CREATE OR REPLACE ROLE {name};"),
         format!(
-            "CREATE USER IF NOT EXISTS {name} TYPE = SERVICE DEFAULT_ROLE = {name} DEFAULT_SECONDARY_ROLES = ();"
+            "CREATE USER IF NOT EXISTS {name} TYPE = SERVICE DEFAULT_ROLE = {name} \
+             DEFAULT_SECONDARY_ROLES = ();"
         ),
         format!("GRANT ROLE {name} TO USER {name};"),
     ];
@@ -221,7 +223,9 @@ fn trino(catalog: &Catalog, login: &str) -> Value {
         })
     };
     let others = [
-        json!({ "user": login, "catalog": "system", "schema": "metadata", "privileges": ["SELECT"] }),
+        json!({
+            "user": login, "catalog": "system", "schema": "metadata", "privileges": ["SELECT"],
+        }),
         json!({ "user": login, "privileges": [] }),
     ];
     shown(catalog).map(rule).chain(others).collect()

@@ -64,7 +64,8 @@ struct NumberSurvey {
     units: BTreeSet<String>,
 }
 
-/// Fills in what the options leave open, wherever all the columns that allow only one reading agree.
+/// Fills in what the options leave open, wherever all the columns that allow only one reading
+/// agree.
 pub fn settle(options: &FileOptions, surveys: &[ColumnSurvey]) -> FileOptions {
     let marks = surveys
         .iter()

@@ -38,7 +38,8 @@ impl<'a> CellDate<'a> {
             ( [-/.] | [.,]?\ ) ( [0-9]{1,4} )
             (?: (?: T | ,?\ + ) (?<hour> [0-9]{1,2} ) : (?<minute> [0-9]{2} )
                 (?: : (?<second> [0-9]{2} ) (?: [.,] (?<fraction> [0-9]{1,9} ) )? )?
-                \s* (?<half> [ap] m )? \s* (?<offset> z | utc | [+-] [0-9]{2} (?: :? [0-9]{2} )? )? )? $"
+                \s* (?<half> [ap] m )?
+                \s* (?<offset> z | utc | [+-] [0-9]{2} (?: :? [0-9]{2} )? )? )? $"
         )
         .captures(text)?;
         let part = |at| found.get(at).map_or("", |part| part.as_str());

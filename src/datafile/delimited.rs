@@ -17,7 +17,8 @@ pub fn grid(bytes: &[u8], options: &FileOptions) -> Result<Grid> {
         options.encoding.unwrap_or(encoding_rs::UTF_8).decode(bytes);
     ensure!(
         !is_malformed && !text.contains('\0'),
-        "it is not {} text; save it again as UTF-8, or name its encoding, as in encoding=windows-1252",
+        "it is not {} text; save it again as UTF-8, or name its encoding, as in \
+         encoding=windows-1252",
         encoding.name()
     );
     let mut text = text.replace("\r\n", "\n").replace('\r', "\n");

@@ -42,7 +42,8 @@ pub fn sheets(bytes: &[u8], max_bytes: u64) -> Result<Vec<(String, Grid)>> {
             let line = u64::from(row) + 1;
             ensure!(
                 found.formula.is_none() || found.value != DataRef::Empty,
-                "a formula in row {line} of the sheet {} was saved with no value; open the file in a spreadsheet program, and save it again",
+                "a formula in row {line} of the sheet {} was saved with no value; open the file \
+                 in a spreadsheet program, and save it again",
                 sheet.name
             );
             let cell = cell_of(&found.value);

@@ -32,7 +32,6 @@ struct BodyTally {
     /// What the options say of rows that are labelled as totals, and the lines of those so far.
     totals: Option<TotalRows>,
     total_lines: Vec<u64>,
-
     columns: Vec<ColumnTally>,
 }
 
@@ -60,7 +59,6 @@ pub fn find(
         rows: 0,
         totals: options.totals.or(keeps_all),
         total_lines: Vec::new(),
-
         columns: vec![ColumnTally::default(); width],
     };
     let mut last = VecDeque::new();
@@ -234,8 +232,8 @@ impl BodyTally {
             || (is_rare && (lacks_first || self.sums_in(row) > 0))
     }
 
-    /// A shop or a song may be called Total. So unless the options speak of totals, the row must also
-    /// have a total's shape, place or sum.
+    /// A shop or a song may be called Total. So unless the options speak of totals, the row must
+    /// also have a total's shape, place or sum.
     fn is_labelled_total(&self, row: &GridRow) -> bool {
         let label = TotalLabel::of(row);
         if label < TotalLabel::Partial {

@@ -20,8 +20,9 @@ impl TotalLabel {
     /// A row with no number is no total.
     pub fn of(row: &GridRow) -> Self {
         let word = regex!(
-            r"(?xi) \b (?: (?: grand\ | sub[-\ ]? )? totals? | sum | summe | gesamt (?: summe | ergebnis | betrag )?
-            | insgesamt | zwischensumme | totaal | total[et] | somme | soma | suma | summa | razem | celkem
+            r"(?xi) \b (?: (?: grand\ | sub[-\ ]? )? totals? | sum
+            | summe | gesamt (?: summe | ergebnis | betrag )? | insgesamt | zwischensumme
+            | totaal | total[et] | somme | soma | suma | summa | razem | celkem
             | итого | всего | 合計 | 合计 | 总计 | (?: opening | closing ) \ balance ) \b"
         );
         let of_cell = |cell: &GridCell| {

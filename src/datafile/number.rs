@@ -111,7 +111,8 @@ fn sign_and_unit(before: &str, after: &str) -> Option<(&'static str, String)> {
     let is_code = regex!(r"[A-Za-z][+-]?\||\|[A-Za-z]").is_match(&around);
     let is_known = regex!(
         r"(?x) ^ (?: % | (?:US|[ACR])? \p{Sc} | kr | zł | Kč
-        | AUD | BRL | CAD | CHF | CNY | CZK | DKK | EUR | GBP | INR | JPY | MXN | NOK | PLN | SEK | USD )? $"
+        | AUD | BRL | CAD | CHF | CNY | CZK | DKK | EUR | GBP | INR | JPY
+        | MXN | NOK | PLN | SEK | USD )? $"
     );
     (!is_code && is_known.is_match(&unit)).then_some((sign, unit))
 }

@@ -94,8 +94,8 @@ impl FileOptions {
                 self.encoding = Some(known.context("write an encoding like windows-1252")?);
             }
             _ => bail!(
-                "a file's settings are decimal, dates, delimiter, header, footer, totals, sheet and \
-                 encoding"
+                "a file's settings are decimal, dates, delimiter, header, footer, totals, sheet \
+                 and encoding"
             ),
         }
         Ok(())

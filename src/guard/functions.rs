@@ -220,7 +220,8 @@ pub fn is_harmless(name: &str, dialect: Dialect) -> bool {
 /// Whether a name such as `uniqexactif` is that of a harmless aggregate, with endings.
 fn is_harmless_aggregate(name: &str, dialect: Dialect) -> bool {
     let with_endings = regex!(
-        r"(?x) ^ ( (?: any | arg | avg | corr | count | covar | group | max | median | min | quantile | stddev | sum | topk | uniq | var ) \w*? )
+        r"(?x) ^ ( (?: any | arg | avg | corr | count | covar | group | max | median | min
+        | quantile | stddev | sum | topk | uniq | var ) \w*? )
         (?: array | distinct | foreach | if | map | merge | ordefault | ornull ) $"
     );
     let base = with_endings.captures(name).filter(|_| name.len() < 64);

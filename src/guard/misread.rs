@@ -75,7 +75,8 @@ fn in_clickhouse(place: Cursor<'_>) -> Option<&'static str> {
     };
     if place.piece(0).is_some_and(is_foreign) {
         Some(
-            "Outside straight quotes, the SQL may hold only ASCII and no $; quote names with backticks.",
+            "Outside straight quotes, the SQL may hold only ASCII and no $; quote names with \
+             backticks.",
         )
     } else if place.is(0, "IN") && is_followed_by_lone_name(place) {
         Some("After IN, a lone name reads a table; write IN (SELECT …), or has(array, value).")

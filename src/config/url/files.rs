@@ -15,7 +15,8 @@ pub struct DataFiles {
     pub options: FileOptions,
 }
 
-/// Gives `None` for a path that is neither a folder, nor has the ending of a file that DuckDB reads.
+/// Gives `None` for a path that is neither a folder, nor has the ending of a file that DuckDB
+/// reads.
 pub fn read(text: &str, folder: &Path) -> Result<Option<DatabaseUrl>> {
     let (path, query) = match text.rsplit_once('?') {
         Some((path, query)) if !folder.join(text).exists() => (folder.join(path), Some(query)),

@@ -11,8 +11,8 @@ use super::server::{Server, TlsMode};
 pub fn clickhouse(url: Url) -> Result<Server> {
     ensure!(
         !matches!(url.port(), Some(9000 | 9440)),
-        "that port is for ClickHouse's native protocol; use its HTTP port, which is usually 8443, or \
-         8123 without TLS"
+        "that port is for ClickHouse's native protocol; use its HTTP port, which is usually 8443, \
+         or 8123 without TLS"
     );
     let (mut builder, options) = Builder::new(url)?;
     for option in &options {

@@ -420,7 +420,8 @@ impl<'a> Resolver<'a> {
                         && !self.tables.dialect.rules().scopes_are_known
                     {
                         refuse!(
-                            "A star may follow only the name of a table; list the fields that you need."
+                            "A star may follow only the name of a table; list the fields that \
+                             you need."
                         );
                     }
                     columns.open |= matches!(item, SelectItem::QualifiedWildcard(..));

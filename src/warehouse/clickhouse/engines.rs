@@ -1,7 +1,7 @@
 //! What a table's engine says of where its rows come from.
 //!
-//! Invariant: a table counts as plain only if its engine is known to hold rows of its own. Any other
-//! counts as a view, and so is hidden unless it is known to show nothing hidden.
+//! Invariant: a table counts as plain only if its engine is known to hold rows of its own. Any
+//! other counts as a view, and so is hidden unless it is known to show nothing hidden.
 
 use regex::regex;
 
@@ -56,8 +56,8 @@ pub fn classify(catalog: &mut Catalog, definitions: &[TableDefinition]) {
 fn classify_one(tables: &mut [Table], place: usize, definition: &TableDefinition) {
     let engine = definition.engine.as_str();
     let holds_own_rows = regex!(
-        r"(?x) ^ (?: \w*MergeTree | Memory | \w*Log | Null | Set | Join | EmbeddedRocksDB | KeeperMap
-        | File | S3 | GCS | AzureBlobStorage | HDFS | Iceberg\w* | DeltaLake\w* | Hudi
+        r"(?x) ^ (?: \w*MergeTree | Memory | \w*Log | Null | Set | Join | EmbeddedRocksDB
+        | KeeperMap | File | S3 | GCS | AzureBlobStorage | HDFS | Iceberg\w* | DeltaLake\w* | Hudi
         | MySQL | PostgreSQL | SQLite | MongoDB ) $"
     );
     let source = definition.source().and_then(|name| place_of(tables, &name));

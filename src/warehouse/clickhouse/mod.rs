@@ -75,7 +75,8 @@ impl ClickHouse {
             .and_then(|zone| zone.iana_name());
         let level = self.readonly_level().await?;
         if level == "1" && zone.is_some() {
-            let advice = "a login with readonly = 1 cannot set `timezone`; remove that, or give the login readonly = 2";
+            let advice = "a login with readonly = 1 cannot set `timezone`; remove that, or give \
+                          the login readonly = 2";
             return Err(WarehouseError::Fatal(advice.to_owned()));
         }
         let mut settings = Vec::new();

@@ -35,7 +35,8 @@ pub struct ClickHouseStatement<'a> {
     columns: Vec<ClickHouseColumn>,
     /// Whether the server frames a late error, as it does from version 25.11 on.
     frames_errors: bool,
-    /// Otherwise, a line that starts like an error. In a result of one column it could also be a value.
+    /// Otherwise, a line that starts like an error. In a result of one column it could also be a
+    /// value.
     suspect: Option<String>,
     ends_like_an_error: bool,
 }
@@ -114,7 +115,8 @@ impl<'a> ClickHouseStatement<'a> {
         }
     }
 
-    /// The error that starts with these bytes, or with an earlier line, and fills the rest of the reply.
+    /// The error that starts with these bytes, or with an earlier line, and fills the rest of the
+    /// reply.
     async fn error_from(&mut self, start: &[u8]) -> WarehouseError {
         while self.unread.len() < ERROR_BYTES && self.read_more().await == Ok(true) {}
         let rest = [start, b"\n", &self.unread].concat();
@@ -199,7 +201,8 @@ impl RowStream for ClickHouseStatement<'_> {
 fn explain(text: &str) -> Option<WarehouseError> {
     let found = regex!(r"Code: (\d+)[.,] (?:e\.displayText\(\) = )?(?:DB::\w*Exception: )?(.*)")
         .captures(text)?;
-    // What follows offers names in place of a mistaken one, or spells views out. Either may be hidden.
+    // What follows offers names in place of a mistaken one, or spells views out. Either may be
+    // hidden.
     let tail = regex!(
         r"(?i)[.,:]? ?(?:maybe you mean|in scope |while (?:executing|processing)|\(version ).*"
     );

@@ -43,7 +43,9 @@ pub async fn first_to_write(snowflake: &Snowflake) -> Result<Option<String>> {
 /// Every account gives all its users a database to learn in, and each one a database of their own.
 fn lets_write(grant: &ShownRow) -> bool {
     let writes = regex!(
-        r"^(?:ALL|APPLY|CREATE|DELETE|EVOLVE|EXECUTE (?:MANAGED )?(?:TASK|ALERT)|INSERT|MANAGE|MODIFY|OWNERSHIP|REBUILD|TRUNCATE|UPDATE|WRITE)\b"
+        r"(?x) ^ (?: ALL | APPLY | CREATE | DELETE | EVOLVE | INSERT | MANAGE | MODIFY | OWNERSHIP
+        | REBUILD | TRUNCATE | UPDATE | WRITE
+        | EXECUTE \  (?: MANAGED \  )? (?: TASK | ALERT ) ) \b"
     );
     let is_everyones = regex!(r#"^"?(?:SNOWFLAKE_LEARNING_DB|USER\$[^.]*)"?(?:\.|$)"#);
     let is_own_account = grant.get("granted_on") == "USER"

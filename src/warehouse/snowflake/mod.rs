@@ -98,8 +98,8 @@ impl Warehouse for Snowflake {
     async fn catalog(&self) -> Result<Catalog> {
         if let Some(grant) = grants::first_to_write(self).await? {
             return Err(WarehouseError::Fatal(format!(
-                "Snowflake has no read-only mode, and this login can write ({grant}); use one whose \
-                 every role can only read, as docs/databases.md shows"
+                "Snowflake has no read-only mode, and this login can write ({grant}); use one \
+                 whose every role can only read, as docs/databases.md shows"
             )));
         }
         let catalog = catalog::read(self).await?;

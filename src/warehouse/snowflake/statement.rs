@@ -151,7 +151,8 @@ impl<'a> SnowflakeStatement<'a> {
             (408, ..) => Err(WarehouseError::Timeout(self.timeout)),
             (422, _, Some(message)) => Err(WarehouseError::Sql(message)),
             (400 | 401 | 403, _, Some(message)) => Err(WarehouseError::Fatal(format!(
-                "Snowflake refused the request ({message}); check the account, the role, and the key or token"
+                "Snowflake refused the request ({message}); check the account, the role, and the \
+                 key or token"
             ))),
             _ => Err(endpoint.failure(status)),
         }

@@ -84,12 +84,15 @@ impl AllowedPart<'_> {
                  if(table_type LIKE '%VIEW' OR definition IS NOT NULL, 'view', 'table'),
                  comment, coalesce(view_definition, definition)
              FROM (SELECT table_schema, table_name, table_type FROM {listings}.tables WHERE {own})
-             LEFT JOIN (SELECT table_schema, table_name, view_definition FROM {listings}.views WHERE {own})
+             LEFT JOIN (SELECT table_schema, table_name, view_definition
+                 FROM {listings}.views WHERE {own})
                  USING (table_schema, table_name)
              LEFT JOIN (SELECT schema_name AS table_schema, table_name, comment
-                 FROM system.metadata.table_comments WHERE {in_system}) USING (table_schema, table_name)
+                 FROM system.metadata.table_comments WHERE {in_system})
+                 USING (table_schema, table_name)
              LEFT JOIN (SELECT schema_name AS table_schema, name AS table_name, definition
-                 FROM system.metadata.materialized_views WHERE {in_system}) USING (table_schema, table_name)",
+                 FROM system.metadata.materialized_views WHERE {in_system})
+                 USING (table_schema, table_name)",
             self.kept_schema()
         );
         self.trino.fetch(&sql).await

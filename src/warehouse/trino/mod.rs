@@ -49,7 +49,8 @@ impl Trino {
 
 #[async_trait]
 impl Warehouse for Trino {
-    /// A lake's catalog is slow to list, so it is read by age, and checked table by table before a run.
+    /// A lake's catalog is slow to list, so it is read by age, and checked table by table before a
+    /// run.
     async fn schema_version(&self) -> Result<String> {
         Ok(String::new())
     }
