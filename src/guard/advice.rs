@@ -6,12 +6,12 @@ use std::ops::ControlFlow;
 use serde::{Deserialize, Serialize};
 use sqlparser::ast::{
     BinaryOperator, Expr, GroupByExpr, Ident, JoinConstraint, Select, TableFactor, TableWithJoins,
-    visit_expressions,
 };
 
 use super::names::constraint_of;
 use super::scope::Relation;
 use super::tables::Tables;
+use super::tree::visit_expressions;
 
 /// A slip that the card points out. It never refuses a query.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -145,7 +145,7 @@ impl Joins<'_, '_> {
         let mut linked = BTreeSet::new();
         let _ = visit_expressions(condition, |expr| {
             linked.extend(self.slot(expr).map(|slot| slot.0));
-            ControlFlow::<()>::Continue(())
+            ControlFlow::Continue(())
         });
         self.links.push(linked);
     }

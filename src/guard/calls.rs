@@ -4,8 +4,10 @@ use std::ops::ControlFlow;
 
 use sqlparser::ast::{
     DuplicateTreatment, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArguments, Query,
-    Visit, Visitor,
+    Visit,
 };
+
+use super::tree::{Visitor, visit};
 
 /// A call's name, in lower case.
 pub fn name_of(call: &Function) -> String {
@@ -48,7 +50,7 @@ impl OwnParts {
 
     /// Takes in those of another.
     pub fn add(&mut self, node: &impl Visit) {
-        let _ = node.visit(self);
+        let _ = visit(node, self);
     }
 }
 

@@ -4,14 +4,12 @@ use std::collections::HashSet;
 use std::ops::ControlFlow;
 
 use regex::Regex;
-use sqlparser::ast::{
-    BinaryOperator, Expr, InTarget, Select, SelectItem, TableFactor, Visit, Visitor,
-    visit_expressions,
-};
+use sqlparser::ast::{BinaryOperator, Expr, InTarget, Select, SelectItem, TableFactor};
 
 use super::calls::{arguments, name_of};
 use super::lineage::{NamedTable, columns_meant};
 use super::tables::Tables;
+use super::tree::{Visitor, visit, visit_expressions};
 use super::{CheckedSql, Guard};
 use crate::sql::catalog::{Column, ColumnName, Table};
 use crate::sql::checks::{bare, string_in};
@@ -63,7 +61,7 @@ impl Guard {
         };
         let found = self.inspect(sql, |statement| {
             let mut surroundings = Surroundings::new(tables);
-            let _ = statement.visit(&mut surroundings);
+            let _ = visit(statement, &mut surroundings);
             let mut found = Vec::new();
             let _ = visit_expressions(statement, |expr| {
                 for (column, literal, test) in tests_in(expr, self.dialect) {

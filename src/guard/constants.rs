@@ -6,8 +6,10 @@ use std::ops::ControlFlow;
 
 use sqlparser::ast::{
     Expr, FunctionArg, FunctionArgExpr, FunctionArguments, GroupByExpr, LimitClause, ObjectName,
-    OrderByExpr, Query, Select, Statement, Value, Visit, Visitor,
+    OrderByExpr, Query, Select, Statement, Value,
 };
+
+use super::tree::{Visitor, visit};
 
 /// Every string and number but those that only give the query its shape, and every name with a
 /// digit in it, such as a table for one month. `clamp` is the row limit that the guard adds.
@@ -17,7 +19,7 @@ pub fn of(statement: &Statement, clamp: u64) -> Vec<String> {
         shaping: HashSet::new(),
         clamp: clamp.to_string(),
     };
-    let _ = statement.visit(&mut constants);
+    let _ = visit(statement, &mut constants);
     constants.found
 }
 

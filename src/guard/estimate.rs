@@ -6,14 +6,12 @@
 use std::collections::BTreeSet;
 use std::ops::ControlFlow;
 
-use sqlparser::ast::{
-    Expr, GroupByExpr, JoinConstraint, OrderBy, Select, Statement, Visit, Visitor,
-    visit_expressions,
-};
+use sqlparser::ast::{Expr, GroupByExpr, JoinConstraint, OrderBy, Select, Statement, Visit};
 
 use super::limit::is_aggregate;
 use super::names::constraint_of;
 use super::tables::{Tables, mentions};
+use super::tree::{Visitor, visit, visit_expressions};
 use crate::sql::catalog::{RowSecurity, Table};
 use crate::sql::rows::Estimate;
 
@@ -26,7 +24,7 @@ pub fn estimate(statement: &Statement, read: &[&Table], tables: &Tables) -> Esti
         reads_on: !matches!(statement, Statement::Query(_)),
         ..IndexUsage::default()
     };
-    let _ = statement.visit(&mut usage);
+    let _ = visit(statement, &mut usage);
     match statement {
         Statement::Update(update) => usage.search_by(&update.selection),
         Statement::Delete(delete) => usage.search_by(&delete.selection),
@@ -93,7 +91,7 @@ impl IndexUsage {
             self.searched_by
                 .extend(name.map(|name| name.value.to_lowercase()));
             self.reads_on = true;
-            ControlFlow::<()>::Continue(())
+            ControlFlow::Continue(())
         });
     }
 }

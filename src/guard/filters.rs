@@ -5,13 +5,14 @@ use std::ops::ControlFlow;
 use regex::regex;
 use sqlparser::ast::{
     BinaryOperator, Expr, Ident, JoinConstraint, Select, TableFactor, TableWithJoins,
-    visit_expressions, visit_expressions_mut,
+    visit_expressions_mut,
 };
 
 use super::calls::OwnParts;
 use super::comparisons::Surroundings;
 use super::conditions::{bounds_a_date, describe};
 use super::names::constraint_of;
+use super::tree::visit_expressions;
 use crate::sql::checks::{bare, operands};
 
 /// One thing that leaves rows out.
@@ -161,7 +162,7 @@ fn compares_a_date(condition: &Expr, surroundings: &Surroundings<'_>) -> bool {
         are_dates.extend(
             columns.map(|(_, column)| regex!("(?i)date|timestamp").is_match(&column.data_type)),
         );
-        ControlFlow::<()>::Continue(())
+        ControlFlow::Continue(())
     });
     let is_worked_out = matches!(bare(tested), Expr::BinaryOp { .. })
         || tested.to_string().to_lowercase().starts_with("count");

@@ -6,7 +6,6 @@ use regex::regex;
 use serde::{Deserialize, Serialize};
 use sqlparser::ast::{
     BinaryOperator, Distinct, Expr, Function, GroupByExpr, Query, Select, SelectItem, SetExpr,
-    Visit, Visitor, visit_expressions,
 };
 
 use super::calls::{OwnParts, arguments, is_distinct, name_of};
@@ -14,6 +13,7 @@ use super::comparisons::Surroundings;
 use super::conditions::{name_in, short};
 use super::filters::{self, Nesting, RowFilter, factors};
 use super::limit::is_aggregate;
+use super::tree::{Visitor, visit, visit_expressions};
 
 use super::outline::{expr_of, grouping_keys, output_name};
 use super::tables::Tables;
@@ -68,7 +68,7 @@ struct Selects(Vec<Select>);
 /// The gist of a query whose result has this outline.
 pub fn of(query: &Query, outline: &Outline, tables: &Tables) -> Gist {
     let mut surroundings = Surroundings::new(tables);
-    let _ = query.visit(&mut surroundings);
+    let _ = visit(query, &mut surroundings);
     let mut gist = Gist::default();
     let main = only_select(query);
     if let Some(select) = main.or(first_select(&query.body)) {
@@ -79,7 +79,7 @@ pub fn of(query: &Query, outline: &Outline, tables: &Tables) -> Gist {
         gist.picks_by_key = factors(select).len() == 1 && picks_by_key(select, &surroundings);
     }
     let mut selects = Selects::default();
-    let _ = query.visit(&mut selects);
+    let _ = visit(query, &mut selects);
     for select in &selects.0 {
         if Some(select) != main {
             gist.read_filters(select, Nesting::Inner, &surroundings);
@@ -176,7 +176,7 @@ impl Gist {
                     }
                     _ => named.extend(columns),
                 }
-                ControlFlow::<()>::Continue(())
+                ControlFlow::Continue(())
             });
         }
         for (table, column) in named {

@@ -8,13 +8,14 @@ use std::ops::ControlFlow;
 
 use sqlparser::ast::{
     Expr, Function, FunctionArguments, GroupByExpr, LimitClause, OrderByKind, Query, Select,
-    SelectItem, SetExpr, TopQuantity, UnaryOperator, Value, Visit, Visitor,
+    SelectItem, SetExpr, TopQuantity, UnaryOperator, Value,
 };
 use sqlparser::keywords::Keyword;
 use sqlparser::tokenizer::Token;
 
 use super::layout::outermost;
 use super::lex::Tokens;
+use super::tree::{Visitor, visit};
 use crate::sql::dialect::Dialect;
 
 /// The limit that a query puts on its own rows.
@@ -144,7 +145,8 @@ pub fn inner(query: &Query) -> Vec<u64> {
         }
     }
     let mut limits = InnerLimits(Vec::new());
-    let _ = (query.with.visit(&mut limits), query.body.visit(&mut limits));
+    let _ = visit(&query.with, &mut limits);
+    let _ = visit(&query.body, &mut limits);
     limits.0
 }
 
@@ -282,7 +284,7 @@ fn is_one_row(select: &Select, dialect: Dialect) -> bool {
         }
     }
     let mut calls = Calls::default();
-    let _ = select.projection.visit(&mut calls);
+    let _ = visit(&select.projection, &mut calls);
     // In PostgreSQL, a function in the select list may return many rows.
     let is_list_of_totals = select.from.is_empty()
         && calls.has_subquery

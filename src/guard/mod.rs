@@ -46,6 +46,7 @@ mod straighten;
 mod strays;
 mod tables;
 mod template;
+mod tree;
 mod visible;
 mod write;
 

@@ -5,11 +5,12 @@ use std::ops::ControlFlow;
 use regex::regex;
 use sqlparser::ast::{
     BinaryOperator, Cte, Expr, Function, GroupByExpr, Query, Select, SelectItem, SetExpr,
-    TableFactor, Value, visit_expressions,
+    TableFactor, Value,
 };
 
 use super::calls::{OwnParts, arguments, is_distinct, name_of};
 use super::limit::is_aggregate;
+use super::tree::visit_expressions;
 use crate::sql::checks::bare;
 use crate::sql::outline::{Derivation, Outline, OutputColumn};
 

@@ -5,10 +5,11 @@ use std::ops::ControlFlow;
 use jiff::ToSpan;
 use jiff::civil::Date;
 use regex::regex;
-use sqlparser::ast::{BinaryOperator, DateTimeField, Expr, InTarget, Visit, visit_expressions};
+use sqlparser::ast::{BinaryOperator, DateTimeField, Expr, InTarget};
 
 use super::calls::{arguments, name_of};
 use super::comparisons::Surroundings;
+use super::tree::{visit, visit_expressions};
 use super::{CheckedSql, Guard};
 use crate::sql::catalog::ColumnName;
 use crate::sql::checks::{bare, string_in};
@@ -39,7 +40,7 @@ impl Guard {
         };
         let found = self.inspect(sql, |statement| {
             let mut surroundings = Surroundings::new(tables);
-            let _ = statement.visit(&mut surroundings);
+            let _ = visit(statement, &mut surroundings);
             let mut found = Vec::new();
             let _ = visit_expressions(statement, |expr| {
                 for (tested, limit) in limits_in(expr).into_iter().chain(limits_of_list(expr)) {

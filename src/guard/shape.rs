@@ -5,21 +5,23 @@ use std::ops::ControlFlow;
 
 use sqlparser::ast::{
     BinaryOperator, DataType, Expr, Ident, InTarget, Query, Select, SelectFlavor, SelectItem,
-    SetExpr, TableFactor, TableFunctionArgs, TableVersion, Value, ValueWithSpan, Visit, Visitor,
+    SetExpr, TableFactor, TableFunctionArgs, TableVersion, Value, ValueWithSpan, Visit,
 };
 
 use super::names::joins_an_array;
 use super::path::{dotted, parts};
+use super::tree::{Visitor, visit};
 use super::{Guard, Refusal, functions, keywords, refuse};
 use crate::sql::dialect::Dialect;
 
 /// Refuses the first construct under `node` that a query may not hold.
 pub fn judge(node: &impl Visit, guard: &Guard) -> Result<(), Refusal> {
-    result(node.visit(&mut ShapeJudge {
+    let mut judge = ShapeJudge {
         guard,
         arrays: HashSet::new(),
         table_calls: HashSet::new(),
-    }))
+    };
+    result(visit(node, &mut judge))
 }
 
 /// The visitor that does it.

@@ -8,7 +8,7 @@ use std::ops::ControlFlow;
 
 use regex::regex;
 use serde::{Deserialize, Serialize};
-use sqlparser::ast::{BinaryOperator, Expr, InTarget, Statement, UnaryOperator, visit_expressions};
+use sqlparser::ast::{BinaryOperator, Expr, InTarget, Statement, UnaryOperator};
 use sqlparser::keywords::{Keyword, RESERVED_FOR_COLUMN_ALIAS};
 use sqlparser::tokenizer::{Span, Token};
 
@@ -16,6 +16,7 @@ use super::calls::{arguments, name_of};
 use super::layout::{lay_out, outermost};
 use super::lex::Tokens;
 use super::piece::Piece;
+use super::tree::visit_expressions;
 use super::{CheckedSql, Guard, with_stack_for};
 use crate::ids::digest;
 use crate::sql::checks::bare;
@@ -185,7 +186,7 @@ fn compared_literals(statement: &Statement) -> Vec<Span> {
         if literals.len() < sides.len() {
             found.extend(literals);
         }
-        ControlFlow::<()>::Continue(())
+        ControlFlow::Continue(())
     });
     found
 }

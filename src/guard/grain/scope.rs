@@ -3,10 +3,11 @@
 use std::collections::HashMap;
 use std::ops::ControlFlow;
 
-use sqlparser::ast::{BinaryOperator, Expr, Ident, InTarget, visit_expressions};
+use sqlparser::ast::{BinaryOperator, Expr, Ident, InTarget};
 
 use super::model::{Attribute, AttributeFacts, GrainModel, OuterJoin};
 use crate::guard::calls::arguments;
+use crate::guard::tree::visit_expressions;
 use crate::sql::checks::bare;
 
 /// The rows that a table or a query gives.
@@ -95,7 +96,7 @@ impl GrainScope {
             if matches!(part, Expr::Identifier(_) | Expr::CompoundIdentifier(_)) {
                 inputs.extend(self.column(part, model));
             }
-            ControlFlow::<()>::Continue(())
+            ControlFlow::Continue(())
         });
         let amounts_of = self.amounts_in(expr, model);
         let attribute = model.add(AttributeFacts {

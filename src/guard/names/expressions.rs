@@ -6,7 +6,7 @@ use std::ops::ControlFlow;
 use regex::regex;
 use sqlparser::ast::{
     AccessExpr, BinaryOperator, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArguments,
-    Ident, InTarget, ObjectName, Query, TableFactor, Value, Visit, Visitor, visit_expressions,
+    Ident, InTarget, ObjectName, Query, TableFactor, Value, Visit,
 };
 
 use super::{COPY_COST, Resolver};
@@ -15,19 +15,21 @@ use crate::guard::path::{dotted, parts};
 use crate::guard::scope::{Meaning, Relation, Scope, Visibility};
 use crate::guard::shape::{flow, result};
 use crate::guard::tables::Tables;
+use crate::guard::tree::{Visitor, visit, visit_expressions};
 use crate::guard::{Refusal, refuse};
 use crate::sql::dialect::Dialect;
 
 impl<'a> Resolver<'a> {
     /// Resolves every name under `node`.
     pub fn expressions(&mut self, node: &impl Visit, scope: &Scope<'_, 'a>) -> Result<(), Refusal> {
-        result(node.visit(&mut Walk {
+        let mut walk = Walk {
             resolver: self,
             scope,
             subqueries: 0,
             settled: HashSet::new(),
             parameters: Vec::new(),
-        }))
+        };
+        result(visit(node, &mut walk))
     }
 
     /// Every relation that the `name` before a `*` could mean, innermost first.

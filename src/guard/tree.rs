@@ -1,0 +1,73 @@
+//! Goes through a syntax tree.
+//!
+//! sqlparser compiles its walk of the whole grammar anew for each type of visitor, which is slow to
+//! build and large to load. So every visitor here reaches it through one type, [`AnyVisitor`].
+
+use std::ops::ControlFlow;
+
+use sqlparser::ast::{
+    self, Expr, ObjectName, OrderBy, OrderByExpr, Query, Select, TableFactor, ValueWithSpan, Visit,
+};
+
+/// Declares each hook together with its relaying, so that none can be declared and never called.
+macro_rules! hooks {
+    ($($hook:ident($node:ty),)*) => {
+        /// What is told of a tree's nodes. The hooks are those of [`ast::Visitor`].
+        pub trait Visitor {
+            /// What it can stop the walk with.
+            type Break;
+
+            $(fn $hook(&mut self, _: &$node) -> ControlFlow<Self::Break> {
+                ControlFlow::Continue(())
+            })*
+        }
+
+        impl<B> ast::Visitor for AnyVisitor<'_, B> {
+            type Break = B;
+
+            $(fn $hook(&mut self, node: &$node) -> ControlFlow<B> {
+                self.0.$hook(node)
+            })*
+        }
+    };
+}
+
+hooks! {
+    pre_visit_query(Query),
+    post_visit_query(Query),
+    pre_visit_select(Select),
+    pre_visit_table_factor(TableFactor),
+    pre_visit_relation(ObjectName),
+    pre_visit_expr(Expr),
+    post_visit_expr(Expr),
+    pre_visit_value(ValueWithSpan),
+    pre_visit_order_by(OrderBy),
+    pre_visit_order_by_expr(OrderByExpr),
+}
+
+/// Passes sqlparser's calls on to any visitor.
+struct AnyVisitor<'v, B>(&'v mut dyn Visitor<Break = B>);
+
+/// A function of expressions, as a visitor.
+struct EachExpression<F>(F);
+
+impl<F: FnMut(&Expr) -> ControlFlow<()>> Visitor for EachExpression<F> {
+    type Break = ();
+
+    fn pre_visit_expr(&mut self, expr: &Expr) -> ControlFlow<()> {
+        self.0(expr)
+    }
+}
+
+/// Shows the visitor this node and all that is within it, until it stops the walk.
+pub fn visit<B>(node: &impl Visit, visitor: &mut dyn Visitor<Break = B>) -> ControlFlow<B> {
+    node.visit(&mut AnyVisitor(visitor))
+}
+
+/// The same, for expressions alone. An outer one comes before its parts.
+pub fn visit_expressions(
+    node: &impl Visit,
+    look_at: impl FnMut(&Expr) -> ControlFlow<()>,
+) -> ControlFlow<()> {
+    visit(node, &mut EachExpression(look_at))
+}
