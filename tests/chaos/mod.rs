@@ -17,7 +17,7 @@ use tokio::process::{Child, Command};
 
 use crate::support::model::{self, Says};
 use crate::support::room::{Ack, Place, Seen, Who};
-use crate::support::servers::{Engine, Scratch};
+use crate::support::servers::{Engine, Scratch, connect};
 use crate::support::team::{Kind, Platform, signal, spawn};
 use crate::support::workspace::Workspace;
 use crate::support::{assert_lacks, listen, until};
@@ -374,10 +374,14 @@ async fn nothing_is_lost_or_doubled() {
             public.len() - public.iter().collect::<HashSet<_>>().len()
         })
         .sum();
-    let twice = "SELECT count(*) FROM (SELECT 1 FROM countersign_audit \
+    let twice = "SELECT concat_ws(' ', thread_id, turn_id, action, detail) FROM countersign_audit
         WHERE action IN ('asked', 'ended', 'delivered')
-                 GROUP BY thread_id, turn_id, action, detail HAVING count(*) > 1) AS repeated";
-    let recorded_twice = store.number(twice).await;
+        GROUP BY thread_id, turn_id, action, detail HAVING count(*) > 1";
+    let repeated: Vec<String> = sqlx::query_scalar(twice)
+        .fetch_all(&mut connect(&store.url).await)
+        .await
+        .unwrap();
+    let recorded_twice = repeated.len();
     let injected = platforms
         .iter()
         .map(|platform| platform.room().state().injected)
@@ -408,7 +412,8 @@ async fn nothing_is_lost_or_doubled() {
             recorded_twice,
             verified.code
         ),
-        (0, 0, 0, 0, 0, 0)
+        (0, 0, 0, 0, 0, 0),
+        "{repeated:#?}"
     );
     assert!(ran.len() as u64 > turns / 3 && record.finished.into_inner() == turns);
     assert!(
