@@ -57,18 +57,20 @@ enum Script {
 #[derive(Default)]
 struct Record {
     approved: Mutex<HashSet<String>>,
-    /// Each write's counter, and whether its thread was told that it had happened.
-    writes: Mutex<Vec<(u64, bool)>>,
+    /// Each write's counter, and how often its thread was told that it had gone up, if at all.
+    writes: Mutex<Vec<(u64, Option<i64>)>>,
     endings: Mutex<HashMap<&'static str, u64>>,
     finished: AtomicU64,
     revocations: allowances::Revocations,
 }
 
-const ENDINGS: [&str; 4] = [
+const WRITE_FAILED: &str = "failed, and changed nothing";
+const ENDINGS: [&str; 5] = [
     "· Receipt",
     "Rejected by",
     "outcome of this write is unknown",
     "I could not finish",
+    WRITE_FAILED,
 ];
 
 fn setting(name: &str, default: u64) -> u64 {
@@ -155,11 +157,10 @@ async fn converse(platform: &Platform, number: u64, script: Script, record: &Rec
         )
         .or_default() += 1;
     if script == Script::Write {
-        record
-            .writes
-            .lock()
-            .unwrap()
-            .push((number, last.text.contains("Updated 1 row")));
+        let told = [("Updated 1 row", 1), (WRITE_FAILED, 0)]
+            .into_iter()
+            .find_map(|(words, count)| last.text.contains(words).then_some(count));
+        record.writes.lock().unwrap().push((number, told));
     }
     record.finished.fetch_add(1, Ordering::Relaxed);
 }
@@ -345,11 +346,11 @@ async fn nothing_is_lost_or_doubled() {
         .filter(|marker| !record.approved.lock().unwrap().contains(**marker))
         .count();
     let mut miscounted = 0;
-    for (id, was_told) in record.writes.into_inner().unwrap() {
+    for (id, told) in record.writes.into_inner().unwrap() {
         let count = shop
             .number(&format!("SELECT n::bigint FROM counters WHERE id = {id}"))
             .await;
-        miscounted += usize::from(count > 1 || (was_told && count != 1));
+        miscounted += usize::from(count > 1 || told.is_some_and(|told| told != count));
     }
     let threads = platforms.iter().flat_map(|platform| {
         platform
@@ -374,8 +375,11 @@ async fn nothing_is_lost_or_doubled() {
             public.len() - public.iter().collect::<HashSet<_>>().len()
         })
         .sum();
+    // A line about slow work is edited when an outage starts, and again when it ends.
     let twice = "SELECT concat_ws(' ', thread_id, turn_id, action, detail) FROM countersign_audit
         WHERE action IN ('asked', 'ended', 'delivered')
+        AND (detail::jsonb ->> 'edit' = 'true' AND detail::jsonb ->> 'post' ~ '^(running|delay)')
+            IS NOT TRUE
         GROUP BY thread_id, turn_id, action, detail HAVING count(*) > 1";
     let repeated: Vec<String> = sqlx::query_scalar(twice)
         .fetch_all(&mut connect(&store.url).await)
