@@ -59,7 +59,12 @@ async fn main() {
         burst().await;
     }
     if is_chosen("search") {
-        search().await;
+        match std::env::var_os("COUNTERSIGN_TEST_DATA") {
+            Some(_) => search().await,
+            None => {
+                println!("Choosing among tables needs COUNTERSIGN_TEST_DATA, so it is left out")
+            }
+        }
     }
     if is_chosen("large-results") {
         large_results().await;
