@@ -75,6 +75,8 @@ const CLICKHOUSE: &str = r#"
     - SELECT id FROM customers SAMPLE 1/256 OFFSET 42/256 => SAMPLE
     - SELECT id FROM customers AS c SAMPLE 0.1 => SAMPLE
     - SELECT id FROM customers FINAL SAMPLE 0.1 => SAMPLE
+    + SELECT count(*) FROM (orders CROSS JOIN PriceList)
+    - SELECT count(*) FROM (customers CROSS JOIN orders) => without the brackets
     - SELECT 1 IN salaries => lone name
     - SELECT 1 IN (salaries) => lone name
     - SELECT in(1, salaries) => in | IN

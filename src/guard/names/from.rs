@@ -189,7 +189,6 @@ impl<'a> Resolver<'a> {
             } => {
                 let first = relations.len();
                 self.joined(table_with_joins, relations, deferred, outer)?;
-                // SQLite turns a join in brackets into a subquery that selects every column.
                 let is_unknown = alias.is_some() && !dialect.rules().scopes_are_known;
                 if (dialect.rules().bracketed_join_selects_all || is_unknown)
                     && relations[first..].iter().any(Relation::has_hidden)

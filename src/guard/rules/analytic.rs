@@ -105,7 +105,7 @@ pub const CLICKHOUSE: DialectRules = DialectRules {
     scopes_are_known: false,
     select_list_sees_aliases: true,
     subqueries_may_be_lateral: false,
-    bracketed_join_selects_all: false,
+    bracketed_join_selects_all: true,
     ctes_resolve_where_used: true,
     ctes_always_see_themselves: false,
     inner_with_may_miss_outer_cte: false,
