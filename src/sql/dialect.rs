@@ -82,6 +82,11 @@ impl Dialect {
         }
     }
 
+    /// String literals with commas between them, as `IN (…)` takes them.
+    pub fn literals(self, texts: &[String]) -> String {
+        Vec::from_iter(texts.iter().map(|text| self.literal(text))).join(", ")
+    }
+
     /// A string literal that holds exactly `text`.
     pub fn literal(self, text: &str) -> String {
         match self {

@@ -265,6 +265,13 @@ fn open_writer(
     })
 }
 
+impl Settings {
+    /// The zone as an engine is told it, if one is set and has a name.
+    fn zone_name(&self) -> Option<&str> {
+        self.time_zone.as_ref()?.iana_name()
+    }
+}
+
 impl From<&DatabaseConfig> for Settings {
     fn from(config: &DatabaseConfig) -> Self {
         Self {

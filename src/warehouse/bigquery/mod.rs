@@ -68,12 +68,7 @@ impl BigQuery {
         "useLegacySql": false,
         "maximumBytesBilled": self.max_bytes_billed.to_string(),
         });
-        if let Some(zone) = self
-            .settings
-            .time_zone
-            .as_ref()
-            .and_then(TimeZone::iana_name)
-        {
+        if let Some(zone) = self.settings.zone_name() {
             query["connectionProperties"] = json!([{ "key": "time_zone", "value": zone }]);
         }
         if let Some(dataset) = &self.dataset {

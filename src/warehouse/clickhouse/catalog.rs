@@ -86,14 +86,10 @@ pub async fn grants(clickhouse: &ClickHouse) -> Result<Vec<String>> {
 
 /// The allowed databases, as a list in SQL.
 fn allowed(clickhouse: &ClickHouse) -> String {
-    let listed = clickhouse
-        .settings
-        .schemas
-        .iter()
-        .map(|name| Dialect::Clickhouse.literal(name));
-    listed
-        .reduce(|all, next| format!("{all}, {next}"))
-        .unwrap_or("currentDatabase()".to_owned())
+    match &clickhouse.settings.schemas[..] {
+        [] => "currentDatabase()".to_owned(),
+        schemas => Dialect::Clickhouse.literals(schemas),
+    }
 }
 
 /// Only a login that may list the policies can tell that its rows are filtered.

@@ -68,11 +68,7 @@ impl ClickHouse {
         sql: &str,
         timeout: Duration,
     ) -> Result<ClickHouseStatement<'a>> {
-        let zone = self
-            .settings
-            .time_zone
-            .as_ref()
-            .and_then(|zone| zone.iana_name());
+        let zone = self.settings.zone_name();
         let level = self.readonly_level().await?;
         if level == "1" && zone.is_some() {
             let advice = "a login with readonly = 1 cannot set `timezone`; remove that, or give \

@@ -10,14 +10,12 @@ use crate::warehouse::introspect::{Listing, firsts, text};
 
 /// Reads the allowed schemas. By default that is `main`, where a name with no schema is looked for.
 pub async fn read(duckdb: &DuckDb, file: &OpenFile) -> Result<Catalog> {
-    let mut schemas = duckdb.settings.schemas.clone();
+    let schemas = duckdb.settings.schemas.iter();
+    let mut schemas = Vec::from_iter(schemas.map(|schema| schema.to_lowercase()));
     if schemas.is_empty() {
         schemas.push("main".to_owned());
     }
-    let listed = schemas
-        .iter()
-        .map(|schema| Dialect::Duckdb.literal(&schema.to_lowercase()));
-    let listed = Vec::from_iter(listed).join(", ");
+    let listed = Dialect::Duckdb.literals(&schemas);
     let own = format!("database_name = current_database() AND lower(schema_name) IN ({listed})");
     let fetch = async |sql: String| duckdb.fetch(file, &sql).await;
     let (tables, mut columns, keys, checks, routines, name) = tokio::try_join!(

@@ -172,10 +172,6 @@ fn listed(session: &MysqlSession, schemas: &[String]) -> Result<String> {
             "the URL names no database; add one, as in mysql://HOST/shop".to_owned(),
         )),
         [] => Ok(SQL.literal(&session.database)),
-        schemas => Ok(schemas
-            .iter()
-            .map(|schema| SQL.literal(schema))
-            .collect::<Vec<_>>()
-            .join(", ")),
+        schemas => Ok(SQL.literals(schemas)),
     }
 }

@@ -278,17 +278,12 @@ pub async fn other_readable_schemas(session: &mut PostgresSession) -> Result<Vec
 }
 
 fn listed(session: &PostgresSession) -> String {
-    let schemas: Vec<String> = session
-        .schemas
-        .iter()
-        .map(|schema| SQL.literal(schema))
-        .collect();
     format!(
         "WITH RECURSIVE listed AS (SELECT c.oid, nspname, relnamespace, relname, relkind,
                relispartition, reltuples
                FROM pg_class c
                JOIN pg_namespace n ON n.oid = relnamespace
                WHERE relkind IN ('r', 'p', 'v', 'm', 'f') AND nspname IN ({}))",
-        schemas.join(", ")
+        SQL.literals(&session.schemas)
     )
 }

@@ -106,12 +106,7 @@ impl Postgres {
             ),
             ("idle_in_transaction_session_timeout", "'60s'".to_owned()),
         ];
-        if let Some(zone) = self
-            .settings
-            .time_zone
-            .as_ref()
-            .and_then(|zone| zone.iana_name())
-        {
+        if let Some(zone) = self.settings.zone_name() {
             settings.push(("TimeZone", SQL.literal(zone)));
         }
         // The login's own path follows, for types and operators. The guard keeps tables to the head

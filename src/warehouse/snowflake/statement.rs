@@ -119,12 +119,7 @@ impl<'a> SnowflakeStatement<'a> {
                 body[key] = json!(name);
             }
         }
-        if let Some(zone) = snowflake
-            .settings
-            .time_zone
-            .as_ref()
-            .and_then(|zone| zone.iana_name())
-        {
+        if let Some(zone) = snowflake.settings.zone_name() {
             body["parameters"]["timezone"] = json!(zone);
         }
         let options = [

@@ -59,13 +59,9 @@ pub async fn read(client: &mut Client, schemas: &[String]) -> Result<Catalog> {
     } else {
         schemas
     };
-    let schemas: Vec<String> = schemas
-        .iter()
-        .map(|schema| Dialect::Tsql.literal(schema))
-        .collect();
     let listed = format!(
         "o.type IN ('U', 'V') AND s.name IN ({})",
-        schemas.join(", ")
+        Dialect::Tsql.literals(schemas)
     );
     let described = "LEFT JOIN sys.extended_properties p ON p.class = 1 \
         AND p.name = 'MS_Description' AND p.major_id = o.object_id";

@@ -125,13 +125,9 @@ impl AllowedPart<'_> {
     }
 
     fn condition(&self, column: &str) -> String {
-        let listed = self
-            .schemas
-            .iter()
-            .map(|schema| Dialect::Trino.literal(schema));
-        match Vec::from_iter(listed).join(", ") {
-            listed if listed.is_empty() => format!("{column} <> 'information_schema'"),
-            listed => format!("{column} IN ({listed})"),
+        match &self.schemas[..] {
+            [] => format!("{column} <> 'information_schema'"),
+            schemas => format!("{column} IN ({})", Dialect::Trino.literals(schemas)),
         }
     }
 }

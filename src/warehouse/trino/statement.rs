@@ -111,11 +111,7 @@ impl<'a> TrinoStatement<'a> {
         let trino = self.trino;
         // The bot's own limit comes first, so that this one only covers its death.
         let limit = format!("query_max_run_time={}s", self.timeout.as_secs() + 2);
-        let zone = trino
-            .settings
-            .time_zone
-            .as_ref()
-            .and_then(|zone| zone.iana_name());
+        let zone = trino.settings.zone_name();
         let headers = [
             ("X-Trino-Source", Some("countersign")),
             ("X-Trino-Catalog", Some(trino.catalog.as_str())),
