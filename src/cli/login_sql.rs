@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 use super::DatabaseArgs;
 use super::store::open_database;
 use crate::config::Config;
-use crate::sql::catalog::{Catalog, Table};
+use crate::sql::catalog::{Catalog, Table, split_schema};
 use crate::sql::dialect::Dialect;
 
 /// These engines do not show a login what it may not read, and an entry must match something.
@@ -233,11 +233,8 @@ fn trino(catalog: &Catalog, login: &str) -> Value {
 
 /// A table's database, schema and name, where a schema may hold its database's name.
 fn whole_path<'a>(table: &'a Table, catalog: &'a Catalog) -> [&'a str; 3] {
-    let own = (
-        catalog.name.as_deref().unwrap_or_default(),
-        table.name.schema.as_str(),
-    );
-    let (database, schema) = table.name.schema.split_once('.').unwrap_or(own);
+    let own_database = catalog.name.as_deref().unwrap_or_default();
+    let (database, schema) = split_schema(&table.name.schema, own_database);
     [database, schema, &table.name.table]
 }
 

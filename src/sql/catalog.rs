@@ -393,3 +393,9 @@ pub fn glob(pattern: &str, text: &str) -> bool {
     };
     rest.is_empty() || tail.char_indices().any(|(at, _)| glob(rest, &tail[at..])) || glob(rest, "")
 }
+
+/// The database and the bare name of a schema of Trino's or Snowflake's. One that lies outside
+/// `own_database` is kept as `database.schema`.
+pub fn split_schema<'a>(schema: &'a str, own_database: &'a str) -> (&'a str, &'a str) {
+    schema.split_once('.').unwrap_or((own_database, schema))
+}

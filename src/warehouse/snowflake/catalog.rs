@@ -4,7 +4,7 @@ use jiff::tz::TimeZone;
 use serde_json::Value;
 
 use super::{ShownRow, Snowflake, stored};
-use crate::sql::catalog::{Catalog, Table};
+use crate::sql::catalog::{Catalog, Table, split_schema};
 use crate::sql::dialect::Dialect;
 use crate::warehouse::introspect::{Listing, TextRow, columns_differ};
 use crate::warehouse::{Result, WarehouseError};
@@ -115,9 +115,7 @@ fn kept_name(snowflake: &Snowflake, database: &str, schema: &str) -> String {
 
 /// `"DATABASE"."SCHEMA"`.
 fn path_of(snowflake: &Snowflake, schema: &str) -> String {
-    let (database, schema) = schema
-        .split_once('.')
-        .unwrap_or((&snowflake.database, schema));
+    let (database, schema) = split_schema(schema, &snowflake.database);
     [database, schema]
         .map(|part| Dialect::Snowflake.quote(part))
         .join(".")

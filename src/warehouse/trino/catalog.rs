@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::Trino;
-use crate::sql::catalog::{Catalog, Table};
+use crate::sql::catalog::{Catalog, Table, split_schema};
 use crate::sql::dialect::Dialect;
 use crate::warehouse::Result;
 use crate::warehouse::introspect::{self, Listing, TextRow, columns_differ};
@@ -21,7 +21,7 @@ pub async fn read(trino: &Trino) -> Result<Catalog> {
     let mut by_catalog = BTreeMap::<String, Vec<String>>::new();
     for schema in &trino.settings.schemas {
         let schema = schema.to_lowercase();
-        let (catalog, schema) = schema.split_once('.').unwrap_or((&trino.catalog, &schema));
+        let (catalog, schema) = split_schema(&schema, &trino.catalog);
         by_catalog
             .entry(catalog.to_owned())
             .or_default()
@@ -56,8 +56,7 @@ pub async fn read(trino: &Trino) -> Result<Catalog> {
 pub async fn has_changed(trino: &Trino, tables: &[&Table]) -> Result<bool> {
     let mut columns = Vec::new();
     for table in tables {
-        let schema = &table.name.schema;
-        let (catalog, schema) = schema.split_once('.').unwrap_or((&trino.catalog, schema));
+        let (catalog, schema) = split_schema(&table.name.schema, &trino.catalog);
         let part = AllowedPart {
             trino,
             catalog: catalog.to_owned(),
