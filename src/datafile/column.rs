@@ -10,7 +10,8 @@ use super::grid::GridCell;
 use super::number::WrittenNumber;
 use super::options::{DateOrder, DecimalMark, FileOptions};
 
-const MARKS: [DecimalMark; 2] = [DecimalMark::Point, DecimalMark::Comma];
+/// Both marks, in the order in which they are declared.
+pub const MARKS: [DecimalMark; 2] = [DecimalMark::Point, DecimalMark::Comma];
 const ORDERS: [DateOrder; 3] = [DateOrder::Dmy, DateOrder::Mdy, DateOrder::Ymd];
 /// The most digits of DuckDB's whole numbers and of its decimals.
 const BIGINT_DIGITS: usize = 18;
@@ -197,13 +198,7 @@ impl ColumnSurvey {
             self.has_short_year
                 .then(|| format!("The years of {name} are taken to be from 1969 to 2068.")),
         ];
-        (
-            kind,
-            remarks
-                .into_iter()
-                .flatten()
-                .reduce(|all, next| format!("{all} {next}")),
-        )
+        (kind, one_note(remarks))
     }
 
     /// Present where most cells are numbers or dates, so that a reader would expect all to be.
@@ -271,13 +266,7 @@ impl NumberSurvey {
                 format!("{name} is not exact, as some of its numbers are very small or very large.")
             }),
         ];
-        (
-            kind,
-            remarks
-                .into_iter()
-                .flatten()
-                .reduce(|all, next| format!("{all} {next}")),
-        )
+        (kind, one_note(remarks))
     }
 }
 
@@ -317,6 +306,11 @@ impl fmt::Display for ColumnType {
             Self::Instant(_) => f.write_str("TIMESTAMPTZ"),
         }
     }
+}
+
+fn one_note(remarks: impl IntoIterator<Item = Option<String>>) -> Option<String> {
+    let remarks = remarks.into_iter().flatten();
+    remarks.reduce(|all, next| format!("{all} {next}"))
 }
 
 /// Whether a cell has two readings that differ.

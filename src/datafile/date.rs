@@ -4,21 +4,8 @@ use jiff::civil::{Date, Time};
 use regex::{Captures, regex};
 
 use super::options::DateOrder;
+use crate::sql::moment::MONTH_NAMES;
 
-const MONTHS: [&str; 12] = [
-    "january",
-    "february",
-    "march",
-    "april",
-    "may",
-    "june",
-    "july",
-    "august",
-    "september",
-    "october",
-    "november",
-    "december",
-];
 /// A year of two digits is in the 1900s from this one on, as POSIX has it.
 const FIRST_OLD_YEAR: i16 = 69;
 
@@ -44,9 +31,7 @@ impl<'a> CellDate<'a> {
         .captures(text)?;
         let part = |at| found.get(at).map_or("", |part| part.as_str());
         let parts = [part(1), part(3), part(5)];
-        let has_name = parts
-            .iter()
-            .any(|part| part.starts_with(char::is_alphabetic));
+        let has_name = parts.into_iter().any(is_name);
         // Otherwise a version or a section, such as 1.2.10, would pass for a date.
         let has_long_year = parts.iter().any(|part| part.len() == 4);
         let is_padded = parts.iter().all(|part| part.len() == 2);
@@ -77,7 +62,6 @@ impl<'a> CellDate<'a> {
     /// that, whichever is asked for.
     pub fn in_order(&self, order: DateOrder) -> Option<Date> {
         let [first, second, third] = self.parts;
-        let is_name = |part: &str| part.starts_with(char::is_alphabetic);
         let (year, month, day) = match order {
             _ if is_name(first) => (third, first, second),
             _ if first.len() == 4 => (first, second, third),
@@ -97,7 +81,7 @@ impl<'a> CellDate<'a> {
         let named = || {
             let name = month.to_lowercase();
             (1..)
-                .zip(MONTHS)
+                .zip(MONTH_NAMES)
                 .find(|(_, own)| own.starts_with(&name))
                 .map(|(number, _)| number)
         };
@@ -107,9 +91,7 @@ impl<'a> CellDate<'a> {
 
     /// Whether its month is a word. Its day then comes first, unless a setting says otherwise.
     pub fn names_its_month(&self) -> bool {
-        self.parts
-            .iter()
-            .any(|part| part.starts_with(char::is_alphabetic))
+        self.parts.into_iter().any(is_name)
     }
 
     /// Whether its century is left unsaid.
@@ -117,6 +99,10 @@ impl<'a> CellDate<'a> {
         let is_long_year = |part: &&str| part.len() == 4 && part.parse::<u16>().is_ok();
         !self.parts.iter().any(is_long_year)
     }
+}
+
+fn is_name(part: &str) -> bool {
+    part.starts_with(char::is_alphabetic)
 }
 
 fn time_of(found: &Captures<'_>) -> Option<Time> {

@@ -5,9 +5,10 @@ use std::collections::VecDeque;
 use anyhow::{Result, bail, ensure};
 use bigdecimal::{BigDecimal, Zero};
 
+use super::column::MARKS;
 use super::grid::{GridCell, GridRow};
 use super::label::{TotalLabel, follows_a_total};
-use super::options::{DecimalMark, FileOptions, TotalRows};
+use super::options::{FileOptions, TotalRows};
 use crate::render::count;
 
 /// The longest footer that is found by itself.
@@ -310,7 +311,7 @@ impl ColumnTally {
 }
 
 fn numbers_in(cell: &GridCell) -> [Option<BigDecimal>; 2] {
-    [DecimalMark::Point, DecimalMark::Comma].map(|mark| Some(cell.number(mark)?.value()))
+    MARKS.map(|mark| Some(cell.number(mark)?.value()))
 }
 
 /// Whether it is of the kind that follows a total: another, an average, or the day of the export.

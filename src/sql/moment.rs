@@ -4,6 +4,22 @@ use jiff::ToSpan;
 use jiff::civil::{Date, DateTime, ISOWeekDate, Time, Weekday};
 use regex::regex;
 
+/// In English and in lower case, from the first to the last.
+pub const MONTH_NAMES: [&str; 12] = [
+    "january",
+    "february",
+    "march",
+    "april",
+    "may",
+    "june",
+    "july",
+    "august",
+    "september",
+    "october",
+    "november",
+    "december",
+];
+
 /// A stretch of time, by its start and its length.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Moment {

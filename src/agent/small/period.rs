@@ -6,8 +6,7 @@ use jiff::ToSpan;
 use jiff::civil::{Date, Weekday};
 use regex::{Regex, regex};
 
-const MONTHS: &str = "january february march april may june july august september october november \
-    december";
+use crate::sql::moment::MONTH_NAMES;
 
 /// Whether the text has words that [`period_of`] reads.
 pub fn is_named_in(text: &str) -> bool {
@@ -23,7 +22,7 @@ pub fn without_period(question: &str) -> String {
 /// June" do.
 pub fn is_more_than_a_period(question: &str) -> bool {
     let question = question.to_lowercase();
-    let is_a_month = |word: &str| MONTHS.split(' ').any(|month| month == word);
+    let is_a_month = |word: &str| MONTH_NAMES.contains(&word);
     if !is_named_in(&question) {
         let mut bounds =
             regex!(r"\b(?:since|before|after|until) (\w+)(-\d)?").captures_iter(&question);
@@ -105,7 +104,7 @@ fn named_month(question: &str, today: Date) -> Option<Date> {
         regex!(r"\b(?:in|during|for) ([a-z]+)(?: (?:of )?(\d{4}))?").captures_iter(question);
     phrases.find_map(|found| {
         let (month, _) = (1..)
-            .zip(MONTHS.split(' '))
+            .zip(MONTH_NAMES)
             .find(|(_, name)| *name == &found[1])?;
         let latest = today.year() - i16::from(month > today.month());
         let year = found.get(2).and_then(|year| year.as_str().parse().ok());
