@@ -245,11 +245,12 @@ impl TrinoColumn {
     fn text_of(&self, cell: &RawValue) -> Option<String> {
         let text = serde_json::from_str::<Option<String>>(cell.get());
         let text = text.unwrap_or_else(|_| Some(cell.get().to_owned()))?;
-        let bytes = BASE64_STANDARD
-            .decode(&text)
-            .ok()
-            .filter(|_| self.data_type == "varbinary");
-        Some(bytes.map_or(text, |bytes| format!("0x{}", hex::encode(bytes))))
+        if self.data_type == "varbinary"
+            && let Ok(bytes) = BASE64_STANDARD.decode(&text)
+        {
+            return Some(format!("0x{}", hex::encode(bytes)));
+        }
+        Some(text)
     }
 }
 
