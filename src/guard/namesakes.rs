@@ -83,27 +83,18 @@ impl Reading {
 /// In ClickHouse a name may hold a dot, as `email.size` does for a part of the column `email`.
 fn could_be_hidden(word: &Ident, table: &Table, tables: &Tables) -> bool {
     let head = |name: &str| name.split('.').next().unwrap_or_default().to_owned();
-    let (hidden, visible): (Vec<_>, Vec<_>) =
-        table.columns.iter().partition(|column| column.hidden);
-    if hidden
-        .iter()
-        .any(|column| tables.may_name(word, &column.name))
-    {
+    let hidden = || table.columns.iter().filter(|column| column.hidden);
+    let mut visible = table.columns.iter().filter(|column| !column.hidden);
+    if hidden().any(|column| tables.may_name(word, &column.name)) {
         return true;
     }
-    if visible
-        .iter()
-        .any(|column| tables.names_column(word, &column.name))
-    {
+    if visible.any(|column| tables.names_column(word, &column.name)) {
         return false;
     }
     let prefix = tables.dialect.rules().virtual_column_prefix;
     let is_virtual = prefix.is_some_and(|prefix| word.value.to_lowercase().starts_with(prefix));
     let start = Ident::with_quote('"', head(&word.value));
-    is_virtual
-        || hidden
-            .iter()
-            .any(|column| tables.may_name(&start, &head(&column.name)))
+    is_virtual || hidden().any(|column| tables.may_name(&start, &head(&column.name)))
 }
 
 fn word_at(place: Cursor<'_>, offset: isize) -> Option<Ident> {
