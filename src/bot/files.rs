@@ -14,6 +14,7 @@ use tokio::sync::Semaphore;
 use super::Bot;
 use crate::agent::DataSource;
 use crate::config::{Config, Env};
+use crate::sql::dialect::Dialect;
 use crate::turn::{AttachedFile, Turn};
 use crate::warehouse::{self, Database, WarehouseError};
 
@@ -50,6 +51,16 @@ impl Bot {
                 .await?
                 .map(TurnSource::Attached),
             None => self.configured(&turn.database).map(TurnSource::Configured),
+        })
+    }
+
+    /// The SQL of a turn that is about `file`, if there is one, or else about `database`. It is
+    /// `None` if that database is not open.
+    pub fn dialect_of(&self, database: &str, file: Option<&AttachedFile>) -> Option<Dialect> {
+        let source = self.sources.get(database)?;
+        Some(match file {
+            Some(_) => Dialect::Duckdb,
+            None => source.database.dialect(),
         })
     }
 

@@ -28,7 +28,6 @@ use crate::agent::{Agent, DataSource};
 use crate::config::Config;
 use crate::ids::{Address, ChannelId, Platform};
 use crate::render::chart::Fonts;
-use crate::sql::dialect::Dialect;
 use crate::store::{Decided, Store};
 use crate::telemetry::{Telemetry, Trace};
 use crate::turn::people::Person;
@@ -148,11 +147,7 @@ impl Bot {
 
     /// The turn's trace, unless its database has left the configuration.
     pub fn trace(&self, turn: &Turn) -> Option<Trace> {
-        let source = self.sources.get(&turn.database)?;
-        let dialect = match turn.file {
-            Some(_) => Dialect::Duckdb,
-            None => source.database.dialect(),
-        };
+        let dialect = self.dialect_of(&turn.database, turn.file.as_deref())?;
         Some(self.telemetry.trace(turn, dialect))
     }
 

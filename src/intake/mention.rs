@@ -15,7 +15,6 @@ use crate::ids::{Address, ChannelId, MessageId, PersonId, ThreadId, TurnId};
 use crate::render;
 use crate::runtime::offload_if_large;
 use crate::schedule::Wish;
-use crate::sql::dialect::Dialect;
 use crate::turn::people::{Actor, Requester};
 use crate::turn::post::Notice;
 use crate::turn::{ActRefusal, DraftGoal, Outcome, Question, State, Turn, Venue, Version};
@@ -315,14 +314,9 @@ async fn read(
     text: String,
     attached: Attached,
 ) -> Result<GoalOrReply> {
-    let source = bot
-        .sources
-        .get(&mention.database)
+    let dialect = bot
+        .dialect_of(&mention.database, question.file.as_ref())
         .context("the channel's database is not open")?;
-    let dialect = match question.file {
-        Some(_) => Dialect::Duckdb,
-        None => source.database.dialect(),
-    };
     let request = offload_if_large(text.len(), move || {
         MentionRequest::read(&text, &attached, dialect)
     })
