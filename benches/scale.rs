@@ -64,9 +64,9 @@ pub async fn saved_queries() {
         rig.team.workspace.sqlite(
             "countersign.db",
             &format!(
-                "{} INSERT INTO countersign_saved (id, warehouse, question, query, saved_ms)
+                "{} INSERT INTO countersign_saved (id, warehouse, question, query, saved_ms, audience)
              SELECT printf('%012x', i), 'shop', 'How many users joined in week ' || i || '?',
-                    'SELECT count(*) FROM users WHERE id > ' || i, i FROM numbers",
+                    'SELECT count(*) FROM users WHERE id > ' || i, i, '\"everyone\"' FROM numbers",
                 numbers(count)
             ),
         );
@@ -104,8 +104,9 @@ pub async fn standing_approvals() {
         .await;
     team.alter_store(&format!(
         "{} INSERT INTO countersign_allowances (id, warehouse, channel, kind, given_ms, ends_ms, \
-         uses, body)
-         SELECT printf('%012x', i), warehouse, channel, kind, given_ms, ends_ms, 0, json_set(body,
+         uses, audience, body)
+         SELECT printf('%012x', i), warehouse, channel, kind, given_ms, ends_ms, 0, audience,
+             json_set(body,
              '$.id', printf('%012x', i), '$.question', 'How many users come after ' || i || '?',
              '$.identity.template.literals[0].text', '' || (i + 1))
          FROM numbers, countersign_allowances",

@@ -39,5 +39,6 @@ pub mod schedule;
 pub mod turn;
 
 // Layer 0: plain types.
+pub mod audience;
 pub mod ids;
 pub mod sql;

@@ -362,7 +362,7 @@ impl Chat for Brittle {
         &LIMITS
     }
 
-    fn thread_under(&self, _: &ChannelId, _: MessageId, _: &str) -> OpenedThread {
+    fn thread_under(&self, _: &Address, _: MessageId, _: &str) -> OpenedThread {
         unreachable!("this test opens no thread")
     }
 
@@ -393,6 +393,10 @@ impl Chat for Brittle {
     }
 
     async fn is_open_to(&self, _: Option<&PersonId>, _: &Address) -> Result<bool, ChatError> {
+        Ok(true)
+    }
+
+    async fn is_public(&self, _: &ChannelId) -> Result<bool, ChatError> {
         Ok(true)
     }
 }

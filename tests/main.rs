@@ -28,6 +28,7 @@ mod mcp;
 mod mentions;
 mod models;
 mod outages;
+mod privacy;
 mod prompts;
 mod recipes;
 mod remote;

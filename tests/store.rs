@@ -1,5 +1,6 @@
 //! The store, on both of its engines, and the audit in it.
 
+use countersign::audience::Audience;
 use countersign::config::DatabaseUrl;
 use countersign::ids::{Address, ChannelId, MessageId, Platform, ThreadId};
 use countersign::store::{LeaseLost, LockedThread, Store};
@@ -125,7 +126,14 @@ async fn replicas_start_together_and_agree_on_one_turn_one_lease_and_one_decisio
     let person = actor(1).person;
     let ticket = button.ticket.clone();
     let approve = move |turn: &Turn, now| {
-        turn.decide(&actor(1), &ticket, Act::Press(Action::Approve), &rules, now)
+        turn.decide(
+            &actor(1),
+            &ticket,
+            Act::Press(Action::Approve),
+            &Audience::Everyone,
+            &rules,
+            now,
+        )
     };
     let verdicts = join_all(
         stores
@@ -167,8 +175,8 @@ async fn the_saved_queries_version_moves_with_every_change(
     let store = open(&scratch).await.unwrap();
     let mut version = store.versions("shop").await.unwrap().saved;
     for change in [
-        "INSERT INTO countersign_saved VALUES ('a', 'shop', 'Why?', 'SELECT 1', 1, '', NULL)",
-        "INSERT INTO countersign_saved VALUES ('b', 'shop', 'How?', 'SELECT 2', 2, '', NULL)",
+        "INSERT INTO countersign_saved VALUES ('a', 'shop', 'Why?', 'SELECT 1', 1, '', '')",
+        "INSERT INTO countersign_saved VALUES ('b', 'shop', 'How?', 'SELECT 2', 2, '', '')",
         "UPDATE countersign_saved SET query = 'SELECT 3', saved_ms = 3 WHERE id = 'a'",
         "DELETE FROM countersign_saved WHERE id = 'b'",
     ] {

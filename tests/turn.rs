@@ -1,5 +1,6 @@
 //! The state machine by itself, under random orders of events.
 
+use countersign::audience::Audience;
 use countersign::guard::Guard;
 use countersign::ids::{Platform, ThreadId, TurnId};
 use countersign::sql::dialect::Dialect;
@@ -108,7 +109,14 @@ fn nothing_runs_without_a_valid_approval_of_that_exact_revision() {
                     6 => Act::Revise("again".to_owned()),
                     _ => Act::Press(Action::ALL[random.usize(..Action::ALL.len())]),
                 };
-                let Ok(change) = turn.decide(&actor(who), &ticket, act.clone(), &rules, now) else {
+                let Ok(change) = turn.decide(
+                    &actor(who),
+                    &ticket,
+                    act.clone(),
+                    &Audience::Everyone,
+                    &rules,
+                    now,
+                ) else {
                     refusals += 1;
                     continue;
                 };

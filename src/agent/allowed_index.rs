@@ -1,12 +1,14 @@
-//! Finds a channel's standing approvals by their SQL, or by a question that resembles theirs.
+//! Finds the standing approvals that hold in a place, by their SQL or by a question that resembles
+//! theirs.
 
 use std::collections::HashMap;
 
 use similar::TextDiff;
 
-use super::saved_index::SavedIndex;
+use super::saved_index::{SavedIndex, best_first};
+use crate::audience::{ByAudience, Reader};
 use crate::guard::{CheckedSql, Template};
-use crate::ids::ChannelId;
+use crate::ids::{ChannelId, ClientName};
 use crate::store::SavedQuery;
 use crate::turn::allowance::Allowance;
 
@@ -18,10 +20,20 @@ const NEAR: f32 = 0.75;
 const MAX_COMPARED_BYTES: usize = 4000;
 
 /// One database's standing approvals.
-pub struct AllowedIndex(HashMap<ChannelId, AllowedInChannel>);
+pub struct AllowedIndex(ByAudience<HashMap<Grantee, AllowedGroup>>);
 
-/// Those of one channel, newest first.
-pub struct AllowedInChannel {
+/// Whose SQL a standing approval covers: that of a channel's people, or of one agent there.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Grantee {
+    pub channel: ChannelId,
+    pub client: Option<ClientName>,
+}
+
+/// Those that hold for one grantee, in one place.
+pub struct AllowedHere<'a>(Vec<&'a AllowedGroup>);
+
+/// Those of one grantee and one audience, newest first.
+struct AllowedGroup {
     all: Vec<Allowance>,
     by_structure: HashMap<String, Vec<usize>>,
     by_tables: HashMap<Vec<String>, Vec<usize>>,
@@ -29,28 +41,41 @@ pub struct AllowedInChannel {
 }
 
 impl AllowedIndex {
-    /// Takes time in proportion to their number.
-    pub fn new(allowances: Vec<Allowance>) -> Self {
-        let mut by_channel: HashMap<ChannelId, Vec<Allowance>> = HashMap::new();
-        for allowance in allowances {
-            by_channel
-                .entry(allowance.channel.clone())
-                .or_default()
-                .push(allowance);
-        }
-        let indexed = by_channel
-            .into_iter()
-            .map(|(channel, all)| (channel, AllowedInChannel::new(all)));
-        Self(indexed.collect())
+    /// Takes each as JSON, and time in proportion to their number. One that cannot be read covers
+    /// nothing.
+    pub fn new(bodies: ByAudience<Vec<String>>) -> Self {
+        let group = |bodies: Vec<String>| {
+            let mut by_grantee: HashMap<Grantee, Vec<Allowance>> = HashMap::new();
+            for allowance in bodies.iter().flat_map(|body| serde_json::from_str(body)) {
+                let own = by_grantee.entry(Grantee::of(&allowance)).or_default();
+                own.push(allowance);
+            }
+            let lists = by_grantee.into_iter();
+            lists
+                .map(|(grantee, all)| (grantee, AllowedGroup::new(all)))
+                .collect()
+        };
+        Self(bodies.map(group))
     }
 
-    /// Returns `None` for a channel that has none.
-    pub fn of(&self, channel: &ChannelId) -> Option<&AllowedInChannel> {
-        self.0.get(channel)
+    /// Those of the grantee that the reader may see.
+    pub fn of(&self, grantee: &Grantee, reader: &Reader) -> AllowedHere<'_> {
+        let groups = self.0.seen_by(reader).filter_map(|own| own.get(grantee));
+        AllowedHere(groups.collect())
     }
 }
 
-impl AllowedInChannel {
+impl Grantee {
+    /// The one that it was given for.
+    pub fn of(allowance: &Allowance) -> Self {
+        Self {
+            channel: allowance.channel.clone(),
+            client: allowance.client.clone(),
+        }
+    }
+}
+
+impl AllowedGroup {
     fn new(all: Vec<Allowance>) -> Self {
         let mut by_structure: HashMap<String, Vec<usize>> = HashMap::new();
         let mut by_tables: HashMap<Vec<String>, Vec<usize>> = HashMap::new();
@@ -75,14 +100,20 @@ impl AllowedInChannel {
         }
     }
 
+    fn at<'a>(&'a self, places: Option<&'a Vec<usize>>) -> impl Iterator<Item = &'a Allowance> {
+        places.into_iter().flatten().map(|&at| &self.all[at])
+    }
+}
+
+impl<'a> AllowedHere<'a> {
     /// Those whose text this is, but for their free literals.
-    pub fn matching<'a>(&'a self, template: &'a Template) -> impl Iterator<Item = &'a Allowance> {
-        let alike = self.at(self.by_structure.get(&template.structure));
+    pub fn matching(&self, template: &Template) -> impl Iterator<Item = &'a Allowance> {
+        let alike = self.of_structure(template);
         alike.filter(|allowance| allowance.matches(template))
     }
 
     /// The one that a query which matches none is most like, if it is much like one.
-    pub fn nearest_to(&self, sql: &CheckedSql, template: &Template) -> Option<&Allowance> {
+    pub fn nearest_to(&self, sql: &CheckedSql, template: &Template) -> Option<&'a Allowance> {
         let differing_values = |allowance: &&Allowance| {
             let pairs = allowance
                 .identity
@@ -97,12 +128,11 @@ impl AllowedInChannel {
                 .filter(|(at, _)| !allowance.free.contains(at))
                 .count()
         };
-        let alike = self
-            .at(self.by_structure.get(&template.structure))
-            .min_by_key(differing_values);
+        let alike = self.of_structure(template).min_by_key(differing_values);
         alike.or_else(|| {
-            let on_same_tables = self
-                .at(self.by_tables.get(&sql.facts().tables))
+            let groups = self.0.iter();
+            let on_same_tables = groups
+                .flat_map(|group| group.at(group.by_tables.get(&sql.facts().tables)))
                 .take(COMPARED);
             let short =
                 on_same_tables.filter(|own| own.sql.len() + sql.text().len() <= MAX_COMPARED_BYTES);
@@ -119,14 +149,17 @@ impl AllowedInChannel {
     }
 
     /// Those whose questions share a word with this one, nearest first.
-    pub fn resembling(&self, question: &str) -> impl Iterator<Item = &Allowance> {
-        self.questions
-            .nearest(question)
-            .into_iter()
-            .map(|at| &self.all[at])
+    pub fn resembling(&self, question: &str) -> impl Iterator<Item = &'a Allowance> + use<'a> {
+        let mut scored = Vec::new();
+        for group in &self.0 {
+            let scores = group.questions.scores(question).into_iter();
+            scored.extend(scores.map(|(at, score)| (&group.all[at], score)));
+        }
+        best_first(scored)
     }
 
-    fn at<'a>(&'a self, places: Option<&'a Vec<usize>>) -> impl Iterator<Item = &'a Allowance> {
-        places.into_iter().flatten().map(|&at| &self.all[at])
+    fn of_structure(&self, template: &Template) -> impl Iterator<Item = &'a Allowance> {
+        let groups = self.0.iter();
+        groups.flat_map(|group| group.at(group.by_structure.get(&template.structure)))
     }
 }

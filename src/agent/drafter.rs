@@ -7,10 +7,10 @@ use super::{Agent, Purpose, numerals, prompt, small};
 use crate::guard::mentions;
 use crate::model::{ModelError, PromptMessage};
 use crate::runtime::offload_if_large;
-use crate::store::SavedQuery;
 use crate::telemetry::Trace;
 use crate::turn::Rationale;
 use crate::turn::presentation::ChartKind;
+use crate::turn::saving::normalize_question;
 use crate::turn::steps::{Lookup, PastStep};
 use crate::warehouse::Database;
 
@@ -171,8 +171,8 @@ fn with_own_account(
         .restated
         .take_if(|restated| without_figures(restated) != *restated);
 
-    let question = SavedQuery::normalize(&task.question);
-    let is_same = |restated: &mut String| SavedQuery::normalize(restated) == question;
+    let question = normalize_question(&task.question);
+    let is_same = |restated: &mut String| normalize_question(restated) == question;
     let stands_alone = rationale.restated.take_if(is_same).is_some();
     let has_context =
         !task.history.is_empty() || !task.remarks.is_empty() || task.notes().next().is_some();

@@ -2,10 +2,16 @@
 
 use std::sync::Arc;
 
+use dashmap::DashMap;
 use tokio::sync::Mutex;
+
+use crate::audience::Audience;
 
 /// The latest value, under the key that it was built for.
 pub struct Memo<K, V>(Mutex<Option<(K, Arc<V>)>>);
+
+/// A [`Memo`] for each list of audiences, so that no reader gets what was built for another.
+pub struct Memos<K, V>(DashMap<Vec<Audience>, Arc<Memo<K, V>>>);
 
 /// A part of a key that equals another only if both are the very same allocation.
 pub struct Same<T>(pub Arc<T>);
@@ -31,6 +37,19 @@ impl<K: PartialEq, V> Memo<K, V> {
     /// Puts in a value that was built ahead of its use.
     pub async fn set(&self, key: K, value: V) {
         *self.0.lock().await = Some((key, Arc::new(value)));
+    }
+}
+
+impl<K, V> Memos<K, V> {
+    /// The one for these audiences.
+    pub fn of(&self, audiences: Vec<Audience>) -> Arc<Memo<K, V>> {
+        self.0.entry(audiences).or_default().clone()
+    }
+}
+
+impl<K, V> Default for Memos<K, V> {
+    fn default() -> Self {
+        Self(DashMap::new())
     }
 }
 

@@ -4,6 +4,7 @@ use super::prompt_schema::PromptSchema;
 use crate::render::{count, line};
 use crate::sql::catalog::{Column, Table, in_words};
 use crate::store::SavedQuery;
+use crate::turn::saving::normalize_question;
 
 const SUBJECTS: usize = 12;
 const METRICS: usize = 8;
@@ -17,7 +18,7 @@ pub fn asks_for_overview(question: &str) -> bool {
         "what can i ask about",
         "what can we ask",
     ]
-    .contains(&SavedQuery::normalize(question).as_str())
+    .contains(&normalize_question(question).as_str())
 }
 
 /// `saved` holds the team's own questions, which are the best ones to suggest.

@@ -5,6 +5,7 @@ use regex::regex;
 use super::prompt_schema::PromptSchema;
 use crate::guard::mentions;
 use crate::store::SavedQuery;
+use crate::turn::saving::normalize_question;
 
 /// Whether a saved query is sure to answer its question on any day, and for anyone.
 ///
@@ -14,7 +15,7 @@ use crate::store::SavedQuery;
 /// shows.
 pub fn is_reusable(saved: &SavedQuery, prompt_schema: &PromptSchema) -> bool {
     let guard = &prompt_schema.schema.guard;
-    let mut question = SavedQuery::normalize(&saved.question);
+    let mut question = normalize_question(&saved.question);
     for definition in prompt_schema.definitions_for(&saved.question).named {
         question += &format!("\n{}", definition.text.to_lowercase());
     }

@@ -1,4 +1,4 @@
-//! Finds the saved queries that are nearest to a question.
+//! Finds the saved queries that a reader may see, and those of them that are nearest to a question.
 
 use std::collections::{HashMap, HashSet};
 use std::hash::{DefaultHasher, Hasher};
@@ -6,17 +6,96 @@ use std::hash::{DefaultHasher, Hasher};
 use regex::regex;
 
 use super::search::words;
-use crate::store::SavedQuery;
+use crate::audience::{ByAudience, Reader};
+use crate::store::{Dispute, SavedQuery};
+use crate::turn::saving::normalize_question;
 
-/// One database's saved queries, with their questions' words worked out once.
-pub struct SavedIndex {
-    /// Newest first, and then those of the knowledge file.
-    pub queries: Vec<SavedQuery>,
+/// One database's saved queries. Each method gives a reader's own first, newest first, and the
+/// knowledge file's last.
+pub struct SavedQueries {
+    taught: ByAudience<SavedIndex>,
+    written: SavedIndex,
+    /// Each note, by the id of its saved query.
+    disputes: ByAudience<HashMap<String, String>>,
+}
+
+/// Saved queries, with their questions' words worked out once.
+pub(super) struct SavedIndex {
+    queries: Vec<SavedQuery>,
     /// How many different words each question has.
     word_counts: Vec<usize>,
     by_word: HashMap<String, Vec<usize>>,
     by_question: HashMap<String, Vec<usize>>,
     by_shape: HashMap<u64, Vec<usize>>,
+}
+
+impl SavedQueries {
+    /// Takes time in proportion to their number.
+    pub fn new(
+        taught: ByAudience<Vec<SavedQuery>>,
+        written: Vec<SavedQuery>,
+        disputes: ByAudience<Vec<Dispute>>,
+    ) -> Self {
+        let by_id = |disputes: Vec<Dispute>| {
+            let notes = disputes.into_iter().map(|own| (own.saved_id, own.note));
+            notes.collect()
+        };
+        Self {
+            taught: taught.map(SavedIndex::new),
+            written: SavedIndex::new(written),
+            disputes: disputes.map(by_id),
+        }
+    }
+
+    /// How many the reader may see.
+    pub fn count(&self, reader: &Reader) -> usize {
+        self.indexes(reader).map(|index| index.queries.len()).sum()
+    }
+
+    /// All that the reader may see.
+    pub fn all<'a>(&'a self, reader: &'a Reader) -> impl Iterator<Item = SavedQuery> + 'a {
+        let queries = self.indexes(reader).flat_map(|index| &index.queries);
+        queries.map(|query| self.with_dispute(query, reader))
+    }
+
+    /// Up to `most` that may be this SQL but for their values, with any of the very same text
+    /// first.
+    pub fn shaped_like(&self, sql: &str, reader: &Reader, most: usize) -> Vec<SavedQuery> {
+        let shape = shape(sql);
+        let mut alike = Vec::new();
+        for index in self.indexes(reader) {
+            let places = index.by_shape.get(&shape).into_iter().flatten();
+            alike.extend(places.map(|&at| &index.queries[at]));
+        }
+        alike.sort_by_key(|saved| saved.sql != sql);
+        let best = alike.into_iter().take(most);
+        best.map(|query| self.with_dispute(query, reader)).collect()
+    }
+
+    /// Up to `most` that share a word with the question: its own first, and then by how much they
+    /// share.
+    pub fn nearest(&self, question: &str, reader: &Reader, most: usize) -> Vec<SavedQuery> {
+        let mut scored = Vec::new();
+        for index in self.indexes(reader) {
+            let scores = index.scores(question).into_iter();
+            scored.extend(scores.map(|(at, score)| (&index.queries[at], score)));
+        }
+        let best = best_first(scored).take(most);
+        best.map(|query| self.with_dispute(query, reader)).collect()
+    }
+
+    fn indexes(&self, reader: &Reader) -> impl Iterator<Item = &SavedIndex> + use<'_> {
+        self.taught.seen_by(reader).chain([&self.written])
+    }
+
+    fn with_dispute(&self, query: &SavedQuery, reader: &Reader) -> SavedQuery {
+        let mut disputes = self.disputes.seen_by(reader);
+        let note = disputes.find_map(|notes| notes.get(query.id.as_ref()?));
+        SavedQuery {
+            dispute: note.cloned(),
+            ..query.clone()
+        }
+    }
 }
 
 impl SavedIndex {
@@ -34,7 +113,7 @@ impl SavedIndex {
                 by_word.entry(word).or_default().push(at);
             }
             by_question
-                .entry(SavedQuery::normalize(&query.question))
+                .entry(normalize_question(&query.question))
                 .or_default()
                 .push(at);
         }
@@ -47,17 +126,8 @@ impl SavedIndex {
         }
     }
 
-    /// The queries that may be this SQL but for their values, with any of the very same text first.
-    pub fn shaped_like(&self, sql: &str) -> impl Iterator<Item = &SavedQuery> {
-        let places = self.by_shape.get(&shape(sql)).into_iter().flatten();
-        let mut alike = Vec::from_iter(places.map(|&at| &self.queries[at]));
-        alike.sort_by_key(|saved| saved.sql != sql);
-        alike.into_iter()
-    }
-
-    /// The places of the queries that share a word with the question: its own first, and then by
-    /// how much they share.
-    pub fn nearest(&self, question: &str) -> Vec<usize> {
+    /// The place of each query that shares a word with the question, and how alike the two are.
+    pub fn scores(&self, question: &str) -> Vec<(usize, f64)> {
         if self.queries.is_empty() {
             return Vec::new();
         }
@@ -75,14 +145,19 @@ impl SavedIndex {
             let in_either = (asked.len() + own - shared).max(1);
             scores.push(shared as f64 / in_either as f64);
         }
-        let same_question = self.by_question.get(&SavedQuery::normalize(question));
+        let same_question = self.by_question.get(&normalize_question(question));
         for &at in same_question.into_iter().flatten() {
             scores[at] += 1.0;
         }
-        let mut nearest: Vec<usize> = (0..scores.len()).filter(|&at| scores[at] > 0.0).collect();
-        nearest.sort_by(|&one, &other| scores[other].total_cmp(&scores[one]));
-        nearest
+        let scores = scores.into_iter().enumerate();
+        scores.filter(|(_, score)| *score > 0.0).collect()
     }
+}
+
+/// By falling score. Those of the same score keep their order.
+pub(super) fn best_first<T>(mut scored: Vec<(T, f64)>) -> impl Iterator<Item = T> {
+    scored.sort_by(|(_, one), (_, other)| other.total_cmp(one));
+    scored.into_iter().map(|(item, _)| item)
 }
 
 fn distinct_words(text: &str) -> HashSet<String> {

@@ -11,18 +11,19 @@ use tokio::sync::Mutex;
 
 use super::allowed_index::AllowedIndex;
 use super::knowledge::{Knowledge, KnowledgeFiles};
-use super::memo::{Memo, Same};
+use super::memo::{Memo, Memos, Same};
 use super::prompt_schema::PromptSchema;
-use super::saved_index::SavedIndex;
+use super::saved_index::SavedQueries;
 use super::taught::Taught;
 use super::values::KnownValues;
+use crate::audience::{ByAudience, Reader};
 use crate::config::Config;
 use crate::guard::{CheckedSql, Refusal, TitledSql, statements};
 use crate::render::line;
 use crate::runtime::{offload, offload_if_large};
 use crate::sql::catalog::ColumnName;
-use crate::store::{ProfileId, RowTally, SavedQuery, StoredProfile};
-use crate::turn::lesson::Standing;
+use crate::store::{ProfileId, RowTally, Store, StoredProfile, Versions};
+use crate::turn::lesson::{Lesson, Standing};
 use crate::turn::plan::PlanRoom;
 use crate::turn::{Draft, Origin, Rationale};
 use crate::warehouse::{CheckError, Database, Schema};
@@ -35,10 +36,12 @@ pub struct DataSource {
     pub database: Database,
     pub knowledge: KnowledgeFiles,
     prompt_schema: Memo<(Same<Schema>, Same<Knowledge>), PromptSchema>,
-    saved_index: Memo<(RowTally, Same<Knowledge>), SavedIndex>,
+    saved_index: Memo<(RowTally, Same<Knowledge>), SavedQueries>,
     allowed_index: Memo<RowTally, AllowedIndex>,
-    taught: Memo<(RowTally, Same<PromptSchema>), Taught>,
-    known_values: Memo<(RowTally, Same<Taught>), KnownValues>,
+    standings: Memo<RowTally, ByAudience<Vec<Standing>>>,
+    taught: Memos<(RowTally, Same<PromptSchema>), Taught>,
+    /// Its key has the versions of the profiles and of the lessons.
+    known_values: Memos<([RowTally; 2], Same<PromptSchema>), KnownValues>,
     /// Under `preview`, no value reaches the model before an approver has seen it.
     shares_values: bool,
     /// Held while values are read for a question, so that questions do not read them twice.
@@ -69,8 +72,9 @@ impl DataSource {
             prompt_schema: Memo::default(),
             saved_index: Memo::default(),
             allowed_index: Memo::default(),
-            taught: Memo::default(),
-            known_values: Memo::default(),
+            standings: Memo::default(),
+            taught: Memos::default(),
+            known_values: Memos::default(),
             reading: Arc::default(),
             has_drafted: AtomicBool::new(false),
         }
@@ -142,85 +146,100 @@ impl DataSource {
         offload(move || keyed.schema.guard.with_grain_warnings(sql, &keyed.catalog)).await
     }
 
-    /// The saved queries at `version`. Only if that is new does it `load` those of the store.
-    pub async fn saved_index(
-        &self,
-        version: RowTally,
-        load: impl Future<Output = Result<Vec<SavedQuery>>>,
-    ) -> Result<Arc<SavedIndex>> {
+    /// The saved queries. They are read from the store only if their version is new.
+    pub async fn saved(&self, store: &Store, versions: Versions) -> Result<Arc<SavedQueries>> {
         let knowledge = self.knowledge.current().await;
-        let key = (version, Same(knowledge.clone()));
+        let key = (versions.saved, Same(knowledge.clone()));
         let build = async {
-            let mut queries = load.await?;
-            queries.extend(knowledge.queries.iter().cloned());
-            Ok(offload(move || SavedIndex::new(queries)).await)
+            let taught = store.saved_queries(&self.database.name).await?;
+            let disputes = store.disputes(&self.database.name).await?;
+            let written = knowledge.queries.clone();
+            Ok(offload(move || SavedQueries::new(taught, written, disputes)).await)
         };
         self.saved_index.get(key, build).await
     }
 
-    /// As [`Self::saved_index`], for the standing approvals, which `load` gives as JSON.
-    pub async fn allowed_index(
-        &self,
-        version: RowTally,
-        load: impl Future<Output = Result<Vec<String>>>,
-    ) -> Result<Arc<AllowedIndex>> {
+    /// As [`Self::saved`], for the standing approvals.
+    pub async fn allowed(&self, store: &Store, versions: Versions) -> Result<Arc<AllowedIndex>> {
         let build = async {
-            let bodies = load.await?;
-            let index = move || {
-                let allowances = bodies.iter().map(|body| serde_json::from_str(body));
-                Ok(AllowedIndex::new(allowances.collect::<Result<_, _>>()?))
-            };
-            offload(index).await
+            let bodies = store.standing_approvals(&self.database.name).await?;
+            Ok(offload(move || AllowedIndex::new(bodies)).await)
         };
-        self.allowed_index.get(version, build).await
+        self.allowed_index.get(versions.allowances, build).await
     }
 
-    /// As [`Self::saved_index`], for the lessons.
+    /// As [`Self::saved`], for the lessons that the reader may see.
     pub async fn taught(
         &self,
+        store: &Store,
+        reader: &Reader,
         prompt_schema: &Arc<PromptSchema>,
-        version: RowTally,
-        load: impl Future<Output = Result<Vec<Standing>>>,
+        versions: Versions,
     ) -> Result<Arc<Taught>> {
+        let standings = self.standings(store, versions).await?;
         let build = async {
-            let standings = load.await?;
             Ok(Taught::new(
-                &standings,
+                &standings.list_for(reader),
                 &self.database,
                 prompt_schema,
                 self.shares_values,
             ))
         };
-        self.taught
-            .get((version, Same(prompt_schema.clone())), build)
-            .await
+        let memo = self.taught.of(standings.audiences_with(reader, |_| true));
+        let key = (versions.standing, Same(prompt_schema.clone()));
+        memo.get(key, build).await
     }
 
-    /// As [`Self::saved_index`], for the values that have been read.
+    /// As [`Self::saved`], for the values of the columns that are allowed for the reader.
     pub async fn known_values(
         &self,
+        store: &Store,
+        reader: &Reader,
         prompt_schema: &Arc<PromptSchema>,
-        taught: &Arc<Taught>,
-        version: RowTally,
-        load: impl Future<Output = Result<Vec<StoredProfile>>>,
+        versions: Versions,
     ) -> Result<Arc<KnownValues>> {
-        let key = (version, Same(taught.clone()));
+        let standings = self.standings(store, versions).await?;
+        let allows_columns =
+            |lessons: &Vec<Standing>| lessons.iter().any(|own| own.lesson.fact().is_none());
+        let audiences = standings.audiences_with(reader, allows_columns);
         let build = async {
-            let stored = load.await?;
+            let taught = self.taught(store, reader, prompt_schema, versions).await?;
+            let mut stored = store.profiles(&self.database.name).await?;
             let name = self.database.name.clone();
             let target = self.database.target().to_owned();
             let prompt_schema = prompt_schema.clone();
-            let taught = taught.clone();
             let index = move || {
                 let id_for = |column: &ColumnName| {
                     let leave = taught.leave_for(column, &prompt_schema)?;
                     Some(ProfileId::new(&name, &target, column, leave))
                 };
+                // What another audience still uses is neither shown to this one nor erased.
+                let is_anothers = |stored: &StoredProfile| {
+                    let column = &stored.profile.column;
+                    id_for(column).as_ref() != Some(&stored.id)
+                        && taught.shares_values
+                        && prompt_schema.subject(column).is_some()
+                        && standings.any(|own| allows_profile(own, stored, &name, &target))
+                };
+                stored.retain(|stored| !is_anothers(stored));
                 KnownValues::new(stored, &prompt_schema, id_for)
             };
             Ok(offload(index).await)
         };
-        self.known_values.get(key, build).await
+        let key = (
+            [versions.profiles, versions.standing],
+            Same(prompt_schema.clone()),
+        );
+        self.known_values.of(audiences).get(key, build).await
+    }
+
+    async fn standings(
+        &self,
+        store: &Store,
+        versions: Versions,
+    ) -> Result<Arc<ByAudience<Vec<Standing>>>> {
+        let load = store.standings(&self.database.name);
+        self.standings.get(versions.standing, load).await
     }
 
     /// Whether any stored value may go to the model before an answer.
@@ -246,4 +265,17 @@ impl DataSource {
 
 async fn describe(schema: Arc<Schema>, knowledge: Arc<Knowledge>) -> PromptSchema {
     offload(move || PromptSchema::new(schema, &knowledge)).await
+}
+
+/// Whether one of the lessons gives the leave under which a profile was read.
+fn allows_profile(lessons: &[Standing], stored: &StoredProfile, name: &str, target: &str) -> bool {
+    let column = &stored.profile.column;
+    lessons.iter().any(|standing| match &standing.lesson {
+        Lesson::Columns(allowed) => {
+            allowed.target == target
+                && allowed.columns.contains(column)
+                && ProfileId::new(name, target, column, allowed.leave) == stored.id
+        }
+        Lesson::Fact(_) => false,
+    })
 }

@@ -12,6 +12,7 @@ use super::values::{KnownValues, ValueMatch};
 use crate::store::SavedQuery;
 use crate::turn::Attempt;
 use crate::turn::allowance::Allowance;
+use crate::turn::saving::normalize_question;
 use crate::turn::steps::PastStep;
 
 /// What the model is asked to draft, and all that bears on it.
@@ -59,9 +60,9 @@ impl Task {
 
     /// The saved query for these words, if it is among the nearest.
     pub fn saved_for(&self, question: &str) -> Option<&SavedQuery> {
-        let question = SavedQuery::normalize(question);
+        let question = normalize_question(question);
         let mut saved = self.saved.iter();
-        saved.find(|saved| SavedQuery::normalize(&saved.question) == question)
+        saved.find(|saved| normalize_question(&saved.question) == question)
     }
 
     /// The definitions for its prompt.

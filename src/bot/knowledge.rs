@@ -1,4 +1,4 @@
-//! What a team has saved, taught and allowed about a database, as the store has it now.
+//! The saved queries and the standing approvals that are nearest to a question.
 
 use std::sync::Arc;
 
@@ -6,88 +6,66 @@ use anyhow::Result;
 use jiff::Timestamp;
 
 use super::Bot;
-use crate::agent::{AllowedIndex, DataSource, PromptSchema, SavedIndex, Taught};
-use crate::ids::ChannelId;
+use crate::agent::{DataSource, Grantee};
+use crate::audience::Reader;
 use crate::runtime::offload_if_large;
 use crate::store::{SavedQuery, Versions};
 use crate::turn::allowance::Allowance;
+use crate::turn::saving::normalize_question;
 use crate::warehouse::Schema;
 
 /// How many saved queries a model is shown, and how many standing approvals.
 pub const EXAMPLES: usize = 3;
+/// How many of the nearest saved queries are tried, as some may no longer pass the guard.
+const CANDIDATES: usize = 100;
 
 impl Bot {
-    /// All the saved queries.
-    pub async fn saved(&self, source: &DataSource, versions: Versions) -> Result<Arc<SavedIndex>> {
-        let load = self.store.saved_queries(&source.database.name);
-        source.saved_index(versions.saved, load).await
-    }
-
-    /// The facts, and the columns whose values may be read.
-    pub async fn taught(
-        &self,
-        source: &DataSource,
-        prompt_schema: &Arc<PromptSchema>,
-        versions: Versions,
-    ) -> Result<Arc<Taught>> {
-        let load = self.store.standings(&source.database.name);
-        source.taught(prompt_schema, versions.standing, load).await
-    }
-
-    /// All the standing approvals.
-    pub async fn allowed(
-        &self,
-        source: &DataSource,
-        versions: Versions,
-    ) -> Result<Arc<AllowedIndex>> {
-        let load = self.store.standing_approvals(&source.database.name);
-        source.allowed_index(versions.allowances, load).await
-    }
-
     /// The saved queries that are most like a question. Each passes today's guard.
     pub async fn nearest_saved(
         &self,
         source: &DataSource,
+        reader: &Reader,
         question: &str,
         schema: &Arc<Schema>,
         versions: Versions,
     ) -> Result<Vec<SavedQuery>> {
-        let saved = self.saved(source, versions).await?;
-        let index = saved.clone();
-        let question = question.to_owned();
+        let saved = source.saved(&self.store, versions).await?;
         // Ranking touches one score for each saved query.
-        let input_bytes = saved.queries.len() * size_of::<f64>();
-        let ranked = offload_if_large(input_bytes, move || index.nearest(&question)).await;
+        let input_bytes = saved.count(reader) * size_of::<f64>();
+        let question = question.to_owned();
+        let reader = reader.clone();
+        let rank = move || saved.nearest(&question, &reader, CANDIDATES);
         let mut nearest: Vec<SavedQuery> = Vec::new();
-        for query in ranked.into_iter().map(|at| &saved.queries[at]) {
+        for query in offload_if_large(input_bytes, rank).await {
             if nearest.len() == EXAMPLES {
                 break;
             }
-            // A query that was saved in a thread comes first, and takes the place of the file's.
-            let question = SavedQuery::normalize(&query.question);
+            // A place's own query takes the place of everyone's, and either that of the file's.
+            let question = normalize_question(&query.question);
             let mut taken = nearest.iter();
-            let is_replaced = taken.any(|newer| SavedQuery::normalize(&newer.question) == question);
+            let is_replaced = taken.any(|newer| normalize_question(&newer.question) == question);
             if !is_replaced && schema.check(&query.sql).await.is_ok() {
-                nearest.push(query.clone());
+                nearest.push(query);
             }
         }
         Ok(nearest)
     }
 
-    /// Likewise, a channel's standing approvals.
+    /// Likewise, a grantee's standing approvals.
     pub async fn nearest_allowed(
         &self,
         source: &DataSource,
-        channel: &ChannelId,
+        grantee: &Grantee,
+        reader: &Reader,
         question: &str,
         schema: &Arc<Schema>,
         versions: Versions,
     ) -> Result<Vec<Allowance>> {
-        let index = self.allowed(source, versions).await?;
-        let is_switched_on = self.rules(&source.database.name).standing_approvals;
-        let Some(allowed) = index.of(channel).filter(|_| is_switched_on) else {
+        if !self.rules(&source.database.name).standing_approvals {
             return Ok(Vec::new());
-        };
+        }
+        let index = source.allowed(&self.store, versions).await?;
+        let allowed = index.of(grantee, reader);
         let now_ms = Timestamp::now().as_millisecond();
         let lasting = allowed
             .resembling(question)

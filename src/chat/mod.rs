@@ -1,5 +1,6 @@
 //! What a worker needs from a place where threads live.
 
+pub mod audience;
 pub mod cache;
 pub mod finding;
 pub mod listener;
@@ -30,14 +31,14 @@ pub trait Chat: Send + Sync {
         opening: &Opening,
     ) -> Result<OpenedThread, ChatError> {
         let message = Part::Message(opening.message.clone());
-        let root = self
-            .post(&Address::channel(channel.clone()), key, &message)
-            .await?;
-        Ok(self.thread_under(channel, root, &opening.title))
+        let place = Address::channel(channel.clone());
+        let root = self.post(&place, key, &message).await?;
+        Ok(self.thread_under(&place, root, &opening.title))
     }
 
     /// The thread that starts from a message of the bot's own. Its first post opens it.
-    fn thread_under(&self, channel: &ChannelId, root: MessageId, title: &str) -> OpenedThread;
+    /// Threads do not nest, so for a message in a thread it is that thread.
+    fn thread_under(&self, place: &Address, message: MessageId, title: &str) -> OpenedThread;
 
     /// Someone as they stand now, with those of the `listed` groups that they are in. Gives `None`
     /// if they have left, or, where nobody is listed, cannot see the channel.
@@ -91,6 +92,10 @@ pub trait Chat: Send + Sync {
     /// Whether a person may read what is posted there. With no person, whether all may who can see
     /// its channel.
     async fn is_open_to(&self, person: Option<&PersonId>, at: &Address) -> Result<bool, ChatError>;
+
+    /// Whether every member of the workspace or the server can read a channel. It comes from no
+    /// cache, as the channel may just have been made private.
+    async fn is_public(&self, channel: &ChannelId) -> Result<bool, ChatError>;
 
     /// The URL of a message there, or else of the place itself.
     async fn link(&self, _at: &Address, _message: Option<&MessageId>) -> Option<String> {

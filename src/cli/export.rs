@@ -9,8 +9,10 @@ use serde_json::json;
 
 use super::DatabaseArgs;
 use crate::agent::knowledge::{self, KnowledgeFiles};
+use crate::audience::Reader;
 use crate::config::Config;
 use crate::store::Store;
+use crate::turn::saving::normalize_question;
 
 /// The arguments of `export`.
 #[derive(Args)]
@@ -36,13 +38,27 @@ pub async fn run(mut config: Config, args: ExportArgs) -> Result<ExitCode> {
     let written = KnowledgeFiles::open(database, &config)?.current().await;
     let store = Store::open(&config.store_url()?).await?;
     let standings = store.standings(&name).await?;
-    let mut queries = store.saved_queries(&name).await?;
+    let queries = store.saved_queries(&name).await?;
     store.close().await;
+
+    let reader = Reader::anyone();
+    let mut private = queries.count_kept_from(&reader);
+    if let Exported::Knowledge = args.what {
+        private += standings.count_kept_from(&reader);
+    }
+    if private > 0 {
+        eprintln!(
+            "Entries from private places are left out: {private}. An approver there can say \
+             \"share\" and an id."
+        );
+    }
+    let standings = standings.list_for(&reader);
+    let mut queries = queries.list_for(&reader);
 
     // A question that was saved in a thread takes the place of the file's.
     queries.extend(written.queries.iter().cloned());
     let mut seen = std::collections::HashSet::new();
-    queries.retain(|saved| seen.insert(crate::store::SavedQuery::normalize(&saved.question)));
+    queries.retain(|saved| seen.insert(normalize_question(&saved.question)));
 
     let mut out = std::io::stdout();
     match args.what {

@@ -61,6 +61,26 @@ impl Discord {
         Ok(Access { permissions, roles })
     }
 
+    /// Whether the role of everyone can read the channel, and no overwrite shuts anyone out.
+    pub(super) async fn is_read_by_every_member(
+        &self,
+        channel: &ChannelId,
+    ) -> Result<bool, ChatError> {
+        let place = self.place(channel.as_str()).await?;
+        let channel_path = format!("channels/{}", place.parent.as_ref().unwrap_or(channel));
+        let guild_path = format!("guilds/{}", place.guild);
+        let (channel, guild) =
+            tokio::try_join!(self.rest.get(&channel_path), self.rest.get(&guild_path))?;
+
+        let overwrites = &channel["permission_overwrites"];
+        let overwritten = Vec::from_iter(items(overwrites).iter().map(|own| string(&own["id"])));
+        let everyone = [place.guild];
+        let mut permissions = bits(&guild["roles"], &everyone, "permissions");
+        permissions |= bits(overwrites, &everyone, "allow");
+        permissions -= bits(overwrites, &overwritten, "deny");
+        Ok(permissions.view_channel() && permissions.read_message_history())
+    }
+
     /// Someone's name and roles, from no cache.
     pub(super) async fn present_member(
         &self,

@@ -129,7 +129,7 @@ async fn react(discord: &Discord, bot: &Arc<Bot>, gesture: &Gesture) -> Reaction
         button,
         input: gesture.input.clone(),
     };
-    intake::click(bot, &click, SURFACE).await
+    intake::click(bot, discord, &click, SURFACE).await
 }
 
 impl Gesture {

@@ -247,12 +247,15 @@ impl Chat for Discord {
         &markdown::LIMITS
     }
 
-    fn thread_under(&self, channel: &ChannelId, root: MessageId, title: &str) -> OpenedThread {
-        let thread = Platform::Discord.thread(&root);
-        let address = Address {
-            title: Some(thread_title(title)),
-            ..Address::thread(channel.clone(), root)
+    fn thread_under(&self, place: &Address, message: MessageId, title: &str) -> OpenedThread {
+        let address = match place.root {
+            Some(_) => place.clone(),
+            None => Address {
+                title: Some(thread_title(title)),
+                ..Address::thread(place.channel.clone(), message)
+            },
         };
+        let thread = Platform::Discord.thread(address.innermost());
         OpenedThread { thread, address }
     }
 
@@ -395,6 +398,10 @@ impl Chat for Discord {
         }
         // A thread that the bot has opened is public.
         Ok(at.title.is_some() || !self.place(at.innermost()).await?.is_private)
+    }
+
+    async fn is_public(&self, channel: &ChannelId) -> Result<bool, ChatError> {
+        self.is_read_by_every_member(channel).await
     }
 
     async fn link(&self, at: &Address, message: Option<&MessageId>) -> Option<String> {

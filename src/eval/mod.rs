@@ -19,8 +19,8 @@ use self::compare::{ColumnMatch, Order};
 use crate::bot::Bot;
 use crate::config::read_text;
 use crate::sql::rows::Rows;
-use crate::store::SavedQuery;
 use crate::terminal::{Conversation, Reviewer, Screen, ShownResult, Voice};
+use crate::turn::saving::normalize_question;
 use crate::turn::{DraftGoal, Outcome, Turn};
 
 /// One line of a question set: a question, and the gold SQL that answers it.
@@ -99,11 +99,11 @@ pub fn withhold_gold(bot: &mut Bot, cases: &[Case]) {
         .collect();
     let questions: Vec<String> = cases
         .iter()
-        .map(|case| SavedQuery::normalize(&case.question))
+        .map(|case| normalize_question(&case.question))
         .collect();
     for source in bot.sources.values_mut() {
         source.knowledge.freeze(|saved| {
-            !questions.contains(&SavedQuery::normalize(&saved.question))
+            !questions.contains(&normalize_question(&saved.question))
                 && !golds.iter().any(|gold| bare(&saved.sql).contains(gold))
         });
     }

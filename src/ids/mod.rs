@@ -110,6 +110,12 @@ impl AllowanceId {
     pub fn keeper(&self) -> TurnId {
         TurnId(digest(["keeper", &self.0])[..16].to_owned())
     }
+
+    /// The thread of that turn, if it was given in `origin`. The terminal has no keepers.
+    pub fn keeper_thread(&self, origin: &ThreadId) -> Option<ThreadId> {
+        let platform = origin.platform().filter(|own| *own != Platform::Terminal)?;
+        Some(platform.thread(format_args!("keeper:{self}")))
+    }
 }
 
 impl TurnId {

@@ -6,14 +6,16 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 
 use super::{MAX_QUESTION_CHARS, clean, terms};
+use crate::audience::Audience;
 use crate::bot::Bot;
-use crate::chat::{ChatError, patiently};
+use crate::chat::audience::AudienceFinder;
+use crate::chat::{Chat, ChatError, patiently};
 use crate::ids::{ChannelId, Platform, ThreadId};
 use crate::render::{self, Limits, Message};
 use crate::runtime::run_on;
 use crate::schedule::Timetable;
 use crate::turn::people::{Actor, Person};
-use crate::turn::{Act, ActRefusal, Action, Button, EarlierAct, State, Turn};
+use crate::turn::{Act, ActRefusal, Action, Button, EarlierAct, State, Ticket, Turn};
 
 /// A press of a button, or a form that was sent, in terms that no platform owns.
 pub struct Click {
@@ -65,10 +67,15 @@ pub struct Surface<'a> {
 }
 
 /// Handles a button, or the form that it opened.
-pub async fn click(bot: &Arc<Bot>, click: &Click, surface: Surface<'_>) -> Reaction {
+pub async fn click(
+    bot: &Arc<Bot>,
+    chat: &dyn Chat,
+    click: &Click,
+    surface: Surface<'_>,
+) -> Reaction {
     // A click that is tried twice does no harm: the second try finds the first one's decision.
     let try_once = || async {
-        try_click(bot, click, surface)
+        try_click(bot, chat, click, surface)
             .await
             .map_err(|error| ChatError::Unclear(format!("{error:#}")))
     };
@@ -82,7 +89,12 @@ pub async fn click(bot: &Arc<Bot>, click: &Click, surface: Surface<'_>) -> React
     })
 }
 
-async fn try_click(bot: &Arc<Bot>, click: &Click, surface: Surface<'_>) -> Result<Reaction> {
+async fn try_click(
+    bot: &Arc<Bot>,
+    chat: &dyn Chat,
+    click: &Click,
+    surface: Surface<'_>,
+) -> Result<Reaction> {
     let action = click.button.action;
     let is_form = matches!(
         action,
@@ -94,7 +106,7 @@ async fn try_click(bot: &Arc<Bot>, click: &Click, surface: Surface<'_>) -> Resul
             | Action::Schedule
     );
     // For a form this changes nothing. It only settles that the person may use one.
-    let turn = match act(bot, click, Act::Press(action)).await? {
+    let turn = match act(bot, chat, click, Act::Press(action)).await? {
         Ok(turn) => turn,
         Err(refusal) if is_repeat(click, &refusal) => return Ok(Reaction::Nothing),
         Err(refusal) => return Ok(Reaction::Refused(refusal)),
@@ -119,7 +131,7 @@ async fn try_click(bot: &Arc<Bot>, click: &Click, surface: Surface<'_>) -> Resul
         _ => Ok(Act::Revise(render::shorten(&input, MAX_QUESTION_CHARS))),
     };
     Ok(match submitted {
-        Ok(submitted) => act(bot, click, submitted)
+        Ok(submitted) => act(bot, chat, click, submitted)
             .await?
             .map_or_else(Reaction::Refused, |_| Reaction::Nothing),
         Err(refusal) => Reaction::Refused(refusal),
@@ -135,7 +147,12 @@ async fn check_edit(bot: Arc<Bot>, turn: Turn, by: Person, sql: String) -> Resul
     .await
 }
 
-async fn act(bot: &Arc<Bot>, click: &Click, act: Act) -> Result<Result<Turn, ActRefusal>> {
+async fn act(
+    bot: &Arc<Bot>,
+    chat: &dyn Chat,
+    click: &Click,
+    act: Act,
+) -> Result<Result<Turn, ActRefusal>> {
     let (Ok(Actor { person, .. }) | Err((person, _))) = &click.actor;
     let bot_at_decision = bot.clone();
     let actor = click.actor.clone();
@@ -144,6 +161,7 @@ async fn act(bot: &Arc<Bot>, click: &Click, act: Act) -> Result<Result<Turn, Act
         return Ok(Err(ActRefusal::Stale));
     };
     let ticket = click.button.ticket.clone();
+    let audience = audience_for(bot, chat, &thread, &ticket, &act).await?;
     let decide = move |turn: &Turn, now_ms| {
         let bot = bot_at_decision;
         let actor = actor.map_err(|(_, reason)| ActRefusal::Unverified(reason))?;
@@ -162,7 +180,14 @@ async fn act(bot: &Arc<Bot>, click: &Click, act: Act) -> Result<Result<Turn, Act
                 "this channel no longer has that database".to_owned(),
             ));
         }
-        turn.decide(&actor, &ticket, act, &bot.rules(&turn.database), now_ms)
+        turn.decide(
+            &actor,
+            &ticket,
+            act,
+            &audience,
+            &bot.rules(&turn.database),
+            now_ms,
+        )
     };
     let outcome = bot
         .store
@@ -179,6 +204,31 @@ async fn act(bot: &Arc<Bot>, click: &Click, act: Act) -> Result<Result<Turn, Act
     Ok(outcome
         .inspect(|decided| bot.wake_after_act(decided))
         .map(|decided| decided.turn))
+}
+
+/// Those who can read the thread now. The platform is asked only about an act that leaves something
+/// behind for later questions.
+async fn audience_for(
+    bot: &Bot,
+    chat: &dyn Chat,
+    thread: &ThreadId,
+    ticket: &Ticket,
+    act: &Act,
+) -> Result<Audience> {
+    let is_kept = match act {
+        Act::Press(Action::Save | Action::Replace | Action::AlwaysAllow)
+        | Act::Dispute(_)
+        | Act::Allow(_) => true,
+        Act::Press(Action::Approve) => {
+            let turn = bot.store.turn(&ticket.turn).await?;
+            turn.is_some_and(|turn| turn.approval_is_kept())
+        }
+        Act::Press(_) | Act::Edit(_) | Act::Revise(_) | Act::Reject(_) | Act::Schedule(_) => false,
+    };
+    if is_kept && let Some(address) = bot.store.address_of(thread).await? {
+        return Ok(AudienceFinder::new(chat).of(thread, &address).await?);
+    }
+    Ok(Audience::Thread(thread.clone()))
 }
 
 /// The review channel can decide only what was announced in it.

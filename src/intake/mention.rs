@@ -360,6 +360,10 @@ async fn read(
             Err(Notice::Declined(ActRefusal::GroupsUnknown.to_string()))
         }
         MentionRequest::Forget(_) => Err(Notice::MayNotForget),
+        MentionRequest::Share(_) if mention.address.is_direct => Err(Notice::Declined(
+            "Nothing is shared from a direct message. Teach it to me in a channel.".to_owned(),
+        )),
+        MentionRequest::Share(id) => Ok(DraftGoal::Share(id)),
         MentionRequest::Edit { target, sql } => {
             let mut waiting = bot.store.open_turns(&mention.thread).await?;
             waiting.retain(|turn| matches!(turn.state(), State::Awaiting { .. }));

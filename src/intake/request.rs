@@ -41,6 +41,7 @@ pub enum MentionRequest {
     /// A command that is malformed, with a sentence on how.
     Malformed(String),
     Forget(String),
+    Share(String),
     Remember(String),
     Learn,
     Edit {
@@ -137,6 +138,7 @@ impl MentionRequest {
                 fact
             }
             ("forget", id) if is_id => Self::Forget(id.to_lowercase()),
+            ("share", id) if is_id => Self::Share(id.to_lowercase()),
             ("edit" | "edit:", _) if let Some(edit) = Self::read_edit(rest, dialect) => edit,
             _ if attached.is_sql => Self::read_statements(file, dialect),
             _ if let Some(sql) = several_fenced(text) => Self::Plan(sql),

@@ -4,6 +4,8 @@
 use serde_json::{Value, json};
 
 use super::call::{CallError, ToolCall, within};
+use crate::agent::Grantee;
+use crate::audience::Reader;
 use crate::intake::MAX_QUESTION_CHARS;
 use crate::render::line;
 
@@ -17,11 +19,15 @@ impl ToolCall<'_> {
         let schema = source.database.schema().await?;
         let prompt_schema = source.prompt_schema(&schema).await;
         let versions = bot.store.versions(&source.database.name).await?;
-        let channel = &self.client.channel;
+        let reader = Reader::of_channel(&self.client.channel);
+        let grantee = Grantee {
+            channel: self.client.channel.clone(),
+            client: Some(self.client.name.clone()),
+        };
         let (taught, saved, allowed) = tokio::try_join!(
-            bot.taught(source, &prompt_schema, versions),
-            bot.nearest_saved(source, &words, &schema, versions),
-            bot.nearest_allowed(source, channel, &words, &schema, versions)
+            source.taught(&bot.store, &reader, &prompt_schema, versions),
+            bot.nearest_saved(source, &reader, &words, &schema, versions),
+            bot.nearest_allowed(source, &grantee, &reader, &words, &schema, versions)
         )?;
         let saved = saved.into_iter().filter(|query| {
             query.dispute.is_none() && !schema.guard.mentions_hidden(&query.question)
@@ -66,7 +72,10 @@ impl ToolCall<'_> {
             ))
         })?;
         let versions = bot.store.versions(&source.database.name).await?;
-        let taught = bot.taught(source, &prompt_schema, versions).await?;
+        let reader = Reader::of_channel(&self.client.channel);
+        let taught = source
+            .taught(&bot.store, &reader, &prompt_schema, versions)
+            .await?;
         Ok(json!({
             "database": source.database.name,
             "dialect": prompt_schema.dialect.to_string(),

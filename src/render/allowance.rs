@@ -9,7 +9,7 @@ use regex::regex;
 use super::card::field;
 use super::{Block, Span, count, line, time};
 use crate::guard::Template;
-use crate::ids::AllowanceId;
+use crate::ids::{AllowanceId, ClientName};
 use crate::schedule::{Condition, Schedule};
 use crate::turn::Revocation;
 use crate::turn::allowance::{Allowance, Cover, Grant, Lapse};
@@ -43,8 +43,10 @@ pub(super) fn grant_blocks(grant: &Grant, template: &Template, asker: &str) -> V
     let term = count(grant.days.into(), "day");
     let Some(schedule) = &grant.schedule else {
         let free = template.choices().filter(|(at, _)| grant.free.contains(at));
+        let renewed = grant.renewal.as_ref();
+        let whom = whom(renewed.and_then(|renewal| renewal.client.as_ref()));
         blocks.push(Block::Text(format!(
-            "Approving lets this SQL run in this channel with no click, for {term}."
+            "Approving lets this SQL run {whom} with no click, for {term}."
         )));
         blocks.extend(free.map(|(_, place)| field("May vary", place.to_owned())));
         return blocks;
@@ -87,9 +89,9 @@ pub(super) fn grant_blocks(grant: &Grant, template: &Template, asker: &str) -> V
     let posts = match &schedule.condition {
         Some(condition) => {
             blocks.push(field("Condition", condition.to_string()));
-            "It posts in this channel when that starts to hold, and when it ends."
+            "It posts where it was asked for, when that starts to hold, and when it ends."
         }
-        None => "Each result is posted in this channel.",
+        None => "Each result is posted where it was asked for.",
     };
     blocks.push(Block::Text(format!(
         "Approving starts it, for {term}, and runs nothing now. {posts}"
@@ -160,7 +162,8 @@ pub(super) fn given(allowance: &Allowance) -> String {
             when(schedule)
         ),
         None => format!(
-            "{by} allowed this SQL to run here with no click, until {until}. {}",
+            "{by} allowed this SQL to run {} with no click, until {until}. {}",
+            whom(allowance.client.as_ref()),
             may_vary(allowance)
         ),
     };
@@ -229,6 +232,9 @@ impl fmt::Display for AllowanceEntry {
             )?,
             None => f.write_str(&may_vary(allowance))?,
         }
+        if let Some(client) = &allowance.client {
+            write!(f, " It is for the agent {client} alone.")?;
+        }
         write!(
             f,
             "\nAllowed by {} on {}, until {}. Used {}",
@@ -291,6 +297,11 @@ impl fmt::Display for Lapse {
             Self::GiversOwnQuestion => "it does not cover the questions of whoever gave it",
         })
     }
+}
+
+/// For whom a standing approval holds.
+fn whom(client: Option<&ClientName>) -> String {
+    client.map_or("here".to_owned(), |name| format!("for the agent {name}"))
 }
 
 fn may_vary(allowance: &Allowance) -> String {

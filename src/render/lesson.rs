@@ -4,6 +4,7 @@ use std::fmt;
 
 use super::card::{field, origin, tail};
 use super::pack::pack;
+use super::sharing::ONLY_HERE;
 use super::{Block, Part, RenderContext, count, line, time};
 use crate::sql::catalog::{ColumnName, TableName};
 use crate::turn::lesson::{Lesson, Standing};
@@ -22,7 +23,8 @@ pub fn parts(card: &LessonCard, context: &RenderContext<'_>) -> Vec<Part> {
         Lesson::Fact(text) => vec![
             field(&format!("{asker} asks me to remember"), text.clone()),
             Block::Text(
-                "Once approved, this goes to the model with everyone's questions on this database."
+                "Once approved, this goes to the model with everyone's questions on this database. \
+                 What is taught in a private place stays there."
                     .to_owned(),
             ),
         ],
@@ -35,7 +37,7 @@ pub fn parts(card: &LessonCard, context: &RenderContext<'_>) -> Vec<Part> {
                 "Once approved, I read these columns now and from time to time, and keep their \
                  values in my store. The values go to the model with everyone's questions on this \
                  database, so that it need not guess them. A value that looks personal or secret \
-                 is dropped."
+                 is dropped. What is taught in a private place stays there."
                     .to_owned(),
             ),
             Block::Text(columns_by_table(&allowed.columns)),
@@ -58,7 +60,7 @@ pub fn parts(card: &LessonCard, context: &RenderContext<'_>) -> Vec<Part> {
 }
 
 /// A line for each table. Schemas are named if there are several.
-fn columns_by_table(columns: &[ColumnName]) -> String {
+pub(super) fn columns_by_table(columns: &[ColumnName]) -> String {
     let differ_in_schema = |pair: &[ColumnName]| pair[0].table.schema != pair[1].table.schema;
     let names_schemas = columns.windows(2).any(differ_in_schema);
     let mut lines = Vec::new();
@@ -151,7 +153,12 @@ impl fmt::Display for Standing {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let by = line(&self.by.name, 60);
         let at = time(self.given_ms);
-        write!(f, "{} ({}, approved by {by} at {at})", self.lesson, self.id)
+        let reach = if self.is_private { ONLY_HERE } else { "" };
+        write!(
+            f,
+            "{} ({}, approved by {by} at {at}{reach})",
+            self.lesson, self.id
+        )
     }
 }
 

@@ -22,6 +22,7 @@ mod readable;
 mod report;
 mod role;
 mod sentences;
+mod sharing;
 mod span;
 mod table;
 mod text;
@@ -171,6 +172,10 @@ pub fn parts(post: &Post, context: &RenderContext<'_>) -> Vec<Part> {
     match post {
         Post::Card(card) => card::parts(card, context),
         Post::Lesson(card) => lesson::parts(card, context),
+        Post::ShareOffer(offer) => {
+            let Message { blocks, buttons } = sharing::message(offer);
+            of_blocks(blocks, buttons)
+        }
         Post::Answer(answer) => answer::parts(answer, context),
         Post::Report(report) => report::parts(report, context),
         Post::Bulletin(bulletin) => of_blocks(allowance::bulletin_blocks(bulletin), Vec::new()),
@@ -310,6 +315,7 @@ pub fn emphasis(action: Action) -> Emphasis {
         | Action::Replace
         | Action::Wrong
         | Action::Schedule
+        | Action::ShareWithEveryone
         | Action::LookUp => Emphasis::Plain,
     }
 }
@@ -332,6 +338,7 @@ pub fn label(action: Action) -> &'static str {
         Action::Wrong => "Wrong",
         Action::LookUp => "Look up",
         Action::Schedule => "Schedule",
+        Action::ShareWithEveryone => "Share with everyone",
     }
 }
 

@@ -3,6 +3,7 @@
 use std::fmt;
 
 use super::lesson::{column_list, learnt};
+use super::sharing::ONLY_HERE;
 use super::{allowance, file};
 use super::{count, line, time};
 use crate::guard::{Verb, Warning};
@@ -21,7 +22,8 @@ You can also send your own SQL for review, or one of these:\n\
 • \"learn\" lets me see how values are stored, for one approval.\n\
 • \"remember\" and a fact teaches it to me.\n\
 • \"knowledge\" lists what I was taught, and \"saved\" the saved queries.\n\
-• \"forget\" and an id removes one of those.";
+• \"forget\" and an id removes one of those, and \"share\" and an id offers a private one to \
+    everyone.";
 
 impl fmt::Display for Notice {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -189,13 +191,11 @@ impl fmt::Display for Notice {
             ),
             Self::SavedQueries(saved) => {
                 f.write_str("Saved queries:")?;
-                saved.iter().try_for_each(|(question, id)| {
-                    write!(
-                        f,
-                        "\n• {} ({})",
-                        line(question, 200),
-                        id.as_deref().unwrap_or("from the knowledge file")
-                    )
+                saved.iter().try_for_each(|query| {
+                    let question = line(&query.question, 200);
+                    let id = query.id.as_deref().unwrap_or("from the knowledge file");
+                    let reach = if query.is_private { ONLY_HERE } else { "" };
+                    write!(f, "\n• {question} ({id}{reach})")
                 })
             }
             Self::Forgot { id } => write!(f, "The saved query {id} is removed."),
@@ -371,6 +371,7 @@ impl fmt::Display for EarlierAct {
             Self::Cancelled => "cancelled",
             Self::Discarded => "discarded",
             Self::Saved => "saved",
+            Self::Shared => "shared",
             Self::Disputed => "marked as wrong",
             Self::Scheduled => "sent to be scheduled",
             Self::LookedUp => "looked up",

@@ -205,7 +205,7 @@ async fn click(
         button,
         input: input.map(str::to_owned),
     };
-    intake::click(bot, &click, SURFACE).await
+    intake::click(bot, slack, &click, SURFACE).await
 }
 
 /// The id of a direct conversation starts with its own letter.

@@ -214,10 +214,11 @@ impl Chat for Slack {
         &blocks::LIMITS
     }
 
-    fn thread_under(&self, channel: &ChannelId, root: MessageId, _title: &str) -> OpenedThread {
+    fn thread_under(&self, place: &Address, message: MessageId, _title: &str) -> OpenedThread {
+        let root = place.root.clone().unwrap_or(message);
         OpenedThread {
-            thread: self.thread(channel, &root),
-            address: Address::thread(channel.clone(), root),
+            thread: self.thread(&place.channel, &root),
+            address: Address::thread(place.channel.clone(), root),
         }
     }
 
@@ -326,6 +327,12 @@ impl Chat for Slack {
         };
         let is_public = self.channel_info(&at.channel).await?["channel"]["is_private"] == false;
         Ok(is_public || self.is_member(person.own_part(), &at.channel).await?)
+    }
+
+    async fn is_public(&self, channel: &ChannelId) -> Result<bool, ChatError> {
+        let arguments = json!({ "channel": channel });
+        let info = self.api.call("conversations.info", arguments).await?;
+        Ok(info["channel"]["is_private"] == false)
     }
 
     async fn link(&self, at: &Address, message: Option<&MessageId>) -> Option<String> {

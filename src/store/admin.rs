@@ -18,7 +18,7 @@ use crate::sql::dialect::Dialect;
 
 /// The store's tables. A warehouse never shows one of these names, so the store cannot be queried
 /// even when it shares a database with the data.
-pub const TABLES: [&str; 14] = [
+pub const TABLES: [&str; 15] = [
     "countersign_threads",
     "countersign_turns",
     "countersign_results",
@@ -32,12 +32,13 @@ pub const TABLES: [&str; 14] = [
     "countersign_suggested",
     "countersign_allowances",
     "countersign_files",
+    "countersign_disputes",
     MIGRATIONS_TABLE,
 ];
 const MIGRATIONS_TABLE: &str = "countersign_migrations";
 
 /// Listed by hand, since sqlx's `migrate!` would build all of sqlx a second time as a macro.
-const MIGRATIONS: [(&str, &str); 5] = [
+const MIGRATIONS: [(&str, &str); 6] = [
     ("store", include_str!("../../migrations/0001_store.sql")),
     ("hidden", include_str!("../../migrations/0002_hidden.sql")),
     ("taught", include_str!("../../migrations/0003_taught.sql")),
@@ -46,6 +47,10 @@ const MIGRATIONS: [(&str, &str); 5] = [
         include_str!("../../migrations/0004_allowances.sql"),
     ),
     ("files", include_str!("../../migrations/0005_files.sql")),
+    (
+        "audiences",
+        include_str!("../../migrations/0006_audiences.sql"),
+    ),
 ];
 
 pub(super) async fn migrate(url: &DatabaseUrl) -> Result<()> {

@@ -3,19 +3,24 @@
 //! Invariant: a run under one starts in a transaction that locks its row, and revoking one deletes
 //! that row. So one of the two comes first, and no run starts after a revocation.
 
+use std::cmp::Reverse;
+
 use anyhow::{Context, Result};
 use serde::Deserialize;
 
-use super::engine::returned::{BodyRow, Json, Returned};
+use super::engine::returned::{Json, Returned};
 use super::engine::statement::{Statement, sql};
 use super::engine::work::Urgency;
 use super::thread::{self, LockedThread};
 use super::turns::CountRow;
 use super::{Decided, Lease, LeaseLost, Store};
+use crate::audience::{Audience, ByAudience, Reader};
 use crate::ids::{AllowanceId, ChannelId, ThreadId};
 use crate::turn::allowance::Allowance;
 use crate::turn::people::Person;
-use crate::turn::{ActRefusal, Button, Change, Effect, Giving, GivingContext, Position, Turn};
+use crate::turn::{
+    ActRefusal, Button, Change, Effect, Giving, GivingContext, Position, Predecessor, Turn,
+};
 
 /// Which allowances a list holds.
 #[derive(Clone, Copy, PartialEq)]
@@ -28,53 +33,88 @@ pub enum AllowanceKind {
 #[derive(Deserialize)]
 pub struct StoredAllowance {
     body: Json<Allowance>,
+    audience: Json<Audience>,
     pub uses: i64,
     pub used_ms: Option<i64>,
     pub snapshot: Option<String>,
 }
 
+/// An allowance that is left as JSON.
+#[derive(Deserialize)]
+struct UnreadAllowance {
+    body: String,
+    audience: Json<Audience>,
+}
+
 impl Store {
-    /// One allowance, unless it has been revoked.
+    /// One allowance, unless it has been revoked. It is for running or ending that, and may be
+    /// shown only to a reader for whom [`StoredAllowance::is_seen_by`] holds.
     pub async fn allowance(&self, id: &AllowanceId) -> Result<Option<StoredAllowance>> {
         let select = sql!(
-            "SELECT body, uses, used_ms, snapshot FROM countersign_allowances WHERE id = $1",
+            "SELECT body, audience, uses, used_ms, snapshot FROM countersign_allowances
+             WHERE id = $1",
             id.as_str()
         );
         self.engine.read(select).await?.optional()
     }
 
     /// A database's standing approvals, newest first. They are left as JSON, as there may be many.
-    pub async fn standing_approvals(&self, database: &str) -> Result<Vec<String>> {
+    pub async fn standing_approvals(&self, database: &str) -> Result<ByAudience<Vec<String>>> {
         let select = sql!(
-            "SELECT body FROM countersign_allowances
-             WHERE warehouse = $1 AND kind = 'standing' ORDER BY given_ms DESC",
+            "SELECT body, audience FROM countersign_allowances
+             WHERE warehouse = $1 AND kind = 'standing' AND audience <> '' ORDER BY given_ms DESC",
             database
         );
-        let rows: Vec<BodyRow<String>> = self.engine.read(select).await?.all()?;
-        Ok(rows.into_iter().map(|row| row.body).collect())
+        let rows: Vec<UnreadAllowance> = self.engine.read(select).await?.all()?;
+        Ok(rows
+            .into_iter()
+            .map(|row| (row.audience.0, row.body))
+            .collect())
     }
 
-    /// Up to `most` of a channel's that have not ended, with the last to be given or used first.
+    /// Up to `most` of a channel's that the reader may see and that have not ended, with the last
+    /// to be given or used first. It also gives how many of those there are in all.
     pub async fn allowances_in(
         &self,
         channel: &ChannelId,
+        reader: &Reader,
         database: &str,
         kind: AllowanceKind,
         most: u32,
-    ) -> Result<Vec<StoredAllowance>> {
-        let select = sql!(
-            "SELECT body, uses, used_ms, CAST(NULL AS TEXT) AS snapshot FROM countersign_allowances
-             WHERE channel = $1 AND warehouse = $2 AND kind = $3 AND ends_ms > {now}
-             ORDER BY coalesce(used_ms, given_ms) DESC LIMIT $4",
-            channel.as_str(),
-            database,
-            kind.name(),
-            i64::from(most)
-        );
-        self.engine.read(select).await?.all()
+    ) -> Result<(Vec<StoredAllowance>, u64)> {
+        let mut listed: Vec<StoredAllowance> = Vec::new();
+        let mut all = 0;
+        for audience in reader.audiences() {
+            let select = sql!(
+                "SELECT body, audience, uses, used_ms, CAST(NULL AS TEXT) AS snapshot
+                 FROM countersign_allowances
+                 WHERE channel = $1 AND warehouse = $2 AND kind = $3 AND audience = $4
+                     AND ends_ms > {now}
+                 ORDER BY coalesce(used_ms, given_ms) DESC LIMIT $5",
+                channel.as_str(),
+                database,
+                kind.name(),
+                &audience,
+                i64::from(most)
+            );
+            listed.extend(self.engine.read(select).await?.all()?);
+            let count = sql!(
+                "SELECT count(*) AS count FROM countersign_allowances
+                 WHERE channel = $1 AND warehouse = $2 AND kind = $3 AND audience = $4
+                     AND ends_ms > {now}",
+                channel.as_str(),
+                database,
+                kind.name(),
+                &audience
+            );
+            all += self.count(count).await?.unsigned_abs();
+        }
+        listed.sort_by_key(|own| Reverse(own.used_ms.unwrap_or(own.body.0.given_ms)));
+        listed.truncate(most as usize);
+        Ok((listed, all))
     }
 
-    /// How many of a channel's have not ended.
+    /// How many of a channel's have not ended, those of its private threads too.
     pub async fn count_allowances(
         &self,
         channel: &ChannelId,
@@ -107,7 +147,7 @@ impl Store {
             thread::lock(thread),
             thread::one_turn(thread, &button.ticket.turn),
             sql!(
-                "SELECT body, uses, used_ms, snapshot FROM countersign_allowances \
+                "SELECT body, audience, uses, used_ms, snapshot FROM countersign_allowances \
                  WHERE id = $1 {for_update}",
                 predecessor.as_str()
             ),
@@ -123,8 +163,11 @@ impl Store {
             let mut thread = LockedThread::load(locked, turns)?.context("the thread is gone")?;
             let predecessor = predecessor.optional::<StoredAllowance>()?;
             let context = GivingContext {
-                has_predecessor: predecessor.is_some(),
-                predecessors_snapshot: predecessor.and_then(|stored| stored.snapshot),
+                predecessor: predecessor.map(|stored| Predecessor {
+                    audience: stored.audience.0,
+                    client: stored.body.0.client,
+                    snapshot: stored.snapshot,
+                }),
                 predecessors_keeper: keeper.bodies()?.pop(),
                 schedules_in_channel: schedules.optional::<CountRow>()?.map_or(0, |row| row.count),
             };
@@ -192,6 +235,11 @@ impl StoredAllowance {
     pub fn allowance(&self) -> &Allowance {
         &self.body.0
     }
+
+    /// Whether it may be shown there.
+    pub fn is_seen_by(&self, reader: &Reader) -> bool {
+        reader.is_in(&self.audience.0)
+    }
 }
 
 impl AllowanceKind {
@@ -213,22 +261,23 @@ fn count(channel: &ChannelId, database: &str, kind: AllowanceKind) -> Statement 
     )
 }
 
-pub(super) fn insert(allowance: &Allowance) -> Result<Statement> {
+pub(super) fn insert(allowance: &Allowance, audience: &Audience) -> Result<Statement> {
     let kind = allowance
         .schedule
         .as_ref()
         .map_or(AllowanceKind::Standing, |_| AllowanceKind::Schedule);
     Ok(sql!(
         "INSERT INTO countersign_allowances (id, warehouse, channel, kind, given_ms, ends_ms, \
-         uses, body)
-         VALUES ($1, $2, $3, $4, $5, $6, 0, $7)",
+         uses, body, audience)
+         VALUES ($1, $2, $3, $4, $5, $6, 0, $7, $8)",
         allowance.id.as_str(),
         allowance.database.as_str(),
         allowance.channel.as_str(),
         kind.name(),
         allowance.given_ms,
         allowance.ends_ms,
-        serde_json::to_string(allowance)?
+        serde_json::to_string(allowance)?,
+        audience
     ))
 }
 

@@ -6,6 +6,7 @@
 
 mod admin;
 mod allowances;
+mod audiences;
 mod audit;
 mod audit_search;
 mod engine;
@@ -21,10 +22,11 @@ mod saved;
 mod standing;
 mod thread;
 mod turns;
+mod upgrade;
 mod versions;
 mod waiting;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 
 pub use self::admin::{TABLES, describe_connect_failure};
 pub use self::allowances::{AllowanceKind, StoredAllowance};
@@ -37,7 +39,7 @@ pub use self::files::ThreadFile;
 pub use self::lease::{LEASE, Lease, LeaseLost};
 pub use self::outbox::{Delivery, Queued};
 pub use self::profiles::{ProfileId, StoredProfile};
-pub use self::saved::SavedQuery;
+pub use self::saved::{Dispute, SavedQuery};
 pub use self::thread::{Decided, LockedThread};
 pub use self::versions::{RowTally, Versions};
 use crate::config::DatabaseUrl;
@@ -75,10 +77,13 @@ impl Store {
             }
             _ => bail!("a store must be SQLite or PostgreSQL, not {url}"),
         };
-        Ok(Self {
+        let store = Self {
             engine,
             url: url.clone(),
-        })
+        };
+        let upgraded = store.upgrade_entries().await;
+        upgraded.with_context(|| format!("cannot upgrade the store at {url}"))?;
+        Ok(store)
     }
 
     /// Makes the cheapest read, to see whether the store answers.

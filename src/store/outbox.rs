@@ -155,13 +155,16 @@ pub(super) fn settle(thread: &ThreadId, post: &Queued, delivery: &Delivery) -> V
         Post::Notice(_) | Post::Written(_) | Post::Submission(_) | Post::Handover(..) => None,
         // It will be edited once more.
         Post::Delay(DelayLine::Outage { .. }) if *replaces => None,
-        Post::Card(_) | Post::Lesson(_) | Post::Running(_) | Post::Delay(_) | Post::Preview(_) => {
-            match &delivery.message {
-                _ if *replaces => Some(forget_message(&post.turn, *slot)),
-                Ok(message) => Some(keep_message(&post.turn, *slot, message)),
-                Err(_) => None,
-            }
-        }
+        Post::Card(_)
+        | Post::Lesson(_)
+        | Post::ShareOffer(_)
+        | Post::Running(_)
+        | Post::Delay(_)
+        | Post::Preview(_) => match &delivery.message {
+            _ if *replaces => Some(forget_message(&post.turn, *slot)),
+            Ok(message) => Some(keep_message(&post.turn, *slot, message)),
+            Err(_) => None,
+        },
     };
     [delete].into_iter().chain(sequel).collect()
 }

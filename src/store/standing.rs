@@ -1,26 +1,46 @@
 //! The lessons that approvers have agreed to.
 
 use anyhow::Result;
+use serde::Deserialize;
 
+use super::engine::returned::Json;
 use super::engine::statement::{Statement, sql};
 use super::{ProfileId, Store, profiles};
+use crate::audience::{Audience, ByAudience, Reader};
 use crate::turn::lesson::{Lesson, Standing};
+
+/// A row of the lessons.
+#[derive(Deserialize)]
+struct StandingRow {
+    body: Json<Standing>,
+    audience: Json<Audience>,
+}
 
 impl Store {
     /// What stands for a database, newest first.
-    pub async fn standings(&self, database: &str) -> Result<Vec<Standing>> {
+    pub async fn standings(&self, database: &str) -> Result<ByAudience<Vec<Standing>>> {
         let select = sql!(
-            "SELECT body FROM countersign_standing
-             WHERE warehouse = $1 ORDER BY given_ms DESC, id",
+            "SELECT body, audience FROM countersign_standing
+             WHERE warehouse = $1 AND audience <> '' ORDER BY given_ms DESC, id",
             database
         );
-        self.engine.read(select).await?.bodies()
+        let with_audience = |row: StandingRow| {
+            let standing = Standing {
+                is_private: row.audience.0.is_private(),
+                ..row.body.0
+            };
+            (row.audience.0, standing)
+        };
+        let rows = self.engine.read(select).await?.all()?;
+        Ok(rows.into_iter().map(with_audience).collect())
     }
 
-    /// Gives another store the lessons of one database, and the values read under them.
+    /// Gives another store the lessons that serve everyone on one database, and the values that
+    /// have been read of it.
     pub async fn lend_lessons(&self, database: &str, borrower: &Self) -> Result<()> {
-        for standing in self.standings(database).await? {
-            borrower.engine.write(insert(database, &standing)?).await?;
+        for standing in self.standings(database).await?.list_for(&Reader::anyone()) {
+            let insert = insert(database, &standing, &Audience::Everyone)?;
+            borrower.engine.write(insert).await?;
         }
         for stored in self.profiles(database).await? {
             borrower
@@ -32,24 +52,32 @@ impl Store {
 }
 
 /// Agreeing to the same lesson again changes only who gave it, and when.
-pub(super) fn insert(database: &str, standing: &Standing) -> Result<Statement> {
+pub(super) fn insert(
+    database: &str,
+    standing: &Standing,
+    audience: &Audience,
+) -> Result<Statement> {
     Ok(sql!(
-        "INSERT INTO countersign_standing (id, warehouse, given_ms, body) VALUES ($1, $2, $3, $4)
+        "INSERT INTO countersign_standing (id, warehouse, given_ms, body, audience)
+         VALUES ($1, $2, $3, $4, $5)
          ON CONFLICT (id) DO UPDATE SET given_ms = excluded.given_ms, body = excluded.body",
         standing.id.as_str(),
         database,
         standing.given_ms,
-        serde_json::to_string(standing)?
+        serde_json::to_string(standing)?,
+        audience
     ))
+}
+
+/// Puts a lesson for everyone in the place of the private one with this id.
+pub(super) fn share(database: &str, standing: &Standing, id: &str) -> Result<Vec<Statement>> {
+    let insert = insert(database, standing, &Audience::Everyone)?;
+    Ok(vec![delete_row(database, id), insert])
 }
 
 /// Any values that were read under it go with it.
 pub(super) fn delete(database: &str, standing: &Standing) -> Vec<Statement> {
-    let mut deletes = vec![sql!(
-        "DELETE FROM countersign_standing WHERE warehouse = $1 AND id = $2",
-        database,
-        standing.id.as_str()
-    )];
+    let mut deletes = vec![delete_row(database, &standing.id)];
     if let Lesson::Columns(allowed) = &standing.lesson {
         for column in &allowed.columns {
             let id = ProfileId::new(database, &allowed.target, column, allowed.leave);
@@ -57,4 +85,12 @@ pub(super) fn delete(database: &str, standing: &Standing) -> Vec<Statement> {
         }
     }
     deletes
+}
+
+fn delete_row(database: &str, id: &str) -> Statement {
+    sql!(
+        "DELETE FROM countersign_standing WHERE warehouse = $1 AND id = $2",
+        database,
+        id
+    )
 }

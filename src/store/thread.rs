@@ -10,6 +10,7 @@ use super::engine::returned::{Json, Returned};
 use super::engine::statement::{Statement, sql};
 use super::outbox::{self, Delivery, Queued};
 use super::{allowances, audit, results, saved, standing};
+use crate::audience::Audience;
 use crate::audit::{AuditAction, Head, Record};
 use crate::ids::{Address, ThreadId, TurnId};
 use crate::turn::people::{Person, Requester};
@@ -184,10 +185,25 @@ impl LockedThread {
             Effect::Give(giving) => self.writes_to_give(*giving)?,
             Effect::Revoke(id) => vec![allowances::delete(&id)],
             Effect::DropRows(ids) => ids.iter().map(results::delete).collect(),
-            Effect::SaveQuery(saving) => vec![saved::insert(database, saving, self.now_ms())],
-            Effect::ForgetQuery { id } => vec![saved::delete(database, &id)],
-            Effect::DisputeQuery { sql, dispute } => vec![saved::dispute(database, sql, dispute)],
-            Effect::KeepStanding(kept) => vec![standing::insert(database, &kept)?],
+            Effect::SaveQuery(saving, audience) => {
+                saved::insert(database, saving, &audience, self.now_ms())
+            }
+            Effect::ShareQuery { private_id, saving } => {
+                saved::share(database, saving, &private_id, self.now_ms())
+            }
+            Effect::ForgetQuery { id } => saved::delete(database, &id),
+            Effect::DisputeQuery {
+                sql,
+                note,
+                audience,
+            } => saved::dispute(database, &sql, note, &audience),
+            Effect::KeepStanding(kept, audience) => {
+                vec![standing::insert(database, &kept, &audience)?]
+            }
+            Effect::ShareStanding {
+                private_id,
+                standing: shared,
+            } => standing::share(database, &shared, &private_id)?,
             Effect::DropStanding(dropped) => standing::delete(database, &dropped),
         };
         self.writes.extend(writes);
@@ -195,16 +211,17 @@ impl LockedThread {
     }
 
     /// The keeper's thread is new, so nobody else can hold its lock. A schedule's keeper posts in
-    /// its channel, and any other in this thread.
+    /// its channel, unless this thread is private. Any other posts in this thread.
     fn writes_to_give(&self, giving: Giving) -> Result<Vec<Statement>> {
         let Giving {
             allowance,
+            audience,
             replaces,
             snapshot,
             keeper,
             ..
         } = giving;
-        let mut writes = vec![allowances::insert(&allowance)?];
+        let mut writes = vec![allowances::insert(&allowance, &audience)?];
         writes.extend(replaces.as_ref().map(allowances::delete));
         if snapshot.is_some() {
             writes.push(allowances::replace_snapshot(&allowance.id, snapshot));
@@ -214,14 +231,8 @@ impl LockedThread {
         };
         let id = keeper.turn.thread.clone();
         writes.push(create(&id, &Address::channel(allowance.channel))?);
-        if allowance.schedule.is_none() {
-            writes.push(sql!(
-                "UPDATE countersign_threads
-                 SET address = (SELECT address FROM countersign_threads WHERE id = $1) \
-                     WHERE id = $2",
-                &self.row.id,
-                &id
-            ));
+        if allowance.schedule.is_none() || matches!(audience, Audience::Thread(_)) {
+            writes.push(copy_address(&self.row.id, &id));
         }
         let row = ThreadRow {
             id,
@@ -430,6 +441,16 @@ pub(super) fn create(id: &ThreadId, address: &Address) -> Result<Statement> {
         platform.name(),
         serde_json::to_string(address)?
     ))
+}
+
+/// Has one thread post where another does.
+pub(super) fn copy_address(from: &ThreadId, to: &ThreadId) -> Statement {
+    sql!(
+        "UPDATE countersign_threads
+         SET address = (SELECT address FROM countersign_threads WHERE id = $1) WHERE id = $2",
+        from,
+        to
+    )
 }
 
 /// Selects one turn. A turn of another thread is as good as absent.

@@ -8,12 +8,19 @@ use anyhow::{Context, Result};
 use serde::Deserialize;
 
 use super::Store;
+use super::engine::returned::Json;
 use super::engine::statement::{Statement, sql};
 use super::engine::work::Urgency;
 use super::thread::{self, Decided, LockedThread};
 use crate::ids::{Address, PersonId, ThreadId, TurnId};
 use crate::turn::people::Person;
 use crate::turn::{ActRefusal, Button, Change, Effect, Question, Turn};
+
+/// Where a thread is.
+#[derive(Deserialize)]
+struct AddressRow {
+    address: Json<Address>,
+}
 
 /// The row of a statement that counts.
 #[derive(Deserialize)]
@@ -182,10 +189,14 @@ impl Store {
         Ok(self.engine.read(select).await?.bodies()?.pop())
     }
 
-    /// Whether anything was ever asked in this thread.
-    pub async fn has_thread(&self, thread: &ThreadId) -> Result<bool> {
-        let select = sql!("SELECT id FROM countersign_threads WHERE id = $1", thread);
-        Ok(self.engine.read(select).await?.count() > 0)
+    /// Where a thread's posts go, if anything was ever asked in it.
+    pub async fn address_of(&self, thread: &ThreadId) -> Result<Option<Address>> {
+        let select = sql!(
+            "SELECT address FROM countersign_threads WHERE id = $1",
+            thread
+        );
+        let row = self.engine.read(select).await?.optional::<AddressRow>()?;
+        Ok(row.map(|row| row.address.0))
     }
 
     /// Whether someone has asked `limit` questions in the last hour. Mentions that were turned

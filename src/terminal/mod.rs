@@ -93,7 +93,7 @@ impl Conversation {
              posted"
         );
         ensure!(
-            self.bot().store.has_thread(&thread).await?,
+            self.bot().store.address_of(&thread).await?.is_some(),
             "there is no thread {thread} in this store; check the id, and --config"
         );
         self.thread = thread;
@@ -326,7 +326,7 @@ impl Conversation {
             limits: self.screen.limits(),
             form_chars: usize::MAX,
         };
-        let reaction = intake::click(self.bot(), &click, surface).await;
+        let reaction = intake::click(self.bot(), &*self.screen, &click, surface).await;
         let messages = reaction.into_messages(click.input.as_deref(), surface);
         messages
             .iter()

@@ -184,10 +184,10 @@ impl Chat for Screen {
         &self.limits
     }
 
-    fn thread_under(&self, channel: &ChannelId, root: MessageId, _title: &str) -> OpenedThread {
+    fn thread_under(&self, place: &Address, root: MessageId, _title: &str) -> OpenedThread {
         OpenedThread {
             thread: Platform::Terminal.thread(&root),
-            address: Address::thread(channel.clone(), root),
+            address: Address::thread(place.channel.clone(), root),
         }
     }
 
@@ -235,6 +235,10 @@ impl Chat for Screen {
     }
 
     async fn is_open_to(&self, _: Option<&PersonId>, _: &Address) -> Result<bool, ChatError> {
+        Ok(true)
+    }
+
+    async fn is_public(&self, _: &ChannelId) -> Result<bool, ChatError> {
         Ok(true)
     }
 

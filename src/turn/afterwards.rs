@@ -7,12 +7,15 @@ use serde_json::json;
 use super::people::{Actor, Person, Requester};
 use super::post::Notice;
 use super::review::Rules;
+use super::saving::Saving;
+use super::sharing::{EntryContent, PrivateEntry};
 use super::slot::SlotKind;
 use super::steps::{Lookup, PastStep, UnseenValue};
 use super::{
     Act, ActRefusal, Action, Change, DraftGoal, EarlierAct, Effect, Ending, Origin, Question,
-    Revision, Saveable, Saving, State, Turn, Venue,
+    Revision, Saveable, State, Turn, Venue,
 };
+use crate::audience::Audience;
 use crate::audit::AuditAction;
 use crate::ids::{TurnId, digest};
 use crate::schedule::Wish;
@@ -92,7 +95,7 @@ impl Change {
         let question = standalone.clone().or(corrected.clone());
         // A saved query's only caution is a dispute, which saving it again settles.
         let is_settled = revision.draft.origin == Origin::Saved && rationale.cautions.is_empty();
-        // Everyone can list the saved questions, and a direct message is private.
+        // Saving is an approver's act, which no direct message can witness.
         let is_direct = self.turn.venue.is_direct;
         let is_about_file = self.turn.file.is_some();
         let can_be_scheduled =
@@ -133,6 +136,7 @@ impl Change {
         &mut self,
         actor: &Actor,
         act: Act,
+        audience: &Audience,
         rules: &Rules,
         now_ms: i64,
     ) -> Result<(), ActRefusal> {
@@ -170,6 +174,7 @@ impl Change {
                     sql,
                     explanation,
                 },
+                audience,
                 person,
             );
             return Ok(());
@@ -186,6 +191,7 @@ impl Change {
                         sql,
                         explanation,
                     },
+                    audience,
                     person,
                 );
             }
@@ -203,7 +209,7 @@ impl Change {
             }
             Act::Dispute(note) => {
                 offers.disputed_by = Some(person.clone());
-                self.dispute(sql, note, standalone, person, now_ms);
+                self.dispute(sql, note, standalone, audience, person, now_ms);
             }
             Act::Schedule(timetable) => {
                 let subject = offers
@@ -258,8 +264,14 @@ impl Change {
         self.effect = Effect::Start(Box::new(question.start(DraftGoal::Sql(sql), now_ms)));
     }
 
-    fn save(&mut self, saving: Saving, by: &Person) {
-        let detail = json!({ "question": saving.question, "sql": saving.sql });
+    fn save(&mut self, saving: Saving, audience: &Audience, by: &Person) {
+        let id = saving.id(&self.turn.database, audience);
+        let detail = json!({
+            "id": id,
+            "question": saving.question,
+            "sql": saving.sql,
+            "audience": audience,
+        });
         self.record_by(by, AuditAction::Saved, detail);
         self.notify(
             SlotKind::Saved,
@@ -267,7 +279,9 @@ impl Change {
                 by: by.name.clone(),
             },
         );
-        self.effect = Effect::SaveQuery(saving);
+        self.effect = Effect::SaveQuery(saving.clone(), audience.clone());
+        let content = EntryContent::Query(saving);
+        self.offer_if_private(PrivateEntry { id, content }, audience);
     }
 
     fn dispute(
@@ -275,6 +289,7 @@ impl Change {
         sql: String,
         note: String,
         standalone: Option<String>,
+        audience: &Audience,
         by: &Person,
         now_ms: i64,
     ) {
@@ -301,7 +316,8 @@ impl Change {
         if self.turn.file.is_none() {
             sequel.effect = Effect::DisputeQuery {
                 sql: sql.clone(),
-                dispute,
+                note: dispute,
+                audience: audience.clone(),
             };
         }
         sequel.turn.steps.push(PastStep::SentBack { sql, note });
@@ -330,6 +346,7 @@ impl Change {
             version: None,
             revisions: 0,
             tokens: 0,
+            share_offers: Vec::new(),
             second_try: Some(SecondTry {
                 of: first.id.clone(),
                 standalone,

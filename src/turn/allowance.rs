@@ -10,7 +10,7 @@ use super::people::{Actor, Person, Requester};
 use super::review::Rules;
 use super::{Draft, Turn};
 use crate::guard::Template;
-use crate::ids::{AllowanceId, ChannelId};
+use crate::ids::{AllowanceId, ChannelId, ClientName};
 use crate::schedule::Schedule;
 
 /// How many days a standing approval lasts unless its giver says otherwise, and a schedule.
@@ -18,7 +18,9 @@ pub const STANDING_DAYS: u32 = 90;
 /// See [`STANDING_DAYS`].
 pub const SCHEDULE_DAYS: u32 = 365;
 /// The most days that anyone can give.
-pub const MAX_DAYS: u32 = 3650;
+pub const MAX_DAYS: u32 = 365;
+/// The length of one such day.
+pub const DAY_MS: i64 = 24 * 3600 * 1000;
 
 /// SQL that may run in one channel with no click.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -26,6 +28,10 @@ pub struct Allowance {
     pub id: AllowanceId,
     pub database: String,
     pub channel: ChannelId,
+    /// The agent on whose card it was given. It covers that agent alone, and one without covers
+    /// only people: the two have their rows go to different places.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub client: Option<ClientName>,
     pub question: String,
     pub sql: String,
     pub tables: Vec<String>,
@@ -73,6 +79,8 @@ pub struct Renewal {
     pub id: AllowanceId,
     pub owner: Person,
     pub author: Option<Person>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub client: Option<ClientName>,
 }
 
 /// What an approver has filled in on the form of Always allow.
@@ -128,7 +136,8 @@ impl Allowance {
         now_ms: i64,
     ) -> Result<Cover, Lapse> {
         let is_at_home = turn.database == self.database
-            && turn.allowance_channel().as_ref() == Some(&self.channel);
+            && turn.allowance_channel().as_ref() == Some(&self.channel)
+            && turn.client() == self.client.as_ref();
         let keeps = turn.watch.as_ref().map(|watch| &watch.allowance);
         let is_meant_for_it = keeps == self.schedule.as_ref().map(|_| &self.id);
         let is_a_plain_read = draft.lookup.is_none() && draft.grant.is_none();

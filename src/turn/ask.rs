@@ -83,6 +83,7 @@ impl Question {
             requester: Some(requester),
             venue,
             reminder_ms: None,
+            share_offers: Vec::new(),
             question,
             asked_ms: now_ms,
             version,

@@ -46,11 +46,13 @@ pub enum Action {
     LookUp,
     /// Asks for an answer's query to run by itself.
     Schedule,
+    /// Lets everyone use what was taught in a private place.
+    ShareWithEveryone,
 }
 
 impl Action {
     /// Every action, for reading one back from its name.
-    pub const ALL: [Self; 15] = [
+    pub const ALL: [Self; 16] = [
         Self::Approve,
         Self::AlwaysAllow,
         Self::Reject,
@@ -66,13 +68,18 @@ impl Action {
         Self::Wrong,
         Self::LookUp,
         Self::Schedule,
+        Self::ShareWithEveryone,
     ];
 
-    /// Whether it lets SQL run or a result be seen, which no direct message can.
+    /// Whether it lets SQL run or something be seen, which no direct message can.
     pub fn needs_witnesses(self) -> bool {
         matches!(
             self,
-            Self::Approve | Self::AlwaysAllow | Self::Preview | Self::Share
+            Self::Approve
+                | Self::AlwaysAllow
+                | Self::Preview
+                | Self::Share
+                | Self::ShareWithEveryone
         )
     }
 
@@ -94,6 +101,7 @@ impl Action {
             Self::Wrong => "wrong",
             Self::LookUp => "look_up",
             Self::Schedule => "schedule",
+            Self::ShareWithEveryone => "share_with_everyone",
         }
     }
 }

@@ -157,6 +157,11 @@ impl KeptResult {
 }
 
 impl Turn {
+    /// The agent that has asked, unless a person has.
+    pub fn client(&self) -> Option<&ClientName> {
+        self.call.as_ref().map(|call| &call.client)
+    }
+
     /// Notes that its client is being given the outcome. Returns `None` unless that is for the
     /// first time.
     pub fn note_fetch(&self, now_ms: i64) -> Option<Change> {

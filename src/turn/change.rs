@@ -6,8 +6,10 @@ use super::lesson::Standing;
 use super::people::Person;
 use super::post::{CardStatus, Notice, Outgoing, Post};
 use super::review::Rules;
+use super::saving::Saving;
 use super::slot::{Slot, SlotKind};
 use super::{Draft, Ending, Giving, Outcome, Revision, State, Turn};
+use crate::audience::Audience;
 use crate::audit::AuditAction;
 use crate::audit::Record;
 use crate::ids::{AllowanceId, TurnId};
@@ -40,29 +42,32 @@ pub enum Effect {
         snapshot: Option<String>,
     },
     DropRows(Vec<TurnId>),
-    SaveQuery(Saving),
+    SaveQuery(Saving, Audience),
+    /// Saves a query for everyone, in the place of a private one.
+    ShareQuery {
+        private_id: String,
+        saving: Saving,
+    },
     ForgetQuery {
         id: String,
     },
     /// Marks any saved query that has this SQL.
     DisputeQuery {
         sql: String,
-        dispute: String,
+        note: String,
+        audience: Audience,
     },
-    KeepStanding(Standing),
+    KeepStanding(Standing, Audience),
+    /// Keeps a lesson for everyone, in the place of a private one.
+    ShareStanding {
+        private_id: String,
+        standing: Standing,
+    },
     DropStanding(Standing),
     Give(Box<Giving>),
     Revoke(AllowanceId),
     /// Starts another turn in the same thread.
     Start(Box<Change>),
-}
-
-/// A query that is to be saved for its question.
-#[derive(Debug)]
-pub struct Saving {
-    pub question: String,
-    pub sql: String,
-    pub explanation: String,
 }
 
 /// The moves that both people and workers make.

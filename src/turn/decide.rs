@@ -7,10 +7,12 @@ use super::lesson::{ColumnLeave, Lesson};
 use super::people::{Actor, Person};
 use super::post::{CardStatus, Decision, Notice, Post, PreviewStatus, Verdict};
 use super::review::Rules;
+use super::sharing::PrivateEntry;
 use super::slot::SlotKind;
 use super::steps::PastStep;
 use super::{ActRefusal, Action, EarlierAct, Ticket};
 use super::{Approved, Change, Draft, DraftGoal, Effect, Outcome, Revision, Run, State, Turn};
+use crate::audience::Audience;
 use crate::audit::AuditAction;
 use crate::schedule::Timetable;
 use crate::sql::profile::Leave;
@@ -32,7 +34,7 @@ pub enum Act {
 }
 
 impl Turn {
-    /// What a person's act changes.
+    /// What a person's act changes. Whatever it saves, teaches or allows is for `audience`.
     ///
     /// # Errors
     /// Refuses an act on anything but the live revision, or by someone who may not do it.
@@ -41,9 +43,13 @@ impl Turn {
         actor: &Actor,
         ticket: &Ticket,
         act: Act,
+        audience: &Audience,
         rules: &Rules,
         now_ms: i64,
     ) -> Result<Change, ActRefusal> {
+        if ticket.turn == self.id && act.action() == Action::ShareWithEveryone {
+            return self.share(actor, ticket, rules, now_ms);
+        }
         if ticket.turn != self.id
             || ticket.revision != self.revisions
             || self.ticket().is_some_and(|live| live != *ticket)
@@ -54,6 +60,7 @@ impl Turn {
             change: Change::of(self),
             turn: self,
             actor,
+            audience,
             rules,
             now_ms,
         };
@@ -66,7 +73,7 @@ impl Turn {
         match (&self.state, act) {
             (State::AwaitingLesson { proposal, .. }, Act::Press(action)) => {
                 let change = &mut turn_move.change;
-                change.decide_lesson(proposal, actor, action, rules, now_ms)?
+                change.decide_lesson(proposal, actor, action, audience, rules, now_ms)?
             }
             (State::Awaiting { revision, .. }, act) => turn_move.on_card(revision, act)?,
             (State::Running { approved, .. }, Act::Press(Action::Cancel)) => {
@@ -79,12 +86,22 @@ impl Turn {
             (State::Ended(ending), act)
                 if act.is_on_an_answer() && ending.outcome == Outcome::Answered =>
             {
-                turn_move.change.act_on_answer(actor, act, rules, now_ms)?
+                turn_move
+                    .change
+                    .act_on_answer(actor, act, audience, rules, now_ms)?
             }
             _ => return Err(self.too_late()),
         }
         turn_move.change.keep_for_client(now_ms);
         Ok(turn_move.change)
+    }
+
+    /// Whether approving it would teach or allow something, beside running anything.
+    pub fn approval_is_kept(&self) -> bool {
+        match &self.state {
+            State::AwaitingLesson { .. } => true,
+            _ => self.revision().is_some_and(|own| own.draft.grant.is_some()),
+        }
     }
 
     /// A write's commit could cross the Cancel, and the thread would then be told something untrue.
@@ -161,6 +178,7 @@ struct Move<'a> {
     change: Change,
     turn: &'a Turn,
     actor: &'a Actor,
+    audience: &'a Audience,
     rules: &'a Rules,
     now_ms: i64,
 }
@@ -257,9 +275,14 @@ impl Move<'_> {
     fn approve_grant(&mut self, revision: &Revision, grant: &Grant) -> Result<(), ActRefusal> {
         let person = &self.actor.person;
         self.retire(revision, Verdict::Approved, AuditAction::Approved);
-        let given = self
-            .change
-            .give(grant.clone(), revision, person, self.rules, self.now_ms)?;
+        let given = self.change.give(
+            grant.clone(),
+            revision,
+            person,
+            self.audience,
+            self.rules,
+            self.now_ms,
+        )?;
         self.change
             .end(Outcome::Replied, Some(given.to_string()), Some(person));
         self.change.notify(SlotKind::End, given);
@@ -272,9 +295,14 @@ impl Move<'_> {
         }
         let grant = Grant::of_terms(terms, self.turn, &revision.draft)?;
         self.approve(revision);
-        let given =
-            self.change
-                .give(grant, revision, &self.actor.person, self.rules, self.now_ms)?;
+        let given = self.change.give(
+            grant,
+            revision,
+            &self.actor.person,
+            self.audience,
+            self.rules,
+            self.now_ms,
+        )?;
         self.change.notify(SlotKind::Saved, given);
         Ok(())
     }
@@ -293,12 +321,17 @@ impl Move<'_> {
             leave: Leave::AllValues,
         });
         let person = &self.actor.person;
+        let standing = self
+            .change
+            .keep_lesson(lesson, self.audience, person, self.now_ms);
         let allowed = Notice::Allowed {
             by: person.name.clone(),
             columns: pending.columns.clone(),
-            id: self.change.keep_lesson(lesson, person, self.now_ms),
+            id: standing.id.clone(),
         };
         self.change.notify(SlotKind::Saved, allowed);
+        self.change
+            .offer_if_private(PrivateEntry::of_lesson(standing), self.audience);
         Ok(())
     }
 

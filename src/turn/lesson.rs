@@ -6,8 +6,10 @@ use serde_json::json;
 use super::people::{Actor, Person};
 use super::post::{CardStatus, Decision, LessonCard, Notice, Post, Verdict};
 use super::review::Rules;
+use super::sharing::PrivateEntry;
 use super::slot::SlotKind;
 use super::{ActRefusal, Action, Change, DraftGoal, Effect, Outcome, State, Turn};
+use crate::audience::Audience;
 use crate::audit::AuditAction;
 use crate::ids::digest;
 use crate::sql::catalog::ColumnName;
@@ -16,7 +18,7 @@ use crate::sql::profile::Leave;
 /// How many hex digits the id of a lesson or of a saved query has.
 pub const ENTRY_ID_DIGITS: usize = 12;
 
-/// Something that an approver can agree to once, for every later question on a database.
+/// Something that an approver can agree to once, for later questions on a database.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Lesson {
@@ -42,6 +44,9 @@ pub struct Standing {
     pub lesson: Lesson,
     pub by: Person,
     pub given_ms: i64,
+    /// Whether it serves only the place where it was taught.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_private: bool,
 }
 
 /// A lesson, put up for a decision.
@@ -63,6 +68,25 @@ impl Lesson {
     /// Covers the whole lesson, so that a click approves nothing but what it saw.
     pub fn digest(&self) -> String {
         digest([json!(self).to_string()])[..16].to_owned()
+    }
+}
+
+impl Standing {
+    pub(super) fn new(
+        lesson: Lesson,
+        database: &str,
+        audience: &Audience,
+        by: &Person,
+        now_ms: i64,
+    ) -> Self {
+        let id = digest([database, &audience.to_json(), &lesson.digest()]);
+        Self {
+            id: id[..ENTRY_ID_DIGITS].to_owned(),
+            lesson,
+            by: by.clone(),
+            given_ms: now_ms,
+            is_private: audience.is_private(),
+        }
     }
 }
 
@@ -106,6 +130,7 @@ impl Change {
         proposal: &LessonProposal,
         actor: &Actor,
         action: Action,
+        audience: &Audience,
         rules: &Rules,
         now_ms: i64,
     ) -> Result<(), ActRefusal> {
@@ -130,31 +155,31 @@ impl Change {
             self.end_rejected(person, None);
             return Ok(());
         }
-        let id = self.keep_lesson(lesson.clone(), person, now_ms);
+        let standing = self.keep_lesson(lesson.clone(), audience, person, now_ms);
+        let id = standing.id.clone();
         match lesson {
             Lesson::Fact(_) => self.end_lesson(Notice::Remembered { id }, person),
             Lesson::Columns(_) => self.enter(State::Drafting(DraftGoal::ReadValues {
                 approver: person.clone(),
             })),
         }
+        self.offer_if_private(PrivateEntry::of_lesson(standing), audience);
         Ok(())
     }
 
-    /// Makes a lesson stand, and returns its id.
-    pub(super) fn keep_lesson(&mut self, lesson: Lesson, by: &Person, now_ms: i64) -> String {
-        let id = digest([&self.turn.database, &lesson.digest()])[..ENTRY_ID_DIGITS].to_owned();
-        self.record_by(
-            by,
-            AuditAction::Taught,
-            json!({ "id": id, "lesson": lesson }),
-        );
-        self.effect = Effect::KeepStanding(Standing {
-            id: id.clone(),
-            lesson,
-            by: by.clone(),
-            given_ms: now_ms,
-        });
-        id
+    /// Makes a lesson stand for this audience.
+    pub(super) fn keep_lesson(
+        &mut self,
+        lesson: Lesson,
+        audience: &Audience,
+        by: &Person,
+        now_ms: i64,
+    ) -> Standing {
+        let standing = Standing::new(lesson, &self.turn.database, audience, by, now_ms);
+        let detail = json!({ "id": standing.id, "lesson": standing.lesson, "audience": audience });
+        self.record_by(by, AuditAction::Taught, detail);
+        self.effect = Effect::KeepStanding(standing.clone(), audience.clone());
+        standing
     }
 
     fn end_lesson(&mut self, notice: Notice, approver: &Person) {

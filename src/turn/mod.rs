@@ -30,6 +30,8 @@ mod refusal;
 pub mod report;
 pub mod review;
 mod reword;
+pub mod saving;
+pub mod sharing;
 pub mod slot;
 mod standing;
 pub mod steps;
@@ -43,7 +45,7 @@ pub use self::afterwards::SecondTry;
 pub use self::ask::Question;
 pub use self::button::{Action, Button, Ticket};
 use self::call::ClientCall;
-pub use self::change::{Change, Effect, Saving};
+pub use self::change::{Change, Effect};
 pub use self::decide::Act;
 use self::delay::Delay;
 pub use self::draft::{Draft, NearAllowance, Origin, Rationale, Revision};
@@ -55,7 +57,8 @@ pub use self::pings::Venue;
 use self::post::{Card, CardStatus, Post};
 pub use self::refusal::{ActRefusal, EarlierAct};
 pub use self::reword::Version;
-pub use self::standing::{Giving, GivingContext, Revocation, StandingAuthority};
+use self::sharing::ShareOffer;
+pub use self::standing::{Giving, GivingContext, Predecessor, Revocation, StandingAuthority};
 use self::steps::{Lookup, PastStep};
 use self::watch::Watch;
 pub use self::work::{Position, Progress, Worded};
@@ -122,6 +125,9 @@ pub struct Turn {
     /// Present if an MCP client has asked.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub call: Option<Box<ClientCall>>,
+    /// One for each private entry that its thread has been offered to share.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    share_offers: Vec<ShareOffer>,
     /// When the reminder of its present wait is due, until that has been sent.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     reminder_ms: Option<i64>,
@@ -205,6 +211,7 @@ pub enum DraftGoal {
     /// A keeper's SQL, for the run that is due.
     FillDates,
     Forget(String),
+    Share(String),
     Remember(String),
     Learn,
     /// What follows the approval of `learn`.

@@ -12,6 +12,7 @@ use super::lesson::{LessonProposal, Standing};
 use super::people::Person;
 use super::presentation::{ChartKind, Presentation};
 use super::report::Report;
+use super::sharing::EntryContent;
 use super::slot::Slot;
 use super::{Action, Attempt, Outcome, Revision, Revocation, Ticket};
 use crate::ids::{AllowanceId, ClientName, PersonId, ThreadId, TurnId};
@@ -39,6 +40,7 @@ pub enum Post {
     Notice(Notice),
     Card(Box<Card>),
     Lesson(Box<LessonCard>),
+    ShareOffer(Box<SharePost>),
     /// A slow query, with its Cancel button for as long as it runs.
     Running(Option<Ticket>),
     Delay(DelayLine),
@@ -78,6 +80,25 @@ pub struct LessonCard {
     pub revision: u32,
     pub proposal: LessonProposal,
     pub status: CardStatus,
+}
+
+/// A private entry, with a button to share it until someone has.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct SharePost {
+    pub content: EntryContent,
+    pub database: String,
+    pub ticket: Ticket,
+    pub shared: Option<Decision>,
+}
+
+/// One line of what `saved` lists.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ListedQuery {
+    pub question: String,
+    /// A query from the knowledge file has none.
+    pub id: Option<String>,
+    #[serde(default)]
+    pub is_private: bool,
 }
 
 /// What `knowledge` lists.
@@ -341,8 +362,7 @@ pub enum Notice {
         by: String,
         note: String,
     },
-    /// Each question, with its id unless it comes from the knowledge file.
-    SavedQueries(Vec<(String, Option<String>)>),
+    SavedQueries(Vec<ListedQuery>),
     Forgot {
         id: String,
     },

@@ -56,6 +56,7 @@ pub enum EarlierAct {
     Cancelled,
     Discarded,
     Saved,
+    Shared,
     Disputed,
     LookedUp,
     Scheduled,

@@ -39,10 +39,12 @@ pub enum SlotKind {
     Reminder,
     /// The message that opens a client's thread.
     Opening,
+    /// An offer to share a private entry. Its number is the offer's, and no revision's.
+    Share,
 }
 
 impl SlotKind {
-    const ALL: [Self; 14] = [
+    const ALL: [Self; 15] = [
         Self::Working,
         Self::LookUp,
         Self::Card,
@@ -57,6 +59,7 @@ impl SlotKind {
         Self::Reworded,
         Self::Reminder,
         Self::Opening,
+        Self::Share,
     ];
 
     fn name(self) -> &'static str {
@@ -75,6 +78,7 @@ impl SlotKind {
             Self::Reworded => "reworded",
             Self::Reminder => "reminder",
             Self::Opening => "opening",
+            Self::Share => "share",
         }
     }
 }

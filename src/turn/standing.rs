@@ -3,17 +3,16 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::allowance::{Allowance, Cover, Grant, Lapse, Terms};
+use super::allowance::{Allowance, Cover, DAY_MS, Grant, Lapse, MAX_DAYS, Terms};
 use super::draft::NearAllowance;
 use super::people::Person;
 use super::post::{CardStatus, Notice};
 use super::review::Rules;
 use super::slot::SlotKind;
 use super::{ActRefusal, Approved, Change, Draft, Effect, Origin, Outcome, Revision, State, Turn};
+use crate::audience::Audience;
 use crate::audit::AuditAction;
-use crate::ids::AllowanceId;
-
-const DAY_MS: i64 = 24 * 3600 * 1000;
+use crate::ids::{AllowanceId, ClientName};
 
 /// The authority of a run that nobody has clicked.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -30,6 +29,7 @@ pub struct StandingAuthority {
 #[derive(Debug)]
 pub struct Giving {
     pub allowance: Allowance,
+    pub audience: Audience,
     pub replaces: Option<AllowanceId>,
     /// What a schedule's first run is compared with.
     pub snapshot: Option<String>,
@@ -40,11 +40,17 @@ pub struct Giving {
 
 /// What the store holds, under lock, that bears on a new allowance.
 pub struct GivingContext {
-    /// Whether the allowance that it replaces is still there.
-    pub has_predecessor: bool,
-    pub predecessors_snapshot: Option<String>,
+    /// The allowance that it replaces, if that is still there.
+    pub predecessor: Option<Predecessor>,
     pub predecessors_keeper: Option<Turn>,
     pub schedules_in_channel: i64,
+}
+
+/// What a renewal takes over, wherever and by whomever it was asked for.
+pub struct Predecessor {
+    pub audience: Audience,
+    pub client: Option<ClientName>,
+    pub snapshot: Option<String>,
 }
 
 /// An allowance that has been ended.
@@ -68,13 +74,17 @@ impl Giving {
     pub fn settle(&mut self, context: GivingContext) -> Result<(), ActRefusal> {
         let limit = self.schedules_per_channel;
         match &self.replaces {
-            Some(_) if !context.has_predecessor => return Err(ActRefusal::NothingToRenew),
+            Some(_) if context.predecessor.is_none() => return Err(ActRefusal::NothingToRenew),
             None if context.schedules_in_channel >= limit.into() => {
                 return Err(ActRefusal::TooManySchedules(limit));
             }
             _ => {}
         }
-        self.snapshot = context.predecessors_snapshot;
+        if let Some(predecessor) = context.predecessor {
+            self.audience = predecessor.audience;
+            self.allowance.client = predecessor.client;
+            self.snapshot = predecessor.snapshot;
+        }
         let earlier = context.predecessors_keeper.and_then(|keeper| keeper.watch);
         let watch = self.keeper.as_mut().and_then(|own| own.turn.watch.as_mut());
         if let Some((watch, earlier)) = watch.zip(earlier) {
@@ -208,6 +218,7 @@ impl Change {
         grant: Grant,
         revision: &Revision,
         by: &Person,
+        audience: &Audience,
         rules: &Rules,
         now_ms: i64,
     ) -> Result<Notice, ActRefusal> {
@@ -218,14 +229,20 @@ impl Change {
         }
         let turn = &self.turn;
         let draft = &revision.draft;
-        let (replaces, owner, author) = match grant.renewal {
-            Some(renewal) => (Some(renewal.id), renewal.owner, renewal.author),
-            None => (None, turn.asker.clone(), revision.author().cloned()),
+        let (replaces, owner, author, client) = match grant.renewal {
+            Some(own) => (Some(own.id), own.owner, own.author, own.client),
+            None => (
+                None,
+                turn.asker.clone(),
+                revision.author().cloned(),
+                turn.client().cloned(),
+            ),
         };
         let allowance = Allowance {
             id: AllowanceId::of_card(&turn.id, revision.number),
             database: turn.database.clone(),
             channel: turn.allowance_channel().ok_or(ActRefusal::Stale)?,
+            client,
             question: grant.question,
             sql: draft.sql.text().to_owned(),
             tables: draft.sql.facts().tables.clone(),
@@ -237,12 +254,13 @@ impl Change {
             by: by.clone(),
             is_self_given: revision.stems_from(by, turn),
             given_ms: now_ms,
-            ends_ms: now_ms + i64::from(grant.days) * DAY_MS,
+            ends_ms: now_ms + i64::from(grant.days.min(MAX_DAYS)) * DAY_MS,
             schedule: grant.schedule,
         };
         let detail = json!({
             "id": allowance.id,
             "channel": allowance.channel,
+            "client": allowance.client,
             "sql": allowance.sql,
             "may_vary": Vec::from_iter(allowance.free_places()),
             "schedule": allowance.schedule,
@@ -254,6 +272,7 @@ impl Change {
         let notice = Notice::Given(Box::new(allowance.clone()));
         self.effect = Effect::Give(Box::new(Giving {
             allowance,
+            audience: audience.clone(),
             replaces,
             snapshot: None,
             schedules_per_channel: rules.schedules_per_channel,

@@ -18,7 +18,7 @@ use super::{
     Change, DraftGoal, Effect, MAX_TRIES, Outcome, Progress, Question, State, Turn, Venue,
 };
 use crate::audit::AuditAction;
-use crate::ids::{AllowanceId, Platform, TurnId};
+use crate::ids::{AllowanceId, TurnId};
 
 /// How many runs in a row may fail before a schedule is paused.
 const MAX_FAILURES: u32 = 3;
@@ -123,13 +123,9 @@ impl Watch {
 impl Turn {
     /// The first change of the keeper of an allowance that is given in this turn.
     pub(super) fn keeper_of(&self, allowance: &Allowance) -> Option<Change> {
-        let platform = self
-            .thread
-            .platform()
-            .filter(|platform| *platform != Platform::Terminal)?;
         let question = Question {
             id: allowance.id.keeper(),
-            thread: platform.thread(format_args!("keeper:{}", allowance.id)),
+            thread: allowance.id.keeper_thread(&self.thread)?,
             database: allowance.database.clone(),
             file: None,
             asker: allowance.owner.clone(),
@@ -160,6 +156,16 @@ impl Turn {
             AuditAction::Watched,
             json!({ "id": allowance.id, "given_in": self.id }),
         );
+        Some(change)
+    }
+
+    /// Has a resting keeper look at its allowance again.
+    pub fn wake_keeper(&self, now_ms: i64) -> Option<Change> {
+        let State::Resting { .. } = self.state else {
+            return None;
+        };
+        let mut change = Change::of(self);
+        change.enter(State::Resting { until_ms: now_ms });
         Some(change)
     }
 

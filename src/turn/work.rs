@@ -13,6 +13,7 @@ use super::post::{Answer, CardStatus, Notice, Post, PreviewStatus, Written};
 use super::presentation::{ChartAdvice, Presentation};
 use super::report::Findings;
 use super::review::Rules;
+use super::sharing::PrivateEntry;
 use super::slot::SlotKind;
 use super::steps::{PastStep, UnseenValue};
 use super::watch::Duty;
@@ -67,6 +68,8 @@ pub enum Progress {
     LessonProposed(LessonProposal),
     /// An approver has asked for this lesson to be withdrawn.
     ForgotLesson(Standing),
+    /// Someone has asked for the button that shares this entry.
+    ShareAsked(Box<PrivateEntry>),
     /// The guard or the database's check said no, or the model's reply was unusable. `refused`
     /// says that it was the guard.
     DraftFailed {
@@ -253,6 +256,10 @@ impl Change {
             }
             Progress::LessonProposed(proposal) => self.propose_lesson(proposal, rules, now_ms),
             Progress::ForgotLesson(standing) => self.forget_lesson(standing),
+            Progress::ShareAsked(entry) => {
+                self.end(Outcome::Replied, None, None);
+                self.offer_to_share(*entry);
+            }
             Progress::DraftFailed { attempt, refused } => {
                 self.record(
                     AuditAction::DraftFailed,

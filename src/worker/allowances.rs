@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use super::checker::Checker;
 use super::keeper::{sql_on, zone_of};
 use super::step::Step;
-use crate::agent::DataSource;
+use crate::agent::{DataSource, Grantee};
 use crate::bot::{identity_of, upcoming};
 use crate::ids::AllowanceId;
 use crate::render::{self, AllowanceEntry};
@@ -39,7 +39,10 @@ impl Step {
             u32::MAX
         };
         let mut entries = Vec::new();
-        for stored in store.allowances_in(&channel, database, kind, most).await? {
+        let (listed, all) = store
+            .allowances_in(&channel, &self.reader(), database, kind, most)
+            .await?;
+        for stored in listed {
             let allowance = stored.allowance().clone();
             let watch = store
                 .turn(&allowance.id.keeper())
@@ -59,10 +62,6 @@ impl Step {
                 watch,
             });
         }
-        let all = store
-            .count_allowances(&channel, database, kind)
-            .await?
-            .unsigned_abs();
         let noun = if kind == AllowanceKind::Standing {
             "standing approval"
         } else {
@@ -104,7 +103,7 @@ impl Step {
         let Some(stored) =
             stored.filter(|stored| stored.allowance().database == self.turn.database)
         else {
-            let lessons = self.bot.store.standings(&self.turn.database).await?;
+            let lessons = self.lessons_here().await?;
             if is_approver && lessons.iter().any(|lesson| lesson.id == id.as_str()) {
                 return self.forget(id.as_str(), source).await;
             }
@@ -125,13 +124,13 @@ impl Step {
     }
 
     async fn revocation(&self, revoked: &Allowance, source: &DataSource) -> Result<Revocation> {
-        let index = self.bot.allowed(source, self.versions().await?).await?;
-        let in_channel = index
-            .of(&revoked.channel)
+        let index = source
+            .allowed(&self.bot.store, self.versions().await?)
+            .await?;
+        let allowed = index.of(&Grantee::of(revoked), &self.reader());
+        let alike = allowed
+            .matching(&revoked.identity.template)
             .filter(|_| revoked.schedule.is_none());
-        let alike = in_channel
-            .into_iter()
-            .flat_map(|own| own.matching(&revoked.identity.template));
         let ids = alike.map(|other| other.id.clone());
         Ok(Revocation {
             id: revoked.id.clone(),
@@ -153,6 +152,7 @@ impl Step {
         };
         let Some(old) = stored
             .as_ref()
+            .filter(|stored| stored.is_seen_by(&self.reader()))
             .map(|stored| stored.allowance())
             .filter(is_here)
         else {
@@ -189,6 +189,7 @@ impl Step {
                 id: id.clone(),
                 owner: old.owner.clone(),
                 author: old.author.clone(),
+                client: old.client.clone(),
             })),
         });
         Ok(Progress::Drafted(draft))

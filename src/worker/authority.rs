@@ -29,7 +29,7 @@ impl Step {
         schema: &Arc<Schema>,
     ) -> Result<Progress> {
         let versions = self.versions().await?;
-        let index = self.bot.allowed(source, versions).await?;
+        let index = source.allowed(&self.bot.store, versions).await?;
         let (mut queries, plan) = draft.into_queries();
         let mut covers = Vec::new();
         for query in &mut queries {
@@ -54,7 +54,7 @@ impl Step {
     /// The cover for one query. Where there is none, the query notes the allowance that came
     /// nearest.
     async fn find_cover(&self, draft: &mut Draft, index: &AllowedIndex) -> Option<Cover> {
-        let allowed = index.of(&self.turn.allowance_channel()?)?;
+        let allowed = index.of(&self.grantee()?, &self.reader());
         let identity = draft.identity.as_ref().filter(|_| draft.grant.is_none())?;
         let mut nearest = None;
         for allowance in Vec::from_iter(allowed.matching(&identity.template).take(MAX_CANDIDATES)) {

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use anyhow::Result;
 
 use super::step::Step;
-use crate::agent::{DataSource, Exchange, PromptSchema, Task};
-
+use crate::agent::{DataSource, Exchange, Grantee, PromptSchema, Task, Taught};
+use crate::audience::Reader;
 use crate::store::Versions;
 use crate::turn::steps::PastStep;
 use crate::turn::{DraftGoal, Outcome, State, Turn};
@@ -25,18 +25,19 @@ impl Step {
         versions: Versions,
     ) -> Result<Task> {
         let schema = &prompt_schema.schema;
+        let reader = self.reader();
         let (saved, history, taught) = tokio::try_join!(
             self.bot
-                .nearest_saved(source, self.question(), schema, versions),
+                .nearest_saved(source, &reader, self.question(), schema, versions),
             self.history(schema),
-            self.bot.taught(source, prompt_schema, versions)
+            source.taught(&self.bot.store, &reader, prompt_schema, versions)
         )?;
         let mut allowed = Vec::new();
-        if let Some(channel) = self.turn.allowance_channel() {
+        if let Some(grantee) = self.grantee() {
             let question = &self.turn.question;
             allowed = self
                 .bot
-                .nearest_allowed(source, &channel, question, schema, versions)
+                .nearest_allowed(source, &grantee, &reader, question, schema, versions)
                 .await?;
         }
         let mut attempts = self.turn.attempts.clone();
@@ -66,6 +67,31 @@ impl Step {
         subject
             .filter(|subject| !subject.is_empty())
             .unwrap_or(&self.turn.question)
+    }
+
+    /// Whoever can read the turn's thread.
+    pub(super) fn reader(&self) -> Reader {
+        Reader::of_thread(&self.lease.thread, &self.lease.address)
+    }
+
+    /// Whose standing approvals apply to the turn, if anyone's do.
+    pub(super) fn grantee(&self) -> Option<Grantee> {
+        Some(Grantee {
+            channel: self.turn.allowance_channel()?,
+            client: self.turn.client().cloned(),
+        })
+    }
+
+    /// The facts and the allowed columns that serve the turn's thread.
+    pub(super) async fn taught(
+        &self,
+        source: &DataSource,
+        prompt_schema: &Arc<PromptSchema>,
+    ) -> Result<Arc<Taught>> {
+        let versions = self.versions().await?;
+        source
+            .taught(&self.bot.store, &self.reader(), prompt_schema, versions)
+            .await
     }
 
     pub(super) async fn versions(&self) -> Result<Versions> {

@@ -5,6 +5,7 @@ use anyhow::Result;
 use serde_json::json;
 
 use super::report::TaskReport;
+use crate::audience::Audience;
 use crate::audit::{AuditAction, Record};
 use crate::bot::Bot;
 use crate::ids::TurnId;
@@ -167,7 +168,8 @@ impl<'a> CheckIn<'a> {
         };
         let decide = |card: &Turn, now_ms| {
             let rules = self.bot.rules(&card.database);
-            card.decide(&by, &button.ticket, act, &rules, now_ms)
+            let audience = Audience::Thread(card.thread.clone());
+            card.decide(&by, &button.ticket, act, &audience, &rules, now_ms)
         };
         let judged = self.thread.judge(&button, decide);
         let notice = match self

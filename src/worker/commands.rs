@@ -6,39 +6,38 @@ use super::step::Step;
 use crate::agent::DataSource;
 use crate::bot::PendingReader;
 use crate::render::count;
+use crate::store::SavedQuery;
 use crate::turn::Progress;
-use crate::turn::lesson::{Lesson, LessonProposal};
-use crate::turn::post::{KnowledgeList, Notice};
+use crate::turn::lesson::{Lesson, LessonProposal, Standing};
+use crate::turn::post::{KnowledgeList, ListedQuery, Notice};
+use crate::turn::saving::Saving;
+use crate::turn::sharing::{EntryContent, PrivateEntry};
 
 /// How many facts one database may have.
 const MAX_FACTS: usize = 500;
 
 impl Step {
     pub(super) async fn list_saved(&self, source: &DataSource) -> Result<Progress> {
-        let index = self.bot.saved(source, self.versions().await?).await?;
-        let queries = index.queries.iter();
-        let saved = queries.map(|saved| (saved.question.clone(), saved.id.clone()));
+        let listed = |saved: SavedQuery| ListedQuery {
+            question: saved.question,
+            id: saved.id,
+            is_private: saved.is_private,
+        };
+        let saved = self.saved_here(source).await?.into_iter().map(listed);
         Ok(Progress::Replied(Notice::SavedQueries(saved.collect())))
     }
 
     pub(super) async fn list_knowledge(&self, source: &DataSource) -> Result<Progress> {
         let files = source.knowledge.current().await;
         let elsewhere = [
-            (
-                self.bot
-                    .saved(source, self.versions().await?)
-                    .await?
-                    .queries
-                    .len(),
-                "saved question",
-            ),
+            (self.saved_here(source).await?.len(), "saved question"),
             (files.glossary.len(), "glossary term"),
             (files.metrics.len(), "metric"),
             (files.facts.len(), "written fact"),
         ];
         let elsewhere = elsewhere.into_iter().filter(|(number, _)| *number > 0);
         Ok(Progress::Replied(Notice::Knowledge(KnowledgeList {
-            standings: self.bot.store.standings(&self.turn.database).await?,
+            standings: self.lessons_here().await?,
             elsewhere: elsewhere
                 .map(|(number, noun)| count(number as u64, noun))
                 .collect(),
@@ -62,13 +61,11 @@ impl Step {
     }
 
     pub(super) async fn forget(&self, id: &str, source: &DataSource) -> Result<Progress> {
-        let standings = self.bot.store.standings(&self.turn.database).await?;
+        let standings = self.lessons_here().await?;
         if let Some(standing) = standings.into_iter().find(|standing| standing.id == id) {
             return Ok(Progress::ForgotLesson(standing));
         }
-        let index = self.bot.saved(source, self.versions().await?).await?;
-        let mut queries = index.queries.iter();
-        let is_saved = queries.any(|saved| saved.id.as_deref() == Some(id));
+        let is_saved = self.saved_with_id(id, source).await?.is_some();
         let id = id.to_owned();
         Ok(Progress::Replied(if is_saved {
             Notice::Forgot { id }
@@ -77,8 +74,52 @@ impl Step {
         }))
     }
 
-    pub(super) async fn remember(&self, fact: &str, source: &DataSource) -> Result<Progress> {
+    /// `share`: finds the private entry that is to get its button.
+    pub(super) async fn find_to_share(&self, id: &str, source: &DataSource) -> Result<Progress> {
+        let declined = |reason: &str| Ok(Progress::Replied(Notice::Declined(reason.to_owned())));
+        let lessons = self.lessons_here().await?;
+        let lesson = lessons.into_iter().find(|standing| standing.id == id);
+        let id = id.to_owned();
+        let entry = match (lesson, self.saved_with_id(&id, source).await?) {
+            (None, None) => return Ok(Progress::Replied(Notice::NoSuchSavedQuery { id })),
+            (Some(lesson), _) if lesson.is_private => PrivateEntry::of_lesson(lesson),
+            (None, Some(saved)) if saved.is_private && saved.dispute.is_some() => {
+                return declined("That query's answer is disputed. Save it again first.");
+            }
+            (None, Some(saved)) if saved.is_private => PrivateEntry {
+                id,
+                content: EntryContent::Query(Saving {
+                    question: saved.question,
+                    sql: saved.sql,
+                    explanation: saved.explanation,
+                }),
+            },
+            _ => return declined("That serves everyone already."),
+        };
+        Ok(Progress::ShareAsked(Box::new(entry)))
+    }
+
+    /// The saved queries that the turn's thread may see.
+    pub(super) async fn saved_here(&self, source: &DataSource) -> Result<Vec<SavedQuery>> {
+        let saved = source
+            .saved(&self.bot.store, self.versions().await?)
+            .await?;
+        Ok(saved.all(&self.reader()).collect())
+    }
+
+    /// Likewise, the lessons.
+    pub(super) async fn lessons_here(&self) -> Result<Vec<Standing>> {
         let standings = self.bot.store.standings(&self.turn.database).await?;
+        Ok(standings.list_for(&self.reader()))
+    }
+
+    async fn saved_with_id(&self, id: &str, source: &DataSource) -> Result<Option<SavedQuery>> {
+        let mut saved = self.saved_here(source).await?.into_iter();
+        Ok(saved.find(|saved| saved.id.as_deref() == Some(id)))
+    }
+
+    pub(super) async fn remember(&self, fact: &str, source: &DataSource) -> Result<Progress> {
+        let standings = self.lessons_here().await?;
         let facts = standings
             .iter()
             .filter_map(|standing| standing.lesson.fact());

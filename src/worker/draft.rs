@@ -59,6 +59,7 @@ impl Step {
                 DraftGoal::ListKnowledge => self.list_knowledge(source).await,
                 DraftGoal::ListPending => self.list_pending().await,
                 DraftGoal::Forget(id) => self.forget(id, source).await,
+                DraftGoal::Share(id) => self.find_to_share(id, source).await,
                 DraftGoal::Remember(fact) => self.remember(fact, source).await,
                 DraftGoal::Edit { ticket, sql, by } => self.check_edit(ticket, sql, by).await,
                 DraftGoal::Sql(sql) => Ok(checker().await?.check_own(sql).await),
@@ -78,10 +79,7 @@ impl Step {
                 DraftGoal::LookUp(lookup) => {
                     let checker = checker().await?;
                     let prompt_schema = checker.prompt_schema().await;
-                    let taught = self
-                        .bot
-                        .taught(source, &prompt_schema, self.versions().await?)
-                        .await?;
+                    let taught = self.taught(source, &prompt_schema).await?;
                     self.look_up(lookup.clone(), &taught, &checker, Origin::Model)
                         .await
                 }
@@ -289,14 +287,15 @@ impl Step {
     }
 
     async fn overview(&self, checker: &Checker<'_>) -> Result<Progress> {
-        let index = self
-            .bot
-            .saved(checker.source, self.versions().await?)
-            .await?;
         let mut saved = Vec::new();
-        for query in index.queries.iter().take(EXAMPLES) {
+        for query in self
+            .saved_here(checker.source)
+            .await?
+            .into_iter()
+            .take(EXAMPLES)
+        {
             if checker.schema.check(&query.sql).await.is_ok() {
-                saved.push(query.clone());
+                saved.push(query);
             }
         }
         let name = self.turn.source_name();

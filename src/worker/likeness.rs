@@ -27,9 +27,9 @@ impl Step {
         if draft.origin == Origin::Saved || draft.lookup.is_some() {
             return Ok(());
         }
-        let index = self.bot.saved(source, versions).await?;
+        let index = source.saved(&self.bot.store, versions).await?;
         let mut found = Vec::new();
-        for saved in index.shaped_like(draft.sql.text()).take(CANDIDATES) {
+        for saved in index.shaped_like(draft.sql.text(), &self.reader(), CANDIDATES) {
             let Ok(sql) = schema.check(&saved.sql).await else {
                 continue;
             };
@@ -48,7 +48,7 @@ impl Step {
             let changes = line(&changes.join(", "), 300);
             format!("This is the saved query for \"{question}\", but for its values: {changes}.")
         });
-        draft.rationale.cautions.extend(saved.dispute.clone());
+        draft.rationale.cautions.extend(saved.dispute);
         Ok(())
     }
 }

@@ -32,6 +32,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::bot::Bot;
 use crate::chat::Chat;
+use crate::chat::audience::AudienceFinder;
 use crate::ids::{Platform, ThreadId};
 use crate::store::Lease;
 use crate::turn::Turn;
@@ -53,6 +54,15 @@ pub struct Worker {
 impl Worker {
     /// Works on a platform's threads until `stop`, and then finishes what it has begun.
     pub async fn serve(self, platform: Platform, stop: CancellationToken) {
+        // A schedule must not post before it is known who may read it.
+        while let Some(Err(error)) = stop
+            .run_until_cancelled(self.widen_audiences(platform))
+            .await
+        {
+            let error = format!("{error:#}");
+            tracing::warn!(error, "cannot find out yet who can read some threads");
+            stop.run_until_cancelled(tokio::time::sleep(POLL * 5)).await;
+        }
         let mut threads = JoinSet::new();
         let give_up = CancellationToken::new();
         while !stop.is_cancelled() {
@@ -84,6 +94,20 @@ impl Worker {
             give_up.cancel();
             threads.join_all().await;
         }
+    }
+
+    /// An entry from an earlier release serves only its own thread, until this has asked the
+    /// platform who can read that.
+    async fn widen_audiences(&self, platform: Platform) -> Result<()> {
+        let store = &self.bot.store;
+        let mut finder = AudienceFinder::new(&*self.chat);
+        for thread in store.threads_with_own_entries(platform).await? {
+            if let Some(address) = store.address_of(&thread).await? {
+                let audience = finder.of(&thread, &address).await?;
+                store.set_audience(&thread, audience).await?;
+            }
+        }
+        Ok(())
     }
 
     async fn work_on(self, lease: Lease, give_up: CancellationToken) {

@@ -77,8 +77,7 @@ impl Worker {
                 format!("{}: {subject}", call.client)
             }
         };
-        let channel = &lease.address.channel;
-        let opened = self.chat.thread_under(channel, root.clone(), &title);
+        let opened = self.chat.thread_under(&lease.address, root.clone(), &title);
         let mut question = match &opener {
             Opener::Bulletin(bulletin) => bulletin.question(turn.clone(), opened.thread.clone()),
             Opener::Submission(own) => own.question(turn.clone(), opened.thread.clone()),

@@ -138,14 +138,12 @@ impl Worker {
         let mut refused: Vec<(String, String)> = Vec::new();
         for (at, part) in parts.iter().enumerate() {
             let mut names = vec![post.turn.to_string(), post.seq.to_string(), at.to_string()];
-            // A run posts from two outboxes: its keeper's, and then its own thread's.
-            names.extend(
-                target
-                    .address
-                    .root
-                    .is_none()
-                    .then(|| target.lease.thread.to_string()),
-            );
+            // A run posts from two outboxes, which may lead to one thread: first its keeper's, and
+            // then that thread's own.
+            let is_bulletin = matches!(post.outgoing.post, Post::Bulletin(_));
+            if is_bulletin || target.address.root.is_none() {
+                names.push(target.lease.thread.to_string());
+            }
             let key = &digest(names)[..24];
             let is_unclear = AtomicBool::new(post.attempted);
             let try_once = || self.post_part_once(target, key, part, &is_unclear);

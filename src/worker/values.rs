@@ -13,7 +13,8 @@ use regex::regex;
 use tokio::time::{Instant, timeout_at};
 
 use super::step::Step;
-use crate::agent::{DataSource, KnownValues, PromptSchema, Task, Taught};
+use crate::agent::{DataSource, KnownValues, PromptSchema, Task};
+use crate::audience::Reader;
 use crate::bot::Bot;
 use crate::runtime::{offload, offload_if_large};
 
@@ -42,12 +43,12 @@ struct DueColumns {
     has_unread: bool,
 }
 
-/// What is allowed on one database, and where its known values are.
+/// Where one reader's known values are.
 struct ValueSource<'a> {
     bot: &'a Bot,
     source: &'a DataSource,
     prompt_schema: &'a Arc<PromptSchema>,
-    taught: &'a Arc<Taught>,
+    reader: Reader,
 }
 
 impl Step {
@@ -64,7 +65,7 @@ impl Step {
             bot: &self.bot,
             source,
             prompt_schema,
-            taught: &taught,
+            reader: self.reader(),
         };
         use_values(task, values.known_at(versions).await?).await;
         if taught.allowed.is_empty() {
@@ -149,10 +150,7 @@ impl Step {
         source: &DataSource,
         prompt_schema: &Arc<PromptSchema>,
     ) -> Result<Progress> {
-        let taught = self
-            .bot
-            .taught(source, prompt_schema, self.versions().await?)
-            .await?;
+        let taught = self.taught(source, prompt_schema).await?;
         if !taught.shares_values {
             return Ok(Progress::Replied(Notice::Declined(
                 "No stored value goes to the model before an answer here, because of `preview` or \
@@ -175,15 +173,12 @@ impl Step {
         source: &DataSource,
         prompt_schema: &Arc<PromptSchema>,
     ) -> Result<Progress> {
-        let taught = self
-            .bot
-            .taught(source, prompt_schema, self.versions().await?)
-            .await?;
+        let taught = self.taught(source, prompt_schema).await?;
         let values = ValueSource {
             bot: &self.bot,
             source,
             prompt_schema,
-            taught: &taught,
+            reader: self.reader(),
         };
         let all_tables = 0..prompt_schema.catalog.tables.len();
         let plans: Vec<ProfilePlan> = taught.profile_plans(all_tables, prompt_schema).collect();
@@ -241,10 +236,9 @@ impl ValueSource<'_> {
     async fn known_at(&self, versions: Versions) -> Result<Arc<KnownValues>> {
         let store = &self.bot.store;
         let database = &self.source.database;
-        let load = store.profiles(&database.name);
         let known = self
             .source
-            .known_values(self.prompt_schema, self.taught, versions.profiles, load)
+            .known_values(store, &self.reader, self.prompt_schema, versions)
             .await?;
         // A database from the command line may only share its name with the one they belong to.
         if !database.config.is_ad_hoc {

@@ -740,3 +740,81 @@ async fn a_question_is_drafted_and_no_model_sees_its_rows() {
     assert_lacks(&team.transcript(&thread), &["Which year?"]);
     team.finish().await;
 }
+
+on_both_platforms!(
+    #[ignore = "needs the MCP client; use tests/run"]
+    an_agents_standing_approval_and_peoples_do_not_cross
+);
+async fn an_agents_standing_approval_and_peoples_do_not_cross(kind: Kind) {
+    let (mut team, url) = start(kind, "").await;
+    let mut claude = Agent::connect(&url).await;
+    let mut cursor = Agent::with(&url, OTHER_TOKEN, "auto").await;
+    let of_agent = "SELECT max(age) AS oldest FROM users";
+    let pending = claude.submit(of_agent).await;
+    let card = card_of(&team, &pending).await;
+    team.click(Who::Bo, &card, "Always allow").await;
+    let given = team.sees(&card.thread, "to run for the agent claude").await;
+    claude.result(&pending).await;
+    let of_people = team.card_for(COUNT_USERS).await;
+    team.click(Who::Bo, &of_people, "Always allow").await;
+    team.sees(&of_people.thread, "Receipt").await;
+
+    // A renewal that a person asks for is still the agent's.
+    let id = &given.text.split_once("\"revoke ").unwrap().1[..12];
+    let renewal = team.card_for(&format!("renew {id}")).await;
+    assert_has(&renewal.text, &["run for the agent claude"]);
+    team.click(Who::Bo, &renewal, "Approve").await;
+    team.given_id(&renewal.thread).await;
+
+    team.card_for(of_agent).await;
+    card_of(&team, &cursor.submit(of_agent).await).await;
+    card_of(&team, &claude.submit(COUNT_USERS).await).await;
+    let again = claude.submit_for(of_agent, "Once more.").await;
+    assert_eq!(claude.result(&again).await["rows"], json!([["60"]]));
+    let search = json!({ "query": "users" });
+    let own = claude.call("search_tables", search.clone()).await;
+    assert_eq!(items(&own["approved_queries"]).len(), 1, "{own}");
+    assert_eq!(
+        cursor.call("search_tables", search).await["approved_queries"],
+        json!([])
+    );
+    team.finish().await;
+}
+
+on_both_platforms!(
+    #[ignore = "needs the MCP client; use tests/run"]
+    an_agent_is_shown_nothing_from_a_private_channel
+);
+async fn an_agent_is_shown_nothing_from_a_private_channel(kind: Kind) {
+    let (mut team, url) = start(kind, "").await;
+    let private = (Who::Cy, Place::AlsoListed);
+    team.room().state().shut_out.push(private);
+    for (place, word) in [(Place::Listed, "heron"), (Place::AlsoListed, "quokka")] {
+        let fact = format!("remember Users leave out {word}");
+        let thread = team.say(Who::Ada, place, None, &fact).await;
+        team.click(Who::Bo, &team.card(&thread).await, "Approve")
+            .await;
+        let question = format!("How many users but {word}?");
+        let thread = team.say(Who::Ada, place, None, &question).await;
+        let answer = team.approve(&team.card(&thread).await).await;
+        team.click(Who::Bo, &answer, "Save query").await;
+        team.sees(&thread, "saved this query").await;
+    }
+
+    let mut agent = Agent::connect(&url).await;
+    let heard_before = team.workspace.model.calls();
+    let found = agent
+        .call("search_tables", json!({ "query": "users" }))
+        .await;
+    let table = agent
+        .call("describe_table", json!({ "table": "users" }))
+        .await;
+    let question = json!({ "question": "How many users?", "wait_seconds": 0 });
+    let card = card_of(&team, &agent.call("ask", question).await).await;
+    let prompt = team.workspace.model.asked()[heard_before].all();
+    for shown in [found.to_string(), table.to_string(), card.text, prompt] {
+        assert_has(&shown, &["heron"]);
+        assert_lacks(&shown, &["quokka"]);
+    }
+    team.finish().await;
+}

@@ -68,6 +68,7 @@ struct Session {
 struct Thread {
     parent: String,
     is_archived: bool,
+    is_private: bool,
 }
 
 struct Pending {
@@ -417,11 +418,18 @@ impl Discord {
         let thread = Thread {
             parent: channel(place),
             is_archived: false,
+            is_private: false,
         };
         self.threads
             .lock()
             .unwrap()
             .insert(message.to_owned(), thread);
+    }
+
+    /// Opens a thread that only those who are invited can see. It starts from no message.
+    pub fn open_private_thread(&self, place: Place, id: &str) {
+        self.open_thread(place, id);
+        self.threads.lock().unwrap().get_mut(id).unwrap().is_private = true;
     }
 
     /// Runs a slash command, which takes a question or nothing.
@@ -589,7 +597,7 @@ impl Discord {
         match self.threads.lock().unwrap().get(id) {
             Some(thread) => Ok(json!({
                 "id": id,
-                "type": 11,
+                "type": if thread.is_private { 12 } else { 11 },
                 "guild_id": GUILD,
                 "parent_id": thread.parent,
                 "last_message_id": last,
@@ -738,6 +746,7 @@ impl Discord {
                             Thread {
                                 parent: (*parent).to_owned(),
                                 is_archived: false,
+                                is_private: false,
                             },
                         );
                         self.channel(id)

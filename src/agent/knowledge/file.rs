@@ -77,8 +77,7 @@ pub fn read_into(knowledge: &mut Knowledge, path: &Path) -> Result<()> {
             question: entry.question,
             sql: entry.sql,
             explanation: entry.explanation,
-            id: None,
-            dispute: None,
+            ..SavedQuery::default()
         });
     }
     knowledge.glossary = file.glossary;

@@ -11,6 +11,7 @@ use anyhow::{Result, anyhow, ensure};
 
 use super::{describe, exit_code};
 use crate::agent::{Agent, DataSource};
+use crate::audience::Reader;
 use crate::chat::Chat;
 use crate::chat::finding::Finding;
 use crate::config::Config;
@@ -159,8 +160,12 @@ impl DoctorReport {
         let mut standings = Vec::new();
         if let Some(store) = store {
             let name = &source.database.name;
-            saved.extend(store.saved_queries(name).await.unwrap_or_default());
-            standings = store.standings(name).await.unwrap_or_default();
+            if let Ok(all) = store.saved_queries(name).await {
+                saved.extend(all.list_for(&Reader::anyone()));
+            }
+            if let Ok(all) = store.standings(name).await {
+                standings = all.list_for(&Reader::anyone());
+            }
         }
 
         if source.shares_values() && AllowedColumns::new(&source.database, &standings).is_empty() {

@@ -5,6 +5,7 @@
 
 use std::sync::Arc;
 
+use crate::audience::Audience;
 use crate::ids::{MessageId, PersonId, ThreadId, TurnId};
 
 /// One statement, ready to run.
@@ -71,6 +72,12 @@ impl From<i64> for Parameter {
 impl From<Option<i64>> for Parameter {
     fn from(number: Option<i64>) -> Self {
         Self::Number(number)
+    }
+}
+
+impl From<&Audience> for Parameter {
+    fn from(audience: &Audience) -> Self {
+        audience.to_json().into()
     }
 }
 

@@ -1,0 +1,53 @@
+//! The post that offers to share a private entry.
+
+use super::card::{decided, field};
+use super::lesson::columns_by_table;
+use super::{Block, Message, Span};
+use crate::turn::lesson::Lesson;
+use crate::turn::post::SharePost;
+use crate::turn::sharing::EntryContent;
+use crate::turn::{Action, Button};
+
+/// The mark of a private entry in a list.
+pub(super) const ONLY_HERE: &str = ", only here";
+
+/// Shows all that sharing would let out.
+pub(super) fn message(offer: &SharePost) -> Message {
+    let mut blocks = match &offer.content {
+        EntryContent::Query(saving) => vec![
+            field("Saved query", saving.question.clone()),
+            Block::Code {
+                language: "sql",
+                text: saving.sql.clone(),
+            },
+        ],
+        EntryContent::Lesson(Lesson::Fact(fact)) => vec![field("Fact", fact.clone())],
+        EntryContent::Lesson(Lesson::Columns(allowed)) => vec![
+            Block::Text("Allowed columns:".to_owned()),
+            Block::Text(columns_by_table(&allowed.columns)),
+        ],
+    };
+    if let EntryContent::Query(saving) = &offer.content
+        && !saving.explanation.is_empty()
+    {
+        blocks.push(field("Explanation", saving.explanation.clone()));
+    }
+    let database = &offer.database;
+    let mut buttons = Vec::new();
+    if let Some(decision) = &offer.shared {
+        let reach = format!(". Everyone who asks about {database} can see and use it.");
+        blocks.push(Block::Line(
+            [decided(decision), vec![Span::Text(reach)]].concat(),
+        ));
+    } else {
+        blocks.push(Block::Text(format!(
+            "This place is private, so I use that only here. An approver can let everyone who asks \
+             about {database} see and use it."
+        )));
+        buttons.push(Button {
+            action: Action::ShareWithEveryone,
+            ticket: offer.ticket.clone(),
+        });
+    }
+    Message { blocks, buttons }
+}

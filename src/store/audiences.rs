@@ -1,0 +1,86 @@
+//! Widens the audience of entries that are kept to one thread, once its platform has said who can
+//! read that thread.
+
+use anyhow::Result;
+use serde::Deserialize;
+
+use super::engine::returned::{Json, Returned};
+use super::engine::statement::sql;
+use super::engine::work::Urgency;
+use super::{Store, thread};
+use crate::audience::Audience;
+use crate::ids::{Address, Platform, ThreadId};
+use crate::turn::allowance::Allowance;
+
+/// An audience that some entry has.
+#[derive(Deserialize)]
+struct AudienceRow {
+    audience: Json<Audience>,
+}
+
+impl Store {
+    /// The threads of a platform that have entries which serve them alone.
+    pub async fn threads_with_own_entries(&self, platform: Platform) -> Result<Vec<ThreadId>> {
+        let select = sql!(
+            "SELECT audience FROM countersign_saved WHERE audience LIKE $1
+             UNION SELECT audience FROM countersign_disputes WHERE audience LIKE $1
+             UNION SELECT audience FROM countersign_standing WHERE audience LIKE $1
+             UNION SELECT audience FROM countersign_allowances WHERE audience LIKE $1",
+            format!(r#"{{"thread":"{}:%"#, platform.name())
+        );
+        let rows: Vec<AudienceRow> = self.engine.read(select).await?.all()?;
+        let thread_of = |row: AudienceRow| match row.audience.0 {
+            Audience::Thread(thread) => Some(thread),
+            Audience::Everyone | Audience::Channel(_) => None,
+        };
+        Ok(rows.into_iter().filter_map(thread_of).collect())
+    }
+
+    /// Gives a thread's own entries the audience that the thread has, and has its schedules post
+    /// to that audience. Each entry's time moves on, by which every replica sees the change.
+    pub async fn set_audience(&self, thread: &ThreadId, audience: Audience) -> Result<()> {
+        let own = Audience::Thread(thread.clone());
+        let schedules = sql!(
+            "SELECT body FROM countersign_allowances WHERE audience = $1 AND kind = 'schedule'",
+            &own
+        );
+        let thread = thread.clone();
+        let writes = move |[schedules]: [Returned; 1]| {
+            let mut writes = Vec::new();
+            for schedule in schedules.bodies::<Allowance>()? {
+                let Some(keeper) = schedule.id.keeper_thread(&thread) else {
+                    continue;
+                };
+                writes.push(if audience == own {
+                    thread::copy_address(&thread, &keeper)
+                } else {
+                    sql!(
+                        "UPDATE countersign_threads SET address = $1 WHERE id = $2",
+                        serde_json::to_string(&Address::channel(schedule.channel))?,
+                        &keeper
+                    )
+                });
+            }
+            let moves = [
+                "UPDATE countersign_saved SET saved_ms = saved_ms + 1
+                 WHERE id IN (SELECT saved_id FROM countersign_disputes WHERE audience IN ($1, $2))",
+                "UPDATE countersign_disputes SET audience = $2
+                 WHERE audience = $1 AND saved_id NOT IN
+                     (SELECT saved_id FROM countersign_disputes WHERE audience = $2)",
+                "UPDATE countersign_saved SET audience = $2, saved_ms = saved_ms + 1
+                 WHERE audience = $1",
+                "UPDATE countersign_standing SET audience = $2, given_ms = given_ms + 1
+                 WHERE audience = $1",
+                "UPDATE countersign_allowances SET audience = $2, given_ms = given_ms + 1
+                 WHERE audience = $1",
+            ];
+            if audience != own {
+                writes.extend(moves.map(|update| sql!(update, &own, &audience)));
+            }
+            Ok(((), writes))
+        };
+        self.engine
+            .transact(Urgency::Routine, [schedules], writes)
+            .await
+    }
+}

@@ -1,0 +1,191 @@
+//! Completes the entries of store formats 1 to 5, which did not record who may see them.
+//!
+//! The audit says in which thread each was made. One from the terminal serves everyone. Any other
+//! serves its own thread, until its platform has said who can read that.
+
+use std::collections::HashMap;
+
+use anyhow::Result;
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::Store;
+use super::engine::returned::Json;
+use super::engine::statement::{Statement, sql};
+use super::engine::work::Urgency;
+use crate::audience::Audience;
+use crate::ids::{ClientName, Platform, ThreadId};
+use crate::turn::Turn;
+use crate::turn::allowance::{Allowance, DAY_MS, MAX_DAYS};
+use crate::turn::saving::normalize_question;
+
+/// A saved query, a dispute or a lesson that has no audience.
+#[derive(Deserialize)]
+struct OldEntry {
+    /// The action under which the audit has it.
+    action: String,
+    id: String,
+    /// What the audit knows it by: a query's SQL, or a lesson's id.
+    clue: String,
+    /// A saved query's question, and a dispute's note. Others have them empty.
+    question: String,
+    note: String,
+    at_ms: i64,
+}
+
+/// An allowance that has no audience.
+#[derive(Deserialize)]
+struct OldAllowance {
+    body: Json<Allowance>,
+    now_ms: i64,
+}
+
+/// An entry of the audit in which something was saved, disputed, taught or allowed.
+#[derive(Deserialize)]
+struct Making {
+    thread_id: ThreadId,
+    at_ms: i64,
+    action: String,
+    detail: Json<Value>,
+    /// For an allowance, the detail of its turn's question.
+    asked: Option<Json<Value>>,
+}
+
+/// The makings by their action and their clue, oldest first.
+struct Makings(HashMap<(String, String), Vec<Making>>);
+
+impl Store {
+    /// Does nothing where every entry has its audience. It is safe to repeat after a crash.
+    pub(super) async fn upgrade_entries(&self) -> Result<()> {
+        let entries = sql!(
+            "SELECT 'saved' AS action, id, query AS clue, question, '' AS note, saved_ms AS at_ms
+             FROM countersign_saved WHERE audience = ''
+             UNION ALL
+             SELECT 'disputed', id, query, '', note, {now}
+             FROM countersign_disputes AS disputes JOIN countersign_saved ON id = saved_id
+             WHERE disputes.audience = ''
+             UNION ALL
+             SELECT 'taught', id, id, '', '', given_ms
+             FROM countersign_standing WHERE audience = ''"
+        );
+        let entries: Vec<OldEntry> = self.engine.read(entries).await?.all()?;
+        let allowances =
+            sql!("SELECT body, {now} AS now_ms FROM countersign_allowances WHERE audience = ''");
+        let allowances: Vec<OldAllowance> = self.engine.read(allowances).await?.all()?;
+        if entries.is_empty() && allowances.is_empty() {
+            return Ok(());
+        }
+
+        let makings = self.makings().await?;
+        let mut writes = Vec::from_iter(entries.iter().map(|entry| entry.completed(&makings)));
+        for OldAllowance { body, now_ms } in allowances {
+            let mut allowance = body.0;
+            self.shorten_to_a_year(&mut allowance, now_ms).await?;
+            let first = makings.first_giving(allowance.id.as_str());
+            let asked = first.and_then(|first| first.asked.as_ref());
+            let client = asked.and_then(|asked| asked.0["client"].as_str());
+            allowance.client = client.and_then(ClientName::parse);
+            writes.push(sql!(
+                "UPDATE countersign_allowances SET audience = $1, body = $2
+                 WHERE id = $3 AND audience = ''",
+                &audience_of(first),
+                serde_json::to_string(&allowance)?,
+                allowance.id.as_str()
+            ));
+        }
+        let write_all = |[]: [_; 0]| Ok(((), writes));
+        self.engine.transact(Urgency::Routine, [], write_all).await
+    }
+
+    /// Also wakes its keeper, which rests until a time that went by the old term.
+    async fn shorten_to_a_year(&self, allowance: &mut Allowance, now_ms: i64) -> Result<()> {
+        let latest_ms = now_ms + i64::from(MAX_DAYS) * DAY_MS;
+        if allowance.ends_ms <= latest_ms {
+            return Ok(());
+        }
+        allowance.ends_ms = latest_ms;
+        let shorten = sql!(
+            "UPDATE countersign_allowances SET ends_ms = $1 WHERE id = $2",
+            latest_ms,
+            allowance.id.as_str()
+        );
+        self.engine.write(shorten).await?;
+        if let Some(keeper) = self.turn(&allowance.id.keeper()).await? {
+            self.change_turn(&keeper, Turn::wake_keeper).await?;
+        }
+        Ok(())
+    }
+
+    async fn makings(&self) -> Result<Makings> {
+        let select = sql!(
+            "SELECT thread_id, at_ms, action, detail,
+                 CASE WHEN action = 'allowed' THEN (
+                     SELECT min(asked.detail) FROM countersign_audit AS asked
+                     WHERE asked.thread_id = made.thread_id AND asked.turn_id = made.turn_id
+                         AND asked.action = 'asked') END AS asked
+             FROM countersign_audit AS made
+             WHERE action IN ('saved', 'disputed', 'taught', 'allowed') ORDER BY at_ms, seq"
+        );
+        let mut makings: HashMap<_, Vec<Making>> = HashMap::new();
+        for making in self.engine.read(select).await?.all::<Making>()? {
+            let detail = &making.detail.0;
+            let clue = detail["id"].as_str().or(detail["sql"].as_str());
+            let key = (making.action.clone(), clue.unwrap_or_default().to_owned());
+            makings.entry(key).or_default().push(making);
+        }
+        Ok(Makings(makings))
+    }
+}
+
+impl OldEntry {
+    /// The statement that gives it the audience of its latest making.
+    fn completed(&self, makings: &Makings) -> Statement {
+        let is_own = |making: &&Making| {
+            let detail = &making.detail.0;
+            let note = detail["note"].as_str().unwrap_or_default();
+            let question = detail["question"].as_str().map(normalize_question);
+            making.at_ms <= self.at_ms
+                && self.note.ends_with(note)
+                && question.is_none_or(|own| own == normalize_question(&self.question))
+        };
+        let making = makings.of(&self.action, &self.clue).iter().rfind(is_own);
+        let update = match self.action.as_str() {
+            "saved" => "UPDATE countersign_saved SET audience = $1 WHERE id = $2 AND audience = ''",
+            "taught" => {
+                "UPDATE countersign_standing SET audience = $1 WHERE id = $2 AND audience = ''"
+            }
+            _ => {
+                "UPDATE countersign_disputes SET audience = $1
+                 WHERE saved_id = $2 AND audience = ''"
+            }
+        };
+        sql!(update, &audience_of(making), self.id.as_str())
+    }
+}
+
+impl Makings {
+    fn of(&self, action: &str, clue: &str) -> &[Making] {
+        let key = (action.to_owned(), clue.to_owned());
+        self.0.get(&key).map_or(&[], Vec::as_slice)
+    }
+
+    /// Where an allowance was given before any renewal of it.
+    fn first_giving(&self, id: &str) -> Option<&Making> {
+        let replaced = |giving: &&Making| {
+            let id = giving.detail.0["replaces"].as_str()?;
+            self.of("allowed", id).first()
+        };
+        std::iter::successors(self.of("allowed", id).first(), replaced).last()
+    }
+}
+
+/// An entry that the audit does not know was written straight into the store, by someone who could
+/// as well have used the terminal.
+fn audience_of(making: Option<&Making>) -> Audience {
+    match making.map(|making| &making.thread_id) {
+        Some(thread) if thread.platform() != Some(Platform::Terminal) => {
+            Audience::Thread(thread.clone())
+        }
+        _ => Audience::Everyone,
+    }
+}
