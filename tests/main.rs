@@ -7,6 +7,7 @@ mod analytic;
 mod analytic_guard;
 mod approvers;
 mod attached;
+mod audit_values;
 #[cfg(feature = "builtin-model")]
 mod builtin;
 mod chaos;

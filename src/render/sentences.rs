@@ -126,7 +126,7 @@ impl fmt::Display for Notice {
                  To ask the new one, mention me again.",
             ),
             Self::LookingUp(what) => write!(f, "Looking up {what}…"),
-            Self::Reply(text) | Self::Declined(text) => f.write_str(text),
+            Self::Reply(text) | Self::ModelReply(text) | Self::Declined(text) => f.write_str(text),
             Self::ModelDeclined => f.write_str("The model declined to answer that."),
             Self::OutOfDepth => f.write_str(
                 "That is beyond the small built-in model, and I would rather not guess. Try a \

@@ -13,7 +13,7 @@ use super::engine::returned::BodyRow;
 use super::engine::statement::sql;
 use crate::ids::{FileId, ThreadId};
 use crate::runtime::offload_if_large;
-use crate::turn::AttachedFile;
+use crate::turn::{AttachedFile, Turn};
 
 /// The file that a thread was given last.
 pub enum ThreadFile {
@@ -33,6 +33,13 @@ struct FileRow {
 #[derive(Deserialize)]
 struct FilesSize {
     bytes: u64,
+}
+
+/// A file whose contents have just been erased.
+#[derive(Deserialize)]
+struct ErasedFile {
+    id: FileId,
+    thread_id: ThreadId,
 }
 
 impl Store {
@@ -124,6 +131,7 @@ impl Store {
     /// Erases a thread's files, and all trace that it had any.
     pub async fn forget_files(&self, thread: &ThreadId) -> Result<()> {
         let delete = sql!("DELETE FROM countersign_files WHERE thread_id = $1", thread);
+        self.forget_words_on_files(thread, None).await?;
         self.engine.write(delete.erasing()).await.map(drop)
     }
 
@@ -152,9 +160,35 @@ impl Store {
                      WHERE newer.thread_id = file.thread_id AND newer.given_ms > file.given_ms)
                  OR given_ms < {now} - $1 AND NOT EXISTS (SELECT 1 FROM countersign_audit
                      WHERE thread_id = file.thread_id AND at_ms >= {now} - $1)
-             )",
+             )
+             RETURNING id, thread_id",
             i64::try_from(quiet_for.as_millis())?
         );
-        self.engine.write(erase.erasing()).await.map(drop)
+        for erased in self
+            .engine
+            .write(erase.erasing())
+            .await?
+            .all::<ErasedFile>()?
+        {
+            self.forget_words_on_files(&erased.thread_id, Some(&erased.id))
+                .await?;
+        }
+        Ok(())
+    }
+
+    /// Erases the wording of a thread's answers about one of its files, or else about any.
+    async fn forget_words_on_files(&self, thread: &ThreadId, only: Option<&FileId>) -> Result<()> {
+        let select = sql!(
+            "SELECT body FROM countersign_turns WHERE thread_id = $1",
+            thread
+        );
+        for turn in self.engine.read(select).await?.bodies::<Turn>()? {
+            let is_chosen = |file: &AttachedFile| only.is_none_or(|id| *id == file.id);
+            if turn.file.as_deref().is_some_and(is_chosen) {
+                self.change_turn(&turn, |turn, _| turn.forget_words_on_file())
+                    .await?;
+            }
+        }
+        Ok(())
     }
 }

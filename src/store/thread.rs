@@ -53,7 +53,7 @@ struct StoredTurn {
     body: Json<Turn>,
     #[serde(skip)]
     is_changed: bool,
-    /// Whether the change took away steps or findings, of whose values no copy may be left.
+    /// Whether the change took away steps, findings or words, of whose values no copy may be left.
     #[serde(skip)]
     drops_steps: bool,
 }
@@ -133,7 +133,12 @@ impl LockedThread {
         let drops_steps = earlier.is_some_and(|earlier| {
             let drops_findings =
                 earlier.turn().investigation.is_some() && turn.investigation.is_none();
-            earlier.drops_steps || drops_findings || earlier.turn().steps.len() > turn.steps.len()
+            let has_words = |turn: &Turn| turn.ending().is_some_and(|own| own.text.is_some());
+            let drops_words = has_words(earlier.turn()) && !has_words(&turn);
+            earlier.drops_steps
+                || drops_findings
+                || drops_words
+                || earlier.turn().steps.len() > turn.steps.len()
         });
         for record in records {
             self.record(&subject, record);

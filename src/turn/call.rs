@@ -13,7 +13,7 @@ use super::{Change, Effect, Outcome, Run, State, Turn};
 use crate::audit::{AuditAction, Record};
 use crate::ids::{ClientName, TurnId};
 
-/// What the thread and the audit are told in place of a database's message.
+/// What the thread is told in place of a database's message.
 pub(super) const WITHHELD: &str =
     "the database's message is for the agent alone, as it may quote a value";
 

@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use super::closing::{LastWords, ended_detail};
 use super::lesson::Standing;
 use super::people::Person;
 use super::post::{CardStatus, Notice, Outgoing, Post};
@@ -203,23 +204,20 @@ impl Change {
         self.close_review(SlotKind::Card, self.turn.card(revision, status));
     }
 
-    pub(super) fn end(&mut self, outcome: Outcome, text: Option<String>, by: Option<&Person>) {
+    pub(super) fn end(&mut self, outcome: Outcome, words: Option<LastWords>, by: Option<&Person>) {
         let sql = self
             .turn
             .revision()
             .filter(|revision| revision.draft.lookup.is_none())
             .map(|revision| revision.draft.whole_text());
-        self.record(
-            AuditAction::Ended,
-            json!({ "outcome": outcome, "text": text }),
-        );
+        self.record(AuditAction::Ended, ended_detail(outcome, words.as_ref()));
         self.break_off(outcome);
         self.turn.attempts.clear();
         self.turn.steps.clear();
         self.enter(State::Ended(Ending {
             outcome,
             sql,
-            text,
+            text: words.map(|words| words.text),
             by: by.cloned(),
             may_have_more: false,
             saveable: None,
@@ -228,7 +226,7 @@ impl Change {
     }
 
     pub(super) fn end_with(&mut self, outcome: Outcome, notice: Notice) {
-        self.end(outcome, Some(notice.to_string()), None);
+        self.end(outcome, Some(LastWords::of_notice(&notice)), None);
         self.notify(SlotKind::End, notice);
     }
 }

@@ -3,6 +3,7 @@
 use serde_json::json;
 
 use super::allowance::{Grant, STANDING_DAYS, Terms};
+use super::closing::LastWords;
 use super::lesson::{ColumnLeave, Lesson};
 use super::people::{Actor, Person};
 use super::post::{CardStatus, Decision, Notice, Post, PreviewStatus, Verdict};
@@ -283,8 +284,11 @@ impl Move<'_> {
             self.rules,
             self.now_ms,
         )?;
-        self.change
-            .end(Outcome::Replied, Some(given.to_string()), Some(person));
+        self.change.end(
+            Outcome::Replied,
+            Some(LastWords::of_notice(&given)),
+            Some(person),
+        );
         self.change.notify(SlotKind::End, given);
         Ok(())
     }
@@ -428,7 +432,8 @@ impl Change {
         if let Some(reason) = &reason {
             self.record_by(by, AuditAction::Noted, json!({ "reason": reason }));
         }
-        self.end(Outcome::Rejected, reason.clone(), Some(by));
+        let words = reason.clone().map(LastWords::without_values);
+        self.end(Outcome::Rejected, words, Some(by));
         if by.id != self.turn.asker.id {
             let by = by.name.clone();
             self.tell_asker(match self.turn.call {

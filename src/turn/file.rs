@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Turn;
+use super::{Change, State, Turn};
 use crate::ids::FileId;
 
 /// Which file a turn is about, and how it is read. The store keeps the contents apart.
@@ -17,6 +17,18 @@ pub struct AttachedFile {
 }
 
 impl Turn {
+    /// Drops an answer's wording once the file that it quotes has been erased. Returns `None` where
+    /// there is no such wording.
+    pub fn forget_words_on_file(&self) -> Option<Change> {
+        self.file.as_ref()?;
+        let mut change = Change::of(self);
+        let State::Ended(ending) = &mut change.turn.state else {
+            return None;
+        };
+        ending.text.take()?;
+        Some(change)
+    }
+
     /// What its SQL runs on, as a post names it.
     pub fn source_name(&self) -> String {
         match &self.file {

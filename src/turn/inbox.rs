@@ -8,6 +8,7 @@ use std::num::NonZeroU32;
 use serde::{Deserialize, Serialize};
 
 use super::call::{ClientCall, Keeping};
+use super::closing::LastWords;
 use super::people::{Person, Requester};
 use super::{Change, DraftGoal, Outcome, Question, Turn, Venue};
 use crate::audit::AuditAction;
@@ -176,7 +177,7 @@ impl Submission {
     ) -> Change {
         let mut change = self.start(question, now_ms);
         change.turn.was_turned_away = true;
-        change.end(outcome, Some(reason), None);
+        change.end(outcome, Some(LastWords::without_values(reason)), None);
         change
     }
 }

@@ -7,7 +7,8 @@ use jiff::civil::Date;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::call::{KeptResult, WITHHELD};
+use super::call::KeptResult;
+use super::closing::{LastWords, run_failed_detail};
 use super::people::Person;
 use super::plan::{MAX_PLAN_QUERIES, PlanRoom};
 use super::post::Post;
@@ -189,8 +190,7 @@ impl Change {
             }
             Err(error) => {
                 let error = rules.showable_error(error);
-                let audited = self.turn.call.as_ref().map_or(error.as_str(), |_| WITHHELD);
-                self.record(AuditAction::RunFailed, json!({ "error": audited }));
+                self.record(AuditAction::RunFailed, run_failed_detail(&error));
                 Err(error)
             }
         };
@@ -302,7 +302,8 @@ impl Change {
         };
         // Findings quote values, which an ending would keep for longer than a client's rows.
         let text = findings.text().filter(|_| self.turn.call.is_none());
-        self.end(outcome, text, approver);
+        let words = text.map(|text| LastWords::with_values(text, Some(findings.template())));
+        self.end(outcome, words, approver);
         self.leave_sql(&queries);
         if self.turn.call.is_some() {
             self.hand_over(queries.iter().map(KeptResult::of_query).collect());

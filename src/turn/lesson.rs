@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
+use super::closing::LastWords;
 use super::people::{Actor, Person};
 use super::post::{CardStatus, Decision, LessonCard, Notice, Post, Verdict};
 use super::review::Rules;
@@ -183,7 +184,11 @@ impl Change {
     }
 
     fn end_lesson(&mut self, notice: Notice, approver: &Person) {
-        self.end(Outcome::Replied, Some(notice.to_string()), Some(approver));
+        self.end(
+            Outcome::Replied,
+            Some(LastWords::of_notice(&notice)),
+            Some(approver),
+        );
         self.notify(SlotKind::End, notice);
     }
 

@@ -14,6 +14,7 @@ pub mod bulletin;
 mod button;
 pub mod call;
 mod change;
+mod closing;
 mod decide;
 mod delay;
 mod draft;

@@ -324,8 +324,10 @@ pub enum Notice {
     RewordedTooLate,
     /// What the model is looking up.
     LookingUp(String),
-    /// Words from the model or the catalog, with no query behind them.
+    /// Code's words, with no query behind them.
     Reply(String),
+    /// The model's, likewise.
+    ModelReply(String),
     /// Such words have gone to a client, and are not for the thread.
     RepliedToClient,
     /// A rejection of a client's card, after which nothing is drafted in its thread.
@@ -426,6 +428,7 @@ impl Notice {
         match self {
             Self::Help | Self::FileRead(_) | Self::FileUnreadable(_) => Outcome::NeedsInput,
             Self::Reply(_)
+            | Self::ModelReply(_)
             | Self::SavedQueries(_)
             | Self::Knowledge(_)
             | Self::Pending(_)

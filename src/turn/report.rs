@@ -43,6 +43,9 @@ pub struct Findings {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Claim {
     pub text: String,
+    /// The same, with no value filled in.
+    #[serde(default)]
+    pub template: String,
     /// The number of the query that gave its figures. A sentence with none states no figure.
     pub query: Option<usize>,
 }
@@ -96,14 +99,24 @@ impl Findings {
         sentences.extend(self.partial_period.clone());
         (!sentences.is_empty()).then(|| sentences.join(" "))
     }
+
+    /// The model's part of that text, with no value filled in.
+    pub fn template(&self) -> String {
+        let claims = self.finding.iter().chain(&self.evidence);
+        Vec::from_iter(claims.map(|claim| claim.citing(&claim.template))).join(" ")
+    }
 }
 
 impl Claim {
     /// The sentence, followed by its query's number in square brackets.
     pub fn cited(&self) -> String {
+        self.citing(&self.text)
+    }
+
+    fn citing(&self, text: &str) -> String {
         match self.query {
-            Some(number) => format!("{} [{number}]", self.text),
-            None => self.text.clone(),
+            Some(number) => format!("{text} [{number}]"),
+            None => text.to_owned(),
         }
     }
 }

@@ -10,6 +10,7 @@ use serde_json::json;
 
 use super::allowance::{Allowance, Lapse};
 
+use super::closing::{LastWords, ended_detail};
 use super::people::{Person, Requester};
 use super::post::{Notice, Post};
 use super::review::Rules;
@@ -389,11 +390,14 @@ impl Waking<'_> {
         self.change.ping(vec![self.change.turn.asker.id.clone()]);
     }
 
-    fn end_run(&mut self, outcome: Outcome, text: Option<String>) {
-        self.change.record(
-            AuditAction::Ended,
-            json!({ "outcome": outcome, "text": text }),
-        );
+    /// The `reason` for a failure may be the database's own message.
+    fn end_run(&mut self, outcome: Outcome, reason: Option<String>) {
+        let words = reason.map(|reason| LastWords::with_values(reason, None));
+        let mut detail = ended_detail(outcome, words.as_ref());
+        if self.watch.pause.is_some() {
+            detail["paused"] = json!(true);
+        }
+        self.change.record(AuditAction::Ended, detail);
         self.watch.run = None;
         self.rest(self.now_ms);
     }

@@ -7,6 +7,7 @@ use serde_json::json;
 use super::allowance::{Cover, Lapse};
 use super::bulletin::RunFinding;
 use super::call::{KeptResult, WITHHELD};
+use super::closing::{LastWords, run_failed_detail};
 use super::investigation::QueryEnd;
 use super::lesson::{LessonProposal, Standing};
 use super::post::{Answer, CardStatus, Notice, Post, PreviewStatus, Written};
@@ -115,6 +116,8 @@ pub enum Progress {
 #[derive(Clone, Debug, Default)]
 pub struct Worded {
     pub text: Option<String>,
+    /// The model's part of that text, with no value filled in.
+    pub template: Option<String>,
     pub locale: String,
     pub chart: ChartAdvice,
     pub may_have_more: bool,
@@ -277,7 +280,9 @@ impl Change {
                     self.end_with(outcome, Notice::GaveUp(self.turn.attempts.clone()));
                 }
             }
-            Progress::Replied(Notice::Reply(text)) if self.turn.call.is_some() => {
+            Progress::Replied(Notice::Reply(text) | Notice::ModelReply(text))
+                if self.turn.call.is_some() =>
+            {
                 self.end_in_private(Outcome::Replied, text, Notice::RepliedToClient)
             }
             Progress::AskedBack(question) if self.turn.call.is_some() => {
@@ -291,11 +296,15 @@ impl Change {
                     DraftGoal::ReadValues { approver } => Some(approver),
                     _ => None,
                 };
-                self.end(notice.outcome(), Some(notice.to_string()), approver);
+                self.end(
+                    notice.outcome(),
+                    Some(LastWords::of_notice(&notice)),
+                    approver,
+                );
                 self.notify(SlotKind::End, notice);
             }
             Progress::AskedBack(question) => {
-                self.end_with(Outcome::NeedsInput, Notice::Reply(question))
+                self.end_with(Outcome::NeedsInput, Notice::ModelReply(question))
             }
             Progress::StillRunning => self.announce_slow_draft()?,
             progress => self.retry(progress, rules, now_ms)?,
@@ -348,7 +357,7 @@ impl Change {
                 self.resume_after_lookup(revision, found)?
             }
             (Progress::RunFailed(error), None) if revision.draft.lookup.is_some() => {
-                self.record(AuditAction::RunFailed, json!({ "error": error }));
+                self.record(AuditAction::RunFailed, run_failed_detail(&error));
                 self.resume_after_lookup(revision, Vec::new())?
             }
             (Progress::Ran { rows, duration_ms }, None) if revision.draft.lookup.is_none() => {
@@ -460,7 +469,7 @@ impl Change {
         );
         self.end(
             Outcome::Answered,
-            Some(written.to_string()),
+            Some(LastWords::without_values(written.to_string())),
             Some(&approved.by),
         );
         self.post(SlotKind::End, Post::Written(written));
@@ -469,13 +478,12 @@ impl Change {
     /// Only a model's query for a person goes back to the model, and only while attempts remain.
     fn repair_or_fail(&mut self, revision: &Revision, error: String, rules: &Rules) {
         let error = rules.showable_error(error);
+        self.record(AuditAction::RunFailed, run_failed_detail(&error));
         if self.turn.call.is_some() {
-            self.record(AuditAction::RunFailed, json!({ "error": WITHHELD }));
             let message = Notice::QueryFailed { error }.to_string();
             let error = WITHHELD.to_owned();
             return self.end_in_private(Outcome::Failed, message, Notice::QueryFailed { error });
         }
-        self.record(AuditAction::RunFailed, json!({ "error": error }));
         let attempt = Attempt {
             sql: revision.draft.sql.text().to_owned(),
             error: error.clone(),
@@ -513,9 +521,10 @@ impl Change {
             _ => return None,
         };
         let may_have_more = worded.may_have_more;
+        let text = worded.text.clone();
         self.end(
             Outcome::Answered,
-            worded.text.clone(),
+            text.map(|text| LastWords::with_values(text, worded.template)),
             Some(&run.approved.by),
         );
         if let State::Ended(ending) = &mut self.turn.state {

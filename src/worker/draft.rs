@@ -195,7 +195,7 @@ impl Step {
             }
             Ok(DraftEvent::OutOfDepth) => Progress::Replied(Notice::OutOfDepth),
             Ok(DraftEvent::Declined) => Progress::Replied(Notice::ModelDeclined),
-            Ok(DraftEvent::Reply(text)) => Progress::Replied(Notice::Reply(text)),
+            Ok(DraftEvent::Reply(text)) => Progress::Replied(Notice::ModelReply(text)),
             Err(ModelError::Unavailable(reason)) => Progress::Stalled(reason),
             Err(ModelError::Rejected(reason)) => Progress::Failed(reason),
         };

@@ -239,6 +239,7 @@ impl Step {
         let sentences = wording.text.into_iter().chain(period_outside.cloned());
         Ok(Progress::Worded(Box::new(Worded {
             text: sentences.reduce(|all, next| format!("{all} {next}")),
+            template: wording.template,
             locale: wording.locale,
             chart: wording.chart,
             may_have_more,

@@ -52,6 +52,11 @@ impl Exhibits {
         self.all.retain(|own| own.query.number != number);
     }
 
+    /// All that the model is shown of the rows.
+    pub(super) fn sheets(&self) -> impl Iterator<Item = &Sheet> {
+        self.all.iter().filter_map(|exhibit| exhibit.sheet.as_ref())
+    }
+
     /// The SQL of each query.
     pub fn statements(&self) -> Vec<String> {
         let texts = self.all.iter().map(|own| own.query.sql.text());

@@ -5,7 +5,9 @@ use regex::regex;
 use serde_json::Value;
 
 use super::exhibits::{Exhibit, Exhibits};
-use crate::agent::wording::{Filler, Flaw, Sheet, breakdown, chart_choice, column_at};
+use crate::agent::wording::{
+    Filler, Flaw, Sheet, breakdown, chart_choice, column_at, without_values,
+};
 use crate::guard::Facts;
 use crate::render::{Notation, line};
 use crate::sql::rows::Rows;
@@ -89,14 +91,21 @@ impl<'a> ReportFiller<'a> {
             let flaw = "The results show no cause. Say what \"accounts for\" the change.";
             return Err(Flaw(flaw.to_owned()));
         }
-        if entry["query"].as_u64().unwrap_or_default() == 0 {
-            let text = self.remark(template)?;
-            return Ok(Claim { text, query: None });
-        }
-        let (exhibit, sheet) = self.result_named_in(entry)?;
+        let (query, sheet) = match entry["query"].as_u64().unwrap_or_default() {
+            0 => (None, &self.no_result),
+            _ => {
+                let (exhibit, sheet) = self.result_named_in(entry)?;
+                (Some(exhibit.query.number), sheet)
+            }
+        };
         Ok(Claim {
             text: self.sentence(template, sheet)?,
-            query: Some(exhibit.query.number),
+            template: without_values(
+                template.as_str().unwrap_or_default(),
+                self.exhibits.sheets(),
+                Notation::new(&self.locale).language(),
+            ),
+            query,
         })
     }
 

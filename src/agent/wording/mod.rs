@@ -7,12 +7,14 @@ mod reference;
 mod reply;
 mod sheet;
 mod sums;
+mod template;
 
 pub(super) use self::breakdown::breakdown;
 pub(super) use self::fill::Filler;
 pub(super) use self::reference::column_at;
 pub(super) use self::reply::chart_choice;
 pub(super) use self::sheet::Sheet;
+pub(super) use self::template::without_values;
 use super::reply::without_thinking;
 use super::{Agent, Purpose};
 use crate::model::{ModelRequest, PromptMessage, StopReason};
@@ -32,6 +34,8 @@ pub(super) const REFERENCES: &str = include_str!("references.txt").trim_ascii_en
 pub struct Wording {
     /// Absent when the rows must speak for themselves.
     pub text: Option<String>,
+    /// The same, with no value filled in.
+    pub template: Option<String>,
     pub locale: String,
     pub chart: ChartAdvice,
 }
@@ -101,6 +105,7 @@ async fn ask<'a>(
         let Flaw(flaw) = match filler.fill_answer(&template) {
             Ok(text) => {
                 wording.text = Some(text).filter(|text| !text.is_empty());
+                wording.template = Some(filler.without_values(&template));
                 break;
             }
             Err(flaw) => flaw,
