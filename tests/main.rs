@@ -19,6 +19,7 @@ mod eval;
 mod faults;
 mod figures;
 mod first_run;
+mod forging;
 mod gist;
 mod grain;
 mod guard;

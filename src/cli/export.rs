@@ -11,6 +11,7 @@ use super::DatabaseArgs;
 use crate::agent::knowledge::{self, KnowledgeFiles};
 use crate::audience::Reader;
 use crate::config::Config;
+use crate::render;
 use crate::store::Store;
 use crate::turn::saving::normalize_question;
 
@@ -81,7 +82,7 @@ pub async fn run(mut config: Config, args: ExportArgs) -> Result<ExitCode> {
                     "question": saved.question,
                     "sql": saved.sql,
                 });
-                writeln!(out, "{case}")?;
+                writeln!(out, "{}", render::json(&case))?;
             }
         }
     }

@@ -13,6 +13,7 @@ use super::store::open_database;
 use crate::agent::{DataSource, PromptSchema};
 use crate::config::{Config, DatabaseConfig, read_text};
 use crate::guard::{CheckedSql, Guard, Refusal};
+use crate::render;
 use crate::sql::dialect::Dialect;
 
 /// The arguments of `guard`.
@@ -95,7 +96,7 @@ pub async fn run(config: Option<&Path>, args: GuardArgs) -> Result<ExitCode> {
                 json!({ "allowed": false, "reason": reason })
             }
         };
-        writeln!(out, "{verdict}")?;
+        writeln!(out, "{}", render::json(&verdict))?;
     }
     out.flush()?;
     Ok(super::exit_code(is_well_formed))

@@ -14,6 +14,7 @@ use super::audit::history::{self, Filter, Summary, instant};
 use super::store::open_existing;
 use crate::config::Config;
 use crate::model::TokenUsage;
+use crate::render;
 use crate::render::{TextTable, grouped, line};
 
 /// The arguments of `usage`.
@@ -82,7 +83,7 @@ pub async fn run(config: Config, args: UsageArgs) -> Result<ExitCode> {
             "by_channel": by_channel,
             "by_client": by_client,
         });
-        writeln!(out, "{report}")?;
+        writeln!(out, "{}", render::json(&report))?;
     } else if turns.is_empty() {
         writeln!(out, "Nothing was asked in that time.")?;
     } else {

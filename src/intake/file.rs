@@ -211,6 +211,7 @@ async fn forget(bot: &Bot, mention: &Mention, stored: Option<ThreadFile>) -> Res
     bot.erase_old_files().await?;
     Ok(Notice::Reply(format!(
         "I have erased {}. Questions in this thread now go to the database {}.",
-        file.name, mention.database
+        render::unbroken(&file.name),
+        mention.database
     )))
 }

@@ -5,6 +5,7 @@ use super::chart::{ChartInput, ChartRequest, Unfit};
 use super::pack::{pack, room};
 use super::readable::{grid, readable};
 use super::table::Excerpt;
+use super::text::{quotation, unbroken};
 use super::{
     Block, File, Limits, Message, Notation, Part, RenderContext, bytes, chart, count, csv, line,
     read_columns,
@@ -25,7 +26,8 @@ pub const NO_TABLE: &str = "Its result is only what the SQL itself states or cal
 pub fn parts(answer: &Answer, context: &RenderContext<'_>) -> Vec<Part> {
     let none = Rows::default();
     let rows = context.rows.unwrap_or(&none);
-    let mut blocks: Vec<Block> = answer.wording.iter().cloned().map(Block::Text).collect();
+    let mut blocks: Vec<Block> =
+        Vec::from_iter(answer.wording.as_deref().map(quotation).map(Block::Text));
     let mut files = Vec::new();
     match (&rows.rows[..], &rows.columns[..]) {
         ([], columns) => {
@@ -43,7 +45,7 @@ pub fn parts(answer: &Answer, context: &RenderContext<'_>) -> Vec<Part> {
         {
             let written = first_rows(rows, &answer.presentation, 1);
             blocks.push(match (&answer.wording, rows.cut) {
-                (None, None) => Block::Text(summary(&written, false)),
+                (None, None) => Block::Text(unbroken(&summary(&written, false))),
                 _ => Block::Field {
                     label: line(&column.name, 60),
                     value: spoken(&written.rows[0][0]).to_owned(),

@@ -256,6 +256,7 @@ fn account_blocks(card: &Card) -> Vec<Block> {
         lookup,
         ..
     } = &card.revision.draft;
+    let readings = reading_blocks(rationale);
     let explanation = match origin {
         _ if let Some(pending) = lookup => format!(
             "First I need to see values of {}. They go to the model, and are not posted here. I \
@@ -282,11 +283,14 @@ fn account_blocks(card: &Card) -> Vec<Block> {
         | Origin::Revised { .. }
         | Origin::Scheduled
         | Origin::Written(_)
-        | Origin::Edited(_) => line(&rationale.explanation, 400),
+        | Origin::Edited(_) => return [vec![explanation_block(rationale)], readings].concat(),
     };
-    let mut blocks = vec![Block::Text(explanation)];
-    blocks.extend(reading_blocks(rationale));
-    blocks
+    [vec![Block::Text(explanation)], readings].concat()
+}
+
+/// The model's words stand behind a label, so that they cannot pass for a line of the summary.
+pub(super) fn explanation_block(rationale: &Rationale) -> Block {
+    field("Explanation", line(&rationale.explanation, 400))
 }
 
 /// How the model has read the question.

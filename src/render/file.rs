@@ -2,6 +2,7 @@
 
 use jiff::SignedDuration;
 
+use super::unbroken;
 use crate::turn::post::{FileReport, Unread};
 
 /// The command that erases a thread's file.
@@ -9,6 +10,7 @@ const FORGET: &str = "\"forget the file\"";
 
 /// Says that SQL on a file can reach nothing else.
 pub fn file_stands_alone(name: &str, database: &str) -> String {
+    let name = unbroken(name);
     format!("This thread reads only {name}, which cannot be joined to the database {database}.")
 }
 
@@ -21,7 +23,7 @@ pub(super) fn report(report: &FileReport) -> String {
     } = report;
     let kept_for = SignedDuration::try_from(report.kept_for).unwrap_or(SignedDuration::MAX);
     let mut lines = vec![
-        format!("I read {name} as:"),
+        format!("I read {} as:", unbroken(name)),
         understood.clone(),
         format!(
             "{} I erase the file once the thread has been quiet for {kept_for:#}, or when someone \
@@ -34,18 +36,19 @@ pub(super) fn report(report: &FileReport) -> String {
 }
 
 pub(super) fn not_read(file: &Unread) -> String {
-    format!("I did not read {}: {}.", file.name, file.reason)
+    unbroken(&format!("I did not read {}: {}.", file.name, file.reason))
 }
 
 pub(super) fn unreadable(reason: &str) -> String {
     format!(
         "I could not use the file: {}.\nMention me in this thread with any setting that is named \
          here, or with another file, or say {FORGET}.",
-        reason.trim_end_matches('.')
+        unbroken(reason.trim_end_matches('.'))
     )
 }
 
 pub(super) fn erased(name: &str, database: &str) -> String {
+    let name = unbroken(name);
     format!(
         "I erased {name} when this thread went quiet. To go on with it, attach it again. Without \
          it, your next question here goes to the database {database}."

@@ -42,7 +42,7 @@ pub use self::role::{ColumnReading, ColumnRole, read_columns};
 pub use self::span::Span;
 pub use self::table::{TableLimits, TextTable};
 
-pub use self::text::{bytes, count, grouped, line, shorten, time, visible};
+pub use self::text::{bytes, count, grouped, json, line, shorten, time, unbroken, visible};
 pub use self::understood::understood;
 use crate::ids::{ClientName, PersonId, TurnId};
 use crate::sql::rows::Rows;
@@ -68,6 +68,7 @@ pub struct Message {
 pub enum Block {
     Heading(String),
     Text(String),
+    /// Its value is shown on one line, whatever it holds.
     Field {
         label: String,
         value: String,
@@ -216,6 +217,7 @@ pub fn parts(post: &Post, context: &RenderContext<'_>) -> Vec<Part> {
             ];
             of_blocks(vec![Block::Line(spans)], Vec::new())
         }
+        Post::Notice(Notice::ModelReply(text)) => message(text::quotation(text), Vec::new()),
         Post::Notice(notice) => message(notice.to_string(), Vec::new()),
         Post::Running(Some(ticket)) => {
             message("The query is still running.".to_owned(), cancel(ticket))

@@ -1,6 +1,6 @@
 //! Spreads blocks over as many messages as they need. Nothing is ever cut off.
 
-use super::{Block, File, Limits, Message, Part, RenderContext, visible};
+use super::{Block, File, Limits, Message, Part, RenderContext, unbroken, visible};
 
 /// Room kept in every message for its notes. It is the same whatever they say, so a card's
 /// messages break at the same places before and after its decision.
@@ -88,9 +88,8 @@ pub fn room(limits: &Limits) -> usize {
 /// Cuts a block into pieces that each fit a message, at a line's end or a space where there is one.
 pub fn split(block: Block, limits: &Limits) -> Vec<Block> {
     let text = match &block {
-        Block::Text(text) | Block::Field { value: text, .. } | Block::Code { text, .. } => {
-            visible(text)
-        }
+        Block::Text(text) | Block::Code { text, .. } => visible(text),
+        Block::Field { value, .. } => unbroken(value),
         Block::Heading(_) | Block::Note(_) | Block::Table(_) | Block::Line(_) => {
             return vec![block];
         }
@@ -98,6 +97,8 @@ pub fn split(block: Block, limits: &Limits) -> Vec<Block> {
     let mut pieces = Vec::new();
     let mut rest = text.as_str();
     while !rest.trim().is_empty() {
+        let done = &text[..text.len() - rest.len()];
+        let is_mid_line = !done.is_empty() && !done.ends_with('\n');
         let piece = |text: &str| match &block {
             Block::Code { language, .. } => Block::Code {
                 language,
@@ -107,6 +108,8 @@ pub fn split(block: Block, limits: &Limits) -> Vec<Block> {
                 label: label.clone(),
                 value: text.to_owned(),
             },
+            // What a break leaves of a line must not look like a line of its own.
+            _ if is_mid_line => Block::Text(format!("… {text}")),
             _ => Block::Text(text.to_owned()),
         };
         let fits = |end: usize| (limits.cost)(&piece(&rest[..end])) <= room(limits);

@@ -1,8 +1,8 @@
 //! The body of a card that holds several queries. Each is shown as it would be alone.
 
 use super::card::{
-    changes, cost_blocks, field, near_allowance_blocks, question_blocks, reading_blocks,
-    summary_blocks, values_used, warning_blocks,
+    changes, cost_blocks, explanation_block, field, near_allowance_blocks, question_blocks,
+    reading_blocks, summary_blocks, values_used, warning_blocks,
 };
 use super::{Block, Setting, allowance, client, line};
 use crate::turn::Origin;
@@ -72,15 +72,14 @@ pub(super) fn heading(number: usize, purpose: &str) -> Block {
 
 /// What has been found so far, and what the model says of the plan.
 fn reason_blocks(plan: &Plan) -> Vec<Block> {
-    let explanation = line(&plan.rationale.explanation, 400);
     let Some(found) = &plan.found else {
-        return vec![Block::Text(explanation)];
+        return vec![explanation_block(&plan.rationale)];
     };
     let mut sentences = Vec::from_iter(found.finding.iter().map(Claim::cited));
     sentences.extend(found.partial_period.clone());
     vec![
         field("Found so far", sentences.join(" ")),
-        field("Why more", explanation),
+        field("Why more", line(&plan.rationale.explanation, 400)),
     ]
 }
 

@@ -5,7 +5,7 @@ use std::fmt;
 use super::lesson::{column_list, learnt};
 use super::sharing::ONLY_HERE;
 use super::{allowance, file};
-use super::{count, line, time};
+use super::{count, line, time, unbroken};
 use crate::guard::{Verb, Warning};
 use crate::turn::ActRefusal;
 use crate::turn::EarlierAct;
@@ -76,8 +76,9 @@ impl fmt::Display for Notice {
                 reason: Some(reason),
             } => write!(
                 f,
-                "{} rejected this: {reason}\nThe agent is told that reason.",
-                line(by, 60)
+                "{} rejected this: {}\nThe agent is told that reason.",
+                line(by, 60),
+                unbroken(reason)
             ),
             Self::Rejected { by, reason: None } | Self::RejectedForClient { by, reason: None } => {
                 write!(f, "{} rejected this.", line(by, 60))
@@ -87,9 +88,10 @@ impl fmt::Display for Notice {
                 reason: Some(reason),
             } => write!(
                 f,
-                "{} rejected this: {reason}\nAsk again in this thread, and my next draft will \
-                 take that into account.",
-                line(by, 60)
+                "{} rejected this: {}\nAsk again in this thread, and my next draft will take that \
+                 into account.",
+                line(by, 60),
+                unbroken(reason)
             ),
             Self::Expired => f.write_str(
                 "Nobody decided this in time, so it has expired. Please ask again if you still \
@@ -126,7 +128,8 @@ impl fmt::Display for Notice {
                  To ask the new one, mention me again.",
             ),
             Self::LookingUp(what) => write!(f, "Looking up {what}…"),
-            Self::Reply(text) | Self::ModelReply(text) | Self::Declined(text) => f.write_str(text),
+            Self::Reply(text) | Self::ModelReply(text) => f.write_str(text),
+            Self::Declined(reason) => f.write_str(&unbroken(reason)),
             Self::ModelDeclined => f.write_str("The model declined to answer that."),
             Self::OutOfDepth => f.write_str(
                 "That is beyond the small built-in model, and I would rather not guess. Try a \
@@ -134,7 +137,9 @@ impl fmt::Display for Notice {
                  ANTHROPIC_API_KEY or OPENAI_API_KEY, or run `countersign init` to use a server \
                  such as Ollama.",
             ),
-            Self::CannotPropose(reason) => write!(f, "I cannot propose that: {reason}."),
+            Self::CannotPropose(reason) => {
+                write!(f, "I cannot propose that: {}.", unbroken(reason))
+            }
             Self::Repairing { error } => write!(
                 f,
                 "The query failed: {}. I am drafting another, which will need its own approval.",
@@ -182,9 +187,10 @@ impl fmt::Display for Notice {
             ),
             Self::Disputed { by, note } => write!(
                 f,
-                "⚠ This turn's answer is disputed. {} says: {note}\nI am drafting another query, \
+                "⚠ This turn's answer is disputed. {} says: {}\nI am drafting another query, \
                  which will need its own approval.",
-                line(by, 60)
+                line(by, 60),
+                unbroken(note)
             ),
             Self::SavedQueries(saved) if saved.is_empty() => f.write_str(
                 "No queries are saved. An approver can save one with the button under an answer.",
@@ -228,7 +234,9 @@ impl fmt::Display for Notice {
             Self::Edited { turn, revision } => {
                 write!(f, "Your edit is revision {revision} of turn {turn}.")
             }
-            Self::EditRefused(reason) => write!(f, "The card stands as it was. {reason}"),
+            Self::EditRefused(reason) => {
+                write!(f, "The card stands as it was. {}", unbroken(reason))
+            }
             Self::NoCardToEdit => {
                 f.write_str("No such card is waiting in this thread, so there is nothing to edit.")
             }
@@ -353,7 +361,7 @@ impl fmt::Display for Verdict {
 impl fmt::Display for Written {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let rows = count(self.rows, "row");
-        let table = &self.write.table;
+        let table = line(&self.write.table, 100);
         match self.write.verb {
             Verb::Insert => write!(f, "Inserted {rows} into {table}."),
             Verb::Update => write!(f, "Updated {rows} in {table}."),

@@ -1,7 +1,10 @@
 //! Small pieces of text: lines, counts, times and sizes.
 
 use jiff::Timestamp;
-use regex::{Captures, regex};
+use regex::{Captures, Regex, regex};
+
+/// How many blanks in a row [`unbroken`] keeps.
+const MAX_BLANKS: usize = 4;
 
 /// Replaces characters that could drive a terminal, or reorder the text around them.
 pub fn visible(text: &str) -> String {
@@ -19,13 +22,47 @@ pub fn visible(text: &str) -> String {
 
 /// Text on one line, of at most `chars` characters.
 pub fn line(text: &str, chars: usize) -> String {
-    shorten(
-        &visible(text)
-            .split_whitespace()
-            .collect::<Vec<_>>()
-            .join(" "),
-        chars,
-    )
+    shorten(blanks().replace_all(&visible(text), " ").trim(), chars)
+}
+
+/// The whole text on one line, with a mark for each line break. No part of it can then start a
+/// line, and pass for one of the bot's.
+pub fn unbroken(text: &str) -> String {
+    let shorten_gap = |gap: &Captures<'_>| match &gap[0] {
+        gap if gap.contains('\n') => " ↵ ".to_owned(),
+        gap => gap.chars().take(MAX_BLANKS).collect(),
+    };
+    blanks()
+        .replace_all(&visible(text), shorten_gap)
+        .into_owned()
+}
+
+/// Text that keeps its lines. If it has several, each is marked as quoted.
+pub fn quotation(text: &str) -> String {
+    let text = visible(text.trim());
+    if !text.contains('\n') {
+        return unbroken(&text);
+    }
+    let quoted = text.lines().map(|own| format!("│ {}", unbroken(own)));
+    Vec::from_iter(quoted).join("\n")
+}
+
+/// A run of white space, or of letters that are drawn as none. A long one makes a line wrap where
+/// its writer wants.
+fn blanks() -> &'static Regex {
+    regex!(r"[\s\u{115F}\u{1160}\u{2800}\u{3164}\u{FFA0}]+")
+}
+
+/// JSON in which every character that could drive a terminal, or reorder the text around it, is
+/// escaped. It parses to the same value.
+pub fn json(value: &serde_json::Value) -> String {
+    let escape = |found: &Captures<'_>| {
+        let units = found[0].encode_utf16();
+        String::from_iter(units.map(|unit| format!("\\u{unit:04x}")))
+    };
+    regex!(r"[\p{Cc}\p{Cf}\p{Zl}\p{Zp}]")
+        .replace_all(&value.to_string(), escape)
+        .into_owned()
 }
 
 /// At most `chars` characters, of which the last is `…` if any were cut.

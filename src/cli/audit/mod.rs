@@ -16,6 +16,7 @@ use self::history::{Filter, Summary};
 use super::store::open_existing;
 use crate::audit::{Chains, Entry};
 use crate::config::Config;
+use crate::render;
 use crate::render::{TextTable, csv, line, time, visible};
 use crate::sql::rows::{Heading, Kind, Rows};
 use crate::store::{AuditClue, Store};
@@ -223,7 +224,7 @@ async fn export(
         }
         chains.count(&entry);
         Ok(match format {
-            ExportFormat::Jsonl => writeln!(out, "{}", json!(entry)),
+            ExportFormat::Jsonl => writeln!(out, "{}", render::json(&json!(entry))),
             ExportFormat::Csv => {
                 let Entry {
                     thread,
@@ -242,7 +243,7 @@ async fn export(
                     turn.to_string(),
                     actor,
                     action,
-                    detail.to_string(),
+                    render::json(&detail),
                     hash,
                 ]
                 .map(Some);

@@ -107,7 +107,7 @@ pub async fn ask(mut config: Config, args: AskArgs) -> Result<ExitCode> {
     let results = conversation.screen.take_results(&id);
     let status = status_of(&turn, was_refused);
     if args.json {
-        let object = json!(object_of(&turn, status, &results));
+        let object = render::json(&json!(object_of(&turn, status, &results)));
         writeln!(std::io::stdout(), "{object}")?;
     }
     let written = args.chat.write_files(&results, &turn, &bot, voice);

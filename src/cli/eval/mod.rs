@@ -24,6 +24,7 @@ use crate::eval::compare::ColumnMatch;
 use crate::eval::recording::{Recorder, Replay};
 use crate::eval::{self, Case, Score};
 use crate::model::{self, Model};
+use crate::render;
 use crate::store::Store;
 
 /// Results are compared whole, so the row cap is lifted and the byte cap raised to this.
@@ -120,7 +121,7 @@ pub async fn run(mut config: Config, args: EvalArgs) -> Result<ExitCode> {
     let report = EvalReport::new(&model, &scores, &bot.telemetry.metrics);
     let mut out = std::io::stdout();
     if args.json {
-        writeln!(out, "{}", json!(report))?;
+        writeln!(out, "{}", render::json(&json!(report)))?;
     } else {
         report.print(&mut out)?;
     }
