@@ -36,6 +36,7 @@ mod recipes;
 mod remote;
 mod rendering;
 mod review;
+mod row_security;
 mod scale;
 mod schedules;
 mod session;

@@ -246,19 +246,16 @@ async fn row_security_is_told_and_gives_no_false_zero() {
         &ask("overdue").await,
         &["The answer is 0.", "Row security filters overdue"],
     );
-    for table in ["open", "as_owner"] {
-        assert_lacks(&ask(table).await, &["ecurity"]);
-    }
+    assert_lacks(&ask("open").await, &["ecurity"]);
+    assert_has(&ask("as_owner").await, &["There is no table as_owner"]);
 
     let doctor = workspace.run(&["doctor"]).await.out;
-    assert_has(&doctor, &["closed (it admits no row)"]);
-    shop.execute(
-        &doctor
-            .lines()
-            .filter(|line| line.contains("CREATE POLICY"))
-            .collect::<String>(),
-    )
-    .await;
+    assert_has(&doctor, &["see no row of closed, closed_total,"]);
+    assert_lacks(&doctor, &["USING (true)", "BYPASSRLS"]);
+    for table in ["closed", "tenants", "regional"] {
+        shop.execute(&format!("CREATE POLICY everything ON {table} USING (true)"))
+            .await;
+    }
     for table in ["closed", "tenants", "nested"] {
         let said = ask(table).await;
         assert_has(&said, &["The answer is 3."]);

@@ -6,8 +6,9 @@ use regex::regex;
 
 use super::knowledge::{Aggregate, Formula, Knowledge, Metric};
 use super::search::words;
-use crate::guard::{Guard, mentions};
+use crate::guard::Guard;
 use crate::render::line;
+use crate::sql::catalog::mentions;
 use crate::sql::catalog::{Catalog, Table};
 use crate::sql::finder::TableFinder;
 use crate::turn::lesson::Standing;

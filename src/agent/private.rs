@@ -6,7 +6,7 @@ use regex::regex;
 
 use super::joins::MAX_TRACED_VIEWS;
 use super::prompt_schema::PromptSchema;
-use crate::guard::mentions;
+use crate::sql::catalog::mentions;
 use crate::sql::catalog::{Column, ColumnName, Table, TableKind};
 use crate::sql::sensitive::looks_private;
 

@@ -8,8 +8,8 @@ use super::joins::add_undeclared_keys;
 use super::knowledge::Knowledge;
 use super::search::TableIndex;
 use super::table_line::{Description, TableLine};
-use crate::guard::mentions;
 use crate::render::shorten;
+use crate::sql::catalog::mentions;
 
 use crate::sql::catalog::{Catalog, ColumnName, Table, TableName};
 use crate::sql::dialect::Dialect;

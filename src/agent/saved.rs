@@ -3,7 +3,7 @@
 use regex::regex;
 
 use super::prompt_schema::PromptSchema;
-use crate::guard::mentions;
+use crate::sql::catalog::mentions;
 use crate::store::SavedQuery;
 use crate::turn::saving::normalize_question;
 

@@ -13,7 +13,9 @@ use serde_json::{Value, json};
 use super::DatabaseArgs;
 use super::store::open_database;
 use crate::config::Config;
-use crate::sql::catalog::{Catalog, Table, split_schema};
+use crate::guard::Policy;
+use crate::render::line;
+use crate::sql::catalog::{Bypass, Catalog, Table, split_schema};
 use crate::sql::dialect::Dialect;
 
 /// These engines do not show a login what it may not read, and an entry must match something.
@@ -41,10 +43,10 @@ pub async fn run(mut config: Config, args: LoginSqlArgs) -> Result<ExitCode> {
     let name = args.database.choose(&mut config)?;
     let database = open_database(&name, &config).await?;
     let schema = database.schema().await?;
-    let catalog = schema
-        .guard
-        .catalog()
-        .context("the database has no catalog")?;
+    let catalog = schema.guard.catalog();
+    let mut catalog = catalog.context("the database has no catalog")?.clone();
+    leave_out_bypasses(&mut catalog, &database.config.policy());
+    let catalog = &catalog;
     let statements = match database.dialect() {
         Dialect::Postgres => postgres(catalog, &login),
         Dialect::Mysql => mysql(catalog, &login),
@@ -75,6 +77,24 @@ pub async fn run(mut config: Config, args: LoginSqlArgs) -> Result<ExitCode> {
     };
     writeln!(std::io::stdout(), "{}", statements.join("\n"))?;
     Ok(ExitCode::SUCCESS)
+}
+
+/// Row security may bind the new login, even where it does not bind the present one.
+fn leave_out_bypasses(catalog: &mut Catalog, policy: &Policy) {
+    let mut left_out = Vec::new();
+    for table in &mut catalog.tables {
+        if table.bypass != Bypass::ForNobody && !policy.allows_view(&table.name) {
+            table.hidden = true;
+            left_out.push(table.name.table.as_str());
+        }
+    }
+    if !left_out.is_empty() {
+        eprintln!(
+            "These would go round row security, so they are not granted: {}. List any that are \
+             safe in `allowed_views`.",
+            line(&left_out.join(", "), 1000)
+        );
+    }
 }
 
 fn postgres(catalog: &Catalog, login: &str) -> Vec<String> {

@@ -4,7 +4,8 @@
 use std::collections::HashSet;
 
 use super::Policy;
-use super::tables::{Tables, mentions};
+use super::tables::Tables;
+use crate::sql::catalog::mentions;
 use crate::sql::catalog::{Table, TableKind};
 
 /// The hidden tables and columns of one schema. All names are in lower case.

@@ -4,8 +4,9 @@ use std::collections::BTreeSet;
 
 use regex::regex;
 
-use super::{CheckedSql, Guard, mentions};
+use super::{CheckedSql, Guard};
 use crate::ids::digest;
+use crate::sql::catalog::mentions;
 use crate::sql::catalog::{Table, TableKind};
 
 impl Guard {

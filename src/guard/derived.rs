@@ -5,8 +5,9 @@ use sqlparser::ast::Statement;
 use super::lex::Tokens;
 use super::names::Reading;
 use super::rules::ViewTables;
-use super::tables::{Tables, mentions};
+use super::tables::Tables;
 use super::{Guard, with_stack_for};
+use crate::sql::catalog::mentions;
 use crate::sql::catalog::{Catalog, Table, TableKind, TableName};
 
 /// Hides the same rows under another table's name, and columns computed from hidden ones.

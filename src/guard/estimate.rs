@@ -10,8 +10,9 @@ use sqlparser::ast::{Expr, GroupByExpr, JoinConstraint, OrderBy, Select, Stateme
 
 use super::limit::is_aggregate;
 use super::names::constraint_of;
-use super::tables::{Tables, mentions};
+use super::tables::Tables;
 use super::tree::{Visitor, visit, visit_expressions};
+use crate::sql::catalog::mentions;
 use crate::sql::catalog::{RowSecurity, Table};
 use crate::sql::rows::Estimate;
 

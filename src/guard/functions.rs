@@ -13,7 +13,8 @@ use sqlparser::tokenizer::Token;
 
 use super::lex::Tokens;
 use super::path::parts;
-use super::{Guard, Refusal, mentions, refuse};
+use super::{Guard, Refusal, refuse};
+use crate::sql::catalog::mentions;
 use crate::sql::catalog::{Catalog, ExtensionFunction, glob};
 use crate::sql::dialect::Dialect;
 

@@ -70,7 +70,6 @@ pub use self::policy::{Policy, PolicyError, Writes};
 pub use self::statements::{TitledSql, statements};
 pub use self::straighten::straighten;
 use self::tables::Tables;
-pub use self::tables::mentions;
 pub use self::template::{Literal, LiteralKind, Template};
 pub use self::write::{Verb, Write};
 use crate::sql::catalog::{Catalog, Table, TableName};

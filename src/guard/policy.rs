@@ -110,6 +110,7 @@ impl Policy {
         while unhide_safe_views(guard) {}
         if let Some(mut tables) = guard.tables.take() {
             tables.collect_secrets(self.hidden_tables.iter().chain(&self.hidden_columns));
+            tables.hide_bypasses(|table| self.allows_view(table));
             // This comes last, since a view may well read what the login itself may not.
             guard.tables = Some(tables.hide_denied(|table| self.allows_writes(table)));
         }
@@ -226,7 +227,8 @@ impl Policy {
         })
     }
 
-    pub(super) fn allows_view(&self, name: &TableName) -> bool {
+    /// Whether `allowed_views` names it.
+    pub fn allows_view(&self, name: &TableName) -> bool {
         self.allowed_views
             .iter()
             .any(|pattern| pattern.matches_table(name))

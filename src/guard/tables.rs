@@ -9,7 +9,9 @@ use unicode_normalization::char::is_combining_mark;
 use super::path::dotted;
 use super::rules::Folding;
 use super::{Refusal, refuse};
-use crate::sql::catalog::{Catalog, Pattern, Table, TableKind, TableName};
+use crate::sql::catalog::{
+    Bypass, Catalog, Pattern, Table, TableKind, TableName, in_word, mentions,
+};
 use crate::sql::dialect::Dialect;
 
 /// Bounds the work of a refusal's "did you mean".
@@ -273,6 +275,13 @@ impl Tables {
             .find(|table| table.name == *name)
     }
 
+    /// Hides whatever goes round the login's row security, but for what `is_allowed`.
+    pub fn hide_bypasses(&mut self, is_allowed: impl Fn(&TableName) -> bool) {
+        for table in &mut self.catalog.tables {
+            table.hidden |= table.bypass == Bypass::ForThisLogin && !is_allowed(&table.name);
+        }
+    }
+
     /// Hides whatever the login may not read, but for the tables that another login may write.
     pub fn hide_denied(mut self, is_written: impl Fn(&TableName) -> bool) -> Self {
         for table in &mut self.catalog.tables {
@@ -381,20 +390,9 @@ fn skeleton(name: &str) -> String {
     letters.to_lowercase().to_uppercase().replace("SS", "S")
 }
 
-fn in_word(c: char) -> bool {
-    c.is_ascii_alphanumeric() || c == '_'
-}
-
 /// A text that [`mentions`] a name has each of the name's words among its own.
 fn ascii_words(text: &str) -> impl Iterator<Item = &str> {
     text.split(|c| !in_word(c)).filter(|word| !word.is_empty())
-}
-
-/// Whether `name` stands in `text` as a whole word.
-pub fn mentions(text: &str, name: &str) -> bool {
-    text.match_indices(name).any(|(at, _)| {
-        !text[..at].ends_with(in_word) && !text[at + name.len()..].starts_with(in_word)
-    })
 }
 
 /// The end of a refusal: the nearest of the (name, spelling) pairs, if any is near.

@@ -76,6 +76,16 @@ pub enum RowSecurity {
     AdmitsNothing,
 }
 
+/// For whom a table or a view shows another table's rows without that table's row security.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Bypass {
+    #[default]
+    ForNobody,
+    /// Row security does not bind this login there, but may bind another.
+    ForOtherLogins,
+    ForThisLogin,
+}
+
 /// A table or a view.
 #[derive(Clone, Debug, Default)]
 pub struct Table {
@@ -101,6 +111,7 @@ pub struct Table {
     /// As SQL, the filtered tables whose rows it shows. A view stands for those that the login
     /// cannot read itself.
     pub row_security_probes: BTreeSet<String>,
+    pub bypass: Bypass,
     /// What identifies it through a renaming, where the engine has such a thing.
     pub id: Option<String>,
     /// Whether the login may not read it.
@@ -398,4 +409,16 @@ pub fn glob(pattern: &str, text: &str) -> bool {
 /// `own_database` is kept as `database.schema`.
 pub fn split_schema<'a>(schema: &'a str, own_database: &'a str) -> (&'a str, &'a str) {
     schema.split_once('.').unwrap_or((own_database, schema))
+}
+
+/// Whether `name` stands in `text` as a whole word.
+pub fn mentions(text: &str, name: &str) -> bool {
+    text.match_indices(name).any(|(at, _)| {
+        !text[..at].ends_with(in_word) && !text[at + name.len()..].starts_with(in_word)
+    })
+}
+
+/// Whether a character can be part of such a word.
+pub fn in_word(c: char) -> bool {
+    c.is_ascii_alphanumeric() || c == '_'
 }

@@ -11,3 +11,4 @@ pub mod profile;
 pub mod rows;
 pub mod sensitive;
 mod trino;
+pub mod views;

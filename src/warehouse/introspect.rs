@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use jiff::tz::{Offset, TimeZone};
 
-use crate::sql::catalog::{Column, ForeignKey, RowSecurity, Table, TableKind, TableName};
+use crate::sql::catalog::{Bypass, Column, ForeignKey, RowSecurity, Table, TableKind, TableName};
 use crate::sql::checks::allowed_values;
 use crate::sql::dialect::Dialect;
 
@@ -31,6 +31,8 @@ pub struct Listing {
     /// Then `some` or `none`, for the rows that row security may admit, and what to read to see if
     /// it does.
     pub row_security: Vec<TextRow>,
+    /// Then `own` if it goes round row security that binds the login, or else `others`.
+    pub bypasses: Vec<TextRow>,
     /// Then a definition that holds `CHECK (…)`, and for a domain's, the column that it applies to.
     pub checks: Vec<TextRow>,
 }
@@ -109,6 +111,14 @@ impl Listing {
                 };
                 table.row_security = table.row_security.max(admitted);
                 table.row_security_probes.insert(text(row, 3));
+            }
+        }
+        for row in &self.bypasses {
+            if let Some(table) = tables.get_mut(&name(row, 0)) {
+                table.bypass = table.bypass.max(match text(row, 2).as_str() {
+                    "own" => Bypass::ForThisLogin,
+                    _ => Bypass::ForOtherLogins,
+                });
             }
         }
         for row in &self.checks {

@@ -1,9 +1,9 @@
 //! What `doctor` warns of in a set-up that works: whatever is more open than a careful team would
-//! leave it.
+//! leave it. It also lists what is closed by default.
 
 use crate::config::{Config, DatabaseUrl};
 use crate::render::line;
-use crate::sql::catalog::{Catalog, RowSecurity, Table};
+use crate::sql::catalog::{Bypass, Catalog, RowSecurity, Table};
 use crate::sql::sensitive::looks_secret;
 use crate::warehouse::{Database, Schema, explain_hold};
 
@@ -25,7 +25,7 @@ pub async fn warnings(database: &Database, schema: &Schema, config: &Config) -> 
     warnings.extend(open_columns(database, schema));
     warnings.extend(self_approval(database, config));
     warnings.extend(wide_login(database, catalog, &other_schemas));
-    warnings.extend(row_security(database, &schema.visible));
+    warnings.extend(closed_tables(&schema.visible));
     let unmatched = database.config.policy().unmatched_entries(catalog);
     if !unmatched.is_empty() {
         warnings.push(format!(
@@ -125,37 +125,44 @@ fn wide_login(database: &Database, catalog: &Catalog, other_schemas: &[String]) 
     })
 }
 
-fn row_security(database: &Database, visible: &Catalog) -> Option<String> {
-    let dialect = database.dialect();
-    let filtered: Vec<&Table> = visible
-        .tables
-        .iter()
-        .filter(|table| table.row_security != RowSecurity::Off)
-        .collect();
-    let describe = |table: &&Table| match table.row_security {
-        RowSecurity::AdmitsNothing => format!("{} (it admits no row)", visible.label(&table.name)),
-        RowSecurity::Filters | RowSecurity::Off => visible.label(&table.name),
+/// What is kept from the channel with no entry in the policy. Each is a sentence.
+pub fn safeguards(schema: &Schema) -> Vec<String> {
+    let Some(catalog) = schema.guard.catalog() else {
+        return Vec::new();
     };
-    let names: Vec<String> = filtered.iter().map(describe).collect();
-    let login = database
-        .url
-        .server()
-        .map(|server| server.user())
-        .filter(|user| !user.is_empty());
-    let login = login.map_or_else(|| "LOGIN".to_owned(), |login| dialect.quote(&login));
-    let mut warning = format!(
-        "row security filters {} for this login, so answers say so, and none is given where it \
-         admits no row; to show every row, give the table a policy for the login, or for the \
-         owner of a view over it, or else BYPASSRLS",
-        line(&names.join(", "), 300)
-    );
-    for table in filtered.iter().filter(|table| !table.is_view()).take(10) {
-        let name = table.name.quoted(dialect);
-        warning += &format!(
-            "\nCREATE POLICY countersign_reads ON {name} FOR SELECT TO {login} USING (true);"
-        );
-    }
-    (!filtered.is_empty()).then_some(warning)
+    let filtered = labels(&schema.visible, |table| {
+        table.row_security == RowSecurity::Filters
+    });
+    let bypasses = labels(catalog, |table| {
+        table.hidden && table.bypass == Bypass::ForThisLogin
+    });
+    let sentences = [
+        filtered.map(|names| format!("row security filters {names}, and answers say so")),
+        bypasses.map(|names| {
+            format!(
+                "these would go round row security, so they are hidden: {names}; list any that \
+                 are safe in `allowed_views`"
+            )
+        }),
+    ];
+    sentences.into_iter().flatten().collect()
+}
+
+fn closed_tables(visible: &Catalog) -> Option<String> {
+    let names = labels(visible, |table| {
+        table.row_security == RowSecurity::AdmitsNothing
+    })?;
+    Some(format!(
+        "row security lets this login see no row of {names}, so no question about them is \
+         answered; give the login a SELECT policy for the rows that its channels may see"
+    ))
+}
+
+/// The names of the tables that pass the test, if any does.
+fn labels(catalog: &Catalog, test: impl Fn(&Table) -> bool) -> Option<String> {
+    let chosen = catalog.tables.iter().filter(|table| test(table));
+    let names = Vec::from_iter(chosen.map(|table| catalog.label(&table.name)));
+    (!names.is_empty()).then(|| line(&names.join(", "), 600))
 }
 
 fn section(database: &Database) -> String {

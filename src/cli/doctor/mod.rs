@@ -121,6 +121,9 @@ impl DoctorReport {
                 |()| "the login for writes works".to_owned(),
             );
         }
+        for safeguard in exposure::safeguards(&schema) {
+            print("ok", AnsiColor::Green, &part, &safeguard);
+        }
         for warning in exposure::warnings(&source.database, &schema, config).await {
             warn(&part, &warning.replace('\n', "\n          "));
         }

@@ -7,6 +7,7 @@ use super::engines::{self, TableDefinition};
 use super::values::{bare_type, unescape};
 use crate::sql::catalog::{Catalog, TableName};
 use crate::sql::dialect::Dialect;
+use crate::sql::views::mark_bypasses;
 use crate::warehouse::introspect::{self, Listing, TextRow, firsts, text};
 use crate::warehouse::{Result, WarehouseError};
 
@@ -72,6 +73,13 @@ pub async fn read(clickhouse: &ClickHouse) -> Result<Catalog> {
     catalog.is_partial = is_shown_in_part(&grants, &catalog);
     let definitions = Vec::from_iter(tables.iter().chain(&other_views).map(definition));
     engines::classify(&mut catalog, &definitions);
+    let reads_as_login = |name: &TableName| {
+        definitions.iter().any(|own| {
+            let has_definer = regex!(r"SQL SECURITY (?:DEFINER|NONE)").is_match(&own.statement);
+            own.name == *name && own.engine == "View" && !has_definer
+        })
+    };
+    mark_bypasses(&mut catalog, reads_as_login);
     Ok(catalog)
 }
 

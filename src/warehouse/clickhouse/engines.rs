@@ -6,7 +6,7 @@
 use regex::regex;
 
 use super::values::unescape;
-use crate::guard::mentions;
+use crate::sql::catalog::mentions;
 use crate::sql::catalog::{Catalog, Table, TableKind, TableName};
 use crate::sql::dialect::Dialect;
 

@@ -1,63 +1,14 @@
 //! PostgreSQL's catalog.
 
-use super::{PostgresSession, SQL, rows};
+use super::{PostgresSession, SQL, row_security, rows};
 use crate::sql::catalog::{Catalog, ExtensionFunction, Hook};
 use crate::warehouse::Result;
 use crate::warehouse::introspect::{Listing, TextRow, filled, firsts, text, time_zone};
 
 /// The extension that the function `p` belongs to, if any.
-const EXTENSION: &str = "(SELECT extname FROM pg_depend JOIN pg_extension e ON e.oid = refobjid
+pub(super) const EXTENSION: &str =
+    "(SELECT extname FROM pg_depend JOIN pg_extension e ON e.oid = refobjid
                           WHERE classid = 'pg_proc'::regclass AND objid = p.oid AND deptype = 'e')";
-
-/// The relations that row security filters, once for each table under them. A view reads its tables
-/// as its owner, unless it is a security invoker. A function that it calls reads as the login,
-/// unless it is a security definer, and only its text says what it reads. With no permissive policy
-/// for the reader, a table shows nothing.
-const ROW_SECURITY: &str = r", me AS (SELECT oid FROM pg_roles WHERE rolname = current_user),
-    secured AS (
-        SELECT oid, regexp_replace(relname, '\W', '.', 'g') AS pattern
-        FROM pg_class WHERE relrowsecurity),
-    reads (root, relation, reader) AS (
-        SELECT listed.oid, listed.oid, me.oid FROM listed, me WHERE EXISTS (SELECT FROM secured)
-        UNION
-        SELECT root, under.*
-        FROM me, reads
-        JOIN pg_class v ON v.oid = relation AND v.relkind IN ('v', 'm')
-        JOIN pg_rewrite r ON ev_class = v.oid
-        JOIN pg_depend ON classid = 'pg_rewrite'::regclass AND objid = r.oid,
-        LATERAL (
-            SELECT refobjid,
-                   CASE WHEN (SELECT option_value FROM pg_options_to_table(v.reloptions)
-                              WHERE option_name = 'security_invoker')::boolean
-                        THEN me.oid ELSE v.relowner END
-            WHERE refclassid = 'pg_class'::regclass AND refobjid <> v.oid
-            UNION ALL
-            SELECT secured.oid, CASE WHEN prosecdef THEN proowner ELSE me.oid END
-            FROM pg_proc p, secured
-            WHERE refclassid = 'pg_proc'::regclass AND p.oid = refobjid
-              AND CASE WHEN prokind = 'f'
-                       THEN pg_get_functiondef(p.oid)
-                            ~* ('(FROM|JOIN|,)\s+(\S+\.)?\W?' || pattern || '\M') END) AS under)
-    SELECT listed.nspname, listed.relname,
-           CASE WHEN listed.relkind = 'm' OR admits_some THEN 'some' ELSE 'none' END,
-           CASE WHEN reader = me.oid AND listed.relkind <> 'm'
-                     AND has_schema_privilege(n.oid, 'USAGE')
-                     AND has_any_column_privilege(t.oid, 'SELECT')
-                THEN format('%I.%I', n.nspname, t.relname)
-                ELSE format('%I.%I', listed.nspname, listed.relname) END
-    FROM me, reads JOIN listed ON listed.oid = root JOIN pg_roles ON pg_roles.oid = reader
-    JOIN pg_class t ON t.oid = relation JOIN pg_namespace n ON n.oid = t.relnamespace,
-    LATERAL (
-        SELECT count(*) FILTER (WHERE polpermissive) > 0 AS admits_some,
-               count(*) FILTER (WHERE polpermissive AND is_true) > 0
-                   AND count(*) FILTER (WHERE NOT polpermissive AND NOT is_true) = 0 AS admits_all
-        FROM pg_policy, unnest(polroles) AS grantee,
-             LATERAL (SELECT pg_get_expr(polqual, polrelid) = 'true' AS is_true) AS rule
-        WHERE polrelid = t.oid AND polcmd IN ('r', '*') AND polqual IS NOT NULL
-          AND CASE WHEN grantee = 0 THEN true ELSE pg_has_role(reader, grantee, 'USAGE') END
-    ) AS policies
-    WHERE t.relrowsecurity AND NOT rolsuper AND NOT rolbypassrls AND NOT admits_all
-      AND (t.relforcerowsecurity OR NOT pg_has_role(reader, t.relowner, 'USAGE'))";
 
 /// Any DDL rewrites a catalog row, which changes the id of the transaction that wrote it.
 pub async fn version(session: &mut PostgresSession) -> Result<String> {
@@ -166,7 +117,8 @@ pub async fn read(session: &mut PostgresSession) -> Result<Catalog> {
         keys: fetch(keys).await?,
         relatives: fetch(relatives).await?,
         indexed: fetch(indexed).await?,
-        row_security: fetch(ROW_SECURITY).await?,
+        row_security: fetch(&row_security::filters()).await?,
+        bypasses: fetch(&row_security::bypasses()).await?,
         checks: fetch(checks).await?,
     };
     let name = Some(firsts(&fetch("SELECT current_database()").await?));

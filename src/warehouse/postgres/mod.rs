@@ -7,6 +7,7 @@
 
 mod catalog;
 mod relay;
+mod row_security;
 mod snapshot;
 mod write;
 

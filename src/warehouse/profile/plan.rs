@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use regex::regex;
 
 use super::{Permit, ProfileQuery, Subject, select_at_most, trim};
-use crate::guard::mentions;
+use crate::sql::catalog::mentions;
 use crate::sql::catalog::{Column, ColumnName, in_words};
 use crate::sql::dialect::Dialect;
 use crate::sql::profile::{Leave, Profile, ValueRange};
