@@ -13,6 +13,7 @@ mod builtin;
 mod chaos;
 mod charts;
 mod conversation;
+mod credentials;
 mod datafiles;
 mod differential;
 mod eval;

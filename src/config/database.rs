@@ -26,6 +26,7 @@ pub struct DatabaseConfig {
     pub schemas: Vec<String>,
     pub hidden_tables: Vec<Pattern>,
     pub hidden_columns: Vec<Pattern>,
+    pub shown_columns: Vec<Pattern>,
     pub allowed_views: Vec<Pattern>,
     pub functions: Vec<String>,
     pub profile_columns: Vec<Pattern>,
@@ -71,6 +72,7 @@ impl DatabaseConfig {
         Policy {
             hidden_tables: self.hidden_tables.clone(),
             hidden_columns: self.hidden_columns.clone(),
+            shown_columns: self.shown_columns.clone(),
             holds: Vec::new(),
             allowed_views: self.allowed_views.clone(),
             functions: self.functions.clone(),
@@ -90,6 +92,7 @@ impl DatabaseConfig {
         if let Some(bare) = self
             .hidden_columns
             .iter()
+            .chain(&self.shown_columns)
             .chain(&self.profile_columns)
             .find(|pattern| !pattern.0.contains('.'))
         {
@@ -141,6 +144,7 @@ impl Default for DatabaseConfig {
             schemas: Vec::new(),
             hidden_tables: Vec::new(),
             hidden_columns: Vec::new(),
+            shown_columns: Vec::new(),
             allowed_views: Vec::new(),
             functions: Vec::new(),
             profile_columns: Vec::new(),

@@ -3,22 +3,21 @@
 
 use std::collections::HashSet;
 
-use super::Policy;
 use super::tables::Tables;
 use crate::sql::catalog::mentions;
-use crate::sql::catalog::{Table, TableKind};
+use crate::sql::catalog::{Table, TableKind, TableName};
 
 /// The hidden tables and columns of one schema. All names are in lower case.
 #[derive(Debug, Default)]
 pub struct Barrier {
     tables: HashSet<String>,
     columns: HashSet<(String, String)>,
-    /// The definitions of the views in `allowed_views`, and of the views under them.
+    /// The definitions of the views that may read what is hidden, and of the views under them.
     allowed_views: String,
 }
 
 impl Barrier {
-    pub(super) fn new(tables: &Tables, policy: &Policy) -> Self {
+    pub(super) fn new(tables: &Tables, may_read_hidden: impl Fn(&TableName) -> bool) -> Self {
         let mut barrier = Self::default();
         for table in &tables.catalog.tables {
             let name = table.name.table.to_lowercase();
@@ -31,10 +30,9 @@ impl Barrier {
             }
         }
         let mut views: Vec<&Table> = tables.catalog.tables.iter().collect();
-        while let Some(at) = views
-            .iter()
-            .position(|view| barrier.is_under_allowed_view(view, policy))
-        {
+        while let Some(at) = views.iter().position(|view| {
+            view.is_view() && (may_read_hidden(&view.name) || barrier.is_under_allowed_view(view))
+        }) {
             if let TableKind::View {
                 definition: Some(definition),
             } = &views.swap_remove(at).kind
@@ -59,9 +57,7 @@ impl Barrier {
         !self.tables.contains(&table) || mentions(&self.allowed_views, &table)
     }
 
-    fn is_under_allowed_view(&self, view: &Table, policy: &Policy) -> bool {
-        view.is_view()
-            && (policy.allows_view(&view.name)
-                || mentions(&self.allowed_views, &view.name.table.to_lowercase()))
+    fn is_under_allowed_view(&self, view: &Table) -> bool {
+        mentions(&self.allowed_views, &view.name.table.to_lowercase())
     }
 }

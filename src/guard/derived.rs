@@ -6,7 +6,7 @@ use super::lex::Tokens;
 use super::names::Reading;
 use super::rules::ViewTables;
 use super::tables::Tables;
-use super::{Guard, with_stack_for};
+use super::{Guard, passing, with_stack_for};
 use crate::sql::catalog::mentions;
 use crate::sql::catalog::{Catalog, Table, TableKind, TableName};
 
@@ -58,41 +58,60 @@ pub(super) fn unhide_safe_views(guard: &mut Guard) -> bool {
     let Some(tables) = &guard.tables else {
         return false;
     };
-    let passes = |name: &&TableName| match tables.table(name).map(|view| &view.kind) {
-        Some(TableKind::View {
-            definition: Some(definition),
-        }) => with_stack_for(definition, || {
-            let Ok(tokens) = Tokens::read(definition, guard.dialect) else {
-                return false;
-            };
-            let reading = match guard.parse(&tokens) {
-                Ok(Statement::Query(query)) => guard.judge(&query, &tokens),
-                Ok(Statement::CreateView(view)) => guard.judge(&view.query, &tokens),
-                _ => return false,
-            };
-            reading.is_ok_and(|reading| finds_the_same_tables(name, &reading, tables))
-        }),
-        Some(TableKind::Table) => {
-            let mut sources = tables
-                .table(name)
-                .into_iter()
-                .flat_map(|table| &table.shares_rows_with);
-            sources.all(|source| source == *name || !tables.withheld_views.contains(source))
+    let judge = |name: &TableName| {
+        let view = tables.table(name)?;
+        match &view.kind {
+            TableKind::View { definition } => {
+                let definition = definition.as_ref()?;
+                with_stack_for(definition, || judge_view(view, definition, guard, tables))
+            }
+            TableKind::Table => {
+                let mut sources = view.shares_rows_with.iter();
+                let is_clear = |own| own == name || !tables.withheld_views.contains(own);
+                sources
+                    .all(is_clear)
+                    .then_some(Clearance::ReadsNothingHidden)
+            }
+            TableKind::Unlisted => None,
         }
-        _ => false,
     };
-    let cleared: Vec<TableName> = tables
-        .withheld_views
-        .iter()
-        .filter(passes)
-        .cloned()
-        .collect();
+    let withheld = tables.withheld_views.iter();
+    let cleared = Vec::from_iter(withheld.filter_map(|name| Some((name.clone(), judge(name)?))));
     if let Some(tables) = &mut guard.tables {
-        for name in &cleared {
+        for (name, clearance) in &cleared {
             tables.clear_view(name);
+            if *clearance == Clearance::PassesOnCredentials {
+                guard.passing_views.insert(name.clone());
+            }
         }
     }
     !cleared.is_empty()
+}
+
+/// Why a view may be read.
+#[derive(PartialEq)]
+enum Clearance {
+    ReadsNothingHidden,
+    /// It does nothing with them but select them, into columns that are hidden too.
+    PassesOnCredentials,
+}
+
+fn judge_view(view: &Table, definition: &str, guard: &Guard, tables: &Tables) -> Option<Clearance> {
+    let tokens = Tokens::read(definition, guard.dialect).ok()?;
+    let (query, renames) = match guard.parse(&tokens).ok()? {
+        Statement::Query(query) => (query, false),
+        Statement::CreateView(create) => (create.query, !create.columns.is_empty()),
+        _ => return None,
+    };
+    let (reading, clearance) = match guard.judge(&query, &tokens) {
+        Ok(reading) => (reading, Clearance::ReadsNothingHidden),
+        Err(_) if renames => return None,
+        Err(_) => (
+            passing::judge(view, &query, &tokens, guard, tables)?,
+            Clearance::PassesOnCredentials,
+        ),
+    };
+    finds_the_same_tables(&view.name, &reading, tables).then_some(clearance)
 }
 
 /// Whether the names in a view's definition mean to the engine what they have meant to the guard.

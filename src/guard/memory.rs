@@ -142,7 +142,8 @@ impl<'a> CatalogChange<'a> {
             }
         }
         // A table that leaves no trace may have become any table that appears with its going.
-        if has_vanished && successors.is_empty() {
+        // A credential alone is no reason to hold them all, as when the URL has been changed.
+        if has_vanished && successors.is_empty() && old.is_restricted_by_choice() {
             let added = self
                 .altered
                 .iter()

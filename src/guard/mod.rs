@@ -32,6 +32,7 @@ mod misread;
 mod names;
 mod namesakes;
 mod outline;
+mod passing;
 mod path;
 mod periods;
 mod piece;
@@ -94,6 +95,8 @@ pub struct Guard {
     /// The harmless functions of the extensions that are installed.
     extension_functions: HashSet<String>,
     barrier: Arc<Barrier>,
+    /// The readable views that select a hidden credential.
+    passing_views: BTreeSet<TableName>,
     max_rows: u64,
     writes: Option<Writes>,
 }
@@ -163,11 +166,13 @@ impl Guard {
         guard.writes = policy.writes.clone();
         guard.extension_functions = functions::of_extensions(&catalog);
         policy.apply(catalog, &mut guard)?;
+        let may_read_hidden =
+            |view: &TableName| policy.allows_view(view) || guard.passing_views.contains(view);
         guard.barrier = Arc::new(
             guard
                 .tables
                 .as_ref()
-                .map(|tables| Barrier::new(tables, policy))
+                .map(|tables| Barrier::new(tables, may_read_hidden))
                 .unwrap_or_default(),
         );
         Ok(guard)
@@ -181,6 +186,7 @@ impl Guard {
             functions: Vec::new(),
             extension_functions: HashSet::new(),
             barrier: Arc::default(),
+            passing_views: BTreeSet::new(),
             max_rows,
             writes: None,
         }

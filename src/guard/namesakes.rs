@@ -45,7 +45,12 @@ pub fn judge(tokens: &Tokens, reading: &Reading, tables: &Tables) -> Result<(), 
                     names.next().is_some() && !reading.may_call(&qualifier, table, tables)
                 })
             };
-            if !names_no_column && could_be_hidden(&word, table, tables) && !is_anothers() {
+            let is_passed_on = reading.passed_on.contains(&word.span.start);
+            if !names_no_column
+                && !is_passed_on
+                && could_be_hidden(&word, table, tables)
+                && !is_anothers()
+            {
                 refuse!(
                     "{word} is ambiguous here; put the alias of its table before it, or give it \
                      another name."

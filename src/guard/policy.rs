@@ -7,7 +7,9 @@ use super::Guard;
 use super::derived::{hide_derived, is_partitioned_by_hidden, unhide_safe_views};
 use super::hold::Hold;
 use super::tables::Tables;
-use crate::sql::catalog::{Catalog, Pattern, Table, TableName, glob};
+use crate::sql::catalog::{Catalog, Column, Pattern, Table, TableName, glob};
+use crate::sql::credential::holds_credential;
+use crate::sql::views::views_over;
 
 /// From this likeness on, an entry that matches nothing is taken for a misspelling of a name that
 /// exists.
@@ -18,6 +20,8 @@ const MISSPELLING: f64 = 0.75;
 pub struct Policy {
     pub hidden_tables: Vec<Pattern>,
     pub hidden_columns: Vec<Pattern>,
+    /// Columns that may be read although they look like credentials.
+    pub shown_columns: Vec<Pattern>,
     /// What stays hidden although a change to the schema took it out of the entries' reach.
     pub holds: Vec<Hold>,
     /// Views that may be read whatever they are made from.
@@ -73,22 +77,39 @@ impl PolicyError {
 }
 
 impl Policy {
-    /// Whether it hides any table or column at all.
+    /// Whether it hides a column for looking like a credential.
+    pub fn hides_by_default(&self, table: &TableName, column: &Column) -> bool {
+        let mut shown = self.shown_columns.iter();
+        holds_credential(&table.table, &column.name, &column.data_type)
+            && !shown.any(|pattern| pattern.matches_column(table, &column.name))
+    }
+
+    /// Whether any entry or hold hides a table or a column.
     pub fn hides_anything(&self) -> bool {
         !(self.hidden_tables.is_empty() && self.hidden_columns.is_empty() && self.holds.is_empty())
     }
 
     pub(super) fn apply(&self, mut catalog: Catalog, guard: &mut Guard) -> Result<(), PolicyError> {
+        // Credentials alone put only the views over their own tables in doubt.
+        let doubts_all = self.hides_anything() || catalog.tables.iter().any(|table| table.hidden);
         self.mark(&mut catalog);
         self.check_entries(&catalog)?;
+        let mut over_hidden = BTreeSet::new();
+        if !doubts_all {
+            over_hidden = views_over(&catalog, |table| table.hidden || table.has_hidden_columns());
+        }
         let mut suspects = BTreeSet::new();
-        if self.hides_anything() || catalog.tables.iter().any(|table| table.hidden) {
-            for view in catalog.tables.iter_mut().filter(|table| table.is_view()) {
-                if !view.hidden && !self.allows_view(&view.name) {
-                    view.hidden = true;
-                    suspects.insert(view.name.clone());
-                }
+        for view in catalog.tables.iter_mut().filter(|table| table.is_view()) {
+            let is_in_doubt = doubts_all || over_hidden.contains(&view.name);
+            if is_in_doubt && !view.hidden && !self.allows_view(&view.name) {
+                view.hidden = true;
+                suspects.insert(view.name.clone());
             }
+        }
+        // Nor do they shut out a view for calling a function of the database's own.
+        let listed_functions = guard.functions.clone();
+        if !doubts_all {
+            guard.functions.extend(catalog.routines.iter().cloned());
         }
         // A full-text index may be built on a view, and a list of its words on that.
         let is_built_on = |table: &Table, suspects: &BTreeSet<TableName>| {
@@ -108,6 +129,7 @@ impl Policy {
         }
         guard.tables = Some(Tables::new(catalog, guard.dialect, suspects));
         while unhide_safe_views(guard) {}
+        guard.functions = listed_functions;
         if let Some(mut tables) = guard.tables.take() {
             tables.collect_secrets(self.hidden_tables.iter().chain(&self.hidden_columns));
             tables.hide_bypasses(|table| self.allows_view(table));
@@ -160,8 +182,10 @@ impl Policy {
             // The source of a generated column may be one that the login is not shown.
             let source = column.generated_from.as_deref().unwrap_or_default();
             let mut quoted_names = source.split('`').skip(1).step_by(2);
-            column.hidden =
+            let is_chosen =
                 is_named(&column.name) || (is_catalog_partial && quoted_names.any(is_named));
+            column.is_hidden_by_default = !is_chosen && self.hides_by_default(name, column);
+            column.hidden = is_chosen || column.is_hidden_by_default;
         }
         if let Some(shard) = &mut table.shard {
             let could_match = |pattern: &Pattern| pattern.could_match_a_column_of(name);
@@ -215,6 +239,7 @@ impl Policy {
             matches_a_column(pattern, catalog)
                 || (may_be_unseen() && !open_tables().any(has_misspelt))
         })?;
+        PolicyError::check_columns("shown_columns", &self.shown_columns, catalog)?;
         PolicyError::check("allowed_views", &self.allowed_views, |pattern| {
             matches_a_table(pattern, catalog)
         })?;

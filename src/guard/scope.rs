@@ -15,6 +15,9 @@ use super::{Refusal, refuse};
 use crate::sql::catalog::Table;
 use crate::sql::dialect::Dialect;
 
+/// How many columns a refusal offers in the place of a whole row.
+const NAMED_COLUMNS: usize = 30;
+
 /// One item of a FROM clause.
 #[derive(Clone, Default)]
 pub struct Relation<'a> {
@@ -382,9 +385,16 @@ impl<'a> Relation<'a> {
     pub fn require_whole(&self) -> Result<(), Refusal> {
         if self.has_hidden() {
             let name = self.name.as_deref().unwrap_or("the join");
+            let fields = self.columns.known.iter();
+            let visible = fields.filter(|field| field.visibility == Visibility::Visible);
+            let mut names = Vec::from_iter(visible.map(|field| field.name.as_str()));
+            if names.len() > NAMED_COLUMNS {
+                names.splice(NAMED_COLUMNS.., ["…"]);
+            }
+            let names = names.join(", ");
             refuse!(
                 "Whole rows of {name} include columns that may not be read; list the columns that \
-                 you need."
+                 you need, from: {names}."
             );
         }
         Ok(())

@@ -177,6 +177,8 @@ pub struct Column {
     pub is_denied: bool,
     /// Set by the guard's policy, never by an engine.
     pub hidden: bool,
+    /// Whether it is hidden only because it looks like a credential. Set by policy too.
+    pub is_hidden_by_default: bool,
 }
 
 /// Columns that refer to a row of another table.
@@ -264,6 +266,12 @@ impl Table {
     /// own.
     pub fn has_assumed_columns(&self) -> bool {
         self.shard.as_ref().is_some_and(|shard| !shard.is_newest)
+    }
+
+    /// Whether it is hidden, or has a hidden column, for any reason but the look of a credential.
+    pub fn is_restricted_by_choice(&self) -> bool {
+        let mut columns = self.columns.iter();
+        self.hidden || columns.any(|column| column.hidden && !column.is_hidden_by_default)
     }
 
     /// Whether the policy hides any of its columns.

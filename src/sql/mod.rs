@@ -2,6 +2,7 @@
 
 pub mod catalog;
 pub mod checks;
+pub mod credential;
 pub mod dialect;
 mod extended;
 pub mod finder;

@@ -71,10 +71,9 @@ impl Listing {
                 comment: filled(row, 4),
                 labels: serde_json::from_str(&text(row, 5)).unwrap_or_default(),
                 generated_from: filled(row, 6),
-                reads_elsewhere: false,
                 is_denied: filled(row, 7).is_some(),
                 id: filled(row, 8),
-                hidden: false,
+                ..Column::default()
             });
         }
         for key in self.keys.chunk_by(|one, next| one[..3] == next[..3]) {

@@ -10,7 +10,7 @@ use super::{Result, Warehouse, WarehouseError, with_metadata_timeout};
 use crate::config::DatabaseConfig;
 use crate::guard::{self, CheckedSql, Guard, Hold, Memory, Policy, PolicyError, straighten};
 use crate::runtime::offload;
-use crate::sql::catalog::Catalog;
+use crate::sql::catalog::{Catalog, Table};
 use crate::sql::dialect::Dialect;
 use crate::sql::rows::Estimate;
 use crate::store::Store;
@@ -276,7 +276,13 @@ impl SchemaCache {
         let latest = catalog.clone();
         let policy = self.config.policy();
         let update = move |memory: &Memory| {
-            let is_needed = policy.hides_anything() || *memory != Memory::default();
+            let has_credential = |table: &Table| {
+                let mut columns = table.columns.iter();
+                columns.any(|column| policy.hides_by_default(&table.name, column))
+            };
+            let is_needed = policy.hides_anything()
+                || *memory != Memory::default()
+                || latest.tables.iter().any(has_credential);
             if is_needed {
                 memory.after(&latest, &policy)
             } else {

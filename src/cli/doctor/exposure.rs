@@ -3,7 +3,7 @@
 
 use crate::config::{Config, DatabaseUrl};
 use crate::render::line;
-use crate::sql::catalog::{Bypass, Catalog, RowSecurity, Table};
+use crate::sql::catalog::{Bypass, Catalog, Column, RowSecurity, Table};
 use crate::sql::sensitive::looks_secret;
 use crate::warehouse::{Database, Schema, explain_hold};
 
@@ -40,10 +40,14 @@ pub async fn warnings(database: &Database, schema: &Schema, config: &Config) -> 
 fn open_columns(database: &Database, schema: &Schema) -> Option<String> {
     let mut secrets = Vec::new();
     for table in &schema.visible.tables {
+        let is_shown = |column: &Column| {
+            let mut shown = database.config.shown_columns.iter();
+            shown.any(|pattern| pattern.matches_column(&table.name, &column.name))
+        };
         for column in table
             .columns
             .iter()
-            .filter(|column| looks_secret(&column.name))
+            .filter(|column| looks_secret(&column.name) && !is_shown(column))
         {
             secrets.push(format!(
                 "{}.{}",
@@ -56,8 +60,8 @@ fn open_columns(database: &Database, schema: &Schema) -> Option<String> {
     if secrets.is_empty() {
         return (!database.config.policy().hides_anything()).then(|| {
             format!(
-                "nothing is hidden, so anyone in the channel can ask for any column; list the \
-                 rest under {section}, as `hidden_tables` and `hidden_columns`"
+                "nothing is hidden but credentials, so anyone in the channel can ask for any other \
+                 column; list the rest under {section}, as `hidden_tables` and `hidden_columns`"
             )
         });
     }
@@ -137,6 +141,7 @@ pub fn safeguards(schema: &Schema) -> Vec<String> {
         table.hidden && table.bypass == Bypass::ForThisLogin
     });
     let sentences = [
+        hidden_credentials(schema),
         filtered.map(|names| format!("row security filters {names}, and answers say so")),
         bypasses.map(|names| {
             format!(
@@ -146,6 +151,24 @@ pub fn safeguards(schema: &Schema) -> Vec<String> {
         }),
     ];
     sentences.into_iter().flatten().collect()
+}
+
+/// The sentence on the columns that are hidden for looking like credentials, if any is.
+pub fn hidden_credentials(schema: &Schema) -> Option<String> {
+    let catalog = schema.guard.catalog()?;
+    let mut names = Vec::new();
+    for table in &catalog.tables {
+        let label = catalog.label(&table.name);
+        let hidden = table.columns.iter().filter(|own| own.is_hidden_by_default);
+        names.extend(hidden.map(|column| format!("{label}.{}", column.name)));
+    }
+    (!names.is_empty()).then(|| {
+        format!(
+            "these columns look like credentials, so they are hidden: {}; list any that may be \
+             read in `shown_columns`",
+            line(&names.join(", "), usize::MAX)
+        )
+    })
 }
 
 fn closed_tables(visible: &Catalog) -> Option<String> {

@@ -1,6 +1,6 @@
 //! `doctor`: tries each part for real, and goes on after a failure so that one run shows them all.
 
-mod exposure;
+pub(super) mod exposure;
 
 use std::path::Path;
 use std::process::ExitCode;

@@ -9,6 +9,7 @@ use url::Url;
 use super::answers::Answers;
 use super::steps;
 use crate::agent::Agent;
+use crate::cli::doctor::exposure::hidden_credentials;
 use crate::cli::{describe, doctor};
 use crate::config::DatabaseUrl;
 use crate::model;
@@ -116,6 +117,10 @@ impl Interview {
             "Connected. It has {}.",
             count(catalog.tables.len() as u64, "table")
         );
+
+        if let Some(sentence) = hidden_credentials(&schema) {
+            println!("Note: {sentence}.");
+        }
 
         let is_secret = |name: &ColumnName| looks_secret(&name.column);
         let is_personal = |name: &ColumnName| identifies_a_person(&name.column) && !is_secret(name);

@@ -183,7 +183,9 @@ impl Visitor for Walk<'_, '_, '_> {
     fn pre_visit_query(&mut self, query: &Query) -> ControlFlow<Refusal> {
         self.subqueries += 1;
         flow(if self.subqueries == 1 {
-            self.resolver.query(query, self.scope).map(drop)
+            self.resolver
+                .without_passing(|own| own.query(query, self.scope))
+                .map(drop)
         } else {
             Ok(())
         })

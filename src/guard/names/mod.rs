@@ -44,6 +44,8 @@ pub struct Reading {
     pub warnings: Vec<Warning>,
     /// Where each word starts whose meaning has been settled.
     pub settled: HashSet<Location>,
+    /// Where each name of a hidden column starts that a view only passes on.
+    pub passed_on: HashSet<Location>,
     /// How many parts each name of a table has.
     pub table_name_lengths: BTreeSet<usize>,
     /// The name of every item of every FROM clause.
@@ -60,6 +62,18 @@ pub fn resolve(query: &Query, tables: &Tables) -> Result<Reading, Refusal> {
     Ok(resolver.reading)
 }
 
+/// Resolves a view's definition, in which a plain SELECT may select a hidden column under its own
+/// name. The column then stays hidden in that SELECT's result. Returns the view's columns too.
+pub fn resolve_passing_hidden(
+    query: &Query,
+    tables: &Tables,
+) -> Result<(Reading, Columns), Refusal> {
+    let mut resolver = Resolver::new(tables);
+    resolver.passes_hidden = true;
+    let columns = resolver.query(query, &Scope::default())?;
+    Ok((resolver.reading, columns))
+}
+
 /// Follows a statement from scope to scope, as the engine would.
 pub struct Resolver<'a> {
     tables: &'a Tables,
@@ -70,6 +84,8 @@ pub struct Resolver<'a> {
     /// How many lie outside the innermost query that has a WITH clause.
     ctes_of_outer_queries: usize,
     work: usize,
+    /// See [`resolve_passing_hidden`]. It is off wherever columns count by their places.
+    passes_hidden: bool,
     pub reading: Reading,
 }
 
@@ -91,6 +107,7 @@ impl<'a> Resolver<'a> {
             outer_ctes: 0,
             ctes_of_outer_queries: 0,
             work: 0,
+            passes_hidden: false,
             reading: Reading::default(),
         }
     }
@@ -115,6 +132,38 @@ impl<'a> Resolver<'a> {
             .extend(words.into_iter().map(|word| word.span.start));
     }
 
+    /// Resolves a part in which no hidden column may be selected.
+    fn without_passing<T>(&mut self, resolve: impl FnOnce(&mut Self) -> T) -> T {
+        let passed = std::mem::take(&mut self.passes_hidden);
+        let outcome = resolve(self);
+        self.passes_hidden = passed;
+        outcome
+    }
+
+    /// The hidden column that an item passes on, if it does.
+    fn pass_on(&mut self, item: &SelectItem, scope: &Scope<'_, 'a>) -> Option<Field> {
+        let (expr, alias) = match item {
+            SelectItem::UnnamedExpr(expr) if self.passes_hidden => (expr, None),
+            SelectItem::ExprWithAlias { expr, alias } if self.passes_hidden => (expr, Some(alias)),
+            _ => return None,
+        };
+        let path: &[Ident] = match expr {
+            Expr::Identifier(name) => std::slice::from_ref(name),
+            Expr::CompoundIdentifier(path) => path,
+            _ => return None,
+        };
+        let name = path.last()?;
+        let mut fields = scope.relations.iter().flat_map(|own| &own.columns.known);
+        let field = fields.find(|field| {
+            let mut spellings = alias.into_iter().chain([name]);
+            field.visibility == Visibility::Hidden
+                && spellings.all(|own| self.tables.names_column(own, &field.name))
+        })?;
+        self.settle(path);
+        self.reading.passed_on.insert(name.span.start);
+        Some(field.clone())
+    }
+
     fn settle_alias(&mut self, alias: &TableAlias) {
         self.settle([&alias.name]);
         self.settle(alias.columns.iter().map(|column| &column.name));
@@ -131,7 +180,7 @@ impl<'a> Resolver<'a> {
         let columns = match &*query.body {
             SetExpr::Select(select) => self.select(select, Some(query), scope)?,
             body => {
-                let columns = self.body(body, scope)?;
+                let columns = self.without_passing(|own| own.body(body, scope))?;
                 self.compound_order(query, &columns, scope)?;
                 columns
             }
@@ -190,7 +239,11 @@ impl<'a> Resolver<'a> {
                     self.ctes[first + at].in_reach_from = Some(recursive_arm(&cte.query));
                 }
             }
-            let mut columns = self.query(&cte.query, &scope)?;
+            let mut columns = if cte.alias.columns.is_empty() {
+                self.query(&cte.query, &scope)?
+            } else {
+                self.without_passing(|own| own.query(&cte.query, &scope))?
+            };
             columns.rename(&cte.alias, self.tables);
             self.ctes.extend(unseen.pop());
             self.ctes[first + at].columns = Some(columns);
@@ -310,7 +363,11 @@ impl<'a> Resolver<'a> {
             shadows: true,
             ..outer.inside(&relations)
         };
-        let columns = self.projection(&select.projection, &scope)?;
+        let columns = if self.passes_hidden && !is_plain(select, ending) {
+            self.without_passing(|own| own.projection(&select.projection, &scope))?
+        } else {
+            self.projection(&select.projection, &scope)?
+        };
 
         let aliases: Vec<Field> = select
             .projection
@@ -405,6 +462,7 @@ impl<'a> Resolver<'a> {
                         }
                     }
                 }
+                item if let Some(field) = self.pass_on(item, scope) => columns.known.push(field),
                 item => {
                     self.expressions(
                         item,
@@ -461,7 +519,9 @@ impl<'a> Resolver<'a> {
                 .known
                 .retain(|field| !left_out().any(|name| self.tables.may_name(name, &field.name)));
         }
-        relation.require_whole()?;
+        if !self.passes_hidden || relation.has_unseen() || !options.to_string().is_empty() {
+            relation.require_whole()?;
+        }
         Ok(relation.columns)
     }
 
@@ -562,6 +622,15 @@ impl<'a> Resolver<'a> {
             _ => {}
         }
     }
+}
+
+/// Whether nothing in a SELECT compares its columns as a whole, or can name one by its place.
+fn is_plain(select: &Select, ending: Option<&Query>) -> bool {
+    let is_ungrouped =
+        matches!(&select.group_by, GroupByExpr::Expressions(keys, _) if keys.is_empty());
+    let is_unsorted =
+        ending.is_some_and(|own| own.order_by.is_none() && own.limit_clause.is_none());
+    select.distinct.is_none() && select.value_table_mode.is_none() && is_ungrouped && is_unsorted
 }
 
 fn is_selected(expr: &Expr, body: &SetExpr) -> bool {
