@@ -43,6 +43,7 @@ mod schedules;
 mod session;
 mod setup;
 mod shops;
+mod side_doors;
 mod snowflake;
 mod sockets;
 mod standing;

@@ -4,13 +4,13 @@ use std::collections::HashSet;
 
 use regex::regex;
 
+use super::knowledge::ReferenceFinder;
 use super::knowledge::{Aggregate, Formula, Knowledge, Metric};
 use super::search::words;
 use crate::guard::Guard;
 use crate::render::line;
 use crate::sql::catalog::mentions;
 use crate::sql::catalog::{Catalog, Table};
-use crate::sql::finder::TableFinder;
 use crate::turn::lesson::Standing;
 
 /// How many characters of a prompt the terms and metrics may take, the facts, and any one entry.
@@ -77,7 +77,12 @@ pub struct DefinitionUse {
 }
 
 /// The glossary and the metrics, less all that names something hidden or absent.
-pub fn showable(knowledge: &Knowledge, catalog: &Catalog, guard: &Guard) -> Vec<Definition> {
+pub fn showable(
+    knowledge: &Knowledge,
+    catalog: &Catalog,
+    finder: &ReferenceFinder,
+    guard: &Guard,
+) -> Vec<Definition> {
     let mut definitions = Vec::new();
     for (term, meaning) in &knowledge.glossary {
         definitions.push(Definition::new(term, meaning, DefinitionKind::Term));
@@ -85,11 +90,8 @@ pub fn showable(knowledge: &Knowledge, catalog: &Catalog, guard: &Guard) -> Vec<
     for (number, fact) in (1..).zip(&knowledge.facts) {
         definitions.push(Definition::fact(&number.to_string(), fact));
     }
-    if !knowledge.metrics.is_empty() {
-        let finder = TableFinder::new(catalog);
-        let define = |metric| Definition::of_metric(metric, catalog, &finder, guard);
-        definitions.extend(knowledge.metrics.iter().filter_map(define));
-    }
+    let define = |metric| Definition::of_metric(metric, catalog, finder, guard);
+    definitions.extend(knowledge.metrics.iter().filter_map(define));
     definitions.retain(|definition| !guard.mentions_hidden(&definition.entry()));
     // A metric that is made from one which is left out would name it.
     loop {
@@ -190,7 +192,7 @@ impl Definition {
     fn of_metric(
         metric: &Metric,
         catalog: &Catalog,
-        finder: &TableFinder,
+        finder: &ReferenceFinder,
         guard: &Guard,
     ) -> Option<Self> {
         let (mut text, kind) = match &metric.formula {

@@ -54,11 +54,12 @@ impl PromptSchema {
         let dialect = schema.guard.dialect();
         let showable = |text: &str| !schema.guard.mentions_hidden(text);
         let mut catalog = schema.visible.clone();
-        knowledge.annotate(&mut catalog, showable);
+        let finder = knowledge.finder(&catalog, schema.guard.catalog().unwrap_or(&catalog));
+        knowledge.annotate(&mut catalog, &finder, showable);
         let names = catalog.tables.iter().map(|table| table.name.clone());
         let places = names.zip(0..).collect();
         add_undeclared_keys(&mut catalog, &schema.guard, &places);
-        let definitions = definitions::showable(knowledge, &catalog, &schema.guard);
+        let definitions = definitions::showable(knowledge, &catalog, &finder, &schema.guard);
         let lines = catalog
             .tables
             .iter()

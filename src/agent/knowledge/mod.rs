@@ -3,6 +3,7 @@
 mod dbt;
 mod file;
 mod files;
+mod finder;
 mod metric;
 mod note;
 
@@ -10,11 +11,12 @@ use std::collections::BTreeMap;
 
 pub use self::file::export;
 pub use self::files::KnowledgeFiles;
+use self::finder::ManifestTable;
+pub use self::finder::ReferenceFinder;
 pub use self::metric::{Aggregate, Formula, Metric};
 use self::note::TableNote;
 
 use crate::sql::catalog::Catalog;
-use crate::sql::finder::TableFinder;
 use crate::store::SavedQuery;
 
 /// All that the team has written down about one database.
@@ -25,20 +27,30 @@ pub struct Knowledge {
     pub metrics: Vec<Metric>,
     pub queries: Vec<SavedQuery>,
     notes: Vec<TableNote>,
+    manifest_tables: Vec<ManifestTable>,
 }
 
 impl Knowledge {
+    /// Finds its tables in `visible`, which is `whole` less what is hidden.
+    pub fn finder(&self, visible: &Catalog, whole: &Catalog) -> ReferenceFinder {
+        ReferenceFinder::new(visible, whole, &self.manifest_tables)
+    }
+
     /// Adds the notes to the catalog, leaving out any text that is not `showable`.
-    pub fn annotate(&self, catalog: &mut Catalog, showable: impl Fn(&str) -> bool) {
-        let finder = TableFinder::new(catalog);
+    pub fn annotate(
+        &self,
+        catalog: &mut Catalog,
+        finder: &ReferenceFinder,
+        showable: impl Fn(&str) -> bool,
+    ) {
         for note in &self.notes {
-            note.add_to(catalog, &finder, &showable);
+            note.add_to(catalog, finder, &showable);
         }
     }
 
     /// The tables and columns that the knowledge file names, but that the catalog does not show.
     pub fn strays(&self, catalog: &Catalog) -> Vec<String> {
-        let finder = TableFinder::new(catalog);
+        let finder = ReferenceFinder::new(catalog, catalog, &[]);
         let notes = self.notes.iter().filter(|note| !note.table.is_from_dbt);
         let mut strays: Vec<String> = notes
             .flat_map(|note| note.strays(catalog, &finder))

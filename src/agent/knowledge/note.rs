@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use super::finder::ReferenceFinder;
 use crate::sql::catalog::{Catalog, ForeignKey, Pattern, Table};
-use crate::sql::finder::TableFinder;
 
 /// A table, as a file names it.
 #[derive(Clone)]
@@ -35,22 +35,14 @@ pub struct NotedJoin {
 }
 
 impl TableReference {
-    /// The places of the tables that it means. A manifest built for another target names other
-    /// schemas; there a table's name must do, if it is unique.
-    pub fn find(&self, finder: &TableFinder) -> Vec<usize> {
-        let exact = finder.matching(&self.pattern);
+    /// The places of the tables that it means.
+    pub fn find(&self, finder: &ReferenceFinder) -> Vec<usize> {
+        let exact = finder.visible.matching(&self.pattern);
         if !exact.is_empty() || !self.is_from_dbt {
             return exact;
         }
-        let Some((schema, table)) = self.pattern.0.split_once('.') else {
-            return Vec::new();
-        };
-        let namesakes = finder.matching(&Pattern(table.to_owned()));
-        if namesakes.len() == 1 && !finder.has_schema(schema) {
-            namesakes
-        } else {
-            Vec::new()
-        }
+        let moved = finder.moved.get(&self.pattern.0);
+        moved.map_or_else(Vec::new, |name| finder.visible.matching(name))
     }
 }
 
@@ -71,7 +63,7 @@ impl TableNote {
     pub fn add_to(
         &self,
         catalog: &mut Catalog,
-        finder: &TableFinder,
+        finder: &ReferenceFinder,
         showable: &impl Fn(&str) -> bool,
     ) {
         let foreign_key = |join: &NotedJoin| join.foreign_key(catalog, finder);
@@ -119,7 +111,7 @@ impl TableNote {
     }
 
     /// The tables and columns that it names, but that the catalog does not show.
-    pub fn strays(&self, catalog: &Catalog, finder: &TableFinder) -> Vec<String> {
+    pub fn strays(&self, catalog: &Catalog, finder: &ReferenceFinder) -> Vec<String> {
         let table = &self.table.pattern.0;
         let Some(&at) = self.table.find(finder).first() else {
             return vec![table.clone()];
@@ -142,7 +134,7 @@ impl TableNote {
 }
 
 impl NotedJoin {
-    fn foreign_key(&self, catalog: &Catalog, finder: &TableFinder) -> Option<ForeignKey> {
+    fn foreign_key(&self, catalog: &Catalog, finder: &ReferenceFinder) -> Option<ForeignKey> {
         let target = &catalog.tables[*self.target.find(finder).first()?];
         let target_column = target.column(&self.target_column)?;
         Some(ForeignKey {

@@ -1,0 +1,44 @@
+//! What is hidden does not come out by another way than a query on it.
+
+use serde_json::json;
+
+use crate::support::analytic::duckdb;
+use crate::support::servers::{Engine, Scratch};
+use crate::support::workspace::Workspace;
+use crate::support::{assert_has, assert_lacks};
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL; use tests/run"]
+async fn what_dbt_says_of_a_hidden_table_lands_on_no_other_of_its_name() {
+    let workspace = Workspace::new("").await;
+    let shop = Scratch::new(Engine::Postgres, &workspace).await;
+    shop.execute(
+        "CREATE SCHEMA hr; CREATE TABLE hr.staff (state text);
+         CREATE TABLE staff (state text); CREATE TABLE orders (id int)",
+    )
+    .await;
+    let model = |schema: &str, name: &str, text: &str| json!({ "resource_type": "model", "schema": schema, "name": name, "description": text });
+    let values = json!({ "name": "accepted_values",
+        "kwargs": { "column_name": "state", "values": ["dismissed"] } });
+    let mut manifest = json!({ "nodes": {
+        "staff": model("hr", "staff", "Who is under investigation"),
+        "test": { "resource_type": "test", "attached_node": "staff", "test_metadata": values },
+    } });
+    let check = async |manifest: &serde_json::Value, keys: &str| {
+        workspace.write("manifest.json", manifest.to_string());
+        workspace.use_database(
+            &shop.url,
+            &format!("dbt_manifest = \"manifest.json\"\n{keys}"),
+        );
+        let overview = workspace.ask("What can I ask?").await.to_string();
+        workspace.ask("How many staff?").await;
+        let shown = overview + &workspace.model.heard();
+        assert_has(&shown, &["staff"]);
+        assert_lacks(&shown, &["investigation", "dismissed"]);
+    };
+    let hidden = "schemas = [\"public\", \"hr\"]\nhidden_tables = [\"hr.staff\"]";
+    check(&manifest, hidden).await;
+    // The schema is not even listed, and the manifest is plainly this target's.
+    manifest["nodes"]["orders"] = model("public", "orders", "What was bought");
+    check(&manifest, "").await;
+}
