@@ -42,3 +42,58 @@ async fn what_dbt_says_of_a_hidden_table_lands_on_no_other_of_its_name() {
     manifest["nodes"]["orders"] = model("public", "orders", "What was bought");
     check(&manifest, "").await;
 }
+
+const ENUMS: &str = "CREATE TYPE illness AS ENUM ('gout', 'mumps');
+    CREATE TYPE size AS ENUM ('small', 'large');
+    CREATE TABLE people (id int, size size, diagnosis illness);
+    INSERT INTO people VALUES (1, 'small', 'gout');";
+
+async fn check_enums(workspace: &Workspace, url: &str, further: &[&str]) {
+    let common = [
+        "SELECT 'x'::illness",
+        "SELECT enum_range(NULL::illness)",
+        "SELECT enum_range((NULL::\"illness\"[])[1])",
+        "SELECT enum_first(CAST(NULL AS Illness))",
+        "SELECT enum_range((NULL::record_of).d)",
+    ];
+    workspace.use_database(url, "");
+    for sql in common.iter().chain(further) {
+        let open = workspace.ask_sql(sql).await;
+        assert_ne!(open["status"], "refused", "{sql}: {open}");
+    }
+    workspace.use_database(url, "hidden_columns = [\"people.diagnosis\"]");
+    for sql in common.iter().chain(further) {
+        let hidden = workspace.ask_sql(sql).await;
+        assert_eq!(hidden["status"], "refused", "{sql}: {hidden}");
+    }
+    let shown = "SELECT count(*) FROM people WHERE size = 'small'::size";
+    assert_eq!(workspace.value_of(shown).await, "1");
+}
+
+#[tokio::test]
+#[ignore = "needs DuckDB; use tests/run"]
+async fn no_type_lists_a_hidden_columns_labels_on_duckdb() {
+    let workspace = Workspace::new("").await;
+    let path = workspace.path("shop.duckdb").display().to_string();
+    duckdb(
+        &path,
+        &format!("{ENUMS} CREATE TYPE record_of AS STRUCT(d illness)"),
+    )
+    .await;
+    let further = [
+        "SELECT typeof(NULL::STRUCT(a illness))",
+        "SELECT typeof(from_json('1', '\"ill' || 'ness\"'))",
+    ];
+    check_enums(&workspace, &path, &further).await;
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL; use tests/run"]
+async fn no_type_lists_a_hidden_columns_labels_on_postgres() {
+    let workspace = Workspace::new("").await;
+    let shop = Scratch::new(Engine::Postgres, &workspace).await;
+    shop.execute(&format!("{ENUMS} CREATE TYPE record_of AS (d illness)"))
+        .await;
+    let further = ["SELECT enum_range((NULL::_illness)[1])"];
+    check_enums(&workspace, &shop.url, &further).await;
+}

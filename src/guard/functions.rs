@@ -18,6 +18,14 @@ use crate::sql::catalog::mentions;
 use crate::sql::catalog::{Catalog, ExtensionFunction, glob};
 use crate::sql::dialect::Dialect;
 
+/// DuckDB's functions that read the name of a type from a string.
+const TAKE_A_TYPE_AS_TEXT: [&str; 4] = [
+    "from_json",
+    "from_json_strict",
+    "json_transform",
+    "json_transform_strict",
+];
+
 /// Refuses a call to any function that is not known to be harmless, or listed by the admin.
 pub fn judge(name: &ObjectName, guard: &Guard) -> Result<(), Refusal> {
     let dialect = guard.dialect;
@@ -28,6 +36,11 @@ pub fn judge(name: &ObjectName, guard: &Guard) -> Result<(), Refusal> {
     let written = path.join(".");
     if is_listed(&written, guard) || guard.extension_functions.contains(&written) {
         return Ok(());
+    }
+    let mut tables = guard.tables.iter();
+    let hides_types = tables.any(|tables| !tables.unshown_types.is_empty());
+    if hides_types && TAKE_A_TYPE_AS_TEXT.contains(&written.as_str()) {
+        refuse!("{written} can name any type, so it is not allowed here; use ->> and a cast.");
     }
     let bare = match dialect {
         Dialect::Postgres => written.strip_prefix("pg_catalog."),

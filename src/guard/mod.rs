@@ -48,6 +48,7 @@ mod strays;
 mod tables;
 mod template;
 mod tree;
+mod types;
 mod visible;
 mod write;
 

@@ -11,6 +11,7 @@ use sqlparser::ast::{
 use super::names::joins_an_array;
 use super::path::{dotted, parts};
 use super::tree::{Visitor, visit};
+use super::types;
 use super::{Guard, Refusal, functions, keywords, refuse};
 use crate::sql::dialect::Dialect;
 
@@ -278,12 +279,17 @@ impl ShapeJudge<'_> {
         }
     }
 
-    /// In PostgreSQL a cast can read the system catalogs, and each table's name is a type.
+    /// A cast to an enum tells its labels. In PostgreSQL a cast can also read the system catalogs, and each table's name is a type.
     fn judge_type(&self, data_type: &DataType) -> Result<(), Refusal> {
+        let refusal = || refuse!("A cast to {data_type} is not allowed; cast to a built-in type.");
+        let written = data_type.to_string().to_lowercase().replace('"', "");
+        let mut tables = self.guard.tables.iter();
+        if tables.any(|tables| types::names_any(&written, &tables.unshown_types)) {
+            return refusal();
+        }
         if !self.guard.dialect.rules().types_can_read_catalogs {
             return Ok(());
         }
-        let written = data_type.to_string().to_lowercase().replace('"', "");
         let name = written
             .split(['[', '('])
             .next()
@@ -307,7 +313,7 @@ impl ShapeJudge<'_> {
             .as_ref()
             .is_some_and(|tables| tables.is_restricted_type(&written, name));
         if reads_catalog || is_restricted {
-            refuse!("A cast to {data_type} is not allowed; cast to a built-in type.");
+            return refusal();
         }
         Ok(())
     }

@@ -8,6 +8,7 @@ use unicode_normalization::char::is_combining_mark;
 
 use super::path::dotted;
 use super::rules::Folding;
+use super::types::unshown_types;
 use super::{Refusal, refuse};
 use crate::sql::catalog::{
     Bypass, Catalog, Pattern, Table, TableKind, TableName, in_word, mentions,
@@ -22,6 +23,8 @@ pub struct Tables {
     pub catalog: Catalog,
     pub dialect: Dialect,
     pub withheld_views: BTreeSet<TableName>,
+    /// The user-defined types that no query may name.
+    pub unshown_types: Vec<String>,
     /// Positions in the catalog, by lower-case table name.
     by_name: HashMap<String, Vec<usize>>,
     /// Each hidden column's name and the position of its table, by the [`skeleton`] of that name.
@@ -48,6 +51,7 @@ impl Tables {
             }
         }
         Self {
+            unshown_types: Vec::new(),
             catalog,
             dialect,
             withheld_views,
@@ -299,6 +303,7 @@ impl Tables {
         }
         Self {
             secrets: self.secrets,
+            unshown_types: unshown_types(&self.catalog),
             ..Self::new(self.catalog, self.dialect, self.withheld_views)
         }
     }

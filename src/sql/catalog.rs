@@ -24,6 +24,7 @@ pub struct Catalog {
     pub builtins: BTreeSet<String>,
     pub extension_functions: Vec<ExtensionFunction>,
     pub hooks: Vec<Hook>,
+    pub user_types: Vec<UserType>,
     /// Every schema in which PostgreSQL looks for a type, allowed or not, in order.
     pub type_path: Vec<String>,
     /// In lower case, the tables of those schemas that are not allowed. Each is a type as well.
@@ -45,6 +46,16 @@ pub struct ExtensionFunction {
     pub extension: Option<String>,
     pub is_immutable: bool,
     pub is_on_path: bool,
+}
+
+/// A type that a user has defined, and whose definition may list values: an enum, or one that can
+/// be built on an enum or a `CHECK`.
+#[derive(Clone, Debug)]
+pub struct UserType {
+    /// In lower case.
+    pub name: String,
+    /// Empty unless it is an enum.
+    pub labels: Vec<String>,
 }
 
 /// An operator or a cast that a user has defined, and that calls a function which a query never

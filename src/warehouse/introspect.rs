@@ -5,7 +5,9 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use jiff::tz::{Offset, TimeZone};
 
-use crate::sql::catalog::{Bypass, Column, ForeignKey, RowSecurity, Table, TableKind, TableName};
+use crate::sql::catalog::{
+    Bypass, Column, ForeignKey, RowSecurity, Table, TableKind, TableName, UserType,
+};
 use crate::sql::checks::allowed_values;
 use crate::sql::dialect::Dialect;
 
@@ -167,6 +169,15 @@ pub fn time_zone(rows: &[TextRow]) -> Option<TimeZone> {
         .ok()
         .filter(|zone| zone.to_offset(Timestamp::now()) == offset);
     Some(named.unwrap_or_else(|| TimeZone::fixed(offset)))
+}
+
+/// Each row has a type's name in lower case, and any labels as a JSON array.
+pub fn user_types(rows: &[TextRow]) -> Vec<UserType> {
+    let user_type = |row: &TextRow| UserType {
+        name: text(row, 0),
+        labels: serde_json::from_str(&text(row, 1)).unwrap_or_default(),
+    };
+    rows.iter().map(user_type).collect()
 }
 
 /// A cell's text, which is empty for NULL.

@@ -6,7 +6,7 @@ use super::{DuckDb, OpenFile};
 use crate::sql::catalog::Catalog;
 use crate::sql::dialect::Dialect;
 use crate::warehouse::Result;
-use crate::warehouse::introspect::{Listing, firsts, text};
+use crate::warehouse::introspect::{Listing, firsts, text, user_types};
 
 /// Reads the allowed schemas. By default that is `main`, where a name with no schema is looked for.
 pub async fn read(duckdb: &DuckDb, file: &OpenFile) -> Result<Catalog> {
@@ -18,7 +18,7 @@ pub async fn read(duckdb: &DuckDb, file: &OpenFile) -> Result<Catalog> {
     let listed = Dialect::Duckdb.literals(&schemas);
     let own = format!("database_name = current_database() AND lower(schema_name) IN ({listed})");
     let fetch = async |sql: String| duckdb.fetch(file, &sql).await;
-    let (tables, mut columns, keys, checks, routines, name) = tokio::try_join!(
+    let (tables, mut columns, keys, checks, routines, types, name) = tokio::try_join!(
         fetch(format!(
             "SELECT schema_name, table_name, 'table', comment, NULL, NULL, estimated_size
              FROM duckdb_tables() WHERE {own}
@@ -42,6 +42,11 @@ pub async fn read(duckdb: &DuckDb, file: &OpenFile) -> Result<Catalog> {
              FROM duckdb_constraints() WHERE {own} AND constraint_type = 'CHECK'"
         )),
         fetch("SELECT lower(function_name) FROM duckdb_functions() WHERE NOT internal".to_owned()),
+        fetch(
+            "SELECT lower(type_name), to_json(labels)::VARCHAR FROM duckdb_types()
+             WHERE NOT internal"
+                .to_owned()
+        ),
         fetch("SELECT current_database()".to_owned()),
     )?;
     for column in &mut columns {
@@ -62,6 +67,7 @@ pub async fn read(duckdb: &DuckDb, file: &OpenFile) -> Result<Catalog> {
         search_path: vec!["main".to_owned()],
         tables: listing.into_tables(Dialect::Duckdb),
         routines: firsts(&routines),
+        user_types: user_types(&types),
         time_zone: Some(duckdb.time_zone()),
         ..Catalog::default()
     })

@@ -3,7 +3,7 @@
 use super::{PostgresSession, SQL, row_security, rows};
 use crate::sql::catalog::{Catalog, ExtensionFunction, Hook};
 use crate::warehouse::Result;
-use crate::warehouse::introspect::{Listing, TextRow, filled, firsts, text, time_zone};
+use crate::warehouse::introspect::{Listing, TextRow, filled, firsts, text, time_zone, user_types};
 
 /// The extension that the function `p` belongs to, if any.
 pub(super) const EXTENSION: &str =
@@ -184,6 +184,15 @@ async fn surroundings(session: &mut PostgresSession) -> Result<Catalog> {
          WHERE {on_path} AND relkind IN ('r', 'p', 'v', 'm', 'f')
              AND NOT EXISTS (SELECT FROM listed WHERE listed.oid = c.oid)"
     );
+    let types = "
+        SELECT lower(typname),
+            (SELECT json_agg(enumlabel ORDER BY enumsortorder) FROM pg_enum WHERE enumtypid = t.oid)
+        FROM pg_type t
+        WHERE t.oid >= 16384
+            AND (typtype IN ('e', 'd', 'r', 'm')
+                 OR (SELECT relkind FROM pg_class WHERE oid = typrelid) = 'c')
+            AND NOT EXISTS (SELECT FROM pg_depend
+                            WHERE classid = 'pg_type'::regclass AND objid = t.oid AND deptype = 'e')";
     let extension_function = |row: &TextRow| ExtensionFunction {
         schema: text(row, 0),
         name: text(row, 1),
@@ -208,6 +217,7 @@ async fn surroundings(session: &mut PostgresSession) -> Result<Catalog> {
             .map(extension_function)
             .collect(),
         hooks: fetch(&hooks).await?.iter().map(hook).collect(),
+        user_types: user_types(&fetch(types).await?),
         type_path: firsts(&fetch("SELECT unnest(current_schemas(true))").await?),
         other_tables: firsts(&fetch(&other_tables).await?),
         ..Catalog::default()
