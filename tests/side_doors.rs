@@ -97,3 +97,38 @@ async fn no_type_lists_a_hidden_columns_labels_on_postgres() {
     let further = ["SELECT enum_range((NULL::_illness)[1])"];
     check_enums(&workspace, &shop.url, &further).await;
 }
+
+#[tokio::test]
+#[ignore = "needs DuckDB; use tests/run"]
+async fn a_files_error_names_nothing_hidden() {
+    let workspace = Workspace::new("").await;
+    std::fs::create_dir(workspace.path("data")).unwrap();
+    let cases = [
+        (
+            "hidden_columns = [\"*.bonus\"]",
+            "2.500",
+            "column 2",
+            "bonus",
+        ),
+        (
+            "hidden_columns = [\"*.bonus\"]",
+            "01/02/2024",
+            "dates=",
+            "bonus",
+        ),
+        (
+            "hidden_tables = [\"payroll\"]",
+            "2.500",
+            "decimal=",
+            "payroll",
+        ),
+    ];
+    for (keys, cell, shown, hidden) in cases {
+        workspace.write("data/payroll.csv", format!("id,bonus\n1,{cell}\n"));
+        workspace.use_database("data/", keys);
+        let ran = workspace.run(&["ask", "--yes", "--sql", "SELECT 1"]).await;
+        let said = ran.out + &ran.err;
+        assert_has(&said, &[shown]);
+        assert_lacks(&said, &[hidden]);
+    }
+}

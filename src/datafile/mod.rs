@@ -26,6 +26,7 @@ use self::grid::{Grid, GridRow};
 use self::header::Header;
 pub use self::options::FileOptions;
 use crate::render::count;
+use crate::sql::credential::names_credential;
 
 const MAX_COLUMNS: usize = 2000;
 /// Each takes memory in the table, and none in the file.
@@ -106,6 +107,7 @@ pub fn read_workbook(
             continue;
         }
         let place = || match has_several {
+            _ if options.withholds_names => format!("in sheet {number}"),
             true => format!("in the sheet {name} (sheet={number} reads it alone)"),
             false => format!("in the sheet {name}"),
         };
@@ -161,7 +163,13 @@ impl FileTable {
         }
         let options = column::settle(options, &surveys);
         for (place, name) in table.header.names(|place| surveys[place].is_empty()) {
-            let (kind, note) = surveys[place].conclude(&name, &options)?;
+            let is_withheld = options.withholds_names || names_credential("", &name);
+            let label = if is_withheld {
+                format!("column {}", place + 1)
+            } else {
+                name.clone()
+            };
+            let (kind, note) = surveys[place].conclude(&label, &options)?;
             table.notes.extend(note);
             table.columns.push(FileColumn { name, place, kind });
         }

@@ -20,6 +20,8 @@ pub struct FileOptions {
     pub totals: Option<TotalRows>,
     /// The one sheet that is read, counted from 1 among those that hold anything.
     pub sheet: Option<usize>,
+    /// Whether errors and notes give sheets and columns by number, as their names may be hidden.
+    pub withholds_names: bool,
 }
 
 /// What stands before a number's fraction.

@@ -157,6 +157,7 @@ impl Database {
             contents: Some(contents),
             options,
             limits: ATTACHED_FILE,
+            hidden_tables: Vec::new(),
         };
         let name = format!("file:{}", file.id);
         Ok(Self {

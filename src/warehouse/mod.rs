@@ -37,6 +37,7 @@ pub use self::duckdb::remove_abandoned_copies;
 pub use self::reader::PlanReader;
 pub use self::schema::{Schema, explain_hold};
 use crate::config::{DatabaseConfig, DatabaseUrl, Env};
+use crate::datafile::FileOptions;
 use crate::guard::{Barrier, Write};
 use crate::sql::catalog::{Catalog, Table};
 use crate::sql::rows::{Estimate, Rows};
@@ -223,7 +224,11 @@ pub fn open(
             let source = duckdb::FileSource {
                 path: files.path.clone(),
                 contents: None,
-                options: files.options.clone(),
+                options: FileOptions {
+                    withholds_names: config.policy().hides_anything(),
+                    ..files.options.clone()
+                },
+                hidden_tables: config.hidden_tables.clone(),
                 limits: OWN_FILES,
             };
             Box::new(duckdb::DuckDb::on_data_files(source, settings, env))

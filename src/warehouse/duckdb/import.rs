@@ -13,6 +13,7 @@ use super::stamp;
 use crate::datafile::{self, FileFormat, FileOptions, FileTable};
 use crate::render::{self, line};
 use crate::runtime::offload;
+use crate::sql::catalog::{Pattern, TableName};
 use crate::sql::dialect::Dialect;
 use crate::warehouse::{Result, WarehouseError};
 
@@ -28,6 +29,8 @@ pub struct FileSource {
     pub contents: Option<Arc<Vec<u8>>>,
     pub options: FileOptions,
     pub limits: ImportLimits,
+    /// No error names a file that is one of these.
+    pub hidden_tables: Vec<Pattern>,
 }
 
 /// What one copy may cost.
@@ -70,7 +73,7 @@ impl FileSource {
             if name_of(&path).starts_with(['.', '~']) || !path.is_file() {
                 continue;
             }
-            let format = FileFormat::of(&path).with_context(|| name_of(&path))?;
+            let format = FileFormat::of(&path).with_context(|| self.label(&path))?;
             files.extend(format.map(|format| (path, format)));
         }
         let folder = self.path.display();
@@ -86,6 +89,18 @@ impl FileSource {
         Ok(files)
     }
 
+    /// What an error calls one of its files.
+    fn label(&self, path: &Path) -> String {
+        let stem = path.file_stem().unwrap_or_default().to_string_lossy();
+        let table = TableName::new("main", table_name(&stem));
+        let mut hidden = self.hidden_tables.iter();
+        if hidden.any(|pattern| pattern.matches_table(&table)) {
+            "the file of a hidden table".to_owned()
+        } else {
+            name_of(path)
+        }
+    }
+
     /// Writes clean copies into the folder, and returns the SQL that loads them.
     fn script(&self, folder: &ScratchFolder) -> anyhow::Result<String> {
         let mut script = LoadScript {
@@ -95,7 +110,7 @@ impl FileSource {
         };
         for (path, format) in self.files()? {
             self.add(&path, format, &mut script)
-                .with_context(|| format!("cannot read {}", name_of(&path)))?;
+                .with_context(|| format!("cannot read {}", self.label(&path)))?;
         }
         Ok(script.sql)
     }
@@ -165,6 +180,14 @@ impl Import {
                 .fill(&import.path(), &script)
                 .await
                 .map_err(|error| match error {
+                    // DuckDB's message may name any file or column.
+                    WarehouseError::Sql(_) if source.options.withholds_names => {
+                        WarehouseError::Fatal(format!(
+                            "DuckDB cannot read {}; to see why, give it to `countersign chat \
+                             --database-url`",
+                            source.label(&source.path)
+                        ))
+                    }
                     WarehouseError::Sql(cause) => WarehouseError::Fatal(format!(
                         "cannot read {}: {cause}",
                         name_of(&source.path)
@@ -245,9 +268,9 @@ impl LoadScript<'_> {
         Ok(())
     }
 
-    /// Returns the name in quotes. One with a dot or a slash would pass for that of a file.
+    /// Returns the name in quotes.
     fn claim(&mut self, stem: &str) -> anyhow::Result<String> {
-        let name = line(stem, 100).replace(['.', '/', '\\'], "_");
+        let name = table_name(stem);
         ensure!(
             self.tables
                 .iter()
@@ -257,6 +280,11 @@ impl LoadScript<'_> {
         self.tables.push(name.clone());
         Ok(Dialect::Duckdb.quote(&name))
     }
+}
+
+/// A name with a dot or a slash would pass for that of a file.
+fn table_name(stem: &str) -> String {
+    line(stem, 100).replace(['.', '/', '\\'], "_")
 }
 
 /// A path as a string in which DuckDB finds no pattern.
