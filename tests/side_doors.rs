@@ -132,3 +132,34 @@ async fn a_files_error_names_nothing_hidden() {
         assert_lacks(&said, &[hidden]);
     }
 }
+
+#[tokio::test]
+async fn a_hidden_column_that_takes_a_dropped_ones_name_is_held() {
+    let takeover = "ALTER TABLE people DROP contact; ALTER TABLE people RENAME email TO contact;";
+    let cases = [
+        ("contact TEXT, email TEXT", ""),
+        ("email TEXT, contact TEXT", ""),
+        ("contact TEXT, age INT, email TEXT", ""),
+        ("contact INT, email TEXT", ""),
+        (
+            "contact TEXT, email TEXT",
+            "ALTER TABLE people ADD note TEXT",
+        ),
+    ];
+    for (columns, then) in cases {
+        let workspace = Workspace::new("").await;
+        let tables = format!(
+            "CREATE TABLE leads (email TEXT); CREATE TABLE people (id INT, {columns});
+             INSERT INTO people (id) VALUES (1)"
+        );
+        workspace.sqlite("shop.db", &tables);
+        workspace.use_database("shop.db", "hidden_columns = [\"*.email\"]");
+        workspace
+            .value_of("SELECT count(contact) FROM people")
+            .await;
+        workspace.sqlite("shop.db", &format!("{takeover}{then}"));
+        let asked = workspace.ask_sql("SELECT contact FROM people").await;
+        assert_eq!(asked["status"], "refused", "{columns}; {then}");
+        assert_eq!(workspace.value_of("SELECT id FROM people").await, "1");
+    }
+}

@@ -227,7 +227,30 @@ fn heirs<'a>(at: usize, old: &Table, new: &'a Table) -> Vec<&'a Column> {
     if !has_ids && !was_only_shifted {
         heirs.extend(in_its_place);
     }
+    if !has_ids && namesake.is_none() && !column.is_hidden_by_default {
+        heirs.extend(possible_renamings(at, old, new));
+    }
     heirs
+}
+
+/// The columns that could be the vanished one at `at`, under the name of one that was dropped.
+fn possible_renamings<'a>(at: usize, old: &Table, new: &'a Table) -> Vec<&'a Column> {
+    let vanished = &old.columns[at];
+    let mut pairs = names(old).zip(names(new)).enumerate();
+    let is_plain_renaming = old.columns.len() == new.columns.len()
+        && pairs.all(|(place, (before, now))| place == at || before == now);
+    let candidates = match is_plain_renaming {
+        // A new last name may also be that of a column added after such a drop.
+        true if at + 1 == new.columns.len() => &new.columns[at.saturating_sub(1)..],
+        true => &[],
+        false => &new.columns[..],
+    };
+    let could_be_it = |column: &&Column| {
+        let kept_its_type = |before: &Column| before.data_type == column.data_type;
+        column.data_type == vanished.data_type
+            || !old.column(&column.name).is_some_and(kept_its_type)
+    };
+    candidates.iter().filter(could_be_it).collect()
 }
 
 /// Whether `table` starts with the columns of `old` in order, or has exactly those columns. A
