@@ -183,6 +183,8 @@ fn clickhouse(catalog: &Catalog, login: &str) -> Vec<String> {
         ),
         format!("CREATE USER IF NOT EXISTS {user} HOST NONE SETTINGS readonly = 2;"),
         format!("REVOKE ALL ON *.* FROM {user};"),
+        // Without this the bot cannot tell what a row policy filters, or what goes round one.
+        format!("GRANT SELECT ON system.row_policies TO {user};"),
     ];
     statements.extend(shown(catalog).map(|table| grant(table, dialect, &user, catalog)));
     statements

@@ -20,7 +20,7 @@ use crate::datafile::FileOptions;
 use crate::guard::{self, CheckedSql};
 use crate::ids::digest;
 use crate::render;
-use crate::sql::catalog::{RowSecurity, Table};
+use crate::sql::catalog::{Pattern, RowSecurity, Table};
 use crate::sql::dialect::Dialect;
 use crate::sql::rows::{Estimate, Rows};
 use crate::store::Store;
@@ -148,6 +148,8 @@ impl Database {
             timeout: beside.timeout,
             timezone: beside.timezone.clone(),
             preview: beside.preview,
+            // Whoever can read the thread has the file itself.
+            shown_columns: vec![Pattern("*.*".to_owned())],
             ..DatabaseConfig::default()
         };
         let mut options = FileOptions::default();
