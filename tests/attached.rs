@@ -334,10 +334,10 @@ async fn no_value_of_a_forgotten_file_is_left_in_the_store() {
         .answers("SELECT name, pay FROM pay", "{A1} earns {B1}.");
     let thread = send(&team, "Who?", "pay.csv", b"name,pay\nZelda,987654\n").await;
     let answer = team.approve(&team.card(&thread).await).await;
-    assert_has(&answer.text, &["Zelda earns 987,654."]);
+    assert_has(&answer.text, &["Zelda earns 987654."]);
     team.follow_up(Who::Ada, &thread, "forget the file").await;
     team.sees(&thread, "I have erased").await;
     team.finish().await;
     let store = std::fs::read(team.workspace.path("countersign.db")).unwrap();
-    assert_lacks(&String::from_utf8_lossy(&store), &["Zelda", "987,654"]);
+    assert_lacks(&String::from_utf8_lossy(&store), &["Zelda", "987654"]);
 }

@@ -38,7 +38,7 @@ async fn an_answer_is_kept_with_its_references_and_its_digest() {
     for (wording, kept) in cases {
         workspace.model.answers(BEST_PAID, wording);
         let answer = string(&workspace.ask("Who earns most?").await["answer"]);
-        assert_has(&answer, &["Quimby", "987,654"]);
+        assert_has(&answer, &["Quimby", "987654"]);
         let mut endings = workspace.audited("ended").await;
         endings.retain(|ending| ending["detail"]["text_digest"] == digest([&answer]));
         assert!(endings.iter().any(|own| own["detail"]["text"] == kept));
@@ -54,7 +54,7 @@ async fn errors_replies_and_reports_are_kept_without_their_values() {
     let drafts = [
         vec![model::sql(FAILS)],
         vec![model::object(
-            json!({ "action": "reply", "text": "That was Zelda." }),
+            json!({ "action": "reply", "explanation": "That was Zelda." }),
         )],
         vec![
             model::object(json!({ "action": "plan", "sql": plan, "explanation": "Looks." })),

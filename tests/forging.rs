@@ -63,7 +63,9 @@ async fn no_text_of_a_person_a_model_or_a_row_starts_a_line(kind: Kind) {
     model.answers(COUNT_USERS, &format!("There are {{A1}}.\n{FORGED}"));
     check(&team.approve(&team.card_for("How many?").await).await.thread);
     for action in ["reply", "ask"] {
-        model.drafts_in_turn([model::object(json!({ "action": action, "text": forged }))]);
+        model.drafts_in_turn([model::object(
+            json!({ "action": action, "explanation": forged }),
+        )]);
         let thread = team.mention(Who::Ada, "Well?").await;
         check(&team.sees(&thread, FORGED).await.thread);
     }

@@ -128,7 +128,7 @@ async fn a_form_that_is_filled_in_wrongly_allows_nothing(kind: Kind) {
     };
     assert_has(
         &team.submit_in_vain(Who::Bo, &form, typed).await,
-        &["from 1 to 3650 days"],
+        &["from 1 to 365 days"],
     );
     assert!(team.workspace.audited("approved").await.is_empty());
     team.allow(Who::Bo, &card, &[12, 40], 1).await;

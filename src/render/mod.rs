@@ -218,6 +218,9 @@ pub fn parts(post: &Post, context: &RenderContext<'_>) -> Vec<Part> {
             of_blocks(vec![Block::Line(spans)], Vec::new())
         }
         Post::Notice(Notice::ModelReply(text)) => message(text::quotation(text), Vec::new()),
+        Post::Notice(notice) if let Some(blocks) = sentences::quoting_blocks(notice) => {
+            of_blocks(blocks.into(), Vec::new())
+        }
         Post::Notice(notice) => message(notice.to_string(), Vec::new()),
         Post::Running(Some(ticket)) => {
             message("The query is still running.".to_owned(), cancel(ticket))

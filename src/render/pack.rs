@@ -97,8 +97,6 @@ pub fn split(block: Block, limits: &Limits) -> Vec<Block> {
     let mut pieces = Vec::new();
     let mut rest = text.as_str();
     while !rest.trim().is_empty() {
-        let done = &text[..text.len() - rest.len()];
-        let is_mid_line = !done.is_empty() && !done.ends_with('\n');
         let piece = |text: &str| match &block {
             Block::Code { language, .. } => Block::Code {
                 language,
@@ -108,8 +106,8 @@ pub fn split(block: Block, limits: &Limits) -> Vec<Block> {
                 label: label.clone(),
                 value: text.to_owned(),
             },
-            // What a break leaves of a line must not look like a line of its own.
-            _ if is_mid_line => Block::Text(format!("… {text}")),
+            // What a break leaves of a value must not look like a line of its own.
+            Block::Field { .. } => Block::Text(format!("… {text}")),
             _ => Block::Text(text.to_owned()),
         };
         let fits = |end: usize| (limits.cost)(&piece(&rest[..end])) <= room(limits);

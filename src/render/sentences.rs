@@ -2,14 +2,18 @@
 
 use std::fmt;
 
+use super::card::field;
 use super::lesson::{column_list, learnt};
 use super::sharing::ONLY_HERE;
+use super::{Block, count, line, time, unbroken};
 use super::{allowance, file};
-use super::{count, line, time, unbroken};
 use crate::guard::{Verb, Warning};
 use crate::turn::ActRefusal;
 use crate::turn::EarlierAct;
 use crate::turn::post::{DelayLine, Notice, Verdict, Written};
+
+/// A refusal may quote a name from the SQL. Kept to one message, no part of that starts another.
+const MAX_REFUSAL_CHARS: usize = 1200;
 
 const HELP: &str = "Ask me a question about your data, such as \"What can I ask?\". I draft the \
     SQL, and run it only once someone approves. To ask about a CSV, Excel or Parquet file, \
@@ -71,28 +75,14 @@ impl fmt::Display for Notice {
             Self::RepliedToClient => {
                 f.write_str("I have replied to the agent alone, and proposed no query.")
             }
-            Self::RejectedForClient {
-                by,
-                reason: Some(reason),
-            } => write!(
-                f,
-                "{} rejected this: {}\nThe agent is told that reason.",
-                line(by, 60),
-                unbroken(reason)
-            ),
             Self::Rejected { by, reason: None } | Self::RejectedForClient { by, reason: None } => {
                 write!(f, "{} rejected this.", line(by, 60))
             }
-            Self::Rejected {
-                by,
-                reason: Some(reason),
-            } => write!(
-                f,
-                "{} rejected this: {}\nAsk again in this thread, and my next draft will take that \
-                 into account.",
-                line(by, 60),
-                unbroken(reason)
-            ),
+            Self::Rejected { .. } | Self::RejectedForClient { .. } | Self::Disputed { .. } => {
+                let blocks = quoting_blocks(self).into_iter().flatten();
+                let lines = blocks.map(|block| unbroken(&block.plain()));
+                f.write_str(&Vec::from_iter(lines).join("\n"))
+            }
             Self::Expired => f.write_str(
                 "Nobody decided this in time, so it has expired. Please ask again if you still \
                  need it.",
@@ -129,7 +119,7 @@ impl fmt::Display for Notice {
             ),
             Self::LookingUp(what) => write!(f, "Looking up {what}…"),
             Self::Reply(text) | Self::ModelReply(text) => f.write_str(text),
-            Self::Declined(reason) => f.write_str(&unbroken(reason)),
+            Self::Declined(reason) => f.write_str(&line(reason, MAX_REFUSAL_CHARS)),
             Self::ModelDeclined => f.write_str("The model declined to answer that."),
             Self::OutOfDepth => f.write_str(
                 "That is beyond the small built-in model, and I would rather not guess. Try a \
@@ -185,13 +175,6 @@ impl fmt::Display for Notice {
                  if its values could change, and will still need approval.",
                 line(by, 60)
             ),
-            Self::Disputed { by, note } => write!(
-                f,
-                "⚠ This turn's answer is disputed. {} says: {}\nI am drafting another query, \
-                 which will need its own approval.",
-                line(by, 60),
-                unbroken(note)
-            ),
             Self::SavedQueries(saved) if saved.is_empty() => f.write_str(
                 "No queries are saved. An approver can save one with the button under an answer.",
             ),
@@ -235,7 +218,11 @@ impl fmt::Display for Notice {
                 write!(f, "Your edit is revision {revision} of turn {turn}.")
             }
             Self::EditRefused(reason) => {
-                write!(f, "The card stands as it was. {}", unbroken(reason))
+                write!(
+                    f,
+                    "The card stands as it was. {}",
+                    line(reason, MAX_REFUSAL_CHARS)
+                )
             }
             Self::NoCardToEdit => {
                 f.write_str("No such card is waiting in this thread, so there is nothing to edit.")
@@ -249,6 +236,29 @@ impl fmt::Display for Notice {
             }
         }
     }
+}
+
+/// A notice that quotes a person: their words as a field, and then what follows from them.
+pub(super) fn quoting_blocks(notice: &Notice) -> Option<[Block; 2]> {
+    let (label, words, sequel) = match notice {
+        Notice::Rejected { by, reason } => (
+            format!("{} rejected this", line(by, 60)),
+            reason.as_ref()?,
+            "Ask again in this thread, and my next draft will take that into account.",
+        ),
+        Notice::RejectedForClient { by, reason } => (
+            format!("{} rejected this", line(by, 60)),
+            reason.as_ref()?,
+            "The agent is told that reason.",
+        ),
+        Notice::Disputed { by, note } => (
+            format!("⚠ This turn's answer is disputed. {} says", line(by, 60)),
+            note,
+            "I am drafting another query, which will need its own approval.",
+        ),
+        _ => return None,
+    };
+    Some([field(&label, words.clone()), Block::Text(sequel.to_owned())])
 }
 
 fn cause(error: &str) -> String {

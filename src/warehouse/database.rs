@@ -9,7 +9,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::duckdb::{DuckDb, FileSource};
 use super::profile::{ByteBudget, ProfileQuery};
-use super::reader::{PlanReader, Reader};
+use super::reader::{PlanReader, QueryReader};
 use super::schema::{FreshSchema, Schema, SchemaCache};
 use super::{
     ATTACHED_FILE, METADATA_TIMEOUT, ReadJob, Result, Settings, Warehouse, WarehouseError, Writer,
@@ -341,7 +341,7 @@ impl Database {
                 Err(_too_slow) => Err(WarehouseError::CommitLost),
             };
         }
-        let reader = Reader::Alone(&*self.warehouse);
+        let reader = QueryReader::Alone(&*self.warehouse);
         self.read(reader, admission, &job)
             .await
             .map(RunResult::Read)
@@ -362,7 +362,8 @@ impl Database {
             max_bytes: reader.max_bytes,
             ..self.job_for(approved, admission, tokens)?
         };
-        self.read(Reader::OfPlan(reader), admission, &job).await
+        self.read(QueryReader::OfPlan(reader), admission, &job)
+            .await
     }
 
     /// Fails unless the SQL that was admitted is the SQL that was approved.
@@ -418,7 +419,7 @@ impl Database {
 
     async fn read(
         &self,
-        mut reader: Reader<'_, '_>,
+        mut reader: QueryReader<'_, '_>,
         Admission { sql, schema }: &Admission,
         job: &ReadJob,
     ) -> Result<Rows> {
@@ -507,7 +508,7 @@ impl Database {
 /// A policy can apply to the login and still admit nothing, as when it reads a setting that only an
 /// application sets. Every count would then be a false zero.
 async fn require_a_row(
-    reader: &mut Reader<'_, '_>,
+    reader: &mut QueryReader<'_, '_>,
     table: &Table,
     schema: &Schema,
     job: &ReadJob,

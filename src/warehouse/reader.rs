@@ -17,7 +17,7 @@ pub struct PlanReader<'a> {
 }
 
 /// What takes the reads of one query.
-pub(super) enum Reader<'a, 'b> {
+pub(super) enum QueryReader<'a, 'b> {
     Alone(&'a dyn Warehouse),
     OfPlan(&'b mut PlanReader<'a>),
 }
@@ -56,7 +56,7 @@ impl<'a> PlanReader<'a> {
     }
 }
 
-impl Reader<'_, '_> {
+impl QueryReader<'_, '_> {
     pub(super) async fn read(&mut self, sql: &str, job: &ReadJob) -> Result<Rows> {
         match self {
             Self::Alone(warehouse) => warehouse.read(sql, job).await,
