@@ -22,14 +22,16 @@ use crate::sql::dialect::Dialect;
 impl<'a> Resolver<'a> {
     /// Resolves every name under `node`.
     pub fn expressions(&mut self, node: &impl Visit, scope: &Scope<'_, 'a>) -> Result<(), Refusal> {
-        let mut walk = Walk {
-            resolver: self,
-            scope,
-            subqueries: 0,
-            settled: HashSet::new(),
-            parameters: Vec::new(),
-        };
-        result(visit(node, &mut walk))
+        self.without_passing(|resolver| {
+            let mut walk = Walk {
+                resolver,
+                scope,
+                subqueries: 0,
+                settled: HashSet::new(),
+                parameters: Vec::new(),
+            };
+            result(visit(node, &mut walk))
+        })
     }
 
     /// Every relation that the `name` before a `*` could mean, innermost first.
@@ -48,7 +50,7 @@ impl<'a> Resolver<'a> {
             return Ok(Vec::new());
         };
         // Such an engine may find a table by its own name, though it has an alias or is shadowed.
-        if !tables.dialect.rules().scopes_are_known {
+        if !tables.dialect.rules().scopes_are_known && !self.passes_hidden {
             let read = self
                 .reading
                 .tables
@@ -183,9 +185,7 @@ impl Visitor for Walk<'_, '_, '_> {
     fn pre_visit_query(&mut self, query: &Query) -> ControlFlow<Refusal> {
         self.subqueries += 1;
         flow(if self.subqueries == 1 {
-            self.resolver
-                .without_passing(|own| own.query(query, self.scope))
-                .map(drop)
+            self.resolver.query(query, self.scope).map(drop)
         } else {
             Ok(())
         })
