@@ -184,15 +184,22 @@ async fn surroundings(session: &mut PostgresSession) -> Result<Catalog> {
          WHERE {on_path} AND relkind IN ('r', 'p', 'v', 'm', 'f')
              AND NOT EXISTS (SELECT FROM listed WHERE listed.oid = c.oid)"
     );
-    let types = "
+    // The enums, the domains with a constraint, and whatever is built on those.
+    let types = ",
+        listing (oid) AS (
+            SELECT oid FROM pg_type
+            WHERE oid >= 16384 AND (typtype = 'e' OR oid IN (SELECT contypid FROM pg_constraint))
+            UNION
+            SELECT built FROM listing JOIN (
+                SELECT oid, typbasetype FROM pg_type WHERE typtype = 'd'
+                UNION ALL SELECT typarray, oid FROM pg_type WHERE oid >= 16384
+                UNION ALL SELECT rngtypid, rngsubtype FROM pg_range
+                UNION ALL SELECT reltype, atttypid FROM pg_class c
+                    JOIN pg_attribute ON attrelid = c.oid WHERE relkind = 'c'
+            ) AS parts (built, part) ON part = listing.oid)
         SELECT lower(typname),
             (SELECT json_agg(enumlabel ORDER BY enumsortorder) FROM pg_enum WHERE enumtypid = t.oid)
-        FROM pg_type t
-        WHERE t.oid >= 16384
-            AND (typtype IN ('e', 'd', 'r', 'm')
-                 OR (SELECT relkind FROM pg_class WHERE oid = typrelid) = 'c')
-            AND NOT EXISTS (SELECT FROM pg_depend
-                            WHERE classid = 'pg_type'::regclass AND objid = t.oid AND deptype = 'e')";
+        FROM listing JOIN pg_type t USING (oid) WHERE typelem = 0";
     let extension_function = |row: &TextRow| ExtensionFunction {
         schema: text(row, 0),
         name: text(row, 1),
