@@ -27,7 +27,7 @@ async fn init_checks_each_answer_and_writes_files_that_work() {
     let mut workspace = Workspace::new("").await;
     std::fs::remove_file(workspace.path("bot.toml")).unwrap();
     let shop = Scratch::shop(Engine::Postgres, &workspace).await;
-    shop.execute("ALTER TABLE customers ADD password_hash text")
+    shop.execute("ALTER TABLE customers ADD password_hash text, ADD ssn text")
         .await;
     *workspace.model.server.lock().unwrap() = Server::Ollama { context: 16_384 };
     let closed_port = listen().await.1;
@@ -38,7 +38,8 @@ async fn init_checks_each_answer_and_writes_files_that_work() {
     init.answer("Database:", "missing.db").await;
     init.sees("That did not work").await;
     init.answer("Database:", &url).await;
-    init.sees("secret: customers.password_hash").await;
+    init.sees("hidden: customers.password_hash").await;
+    init.sees("secret: customers.ssn").await;
     init.answer("Hide them", "").await;
     init.sees("personal: customers.email").await;
     init.answer("Hide them", "no").await;

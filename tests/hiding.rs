@@ -121,7 +121,7 @@ async fn no_migration_makes_hidden_values_readable(engine: Engine) {
         (
             PATTERNS,
             "ALTER TABLE users DROP COLUMN email",
-            &["+ SELECT * FROM users"],
+            &["+ SELECT id FROM users"],
         ),
         (
             POLICY,
@@ -480,14 +480,14 @@ async fn no_operator_or_cast_calls_an_unlisted_function() {
 
 #[tokio::test]
 async fn doctor_warns_of_an_open_set_up_with_lines_to_paste() {
-    let script = "CREATE TABLE users (id, password, apiKey, password_changed_at, passenger)";
+    let script = "CREATE TABLE users (id, password, ssn, iban, password_changed_at, passenger)";
     let (workspace, shop) = open(Engine::Sqlite, script, "").await;
     let said = workspace.run(&["doctor"]).await.out;
     assert_has(
         &said,
         &[
             "approve their own query",
-            r#"hidden_columns = ["users.password", "users.apiKey"]"#,
+            r#"hidden_columns = ["users.ssn", "users.iban"]"#,
         ],
     );
     let pasted: Vec<&str> = said.lines().filter(|line| line.starts_with(' ')).collect();

@@ -78,7 +78,7 @@ async fn just_what_goes_round_row_security_is_hidden() {
         assert_eq!(asked["status"] == "refused", leaks, "{name}: {asked}");
     }
     workspace.ask("What is there?").await;
-    assert_lacks(&workspace.model.heard(), &["as_owner", "stored"]);
+    assert_lacks(&workspace.model.heard(), &["as_owner", "stored_call"]);
 
     workspace.use_database(&login, "allowed_views = [\"as_owner\"]");
     let total = workspace.value_of("SELECT sum(amount) FROM as_owner").await;

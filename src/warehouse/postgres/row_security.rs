@@ -103,7 +103,10 @@ pub fn bypasses() -> String {
             JOIN pg_rewrite r ON ev_class = v.oid
             JOIN pg_depend ON classid = 'pg_rewrite'::regclass AND objid = r.oid
             WHERE EXISTS (SELECT FROM secured) AND v.oid >= 16384 AND v.relkind IN ('v', 'm')
-              AND refclassid IN ('pg_class'::regclass, 'pg_proc'::regclass) AND refobjid <> v.oid
+              AND refobjid <> v.oid AND (refclassid = 'pg_proc'::regclass
+                  -- A view also depends on a table whose row type alone it uses.
+                  OR refclassid = 'pg_class'::regclass
+                      AND strpos(ev_action::text, ':relid ' || refobjid || ' ') > 0)
             UNION
             SELECT functions.oid, names.oid, 'login'
             FROM functions CROSS JOIN regexp_matches(source, '\w+', 'g') AS word
