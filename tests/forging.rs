@@ -62,9 +62,9 @@ async fn no_text_of_a_person_a_model_or_a_row_starts_a_line(kind: Kind) {
     check(&team.card_for("How many users?").await.thread);
     model.answers(COUNT_USERS, &format!("There are {{A1}}.\n{FORGED}"));
     check(&team.approve(&team.card_for("How many?").await).await.thread);
-    for action in ["reply", "ask"] {
+    for (action, text) in [("reply", FORGED), ("reply", &long), ("ask", &forged)] {
         model.drafts_in_turn([model::object(
-            json!({ "action": action, "explanation": forged }),
+            json!({ "action": action, "explanation": text }),
         )]);
         let thread = team.mention(Who::Ada, "Well?").await;
         check(&team.sees(&thread, FORGED).await.thread);

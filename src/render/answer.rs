@@ -5,7 +5,7 @@ use super::chart::{ChartInput, ChartRequest, Unfit};
 use super::pack::{pack, room};
 use super::readable::{grid, readable};
 use super::table::Excerpt;
-use super::text::{quotation, unbroken};
+use super::text::unbroken;
 use super::{
     Block, File, Limits, Message, Notation, Part, RenderContext, bytes, chart, count, csv, line,
     read_columns,
@@ -26,8 +26,7 @@ pub const NO_TABLE: &str = "Its result is only what the SQL itself states or cal
 pub fn parts(answer: &Answer, context: &RenderContext<'_>) -> Vec<Part> {
     let none = Rows::default();
     let rows = context.rows.unwrap_or(&none);
-    let mut blocks: Vec<Block> =
-        Vec::from_iter(answer.wording.as_deref().map(quotation).map(Block::Text));
+    let mut blocks: Vec<Block> = answer.wording.iter().cloned().map(Block::Text).collect();
     let mut files = Vec::new();
     match (&rows.rows[..], &rows.columns[..]) {
         ([], columns) => {

@@ -7,6 +7,7 @@ use super::chart::{self, ChartInput, ChartRequest};
 use super::pack::{pack, room};
 use super::plan::heading;
 use super::table::Excerpt;
+use super::unbroken;
 use super::{Block, File, Limits, Message, Part, RenderContext, bytes, count, csv, line};
 use crate::sql::rows::{Heading, Kind, Rows};
 use crate::turn::investigation::FinishedQuery;
@@ -134,9 +135,15 @@ fn not_checked(report: &Report) -> Vec<String> {
 }
 
 /// Nothing, if there are no entries.
-fn list(label: &str, entries: Vec<String>) -> Option<Block> {
-    let lines = entries.iter().map(|entry| format!("\n• {entry}"));
-    (!entries.is_empty()).then(|| field(label, lines.collect()))
+fn list(label: &str, entries: Vec<String>) -> Vec<Block> {
+    if entries.is_empty() {
+        return Vec::new();
+    }
+    let lines = Vec::from_iter(entries.iter().map(|entry| format!("• {}", unbroken(entry))));
+    vec![
+        Block::Heading(format!("{label}:")),
+        Block::Text(lines.join("\n")),
+    ]
 }
 
 fn table_blocks(

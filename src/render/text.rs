@@ -37,14 +37,14 @@ pub fn unbroken(text: &str) -> String {
         .into_owned()
 }
 
-/// Text that keeps its lines. If it has several, each is marked as quoted.
+/// Text that keeps its lines, each marked as quoted. A line is short enough for one message.
 pub fn quotation(text: &str) -> String {
-    let text = visible(text.trim());
-    if !text.contains('\n') {
-        return unbroken(&text);
+    let mut quoted = Vec::new();
+    for line in visible(text.trim()).lines().map(unbroken) {
+        let pieces = regex!(r"^$|.{1,500}(?: |$)|.{500}").find_iter(&line);
+        quoted.extend(pieces.map(|piece| format!("│ {}", piece.as_str())));
     }
-    let quoted = text.lines().map(|own| format!("│ {}", unbroken(own)));
-    Vec::from_iter(quoted).join("\n")
+    quoted.join("\n")
 }
 
 /// A run of white space, or of letters that are drawn as none. A long one makes a line wrap where

@@ -32,7 +32,7 @@ fn table_line(table: &Table) -> String {
         .estimated_rows
         .map(|rows| format!(" ({})", count(rows, "row")));
     format!(
-        "{}{}: {}",
+        "• {}{}: {}",
         line(&table.name.table, 200),
         size.unwrap_or_default(),
         columns.join(", ")

@@ -18,7 +18,7 @@ pub(super) use self::template::without_values;
 use super::reply::without_thinking;
 use super::{Agent, Purpose};
 use crate::model::{ModelRequest, PromptMessage, StopReason};
-use crate::render::Notation;
+use crate::render::{Notation, line};
 use crate::runtime::offload_if_large;
 use crate::sql::rows::Rows;
 use crate::telemetry::{Trace, data};
@@ -104,7 +104,7 @@ async fn ask<'a>(
         }
         let Flaw(flaw) = match filler.fill_answer(&template) {
             Ok(text) => {
-                wording.text = Some(text).filter(|text| !text.is_empty());
+                wording.text = Some(line(&text, usize::MAX)).filter(|text| !text.is_empty());
                 wording.template = Some(filler.without_values(&template));
                 break;
             }
