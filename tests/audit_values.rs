@@ -96,3 +96,27 @@ async fn a_schedules_changes_and_failures_are_kept_without_their_values() {
     team.finish().await;
     assert_no_value_in_the_audit(&team.workspace).await;
 }
+
+#[tokio::test]
+async fn a_name_that_a_follow_up_recalls_is_not_kept() {
+    let workspace = staff().await;
+    workspace.model.script(|asked| {
+        if !asked.is_draft {
+            return model::text("Zélda Quimby earns {A1} more than that.");
+        }
+        model::object(json!({
+            "action": "sql",
+            "sql": "SELECT max(pay) - min(pay) AS gap FROM staff",
+            "question": "How much more than the lowest pay does Zelda Quimby get?",
+        }))
+    });
+    let answer = workspace
+        .ask("How much more than the lowest is that?")
+        .await;
+    assert_has(&string(&answer["answer"]), &["Quimby"]);
+    let ending = workspace.audited("ended").await.remove(0);
+    assert_eq!(
+        ending["detail"]["text"],
+        "{…} {…} earns {A1} more than that."
+    );
+}

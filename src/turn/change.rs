@@ -226,7 +226,14 @@ impl Change {
     }
 
     pub(super) fn end_with(&mut self, outcome: Outcome, notice: Notice) {
-        self.end(outcome, Some(LastWords::of_notice(&notice)), None);
+        let words = match (&self.turn.state, &notice) {
+            // Some engines do not say which of their errors came from a row.
+            (State::Running { .. }, Notice::Failed(_)) => {
+                LastWords::with_values(notice.to_string(), None)
+            }
+            _ => LastWords::of_notice(&notice),
+        };
+        self.end(outcome, Some(words), None);
         self.notify(SlotKind::End, notice);
     }
 }

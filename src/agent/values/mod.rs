@@ -13,6 +13,7 @@ use std::collections::HashMap;
 pub use self::lines::{VALUES_CHARS, value_list};
 pub use self::named::NamedValue;
 use self::resemblance::Phrase;
+pub(super) use self::resemblance::fold;
 use super::prompt_schema::PromptSchema;
 use crate::sql::catalog::ColumnName;
 use crate::sql::profile::Profile;

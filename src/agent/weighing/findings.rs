@@ -5,9 +5,7 @@ use regex::regex;
 use serde_json::Value;
 
 use super::exhibits::{Exhibit, Exhibits};
-use crate::agent::wording::{
-    Filler, Flaw, Sheet, breakdown, chart_choice, column_at, without_values,
-};
+use crate::agent::wording::{Filler, Flaw, SeenWords, Sheet, breakdown, chart_choice, column_at};
 use crate::guard::Facts;
 use crate::render::{Notation, line};
 use crate::sql::rows::Rows;
@@ -25,6 +23,7 @@ pub struct ReportFiller<'a> {
     exhibits: &'a Exhibits,
     /// The words of people: the question, and any reviewer's note.
     said: &'a str,
+    seen: &'a SeenWords,
     /// A sentence may name a date that any of the queries covers.
     all_sql: String,
     locale: String,
@@ -34,10 +33,11 @@ pub struct ReportFiller<'a> {
 
 impl<'a> ReportFiller<'a> {
     /// For a reply in this locale.
-    pub fn new(exhibits: &'a Exhibits, said: &'a str, locale: &str) -> Self {
+    pub fn new(exhibits: &'a Exhibits, said: &'a str, seen: &'a SeenWords, locale: &str) -> Self {
         Self {
             exhibits,
             said,
+            seen,
             all_sql: exhibits.statements().join("\n"),
             locale: line(&locale.replace('_', "-"), 20),
             no_result: Sheet::new(&Rows::default(), &Facts::default()),
@@ -100,9 +100,8 @@ impl<'a> ReportFiller<'a> {
         };
         Ok(Claim {
             text: self.sentence(template, sheet)?,
-            template: without_values(
+            template: self.seen.take_out_of(
                 template.as_str().unwrap_or_default(),
-                self.exhibits.sheets(),
                 Notation::new(&self.locale).language(),
             ),
             query,

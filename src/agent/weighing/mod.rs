@@ -14,6 +14,7 @@ use self::findings::ReportFiller;
 use super::prompt::{self, PromptInput, strict_object};
 use super::reply::{unfenced, without_thinking};
 use super::wording::REFERENCES;
+use super::wording::SeenWords;
 use super::{Agent, PromptSchema, Purpose, Task};
 use crate::model::{ModelError, PromptMessage, Reply, StopReason};
 use crate::telemetry::{Trace, data};
@@ -98,9 +99,12 @@ pub async fn weigh(
     let mut said = vec![task.question.as_str()];
     said.extend(task.notes());
     let said = said.join("\n");
+    let answers = task.history.iter().filter_map(|own| own.answer.as_deref());
+    let recalled = Vec::from_iter(answers).join("\n");
+    let seen = SeenWords::new(exhibits.sheets(), &recalled, &said);
 
     let reply = agent.call(Purpose::Weigh, &request, trace).await?;
-    let (first, flaws) = read(&reply, exhibits, &said);
+    let (first, flaws) = read(&reply, exhibits, &said, &seen);
     if flaws.is_empty() {
         return Ok(first);
     }
@@ -113,16 +117,23 @@ pub async fn weigh(
         )),
     ]);
     let reply = agent.call(Purpose::Weigh, &request, trace).await;
-    let second = reply.ok().map(|reply| read(&reply, exhibits, &said).0);
+    let second = reply
+        .ok()
+        .map(|reply| read(&reply, exhibits, &said, &seen).0);
     let is_usable = |own: &Weighing| own.further.is_some() || !own.findings.finding.is_empty();
     Ok(second.filter(is_usable).unwrap_or(first))
 }
 
 /// What can be used of a reply, and what is wrong with the rest.
-fn read(reply: &Reply, exhibits: &Exhibits, said: &str) -> (Weighing, Vec<String>) {
+fn read(
+    reply: &Reply,
+    exhibits: &Exhibits,
+    said: &str,
+    seen: &SeenWords,
+) -> (Weighing, Vec<String>) {
     let object = object_in(reply).unwrap_or_default();
     let field = |key: &str| object[key].as_str().unwrap_or_default().trim();
-    let mut filler = ReportFiller::new(exhibits, said, field("locale"));
+    let mut filler = ReportFiller::new(exhibits, said, seen, field("locale"));
     let findings = filler.findings(&object);
     let further = (!field("sql").is_empty()).then(|| FurtherPlan {
         sql: unfenced(field("sql")),

@@ -12,7 +12,6 @@ use super::binding::{self, RowMention, RowSet};
 use super::reference::{CellPlace, Reference};
 use super::sheet::Sheet;
 use super::sums::FigureWriter;
-use super::template::without_values;
 use crate::agent::numerals::{Numeral, numerals};
 use crate::render::{ColumnRole, Notation, decimal, line};
 use crate::sql::moment::{Moment, TimeUnit};
@@ -85,15 +84,6 @@ impl<'a> Filler<'a> {
             ));
         }
         Ok(text)
-    }
-
-    /// The answer's sentences, as the audit keeps them.
-    pub fn without_values(&self, template: &str) -> String {
-        without_values(
-            template,
-            [self.writer.sheet],
-            self.writer.notation.language(),
-        )
     }
 
     /// A chart's title or unit. One that states a figure is left out.

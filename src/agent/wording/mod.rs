@@ -14,7 +14,7 @@ pub(super) use self::fill::Filler;
 pub(super) use self::reference::column_at;
 pub(super) use self::reply::chart_choice;
 pub(super) use self::sheet::Sheet;
-pub(super) use self::template::without_values;
+pub(super) use self::template::SeenWords;
 use super::reply::without_thinking;
 use super::{Agent, Purpose};
 use crate::model::{ModelRequest, PromptMessage, StopReason};
@@ -79,7 +79,9 @@ pub async fn word(
         ..ModelRequest::default()
     };
     let filler = |locale: &str| Filler::new(&sheet, &said, draft.sql.text(), Notation::new(locale));
-    ask(agent, request, filler, trace).await
+    let restated = draft.rationale.restated.as_deref().unwrap_or_default();
+    let seen = SeenWords::new([&sheet], restated, &said);
+    ask(agent, request, filler, &seen, trace).await
 }
 
 /// A flawed wording is sent back once, and then given up.
@@ -87,6 +89,7 @@ async fn ask<'a>(
     agent: &Agent,
     mut request: ModelRequest,
     filler_for: impl Fn(&str) -> Filler<'a>,
+    seen: &SeenWords,
     trace: &Trace,
 ) -> Wording {
     let mut wording = Wording::default();
@@ -105,7 +108,8 @@ async fn ask<'a>(
         let Flaw(flaw) = match filler.fill_answer(&template) {
             Ok(text) => {
                 wording.text = Some(line(&text, usize::MAX)).filter(|text| !text.is_empty());
-                wording.template = Some(filler.without_values(&template));
+                let notation = Notation::new(&wording.locale);
+                wording.template = Some(seen.take_out_of(&template, notation.language()));
                 break;
             }
             Err(flaw) => flaw,

@@ -7,50 +7,70 @@ use regex::{Captures, regex};
 use super::reference::Reference;
 use super::sheet::Sheet;
 use crate::agent::numerals::numerals;
+use crate::agent::values::fold;
 
 /// What stands where the model has written a value out.
 const LEFT_OUT: &str = "{…}";
-/// A shorter word of a cell counts only where it stands alone.
+/// A shorter word of a value counts only where it stands alone.
 const MIN_PART_BYTES: usize = 4;
 
-/// The model is told to refer to cells, but it has seen them, and may copy a name or a part of one.
-/// So each number goes, and each word that holds a word of some cell.
-pub fn without_values<'a>(
-    template: &str,
-    sheets: impl IntoIterator<Item = &'a Sheet>,
-    language: &str,
-) -> String {
-    let cell_words: HashSet<String> = sheets.into_iter().flat_map(words_of).collect();
-    let is_from_a_cell = |word: &str| {
-        let word = word.to_lowercase();
-        let is_in_it = |own: &String| own.len() >= MIN_PART_BYTES && word.contains(own.as_str());
-        cell_words.contains(&word) || cell_words.iter().any(is_in_it)
-    };
-    let own_text = |text: &str| {
+/// The words of every value that the model has been shown, in lower case and without accents. It is
+/// told to refer to cells, but it may copy a name, or a part of one.
+pub struct SeenWords(HashSet<String>);
+
+impl SeenWords {
+    /// `recalled` is text that may quote an earlier result. Its words count unless people have
+    /// `said` them.
+    pub fn new<'a>(
+        sheets: impl IntoIterator<Item = &'a Sheet>,
+        recalled: &str,
+        said: &str,
+    ) -> Self {
+        let mut words = &words_of(recalled) - &words_of(said);
+        for sheet in sheets {
+            let columns = sheet.columns.iter();
+            let extremes = columns.flat_map(|column| column.highest.iter().chain(&column.lowest));
+            for cell in sheet.shown.values().chain(extremes).flatten().flatten() {
+                words.extend(words_of(cell));
+            }
+        }
+        Self(words)
+    }
+
+    /// The template, less each number and each word that may be from a value.
+    pub fn take_out_of(&self, template: &str, language: &str) -> String {
+        let piece = |found: &Captures<'_>| {
+            let reference = found.get(1).map(|own| Reference::read(own.as_str()));
+            match reference {
+                None => self.take_out_of_prose(&found[0], language),
+                Some(None | Some(Reference::Date(_))) => LEFT_OUT.to_owned(),
+                Some(Some(_)) => found[0].to_owned(),
+            }
+        };
+        let pieces = regex!(r"\{([^{}]*)\}|[^{}]+");
+        pieces.replace_all(template, piece).into_owned()
+    }
+
+    fn take_out_of_prose(&self, text: &str, language: &str) -> String {
         let mut text = text.to_owned();
         for numeral in numerals(&text, language).into_iter().rev() {
             text.replace_range(numeral.place, LEFT_OUT);
         }
         let word = |found: &Captures<'_>| match &found[0] {
-            word if is_from_a_cell(word) || word.contains(char::is_numeric) => LEFT_OUT.to_owned(),
+            word if word.contains(char::is_numeric) || self.is_in(word) => LEFT_OUT.to_owned(),
             word => word.to_owned(),
         };
         regex!(r"\w+").replace_all(&text, word).into_owned()
-    };
-    let piece = |found: &Captures<'_>| match found.get(1).map(|own| Reference::read(own.as_str())) {
-        None => own_text(&found[0]),
-        Some(None | Some(Reference::Date(_))) => LEFT_OUT.to_owned(),
-        Some(Some(_)) => found[0].to_owned(),
-    };
-    let pieces = regex!(r"\{([^{}]*)\}|[^{}]+");
-    pieces.replace_all(template, piece).into_owned()
+    }
+
+    /// Whether the word is one of them, or holds one.
+    fn is_in(&self, word: &str) -> bool {
+        let word = fold(word);
+        let is_a_part = |own: &String| own.len() >= MIN_PART_BYTES && word.contains(own.as_str());
+        self.0.contains(&word) || self.0.iter().any(is_a_part)
+    }
 }
 
-/// In lower case, the words of each cell that the model was shown.
-fn words_of(sheet: &Sheet) -> impl Iterator<Item = String> {
-    let columns = sheet.columns.iter();
-    let extremes = columns.flat_map(|column| column.highest.iter().chain(&column.lowest));
-    let cells = sheet.shown.values().chain(extremes).flatten().flatten();
-    let words = cells.flat_map(|cell| regex!(r"[^\W_]+").find_iter(cell));
-    words.map(|word| word.as_str().to_lowercase())
+fn words_of(text: &str) -> HashSet<String> {
+    fold(text).split_whitespace().map(str::to_owned).collect()
 }
