@@ -396,3 +396,33 @@ async fn values_that_a_private_channel_has_allowed_stay_there_and_are_kept() {
     assert_eq!(team.workspace.audited("looked_up").await.len(), 1);
     team.finish().await;
 }
+
+#[tokio::test]
+async fn an_entry_that_was_forgotten_is_not_shared_and_anyone_forgets_their_own() {
+    let mut team = prepare(Kind::Slack).await;
+    team.configure(&format!("[review]\napprovers = [\"@bo\"]\n{CONFIG}"));
+    team.serve().await;
+    let teach = async |spot: Spot| {
+        let card = spot
+            .card(&team, &format!("remember No {}", spot.word))
+            .await;
+        let taught = approve(&team, &card, "I will use that").await;
+        let id = &taught.text.split_once("\"forget ").unwrap().1[..12];
+        (card.thread, format!("forget {id}"))
+    };
+    let (thread, forget) = teach(CHANNEL).await;
+    let offer = team.with_button(&thread, "Share with everyone").await;
+    let approver = Spot {
+        who: Who::Bo,
+        ..CHANNEL
+    };
+    approver.hears(&team, &forget, "Removed").await;
+    team.click(Who::Bo, &offer, "Share with everyone").await;
+    team.is_told(Who::Bo, &thread, "has since been removed")
+        .await;
+
+    DIRECT.hears(&team, &teach(DIRECT).await.1, "Removed").await;
+    let of_everyone = teach(PUBLIC).await.1;
+    DIRECT.hears(&team, &of_everyone, "Only an approver").await;
+    team.finish().await;
+}

@@ -6,6 +6,7 @@ mod files;
 mod knowledge;
 mod last_results;
 mod pending;
+mod sharing;
 mod wakers;
 
 use std::collections::{BTreeMap, HashMap};

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 
 use super::{MAX_QUESTION_CHARS, clean, terms};
-use crate::audience::Audience;
+use crate::audience::{Audience, Reader};
 use crate::bot::Bot;
 use crate::chat::audience::AudienceFinder;
 use crate::chat::{Chat, ChatError, patiently};
@@ -161,6 +161,10 @@ async fn act(
         return Ok(Err(ActRefusal::Stale));
     };
     let ticket = click.button.ticket.clone();
+    if act.action() == Action::ShareWithEveryone && is_outdated_offer(bot, &ticket).await? {
+        let reason = "That entry has since been removed, replaced, disputed or shared.";
+        return Ok(Err(ActRefusal::Declined(reason.to_owned())));
+    }
     let audience = audience_for(bot, chat, &thread, &ticket, &act).await?;
     let decide = move |turn: &Turn, now_ms| {
         let bot = bot_at_decision;
@@ -204,6 +208,23 @@ async fn act(
     Ok(outcome
         .inspect(|decided| bot.wake_after_act(decided))
         .map(|decided| decided.turn))
+}
+
+/// Whether the entry that a button would share no longer stands as its post shows it.
+async fn is_outdated_offer(bot: &Bot, ticket: &Ticket) -> Result<bool> {
+    let Some(turn) = bot.store.turn(&ticket.turn).await? else {
+        return Ok(false);
+    };
+    let (Some(offered), Some(source), Some(address)) = (
+        turn.entry_on_offer(ticket),
+        bot.sources.get(&turn.database),
+        bot.store.address_of(&turn.thread).await?,
+    ) else {
+        return Ok(false);
+    };
+    let reader = Reader::of_thread(&turn.thread, &address);
+    let current = bot.private_entry(source, &reader, &offered.id).await?;
+    Ok(current.as_ref() != Ok(offered))
 }
 
 /// Those who can read the thread now. The platform is asked only about an act that leaves something

@@ -356,6 +356,7 @@ async fn read(
         MentionRequest::Forget(id) if bot.rules(&mention.database).is_approver(actor) => {
             Ok(DraftGoal::Forget(id))
         }
+        MentionRequest::Forget(id) if mention.address.is_direct => Ok(DraftGoal::ForgetOwn(id)),
         MentionRequest::Forget(_) if actor.has_unknown_groups => {
             Err(Notice::Declined(ActRefusal::GroupsUnknown.to_string()))
         }

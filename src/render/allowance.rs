@@ -89,9 +89,9 @@ pub(super) fn grant_blocks(grant: &Grant, template: &Template, asker: &str) -> V
     let posts = match &schedule.condition {
         Some(condition) => {
             blocks.push(field("Condition", condition.to_string()));
-            "It posts where it was asked for, when that starts to hold, and when it ends."
+            "It posts where it was first asked for, when that starts to hold, and when it ends."
         }
-        None => "Each result is posted where it was asked for.",
+        None => "Each result is posted where it was first asked for.",
     };
     blocks.push(Block::Text(format!(
         "Approving starts it, for {term}, and runs nothing now. {posts}"

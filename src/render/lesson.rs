@@ -23,8 +23,8 @@ pub fn parts(card: &LessonCard, context: &RenderContext<'_>) -> Vec<Part> {
         Lesson::Fact(text) => vec![
             field(&format!("{asker} asks me to remember"), text.clone()),
             Block::Text(
-                "Once approved, this goes to the model with everyone's questions on this database. \
-                 What is taught in a private place stays there."
+                "Once approved, this goes to the model with everyone's questions on this database \
+                 or, if it was said in a private place, only with those asked there."
                     .to_owned(),
             ),
         ],
@@ -36,8 +36,8 @@ pub fn parts(card: &LessonCard, context: &RenderContext<'_>) -> Vec<Part> {
             Block::Text(
                 "Once approved, I read these columns now and from time to time, and keep their \
                  values in my store. The values go to the model with everyone's questions on this \
-                 database, so that it need not guess them. A value that looks personal or secret \
-                 is dropped. What is taught in a private place stays there."
+                 database or, if this was asked in a private place, only with those asked there. A \
+                 value that looks personal or secret is dropped."
                     .to_owned(),
             ),
             Block::Text(columns_by_table(&allowed.columns)),

@@ -40,9 +40,13 @@ pub(super) fn message(offer: &SharePost) -> Message {
             [decided(decision), vec![Span::Text(reach)]].concat(),
         ));
     } else {
+        let replaces = match offer.content {
+            EntryContent::Query(_) => ", in place of any other query for that question",
+            EntryContent::Lesson(_) => "",
+        };
         blocks.push(Block::Text(format!(
             "This place is private, so I use that only here. An approver can let everyone who asks \
-             about {database} see and use it."
+             about {database} see and use it{replaces}."
         )));
         buttons.push(Button {
             action: Action::ShareWithEveryone,

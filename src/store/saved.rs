@@ -113,7 +113,7 @@ pub(super) fn insert(
             "INSERT INTO countersign_saved
                  (id, warehouse, question, query, explanation, saved_ms, audience)
              VALUES ($1, $2, $3, $4, $5, $6, $7)
-             ON CONFLICT (id) DO UPDATE SET query = excluded.query,
+             ON CONFLICT (id) DO UPDATE SET question = excluded.question, query = excluded.query,
                  explanation = excluded.explanation, saved_ms = excluded.saved_ms",
             id.as_str(),
             database,

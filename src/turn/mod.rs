@@ -212,6 +212,8 @@ pub enum DraftGoal {
     /// A keeper's SQL, for the run that is due.
     FillDates,
     Forget(String),
+    /// The same, by someone who is no approver, in their direct messages.
+    ForgetOwn(String),
     Share(String),
     Remember(String),
     Learn,

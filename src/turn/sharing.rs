@@ -39,6 +39,13 @@ pub struct ShareOffer {
 }
 
 impl Turn {
+    /// The entry that the ticket's button would share, unless it has been shared.
+    pub fn entry_on_offer(&self, ticket: &Ticket) -> Option<&PrivateEntry> {
+        let mut open = self.share_offers.iter().filter(|own| own.shared.is_none());
+        let offer = open.find(|offer| offer.entry.digest() == ticket.digest)?;
+        Some(&offer.entry)
+    }
+
     /// What a press of an offer's button changes. Its ticket numbers the offer, from 1.
     pub(super) fn share(
         &self,
@@ -55,18 +62,7 @@ impl Turn {
             .filter(|offer| offer.entry.digest() == ticket.digest)
             .ok_or(ActRefusal::Stale)?;
         let PrivateEntry { id, content } = offer.entry.clone();
-        match content {
-            EntryContent::Query(_) => rules.require_approver(actor)?,
-            EntryContent::Lesson(_) => rules.may_approve_lesson(actor, self)?,
-        }
-        if let Some(by) = self.ending().and_then(|ending| ending.disputed_by())
-            && matches!(content, EntryContent::Query(_))
-        {
-            return Err(ActRefusal::Decided {
-                earlier: EarlierAct::Disputed,
-                by: Some(by.clone()),
-            });
-        }
+        rules.require_approver(actor)?;
         if offer.shared.is_some() {
             return Err(ActRefusal::Decided {
                 earlier: EarlierAct::Shared,

@@ -10,8 +10,6 @@ use crate::store::SavedQuery;
 use crate::turn::Progress;
 use crate::turn::lesson::{Lesson, LessonProposal, Standing};
 use crate::turn::post::{KnowledgeList, ListedQuery, Notice};
-use crate::turn::saving::Saving;
-use crate::turn::sharing::{EntryContent, PrivateEntry};
 
 /// How many facts one database may have.
 const MAX_FACTS: usize = 500;
@@ -65,7 +63,8 @@ impl Step {
         if let Some(standing) = standings.into_iter().find(|standing| standing.id == id) {
             return Ok(Progress::ForgotLesson(standing));
         }
-        let is_saved = self.saved_with_id(id, source).await?.is_some();
+        let mut saved = self.saved_here(source).await?.into_iter();
+        let is_saved = saved.any(|saved| saved.id.as_deref() == Some(id));
         let id = id.to_owned();
         Ok(Progress::Replied(if is_saved {
             Notice::Forgot { id }
@@ -76,27 +75,18 @@ impl Step {
 
     /// `share`: finds the private entry that is to get its button.
     pub(super) async fn find_to_share(&self, id: &str, source: &DataSource) -> Result<Progress> {
-        let declined = |reason: &str| Ok(Progress::Replied(Notice::Declined(reason.to_owned())));
-        let lessons = self.lessons_here().await?;
-        let lesson = lessons.into_iter().find(|standing| standing.id == id);
-        let id = id.to_owned();
-        let entry = match (lesson, self.saved_with_id(&id, source).await?) {
-            (None, None) => return Ok(Progress::Replied(Notice::NoSuchSavedQuery { id })),
-            (Some(lesson), _) if lesson.is_private => PrivateEntry::of_lesson(lesson),
-            (None, Some(saved)) if saved.is_private && saved.dispute.is_some() => {
-                return declined("That query's answer is disputed. Save it again first.");
-            }
-            (None, Some(saved)) if saved.is_private => PrivateEntry {
-                id,
-                content: EntryContent::Query(Saving {
-                    question: saved.question,
-                    sql: saved.sql,
-                    explanation: saved.explanation,
-                }),
-            },
-            _ => return declined("That serves everyone already."),
-        };
-        Ok(Progress::ShareAsked(Box::new(entry)))
+        let entry = self.bot.private_entry(source, &self.reader(), id).await?;
+        Ok(entry.map_or_else(Progress::Replied, |own| Progress::ShareAsked(Box::new(own))))
+    }
+
+    /// `forget` in a direct message, where anyone may remove what they have taught there.
+    pub(super) async fn forget_own(&self, id: &str) -> Result<Progress> {
+        let mut lessons = self.lessons_here().await?.into_iter();
+        let own = lessons.find(|standing| standing.is_private && standing.id == id);
+        Ok(own.map_or(
+            Progress::Replied(Notice::MayNotForget),
+            Progress::ForgotLesson,
+        ))
     }
 
     /// The saved queries that the turn's thread may see.
@@ -111,11 +101,6 @@ impl Step {
     pub(super) async fn lessons_here(&self) -> Result<Vec<Standing>> {
         let standings = self.bot.store.standings(&self.turn.database).await?;
         Ok(standings.list_for(&self.reader()))
-    }
-
-    async fn saved_with_id(&self, id: &str, source: &DataSource) -> Result<Option<SavedQuery>> {
-        let mut saved = self.saved_here(source).await?.into_iter();
-        Ok(saved.find(|saved| saved.id.as_deref() == Some(id)))
     }
 
     pub(super) async fn remember(&self, fact: &str, source: &DataSource) -> Result<Progress> {

@@ -59,6 +59,7 @@ impl Step {
                 DraftGoal::ListKnowledge => self.list_knowledge(source).await,
                 DraftGoal::ListPending => self.list_pending().await,
                 DraftGoal::Forget(id) => self.forget(id, source).await,
+                DraftGoal::ForgetOwn(id) => self.forget_own(id).await,
                 DraftGoal::Share(id) => self.find_to_share(id, source).await,
                 DraftGoal::Remember(fact) => self.remember(fact, source).await,
                 DraftGoal::Edit { ticket, sql, by } => self.check_edit(ticket, sql, by).await,
