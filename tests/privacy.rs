@@ -426,3 +426,26 @@ async fn an_entry_that_was_forgotten_is_not_shared_and_anyone_forgets_their_own(
     DIRECT.hears(&team, &of_everyone, "Only an approver").await;
     team.finish().await;
 }
+
+#[tokio::test]
+async fn a_fact_that_was_taught_in_two_places_serves_both_after_the_upgrade() {
+    let mut team = prepare(Kind::Slack).await;
+    let dump = std::fs::read_to_string(cases("store-format-5-slack.sql")).unwrap();
+    // The private channel's fact had been taught in the public one before.
+    let earlier = "INSERT INTO countersign_audit
+        SELECT public.thread_id, 99, own.turn_id, 1, own.actor, own.action, own.detail, ''
+        FROM countersign_audit AS own, countersign_audit AS public
+        WHERE own.action = 'taught' AND own.detail LIKE '%quokka%'
+            AND public.action = 'taught' AND public.detail LIKE '%heron%'";
+    team.workspace
+        .sqlite("countersign.db", &format!("{dump}{earlier}"));
+    team.serve().await;
+    let listed = PUBLIC.hears(&team, "knowledge", "Turn ").await.text;
+    assert_has(&listed, &["quokka"]);
+
+    let again = PUBLIC.card(&team, "remember Users leave out heron").await;
+    approve(&team, &again, "I will use that").await;
+    let listed = PUBLIC.hears(&team, "knowledge", "Turn ").await.text;
+    assert_eq!(listed.matches("heron").count(), 1, "{listed}");
+    team.kill().await;
+}

@@ -29,7 +29,12 @@ impl<'a> AudienceFinder<'a> {
     pub async fn of(&mut self, thread: &ThreadId, at: &Address) -> Result<Audience, ChatError> {
         match self.beyond_thread(at).await {
             Ok(Some(audience)) => Ok(audience),
-            Ok(None) | Err(ChatError::Refused(_)) => Ok(Audience::Thread(thread.clone())),
+            Ok(None) => Ok(Audience::Thread(thread.clone())),
+            Err(ChatError::Refused(reason)) => {
+                let message = "cannot tell who can read a thread, so its entries serve it alone";
+                tracing::warn!(%thread, reason, message);
+                Ok(Audience::Thread(thread.clone()))
+            }
             Err(passing) => Err(passing),
         }
     }

@@ -4,10 +4,11 @@
 use anyhow::Result;
 use serde::Deserialize;
 
+use super::Store;
 use super::engine::returned::{Json, Returned};
 use super::engine::statement::sql;
 use super::engine::work::Urgency;
-use super::{Store, thread};
+use super::standing::{self, LessonRow};
 use crate::audience::Audience;
 use crate::ids::{Address, Platform, ThreadId};
 use crate::turn::allowance::Allowance;
@@ -36,30 +37,38 @@ impl Store {
         Ok(rows.into_iter().filter_map(thread_of).collect())
     }
 
-    /// Gives a thread's own entries the audience that the thread has, and has its schedules post
-    /// to that audience. Each entry's time moves on, by which every replica sees the change.
-    pub async fn set_audience(&self, thread: &ThreadId, audience: Audience) -> Result<()> {
+    /// Gives a thread's own entries a wider audience, and has its schedules post in its channel.
+    /// The tally of each kind changes, by which every replica sees that.
+    pub async fn widen_audience(&self, thread: &ThreadId, audience: Audience) -> Result<()> {
         let own = Audience::Thread(thread.clone());
-        let schedules = sql!(
-            "SELECT body FROM countersign_allowances WHERE audience = $1 AND kind = 'schedule'",
-            &own
-        );
+        let first = [
+            sql!(
+                "SELECT body FROM countersign_allowances WHERE audience = $1 AND kind = 'schedule'",
+                &own
+            ),
+            sql!(
+                "SELECT warehouse, body FROM countersign_standing WHERE audience = $1",
+                &own
+            ),
+        ];
         let thread = thread.clone();
-        let writes = move |[schedules]: [Returned; 1]| {
+        let writes = move |[schedules, lessons]: [Returned; 2]| {
             let mut writes = Vec::new();
             for schedule in schedules.bodies::<Allowance>()? {
                 let Some(keeper) = schedule.id.keeper_thread(&thread) else {
                     continue;
                 };
-                writes.push(if audience == own {
-                    thread::copy_address(&thread, &keeper)
-                } else {
-                    sql!(
-                        "UPDATE countersign_threads SET address = $1 WHERE id = $2",
-                        serde_json::to_string(&Address::channel(schedule.channel))?,
-                        &keeper
-                    )
-                });
+                writes.push(sql!(
+                    "UPDATE countersign_threads SET address = $1 WHERE id = $2",
+                    serde_json::to_string(&Address::channel(schedule.channel))?,
+                    &keeper
+                ));
+            }
+            for LessonRow { warehouse, body } in lessons.all()? {
+                let mut lesson = body.0;
+                lesson.given_ms += 1;
+                writes.push(standing::delete_row(&warehouse, &lesson.id));
+                writes.push(standing::copy(&warehouse, &lesson, &audience)?);
             }
             let moves = [
                 "UPDATE countersign_saved SET saved_ms = saved_ms + 1
@@ -69,18 +78,12 @@ impl Store {
                      (SELECT saved_id FROM countersign_disputes WHERE audience = $2)",
                 "UPDATE countersign_saved SET audience = $2, saved_ms = saved_ms + 1
                  WHERE audience = $1",
-                "UPDATE countersign_standing SET audience = $2, given_ms = given_ms + 1
-                 WHERE audience = $1",
                 "UPDATE countersign_allowances SET audience = $2, given_ms = given_ms + 1
                  WHERE audience = $1",
             ];
-            if audience != own {
-                writes.extend(moves.map(|update| sql!(update, &own, &audience)));
-            }
+            writes.extend(moves.map(|update| sql!(update, &own, &audience)));
             Ok(((), writes))
         };
-        self.engine
-            .transact(Urgency::Routine, [schedules], writes)
-            .await
+        self.engine.transact(Urgency::Routine, first, writes).await
     }
 }

@@ -9,6 +9,13 @@ use super::{ProfileId, Store, profiles};
 use crate::audience::{Audience, ByAudience, Reader};
 use crate::turn::lesson::{Lesson, Standing};
 
+/// A lesson, with the database that it is about.
+#[derive(Deserialize)]
+pub(super) struct LessonRow {
+    pub warehouse: String,
+    pub body: Json<Standing>,
+}
+
 /// A row of the lessons.
 #[derive(Deserialize)]
 struct StandingRow {
@@ -69,6 +76,15 @@ pub(super) fn insert(
     ))
 }
 
+/// Keeps a copy of a lesson for this audience.
+pub(super) fn copy(database: &str, standing: &Standing, audience: &Audience) -> Result<Statement> {
+    let copy = Standing {
+        id: standing.lesson.id(database, audience),
+        ..standing.clone()
+    };
+    insert(database, &copy, audience)
+}
+
 /// Puts a lesson for everyone in the place of the private one with this id.
 pub(super) fn share(database: &str, standing: &Standing, id: &str) -> Result<Vec<Statement>> {
     let insert = insert(database, standing, &Audience::Everyone)?;
@@ -87,7 +103,7 @@ pub(super) fn delete(database: &str, standing: &Standing) -> Vec<Statement> {
     deletes
 }
 
-fn delete_row(database: &str, id: &str) -> Statement {
+pub(super) fn delete_row(database: &str, id: &str) -> Statement {
     sql!(
         "DELETE FROM countersign_standing WHERE warehouse = $1 AND id = $2",
         database,

@@ -216,7 +216,7 @@ impl LockedThread {
     }
 
     /// The keeper's thread is new, so nobody else can hold its lock. A schedule's keeper posts in
-    /// its channel, unless this thread is private. Any other posts in this thread.
+    /// its channel, and any other in this thread, but for one that belongs to a private thread.
     fn writes_to_give(&self, giving: Giving) -> Result<Vec<Statement>> {
         let Giving {
             allowance,
@@ -236,7 +236,9 @@ impl LockedThread {
         };
         let id = keeper.turn.thread.clone();
         writes.push(create(&id, &Address::channel(allowance.channel))?);
-        if allowance.schedule.is_none() || matches!(audience, Audience::Thread(_)) {
+        if let Audience::Thread(private) = &audience {
+            writes.push(copy_address(private, &id));
+        } else if allowance.schedule.is_none() {
             writes.push(copy_address(&self.row.id, &id));
         }
         let row = ThreadRow {

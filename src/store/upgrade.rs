@@ -9,25 +9,25 @@ use anyhow::Result;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::Store;
 use super::engine::returned::Json;
 use super::engine::statement::{Statement, sql};
 use super::engine::work::Urgency;
+use super::standing::{self, LessonRow};
+use super::{Store, thread};
 use crate::audience::Audience;
 use crate::ids::{ClientName, Platform, ThreadId};
 use crate::turn::Turn;
 use crate::turn::allowance::{Allowance, DAY_MS, MAX_DAYS};
 use crate::turn::saving::normalize_question;
 
-/// A saved query, a dispute or a lesson that has no audience.
+/// A saved query or a dispute that has no audience.
 #[derive(Deserialize)]
 struct OldEntry {
     /// The action under which the audit has it.
     action: String,
     id: String,
-    /// What the audit knows it by: a query's SQL, or a lesson's id.
-    clue: String,
-    /// A saved query's question, and a dispute's note. Others have them empty.
+    query: String,
+    /// A saved query's question, and a dispute's note. The other has it empty.
     question: String,
     note: String,
     at_ms: i64,
@@ -40,7 +40,7 @@ struct OldAllowance {
     now_ms: i64,
 }
 
-/// An entry of the audit in which something was saved, disputed, taught or allowed.
+/// An entry of the audit in which something was saved, disputed, taught, forgotten or allowed.
 #[derive(Deserialize)]
 struct Making {
     thread_id: ThreadId,
@@ -51,33 +51,39 @@ struct Making {
     asked: Option<Json<Value>>,
 }
 
-/// The makings by their action and their clue, oldest first.
+/// The makings by their action, and the id or else the SQL that they name, oldest first.
 struct Makings(HashMap<(String, String), Vec<Making>>);
 
 impl Store {
     /// Does nothing where every entry has its audience. It is safe to repeat after a crash.
     pub(super) async fn upgrade_entries(&self) -> Result<()> {
         let entries = sql!(
-            "SELECT 'saved' AS action, id, query AS clue, question, '' AS note, saved_ms AS at_ms
+            "SELECT 'saved' AS action, id, query, question, '' AS note, saved_ms AS at_ms
              FROM countersign_saved WHERE audience = ''
              UNION ALL
              SELECT 'disputed', id, query, '', note, {now}
              FROM countersign_disputes AS disputes JOIN countersign_saved ON id = saved_id
-             WHERE disputes.audience = ''
-             UNION ALL
-             SELECT 'taught', id, id, '', '', given_ms
-             FROM countersign_standing WHERE audience = ''"
+             WHERE disputes.audience = ''"
         );
         let entries: Vec<OldEntry> = self.engine.read(entries).await?.all()?;
         let allowances =
             sql!("SELECT body, {now} AS now_ms FROM countersign_allowances WHERE audience = ''");
         let allowances: Vec<OldAllowance> = self.engine.read(allowances).await?.all()?;
-        if entries.is_empty() && allowances.is_empty() {
+        let lessons = sql!("SELECT warehouse, body FROM countersign_standing WHERE audience = ''");
+        let lessons: Vec<LessonRow> = self.engine.read(lessons).await?.all()?;
+        if entries.is_empty() && lessons.is_empty() && allowances.is_empty() {
             return Ok(());
         }
 
         let makings = self.makings().await?;
         let mut writes = Vec::from_iter(entries.iter().map(|entry| entry.completed(&makings)));
+        for LessonRow { warehouse, body } in lessons {
+            let lesson = body.0;
+            writes.push(standing::delete_row(&warehouse, &lesson.id));
+            for audience in makings.audiences_of_lesson(&lesson.id) {
+                writes.push(standing::copy(&warehouse, &lesson, &audience)?);
+            }
+        }
         for OldAllowance { body, now_ms } in allowances {
             let mut allowance = body.0;
             self.shorten_to_a_year(&mut allowance, now_ms).await?;
@@ -85,6 +91,11 @@ impl Store {
             let asked = first.and_then(|first| first.asked.as_ref());
             let client = asked.and_then(|asked| asked.0["client"].as_str());
             allowance.client = client.and_then(ClientName::parse);
+            if let Some(first) = first.filter(|_| allowance.schedule.is_some())
+                && let Some(keeper) = allowance.id.keeper_thread(&first.thread_id)
+            {
+                writes.push(thread::copy_address(&first.thread_id, &keeper));
+            }
             writes.push(sql!(
                 "UPDATE countersign_allowances SET audience = $1, body = $2
                  WHERE id = $3 AND audience = ''",
@@ -124,7 +135,8 @@ impl Store {
                      WHERE asked.thread_id = made.thread_id AND asked.turn_id = made.turn_id
                          AND asked.action = 'asked') END AS asked
              FROM countersign_audit AS made
-             WHERE action IN ('saved', 'disputed', 'taught', 'allowed') ORDER BY at_ms, seq"
+             WHERE action IN ('saved', 'disputed', 'taught', 'forgot', 'allowed')
+             ORDER BY at_ms, seq"
         );
         let mut makings: HashMap<_, Vec<Making>> = HashMap::new();
         for making in self.engine.read(select).await?.all::<Making>()? {
@@ -148,12 +160,9 @@ impl OldEntry {
                 && self.note.ends_with(note)
                 && question.is_none_or(|own| own == normalize_question(&self.question))
         };
-        let making = makings.of(&self.action, &self.clue).iter().rfind(is_own);
+        let making = makings.of(&self.action, &self.query).iter().rfind(is_own);
         let update = match self.action.as_str() {
             "saved" => "UPDATE countersign_saved SET audience = $1 WHERE id = $2 AND audience = ''",
-            "taught" => {
-                "UPDATE countersign_standing SET audience = $1 WHERE id = $2 AND audience = ''"
-            }
             _ => {
                 "UPDATE countersign_disputes SET audience = $1
                  WHERE saved_id = $2 AND audience = ''"
@@ -167,6 +176,18 @@ impl Makings {
     fn of(&self, action: &str, clue: &str) -> &[Making] {
         let key = (action.to_owned(), clue.to_owned());
         self.0.get(&key).map_or(&[], Vec::as_slice)
+    }
+
+    /// One for each place in which a lesson has been taught since it was last forgotten.
+    fn audiences_of_lesson(&self, id: &str) -> Vec<Audience> {
+        let forgotten_ms = self.of("forgot", id).last().map(|own| own.at_ms);
+        let makings = self.of("taught", id).iter();
+        let standing = makings.filter(|own| Some(own.at_ms) > forgotten_ms);
+        let mut audiences = Vec::from_iter(standing.map(|own| audience_of(Some(own))));
+        if audiences.is_empty() {
+            audiences.push(audience_of(self.of("taught", id).last()));
+        }
+        audiences
     }
 
     /// Where an allowance was given before any renewal of it.

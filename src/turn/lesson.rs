@@ -66,6 +66,16 @@ impl Lesson {
             Self::Columns(_) => None,
         }
     }
+
+    /// Each audience has it once, under an id of its own.
+    pub fn id(&self, database: &str, audience: &Audience) -> String {
+        let place = audience.is_private().then(|| audience.to_json());
+        let parts = [database.to_owned(), self.digest()]
+            .into_iter()
+            .chain(place);
+        digest(parts)[..ENTRY_ID_DIGITS].to_owned()
+    }
+
     /// Covers the whole lesson, so that a click approves nothing but what it saw.
     pub fn digest(&self) -> String {
         digest([json!(self).to_string()])[..16].to_owned()
@@ -80,9 +90,8 @@ impl Standing {
         by: &Person,
         now_ms: i64,
     ) -> Self {
-        let id = digest([database, &audience.to_json(), &lesson.digest()]);
         Self {
-            id: id[..ENTRY_ID_DIGITS].to_owned(),
+            id: lesson.id(database, audience),
             lesson,
             by: by.clone(),
             given_ms: now_ms,

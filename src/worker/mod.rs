@@ -22,6 +22,7 @@ mod report;
 mod step;
 mod thread;
 mod values;
+mod widening;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -29,10 +30,10 @@ use std::time::Duration;
 use anyhow::Result;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
+use tokio_util::task::AbortOnDropHandle;
 
 use crate::bot::Bot;
 use crate::chat::Chat;
-use crate::chat::audience::AudienceFinder;
 use crate::ids::{Platform, ThreadId};
 use crate::store::Lease;
 use crate::turn::Turn;
@@ -41,6 +42,8 @@ use crate::turn::Turn;
 const POLL: Duration = Duration::from_secs(1);
 /// How many threads of one platform a process works on at once.
 const MAX_THREADS: usize = 1024;
+/// How long work waits at start-up for the platform to say who can read some threads.
+const WIDENING_WAIT: Duration = Duration::from_secs(5);
 /// How long steps get to finish after SIGTERM.
 const DRAIN: Duration = Duration::from_secs(20);
 
@@ -54,15 +57,10 @@ pub struct Worker {
 impl Worker {
     /// Works on a platform's threads until `stop`, and then finishes what it has begun.
     pub async fn serve(self, platform: Platform, stop: CancellationToken) {
-        // A schedule must not post before it is known who may read it.
-        while let Some(Err(error)) = stop
-            .run_until_cancelled(self.widen_audiences(platform))
-            .await
-        {
-            let error = format!("{error:#}");
-            tracing::warn!(error, "cannot find out yet who can read some threads");
-            stop.run_until_cancelled(tokio::time::sleep(POLL * 5)).await;
-        }
+        let widening = self.clone().widen_audiences(platform);
+        let mut widening = AbortOnDropHandle::new(tokio::spawn(widening));
+        // The first questions after an upgrade should find what the team has taught.
+        drop(tokio::time::timeout(WIDENING_WAIT, &mut widening).await);
         let mut threads = JoinSet::new();
         let give_up = CancellationToken::new();
         while !stop.is_cancelled() {
@@ -94,20 +92,6 @@ impl Worker {
             give_up.cancel();
             threads.join_all().await;
         }
-    }
-
-    /// An entry from an earlier release serves only its own thread, until this has asked the
-    /// platform who can read that.
-    async fn widen_audiences(&self, platform: Platform) -> Result<()> {
-        let store = &self.bot.store;
-        let mut finder = AudienceFinder::new(&*self.chat);
-        for thread in store.threads_with_own_entries(platform).await? {
-            if let Some(address) = store.address_of(&thread).await? {
-                let audience = finder.of(&thread, &address).await?;
-                store.set_audience(&thread, audience).await?;
-            }
-        }
-        Ok(())
     }
 
     async fn work_on(self, lease: Lease, give_up: CancellationToken) {
