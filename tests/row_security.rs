@@ -43,7 +43,22 @@ const SHOP: &str = "
     CREATE VIEW calls_listed AS SELECT listed() AS amount;
     CREATE VIEW calls_defined AS SELECT defined() AS amount;
     CREATE VIEW calls_wrapped AS SELECT wrapped() AS amount;
-    CREATE MATERIALIZED VIEW stored_call AS SELECT listed() AS amount;";
+    CREATE MATERIALIZED VIEW stored_call AS SELECT listed() AS amount;
+    ALTER TABLE sales_deep ENABLE ROW LEVEL SECURITY;
+    CREATE POLICY looser ON sales_deep USING (amount > 0);
+    CREATE FUNCTION built(t text) RETURNS SETOF int LANGUAGE plpgsql
+        AS $$BEGIN RETURN QUERY EXECUTE format('SELECT amount FROM %I', t); END$$;
+    CREATE MATERIALIZED VIEW stored_built AS SELECT built('sales') AS amount;
+    CREATE MATERIALIZED VIEW stored_xml AS SELECT substring(query_to_xml(
+        'SELECT max(amount) FROM sales', true, true, '')::text FROM '7+0+')::int AS amount;
+    CREATE FUNCTION most(int, int) RETURNS int LANGUAGE sql SECURITY DEFINER
+        AS 'SELECT max(amount) FROM sales';
+    CREATE OPERATOR <<< (FUNCTION = most, LEFTARG = int, RIGHTARG = int);
+    CREATE AGGREGATE top(int) (SFUNC = most, STYPE = int);
+    CREATE VIEW by_operator AS SELECT 1 <<< 1 AS amount;
+    CREATE VIEW by_aggregate AS SELECT top(amount) AS amount FROM plain;
+    CREATE FUNCTION twice(int) RETURNS int LANGUAGE sql IMMUTABLE AS 'SELECT $1 * 2';
+    CREATE MATERIALIZED VIEW stored_plain AS SELECT twice(amount) AS amount FROM plain;";
 const GRANT_ALL: &str = "GRANT SELECT ON ALL TABLES IN SCHEMA public TO {login}";
 
 /// Each relation, with whether PostgreSQL itself shows that login the other region's row there.
@@ -70,7 +85,7 @@ async fn just_what_goes_round_row_security_is_hidden() {
     let login = shop.login_with(GRANT_ALL).await;
     workspace.use_database(&login, "");
     let relations = leaks(&login).await;
-    assert_eq!(relations.iter().filter(|(_, leaks)| *leaks).count(), 11);
+    assert_eq!(relations.iter().filter(|(_, leaks)| *leaks).count(), 15);
     for (name, leaks) in relations {
         let asked = workspace
             .ask_sql(&format!("SELECT amount FROM {name}"))

@@ -6,8 +6,7 @@ use crate::warehouse::Result;
 use crate::warehouse::introspect::{Listing, TextRow, filled, firsts, text, time_zone, user_types};
 
 /// The extension that the function `p` belongs to, if any.
-pub(super) const EXTENSION: &str =
-    "(SELECT extname FROM pg_depend JOIN pg_extension e ON e.oid = refobjid
+const EXTENSION: &str = "(SELECT extname FROM pg_depend JOIN pg_extension e ON e.oid = refobjid
                           WHERE classid = 'pg_proc'::regclass AND objid = p.oid AND deptype = 'e')";
 
 /// Any DDL rewrites a catalog row, which changes the id of the transaction that wrote it.

@@ -1,8 +1,6 @@
 //! Queries that find what row security filters, and what goes round it. Each continues the `WITH`
 //! clause that defines `listed`.
 
-use super::catalog::EXTENSION;
-
 /// What the policies of the table `t` admit for the role `reader`.
 const POLICIES: &str = "LATERAL (
         SELECT count(*) FILTER (WHERE polpermissive) > 0 AS admits_some,
@@ -67,65 +65,86 @@ pub fn filters() -> String {
 ///
 /// A partition or a child does not get its parent's policies, nor a parent its children's. Under a
 /// view, `reader` says who reads: the `login`, a view's owner who is the `same` role or an `other`,
-/// or `nobody` that a query could change, as in a materialized view or a security definer. What a
-/// function reads is known only from the words of its text, and a security definer's counts as
-/// reading any table.
+/// or `nobody` that a query could change, as in a materialized view or a security definer. The
+/// relation 0 stands for any table.
 pub fn bypasses() -> String {
     format!(
-        r", me AS (SELECT oid AS reader, rolsuper, rolbypassrls FROM pg_roles
-                   WHERE rolname = current_user),
-        secured AS (
+        ", me AS (SELECT oid AS reader, rolsuper, rolbypassrls FROM pg_roles
+                  WHERE rolname = current_user),
+        tables AS (
             SELECT t.oid, {BINDS} AS binds
             FROM me, pg_class t, {POLICIES} WHERE t.relrowsecurity),
-        relatives (relation, binds, direction) AS (
-            SELECT oid, binds, direction FROM secured, unnest(ARRAY['up', 'down']) AS direction
+        secured AS (
+            SELECT * FROM tables UNION ALL SELECT 0, bool_or(binds) FROM tables HAVING count(*) > 0),
+        relatives (relation, origin, binds, direction) AS (
+            SELECT oid, oid, binds, direction FROM secured, unnest(ARRAY['up', 'down']) AS direction
             UNION
-            SELECT CASE direction WHEN 'up' THEN inhparent ELSE inhrelid END, binds, direction
+            SELECT CASE direction WHEN 'up' THEN inhparent ELSE inhrelid END, origin, binds, direction
             FROM relatives JOIN pg_inherits
                 ON relation = CASE direction WHEN 'up' THEN inhrelid ELSE inhparent END),
-        functions AS (
-            SELECT p.oid, lower(proname) AS name, prosecdef, proowner,
-                   CASE WHEN prokind = 'f' THEN lower(pg_get_functiondef(p.oid)) END AS source
-            FROM pg_proc p
-            WHERE EXISTS (SELECT FROM secured) AND p.oid >= 16384 AND {EXTENSION} IS NULL),
-        names AS (
-            SELECT oid, lower(relname) AS name FROM pg_class
-            WHERE oid >= 16384 AND relkind IN ('r', 'p', 'v', 'm')
-            UNION ALL SELECT oid, name FROM functions),
-        uses (outer_one, inner_one, reader) AS MATERIALIZED (
-            SELECT v.oid, refobjid,
-                   CASE WHEN v.relkind = 'm' THEN 'nobody'
-                        WHEN refclassid = 'pg_proc'::regclass
-                            OR (SELECT option_value FROM pg_options_to_table(v.reloptions)
-                                WHERE option_name = 'security_invoker')::boolean THEN 'login'
-                        WHEN v.relowner = me.reader THEN 'same' ELSE 'other' END
-            FROM me, pg_class v
-            JOIN pg_rewrite r ON ev_class = v.oid
-            JOIN pg_depend ON classid = 'pg_rewrite'::regclass AND objid = r.oid
-            WHERE EXISTS (SELECT FROM secured) AND v.oid >= 16384 AND v.relkind IN ('v', 'm')
-              AND refobjid <> v.oid AND (refclassid = 'pg_proc'::regclass
-                  -- A view also depends on a table whose row type alone it uses.
-                  OR refclassid = 'pg_class'::regclass
-                      AND strpos(ev_action::text, ':relid ' || refobjid || ' ') > 0)
+        reached (object) AS (
+            SELECT oid FROM listed WHERE relkind IN ('v', 'm') AND EXISTS (SELECT FROM secured)
             UNION
-            SELECT functions.oid, names.oid, 'login'
-            FROM functions CROSS JOIN regexp_matches(source, '\w+', 'g') AS word
-            JOIN names ON substring(names.name FROM '\w+') = word[1]
-            UNION
-            SELECT functions.oid, secured.oid,
-                   CASE WHEN proowner = me.reader THEN 'same' ELSE 'nobody' END
-            FROM me, functions, secured WHERE prosecdef),
+            SELECT used FROM reached, LATERAL ({USED_BY_OBJECT}) AS uses),
+        uses AS MATERIALIZED (
+            SELECT object, used, reader FROM reached, LATERAL ({USED_BY_OBJECT}) AS uses),
         reads (root, relation, reader) AS (
             SELECT oid, oid, 'login' FROM listed WHERE EXISTS (SELECT FROM secured)
             UNION
-            SELECT root, inner_one,
-                   CASE WHEN reads.reader = 'nobody' THEN 'nobody' ELSE uses.reader END
-            FROM reads JOIN uses ON outer_one = relation)
+            SELECT root, used, CASE WHEN reads.reader = 'nobody' THEN 'nobody' ELSE uses.reader END
+            FROM reads JOIN uses ON object = relation)
         SELECT DISTINCT nspname, relname,
-               CASE WHEN relatives.binds AND (reader IN ('other', 'nobody') OR own.binds IS NOT TRUE)
+               CASE WHEN relatives.binds
+                         AND (is_below OR reader IN ('other', 'nobody') OR own.binds IS NOT TRUE)
                     THEN 'own' ELSE 'others' END
         FROM reads JOIN relatives USING (relation) JOIN listed ON listed.oid = root
-        LEFT JOIN secured AS own ON own.oid = relation
-        WHERE reader <> 'login' OR own.oid IS NULL OR (relatives.binds AND NOT own.binds)"
+        LEFT JOIN secured AS own ON own.oid = relation,
+        LATERAL (SELECT direction = 'down' AND relation <> origin AS is_below) AS place
+        WHERE is_below OR reader <> 'login' OR own.oid IS NULL
+            OR (relatives.binds AND NOT own.binds)"
     )
 }
+
+/// What the view, function or operator `object` uses, and who then reads that.
+///
+/// What a function reads is known only from the names in its text. So unless it is immutable it
+/// also counts as reading any table, as do the statistics and the functions that run a string.
+const USED_BY_OBJECT: &str = r#"
+    SELECT refobjid AS used,
+           CASE WHEN v.relkind = 'm' THEN 'nobody'
+                WHEN refclassid <> 'pg_class'::regclass
+                    OR (SELECT option_value FROM pg_options_to_table(v.reloptions)
+                        WHERE option_name = 'security_invoker')::boolean THEN 'login'
+                WHEN v.relowner = (SELECT reader FROM me) THEN 'same' ELSE 'other' END AS reader
+    FROM pg_class v
+    JOIN pg_rewrite r ON ev_class = v.oid
+    JOIN pg_depend ON classid = 'pg_rewrite'::regclass AND objid = r.oid
+    WHERE v.oid = object AND v.relkind IN ('v', 'm') AND refobjid <> v.oid
+      AND (refclassid IN ('pg_proc'::regclass, 'pg_operator'::regclass)
+           -- A view also depends on a table whose row type alone it uses.
+           OR refclassid = 'pg_class'::regclass
+               AND strpos(ev_action::text, ':relid ' || refobjid || ' ') > 0)
+    UNION
+    SELECT 0, 'nobody' FROM pg_class v
+    WHERE v.oid = object AND v.relkind IN ('v', 'm')
+      AND pg_get_viewdef(v.oid) ~ '\mpg_statistic|_to_xml\w*\(|\mts_stat\('
+    UNION
+    SELECT refobjid, 'login' FROM pg_depend
+    WHERE classid IN ('pg_proc'::regclass, 'pg_operator'::regclass) AND objid = object
+      AND refclassid = 'pg_proc'::regclass
+    UNION
+    SELECT 0, CASE WHEN NOT prosecdef THEN 'login'
+                   WHEN proowner = (SELECT reader FROM me) THEN 'same' ELSE 'nobody' END
+    FROM pg_proc WHERE oid = object AND (prosecdef OR provolatile <> 'i')
+    UNION
+    SELECT named.oid, 'login'
+    FROM pg_proc p,
+    LATERAL (SELECT array_agg(DISTINCT coalesce(word[1], lower(word[2]))::name) AS words
+             FROM regexp_matches(CASE WHEN prokind = 'f' THEN pg_get_functiondef(p.oid) END,
+                                 '"([^"]+)"|((?:[^[:space:][:punct:]]|_)+)', 'g') AS word) AS source,
+    LATERAL (SELECT oid, relnamespace FROM pg_class WHERE relname = ANY (words)
+             UNION ALL
+             SELECT oid, pronamespace FROM pg_proc WHERE proname = ANY (words)) AS named (oid, home)
+    JOIN pg_namespace n ON n.oid = home
+    WHERE p.oid = object AND named.oid >= 16384
+      AND (nspname = ANY (words) OR nspname = ANY (current_schemas(false)))"#;
