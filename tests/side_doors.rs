@@ -38,7 +38,8 @@ async fn what_dbt_says_of_a_hidden_table_lands_on_no_other_of_its_name() {
     };
     let hidden = "schemas = [\"public\", \"hr\"]\nhidden_tables = [\"hr.staff\"]";
     check(&manifest, hidden).await;
-    // The schema is not even listed, and the manifest is plainly this target's.
+    check(&manifest, "").await;
+    shop.execute("DROP SCHEMA hr CASCADE").await;
     manifest["nodes"]["orders"] = model("public", "orders", "What was bought");
     check(&manifest, "").await;
 }

@@ -1,6 +1,4 @@
 //! Finds the visible tables that the knowledge file and a dbt manifest name.
-//!
-//! Invariant: what is said of one table never lands on another that only shares its name.
 
 use std::collections::HashMap;
 
@@ -14,17 +12,9 @@ pub struct ReferenceFinder {
     pub(super) moved: HashMap<String, Pattern>,
 }
 
-/// A table that a manifest names.
-#[derive(Clone)]
-pub(super) struct ManifestTable {
-    pub pattern: Pattern,
-    /// A source stays where it is, whatever the target.
-    pub is_source: bool,
-}
-
 impl ReferenceFinder {
     /// `whole` has the hidden tables too.
-    pub(super) fn new(visible: &Catalog, whole: &Catalog, manifest: &[ManifestTable]) -> Self {
+    pub(super) fn new(visible: &Catalog, whole: &Catalog, manifest: &[Pattern]) -> Self {
         Self {
             visible: TableFinder::new(visible),
             moved: moved_tables(whole, manifest),
@@ -32,31 +22,31 @@ impl ReferenceFinder {
     }
 }
 
-/// A manifest that was built for another target names other schemas, and has no model that is
-/// here. A table's name must then do, if only one table has it on either side.
-fn moved_tables(whole: &Catalog, manifest: &[ManifestTable]) -> HashMap<String, Pattern> {
+/// A manifest that was built for another target has no table that is here, and names schemas that
+/// are not here either. A table's name must then do, if only one table has it on either side.
+fn moved_tables(whole: &Catalog, manifest: &[Pattern]) -> HashMap<String, Pattern> {
     let mut moved = HashMap::new();
     if manifest.is_empty() {
         return moved;
     }
     let finder = TableFinder::new(whole);
-    let mut models = manifest.iter().filter(|table| !table.is_source);
-    if models.any(|model| !finder.matching(&model.pattern).is_empty()) {
+    if manifest.iter().any(|own| !finder.matching(own).is_empty()) {
         return moved;
     }
-    let mut by_name: HashMap<String, Vec<&ManifestTable>> = HashMap::new();
+    let mut by_name: HashMap<String, Vec<(&str, &Pattern)>> = HashMap::new();
     for table in manifest {
-        let (_, name) = table.pattern.0.split_once('.').unwrap_or_default();
-        by_name.entry(name.to_lowercase()).or_default().push(table);
+        let (schema, name) = table.0.split_once('.').unwrap_or_default();
+        let namesakes = by_name.entry(name.to_lowercase()).or_default();
+        namesakes.push((schema, table));
     }
     for (name, namesakes) in by_name {
         let name = Pattern(name);
-        if let [only] = namesakes[..]
-            && let Some((schema, _)) = only.pattern.0.split_once('.')
+        if let [(schema, only)] = namesakes[..]
             && !finder.has_schema(schema)
+            && !whole.schemas.contains(&schema.to_lowercase())
             && finder.matching(&name).len() == 1
         {
-            moved.insert(only.pattern.0.clone(), name);
+            moved.insert(only.0.clone(), name);
         }
     }
     moved

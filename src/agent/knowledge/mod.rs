@@ -11,12 +11,11 @@ use std::collections::BTreeMap;
 
 pub use self::file::export;
 pub use self::files::KnowledgeFiles;
-use self::finder::ManifestTable;
 pub use self::finder::ReferenceFinder;
 pub use self::metric::{Aggregate, Formula, Metric};
 use self::note::TableNote;
 
-use crate::sql::catalog::Catalog;
+use crate::sql::catalog::{Catalog, Pattern};
 use crate::store::SavedQuery;
 
 /// All that the team has written down about one database.
@@ -27,7 +26,7 @@ pub struct Knowledge {
     pub metrics: Vec<Metric>,
     pub queries: Vec<SavedQuery>,
     notes: Vec<TableNote>,
-    manifest_tables: Vec<ManifestTable>,
+    manifest_tables: Vec<Pattern>,
 }
 
 impl Knowledge {

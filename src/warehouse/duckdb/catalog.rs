@@ -18,7 +18,7 @@ pub async fn read(duckdb: &DuckDb, file: &OpenFile) -> Result<Catalog> {
     let listed = Dialect::Duckdb.literals(&schemas);
     let own = format!("database_name = current_database() AND lower(schema_name) IN ({listed})");
     let fetch = async |sql: String| duckdb.fetch(file, &sql).await;
-    let (tables, mut columns, keys, checks, routines, types, name) = tokio::try_join!(
+    let (tables, mut columns, keys, checks, routines, types, all_schemas, name) = tokio::try_join!(
         fetch(format!(
             "SELECT schema_name, table_name, 'table', comment, NULL, NULL, estimated_size
              FROM duckdb_tables() WHERE {own}
@@ -47,6 +47,7 @@ pub async fn read(duckdb: &DuckDb, file: &OpenFile) -> Result<Catalog> {
              WHERE NOT internal"
                 .to_owned()
         ),
+        fetch("SELECT lower(schema_name) FROM duckdb_schemas()".to_owned()),
         fetch("SELECT current_database()".to_owned()),
     )?;
     for column in &mut columns {
@@ -68,6 +69,7 @@ pub async fn read(duckdb: &DuckDb, file: &OpenFile) -> Result<Catalog> {
         tables: listing.into_tables(Dialect::Duckdb),
         routines: firsts(&routines),
         user_types: user_types(&types),
+        schemas: firsts(&all_schemas),
         time_zone: Some(duckdb.time_zone()),
         ..Catalog::default()
     })

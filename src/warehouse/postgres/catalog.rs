@@ -224,6 +224,7 @@ async fn surroundings(session: &mut PostgresSession) -> Result<Catalog> {
             .collect(),
         hooks: fetch(&hooks).await?.iter().map(hook).collect(),
         user_types: user_types(&fetch(types).await?),
+        schemas: firsts(&fetch("SELECT lower(nspname) FROM pg_namespace").await?),
         type_path: firsts(&fetch("SELECT unnest(current_schemas(true))").await?),
         other_tables: firsts(&fetch(&other_tables).await?),
         ..Catalog::default()

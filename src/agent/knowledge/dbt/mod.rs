@@ -13,7 +13,6 @@ use serde_json::Value;
 
 use self::semantic::{SemanticLayer, SemanticModel};
 use super::Knowledge;
-use super::finder::ManifestTable;
 use super::note::{NotedJoin, TableNote, TableReference};
 use crate::config::read_text;
 use crate::sql::catalog::Pattern;
@@ -88,12 +87,8 @@ pub fn read_into(knowledge: &mut Knowledge, path: &Path) -> Result<()> {
         .with_context(|| format!("{} is not a dbt manifest", path.display()))?;
     manifest.nodes.append(&mut manifest.sources);
     for node in manifest.nodes.values() {
-        knowledge
-            .manifest_tables
-            .extend(node.table().map(|table| ManifestTable {
-                pattern: table.pattern,
-                is_source: node.resource_type == "source",
-            }));
+        let table = node.table().map(|table| table.pattern);
+        knowledge.manifest_tables.extend(table);
         knowledge.notes.extend(node.descriptions());
         knowledge.notes.extend(manifest.note_from_test(node));
     }
