@@ -47,11 +47,13 @@ async fn what_dbt_says_of_a_hidden_table_lands_on_no_other_of_its_name() {
 const ENUMS: &str = "CREATE TYPE illness AS ENUM ('gout', 'mumps');
     CREATE TYPE size AS ENUM ('small', 'large');
     CREATE TABLE people (id int, size size, diagnosis illness);
-    INSERT INTO people VALUES (1, 'small', 'gout');";
+    INSERT INTO people VALUES (1, 'small', 'gout');
+    CREATE VIEW labels AS SELECT enum_range(NULL::illness)::text AS label;";
 
 async fn check_enums(workspace: &Workspace, url: &str, further: &[&str]) {
     let common = [
         "SELECT 'x'::illness",
+        "SELECT label FROM labels",
         "SELECT enum_range(NULL::illness)",
         "SELECT enum_range((NULL::\"illness\"[])[1])",
         "SELECT enum_first(CAST(NULL AS Illness))",

@@ -51,7 +51,7 @@ impl Tables {
             }
         }
         Self {
-            unshown_types: Vec::new(),
+            unshown_types: unshown_types(&catalog),
             catalog,
             dialect,
             withheld_views,
@@ -303,7 +303,6 @@ impl Tables {
         }
         Self {
             secrets: self.secrets,
-            unshown_types: unshown_types(&self.catalog),
             ..Self::new(self.catalog, self.dialect, self.withheld_views)
         }
     }

@@ -2,15 +2,21 @@
 
 use std::collections::HashSet;
 
-use crate::sql::catalog::{Catalog, UserType, mentions};
+use crate::sql::catalog::{Catalog, Column, Table, UserType, mentions};
 
-/// Once anything is hidden, the names of those that no visible column has.
+/// The names of those that no visible column has, once a table's hidden column has any such type.
 pub fn unshown_types(catalog: &Catalog) -> Vec<String> {
     let tables = &catalog.tables;
-    let hides_something = tables
-        .iter()
-        .any(|own| own.hidden || own.has_hidden_columns());
-    if catalog.user_types.is_empty() || !hides_something {
+    let names = Vec::from_iter(catalog.user_types.iter().map(|own| own.name.clone()));
+    let has_user_type = |column: &Column| {
+        let data_type = column.data_type.to_lowercase().replace('"', "");
+        mentions(&data_type, "enum") || names_any(&data_type, &names)
+    };
+    let hides_one = |table: &Table| {
+        let mut columns = table.columns.iter();
+        !table.is_view() && columns.any(|own| (table.hidden || own.hidden) && has_user_type(own))
+    };
+    if names.is_empty() || !tables.iter().any(hides_one) {
         return Vec::new();
     }
     let columns = tables
@@ -35,6 +41,7 @@ pub fn unshown_types(catalog: &Catalog) -> Vec<String> {
 
 /// Whether a type, as it is written in lower case, names one of them or an array of one.
 pub fn names_any(written: &str, types: &[String]) -> bool {
+    let written = &written.replace(" time zone", "");
     let is_named = |name: &String| {
         let name = name.replace('"', "");
         mentions(written, &name) || mentions(written, &format!("_{name}"))

@@ -193,6 +193,8 @@ async fn surroundings(session: &mut PostgresSession) -> Result<Catalog> {
                 SELECT oid, typbasetype FROM pg_type WHERE typtype = 'd'
                 UNION ALL SELECT typarray, oid FROM pg_type WHERE oid >= 16384
                 UNION ALL SELECT rngtypid, rngsubtype FROM pg_range
+                -- There are no multiranges before PostgreSQL 14.
+                UNION ALL SELECT (to_jsonb(r) ->> 'rngmultitypid')::oid, rngsubtype FROM pg_range r
                 UNION ALL SELECT reltype, atttypid FROM pg_class c
                     JOIN pg_attribute ON attrelid = c.oid WHERE relkind = 'c'
             ) AS parts (built, part) ON part = listing.oid)
