@@ -13,12 +13,13 @@ const USERS: &str = "
     INSERT INTO users VALUES (1, 'Quill', 'x9hash', 7)";
 
 /// The definitions of views whose `name` must stay readable.
-const HARMLESS: [&str; 7] = [
+const HARMLESS: [&str; 8] = [
     "SELECT id, name FROM users",
     "SELECT * FROM users WHERE id IN (SELECT id FROM users)",
     "SELECT u.* FROM users AS u",
     "SELECT name, password_hash FROM users",
     "SELECT * FROM harmless1",
+    "SELECT * FROM users ORDER BY id DESC LIMIT 10",
     "SELECT name FROM (SELECT * FROM users) AS u",
     "WITH source AS (SELECT * FROM users), renamed AS (SELECT name, id AS user_id FROM source)
      SELECT * FROM renamed",
@@ -115,6 +116,12 @@ async fn a_credential_is_hidden_and_its_views_are_judged_on_postgres() {
     shop.execute(
         "CREATE FUNCTION shout(text) RETURNS text LANGUAGE sql AS 'SELECT upper($1)';
          CREATE VIEW loud AS SELECT shout(name) AS name FROM users;
+         CREATE SCHEMA auth; CREATE TABLE auth.accounts (id int, encrypted_password text);
+         CREATE VIEW joined AS
+             SELECT name, current_user AS me FROM users LEFT JOIN auth.accounts USING (id);
+         CREATE VIEW afar AS SELECT encrypted_password AS h FROM auth.accounts;
+         CREATE TABLE sessions AS SELECT 1 AS id, 'x9' AS token;
+         CREATE VIEW live AS SELECT * FROM sessions;
          CREATE VIEW unrelated AS SELECT count(*) > 0 AS any FROM pg_class;
          CREATE VIEW packed AS WITH s AS (SELECT * FROM users) SELECT to_json(s) AS j FROM s",
     )
@@ -123,27 +130,31 @@ async fn a_credential_is_hidden_and_its_views_are_judged_on_postgres() {
     assert_eq!(workspace.value_of("SELECT name FROM loud").await, "QUILL");
     let status = async |sql| workspace.ask_sql(sql).await["status"].clone();
     assert_eq!(status("SELECT * FROM unrelated").await, "answered");
+    assert_eq!(status("SELECT name FROM joined").await, "answered");
+    assert_eq!(status("SELECT h FROM afar").await, "refused");
+    assert_eq!(status("SELECT id FROM live").await, "answered");
+    assert_eq!(status("SELECT token FROM live").await, "refused");
     assert_eq!(status("SELECT j FROM packed").await, "refused");
     assert_eq!(status("SELECT shout('a')").await, "refused");
     check(&workspace, &shop.url).await;
 }
 
 #[tokio::test]
-async fn a_renamed_credential_stays_hidden_and_a_dropped_one_holds_nothing() {
-    let workspace = Workspace::new("").await;
-    workspace.sqlite("shop.db", USERS);
-    workspace.use_database("shop.db", "");
-    workspace.value_of("SELECT name FROM users").await;
-    workspace.sqlite("shop.db", "ALTER TABLE users RENAME password_hash TO old");
-    let renamed = workspace.ask_sql("SELECT old FROM users").await;
-    assert_eq!(renamed["status"], "refused");
-
-    let workspace = Workspace::new("").await;
-    workspace.sqlite("shop.db", USERS);
-    workspace.use_database("shop.db", "");
-    workspace.value_of("SELECT name FROM users").await;
-    workspace.sqlite("shop.db", "ALTER TABLE users DROP password_hash");
-    assert_eq!(workspace.value_of("SELECT name FROM users").await, "Quill");
+async fn a_renamed_credential_stays_hidden_and_puts_no_other_view_in_doubt() {
+    let other = "CREATE VIEW other AS SELECT count(*) AS n FROM sqlite_master";
+    for (name, first) in [("old", ""), ("name", "ALTER TABLE users DROP name;")] {
+        let workspace = Workspace::new("").await;
+        workspace.sqlite("shop.db", &format!("{USERS}; {other}"));
+        workspace.use_database("shop.db", "");
+        workspace.value_of("SELECT name FROM users").await;
+        let migration = format!("{first} ALTER TABLE users RENAME password_hash TO {name}");
+        workspace.sqlite("shop.db", &migration);
+        let renamed = workspace
+            .ask_sql(&format!("SELECT {name} FROM users"))
+            .await;
+        assert_eq!(renamed["status"], "refused");
+        assert_eq!(workspace.value_of("SELECT n FROM other").await, "2");
+    }
 }
 
 #[test]
@@ -157,11 +168,14 @@ fn only_a_name_and_a_type_that_say_so_make_a_credential() {
         password_salt user_pwd pw_hash hashed_pw api_key APIKey api_key_hash client_secret secret \
         otp_secret aws_secret_access_key private_key access_token:varchar(255) refreshToken \
         reset_password_token password_reset_token sessions.token:uuid api_keys.key token_digest \
-        pin_hash password: backup_codes:text[]";
+        pin_hash user_pass users_field_data.pass django_session.session_key id_token auth_key \
+        VerificationToken.token remember_digest AspNetUserTokens.Value secret_data \
+        access_token_value persistent_logins.token password: backup_codes:text[]";
     let others = "tokens:int token_count input_tokens access_token:bigint api_key_id token_type \
         transfers.token token_address next_page_token password_changed_at has_password: \
         password:boolean password_hint last_password_change secretary secret_santa salt pin_code \
-        settings.key public_key primary_key commit_hash pass boarding_pass compass trade_secret";
+        settings.key public_key primary_key commit_hash pass user_wallets.token session_key should_reset_password \
+        patients.cvc boarding_pass compass trade_secret";
     for name in credentials.split(' ') {
         assert!(is_one(name), "{name}");
     }

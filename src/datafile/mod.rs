@@ -163,7 +163,8 @@ impl FileTable {
         }
         let options = column::settle(options, &surveys);
         for (place, name) in table.header.names(|place| surveys[place].is_empty()) {
-            let is_withheld = options.withholds_names || names_credential("", &name);
+            // The table has no name yet, so the column is judged as in a table of users.
+            let is_withheld = options.withholds_names || names_credential("users", &name);
             let label = if is_withheld {
                 format!("column {}", place + 1)
             } else {

@@ -4,6 +4,7 @@ use sqlparser::ast::Statement;
 
 use super::lex::Tokens;
 use super::names::Reading;
+use super::policy::ViewCaution;
 use super::rules::ViewTables;
 use super::tables::Tables;
 use super::{Guard, passing, with_stack_for};
@@ -54,7 +55,7 @@ pub(super) fn hide_derived(catalog: &mut Catalog) -> bool {
 
 /// Every view starts out hidden, and is cleared once its own definition passes the guard. A view
 /// that cannot be read or parsed therefore stays hidden. Returns whether it cleared any.
-pub(super) fn unhide_safe_views(guard: &mut Guard) -> bool {
+pub(super) fn unhide_safe_views(guard: &mut Guard, caution: ViewCaution) -> bool {
     let Some(tables) = &guard.tables else {
         return false;
     };
@@ -63,7 +64,7 @@ pub(super) fn unhide_safe_views(guard: &mut Guard) -> bool {
         match &view.kind {
             TableKind::View { definition } => {
                 let definition = definition.as_ref()?;
-                with_stack_for(definition, || judge_view(view, definition, guard, tables))
+                with_stack_for(definition, || judge_view(view, definition, guard, caution))
             }
             TableKind::Table => {
                 let mut sources = view.shares_rows_with.iter();
@@ -80,7 +81,8 @@ pub(super) fn unhide_safe_views(guard: &mut Guard) -> bool {
     if let Some(tables) = &mut guard.tables {
         for (name, clearance) in &cleared {
             tables.clear_view(name);
-            if *clearance == Clearance::PassesOnCredentials {
+            if let Clearance::PassesOnCredentials(columns) = clearance {
+                tables.hide_credentials(name, columns);
                 guard.passing_views.insert(name.clone());
             }
         }
@@ -89,14 +91,19 @@ pub(super) fn unhide_safe_views(guard: &mut Guard) -> bool {
 }
 
 /// Why a view may be read.
-#[derive(PartialEq)]
 enum Clearance {
     ReadsNothingHidden,
-    /// It does nothing with them but select them, into columns that are hidden too.
-    PassesOnCredentials,
+    /// It does nothing with any credential but select it, into these columns.
+    PassesOnCredentials(Vec<String>),
 }
 
-fn judge_view(view: &Table, definition: &str, guard: &Guard, tables: &Tables) -> Option<Clearance> {
+fn judge_view(
+    view: &Table,
+    definition: &str,
+    guard: &Guard,
+    caution: ViewCaution,
+) -> Option<Clearance> {
+    let tables = guard.tables.as_ref()?;
     let tokens = Tokens::read(definition, guard.dialect).ok()?;
     let (query, renames) = match guard.parse(&tokens).ok()? {
         Statement::Query(query) => (query, false),
@@ -106,10 +113,10 @@ fn judge_view(view: &Table, definition: &str, guard: &Guard, tables: &Tables) ->
     let (reading, clearance) = match guard.judge(&query, &tokens) {
         Ok(reading) => (reading, Clearance::ReadsNothingHidden),
         Err(_) if renames => return None,
-        Err(_) => (
-            passing::judge(view, &query, &tokens, guard, tables)?,
-            Clearance::PassesOnCredentials,
-        ),
+        Err(_) => {
+            let (reading, columns) = passing::judge(view, &query, &tokens, guard, caution)?;
+            (reading, Clearance::PassesOnCredentials(columns))
+        }
     };
     finds_the_same_tables(&view.name, &reading, tables).then_some(clearance)
 }

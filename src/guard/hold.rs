@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::sql::catalog::{Catalog, TableName};
+use crate::sql::credential::names_credential;
 
 /// A table or a column that stays hidden until an admin releases it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -21,6 +22,12 @@ impl Hold {
             || format!("{schema}.{table}"),
             |column| format!("{schema}.{table}.{column}"),
         )
+    }
+
+    /// Whether the values that it may have are those of a credential.
+    pub fn is_for_a_credential(&self) -> bool {
+        let source = self.source.rsplit_once('.');
+        source.is_some_and(|(table, column)| names_credential(table, column))
     }
 
     /// A hold outlives what it names, which a login with other grants may be shown again.

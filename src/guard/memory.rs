@@ -227,7 +227,7 @@ fn heirs<'a>(at: usize, old: &Table, new: &'a Table) -> Vec<&'a Column> {
     if !has_ids && !was_only_shifted {
         heirs.extend(in_its_place);
     }
-    if !has_ids && namesake.is_none() && !column.is_hidden_by_default {
+    if !has_ids && namesake.is_none() {
         heirs.extend(possible_renamings(at, old, new));
     }
     heirs

@@ -6,27 +6,36 @@ use sqlparser::keywords::Keyword;
 
 use super::lex::Tokens;
 use super::names::{self, Reading};
+use super::policy::ViewCaution;
 use super::scope::Visibility;
-use super::tables::Tables;
 use super::{Guard, functions, namesakes, shape, strays};
-use crate::sql::catalog::{Column, Table};
+use crate::sql::catalog::Table;
+use crate::sql::credential::mentions_credential;
 
-/// Returns `None` unless all that is hidden in what the view reads is hidden by default, and comes
-/// out of it only in columns that are hidden too.
+/// Gives the view's columns that may hold a credential. Returns `None` if it does more with one
+/// than select it, or reads anything else that is hidden.
 pub fn judge(
     view: &Table,
     query: &Query,
     tokens: &Tokens,
     guard: &Guard,
-    tables: &Tables,
-) -> Option<Reading> {
+    caution: ViewCaution,
+) -> Option<(Reading, Vec<String>)> {
+    let tables = guard.tables.as_ref()?;
     let mut pieces = tokens.pieces.iter();
     if pieces.any(|piece| piece.keyword() == Keyword::NATURAL) {
         return None;
     }
-    shape::judge(query, guard).ok()?;
-    functions::judge_hooks(tokens, guard).ok()?;
-    let (reading, output) = names::resolve_passing_hidden(query, tables).ok()?;
+    // Where the guard knows how names are found, a view that names no credential can reach one only
+    // through a star, which is followed, or through code, which no view is examined for.
+    let is_trusted = caution == ViewCaution::OnlyCredentials
+        && guard.dialect.rules().scopes_are_known
+        && !mentions_credential(&query.to_string());
+    if !is_trusted {
+        shape::judge(query, guard).ok()?;
+        functions::judge_hooks(tokens, guard).ok()?;
+    }
+    let (reading, output) = names::resolve_passing_hidden(query, tables, is_trusted).ok()?;
     strays::judge(tokens, &reading, tables).ok()?;
     namesakes::judge(tokens, &reading, tables).ok()?;
 
@@ -34,13 +43,16 @@ pub fn judge(
     if sources.any(Table::is_restricted_by_choice) {
         return None;
     }
-    // An engine renames the second of two columns that have one name.
-    let is_safe = |column: &Column| {
+    let is_hidden = |visibility| visibility == Visibility::Hidden;
+    let passes_any = output.known.iter().any(|field| is_hidden(field.visibility));
+    // An engine renames the second of two columns that have one name, so a column that matches no
+    // field may be a credential too.
+    let may_hold_one = |name: &&String| {
         let fields = output.known.iter();
-        let mut namesakes = fields.filter(|field| field.name.eq_ignore_ascii_case(&column.name));
-        column.hidden
-            || (namesakes.clone().next().is_some()
-                && namesakes.all(|field| field.visibility != Visibility::Hidden))
+        let mut namesakes = fields.filter(|field| field.name.eq_ignore_ascii_case(name));
+        namesakes.clone().next().is_none() || namesakes.any(|field| is_hidden(field.visibility))
     };
-    view.columns.iter().all(is_safe).then_some(reading)
+    let columns = view.columns.iter().map(|column| &column.name);
+    let credentials = columns.filter(may_hold_one).filter(|_| passes_any).cloned();
+    Some((reading, credentials.collect()))
 }

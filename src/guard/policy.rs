@@ -7,8 +7,8 @@ use super::Guard;
 use super::derived::{hide_derived, is_partitioned_by_hidden, unhide_safe_views};
 use super::hold::Hold;
 use super::tables::Tables;
-use crate::sql::catalog::{Catalog, Column, Pattern, Table, TableName, glob};
-use crate::sql::credential::holds_credential;
+use crate::sql::catalog::{Catalog, Column, Pattern, Table, TableKind, TableName, glob};
+use crate::sql::credential::{holds_credential, mentions_credential};
 use crate::sql::views::views_over;
 
 /// From this likeness on, an entry that matches nothing is taken for a misspelling of a name that
@@ -30,6 +30,16 @@ pub struct Policy {
     pub functions: Vec<String>,
     pub max_rows: u64,
     pub writes: Option<Writes>,
+}
+
+/// How strictly views are judged.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum ViewCaution {
+    /// Each must pass the guard, as a query would.
+    Full,
+    /// The admin has hidden nothing. Only a view that may read a credential is examined, and not for
+    /// what else it calls or reads.
+    OnlyCredentials,
 }
 
 /// Which writes may be proposed.
@@ -90,26 +100,12 @@ impl Policy {
     }
 
     pub(super) fn apply(&self, mut catalog: Catalog, guard: &mut Guard) -> Result<(), PolicyError> {
-        // Credentials alone put only the views over their own tables in doubt.
-        let doubts_all = self.hides_anything() || catalog.tables.iter().any(|table| table.hidden);
+        let caution = self.caution(&catalog);
         self.mark(&mut catalog);
         self.check_entries(&catalog)?;
-        let mut over_hidden = BTreeSet::new();
-        if !doubts_all {
-            over_hidden = views_over(&catalog, |table| table.hidden || table.has_hidden_columns());
-        }
-        let mut suspects = BTreeSet::new();
-        for view in catalog.tables.iter_mut().filter(|table| table.is_view()) {
-            let is_in_doubt = doubts_all || over_hidden.contains(&view.name);
-            if is_in_doubt && !view.hidden && !self.allows_view(&view.name) {
-                view.hidden = true;
-                suspects.insert(view.name.clone());
-            }
-        }
-        // Nor do they shut out a view for calling a function of the database's own.
-        let listed_functions = guard.functions.clone();
-        if !doubts_all {
-            guard.functions.extend(catalog.routines.iter().cloned());
+        let mut suspects = self.views_in_doubt(&catalog, caution);
+        for view in &mut catalog.tables {
+            view.hidden |= suspects.contains(&view.name);
         }
         // A full-text index may be built on a view, and a list of its words on that.
         let is_built_on = |table: &Table, suspects: &BTreeSet<TableName>| {
@@ -128,7 +124,12 @@ impl Policy {
             suspects.insert(table.name.clone());
         }
         guard.tables = Some(Tables::new(catalog, guard.dialect, suspects));
-        while unhide_safe_views(guard) {}
+        let listed_functions = guard.functions.clone();
+        if let (ViewCaution::OnlyCredentials, Some(tables)) = (caution, &guard.tables) {
+            let routines = tables.catalog.routines.iter();
+            guard.functions.extend(routines.cloned());
+        }
+        while unhide_safe_views(guard, caution) {}
         guard.functions = listed_functions;
         if let Some(mut tables) = guard.tables.take() {
             tables.collect_secrets(self.hidden_tables.iter().chain(&self.hidden_columns));
@@ -137,6 +138,43 @@ impl Policy {
             guard.tables = Some(tables.hide_denied(|table| self.allows_writes(table)));
         }
         Ok(())
+    }
+
+    /// `catalog` has nothing hidden yet, but for the store's own tables.
+    fn caution(&self, catalog: &Catalog) -> ViewCaution {
+        let has_entries = !self.hidden_tables.is_empty() || !self.hidden_columns.is_empty();
+        let has_other_holds = !self.holds.iter().all(Hold::is_for_a_credential);
+        if has_entries || has_other_holds || catalog.tables.iter().any(|table| table.hidden) {
+            ViewCaution::Full
+        } else {
+            ViewCaution::OnlyCredentials
+        }
+    }
+
+    /// The views that stay hidden unless their definitions pass.
+    fn views_in_doubt(&self, catalog: &Catalog, caution: ViewCaution) -> BTreeSet<TableName> {
+        let names_a_credential = |table: &Table| match &table.kind {
+            TableKind::View { definition } => {
+                definition.as_deref().is_some_and(mentions_credential)
+            }
+            TableKind::Table | TableKind::Unlisted => false,
+        };
+        let is_source =
+            |table: &Table| table.hidden || table.has_hidden_columns() || names_a_credential(table);
+        let over_sources =
+            (caution == ViewCaution::OnlyCredentials).then(|| views_over(catalog, is_source));
+        let is_in_doubt = |view: &&Table| {
+            let is_near =
+                |over: &BTreeSet<_>| over.contains(&view.name) || names_a_credential(view);
+            !view.hidden
+                && !self.allows_view(&view.name)
+                && over_sources.as_ref().is_none_or(is_near)
+        };
+        let views = catalog.tables.iter().filter(|table| table.is_view());
+        views
+            .filter(is_in_doubt)
+            .map(|view| view.name.clone())
+            .collect()
     }
 
     /// Hides what the entries and the holds name, and whatever holds the same values. A view is

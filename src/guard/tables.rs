@@ -320,6 +320,21 @@ impl Tables {
         }
     }
 
+    /// Hides the columns of a view that hold another table's credentials.
+    pub fn hide_credentials(&mut self, view: &TableName, names: &[String]) {
+        let mut tables = self.catalog.tables.iter_mut().enumerate();
+        let Some((at, view)) = tables.find(|(_, table)| table.name == *view) else {
+            return;
+        };
+        let columns = view.columns.iter_mut();
+        for column in columns.filter(|own| !own.hidden && names.contains(&own.name)) {
+            column.hidden = true;
+            column.is_hidden_by_default = true;
+            let namesakes = self.hidden_columns.entry(skeleton(&column.name));
+            namesakes.or_default().push((column.name.clone(), at));
+        }
+    }
+
     /// The policy's `entries` count too, for a login that is not shown what they name.
     pub fn collect_secrets<'p>(&mut self, entries: impl Iterator<Item = &'p Pattern>) {
         let last_parts = entries.filter_map(|entry| entry.0.rsplit('.').next());

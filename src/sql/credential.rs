@@ -19,34 +19,55 @@ pub fn holds_credential(table: &str, column: &str, data_type: &str) -> bool {
 /// The same, going by the names alone.
 pub fn names_credential(table: &str, column: &str) -> bool {
     let column = in_words(column);
-    let form = regex!(r" ?(?:hash|hashed|digest|encrypted|enc|ciphertext|sha\d*|md5|bcrypt)$");
-    let is_digest = form.is_match(&column);
-    let stem = form.replace(&column, "");
     let is_about_one = regex!(
-        r"(?x) ^ (?: is | has | use | uses | need | needs | require | requires | must | can | no
-            | forgot | num | n | count | allow | force | trade | top )\ "
+        r"(?x) ^ (?: is | has | uses? | needs? | requires? | must | can | should | no | enable
+            | allow | force | forgot | num | n | count | trade | top ) \ "
     );
-    let is_one = regex!(
-        r"(?x) (?: pass\ ?(?:word|phrase) | passwd | passwort | kennwort | wachtwoord | contrase[nñ]a
-            | \b (?: pwd | senha | mot\ de\ passe | cv[vc]2? ) ) (?:\ ?salt)? $
-        | \b (?: hashed | encrypted )\ (?: pass | pw | pin | token | key ) $
-        | \b (?: client | api | app | consumer | oauth | t?otp | mfa | 2\ ?fa | factor | webhook
-            | signing | shared | token | jwt )? \ ?secret $
-        | \b (?: api | private | secret | secret\ access | signing | encryption ) \ ?key $
-        | \b (?: access | refresh | o?auth | authentication | api | bearer | session | reset | password
-            | remember | confirmation | verification | recovery | unlock | login | jwt | bot )
-            \ ?token $
-        | \b (?: backup | recovery )\ codes $"
+    let digest = regex!(r" ?(?:hash|hashed|digest|encrypted|enc|ciphertext|sha\d*|md5|bcrypt)$");
+    let stem = digest.replace(&column, "");
+    let is_digest_of_one = digest.is_match(&column)
+        && regex!(r"\b(?:pass|pw|pin|token|remember|reset|activation)$").is_match(&stem);
+    let is_one = is_digest_of_one || says_so_itself(&stem) || table_says_so(table, &stem);
+    is_one && !is_about_one.is_match(&column)
+}
+
+/// `column` is in lower case, with spaces between its words.
+fn says_so_itself(column: &str) -> bool {
+    let credential = regex!(
+        r"(?x) (?:
+            pass\ ?(?:word|phrase) | passwd | passwort | kennwort | wachtwoord | contrase[nñ]a
+            | \b (?: pwd | senha | mot\ de\ passe | cvv2? | card\ cvc | (?:backup|recovery)\ codes )
+            | \b (?: user | hashed | encrypted ) \ (?: pass | pw )
+            | \b (?: hashed | encrypted ) \ (?: pin | token | key )
+            | \b (?: client | api | app | consumer | oauth | t?otp | webhook | token )? secret
+            | \b (?: api | auth | private | secret | secret\ access | signing | encryption
+                | activation ) \ ?key
+            | \b (?: access | refresh | o?auth | authentication | api | bearer | session | id | jwt
+                | reset | password | rp | remember | persistence | confirmation | verification
+                | invitation | recovery | unlock | login | secret | private | bot | github | gitlab
+                | slack ) \ ?token
+        ) (?: \ ?salt | \ value | \ data | \ plain | \ old )? $"
     );
-    // A bare `token` or `key` is one only beside a word that says so.
-    let keeps_them = regex!(
-        r"(?x) \b (?: sessions? | o?auth\w* | passwords? | credentials? | secrets | users?
-            | api\ ?(?:key|token)s? | (?:access|refresh)\ ?tokens? ) \b"
-    );
-    let is_bare = stem == "token" && keeps_them.is_match(&in_words(table));
-    let is_of_key_table = ["key", "value"].contains(&&*stem)
-        && regex!(r"\b(?:api ?(?:key|token)s?|authtoken token)$").is_match(&in_words(table));
-    let is_short_digest = is_digest && regex!(r"\b(?:pass|pw|pin|token)$").is_match(&stem);
-    !is_about_one.is_match(&column)
-        && (is_one.is_match(&stem) || is_bare || is_of_key_table || is_short_digest)
+    credential.is_match(column)
+}
+
+/// For a column's name that says too little, such as `token` or `key`.
+fn table_says_so(table: &str, column: &str) -> bool {
+    let keeps_it = match column {
+        "pass" | "pw" => regex!(r"\b(?:users?|accounts?|logins?|admins?)(?: field data)?$"),
+        "token" => regex!(
+            r"(?x) \b (?: sessions? | o?auth\w* | passwords? | credentials? | secrets | logins ) \b
+            | \b users? $ | (?: api\ ?key | (?:api|access|refresh|verification|social|user)\ ?token ) s? $"
+        ),
+        "key" | "value" => regex!(r"(?:\bapi ?key|(?:api|authtoken|user) ?token)s?$|totp ?device$"),
+        "session key" => regex!(r"^django session$"),
+        _ => return false,
+    };
+    keeps_it.is_match(&in_words(table))
+}
+
+/// Whether a piece of SQL has a word that names a credential by itself.
+pub fn mentions_credential(sql: &str) -> bool {
+    let mut words = regex!(r"(?i)\w*(?:pass|pwd|secret|token|key)\w*").find_iter(sql);
+    words.any(|word| names_credential("", word.as_str()))
 }

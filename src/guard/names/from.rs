@@ -353,6 +353,18 @@ impl<'a> Resolver<'a> {
         {
             return Ok(Relation::default());
         }
+        if self.reads_unlisted
+            && let Some(last) = name.last()
+            && self.tables.find_quietly(name).is_none()
+            && !self.tables.has_restricted_table_named(last)
+        {
+            let mut unlisted = Relation {
+                name: Some(self.tables.fold(last)),
+                ..Relation::default()
+            };
+            unlisted.columns.open = true;
+            return Ok(unlisted);
+        }
         let found = self.tables.find(name)?;
         self.reading.table_name_lengths.insert(name.len());
         if let [name] = name {

@@ -10,8 +10,8 @@ use std::collections::{BTreeSet, HashSet};
 use std::io::Write;
 
 use sqlparser::ast::{
-    Expr, GroupByExpr, Ident, LimitClause, OrderBy, OrderByKind, Query, Select, SelectItem,
-    SelectItemQualifiedWildcardKind, SetExpr, SetOperator, SetQuantifier, TableAlias,
+    Distinct, Expr, GroupByExpr, Ident, LimitClause, OrderBy, OrderByKind, Query, Select,
+    SelectItem, SelectItemQualifiedWildcardKind, SetExpr, SetOperator, SetQuantifier, TableAlias,
     WildcardAdditionalOptions, With,
 };
 use sqlparser::tokenizer::{Location, Span};
@@ -64,12 +64,15 @@ pub fn resolve(query: &Query, tables: &Tables) -> Result<Reading, Refusal> {
 
 /// Resolves a view's definition, in which a plain SELECT may select a hidden column under its own
 /// name. The column then stays hidden in that SELECT's result. Returns the view's columns too.
+/// With `reads_unlisted`, it may also read tables that are not in the catalog.
 pub fn resolve_passing_hidden(
     query: &Query,
     tables: &Tables,
+    reads_unlisted: bool,
 ) -> Result<(Reading, Columns), Refusal> {
     let mut resolver = Resolver::new(tables);
     resolver.passes_hidden = true;
+    resolver.reads_unlisted = reads_unlisted;
     let columns = resolver.query(query, &Scope::default())?;
     Ok((resolver.reading, columns))
 }
@@ -86,6 +89,7 @@ pub struct Resolver<'a> {
     work: usize,
     /// See [`resolve_passing_hidden`]. It is off wherever columns count by their places.
     passes_hidden: bool,
+    reads_unlisted: bool,
     pub reading: Reading,
 }
 
@@ -108,6 +112,7 @@ impl<'a> Resolver<'a> {
             ctes_of_outer_queries: 0,
             work: 0,
             passes_hidden: false,
+            reads_unlisted: false,
             reading: Reading::default(),
         }
     }
@@ -626,11 +631,29 @@ impl<'a> Resolver<'a> {
 
 /// Whether nothing in a SELECT compares its columns as a whole, or can name one by its place.
 fn is_plain(select: &Select, ending: Option<&Query>) -> bool {
-    let is_ungrouped =
-        matches!(&select.group_by, GroupByExpr::Expressions(keys, _) if keys.is_empty());
-    let is_unsorted =
-        ending.is_some_and(|own| own.order_by.is_none() && own.limit_clause.is_none());
-    select.distinct.is_none() && select.value_table_mode.is_none() && is_ungrouped && is_unsorted
+    let is_a_name = |expr: &Expr| matches!(expr, Expr::Identifier(_) | Expr::CompoundIdentifier(_));
+    let Some(ending) = ending else {
+        return false;
+    };
+    let groups_by_name =
+        matches!(&select.group_by, GroupByExpr::Expressions(keys, _) if keys.iter().all(is_a_name));
+    let sorts_by_name = ending
+        .order_by
+        .as_ref()
+        .is_none_or(|order| match &order.kind {
+            OrderByKind::Expressions(terms) => terms.iter().all(|term| is_a_name(&term.expr)),
+            OrderByKind::All(_) => false,
+        });
+    let has_limit_by = matches!(
+        &ending.limit_clause,
+        Some(LimitClause::LimitOffset { limit_by, .. }) if !limit_by.is_empty()
+    );
+    let compares_by_name = match &select.distinct {
+        Some(Distinct::On(keys)) => keys.iter().all(is_a_name),
+        distinct => distinct.is_none(),
+    };
+    let is_of_columns = select.value_table_mode.is_none();
+    groups_by_name && sorts_by_name && compares_by_name && is_of_columns && !has_limit_by
 }
 
 fn is_selected(expr: &Expr, body: &SetExpr) -> bool {
