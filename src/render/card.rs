@@ -271,8 +271,7 @@ fn account_blocks(card: &Card) -> Vec<Block> {
         ),
         Origin::Saved => {
             let saved = "This is the saved query for that question; no model drafted it.";
-            let blocks = vec![Block::Text(saved.to_owned()), explanation_block(rationale)];
-            return [blocks, readings].concat();
+            line(&format!("{saved} {}", rationale.explanation), 500)
         }
         Origin::Edited(by) | Origin::Written(by) if card.revision.replaces.is_some() => {
             format!("{} edited the SQL.", line(&by.name, 60))
