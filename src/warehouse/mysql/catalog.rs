@@ -107,7 +107,9 @@ pub async fn read(session: &mut MysqlSession, schemas: &[String]) -> Result<Cata
             Err(other) => return Err(other),
         };
     }
+    let schemas = "SELECT lower(schema_name) FROM information_schema.schemata";
     Ok(Catalog {
+        schemas: firsts(&connection.rows(schemas.to_owned()).await?),
         routines: firsts(&connection.rows(routines.to_owned()).await?),
         time_zone: time_zone(&connection.rows(zone.to_owned()).await?),
         tables,
