@@ -90,11 +90,14 @@ async fn a_credential_is_hidden_and_its_views_are_judged_on_sqlite() {
 async fn a_credential_is_hidden_and_its_views_are_judged_on_duckdb() {
     let workspace = Workspace::new("").await;
     let path = workspace.path("shop.duckdb").display().to_string();
-    let whole_row = "CREATE VIEW packed AS WITH s AS (FROM users) SELECT to_json(s) AS j FROM s";
+    let whole_row = "CREATE VIEW packed AS WITH s AS (FROM users) SELECT to_json(s) AS j FROM s;
+        CREATE VIEW twice AS SELECT password_hash, password_hash, name AS password_hash_1 FROM users";
     duckdb(&path, &format!("{};\n{whole_row}", script())).await;
     workspace.use_database(&path, "");
     let packed = workspace.ask_sql("SELECT j FROM packed").await;
     assert_eq!(packed["status"], "refused");
+    let renamed = workspace.ask_sql("SELECT password_hash_1 FROM twice").await;
+    assert_eq!(renamed["status"], "refused");
     check(&workspace, &path).await;
 }
 

@@ -45,8 +45,7 @@ pub fn judge(
     }
     let is_hidden = |visibility| visibility == Visibility::Hidden;
     let passes_any = output.known.iter().any(|field| is_hidden(field.visibility));
-    // An engine renames the second of two columns that have one name, so a column that matches no
-    // field may be a credential too.
+    // A column that matches no field has been renamed by the engine, and may be any of them.
     let may_hold_one = |name: &&String| {
         let fields = output.known.iter();
         let mut namesakes = fields.filter(|field| field.name.eq_ignore_ascii_case(name));

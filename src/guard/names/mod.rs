@@ -373,6 +373,9 @@ impl<'a> Resolver<'a> {
         } else {
             self.projection(&select.projection, &scope)?
         };
+        if self.passes_hidden && repeats_a_hidden_name(&columns) {
+            refuse!("An engine renames the second column of a name, so it would not stay hidden.");
+        }
 
         let aliases: Vec<Field> = select
             .projection
@@ -654,6 +657,15 @@ fn is_plain(select: &Select, ending: Option<&Query>) -> bool {
     };
     let is_of_columns = select.value_table_mode.is_none();
     groups_by_name && sorts_by_name && compares_by_name && is_of_columns && !has_limit_by
+}
+
+fn repeats_a_hidden_name(columns: &Columns) -> bool {
+    let fields = || columns.known.iter();
+    let mut hidden = fields().filter(|field| field.visibility == Visibility::Hidden);
+    hidden.any(|field| {
+        let namesakes = fields().filter(|other| other.name.eq_ignore_ascii_case(&field.name));
+        namesakes.count() > 1
+    })
 }
 
 fn is_selected(expr: &Expr, body: &SetExpr) -> bool {
