@@ -48,6 +48,7 @@ const SHOP: &str = "
     CREATE POLICY looser ON sales_deep USING (amount > 0);
     CREATE FUNCTION built(t text) RETURNS SETOF int LANGUAGE plpgsql
         AS $$BEGIN RETURN QUERY EXECUTE format('SELECT amount FROM %I', t); END$$;
+    CREATE VIEW calls_built AS SELECT built('sales_rest') AS amount;
     CREATE MATERIALIZED VIEW stored_built AS SELECT built('sales') AS amount;
     CREATE MATERIALIZED VIEW stored_xml AS SELECT substring(query_to_xml(
         'SELECT max(amount) FROM sales', true, true, '')::text FROM '7+0+')::int AS amount;
@@ -85,7 +86,7 @@ async fn just_what_goes_round_row_security_is_hidden() {
     let login = shop.login_with(GRANT_ALL).await;
     workspace.use_database(&login, "");
     let relations = leaks(&login).await;
-    assert_eq!(relations.iter().filter(|(_, leaks)| *leaks).count(), 15);
+    assert_eq!(relations.iter().filter(|(_, leaks)| *leaks).count(), 16);
     for (name, leaks) in relations {
         let asked = workspace
             .ask_sql(&format!("SELECT amount FROM {name}"))

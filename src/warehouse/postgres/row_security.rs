@@ -107,8 +107,9 @@ pub fn bypasses() -> String {
 
 /// What the view, function or operator `object` uses, and who then reads that.
 ///
-/// What a function reads is known only from the names in its text. So unless it is immutable it
-/// also counts as reading any table, as do the statistics and the functions that run a string.
+/// What a function reads is known only from the names in its text, and in the strings of the view
+/// that calls it. So unless it is immutable it also counts as
+/// reading any table, as do the statistics and the functions that run a string.
 const USED_BY_OBJECT: &str = r#"
     SELECT refobjid AS used,
            CASE WHEN v.relkind = 'm' THEN 'nobody'
@@ -138,13 +139,18 @@ const USED_BY_OBJECT: &str = r#"
     FROM pg_proc WHERE oid = object AND (prosecdef OR provolatile <> 'i')
     UNION
     SELECT named.oid, 'login'
-    FROM pg_proc p,
+    FROM (SELECT pg_get_functiondef(oid) FROM pg_proc WHERE oid = object AND prokind = 'f'
+          UNION ALL
+          SELECT (regexp_matches(pg_get_viewdef(ev_class), '''[^'']*''', 'g'))[1]
+          FROM pg_rewrite r WHERE ev_class = object AND EXISTS (
+              SELECT FROM pg_depend JOIN pg_proc p ON p.oid = refobjid AND provolatile <> 'i'
+              WHERE classid = 'pg_rewrite'::regclass AND objid = r.oid)) AS texts (code),
     LATERAL (SELECT array_agg(DISTINCT coalesce(word[1], lower(word[2]))::name) AS words
-             FROM regexp_matches(CASE WHEN prokind = 'f' THEN pg_get_functiondef(p.oid) END,
+             FROM regexp_matches(code,
                                  '"([^"]+)"|((?:[^[:space:][:punct:]]|_)+)', 'g') AS word) AS source,
     LATERAL (SELECT oid, relnamespace FROM pg_class WHERE relname = ANY (words)
              UNION ALL
              SELECT oid, pronamespace FROM pg_proc WHERE proname = ANY (words)) AS named (oid, home)
     JOIN pg_namespace n ON n.oid = home
-    WHERE p.oid = object AND named.oid >= 16384
+    WHERE named.oid >= 16384
       AND (nspname = ANY (words) OR nspname = ANY (current_schemas(false)))"#;
