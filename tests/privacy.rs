@@ -4,7 +4,7 @@
 use crate::on_both_platforms;
 use crate::support::model::{self, COUNT_USERS};
 use crate::support::room::{Place, Seen, Who};
-use crate::support::servers::cases;
+use crate::support::servers::{Engine, Scratch, cases};
 use crate::support::team::{Kind, Team};
 use crate::support::{assert_has, assert_lacks, until};
 
@@ -287,18 +287,44 @@ async fn no_word_from_a_private_place_reaches_another(kind: Kind) {
     team.finish().await;
 }
 
+/// The stored conversations, in which each allowance has a term of decades and no run is due.
+fn fifth_format(kind: Kind) -> String {
+    let name = format!("store-format-5-{kind:?}.sql").to_lowercase();
+    let dump = std::fs::read_to_string(cases(&name)).unwrap();
+    let postponed = |line: &str| {
+        if line.starts_with("INSERT INTO \"countersign_audit\"") {
+            return line.to_owned();
+        }
+        let line = line.replace("\"next_run_ms\":null", "\"next_run_ms\":1800000000000");
+        let later_than_the_dump = regex::regex!(r"\b18\d{11}([,}])");
+        later_than_the_dump
+            .replace_all(&line, "4000000000000$1")
+            .into_owned()
+    };
+    Vec::from_iter(dump.lines().map(postponed)).join("\n")
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL; use tests/run"]
+async fn the_fifth_formats_entries_get_their_audiences_on_postgres() {
+    let mut team = prepare(Kind::Discord).await;
+    let store = Scratch::new(Engine::Postgres, &team.workspace).await;
+    let dump = fifth_format(Kind::Discord)
+        .replace("checksum BLOB", "checksum BYTEA")
+        .replace("installed_on TIMESTAMP", "installed_on TIMESTAMPTZ")
+        .replace(",1,X'", ",true,'\\x");
+    store.execute(&dump).await;
+    team.configure(&format!("[store]\nurl = \"{}\"\n{CONFIG}", store.url));
+    team.serve().await;
+    team.serve().await;
+    check_that_each_stays_where_it_is(&team, Kind::Discord).await;
+    team.finish().await;
+}
+
 on_both_platforms!(the_fifth_formats_entries_get_their_audiences_from_the_audit);
 async fn the_fifth_formats_entries_get_their_audiences_from_the_audit(kind: Kind) {
     let mut team = prepare(kind).await;
-    let name = format!("store-format-5-{kind:?}.sql").to_lowercase();
-    let dump = std::fs::read_to_string(cases(&name)).unwrap();
-    // Each allowance is given a term of decades, and no run is due.
-    let lengthen = "UPDATE countersign_allowances
-            SET ends_ms = 4e12, body = json_set(body, '$.ends_ms', 4000000000000);
-        UPDATE countersign_turns SET due_ms = 4e12, body = json_set(body,
-            '$.state.resting.until_ms', 4000000000000, '$.watch.next_run_ms', 4000000000000)";
-    team.workspace
-        .sqlite("countersign.db", &format!("{dump}{lengthen}"));
+    team.workspace.sqlite("countersign.db", &fifth_format(kind));
     let before_any_platform = team.workspace.run(&["export", "knowledge"]).await;
     assert_lacks(&before_any_platform.out, &["heron", "quokka"]);
     team.serve().await;
@@ -430,7 +456,7 @@ async fn an_entry_that_was_forgotten_is_not_shared_and_anyone_forgets_their_own(
 #[tokio::test]
 async fn a_fact_that_was_taught_in_two_places_serves_both_after_the_upgrade() {
     let mut team = prepare(Kind::Slack).await;
-    let dump = std::fs::read_to_string(cases("store-format-5-slack.sql")).unwrap();
+    let dump = fifth_format(Kind::Slack);
     // The private channel's fact had been taught in the public one before.
     let earlier = "INSERT INTO countersign_audit
         SELECT public.thread_id, 99, own.turn_id, 1, own.actor, own.action, own.detail, ''
