@@ -27,13 +27,13 @@ impl Bot {
             .find(|own| own.id.as_deref() == Some(id));
 
         let id = id.to_owned();
-        let declined = |reason: &str| Err(Notice::Declined(reason.to_owned()));
+        let declined = |reason: &str| Notice::Declined(reason.to_owned());
         Ok(match (lesson, saved) {
             (None, None) => Err(Notice::NoSuchSavedQuery { id }),
             (Some(lesson), _) if lesson.is_private => Ok(PrivateEntry::of_lesson(lesson)),
-            (None, Some(saved)) if saved.is_private && saved.dispute.is_some() => {
-                declined("That query's answer is disputed. Save it again first.")
-            }
+            (None, Some(saved)) if saved.is_private && saved.dispute.is_some() => Err(declined(
+                "That query's answer is disputed. Save it again first.",
+            )),
             (None, Some(saved)) if saved.is_private => Ok(PrivateEntry {
                 id,
                 content: EntryContent::Query(Saving {
@@ -42,7 +42,7 @@ impl Bot {
                     explanation: saved.explanation,
                 }),
             }),
-            _ => declined("That serves everyone already."),
+            _ => Err(declined("That serves everyone already.")),
         })
     }
 }

@@ -37,8 +37,8 @@ pub struct Policy {
 pub(super) enum ViewCaution {
     /// Each must pass the guard, as a query would.
     Full,
-    /// The admin has hidden nothing. Only a view that may read a credential is examined, and not for
-    /// what else it calls or reads.
+    /// The admin has hidden nothing. Only a view that may read a credential is examined, and not
+    /// for what else it calls or reads.
     OnlyCredentials,
 }
 

@@ -279,7 +279,8 @@ impl ShapeJudge<'_> {
         }
     }
 
-    /// A cast to an enum tells its labels. In PostgreSQL a cast can also read the system catalogs, and each table's name is a type.
+    /// A cast to an enum tells its labels. In PostgreSQL a cast can also read the system catalogs,
+    /// and each table's name is a type.
     fn judge_type(&self, data_type: &DataType) -> Result<(), Refusal> {
         let refusal = || refuse!("A cast to {data_type} is not allowed; cast to a built-in type.");
         let written = data_type.to_string().to_lowercase().replace('"', "");

@@ -29,7 +29,8 @@ pub struct Catalog {
     pub type_path: Vec<String>,
     /// In lower case, the tables of those schemas that are not allowed. Each is a type as well.
     pub other_tables: BTreeSet<String>,
-    /// In lower case, all the schemas that the engine lists, allowed or not. Not every engine is asked.
+    /// In lower case, every schema that the engine lists, allowed or not. It is empty for an engine
+    /// that is not asked.
     pub schemas: BTreeSet<String>,
     /// The session's zone, where the engine has one and names it.
     pub time_zone: Option<TimeZone>,

@@ -57,7 +57,8 @@ fn table_says_so(table: &str, column: &str) -> bool {
         "pass" | "pw" => regex!(r"\b(?:users?|accounts?|logins?|admins?)(?: field data)?$"),
         "token" => regex!(
             r"(?x) \b (?: sessions? | o?auth\w* | passwords? | credentials? | secrets | logins ) \b
-            | \b users? $ | (?: api\ ?key | (?:api|access|refresh|verification|social|user)\ ?token ) s? $"
+            | \b users? $
+            | (?: api\ ?key | (?:api|access|refresh|verification|social|user)\ ?token ) s? $"
         ),
         "key" | "value" => regex!(r"(?:\bapi ?key|(?:api|authtoken|user) ?token)s?$|totp ?device$"),
         "session key" => regex!(r"^django session$"),

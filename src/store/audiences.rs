@@ -72,7 +72,8 @@ impl Store {
             }
             let moves = [
                 "UPDATE countersign_saved SET saved_ms = saved_ms + 1
-                 WHERE id IN (SELECT saved_id FROM countersign_disputes WHERE audience IN ($1, $2))",
+                 WHERE id IN
+                     (SELECT saved_id FROM countersign_disputes WHERE audience IN ($1, $2))",
                 "UPDATE countersign_disputes SET audience = $2
                  WHERE audience = $1 AND saved_id NOT IN
                      (SELECT saved_id FROM countersign_disputes WHERE audience = $2)",

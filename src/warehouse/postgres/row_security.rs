@@ -75,11 +75,13 @@ pub fn bypasses() -> String {
             SELECT t.oid, {BINDS} AS binds
             FROM me, pg_class t, {POLICIES} WHERE t.relrowsecurity),
         secured AS (
-            SELECT * FROM tables UNION ALL SELECT 0, bool_or(binds) FROM tables HAVING count(*) > 0),
+            SELECT * FROM tables
+            UNION ALL SELECT 0, bool_or(binds) FROM tables HAVING count(*) > 0),
         relatives (relation, origin, binds, direction) AS (
             SELECT oid, oid, binds, direction FROM secured, unnest(ARRAY['up', 'down']) AS direction
             UNION
-            SELECT CASE direction WHEN 'up' THEN inhparent ELSE inhrelid END, origin, binds, direction
+            SELECT CASE direction WHEN 'up' THEN inhparent ELSE inhrelid END,
+                   origin, binds, direction
             FROM relatives JOIN pg_inherits
                 ON relation = CASE direction WHEN 'up' THEN inhrelid ELSE inhparent END),
         reached (object) AS (
@@ -108,8 +110,8 @@ pub fn bypasses() -> String {
 /// What the view, function or operator `object` uses, and who then reads that.
 ///
 /// What a function reads is known only from the names in its text, and in the strings of the view
-/// that calls it. So unless it is immutable it also counts as
-/// reading any table, as do the statistics and the functions that run a string.
+/// that calls it. So unless it is immutable it also counts as reading any table, as do the
+/// statistics and the functions that run a string.
 const USED_BY_OBJECT: &str = r#"
     SELECT refobjid AS used,
            CASE WHEN v.relkind = 'm' THEN 'nobody'
@@ -146,8 +148,8 @@ const USED_BY_OBJECT: &str = r#"
               SELECT FROM pg_depend JOIN pg_proc p ON p.oid = refobjid AND provolatile <> 'i'
               WHERE classid = 'pg_rewrite'::regclass AND objid = r.oid)) AS texts (code),
     LATERAL (SELECT array_agg(DISTINCT coalesce(word[1], lower(word[2]))::name) AS words
-             FROM regexp_matches(code,
-                                 '"([^"]+)"|((?:[^[:space:][:punct:]]|_)+)', 'g') AS word) AS source,
+             FROM regexp_matches(code, '"([^"]+)"|((?:[^[:space:][:punct:]]|_)+)', 'g') AS word
+    ) AS source,
     LATERAL (SELECT oid, relnamespace FROM pg_class WHERE relname = ANY (words)
              UNION ALL
              SELECT oid, pronamespace FROM pg_proc WHERE proname = ANY (words)) AS named (oid, home)
