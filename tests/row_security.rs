@@ -156,9 +156,7 @@ fn with_no_list_of_dependencies_a_view_is_judged_by_the_names_in_it() {
         ..Catalog::default()
     };
     mark_bypasses(&mut catalog, |name| name.table.starts_with("plain"));
-    catalog
-        .tables
-        .retain(|own| own.bypass == Bypass::ForThisLogin);
+    catalog.tables.retain(|own| own.bypass == Bypass::ThisLogin);
     let names = Vec::from_iter(catalog.tables.iter().map(|own| own.name.table.as_str()));
     assert_eq!(names, ["stored", "plain_again", "merged"]);
 }

@@ -83,7 +83,7 @@ pub async fn run(mut config: Config, args: LoginSqlArgs) -> Result<ExitCode> {
 fn leave_out_bypasses(catalog: &mut Catalog, policy: &Policy) {
     let mut left_out = Vec::new();
     for table in &mut catalog.tables {
-        if table.bypass != Bypass::ForNobody && !policy.allows_view(&table.name) {
+        if table.bypass != Bypass::Nobody && !policy.allows_view(&table.name) {
             table.hidden = true;
             left_out.push(table.name.table.as_str());
         }

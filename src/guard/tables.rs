@@ -282,7 +282,7 @@ impl Tables {
     /// Hides whatever goes round the login's row security, but for what `is_allowed`.
     pub fn hide_bypasses(&mut self, is_allowed: impl Fn(&TableName) -> bool) {
         for table in &mut self.catalog.tables {
-            table.hidden |= table.bypass == Bypass::ForThisLogin && !is_allowed(&table.name);
+            table.hidden |= table.bypass == Bypass::ThisLogin && !is_allowed(&table.name);
         }
     }
 

@@ -94,10 +94,10 @@ pub enum RowSecurity {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Bypass {
     #[default]
-    ForNobody,
+    Nobody,
     /// Row security does not bind this login there, but may bind another.
-    ForOtherLogins,
-    ForThisLogin,
+    OtherLogins,
+    ThisLogin,
 }
 
 /// A table or a view.

@@ -58,7 +58,7 @@ pub fn mark_bypasses(catalog: &mut Catalog, reads_as_login: impl Fn(&TableName) 
     bypasses.extend(direct.map(|table| table.name.clone()));
     for table in &mut catalog.tables {
         if bypasses.contains(&table.name) {
-            table.bypass = Bypass::ForThisLogin;
+            table.bypass = Bypass::ThisLogin;
         }
     }
 }

@@ -117,8 +117,8 @@ impl Listing {
         for row in &self.bypasses {
             if let Some(table) = tables.get_mut(&name(row, 0)) {
                 table.bypass = table.bypass.max(match text(row, 2).as_str() {
-                    "own" => Bypass::ForThisLogin,
-                    _ => Bypass::ForOtherLogins,
+                    "own" => Bypass::ThisLogin,
+                    _ => Bypass::OtherLogins,
                 });
             }
         }

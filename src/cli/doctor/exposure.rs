@@ -138,7 +138,7 @@ pub fn safeguards(schema: &Schema) -> Vec<String> {
         table.row_security == RowSecurity::Filters
     });
     let bypasses = labels(catalog, |table| {
-        table.hidden && table.bypass == Bypass::ForThisLogin
+        table.hidden && table.bypass == Bypass::ThisLogin
     });
     let sentences = [
         hidden_credentials(schema),
