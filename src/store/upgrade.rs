@@ -27,8 +27,9 @@ struct OldEntry {
     action: String,
     id: String,
     query: String,
-    /// A saved query's question, and a dispute's note. The other has it empty.
+    /// Empty for a dispute.
     question: String,
+    /// Empty for a saved query.
     note: String,
     at_ms: i64,
 }
@@ -40,9 +41,9 @@ struct OldAllowance {
     now_ms: i64,
 }
 
-/// An entry of the audit in which something was saved, disputed, taught, forgotten or allowed.
+/// A record of the audit in which something was saved, disputed, taught, forgotten or allowed.
 #[derive(Deserialize)]
-struct Making {
+struct Record {
     thread_id: ThreadId,
     at_ms: i64,
     action: String,
@@ -51,8 +52,8 @@ struct Making {
     asked: Option<Json<Value>>,
 }
 
-/// The makings by their action, and the id or else the SQL that they name, oldest first.
-struct Makings(HashMap<(String, String), Vec<Making>>);
+/// Audit records by their action, and the id or else the SQL that they name, oldest first.
+struct History(HashMap<(String, String), Vec<Record>>);
 
 impl Store {
     /// Does nothing where every entry has its audience. It is safe to repeat after a crash.
@@ -75,19 +76,19 @@ impl Store {
             return Ok(());
         }
 
-        let makings = self.makings().await?;
-        let mut writes = Vec::from_iter(entries.iter().map(|entry| entry.completed(&makings)));
+        let history = self.history().await?;
+        let mut writes = Vec::from_iter(entries.iter().map(|entry| entry.completed(&history)));
         for LessonRow { warehouse, body } in lessons {
             let lesson = body.0;
             writes.push(standing::delete_row(&warehouse, &lesson.id));
-            for audience in makings.audiences_of_lesson(&lesson.id) {
+            for audience in history.audiences_of_lesson(&lesson.id) {
                 writes.push(standing::copy(&warehouse, &lesson, &audience)?);
             }
         }
         for OldAllowance { body, now_ms } in allowances {
             let mut allowance = body.0;
             self.shorten_to_a_year(&mut allowance, now_ms).await?;
-            let first = makings.first_giving(allowance.id.as_str());
+            let first = history.first_giving(allowance.id.as_str());
             let asked = first.and_then(|first| first.asked.as_ref());
             let client = asked.and_then(|asked| asked.0["client"].as_str());
             allowance.client = client.and_then(ClientName::parse);
@@ -127,7 +128,7 @@ impl Store {
         Ok(())
     }
 
-    async fn makings(&self) -> Result<Makings> {
+    async fn history(&self) -> Result<History> {
         let select = sql!(
             "SELECT thread_id, at_ms, action, detail,
                  CASE WHEN action = 'allowed' THEN (
@@ -138,29 +139,32 @@ impl Store {
              WHERE action IN ('saved', 'disputed', 'taught', 'forgot', 'allowed')
              ORDER BY at_ms, seq"
         );
-        let mut makings: HashMap<_, Vec<Making>> = HashMap::new();
-        for making in self.engine.read(select).await?.all::<Making>()? {
-            let detail = &making.detail.0;
-            let clue = detail["id"].as_str().or(detail["sql"].as_str());
-            let key = (making.action.clone(), clue.unwrap_or_default().to_owned());
-            makings.entry(key).or_default().push(making);
+        let mut records: HashMap<_, Vec<Record>> = HashMap::new();
+        for record in self.engine.read(select).await?.all::<Record>()? {
+            let detail = &record.detail.0;
+            let subject = detail["id"].as_str().or(detail["sql"].as_str());
+            let key = (
+                record.action.clone(),
+                subject.unwrap_or_default().to_owned(),
+            );
+            records.entry(key).or_default().push(record);
         }
-        Ok(Makings(makings))
+        Ok(History(records))
     }
 }
 
 impl OldEntry {
-    /// The statement that gives it the audience of its latest making.
-    fn completed(&self, makings: &Makings) -> Statement {
-        let is_own = |making: &&Making| {
-            let detail = &making.detail.0;
+    /// The statement that gives it the audience of the thread in which it was last made.
+    fn completed(&self, history: &History) -> Statement {
+        let is_own = |record: &&Record| {
+            let detail = &record.detail.0;
             let note = detail["note"].as_str().unwrap_or_default();
             let question = detail["question"].as_str().map(normalize_question);
-            making.at_ms <= self.at_ms
+            record.at_ms <= self.at_ms
                 && self.note.ends_with(note)
                 && question.is_none_or(|own| own == normalize_question(&self.question))
         };
-        let making = makings.of(&self.action, &self.query).iter().rfind(is_own);
+        let record = history.of(&self.action, &self.query).iter().rfind(is_own);
         let update = match self.action.as_str() {
             "saved" => "UPDATE countersign_saved SET audience = $1 WHERE id = $2 AND audience = ''",
             _ => {
@@ -168,21 +172,21 @@ impl OldEntry {
                  WHERE saved_id = $2 AND audience = ''"
             }
         };
-        sql!(update, &audience_of(making), self.id.as_str())
+        sql!(update, &audience_of(record), self.id.as_str())
     }
 }
 
-impl Makings {
-    fn of(&self, action: &str, clue: &str) -> &[Making] {
-        let key = (action.to_owned(), clue.to_owned());
+impl History {
+    fn of(&self, action: &str, subject: &str) -> &[Record] {
+        let key = (action.to_owned(), subject.to_owned());
         self.0.get(&key).map_or(&[], Vec::as_slice)
     }
 
     /// One for each place in which a lesson has been taught since it was last forgotten.
     fn audiences_of_lesson(&self, id: &str) -> Vec<Audience> {
         let forgotten_ms = self.of("forgot", id).last().map(|own| own.at_ms);
-        let makings = self.of("taught", id).iter();
-        let standing = makings.filter(|own| Some(own.at_ms) > forgotten_ms);
+        let taught = self.of("taught", id).iter();
+        let standing = taught.filter(|own| Some(own.at_ms) > forgotten_ms);
         let mut audiences = Vec::from_iter(standing.map(|own| audience_of(Some(own))));
         if audiences.is_empty() {
             audiences.push(audience_of(self.of("taught", id).last()));
@@ -191,8 +195,8 @@ impl Makings {
     }
 
     /// Where an allowance was given before any renewal of it.
-    fn first_giving(&self, id: &str) -> Option<&Making> {
-        let replaced = |giving: &&Making| {
+    fn first_giving(&self, id: &str) -> Option<&Record> {
+        let replaced = |giving: &&Record| {
             let id = giving.detail.0["replaces"].as_str()?;
             self.of("allowed", id).first()
         };
@@ -202,8 +206,8 @@ impl Makings {
 
 /// An entry that the audit does not know was written straight into the store, by someone who could
 /// as well have used the terminal.
-fn audience_of(making: Option<&Making>) -> Audience {
-    match making.map(|making| &making.thread_id) {
+fn audience_of(record: Option<&Record>) -> Audience {
+    match record.map(|record| &record.thread_id) {
         Some(thread) if thread.platform() != Some(Platform::Terminal) => {
             Audience::Thread(thread.clone())
         }
