@@ -9,7 +9,7 @@ use anyhow::Result;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::engine::returned::Json;
+use super::engine::returned::{Json, Returned};
 use super::engine::statement::{Statement, sql};
 use super::engine::work::Urgency;
 use super::standing::{self, LessonRow};
@@ -85,6 +85,7 @@ impl Store {
                 writes.push(standing::copy(&warehouse, &lesson, &audience)?);
             }
         }
+        let had_allowances = !allowances.is_empty();
         for OldAllowance { body, now_ms } in allowances {
             let mut allowance = body.0;
             self.shorten_to_a_year(&mut allowance, now_ms).await?;
@@ -105,8 +106,18 @@ impl Store {
                 allowance.id.as_str()
             ));
         }
-        let write_all = |[]: [_; 0]| Ok(((), writes));
-        self.engine.transact(Urgency::Routine, [], write_all).await
+
+        // Another replica may have finished meanwhile, and moved a schedule on to its channel.
+        let lock = sql!(
+            "UPDATE countersign_allowances SET audience = '' WHERE audience = '' RETURNING id"
+        );
+        let write_once = move |[locked]: [Returned; 1]| {
+            let is_done = had_allowances && locked.count() == 0;
+            Ok(((), if is_done { Vec::new() } else { writes }))
+        };
+        self.engine
+            .transact(Urgency::Routine, [lock], write_once)
+            .await
     }
 
     /// Also wakes its keeper, which rests until a time that went by the old term.
