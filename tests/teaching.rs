@@ -148,7 +148,10 @@ async fn what_was_taught_is_exported_as_a_knowledge_file_and_as_cases() {
     );
     for workspace in [&workspace, &elsewhere] {
         let card = workspace.run(&["ask", "how many users"]).await.out;
-        assert_has(&card, &["no model drafted it. Does what was asked."]);
+        assert_has(
+            &card,
+            &["no model drafted it.\nExplanation: Does what was asked."],
+        );
     }
 
     workspace.write("cases.jsonl", workspace.run(&["export", "cases"]).await.out);

@@ -271,7 +271,11 @@ fn account_blocks(card: &Card) -> Vec<Block> {
         ),
         Origin::Saved => {
             let saved = "This is the saved query for that question; no model drafted it.";
-            line(&format!("{saved} {}", rationale.explanation), 500)
+            let mut blocks = vec![Block::Text(saved.to_owned())];
+            if !rationale.explanation.is_empty() {
+                blocks.push(explanation_block(rationale));
+            }
+            return [blocks, readings].concat();
         }
         Origin::Edited(by) | Origin::Written(by) if card.revision.replaces.is_some() => {
             format!("{} edited the SQL.", line(&by.name, 60))
