@@ -18,7 +18,7 @@ pub(super) use self::template::SeenWords;
 use super::reply::without_thinking;
 use super::{Agent, Purpose};
 use crate::model::{ModelRequest, PromptMessage, StopReason};
-use crate::render::{Notation, line};
+use crate::render::{Notation, unbroken};
 use crate::runtime::offload_if_large;
 use crate::sql::rows::Rows;
 use crate::telemetry::{Trace, data};
@@ -107,7 +107,8 @@ async fn ask<'a>(
         }
         let Flaw(flaw) = match filler.fill_answer(&template) {
             Ok(text) => {
-                wording.text = Some(line(&text, usize::MAX)).filter(|text| !text.is_empty());
+                let text = unbroken(&text.trim().replace('\n', " "));
+                wording.text = Some(text).filter(|text| !text.is_empty());
                 let notation = Notation::new(&wording.locale);
                 wording.template = Some(seen.take_out_of(&template, notation.language()));
                 break;
