@@ -35,7 +35,8 @@ const HIDING: &str = "hidden_columns = [\"shops.vault\"]";
 
 on_each_engine!(learn_shows_the_model_harmless_values_for_one_approval);
 async fn learn_shows_the_model_harmless_values_for_one_approval(engine: Engine) {
-    let (workspace, _shop) = database(engine, &shops(), HIDING).await;
+    let settings = format!("{HIDING}\nshown_columns = [\"shops.api_key\"]");
+    let (workspace, _shop) = database(engine, &shops(), &settings).await;
     let question = "Which shops are in the UK, evry or Yorkshire?";
     let rejected = workspace.run(&["learn"]).await;
     assert_has(
