@@ -41,9 +41,9 @@ struct OldAllowance {
     now_ms: i64,
 }
 
-/// A record of the audit in which something was saved, disputed, taught, forgotten or allowed.
+/// An entry of the audit in which something was saved, disputed, taught, forgotten or allowed.
 #[derive(Deserialize)]
-struct Record {
+struct PastAction {
     thread_id: ThreadId,
     at_ms: i64,
     action: String,
@@ -52,8 +52,8 @@ struct Record {
     asked: Option<Json<Value>>,
 }
 
-/// Audit records by their action, and the id or else the SQL that they name, oldest first.
-struct History(HashMap<(String, String), Vec<Record>>);
+/// Audit entries by their action, and the id or else the SQL that they name, oldest first.
+struct History(HashMap<(String, String), Vec<PastAction>>);
 
 impl Store {
     /// Does nothing where every entry has its audience. It is safe to repeat after a crash.
@@ -150,8 +150,8 @@ impl Store {
              WHERE action IN ('saved', 'disputed', 'taught', 'forgot', 'allowed')
              ORDER BY at_ms, seq"
         );
-        let mut records: HashMap<_, Vec<Record>> = HashMap::new();
-        for record in self.engine.read(select).await?.all::<Record>()? {
+        let mut records: HashMap<_, Vec<PastAction>> = HashMap::new();
+        for record in self.engine.read(select).await?.all::<PastAction>()? {
             let detail = &record.detail.0;
             let subject = detail["id"].as_str().or(detail["sql"].as_str());
             let key = (
@@ -167,7 +167,7 @@ impl Store {
 impl OldEntry {
     /// The statement that gives it the audience of the thread in which it was last made.
     fn completed(&self, history: &History) -> Statement {
-        let is_own = |record: &&Record| {
+        let is_own = |record: &&PastAction| {
             let detail = &record.detail.0;
             let note = detail["note"].as_str().unwrap_or_default();
             let question = detail["question"].as_str().map(normalize_question);
@@ -188,7 +188,7 @@ impl OldEntry {
 }
 
 impl History {
-    fn of(&self, action: &str, subject: &str) -> &[Record] {
+    fn of(&self, action: &str, subject: &str) -> &[PastAction] {
         let key = (action.to_owned(), subject.to_owned());
         self.0.get(&key).map_or(&[], Vec::as_slice)
     }
@@ -206,8 +206,8 @@ impl History {
     }
 
     /// Where an allowance was given before any renewal of it.
-    fn first_giving(&self, id: &str) -> Option<&Record> {
-        let replaced = |giving: &&Record| {
+    fn first_giving(&self, id: &str) -> Option<&PastAction> {
+        let replaced = |giving: &&PastAction| {
             let id = giving.detail.0["replaces"].as_str()?;
             self.of("allowed", id).first()
         };
@@ -217,7 +217,7 @@ impl History {
 
 /// An entry that the audit does not know was written straight into the store, by someone who could
 /// as well have used the terminal.
-fn audience_of(record: Option<&Record>) -> Audience {
+fn audience_of(record: Option<&PastAction>) -> Audience {
     match record.map(|record| &record.thread_id) {
         Some(thread) if thread.platform() != Some(Platform::Terminal) => {
             Audience::Thread(thread.clone())
