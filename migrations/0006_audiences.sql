@@ -16,3 +16,7 @@ CREATE TABLE countersign_disputes (
 INSERT INTO countersign_disputes (saved_id, audience, note)
 SELECT id, '', dispute FROM countersign_saved WHERE dispute IS NOT NULL;
 ALTER TABLE countersign_saved DROP COLUMN dispute;
+
+-- Every question tallies the times, to see whether the saved queries have changed.
+DROP INDEX countersign_saved_warehouse;
+CREATE INDEX countersign_saved_warehouse ON countersign_saved (warehouse, saved_ms);

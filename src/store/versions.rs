@@ -23,7 +23,7 @@ pub struct RowTally {
 }
 
 impl Store {
-    /// One read, which indexes alone can answer but for the saved queries.
+    /// One read, which indexes alone can answer.
     pub async fn versions(&self, database: &str) -> Result<Versions> {
         let select = sql!(
             "SELECT 1 AS place, count(*) AS count, CAST(sum(saved_ms) AS BIGINT) AS sum_of_times
