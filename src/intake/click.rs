@@ -14,6 +14,7 @@ use crate::ids::{ChannelId, Platform, ThreadId};
 use crate::render::{self, Limits, Message};
 use crate::runtime::run_on;
 use crate::schedule::Timetable;
+use crate::store::Decided;
 use crate::turn::people::{Actor, Person};
 use crate::turn::{Act, ActRefusal, Action, Button, EarlierAct, State, Ticket, Turn};
 
@@ -147,25 +148,52 @@ async fn check_edit(bot: Arc<Bot>, turn: Turn, by: Person, sql: String) -> Resul
     .await
 }
 
+/// The platform is asked who can read the thread only if the act leaves something behind.
 async fn act(
     bot: &Arc<Bot>,
     chat: &dyn Chat,
     click: &Click,
     act: Act,
 ) -> Result<Result<Turn, ActRefusal>> {
+    let Some(thread) = thread_of(bot, click).await? else {
+        return Ok(Err(ActRefusal::Stale));
+    };
+    let ticket = &click.button.ticket;
+    if act.action() == Action::ShareWithEveryone && is_outdated_offer(bot, ticket).await? {
+        let reason = "That entry has since been removed, replaced, disputed or shared.";
+        return Ok(Err(ActRefusal::Declined(reason.to_owned())));
+    }
+    let mut outcome = record(bot, click, &thread, act.clone(), None).await?;
+    if matches!(outcome, Err(ActRefusal::AudienceUnknown))
+        && let Some(address) = bot.store.address_of(&thread).await?
+    {
+        let audience = AudienceFinder::new(chat).of(&thread, &address).await?;
+        outcome = record(bot, click, &thread, act, Some(audience)).await?;
+    }
+    let label = if outcome.is_ok() {
+        "accepted"
+    } else {
+        "refused"
+    };
+    bot.telemetry.metrics.clicks.add(label, 1);
+    Ok(outcome
+        .inspect(|decided| bot.wake_after_act(decided))
+        .map(|decided| decided.turn))
+}
+
+/// Decides the act under the thread's lock.
+async fn record(
+    bot: &Arc<Bot>,
+    click: &Click,
+    thread: &ThreadId,
+    act: Act,
+    audience: Option<Audience>,
+) -> Result<Result<Decided, ActRefusal>> {
     let (Ok(Actor { person, .. }) | Err((person, _))) = &click.actor;
     let bot_at_decision = bot.clone();
     let actor = click.actor.clone();
     let place = click.place.clone();
-    let Some(thread) = thread_of(bot, click).await? else {
-        return Ok(Err(ActRefusal::Stale));
-    };
     let ticket = click.button.ticket.clone();
-    if act.action() == Action::ShareWithEveryone && is_outdated_offer(bot, &ticket).await? {
-        let reason = "That entry has since been removed, replaced, disputed or shared.";
-        return Ok(Err(ActRefusal::Declined(reason.to_owned())));
-    }
-    let audience = audience_for(bot, chat, &thread, &ticket, &act).await?;
     let decide = move |turn: &Turn, now_ms| {
         let bot = bot_at_decision;
         let actor = actor.map_err(|(_, reason)| ActRefusal::Unverified(reason))?;
@@ -184,6 +212,11 @@ async fn act(
                 "this channel no longer has that database".to_owned(),
             ));
         }
+        let audience = match audience {
+            Some(audience) => audience,
+            None if turn.would_keep_something(&act) => return Err(ActRefusal::AudienceUnknown),
+            None => Audience::Thread(turn.thread.clone()),
+        };
         turn.decide(
             &actor,
             &ticket,
@@ -193,21 +226,9 @@ async fn act(
             now_ms,
         )
     };
-    let outcome = bot
-        .store
-        .record_act(&thread, person, &click.button, decide)
-        .await?;
-    bot.telemetry.metrics.clicks.add(
-        if outcome.is_ok() {
-            "accepted"
-        } else {
-            "refused"
-        },
-        1,
-    );
-    Ok(outcome
-        .inspect(|decided| bot.wake_after_act(decided))
-        .map(|decided| decided.turn))
+    bot.store
+        .record_act(thread, person, &click.button, decide)
+        .await
 }
 
 /// Whether the entry that a button would share no longer stands as its post shows it.
@@ -225,31 +246,6 @@ async fn is_outdated_offer(bot: &Bot, ticket: &Ticket) -> Result<bool> {
     let reader = Reader::of_thread(&turn.thread, &address);
     let current = bot.private_entry(source, &reader, &offered.id).await?;
     Ok(current.as_ref() != Ok(offered))
-}
-
-/// Those who can read the thread now. The platform is asked only about an act that leaves something
-/// behind for later questions.
-async fn audience_for(
-    bot: &Bot,
-    chat: &dyn Chat,
-    thread: &ThreadId,
-    ticket: &Ticket,
-    act: &Act,
-) -> Result<Audience> {
-    let is_kept = match act {
-        Act::Press(Action::Save | Action::Replace | Action::AlwaysAllow)
-        | Act::Dispute(_)
-        | Act::Allow(_) => true,
-        Act::Press(Action::Approve) => {
-            let turn = bot.store.turn(&ticket.turn).await?;
-            turn.is_some_and(|turn| turn.approval_is_kept())
-        }
-        Act::Press(_) | Act::Edit(_) | Act::Revise(_) | Act::Reject(_) | Act::Schedule(_) => false,
-    };
-    if is_kept && let Some(address) = bot.store.address_of(thread).await? {
-        return Ok(AudienceFinder::new(chat).of(thread, &address).await?);
-    }
-    Ok(Audience::Thread(thread.clone()))
 }
 
 /// The review channel can decide only what was announced in it.

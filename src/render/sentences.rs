@@ -280,6 +280,7 @@ impl fmt::Display for ActRefusal {
             Self::GroupsUnknown => f.write_str(
                 "I could not check who the approvers are just now. Please try again in a minute.",
             ),
+            Self::AudienceUnknown => f.write_str("I could not find out who can read this thread."),
             Self::NeedsSecondPerson => f.write_str(
                 "This needs a second person: neither the asker nor the author of the SQL may \
                  approve it.",

@@ -90,7 +90,7 @@ impl Store {
         transaction.await
     }
 
-    /// Puts a person's act to the turn as it stands under the lock. A refusal is audited too.
+    /// Puts a person's act to the turn as it stands under the lock. A final refusal is audited too.
     ///
     /// # Errors
     /// After a failure the decision may or may not have been recorded. A second try finds out.
@@ -118,6 +118,9 @@ impl Store {
                         effect: Effect::Give(giving),
                         ..
                     }) if giving.needs_context() => Ok((Continue(giving), Vec::new())),
+                    Err(refusal @ ActRefusal::AudienceUnknown) => {
+                        Ok((Break(Err(refusal)), Vec::new()))
+                    }
                     judged => {
                         let outcome = thread.apply_or_audit_refusal(&person, &button, judged)?;
                         Ok((Break(outcome), thread.into_writes()?))

@@ -97,11 +97,19 @@ impl Turn {
         Ok(turn_move.change)
     }
 
-    /// Whether approving it would teach or allow something, beside running anything.
-    pub fn approval_is_kept(&self) -> bool {
-        match &self.state {
-            State::AwaitingLesson { .. } => true,
-            _ => self.revision().is_some_and(|own| own.draft.grant.is_some()),
+    /// Whether the act would save, teach, dispute or allow something for later questions.
+    pub fn would_keep_something(&self, act: &Act) -> bool {
+        match act {
+            Act::Press(Action::Save | Action::Replace | Action::AlwaysAllow)
+            | Act::Dispute(_)
+            | Act::Allow(_) => true,
+            Act::Press(Action::Approve) => {
+                matches!(self.state, State::AwaitingLesson { .. })
+                    || self.revision().is_some_and(|own| own.draft.grant.is_some())
+            }
+            Act::Press(_) | Act::Edit(_) | Act::Revise(_) | Act::Reject(_) | Act::Schedule(_) => {
+                false
+            }
         }
     }
 

@@ -11,6 +11,8 @@ pub enum ActRefusal {
     NotInvolved,
     /// The platform could not say who is in an approvers' group.
     GroupsUnknown,
+    /// The act is to be tried again, once the platform has said who can read the thread.
+    AudienceUnknown,
     NeedsSecondPerson,
     WriteInTerminal,
     NeedsReviewChannel,
