@@ -46,12 +46,17 @@ pub fn judge(
     let is_hidden = |visibility| visibility == Visibility::Hidden;
     let passes_any = output.known.iter().any(|field| is_hidden(field.visibility));
     // A column that matches no field has been renamed by the engine, and may be any of them.
-    let may_hold_one = |name: &&String| {
+    let may_hold_one = |name: &str| {
         let fields = output.known.iter();
         let mut namesakes = fields.filter(|field| field.name.eq_ignore_ascii_case(name));
         namesakes.clone().next().is_none() || namesakes.any(|field| is_hidden(field.visibility))
     };
-    let columns = view.columns.iter().map(|column| &column.name);
-    let credentials = columns.filter(may_hold_one).filter(|_| passes_any).cloned();
+    // MySQL leaves a view's own list of column names out of its definition.
+    let is_aligned = view.columns.len() == output.known.len();
+    let stands_for_one = |at: usize| is_aligned && is_hidden(output.known[at].visibility);
+    let columns = view.columns.iter().enumerate();
+    let credentials = columns
+        .filter(|(at, column)| passes_any && (stands_for_one(*at) || may_hold_one(&column.name)))
+        .map(|(_, column)| column.name.clone());
     Some((reading, credentials.collect()))
 }
