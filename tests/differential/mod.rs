@@ -7,6 +7,7 @@
 mod copies;
 mod grammar;
 mod judge;
+mod pinned;
 
 use std::sync::Arc;
 
