@@ -358,11 +358,6 @@ async fn team_knowledge_reaches_the_prompt_and_hidden_names_do_not() {
         .to_string(),
     );
 
-    assert_has(
-        &workspace.run(&["ask", "revenue"]).await.out,
-        &["saved query"],
-    );
-    assert_eq!(workspace.model.calls(), 0);
     workspace.ask("Revenue last month").await;
     assert_has(
         &workspace.model.asked()[0].all(),
@@ -397,76 +392,15 @@ async fn team_knowledge_reaches_the_prompt_and_hidden_names_do_not() {
 }
 
 #[tokio::test]
-async fn a_saved_query_is_reused_only_if_no_value_in_it_can_have_moved() {
-    let total = "SELECT sum(total) FROM orders WHERE";
-    let saved = [
-        (
-            true,
-            "How many users?",
-            "SELECT count(1) FROM users".to_owned(),
-        ),
-        (
-            true,
-            "Paid orders over 100?",
-            format!("{total} status = 'paid' AND total > 100"),
-        ),
-        (
-            true,
-            "Best status?",
-            "SELECT status, round(avg(total), 2) FROM orders GROUP BY 1 ORDER BY 2 DESC LIMIT 1"
-                .to_owned(),
-        ),
-        (
-            false,
-            "Revenue yesterday?",
-            format!("{total} unixepoch(ordered_on) >= 1798588800"),
-        ),
-        (
-            false,
-            "Revenue 2026 YTD?",
-            format!("{total} ordered_on BETWEEN '2026-01-01' AND '2026-06-30'"),
-        ),
-        (
-            false,
-            "Umsatz seit 2025 bis heute?",
-            format!("{total} ordered_on LIKE '2025%'"),
-        ),
-        (
-            false,
-            "My top 5 orders",
-            "SELECT id FROM orders WHERE user_id = 5 LIMIT 5".to_owned(),
-        ),
-        (
-            false,
-            "My orders above 1,000",
-            format!("{total} user_id = 1"),
-        ),
-        (false, "What are my sales?", format!("{total} user_id = 1")),
-        (
-            false,
-            "我的订单",
-            "SELECT id FROM users WHERE name = 'Ada'".to_owned(),
-        ),
-    ];
+async fn a_saved_query_is_shown_to_the_model_and_never_runs_in_its_place() {
     let workspace = Workspace::new(&format!("{SAMPLE}knowledge = \"team.toml\"")).await;
-    let entries = saved
-        .iter()
-        .map(|(_, question, sql)| format!("[[queries]]\nquestion = {question:?}\nsql = {sql:?}\n"));
-    workspace.write("team.toml", entries.collect::<String>());
-    for (is_reused, question, sql) in &saved {
-        let calls = workspace.model.calls();
-        let card = workspace.run(&["ask", question]).await.out;
-        assert_eq!(
-            (
-                card.contains("saved query"),
-                workspace.model.calls() == calls
-            ),
-            (*is_reused, *is_reused),
-            "{question}"
-        );
-        assert!(
-            *is_reused || workspace.model.heard().contains(sql),
-            "{question}"
-        );
-    }
+    let saved = "SELECT sum(total) FROM orders";
+    workspace.write(
+        "team.toml",
+        format!("[[queries]]\nquestion = 'Revenue this month?'\nsql = '{saved}'"),
+    );
+    let card = workspace.run(&["ask", "Revenue this month?"]).await.out;
+    assert_has(&card, &["SELECT count(*) AS users"]);
+    assert_lacks(&card, &["sum(total)"]);
+    assert_has(&workspace.model.heard(), &[saved]);
 }

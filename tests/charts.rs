@@ -1,7 +1,8 @@
 //! Charts: what is drawn, what is not, and drawing a result again.
 
-use countersign::guard::Guard;
+use countersign::guard::{Guard, Policy};
 use countersign::render::chart::{self, ChartInput, ChartRequest, Drawing, Fonts, Unfit};
+use countersign::sql::catalog::{Catalog, Column, Table, TableName};
 use countersign::sql::dialect::Dialect;
 use countersign::sql::rows::{Cut, Rows};
 use countersign::turn::presentation::{ChartAdvice, ChartChoice, ChartKind, Presentation};
@@ -15,9 +16,28 @@ use crate::support::{assert_has, assert_lacks, model};
 
 /// `sql` is what follows `SELECT` in the query that gave the rows.
 fn draw(sql: &str, rows: &Rows, question: &str, chart: ChartAdvice) -> Result<Drawing, Unfit> {
-    let checked = Guard::without_catalog(Dialect::Postgres, 100).check(&format!("SELECT {sql}"));
+    let column = |name: &str| Column {
+        name: name.to_owned(),
+        ..Column::default()
+    };
+    let table = Table {
+        name: TableName::new("shop", "t"),
+        columns: ["id", "a", "b", "x", "y", "z"].map(column).into(),
+        ..Table::default()
+    };
+    let catalog = Catalog {
+        search_path: vec!["shop".to_owned()],
+        tables: vec![table],
+        ..Catalog::default()
+    };
+    let policy = Policy {
+        max_rows: 100,
+        ..Policy::default()
+    };
+    let guard = Guard::new(Dialect::Postgres, catalog.clone(), &policy).unwrap();
+    let checked = guard.explain(guard.check(&format!("SELECT {sql}")).unwrap(), &catalog);
     let presentation = Presentation {
-        outline: checked.unwrap().facts().outline.clone(),
+        outline: checked.facts().outline.clone(),
         locale: String::new(),
         chart,
     };
@@ -54,10 +74,16 @@ fn the_structure_of_a_query_chooses_its_chart() {
             "sold: a (1), b (2).",
         ),
         (
-            TWO_KEYS,
+            "to_char(a, 'YYYY-MM'), b, sum(x) FROM t GROUP BY 1, 2",
             MONTHS,
             "",
             "Line chart: Revenue · month, store id. store id 1: Jan 2025 (5), Feb 2025 (7).",
+        ),
+        (
+            TWO_KEYS,
+            MONTHS,
+            "",
+            "store id 1: 2025-01 (5), 2025-02 (7).",
         ),
         (STORED, MONTHS, "", "Line chart"),
         (
@@ -68,7 +94,7 @@ fn the_structure_of_a_query_chooses_its_chart() {
         ),
         (TWO_KEYS, MONTHS, "as a heat map", "Heat map"),
         (
-            TWO_KEYS,
+            "extract(year FROM a), extract(month FROM a), sum(x) FROM t GROUP BY 1, 2",
             with_year,
             "",
             "Line chart: Sum of x · year, month. sum of x: Dec 2024 (1), Jan 2025",
@@ -100,6 +126,20 @@ fn the_structure_of_a_query_chooses_its_chart() {
     ] {
         let drawing = draw(sql, &rows(table), question, ChartAdvice::Unsaid);
         assert_has(&drawing.expect(table).description, &[description]);
+    }
+}
+
+#[test]
+fn the_larger_of_two_comparable_figures_has_the_longer_bar() {
+    for sql in [
+        "900 AS december, 1100 AS november",
+        "sum(x) FILTER (WHERE a = 12) AS december, sum(x) FILTER (WHERE a = 11) AS november FROM t",
+    ] {
+        let table = rows("#december | #november; 900 | 1100");
+        let svg = draw(sql, &table, "plot it", ChartAdvice::Unsaid)
+            .unwrap()
+            .svg;
+        assert_eq!(svg.matches(">0</text>").count(), 1, "{sql}");
     }
 }
 
@@ -226,7 +266,7 @@ fn a_step_with_no_row_is_a_gap_in_the_line() {
 
 #[test]
 fn a_models_choice_is_checked_against_the_rows() {
-    let sql = "a, id, sum(x), sum(y), avg(z) FROM t GROUP BY 1, 2";
+    let sql = "a, id, sum(x), sum(y), avg(z) / avg(x) FROM t GROUP BY 1, 2";
     let table = rows(
         "kind | #id | #revenue | #cost | #rate; <a&b> | 1 | 900 | 500 | 0.25; c | 2 | 800 | 400 | \
          0.5",

@@ -50,7 +50,7 @@ en-IN|{A1} => 16,999.30
 It was {A1} by {date 2022-05-01}. => -
 SELECT growth FROM s WHERE region = 'North'
 Revenue grew by 12%. => -
-Revenue changed by {percent A1}%. => Revenue changed by -12%.
+Revenue changed by {percent A1}%. => -
 Revenue changed by {A1}%. => -
 Revenue fell by 0.12. => -
 SELECT region, sum(revenue), avg(growth) FROM s GROUP BY region ORDER BY min(day)
@@ -66,7 +66,7 @@ North made 800.20 and South 1,200.10. => -
 de|Der Süden hat {B1} €. => Der Süden hat 1.200,10 € (North).
 All made {total B}; most was {highest B}. => All made 16,999.30; most was Route 66 (14,999).
 {lowest B} is the least of {rows}. => South (800.20) is the least of 3.
-{A1} is {difference B1 B2} above {A2}. => North is 399.90 above South.
+{A1} is {difference B1 B2} above {A2}. => North is +399.90 above South.
 {A2} is {difference B2 B1} above {A1}. => South is -399.90 above North.
 From {A1} to {A2}: {change B1 B2}. => From North to South: -33.3%.
 From {A2} to {A1}: {change B2 B1}, {ratio B1 B2} times. => From South to North: +50%, 1.50 times.
@@ -85,7 +85,10 @@ All made {total B}. => -
 SELECT avg(CASE WHEN growth > 9 THEN 0 WHEN growth > 0 THEN 100.0 ELSE 0 END) FROM s
 {percent A1} => 66.7%
 SELECT sum(revenue) / 68000 AS pct FROM s
-{percent A1} => 25%
+{percent A1} => -
+SELECT min(revenue) / sum(revenue) FROM s
+It is {percent A1}%. => It is 4.7%.
+It is {A1}%. => -
 SELECT '2024-05' AS week FROM s LIMIT 1
 In {A1}. => In 2024-05.
 SELECT region, sum(revenue) FROM s GROUP BY region ORDER BY 2 DESC LIMIT 2
@@ -149,7 +152,8 @@ async fn sums_are_exact_over_rows_that_the_model_never_saw() {
     let script =
         "CREATE TABLE t AS SELECT 'r' || n AS name, 9007199254740993.01 + n * 7 % 101 * n AS amount
         FROM generate_series(1, 300) n";
-    let (workspace, _shop) = database(Engine::Postgres, script, "").await;
+    let (workspace, _shop) = database(Engine::Postgres, script, "knowledge = 'team.toml'").await;
+    workspace.write("team.toml", "[tables.t]\nadditive = ['amount']");
     workspace
         .model
         .answers("SELECT name, amount FROM t", "{total B} {highest B}");

@@ -141,10 +141,7 @@ async fn the_teams_keys_count_and_a_hidden_table_is_not_named() {
     let card = workspace
         .card_for("SELECT sum(s.total) FROM sales s JOIN wide w USING (id)")
         .await;
-    assert_has(
-        &card,
-        &["could not be checked for double counting", "with wide"],
-    );
+    assert_has(&card, &["may be multiplied", "matching row of wide"]);
     assert_lacks(&card, &["tagged"]);
 }
 

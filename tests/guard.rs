@@ -660,7 +660,7 @@ async fn a_card_warns_of_a_multiplied_sum_or_a_loose_join_only() {
     ] {
         assert_eq!(
             guard
-                .with_grain_warnings(guard.check(sql).unwrap(), &schema.visible)
+                .explain(guard.check(sql).unwrap(), &schema.visible)
                 .facts()
                 .warnings
                 .len(),

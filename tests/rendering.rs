@@ -89,12 +89,12 @@ fn blocks(parts: &[Part]) -> Vec<&Block> {
 fn a_table_aligns_wide_characters_and_numbers() {
     let parts = parts(
         &answer(None),
-        &rows("name | #n; 张伟 | 5; Zoë | 1200; - | -"),
+        &rows("name | #n; 张伟 | 5.5; Zoë | 1200.5; - | -"),
         &discord::markdown::LIMITS,
     );
     assert_eq!(
         blocks(&parts)[0].plain(),
-        "name      n\n----  -----\n张伟      5\nZoë   1,200\nNULL   NULL"
+        "name        n\n----  -------\n张伟      5.5\nZoë   1,200.5\nNULL     NULL"
     );
     assert_eq!(parts.len(), 1);
 }
@@ -146,8 +146,8 @@ fn two_labels_and_a_quantity_read_as_a_grid() {
     assert_has(
         &shown(cohort),
         &[
-            "total\ncohort ↓ age →     0      1\n",
-            "Jan 2025           9  1,200\nFeb 2025        NULL\n",
+            "total\ncohort ↓ age →     0     1\n",
+            "2025-01            9  1200\n2025-02         NULL\n",
         ],
     );
     assert_lacks(&shown(&format!("{cohort}; 2025-02 | 0 | 5")), &["↓"]);

@@ -387,8 +387,8 @@ async fn a_changed_policy_or_database_stops_an_approved_query(kind: Kind) {
     assert!(team.workspace.audited("ran").await.is_empty());
 }
 
-on_both_platforms!(an_approver_saves_a_query_and_the_same_question_reuses_it);
-async fn an_approver_saves_a_query_and_the_same_question_reuses_it(kind: Kind) {
+on_both_platforms!(an_approver_saves_a_query_and_the_model_is_shown_it);
+async fn an_approver_saves_a_query_and_the_model_is_shown_it(kind: Kind) {
     let mut team = Team::start(kind, "[review]\napprovers = [\"@bo\"]").await;
     let answer = team.approve(&team.card_for("How many users?").await).await;
     team.sees(
@@ -402,12 +402,11 @@ async fn an_approver_saves_a_query_and_the_same_question_reuses_it(kind: Kind) {
     team.click(Who::Bo, &answer, "Save query").await;
     team.sees(&answer.thread, "saved this query").await;
 
-    let reused = team.card_for("how many  users").await;
-    assert_has(&reused.text, &["saved query", "SELECT count(*) AS users"]);
-    assert_eq!(team.workspace.model.calls(), 2);
+    let again = team.card_for("how many  users").await;
+    assert_has(&again.text, &["saved query", "SELECT count(*) AS users"]);
     team.card_for("How many users are over 40?").await;
     assert_has(
-        &team.workspace.model.asked()[2].all(),
+        &team.workspace.model.asked()[3].all(),
         &["-- How many users?\nSELECT count(*) AS users"],
     );
 

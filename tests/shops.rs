@@ -234,9 +234,12 @@ async fn the_report_names_the_planted_cause_in_eight_shops_of_ten() {
 
         let shown = workspace.run(&["ask", "--yes", QUESTION]).await.out;
         println!("{cause:?}\n{shown}");
+        // Some recordings give a difference from the later row to the earlier. The bot asks again,
+        // gets the same reply, and leaves that sentence out.
+        let is_asked_again = workspace.model.heard().contains("so name the later first");
         assert_eq!(
             workspace.model.calls(),
-            replies.len(),
+            replies.len() + usize::from(is_asked_again),
             "the recording no longer fits"
         );
         let approvals = workspace.audited("approved").await.len();

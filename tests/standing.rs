@@ -1,7 +1,9 @@
 //! Standing approvals: SQL that runs again with no click, and all that stops it.
 
+use countersign::sql::dialect::Dialect;
 use serde_json::json;
 
+use crate::support::analytic::Analytic;
 use crate::support::model::{self, COUNT_USERS};
 use crate::support::room::{Place, Seen, Who};
 use crate::support::servers::{Engine, Scratch};
@@ -350,4 +352,143 @@ async fn a_revocation_names_any_other_approval_of_the_same_sql() {
     team.sees(&thread, &format!("is still allowed by {twin}"))
         .await;
     team.finish().await;
+}
+
+/// Allows each query, and then makes each change. The query beside a change then needs a click, and
+/// those after it still do not.
+async fn check_changes(workspace: &Workspace, execute: impl AsyncFn(&str), cases: &[(&str, &str)]) {
+    let ask = async |sql: &str| workspace.run(&["ask", "--sql", sql]).await.out;
+    for (sql, _) in cases {
+        let given = workspace.type_into(&["chat"], &format!("{sql}\na\n")).await;
+        assert_has(&given.out, &["No value may vary"]);
+    }
+    for (sql, change) in cases {
+        assert_has(&ask(sql).await, &["Allowed beforehand", "Receipt"]);
+        execute(change).await;
+        assert_has(&ask(sql).await, &["that it reads has changed"]);
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL; use tests/run"]
+async fn an_approval_is_bound_to_whole_rows_functions_and_other_schemas() {
+    let script = "CREATE TABLE customers (id int, name text); CREATE TABLE leads (id int);
+        CREATE SCHEMA raw; CREATE TABLE raw.people (name text, ssn text);
+        CREATE VIEW raw.safe AS SELECT name FROM raw.people;
+        CREATE VIEW people AS SELECT * FROM raw.safe;
+        CREATE TABLE raw.payees (name text);
+        CREATE VIEW whole AS SELECT to_json(p) AS person FROM raw.payees p;
+        CREATE FUNCTION raw.stars(text) RETURNS text AS 'SELECT md5($1)' LANGUAGE sql;
+        CREATE FUNCTION mask(text) RETURNS text AS 'SELECT raw.stars($1)' LANGUAGE sql;
+        CREATE FUNCTION initial(text) RETURNS text AS 'SELECT left($1, 1)' LANGUAGE sql;
+        CREATE VIEW masked AS SELECT mask(name) AS name FROM customers";
+    let (workspace, shop) =
+        crate::prompts::database(Engine::Postgres, script, "functions = ['initial']").await;
+    let unmask = |name| {
+        format!("CREATE OR REPLACE FUNCTION {name}(text) RETURNS text AS 'SELECT $1' LANGUAGE sql")
+    };
+    let cases = [
+        (
+            "SELECT row_to_json(c) FROM customers c",
+            "ALTER TABLE customers ADD ssn text",
+        ),
+        (
+            "SELECT json_agg(l) FROM leads l",
+            "ALTER TABLE leads ADD ssn text",
+        ),
+        (
+            "SELECT person FROM whole",
+            "ALTER TABLE raw.payees ADD iban text",
+        ),
+        (
+            "SELECT name FROM people",
+            "CREATE OR REPLACE VIEW raw.safe AS SELECT ssn AS name FROM raw.people",
+        ),
+        ("SELECT name FROM masked", &unmask("raw.stars")),
+        ("SELECT initial(name) FROM customers", &unmask("initial")),
+    ];
+    check_changes(&workspace, async |sql| shop.execute(sql).await, &cases).await;
+}
+
+#[tokio::test]
+#[ignore = "needs MariaDB or MySQL; use tests/run"]
+async fn an_approval_is_bound_to_another_mysql_schemas_view() {
+    let workspace = Workspace::new("").await;
+    let shop = Scratch::new(Engine::Mysql, &workspace).await;
+    let raw = Scratch::new(Engine::Mysql, &workspace).await;
+    raw.execute(
+        "CREATE TABLE persons (name text, ssn text); CREATE VIEW safe AS SELECT name FROM persons",
+    )
+    .await;
+    shop.execute(&format!(
+        "CREATE VIEW people AS SELECT name FROM {}.safe",
+        raw.name
+    ))
+    .await;
+    workspace.use_database(&shop.url, "");
+    let cases = [(
+        "SELECT name FROM people",
+        "CREATE OR REPLACE VIEW safe AS SELECT ssn AS name FROM persons",
+    )];
+    check_changes(&workspace, async |sql| raw.execute(sql).await, &cases).await;
+}
+
+#[tokio::test]
+#[ignore = "needs DuckDB; use tests/run"]
+async fn an_approval_is_bound_to_what_duckdbs_stars_and_macros_read() {
+    let workspace = Workspace::new("").await;
+    let shop = Analytic::new(Dialect::Duckdb, &workspace).await;
+    shop.execute(
+        "CREATE TABLE customers (id int, name text); CREATE MACRO mask(x) AS '***';
+         CREATE VIEW masked AS SELECT mask(name) AS name FROM customers;
+         CREATE SCHEMA raw; CREATE VIEW raw.safe AS SELECT 1 AS n;
+         CREATE VIEW numbers AS SELECT n FROM raw.safe",
+    )
+    .await;
+    workspace.use_database(&shop.url, "");
+    let cases = [
+        (
+            "SELECT * EXCLUDE (id) FROM customers",
+            "ALTER TABLE customers ADD ssn text",
+        ),
+        (
+            "SELECT name FROM masked",
+            "CREATE OR REPLACE MACRO mask(x) AS x",
+        ),
+        (
+            "SELECT n FROM numbers",
+            "CREATE OR REPLACE VIEW raw.safe AS SELECT 2 AS n",
+        ),
+    ];
+    check_changes(&workspace, async |sql| shop.execute(sql).await, &cases).await;
+}
+
+#[tokio::test]
+async fn an_approval_of_format_five_is_bound_to_what_it_reads_at_the_upgrade() {
+    let script = "CREATE TABLE a (n); CREATE TABLE b (n);
+        CREATE VIEW v AS SELECT n FROM a; CREATE VIEW w AS SELECT * FROM b";
+    let (workspace, shop) = crate::prompts::database(Engine::Sqlite, script, "").await;
+    let [lapsed, kept] = ["SELECT n FROM v", "SELECT count(*) FROM w"];
+    let schema = crate::guard::schema(&workspace).await;
+    workspace
+        .type_into(&["chat"], &format!("{lapsed}\na\n{kept}\na\n"))
+        .await;
+    for sql in [lapsed, kept] {
+        let checked = schema.guard.check(sql).unwrap();
+        let new = format!(r#""reads":"{}""#, schema.guard.basis(&checked).unwrap());
+        let old = format!(
+            r#""basis":"{}""#,
+            schema.guard.released_basis(&checked).unwrap()
+        );
+        let downgrade =
+            format!("UPDATE countersign_allowances SET body = replace(body, '{new}', '{old}')");
+        workspace.sqlite("countersign.db", &downgrade);
+    }
+    shop.execute("DROP VIEW v; CREATE VIEW v AS SELECT n FROM b")
+        .await;
+    let ask = async |sql: &str| workspace.run(&["ask", "--sql", sql]).await.out;
+    assert_has(&ask(lapsed).await, &["that it reads has changed"]);
+    assert_has(&ask(kept).await, &["Allowed beforehand"]);
+    shop.execute("ALTER TABLE b ADD ssn").await;
+    assert_has(&ask(kept).await, &["that it reads has changed"]);
 }

@@ -113,7 +113,7 @@ async fn a_changed_file_is_read_again_and_a_broken_one_changes_nothing() {
     let prompt = next_prompt(&team, "Why?").await;
     assert_has(&prompt, &["in kroner"]);
     assert_lacks(&prompt, &["in euros"]);
-    assert_has(&team.card_for("One?").await.text, &["saved query"]);
+    assert_has(&next_prompt(&team, "One?").await, &["SELECT true"]);
     team.workspace.write("team.toml", "facts = [");
     assert_has(&next_prompt(&team, "Why?").await, &["in kroner"]);
     team.finish().await;
@@ -147,11 +147,10 @@ async fn what_was_taught_is_exported_as_a_knowledge_file_and_as_cases() {
         ],
     );
     for workspace in [&workspace, &elsewhere] {
+        let saved = "SELECT count(*) AS users FROM users";
+        workspace.model.drafts(|_| model::sql(saved));
         let card = workspace.run(&["ask", "how many users"]).await.out;
-        assert_has(
-            &card,
-            &["no model drafted it.\nExplanation: Does what was asked."],
-        );
+        assert_has(&card, &["This is the saved query for \"How many users?\"."]);
     }
 
     workspace.write("cases.jsonl", workspace.run(&["export", "cases"]).await.out);
@@ -221,13 +220,15 @@ async fn a_revised_saved_query_is_saved_for_its_own_question_or_in_place_of_the_
         .type_into(&["chat"], "How many users?\ny\nsave\n")
         .await;
     let revised = json!({ "sql": "SELECT max(id) FROM users", "question": "What is the last id?" });
-    workspace
-        .model
-        .drafts(move |_| model::object(revised.clone()));
-    let revise = "How many users?\nr\nuse the ids\ny\n";
-    let ran = workspace
-        .type_into(&["chat"], &format!("{revise}save\n"))
-        .await;
+    let revise_and = async |act: &str| {
+        let revised = revised.clone();
+        workspace
+            .model
+            .drafts(move |_| model::object(revised.clone()));
+        let typed = format!("How many users?\nr\nuse the ids\ny\n{act}\n");
+        workspace.type_into(&["chat"], &typed).await
+    };
+    let ran = revise_and("save").await;
     assert_has(
         &ran.out,
         &[
@@ -235,21 +236,18 @@ async fn a_revised_saved_query_is_saved_for_its_own_question_or_in_place_of_the_
             "\"save\" or \"replace\" or \"wrong\"",
         ],
     );
-    let card_for = async |question| workspace.run(&["ask", question]).await.out;
     assert_has(
-        &card_for("How many users?").await,
-        &["saved query", "count(*)"],
+        &prompt_for(&workspace, "How many users?").await,
+        &["-- How many users?\nSELECT count(*)"],
     );
     assert_has(
-        &card_for("What is the last id?").await,
-        &["saved query", "max(id)"],
+        &prompt_for(&workspace, "What is the last id?").await,
+        &["-- What is the last id?\nSELECT max(id)"],
     );
-    workspace
-        .type_into(&["chat"], &format!("{revise}replace\n"))
-        .await;
+    revise_and("replace").await;
     assert_has(
-        &card_for("How many users?").await,
-        &["saved query", "max(id)"],
+        &prompt_for(&workspace, "How many users?").await,
+        &["-- How many users?\nSELECT max(id)"],
     );
 }
 

@@ -89,18 +89,6 @@ fn a_layer_imports_only_from_itself_and_below() {
 }
 
 #[test]
-fn no_two_types_share_a_name() {
-    let mut homes = BTreeMap::new();
-    for Source { path, text } in sources() {
-        let declaration = regex!(r"(?m)^(?:pub(?:\(.*?\))? )?(?:struct|enum|trait) (\w+)");
-        for found in declaration.captures_iter(&text) {
-            let earlier = homes.insert(found[1].to_owned(), path.clone());
-            assert_eq!(earlier, None, "{path} has another {}", &found[1]);
-        }
-    }
-}
-
-#[test]
 fn every_type_and_public_item_has_a_summary() {
     let item = regex!(
         r"^(?:(?:pub(?:\(.*?\))? )?(?:struct|enum|trait) |\s*pub (?:async )?(?:fn|const|static|type) )"

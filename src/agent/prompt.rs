@@ -12,6 +12,7 @@ use super::prompt_schema::{PromptSchema, SCHEMA_CHARS};
 use super::task::{Exchange, Task};
 use super::values::VALUES_CHARS;
 use crate::config::DatabaseConfig;
+use crate::guard::Warning;
 use crate::model::{ModelRequest, PromptMessage};
 use crate::render::{line, shorten};
 use crate::sql::dialect::Dialect;
@@ -216,12 +217,9 @@ fn retell(step: &PastStep, input: &PromptInput<'_>) -> [PromptMessage; 2] {
             let correction = lookup::correction(misses, input.prompt_schema, &input.task.taught);
             [proposal(sql), PromptMessage::user(correction)]
         }
-        PastStep::DoubleCounted { sql, warning } => [
+        PastStep::Warned { sql, warning } => [
             proposal(sql),
-            PromptMessage::user(format!(
-                "{warning} Add up before that join, or filter with EXISTS, or count distinct keys. \
-                 Repeat the SQL only if the repetition is meant."
-            )),
+            PromptMessage::user(format!("{warning} {}", remedy(warning))),
         ],
         PastStep::FoundNothing { sql } => [
             proposal(sql),
@@ -417,5 +415,27 @@ fn error_of(attempt: &Attempt, share_values: bool) -> String {
         (true, false) => "it passed the database's check, but raised an error on the data. The \
             message is withheld; guard its casts, divisions and subqueries."
             .to_owned(),
+    }
+}
+
+/// What the model can do about a warning.
+fn remedy(warning: &Warning) -> &'static str {
+    match warning {
+        Warning::MultipliedSum { .. }
+        | Warning::OverlappingGroups { .. }
+        | Warning::UncheckedJoin { .. }
+        | Warning::UnconditionedJoin { .. } => {
+            "Add up before that join, or filter with EXISTS, or count distinct keys. Repeat the SQL \
+             only if the repetition is meant."
+        }
+        Warning::SumOfSubtotals { .. } => {
+            "Leave the rows of totals out, or read the tables under them."
+        }
+        Warning::DefaultForNull { .. } => {
+            "Use NOT IN, LEFT ANTI JOIN, or toNullable() in a subquery on that side."
+        }
+        Warning::WithoutFinal { .. } => {
+            "Put FINAL after the table. Repeat the SQL only if old versions are meant."
+        }
     }
 }

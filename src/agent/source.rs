@@ -6,7 +6,6 @@ use std::sync::atomic::AtomicBool;
 use std::time::Instant;
 
 use anyhow::Result;
-use regex::regex;
 use tokio::sync::Mutex;
 
 use super::allowed_index::AllowedIndex;
@@ -116,7 +115,7 @@ impl DataSource {
             if sql.facts().write.is_some() {
                 return Err(Refusal::of_write_in_plan().of_query(number).into());
             }
-            let sql = self.with_grain_warnings(sql, schema).await;
+            let sql = self.explain(sql, schema).await;
             let rationale = Rationale {
                 explanation: line(&title, PURPOSE_CHARS),
                 ..Rationale::default()
@@ -127,23 +126,16 @@ impl DataSource {
         Ok(queries)
     }
 
-    /// Adds the warnings about double counting, which need the keys that the team has added.
-    pub async fn with_grain_warnings(&self, sql: CheckedSql, schema: &Arc<Schema>) -> CheckedSql {
-        let adds_up = regex!(r"(?i)\b(?:sum|total|avg|count|count_big)\s*\(").is_match(sql.text());
-        let may_join = regex!(r"(?is)\bjoin\b|\bapply\b|\bfrom\b.*,").is_match(sql.text());
-        let reads_a_view = || {
-            schema
-                .guard
-                .tables_of(&sql)
-                .iter()
-                .any(|table| table.is_view())
-        };
-        // The keys take a while to gather on a large catalog, so SQL that needs none does not wait.
-        if !adds_up || !(may_join || reads_a_view()) {
-            return sql;
+    /// Adds all that a card and an answer may say of checked SQL, by the team's keys and units too.
+    pub async fn explain(&self, sql: CheckedSql, schema: &Arc<Schema>) -> CheckedSql {
+        // Those take a while to gather on a large catalog, so SQL that needs none does not wait.
+        let reads_one_table = matches!(schema.guard.tables_of(&sql)[..], [only] if !only.is_view());
+        if reads_one_table && !self.knowledge.current().await.describes_tables() {
+            let schema = schema.clone();
+            return offload(move || schema.guard.explain(sql, &schema.visible)).await;
         }
-        let keyed = self.prompt_schema(schema).await;
-        offload(move || keyed.schema.guard.with_grain_warnings(sql, &keyed.catalog)).await
+        let described = self.prompt_schema(schema).await;
+        offload(move || described.schema.guard.explain(sql, &described.catalog)).await
     }
 
     /// The saved queries. They are read from the store only if their version is new.

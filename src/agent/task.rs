@@ -52,12 +52,6 @@ pub struct Exchange {
 }
 
 impl Task {
-    /// The saved query for this very question, if it opens its thread.
-    pub fn saved_for_question(&self) -> Option<&SavedQuery> {
-        let is_first = self.history.is_empty() && self.steps.is_empty() && self.attempts.is_empty();
-        self.saved_for(&self.question).filter(|_| is_first)
-    }
-
     /// The saved query for these words, if it is among the nearest.
     pub fn saved_for(&self, question: &str) -> Option<&SavedQuery> {
         let question = normalize_question(question);

@@ -87,14 +87,17 @@ pub fn identity_of(sql: &CheckedSql, schema: &Schema) -> Result<QueryIdentity, S
         .guard
         .template(sql)
         .ok_or("A write needs its own click each time.")?;
-    let basis = schema.guard.basis(sql).map_err(|view| {
+    let reads = schema.guard.basis(sql).map_err(|name| {
         format!(
-            "My login is not shown what the view {} is made of, so I could not tell if that \
-             changed.",
-            line(&view, 100)
+            "My login is not shown what {} is made of, so I could not tell if that changed.",
+            line(&name, 100)
         )
     })?;
-    Ok(QueryIdentity { template, basis })
+    Ok(QueryIdentity {
+        template,
+        reads: Some(reads),
+        released_basis: None,
+    })
 }
 
 /// A schedule's next few times, on the clock of its zone.

@@ -6,6 +6,7 @@ mod files;
 mod knowledge;
 mod last_results;
 mod pending;
+mod rebinding;
 mod sharing;
 mod wakers;
 
@@ -84,6 +85,7 @@ impl Bot {
                 .schema()
                 .await
                 .map_err(|error| database.explain(error))?;
+            bot.rebind_allowances(database).await?;
         }
         Ok(bot)
     }
@@ -196,7 +198,7 @@ impl Bot {
             return Ok(Act::Edit(Box::new(draft.ok_or(ActRefusal::Stale)?)));
         }
         let (sql, estimate) = database.check(sql, &schema).await.map_err(refuse)?;
-        let sql = source.with_grain_warnings(sql, &schema).await;
+        let sql = source.explain(sql, &schema).await;
         let rationale = Rationale {
             follows_up: old.rationale.follows_up,
             corrects_saved: old.rationale.corrects_saved.clone(),

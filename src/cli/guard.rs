@@ -43,7 +43,7 @@ impl Examiner {
             Self::Bare(guard) => guard.check(sql),
             Self::Keyed(keyed) => {
                 let guard = &keyed.schema.guard;
-                Ok(guard.with_grain_warnings(guard.check(sql)?, &keyed.catalog))
+                Ok(guard.explain(guard.check(sql)?, &keyed.catalog))
             }
         }
     }

@@ -137,7 +137,7 @@ async fn reach_databases(bot: &Bot) -> Result<()> {
     let is_any_up = outcomes.iter().any(Result::is_ok);
     for (database, outcome) in databases.into_iter().zip(outcomes) {
         match outcome {
-            Ok(_) => {}
+            Ok(_) => bot.rebind_allowances(database).await?,
             Err(error @ warehouse::WarehouseError::Unavailable(_)) if is_any_up => {
                 tracing::warn!(
                     "{}; the others are served meanwhile",
@@ -151,9 +151,13 @@ async fn reach_databases(bot: &Bot) -> Result<()> {
 }
 
 async fn keep_catalog_fresh(bot: Arc<Bot>, database: String) {
+    let source = &bot.sources[&database];
+    let mut is_rebound = false;
     loop {
         tokio::time::sleep(Duration::from_secs(30)).await;
-        bot.sources[&database].refresh_ahead(Instant::now()).await;
+        // The database may have been down at the start.
+        is_rebound = is_rebound || bot.rebind_allowances(&source.database).await.is_ok();
+        source.refresh_ahead(Instant::now()).await;
     }
 }
 

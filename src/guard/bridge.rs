@@ -3,8 +3,10 @@
 //! Only what the parser sees is changed, never the text that runs. Each bridge drops or swaps words
 //! that the engine itself could not take for a table, a column or a function at that place.
 
+use std::collections::HashSet;
+
 use sqlparser::keywords::Keyword;
-use sqlparser::tokenizer::{Token, Word};
+use sqlparser::tokenizer::{Location, Token, Word};
 
 use super::cursor::Cursor;
 use super::piece::Piece;
@@ -16,6 +18,17 @@ pub enum Bridge {
     Skip(usize),
     /// The parser sees this token in place of the piece.
     Swap(Token),
+}
+
+/// What the bridges have kept from the parser, although it bears on what a statement means.
+#[derive(Default)]
+pub struct Omissions {
+    /// Whether some expression of the syntax tree is not the one that was written.
+    pub changes_an_expression: bool,
+    /// Whether some join is an ANY or an ASOF join.
+    pub has_picking_join: bool,
+    /// Where each word starts that FINAL follows.
+    pub before_final: HashSet<Location>,
 }
 
 const COMPOUND_UNITS: &str = "YEAR_MONTH DAY_HOUR DAY_MINUTE DAY_SECOND DAY_MICROSECOND \
@@ -42,6 +55,26 @@ pub fn at(pieces: &[Piece], at: usize, dialect: Dialect) -> Option<Bridge> {
         Dialect::Bigquery | Dialect::Snowflake => cursor.phrase(|_| None),
         Dialect::Tsql => None,
     }
+}
+
+/// Those of one statement. A bridge that is not known to be harmless counts as changing an expression.
+pub fn omissions(pieces: &[Piece], dialect: Dialect) -> Omissions {
+    let mut omissions = Omissions::default();
+    for place in (0..pieces.len()).filter(|&place| at(pieces, place, dialect).is_some()) {
+        let cursor = Cursor { pieces, at: place };
+        let keeps_the_meaning = cursor.is(0, "TOP SAMPLE START MATERIALIZED ALL GLOBAL LIMIT MOD")
+            || cursor.is(1, "MATERIALIZED");
+        if cursor.is(0, "FINAL") {
+            omissions
+                .before_final
+                .extend(cursor.piece(-1).map(|word| word.span.start));
+        } else if cursor.is(0, "ANY ASOF") {
+            omissions.has_picking_join = true;
+        } else if !keeps_the_meaning {
+            omissions.changes_an_expression = true;
+        }
+    }
+    omissions
 }
 
 impl Cursor<'_> {

@@ -1,13 +1,8 @@
-//! The parts of a function call, and the calls in an expression.
-
-use std::ops::ControlFlow;
+//! The parts of a function call.
 
 use sqlparser::ast::{
-    DuplicateTreatment, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArguments, Query,
-    Visit,
+    DuplicateTreatment, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArguments,
 };
-
-use super::tree::{Visitor, visit};
 
 /// A call's name, in lower case.
 pub fn name_of(call: &Function) -> String {
@@ -30,50 +25,4 @@ pub fn arguments(call: &Function) -> impl Iterator<Item = &Expr> {
 pub fn is_distinct(call: &Function) -> bool {
     matches!(&call.args, FunctionArguments::List(list)
         if list.duplicate_treatment == Some(DuplicateTreatment::Distinct))
-}
-
-/// What a clause holds at its own level, and not within a subquery.
-#[derive(Default)]
-pub struct OwnParts {
-    pub calls: Vec<Function>,
-    pub subqueries: Vec<Query>,
-    depth: usize,
-}
-
-impl OwnParts {
-    /// Those of one clause or expression.
-    pub fn of(node: &impl Visit) -> Self {
-        let mut parts = Self::default();
-        parts.add(node);
-        parts
-    }
-
-    /// Takes in those of another.
-    pub fn add(&mut self, node: &impl Visit) {
-        let _ = visit(node, self);
-    }
-}
-
-impl Visitor for OwnParts {
-    type Break = ();
-
-    fn pre_visit_query(&mut self, query: &Query) -> ControlFlow<()> {
-        if self.depth == 0 {
-            self.subqueries.push(query.clone());
-        }
-        self.depth += 1;
-        ControlFlow::Continue(())
-    }
-
-    fn post_visit_query(&mut self, _: &Query) -> ControlFlow<()> {
-        self.depth -= 1;
-        ControlFlow::Continue(())
-    }
-
-    fn pre_visit_expr(&mut self, expr: &Expr) -> ControlFlow<()> {
-        if let (0, Expr::Function(call)) = (self.depth, expr) {
-            self.calls.push(call.clone());
-        }
-        ControlFlow::Continue(())
-    }
 }

@@ -122,7 +122,7 @@ fn judge_view(
 }
 
 /// Whether the names in a view's definition mean to the engine what they have meant to the guard.
-fn finds_the_same_tables(view: &TableName, reading: &Reading, tables: &Tables) -> bool {
+pub(super) fn finds_the_same_tables(view: &TableName, reading: &Reading, tables: &Tables) -> bool {
     let parts_needed = match tables.dialect.rules().view_tables {
         ViewTables::AsInSession => 1,
         ViewTables::InItsOwnSchema if tables.catalog.search_path.contains(&view.schema) => 1,

@@ -42,17 +42,7 @@ pub fn judge(name: &ObjectName, guard: &Guard) -> Result<(), Refusal> {
     if hides_types && TAKE_A_TYPE_AS_TEXT.contains(&written.as_str()) {
         refuse!("{written} can name any type, so it is not allowed here; use ->> and a cast.");
     }
-    let bare = match dialect {
-        Dialect::Postgres => written.strip_prefix("pg_catalog."),
-        Dialect::Bigquery => written.strip_prefix("safe."),
-        Dialect::Sqlite
-        | Dialect::Mysql
-        | Dialect::Tsql
-        | Dialect::Duckdb
-        | Dialect::Clickhouse
-        | Dialect::Trino
-        | Dialect::Snowflake => None,
-    };
+    let bare = without_builtin_prefix(&written, dialect);
     // A user's function with a built-in's name may be the one that the engine picks.
     let is_overloaded = guard
         .tables
@@ -71,6 +61,21 @@ pub fn judge(name: &ObjectName, guard: &Guard) -> Result<(), Refusal> {
         );
     }
     Ok(())
+}
+
+/// The rest of a name whose first part says that the function is the engine's own.
+pub fn without_builtin_prefix(written: &str, dialect: Dialect) -> Option<&str> {
+    match dialect {
+        Dialect::Postgres => written.strip_prefix("pg_catalog."),
+        Dialect::Bigquery => written.strip_prefix("safe."),
+        Dialect::Sqlite
+        | Dialect::Mysql
+        | Dialect::Tsql
+        | Dialect::Duckdb
+        | Dialect::Clickhouse
+        | Dialect::Trino
+        | Dialect::Snowflake => None,
+    }
 }
 
 /// As [`judge`], for a function that stands in FROM.
@@ -232,7 +237,7 @@ pub fn is_harmless(name: &str, dialect: Dialect) -> bool {
 }
 
 /// Whether a name such as `uniqexactif` is that of a harmless aggregate, with endings.
-fn is_harmless_aggregate(name: &str, dialect: Dialect) -> bool {
+pub fn is_harmless_aggregate(name: &str, dialect: Dialect) -> bool {
     let with_endings = regex!(
         r"(?x) ^ ( (?: any | arg | avg | corr | count | covar | group | max | median | min
         | quantile | stddev | sum | topk | uniq | var ) \w*? )

@@ -7,14 +7,15 @@
 use std::ops::ControlFlow;
 
 use sqlparser::ast::{
-    Expr, Function, FunctionArguments, GroupByExpr, LimitClause, OrderByKind, Query, Select,
-    SelectItem, SetExpr, TopQuantity, UnaryOperator, Value,
+    Expr, GroupByExpr, LimitClause, OrderByKind, Query, Select, SelectItem, SetExpr, TopQuantity,
+    UnaryOperator, Value,
 };
 use sqlparser::keywords::Keyword;
 use sqlparser::tokenizer::Token;
 
 use super::layout::outermost;
 use super::lex::Tokens;
+use super::resolved::is_aggregate;
 use super::tree::{Visitor, visit};
 use crate::sql::dialect::Dialect;
 
@@ -188,6 +189,11 @@ pub fn sort_keys(query: &Query) -> Option<Vec<Option<usize>>> {
     Some(terms.iter().map(|term| place(&term.expr)).collect())
 }
 
+/// Whether it is written as the number 0.
+pub fn is_zero(rows: &Expr) -> bool {
+    matches!(count(rows), RowLimit::Rows(0))
+}
+
 fn limit_of(query: &Query) -> RowLimit {
     if let Some(fetch) = &query.fetch {
         return if fetch.percent {
@@ -292,19 +298,4 @@ fn is_one_row(select: &Select, dialect: Dialect) -> bool {
     let is_ungrouped =
         matches!(&select.group_by, GroupByExpr::Expressions(keys, _) if keys.is_empty());
     is_ungrouped && (calls.has_aggregate || is_list_of_totals)
-}
-
-/// Whether a call folds many rows into one.
-pub fn is_aggregate(call: &Function) -> bool {
-    const AGGREGATES: &str = "array_agg avg bool_and bool_or corr count count_big countif \
-        group_concat json_agg median mode percentile_cont percentile_disc stddev stddev_pop \
-        stddev_samp string_agg sum total var_pop var_samp variance any_value approx_count_distinct \
-        approx_distinct approx_percentile arg_max arg_min argmax argmin avgif count_if listagg \
-        max_by min_by quantile quantile_cont sumif uniq uniqexact uniqexactif uniqif";
-    let name = call.name.to_string().to_lowercase();
-    // With more arguments, SQLite's `min` and `max` compare within a row.
-    let has_one_argument =
-        matches!(&call.args, FunctionArguments::List(list) if list.args.len() == 1);
-    let is_extreme = ["min", "max"].contains(&name.as_str()) && has_one_argument;
-    call.over.is_none() && (is_extreme || AGGREGATES.split_whitespace().any(|known| known == name))
 }

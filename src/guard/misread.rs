@@ -53,10 +53,12 @@ fn in_duckdb(place: Cursor<'_>) -> Option<&'static str> {
         Some(TIME_TRAVEL)
     } else if place.is(
         0,
-        "DESCRIBE SHOW SUMMARIZE PIVOT UNPIVOT PIVOT_WIDER PIVOT_LONGER",
+        "DESCRIBE SHOW SUMMARIZE UNPIVOT PIVOT_WIDER PIVOT_LONGER",
     ) && place.is(-1, "( FROM")
     {
-        Some("DESCRIBE, SHOW, SUMMARIZE and PIVOT are not supported; write a plain SELECT.")
+        Some("DESCRIBE, SHOW, SUMMARIZE and UNPIVOT are not supported; write a plain SELECT.")
+    } else if place.is(0, "PIVOT") && place.is(-1, "FROM") {
+        Some("A PIVOT after FROM needs brackets around it.")
     } else {
         None
     }

@@ -5,39 +5,30 @@
 //! judges the finished text again. It never prints a syntax tree, so a printer's bug cannot change
 //! a query. It does no I/O.
 
-mod advice;
 mod barrier;
-mod basis;
 mod bridge;
 mod calls;
-mod comparisons;
-mod conditions;
-mod constants;
 mod cursor;
 mod derived;
-mod estimate;
-mod filters;
+mod explain;
 mod functions;
-mod gist;
-mod grain;
 mod hold;
 mod keywords;
 mod layout;
 mod lex;
-
 mod limit;
-mod lineage;
 mod memory;
 mod misread;
 mod names;
 mod namesakes;
-mod outline;
 mod passing;
 mod path;
-mod periods;
 mod piece;
 mod policy;
 mod quotes;
+mod released_basis;
+mod resolved;
+mod rewrite;
 mod rules;
 mod scope;
 mod shape;
@@ -52,32 +43,30 @@ mod types;
 mod visible;
 mod write;
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use sqlparser::ast::{Query, Statement};
 use sqlparser::parser::{Parser, ParserError};
 
-pub use self::advice::Warning;
 pub use self::barrier::Barrier;
-pub use self::comparisons::Comparison;
-pub use self::gist::{Gist, RowKind, ShortList};
+pub use self::explain::{
+    Comparison, DateBound, DateLimit, Lineage, RowKind, ShortList, Summary, Warning,
+};
 pub use self::hold::Hold;
 use self::lex::Tokens;
-pub use self::lineage::Lineage;
 pub use self::memory::Memory;
-pub use self::periods::{DateBound, DateLimit};
 pub use self::policy::{Policy, PolicyError, Writes};
+use self::resolved::ResolvedQuery;
 pub use self::statements::{TitledSql, statements};
 pub use self::straighten::straighten;
 use self::tables::Tables;
 pub use self::template::{Literal, LiteralKind, Template};
 pub use self::write::{Verb, Write};
-use crate::sql::catalog::{Catalog, Table, TableName};
+use crate::sql::catalog::{Catalog, Table, TableKind, TableName};
 use crate::sql::dialect::Dialect;
 use crate::sql::outline::Outline;
-use crate::sql::rows::Estimate;
 
 /// The longest SQL that is read, in characters, not counting indentation.
 pub const MAX_SQL_CHARS: usize = 30_000;
@@ -85,6 +74,8 @@ pub const MAX_SQL_CHARS: usize = 30_000;
 pub const MAX_NESTING: usize = 40;
 /// The most joins that one statement may have.
 const MAX_JOINS: usize = 200;
+/// The stack that one byte of SQL can need. An unoptimized build has far larger frames.
+const STACK_PER_BYTE: usize = if cfg!(debug_assertions) { 4096 } else { 1024 };
 
 /// Judges SQL for one database, under one policy and one state of its catalog.
 pub struct Guard {
@@ -120,14 +111,21 @@ pub struct Facts {
     pub inner_limits: Vec<u64>,
     /// Present if the query orders its rows: each sort key's place in the result, where it has one.
     pub order: Option<Vec<Option<usize>>>,
-    #[serde(default)]
-    pub outline: Outline,
-    /// Present for a query that was checked against a catalog.
-    #[serde(default)]
-    pub gist: Option<Gist>,
-    pub warnings: Vec<Warning>,
     /// Present when the statement changes data.
     pub write: Option<Write>,
+
+    // The rest is empty until `Guard::explain` has added it.
+    #[serde(default)]
+    pub outline: Outline,
+    #[serde(default, alias = "gist")]
+    pub summary: Option<Summary>,
+    pub warnings: Vec<Warning>,
+    /// For the audit: the columns that are read, of each table and view, hidden or not.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub reads: BTreeMap<String, BTreeSet<String>>,
+    /// The numbers that its conditions pick rows by.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub matched_numbers: Vec<String>,
 }
 
 /// Why SQL may not run, as one sentence that a person or a model can act on.
@@ -229,7 +227,6 @@ impl Guard {
             let (reading, write) = self.judge_statement(&statement, &tokens)?;
             let mut facts = Facts {
                 tables: self.labels(&reading.tables),
-                warnings: reading.warnings,
                 write,
                 ..Facts::default()
             };
@@ -237,9 +234,6 @@ impl Guard {
                 facts.limit = limit::written(query).filter(|limit| *limit <= self.max_rows);
                 facts.inner_limits = limit::inner(query);
                 facts.order = limit::sort_keys(query);
-                facts.outline = outline::of(query);
-                let gist = |tables| gist::of(query, &facts.outline, tables);
-                facts.gist = self.tables.as_ref().map(gist);
             }
             Ok(CheckedSql { text, facts })
         })
@@ -251,25 +245,6 @@ impl Guard {
             Tokens::read(sql, self.dialect)
                 .and_then(|tokens| self.parse(&tokens))
                 .is_ok()
-        })
-    }
-
-    /// What checked SQL would cost.
-    pub fn estimate(&self, sql: &CheckedSql) -> Estimate {
-        let Some(tables) = &self.tables else {
-            return Estimate::default();
-        };
-        let read = self.tables_of(sql);
-        self.inspect(sql, |statement| {
-            estimate::estimate(statement, &read, tables)
-        })
-        .unwrap_or_default()
-    }
-
-    /// The strings, numbers and numbered names that were filled into checked SQL.
-    pub fn constants(&self, sql: &CheckedSql) -> Option<Vec<String>> {
-        self.inspect(sql, |statement| {
-            constants::of(statement, self.max_rows.saturating_add(1))
         })
     }
 
@@ -376,11 +351,43 @@ impl Guard {
         Ok(reading)
     }
 
-    fn inspect<T>(&self, sql: &CheckedSql, look: impl FnOnce(&Statement) -> T) -> Option<T> {
-        with_stack_for(&sql.text, || {
-            let statement =
-                Tokens::read(&sql.text, self.dialect).and_then(|tokens| self.parse(&tokens));
-            statement.ok().map(|statement| look(&statement))
+    /// Shows `look` what checked SQL means. Returns `None` if there is no catalog, or if the SQL was
+    /// checked against another one, and its names no longer resolve.
+    fn with_resolved<T>(&self, sql: &str, look: impl FnOnce(&ResolvedQuery<'_>) -> T) -> Option<T> {
+        let tables = self.tables.as_ref()?;
+        with_stack_for(sql, || {
+            let tokens = Tokens::read(sql, self.dialect).ok()?;
+            let statement = self.parse(&tokens).ok()?;
+            let reading = match (&statement, &self.writes) {
+                (Statement::Query(query), _) => names::resolve(query, tables).ok()?,
+                (_, writes) => write::judge(&statement, writes.as_ref()?, tables).ok()?.0,
+            };
+            let omissions = bridge::omissions(&tokens.pieces, self.dialect);
+            Some(look(&resolved::resolve(
+                &statement, &reading, omissions, self, tables,
+            )))
+        })
+    }
+
+    /// Returns `None` unless the view's definition is known, and can be parsed.
+    fn inspect_view<T>(
+        &self,
+        view: &Table,
+        look: impl FnOnce(&Query, &Tokens) -> Option<T>,
+    ) -> Option<T> {
+        let TableKind::View {
+            definition: Some(definition),
+        } = &view.kind
+        else {
+            return None;
+        };
+        with_stack_for(definition, || {
+            let tokens = Tokens::read(definition, self.dialect).ok()?;
+            match &self.parse(&tokens).ok()? {
+                Statement::Query(query) => look(query, &tokens),
+                Statement::CreateView(create) => look(&create.query, &tokens),
+                _ => None,
+            }
         })
     }
 
@@ -397,7 +404,10 @@ impl Guard {
     fn parse(&self, tokens: &Tokens) -> Result<Statement, Refusal> {
         let mut parser = Parser::new(self.dialect.parser())
             .with_recursion_limit(MAX_NESTING * 4)
-            .with_tokens_with_locations(tokens.for_parser(self.dialect));
+            .with_tokens_with_locations(rewrite::apply(
+                tokens.for_parser(self.dialect),
+                self.dialect,
+            )?);
         let statement = parser
             .parse_statement()
             .map_err(|error| self.unreadable(&error))?;
@@ -436,6 +446,6 @@ fn with_stack_for<T>(sql: &str, work: impl FnOnce() -> T) -> T {
         .filter(|word| word.eq_ignore_ascii_case(b"join"))
         .take(MAX_JOINS)
         .count();
-    let needed = (1 + joins) * (256 << 10) + sql.len().min(MAX_SQL_CHARS * 4) * 1024;
+    let needed = (1 + joins) * (256 << 10) + sql.len().min(MAX_SQL_CHARS * 4) * STACK_PER_BYTE;
     stacker::maybe_grow(needed, needed * 2, work)
 }

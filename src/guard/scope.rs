@@ -9,6 +9,7 @@ use std::collections::HashSet;
 
 use sqlparser::ast::{Ident, TableAlias, TableFactor};
 
+use super::names::Node;
 use super::path::dotted;
 use super::tables::{Tables, suggestion};
 use super::{Refusal, refuse};
@@ -21,6 +22,7 @@ const NAMED_COLUMNS: usize = 30;
 /// One item of a FROM clause.
 #[derive(Clone, Default)]
 pub struct Relation<'a> {
+    pub node: Node,
     pub name: Option<String>,
     pub columns: Columns,
     pub table: Option<&'a Table>,
@@ -32,6 +34,8 @@ pub struct Columns {
     pub known: Vec<Field>,
     /// Whether there may be others, as from a function that the admin listed.
     pub open: bool,
+    /// How many columns a star gives, if each field's place among them is sure.
+    pub width: Option<usize>,
 }
 
 /// One column of a relation.
@@ -39,6 +43,29 @@ pub struct Columns {
 pub struct Field {
     pub name: String,
     pub visibility: Visibility,
+    pub origin: Origin,
+    /// Whether a USING join has merged it into the other side's column of its name.
+    pub is_joined: bool,
+}
+
+/// Which value a field is.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Origin {
+    /// By its place among a table's columns, or in a query's select list.
+    Place(usize),
+    /// For an alias, the expression that it names.
+    Expression(Node),
+    Unknown,
+}
+
+/// Which of the two a clause takes, where an alias and a column share a name.
+#[derive(Clone, Copy, Default)]
+pub enum Preference {
+    #[default]
+    Column,
+    Alias,
+    /// Engines differ.
+    Either,
 }
 
 /// Whether a query may name a column.
@@ -57,6 +84,9 @@ pub struct Scope<'s, 'a> {
     pub relations: &'s [Relation<'a>],
     /// The select list's own names, where the clause may use them.
     pub aliases: &'s [Field],
+    /// Within a select list, the names of the items still to come, where those shadow columns.
+    pub later_aliases: &'s [Field],
+    pub prefers: Preference,
     /// Whether a column found here is sure to be the one that the engine picks.
     pub shadows: bool,
     /// Marks the edge of a SQLite CTE, whose free names are resolved wherever it is used.
@@ -79,7 +109,17 @@ impl<'s, 'a> Scope<'s, 'a> {
         }
     }
 
-    fn chain(&self) -> impl Iterator<Item = &Scope<'s, 'a>> {
+    /// A scope within this one that also sees these named values, if there are any.
+    pub fn with_values(&'s self, values: &'s [Field]) -> Option<Self> {
+        (!values.is_empty()).then(|| Self {
+            aliases: values,
+            prefers: Preference::Alias,
+            ..self.inside(&[])
+        })
+    }
+
+    /// This scope and those around it, innermost first.
+    pub fn chain(&self) -> impl Iterator<Item = &Scope<'s, 'a>> {
         std::iter::successors(Some(self), |scope| scope.outer)
     }
 
@@ -91,7 +131,7 @@ impl<'s, 'a> Scope<'s, 'a> {
                 .iter()
                 .map(|relation| relation.columns.known.len())
                 .sum();
-            1 + scope.relations.len() + columns + scope.aliases.len()
+            1 + scope.relations.len() + columns + scope.aliases.len() + scope.later_aliases.len()
         };
         self.chain().map(own_width).sum()
     }
@@ -297,25 +337,34 @@ impl<'a> Relation<'a> {
         let mut columns = Columns {
             known: Vec::new(),
             open: found.iter().all(|table| table.has_assumed_columns()),
+            width: match found {
+                [only] if !only.has_assumed_columns() => Some(only.columns.len()),
+                _ => None,
+            },
         };
+        let own_columns = found.first().map_or(0, |table| table.columns.len());
         let mut seen = HashSet::new();
-        for column in found.iter().flat_map(|table| &table.columns) {
+        for (at, column) in found.iter().flat_map(|table| &table.columns).enumerate() {
             let visibility = match (column.hidden, found) {
                 (true, _) => Visibility::Hidden,
                 (false, [_]) => Visibility::Visible,
                 (false, _) => Visibility::Guessed,
             };
             if seen.insert((&column.name, visibility)) {
-                columns.known.push(Field {
-                    name: column.name.clone(),
-                    visibility,
-                });
+                let origin = match at < own_columns {
+                    true => Origin::Place(at),
+                    false => Origin::Unknown,
+                };
+                columns
+                    .known
+                    .push(Field::new(&column.name, visibility, origin));
             }
         }
         let mut relation = Self {
             name: found.first().map(|table| table.name.table.clone()),
             columns,
             table: found.first().copied(),
+            ..Self::default()
         };
         // A row id can be another name for a hidden key, a row's version moves when a hidden value
         // does, and a full-text table searches all its columns.
@@ -350,10 +399,8 @@ impl<'a> Relation<'a> {
                 } else {
                     visibility
                 };
-                relation.columns.known.push(Field {
-                    name: name.to_owned(),
-                    visibility,
-                });
+                let field = Field::new(name, visibility, Origin::Unknown);
+                relation.columns.known.push(field);
             }
         }
         relation
@@ -418,16 +465,41 @@ impl<'a> Relation<'a> {
     }
 }
 
+impl Field {
+    /// A field that no join has merged.
+    pub fn new(name: impl Into<String>, visibility: Visibility, origin: Origin) -> Self {
+        Self {
+            name: name.into(),
+            visibility,
+            origin,
+            is_joined: false,
+        }
+    }
+}
+
 impl Columns {
+    /// Columns of which not even the names are known.
+    pub fn open() -> Self {
+        Self {
+            open: true,
+            ..Self::default()
+        }
+    }
+
+    /// Keeps the names, but no longer says which value each stands for.
+    pub fn forget_origins(&mut self) {
+        self.width = None;
+        for field in &mut self.known {
+            field.origin = Origin::Unknown;
+        }
+    }
+
     /// Columns that may or may not exist.
     pub fn guessed<S: Into<String>>(names: impl IntoIterator<Item = S>) -> Self {
-        let known = names.into_iter().map(|name| Field {
-            name: name.into(),
-            visibility: Visibility::Guessed,
-        });
+        let field = |name| Field::new(name, Visibility::Guessed, Origin::Unknown);
         Self {
-            known: known.collect(),
-            open: false,
+            known: names.into_iter().map(field).collect(),
+            ..Self::default()
         }
     }
 
@@ -437,19 +509,29 @@ impl Columns {
             return;
         }
         // Which old names survive depends on positions, and a USING join moves those.
+        if self.width.is_none() {
+            self.forget_origins();
+        }
         for field in &mut self.known {
             field.visibility = Visibility::Guessed;
+            if matches!(field.origin, Origin::Place(place) if place < alias.columns.len()) {
+                field.origin = Origin::Unknown;
+            }
         }
         if !tables.dialect.rules().short_alias_list_keeps_columns
             || self.known.len() <= alias.columns.len()
         {
             self.known.clear();
         }
-        let named = alias.columns.iter().map(|column| Field {
-            name: tables.fold(&column.name),
-            visibility: Visibility::Visible,
-        });
-        self.known.extend(named);
+        for (place, column) in alias.columns.iter().enumerate() {
+            let origin = match self.width {
+                Some(width) if place < width => Origin::Place(place),
+                _ => Origin::Unknown,
+            };
+            let name = tables.fold(&column.name);
+            self.known
+                .push(Field::new(name, Visibility::Visible, origin));
+        }
     }
 
     /// Adds the columns of another relation, as a join does.
@@ -461,7 +543,7 @@ impl Columns {
 
 /// A name that only some collations take for a column is enough to refuse a query, and never to
 /// allow one.
-fn is_spelt_like(written: &Ident, name: &str) -> bool {
+pub fn is_spelt_like(written: &Ident, name: &str) -> bool {
     written.value.is_ascii()
         || written
             .value
@@ -479,6 +561,7 @@ pub fn alias_of(factor: &TableFactor) -> Option<&TableAlias> {
         | TableFactor::UNNEST { alias, .. }
         | TableFactor::JsonTable { alias, .. }
         | TableFactor::OpenJsonTable { alias, .. }
+        | TableFactor::Pivot { alias, .. }
         | TableFactor::NestedJoin { alias, .. } => alias.as_ref(),
         _ => None,
     }

@@ -4,8 +4,8 @@ use std::collections::HashSet;
 use std::ops::ControlFlow;
 
 use sqlparser::ast::{
-    BinaryOperator, DataType, Expr, Ident, InTarget, Query, Select, SelectFlavor, SelectItem,
-    SetExpr, TableFactor, TableFunctionArgs, TableVersion, Value, ValueWithSpan, Visit,
+    BinaryOperator, DataType, Expr, Ident, InTarget, PivotValueSource, Query, Select, SelectFlavor,
+    SelectItem, SetExpr, TableFactor, TableFunctionArgs, TableVersion, Value, ValueWithSpan, Visit,
 };
 
 use super::names::joins_an_array;
@@ -21,6 +21,7 @@ pub fn judge(node: &impl Visit, guard: &Guard) -> Result<(), Refusal> {
         guard,
         arrays: HashSet::new(),
         table_calls: HashSet::new(),
+        ctes: Vec::new(),
     };
     result(visit(node, &mut judge))
 }
@@ -32,13 +33,36 @@ struct ShapeJudge<'a> {
     arrays: HashSet<*const TableFactor>,
     /// The calls inside `TABLE(…)`, by address. They have been judged as table functions.
     table_calls: HashSet<*const Expr>,
+    /// For each query that the walk is inside, its CTEs.
+    ctes: Vec<Vec<CteName>>,
+}
+
+/// A CTE, which a name surely means only once its own query has ended.
+struct CteName {
+    name: Ident,
+    query: *const Query,
+    is_defined: bool,
 }
 
 impl Visitor for ShapeJudge<'_> {
     type Break = Refusal;
 
     fn pre_visit_query(&mut self, query: &Query) -> ControlFlow<Refusal> {
+        let ctes = query.with.iter().flat_map(|with| &with.cte_tables);
+        self.ctes.push(Vec::from_iter(ctes.map(|cte| CteName {
+            name: cte.alias.name.clone(),
+            query: &*cte.query,
+            is_defined: false,
+        })));
         flow(judge_query(query))
+    }
+
+    fn post_visit_query(&mut self, query: &Query) -> ControlFlow<Refusal> {
+        self.ctes.pop();
+        for cte in self.ctes.last_mut().into_iter().flatten() {
+            cte.is_defined |= std::ptr::eq(cte.query, query);
+        }
+        ControlFlow::Continue(())
     }
 
     fn pre_visit_select(&mut self, select: &Select) -> ControlFlow<Refusal> {
@@ -73,7 +97,8 @@ fn judge_value(value: &Value, dialect: Dialect) -> Result<(), Refusal> {
     Ok(())
 }
 
-fn judge_query(query: &Query) -> Result<(), Refusal> {
+/// Refuses the clauses of a query that the guard does not know, or that lock or write.
+pub fn judge_query(query: &Query) -> Result<(), Refusal> {
     if !query.locks.is_empty() {
         refuse!(
             "Row locks can block other people's work; remove the FOR UPDATE or FOR SHARE clause."
@@ -117,6 +142,11 @@ fn judge_select(select: &Select, dialect: Dialect) -> Result<(), Refusal> {
             judge_alias(alias, dialect)?;
         }
     }
+    judge_clauses(select, dialect)
+}
+
+/// Refuses the clauses of a SELECT that the guard does not know, or that write.
+pub fn judge_clauses(select: &Select, dialect: Dialect) -> Result<(), Refusal> {
     if select.into.is_some() {
         refuse!("SELECT INTO writes a table, file or variable; remove the INTO clause.");
     }
@@ -213,16 +243,30 @@ impl ShapeJudge<'_> {
                 if json_path.is_some() || matches!(version, Some(TableVersion::Function(_))) {
                     refuse!("That way of reading {name} is not supported; name the table plainly.");
                 }
-                judge_table_name(&parts(name, dialect)?, dialect)
+                let name = parts(name, dialect)?;
+                judge_path(&name, dialect)?;
+                if self.is_surely_no_system_table(&name) {
+                    return Ok(());
+                }
+                refuse_system_table(&name, dialect)
             }
             TableFactor::Derived { .. }
             | TableFactor::UNNEST { .. }
             | TableFactor::JsonTable { .. }
             | TableFactor::OpenJsonTable { .. }
             | TableFactor::NestedJoin { .. } => Ok(()),
+            TableFactor::Pivot {
+                value_source: PivotValueSource::List(values),
+                ..
+            } if dialect.rules().has_pivot
+                && values.iter().all(|value| is_a_constant(&value.expr)) =>
+            {
+                Ok(())
+            }
             TableFactor::Pivot { .. } | TableFactor::Unpivot { .. } => {
                 refuse!(
-                    "PIVOT and UNPIVOT are not supported; use CASE with aggregates, or UNION ALL."
+                    "UNPIVOT is not supported, and PIVOT only with listed values; use CASE with \
+                     aggregates, or UNION ALL."
                 )
             }
             TableFactor::TableFunction { .. }
@@ -236,6 +280,18 @@ impl ShapeJudge<'_> {
                 )
             }
         }
+    }
+
+    /// Whether a name is that of a CTE, or of a table in the catalog that the engine looks for first.
+    fn is_surely_no_system_table(&self, name: &[Ident]) -> bool {
+        let is_its_own = |cte: &CteName| matches!(name, [only] if (&only.value, only.quote_style) == (&cte.name.value, cte.name.quote_style));
+        let mut tables = self.guard.tables.iter();
+        self.ctes
+            .iter()
+            .flatten()
+            .any(|cte| cte.is_defined && is_its_own(cte))
+            || (self.guard.dialect.rules().own_tables_shadow_system_tables
+                && tables.any(|tables| tables.find_quietly(name).is_some()))
     }
 
     fn judge_expr(&self, expr: &Expr) -> Result<(), Refusal> {
@@ -320,6 +376,16 @@ impl ShapeJudge<'_> {
     }
 }
 
+/// SQL Server writes a pivot's values as names.
+fn is_a_constant(value: &Expr) -> bool {
+    match value {
+        Expr::Value(_) | Expr::TypedString(_) | Expr::Identifier(_) => true,
+        Expr::UnaryOp { expr, .. } => matches!(**expr, Expr::Value(_)),
+        Expr::Tuple(values) => values.iter().all(is_a_constant),
+        _ => false,
+    }
+}
+
 fn refuse_keyword(name: &Ident, dialect: Dialect) -> Result<(), Refusal> {
     if keywords::is_reserved(name, dialect) {
         let quoted = dialect.quote(&name.value);
@@ -352,9 +418,47 @@ fn judge_alias(alias: &Ident, dialect: Dialect) -> Result<(), Refusal> {
 }
 
 fn judge_table_name(parts: &[Ident], dialect: Dialect) -> Result<(), Refusal> {
+    judge_path(parts, dialect)?;
+    refuse_system_table(parts, dialect)
+}
+
+/// Refuses a keyword, and a name that could lead to a file or to another server.
+fn judge_path(parts: &[Ident], dialect: Dialect) -> Result<(), Refusal> {
     if let Some(first) = parts.first() {
         refuse_keyword(first, dialect)?;
     }
+    let lower: Vec<String> = parts.iter().map(|part| part.value.to_lowercase()).collect();
+    let Some((table, qualifiers)) = lower.split_last() else {
+        return Ok(());
+    };
+    let could_be_elsewhere = match dialect {
+        Dialect::Duckdb | Dialect::Clickhouse | Dialect::Trino | Dialect::Snowflake => {
+            let is_odd = |part: &Ident| {
+                part.quote_style == Some('\'') || part.value.contains(['.', '/', '\\'])
+            };
+            let ends_like_a_file = !qualifiers.is_empty()
+                && ["csv", "tsv", "json", "parquet", "xlsx", "gz"].contains(&table.as_str());
+            parts.iter().any(is_odd) || ends_like_a_file
+        }
+        Dialect::Sqlite
+        | Dialect::Postgres
+        | Dialect::Mysql
+        | Dialect::Tsql
+        | Dialect::Bigquery => false,
+    };
+    if could_be_elsewhere {
+        refuse!(
+            "{} could name a file, which may not be read; query the listed tables.",
+            dotted(parts)
+        );
+    }
+    if dialect.rules().has_linked_servers && parts.len() > 3 {
+        refuse!("Linked servers may not be read; query this database's own tables.");
+    }
+    Ok(())
+}
+
+fn refuse_system_table(parts: &[Ident], dialect: Dialect) -> Result<(), Refusal> {
     let lower: Vec<String> = parts.iter().map(|part| part.value.to_lowercase()).collect();
     let Some((table, qualifiers)) = lower.split_last() else {
         return Ok(());
@@ -391,35 +495,11 @@ fn judge_table_name(parts: &[Ident], dialect: Dialect) -> Result<(), Refusal> {
                     || (qualifiers.len() == 2 && lower[0] == "snowflake")
             }
         };
-    let could_be_elsewhere = match dialect {
-        Dialect::Duckdb | Dialect::Clickhouse | Dialect::Trino | Dialect::Snowflake => {
-            let is_odd = |part: &Ident| {
-                part.quote_style == Some('\'') || part.value.contains(['.', '/', '\\'])
-            };
-            let ends_like_a_file = !qualifiers.is_empty()
-                && ["csv", "tsv", "json", "parquet", "xlsx", "gz"].contains(&table.as_str());
-            parts.iter().any(is_odd) || ends_like_a_file
-        }
-        Dialect::Sqlite
-        | Dialect::Postgres
-        | Dialect::Mysql
-        | Dialect::Tsql
-        | Dialect::Bigquery => false,
-    };
-    if could_be_elsewhere {
-        refuse!(
-            "{} could name a file, which may not be read; query the listed tables.",
-            dotted(parts)
-        );
-    }
     if is_system {
         refuse!(
             "System catalogs such as {} may not be read; query the listed tables.",
             lower.join(".")
         );
-    }
-    if dialect.rules().has_linked_servers && parts.len() > 3 {
-        refuse!("Linked servers may not be read; query this database's own tables.");
     }
     Ok(())
 }

@@ -87,6 +87,12 @@ impl Tables {
 
     /// The visible tables that a name means, without the work of wording a refusal.
     pub fn find_quietly(&self, parts: &[Ident]) -> Option<Vec<&Table>> {
+        let found = self.find_hidden_or_not(parts)?;
+        found.iter().all(|table| !table.hidden).then_some(found)
+    }
+
+    /// The tables that a name means to a view, which the policy does not bind.
+    pub fn find_hidden_or_not(&self, parts: &[Ident]) -> Option<Vec<&Table>> {
         let found = match parts {
             [table] => self
                 .catalog
@@ -115,7 +121,7 @@ impl Tables {
             }
             _ => None,
         };
-        found.filter(|found| !found.is_empty() && found.iter().all(|table| !table.hidden))
+        found.filter(|found| !found.is_empty())
     }
 
     fn in_schema(&self, schema: &Ident, name: &Ident) -> Vec<&Table> {

@@ -17,6 +17,7 @@ impl Tables {
         };
         let mut catalog = Catalog {
             tables: shards::listed(self),
+            definitions: None,
             ..self.catalog.clone()
         };
         catalog

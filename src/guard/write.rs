@@ -175,8 +175,8 @@ impl<'a> Judge<'a> {
         {
             refuse!("A write may change only one table; put any other table in a subquery.");
         }
-        let from: Vec<TableWithJoins> = [target].into_iter().chain(others).cloned().collect();
-        let relations = self.resolver.from(&from, &Scope::default())?;
+        let from = [target].into_iter().chain(others);
+        let relations = self.resolver.from(from, &Scope::default())?;
         self.resolver.expressions(
             condition,
             &Scope {

@@ -7,7 +7,7 @@ use super::lesson::column_list;
 use super::pack::pack;
 use super::plan::plan_body;
 use super::{Block, Message, Part, RenderContext, Setting, Span, bytes, count, line, row_security};
-use super::{allowance, client, gist};
+use super::{allowance, client, summary};
 use crate::guard::Warning;
 use crate::ids::ClientName;
 use crate::sql::rows::Estimate;
@@ -238,10 +238,10 @@ pub(super) fn question_blocks(card: &Card) -> Vec<Block> {
 pub(super) fn summary_blocks(draft: &Draft) -> Vec<Block> {
     let facts = draft.sql.facts();
     let tables = facts.tables.join(", ");
-    let mut blocks = match &facts.gist {
+    let mut blocks = match &facts.summary {
         _ if facts.write.is_some() => vec![field("Tables", tables)],
         _ if tables.is_empty() => vec![field("Reads", format!("no table. {NO_TABLE}"))],
-        Some(gist) if draft.lookup.is_none() => gist::blocks(gist, facts.limit, tables),
+        Some(own) if draft.lookup.is_none() => summary::blocks(own, tables),
         _ => vec![field("Reads", tables)],
     };
     blocks.extend(draft.rationale.likeness.clone().map(Block::Text));
@@ -375,14 +375,10 @@ pub(super) fn cost_blocks(draft: &Draft) -> Vec<Block> {
 }
 
 pub(super) fn warning_blocks(draft: &Draft) -> impl Iterator<Item = Block> {
-    let gist = draft
-        .sql
-        .facts()
-        .gist
-        .as_ref()
-        .filter(|_| draft.lookup.is_none());
-    let mut warnings = gist
-        .map(|gist| gist::flags(gist, draft))
+    let own = draft.sql.facts().summary.as_ref();
+    let mut warnings = own
+        .filter(|_| draft.lookup.is_none())
+        .map(|own| summary::warnings(own, draft))
         .unwrap_or_default();
     warnings.extend(row_security(&draft.estimate.filtered));
     for (table, rows) in &draft.estimate.full_scans {

@@ -93,7 +93,7 @@ fn whole_figures(
 ) -> Vec<(String, BigDecimal)> {
     let is_one_figure_each =
         rows.rows.len() == 1 && readings.iter().all(|own| own.role != ColumnRole::Label);
-    let may_hold_totals = outline.has_subtotals || outline.is_union;
+    let may_hold_totals = outline.has_subtotals || outline.may_hold_totals;
     let figure = |(at, reading): (usize, &ColumnReading)| {
         let name = &rows.columns[at].name;
         let is_named_once = rows
@@ -110,7 +110,7 @@ fn whole_figures(
         match reading {
             _ if !is_named_once => None,
             _ if is_one_figure_each && reading.is_measurable() => Some((name.clone(), sum)),
-            _ if reading.output.derivation.is_figure() && reading.adds_up() && !may_hold_totals => {
+            _ if reading.adds_up() && !may_hold_totals => {
                 Some((format!("{name}, over all rows shown"), sum))
             }
             _ => None,
@@ -126,11 +126,12 @@ fn whole_figures(
 
 /// Returns `None` unless labels tell all the rows apart.
 fn by_row(rows: &Rows, readings: &[ColumnReading]) -> Option<Vec<LabelledFigure>> {
-    let main = readings
+    let quantity = readings
         .iter()
-        .position(|own| own.role == ColumnRole::Quantity)?;
-    let labels =
-        Vec::from_iter((0..readings.len()).filter(|&at| readings[at].role != ColumnRole::Quantity));
+        .position(|own| own.role == ColumnRole::Quantity);
+    let main = quantity.or(readings.iter().rposition(ColumnReading::is_measurable))?;
+    let is_a_label = |&at: &usize| at != main && readings[at].role != ColumnRole::Quantity;
+    let labels = Vec::from_iter((0..readings.len()).filter(is_a_label));
     if labels.is_empty() || rows.rows.len() > MAX_ROWS {
         return None;
     }

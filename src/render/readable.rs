@@ -70,7 +70,7 @@ pub fn grid(
     let is_a_label = |reading: &ColumnReading| {
         reading.role != ColumnRole::Quantity && reading.output.derivation != Derivation::Rank
     };
-    if !is_a_label(first) || !is_a_label(second) || measure.role != ColumnRole::Quantity {
+    if !is_a_label(first) || !is_a_label(second) || !measure.is_measurable() {
         return None;
     }
     let sides = distinct(rows, down);
@@ -82,7 +82,7 @@ pub fn grid(
     }
     let place_in_order = |&row: &usize| {
         let value = rows.rows[row][across].as_deref();
-        let time = value.and_then(|value| readings[across].moment(value));
+        let time = value.and_then(|value| readings[across].place_in_time(value));
         (
             value.is_none(),
             value.and_then(decimal),

@@ -1,12 +1,13 @@
 //! What each column of a result is to a reader: a label, a time or a quantity.
 //!
-//! The query's structure decides wherever it can. A name counts only where that says nothing.
+//! The engine's type and the query's expression decide how a value is written. A column's name can
+//! only withhold something, and the look of its values can only give them an order.
 
 use regex::regex;
 
 use crate::sql::catalog::in_words;
 use crate::sql::moment::{Moment, TimeUnit};
-use crate::sql::outline::{Derivation, Outline, OutputColumn};
+use crate::sql::outline::{Derivation, Outline, OutputColumn, Unit};
 use crate::sql::rows::{Kind, Rows};
 
 /// One column, as tables, sentences and charts all understand it.
@@ -14,8 +15,8 @@ use crate::sql::rows::{Kind, Rows};
 pub struct ColumnReading {
     pub role: ColumnRole,
     pub output: OutputColumn,
-    /// Whether the query lists one table's rows, each once.
-    is_of_one_table: bool,
+    /// Present if its values are times, or only read as such. They can then be put in order.
+    pub time_order: Option<TimeUnit>,
 }
 
 /// What a column's values stand for.
@@ -37,23 +38,34 @@ pub fn read_columns(rows: &Rows, outline: &Outline) -> Vec<ColumnReading> {
     let mut readings = Vec::new();
     for (at, column) in rows.columns.iter().enumerate() {
         let output = outline.columns.get(at).filter(|_| is_outlined);
-        let mut output = output.cloned().unwrap_or_default();
+        let output = output.cloned().unwrap_or_default();
         let name = in_words(&column.name);
-        output.is_in_percent |= !output.is_fraction
-            && regex!(r"percent|prozent|pourcent|porcent|\bpct\b|%").is_match(&name);
         let values = rows.column(at).flatten();
-        let is_truth = |value: &str| value == "t" || value == "f";
-        let role = match column.kind {
-            Kind::Number => role_of_numbers(&name, output.derivation, values),
-            Kind::Other if values.clone().all(is_truth) => ColumnRole::Truth,
-            Kind::Text | Kind::Other => {
-                time_unit(&name, &output, values).map_or(ColumnRole::Label, ColumnRole::Time)
+        let is_a_time = column.kind == Kind::Date || output.time.is_some();
+        let may_be_years =
+            output.derivation == Derivation::Group || is_named_as(&name, TimeUnit::Year);
+        let is_a_number = column.kind == Kind::Number;
+        let may_have_order = !is_a_number
+            || is_a_time
+            || (may_be_years && output.derivation != Derivation::Additive);
+        let time_order = may_have_order
+            .then(|| time_unit(output.time, values.clone()))
+            .flatten();
+        let role = match (column.kind, time_order) {
+            (Kind::Truth, _) => ColumnRole::Truth,
+            // A column that is declared a date can still hold any text, in SQLite.
+            (_, Some(unit))
+                if is_a_time && (unit <= TimeUnit::Day || output.time == Some(unit)) =>
+            {
+                ColumnRole::Time(unit)
             }
+            (Kind::Number, None) => role_of_numbers(&name, &output, values),
+            _ => ColumnRole::Label,
         };
         readings.push(ColumnReading {
             role,
             output,
-            is_of_one_table: outline.lists_one_table,
+            time_order,
         });
     }
     readings
@@ -61,7 +73,7 @@ pub fn read_columns(rows: &Rows, outline: &Outline) -> Vec<ColumnReading> {
 
 fn role_of_numbers<'a>(
     name: &str,
-    derivation: Derivation,
+    output: &OutputColumn,
     mut values: impl Iterator<Item = &'a str> + Clone,
 ) -> ColumnRole {
     let names_a_thing = regex!(
@@ -70,46 +82,28 @@ fn role_of_numbers<'a>(
             | year | yr | quarter | month | week | day | hour | lat | latitude | lon | lng | longitude
             ) $"
     );
-    let names_a_quantity = regex!(
-        r"(?x) \b (?: amount | total | sum | count | qty | quantity | price | cost | revenue | sales
-            | profit | income | spend | spent | salary | balance | budget | fee | population | stock
-            | size | bytes | (?:milli)?seconds | minutes | duration | length | weight | area | volume
-            | rate | score | value | num | n ) \b | ^number\ of"
-    );
-    let are_years = values.clone().all(is_a_year);
-    let has_fractions = values.any(|value| {
-        value
-            .trim_end_matches('0')
-            .rfind('.')
-            .is_some_and(|at| !value[at + 1..].trim_matches('0').is_empty())
-    });
-    let is_named_as_a_thing = names_a_thing.is_match(name);
-    match derivation {
+    let is_over_a_period = regex!(r"\b(?:this|last|per|by) \w+$").is_match(name);
+    let may_name_a_thing = names_a_thing.is_match(name) && !is_over_a_period;
+    let has_a_unit = !matches!(output.unit, Unit::Unknown | Unit::OfColumn(_));
+    match output.derivation {
+        Derivation::Group | Derivation::Rank => ColumnRole::Label,
         Derivation::Additive => ColumnRole::Quantity,
-        Derivation::Rank => ColumnRole::Label,
-        Derivation::Group if are_years && !names_a_quantity.is_match(name) => {
-            ColumnRole::Time(TimeUnit::Year)
+        _ if has_a_unit && (output.derivation.is_figure() || output.unit != Unit::Count) => {
+            ColumnRole::Quantity
         }
-        Derivation::Group => ColumnRole::Label,
-        _ if are_years && is_named_as(name, TimeUnit::Year) => ColumnRole::Time(TimeUnit::Year),
         // The mean of some years is still a year, and a subquery may well give an id.
-        Derivation::Computed if is_named_as_a_thing && !names_a_quantity.is_match(name) => {
-            ColumnRole::BareNumber
-        }
-        Derivation::Computed if are_years && !names_a_quantity.is_match(name) => {
+        Derivation::Computed if may_name_a_thing || values.clone().all(is_a_year) => {
             ColumnRole::BareNumber
         }
         Derivation::Computed => ColumnRole::Quantity,
-        Derivation::Plain | Derivation::Extreme => {
-            let is_over_a_period = regex!(r"\b(?:this|last|per|by) \w+$").is_match(name);
-            if is_named_as_a_thing && !is_over_a_period {
-                ColumnRole::Label
-            } else if has_fractions || names_a_quantity.is_match(name) {
-                ColumnRole::Quantity
-            } else {
-                ColumnRole::BareNumber
-            }
+        Derivation::Plain | Derivation::Extreme if output.is_key || may_name_a_thing => {
+            ColumnRole::Label
         }
+        // No engine prints a point in a value of a whole-number type.
+        Derivation::Plain | Derivation::Extreme if values.any(|value| value.contains('.')) => {
+            ColumnRole::Quantity
+        }
+        Derivation::Plain | Derivation::Extreme => ColumnRole::BareNumber,
     }
 }
 
@@ -117,11 +111,11 @@ fn is_a_year(value: &str) -> bool {
     matches!(value.parse::<u16>(), Ok(1800..=2200))
 }
 
-/// The unit of a column in which every value is a time. Dates stand for their months, quarters or
-/// years only if the query or the name says so, since a few may all be firsts by chance.
+/// The unit of a column in which every value reads as a time. Dates stand for their months,
+/// quarters or years only if the query has `cut` them back to those, since a few may all be firsts
+/// by chance.
 fn time_unit<'a>(
-    name: &str,
-    output: &OutputColumn,
+    cut: Option<TimeUnit>,
     values: impl Iterator<Item = &'a str> + Clone,
 ) -> Option<TimeUnit> {
     let moments: Vec<Moment> = values.clone().map(Moment::read).collect::<Option<_>>()?;
@@ -129,18 +123,10 @@ fn time_unit<'a>(
     let coarsest = moments.iter().map(|moment| moment.unit).max()?;
     if coarsest > TimeUnit::Day {
         let may_be_codes = coarsest == TimeUnit::Year && !values.into_iter().all(is_a_year);
-        // `2024-05` may as well be a week, a season or a part's number.
-        let names_a_month = regex!(r"month|monat|\b(?:mois|m[eê]s|ym)\b|period|cohort|date|月");
-        let is_unsure =
-            coarsest == TimeUnit::Month && !output.is_month && !names_a_month.is_match(name);
-        return (finest == coarsest && !may_be_codes && !is_unsure).then_some(finest);
+        return (finest == coarsest && !may_be_codes).then_some(finest);
     }
-    let is_meant = |&unit: &TimeUnit| {
-        let is_said = is_named_as(name, unit) || (unit == TimeUnit::Month && output.is_month);
-        is_said && moments.iter().all(|moment| moment.starts_a(unit))
-    };
-    let mut periods = [TimeUnit::Year, TimeUnit::Quarter, TimeUnit::Month].into_iter();
-    Some(periods.find(is_meant).unwrap_or(finest))
+    let is_borne_out = |unit: &TimeUnit| moments.iter().all(|moment| moment.starts_a(*unit));
+    Some(cut.filter(is_borne_out).unwrap_or(finest))
 }
 
 /// Whether a name, in words, ends with the unit.
@@ -162,19 +148,20 @@ impl ColumnReading {
         matches!(self.role, ColumnRole::Quantity | ColumnRole::BareNumber)
     }
 
-    /// Whether a sum of its rows means anything. That of averages or distinct counts does not, and
-    /// a join may have repeated a stored value.
+    /// Whether its rows are proved to add up.
     pub fn adds_up(&self) -> bool {
-        let derivation = self.output.derivation;
-        let is_stored_once = derivation == Derivation::Plain && self.is_of_one_table;
-        self.is_measurable() && (derivation == Derivation::Additive || is_stored_once)
+        self.is_measurable() && self.output.derivation == Derivation::Additive
     }
 
-    /// A value of its own as a time, if it holds times.
+    /// A value of its own as a time, if it is known to hold times.
     pub fn moment(&self, value: &str) -> Option<Moment> {
-        let ColumnRole::Time(unit) = self.role else {
-            return None;
-        };
+        self.place_in_time(value)
+            .filter(|_| matches!(self.role, ColumnRole::Time(_)))
+    }
+
+    /// The time that a value reads as. That may order it, but not say how it is written.
+    pub fn place_in_time(&self, value: &str) -> Option<Moment> {
+        let unit = self.time_order?;
         Moment::read(value).map(|moment| Moment { unit, ..moment })
     }
 }

@@ -425,6 +425,21 @@ impl fmt::Display for Warning {
                  with {table} repeats rows.",
                 line(call, 80)
             ),
+            Self::SumOfSubtotals { call } => write!(
+                f,
+                "{} takes in a rollup's totals, as well as the rows that they add up.",
+                line(call, 80)
+            ),
+            Self::DefaultForNull { column } => write!(
+                f,
+                "Where the outer join finds no row, ClickHouse gives {} a zero or an empty text, and \
+                 not NULL.",
+                line(column, 80)
+            ),
+            Self::WithoutFinal { table } => write!(
+                f,
+                "{table} keeps old versions of its rows, and without FINAL those are read too."
+            ),
         }
     }
 }

@@ -2,12 +2,14 @@
 
 use std::collections::BTreeSet;
 use std::fmt;
+use std::sync::Arc;
 
 use jiff::tz::TimeZone;
 use regex::regex;
 use serde::{Deserialize, Serialize};
 
 use crate::sql::dialect::Dialect;
+use crate::sql::outline::Unit;
 
 /// The structure of one database, as its login sees it.
 #[derive(Clone, Debug, Default)]
@@ -37,6 +39,22 @@ pub struct Catalog {
     pub quoting: Quoting,
     /// Whether the engine may have left out tables and columns that the login cannot read.
     pub is_partial: bool,
+    /// The users' functions, and the relations outside the allowed schemas that those or a view may
+    /// read. It is absent for an engine that is not asked.
+    pub definitions: Option<Arc<[Definition]>>,
+    /// Whether an outer join gives a zero or an empty text, and not NULL, where it finds no row.
+    pub outer_joins_give_defaults: bool,
+}
+
+/// A function, a view or a table that is not itself in the catalog.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Definition {
+    /// In lower case, and without its schema.
+    pub name: String,
+    /// Its SQL, which is empty for a table. It is absent when the login may not read it.
+    pub text: Option<String>,
+    /// For a table or a view, the names of its columns.
+    pub columns: String,
 }
 
 /// One overload of a name that some PostgreSQL extension gives to a function. Names are in lower
@@ -118,6 +136,10 @@ pub struct Table {
     pub indexed: Vec<String>,
     /// What a query must know of its layout, such as a filter that the engine insists on.
     pub layout: Option<String>,
+    /// Whether it keeps old versions of its rows, unless it is read with FINAL.
+    pub needs_final: bool,
+    /// For a view, whether its query runs on each insert into its source, and not when it is read.
+    pub is_filled_by_inserts: bool,
     pub shard: Option<Shard>,
     /// From the engine's statistics.
     pub estimated_rows: Option<u64>,
@@ -181,6 +203,10 @@ pub struct Column {
     pub comment: Option<String>,
     /// All the values that it may hold, where an enum type, a CHECK or a dbt test lists them.
     pub labels: Vec<String>,
+    /// Declared by the team, never by an engine.
+    pub unit: Option<Unit>,
+    /// Whether the team has declared that a total of its rows means something.
+    pub is_additive: bool,
     /// SQL text that holds the expression of a generated column.
     pub generated_from: Option<String>,
     /// Whether that expression takes values from outside its row, such as a dictionary's.
@@ -338,6 +364,11 @@ impl Column {
         let words = ["char", "text", "string", "clob"];
         data_type.is_empty()
             || (!self.is_compound() && words.iter().any(|word| data_type.contains(word)))
+    }
+
+    /// Whether the declared type holds true or false.
+    pub fn is_boolean(&self) -> bool {
+        ["bool", "boolean"].contains(&self.data_type.to_lowercase().as_str())
     }
 
     /// Whether its type is written round other types, as `Array(String)` is.

@@ -3,6 +3,7 @@
 use jiff::ToSpan;
 use jiff::civil::{Date, DateTime, ISOWeekDate, Time, Weekday};
 use regex::regex;
+use serde::{Deserialize, Serialize};
 
 /// In English and in lower case, from the first to the last.
 pub const MONTH_NAMES: [&str; 12] = [
@@ -29,7 +30,8 @@ pub struct Moment {
 }
 
 /// How long a [`Moment`] is, from the shortest up.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum TimeUnit {
     Instant,
     Day,

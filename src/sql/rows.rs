@@ -32,7 +32,11 @@ pub struct Heading {
 pub enum Kind {
     Number,
     Text,
-    /// Dates, booleans, arrays, bytes, and SQLite columns of mixed types.
+    /// A date, with or without a time of day.
+    Date,
+    /// PostgreSQL's booleans, which it prints as `t` and `f`.
+    Truth,
+    /// Anything else, such as arrays, bytes, and SQLite columns of mixed types.
     Other,
 }
 

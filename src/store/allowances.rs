@@ -22,6 +22,9 @@ use crate::turn::{
     ActRefusal, Button, Change, Effect, Giving, GivingContext, Position, Predecessor, Turn,
 };
 
+/// Matches the JSON of an allowance that has such a digest. Within a text, each quote is escaped.
+const RELEASED_BASIS: &str = r#"%,"basis":"%"#;
+
 /// Which allowances a list holds.
 #[derive(Clone, Copy, PartialEq)]
 pub enum AllowanceKind {
@@ -112,6 +115,34 @@ impl Store {
         listed.sort_by_key(|own| Reverse(own.used_ms.unwrap_or(own.body.0.given_ms)));
         listed.truncate(most as usize);
         Ok((listed, all))
+    }
+
+    /// A database's allowances that may still have the digest of store format 5.
+    pub async fn allowances_with_released_basis(&self, database: &str) -> Result<Vec<Allowance>> {
+        let select = sql!(
+            "SELECT body FROM countersign_allowances WHERE warehouse = $1 AND body LIKE $2",
+            database,
+            RELEASED_BASIS
+        );
+        self.engine.read(select).await?.bodies()
+    }
+
+    /// Stores those with their new digests, unless another replica has been quicker.
+    pub async fn rebind_allowances(&self, allowances: Vec<Allowance>) -> Result<()> {
+        let mut writes = Vec::new();
+        for allowance in &allowances {
+            writes.push(sql!(
+                "UPDATE countersign_allowances SET body = $1 WHERE id = $2 AND body LIKE $3",
+                serde_json::to_string(allowance)?,
+                allowance.id.as_str(),
+                RELEASED_BASIS
+            ));
+        }
+        self.engine
+            .transact(Urgency::Routine, [], move |[]: [Returned; 0]| {
+                Ok(((), writes))
+            })
+            .await
     }
 
     /// How many of a channel's have not ended, those of its private threads too.

@@ -93,8 +93,8 @@ impl Change {
         };
         let corrected = revision.corrects_saved();
         let question = standalone.clone().or(corrected.clone());
-        // A saved query's only caution is a dispute, which saving it again settles.
-        let is_settled = revision.draft.origin == Origin::Saved && rationale.cautions.is_empty();
+        // A caution may be a dispute, which saving the query again settles.
+        let is_settled = rationale.is_saved && rationale.cautions.is_empty();
         // Saving is an approver's act, which no direct message can witness.
         let is_direct = self.turn.venue.is_direct;
         let is_about_file = self.turn.file.is_some();

@@ -57,8 +57,12 @@ pub struct Allowance {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct QueryIdentity {
     pub template: Template,
-    /// A digest of its tables, and of the views under them.
-    pub basis: String,
+    /// A digest of all that it reads. One from store format 5 has none until it is bound anew.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reads: Option<String>,
+    /// What store format 5 had in its place, which left some reads out.
+    #[serde(default, rename = "basis", skip_serializing_if = "Option::is_none")]
+    pub released_basis: Option<String>,
 }
 
 /// An allowance that a card asks for. Approving such a card gives it, and runs nothing.
@@ -183,7 +187,11 @@ impl Allowance {
             _ if target != self.target => Lapse::DatabaseMoved,
             (None, _) => Lapse::Redefined,
             (Some(identity), _) if !self.matches(&identity.template) => Lapse::Differs,
-            (Some(identity), _) if identity.basis != self.identity.basis => Lapse::Redefined,
+            (Some(identity), _)
+                if identity.reads.is_none() || identity.reads != self.identity.reads =>
+            {
+                Lapse::Redefined
+            }
             _ if rules.second_person && self.is_self_given => Lapse::SelfGiven,
             (_, Some(giver)) if giver.has_unknown_groups && !giver.is_among(&rules.approvers) => {
                 Lapse::GiverIsUnknown

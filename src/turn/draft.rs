@@ -73,6 +73,9 @@ pub struct Rationale {
     /// The question of a saved query that this draft takes the place of.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub corrects_saved: Option<String>,
+    /// Whether it is the very query that is saved for its question.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_saved: bool,
     /// Present if it is a saved query, or differs from one only in its values: a sentence on that.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub likeness: Option<String>,

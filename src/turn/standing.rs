@@ -151,7 +151,7 @@ impl Approved {
         self.standing.as_ref()?.covers.get(place)
     }
 
-    /// What the audit says of one query's run: its SQL, and any allowance that it stands on.
+    /// What the audit says of one query's run: its SQL, all that this reads, and any allowance that it stands on.
     pub(super) fn detail(&self, place: usize) -> Option<Value> {
         let draft = &self.revision.draft;
         let sql = &draft.queries().nth(place)?.sql;
@@ -161,6 +161,7 @@ impl Approved {
             detail["sql"] = json!(sql.text());
             detail["tables"] = json!(sql.facts().tables);
         }
+        detail["reads"] = json!(sql.facts().reads);
         if let Some(cover) = self.cover(place) {
             detail["allowance"] = json!(cover.id);
             detail["allowed_by"] = json!(cover.by);

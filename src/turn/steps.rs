@@ -20,7 +20,8 @@ pub enum PastStep {
     /// A draft had strings that are not stored as it wrote them, and so got no card.
     Misspelt { sql: String, misses: Vec<NearMiss> },
     /// A draft counted rows more than once, and so got no card.
-    DoubleCounted { sql: String, warning: Warning },
+    #[serde(alias = "double_counted")]
+    Warned { sql: String, warning: Warning },
     /// The answer that this turn has a second try at was empty.
     FoundNothing { sql: String },
     /// The latest plan has run. The turn's investigation has its queries, and all earlier ones.
@@ -78,14 +79,14 @@ impl PastStep {
             Self::LookedUp { .. } | Self::Ran => None,
             Self::SentBack { sql, .. }
             | Self::Misspelt { sql, .. }
-            | Self::DoubleCounted { sql, .. }
+            | Self::Warned { sql, .. }
             | Self::FoundNothing { sql } => Some(sql),
         }
     }
 
     /// The same objection to one query, as one to the whole text that holds it.
     pub fn about(mut self, text: &str) -> Self {
-        if let Self::Misspelt { sql, .. } | Self::DoubleCounted { sql, .. } = &mut self {
+        if let Self::Misspelt { sql, .. } | Self::Warned { sql, .. } = &mut self {
             text.clone_into(sql);
         }
         self
@@ -97,7 +98,7 @@ impl PastStep {
             Self::LookedUp { lookup, .. } => Some(lookup),
             Self::SentBack { .. }
             | Self::Misspelt { .. }
-            | Self::DoubleCounted { .. }
+            | Self::Warned { .. }
             | Self::FoundNothing { .. }
             | Self::Ran => None,
         }
@@ -109,7 +110,7 @@ impl PastStep {
             Self::LookedUp { found, .. } => found,
             Self::SentBack { .. }
             | Self::Misspelt { .. }
-            | Self::DoubleCounted { .. }
+            | Self::Warned { .. }
             | Self::FoundNothing { .. }
             | Self::Ran => &[],
         }
@@ -121,7 +122,7 @@ impl PastStep {
             Self::Misspelt { misses, .. } => Some(misses),
             Self::LookedUp { .. }
             | Self::SentBack { .. }
-            | Self::DoubleCounted { .. }
+            | Self::Warned { .. }
             | Self::FoundNothing { .. }
             | Self::Ran => None,
         }

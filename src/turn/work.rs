@@ -243,7 +243,7 @@ impl Change {
                     PastStep::Misspelt { .. } => {
                         Some("A string is stored in another way.".to_owned())
                     }
-                    PastStep::DoubleCounted { warning, .. } => Some(warning.to_string()),
+                    PastStep::Warned { warning, .. } => Some(warning.to_string()),
                     _ => None,
                 };
                 if let Some(error) = error {

@@ -1,12 +1,13 @@
 //! Builds tables from catalog queries. Each engine writes its queries to return the same shapes.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use jiff::Timestamp;
 use jiff::tz::{Offset, TimeZone};
 
 use crate::sql::catalog::{
-    Bypass, Column, ForeignKey, RowSecurity, Table, TableKind, TableName, UserType,
+    Bypass, Column, Definition, ForeignKey, RowSecurity, Table, TableKind, TableName, UserType,
 };
 use crate::sql::checks::allowed_values;
 use crate::sql::dialect::Dialect;
@@ -200,4 +201,14 @@ pub fn filled(row: &TextRow, at: usize) -> Option<String> {
 
 fn name(row: &TextRow, at: usize) -> TableName {
     TableName::new(text(row, at), text(row, at + 1))
+}
+
+/// Each row has a name, its SQL or `table`, and for a relation, its columns.
+pub fn definitions(rows: &[TextRow]) -> Option<Arc<[Definition]>> {
+    let definition = |row: &TextRow| Definition {
+        name: text(row, 0).to_lowercase(),
+        text: filled(row, 1).map(|sql| if sql == "table" { String::new() } else { sql }),
+        columns: text(row, 2),
+    };
+    Some(rows.iter().map(definition).collect())
 }

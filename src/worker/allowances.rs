@@ -75,9 +75,10 @@ impl Step {
     /// Says nothing while the database is down.
     async fn lapse_of(&self, allowance: &Allowance, source: &DataSource) -> Option<Lapse> {
         let schema = source.database.schema().await.ok()?;
+        let allowance = self.bot.bound_allowance(allowance).await.ok()?;
         let sql = schema.check(&allowance.sql).await.ok();
         let identity = sql.and_then(|sql| identity_of(&sql, &schema).ok());
-        let giver = self.giver_of(allowance).await.ok()?;
+        let giver = self.giver_of(&allowance).await.ok()?;
         let rules = self.bot.rules(&allowance.database);
         let now_ms = Timestamp::now().as_millisecond();
         allowance

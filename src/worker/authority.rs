@@ -38,7 +38,7 @@ impl Step {
                 return Ok(Progress::Replied(Notice::Declined(reason)));
             }
             self.note_likeness(query, source, schema, versions).await?;
-            covers.push(self.find_cover(query, &index).await);
+            covers.push(self.find_cover(query, &index).await?);
         }
         let draft = match plan {
             Some(plan) => Draft::of_plan(queries, plan),
@@ -53,13 +53,17 @@ impl Step {
 
     /// The cover for one query. Where there is none, the query notes the allowance that came
     /// nearest.
-    async fn find_cover(&self, draft: &mut Draft, index: &AllowedIndex) -> Option<Cover> {
-        let allowed = index.of(&self.grantee()?, &self.reader());
-        let identity = draft.identity.as_ref().filter(|_| draft.grant.is_none())?;
+    async fn find_cover(&self, draft: &mut Draft, index: &AllowedIndex) -> Result<Option<Cover>> {
+        let identity = draft.identity.as_ref().filter(|_| draft.grant.is_none());
+        let Some((grantee, identity)) = self.grantee().zip(identity) else {
+            return Ok(None);
+        };
+        let allowed = index.of(&grantee, &self.reader());
         let mut nearest = None;
         for allowance in Vec::from_iter(allowed.matching(&identity.template).take(MAX_CANDIDATES)) {
-            match self.cover(allowance, draft).await {
-                Ok(cover) => return Some(cover),
+            let bound = self.bot.bound_allowance(allowance).await?;
+            match self.cover(&bound, draft).await {
+                Ok(cover) => return Ok(Some(cover)),
                 Err(lapse) => nearest = nearest.or(Some((allowance, lapse))),
             }
         }
@@ -76,7 +80,7 @@ impl Step {
                 lapse,
             })
         });
-        None
+        Ok(None)
     }
 
     /// Whether the allowance covers a draft of this turn, as its giver stands now.
@@ -123,7 +127,13 @@ impl Step {
         let query = approved.revision.draft.queries().nth(place);
         let mut draft = query.context("a cover has no query")?.clone();
         draft.identity = identity_of(&admission.sql, &admission.schema).ok();
-        if let Err(lapse) = self.cover(stored.allowance(), &draft).await {
+        if let Err(lapse) = self
+            .cover(
+                &*self.bot.bound_allowance(stored.allowance()).await?,
+                &draft,
+            )
+            .await
+        {
             return Ok(Err(lapse));
         }
         let run = self.turn.run_key(&approved.revision, place);

@@ -72,7 +72,7 @@ impl Checker<'_> {
         );
         match checked {
             Ok((sql, estimate)) => {
-                let sql = self.source.with_grain_warnings(sql, &self.schema).await;
+                let sql = self.source.explain(sql, &self.schema).await;
                 let draft = Draft::new(sql, database.target(), estimate, origin, rationale);
                 Progress::Drafted(Box::new(draft))
             }

@@ -1,6 +1,5 @@
 //! The drafting step: from what a mention asks for, to something that is fit for a card.
 
-use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use anyhow::{Context, Result};
@@ -8,12 +7,11 @@ use jiff::Timestamp;
 
 use super::checker::Checker;
 use super::step::{Step, progress_for_error};
-use crate::agent::{self, DataSource, DraftEvent, LookupPlan, PromptSchema, Task, Taught};
+use crate::agent::{self, DataSource, DraftEvent, LookupPlan, Task, Taught};
 use crate::bot::EXAMPLES;
 use crate::model::ModelError;
 use crate::render::chart::ChartRequest;
-use crate::runtime::offload;
-use crate::store::{AllowanceKind, SavedQuery};
+use crate::store::AllowanceKind;
 use crate::telemetry::{Observation, Trace};
 use crate::turn::people::Actor;
 use crate::turn::plan::Plan;
@@ -126,25 +124,12 @@ impl Step {
         let prompt_schema = checker.prompt_schema().await;
         let versions = self.versions().await?;
         let mut task = self.task(source, &prompt_schema, versions).await?;
-        let remarks = self.remarks_in_thread(&checker.schema).await;
-        if let Some(saved) = task.saved_for_question()
-            && remarks.is_empty()
-            && fits_still(saved, prompt_schema.clone()).await
-        {
-            let rationale = Rationale {
-                explanation: saved.explanation.clone(),
-                corrects_saved: Some(saved.question.clone()),
-                cautions: Vec::from_iter(saved.dispute.clone()),
-                ..Rationale::default()
-            };
-            return Ok(checker.check(&saved.sql, Origin::Saved, rationale).await);
-        }
         let Some(agent) = &self.bot.agent else {
             return Ok(Progress::Failed("no model is open".to_owned()));
         };
         let takes_advice = !agent.model().is_small();
         if takes_advice {
-            task.remarks = remarks;
+            task.remarks = self.remarks_in_thread(&checker.schema).await;
         }
         self.add_values(&mut task, source, &prompt_schema, versions)
             .await?;
@@ -158,12 +143,12 @@ impl Step {
             Ok(DraftEvent::Sql { sql, rationale }) => {
                 match checker.check(&sql, origin, *rationale).await {
                     Progress::Drafted(draft)
-                        if takes_advice && let Some(step) = double_count(&draft, &task) =>
+                        if takes_advice && let Some(step) = wrong_result(&draft, &task) =>
                     {
                         Progress::Stepped(step)
                     }
                     Progress::Drafted(mut draft) => {
-                        draft.rationale.corrects_saved = self.corrected_by(&draft, &task);
+                        self.compare_with_saved(&mut draft, &task);
                         draft.rationale.suggests_learn = self.is_first_use(source, &task).await?;
                         self.check_literals(draft, &task, &checker.schema).await
                     }
@@ -268,13 +253,19 @@ impl Step {
         Ok(Progress::Stepped(PastStep::LookedUp { lookup, found }))
     }
 
-    /// The question of the saved query that a draft for the same question differs from.
-    fn corrected_by(&self, draft: &Draft, task: &Task) -> Option<String> {
+    /// Notes whether a draft repeats or corrects the query that is saved for its question.
+    fn compare_with_saved(&self, draft: &mut Draft, task: &Task) {
         let second_try = self.turn.second_try.as_ref();
         let inherited = second_try.and_then(|second_try| second_try.standalone.as_ref());
         let own = task.history.is_empty().then_some(&task.question);
-        let saved = task.saved_for(inherited.or(own)?)?;
-        (saved.sql != draft.sql.text()).then(|| saved.question.clone())
+        match inherited
+            .or(own)
+            .and_then(|question| task.saved_for(question))
+        {
+            Some(saved) if saved.sql == draft.sql.text() => draft.rationale.is_saved = true,
+            Some(saved) => draft.rationale.corrects_saved = Some(saved.question.clone()),
+            None => {}
+        }
     }
 
     /// Whether this is the first draft on a database of which no values may be read yet.
@@ -318,20 +309,17 @@ impl Step {
     }
 }
 
-/// The step that sends a draft back for counting rows twice. That happens once in a turn.
-pub(super) fn double_count(draft: &Draft, task: &Task) -> Option<PastStep> {
+/// The step that sends a draft back for a result that is all but sure to be wrong. That happens once in a turn.
+pub(super) fn wrong_result(draft: &Draft, task: &Task) -> Option<PastStep> {
     let mut steps = task.steps.iter();
-    if steps.any(|step| matches!(step, PastStep::DoubleCounted { .. })) {
+    if steps.any(|step| matches!(step, PastStep::Warned { .. })) {
         return None;
     }
     let mut warnings = draft.sql.facts().warnings.iter();
-    Some(PastStep::DoubleCounted {
-        warning: warnings.find(|warning| warning.is_double_count())?.clone(),
+    Some(PastStep::Warned {
+        warning: warnings
+            .find(|warning| warning.calls_for_a_new_draft())?
+            .clone(),
         sql: draft.sql.text().to_owned(),
     })
-}
-
-async fn fits_still(saved: &SavedQuery, prompt_schema: Arc<PromptSchema>) -> bool {
-    let saved = saved.clone();
-    offload(move || agent::is_reusable(&saved, &prompt_schema)).await
 }

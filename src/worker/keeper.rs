@@ -46,7 +46,8 @@ impl Step {
             failure => return Ok(failure),
         };
         draft.identity = identity_of(&draft.sql, &checker.schema).ok();
-        Ok(match self.cover(allowance, &draft).await {
+        let allowance = self.bot.bound_allowance(allowance).await?;
+        Ok(match self.cover(&allowance, &draft).await {
             Ok(cover) => Progress::Covered {
                 draft,
                 covers: vec![cover],

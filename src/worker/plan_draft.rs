@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use super::checker::Checker;
-use super::draft::double_count;
+use super::draft::wrong_result;
 use super::step::Step;
 use crate::agent::{self, Agent, Exhibits, FurtherPlan, Task, Weighing};
 use crate::model::ModelError;
@@ -39,7 +39,7 @@ impl Step {
         };
         let mut queries = Vec::new();
         for mut query in checked {
-            if let Some(step) = double_count(&query, task) {
+            if let Some(step) = wrong_result(&query, task) {
                 return Progress::Stepped(step.about(text));
             }
             let purpose = &query.rationale.explanation;

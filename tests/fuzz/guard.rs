@@ -52,7 +52,12 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
         guard.dialect()
     );
     guard.estimate(&checked);
-    guard.constants(&checked);
+    let _ = guard.basis(&checked);
+    guard.comparisons(&checked);
+    guard.date_bounds(&checked);
+    if let Some(catalog) = guard.catalog() {
+        guard.explain(checked, catalog);
+    }
 });
 
 fn shop(dialect: Dialect) -> Guard {

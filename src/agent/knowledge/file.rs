@@ -3,13 +3,14 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use serde::{Deserialize, Serialize};
 
 use super::note::{NotedJoin, TableNote, TableReference};
 use super::{Aggregate, Formula, Knowledge, Metric};
 use crate::config::read_toml;
 use crate::sql::catalog::Pattern;
+use crate::sql::outline::Unit;
 use crate::store::SavedQuery;
 
 /// The file that `knowledge` names.
@@ -33,6 +34,10 @@ struct TableEntry {
     key: Vec<String>,
     /// For each column, the `table.column` that it refers to.
     joins: BTreeMap<String, String>,
+    /// For each column, `percent`, `fraction`, or any other name.
+    units: BTreeMap<String, String>,
+    /// The columns of which a total means something.
+    additive: Vec<String>,
 }
 
 /// One entry under `[metrics]`.
@@ -120,6 +125,18 @@ impl TableEntry {
         let mut note = TableNote::on(reference(table));
         note.text = self.note;
         note.columns = self.columns;
+        note.additive = self.additive;
+        for (column, unit) in self.units {
+            let unit = match unit.trim().to_lowercase().as_str() {
+                "" => bail!(
+                    "the unit of {column} is empty; write \"percent\", \"fraction\" or a name"
+                ),
+                "percent" | "percentage" | "%" => Unit::Percent,
+                "fraction" => Unit::Fraction,
+                name => Unit::Named(name.to_owned()),
+            };
+            note.units.insert(column, unit);
+        }
         if !self.key.is_empty() {
             note.unique_keys.push(self.key);
         }

@@ -35,6 +35,11 @@ impl Knowledge {
         ReferenceFinder::new(visible, whole, &self.manifest_tables)
     }
 
+    /// Whether it says anything of a table.
+    pub fn describes_tables(&self) -> bool {
+        !self.notes.is_empty()
+    }
+
     /// Adds the notes to the catalog, leaving out any text that is not `showable`.
     pub fn annotate(
         &self,

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use super::finder::ReferenceFinder;
 use crate::sql::catalog::{Catalog, ForeignKey, Pattern, Table};
+use crate::sql::outline::Unit;
 
 /// A table, as a file names it.
 #[derive(Clone)]
@@ -22,6 +23,10 @@ pub struct TableNote {
     pub columns: BTreeMap<String, String>,
     /// The values that are allowed, by column.
     pub values: BTreeMap<String, Vec<String>>,
+    /// The unit of each column that has one.
+    pub units: BTreeMap<String, Unit>,
+    /// The columns of which a total means something.
+    pub additive: Vec<String>,
     pub unique_keys: Vec<Vec<String>>,
     pub joins: Vec<NotedJoin>,
 }
@@ -54,6 +59,8 @@ impl TableNote {
             text: None,
             columns: BTreeMap::new(),
             values: BTreeMap::new(),
+            units: BTreeMap::new(),
+            additive: Vec::new(),
             unique_keys: Vec::new(),
             joins: Vec::new(),
         }
@@ -72,6 +79,7 @@ impl TableNote {
             let table = &mut catalog.tables[at];
             self.describe(table, showable);
             self.list_values(table);
+            self.declare_measures(table);
             for key in &self.unique_keys {
                 table.add_unique_key(key);
             }
@@ -110,6 +118,19 @@ impl TableNote {
         }
     }
 
+    fn declare_measures(&self, table: &mut Table) {
+        for (name, unit) in &self.units {
+            if let Some(column) = table.column_mut(name) {
+                column.unit = Some(unit.clone());
+            }
+        }
+        for name in &self.additive {
+            if let Some(column) = table.column_mut(name) {
+                column.is_additive = true;
+            }
+        }
+    }
+
     /// The tables and columns that it names, but that the catalog does not show.
     pub fn strays(&self, catalog: &Catalog, finder: &ReferenceFinder) -> Vec<String> {
         let table = &self.table.pattern.0;
@@ -119,7 +140,14 @@ impl TableNote {
         let mut strays = Vec::new();
         let in_keys = self.unique_keys.iter().flatten();
         let in_joins = self.joins.iter().map(|join| &join.column);
-        for name in self.columns.keys().chain(in_keys).chain(in_joins) {
+        let measures = self.units.keys().chain(&self.additive);
+        for name in self
+            .columns
+            .keys()
+            .chain(in_keys)
+            .chain(in_joins)
+            .chain(measures)
+        {
             if catalog.tables[at].column(name).is_none() {
                 strays.push(format!("{table}.{name}"));
             }

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use jiff::ToSpan;
 use jiff::civil::Date;
 
-use crate::render::{ColumnRole, Notation, read_columns};
+use crate::render::{Notation, read_columns};
 use crate::sql::moment::{Moment, TimeUnit};
 use crate::sql::outline::Derivation;
 use crate::sql::rows::Rows;
@@ -60,8 +60,8 @@ pub fn partial_period(results: &[(&FinishedQuery, &Rows)]) -> Option<String> {
 
 /// Its conditions on anything but dates.
 fn filters(query: &FinishedQuery) -> &[String] {
-    let gist = query.sql.facts().gist.as_ref();
-    gist.map_or(&[], |gist| &gist.filters.first)
+    let summary = query.sql.facts().summary.as_ref();
+    summary.map_or(&[], |summary| &summary.filters.first)
 }
 
 /// The latest day that a whole result gives as a highest date, or in a series of days.
@@ -80,10 +80,7 @@ fn last_day_in(rows: &Rows, query: &FinishedQuery) -> Option<Date> {
             }
             _ => false,
         };
-        let holds_days = matches!(
-            reading.role,
-            ColumnRole::Time(TimeUnit::Day | TimeUnit::Instant)
-        );
+        let holds_days = matches!(reading.time_order, Some(TimeUnit::Day | TimeUnit::Instant));
         if holds_days && tells_the_end && !may_have_more {
             last_day = last_day.max(days.into_iter().max());
         }

@@ -23,6 +23,8 @@ pub enum RowMention {
     Sum(Vec<CellPlace>),
     /// A sum over all the rows.
     Whole,
+    /// A number of the question or of the query, with any cells that happen to hold it too.
+    Echo(Vec<CellPlace>),
     /// A comma or the like, which ends a clause.
     Pause,
 }
@@ -61,9 +63,15 @@ struct Binder<'a> {
     listed: Vec<&'a RowSet>,
 }
 
-/// Passes any wording of a result that has one row, or no labels.
+/// Returns the labels that code must add.
 pub fn bind(mentions: &[RowMention], sheet: &Sheet) -> Result<Vec<MissingLabel>, Flaw> {
     let mut missing = Vec::new();
+    let clauses = mentions.split(|mention| matches!(mention, RowMention::Pause));
+    if clauses.into_iter().any(passes_off_an_echo) {
+        let flaw = "A number that is not from the result stands as a row's figure. Give that row's own \
+                    figure beside its label.";
+        return Err(Flaw(flaw.to_owned()));
+    }
     if sheet.row_count < 2 || !sheet.columns.iter().any(|column| column.is_label) {
         return Ok(missing);
     }
@@ -104,6 +112,7 @@ pub fn bind(mentions: &[RowMention], sheet: &Sheet) -> Result<Vec<MissingLabel>,
                 binder.read_label(rows);
                 None
             }
+            RowMention::Echo(_) => None,
             RowMention::Pause => {
                 binder.listed.clear();
                 binder.last_label = match binder.last_label {
@@ -116,6 +125,27 @@ pub fn bind(mentions: &[RowMention], sheet: &Sheet) -> Result<Vec<MissingLabel>,
         missing.extend(unnamed.map(|rows| MissingLabel { mention: at, rows }));
     }
     Ok(missing)
+}
+
+/// Whether a label in a clause has a number beside it that is not its row's, and no figure that is.
+fn passes_off_an_echo(clause: &[RowMention]) -> bool {
+    let is_a_label = |mention: &RowMention| matches!(mention, RowMention::Label(_));
+    clause.iter().enumerate().any(|(at, mention)| {
+        let RowMention::Echo(cells) = mention else {
+            return false;
+        };
+        // Each label's part of the clause runs up to the next label.
+        let first_label = clause.iter().position(is_a_label);
+        let Some(start) = clause[..at].iter().rposition(is_a_label).or(first_label) else {
+            return false;
+        };
+        let length = clause[start + 1..].iter().position(is_a_label);
+        let end = length.map_or(clause.len(), |length| start + 1 + length);
+        let part = &clause[if Some(start) == first_label { 0 } else { start }..end];
+        let is_its_own = matches!(&clause[start], RowMention::Label(rows) if cells.iter().any(|cell| rows.contains(&cell.row)));
+        let is_a_figure = |own: &RowMention| matches!(own, RowMention::Figure(_) | RowMention::Sum(_) | RowMention::Whole);
+        !is_its_own && !part.iter().any(is_a_figure)
+    })
 }
 
 impl<'a> Binder<'a> {
@@ -223,6 +253,7 @@ fn labels_at_start(mentions: &[RowMention]) -> Vec<&RowSet> {
             RowMention::Label(rows) if labels.0.is_empty() || !labels.rows().is_disjoint(rows) => {
                 labels.0.push(rows);
             }
+            RowMention::Echo(_) => {}
             _ => break,
         }
     }
@@ -234,7 +265,7 @@ fn is_named(row: usize, mentions: &[RowMention]) -> bool {
     mentions.iter().any(|mention| match mention {
         RowMention::Label(rows) => rows.contains(&row),
         RowMention::Figure(cells) => cells[0].row == row,
-        RowMention::Sum(_) | RowMention::Whole | RowMention::Pause => false,
+        RowMention::Sum(_) | RowMention::Whole | RowMention::Echo(_) | RowMention::Pause => false,
     })
 }
 

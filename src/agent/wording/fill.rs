@@ -20,7 +20,7 @@ use crate::telemetry::data;
 /// All that a wording is filled from, and checked against.
 pub struct Filler<'a> {
     writer: FigureWriter<'a>,
-    /// The numbers that the asker has said.
+    /// The numbers that the asker has said, or that the query picks its rows by.
     said: Vec<Numeral>,
     /// The days that the query or its result covers, if either names any.
     covered: Option<RangeInclusive<Date>>,
@@ -48,6 +48,7 @@ impl<'a> Filler<'a> {
     pub fn new(sheet: &'a Sheet, said: &str, sql: &str, notation: Notation) -> Self {
         let mut said_numerals = numerals(said, notation.language());
         said_numerals.extend(numerals(said, "en"));
+        said_numerals.extend(numerals(&sheet.matched_numbers.join(", "), "en"));
         Self {
             said: said_numerals,
             covered: covered_days(sheet, sql),
@@ -77,7 +78,7 @@ impl<'a> Filler<'a> {
         let has_value = first.is_ok_and(|value| !says_yes_or_no.is_match(value));
         let gives_it = mentions
             .iter()
-            .any(|mention| !matches!(mention, RowMention::Pause));
+            .any(|mention| !matches!(mention, RowMention::Pause | RowMention::Echo(_)));
         if is_one_value && has_value && !gives_it && !text.is_empty() {
             return Err(Flaw(
                 "The answer must give the result's one value, as {A1}.".to_owned(),
@@ -88,8 +89,12 @@ impl<'a> Filler<'a> {
 
     /// A chart's title or unit. One that states a figure is left out.
     pub fn fill_caption(&self, template: &str) -> String {
-        let is_a_figure =
-            |mention: &RowMention| !matches!(mention, RowMention::Label(_) | RowMention::Pause);
+        let is_a_figure = |mention: &RowMention| {
+            !matches!(
+                mention,
+                RowMention::Label(_) | RowMention::Pause | RowMention::Echo(_)
+            )
+        };
         let multiplies = regex!(r"(?i)^\p{Sc}?[kmb]\p{Sc}?$").is_match(template);
         match self.fill(&line(template, 120)) {
             Ok(Filled { text, mentions, .. })
@@ -265,7 +270,12 @@ impl<'a> Filler<'a> {
         };
         if (is_said || year.is_some()) && (figures.is_empty() || !is_only_value) {
             let label = labels.first().map(|&cell| self.rows_like(cell));
-            insertion.mentions.extend(label.map(RowMention::Label));
+            let is_row_count = numeral.value == sheet.row_count.to_string();
+            match (label, year) {
+                (Some(rows), _) => insertion.mentions.push(RowMention::Label(rows)),
+                (None, None) if !is_row_count => insertion.mentions.push(RowMention::Echo(figures)),
+                (None, _) => {}
+            }
             return Ok(insertion);
         }
         let figures = if sheet.row_count == 1 {
@@ -307,20 +317,22 @@ impl<'a> Filler<'a> {
             return Ok(());
         }
         let sheet = self.writer.sheet;
-        let may_be_percent = |cell: &CellPlace| {
-            let output = &sheet.columns[cell.column].reading.output;
-            let number = sheet.value(*cell).ok().and_then(decimal);
-            let is_stored = !output.derivation.is_figure();
-            output.is_in_percent || (is_stored && number.is_some_and(|number| number.abs() > 1))
+        let is_in_percent = |cell: &CellPlace| {
+            sheet.columns[cell.column]
+                .reading
+                .output
+                .unit
+                .is_in_percent()
         };
         match &figure.mentions[..] {
             [RowMention::Figure(cells) | RowMention::Sum(cells)]
-                if cells.iter().all(may_be_percent) =>
+                if cells.iter().all(is_in_percent) =>
             {
                 Ok(())
             }
             _ => Err(Flaw(
-                "That figure is no percentage; use {percent}, {share} or {change}.".to_owned(),
+                "That figure is not known to be in percent. Use {percent}, {share} or {change}, or \
+                 leave the sign out.".to_owned(),
             )),
         }
     }
@@ -355,7 +367,7 @@ impl<'a> Filler<'a> {
             let own = sheet
                 .value(*cell)
                 .ok()
-                .and_then(|value| column.reading.moment(value));
+                .and_then(|value| column.reading.place_in_time(value));
             column.is_label && own == Some(moment)
         };
         self.cells().find(is_it).map(|cell| self.rows_like(cell))
@@ -390,7 +402,9 @@ fn covered_days(sheet: &Sheet, sql: &str) -> Option<RangeInclusive<Date>> {
     let has_open_end = matches!(moments[..], [only] if only.unit == TimeUnit::Day);
     for row in sheet.shown.values() {
         let cells = row.iter().zip(&sheet.columns);
-        moments.extend(cells.filter_map(|(value, column)| column.reading.moment(value.as_ref()?)));
+        moments.extend(
+            cells.filter_map(|(value, column)| column.reading.place_in_time(value.as_ref()?)),
+        );
     }
     let mut days = Vec::from_iter(
         moments

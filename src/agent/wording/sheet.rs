@@ -4,14 +4,17 @@ use std::collections::BTreeMap;
 
 use bigdecimal::BigDecimal;
 use jiff::civil::DateTime;
+use regex::regex;
 use serde_json::json;
 
 use super::Flaw;
 use super::reference::{CellPlace, letters_of};
 use crate::guard::Facts;
 use crate::render::{ColumnReading, ColumnRole, count, decimal, read_columns, shorten};
-use crate::sql::outline::Derivation;
-use crate::sql::rows::Rows;
+use crate::sql::catalog::in_words;
+use crate::sql::moment::MONTH_NAMES;
+use crate::sql::outline::{Derivation, Unit};
+use crate::sql::rows::{Kind, Rows};
 use crate::telemetry::data;
 
 /// How much of a result the model sees. The last rows show where a series ends.
@@ -35,8 +38,8 @@ pub struct Sheet {
     pub why_no_sums: Option<&'static str>,
     /// Whether it has been cut, or fills a limit that the query ends with.
     pub fills_a_limit: bool,
-    /// Whether its rows were picked by their figures, so that their change is not the whole change.
-    pub is_a_selection: bool,
+    /// The numbers that the query's conditions pick rows by.
+    pub matched_numbers: Vec<String>,
     is_filtered: bool,
 }
 
@@ -46,6 +49,7 @@ pub struct SheetColumn {
     pub reading: ColumnReading,
     /// Whether it says what a row is about, as against what was found for that.
     pub is_label: bool,
+    pub is_number: bool,
     pub total: Option<BigDecimal>,
     pub has_negatives: bool,
     /// Whether some value has two decimal places, which those with one then get too.
@@ -61,9 +65,9 @@ impl Sheet {
         let row_count = rows.rows.len();
         let mut limits = facts.limit.iter().chain(&facts.inner_limits);
         let fills_a_limit = rows.cut.is_some() || limits.any(|&limit| limit == row_count as u64);
-        let why_no_sums = if fills_a_limit || facts.outline.is_excerpt {
+        let why_no_sums = if fills_a_limit || !facts.outline.has_all_rows {
             Some("the query may have left rows out")
-        } else if facts.outline.has_subtotals || facts.outline.is_union {
+        } else if facts.outline.has_subtotals || facts.outline.may_hold_totals {
             Some("some rows may be totals of others")
         } else {
             None
@@ -84,7 +88,7 @@ impl Sheet {
             row_count,
             why_no_sums,
             fills_a_limit,
-            is_a_selection: facts.outline.picks_by_figure,
+            matched_numbers: facts.matched_numbers.clone(),
             is_filtered: !rows.filtered.is_empty(),
         }
     }
@@ -116,6 +120,11 @@ impl Sheet {
             if self.row_count > 1 && reading.is_measurable() && !reading.adds_up() {
                 text += ", which has no total or share";
             }
+            text += match reading.output.unit {
+                Unit::Fraction => ", a fraction",
+                Unit::Percent => ", in percent",
+                _ => "",
+            };
         }
         let line = |(at, row): (&usize, &SheetRow)| format!("{}: {}", at + 1, json!(row));
         let lines = Vec::from_iter(self.shown.iter().map(line));
@@ -141,15 +150,33 @@ impl Sheet {
         best
     }
 
-    /// When a row is dated, if a label says.
-    pub fn time_of(&self, row: usize) -> Option<DateTime> {
-        let mut cells = self.shown.get(&row)?.iter().zip(&self.columns);
-        let moment = cells.find_map(|(value, column)| {
-            column
+    /// What its cells say of when a row is dated, to compare with the same of another row. This
+    /// goes by their look too, since it can only refuse a wording.
+    pub fn time_of(&self, row: usize) -> Vec<(Option<DateTime>, Option<usize>)> {
+        let cells = self
+            .shown
+            .get(&row)
+            .into_iter()
+            .flatten()
+            .zip(&self.columns);
+        let time = |(value, column): (&Option<String>, &SheetColumn)| {
+            let value = value
+                .as_deref()
+                .filter(|_| column.is_label || column.reading.time_order.is_some())?;
+            let start = column
                 .reading
-                .moment(value.as_ref().filter(|_| column.is_label)?)
-        });
-        Some(moment?.start)
+                .place_in_time(value)
+                .map(|moment| moment.start);
+            let number = column
+                .counts_periods()
+                .then(|| value.parse().ok())
+                .flatten();
+            Some((start, number.or(place_in_year(value)))).filter(|time| *time != (None, None))
+        };
+        let mut times = Vec::from_iter(cells.filter_map(time));
+        // A year decides before its month, whichever column comes first.
+        times.sort_by_key(|(start, _)| start.is_none());
+        times
     }
 
     /// The column at a place that a reference gives.
@@ -174,11 +201,17 @@ impl Sheet {
 }
 
 impl SheetColumn {
+    /// Whether its numbers may be those of months, weeks or the like.
+    fn counts_periods(&self) -> bool {
+        let names_one = regex!(r"\b(?:year|quarter|month|week|day|hour|period|date)\b");
+        self.reading.output.is_month_number || names_one.is_match(&in_words(&self.name))
+    }
+
     fn new(rows: &Rows, at: usize, reading: ColumnReading) -> Self {
         let is_label = match (reading.output.derivation, reading.role) {
             (Derivation::Group, _) => true,
+            (Derivation::Plain, _) if reading.time_order.is_some() => at == 0,
             (Derivation::Plain, ColumnRole::Label | ColumnRole::Truth) => true,
-            (Derivation::Plain, ColumnRole::Time(_)) => at == 0,
             _ => false,
         };
         let mut numbers = Vec::new();
@@ -201,6 +234,7 @@ impl SheetColumn {
         Self {
             name: rows.columns[at].name.clone(),
             is_label,
+            is_number: rows.columns[at].kind == Kind::Number,
             total: (reading.adds_up() && !numbers.is_empty()).then(|| values().sum()),
             has_cents: values().any(|number| number.fractional_digit_count() == 2),
             has_negatives: values().any(|number| *number < BigDecimal::default()),
@@ -209,6 +243,14 @@ impl SheetColumn {
             reading,
         }
     }
+}
+
+/// The place in its year of a month's English name, or of `Q3`.
+fn place_in_year(label: &str) -> Option<usize> {
+    let label = label.trim().to_lowercase();
+    let is_it = |month: &&str| label.len() >= 3 && month.starts_with(&label);
+    let quarter = || label.strip_prefix('q')?.parse().ok();
+    MONTH_NAMES.iter().position(is_it).or_else(quarter)
 }
 
 fn rows_to_show(rows: &Rows) -> BTreeMap<usize, SheetRow> {

@@ -7,6 +7,7 @@ use super::reference::{CellPlace, Reference, letters_of};
 use super::sheet::{Sheet, SheetColumn, SheetRow};
 use crate::render::{ColumnRole, Notation, decimal, rounded};
 use crate::sql::moment::TimeUnit;
+use crate::sql::outline::{Derivation, Unit};
 
 /// Writes one sheet's figures in one notation.
 pub struct FigureWriter<'a> {
@@ -22,7 +23,12 @@ impl FigureWriter<'_> {
             Reference::Value(cell) => self.value(sheet.value(*cell)?, sheet.column(cell.column)?),
             Reference::Percent(cell) => self.percentage(&self.in_percent(*cell)?),
             Reference::Difference(one, other) => {
-                self.quantity(&(self.number(*one)? - self.number(*other)?))
+                if sheet.time_of(one.row) < sheet.time_of(other.row) {
+                    let flaw =
+                        "A difference is the later row minus the earlier, so name the later first.";
+                    return Err(Flaw(flaw.to_owned()));
+                }
+                self.signed(&(self.number(*one)? - self.number(*other)?))
             }
             Reference::Ratio(one, other) => {
                 self.quantity(&divide(self.number(*one)?, &self.number(*other)?)?)
@@ -38,7 +44,7 @@ impl FigureWriter<'_> {
             Reference::Part { from, to } => self.percentage(&self.part(*from, *to)?),
             Reference::TotalsDifference(one, other) => {
                 let [one, other] = self.totals_of_change([*one, *other])?;
-                self.quantity(&(one - other))
+                self.signed(&(one - other))
             }
             Reference::TotalsChange { from, to } => {
                 let [before, after] = self.totals_of_change([*from, *to])?;
@@ -86,7 +92,14 @@ impl FigureWriter<'_> {
 
     fn number(&self, cell: CellPlace) -> Result<BigDecimal, Flaw> {
         let number = decimal(self.sheet.value(cell)?);
-        let is_measurable = self.sheet.column(cell.column)?.reading.is_measurable();
+        let reading = &self.sheet.column(cell.column)?.reading;
+        // A query must group by a stored target to set it beside a sum.
+        let is_grouped_by = reading.output.derivation == Derivation::Group
+            && reading.role == ColumnRole::Label
+            && reading.time_order.is_none()
+            && !reading.output.is_key
+            && self.sheet.columns[cell.column].is_number;
+        let is_measurable = reading.is_measurable() || is_grouped_by;
         let flaw = || {
             Flaw(format!(
                 "Column {} holds no quantity.",
@@ -96,20 +109,21 @@ impl FigureWriter<'_> {
         number.filter(|_| is_measurable).ok_or_else(flaw)
     }
 
-    /// A stored number above one may be a percentage already, so nothing is made of it.
     fn in_percent(&self, cell: CellPlace) -> Result<BigDecimal, Flaw> {
         let number = self.number(cell)?;
-        let output = &self.sheet.column(cell.column)?.reading.output;
-        if output.is_in_percent {
-            Ok(number)
-        } else if number.abs() <= 1 || output.is_fraction {
-            Ok(number * 100)
-        } else {
-            Err(Flaw(format!(
-                "Column {} holds no fraction.",
+        match &self.sheet.column(cell.column)?.reading.output.unit {
+            Unit::Fraction => Ok(number * 100),
+            unit if unit.is_in_percent() => Ok(number),
+            _ => Err(Flaw(format!(
+                "Nothing says whether column {} is a fraction or in percent. Give its value, with no sign.",
                 letters_of(cell.column)
-            )))
+            ))),
         }
+    }
+
+    fn signed(&self, number: &BigDecimal) -> String {
+        let sign = if number.is_positive() { "+" } else { "" };
+        format!("{sign}{}", self.quantity(number))
     }
 
     /// As a signed percentage.
@@ -140,11 +154,6 @@ impl FigureWriter<'_> {
     /// The totals of two columns. It fails unless both add up, and no row was left out for its
     /// figures.
     pub fn totals_of_change(&self, [one, other]: [usize; 2]) -> Result<[&BigDecimal; 2], Flaw> {
-        if self.sheet.is_a_selection {
-            let flaw =
-                "The query picks rows by their figures, so it does not hold the whole change.";
-            return Err(Flaw(flaw.to_owned()));
-        }
         Ok([self.column_total(one)?, self.column_total(other)?])
     }
 
@@ -210,7 +219,7 @@ impl FigureWriter<'_> {
 
     /// A bare number or a NULL says nothing without its column's name.
     fn label(&self, label: Option<&str>, column: &SheetColumn) -> String {
-        let is_a_time = matches!(column.reading.role, ColumnRole::Time(_));
+        let is_a_time = column.reading.time_order.is_some();
         let name = column.name.replace('_', " ");
         match label {
             Some(label) if column.reading.role == ColumnRole::Truth => {

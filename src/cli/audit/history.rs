@@ -170,6 +170,8 @@ impl Summary {
         if entry.is(AuditAction::RunStarted) {
             let tables = Vec::<String>::deserialize(&entry.detail["tables"]);
             self.tables.extend(tables.unwrap_or_default());
+            let reads = entry.detail["reads"].as_object().into_iter().flatten();
+            self.tables.extend(reads.map(|(table, _)| table.clone()));
             if let Ok(giver) = Person::deserialize(&entry.detail["allowed_by"]) {
                 let authority = format!(
                     "{} ({}) under {}",

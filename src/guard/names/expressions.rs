@@ -9,7 +9,7 @@ use sqlparser::ast::{
     Ident, InTarget, ObjectName, Query, TableFactor, Value, Visit,
 };
 
-use super::{COPY_COST, Resolver};
+use super::{Binding, COPY_COST, Node, Resolver, Target};
 use crate::guard::functions::is_harmless;
 use crate::guard::path::{dotted, parts};
 use crate::guard::scope::{Meaning, Relation, Scope, Visibility};
@@ -68,8 +68,13 @@ impl<'a> Resolver<'a> {
         let tables = self.tables;
         self.spend(scope.width())?;
         self.settle(path);
+        let Some(start) = path.first() else {
+            return Ok(());
+        };
         let path = without_schema(path, scope, tables)?;
-        if is_one_dotted_column(path, scope, tables)? {
+        if let Some(column) = as_dotted_column(path, scope, tables)? {
+            let binding = scope.binding(None, &column, tables);
+            self.reading.bindings.bind(start, binding, false);
             return Ok(());
         }
         let (qualifier, column) = match path {
@@ -97,6 +102,9 @@ impl<'a> Resolver<'a> {
         if let Meaning::Unknown = scope.column(qualifier, column, tables)? {
             return Err(scope.no_such_column(qualifier, column, tables));
         }
+        let binding = scope.binding(qualifier, column, tables);
+        let enters_a_field = path.last().is_some_and(|last| !std::ptr::eq(last, column));
+        self.reading.bindings.bind(start, binding, enters_a_field);
         // On a row that turns out to have no such column, PostgreSQL calls the function of that
         // name with the row.
         let owners = qualifier
@@ -141,17 +149,18 @@ fn without_schema<'p>(
 }
 
 /// ClickHouse keeps the parts of a Nested column as columns, with names such as `visits.page`.
-fn is_one_dotted_column(
+fn as_dotted_column(
     path: &[Ident],
     scope: &Scope<'_, '_>,
     tables: &Tables,
-) -> Result<bool, Refusal> {
-    let [head, part] = path else { return Ok(false) };
+) -> Result<Option<Ident>, Refusal> {
+    let [head, part] = path else { return Ok(None) };
     let is_free = tables.dialect.rules().dots_enter_structs
         && scope.relations_named(head, tables).is_empty()
         && !tables.has_hidden_column(head);
     let whole = Ident::with_quote('"', format!("{}.{}", head.value, part.value));
-    Ok(is_free && matches!(scope.column(None, &whole, tables)?, Meaning::Allowed))
+    let is_a_column = is_free && matches!(scope.column(None, &whole, tables)?, Meaning::Allowed);
+    Ok(is_a_column.then_some(whole))
 }
 
 fn is_callable(word: &Ident, tables: &Tables) -> bool {
@@ -205,9 +214,9 @@ impl Visitor for Walk<'_, '_, '_> {
                 self.settled
                     .extend(with_hints.iter().map(std::ptr::from_ref));
                 args.as_ref()
-                    .map_or(Ok(()), |args| self.arguments(&args.args))
+                    .map_or(Ok(()), |args| self.arguments(&args.args, Node::of(factor)))
             }
-            TableFactor::Function { args, .. } => self.arguments(args),
+            TableFactor::Function { args, .. } => self.arguments(args, Node::of(factor)),
             _ => Ok(()),
         })
     }
@@ -254,13 +263,9 @@ impl Walk<'_, '_, '_> {
             Expr::CompoundFieldAccess { root, access_chain } => {
                 self.field_access(root, access_chain)
             }
-            Expr::Function(call) => self.call(call),
-            Expr::QualifiedWildcard(name, _) => self.whole_rows(name),
-            Expr::Wildcard(_) => self
-                .scope
-                .relations
-                .iter()
-                .try_for_each(|relation| relation.require_whole()),
+            Expr::Function(call) => self.call(call, Node::of(expr)),
+            Expr::QualifiedWildcard(name, _) => self.whole_rows(name, Node::of(expr)),
+            Expr::Wildcard(_) => self.read_whole(self.scope.relations, Node::of(expr)),
             Expr::MatchAgainst { columns, .. } => columns
                 .iter()
                 .try_for_each(|name| self.resolver.path(&parts(name, dialect)?, self.scope)),
@@ -318,12 +323,16 @@ impl Walk<'_, '_, '_> {
             return self.resolver.path(path, self.scope);
         };
         self.resolver.spend(self.scope.width())?;
-        self.scope.column(None, parameter, tables).map(drop)
+        self.scope.column(None, parameter, tables)?;
+        let namesakes = self.scope.binding(None, parameter, tables);
+        let binding = Binding::Candidates(namesakes.targets().to_vec());
+        self.resolver.reading.bindings.bind(&path[0], binding, true);
+        Ok(())
     }
 
-    fn call(&mut self, call: &Function) -> Result<(), Refusal> {
+    fn call(&mut self, call: &Function, node: Node) -> Result<(), Refusal> {
         if let FunctionArguments::List(parameters) = &call.parameters {
-            self.arguments(&parameters.args)?;
+            self.arguments(&parameters.args, node)?;
         }
         let FunctionArguments::List(list) = &call.args else {
             return Ok(());
@@ -354,10 +363,10 @@ impl Walk<'_, '_, '_> {
         {
             return Ok(());
         }
-        self.arguments(&list.args)
+        self.arguments(&list.args, node)
     }
 
-    fn arguments(&mut self, arguments: &[FunctionArg]) -> Result<(), Refusal> {
+    fn arguments(&mut self, arguments: &[FunctionArg], call: Node) -> Result<(), Refusal> {
         for argument in arguments {
             if let FunctionArg::ExprNamed {
                 name: name @ Expr::Identifier(_),
@@ -379,19 +388,16 @@ impl Walk<'_, '_, '_> {
             }
             match arg {
                 FunctionArgExpr::Expr(_) => {}
-                FunctionArgExpr::QualifiedWildcard(name) => self.whole_rows(name)?,
+                FunctionArgExpr::QualifiedWildcard(name) => self.whole_rows(name, call)?,
                 FunctionArgExpr::Wildcard | FunctionArgExpr::WildcardWithOptions(_) => {
-                    self.scope
-                        .relations
-                        .iter()
-                        .try_for_each(|relation| relation.require_whole())?;
+                    self.read_whole(self.scope.relations, call)?;
                 }
             }
         }
         Ok(())
     }
 
-    fn whole_rows(&mut self, name: &ObjectName) -> Result<(), Refusal> {
+    fn whole_rows(&mut self, name: &ObjectName, reader: Node) -> Result<(), Refusal> {
         let path = parts(name, self.resolver.tables.dialect)?;
         let found = self.resolver.relations_named(&path, self.scope)?;
         if found.is_empty() {
@@ -400,9 +406,25 @@ impl Walk<'_, '_, '_> {
                 dotted(&path)
             );
         }
-        found
-            .iter()
-            .try_for_each(|relation| relation.require_whole())
+        self.read_whole(found, reader)
+    }
+
+    fn read_whole<'r>(
+        &mut self,
+        relations: impl IntoIterator<Item = &'r Relation<'r>>,
+        reader: Node,
+    ) -> Result<(), Refusal> {
+        let bindings = &mut self.resolver.reading.bindings;
+        for relation in relations {
+            relation.require_whole()?;
+            bindings
+                .starred
+                .entry(reader)
+                .or_default()
+                .push(relation.node);
+            bindings.used.push(Target::Row(relation.node));
+        }
+        Ok(())
     }
 
     /// `t.column[1].field`, `(value).field`, and SQLite's `t.'column'`.

@@ -5,8 +5,9 @@ use sqlparser::ast::{
     TableFactor, TableWithJoins,
 };
 
-use super::{COPY_COST, Resolver};
+use super::{COPY_COST, NamedSource, Node, Resolver, constraint_of, joins_an_array};
 use crate::guard::path::parts;
+use crate::guard::rewrite::pivot_expressions;
 use crate::guard::scope::{Columns, Meaning, Relation, Scope, Visibility, alias_of};
 use crate::guard::{Refusal, refuse};
 use crate::sql::dialect::Dialect;
@@ -21,9 +22,9 @@ struct Deferred<'q> {
 
 impl<'a> Resolver<'a> {
     /// Resolves a FROM clause, join conditions included, and returns its relations.
-    pub fn from(
+    pub fn from<'q>(
         &mut self,
-        from: &[TableWithJoins],
+        from: impl IntoIterator<Item = &'q TableWithJoins>,
         outer: &Scope<'_, 'a>,
     ) -> Result<Vec<Relation<'a>>, Refusal> {
         let mut relations = Vec::new();
@@ -57,6 +58,7 @@ impl<'a> Resolver<'a> {
         deferred: &mut Deferred<'q>,
         outer: &Scope<'_, 'a>,
     ) -> Result<(), Refusal> {
+        let first = relations.len();
         self.factor(&tables.relation, relations, deferred, outer)?;
         for join in &tables.joins {
             let left = relations.len();
@@ -81,6 +83,13 @@ impl<'a> Resolver<'a> {
                     );
                 }
             }
+            let first = if self.tables.dialect.rules().comma_binds_as_join {
+                0
+            } else {
+                first
+            };
+            let (left, right) = relations[first..].split_at_mut(left - first);
+            self.pair_join_columns(join, left, right);
         }
         Ok(())
     }
@@ -105,6 +114,7 @@ impl<'a> Resolver<'a> {
         self.expressions(array, left)?;
         self.settle(alias.iter().map(|alias| &alias.name));
         Ok(Relation {
+            node: Node::of(array),
             columns: Columns::guessed(alias.iter().map(|alias| alias.name.value.clone())),
             ..Relation::default()
         })
@@ -225,7 +235,15 @@ impl<'a> Resolver<'a> {
                         );
                     }
                 }
+                merged.forget_origins();
+                for inner in &mut relations[first..] {
+                    inner.columns.forget_origins();
+                }
                 unnamed(merged)
+            }
+            TableFactor::Pivot { table, .. } => {
+                self.pivot(factor, table, outer)?;
+                unnamed(Columns::open())
             }
             _ => {
                 deferred.factors.push(factor);
@@ -241,9 +259,34 @@ impl<'a> Resolver<'a> {
                 .table_aliases
                 .push((table.name.clone(), self.tables.fold(&alias.name)));
         }
-        let relation = relation.with_alias(alias, self.tables)?;
+        let mut relation = relation.with_alias(alias, self.tables)?;
+        relation.node = Node::of(factor);
         self.reading.relation_names.extend(relation.name.clone());
         relations.push(relation);
+        Ok(())
+    }
+
+    /// A pivot groups by every column that it does not name, so it reads whole rows.
+    fn pivot(
+        &mut self,
+        pivot: &TableFactor,
+        table: &TableFactor,
+        outer: &Scope<'_, 'a>,
+    ) -> Result<(), Refusal> {
+        let mut relations = Vec::new();
+        let mut deferred = Deferred::default();
+        self.factor(table, &mut relations, &mut deferred, outer)?;
+        let [relation] = &relations[..] else {
+            refuse!("A PIVOT takes one table; put the join in a subquery.");
+        };
+        relation.require_whole()?;
+        let scope = outer.inside(&relations);
+        for factor in deferred.factors {
+            self.expressions(factor, &scope)?;
+        }
+        for expr in pivot_expressions(pivot) {
+            self.expressions(expr, &scope)?;
+        }
         Ok(())
     }
 
@@ -288,14 +331,10 @@ impl<'a> Resolver<'a> {
                             && matches!(left.column(None, first, self.tables)?, Meaning::Allowed)))
                 {
                     self.path(&name, left)?;
-                    let columns = Columns {
-                        known: Vec::new(),
-                        open: true,
-                    };
                     return Ok(Relation {
                         name: Some(last.value.clone()),
-                        columns,
-                        table: None,
+                        columns: Columns::open(),
+                        ..Relation::default()
                     });
                 }
                 let relation = self.named_relation(&name)?;
@@ -344,6 +383,10 @@ impl<'a> Resolver<'a> {
                 .rposition(|cte| self.tables.may_name(name, &cte.name))
         {
             self.reading.bare_sources.push((name.clone(), None));
+            self.bind_source(
+                std::slice::from_ref(name),
+                NamedSource::Cte(self.ctes[at].node),
+            );
             return self.cte_relation(name, at);
         }
         if self.tables.dialect.rules().has_dual
@@ -353,11 +396,17 @@ impl<'a> Resolver<'a> {
         {
             return Ok(Relation::default());
         }
+        let hidden_or_not = self
+            .tables
+            .find_hidden_or_not(name)
+            .filter(|_| self.reads_hidden);
         if self.reads_unlisted
             && let Some(last) = name.last()
+            && hidden_or_not.is_none()
             && self.tables.find_quietly(name).is_none()
-            && !self.tables.has_restricted_table_named(last)
+            && (self.reads_hidden || !self.tables.has_restricted_table_named(last))
         {
+            self.bind_source(name, NamedSource::Unlisted(last.value.clone()));
             let mut unlisted = Relation {
                 name: Some(self.tables.fold(last)),
                 ..Relation::default()
@@ -365,7 +414,12 @@ impl<'a> Resolver<'a> {
             unlisted.columns.open = true;
             return Ok(unlisted);
         }
-        let found = self.tables.find(name)?;
+        let found = match hidden_or_not {
+            Some(found) => found,
+            None => self.tables.find(name)?,
+        };
+        let names = found.iter().map(|table| table.name.clone());
+        self.bind_source(name, NamedSource::Tables(names.collect()));
         self.reading.table_name_lengths.insert(name.len());
         if let [name] = name {
             let sources = found
@@ -376,7 +430,22 @@ impl<'a> Resolver<'a> {
         self.reading
             .tables
             .extend(found.iter().map(|table| table.name.clone()));
-        Ok(Relation::of_tables(&found, self.tables.dialect))
+        let mut relation = Relation::of_tables(&found, self.tables.dialect);
+        for field in &mut relation.columns.known {
+            if self.reads_hidden && field.visibility == Visibility::Hidden {
+                field.visibility = Visibility::Visible;
+            }
+        }
+        Ok(relation)
+    }
+
+    fn bind_source(&mut self, name: &[Ident], source: NamedSource) {
+        if let Some(first) = name.first() {
+            self.reading
+                .bindings
+                .sources
+                .insert(first.span.start, source);
+        }
     }
 
     fn cte_relation(&self, name: &Ident, at: usize) -> Result<Relation<'a>, Refusal> {
@@ -423,7 +492,7 @@ impl<'a> Resolver<'a> {
         Ok(Relation {
             name: Some(cte.name.clone()),
             columns,
-            table: None,
+            ..Relation::default()
         })
     }
 
@@ -459,7 +528,7 @@ impl<'a> Resolver<'a> {
         Ok(Relation {
             name: Some(function),
             columns,
-            table: None,
+            ..Relation::default()
         })
     }
 }
@@ -478,34 +547,4 @@ fn json_columns(columns: &[JsonTableColumn]) -> Vec<String> {
         JsonTableColumn::Nested(nested) => json_columns(&nested.columns),
     };
     columns.iter().flat_map(names).collect()
-}
-
-/// Whether it is ClickHouse's ARRAY JOIN, which takes a value where other joins take a table.
-pub fn joins_an_array(join: &JoinOperator) -> bool {
-    use JoinOperator as J;
-    matches!(join, J::ArrayJoin | J::LeftArrayJoin | J::InnerArrayJoin)
-}
-
-/// The ON, USING or NATURAL of a join, if its kind takes one.
-pub fn constraint_of(join: &JoinOperator) -> Option<&JoinConstraint> {
-    use JoinOperator as J;
-    match join {
-        J::Join(constraint)
-        | J::Inner(constraint)
-        | J::Left(constraint)
-        | J::LeftOuter(constraint)
-        | J::Right(constraint)
-        | J::RightOuter(constraint)
-        | J::FullOuter(constraint)
-        | J::CrossJoin(constraint)
-        | J::Semi(constraint)
-        | J::LeftSemi(constraint)
-        | J::RightSemi(constraint)
-        | J::Anti(constraint)
-        | J::LeftAnti(constraint)
-        | J::RightAnti(constraint)
-        | J::StraightJoin(constraint)
-        | J::AsOf { constraint, .. } => Some(constraint),
-        J::CrossApply | J::OuterApply | J::ArrayJoin | J::LeftArrayJoin | J::InnerArrayJoin => None,
-    }
 }

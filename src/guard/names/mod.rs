@@ -3,29 +3,30 @@
 //! Unknown names are refused as well, because an engine may give them a meaning of its own: SQLite
 //! reads `"word"` as a string, and PostgreSQL reads `row.word` as a function call.
 
+mod bindings;
 mod expressions;
 mod from;
+mod joins;
+mod named_values;
+mod select_list;
 
 use std::collections::{BTreeSet, HashSet};
-use std::io::Write;
 
 use sqlparser::ast::{
     Distinct, Expr, GroupByExpr, Ident, LimitClause, OrderBy, OrderByKind, Query, Select,
-    SelectItem, SelectItemQualifiedWildcardKind, SetExpr, SetOperator, SetQuantifier, TableAlias,
-    WildcardAdditionalOptions, With,
+    SelectItem, SetExpr, SetOperator, SetQuantifier, TableAlias, With,
 };
 use sqlparser::tokenizer::{Location, Span};
 
-pub use self::from::{constraint_of, joins_an_array};
-use super::advice::{self, Warning};
-use super::path::parts;
-use super::scope::{Columns, Field, Relation, Scope, Visibility};
+pub use self::bindings::{Binding, Bindings, NamedSource, Node, Target};
+pub use self::joins::{JoinKind, Side, constraint_of, joins_an_array};
+use super::rewrite::{is_named_value, named_value};
+use super::rules::AliasShadowing;
+use super::scope::{Columns, Field, Origin, Preference, Scope, Visibility};
 use super::tables::Tables;
 use super::{Refusal, refuse};
 use crate::sql::catalog::TableName;
 
-/// `SELECT *, *` doubles the columns at each level, so the count needs a bound.
-const MAX_COLUMNS: usize = 10_000;
 /// How many comparisons of names one statement may need. Copying a column counts as [`COPY_COST`].
 const MAX_WORK: usize = 20_000_000;
 const COPY_COST: usize = 50;
@@ -41,7 +42,7 @@ pub struct Reading {
     pub tables: BTreeSet<TableName>,
     /// Double-quoted words that SQLite would read as strings.
     pub strings: Vec<Span>,
-    pub warnings: Vec<Warning>,
+    pub bindings: Bindings,
     /// Where each word starts whose meaning has been settled.
     pub settled: HashSet<Location>,
     /// Where each name of a hidden column starts that a view only passes on.
@@ -77,6 +78,15 @@ pub fn resolve_passing_hidden(
     Ok((resolver.reading, columns))
 }
 
+/// Resolves a view's definition to learn what it reads, which may be hidden, or outside the catalog.
+pub fn resolve_view(query: &Query, tables: &Tables) -> Result<Reading, Refusal> {
+    let mut resolver = Resolver::new(tables);
+    resolver.reads_hidden = true;
+    resolver.reads_unlisted = true;
+    resolver.query(query, &Scope::default())?;
+    Ok(resolver.reading)
+}
+
 /// Follows a statement from scope to scope, as the engine would.
 pub struct Resolver<'a> {
     tables: &'a Tables,
@@ -90,11 +100,14 @@ pub struct Resolver<'a> {
     /// See [`resolve_passing_hidden`]. It is off wherever columns count by their places.
     passes_hidden: bool,
     reads_unlisted: bool,
+    /// See [`resolve_view`]. It is never on for SQL that is being judged.
+    reads_hidden: bool,
     pub reading: Reading,
 }
 
 /// A query that a WITH clause has named.
 struct Cte {
+    node: Node,
     name: String,
     /// Absent until its first SELECT has been resolved.
     columns: Option<Columns>,
@@ -113,6 +126,7 @@ impl<'a> Resolver<'a> {
             work: 0,
             passes_hidden: false,
             reads_unlisted: false,
+            reads_hidden: false,
             reading: Reading::default(),
         }
     }
@@ -145,30 +159,6 @@ impl<'a> Resolver<'a> {
         outcome
     }
 
-    /// The hidden column that an item passes on, if it does.
-    fn pass_on(&mut self, item: &SelectItem, scope: &Scope<'_, 'a>) -> Option<Field> {
-        let (expr, alias) = match item {
-            SelectItem::UnnamedExpr(expr) if self.passes_hidden => (expr, None),
-            SelectItem::ExprWithAlias { expr, alias } if self.passes_hidden => (expr, Some(alias)),
-            _ => return None,
-        };
-        let path: &[Ident] = match expr {
-            Expr::Identifier(name) => std::slice::from_ref(name),
-            Expr::CompoundIdentifier(path) => path,
-            _ => return None,
-        };
-        let name = path.last()?;
-        let mut fields = scope.relations.iter().flat_map(|own| &own.columns.known);
-        let field = fields.find(|field| {
-            let mut spellings = alias.into_iter().chain([name]);
-            field.visibility == Visibility::Hidden
-                && spellings.all(|own| self.tables.names_column(own, &field.name))
-        })?;
-        self.settle(path);
-        self.reading.passed_on.insert(name.span.start);
-        Some(field.clone())
-    }
-
     fn settle_alias(&mut self, alias: &TableAlias) {
         self.settle([&alias.name]);
         self.settle(alias.columns.iter().map(|column| &column.name));
@@ -178,10 +168,17 @@ impl<'a> Resolver<'a> {
     pub fn query(&mut self, query: &Query, scope: &Scope<'_, 'a>) -> Result<Columns, Refusal> {
         let ctes_in_reach = self.ctes.len();
         let enclosing = self.ctes_of_outer_queries;
+        let mut values = Vec::new();
         if let Some(with) = &query.with {
             self.ctes_of_outer_queries = ctes_in_reach;
-            self.with(with, scope)?;
+            values = self.with(with, scope)?;
+            let mut named = with.cte_tables.iter().filter_map(named_value);
+            if query.body.as_select().is_none() && named.nth(values.len()).is_some() {
+                refuse!("A value that reads a column can be named only before a plain SELECT.");
+            }
         }
+        let with_values = scope.with_values(&values);
+        let scope = with_values.as_ref().unwrap_or(scope);
         let columns = match &*query.body {
             SetExpr::Select(select) => self.select(select, Some(query), scope)?,
             body => {
@@ -206,7 +203,8 @@ impl<'a> Resolver<'a> {
         Ok(columns)
     }
 
-    fn with(&mut self, with: &With, scope: &Scope<'_, 'a>) -> Result<(), Refusal> {
+    /// Puts the CTEs in reach, and returns the names of the values that read no row.
+    fn with(&mut self, with: &With, scope: &Scope<'_, 'a>) -> Result<Vec<Field>, Refusal> {
         let dialect = self.tables.dialect;
         let scope = Scope {
             floats: dialect.rules().ctes_resolve_where_used,
@@ -217,15 +215,28 @@ impl<'a> Resolver<'a> {
         let first = self.ctes.len();
         let enclosing = std::mem::replace(&mut self.outer_ctes, first);
         let pending = |cte: &sqlparser::ast::Cte| Cte {
+            node: Node::of(cte),
             name: self.tables.fold(&cte.alias.name),
             columns: None,
             in_reach_from: None,
         };
-        let mut unseen: Vec<Cte> = with.cte_tables.iter().map(pending).rev().collect();
+        let queries = with.cte_tables.iter().filter(|cte| !is_named_value(cte));
+        let mut unseen: Vec<Cte> = queries.map(pending).rev().collect();
         while sees_itself && let Some(cte) = unseen.pop() {
             self.ctes.push(cte);
         }
-        for (at, cte) in with.cte_tables.iter().enumerate() {
+        let mut values = Vec::new();
+        let mut at = 0;
+        for cte in &with.cte_tables {
+            let scope = Scope {
+                aliases: &values,
+                ..scope
+            };
+            if is_named_value(cte) {
+                let name = self.constant_value(cte, &scope)?;
+                values.extend(name);
+                continue;
+            }
             self.settle_alias(&cte.alias);
             if sees_itself && let SetExpr::SetOperation { left, .. } = &*cte.query.body {
                 let mut anchor = &**left;
@@ -253,17 +264,15 @@ impl<'a> Resolver<'a> {
             self.ctes.extend(unseen.pop());
             self.ctes[first + at].columns = Some(columns);
             self.ctes[first + at].in_reach_from = None;
+            at += 1;
         }
         self.outer_ctes = enclosing;
-        Ok(())
+        Ok(values)
     }
 
     fn anchor_columns(&self, anchor: &SetExpr) -> Columns {
         let SetExpr::Select(select) = anchor else {
-            return Columns {
-                known: Vec::new(),
-                open: true,
-            };
+            return Columns::open();
         };
         let mut columns = Columns::default();
         for item in &select.projection {
@@ -305,7 +314,9 @@ impl<'a> Resolver<'a> {
                     .collect();
                 let relation = self.named_relation(&name)?;
                 relation.require_whole()?;
-                Ok(relation.columns)
+                let mut columns = relation.columns;
+                columns.forget_origins();
+                Ok(columns)
             }
             SetExpr::Insert(_) | SetExpr::Update(_) | SetExpr::Delete(_) | SetExpr::Merge(_) => {
                 refuse!("A query may not hold a write; write a plain SELECT.")
@@ -364,24 +375,33 @@ impl<'a> Resolver<'a> {
         outer: &Scope<'_, 'a>,
     ) -> Result<Columns, Refusal> {
         let relations = self.from(&select.from, outer)?;
+        let mut values = Vec::new();
+        if let Some(query) = ending {
+            values = self.row_values(query, &outer.inside(&relations))?;
+        }
+        let with_values = outer.with_values(&values);
+        let outer = with_values.as_ref().unwrap_or(outer);
+        let (in_where, in_group_by) = match self.tables.dialect.rules().aliases_shadow_columns {
+            AliasShadowing::Never => (Preference::Column, Preference::Column),
+            AliasShadowing::InGroupBy => (Preference::Column, Preference::Alias),
+            AliasShadowing::Everywhere => (Preference::Alias, Preference::Alias),
+        };
         let scope = Scope {
             shadows: true,
+            prefers: in_where,
             ..outer.inside(&relations)
         };
+        let items = select.projection.iter();
+        let aliases = Vec::from_iter(items.filter_map(|item| self.output_name(item)));
         let columns = if self.passes_hidden && !is_plain(select, ending) {
-            self.without_passing(|own| own.projection(&select.projection, &scope))?
+            self.without_passing(|own| own.projection(select, &aliases, &scope))?
         } else {
-            self.projection(&select.projection, &scope)?
+            self.projection(select, &aliases, &scope)?
         };
         if self.passes_hidden && repeats_a_hidden_name(&columns) {
             refuse!("An engine renames the second column of a name, so it would not stay hidden.");
         }
 
-        let aliases: Vec<Field> = select
-            .projection
-            .iter()
-            .filter_map(|item| self.output_name(item))
-            .collect();
         let scope = Scope {
             aliases: &aliases,
             ..scope
@@ -389,11 +409,16 @@ impl<'a> Resolver<'a> {
         self.expressions(&select.prewhere, &scope)?;
         self.expressions(&select.selection, &scope)?;
         if let GroupByExpr::Expressions(keys, _) = &select.group_by {
+            let scope = Scope {
+                prefers: in_group_by,
+                ..scope
+            };
             self.expressions(keys, &scope)?;
         }
         // MySQL's HAVING, for one, skips columns that are not selected and looks further out.
         let scope = Scope {
             shadows: false,
+            prefers: Preference::Either,
             ..scope
         };
         let (GroupByExpr::Expressions(_, modifiers) | GroupByExpr::All(modifiers)) =
@@ -425,186 +450,9 @@ impl<'a> Resolver<'a> {
         {
             self.expressions(limit_by, &scope)?;
         }
-        self.spend(advice::cost(&relations))?;
-        for warning in advice::warnings(select, &relations, self.tables) {
-            if !self.reading.warnings.contains(&warning) {
-                self.reading.warnings.push(warning);
-            }
-        }
+        // Working out how the relations are joined takes about this much, later on.
+        self.spend(relations.len().saturating_pow(3))?;
         Ok(columns)
-    }
-
-    /// Resolves a select list, and returns the columns that it gives.
-    pub fn projection(
-        &mut self,
-        items: &[SelectItem],
-        scope: &Scope<'_, 'a>,
-    ) -> Result<Columns, Refusal> {
-        let mut columns = Columns::default();
-        let mut aliases = Vec::new();
-        for item in items {
-            match item {
-                SelectItem::Wildcard(options) => {
-                    for relation in scope.relations {
-                        columns.extend(&self.expand(relation, options, scope)?);
-                    }
-                }
-                SelectItem::QualifiedWildcard(
-                    SelectItemQualifiedWildcardKind::ObjectName(name),
-                    options,
-                ) => {
-                    let name = parts(name, self.tables.dialect)?;
-                    let found = self.relations_named(&name, scope)?;
-                    // In BigQuery the name may be a struct, whose fields the catalog does not list.
-                    let rules = self.tables.dialect.rules();
-                    let may_be_a_field =
-                        rules.dots_enter_structs && !rules.field_paths_may_start_with_schema;
-                    if found.is_empty() || (may_be_a_field && name.len() > 1) {
-                        self.path(&name, scope)?;
-                        columns.open = true;
-                    }
-                    for (at, relation) in found.into_iter().enumerate() {
-                        let expanded = self.expand(relation, options, scope)?;
-                        if at == 0 {
-                            columns.extend(&expanded);
-                        }
-                    }
-                }
-                item if let Some(field) = self.pass_on(item, scope) => columns.known.push(field),
-                item => {
-                    self.expressions(
-                        item,
-                        &Scope {
-                            aliases: &aliases,
-                            ..*scope
-                        },
-                    )?;
-                    if self.tables.dialect.rules().select_list_sees_aliases {
-                        aliases.extend(self.output_name(item));
-                    }
-                    if matches!(item, SelectItem::QualifiedWildcard(..))
-                        && !self.tables.dialect.rules().scopes_are_known
-                    {
-                        refuse!(
-                            "A star may follow only the name of a table; list the fields that \
-                             you need."
-                        );
-                    }
-                    columns.open |= matches!(item, SelectItem::QualifiedWildcard(..));
-                    columns.known.extend(self.output_name(item));
-                }
-            }
-            if columns.known.len() > MAX_COLUMNS {
-                refuse!("The query makes more than {MAX_COLUMNS} columns; select fewer.");
-            }
-        }
-        Ok(columns)
-    }
-
-    fn expand(
-        &mut self,
-        relation: &Relation<'a>,
-        options: &WildcardAdditionalOptions,
-        scope: &Scope<'_, 'a>,
-    ) -> Result<Columns, Refusal> {
-        self.expressions(&options.opt_replace, scope)?;
-        self.spend(relation.columns.known.len() * COPY_COST)?;
-        let mut relation = relation.clone();
-        // A renamed column may have any name.
-        relation.columns.open |= options.opt_rename.is_some();
-        let is_sure = self.tables.dialect.rules().scopes_are_known;
-        if let Some(except) = options.opt_except.as_ref().filter(|_| is_sure) {
-            let left_out = || {
-                except
-                    .additional_elements
-                    .iter()
-                    .chain([&except.first_element])
-            };
-            self.spend(relation.columns.known.len() * left_out().count())?;
-            self.settle(left_out());
-            relation
-                .columns
-                .known
-                .retain(|field| !left_out().any(|name| self.tables.may_name(name, &field.name)));
-        }
-        if !self.passes_hidden || relation.has_unseen() || !options.to_string().is_empty() {
-            relation.require_whole()?;
-        }
-        Ok(relation.columns)
-    }
-
-    fn output_name(&self, item: &SelectItem) -> Option<Field> {
-        let sure = |name: &Ident| {
-            Some(Field {
-                name: self.tables.fold(name),
-                visibility: Visibility::Visible,
-            })
-        };
-        match item {
-            SelectItem::ExprWithAlias { expr, alias } if !self.is_sure_alias(expr, alias) => {
-                Some(Field {
-                    name: self.tables.fold(alias),
-                    visibility: Visibility::Guessed,
-                })
-            }
-            SelectItem::ExprWithAlias { alias: name, .. }
-            | SelectItem::UnnamedExpr(Expr::Identifier(name)) => sure(name),
-            SelectItem::UnnamedExpr(Expr::CompoundIdentifier(path)) => sure(path.last()?),
-            SelectItem::UnnamedExpr(expr) => Some(Field {
-                name: self.implied_name(expr),
-                visibility: Visibility::Guessed,
-            }),
-            SelectItem::ExprWithAliases { .. }
-            | SelectItem::QualifiedWildcard(..)
-            | SelectItem::Wildcard(_) => None,
-        }
-    }
-
-    /// PostgreSQL drops the alias of `(t.*)`. MySQL joins a string to the one before it, and trims
-    /// a name.
-    fn is_sure_alias(&self, mut expr: &Expr, alias: &Ident) -> bool {
-        while let Expr::Nested(inner) = expr {
-            expr = inner;
-        }
-        let may_expand = matches!(
-            expr,
-            Expr::Wildcard(_) | Expr::QualifiedWildcard(..) | Expr::CompoundFieldAccess { .. }
-        );
-        let is_string = match alias.quote_style {
-            Some('\'') => true,
-            Some('"') => self.tables.dialect.rules().double_quotes_make_strings,
-            _ => false,
-        };
-        !may_expand && !is_string && alias.value.trim() == alias.value
-    }
-
-    /// The name that an engine gives to a column with no alias.
-    fn implied_name(&self, expr: &Expr) -> String {
-        let last = |path: &[Ident]| {
-            path.last()
-                .map(|name| self.tables.fold(name))
-                .unwrap_or_default()
-        };
-        let dialect = self.tables.dialect;
-        let names_after_calls = dialect.rules().names_columns_after_calls;
-        match expr {
-            Expr::Identifier(name) => self.tables.fold(name),
-            Expr::CompoundIdentifier(path) => last(path),
-            Expr::Nested(inner) | Expr::Collate { expr: inner, .. } => self.implied_name(inner),
-            Expr::Cast { expr: inner, .. } if names_after_calls => self.implied_name(inner),
-            Expr::Function(call) if names_after_calls => {
-                last(&parts(&call.name, dialect).unwrap_or_default())
-            }
-            Expr::Extract { .. } if names_after_calls => "extract".to_owned(),
-            Expr::Substring { .. } if names_after_calls => "substring".to_owned(),
-            _ => {
-                // Nobody refers to a column by a long expression, and printing it at every level
-                // would be slow.
-                let mut text = std::io::Cursor::new([0; 256]);
-                let length = write!(text, "{expr}").map_or(0, |()| text.position() as usize);
-                String::from_utf8_lossy(&text.get_ref()[..length]).into_owned()
-            }
-        }
     }
 
     /// Every engine reads a bare name in ORDER BY as the result's column, if there is one.
@@ -616,11 +464,15 @@ impl<'a> Resolver<'a> {
         let is_meant = |field: &Field| {
             field.visibility == Visibility::Visible && self.tables.names(name, &field.name)
         };
-        let is_output = columns.known.iter().any(is_meant);
-        if is_output {
-            self.settle([name]);
+        let Some(field) = columns.known.iter().find(|field| is_meant(field)) else {
+            return Ok(false);
+        };
+        self.settle([name]);
+        if let Origin::Place(place) = field.origin {
+            let binding = Binding::Exact(Target::Output(place));
+            self.reading.bindings.bind(name, binding, false);
         }
-        Ok(is_output)
+        Ok(true)
     }
 
     fn settle_words_of(&mut self, expr: &Expr) {

@@ -54,6 +54,8 @@ pub(super) struct DialectRules {
     pub has_wildcard_tables: bool,
     /// A name of four parts reads another server.
     pub has_linked_servers: bool,
+    /// A table of the session's own schema is found before a system table of its name.
+    pub own_tables_shadow_system_tables: bool,
     /// `FROM dual` reads no table.
     pub has_dual: bool,
     /// A schema's name matches under a collation that the guard cannot know.
@@ -82,8 +84,13 @@ pub(super) struct DialectRules {
     pub scopes_are_known: bool,
     /// An item of the select list may use the alias of one before it.
     pub select_list_sees_aliases: bool,
+    pub aliases_shadow_columns: AliasShadowing,
+    /// A name that is both a table's and a column's means the table's whole row.
+    pub row_names_shadow_columns: bool,
     /// A subquery in FROM may see the tables before it without the word LATERAL.
     pub subqueries_may_be_lateral: bool,
+    /// A comma in FROM binds as tightly as JOIN does.
+    pub comma_binds_as_join: bool,
     /// A join in brackets becomes a subquery that selects every column.
     pub bracketed_join_selects_all: bool,
     /// A CTE's outer names are looked up where it is used, rather than where it is defined.
@@ -114,8 +121,14 @@ pub(super) struct DialectRules {
     pub samples_by_key: bool,
     /// A function in the select list may return many rows.
     pub select_list_may_return_sets: bool,
+    /// A rollup may give a zero or an empty text where other engines give NULL.
+    pub fills_in_defaults: bool,
 
     // Statements and functions
+    /// A text that is compared with a number is made a number, whatever it holds.
+    pub compares_text_as_number: bool,
+    /// `PIVOT` may follow a table.
+    pub has_pivot: bool,
     /// `x -> x + 1` is a function without a name.
     pub has_lambdas: bool,
     /// An aggregate's name takes endings such as `If`, which change what it is given.
@@ -141,6 +154,15 @@ pub(super) enum Folding {
     /// Any name is also cut at 63 bytes.
     Lower,
     Upper,
+}
+
+/// Where a name that is both an alias of the select list and a column means the alias.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum AliasShadowing {
+    /// In no clause up to GROUP BY.
+    Never,
+    InGroupBy,
+    Everywhere,
 }
 
 /// Where a view's definition finds a table whose name it does not give whole.

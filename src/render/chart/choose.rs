@@ -1,8 +1,11 @@
 //! Chooses a chart from a query's own structure, where no model has chosen one.
 
+use regex::regex;
+
 use super::Unfit;
 use crate::render::readable::distinct;
 use crate::render::role::{ColumnReading, ColumnRole};
+use crate::sql::catalog::in_words;
 use crate::sql::moment::TimeUnit;
 use crate::sql::outline::Derivation;
 use crate::sql::rows::{Kind, Rows};
@@ -25,6 +28,8 @@ pub fn by_structure(
     let mut labels =
         places(|own| !own.is_measurable() && own.output.derivation != Derivation::Rank);
     let mut bare = places(|own| own.role == ColumnRole::BareNumber);
+    measures.extend(bare.extract_if(.., |at| is_named_as_an_amount(&rows.columns[*at].name)));
+    measures.sort_unstable();
     if is_asked && labels.is_empty() && rows.rows.len() > 1 && bare.len() + measures.len() > 1 {
         labels.push(0);
         measures.retain(|&at| at != 0);
@@ -42,6 +47,7 @@ pub fn by_structure(
         let reading = &readings[at];
         is_a_number
             && reading.role == ColumnRole::Label
+            && reading.time_order.is_none()
             && reading.output.derivation != Derivation::Group
     };
     if !is_asked
@@ -67,13 +73,24 @@ pub fn by_structure(
     })
 }
 
+/// This only decides whether a chart is worth drawing. Nothing on the chart depends on it.
+fn is_named_as_an_amount(name: &str) -> bool {
+    let amounts = regex!(
+        r"(?x) \b (?: amount | total | sum | count | qty | quantity | price | cost | revenue | sales
+            | profit | income | spend | spent | salary | balance | budget | fee | population | stock
+            | size | bytes | (?:milli)?seconds | minutes | duration | length | weight | area | volume
+            | rate | score | value | num | n ) \b | ^number\ of"
+    );
+    amounts.is_match(&in_words(name))
+}
+
 /// Tells the columns that run along the axis from the one that makes the series.
 fn split_labels(
     mut labels: Vec<usize>,
     rows: &Rows,
     readings: &[ColumnReading],
 ) -> Result<(Vec<usize>, Option<usize>), Unfit> {
-    let is_a_time = |at: usize| matches!(readings[at].role, ColumnRole::Time(_));
+    let is_a_time = |at: usize| readings[at].time_order.is_some();
     let varies = |&at: &usize| distinct(rows, at).len() > 1;
     let pair = labels
         .windows(2)
@@ -85,8 +102,7 @@ fn split_labels(
         (None, Some(0)) if is_unique(&labels[0]) => return Ok((vec![labels[0]], None)),
         // A first and a last name, say, or a name and its country: one label in several columns.
         (None, _) if labels.len() < 2 || labels.iter().any(is_unique) => {
-            let is_an_instant =
-                |at: &usize| readings[*at].role == ColumnRole::Time(TimeUnit::Instant);
+            let is_an_instant = |at: &usize| readings[*at].time_order == Some(TimeUnit::Instant);
             if labels.len() > 3 || (labels.len() > 1 && labels.iter().any(is_an_instant)) {
                 return Err(Unfit::Shape);
             }

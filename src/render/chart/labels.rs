@@ -49,17 +49,26 @@ impl MarkLabels {
             are_times: Self::are_times(rows, readings, columns),
             of_row,
         };
-        if labels.are_times {
-            let moments = firsts.iter().map(|row| moment_of(row, readings, columns));
-            let moments: Vec<Moment> = moments.collect::<Option<_>>().ok_or(Unfit::Undated)?;
-            labels.texts = moments.iter().map(|own| notation.moment(*own)).collect();
-            return labels.ordered_by(places_in_time(&moments));
-        }
         for row in &firsts {
             let parts = columns
                 .iter()
                 .map(|&at| text_of(row[at].as_deref(), &readings[at], notation));
             labels.texts.push(Vec::from_iter(parts).join(" · "));
+        }
+        if labels.are_times {
+            let moments = firsts.iter().map(|row| moment_of(row, readings, columns));
+            let moments: Vec<Moment> = moments.collect::<Option<_>>().ok_or(Unfit::Undated)?;
+            let mut places = places_in_time(&moments);
+            if are_known_times(readings, columns) {
+                labels.texts = moments.iter().map(|own| notation.moment(*own)).collect();
+            } else if let ([_], TimeUnit::Month) = (
+                columns,
+                moments.first().map_or(TimeUnit::Day, |own| own.unit),
+            ) {
+                // `2011-12` may as well be a fiscal year, a week or a season.
+                places = in_usual_steps(places);
+            }
+            return labels.ordered_by(places);
         }
         if let [only] = *columns
             && rows.columns[only].kind == Kind::Number
@@ -83,7 +92,7 @@ impl MarkLabels {
     /// Whether these columns give a time: one alone, or a year and its month.
     pub fn are_times(rows: &Rows, readings: &[ColumnReading], columns: &[usize]) -> bool {
         match *columns {
-            [only] => matches!(readings[only].role, ColumnRole::Time(_)),
+            [only] => readings[only].time_order.is_some(),
             [year, month] => is_year_and_month(rows, readings, year, month),
             _ => false,
         }
@@ -140,9 +149,18 @@ pub fn is_year_and_month(
     month: usize,
 ) -> bool {
     let is_a_month = |value: &str| matches!(value.parse(), Ok(1..=12_u8));
-    readings[year].role == ColumnRole::Time(TimeUnit::Year)
-        && is_named_as(&in_words(&rows.columns[month].name), TimeUnit::Month)
+    let name = in_words(&rows.columns[month].name);
+    readings[year].time_order == Some(TimeUnit::Year)
+        && (readings[month].output.is_month_number || is_named_as(&name, TimeUnit::Month))
         && rows.column(month).flatten().all(is_a_month)
+}
+
+/// Whether they are times by their type or their expression, and not only by their look.
+fn are_known_times(readings: &[ColumnReading], columns: &[usize]) -> bool {
+    matches!(readings[columns[0]].role, ColumnRole::Time(_))
+        && columns[1..]
+            .iter()
+            .all(|&month| readings[month].output.is_month_number)
 }
 
 fn moment_of(
@@ -150,7 +168,7 @@ fn moment_of(
     readings: &[ColumnReading],
     columns: &[usize],
 ) -> Option<Moment> {
-    let first = readings[columns[0]].moment(row[columns[0]].as_ref()?)?;
+    let first = readings[columns[0]].place_in_time(row[columns[0]].as_ref()?)?;
     match columns.get(1) {
         Some(&month) => Moment::read(&format!(
             "{}-{:0>2}",

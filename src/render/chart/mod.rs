@@ -112,6 +112,7 @@ pub fn draw(input: &ChartInput<'_>, fonts: &Fonts) -> Result<Drawing, Unfit> {
             rows: &rows,
             readings: &readings,
             notation,
+            has_all_rows: presentation.outline.has_all_rows && !input.is_partial,
         };
         let mut chart = planner.plan(&choice)?;
         if input.is_partial {

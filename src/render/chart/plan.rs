@@ -8,7 +8,7 @@ use super::labels::MarkLabels;
 use super::{MAX_SERIES, Unfit};
 use crate::render::role::{ColumnReading, ColumnRole};
 use crate::render::{Notation, line};
-use crate::sql::outline::{Derivation, Outline};
+use crate::sql::outline::{Derivation, Outline, OutputColumn, Unit};
 use crate::sql::rows::Rows;
 use crate::turn::presentation::{ChartChoice, ChartKind};
 
@@ -26,7 +26,7 @@ pub struct Chart {
     pub kind: ChartKind,
     pub title: String,
     pub labels: MarkLabels,
-    /// Series share a panel, and so an axis, only when they are sure to share a unit. A scatter
+    /// Series share a panel, and so an axis, unless their units differ. A scatter
     /// has one panel, with its two measures.
     pub panels: Vec<Panel>,
 }
@@ -51,6 +51,8 @@ pub struct Planner<'a> {
     pub rows: &'a Rows,
     pub readings: &'a [ColumnReading],
     pub notation: &'a Notation,
+    /// Whether no row can have been left out for its figures, its rank or a limit.
+    pub has_all_rows: bool,
 }
 
 /// The rows without those that total others. Fails where those cannot be told apart.
@@ -86,7 +88,9 @@ pub fn without_totals(rows: &Rows, outline: &Outline) -> Result<Rows, Unfit> {
                 .any(|own| (own - half).abs() < half.abs() * 1e-6)
     };
     let mut values = rows.rows.iter().flatten().flatten();
-    if outline.is_union && ((0..rows.columns.len()).any(has_one) || values.any(is_called_total)) {
+    if outline.may_hold_totals
+        && ((0..rows.columns.len()).any(has_one) || values.any(is_called_total))
+    {
         return Err(Unfit::Totals);
     }
     Ok(rows)
@@ -154,18 +158,19 @@ impl Planner<'_> {
         let mut panels: Vec<Panel> = Vec::new();
         for &measure in &choice.y {
             let mut panel = self.panel(measure, choice, &labels, &groups)?;
-            let is_meant_as_one = !choice.title.is_empty() || choice.kind == ChartKind::Stacked;
             match panels.first_mut() {
-                Some(first)
-                    if is_meant_as_one && choice.series.is_none() && self.share_a_unit(choice) =>
-                {
-                    first.caption = choice.unit.clone();
+                Some(first) if choice.series.is_none() && self.share_a_unit(choice) => {
+                    first.caption = line(choice.unit.trim_matches('%'), 20);
                     first.series.append(&mut panel.series);
                 }
                 _ => panels.push(panel),
             }
         }
         match choice.kind {
+            // A lone bar fills its axis, so the lengths of two such bars would mean nothing.
+            ChartKind::Bar if panels.len() > 1 && self.rows.rows.len() == 1 => {
+                return Err(Unfit::Shape);
+            }
             ChartKind::Stacked => self.check_stack(choice, &panels)?,
             ChartKind::Heatmap if choice.series.is_none() || panels.len() > 1 => {
                 return Err(Unfit::NoGrid);
@@ -214,9 +219,9 @@ impl Planner<'_> {
         } else {
             ""
         };
-        let are_fractions = output.derivation != Derivation::Additive
-            && numbers.iter().flatten().all(|number| number.abs() <= 1.0);
-        let is_rescaled = unit == "%" && !output.is_in_percent && are_fractions;
+        let is_rescaled = unit == "%" && output.unit == Unit::Fraction;
+        let is_in_percent =
+            output.unit == Unit::Percent || (unit == "%" && output.unit.is_in_percent());
         for number in numbers.iter_mut().flatten().filter(|_| is_rescaled) {
             *number *= 100.0;
         }
@@ -236,22 +241,26 @@ impl Planner<'_> {
         let unit = line(unit.trim_matches('%'), 20);
         Ok(Panel {
             caption: format!("{name} {unit}").trim().to_owned(),
-            is_in_percent: is_rescaled
-                || (output.is_in_percent && output.derivation != Derivation::Additive),
+            is_in_percent: is_rescaled || is_in_percent,
             series,
         })
     }
 
-    /// Whether the measures are worked out alike, and are of about one size.
+    /// Whether the measures belong on one axis. Where their units are not known, their sizes decide.
     fn share_a_unit(&self, choice: &ChartChoice) -> bool {
-        let kind_of = |&at: &usize| {
-            let output = &self.readings[at].output;
-            let counts = output
-                .description
-                .as_ref()
-                .is_some_and(|own| own == "count");
-            (output.derivation, output.is_in_percent, counts)
-        };
+        let outputs = Vec::from_iter(choice.y.iter().map(|&at| &self.readings[at].output));
+        let mut pairs = outputs
+            .iter()
+            .flat_map(|one| outputs.iter().map(move |other| (one, other)));
+        if pairs.any(|(one, other)| differ_in_unit(one, other)) {
+            return false;
+        }
+        let unit = &outputs[0].unit;
+        let are_alike =
+            |own: &&OutputColumn| own.unit == *unit && own.derivation == outputs[0].derivation;
+        if *unit != Unit::Unknown && outputs.iter().all(are_alike) {
+            return true;
+        }
         let size_of = |&at: &usize| {
             let numbers = self.numbers(at).unwrap_or_default();
             numbers
@@ -263,14 +272,10 @@ impl Planner<'_> {
         let sizes = Vec::from_iter(choice.y.iter().map(size_of));
         let largest = sizes.iter().copied().fold(0.0, f64::max);
         // The parts of a whole may well differ in size, but no fraction is part of a large sum.
-        let are_parts = choice.kind == ChartKind::Stacked || choice.x.is_empty();
-        let is_in_scale =
-            |size: &f64| size * MAX_SIZE_RATIO >= largest || (are_parts && *size >= 1.0);
-        choice
-            .y
+        let are_parts = choice.kind == ChartKind::Stacked || self.rows.rows.len() == 1;
+        sizes
             .iter()
-            .all(|at| kind_of(at) == kind_of(&choice.y[0]))
-            && sizes.iter().all(is_in_scale)
+            .all(|size| size * MAX_SIZE_RATIO >= largest || (are_parts && *size >= 1.0))
     }
 
     fn check_stack(&self, choice: &ChartChoice, panels: &[Panel]) -> Result<(), Unfit> {
@@ -296,7 +301,9 @@ impl Planner<'_> {
             .series
             .iter()
             .flat_map(|series| series.values.iter().flatten());
+        let is_whole = choice.series.is_none() || self.has_all_rows;
         if panel.series.len() < 2
+            || !is_whole
             || !choice.y.iter().all(adds_up)
             || values.any(|value| *value < 0.0)
         {
@@ -340,16 +347,20 @@ impl Planner<'_> {
         let mut labels = self.labels(&[])?;
         labels.texts = choice.y.iter().map(|&at| self.name(at)).collect();
         let mut values = Vec::new();
+        let mut is_in_percent = false;
+        let one_label = self.labels(&[])?;
         for &at in &choice.y {
-            values.extend(self.numbers(at)?);
+            let mut panel = self.panel(at, choice, &one_label, &one_label)?;
+            is_in_percent = panel.is_in_percent;
+            values.append(&mut panel.series[0].values);
         }
         Ok(Chart {
             kind: ChartKind::Bar,
             title: String::new(),
             labels,
             panels: vec![Panel {
-                caption: line(&choice.unit, 20),
-                is_in_percent: false,
+                caption: line(choice.unit.trim_matches('%'), 20),
+                is_in_percent,
                 series: vec![Series {
                     name: String::new(),
                     values,
@@ -394,6 +405,17 @@ impl Planner<'_> {
             .column(at)
             .map(|cell| cell.map(number).transpose())
             .collect()
+    }
+}
+
+/// Whether the query or a declaration shows that the first is in another unit than the second.
+fn differ_in_unit(one: &OutputColumn, other: &OutputColumn) -> bool {
+    match (&one.unit, &other.unit) {
+        (own, others) if own == others => false,
+        (Unit::Fraction | Unit::Percent | Unit::TimesHundred, _) => true,
+        (Unit::Named(_), Unit::Named(_) | Unit::Count) => true,
+        (Unit::Count, _) => one.derivation.is_figure() && other.derivation.is_figure(),
+        _ => false,
     }
 }
 

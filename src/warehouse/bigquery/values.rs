@@ -17,6 +17,7 @@ pub fn heading(field: &Value) -> Heading {
     {
         Some("INTEGER" | "INT64" | "FLOAT" | "FLOAT64" | "NUMERIC" | "BIGNUMERIC") => Kind::Number,
         Some("STRING") => Kind::Text,
+        Some("DATE" | "DATETIME" | "TIMESTAMP") => Kind::Date,
         _ => Kind::Other,
     };
     Heading::new(string(&field["name"]), kind)

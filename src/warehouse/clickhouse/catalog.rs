@@ -16,7 +16,8 @@ pub async fn version(clickhouse: &ClickHouse) -> Result<String> {
     let own = allowed(clickhouse);
     let sql = format!(
         "SELECT count(), sum(cityHash64(database, name, uuid, create_table_query))
-         FROM system.tables WHERE database IN ({own}) OR engine = 'MaterializedView'"
+             + (SELECT sum(cityHash64(create_query)) FROM system.functions WHERE origin != 'System')
+         FROM system.tables WHERE database IN ({own}) OR engine IN ('View', 'MaterializedView')"
     );
     Ok(format!("{:?}", clickhouse.fetch(&sql).await?))
 }
@@ -25,7 +26,7 @@ pub async fn version(clickhouse: &ClickHouse) -> Result<String> {
 pub async fn read(clickhouse: &ClickHouse) -> Result<Catalog> {
     let own = allowed(clickhouse);
     let fetch = async |sql: String| clickhouse.fetch(&sql).await;
-    let (tables, other_views, mut columns, routines, session, grants) = tokio::try_join!(
+    let (tables, other_views, mut columns, routines, session, grants, outside) = tokio::try_join!(
         // After the columns of a listing come the engine, its keys, and the whole definition.
         fetch(format!(
             "SELECT database, name, 'table', comment, as_select, '', total_rows,
@@ -43,8 +44,15 @@ pub async fn read(clickhouse: &ClickHouse) -> Result<Catalog> {
              WHERE database IN ({own}) AND default_kind != 'EPHEMERAL' ORDER BY position"
         )),
         fetch("SELECT lower(name) FROM system.functions WHERE origin != 'System'".to_owned()),
-        fetch("SELECT timezone(), timezoneOffset(now()), currentDatabase()".to_owned()),
+        fetch("SELECT timezone(), timezoneOffset(now()), currentDatabase(), getSetting('join_use_nulls')".to_owned()),
         grants(clickhouse),
+        fetch(format!(
+            "SELECT name, create_query, '' FROM system.functions WHERE origin != 'System'
+             UNION ALL
+             SELECT name, if(as_select = '', 'table', as_select), create_table_query
+             FROM system.tables
+             WHERE database NOT IN ({own}, 'system', 'information_schema', 'INFORMATION_SCHEMA')"
+        )),
     )?;
     for column in &mut columns {
         if let Some(labels) = enum_labels(&text(column, 3)) {
@@ -63,6 +71,10 @@ pub async fn read(clickhouse: &ClickHouse) -> Result<Catalog> {
         search_path: session.iter().map(|row| text(row, 2)).collect(),
         tables: listing.into_tables(Dialect::Clickhouse),
         routines: firsts(&routines),
+        definitions: introspect::definitions(&outside),
+        outer_joins_give_defaults: session
+            .iter()
+            .any(|row| ["false", "0"].contains(&text(row, 3).as_str())),
         time_zone: clickhouse
             .settings
             .time_zone

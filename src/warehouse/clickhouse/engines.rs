@@ -83,11 +83,13 @@ fn classify_one(tables: &mut [Table], place: usize, definition: &TableDefinition
     } else if !holds_own_rows.is_match(engine) {
         let is_a_view = ["View", "MaterializedView"].contains(&engine);
         let definition = is_a_view.then(|| definition.select.clone());
+        table.is_filled_by_inserts = engine == "MaterializedView";
         table.kind = TableKind::View { definition };
     }
     if regex!(r"Replacing|Collapsing|Coalescing").is_match(engine) {
         let advice = "It keeps old versions of its rows, so put FINAL after its name.";
         table.layout = Some(advice.to_owned());
+        table.needs_final = true;
     }
 }
 
@@ -99,6 +101,7 @@ fn add_feed(table: &mut Table, select: &str) {
         }
         TableKind::Table | TableKind::Unlisted => Some(select.to_owned()),
     };
+    table.is_filled_by_inserts = true;
     table.kind = TableKind::View { definition };
 }
 

@@ -27,6 +27,7 @@ pub fn columns(names: &[u8], types: &[u8]) -> Option<Vec<ClickHouseColumn>> {
         let kind = match inner {
             _ if regex!(r"^(?:U?Int\d|B?Float|Decimal)").is_match(inner) => Kind::Number,
             _ if regex!(r"^(?:String|FixedString|Enum)").is_match(inner) => Kind::Text,
+            _ if inner.starts_with("Date") => Kind::Date,
             _ => Kind::Other,
         };
         let scale = regex!(r"^Decimal\(\d+, (\d+)").captures(inner);

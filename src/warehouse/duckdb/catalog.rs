@@ -6,7 +6,7 @@ use super::{DuckDb, OpenFile};
 use crate::sql::catalog::Catalog;
 use crate::sql::dialect::Dialect;
 use crate::warehouse::Result;
-use crate::warehouse::introspect::{Listing, firsts, text, user_types};
+use crate::warehouse::introspect::{Listing, definitions, firsts, text, user_types};
 
 /// Reads the allowed schemas. By default that is `main`, where a name with no schema is looked for.
 pub async fn read(duckdb: &DuckDb, file: &OpenFile) -> Result<Catalog> {
@@ -18,7 +18,7 @@ pub async fn read(duckdb: &DuckDb, file: &OpenFile) -> Result<Catalog> {
     let listed = Dialect::Duckdb.literals(&schemas);
     let own = format!("database_name = current_database() AND lower(schema_name) IN ({listed})");
     let fetch = async |sql: String| duckdb.fetch(file, &sql).await;
-    let (tables, mut columns, keys, checks, routines, types, all_schemas, name) = tokio::try_join!(
+    let (tables, mut columns, keys, checks, routines, types, all_schemas, name, outside) = tokio::try_join!(
         fetch(format!(
             "SELECT schema_name, table_name, 'table', comment, NULL, NULL, estimated_size
              FROM duckdb_tables() WHERE {own}
@@ -49,6 +49,16 @@ pub async fn read(duckdb: &DuckDb, file: &OpenFile) -> Result<Catalog> {
         ),
         fetch("SELECT lower(schema_name) FROM duckdb_schemas()".to_owned()),
         fetch("SELECT current_database()".to_owned()),
+        fetch(format!(
+            "SELECT function_name, concat_ws(' ', parameters, macro_definition), NULL
+             FROM duckdb_functions() WHERE NOT internal
+             UNION ALL
+             SELECT table_name, coalesce(any_value(sql), 'table'),
+                 string_agg(column_name, ', ' ORDER BY column_index)
+             FROM duckdb_columns() LEFT JOIN (SELECT view_oid AS table_oid, sql FROM duckdb_views())
+                 USING (table_oid)
+             WHERE NOT internal AND NOT ({own}) GROUP BY table_oid, table_name"
+        )),
     )?;
     for column in &mut columns {
         if let Some(labels) = enum_labels(&text(column, 3)) {
@@ -68,6 +78,7 @@ pub async fn read(duckdb: &DuckDb, file: &OpenFile) -> Result<Catalog> {
         search_path: vec!["main".to_owned()],
         tables: listing.into_tables(Dialect::Duckdb),
         routines: firsts(&routines),
+        definitions: definitions(&outside),
         user_types: user_types(&types),
         schemas: firsts(&all_schemas),
         time_zone: Some(duckdb.time_zone()),

@@ -238,6 +238,8 @@ fn kind_of(sql_type: &str) -> Kind {
         Kind::Number
     } else if regex!(r"(?s)^(?:VARCHAR|ENUM\(.*\))$").is_match(sql_type) {
         Kind::Text
+    } else if regex!(r"^(?:DATE|TIMESTAMP[A-Z_ ]*)$").is_match(sql_type) {
+        Kind::Date
     } else {
         Kind::Other
     }

@@ -2,9 +2,12 @@
 
 use super::connection::Connection;
 use super::{MysqlSession, SQL};
+use crate::sql::catalog::Table;
 use crate::sql::catalog::{Catalog, TableName};
-use crate::warehouse::introspect::{Listing, TextRow, firsts, text, time_zone};
+use crate::warehouse::introspect::{self, Listing, TextRow, firsts, text, time_zone};
 use crate::warehouse::{Result, WarehouseError};
+
+const SYSTEM_SCHEMAS: &str = "'mysql', 'sys', 'information_schema', 'performance_schema'";
 
 /// A checksum of the structure of these schemas.
 pub async fn version(session: &mut MysqlSession, schemas: &[String]) -> Result<String> {
@@ -18,10 +21,10 @@ pub async fn version(session: &mut MysqlSession, schemas: &[String]) -> Result<S
                  WHERE table_schema IN ({listed})),
                (SELECT sum(crc32(concat_ws(' ', table_name, view_definition)))
                  FROM information_schema.views
-                 WHERE table_schema IN ({listed})),
-               (SELECT sum(crc32(routine_name))
+                 WHERE table_schema NOT IN ({SYSTEM_SCHEMAS})),
+               (SELECT sum(crc32(concat_ws(' ', routine_name, routine_definition)))
                  FROM information_schema.routines
-                 WHERE routine_schema = database()),
+                 WHERE routine_schema NOT IN ({SYSTEM_SCHEMAS})),
                @@global.sql_mode, @@global.time_zone)"
     );
     Ok(firsts(&session.connection.rows(sql).await?))
@@ -107,10 +110,12 @@ pub async fn read(session: &mut MysqlSession, schemas: &[String]) -> Result<Cata
             Err(other) => return Err(other),
         };
     }
+    let definitions = outside(connection, &listed, &tables).await?;
     let schemas = "SELECT lower(schema_name) FROM information_schema.schemata";
     Ok(Catalog {
         schemas: firsts(&connection.rows(schemas.to_owned()).await?),
         routines: firsts(&connection.rows(routines.to_owned()).await?),
+        definitions: introspect::definitions(&definitions),
         time_zone: time_zone(&connection.rows(zone.to_owned()).await?),
         tables,
         search_path: own_schema.into(),
@@ -176,4 +181,29 @@ fn listed(session: &MysqlSession, schemas: &[String]) -> Result<String> {
         [] => Ok(SQL.literal(&session.database)),
         schemas => Ok(SQL.literals(schemas)),
     }
+}
+
+/// The users' functions and, if a view or a function could read them, the relations of other
+/// schemas.
+async fn outside(
+    connection: &mut Connection,
+    listed: &str,
+    tables: &[Table],
+) -> Result<Vec<TextRow>> {
+    let functions = format!(
+        "SELECT routine_name, routine_definition
+         FROM information_schema.routines WHERE routine_schema NOT IN ({SYSTEM_SCHEMAS})"
+    );
+    let relations = format!(
+        "SELECT t.table_name, if(t.table_type = 'VIEW', v.view_definition, 'table')
+         FROM information_schema.tables t
+         LEFT JOIN information_schema.views v ON v.table_schema = t.table_schema
+             AND BINARY v.table_name = BINARY t.table_name
+         WHERE t.table_schema NOT IN ({listed}, {SYSTEM_SCHEMAS})"
+    );
+    let mut rows = connection.rows(functions).await?;
+    if !rows.is_empty() || tables.iter().any(Table::is_view) {
+        rows.extend(connection.rows(relations).await?);
+    }
+    Ok(rows)
 }

@@ -12,6 +12,8 @@ pub fn heading(column: &MySqlColumn) -> Heading {
     let name = column.type_info().name();
     let kind = if name.contains("INT") || ["DECIMAL", "FLOAT", "DOUBLE"].contains(&name) {
         Kind::Number
+    } else if ["DATE", "DATETIME", "TIMESTAMP"].contains(&name) {
+        Kind::Date
     } else if <str as Type<MySql>>::compatible(column.type_info()) {
         Kind::Text
     } else {

@@ -3,7 +3,9 @@
 use super::{PostgresSession, SQL, row_security, rows};
 use crate::sql::catalog::{Catalog, ExtensionFunction, Hook};
 use crate::warehouse::Result;
-use crate::warehouse::introspect::{Listing, TextRow, filled, firsts, text, time_zone, user_types};
+use crate::warehouse::introspect::{
+    Listing, TextRow, definitions, filled, firsts, text, time_zone, user_types,
+};
 
 /// The extension that the function `p` belongs to, if any.
 const EXTENSION: &str = "(SELECT extname FROM pg_depend JOIN pg_extension e ON e.oid = refobjid
@@ -16,7 +18,9 @@ pub async fn version(session: &mut PostgresSession) -> Result<String> {
         "{with} SELECT concat_ws(' ',
             (SELECT {stamp} FROM pg_class x WHERE x.oid IN (SELECT oid FROM listed)),
             (SELECT {stamp} FROM pg_attribute x WHERE attrelid IN (SELECT oid FROM listed)),
-            (SELECT {stamp} FROM pg_rewrite x WHERE ev_class IN (SELECT oid FROM listed)),
+            (SELECT {stamp} FROM pg_rewrite x WHERE x.oid >= 16384),
+            (SELECT {stamp} FROM pg_class x WHERE x.oid IN (SELECT refobjid FROM pg_depend
+               WHERE classid = 'pg_rewrite'::regclass AND objid >= 16384 AND refobjsubid = 0)),
             (SELECT {stamp} FROM pg_constraint x WHERE conrelid IN (SELECT oid FROM listed)),
             (SELECT {stamp} FROM pg_description x WHERE objoid IN (SELECT oid FROM listed)),
             (SELECT {stamp} FROM pg_inherits x),
@@ -201,6 +205,31 @@ async fn surroundings(session: &mut PostgresSession) -> Result<Catalog> {
         SELECT lower(typname),
             (SELECT json_agg(enumlabel ORDER BY enumsortorder) FROM pg_enum WHERE enumtypid = t.oid)
         FROM listing JOIN pg_type t USING (oid) WHERE typelem = 0";
+    // The users' functions, and the relations of other schemas that those or the views may read.
+    let outside = format!(
+        ",
+        own AS (SELECT proname, CASE WHEN prokind = 'a' THEN (SELECT concat_ws(' ', aggtransfn,
+                     aggfinalfn, agginitval) FROM pg_aggregate WHERE aggfnoid = p.oid)
+                   ELSE pg_get_functiondef(p.oid) END AS source, {EXTENSION} IS NULL AS is_users
+                FROM pg_proc p WHERE p.oid >= 16384),
+        reached (oid) AS (
+            SELECT oid FROM listed
+            UNION
+            SELECT oid FROM pg_class WHERE oid >= 16384 AND lower(relname) IN (SELECT
+                regexp_split_to_table(lower(source), '\\W+') FROM own WHERE is_users)
+            UNION
+            SELECT refobjid FROM reached
+            JOIN pg_rewrite r ON ev_class = reached.oid
+            JOIN pg_depend ON classid = 'pg_rewrite'::regclass AND objid = r.oid
+                AND refclassid = 'pg_class'::regclass)
+        SELECT proname, CASE WHEN is_users THEN source ELSE md5(source) END, NULL FROM own
+        UNION ALL
+        SELECT relname, CASE WHEN relkind IN ('v', 'm') THEN pg_get_viewdef(c.oid) ELSE 'table' END,
+            (SELECT string_agg(attname, ', ' ORDER BY attnum) FROM pg_attribute
+              WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped)
+        FROM reached JOIN pg_class c USING (oid)
+        WHERE relkind IN ('r', 'p', 'v', 'm', 'f') AND c.oid NOT IN (SELECT oid FROM listed)"
+    );
     let extension_function = |row: &TextRow| ExtensionFunction {
         schema: text(row, 0),
         name: text(row, 1),
@@ -218,6 +247,7 @@ async fn surroundings(session: &mut PostgresSession) -> Result<Catalog> {
     let mut fetch = async |sql: &str| rows(&mut session.connection, format!("{with} {sql}")).await;
     Ok(Catalog {
         routines: firsts(&fetch(&routines).await?),
+        definitions: definitions(&fetch(&outside).await?),
         builtins: firsts(&fetch(&builtins).await?),
         extension_functions: fetch(&extension_functions)
             .await?

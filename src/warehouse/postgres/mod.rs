@@ -347,6 +347,8 @@ fn headings(row: &PgRow) -> Vec<Heading> {
     let kind = |type_name| match type_name {
         "INT2" | "INT4" | "INT8" | "NUMERIC" | "FLOAT4" | "FLOAT8" => Kind::Number,
         "TEXT" | "VARCHAR" | "CHAR" | "NAME" => Kind::Text,
+        "DATE" | "TIMESTAMP" | "TIMESTAMPTZ" => Kind::Date,
+        "BOOL" => Kind::Truth,
         _ => Kind::Other,
     };
     row.columns()

@@ -24,6 +24,7 @@ impl SnowflakeColumn {
         let kind = match self.data_type.to_lowercase().as_str() {
             "fixed" | "real" | "decfloat" => Kind::Number,
             "text" => Kind::Text,
+            "date" | "timestamp_ntz" | "timestamp_ltz" | "timestamp_tz" => Kind::Date,
             _ => Kind::Other,
         };
         Heading::new(&self.name, kind)

@@ -29,6 +29,12 @@ pub fn heading(column: &Column) -> Heading {
         | T::Decimaln
         | T::Numericn => Kind::Number,
         T::BigVarChar | T::BigChar | T::NVarchar | T::NChar | T::Text | T::NText => Kind::Text,
+        T::Daten
+        | T::Datetime
+        | T::Datetime4
+        | T::Datetimen
+        | T::Datetime2
+        | T::DatetimeOffsetn => Kind::Date,
         _ => Kind::Other,
     };
     Heading::new(column.name(), kind)

@@ -236,6 +236,7 @@ impl TrinoColumn {
                 Kind::Number
             }
             own if regex!(r"^(?:var)?char").is_match(own) => Kind::Text,
+            own if own == "date" || own.starts_with("timestamp") => Kind::Date,
             _ => Kind::Other,
         };
         Heading::new(&self.name, kind)

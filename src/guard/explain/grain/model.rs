@@ -40,6 +40,8 @@ pub struct RowSource {
     pub label: String,
     /// The attributes of all its keys.
     pub key_parts: Vec<Attribute>,
+    /// Whether they are a table's own.
+    pub is_table: bool,
     /// Whether it makes several rows out of one, as `unnest` does.
     pub expands: bool,
     /// Present if an outer join may find none of these rows: see [`OuterJoin::matched`].

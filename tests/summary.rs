@@ -19,7 +19,7 @@ async fn a_card_says_what_comes_back_and_under_which_conditions() {
              AND (s.kind = 'a' OR s.total > 5) GROUP BY 1 HAVING count(*) >= 2 LIMIT 3",
             &[
                 "Returns: totals for each town: revenue (sum of total); at most 3 rows\nReads: ",
-                "Filters: either kind is 'a' or total is over 5; count(*) is at least 2\n",
+                "Filters: either kind is 'a' or total is over 5; count is at least 2\n",
                 "Period: joined is on or after '2022-01-01'; joined is before '2022-02-01'\n",
             ],
             &["Warning"],
@@ -34,7 +34,7 @@ async fn a_card_says_what_comes_back_and_under_which_conditions() {
             &[
                 "This is an export",
                 "secret: users.email.",
-                "single records: every column",
+                "single records: id, email, town, joined",
             ],
             &[],
         ),
@@ -67,7 +67,7 @@ async fn a_card_says_what_comes_back_and_under_which_conditions() {
              AND kind IS NOT NULL",
             &[
                 "each different kind",
-                "it is not so that total is from 1 to 2022; kind has a value",
+                "total is not from 1 to 2022; kind has a value",
             ],
             &["Warning", "Period"],
         ),
@@ -97,7 +97,7 @@ async fn no_filter_export_or_personal_column_hides_behind_its_spelling() {
         ),
         (
             "SELECT DISTINCT * FROM sales",
-            &["an export", "single records"],
+            &["may export", "single records", "no duplicates"],
         ),
         ("SELECT * FROM users WHERE town = 'a'", &["may export"]),
         (
@@ -141,11 +141,11 @@ async fn no_filter_export_or_personal_column_hides_behind_its_spelling() {
         ),
         (
             "SELECT count(*) FROM users WHERE extract(month FROM joined) = 7",
-            &["Period: EXTRACT(MONTH"],
+            &["Period: month of joined is 7"],
         ),
         (
             "SELECT count(*) FROM users WHERE joined >= (SELECT max(joined) - 30 FROM users)",
-            &["Period: joined is on or after (SELECT max(joined) - 30"],
+            &["Period: joined is on or after ((max of joined) - 30) in another query"],
         ),
     ];
     for (sql, said) in cases {

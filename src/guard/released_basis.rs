@@ -1,4 +1,7 @@
-//! What in the catalog gives a query its meaning, so that a change to that can be noticed.
+//! The digest that store format 5 bound a standing approval to.
+//!
+//! It is worked out once for each such approval, to see that this still held at the upgrade. So it
+//! must stay exactly as it is.
 
 use std::collections::BTreeSet;
 
@@ -12,10 +15,7 @@ use crate::sql::catalog::{Table, TableKind};
 impl Guard {
     /// A digest of the tables that a query names, of every view under them, and of the columns
     /// that a `*` may stand for.
-    ///
-    /// # Errors
-    /// Gives the name of a view that the query reads, if a definition is not shown to the login.
-    pub fn basis(&self, sql: &CheckedSql) -> Result<String, String> {
+    pub fn released_basis(&self, sql: &CheckedSql) -> Option<String> {
         let has_star = regex!(r"(?i)(?:\bselect|\bdistinct|\ball|[,.)\d])\s*\*\s*(?:[,)]|\b(?:from|except|replace)\b)|\btable\s").is_match(&sql.text);
         let mut parts = BTreeSet::from_iter(sql.facts.tables.iter().cloned());
         for table in self.tables_of(sql) {
@@ -28,10 +28,9 @@ impl Guard {
             if has_star {
                 parts.insert(digest(table.columns.iter().map(|column| &column.name)));
             }
-            let definitions = self.definitions_under(table);
-            parts.extend(definitions.ok_or_else(|| table.name.table.clone())?);
+            parts.extend(self.definitions_under(table)?);
         }
-        Ok(digest(parts))
+        Some(digest(parts))
     }
 
     /// A view counts as being under another whose text names it.

@@ -50,6 +50,20 @@ impl AggregateUse<'_> {
         }
     }
 
+    /// Whether no row counts twice in all the groups together, so that those add up.
+    pub fn takes_each_row_once(&self, model: &GrainModel) -> bool {
+        let fixes_all = |rows: &[Attribute]| {
+            model
+                .fixed_by(rows.iter().copied())
+                .loose(self.rows)
+                .is_empty()
+        };
+        match self.amounts_of[..] {
+            [] => self.rows.iter().any(|&row| fixes_all(&[row])),
+            _ => fixes_all(&self.amounts_of),
+        }
+    }
+
     /// Counting joined rows is right if they are the rows of one of the relations. They are not
     /// where two many-sides meet.
     fn judge_count_of_rows(&self, model: &GrainModel) -> Option<Warning> {
@@ -75,12 +89,22 @@ impl AggregateUse<'_> {
         }
         // Each group is right, but a row may count in several of them.
         let overall = self.repetition(rows, &model.fixed_by(rows.iter().copied()), model);
-        match overall {
-            Some(Warning::MultipliedSum { call, one, many })
+        match (overall, self.repetition(rows, &in_its_group, model)) {
+            (Some(Warning::MultipliedSum { call, one, many }), _)
                 if self.kind != AggregateKind::Average =>
             {
                 Some(Warning::OverlappingGroups { call, one, many })
             }
+            // That each group is right rests on a name's being unique, which no key says.
+            (
+                _,
+                Some(
+                    Warning::MultipliedSum {
+                        call, many: table, ..
+                    }
+                    | Warning::UncheckedJoin { call, table },
+                ),
+            ) => Some(Warning::UncheckedJoin { call, table }),
             _ => None,
         }
     }
