@@ -5,6 +5,7 @@
 //! names.
 
 mod copies;
+mod explanations;
 mod grammar;
 mod judge;
 mod pinned;
@@ -170,6 +171,11 @@ async fn generated_queries_read_only_what_their_cards_name(dialect: Dialect) {
 #[ignore = "needs MariaDB or MySQL; use tests/run"]
 async fn generated_queries_reach_no_column_that_a_mysql_login_is_not_shown() {
     try_generated_queries(Dialect::Mysql, Login::Narrow).await;
+}
+
+on_every_engine!(what_is_said_of_generated_queries_holds);
+async fn what_is_said_of_generated_queries_holds(dialect: Dialect) {
+    explanations::judge_explanations(dialect).await;
 }
 
 on_every_engine!(the_judge_catches_a_guard_that_hides_too_little);
