@@ -46,6 +46,7 @@ mod side_doors;
 mod snowflake;
 mod sockets;
 mod standing;
+mod statements;
 mod store;
 mod summary;
 mod support;
