@@ -50,6 +50,9 @@ const CASES: &str = "
     multiplied_sum SELECT sum(p.credit) OVER () FROM PS
     multiplied_sum SELECT sum(credit) FROM (SELECT p.credit FROM PS UNION ALL SELECT 1) u
     - SELECT sum(total) FROM (SELECT s.total FROM PS UNION ALL SELECT 1) u
+    - SELECT s.kind FROM PS GROUP BY 1 HAVING count(p.id) > 0
+    multiplied_sum SELECT s.kind FROM PS GROUP BY 1 HAVING count(p.id) > 1
+    multiplied_sum SELECT s.kind, count(p.id) FROM PS GROUP BY 1 HAVING count(p.id) > 0
     - SELECT sum(total) FROM sales s JOIN (SELECT max(id) AS m FROM sales GROUP BY person) x \
         ON x.m = s.id
     - SELECT sum(s.total) FROM sales s JOIN tagged t ON t.sale = s.id WHERE t.tag IN (3)

@@ -12,7 +12,7 @@ const SHOP: &str = "
 #[tokio::test]
 async fn a_card_says_what_comes_back_and_under_which_conditions() {
     let (workspace, _shop) = database(Engine::Sqlite, SHOP, "").await;
-    let cases: [(&str, &[&str], &[&str]); 8] = [
+    let cases: [(&str, &[&str], &[&str]); 10] = [
         (
             "SELECT u.town, sum(s.total) AS revenue FROM users u JOIN sales s ON s.user_id = u.id
              WHERE u.joined >= '2022-01-01' AND u.joined < '2022-02-01'
@@ -56,6 +56,16 @@ async fn a_card_says_what_comes_back_and_under_which_conditions() {
             "SELECT 'all', count(*) FROM users UNION ALL SELECT town, id FROM users",
             &["single records", "This is an export"],
             &[],
+        ),
+        (
+            "SELECT town FROM users GROUP BY town, joined",
+            &["Filters: one row for each town, joined\n"],
+            &["duplicates", "each different"],
+        ),
+        (
+            "SELECT town FROM users EXCEPT SELECT kind FROM sales",
+            &["town\nReads", "only rows that another query does not give"],
+            &["or kind"],
         ),
         (
             "SELECT max(email) FROM users",
@@ -145,7 +155,7 @@ async fn no_filter_export_or_personal_column_hides_behind_its_spelling() {
         ),
         (
             "SELECT count(*) FROM users WHERE joined >= (SELECT max(joined) - 30 FROM users)",
-            &["Period: joined is on or after ((max of joined) - 30) in another query"],
+            &["Period: joined is on or after (max of joined) - 30 (from another query)"],
         ),
     ];
     for (sql, said) in cases {

@@ -281,17 +281,21 @@ impl Search<'_, '_> {
         }
     }
 
+    fn one_row_for_each(&mut self, keys: &[ExprId]) {
+        let keys = Vec::from_iter(keys.iter().map(|&key| self.words.value_or_sources(key)));
+        if keys.is_empty() {
+            self.add("one row for all");
+        } else {
+            self.add(&format!("one row for each {}", keys.join(", ")));
+        }
+    }
+
     /// What a query does to its rows once it has them.
     fn ending(&mut self, id: QueryId) {
         let resolved = self.analysis.query;
         let query = &resolved[id];
         let is_root = id == resolved.root;
-        let mut leaves_out_duplicates = query.distinct == Distinct::Rows
-            || (query.grouping.is_some()
-                && !query
-                    .outputs
-                    .iter()
-                    .any(|own| resolved[own.value].has_aggregate));
+        let mut leaves_out_duplicates = query.distinct == Distinct::Rows;
         if let Some(operation) = query.set_operation {
             match operation.operator {
                 SetOperator::Union => leaves_out_duplicates = !operation.keeps_duplicates,
@@ -305,9 +309,19 @@ impl Search<'_, '_> {
         if leaves_out_duplicates && !is_said {
             self.add("no duplicates");
         }
+        let shows_a_figure = query
+            .outputs
+            .iter()
+            .any(|own| resolved[own.value].has_aggregate);
+        if let Some(grouping) = query
+            .grouping
+            .as_ref()
+            .filter(|_| !shows_a_figure && !is_said)
+        {
+            self.one_row_for_each(&grouping.keys);
+        }
         if let Distinct::On(keys) = &query.distinct {
-            let keys = Vec::from_iter(keys.iter().map(|&key| self.words.value_or_sources(key)));
-            self.add(&format!("one row for each {}", keys.join(", ")));
+            self.one_row_for_each(keys);
         }
         match query.limit.rows {
             _ if query.limit.is_irregular => {

@@ -16,6 +16,8 @@ use crate::sql::catalog::{Table, TableName};
 const NAMED_ITEMS: usize = 6;
 /// The longest words for one value, and for one condition.
 const MAX_VALUE_CHARS: usize = 100;
+/// A warning names a call with a longer argument by its function alone.
+const MAX_ARGUMENT_BYTES: usize = 60;
 const MAX_CONDITION_CHARS: usize = 200;
 /// How many expressions are gone through for one phrase. No phrase of more is short enough.
 const MAX_STEPS: usize = 150;
@@ -115,7 +117,12 @@ impl<'r> Words<'r> {
         let name = self.query[id].call().map_or("", |call| &call.name);
         let argument = match self.query.arguments(id).first() {
             None => "*".to_owned(),
-            Some(&argument) => self.value(argument).unwrap_or("…".to_owned()),
+            Some(&argument) => {
+                let short = self
+                    .value(argument)
+                    .filter(|text| text.len() <= MAX_ARGUMENT_BYTES);
+                short.unwrap_or("…".to_owned())
+            }
         };
         format!("{name}({argument})")
     }
@@ -209,7 +216,7 @@ impl<'r> Words<'r> {
             }
             (Operation::Call(call), _) => self.say_call(id, call)?,
             (Operation::Subquery(_), _) if let [only] = query.inputs(id)[..] => {
-                format!("{} in another query", self.operand(only)?)
+                format!("{} (from another query)", self.say(only)?)
             }
             (Operation::Combined, arms) => {
                 let mut texts = arms
@@ -217,6 +224,10 @@ impl<'r> Words<'r> {
                     .map(|&arm| self.say(arm))
                     .collect::<Option<Vec<_>>>()?;
                 texts.dedup();
+                // Within a condition, "or" would read as a part of that.
+                if texts.len() > 1 && self.naming == Naming::Clear {
+                    return None;
+                }
                 texts.join(" or ")
             }
             (Operation::Other(Spelling::Short(sql)), _) if self.names_mean_what_they_say(id) => {

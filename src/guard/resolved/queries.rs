@@ -4,7 +4,8 @@ use std::collections::{HashMap, HashSet};
 
 use sqlparser::ast::{
     self, BinaryOperator, FromTable, GroupByExpr, GroupByWithModifier, LimitClause, OrderByKind,
-    Select, SelectItem, SetExpr, SetQuantifier, Statement, TableWithJoins, UpdateTableFromKind,
+    Select, SelectItem, SetExpr, SetOperator, SetQuantifier, Statement, TableWithJoins,
+    UpdateTableFromKind,
 };
 
 use super::{
@@ -306,11 +307,15 @@ impl<'b, 'a> TreeBuilder<'b, 'a> {
                 .iter()
                 .map(|&arm| self.add(Operation::Row(arm), Vec::new())),
         );
+        let giving = match op {
+            SetOperator::Except | SetOperator::Minus => &selections[..1],
+            SetOperator::Union | SetOperator::Intersect => &selections[..],
+        };
         for (place, output) in selections[0].outputs.iter().enumerate() {
             let value = match built.has_inexact_outputs {
                 true => self.add(Operation::Candidates, rows.clone()),
                 false => {
-                    let arms = selections.iter().map(|arm| arm.outputs[place].value);
+                    let arms = giving.iter().map(|arm| arm.outputs[place].value);
                     self.add(Operation::Combined, arms.collect())
                 }
             };

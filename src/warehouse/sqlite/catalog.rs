@@ -124,6 +124,8 @@ pub fn read(connection: &Connection) -> Result<Catalog> {
     Ok(Catalog {
         search_path: vec!["main".to_owned()],
         tables,
+        // It has no stored functions, and no view can read another database.
+        definitions: Some([].into()),
         ..Catalog::default()
     })
 }

@@ -226,7 +226,7 @@ impl Prover<'_> {
                 Some(CallKind::Window { .. }) => query.grouping.is_none(),
                 _ => false,
             };
-            if is_judged {
+            if is_judged && !self.only_tells_if_there_are_rows(part, id, &expressions) {
                 self.judge(part, &groups, &rows);
             }
         }
@@ -428,6 +428,24 @@ impl Prover<'_> {
         }
         grain.rows = vec![row];
         grain
+    }
+
+    /// Whether it is a count that its query only compares with zero, which no repetition changes.
+    fn only_tells_if_there_are_rows(&self, id: ExprId, owner: QueryId, parts: &[ExprId]) -> bool {
+        use BinaryOperator::{Eq, Gt, NotEq};
+        let resolved = self.query;
+        let owner = &resolved[owner];
+        let is_shown = owner.outputs.iter().any(|own| own.value == id) || owner.order.contains(&id);
+        let mut users = parts
+            .iter()
+            .map(|&part| &resolved[part])
+            .filter(|part| part.operands.contains(&id));
+        resolved[id].aggregate() == Some(Aggregate::Count)
+            && !is_shown
+            && users.all(|user| {
+                matches!(user.operation, Operation::Binary(Eq | NotEq | Gt))
+                    && resolved[user.operands[1]].number() == Some(0.0)
+            })
     }
 
     fn judge(&mut self, id: ExprId, groups: &[Attribute], rows: &[Attribute]) {
