@@ -540,6 +540,9 @@ fn the_two_remote_dialects_refuse_their_own_dangers() {
     check(&Guard::without_catalog(Dialect::Tsql, 10), tsql);
     let bigquery = "
         + SELECT * EXCEPT (a), SAFE.PARSE_DATE('%F', r'\\d') FROM `p.d.events_*`, UNNEST(b) AS x
+        + WITH __dbt__cte__paid AS (SELECT a FROM d.t) SELECT count(*) FROM __dbt__cte__paid
+        + SELECT ST_LENGTH(ST_MAKELINE(a, b)), ST_CENTROID_AGG(a) FROM d.t GROUP BY 1
+        - SELECT * FROM d.__TABLES__ => System catalogs
         - EXPORT DATA OPTIONS (uri = 'gs://a') AS SELECT 1 => Only a query (SELECT) may run here
         - SELECT * FROM EXTERNAL_QUERY('c', 'SELECT 1') => function external_query is not a harmless
         - BEGIN SELECT 1; END => Only one statement may run

@@ -307,6 +307,7 @@ async fn analysts_sql_passes_and_the_escapes_are_refused() {
     check(
         guard,
         r#"
+        + SELECT st_distance(st_makepoint(id, total), to_geography('POINT(0 0)')), haversine(1, 2, 3, 4) FROM orders
         + SELECT id FROM orders QUALIFY row_number() OVER (PARTITION BY customer_id ORDER BY total DESC) = 1
         + SELECT iff(total > 5, 1, 0), dateadd(day, -7, current_date), datediff('day', placed_at, current_date()), div0(total, id) FROM shop.public.orders
         + SELECT listagg(status, ', ') WITHIN GROUP (ORDER BY status) FROM "ORDERS" WHERE status ILIKE ANY ('p%') GROUP BY ALL
