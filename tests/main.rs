@@ -21,6 +21,7 @@ mod faults;
 mod figures;
 mod first_run;
 mod forging;
+mod gold;
 mod grain;
 mod guard;
 mod hiding;
