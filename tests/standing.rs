@@ -381,7 +381,13 @@ async fn an_approval_is_bound_to_whole_rows_functions_and_other_schemas() {
         CREATE FUNCTION raw.stars(text) RETURNS text AS 'SELECT md5($1)' LANGUAGE sql;
         CREATE FUNCTION mask(text) RETURNS text AS 'SELECT raw.stars($1)' LANGUAGE sql;
         CREATE FUNCTION initial(text) RETURNS text AS 'SELECT left($1, 1)' LANGUAGE sql;
-        CREATE VIEW masked AS SELECT mask(name) AS name FROM customers";
+        CREATE VIEW masked AS SELECT mask(name) AS name FROM customers;
+        CREATE TYPE place AS (city text); CREATE TYPE contact AS (home place);
+        CREATE TABLE cards (contacts contact[]);
+        CREATE TABLE staff (name text);
+        CREATE FUNCTION veil(text) RETURNS text AS 'SELECT md5($1)' LANGUAGE sql;
+        CREATE OPERATOR ### (FUNCTION = veil, RIGHTARG = text);
+        CREATE VIEW veiled AS SELECT ### name AS name FROM staff";
     let (workspace, shop) =
         crate::prompts::database(Engine::Postgres, script, "functions = ['initial']").await;
     let unmask = |name| {
@@ -405,6 +411,11 @@ async fn an_approval_is_bound_to_whole_rows_functions_and_other_schemas() {
             "CREATE OR REPLACE VIEW raw.safe AS SELECT ssn AS name FROM raw.people",
         ),
         ("SELECT name FROM masked", &unmask("raw.stars")),
+        ("SELECT name FROM veiled", &unmask("veil")),
+        (
+            "SELECT contacts FROM cards",
+            "ALTER TYPE place ADD ATTRIBUTE ssn text",
+        ),
         ("SELECT initial(name) FROM customers", &unmask("initial")),
     ];
     check_changes(&workspace, async |sql| shop.execute(sql).await, &cases).await;
@@ -441,6 +452,7 @@ async fn an_approval_is_bound_to_what_duckdbs_stars_and_macros_read() {
     shop.execute(
         "CREATE TABLE customers (id int, name text); CREATE MACRO mask(x) AS '***';
          CREATE VIEW masked AS SELECT mask(name) AS name FROM customers;
+         CREATE TABLE cards (home struct(city text));
          CREATE SCHEMA raw; CREATE VIEW raw.safe AS SELECT 1 AS n;
          CREATE VIEW numbers AS SELECT n FROM raw.safe",
     )
@@ -454,6 +466,10 @@ async fn an_approval_is_bound_to_what_duckdbs_stars_and_macros_read() {
         (
             "SELECT name FROM masked",
             "CREATE OR REPLACE MACRO mask(x) AS x",
+        ),
+        (
+            "SELECT home FROM cards",
+            "ALTER TABLE cards ADD home.ssn text",
         ),
         (
             "SELECT n FROM numbers",

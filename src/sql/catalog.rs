@@ -42,18 +42,20 @@ pub struct Catalog {
     /// The users' functions, and the relations outside the allowed schemas that those or a view may
     /// read. It is absent for an engine that is not asked.
     pub definitions: Option<Arc<[Definition]>>,
+    /// The types that hold other types, each with its fields and their types as its `columns`.
+    pub composite_types: Arc<[Definition]>,
     /// Whether an outer join gives a zero or an empty text, and not NULL, where it finds no row.
     pub outer_joins_give_defaults: bool,
 }
 
-/// A function, a view or a table that is not itself in the catalog.
+/// A function, a composite type, a view or a table that is not itself in the catalog.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Definition {
     /// In lower case, and without its schema.
     pub name: String,
     /// Its SQL, which is empty for a table. It is absent when the login may not read it.
     pub text: Option<String>,
-    /// For a table or a view, the names of its columns.
+    /// For all but a function, the names of its columns.
     pub columns: String,
 }
 
@@ -366,6 +368,14 @@ impl Column {
             || (!self.is_compound() && words.iter().any(|word| data_type.contains(word)))
     }
 
+    /// Whether the declared type is one of the usual ones for numbers.
+    pub fn is_number(&self) -> bool {
+        let number = regex!(
+            r"(?i)^(?:(?:tiny|small|medium|big|u)?int(?:eger|\d*)|numeric|number|decimal|real|double|float\d*)\b"
+        );
+        number.is_match(&self.data_type)
+    }
+
     /// Whether the declared type holds true or false.
     pub fn is_boolean(&self) -> bool {
         ["bool", "boolean"].contains(&self.data_type.to_lowercase().as_str())
@@ -375,6 +385,11 @@ impl Column {
     pub fn is_compound(&self) -> bool {
         regex!(r"(?i)\b(?:array|map|nested|row|struct|tuple|union|enum\d*|\w*function)\(")
             .is_match(&self.data_type)
+    }
+
+    /// Whether its type lists named fields, to which more can be added.
+    pub fn has_fields(&self) -> bool {
+        regex!(r"(?i)\b(?:struct|tuple|row|nested|union|object)\s*[(<]").is_match(&self.data_type)
     }
 
     /// Whether it is a date of something that happened, and not of when its row was last written.

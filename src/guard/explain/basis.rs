@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::reads::Dependencies;
+use super::reads::{Dependencies, composite_types};
 use crate::guard::{CheckedSql, Guard};
 use crate::ids::digest;
 use crate::sql::catalog::TableKind;
@@ -14,7 +14,7 @@ impl Guard {
     /// Gives the name of a view or a function that it uses, if the login is not shown what that is.
     pub fn basis(&self, sql: &CheckedSql) -> Result<String, String> {
         let basis = self.with_resolved(&sql.text, |query| {
-            let dependencies = Dependencies::of(query);
+            let dependencies = Dependencies::of(query, &sql.text);
             if let Some(name) = dependencies.unknown {
                 return Err(name);
             }
@@ -33,8 +33,26 @@ impl Guard {
                 parts.insert(digest(["table", schema, name, definition]));
                 for column in places.iter().map(|&place| &table.columns[place]) {
                     let expression = column.generated_from.as_deref().unwrap_or_default();
-                    parts.insert(digest(["column", schema, name, &column.name, expression]));
+                    let fields = if column.has_fields() {
+                        column.data_type.as_str()
+                    } else {
+                        ""
+                    };
+                    parts.insert(digest([
+                        "column",
+                        schema,
+                        name,
+                        &column.name,
+                        expression,
+                        fields,
+                    ]));
                 }
+            }
+            let read = dependencies.reads.tables.values();
+            let columns =
+                read.flat_map(|(table, places)| places.iter().map(|&place| &table.columns[place]));
+            for own in composite_types(columns, query.tables) {
+                parts.insert(digest(["type", &own.name, &own.columns]));
             }
             for own in dependencies.definitions {
                 parts.insert(digest([

@@ -62,7 +62,7 @@ impl Guard {
         self.with_resolved(&sql.text, |query| {
             let analysis = Analysis::of(query, described);
             facts.warnings = analysis.warnings();
-            facts.reads = reads::for_audit(query);
+            facts.reads = reads::for_audit(query, &sql.text);
             if facts.write.is_none() {
                 facts.outline = analysis.outline();
                 facts.summary = Some(analysis.summary(self.max_rows));

@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::guard::resolved::{Reads, ResolvedQuery, Unresolved};
 use crate::guard::tables::Tables;
-use crate::sql::catalog::{Definition, Table, TableKind, mentions};
+use crate::sql::catalog::{Column, Definition, Table, TableKind, mentions};
 
 /// What a statement depends on.
 pub(super) struct Dependencies<'a> {
@@ -21,10 +21,22 @@ pub(super) struct Dependencies<'a> {
 }
 
 /// For each table and view, the columns that are read. A partition counts for its table too.
-pub(super) fn for_audit(query: &ResolvedQuery<'_>) -> BTreeMap<String, BTreeSet<String>> {
+pub(super) fn for_audit(
+    query: &ResolvedQuery<'_>,
+    sql: &str,
+) -> BTreeMap<String, BTreeSet<String>> {
     let tables = query.tables;
     let mut reads: BTreeMap<String, BTreeSet<String>> = BTreeMap::new();
-    for (table, places) in Dependencies::of(query).reads.tables.into_values() {
+    let dependencies = Dependencies::of(query, sql);
+    // A table of another schema has a name here, but nothing says which of its columns are read.
+    for outside in dependencies
+        .definitions
+        .iter()
+        .filter(|own| !own.columns.is_empty())
+    {
+        reads.entry(outside.name.clone()).or_default();
+    }
+    for (table, places) in dependencies.reads.tables.into_values() {
         let columns = || {
             places
                 .iter()
@@ -70,7 +82,7 @@ fn wholes_of<'a>(table: &'a Table, tables: &'a Tables) -> Vec<&'a Table> {
 
 impl<'a> Dependencies<'a> {
     /// Follows each view and function, as far as the catalog has its definition.
-    pub fn of(query: &ResolvedQuery<'a>) -> Self {
+    pub fn of(query: &ResolvedQuery<'a>, sql: &str) -> Self {
         let tables = query.tables;
         let mut found = Self {
             reads: Reads {
@@ -113,8 +125,26 @@ impl<'a> Dependencies<'a> {
                 texts.extend(called.filter_map(|own| found.add(own)));
             }
         }
+        texts.extend(found.behind_operators(sql, tables));
+        for (table, _) in query.reads.tables.values() {
+            if let TableKind::View {
+                definition: Some(text),
+            } = &table.kind
+            {
+                texts.extend(found.behind_operators(text, tables));
+            }
+        }
         found.follow(texts, tables);
         found
+    }
+
+    /// Adds the functions of the users' operators and casts that a text may use, and gives their texts.
+    fn behind_operators(&mut self, text: &str, tables: &'a Tables) -> Vec<&'a str> {
+        let hooks = tables.catalog.hooks.iter();
+        let used = hooks.filter(|hook| text.to_lowercase().contains(&hook.spelling.to_lowercase()));
+        let functions =
+            used.flat_map(|hook| definitions(tables).filter(|own| own.name == hook.function));
+        functions.filter_map(|own| self.add(own)).collect()
     }
 
     /// Adds whatever these texts name, and whatever that names in turn.
@@ -132,6 +162,7 @@ impl<'a> Dependencies<'a> {
                 self.read_whole.insert(definition);
                 texts.extend(self.add(definition));
             }
+            texts.extend(self.behind_operators(&text, tables));
         }
     }
 
@@ -156,6 +187,31 @@ impl<'a> Dependencies<'a> {
         }
         definition.as_deref()
     }
+}
+
+/// PostgreSQL's composite types that these columns have, with those that their fields have.
+pub(super) fn composite_types<'a>(
+    columns: impl Iterator<Item = &'a Column>,
+    tables: &'a Tables,
+) -> BTreeSet<&'a Definition> {
+    let mut found = BTreeSet::new();
+    let mut texts = Vec::from_iter(BTreeSet::from_iter(
+        columns.map(|own| own.data_type.as_str()),
+    ));
+    while let Some(text) = texts.pop() {
+        let text = text.to_lowercase();
+        for own in tables
+            .catalog
+            .composite_types
+            .iter()
+            .filter(|own| mentions(&text, &own.name))
+        {
+            if found.insert(own) {
+                texts.push(&own.columns);
+            }
+        }
+    }
+    found
 }
 
 fn definitions(tables: &Tables) -> impl Iterator<Item = &Definition> {

@@ -24,6 +24,7 @@ pub async fn version(session: &mut PostgresSession) -> Result<String> {
             (SELECT {stamp} FROM pg_constraint x WHERE conrelid IN (SELECT oid FROM listed)),
             (SELECT {stamp} FROM pg_description x WHERE objoid IN (SELECT oid FROM listed)),
             (SELECT {stamp} FROM pg_inherits x),
+            (SELECT {stamp} FROM pg_class x WHERE relkind = 'c'),
             (SELECT {stamp} FROM pg_enum x),
             (SELECT {stamp} FROM pg_namespace x WHERE nspname !~ '^pg_'),
             (SELECT {stamp} FROM pg_class x WHERE relrowsecurity),
@@ -230,6 +231,16 @@ async fn surroundings(session: &mut PostgresSession) -> Result<Catalog> {
         FROM reached JOIN pg_class c USING (oid)
         WHERE relkind IN ('r', 'p', 'v', 'm', 'f') AND c.oid NOT IN (SELECT oid FROM listed)"
     );
+    // A table's row can be a column's type too, and a domain can stand for either.
+    let composite_types = "
+        SELECT typname, NULL, coalesce(
+            (SELECT string_agg(attname || ' ' || atttypid::regtype, ', ' ORDER BY attnum)
+              FROM pg_attribute WHERE attrelid = typrelid AND attnum > 0 AND NOT attisdropped),
+            typbasetype::regtype::text)
+        FROM pg_type t
+        WHERE t.oid >= 16384 AND typtype IN ('c', 'd') AND EXISTS (
+            SELECT FROM pg_depend
+            WHERE refclassid = 'pg_type'::regclass AND refobjid IN (t.oid, typarray) AND deptype = 'n')";
     let extension_function = |row: &TextRow| ExtensionFunction {
         schema: text(row, 0),
         name: text(row, 1),
@@ -248,6 +259,7 @@ async fn surroundings(session: &mut PostgresSession) -> Result<Catalog> {
     Ok(Catalog {
         routines: firsts(&fetch(&routines).await?),
         definitions: definitions(&fetch(&outside).await?),
+        composite_types: definitions(&fetch(composite_types).await?).unwrap_or_default(),
         builtins: firsts(&fetch(&builtins).await?),
         extension_functions: fetch(&extension_functions)
             .await?
