@@ -91,8 +91,8 @@ impl Writer {
 
     /// `@` stands for the rows so far. A form that starts with `!` is left out of the whole.
     fn form(&mut self) -> &'static str {
-        use Dialect::{Clickhouse, Duckdb, Mysql, Postgres, Trino};
-        const ANY: [&str; 22] = [
+        use Dialect::{Clickhouse, Duckdb, Mysql, Postgres, Sqlite, Trino};
+        const ANY: [&str; 21] = [
             "SELECT * FROM @",
             "SELECT t.id AS id, t.k + 1 AS k, t.v AS v FROM @",
             "SELECT id, k, v FROM @ WHERE k > 0",
@@ -109,14 +109,18 @@ impl Writer {
             "!SELECT t.k AS id, t.k AS k, sum(t.v) AS v FROM @ GROUP BY t.k HAVING sum(t.v) > 2000000",
             "!SELECT * FROM (SELECT t.k AS id, t.k AS k, sum(t.v) AS v FROM @ GROUP BY t.k) g WHERE v > 2000000",
             "!SELECT id, k, v FROM @ ORDER BY v DESC LIMIT 2",
-            "!SELECT id, k, v FROM @ ORDER BY v LIMIT 20 OFFSET 1",
             "!SELECT id, k, v FROM (SELECT id, k, v, rank() OVER (ORDER BY v) AS n FROM @) r WHERE n < 3",
             "!SELECT id, k, v FROM @ UNION ALL SELECT id, k, v FROM plain",
             "!SELECT id, k, v FROM @ EXCEPT SELECT id, k, v FROM few",
             "!SELECT t.id AS id, t.k AS k, sum(t.v) OVER (PARTITION BY t.k) AS v FROM @",
             "SELECT DISTINCT id, k, v FROM @",
         ];
-        let own: [(&[Dialect], &str); 8] = [
+        let own: [(&[Dialect], &str); 10] = [
+            (&[Trino], "!SELECT id, k, v FROM @ ORDER BY v OFFSET 1"),
+            (
+                &[Sqlite, Postgres, Mysql, Duckdb, Clickhouse],
+                "!SELECT id, k, v FROM @ ORDER BY v LIMIT 20 OFFSET 1",
+            ),
             (
                 &[Postgres, Duckdb, Trino, Clickhouse],
                 "!SELECT t.k AS id, t.k AS k, sum(t.v) AS v FROM @ GROUP BY ROLLUP (t.k)",
@@ -329,6 +333,7 @@ async fn the_audit_has_every_column_that_sqlite_reads() {
         dialect: Dialect::Sqlite,
     };
     let mut judged = 0;
+    let mut faults = Vec::new();
     for round in 0..setting("COUNTERSIGN_TEST_QUERIES", 3000) {
         let sql = match round % 6 {
             0 => writer.query().sql,
@@ -348,12 +353,14 @@ async fn the_audit_has_every_column_that_sqlite_reads() {
             let is_said = reads
                 .get(&table)
                 .is_some_and(|columns| is_a_count || columns.contains(&column));
-            assert!(
-                is_said || (is_a_count && sql.contains("WITH")),
-                "{table}.{column} is not in {reads:?}: {sql}"
-            );
+            if !(is_said || is_a_count && sql.contains("WITH")) {
+                faults.push(format!("{table}.{column} is not in {reads:?}: {sql}"));
+            }
             judged += 1;
         }
     }
+    println!("{judged} reads judged");
+    faults.sort_by_key(String::len);
+    assert!(faults.is_empty(), "{:#?}", &faults[..faults.len().min(8)]);
     assert!(judged > 2000, "{judged}");
 }

@@ -96,6 +96,8 @@ pub struct Resolver<'a> {
     outer_ctes: usize,
     /// How many lie outside the innermost query that has a WITH clause.
     ctes_of_outer_queries: usize,
+    /// The names that the present union is ordered by, where the engine tries those on each arm.
+    order_names: Vec<Vec<Ident>>,
     work: usize,
     /// See [`resolve_passing_hidden`]. It is off wherever columns count by their places.
     passes_hidden: bool,
@@ -123,6 +125,7 @@ impl<'a> Resolver<'a> {
             ctes: Vec::new(),
             outer_ctes: 0,
             ctes_of_outer_queries: 0,
+            order_names: Vec::new(),
             work: 0,
             passes_hidden: false,
             reads_unlisted: false,
@@ -182,7 +185,10 @@ impl<'a> Resolver<'a> {
         let columns = match &*query.body {
             SetExpr::Select(select) => self.select(select, Some(query), scope)?,
             body => {
+                let order_names = self.order_names_of(query);
+                let outer_names = std::mem::replace(&mut self.order_names, order_names);
                 let columns = self.without_passing(|own| own.body(body, scope))?;
+                self.order_names = outer_names;
                 self.compound_order(query, &columns, scope)?;
                 columns
             }
@@ -324,6 +330,36 @@ impl<'a> Resolver<'a> {
         }
     }
 
+    fn order_names_of(&self, query: &Query) -> Vec<Vec<Ident>> {
+        let terms = match query.order_by.as_ref().map(|own| &own.kind) {
+            Some(OrderByKind::Expressions(terms))
+                if self.tables.dialect.rules().compound_order_matches_arms =>
+            {
+                &terms[..]
+            }
+            _ => &[],
+        };
+        let names = terms.iter().filter_map(|term| match &term.expr {
+            Expr::Identifier(name) => Some(vec![name.clone()]),
+            Expr::CompoundIdentifier(path) => Some(path.clone()),
+            _ => None,
+        });
+        names.collect()
+    }
+
+    /// SQLite counts a column as read when it tries a union's ORDER BY on it, though it takes no value.
+    fn try_order_names(&mut self, arm: &Scope<'_, 'a>) -> Result<(), Refusal> {
+        self.spend(self.order_names.len() * arm.width())?;
+        for (column, qualifiers) in self.order_names.iter().filter_map(|path| path.split_last()) {
+            let binding = arm.binding(qualifiers.last(), column, self.tables);
+            self.reading
+                .bindings
+                .used
+                .extend_from_slice(binding.targets());
+        }
+        Ok(())
+    }
+
     /// The ORDER BY of a union, or of a bracketed query.
     fn compound_order(
         &mut self,
@@ -391,6 +427,9 @@ impl<'a> Resolver<'a> {
             prefers: in_where,
             ..outer.inside(&relations)
         };
+        if ending.is_none() {
+            self.try_order_names(&scope)?;
+        }
         let items = select.projection.iter();
         let aliases = Vec::from_iter(items.filter_map(|item| self.output_name(item)));
         let columns = if self.passes_hidden && !is_plain(select, ending) {
