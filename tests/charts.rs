@@ -202,6 +202,12 @@ fn nothing_is_drawn_in_doubt() {
             "",
             Unfit::Totals,
         ),
+        (
+            "a, sum(x) FROM t GROUP BY ROLLUP (a)",
+            "kind | #n; a | 1; b | 2; - | 50; - | 53",
+            "",
+            Unfit::Totals,
+        ),
         (union, "kind | #n; a | 1; b | 2; z | 3", "", Unfit::Totals),
         (
             "a, count(*), count(*) FILTER (WHERE b) FROM t GROUP BY 1",

@@ -93,6 +93,13 @@ impl Derivation {
 }
 
 impl Unit {
+    /// Whether both are known, and numbers in the two cannot be added or subtracted.
+    pub fn conflicts_with(&self, other: &Self) -> bool {
+        let is_known =
+            |unit: &Self| matches!(unit, Self::Fraction | Self::Percent | Self::Named(_));
+        is_known(self) && is_known(other) && self != other
+    }
+
     /// Whether a percent sign can follow its numbers as they are.
     pub fn is_in_percent(&self) -> bool {
         matches!(self, Self::Percent | Self::TimesHundred)

@@ -121,8 +121,8 @@ impl Sheet {
                 text += ", which has no total or share";
             }
             text += match reading.output.unit {
-                Unit::Fraction => ", a fraction",
-                Unit::Percent => ", in percent",
+                Unit::Fraction => ", a ratio",
+                Unit::Percent => ", a ratio times 100",
                 _ => "",
             };
         }
@@ -171,7 +171,7 @@ impl Sheet {
                 .counts_periods()
                 .then(|| value.parse().ok())
                 .flatten();
-            Some((start, number.or(place_in_year(value)))).filter(|time| *time != (None, None))
+            Some((start, number.or(place_of_period(value)))).filter(|time| *time != (None, None))
         };
         let mut times = Vec::from_iter(cells.filter_map(time));
         // A year decides before its month, whichever column comes first.
@@ -245,12 +245,22 @@ impl SheetColumn {
     }
 }
 
-/// The place in its year of a month's English name, or of `Q3`.
-fn place_in_year(label: &str) -> Option<usize> {
-    let label = label.trim().to_lowercase();
-    let is_it = |month: &&str| label.len() >= 3 && month.starts_with(&label);
-    let quarter = || label.strip_prefix('q')?.parse().ok();
-    MONTH_NAMES.iter().position(is_it).or_else(quarter)
+/// A number by which labels such as `March`, `Q3`, `Mar 2025` and `03/2025` can be put in order.
+fn place_of_period(label: &str) -> Option<usize> {
+    let label = label.to_lowercase();
+    let words = label.split(|letter: char| !letter.is_alphanumeric());
+    let is_a_year = |word: &&str| word.len() == 4 && word.parse::<usize>().is_ok();
+    let (years, others): (Vec<_>, Vec<_>) =
+        words.filter(|word| !word.is_empty()).partition(is_a_year);
+    let (year, period, number) = match (&years[..], &others[..]) {
+        ([], [period]) => (0, *period, None),
+        ([year], [period]) => (year.parse().ok()?, *period, period.parse().ok()),
+        _ => return None,
+    };
+    let is_it = |month: &&str| period.len() >= 3 && month.starts_with(period);
+    let quarter = period.strip_prefix('q').and_then(|own| own.parse().ok());
+    let place = MONTH_NAMES.iter().position(is_it).or(quarter).or(number)?;
+    (place < 100).then(|| year * 100 + place)
 }
 
 fn rows_to_show(rows: &Rows) -> BTreeMap<usize, SheetRow> {

@@ -28,6 +28,7 @@ impl FigureWriter<'_> {
                         "A difference is the later row minus the earlier, so name the later first.";
                     return Err(Flaw(flaw.to_owned()));
                 }
+                self.check_units(one.column, other.column)?;
                 self.signed(&(self.number(*one)? - self.number(*other)?))
             }
             Reference::Ratio(one, other) => {
@@ -39,6 +40,7 @@ impl FigureWriter<'_> {
                         "A change runs from the earlier row to the later.".to_owned(),
                     ));
                 }
+                self.check_units(from.column, to.column)?;
                 self.change(&self.number(*from)?, &self.number(*to)?)?
             }
             Reference::Part { from, to } => self.percentage(&self.part(*from, *to)?),
@@ -109,6 +111,17 @@ impl FigureWriter<'_> {
         number.filter(|_| is_measurable).ok_or_else(flaw)
     }
 
+    fn check_units(&self, one: usize, other: usize) -> Result<(), Flaw> {
+        let unit = |at| Ok(&self.sheet.column(at)?.reading.output.unit);
+        if unit(one)?.conflicts_with(unit(other)?) {
+            let [one, other] = [one, other].map(letters_of);
+            return Err(Flaw(format!(
+                "Columns {one} and {other} are in different units."
+            )));
+        }
+        Ok(())
+    }
+
     fn in_percent(&self, cell: CellPlace) -> Result<BigDecimal, Flaw> {
         let number = self.number(cell)?;
         match &self.sheet.column(cell.column)?.reading.output.unit {
@@ -154,6 +167,7 @@ impl FigureWriter<'_> {
     /// The totals of two columns. It fails unless both add up, and no row was left out for its
     /// figures.
     pub fn totals_of_change(&self, [one, other]: [usize; 2]) -> Result<[&BigDecimal; 2], Flaw> {
+        self.check_units(one, other)?;
         Ok([self.column_total(one)?, self.column_total(other)?])
     }
 
@@ -167,6 +181,7 @@ impl FigureWriter<'_> {
     fn total(&self, cells: &[CellPlace]) -> Result<BigDecimal, Flaw> {
         let mut total = BigDecimal::zero();
         for &cell in cells {
+            self.check_units(cells[0].column, cell.column)?;
             total += self.number(cell)?;
             if !self.sheet.column(cell.column)?.reading.adds_up() {
                 return Err(no_total(cell.column));

@@ -69,6 +69,17 @@ pub fn without_totals(rows: &Rows, outline: &Outline) -> Result<Rows, Unfit> {
                 .zip(derivations())
                 .any(|(value, own)| own == Derivation::Group && value.is_none())
         };
+        // A stored NULL makes a group whose keys are those of a total.
+        let keys_of = |row: &Vec<Option<String>>| {
+            let keys = row
+                .iter()
+                .zip(derivations())
+                .filter(|(_, own)| *own == Derivation::Group);
+            Vec::from_iter(keys.map(|(value, _)| value.clone()))
+        };
+        if HashSet::<_>::from_iter(rows.rows.iter().map(keys_of)).len() < rows.rows.len() {
+            return Err(Unfit::Totals);
+        }
         rows.rows.retain(|row| !is_a_total(row));
     }
     let is_called_total = |value: &String| {
@@ -220,8 +231,8 @@ impl Planner<'_> {
             ""
         };
         let is_rescaled = unit == "%" && output.unit == Unit::Fraction;
-        let is_in_percent =
-            output.unit == Unit::Percent || (unit == "%" && output.unit.is_in_percent());
+        // The query gives a ratio's scale, but only the model says that it is a percentage.
+        let is_in_percent = unit == "%" && output.unit.is_in_percent();
         for number in numbers.iter_mut().flatten().filter(|_| is_rescaled) {
             *number *= 100.0;
         }
