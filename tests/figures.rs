@@ -86,6 +86,8 @@ SELECT avg(CASE WHEN growth > 9 THEN 0 WHEN growth > 0 THEN 100.0 ELSE 0 END) FR
 {percent A1} => 66.7%
 SELECT sum(revenue) / 68000 AS pct FROM s
 {percent A1} => -
+SELECT count(*) * 100 FROM s
+{percent A1} => -
 SELECT min(revenue) / sum(revenue) FROM s
 It is {percent A1}%. => It is 4.7%.
 It is {A1}%. => -

@@ -1,12 +1,14 @@
 //! What code states of a query, on the cases of `tests/cases/statements.toml`.
 
+use countersign::guard::{RowKind, Summary};
 use countersign::sql::dialect::Dialect;
+use countersign::warehouse::Schema;
 use regex::Regex;
 use serde::Deserialize;
 
 use crate::support::analytic::Analytic;
 use crate::support::assert_has;
-use crate::support::servers::{Engine, Scratch, cases};
+use crate::support::servers::{Engine, Scratch, cases, connect, required};
 use crate::support::workspace::Workspace;
 
 #[derive(Deserialize)]
@@ -19,6 +21,8 @@ struct Case {
     id: String,
     engine: Dialect,
     setup: String,
+    #[serde(default)]
+    keys: String,
     knowledge: Option<String>,
     sql: Option<String>,
     question: Option<String>,
@@ -35,7 +39,7 @@ struct Case {
 /// What is wrong with the outcome, if anything is.
 async fn fault_in(case: &Case) -> Option<String> {
     let workspace = Workspace::new("").await;
-    let keys = case.knowledge.as_ref().map_or("", |knowledge| {
+    let knowledge = case.knowledge.as_ref().map_or("", |knowledge| {
         workspace.write("team.toml", knowledge);
         "knowledge = 'team.toml'"
     });
@@ -54,7 +58,7 @@ async fn fault_in(case: &Case) -> Option<String> {
             shop.url
         }
     };
-    workspace.use_database(&url, keys);
+    workspace.use_database(&url, &format!("{}\n{knowledge}", case.keys));
     let mut arguments = vec!["ask"];
     arguments.extend((case.approve != Some(false)).then_some("--yes"));
     arguments.extend(case.sql.iter().flat_map(|sql| ["--sql", sql]));
@@ -151,6 +155,7 @@ async fn a_long_chain_of_terms_gets_its_answer() {
 async fn the_audit_finds_a_read_through_a_view_or_a_partition() {
     let script = "CREATE TABLE pay (region text, amount int, note text) PARTITION BY LIST (region);
         CREATE TABLE pay_rest PARTITION OF pay DEFAULT; CREATE TABLE other (n int);
+        CREATE SCHEMA raw; CREATE TABLE raw.leavers (n int); CREATE VIEW gone AS SELECT * FROM raw.leavers;
         CREATE VIEW under AS SELECT amount FROM pay; CREATE VIEW above AS SELECT * FROM under";
     let (workspace, _shop) = crate::prompts::database(Engine::Postgres, script, "").await;
     for sql in [
@@ -170,4 +175,87 @@ async fn the_audit_finds_a_read_through_a_view_or_a_partition() {
     );
     reads.sort();
     assert_eq!(reads, [r#"["amount"]"#, r#"["region"]"#, "null"]);
+    workspace.ask_sql("SELECT n FROM gone").await;
+    assert_has(
+        &workspace.run(&["audit", "--table", "leavers"]).await.out,
+        &["gone, leavers"],
+    );
+}
+
+/// Each of these functions that the guard allows, and that `judge` is not content with.
+fn misread(
+    schema: &Schema,
+    names: &[String],
+    sql: &str,
+    judge: fn(&Summary) -> bool,
+) -> Vec<String> {
+    let mut allowed = 0;
+    let mut misread = Vec::new();
+    for name in names {
+        if let Ok(checked) = schema.guard.check(&sql.replace("{f}", name)) {
+            let explained = schema.guard.explain(checked, &schema.visible);
+            misread.extend(
+                (!judge(explained.facts().summary.as_ref().unwrap())).then(|| name.clone()),
+            );
+            allowed += 1;
+        }
+    }
+    assert!(allowed > 10, "{allowed} of {names:?}");
+    misread
+}
+
+fn folds_rows(summary: &Summary) -> bool {
+    matches!(summary.returns, RowKind::Totals | RowKind::Lists)
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL; use tests/run"]
+async fn postgres_says_which_functions_fold_rows_or_make_them() {
+    let (workspace, _shop) =
+        crate::prompts::database(Engine::Postgres, "CREATE TABLE t (n int)", "").await;
+    let schema = crate::guard::schema(&workspace).await;
+    let mut server = connect(&required("COUNTERSIGN_TEST_POSTGRES")).await;
+    let mut names = async |sql: &'static str| -> Vec<String> {
+        sqlx::query_scalar(sql)
+            .fetch_all(&mut server)
+            .await
+            .unwrap()
+    };
+    let aggregates = names("SELECT proname::text FROM pg_proc JOIN pg_aggregate ON aggfnoid = oid WHERE aggkind <> 'h'").await;
+    assert_eq!(
+        misread(&schema, &aggregates, "SELECT {f}(n) FROM t", folds_rows),
+        [""; 0]
+    );
+    let sets = names("SELECT proname::text FROM pg_proc WHERE proretset").await;
+    let sql = "SELECT {f}(n) FROM (SELECT n FROM t LIMIT 3) few";
+    assert_eq!(
+        misread(&schema, &sets, sql, |summary| summary.most_rows.is_none()),
+        [""; 0]
+    );
+}
+
+crate::on_each_analytic_engine!(the_engine_says_which_functions_fold_rows);
+async fn the_engine_says_which_functions_fold_rows(dialect: Dialect) {
+    let (workspace, shop) = crate::analytic::guarded_shop(dialect).await;
+    let listing = match dialect {
+        Dialect::Duckdb => "SELECT function_name, function_type FROM duckdb_functions()",
+        Dialect::Clickhouse => "SELECT name, 'aggregate' FROM system.functions WHERE is_aggregate",
+        _ => "SHOW FUNCTIONS",
+    };
+    let mut names = Vec::new();
+    for row in shop.run(listing).await.unwrap() {
+        let mut words = regex::regex!(r"\w+")
+            .find_iter(&row)
+            .map(|word| word.as_str());
+        let name = words.next().unwrap_or_default().to_lowercase();
+        names.extend(words.any(|word| word == "aggregate").then_some(name));
+    }
+    // ClickHouse counts its window functions among its aggregates.
+    let windows = regex::regex!("rank$|_value$|^(row_number|ntile|cume_dist|lag|lead)");
+    names.retain(|name| !windows.is_match(name));
+    let schema = crate::guard::schema(&workspace).await;
+    assert_eq!(
+        misread(&schema, &names, "SELECT {f}(total) FROM orders", folds_rows),
+        [""; 0]
+    );
 }

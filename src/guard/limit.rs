@@ -294,7 +294,7 @@ fn is_one_row(select: &Select, dialect: Dialect) -> bool {
     // In PostgreSQL, a function in the select list may return many rows.
     let is_list_of_totals = select.from.is_empty()
         && calls.has_subquery
-        && !(calls.has_other && dialect.rules().select_list_may_return_sets);
+        && (!calls.has_other || dialect.rules().set_returning_functions.is_empty());
     let is_ungrouped =
         matches!(&select.group_by, GroupByExpr::Expressions(keys, _) if keys.is_empty());
     is_ungrouped && (calls.has_aggregate || is_list_of_totals)

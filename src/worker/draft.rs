@@ -309,7 +309,8 @@ impl Step {
     }
 }
 
-/// The step that sends a draft back for a result that is all but sure to be wrong. That happens once in a turn.
+/// The step that sends a draft back for a result that is all but sure to be wrong. That happens
+/// once in a turn.
 pub(super) fn wrong_result(draft: &Draft, task: &Task) -> Option<PastStep> {
     let mut steps = task.steps.iter();
     if steps.any(|step| matches!(step, PastStep::Warned { .. })) {

@@ -16,6 +16,8 @@ pub struct Figures {
     derivations: Vec<Derivation>,
     /// Whether a figure or a rank may go into it in any way.
     involves_a_figure: Vec<bool>,
+    /// Whether it may have been made so small that two decimal places lose a part of it.
+    is_scaled_down: Vec<bool>,
     addends: Vec<Option<Addend>>,
 }
 
@@ -32,10 +34,17 @@ impl Figures {
         let mut figures = Self {
             derivations: Vec::new(),
             involves_a_figure: Vec::new(),
+            is_scaled_down: Vec::new(),
             addends: Vec::new(),
         };
         for id in (0..query.expressions.len()).map(ExprId) {
-            let terms = terms_of(query, id, units);
+            let is_scaled_down = scales_down(query, id)
+                || query
+                    .inputs(id)
+                    .iter()
+                    .any(|input| figures.is_scaled_down[input.0]);
+            figures.is_scaled_down.push(is_scaled_down);
+            let terms = terms_of(query, id, units, is_scaled_down);
             let derivation = figures.derive(query, id, terms.as_deref());
             let is_one = derivation.is_figure() || derivation == Derivation::Rank;
             let involves_one = query
@@ -193,7 +202,12 @@ impl Figures {
 
 /// The operands of an expression that only adds, scales or tidies them. A total of its values is
 /// then the same expression of their totals.
-fn terms_of(query: &ResolvedQuery<'_>, id: ExprId, units: &Units) -> Option<Vec<ExprId>> {
+fn terms_of(
+    query: &ResolvedQuery<'_>,
+    id: ExprId,
+    units: &Units,
+    is_scaled_down: bool,
+) -> Option<Vec<ExprId>> {
     use BinaryOperator::{Divide, Minus, Multiply, Plus};
     let number = |id: ExprId| query[query.without_casts(id)].number();
     let has_a_point = |id: ExprId| matches!(&query[id].operation, Operation::Number(digits) if digits.contains('.'));
@@ -210,12 +224,14 @@ fn terms_of(query: &ResolvedQuery<'_>, id: ExprId, units: &Units) -> Option<Vec<
         }
         // Some engines drop the remainder when they divide by a whole number.
         (Operation::Binary(Divide), &[value, divisor]) if has_a_point(divisor) => value,
-        (Operation::Cast(to), &[value]) if keeps_cents(to) || units.unit(value) == Unit::Count => {
+        (Operation::Cast(to), &[value])
+            if keeps_cents(to, is_scaled_down) || units.unit(value) == Unit::Count =>
+        {
             value
         }
         (Operation::Call(call), &[value, other]) if call.kind == CallKind::Scalar => {
             match call.name.as_str() {
-                "round" if number(other) >= Some(2.0) => value,
+                "round" if number(other) >= Some(2.0) && !is_scaled_down => value,
                 "coalesce" | "ifnull" | "isnull" | "nvl" if number(other) == Some(0.0) => value,
                 _ => return None,
             }
@@ -225,10 +241,25 @@ fn terms_of(query: &ResolvedQuery<'_>, id: ExprId, units: &Units) -> Option<Vec<
     Some(vec![only])
 }
 
-fn keeps_cents(to: &DataType) -> bool {
+/// Whether it divides by more than a hundred, as when an amount is given in millions.
+fn scales_down(query: &ResolvedQuery<'_>, id: ExprId) -> bool {
+    let number = |id: ExprId| query[query.without_casts(id)].number().map(f64::abs);
+    match (&query[id].operation, &query[id].operands[..]) {
+        (Operation::Binary(BinaryOperator::Divide), &[_, divisor]) => number(divisor) > Some(100.0),
+        (Operation::Binary(BinaryOperator::Multiply), factors) => factors
+            .iter()
+            .filter_map(|&own| number(own))
+            .any(|factor| factor < 0.01),
+        _ => false,
+    }
+}
+
+fn keeps_cents(to: &DataType, is_scaled_down: bool) -> bool {
     match to {
         DataType::Numeric(ExactNumberInfo::PrecisionAndScale(_, scale))
-        | DataType::Decimal(ExactNumberInfo::PrecisionAndScale(_, scale)) => *scale >= 2,
+        | DataType::Decimal(ExactNumberInfo::PrecisionAndScale(_, scale)) => {
+            *scale >= 2 && !is_scaled_down
+        }
         DataType::Numeric(ExactNumberInfo::None)
         | DataType::Real
         | DataType::Float(_)

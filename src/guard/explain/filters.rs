@@ -121,12 +121,13 @@ impl Search<'_, '_> {
 
     fn row_condition(&mut self, id: ExprId, place: &str) {
         let query = self.analysis.query;
-        let tested = query.reachable([id], |id| {
+        let mut tested = query.walk([id], |id| {
             [query.inputs(id), query[id].operands.clone()].concat()
         });
-        self.filters.has_conditions |= tested.into_iter().any(|id| {
+        let can_fail = |id: ExprId| {
             query.stored_column(id).is_some() || query[id].has_aggregate || query[id].has_window
-        });
+        };
+        self.filters.has_conditions = self.filters.has_conditions || tested.any(can_fail);
         self.condition(id, place);
     }
 
@@ -178,7 +179,10 @@ impl Search<'_, '_> {
             Operation::Text(text) => {
                 Moment::read(text).is_some_and(|own| own.unit <= TimeUnit::Day)
             }
-            Operation::Extract(_) => true,
+            Operation::Extract(_) => query[side]
+                .operands
+                .iter()
+                .any(|&own| self.analysis.times.unit(own).is_some()),
             _ => self.analysis.times.unit(side).is_some() || times::is_month_number(query, side),
         };
         matches!(

@@ -5,6 +5,9 @@ use super::{Analysis, times};
 use crate::guard::resolved::{Aggregate, ExprId, Operation, QueryId};
 use crate::sql::outline::{Derivation, Outline, OutputColumn};
 
+/// How far each column is followed, to see whether it has a condition of its own.
+const MAX_INPUTS: usize = 200;
+
 impl Analysis<'_> {
     pub(super) fn outline(&self) -> Outline {
         let root = self.query.root;
@@ -26,7 +29,8 @@ impl Analysis<'_> {
     fn output_column(&self, id: ExprId, words: &Words<'_>) -> OutputColumn {
         let query = self.query;
         let rows = &self.rows[query.root.0];
-        let may_overlap = rows.has_subtotals || rows.may_overlap || rows.is_combined;
+        let may_overlap =
+            rows.has_subtotals || rows.may_overlap || rows.has_old_versions || rows.is_combined;
         let derivation = match self.figures.derivation(id) {
             _ if self.is_group_key(id) => Derivation::Group,
             _ if self.figures.adds_up(query, query.root, id) && !may_overlap => {
@@ -39,8 +43,8 @@ impl Analysis<'_> {
             .definitions(query.without_casts(id))
             .last()
             .unwrap_or(id);
-        let inputs = query.reachable([id], |id| query.inputs(id));
-        let is_conditional = |&part: &ExprId| {
+        let mut inputs = query.walk([id], |id| query.inputs(id)).take(MAX_INPUTS);
+        let is_conditional = |part: ExprId| {
             let tests = |&argument: &ExprId| {
                 !matches!(query[argument].operation, Operation::Column(..))
                     && query
@@ -58,7 +62,7 @@ impl Analysis<'_> {
             time: self.times.unit(id),
             is_month_number: times::is_month_number(query, origin),
             is_key: query.definitions(id).any(|own| self.is_key(own)),
-            is_conditional: inputs.iter().any(is_conditional),
+            is_conditional: inputs.any(is_conditional),
             is_highest: query[query.without_casts(origin)].aggregate() == Some(Aggregate::Highest),
             description: words
                 .value(id)

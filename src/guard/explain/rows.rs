@@ -8,8 +8,8 @@ use super::RowKind;
 use super::figures::Figures;
 use super::grain::Proofs;
 use crate::guard::resolved::{
-    CallKind, Computation, Distinct, ExprId, Operation, Query, QueryId, Relation, ResolvedQuery,
-    Source, TablePart,
+    Aggregate, CallKind, Computation, Distinct, ExprId, Operation, Query, QueryId, Relation,
+    ResolvedQuery, Source, TablePart,
 };
 use crate::sql::catalog::{RowSecurity, TableName};
 
@@ -23,6 +23,8 @@ pub struct RowFacts<'a> {
     pub has_subtotals: bool,
     /// Whether anything else may have put a total, or the same amount twice, among them.
     pub may_overlap: bool,
+    /// Whether old versions of a table's rows may be among them, or have gone into them.
+    pub has_old_versions: bool,
     /// Whether they are the rows of several queries together.
     pub is_combined: bool,
     /// Whether some may have been left out by their figures, their rank or by chance. The query's own
@@ -81,6 +83,7 @@ pub(super) fn of<'a>(
                 .parts(query.all_conditions())
                 .into_iter()
                 .any(picks);
+        rows.has_old_versions &= !picks_versions(resolved, &expressions);
         rows.fold(resolved, id, proofs);
         if proofs.one_row.contains(&id) {
             rows.most_records = at_most(rows.most_records, Some(1));
@@ -108,6 +111,7 @@ fn of_relation<'a>(
         }
         (Source::Table(table), _) => {
             rows.kind = RowKind::Records;
+            rows.has_old_versions = table.needs_final && !relation.is_final;
             let is_all_seen = table.row_security == RowSecurity::Off && table.shard.is_none();
             rows.most_records = table.estimated_rows.filter(|&size| is_all_seen && size > 0);
         }
@@ -174,6 +178,7 @@ fn together<'a>(sources: &[RowFacts<'a>]) -> RowFacts<'a> {
         grouped_by: None,
         has_subtotals: any(|own| own.has_subtotals),
         may_overlap: any(|own| own.may_overlap),
+        has_old_versions: any(|own| own.has_old_versions),
         is_combined: any(|own| own.is_combined),
         is_excerpt: any(|own| own.is_excerpt),
         most_rows: None,
@@ -239,6 +244,20 @@ impl RowFacts<'_> {
             }
         }
     }
+}
+
+/// Whether a query takes each row's last version by itself, as with `argMax`.
+fn picks_versions(resolved: &ResolvedQuery<'_>, expressions: &[ExprId]) -> bool {
+    use Aggregate::{Highest, Lowest, Pick};
+    let aggregates = Vec::from_iter(
+        expressions
+            .iter()
+            .filter_map(|&part| resolved[part].aggregate()),
+    );
+    aggregates.contains(&Pick)
+        && aggregates
+            .iter()
+            .all(|own| matches!(own, Pick | Highest | Lowest))
 }
 
 /// Whether one of its values holds a whole row.

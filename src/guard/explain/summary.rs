@@ -182,12 +182,11 @@ impl Analysis<'_> {
         let mut names = Vec::new();
         for id in shown {
             let own_columns = self.columns_in(id);
-            let under = query
-                .reachable([id], |id| self.shown_inputs(id))
-                .into_iter()
-                .skip(1);
-            let shows_one = own_columns.len() == 1
-                && under.flat_map(|id| self.columns_in(id)).any(looks_personal);
+            let shows_one = own_columns.len() == 1 && {
+                let under = query.reachable([id], |id| self.shown_inputs(id));
+                let mut columns = under.into_iter().skip(1).flat_map(|id| self.columns_in(id));
+                columns.any(looks_personal)
+            };
             let personal = own_columns
                 .into_iter()
                 .filter(|&own| shows_one || looks_personal(own));

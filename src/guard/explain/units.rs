@@ -31,6 +31,8 @@ struct Product {
     /// Whether it has been divided by anything but a constant.
     is_ratio: bool,
     is_constant: bool,
+    /// Whether it grows with the number of rows, as a sum and a count do.
+    is_total: bool,
     /// The unit of the one amount that it is a sum, an average or a choice of.
     unit: Unit,
 }
@@ -50,11 +52,12 @@ impl Units {
             return Unit::Unknown;
         };
         let is = |factor: f64| (product.factor - factor).abs() < 1e-9;
+        let may_be_a_ratio = !product.is_total && !matches!(product.unit, Unit::Named(_));
         match (product.degree, product.is_ratio) {
             _ if product.is_constant => Unit::Unknown,
             (0, true) if is(1.0) => Unit::Fraction,
             (0, true) if is(100.0) => Unit::Percent,
-            _ if is(100.0) => Unit::TimesHundred,
+            _ if is(100.0) && may_be_a_ratio => Unit::TimesHundred,
             _ if is(1.0) => product.unit.clone(),
             _ => Unit::Unknown,
         }
@@ -124,7 +127,7 @@ impl Units {
                 ) {
                     (Some(Aggregate::Count), ..)
                     | (_, "uniq" | "uniqexact" | "approx_count_distinct" | "approx_distinct", _) => {
-                        Measure::count()
+                        Measure::count().summed()
                     }
                     (Some(Aggregate::Average), _, &[value]) => of(value).averaged(),
                     (Some(Aggregate::Sum), _, &[value]) => of(value).summed(),
@@ -153,6 +156,12 @@ impl Units {
     }
 }
 
+impl Product {
+    fn is_pure_number(&self) -> bool {
+        self.is_constant || (self.is_ratio && self.degree == 0)
+    }
+}
+
 impl Measure {
     fn amount(unit: Unit) -> Self {
         Self::Known(Product {
@@ -160,6 +169,7 @@ impl Measure {
             factor: 1.0,
             is_ratio: false,
             is_constant: false,
+            is_total: false,
             unit,
         })
     }
@@ -178,6 +188,7 @@ impl Measure {
             factor: number,
             is_ratio: false,
             is_constant: true,
+            is_total: false,
             unit: Unit::Count,
         })
     }
@@ -193,6 +204,7 @@ impl Measure {
             factor,
             is_ratio: true,
             is_constant: false,
+            is_total: false,
             unit: Unit::Unknown,
         })
     }
@@ -213,14 +225,14 @@ impl Measure {
     fn summed(self) -> Self {
         match self {
             Self::Known(product) if product.is_ratio && product.degree == 0 => Self::Unknown,
-            other => other.varying(),
+            other => other.varying().with(|product| product.is_total = true),
         }
     }
 
     /// The average of ones and zeros is the share of the ones.
     fn averaged(self) -> Self {
         self.varying()
-            .with(|product| product.is_ratio |= product.degree == 0)
+            .with(|product| product.is_ratio |= product.degree == 0 && !product.is_total)
     }
 
     /// That of a sum or a difference of the two, or of a choice between them.
@@ -234,6 +246,7 @@ impl Measure {
                 Self::Known(Product {
                     is_ratio: one.is_ratio || other.is_ratio,
                     is_constant: are_constants,
+                    is_total: one.is_total || other.is_total,
                     unit: if one.unit == other.unit {
                         one.unit
                     } else {
@@ -255,7 +268,9 @@ impl Measure {
             factor: one.factor * other.factor,
             is_ratio: one.is_ratio || other.is_ratio,
             is_constant: one.is_constant && other.is_constant,
-            unit: match (one.is_constant, other.is_constant) {
+            is_total: (one.is_total || other.is_total) && !(one.is_ratio || other.is_ratio),
+            // A constant or a ratio leaves an amount in its unit.
+            unit: match (one.is_pure_number(), other.is_pure_number()) {
                 (true, _) => other.unit,
                 (_, true) => one.unit,
                 _ => Unit::Unknown,

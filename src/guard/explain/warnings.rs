@@ -81,7 +81,7 @@ impl Analysis<'_> {
         for id in query.queries_under(query.root) {
             let expressions = query.expressions_of(id);
             found.extend(self.sum_of_subtotals(id, &expressions, &words));
-            found.extend(self.without_final(id, &expressions, &words));
+            found.extend(self.without_final(id, &words));
             found.extend(
                 expressions
                     .iter()
@@ -131,37 +131,23 @@ impl Analysis<'_> {
         Some(Warning::SumOfSubtotals { call })
     }
 
-    /// `argMax` and `LIMIT BY` are the other ways to take each row's last version.
-    fn without_final(
-        &self,
-        id: QueryId,
-        expressions: &[ExprId],
-        words: &Words<'_>,
-    ) -> Option<Warning> {
+    /// A view is named in place of the table under it.
+    fn without_final(&self, id: QueryId, words: &Words<'_>) -> Option<Warning> {
         let query = self.query;
-        let aggregates = || {
-            expressions
-                .iter()
-                .filter_map(|&part| query[part].aggregate())
-        };
-        let picks_versions = aggregates().any(|own| own == Aggregate::Pick)
-            && aggregates().all(|own| {
-                matches!(
-                    own,
-                    Aggregate::Pick | Aggregate::Highest | Aggregate::Lowest
-                )
-            });
         let lacks_it = |&&relation: &&RelationId| {
-            !query[relation].is_final
-                && query[relation]
-                    .table()
-                    .is_some_and(|table| table.needs_final)
+            let relation = &query[relation];
+            relation
+                .table()
+                .is_some_and(|table| match relation.query() {
+                    Some(definition) => self.rows[definition.0].has_old_versions,
+                    None => table.needs_final && !relation.is_final,
+                })
         };
         let relation = query[id]
             .relations
             .iter()
             .find(lacks_it)
-            .filter(|_| !picks_versions)?;
+            .filter(|_| self.rows[id.0].has_old_versions)?;
         Some(Warning::WithoutFinal {
             table: words.relation(*relation),
         })

@@ -5,7 +5,7 @@
 use std::cell::Cell;
 use std::collections::HashMap;
 
-use sqlparser::ast::BinaryOperator;
+use sqlparser::ast::{BinaryOperator, DataType};
 
 use crate::guard::resolved::{
     Aggregate, Call, CallKind, ExprId, Operation, RelationId, ResolvedQuery, Source, Spelling,
@@ -15,6 +15,8 @@ use crate::sql::catalog::{Table, TableName};
 /// How many items of a list, of a chain of ORs, or of the columns in a value, are named.
 const NAMED_ITEMS: usize = 6;
 /// The longest words for one value, and for one condition.
+/// An expression of more parts is not searched for its columns.
+const MAX_SOURCE_PARTS: usize = 300;
 const MAX_VALUE_CHARS: usize = 100;
 /// A warning names a call with a longer argument by its function alone.
 const MAX_ARGUMENT_BYTES: usize = 60;
@@ -146,7 +148,11 @@ impl<'r> Words<'r> {
 
     fn sources(&self, id: ExprId, next: impl Fn(ExprId) -> Vec<ExprId>) -> Option<String> {
         let mut names = Vec::new();
-        for part in self.query.reachable([id], next) {
+        let parts = Vec::from_iter(self.query.walk([id], next).take(MAX_SOURCE_PARTS + 1));
+        if parts.len() > MAX_SOURCE_PARTS {
+            return None;
+        }
+        for part in parts {
             let is_stored = self.query[part]
                 .relation()
                 .is_some_and(|own| self.query[own].table().is_some());
@@ -188,8 +194,10 @@ impl<'r> Words<'r> {
             (Operation::Boolean(truth), _) => truth.to_string(),
             (Operation::Null, _) => "NULL".to_owned(),
             (Operation::Negate, &[value]) => format!("-{}", self.operand(value)?),
-            (Operation::Cast(_), &[value])
-                if query[value].operands.is_empty() && query[value].relation().is_none() =>
+            // A typed string is the same value, but for a time that is cut back to its date.
+            (Operation::Cast(to), &[value])
+                if let Operation::Text(text) = &query[value].operation
+                    && (*to != DataType::Date || !text.contains(':')) =>
             {
                 self.say(value)?
             }

@@ -7,7 +7,7 @@ use sqlparser::ast::{
     InTarget, UnaryOperator, Value, Visit, WindowType,
 };
 
-use super::functions::{is_random, returns_set, without_condition};
+use super::functions::{is_among, is_random, with_ending, without_condition};
 use super::queries::TreeBuilder;
 use super::reads::without_quotes;
 use super::{Aggregate, Call, CallKind, ExprId, Expression, Operation, QueryId, Spelling};
@@ -347,6 +347,11 @@ impl TreeBuilder<'_, '_> {
             name = plain.to_owned();
             filter = arguments.pop();
         }
+        let mut is_distinct = is_distinct(function);
+        if let Some((plain, ending)) = self.aggregate_with_plain_ending(&name) {
+            is_distinct |= ending == "distinct";
+            name = plain;
+        }
         let others = Vec::from_iter(operands.into_iter().filter(|id| !arguments.contains(id)));
         let has_clauses = has_clauses
             || function.over.is_some()
@@ -358,6 +363,16 @@ impl TreeBuilder<'_, '_> {
                 }
             }
             Some(_) => CallKind::Window { partition: None },
+            // As in `rank(100) WITHIN GROUP (ORDER BY …)`.
+            None if !function.within_group.is_empty()
+                && Aggregate::named(&name, 1).is_none()
+                && !self.is_users_function(&name) =>
+            {
+                CallKind::Aggregate {
+                    function: Aggregate::Statistic,
+                    select: self.select,
+                }
+            }
             None => self.kind_of(&name, arguments.len()),
         };
         if ["if", "iif", "iff"].contains(&name.as_str()) && arguments.len() == 3 {
@@ -373,11 +388,22 @@ impl TreeBuilder<'_, '_> {
             name,
             kind,
             arguments: arguments.len(),
-            is_distinct: is_distinct(function),
+            is_distinct,
             filter,
             clauses: has_clauses.then(|| spelling(self)),
         };
         self.add(Operation::Call(call), [arguments, others].concat())
+    }
+
+    /// Splits one such as ClickHouse's `sumOrNull`, whose ending leaves it the same kind of aggregate.
+    fn aggregate_with_plain_ending(&self, name: &str) -> Option<(String, &'static str)> {
+        let takes_endings = self.shared.guard.dialect.rules().aggregates_take_suffixes;
+        ["ornull", "ordefault", "distinct"]
+            .into_iter()
+            .find_map(|ending| {
+                let plain = name.strip_suffix(ending).filter(|_| takes_endings)?;
+                Aggregate::named(plain, 1).map(|_| (plain.to_owned(), ending))
+            })
     }
 
     fn kind_of(&self, name: &str, arguments: usize) -> CallKind {
@@ -390,8 +416,11 @@ impl TreeBuilder<'_, '_> {
             Some(function) => function,
             // ClickHouse's `any` is the comparison's keyword elsewhere.
             None if rules.aggregates_take_suffixes && name == "any" => Aggregate::Pick,
-            None if has_suffix() => Aggregate::Gather,
-            None if rules.select_list_may_return_sets && returns_set(name) => {
+            // `max(value, n)` gives a list.
+            None if is_among(rules.own_aggregates, name) && arguments > 1 => Aggregate::Gather,
+            None if is_among(rules.own_aggregates, name) => Aggregate::Statistic,
+            None if has_suffix() => with_ending(name),
+            None if is_among(rules.set_returning_functions, name) => {
                 return CallKind::ReturnsSet;
             }
             None if is_random(name) => return CallKind::Random,

@@ -20,25 +20,38 @@ pub enum Aggregate {
     Gather,
 }
 
-const PICKS: &str = "any_value anyheavy anylast arbitrary arg_max arg_min argmax argmin bool_and \
-    bool_or booland_agg boolor_agg every first last logical_and logical_or max_by min_by mode";
-const STATISTICS: &str = "approx_count_distinct approx_distinct approx_percentile approx_quantile \
-    avgweighted bit_and bit_or bit_xor corr covar_pop covar_samp entropy geomean geometric_mean \
-    kurtosis mad median medianexact percentile_cont percentile_disc product quantile quantile_cont \
-    quantile_disc quantileexact regr_intercept regr_r2 regr_slope skewness st_centroid_agg st_extent st_intersection_agg std stddev stddev_pop \
-    stddev_samp stddevpop stddevsamp stdev stdevp uniq uniqcombined uniqexact var var_pop var_samp \
-    variance varp varpop varsamp weighted_avg";
-const GATHERS: &str = "approx_top_count approx_top_k array_agg array_concat_agg array_union_agg \
-    array_unique_agg arrayagg group_concat grouparray groupconcat groupuniqarray histogram json_agg \
-    json_agg_strict json_arrayagg json_group_array json_group_object json_object_agg json_objectagg \
-    jsonb_agg jsonb_agg_strict jsonb_group_array jsonb_group_object jsonb_object_agg list listagg \
-    map_agg multimap_agg object_agg st_collect st_union_agg string_agg topk xmlagg";
-const RETURN_SETS: &str = "arrayjoin each generate_series generate_subscripts json_array_elements \
-    json_array_elements_text json_each json_each_text json_object_keys json_to_recordset \
-    jsonb_array_elements jsonb_array_elements_text jsonb_each jsonb_each_text jsonb_object_keys \
-    jsonb_path_query jsonb_to_recordset regexp_split_to_table skeys string_to_table svals unnest";
-const RANDOM: &str = "clock_timestamp gen_random_uuid generate_uuid generateuuidv4 newid rand rand32 \
-    rand64 randcanonical random random_normal randomblob seq4 seq8 uniform uuid uuid_string uuidv4 uuidv7";
+const PICKS: &str = "\
+    any_value anyheavy anylast arbitrary arg_max arg_max_null arg_max_nulls_last arg_min \
+    arg_min_null arg_min_nulls_last argmax argmin bool_and bool_or booland_agg boolor_agg every \
+    first last logical_and logical_or max_by min_by mode";
+const STATISTICS: &str = "\
+    approx_count_distinct approx_distinct approx_percentile approx_quantile avgweighted bit_and \
+    bit_or bit_xor bitand_agg bitor_agg bitwise_and_agg bitwise_or_agg checksum_agg corr \
+    covar_pop covar_samp covarpop covarsamp decimal_average deltasum entropy \
+    exponentialmovingaverage geomean geometric_mean groupbitand groupbitor groupbitxor hash_agg \
+    hll intervallengthsum kurtosis kurtosis_pop kurtpop kurtsamp mad mannwhitneyutest median \
+    percentile_cont percentile_disc product quantile quantile_cont quantile_disc \
+    range_intersect_agg rankcorr regr_avgx regr_avgy regr_count regr_intercept regr_r2 \
+    regr_slope regr_sxx regr_sxy regr_syy reservoir_quantile retention sem sequencecount \
+    sequencematch simplelinearregression skew skewness skewpop skewsamp sparkbar st_centroid_agg \
+    st_extent st_intersection_agg std stddev stddev_pop stddev_samp stddevpop stddevpopstable \
+    stddevsamp stddevsampstable stdev stdevp studentttest sumcount sumwithoverflow uniq \
+    uniqcombined uniqcombined64 uniqexact uniqhll12 uniqupto var var_pop var_samp variance \
+    variance_pop variance_samp varp varpop varpopstable varsamp varsampstable weighted_avg \
+    welchttest windowfunnel";
+const GATHERS: &str = "\
+    approx_most_frequent approx_quantiles approx_set approx_top_count approx_top_k \
+    approx_top_sum array_agg array_concat_agg array_union_agg array_unique_agg arrayagg \
+    bitstring_agg group_concat grouparray groupconcat groupuniqarray histogram histogram_exact \
+    json_agg json_agg_strict json_arrayagg json_group_array json_group_object json_object_agg \
+    json_objectagg jsonb_agg jsonb_agg_strict jsonb_group_array jsonb_group_object \
+    jsonb_object_agg list listagg lttb make_set_digest map_agg map_union merge merge_set_digest multimap_agg \
+    numeric_histogram object_agg qdigest_agg range_agg reduce_agg st_collect st_union_agg \
+    string_agg tdigest_agg topk topkweighted xmlagg";
+const RANDOM: &str = "\
+    clock_timestamp gen_random_uuid generate_uuid generateuuidv4 newid rand rand32 rand64 \
+    randcanonical random random_normal randomblob seq4 seq8 uniform uuid uuid_string uuidv4 \
+    uuidv7";
 
 impl Aggregate {
     /// The aggregate with this name in lower case, when it is given so many arguments.
@@ -50,7 +63,12 @@ impl Aggregate {
             // With more arguments, SQLite's `min` and `max` compare within a row.
             "max" if arguments == 1 => Self::Highest,
             "min" if arguments == 1 => Self::Lowest,
+            // A third argument asks for that many values.
+            _ if is_among(PICKS, name) && arguments >= 3 => Self::Gather,
             _ if is_among(PICKS, name) => Self::Pick,
+            // ClickHouse has a family of each of these.
+            _ if name.starts_with("grouparray") || name.starts_with("quantiles") => Self::Gather,
+            _ if name.starts_with("quantile") || name.starts_with("median") => Self::Statistic,
             _ if is_among(STATISTICS, name) => Self::Statistic,
             _ if is_among(GATHERS, name) => Self::Gather,
             _ => return None,
@@ -75,9 +93,13 @@ pub fn without_condition(name: &str) -> Option<&str> {
     Aggregate::named(plain, 1).map(|_| plain)
 }
 
-/// Whether it can give several rows, where the engine allows that in a select list.
-pub fn returns_set(name: &str) -> bool {
-    is_among(RETURN_SETS, name)
+/// For one of ClickHouse's aggregates with an ending, such as `sumMerge`, how that folds its rows.
+pub fn with_ending(name: &str) -> Aggregate {
+    let plain = name.strip_suffix("merge").or(name.strip_suffix("array"));
+    match plain.and_then(|plain| Aggregate::named(plain, 1)) {
+        None | Some(Aggregate::Gather) => Aggregate::Gather,
+        Some(_) => Aggregate::Statistic,
+    }
 }
 
 /// Whether two calls with the same arguments can differ.
@@ -85,6 +107,7 @@ pub fn is_random(name: &str) -> bool {
     is_among(RANDOM, name)
 }
 
-fn is_among(names: &str, name: &str) -> bool {
+/// Whether a name is one of those in a list with spaces between them.
+pub fn is_among(names: &str, name: &str) -> bool {
     names.split_ascii_whitespace().any(|known| known == name)
 }

@@ -5,7 +5,8 @@ use std::collections::HashSet;
 use sqlparser::ast::{BinaryOperator, DataType};
 
 use super::{
-    Aggregate, Distinct, ExprId, Operation, QueryId, Relation, RelationId, ResolvedQuery, Source,
+    Aggregate, CallKind, Distinct, ExprId, Operation, QueryId, Relation, RelationId, ResolvedQuery,
+    Source,
 };
 use crate::sql::catalog::{Column, Table};
 
@@ -87,17 +88,23 @@ impl<'a> ResolvedQuery<'a> {
         ids: impl IntoIterator<Item = ExprId>,
         next: impl Fn(ExprId) -> Vec<ExprId>,
     ) -> Vec<ExprId> {
+        self.walk(ids, next).collect()
+    }
+
+    /// As [`Self::reachable`], but it goes no further than it is asked to.
+    pub fn walk(
+        &self,
+        ids: impl IntoIterator<Item = ExprId>,
+        next: impl Fn(ExprId) -> Vec<ExprId>,
+    ) -> impl Iterator<Item = ExprId> {
         let mut pending = Vec::from_iter(ids);
         pending.reverse();
         let mut seen = HashSet::new();
-        let mut found = Vec::new();
-        while let Some(id) = pending.pop() {
-            if seen.insert(id) {
-                found.push(id);
-                pending.extend(next(id).into_iter().rev());
-            }
-        }
-        found
+        std::iter::from_fn(move || {
+            let id = std::iter::from_fn(|| pending.pop()).find(|&id| seen.insert(id))?;
+            pending.extend(next(id).into_iter().rev());
+            Some(id)
+        })
     }
 
     /// All that an expression's value is made from, one step away, also in other queries.
@@ -252,6 +259,15 @@ impl<'a> ResolvedQuery<'a> {
         };
         let adds_nothing = function == Aggregate::Sum && self[otherwise].number() == Some(0.0);
         (adds_nothing || self[otherwise].operation == Operation::Null).then_some((condition, value))
+    }
+
+    /// Whether any of these expressions calls a function that gives many rows.
+    pub fn returns_set(&self, ids: impl IntoIterator<Item = ExprId>) -> bool {
+        let mut calls = self
+            .parts(ids)
+            .into_iter()
+            .filter_map(|part| self[part].call());
+        calls.any(|call| call.kind == CallKind::ReturnsSet)
     }
 
     /// Whether a computed relation is made from the columns of others.

@@ -9,8 +9,8 @@ use sqlparser::ast::{
 };
 
 use super::{
-    CallKind, Distinct, ExprId, Grouping, Limit, Operation, Output, Query, QueryId, Reads,
-    RelationId, ResolvedQuery, SetOperation, Source,
+    Distinct, ExprId, Grouping, Limit, Operation, Output, Query, QueryId, Reads, RelationId,
+    ResolvedQuery, SetOperation, Source,
 };
 use crate::guard::bridge::Omissions;
 use crate::guard::calls::{arguments, name_of};
@@ -389,14 +389,9 @@ impl<'b, 'a> TreeBuilder<'b, 'a> {
             }
         };
         let resolved = &self.shared.resolved;
-        let mut parts = resolved
-            .parts(built.outputs.iter().map(|output| output.value))
-            .into_iter();
-        built.makes_rows = parts.any(|part| {
-            resolved[part]
-                .call()
-                .is_some_and(|call| call.kind == CallKind::ReturnsSet)
-        });
+        let outputs = built.outputs.iter().map(|output| output.value);
+        let keys = built.grouping.iter().flat_map(|own| &own.keys).copied();
+        built.makes_rows = resolved.returns_set(outputs.chain(keys).chain(built.all_conditions()));
         built
     }
 

@@ -119,8 +119,10 @@ pub(super) struct DialectRules {
     pub negative_limit_is_none: bool,
     /// SAMPLE picks rows by the value of a key, and not by chance.
     pub samples_by_key: bool,
-    /// A function in the select list may return many rows.
-    pub select_list_may_return_sets: bool,
+    /// The built-in functions that give many rows, and may stand in a select list.
+    pub set_returning_functions: &'static str,
+    /// The aggregates whose names, with those arguments, are scalar functions in other engines.
+    pub own_aggregates: &'static str,
     /// A rollup may give a zero or an empty text where other engines give NULL.
     pub fills_in_defaults: bool,
 

@@ -7,6 +7,7 @@ use super::model::{Attribute, AttributeFacts, OuterJoin};
 use crate::guard::resolved::{
     CallKind, Computation, ExprId, Operation, RelationId, ResolvedQuery, Source,
 };
+use crate::sql::catalog::Column;
 
 impl Prover<'_> {
     /// The attribute of the column that an expression is, if it is one in reach.
@@ -115,10 +116,13 @@ impl Prover<'_> {
                 | Operation::IsNotDistinct
                 | Operation::InList,
                 &[left, right],
-            ) if !sets_text_against_a_number(resolved, left, right) => {
-                let left = self.attribute(left);
-                let right = self.attribute(right);
-                self.model.equate(left, right, join);
+            ) => {
+                for (given, fixed) in [(left, right), (right, left)] {
+                    if !matches_many_texts(resolved, given, fixed) {
+                        let [given, fixed] = [given, fixed].map(|side| self.attribute(side));
+                        self.model.fix(given, fixed, join);
+                    }
+                }
             }
             // No row's number is below one.
             (Operation::Binary(operator), &[left, right]) => {
@@ -163,16 +167,13 @@ impl Prover<'_> {
     }
 }
 
-/// MySQL makes a number of each text for such a comparison, so `code = 0` matches many codes.
-fn sets_text_against_a_number(query: &ResolvedQuery<'_>, left: ExprId, right: ExprId) -> bool {
-    [[left, right], [right, left]]
-        .into_iter()
-        .any(|[column, value]| {
-            let is_text = |(_, column): (_, &crate::sql::catalog::Column)| {
-                column.is_text() && !column.data_type.is_empty()
-            };
-            query.tables.dialect.rules().compares_text_as_number
-                && query[value].number().is_some()
-                && query.passed_column(column).is_some_and(is_text)
-        })
+/// An engine that compares a column of numbers with one of texts makes numbers of those, so that 1
+/// matches both `'1'` and `'01'`. Some do the same for a number in the SQL.
+fn matches_many_texts(query: &ResolvedQuery<'_>, number: ExprId, text: ExprId) -> bool {
+    let column = |id| query.passed_column(id).map(|(_, column)| column);
+    let is_a_number = match query[number].number() {
+        Some(_) => query.tables.dialect.rules().compares_text_as_number,
+        None => column(number).is_some_and(Column::is_number),
+    };
+    is_a_number && column(text).is_some_and(|own| own.is_text() && !own.data_type.is_empty())
 }

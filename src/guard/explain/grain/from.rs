@@ -105,6 +105,10 @@ impl Prover<'_> {
             } => return self.view(id, *definition, places),
             Source::Query(query) => self.grain_of(*query, label("a subquery")),
             Source::Unlisted(_) | Source::Recursive => return self.unknown(&relation.name),
+            Source::Computed {
+                kind: Computation::Unnest,
+                ..
+            } => return self.elements(label("a table function"), earlier),
             Source::Computed { kind, .. } => {
                 let mut grain = self.unknown(label("a table function"));
                 let row = grain.rows[0];
@@ -118,13 +122,7 @@ impl Prover<'_> {
                         self.model.add_key(vec![value], row);
                         return grain;
                     }
-                    Computation::Unnest => {
-                        if let Some(source) = &mut self.model.facts_mut(row).source {
-                            source.expands = !earlier.is_empty();
-                        }
-                        return self.made_for_each(grain, earlier);
-                    }
-                    Computation::Pivot | Computation::Other => return grain,
+                    Computation::Unnest | Computation::Pivot | Computation::Other => return grain,
                 }
             }
         };
@@ -132,6 +130,15 @@ impl Prover<'_> {
             return self.made_for_each(grain, earlier);
         }
         grain
+    }
+
+    /// The elements of a list that each of the `earlier` rows holds.
+    pub(super) fn elements(&mut self, label: &str, earlier: &[Attribute]) -> Grain {
+        let grain = self.unknown(label);
+        if let Some(source) = &mut self.model.facts_mut(grain.rows[0]).source {
+            source.expands = !earlier.is_empty();
+        }
+        self.made_for_each(grain, earlier)
     }
 
     /// Its rows are made anew for each row before it, and so fix that row.
@@ -208,28 +215,35 @@ impl Prover<'_> {
             return self.unknown("a view");
         };
         let warnings = self.proofs.warnings.len();
-        let grain = self.grain_of(definition, &self.query.tables.catalog.label(&own.name));
+        let mut grain = self.grain_of(definition, &self.query.tables.catalog.label(&own.name));
         self.proofs.warnings.truncate(warnings);
         let is_aligned = grain.columns.len() == places.len() && !places.contains(&None);
-        if !is_aligned || !self.reads_only_visible(definition) {
-            return self.table(id);
-        }
-        if let [_] = grain.rows[..] {
+        let is_of_one_table = grain.rows.len() == 1;
+        if is_aligned
+            && self.reads_only_visible(definition)
+            && (is_of_one_table || described.unique_keys.is_empty())
+        {
             self.add_keys(own, described, &grain);
-        } else if !described.unique_keys.is_empty() {
-            return self.table(id);
+            return grain;
         }
-        grain
+        if !is_aligned {
+            grain.columns.clear();
+        }
+        let as_table = self.table(id);
+        self.doubt_sums_over(&[grain], &as_table);
+        as_table
     }
 
     fn reads_only_visible(&self, definition: QueryId) -> bool {
-        let queries = self.query.queries_under(definition).into_iter();
-        let mut relations = queries.flat_map(|query| &self.query[query].relations);
-        relations.all(|&relation| match &self.query[relation].source {
+        let resolved = self.query;
+        let is_visible = |&relation: &RelationId| match &resolved[relation].source {
             Source::Unlisted(_) => false,
-            _ => self.query[relation]
-                .table()
-                .is_none_or(|table| !table.hidden),
+            _ => resolved[relation].table().is_none_or(|table| !table.hidden),
+        };
+        resolved.queries_under(definition).into_iter().all(|query| {
+            let expressions = resolved.expressions_of(query).into_iter();
+            let mut columns = expressions.filter_map(|part| resolved.stored_column(part));
+            resolved[query].relations.iter().all(is_visible) && columns.all(|(_, own)| !own.hidden)
         })
     }
 

@@ -107,6 +107,12 @@ impl Prover<'_> {
         grain
     }
 
+    /// Whether they are known rows, whose amounts have not been counted twice already.
+    fn is_sound(&self, row: Attribute) -> bool {
+        let source = self.model.facts(row).source.as_ref();
+        source.is_some_and(|source| source.repeats.is_none())
+    }
+
     fn is_small(&self) -> bool {
         self.model.size().1 <= MAX_RULES
     }
@@ -150,22 +156,23 @@ impl Prover<'_> {
         grain
     }
 
-    /// Marks each column of a union that a join may have repeated in one of its arms.
-    fn doubt_sums_over(&mut self, arms: &[Grain], union: &Grain) {
-        for (place, &column) in union.columns.iter().enumerate() {
+    /// Marks each column of a union or a view that a join may have repeated in a query under it.
+    fn doubt_sums_over(&mut self, arms: &[Grain], whole: &Grain) {
+        for (place, &column) in whole.columns.iter().enumerate() {
             let is_once = |arm: &Grain| {
                 let amounts = arm
                     .columns
                     .get(place)
                     .map(|&own| &self.model.facts(own).amounts_of);
                 let fixed = |amounts: &Vec<_>| self.model.fixed_by(amounts.iter().copied());
-                arm.rows.len() < 2
-                    || amounts
-                        .is_some_and(|own| own.is_empty() || fixed(own).loose(&arm.rows).is_empty())
+                let is_fixed = amounts
+                    .is_some_and(|own| own.is_empty() || fixed(own).loose(&arm.rows).is_empty());
+                let mut sources = amounts.unwrap_or(&arm.rows).iter();
+                (arm.rows.len() < 2 || is_fixed) && sources.all(|&row| self.is_sound(row))
             };
             if place >= MAX_AGGREGATES || !self.is_small() || !arms.iter().all(is_once) {
                 let mark = self.model.add(AttributeFacts::default());
-                self.model.add_rule(union.rows.clone(), mark);
+                self.model.add_rule(whole.rows.clone(), mark);
                 self.model.facts_mut(column).amounts_of.push(mark);
             }
         }
@@ -211,6 +218,15 @@ impl Prover<'_> {
         self.find_unconditioned_join(id, &groups);
 
         let expressions = resolved.expressions_of(id);
+        // ClickHouse's `arrayJoin` repeats the rows before they are added up, wherever it stands.
+        let arguments = expressions
+            .iter()
+            .copied()
+            .filter(|&part| resolved[part].aggregate().is_some());
+        if resolved.returns_set(arguments.chain(query.all_conditions())) {
+            let elements = self.elements("a list", &rows);
+            rows.extend(elements.rows);
+        }
         for subquery in expressions
             .iter()
             .filter_map(|&part| resolved[part].subquery())
@@ -459,11 +475,7 @@ impl Prover<'_> {
             _ => return,
         };
         let amounts_of = self.amounts_in(self.query.arguments(id));
-        let is_sound = |row: &Attribute| {
-            let source = self.model.facts(*row).source.as_ref();
-            source.is_some_and(|source| source.repeats.is_none())
-        };
-        let are_sound = amounts_of.iter().all(is_sound);
+        let are_sound = amounts_of.iter().all(|&row| self.is_sound(row));
         if rows.len() < 2 && are_sound && amounts_of.iter().all(|row| rows.contains(row)) {
             self.proofs.counted_once.insert(id);
             return;

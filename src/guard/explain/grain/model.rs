@@ -107,20 +107,18 @@ impl GrainModel {
         self.rules.push((given, fixed));
     }
 
-    /// Notes that each of the two fixes the other, as far as the join that says so has matched.
-    pub fn equate(&mut self, one: Attribute, other: Attribute, join: Option<&OuterJoin>) {
+    /// Notes that an equality lets one side fix the other, as far as its join has matched.
+    pub fn fix(&mut self, given: Attribute, fixed: Attribute, join: Option<&OuterJoin>) {
         let condition: Vec<Attribute> = join.iter().map(|join| join.matched).collect();
-        for (given, fixed) in [(one, other), (other, one)] {
-            let mut premises = vec![given];
-            if join.is_some_and(|join| !join.optional_columns.contains(&fixed)) {
-                premises.extend(&condition);
-            }
-            self.add_rule(premises, fixed);
-            self.equalities.push((given, fixed));
-            // What is equal to something is not NULL, so its row has been found.
-            if let Some(matched) = self.facts(given).row.and_then(|row| self.matched(row)) {
-                self.add_rule(condition.clone(), matched);
-            }
+        let mut premises = vec![given];
+        if join.is_some_and(|join| !join.optional_columns.contains(&fixed)) {
+            premises.extend(&condition);
+        }
+        self.add_rule(premises, fixed);
+        self.equalities.push((given, fixed));
+        // What is equal to something is not NULL, so its row has been found.
+        if let Some(matched) = self.facts(given).row.and_then(|row| self.matched(row)) {
+            self.add_rule(condition, matched);
         }
     }
 
