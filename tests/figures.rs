@@ -299,5 +299,6 @@ async fn a_strong_models_wordings_are_shown_in_four_languages() {
         shown +=
             usize::from(!answer.starts_with("The query ") && !answer.starts_with("The answer is "));
     }
+    println!("{shown} of {} wordings shown", all.len());
     assert!(shown * 100 >= all.len() * 95, "{shown} of {}", all.len());
 }

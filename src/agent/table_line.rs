@@ -6,6 +6,7 @@ use super::values::value_list;
 use crate::render::line;
 use crate::sql::catalog::{Catalog, Column, Table};
 use crate::sql::dialect::Dialect;
+use crate::sql::outline::Unit;
 
 /// How much of a column's list of allowed values is given.
 pub const LABEL_CHARS: usize = 1500;
@@ -171,6 +172,12 @@ impl TableLine<'_> {
         if !column.labels.is_empty() {
             let labels = value_list(&column.labels, self.dialect, LABEL_CHARS);
             text += &format!(" IN ({labels})");
+        }
+        match &column.unit {
+            Some(Unit::Percent) => text += " /* in percent */",
+            Some(Unit::Fraction) => text += " /* a fraction of 1 */",
+            Some(Unit::Named(unit)) => text += &format!(" /* in {} */", line(unit, 20)),
+            _ => {}
         }
         if let Some(comment) = &column.comment
             && detail.column_chars > 0

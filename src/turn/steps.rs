@@ -19,7 +19,7 @@ pub enum PastStep {
     SentBack { sql: String, note: String },
     /// A draft had strings that are not stored as it wrote them, and so got no card.
     Misspelt { sql: String, misses: Vec<NearMiss> },
-    /// A draft counted rows more than once, and so got no card.
+    /// A draft was all but sure to give a wrong result, and so got no card.
     #[serde(alias = "double_counted")]
     Warned { sql: String, warning: Warning },
     /// The answer that this turn has a second try at was empty.
