@@ -59,8 +59,7 @@ async fn ordinary_queries_keep_their_summaries_totals_and_charts() {
         let is_a_table = rows.len() > 1;
         let has_total = is_a_table && writes(&workspace, &sql, width, "{total X}").await;
         let has_share = has_total && writes(&workspace, &sql, width, "{share X1}").await;
-        let summary = card.split("\nExplanation").next().unwrap();
-        let summary = summary.split("\nSELECT").next().unwrap();
+        let is_cut_short = regex::regex!("(?m)^(Returns|Filters|Period): .*…").is_match(&card);
         let found = [
             ("queries", true),
             ("returns", card.contains("\nReturns: ")),
@@ -68,7 +67,7 @@ async fn ordinary_queries_keep_their_summaries_totals_and_charts() {
                 "filters",
                 card.contains("\nFilters: ") || card.contains("\nPeriod: "),
             ),
-            ("cut short", summary.contains('…')),
+            ("cut short", is_cut_short),
             ("several rows", is_a_table),
             ("total", has_total),
             ("share", has_share),
