@@ -205,6 +205,8 @@ pub struct Column {
     pub comment: Option<String>,
     /// All the values that it may hold, where an enum type, a CHECK or a dbt test lists them.
     pub labels: Vec<String>,
+    /// Present if SQLite compares its text in another way than byte by byte.
+    pub collation: Option<String>,
     /// Declared by the team, never by an engine.
     pub unit: Option<Unit>,
     /// Whether the team has declared that a total of its rows means something.

@@ -62,6 +62,7 @@ pub fn read(connection: &Connection) -> Result<Catalog> {
     let with_indexes: BTreeSet<String> = firsts(&rows(connection, TABLES_WITH_INDEXES, [])?);
     let mut listing = Listing::default();
     let mut virtual_definitions = HashMap::new();
+    let mut with_collations = BTreeSet::new();
     for table in rows(connection, TABLES, [])? {
         let name = text(&table, 1);
         let definition = text(&table, 4);
@@ -88,6 +89,9 @@ pub fn read(connection: &Connection) -> Result<Catalog> {
         if text(&table, 2) == "table" && definition.to_ascii_lowercase().contains("check") {
             let check = ["main", &name, &definition].map(|cell| Some(cell.to_owned()));
             listing.checks.push(check.into());
+        }
+        if definition.to_ascii_lowercase().contains("collate") {
+            with_collations.insert(name.clone());
         }
         if text(&table, 2) == "virtual" {
             virtual_definitions.insert(name, definition);
@@ -120,6 +124,9 @@ pub fn read(connection: &Connection) -> Result<Catalog> {
             .get(&table.name.table)
             .and_then(|size| size.parse().ok());
         narrow_generated(table);
+        if with_collations.contains(&table.name.table) {
+            note_collations(table, connection);
+        }
     }
     Ok(Catalog {
         search_path: vec!["main".to_owned()],
@@ -128,6 +135,17 @@ pub fn read(connection: &Connection) -> Result<Catalog> {
         definitions: Some([].into()),
         ..Catalog::default()
     })
+}
+
+/// SQLite does not say this of a view's columns.
+fn note_collations(table: &mut Table, connection: &Connection) {
+    for column in &mut table.columns {
+        let metadata =
+            connection.column_metadata(None, table.name.table.as_str(), column.name.as_str());
+        let name = metadata.ok().and_then(|(_, collation, ..)| collation);
+        let name = name.map(|name| name.to_string_lossy().to_lowercase());
+        column.collation = name.filter(|name| name != "binary");
+    }
 }
 
 /// Lists a table's primary key, and the two things that SQLite finds a row by with no other index.

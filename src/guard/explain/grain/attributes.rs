@@ -118,7 +118,9 @@ impl Prover<'_> {
                 &[left, right],
             ) => {
                 for (given, fixed) in [(left, right), (right, left)] {
-                    if !matches_many_texts(resolved, given, fixed) {
+                    if !matches_many_texts(resolved, given, fixed)
+                        && !compares_loosely(resolved, given, fixed)
+                    {
                         let [given, fixed] = [given, fixed].map(|side| self.attribute(side));
                         self.model.fix(given, fixed, join);
                     }
@@ -176,4 +178,16 @@ fn matches_many_texts(query: &ResolvedQuery<'_>, number: ExprId, text: ExprId) -
         None => column(number).is_some_and(Column::is_number),
     };
     is_a_number && column(text).is_some_and(|own| own.is_text() && !own.data_type.is_empty())
+}
+
+/// Under its own collation, one column's `'a'` may match both `'a'` and `'A'` in the other.
+fn compares_loosely(query: &ResolvedQuery<'_>, one: ExprId, other: ExprId) -> bool {
+    let collation = |id| {
+        let mut columns = query
+            .definitions(id)
+            .filter_map(|own| query.stored_column(own));
+        columns.find_map(|(_, column)| column.collation.as_deref())
+    };
+    let is_explicit = matches!(query[one].operation, Operation::Collate(_));
+    is_explicit || (collation(one).is_some() && collation(one) != collation(other))
 }
