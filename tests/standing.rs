@@ -442,6 +442,8 @@ async fn an_approval_is_bound_to_another_mysql_schemas_view() {
         "CREATE OR REPLACE VIEW safe AS SELECT ssn AS name FROM persons",
     )];
     check_changes(&workspace, async |sql| raw.execute(sql).await, &cases).await;
+    let audit = workspace.run(&["audit", "--table", "persons"]).await.out;
+    assert_has(&audit, &["people, persons, safe"]);
 }
 
 #[tokio::test]

@@ -99,6 +99,7 @@ pub enum Origin {
         by: Person,
         note: String,
     },
+    /// Only a card that was stored in format 5 has it.
     Saved,
     /// A schedule's own text, with the dates of one run.
     Scheduled,

@@ -151,7 +151,8 @@ impl Approved {
         self.standing.as_ref()?.covers.get(place)
     }
 
-    /// What the audit says of one query's run: its SQL, all that this reads, and any allowance that it stands on.
+    /// What the audit says of one query's run: its SQL, all that this reads, and any allowance
+    /// that it stands on.
     pub(super) fn detail(&self, place: usize) -> Option<Value> {
         let draft = &self.revision.draft;
         let sql = &draft.queries().nth(place)?.sql;

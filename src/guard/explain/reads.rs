@@ -36,6 +36,11 @@ pub(super) fn for_audit(
     {
         reads.entry(outside.name.clone()).or_default();
     }
+    for unresolved in &query.reads.unresolved {
+        if let Unresolved::Relation(name) = unresolved {
+            reads.entry(name.clone()).or_default();
+        }
+    }
     for (table, places) in dependencies.reads.tables.into_values() {
         let columns = || {
             places

@@ -2,8 +2,7 @@
 
 use super::connection::Connection;
 use super::{MysqlSession, SQL};
-use crate::sql::catalog::Table;
-use crate::sql::catalog::{Catalog, TableName};
+use crate::sql::catalog::{Catalog, Table, TableName};
 use crate::warehouse::introspect::{self, Listing, TextRow, firsts, text, time_zone};
 use crate::warehouse::{Result, WarehouseError};
 
@@ -184,7 +183,7 @@ fn listed(session: &MysqlSession, schemas: &[String]) -> Result<String> {
 }
 
 /// The users' functions and, if a view or a function could read them, the relations of other
-/// schemas.
+/// schemas. MySQL spells a view's `*` out when it stores it, so their columns need no listing.
 async fn outside(
     connection: &mut Connection,
     listed: &str,
@@ -195,7 +194,7 @@ async fn outside(
          FROM information_schema.routines WHERE routine_schema NOT IN ({SYSTEM_SCHEMAS})"
     );
     let relations = format!(
-        "SELECT t.table_name, if(t.table_type = 'VIEW', v.view_definition, 'table')
+        "SELECT t.table_name, if(t.table_type = 'VIEW', v.view_definition, 'table'), '*'
          FROM information_schema.tables t
          LEFT JOIN information_schema.views v ON v.table_schema = t.table_schema
              AND BINARY v.table_name = BINARY t.table_name
