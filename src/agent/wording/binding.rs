@@ -29,6 +29,13 @@ pub enum RowMention {
     Pause,
 }
 
+impl RowMention {
+    /// Whether it states a value of the result, or one that is worked out from those.
+    pub fn is_a_figure(&self) -> bool {
+        matches!(self, Self::Figure(_) | Self::Sum(_) | Self::Whole)
+    }
+}
+
 /// A figure after which code must name some rows.
 pub struct MissingLabel {
     /// Its place among the mentions.
@@ -143,8 +150,7 @@ fn passes_off_an_echo(clause: &[RowMention]) -> bool {
         let end = length.map_or(clause.len(), |length| start + 1 + length);
         let part = &clause[if Some(start) == first_label { 0 } else { start }..end];
         let is_its_own = matches!(&clause[start], RowMention::Label(rows) if cells.iter().any(|cell| rows.contains(&cell.row)));
-        let is_a_figure = |own: &RowMention| matches!(own, RowMention::Figure(_) | RowMention::Sum(_) | RowMention::Whole);
-        !is_its_own && !part.iter().any(is_a_figure)
+        !is_its_own && !part.iter().any(RowMention::is_a_figure)
     })
 }
 

@@ -89,16 +89,10 @@ impl<'a> Filler<'a> {
 
     /// A chart's title or unit. One that states a figure is left out.
     pub fn fill_caption(&self, template: &str) -> String {
-        let is_a_figure = |mention: &RowMention| {
-            !matches!(
-                mention,
-                RowMention::Label(_) | RowMention::Pause | RowMention::Echo(_)
-            )
-        };
         let multiplies = regex!(r"(?i)^\p{Sc}?[kmb]\p{Sc}?$").is_match(template);
         match self.fill(&line(template, 120)) {
             Ok(Filled { text, mentions, .. })
-                if !multiplies && !mentions.iter().any(is_a_figure) =>
+                if !multiplies && !mentions.iter().any(RowMention::is_a_figure) =>
             {
                 text
             }

@@ -171,7 +171,7 @@ impl Planner<'_> {
             let mut panel = self.panel(measure, choice, &labels, &groups)?;
             match panels.first_mut() {
                 Some(first) if choice.series.is_none() && self.share_a_unit(choice) => {
-                    first.caption = line(choice.unit.trim_matches('%'), 20);
+                    first.caption = unit_caption(&choice.unit);
                     first.series.append(&mut panel.series);
                 }
                 _ => panels.push(panel),
@@ -249,7 +249,7 @@ impl Planner<'_> {
         } else {
             String::new()
         };
-        let unit = line(unit.trim_matches('%'), 20);
+        let unit = unit_caption(unit);
         Ok(Panel {
             caption: format!("{name} {unit}").trim().to_owned(),
             is_in_percent: is_rescaled || is_in_percent,
@@ -370,7 +370,7 @@ impl Planner<'_> {
             title: String::new(),
             labels,
             panels: vec![Panel {
-                caption: line(choice.unit.trim_matches('%'), 20),
+                caption: unit_caption(&choice.unit),
                 is_in_percent,
                 series: vec![Series {
                     name: String::new(),
@@ -417,6 +417,11 @@ impl Planner<'_> {
             .map(|cell| cell.map(number).transpose())
             .collect()
     }
+}
+
+/// A percent sign goes beside each value, and only where the scale is known.
+fn unit_caption(unit: &str) -> String {
+    line(unit.trim_matches('%'), 20)
 }
 
 /// Whether the query or a declaration shows that the first is in another unit than the second.
