@@ -1,7 +1,5 @@
 //! Hides what would give hidden values away: copies, generated columns, partitions and views.
 
-use sqlparser::ast::Statement;
-
 use super::lex::Tokens;
 use super::names::Reading;
 use super::policy::ViewCaution;
@@ -105,11 +103,7 @@ fn judge_view(
 ) -> Option<Clearance> {
     let tables = guard.tables.as_ref()?;
     let tokens = Tokens::read(definition, guard.dialect).ok()?;
-    let (query, renames) = match guard.parse(&tokens).ok()? {
-        Statement::Query(query) => (query, false),
-        Statement::CreateView(create) => (create.query, !create.columns.is_empty()),
-        _ => return None,
-    };
+    let (query, renames) = guard.parse_view(&tokens)?;
     let (reading, clearance) = match guard.judge(&query, &tokens) {
         Ok(reading) => (reading, Clearance::ReadsNothingHidden),
         Err(_) if renames => return None,

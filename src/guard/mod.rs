@@ -383,12 +383,18 @@ impl Guard {
         };
         with_stack_for(definition, || {
             let tokens = Tokens::read(definition, self.dialect).ok()?;
-            match &self.parse(&tokens).ok()? {
-                Statement::Query(query) => look(query, &tokens),
-                Statement::CreateView(create) => look(&create.query, &tokens),
-                _ => None,
-            }
+            let (query, _) = self.parse_view(&tokens)?;
+            look(&query, &tokens)
         })
+    }
+
+    /// The query of a view's definition, and whether the definition lists its own column names.
+    fn parse_view(&self, tokens: &Tokens) -> Option<(Box<Query>, bool)> {
+        match self.parse(tokens).ok()? {
+            Statement::Query(query) => Some((query, false)),
+            Statement::CreateView(create) => Some((create.query, !create.columns.is_empty())),
+            _ => None,
+        }
     }
 
     fn labels(&self, names: &BTreeSet<TableName>) -> Vec<String> {

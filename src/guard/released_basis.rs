@@ -19,11 +19,7 @@ impl Guard {
         let has_star = regex!(r"(?i)(?:\bselect|\bdistinct|\ball|[,.)\d])\s*\*\s*(?:[,)]|\b(?:from|except|replace)\b)|\btable\s").is_match(&sql.text);
         let mut parts = BTreeSet::from_iter(sql.facts.tables.iter().cloned());
         for table in self.tables_of(sql) {
-            // A series of daily tables gains one each day, and is still the same series.
-            let name = table
-                .shard
-                .as_ref()
-                .map_or(&table.name, |shard| &shard.series);
+            let name = table.lasting_name();
             parts.insert(digest([&name.schema, &name.table]));
             if has_star {
                 parts.insert(digest(table.columns.iter().map(|column| &column.name)));

@@ -301,6 +301,14 @@ impl Table {
         }
     }
 
+    /// A series of daily tables gains one each day, and is still the same series. So a shard goes by
+    /// the name of that.
+    pub fn lasting_name(&self) -> &TableName {
+        self.shard
+            .as_ref()
+            .map_or(&self.name, |shard| &shard.series)
+    }
+
     /// Whether its rows come from a query on other tables.
     pub fn is_view(&self) -> bool {
         matches!(self.kind, TableKind::View { .. })

@@ -20,11 +20,7 @@ impl Guard {
             }
             let mut parts = BTreeSet::new();
             for (table, places) in dependencies.reads.tables.values() {
-                // A series of daily tables gains one each day, and is still the same series.
-                let name = table
-                    .shard
-                    .as_ref()
-                    .map_or(&table.name, |shard| &shard.series);
+                let name = table.lasting_name();
                 let [schema, name] = [&name.schema, &name.table].map(String::as_str);
                 let definition = match &table.kind {
                     TableKind::View { definition } => definition.as_deref().unwrap_or_default(),

@@ -92,9 +92,7 @@ fn is_indexed(query: &ResolvedQuery<'_>, id: ExprId, table: &Table) -> bool {
         (Operation::UndeclaredColumn(_, name), _) => name,
         _ => return false,
     };
-    let owner = query[id]
-        .relation()
-        .and_then(|relation| query[relation].table());
+    let owner = query.table_of(id);
     owner.is_some_and(|owner| owner.name == table.name)
         && table
             .indexed

@@ -38,19 +38,14 @@ impl Figures {
             addends: Vec::new(),
         };
         for id in (0..query.expressions.len()).map(ExprId) {
+            let inputs = query.inputs(id);
             let is_scaled_down = scales_down(query, id)
-                || query
-                    .inputs(id)
-                    .iter()
-                    .any(|input| figures.is_scaled_down[input.0]);
+                || inputs.iter().any(|input| figures.is_scaled_down[input.0]);
             figures.is_scaled_down.push(is_scaled_down);
             let terms = terms_of(query, id, units, is_scaled_down);
             let derivation = figures.derive(query, id, terms.as_deref());
             let is_one = derivation.is_figure() || derivation == Derivation::Rank;
-            let involves_one = query
-                .inputs(id)
-                .into_iter()
-                .any(|input| figures.involves_a_figure(input));
+            let involves_one = inputs.iter().any(|&input| figures.involves_a_figure(input));
             figures.derivations.push(derivation);
             figures.involves_a_figure.push(is_one || involves_one);
             let addend = match terms {

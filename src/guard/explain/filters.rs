@@ -7,8 +7,8 @@ use sqlparser::ast::{BinaryOperator, SetOperator};
 use super::words::Words;
 use super::{Analysis, RowKind, times};
 use crate::guard::resolved::{
-    CallKind, Computation, Distinct, ExprId, JoinKind, Operation, QueryId, RelationId, Side,
-    Source, TablePart,
+    Aggregate, CallKind, Computation, Distinct, ExprId, JoinKind, Operation, QueryId, RelationId,
+    Side, Source, TablePart,
 };
 use crate::sql::catalog::RowSecurity;
 use crate::sql::moment::{Moment, TimeUnit};
@@ -268,7 +268,7 @@ impl Search<'_, '_> {
             let Some(call) = query[part].call() else {
                 continue;
             };
-            let function = crate::guard::resolved::Aggregate::named(&call.name, call.arguments);
+            let function = Aggregate::named(&call.name, call.arguments);
             let argument = query.arguments(part).first().zip(function);
             let of_case = argument
                 .and_then(|(&argument, function)| query.conditional_value(argument, function));
@@ -313,10 +313,7 @@ impl Search<'_, '_> {
         if leaves_out_duplicates && !is_said {
             self.add("no duplicates");
         }
-        let shows_a_figure = query
-            .outputs
-            .iter()
-            .any(|own| resolved[own.value].has_aggregate);
+        let shows_a_figure = resolved.shows_an_aggregate(id);
         if let Some(grouping) = query
             .grouping
             .as_ref()

@@ -47,10 +47,7 @@ pub(super) fn for_audit(
                 .iter()
                 .map(|&place| table.columns[place].name.clone())
         };
-        let own_name = table
-            .shard
-            .as_ref()
-            .map_or(&table.name, |shard| &shard.series);
+        let own_name = table.lasting_name();
         let wholes = wholes_of(table, tables)
             .into_iter()
             .map(|whole| &whole.name);
@@ -145,8 +142,9 @@ impl<'a> Dependencies<'a> {
 
     /// Adds the functions of the users' operators and casts that a text may use, and gives their texts.
     fn behind_operators(&mut self, text: &str, tables: &'a Tables) -> Vec<&'a str> {
+        let text = text.to_lowercase();
         let hooks = tables.catalog.hooks.iter();
-        let used = hooks.filter(|hook| text.to_lowercase().contains(&hook.spelling.to_lowercase()));
+        let used = hooks.filter(|hook| text.contains(&hook.spelling.to_lowercase()));
         let functions =
             used.flat_map(|hook| definitions(tables).filter(|own| own.name == hook.function));
         functions.filter_map(|own| self.add(own)).collect()

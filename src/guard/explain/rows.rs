@@ -62,7 +62,7 @@ pub(super) fn of<'a>(
         if query.makes_rows || expressions.iter().any(is_unknown) {
             rows.most_rows = None;
         }
-        let outputs = Vec::from_iter(query.outputs.iter().map(|output| output.value));
+        let outputs = Vec::from_iter(query.values());
         if sources.is_empty() && outputs.iter().any(|&own| figures.involves_a_figure(own)) {
             rows.kind = RowKind::Totals;
         }
@@ -195,8 +195,7 @@ impl RowFacts<'_> {
     /// Applies a query's GROUP BY and its DISTINCT.
     fn fold(&mut self, resolved: &ResolvedQuery<'_>, id: QueryId, proofs: &Proofs) {
         let query = &resolved[id];
-        let mut outputs = query.outputs.iter();
-        let has_aggregate = outputs.any(|output| resolved[output.value].has_aggregate);
+        let has_aggregate = resolved.shows_an_aggregate(id);
         let has_records = self.most_records != Some(0);
         if let Some(grouping) = &query.grouping {
             self.has_subtotals |= grouping.has_subtotals;
@@ -217,10 +216,8 @@ impl RowFacts<'_> {
         }
         let shows_all = query.distinct == Distinct::Rows
             || query
-                .grouping
-                .iter()
-                .flat_map(|own| &own.keys)
-                .all(|&key| query.outputs.iter().any(|own| own.value == key));
+                .group_keys()
+                .all(|key| query.values().any(|value| value == key));
         if has_aggregate {
             self.kind = RowKind::Totals;
             self.grouped_by = query
@@ -262,7 +259,7 @@ fn picks_versions(resolved: &ResolvedQuery<'_>, expressions: &[ExprId]) -> bool 
 
 /// Whether one of its values holds a whole row.
 fn shows_a_row(resolved: &ResolvedQuery<'_>, query: &Query<'_>) -> bool {
-    let values = query.outputs.iter().map(|output| output.value);
+    let values = query.values();
     let inputs = resolved.reachable(values, |id| resolved.inputs(id));
     inputs
         .into_iter()

@@ -108,11 +108,7 @@ impl Analysis<'_> {
             .filter(|_| summary.returns == RowKind::Totals);
         let grouped = grouped.map(|id| &query[id]);
         let mut groups = Vec::new();
-        for &key in grouped
-            .and_then(|own| own.grouping.as_ref())
-            .iter()
-            .flat_map(|own| &own.keys)
-        {
+        for key in grouped.iter().flat_map(|own| own.group_keys()) {
             let shows_it = |output: &&Output| query.definitions(output.value).any(|id| id == key);
             match outputs.iter().position(shows_it) {
                 Some(at) => groups.push(meaning_of(outputs.remove(at), &words)),
@@ -135,7 +131,7 @@ impl Analysis<'_> {
     /// All the values that can come back as they are, or in part.
     fn shown_values(&self) -> Vec<ExprId> {
         let query = self.query;
-        let outputs = query[query.root].outputs.iter().map(|output| output.value);
+        let outputs = query[query.root].values();
         query.reachable(outputs, |id| self.shown_inputs(id))
     }
 
@@ -166,14 +162,9 @@ impl Analysis<'_> {
     /// A column under a view is named as the view's own column that shows it.
     fn personal_columns(&self) -> Vec<String> {
         let query = self.query;
-        let is_stored = |id: ExprId| {
-            query[id]
-                .relation()
-                .is_some_and(|own| query[own].table().is_some())
-        };
-        let outputs = query[query.root].outputs.iter().map(|output| output.value);
+        let outputs = query[query.root].values();
         let shown = query.reachable(outputs, |id| {
-            if is_stored(id) {
+            if query.table_of(id).is_some() {
                 Vec::new()
             } else {
                 self.shown_inputs(id)

@@ -3,15 +3,15 @@
 use std::ops::ControlFlow;
 
 use sqlparser::ast::{
-    self, BinaryOperator, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArguments, Ident,
-    InTarget, UnaryOperator, Value, Visit, WindowType,
+    self, BinaryOperator, Expr, Function, FunctionArguments, Ident, InTarget, UnaryOperator, Value,
+    Visit, WindowType,
 };
 
 use super::functions::{is_among, is_random, with_ending, without_condition};
 use super::queries::TreeBuilder;
 use super::reads::without_quotes;
 use super::{Aggregate, Call, CallKind, ExprId, Expression, Operation, QueryId, Spelling};
-use crate::guard::calls::{is_distinct, name_of};
+use crate::guard::calls::{arguments, is_distinct, name_of};
 use crate::guard::functions::{is_harmless, is_harmless_aggregate};
 use crate::guard::names::{Binding, Node, Target};
 use crate::guard::tree::{Visitor, visit};
@@ -332,15 +332,9 @@ impl TreeBuilder<'_, '_> {
         let written = name_of(function);
         self.note_function(&written);
         let built = |expr: &Expr| self.expressions[&Node::of(expr)];
-        let (list, has_clauses) = match &function.args {
-            FunctionArguments::List(list) => (&list.args[..], !list.clauses.is_empty()),
-            FunctionArguments::None | FunctionArguments::Subquery(_) => (&[][..], false),
-        };
-        let plain = |argument: &FunctionArg| match argument {
-            FunctionArg::Unnamed(FunctionArgExpr::Expr(expr)) => Some(built(expr)),
-            _ => None,
-        };
-        let mut arguments = Vec::from_iter(list.iter().filter_map(plain));
+        let has_clauses =
+            matches!(&function.args, FunctionArguments::List(list) if !list.clauses.is_empty());
+        let mut arguments = Vec::from_iter(arguments(function).map(built));
         let mut filter = function.filter.as_deref().map(built);
         let mut name = without_quotes(&written);
         if let Some(plain) = without_condition(&name).filter(|_| filter.is_none()) {

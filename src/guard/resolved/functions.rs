@@ -29,8 +29,8 @@ const STATISTICS: &str = "\
     bit_or bit_xor bitand_agg bitor_agg bitwise_and_agg bitwise_or_agg checksum_agg corr \
     covar_pop covar_samp covarpop covarsamp decimal_average deltasum entropy \
     exponentialmovingaverage geomean geometric_mean groupbitand groupbitor groupbitxor hash_agg \
-    hll intervallengthsum kurtosis kurtosis_pop kurtpop kurtsamp mad mannwhitneyutest median \
-    percentile_cont percentile_disc product quantile quantile_cont quantile_disc \
+    hll intervallengthsum kurtosis kurtosis_pop kurtpop kurtsamp mad mannwhitneyutest \
+    percentile_cont percentile_disc product \
     range_intersect_agg rankcorr regr_avgx regr_avgy regr_count regr_intercept regr_r2 \
     regr_slope regr_sxx regr_sxy regr_syy reservoir_quantile retention sem sequencecount \
     sequencematch simplelinearregression skew skewness skewpop skewsamp sparkbar st_centroid_agg \
@@ -42,7 +42,7 @@ const STATISTICS: &str = "\
 const GATHERS: &str = "\
     approx_most_frequent approx_quantiles approx_set approx_top_count approx_top_k \
     approx_top_sum array_agg array_concat_agg array_union_agg array_unique_agg arrayagg \
-    bitstring_agg group_concat grouparray groupconcat groupuniqarray histogram histogram_exact \
+    bitstring_agg group_concat groupconcat groupuniqarray histogram histogram_exact \
     json_agg json_agg_strict json_arrayagg json_group_array json_group_object json_object_agg \
     json_objectagg jsonb_agg jsonb_agg_strict jsonb_group_array jsonb_group_object \
     jsonb_object_agg list listagg lttb make_set_digest map_agg map_union merge merge_set_digest multimap_agg \

@@ -146,8 +146,8 @@ pub enum Source<'a> {
         view: &'a Table,
         /// Absent if that cannot be read, or does not say which rows the view holds.
         definition: Option<QueryId>,
-        /// For each of the view's columns, its place in the definition's outputs, if that is sure.
-        places: Vec<Option<usize>>,
+        /// Whether each of the view's columns is sure to be the definition's output in its place.
+        is_aligned: bool,
     },
     /// A subquery or a CTE.
     Query(QueryId),
@@ -285,6 +285,19 @@ impl Output {
 }
 
 impl Query<'_> {
+    /// The value of each of its outputs.
+    pub fn values(&self) -> impl Iterator<Item = ExprId> {
+        self.outputs.iter().map(|output| output.value)
+    }
+
+    /// What it groups by, if anything.
+    pub fn group_keys(&self) -> impl Iterator<Item = ExprId> {
+        self.grouping
+            .iter()
+            .flat_map(|grouping| &grouping.keys)
+            .copied()
+    }
+
     /// The conditions of its joins, and of all its other clauses.
     pub fn all_conditions(&self) -> impl Iterator<Item = ExprId> {
         let of_joins = self.joins.iter().flat_map(|join| &join.conditions);

@@ -20,16 +20,28 @@ impl<'a> ResolvedQuery<'a> {
         Some((table, table.columns.get(place)?))
     }
 
+    /// The table or the view of which an expression is a column, or the whole row.
+    pub fn table_of(&self, id: ExprId) -> Option<&'a Table> {
+        self[self[id].relation()?].table()
+    }
+
+    /// Whether one of a query's outputs is, or holds, an aggregate.
+    pub fn shows_an_aggregate(&self, id: QueryId) -> bool {
+        self[id].values().any(|value| self[value].has_aggregate)
+    }
+
     /// For a column of a subquery, a CTE or a view, the expression that gives it.
     pub fn definition(&self, id: ExprId) -> Option<ExprId> {
         let Operation::Column(relation, place) = self[id].operation else {
             return None;
         };
-        let (query, place) = match &self[relation].source {
-            Source::Query(query) => (*query, place),
+        let query = match self[relation].source {
+            Source::Query(query) => query,
             Source::View {
-                definition, places, ..
-            } => ((*definition)?, (*places.get(place)?)?),
+                definition,
+                is_aligned,
+                ..
+            } => definition.filter(|_| is_aligned)?,
             Source::Table(_)
             | Source::Computed { .. }
             | Source::Unlisted(_)
@@ -109,7 +121,7 @@ impl<'a> ResolvedQuery<'a> {
 
     /// All that an expression's value is made from, one step away, also in other queries.
     pub fn inputs(&self, id: ExprId) -> Vec<ExprId> {
-        let outputs = |query: QueryId| self[query].outputs.iter().map(|output| output.value);
+        let outputs = |query: QueryId| self[query].values();
         let expression = &self[id];
         if let Some(definition) = self.definition(id) {
             return vec![definition];
@@ -132,9 +144,9 @@ impl<'a> ResolvedQuery<'a> {
     /// Every expression that stands in one of a query's own clauses, with all its parts.
     pub fn expressions_of(&self, id: QueryId) -> Vec<ExprId> {
         let query = &self[id];
-        let mut tops = Vec::from_iter(query.outputs.iter().map(|output| output.value));
+        let mut tops = Vec::from_iter(query.values());
         tops.extend(query.all_conditions());
-        tops.extend(query.grouping.iter().flat_map(|grouping| &grouping.keys));
+        tops.extend(query.group_keys());
         tops.extend(&query.order);
         if let Distinct::On(keys) = &query.distinct {
             tops.extend(keys);

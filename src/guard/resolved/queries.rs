@@ -191,8 +191,7 @@ impl<'b, 'a> TreeBuilder<'b, 'a> {
             None => self.body(&query.body),
         };
         let outer_outputs = std::mem::take(&mut self.outputs);
-        self.outputs
-            .extend(built.outputs.iter().map(|output| output.value));
+        self.outputs.extend(built.values());
         if let Some(order_by) = &query.order_by {
             match &order_by.kind {
                 OrderByKind::Expressions(terms) => {
@@ -389,14 +388,12 @@ impl<'b, 'a> TreeBuilder<'b, 'a> {
             }
         };
         let resolved = &self.shared.resolved;
-        let outputs = built.outputs.iter().map(|output| output.value);
-        let keys = built.grouping.iter().flat_map(|own| &own.keys).copied();
-        built.makes_rows = resolved.returns_set(outputs.chain(keys).chain(built.all_conditions()));
+        let values = built.values().chain(built.group_keys());
+        built.makes_rows = resolved.returns_set(values.chain(built.all_conditions()));
         built
     }
 
     fn grouping(&mut self, select: &Select, built: &Query<'a>) -> Option<Grouping> {
-        let outputs = || built.outputs.iter().map(|output| output.value);
         let (GroupByExpr::All(modifiers) | GroupByExpr::Expressions(_, modifiers)) =
             &select.group_by;
         let mut grouping = Grouping {
@@ -415,7 +412,7 @@ impl<'b, 'a> TreeBuilder<'b, 'a> {
                 let resolved = &self.shared.resolved;
                 let is_plain =
                     |&id: &ExprId| !resolved[id].has_aggregate && !resolved[id].has_window;
-                grouping.keys.extend(outputs().filter(is_plain));
+                grouping.keys.extend(built.values().filter(is_plain));
             }
         }
         let has_clause = !pending.is_empty() || !grouping.keys.is_empty();
@@ -431,7 +428,7 @@ impl<'b, 'a> TreeBuilder<'b, 'a> {
             }
         }
         let resolved = &self.shared.resolved;
-        let mut values = outputs().chain(built.late_conditions.iter().copied());
+        let mut values = built.values().chain(built.late_conditions.iter().copied());
         (has_clause || values.any(|id| resolved[id].has_aggregate)).then_some(grouping)
     }
 

@@ -273,11 +273,10 @@ impl<'a> TreeBuilder<'_, 'a> {
         let is_aligned = query.is_some_and(|query| {
             !query.has_inexact_outputs && query.outputs.len() == view.columns.len()
         });
-        let places = (0..view.columns.len()).map(|place| is_aligned.then_some(place));
         Source::View {
             view,
             definition,
-            places: places.collect(),
+            is_aligned,
         }
     }
 

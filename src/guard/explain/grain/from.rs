@@ -100,35 +100,36 @@ impl Prover<'_> {
             } => return self.table(id),
             Source::View {
                 definition: Some(definition),
-                places,
+                is_aligned,
                 ..
-            } => return self.view(id, *definition, places),
+            } => return self.view(id, *definition, *is_aligned),
             Source::Query(query) => self.grain_of(*query, label("a subquery")),
             Source::Unlisted(_) | Source::Recursive => return self.unknown(&relation.name),
-            Source::Computed {
-                kind: Computation::Unnest,
-                ..
-            } => return self.elements(label("a table function"), earlier),
             Source::Computed { kind, .. } => {
-                let mut grain = self.unknown(label("a table function"));
-                let row = grain.rows[0];
-                match kind {
-                    Computation::Series => {
-                        let value = self.model.add_column(row);
-                        grain.columns.push(value);
-                        if self.query.uses_columns(id) {
-                            return self.made_for_each(grain, earlier);
-                        }
-                        self.model.add_key(vec![value], row);
-                        return grain;
-                    }
-                    Computation::Unnest | Computation::Pivot | Computation::Other => return grain,
-                }
+                let label = label("a table function");
+                return match kind {
+                    Computation::Series => self.series(id, label, earlier),
+                    Computation::Unnest => self.elements(label, earlier),
+                    Computation::Pivot | Computation::Other => self.unknown(label),
+                };
             }
         };
         if relation.is_lateral && !self.model.fixed_by([]).loose(&grain.rows).is_empty() {
             return self.made_for_each(grain, earlier);
         }
+        grain
+    }
+
+    /// Each value of a series comes once, unless the series is made anew for each earlier row.
+    fn series(&mut self, id: RelationId, label: &str, earlier: &[Attribute]) -> Grain {
+        let mut grain = self.unknown(label);
+        let row = grain.rows[0];
+        let value = self.model.add_column(row);
+        grain.columns.push(value);
+        if self.query.uses_columns(id) {
+            return self.made_for_each(grain, earlier);
+        }
+        self.model.add_key(vec![value], row);
         grain
     }
 
@@ -210,14 +211,14 @@ impl Prover<'_> {
 
     /// What goes wrong within a view is not the query's doing, and is not reported. A view over
     /// something hidden counts as a table, so that no warning can name what is under it.
-    fn view(&mut self, id: RelationId, definition: QueryId, places: &[Option<usize>]) -> Grain {
+    fn view(&mut self, id: RelationId, definition: QueryId, is_aligned: bool) -> Grain {
         let Some((own, described)) = self.query[id].table().zip(self.described.table(id)) else {
             return self.unknown("a view");
         };
         let warnings = self.proofs.warnings.len();
         let mut grain = self.grain_of(definition, &self.query.tables.catalog.label(&own.name));
         self.proofs.warnings.truncate(warnings);
-        let is_aligned = grain.columns.len() == places.len() && !places.contains(&None);
+        let is_aligned = is_aligned && grain.columns.len() == own.columns.len();
         let is_of_one_table = grain.rows.len() == 1;
         if is_aligned
             && self.reads_only_visible(definition)

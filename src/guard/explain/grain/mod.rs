@@ -119,16 +119,13 @@ impl Prover<'_> {
 
     /// A UNION and its like, whose arms are each judged by themselves.
     fn set_operation(&mut self, id: QueryId, operation: SetOperation, label: &str) -> Grain {
-        let query = &self.query[id];
+        let resolved = self.query;
+        let query = &resolved[id];
         let arms = query
             .relations
             .iter()
-            .filter_map(|&arm| self.query[arm].query());
-        let arms = Vec::from_iter(
-            Vec::from_iter(arms)
-                .into_iter()
-                .map(|arm| self.grain_of(arm, label)),
-        );
+            .filter_map(|&arm| resolved[arm].query());
+        let arms = Vec::from_iter(arms.map(|arm| self.grain_of(arm, label)));
         self.proofs.unrepeated.extend(&query.relations);
         let mut grain = self.unknown(label);
         let row = grain.rows[0];
@@ -213,8 +210,7 @@ impl Prover<'_> {
         for &condition in &query.conditions {
             self.assume(condition, None);
         }
-        let keys = query.grouping.iter().flat_map(|grouping| &grouping.keys);
-        let groups = Vec::from_iter(keys.map(|&key| self.attribute(key)));
+        let groups = Vec::from_iter(query.group_keys().map(|key| self.attribute(key)));
         self.find_unconditioned_join(id, &groups);
 
         let expressions = resolved.expressions_of(id);

@@ -124,8 +124,7 @@ impl<'r> Words<'r> {
     }
 
     fn inputs(&self, id: ExprId) -> Vec<ExprId> {
-        let relation = self.query[id].relation();
-        match relation.and_then(|relation| self.query[relation].table()) {
+        match self.query.table_of(id) {
             Some(_) => Vec::new(),
             None => self.query.inputs(id),
         }
@@ -138,10 +137,7 @@ impl<'r> Words<'r> {
             return None;
         }
         for part in parts {
-            let is_stored = self.query[part]
-                .relation()
-                .is_some_and(|own| self.query[own].table().is_some());
-            let name = is_stored.then(|| self.value(part)).flatten();
+            let name = self.query.table_of(part).and_then(|_| self.value(part));
             names.extend(name.filter(|name| !names.contains(name)));
         }
         let more = names.len().saturating_sub(NAMED_ITEMS);
