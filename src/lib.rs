@@ -7,38 +7,25 @@
 // Layer 5: commands and wiring.
 pub mod cli;
 
-// Layer 4: front ends.
-pub mod discord;
-pub mod eval;
-pub mod mcp;
-pub mod slack;
-pub mod terminal;
+// Layer 4: what people and agents touch.
+pub mod frontend;
 
 // Layer 3: the work.
 pub mod agent;
-pub mod bot;
-pub mod intake;
-pub mod worker;
+pub mod app;
 
 // Layer 2: the outside world.
-pub mod chat;
 pub mod config;
 pub mod model;
-pub mod net;
-pub mod runtime;
 pub mod store;
-pub mod telemetry;
+pub mod system;
 pub mod warehouse;
 
 // Layer 1: rules, with no I/O.
-pub mod audit;
 pub mod datafile;
-pub mod guard;
+pub mod job;
 pub mod render;
-pub mod schedule;
-pub mod turn;
 
-// Layer 0: plain types.
-pub mod audience;
+// Layer 0: SQL and ids, with no I/O.
 pub mod ids;
 pub mod sql;

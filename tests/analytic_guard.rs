@@ -158,16 +158,16 @@ async fn the_engine_knows_every_listed_function(dialect: Dialect) {
     let (_workspace, shop) = guarded_shop(dialect).await;
     let (listed, listing) = match dialect {
         Dialect::Duckdb => (
-            include_str!("../src/guard/functions/duckdb.txt"),
+            include_str!("../src/sql/guard/functions/duckdb.txt"),
             "SELECT function_name FROM duckdb_functions() WHERE NOT coalesce(has_side_effects, false) \
              OR regexp_matches(function_name, 'random|uuid')",
         ),
         Dialect::Clickhouse => (
-            include_str!("../src/guard/functions/clickhouse.txt"),
+            include_str!("../src/sql/guard/functions/clickhouse.txt"),
             "SELECT name FROM system.functions",
         ),
         _ => (
-            include_str!("../src/guard/functions/trino.txt"),
+            include_str!("../src/sql/guard/functions/trino.txt"),
             "SHOW FUNCTIONS",
         ),
     };

@@ -1,11 +1,11 @@
 //! Charts: what is drawn, what is not, and drawing a result again.
 
-use countersign::guard::{Guard, Policy};
+use countersign::job::presentation::{ChartAdvice, ChartChoice, ChartKind, Presentation};
 use countersign::render::chart::{self, ChartInput, ChartRequest, Drawing, Fonts, Unfit};
 use countersign::sql::catalog::{Catalog, Column, Table, TableName};
 use countersign::sql::dialect::Dialect;
+use countersign::sql::guard::{Guard, Policy};
 use countersign::sql::rows::{Cut, Rows};
-use countersign::turn::presentation::{ChartAdvice, ChartChoice, ChartKind, Presentation};
 use serde_json::json;
 
 use crate::on_both_platforms;
@@ -37,7 +37,7 @@ fn draw(sql: &str, rows: &Rows, question: &str, chart: ChartAdvice) -> Result<Dr
     let guard = Guard::new(Dialect::Postgres, catalog.clone(), &policy).unwrap();
     let checked = guard.explain(guard.check(&format!("SELECT {sql}")).unwrap(), &catalog);
     let presentation = Presentation {
-        outline: checked.facts().outline.clone(),
+        result_shape: checked.facts().result_shape.clone(),
         locale: String::new(),
         chart,
     };

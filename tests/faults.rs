@@ -4,16 +4,16 @@ use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use countersign::bot::Bot;
-use countersign::chat::{Chat, ChatError, OpenedThread};
+use countersign::app::bot::Bot;
+use countersign::app::chat::{Chat, ChatError, OpenedThread};
+use countersign::app::worker::Worker;
 use countersign::config::Config;
+use countersign::frontend::terminal::{Conversation, Screen, Voice};
 use countersign::ids::{Address, MessageId};
 use countersign::ids::{ChannelId, PersonId};
+use countersign::job::people::{Actor, Person};
 use countersign::render::{Block, Limits, Message, Part};
 use countersign::store::{LEASE, Store};
-use countersign::terminal::{Conversation, Screen, Voice};
-use countersign::turn::people::{Actor, Person};
-use countersign::worker::Worker;
 use futures_util::future::join_all;
 use tokio_util::sync::CancellationToken;
 
@@ -357,7 +357,7 @@ impl Chat for Brittle {
                     0
                 }
             },
-            ..countersign::slack::blocks::LIMITS
+            ..countersign::frontend::slack::blocks::LIMITS
         };
         &LIMITS
     }
@@ -366,7 +366,7 @@ impl Chat for Brittle {
         unreachable!("this test opens no thread")
     }
 
-    async fn vouch_for(
+    async fn verify_person(
         &self,
         _: &Person,
         _: &ChannelId,
@@ -421,10 +421,13 @@ async fn a_post_that_cannot_be_laid_out_is_given_up_with_an_apology() {
         bot,
         chat: chat.clone(),
     };
-    tokio::time::timeout(PATIENCE, worker.settle(&conversation.thread, &never))
-        .await
-        .unwrap()
-        .unwrap();
+    tokio::time::timeout(
+        PATIENCE,
+        worker.work_until_idle(&conversation.thread, &never),
+    )
+    .await
+    .unwrap()
+    .unwrap();
     assert_has(
         &chat.0.lock().unwrap().concat(),
         &["I could not post a message: it could not be laid out."],

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use countersign::config::Config;
-use countersign::guard::{Guard, MAX_NESTING, MAX_SQL_CHARS};
 use countersign::sql::dialect::Dialect;
+use countersign::sql::guard::{Guard, MAX_NESTING, MAX_SQL_CHARS};
 use countersign::warehouse::{Database, Schema};
 use serde_json::json;
 

@@ -1,15 +1,15 @@
 //! Mentions as people really send them: pasted, attached, edited, and through other apps.
 
-use countersign::guard::straighten;
 use countersign::sql::dialect::Dialect;
+use countersign::sql::guard::straighten;
 use serde_json::json;
 
-use countersign::chat::{Chat, Opening};
+use countersign::app::chat::{Chat, Opening};
 use countersign::config::Config;
-use countersign::discord::Discord;
+use countersign::frontend::discord::Discord;
+use countersign::frontend::slack::Slack;
 use countersign::ids::ChannelId;
 use countersign::render::{self, Part};
-use countersign::slack::Slack;
 
 use crate::on_both_platforms;
 use crate::support::model::{self, COUNT_USERS, Says};

@@ -1,14 +1,14 @@
 //! Tables, CSV and charts, and that any post fits both platforms.
 
-use countersign::guard::Guard;
+use countersign::frontend::{discord, slack};
 use countersign::ids::TurnId;
+use countersign::job::post::{Answer, Card, CardStatus, Decision, Notice, Post, Verdict};
+use countersign::job::{Draft, Origin, Rationale, Revision};
 use countersign::render::chart::Fonts;
 use countersign::render::{self, Block, Limits, Part, RenderContext, csv};
 use countersign::sql::dialect::Dialect;
+use countersign::sql::guard::Guard;
 use countersign::sql::rows::{Cut, Heading, Kind, Rows};
-use countersign::turn::post::{Answer, Card, CardStatus, Decision, Notice, Post, Verdict};
-use countersign::turn::{Draft, Origin, Rationale, Revision};
-use countersign::{discord, slack};
 use serde_json::json;
 
 use crate::support::{self, assert_has, assert_lacks};
@@ -298,7 +298,7 @@ fn any_post_fits_both_platforms() {
                 rendered[1].split_last().unwrap().1
             );
             let private = render::refusal_with_input(
-                &countersign::turn::ActRefusal::Unverified(noise(random, 900)),
+                &countersign::job::ActRefusal::Unverified(noise(random, 900)),
                 &noise(random, 2000),
                 limits,
             )

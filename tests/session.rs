@@ -141,8 +141,8 @@ async fn mysql_keeps_the_servers_time_zone() {
 
 #[test]
 fn a_string_that_the_servers_mode_reads_otherwise_is_refused() {
-    use countersign::guard::{Guard, Policy};
     use countersign::sql::catalog::{Catalog, Quoting};
+    use countersign::sql::guard::{Guard, Policy};
     let quoting = Quoting {
         double_quotes_differ: true,
         backslashes_differ: true,

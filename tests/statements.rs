@@ -1,7 +1,7 @@
 //! What code states of a query, on the cases of `tests/cases/statements.toml`.
 
-use countersign::guard::{RowKind, Summary};
 use countersign::sql::dialect::Dialect;
+use countersign::sql::guard::{RowKind, Summary};
 use countersign::warehouse::Schema;
 use regex::Regex;
 use serde::Deserialize;

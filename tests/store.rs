@@ -1,12 +1,12 @@
 //! The store, on both of its engines, and the audit in it.
 
-use countersign::audience::Audience;
 use countersign::config::DatabaseUrl;
 use countersign::ids::{Address, ChannelId, MessageId, Platform, ThreadId};
+use countersign::job::audience::Audience;
+use countersign::job::post::Notice;
+use countersign::job::review::Rules;
+use countersign::job::{Act, Action, Button, DraftGoal, Origin, Progress, Question, Turn};
 use countersign::store::{LeaseLost, LockedThread, Store};
-use countersign::turn::post::Notice;
-use countersign::turn::review::Rules;
-use countersign::turn::{Act, Action, Button, DraftGoal, Origin, Progress, Question, Turn};
 use futures_util::future::join_all;
 use serde_json::json;
 
@@ -158,7 +158,7 @@ async fn the_store_answers_a_listener_while_the_workers_thread_is_stuck(
 ) {
     let store = open(&scratch).await.unwrap();
     ask(&store, "opens a connection from this thread").await;
-    let listeners = countersign::runtime::RuntimeThread::start("listeners").unwrap();
+    let listeners = countersign::system::runtime::RuntimeThread::start("listeners").unwrap();
     let (report, outcome) = std::sync::mpsc::channel();
     listeners
         .handle()

@@ -1,6 +1,6 @@
 //! A schedule's times, its moving dates and an alert's condition, with no bot around them.
 
-use countersign::schedule::{Condition, Schedule, Timetable, moving_dates};
+use countersign::job::schedule::{Condition, Schedule, Timetable, moving_dates};
 use countersign::sql::dialect::Dialect;
 use countersign::sql::rows::{Cut, Heading, Kind, Rows};
 use jiff::Timestamp;

@@ -1,16 +1,16 @@
 //! The state machine by itself, under random orders of events.
 
-use countersign::audience::Audience;
-use countersign::guard::Guard;
 use countersign::ids::{Platform, ThreadId, TurnId};
-use countersign::sql::dialect::Dialect;
-use countersign::sql::rows::Rows;
-use countersign::turn::people::{Actor, Person, Requester};
-use countersign::turn::post::Notice;
-use countersign::turn::review::Rules;
-use countersign::turn::{
+use countersign::job::audience::Audience;
+use countersign::job::people::{Actor, Person, Requester};
+use countersign::job::post::Notice;
+use countersign::job::review::Rules;
+use countersign::job::{
     Act, Action, Attempt, Draft, DraftGoal, Origin, Outcome, Progress, Question, Ticket, Turn,
 };
+use countersign::sql::dialect::Dialect;
+use countersign::sql::guard::Guard;
+use countersign::sql::rows::Rows;
 
 pub fn actor(number: usize) -> Actor {
     Actor::new(
@@ -56,11 +56,11 @@ pub fn question(thread: &str, turn: &str) -> Question {
         } else {
             Requester::ChatMember
         },
-        venue: countersign::turn::Venue::default(),
+        context: countersign::job::ChannelContext::default(),
         text: "Why?".to_owned(),
         version: None,
         remark: None,
-        wish: None,
+        schedule_request: None,
     }
 }
 

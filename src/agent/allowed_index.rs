@@ -6,11 +6,11 @@ use std::collections::HashMap;
 use similar::TextDiff;
 
 use super::saved_index::{SavedIndex, best_first};
-use crate::audience::{ByAudience, Reader};
-use crate::guard::{CheckedSql, Template};
 use crate::ids::{ChannelId, ClientName};
+use crate::job::approval::StandingApproval;
+use crate::job::audience::{ByAudience, Reader};
+use crate::sql::guard::{CheckedSql, Template};
 use crate::store::SavedQuery;
-use crate::turn::allowance::Allowance;
 
 /// How many of those on the same tables are compared with a draft, word by word.
 const COMPARED: usize = 10;
@@ -34,7 +34,7 @@ pub struct AllowedHere<'a>(Vec<&'a AllowedGroup>);
 
 /// Those of one grantee and one audience, newest first.
 struct AllowedGroup {
-    all: Vec<Allowance>,
+    all: Vec<StandingApproval>,
     by_structure: HashMap<String, Vec<usize>>,
     by_tables: HashMap<Vec<String>, Vec<usize>>,
     questions: SavedIndex,
@@ -45,10 +45,10 @@ impl AllowedIndex {
     /// nothing.
     pub fn new(bodies: ByAudience<Vec<String>>) -> Self {
         let group = |bodies: Vec<String>| {
-            let mut by_grantee: HashMap<Grantee, Vec<Allowance>> = HashMap::new();
-            for allowance in bodies.iter().flat_map(|body| serde_json::from_str(body)) {
-                let own = by_grantee.entry(Grantee::of(&allowance)).or_default();
-                own.push(allowance);
+            let mut by_grantee: HashMap<Grantee, Vec<StandingApproval>> = HashMap::new();
+            for approval in bodies.iter().flat_map(|body| serde_json::from_str(body)) {
+                let own = by_grantee.entry(Grantee::of(&approval)).or_default();
+                own.push(approval);
             }
             let lists = by_grantee.into_iter();
             lists
@@ -67,28 +67,28 @@ impl AllowedIndex {
 
 impl Grantee {
     /// The one that it was given for.
-    pub fn of(allowance: &Allowance) -> Self {
+    pub fn of(approval: &StandingApproval) -> Self {
         Self {
-            channel: allowance.channel.clone(),
-            client: allowance.client.clone(),
+            channel: approval.channel.clone(),
+            client: approval.client.clone(),
         }
     }
 }
 
 impl AllowedGroup {
-    fn new(all: Vec<Allowance>) -> Self {
+    fn new(all: Vec<StandingApproval>) -> Self {
         let mut by_structure: HashMap<String, Vec<usize>> = HashMap::new();
         let mut by_tables: HashMap<Vec<String>, Vec<usize>> = HashMap::new();
         let mut questions = Vec::new();
-        for (at, allowance) in all.iter().enumerate() {
-            let structure = allowance.identity.template.structure.clone();
+        for (at, approval) in all.iter().enumerate() {
+            let structure = approval.identity.template.structure.clone();
             by_structure.entry(structure).or_default().push(at);
             by_tables
-                .entry(allowance.tables.clone())
+                .entry(approval.tables.clone())
                 .or_default()
                 .push(at);
             questions.push(SavedQuery {
-                question: allowance.question.clone(),
+                question: approval.question.clone(),
                 ..SavedQuery::default()
             });
         }
@@ -100,22 +100,29 @@ impl AllowedGroup {
         }
     }
 
-    fn at<'a>(&'a self, places: Option<&'a Vec<usize>>) -> impl Iterator<Item = &'a Allowance> {
+    fn at<'a>(
+        &'a self,
+        places: Option<&'a Vec<usize>>,
+    ) -> impl Iterator<Item = &'a StandingApproval> {
         places.into_iter().flatten().map(|&at| &self.all[at])
     }
 }
 
 impl<'a> AllowedHere<'a> {
     /// Those whose text this is, but for their free literals.
-    pub fn matching(&self, template: &Template) -> impl Iterator<Item = &'a Allowance> {
+    pub fn matching(&self, template: &Template) -> impl Iterator<Item = &'a StandingApproval> {
         let alike = self.of_structure(template);
-        alike.filter(|allowance| allowance.matches(template))
+        alike.filter(|approval| approval.matches(template))
     }
 
     /// The one that a query which matches none is most like, if it is much like one.
-    pub fn nearest_to(&self, sql: &CheckedSql, template: &Template) -> Option<&'a Allowance> {
-        let differing_values = |allowance: &&Allowance| {
-            let pairs = allowance
+    pub fn nearest_to(
+        &self,
+        sql: &CheckedSql,
+        template: &Template,
+    ) -> Option<&'a StandingApproval> {
+        let differing_values = |approval: &&StandingApproval| {
+            let pairs = approval
                 .identity
                 .template
                 .literals
@@ -125,7 +132,7 @@ impl<'a> AllowedHere<'a> {
                 .enumerate()
                 .filter(|(_, (own, other))| own.text != other.text);
             changed
-                .filter(|(at, _)| !allowance.free.contains(at))
+                .filter(|(at, _)| !approval.free.contains(at))
                 .count()
         };
         let alike = self.of_structure(template).min_by_key(differing_values);
@@ -149,7 +156,10 @@ impl<'a> AllowedHere<'a> {
     }
 
     /// Those whose questions share a word with this one, nearest first.
-    pub fn resembling(&self, question: &str) -> impl Iterator<Item = &'a Allowance> + use<'a> {
+    pub fn resembling(
+        &self,
+        question: &str,
+    ) -> impl Iterator<Item = &'a StandingApproval> + use<'a> {
         let mut scored = Vec::new();
         for group in &self.0 {
             let scores = group.questions.scores(question).into_iter();
@@ -158,7 +168,7 @@ impl<'a> AllowedHere<'a> {
         best_first(scored)
     }
 
-    fn of_structure(&self, template: &Template) -> impl Iterator<Item = &'a Allowance> {
+    fn of_structure(&self, template: &Template) -> impl Iterator<Item = &'a StandingApproval> {
         let groups = self.0.iter();
         groups.flat_map(|group| group.at(group.by_structure.get(&template.structure)))
     }

@@ -7,11 +7,11 @@ use regex::regex;
 use super::knowledge::ReferenceFinder;
 use super::knowledge::{Aggregate, Formula, Knowledge, Metric};
 use super::search::words;
-use crate::guard::Guard;
+use crate::job::knowledge::ApprovedFact;
 use crate::render::line;
 use crate::sql::catalog::mentions;
 use crate::sql::catalog::{Catalog, Table};
-use crate::turn::lesson::Standing;
+use crate::sql::guard::Guard;
 
 /// How many characters of a prompt the terms and metrics may take, the facts, and any one entry.
 const DEFINITIONS_CHARS: usize = 4000;
@@ -106,14 +106,14 @@ pub fn showable(
 }
 
 /// The facts that were taught in threads, less any that names something hidden.
-pub fn taught_facts(standings: &[Standing], guard: &Guard) -> Vec<Definition> {
-    let mut facts = Vec::new();
-    for standing in standings {
-        let fact = standing.lesson.fact();
+pub fn taught_facts(facts: &[ApprovedFact], guard: &Guard) -> Vec<Definition> {
+    let mut definitions = Vec::new();
+    for approved in facts {
+        let fact = approved.entry.fact();
         let fact = fact.filter(|fact| !guard.mentions_hidden(fact));
-        facts.extend(fact.map(|fact| Definition::fact(&standing.id, fact)));
+        definitions.extend(fact.map(|fact| Definition::fact(&approved.id, fact)));
     }
-    facts
+    definitions
 }
 
 /// All of them if they fit, and otherwise those that share the most words with the question.

@@ -1,13 +1,13 @@
 //! Tells an empty result that means "there are none" from one that may rest on a misspelt value.
 
-use crate::sql::outline::Outline;
+use crate::job::Draft;
+use crate::job::steps::UnseenValue;
+use crate::sql::result_shape::ResultShape;
 use crate::sql::rows::{Kind, Rows};
-use crate::turn::Draft;
-use crate::turn::steps::UnseenValue;
 
 /// The draft's strings that nobody has seen stored, if it has found nothing.
 pub fn doubted_values(draft: &Draft, rows: &Rows) -> Vec<UnseenValue> {
-    if !found_nothing(rows, &draft.sql.facts().outline) {
+    if !found_nothing(rows, &draft.sql.facts().result_shape) {
         return Vec::new();
     }
     let is_in_the_result = |unseen: &&UnseenValue| {
@@ -23,13 +23,13 @@ pub fn doubted_values(draft: &Draft, rows: &Rows) -> Vec<UnseenValue> {
 
 /// Whether there are no rows or no values, or some sum or count is zero throughout. The last may
 /// be one count among several, each under its own condition.
-pub fn found_nothing(rows: &Rows, outline: &Outline) -> bool {
+pub fn found_nothing(rows: &Rows, result_shape: &ResultShape) -> bool {
     let is_zero = |cell: Option<&str>| cell.is_none_or(|text| text.parse() == Ok(0.0));
     let is_all_zeros =
         |at: usize| rows.columns[at].kind == Kind::Number && rows.column(at).all(is_zero);
     // A stored zero comes from a row that was found.
     let is_worked_out = |&at: &usize| {
-        outline
+        result_shape
             .columns
             .get(at)
             .is_some_and(|column| column.derivation.is_figure())

@@ -4,14 +4,14 @@ use super::prompt_schema::PromptSchema;
 use super::reply::{self, Intent};
 use super::task::Task;
 use super::{Agent, Purpose, numerals, prompt, small};
+use crate::job::Rationale;
+use crate::job::presentation::ChartKind;
+use crate::job::saving::normalize_question;
+use crate::job::steps::{Lookup, PastStep};
 use crate::model::{ModelError, PromptMessage};
-use crate::runtime::offload_if_large;
 use crate::sql::catalog::mentions;
-use crate::telemetry::Trace;
-use crate::turn::Rationale;
-use crate::turn::presentation::ChartKind;
-use crate::turn::saving::normalize_question;
-use crate::turn::steps::{Lookup, PastStep};
+use crate::system::runtime::offload_if_large;
+use crate::system::telemetry::Trace;
 use crate::warehouse::Database;
 
 /// How many look-ups one turn may ask for.

@@ -5,8 +5,8 @@
 use std::collections::HashMap;
 
 use super::search::KnownWords;
-use crate::guard::{Guard, Lineage};
 use crate::sql::catalog::{Catalog, Column, ForeignKey, Table, TableKind, TableName};
+use crate::sql::guard::{Guard, Lineage};
 
 /// Reading a view's definition takes a moment, and a catalog may have many thousands.
 pub(super) const MAX_TRACED_VIEWS: usize = 1000;

@@ -8,10 +8,10 @@ use super::definitions;
 use super::prompt_schema::PromptSchema;
 use super::taught::Taught;
 use super::values::value_list;
+use crate::job::steps::{Lookup, NearMiss, PendingLookup};
 use crate::render::shorten;
 use crate::sql::profile::Profile;
-use crate::telemetry::data;
-use crate::turn::steps::{Lookup, NearMiss, PendingLookup};
+use crate::system::telemetry::data;
 use crate::warehouse::profile::{Subject, ValueLookup, lookup_sql};
 
 /// How long the answer to a look-up may be, and that for one table.

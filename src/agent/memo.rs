@@ -5,7 +5,7 @@ use std::sync::Arc;
 use dashmap::DashMap;
 use tokio::sync::Mutex;
 
-use crate::audience::Audience;
+use crate::job::audience::Audience;
 
 /// The latest value, under the key that it was built for.
 pub struct Memo<K, V>(Mutex<Option<(K, Arc<V>)>>);

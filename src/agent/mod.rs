@@ -2,9 +2,10 @@
 //!
 //! Invariants: it never touches the store; it sees only the visible catalog of the turn's own
 //! database; no prompt holds a user's or a workspace's id; and every cell value in a prompt is
-//! wrapped by [`crate::telemetry::data`].
+//! wrapped by [`crate::system::telemetry::data`].
 
 mod allowed_index;
+mod analysis;
 mod browse;
 mod definitions;
 mod doubt;
@@ -28,7 +29,6 @@ mod table_line;
 mod task;
 mod taught;
 mod values;
-mod weighing;
 mod wording;
 
 use std::time::Instant;
@@ -42,6 +42,7 @@ pub use self::drafter::{DraftEvent, draft};
 pub use self::overview::{asks_for_overview, overview};
 
 pub use self::allowed_index::{AllowedIndex, Grantee};
+pub use self::analysis::{Analysis, Evidence, FurtherPlan, analyse};
 pub use self::lookup::{LookupPlan, answer as answer_lookup, plan_lookup};
 pub use self::prompt_schema::PromptSchema;
 pub use self::reply::{is_statement, own_sql, several_fenced};
@@ -51,12 +52,11 @@ pub use self::source::DataSource;
 pub use self::task::{Exchange, Task};
 pub use self::taught::Taught;
 pub use self::values::KnownValues;
-pub use self::weighing::{Exhibits, FurtherPlan, Weighing, weigh};
 pub use self::wording::{Wording, word};
 use crate::config::Config;
 use crate::model::{self, Model, ModelRequest, Reply};
 
-use crate::telemetry::{Observation, Trace, data};
+use crate::system::telemetry::{Observation, Trace, data};
 
 /// A model, with a bound on how many calls are in flight.
 pub struct Agent {

@@ -1,10 +1,10 @@
 //! The answer to "What can I ask?": the main subjects, and a few questions to try.
 
 use super::prompt_schema::PromptSchema;
+use crate::job::saving::normalize_question;
 use crate::render::{count, line};
 use crate::sql::catalog::{Column, Table, in_words};
 use crate::store::SavedQuery;
-use crate::turn::saving::normalize_question;
 
 const SUBJECTS: usize = 12;
 const METRICS: usize = 8;

@@ -12,13 +12,13 @@ use super::prompt_schema::{PromptSchema, SCHEMA_CHARS};
 use super::task::{Exchange, Task};
 use super::values::VALUES_CHARS;
 use crate::config::DatabaseConfig;
-use crate::guard::Warning;
+use crate::job::Attempt;
+use crate::job::steps::PastStep;
 use crate::model::{ModelRequest, PromptMessage};
 use crate::render::{line, shorten};
 use crate::sql::dialect::Dialect;
-use crate::telemetry::data;
-use crate::turn::Attempt;
-use crate::turn::steps::PastStep;
+use crate::sql::guard::Warning;
+use crate::system::telemetry::data;
 
 const HISTORY_CHARS: usize = 5000;
 const EXAMPLE_CHARS: usize = 3000;
@@ -383,15 +383,15 @@ fn examples(task: &Task) -> String {
 
 fn allowed(task: &Task) -> String {
     let mut text = String::new();
-    for allowance in &task.allowed {
-        let question = line(&allowance.question, 300);
-        let free = allowance
+    for approval in &task.allowed {
+        let question = line(&approval.question, 300);
+        let free = approval
             .free_places()
             .map(|place| format!("-- May vary: {place}\n"));
         let example = format!(
             "-- {question}\n{}{}\n",
             String::from_iter(free),
-            allowance.sql
+            approval.sql
         );
         if text.len() + example.len() <= EXAMPLE_CHARS {
             text += &example;

@@ -5,13 +5,13 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::lookup;
-use crate::guard::{Guard, straighten};
+use crate::job::Rationale;
+use crate::job::presentation::ChartKind;
+use crate::job::schedule::{Condition, ScheduleRequest, Timetable};
+use crate::job::steps::Lookup;
 use crate::model::{Reply, StopReason};
-use crate::schedule::{Condition, Timetable, Wish};
 use crate::sql::dialect::Dialect;
-use crate::turn::Rationale;
-use crate::turn::presentation::ChartKind;
-use crate::turn::steps::Lookup;
+use crate::sql::guard::{Guard, straighten};
 
 /// What a model's reply asks the bot to do.
 #[derive(Debug, PartialEq)]
@@ -125,12 +125,12 @@ fn from_object(object: &Value) -> Intent {
         (Some("ask"), _, Some(message)) => Intent::Ask(message),
         (Some("reply"), _, Some(message)) => Intent::Reply(message),
         (action, Some(sql), _) => {
-            let wish = match wish(field("schedule"), field("alert")) {
-                Ok(wish) => wish.map(Box::new),
+            let schedule_request = match schedule_request(field("schedule"), field("alert")) {
+                Ok(schedule_request) => schedule_request.map(Box::new),
                 Err(reason) => return Intent::Unusable(reason),
             };
             let rationale = Rationale {
-                wish,
+                schedule_request,
                 explanation: field("explanation").unwrap_or_default(),
                 assumptions: list("assumptions"),
                 definitions: list("definitions"),
@@ -154,7 +154,10 @@ fn from_object(object: &Value) -> Intent {
     }
 }
 
-fn wish(schedule: Option<String>, alert: Option<String>) -> Result<Option<Wish>, &'static str> {
+fn schedule_request(
+    schedule: Option<String>,
+    alert: Option<String>,
+) -> Result<Option<ScheduleRequest>, &'static str> {
     if schedule.is_none() && alert.is_none() {
         return Ok(None);
     }
@@ -167,7 +170,7 @@ fn wish(schedule: Option<String>, alert: Option<String>) -> Result<Option<Wish>,
             "The alert is not \"any rows\", \"no rows\", or a column, a sign and a plain number.",
         ),
     };
-    Ok(Some(Wish {
+    Ok(Some(ScheduleRequest {
         timetable,
         condition: alert.map(read).transpose()?,
         subject: String::new(),

@@ -3,9 +3,9 @@
 use regex::regex;
 
 use super::numerals::{Numeral, numerals};
+use crate::job::{Draft, Origin};
 use crate::render::Notation;
 use crate::sql::rows::Rows;
-use crate::turn::{Draft, Origin};
 
 /// Whether the rows fill a limit that the model chose, rather than the asker.
 pub fn may_have_more(question: &str, draft: &Draft, rows: &Rows) -> bool {

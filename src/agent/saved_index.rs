@@ -6,9 +6,9 @@ use std::hash::{DefaultHasher, Hasher};
 use regex::regex;
 
 use super::search::words;
-use crate::audience::{ByAudience, Reader};
+use crate::job::audience::{ByAudience, Reader};
+use crate::job::saving::normalize_question;
 use crate::store::{Dispute, SavedQuery};
-use crate::turn::saving::normalize_question;
 
 /// One database's saved queries. Each method gives a reader's own first, newest first, and the
 /// knowledge file's last.

@@ -59,7 +59,7 @@ impl TableIndex {
         {
             let mut worths: HashMap<usize, f32> = HashMap::new();
             for (known, postings) in &self.postings {
-                let Some(share) = likeness(word, known) else {
+                let Some(share) = similar_saved(word, known) else {
                     continue;
                 };
                 for &(table, worth) in postings {
@@ -114,7 +114,7 @@ fn raise<K: Eq + std::hash::Hash>(worths: &mut HashMap<K, f32>, key: K, worth: f
     *known = known.max(worth);
 }
 
-fn likeness(asked: &str, known: &str) -> Option<f32> {
+fn similar_saved(asked: &str, known: &str) -> Option<f32> {
     let is_part = |part: &str, whole: &str| {
         part.len() >= 4 && (whole.starts_with(part) || whole.ends_with(part))
     };

@@ -15,16 +15,16 @@ use super::prompt_schema::PromptSchema;
 use super::saved_index::SavedQueries;
 use super::taught::Taught;
 use super::values::KnownValues;
-use crate::audience::{ByAudience, Reader};
 use crate::config::Config;
-use crate::guard::{CheckedSql, Refusal, TitledSql, statements};
+use crate::job::audience::{ByAudience, Reader};
+use crate::job::knowledge::{ApprovedFact, KnowledgeEntry};
+use crate::job::plan::PlanRoom;
+use crate::job::{Draft, Origin, Rationale};
 use crate::render::line;
-use crate::runtime::{offload, offload_if_large};
 use crate::sql::catalog::ColumnName;
+use crate::sql::guard::{CheckedSql, Refusal, TitledSql, statements};
 use crate::store::{ProfileId, RowTally, Store, StoredProfile, Versions};
-use crate::turn::lesson::{Lesson, Standing};
-use crate::turn::plan::PlanRoom;
-use crate::turn::{Draft, Origin, Rationale};
+use crate::system::runtime::{offload, offload_if_large};
 use crate::warehouse::{CheckError, Database, Schema};
 
 /// A query's purpose must fit a heading.
@@ -37,7 +37,7 @@ pub struct DataSource {
     prompt_schema: Memo<(Same<Schema>, Same<Knowledge>), PromptSchema>,
     saved_index: Memo<(RowTally, Same<Knowledge>), SavedQueries>,
     allowed_index: Memo<RowTally, AllowedIndex>,
-    standings: Memo<RowTally, ByAudience<Vec<Standing>>>,
+    facts: Memo<RowTally, ByAudience<Vec<ApprovedFact>>>,
     taught: Memos<(RowTally, Same<PromptSchema>), Taught>,
     /// Its key has the versions of the profiles and of the lessons.
     known_values: Memos<([RowTally; 2], Same<PromptSchema>), KnownValues>,
@@ -71,7 +71,7 @@ impl DataSource {
             prompt_schema: Memo::default(),
             saved_index: Memo::default(),
             allowed_index: Memo::default(),
-            standings: Memo::default(),
+            facts: Memo::default(),
             taught: Memos::default(),
             known_values: Memos::default(),
             reading: Arc::default(),
@@ -157,7 +157,7 @@ impl DataSource {
             let bodies = store.standing_approvals(&self.database.name).await?;
             Ok(offload(move || AllowedIndex::new(bodies)).await)
         };
-        self.allowed_index.get(versions.allowances, build).await
+        self.allowed_index.get(versions.approvals, build).await
     }
 
     /// As [`Self::saved`], for the lessons that the reader may see.
@@ -168,17 +168,17 @@ impl DataSource {
         prompt_schema: &Arc<PromptSchema>,
         versions: Versions,
     ) -> Result<Arc<Taught>> {
-        let standings = self.standings(store, versions).await?;
+        let facts = self.facts(store, versions).await?;
         let build = async {
             Ok(Taught::new(
-                &standings.list_for(reader),
+                &facts.list_for(reader),
                 &self.database,
                 prompt_schema,
                 self.shares_values,
             ))
         };
-        let memo = self.taught.of(standings.audiences_with(reader, |_| true));
-        let key = (versions.standing, Same(prompt_schema.clone()));
+        let memo = self.taught.of(facts.audiences_with(reader, |_| true));
+        let key = (versions.facts, Same(prompt_schema.clone()));
         memo.get(key, build).await
     }
 
@@ -190,10 +190,10 @@ impl DataSource {
         prompt_schema: &Arc<PromptSchema>,
         versions: Versions,
     ) -> Result<Arc<KnownValues>> {
-        let standings = self.standings(store, versions).await?;
+        let facts = self.facts(store, versions).await?;
         let allows_columns =
-            |lessons: &Vec<Standing>| lessons.iter().any(|own| own.lesson.fact().is_none());
-        let audiences = standings.audiences_with(reader, allows_columns);
+            |facts: &Vec<ApprovedFact>| facts.iter().any(|own| own.entry.fact().is_none());
+        let audiences = facts.audiences_with(reader, allows_columns);
         let build = async {
             let taught = self.taught(store, reader, prompt_schema, versions).await?;
             let mut stored = store.profiles(&self.database.name).await?;
@@ -202,8 +202,8 @@ impl DataSource {
             let prompt_schema = prompt_schema.clone();
             let index = move || {
                 let id_for = |column: &ColumnName| {
-                    let leave = taught.leave_for(column, &prompt_schema)?;
-                    Some(ProfileId::new(&name, &target, column, leave))
+                    let permission = taught.permission_for(column, &prompt_schema)?;
+                    Some(ProfileId::new(&name, &target, column, permission))
                 };
                 // What another audience still uses is neither shown to this one nor erased.
                 let is_anothers = |stored: &StoredProfile| {
@@ -211,7 +211,7 @@ impl DataSource {
                     id_for(column).as_ref() != Some(&stored.id)
                         && taught.shares_values
                         && prompt_schema.subject(column).is_some()
-                        && standings.any(|own| allows_profile(own, stored, &name, &target))
+                        && facts.any(|own| allows_profile(own, stored, &name, &target))
                 };
                 stored.retain(|stored| !is_anothers(stored));
                 KnownValues::new(stored, &prompt_schema, id_for)
@@ -219,19 +219,19 @@ impl DataSource {
             Ok(offload(index).await)
         };
         let key = (
-            [versions.profiles, versions.standing],
+            [versions.profiles, versions.facts],
             Same(prompt_schema.clone()),
         );
         self.known_values.of(audiences).get(key, build).await
     }
 
-    async fn standings(
+    async fn facts(
         &self,
         store: &Store,
         versions: Versions,
-    ) -> Result<Arc<ByAudience<Vec<Standing>>>> {
-        let load = store.standings(&self.database.name);
-        self.standings.get(versions.standing, load).await
+    ) -> Result<Arc<ByAudience<Vec<ApprovedFact>>>> {
+        let load = store.facts(&self.database.name);
+        self.facts.get(versions.facts, load).await
     }
 
     /// Whether any stored value may go to the model before an answer.
@@ -260,14 +260,19 @@ async fn describe(schema: Arc<Schema>, knowledge: Arc<Knowledge>) -> PromptSchem
 }
 
 /// Whether one of the lessons gives the leave under which a profile was read.
-fn allows_profile(lessons: &[Standing], stored: &StoredProfile, name: &str, target: &str) -> bool {
+fn allows_profile(
+    facts: &[ApprovedFact],
+    stored: &StoredProfile,
+    name: &str,
+    target: &str,
+) -> bool {
     let column = &stored.profile.column;
-    lessons.iter().any(|standing| match &standing.lesson {
-        Lesson::Columns(allowed) => {
+    facts.iter().any(|approved| match &approved.entry {
+        KnowledgeEntry::Columns(allowed) => {
             allowed.target == target
                 && allowed.columns.contains(column)
-                && ProfileId::new(name, target, column, allowed.leave) == stored.id
+                && ProfileId::new(name, target, column, allowed.permission) == stored.id
         }
-        Lesson::Fact(_) => false,
+        KnowledgeEntry::Fact(_) => false,
     })
 }

@@ -6,7 +6,7 @@ use super::values::value_list;
 use crate::render::line;
 use crate::sql::catalog::{Catalog, Column, Table};
 use crate::sql::dialect::Dialect;
-use crate::sql::outline::Unit;
+use crate::sql::result_shape::Unit;
 
 /// How much of a column's list of allowed values is given.
 pub const LABEL_CHARS: usize = 1500;

@@ -9,11 +9,11 @@ use super::numerals;
 use super::prompt_schema::{PromptSchema, TableClues};
 use super::taught::Taught;
 use super::values::{KnownValues, ValueMatch};
+use crate::job::Attempt;
+use crate::job::approval::StandingApproval;
+use crate::job::saving::normalize_question;
+use crate::job::steps::PastStep;
 use crate::store::SavedQuery;
-use crate::turn::Attempt;
-use crate::turn::allowance::Allowance;
-use crate::turn::saving::normalize_question;
-use crate::turn::steps::PastStep;
 
 /// What the model is asked to draft, and all that bears on it.
 #[derive(Default)]
@@ -34,7 +34,7 @@ pub struct Task {
     /// The nearest saved queries that pass today's guard.
     pub saved: Vec<SavedQuery>,
     /// Likewise, the nearest of the channel's standing approvals.
-    pub allowed: Vec<Allowance>,
+    pub allowed: Vec<StandingApproval>,
     pub taught: Arc<Taught>,
     pub values: Arc<KnownValues>,
     /// Those of the values that resemble the question.

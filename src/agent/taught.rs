@@ -5,9 +5,9 @@ use super::private::private_columns;
 use super::prompt_schema::PromptSchema;
 use crate::render::grouped;
 use crate::sql::catalog::{ColumnName, Table};
-use crate::sql::profile::Leave;
+use crate::sql::profile::Permission;
 
-use crate::turn::lesson::{ColumnLeave, Lesson, LessonProposal, Standing};
+use crate::job::knowledge::{ApprovedFact, ColumnPermission, KnowledgeEntry, KnowledgeProposal};
 use crate::warehouse::Database;
 use crate::warehouse::profile::{AllowedColumns, ProfilePlan, is_worth_profiling};
 
@@ -28,23 +28,27 @@ pub struct Taught {
 impl Taught {
     /// Where values are not shared, no column is allowed, whatever stands approved.
     pub fn new(
-        standings: &[Standing],
+        facts: &[ApprovedFact],
         database: &Database,
         prompt_schema: &PromptSchema,
         shares_values: bool,
     ) -> Self {
-        let allowed = shares_values.then(|| AllowedColumns::new(database, standings));
+        let allowed = shares_values.then(|| AllowedColumns::new(database, facts));
         Self {
-            facts: taught_facts(standings, &prompt_schema.schema.guard),
+            facts: taught_facts(facts, &prompt_schema.schema.guard),
             allowed: allowed.unwrap_or_default(),
             shares_values,
         }
     }
 
     /// The leave under which a column may be read, if it is visible and has any.
-    pub fn leave_for(&self, column: &ColumnName, prompt_schema: &PromptSchema) -> Option<Leave> {
+    pub fn permission_for(
+        &self,
+        column: &ColumnName,
+        prompt_schema: &PromptSchema,
+    ) -> Option<Permission> {
         let permit = self.allowed.permit(prompt_schema.subject(column)?)?;
-        Some(permit.leave())
+        Some(permit.permission())
     }
 
     /// A plan for each column of these tables that may be read, and that is worth it.
@@ -66,7 +70,7 @@ impl Taught {
         &self,
         target: &str,
         prompt_schema: &PromptSchema,
-    ) -> Option<LessonProposal> {
+    ) -> Option<KnowledgeProposal> {
         let mut tables = prompt_schema.index.by_joins();
         tables.sort_by_key(|&at| Table::is_view(&prompt_schema.catalog.tables[at]));
         let all_private = private_columns(prompt_schema);
@@ -103,11 +107,11 @@ impl Taught {
                 grouped(&later.len().to_string())
             ));
         }
-        let lesson = Lesson::Columns(ColumnLeave {
+        let entry = KnowledgeEntry::Columns(ColumnPermission {
             target: target.to_owned(),
             columns,
-            leave: Leave::HarmlessValues,
+            permission: Permission::HarmlessValues,
         });
-        Some(LessonProposal { lesson, remarks })
+        Some(KnowledgeProposal { entry, remarks })
     }
 }

@@ -9,11 +9,11 @@ use serde_json::json;
 
 use super::DatabaseArgs;
 use crate::agent::knowledge::{self, KnowledgeFiles};
-use crate::audience::Reader;
 use crate::config::Config;
+use crate::job::audience::Reader;
+use crate::job::saving::normalize_question;
 use crate::render;
 use crate::store::Store;
-use crate::turn::saving::normalize_question;
 
 /// The arguments of `export`.
 #[derive(Args)]
@@ -38,14 +38,14 @@ pub async fn run(mut config: Config, args: ExportArgs) -> Result<ExitCode> {
     let database = config.database(&name)?;
     let written = KnowledgeFiles::open(database, &config)?.current().await;
     let store = Store::open(&config.store_url()?).await?;
-    let standings = store.standings(&name).await?;
+    let facts = store.facts(&name).await?;
     let queries = store.saved_queries(&name).await?;
     store.close().await;
 
     let reader = Reader::anyone();
     let mut private = queries.count_kept_from(&reader);
     if let Exported::Knowledge = args.what {
-        private += standings.count_kept_from(&reader);
+        private += facts.count_kept_from(&reader);
     }
     if private > 0 {
         eprintln!(
@@ -53,7 +53,7 @@ pub async fn run(mut config: Config, args: ExportArgs) -> Result<ExitCode> {
              \"share\" and an id."
         );
     }
-    let standings = standings.list_for(&reader);
+    let facts = facts.list_for(&reader);
     let mut queries = queries.list_for(&reader);
 
     // A question that was saved in a thread takes the place of the file's.
@@ -64,8 +64,8 @@ pub async fn run(mut config: Config, args: ExportArgs) -> Result<ExitCode> {
     let mut out = std::io::stdout();
     match args.what {
         Exported::Knowledge => {
-            let taught = standings.iter().rev();
-            let facts = taught.filter_map(|standing| standing.lesson.fact());
+            let taught = facts.iter().rev();
+            let facts = taught.filter_map(|approved| approved.entry.fact());
             let path = database.knowledge.as_ref();
             let path = path.map(|path| config.folder.join(path));
             write!(

@@ -12,9 +12,9 @@ use serde_json::{Value, json};
 use super::store::open_database;
 use crate::agent::{DataSource, PromptSchema};
 use crate::config::{Config, DatabaseConfig, read_text};
-use crate::guard::{CheckedSql, Guard, Refusal};
 use crate::render;
 use crate::sql::dialect::Dialect;
+use crate::sql::guard::{CheckedSql, Guard, Refusal};
 
 /// The arguments of `guard`.
 #[derive(Args)]

@@ -11,9 +11,9 @@ use axum::http::header::CONTENT_TYPE;
 use axum::routing::get;
 use tokio::net::TcpListener;
 
-use crate::bot::Bot;
-use crate::chat::listener::Listener;
-use crate::telemetry::METRICS_MEDIA_TYPE;
+use crate::app::bot::Bot;
+use crate::app::chat::listener::Listener;
+use crate::system::telemetry::METRICS_MEDIA_TYPE;
 
 /// Serves the three paths in the background. Fails when the address is taken.
 pub async fn start(address: SocketAddr, bot: Arc<Bot>, listeners: Vec<Listener>) -> Result<()> {

@@ -13,10 +13,10 @@ use serde_json::{Value, json};
 use super::DatabaseArgs;
 use super::store::open_database;
 use crate::config::Config;
-use crate::guard::Policy;
 use crate::render::line;
 use crate::sql::catalog::{Bypass, Catalog, Table, split_schema};
 use crate::sql::dialect::Dialect;
+use crate::sql::guard::Policy;
 
 /// These engines do not show a login what it may not read, and an entry must match something.
 const THEN_UNLIST: &str = "Then take out of the policy whatever that login is no longer shown.";

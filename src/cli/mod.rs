@@ -3,7 +3,7 @@
 mod audit;
 mod converse;
 mod doctor;
-mod eval;
+pub mod eval;
 mod export;
 mod guard;
 mod health;

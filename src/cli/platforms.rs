@@ -9,12 +9,12 @@ use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use crate::bot::Bot;
-use crate::chat::Chat;
-use crate::chat::listener::Listener;
+use crate::app::bot::Bot;
+use crate::app::chat::Chat;
+use crate::app::chat::listener::Listener;
+use crate::app::worker::Worker;
 use crate::ids::Platform;
-use crate::runtime::{RuntimeThread, run_on};
-use crate::worker::Worker;
+use crate::system::runtime::{RuntimeThread, run_on};
 
 /// How long events that have arrived get to be recorded at shutdown.
 const EVENT_DRAIN: Duration = Duration::from_secs(3);

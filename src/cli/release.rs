@@ -8,8 +8,8 @@ use clap::Args;
 use super::DatabaseArgs;
 use super::store::open_existing;
 use crate::config::Config;
-use crate::guard::{Hold, Memory};
 use crate::sql::catalog::Pattern;
+use crate::sql::guard::{Hold, Memory};
 use crate::warehouse::{Database, explain_hold};
 
 /// The arguments of `release`.

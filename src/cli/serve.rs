@@ -10,14 +10,14 @@ use tokio_util::sync::CancellationToken;
 
 use super::platforms::Platforms;
 use crate::agent::Agent;
-use crate::bot::{Bot, keep_erasing_files};
+use crate::app::bot::{Bot, keep_erasing_files};
 
 use crate::config::Config;
-use crate::discord::{self, Discord};
+use crate::frontend::discord::{self, Discord};
+use crate::frontend::mcp::{self, McpServer};
+use crate::frontend::slack::{self, Slack, SlackLogin};
 use crate::ids::Platform;
-use crate::mcp::{self, McpServer};
 use crate::model;
-use crate::slack::{self, Slack, SlackLogin};
 use crate::store::Store;
 use crate::warehouse;
 
@@ -137,7 +137,7 @@ async fn reach_databases(bot: &Bot) -> Result<()> {
     let is_any_up = outcomes.iter().any(Result::is_ok);
     for (database, outcome) in databases.into_iter().zip(outcomes) {
         match outcome {
-            Ok(_) => bot.rebind_allowances(database).await?,
+            Ok(_) => bot.rebind_approvals(database).await?,
             Err(error @ warehouse::WarehouseError::Unavailable(_)) if is_any_up => {
                 tracing::warn!(
                     "{}; the others are served meanwhile",
@@ -156,7 +156,7 @@ async fn keep_catalog_fresh(bot: Arc<Bot>, database: String) {
     loop {
         tokio::time::sleep(Duration::from_secs(30)).await;
         // The database may have been down at the start.
-        is_rebound = is_rebound || bot.rebind_allowances(&source.database).await.is_ok();
+        is_rebound = is_rebound || bot.rebind_approvals(&source.database).await.is_ok();
         source.refresh_ahead(Instant::now()).await;
     }
 }

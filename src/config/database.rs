@@ -10,9 +10,9 @@ use url::Url;
 
 use super::Secret;
 use super::values::{approvers, channels, duration, time_zone};
-use crate::guard::{Policy, Writes};
 use crate::ids::{ChannelId, PersonId};
 use crate::sql::catalog::Pattern;
+use crate::sql::guard::{Policy, Writes};
 
 /// Where a database is, what is hidden in it, and its limits. `docs/configuration.md` explains each
 /// key.

@@ -22,7 +22,7 @@ pub use self::mcp::{ClientConfig, McpConfig};
 pub use self::url::{DataFiles, DatabaseUrl, Server, Tls, TlsMode};
 use self::values::{approvers, channels, duration, lower_case};
 use crate::ids::{Address, ChannelId, PersonId, Platform};
-use crate::turn::review::Rules;
+use crate::job::review::Rules;
 
 /// The file that is read when `--config` is not given.
 pub const DEFAULT_PATH: &str = "bot.toml";

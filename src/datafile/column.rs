@@ -67,7 +67,7 @@ struct NumberSurvey {
 
 /// Fills in what the options leave open, wherever all the columns that allow only one reading
 /// agree.
-pub fn settle(options: &FileOptions, surveys: &[ColumnSurvey]) -> FileOptions {
+pub fn infer_options(options: &FileOptions, surveys: &[ColumnSurvey]) -> FileOptions {
     let marks = surveys
         .iter()
         .filter_map(|survey| only(survey.fitting_marks()));

@@ -161,7 +161,7 @@ impl FileTable {
                 "Too few cells: {rows}, from line {first} on. The last columns are empty there."
             ));
         }
-        let options = column::settle(options, &surveys);
+        let options = column::infer_options(options, &surveys);
         for (place, name) in table.header.names(|place| surveys[place].is_empty()) {
             // The table has no name yet, so the column is judged as in a table of users.
             let is_withheld = options.withholds_names || names_credential("users", &name);

@@ -11,8 +11,8 @@ use url::Url;
 
 use super::{ModelError, RAISE_CONTEXT, Reply};
 use crate::config::{Config, Secret};
-use crate::net::http;
 use crate::render::line;
+use crate::system::http;
 
 const RETRIES: u32 = 2;
 const LONGEST_WAIT: Duration = Duration::from_secs(120);

@@ -10,11 +10,11 @@ use super::{
     Block, File, Limits, Message, Notation, Part, RenderContext, bytes, chart, count, csv, line,
     read_columns,
 };
+use crate::job::post::{Answer, Notice, Redrawn, Written};
+use crate::job::presentation::Presentation;
+use crate::job::steps::UnseenValue;
+use crate::job::{Action, Button};
 use crate::sql::rows::{Cut, Rows};
-use crate::turn::post::{Answer, Notice, Redrawn, Written};
-use crate::turn::presentation::Presentation;
-use crate::turn::steps::UnseenValue;
-use crate::turn::{Action, Button};
 
 /// A longer value goes in a table and a file, rather than in a sentence.
 const MAX_INLINE_CHARS: usize = 2000;
@@ -108,7 +108,7 @@ pub fn parts(answer: &Answer, context: &RenderContext<'_>) -> Vec<Part> {
 }
 
 pub(super) fn first_rows(rows: &Rows, presentation: &Presentation, most: usize) -> Rows {
-    let readings = read_columns(rows, &presentation.outline);
+    let readings = read_columns(rows, &presentation.result_shape);
     readable(rows, &readings, &Notation::new(&presentation.locale), most)
 }
 
@@ -120,7 +120,7 @@ fn whole_grid(rows: &Rows, presentation: &Presentation, limits: &Limits) -> Opti
         return None;
     }
     let written = first_rows(rows, presentation, rows.rows.len());
-    let readings = read_columns(rows, &presentation.outline);
+    let readings = read_columns(rows, &presentation.result_shape);
     [1, 0].into_iter().find_map(|across| {
         let grid = grid(rows, &written, &readings, across)?;
         let excerpt = Excerpt::of(&grid, limits, room(limits));

@@ -3,18 +3,18 @@
 use similar::{ChangeTag, TextDiff};
 
 use super::answer::NO_TABLE;
-use super::lesson::column_list;
+use super::knowledge::column_list;
 use super::pack::pack;
 use super::plan::plan_body;
 use super::{Block, Message, Part, RenderContext, Setting, Span, bytes, count, line, row_security};
-use super::{allowance, client, summary};
-use crate::guard::Warning;
+use super::{approval, client, summary};
 use crate::ids::ClientName;
+use crate::job::approval::{ApprovalMatch, MismatchReason};
+use crate::job::post::{Card, CardStatus, Decision};
+use crate::job::{Action, Button, Origin, Ticket};
+use crate::job::{Draft, NearApproval, Rationale};
+use crate::sql::guard::Warning;
 use crate::sql::rows::Estimate;
-use crate::turn::allowance::{Cover, Lapse};
-use crate::turn::post::{Card, CardStatus, Decision};
-use crate::turn::{Action, Button, Origin, Ticket};
-use crate::turn::{Draft, NearAllowance, Rationale};
 
 const LEARN_TIP: &str = "I cannot see how values are stored here, so I may have to guess. Say \
 \"learn\" to let me see them, for one approval.";
@@ -97,7 +97,7 @@ pub(super) fn tail(
         }
         CardStatus::Decided(ref decision) => (decided(decision), &[][..]),
         CardStatus::Covered(ref covers) => match &covers[..] {
-            [only] => (allowance::covered(only), &[][..]),
+            [only] => (approval::covered(only), &[][..]),
             _ => (vec![bold("Each query was allowed beforehand")], &[][..]),
         },
         CardStatus::Expired { at_ms } => {
@@ -193,7 +193,7 @@ fn body(card: &Card) -> Vec<Block> {
     blocks.extend(warning_blocks(draft));
     blocks.extend(summary_blocks(draft));
     blocks.extend(account_blocks(card));
-    blocks.extend(near_allowance_blocks(draft));
+    blocks.extend(near_approval_blocks(draft));
     blocks.extend(sql_blocks(card));
     if let CardStatus::Covered(covers) = &card.status {
         blocks.extend(covers.iter().filter_map(values_used));
@@ -221,7 +221,7 @@ pub(super) fn question_blocks(card: &Card) -> Vec<Block> {
     };
     let mut blocks = match (grant, identity, origin) {
         (Some(grant), Some(identity), _) => {
-            allowance::grant_blocks(grant, &identity.template, &asker)
+            approval::grant_blocks(grant, &identity.template, &asker)
         }
         _ if let Some(caller) = &card.caller => client::caller_blocks(caller, card),
         (.., Origin::Scheduled) => vec![field(&format!("Scheduled for {asker}"), question)],
@@ -244,7 +244,7 @@ pub(super) fn summary_blocks(draft: &Draft) -> Vec<Block> {
         Some(own) if draft.lookup.is_none() => summary::blocks(own, tables),
         _ => vec![field("Reads", tables)],
     };
-    blocks.extend(draft.rationale.likeness.clone().map(Block::Text));
+    blocks.extend(draft.rationale.similar_saved.clone().map(Block::Text));
     blocks
 }
 
@@ -312,16 +312,16 @@ pub(super) fn reading_blocks(rationale: &Rationale) -> Vec<Block> {
     blocks
 }
 
-pub(super) fn values_used(cover: &Cover) -> Option<Block> {
+pub(super) fn values_used(cover: &ApprovalMatch) -> Option<Block> {
     (!cover.values.is_empty()).then(|| field("Values used", cover.values.join("; ")))
 }
 
 /// Why a standing approval for much the same SQL does not spare the click.
-pub(super) fn near_allowance_blocks(draft: &Draft) -> Vec<Block> {
-    let Some(NearAllowance { id, sql, lapse }) = draft.rationale.near_allowance.as_deref() else {
+pub(super) fn near_approval_blocks(draft: &Draft) -> Vec<Block> {
+    let Some(NearApproval { id, sql, mismatch }) = draft.rationale.near_approval.as_deref() else {
         return Vec::new();
     };
-    match changes(sql, draft.sql.text()).filter(|_| *lapse == Lapse::Differs) {
+    match changes(sql, draft.sql.text()).filter(|_| *mismatch == MismatchReason::Differs) {
         Some(text) => vec![
             Block::Text(format!(
                 "It is near standing approval {id}, but differs from it:"
@@ -333,7 +333,7 @@ pub(super) fn near_allowance_blocks(draft: &Draft) -> Vec<Block> {
             Block::Text("The whole SQL:".to_owned()),
         ],
         None => vec![Block::Text(format!(
-            "Standing approval {id} does not apply, because {lapse}."
+            "Standing approval {id} does not apply, because {mismatch}."
         ))],
     }
 }

@@ -5,9 +5,9 @@ use super::card::field;
 use super::pack::pack;
 use super::{Block, Message, Part, RenderContext, count, line};
 use crate::ids::ClientName;
-use crate::turn::call::{Caller, KeptResult};
-use crate::turn::inbox::Submission;
-use crate::turn::post::Card;
+use crate::job::call::{Caller, KeptResult};
+use crate::job::inbox::Submission;
+use crate::job::post::Card;
 
 /// The message that a client's thread starts from.
 pub(super) fn opening_blocks(submission: &Submission) -> Vec<Block> {

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{ColumnReading, ColumnRole, Notation, count, decimal, line, read_columns, rounded};
 use crate::ids::digest;
-use crate::sql::outline::Outline;
+use crate::sql::result_shape::ResultShape;
 use crate::sql::rows::Rows;
 
 /// How many figures of a result are compared as a whole.
@@ -39,19 +39,19 @@ struct LabelledFigure {
 /// What to keep of a result, and the sentences on its change, if there is an earlier one.
 pub fn compare(
     rows: &Rows,
-    outline: &Outline,
+    result_shape: &ResultShape,
     earlier: Option<&Snapshot>,
 ) -> (Snapshot, Option<String>) {
     let mut snapshot = Snapshot {
         digest: rows.digest(),
         ..Snapshot::default()
     };
-    let readings = read_columns(rows, outline);
+    let readings = read_columns(rows, result_shape);
     let mut figures = Vec::new();
     let mut labelled = Vec::new();
     if rows.cut.is_none() {
         snapshot.rows = Some(rows.rows.len() as u64);
-        figures = whole_figures(rows, &readings, outline);
+        figures = whole_figures(rows, &readings, result_shape);
         labelled = by_row(rows, &readings).unwrap_or_default();
     }
     snapshot.figures = figures
@@ -89,11 +89,11 @@ pub fn compare(
 fn whole_figures(
     rows: &Rows,
     readings: &[ColumnReading],
-    outline: &Outline,
+    result_shape: &ResultShape,
 ) -> Vec<(String, BigDecimal)> {
     let is_one_figure_each =
         rows.rows.len() == 1 && readings.iter().all(|own| own.role != ColumnRole::Label);
-    let may_hold_totals = outline.has_subtotals || outline.may_hold_totals;
+    let may_hold_totals = result_shape.has_subtotals || result_shape.may_hold_totals;
     let figure = |(at, reading): (usize, &ColumnReading)| {
         let name = &rows.columns[at].name;
         let is_named_once = rows

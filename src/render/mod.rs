@@ -3,15 +3,15 @@
 //! Invariant: every string in a [`Block`] is literal text, which the platform must show as it is.
 //! The same post always gives the same parts, so a retry can find the ones already sent. No I/O.
 
-mod allowance;
 mod answer;
+mod approval;
 mod card;
 pub mod chart;
 mod client;
 mod comparison;
 pub mod csv;
 mod file;
-mod lesson;
+mod knowledge;
 mod notation;
 pub mod object;
 mod pack;
@@ -30,8 +30,8 @@ mod understood;
 
 use bytes::Bytes;
 
-pub use self::allowance::{AllowanceEntry, allowance_list, verdict};
 pub use self::answer::{NO_TABLE, doubt, preview, remainder, row_security, summary};
+pub use self::approval::{ApprovalEntry, approval_list, verdict};
 use self::chart::Fonts;
 pub use self::comparison::{Snapshot, compare};
 pub use self::file::file_stands_alone;
@@ -45,9 +45,9 @@ pub use self::table::{TableLimits, TextTable};
 pub use self::text::{bytes, count, grouped, json, line, shorten, time, unbroken, visible};
 pub use self::understood::understood;
 use crate::ids::{ClientName, PersonId, TurnId};
+use crate::job::post::{Answer, DelayLine, Notice, Post, PreviewStatus};
+use crate::job::{ActRefusal, Action, Button, Ticket};
 use crate::sql::rows::Rows;
-use crate::turn::post::{Answer, DelayLine, Notice, Post, PreviewStatus};
-use crate::turn::{ActRefusal, Action, Button, Ticket};
 
 /// What one call to a platform sends. A post may need several.
 #[derive(Clone, Debug, PartialEq)]
@@ -172,14 +172,17 @@ pub fn parts(post: &Post, context: &RenderContext<'_>) -> Vec<Part> {
     };
     match post {
         Post::Card(card) => card::parts(card, context),
-        Post::Lesson(card) => lesson::parts(card, context),
+        Post::KnowledgeEntry(card) => knowledge::parts(card, context),
         Post::ShareOffer(offer) => {
             let Message { blocks, buttons } = sharing::message(offer);
             of_blocks(blocks, buttons)
         }
         Post::Answer(answer) => answer::parts(answer, context),
         Post::Report(report) => report::parts(report, context),
-        Post::Bulletin(bulletin) => of_blocks(allowance::bulletin_blocks(bulletin), Vec::new()),
+        Post::ScheduledResult(scheduled_result) => of_blocks(
+            approval::scheduled_result_blocks(scheduled_result),
+            Vec::new(),
+        ),
         Post::Submission(submission) => of_blocks(client::opening_blocks(submission), Vec::new()),
         Post::Handover(name, results) => client::handover(name, results, context),
         Post::Written(written) => answer::written(written, context),

@@ -3,8 +3,8 @@
 use serde::Serialize;
 
 use crate::ids::{ThreadId, TurnId};
+use crate::job::Outcome;
 use crate::sql::rows::{Cut, Rows};
-use crate::turn::Outcome;
 
 /// What `ask --json` prints.
 #[derive(Serialize)]

@@ -1,14 +1,14 @@
 //! The body of a card that holds several queries. Each is shown as it would be alone.
 
 use super::card::{
-    changes, cost_blocks, explanation_block, field, near_allowance_blocks, question_blocks,
+    changes, cost_blocks, explanation_block, field, near_approval_blocks, question_blocks,
     reading_blocks, summary_blocks, values_used, warning_blocks,
 };
-use super::{Block, Setting, allowance, client, line};
-use crate::turn::Origin;
-use crate::turn::plan::Plan;
-use crate::turn::post::{Card, CardStatus};
-use crate::turn::report::Claim;
+use super::{Block, Setting, approval, client, line};
+use crate::job::Origin;
+use crate::job::plan::Plan;
+use crate::job::post::{Card, CardStatus};
+use crate::job::report::Claim;
 
 /// All of a plan's card but its status and its buttons.
 pub(super) fn plan_body(card: &Card, plan: &Plan, setting: Setting<'_>) -> Vec<Block> {
@@ -46,7 +46,7 @@ pub(super) fn plan_body(card: &Card, plan: &Plan, setting: Setting<'_>) -> Vec<B
         blocks.extend(warning_blocks(query));
         blocks.extend(summary_blocks(query));
         blocks.extend(cost_blocks(query));
-        blocks.extend(near_allowance_blocks(query));
+        blocks.extend(near_approval_blocks(query));
         blocks.push(Block::Code {
             language: "sql",
             text: query.sql.text().to_owned(),
@@ -55,7 +55,7 @@ pub(super) fn plan_body(card: &Card, plan: &Plan, setting: Setting<'_>) -> Vec<B
             && let Some(cover) = covers.get(place)
         {
             blocks.extend(values_used(cover));
-            blocks.extend((covers.len() > 1).then(|| Block::Line(allowance::covered(cover))));
+            blocks.extend((covers.len() > 1).then(|| Block::Line(approval::covered(cover))));
         }
     }
     blocks.push(field("Database", card.database.clone()));

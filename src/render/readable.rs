@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use super::notation::{Notation, decimal};
 use super::role::{ColumnReading, ColumnRole};
 use crate::sql::moment::TimeUnit;
-use crate::sql::outline::Derivation;
+use crate::sql::result_shape::Derivation;
 use crate::sql::rows::{Heading, Kind, Rows};
 
 /// The first rows, up to `most`, with their numbers, dates and truths written out.

@@ -7,7 +7,7 @@ use regex::regex;
 
 use crate::sql::catalog::in_words;
 use crate::sql::moment::{Moment, TimeUnit};
-use crate::sql::outline::{Derivation, Outline, OutputColumn, Unit};
+use crate::sql::result_shape::{Derivation, OutputColumn, ResultShape, Unit};
 use crate::sql::rows::{Kind, Rows};
 
 /// One column, as tables, sentences and charts all understand it.
@@ -33,11 +33,11 @@ pub enum ColumnRole {
 }
 
 /// One reading for each column.
-pub fn read_columns(rows: &Rows, outline: &Outline) -> Vec<ColumnReading> {
-    let is_outlined = outline.columns.len() == rows.columns.len();
+pub fn read_columns(rows: &Rows, result_shape: &ResultShape) -> Vec<ColumnReading> {
+    let has_shape = result_shape.columns.len() == rows.columns.len();
     let mut readings = Vec::new();
     for (at, column) in rows.columns.iter().enumerate() {
-        let output = outline.columns.get(at).filter(|_| is_outlined);
+        let output = result_shape.columns.get(at).filter(|_| has_shape);
         let output = output.cloned().unwrap_or_default();
         let name = in_words(&column.name);
         let values = rows.column(at).flatten();

@@ -3,14 +3,14 @@
 use std::fmt;
 
 use super::card::field;
-use super::lesson::{column_list, learnt};
+use super::knowledge::{column_list, learnt};
 use super::sharing::ONLY_HERE;
 use super::{Block, count, line, time, unbroken};
-use super::{allowance, file};
-use crate::guard::{Verb, Warning};
-use crate::turn::ActRefusal;
-use crate::turn::EarlierAct;
-use crate::turn::post::{DelayLine, Notice, Verdict, Written};
+use super::{approval, file};
+use crate::job::ActRefusal;
+use crate::job::EarlierAct;
+use crate::job::post::{DelayLine, Notice, Verdict, Written};
+use crate::sql::guard::{Verb, Warning};
 
 /// A refusal may quote a name from the SQL. Kept to one message, no part of that starts another.
 const MAX_REFUSAL_CHARS: usize = 1200;
@@ -34,17 +34,17 @@ impl fmt::Display for Notice {
         match self {
             Self::Working => f.write_str("Looking into it…"),
             Self::Help => f.write_str(HELP),
-            Self::Given(allowance) => f.write_str(&allowance::given(allowance)),
-            Self::Revoked(revocation) => f.write_str(&allowance::revoked(revocation)),
-            Self::Lapsed { id, lapse } => write!(
+            Self::Given(approval) => f.write_str(&approval::given(approval)),
+            Self::Revoked(revocation) => f.write_str(&approval::revoked(revocation)),
+            Self::Lapsed { id, mismatch } => write!(
                 f,
-                "The query was not run again under {id}, because {lapse}. Please ask again."
+                "The query was not run again under {id}, because {mismatch}. Please ask again."
             ),
-            Self::EndsSoon(allowance) => f.write_str(&allowance::ends_soon(allowance)),
-            Self::RanOut(allowance) => write!(
+            Self::EndsSoon(approval) => f.write_str(&approval::ends_soon(approval)),
+            Self::RanOut(approval) => write!(
                 f,
                 "The {} has run out, and will not run again.",
-                allowance::title(allowance)
+                approval::title(approval)
             ),
             Self::ScheduleFailed {
                 id,

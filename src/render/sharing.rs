@@ -1,12 +1,12 @@
 //! The post that offers to share a private entry.
 
 use super::card::{decided, field};
-use super::lesson::columns_by_table;
+use super::knowledge::columns_by_table;
 use super::{Block, Message, Span};
-use crate::turn::lesson::Lesson;
-use crate::turn::post::SharePost;
-use crate::turn::sharing::EntryContent;
-use crate::turn::{Action, Button};
+use crate::job::knowledge::KnowledgeEntry;
+use crate::job::post::SharePost;
+use crate::job::sharing::EntryContent;
+use crate::job::{Action, Button};
 
 /// The mark of a private entry in a list.
 pub(super) const ONLY_HERE: &str = ", only here";
@@ -21,8 +21,10 @@ pub(super) fn message(offer: &SharePost) -> Message {
                 text: saving.sql.clone(),
             },
         ],
-        EntryContent::Lesson(Lesson::Fact(fact)) => vec![field("Fact", fact.clone())],
-        EntryContent::Lesson(Lesson::Columns(allowed)) => vec![
+        EntryContent::KnowledgeEntry(KnowledgeEntry::Fact(fact)) => {
+            vec![field("Fact", fact.clone())]
+        }
+        EntryContent::KnowledgeEntry(KnowledgeEntry::Columns(allowed)) => vec![
             Block::Text("Allowed columns:".to_owned()),
             Block::Text(columns_by_table(&allowed.columns)),
         ],
@@ -42,7 +44,7 @@ pub(super) fn message(offer: &SharePost) -> Message {
     } else {
         let replaces = match offer.content {
             EntryContent::Query(_) => ", in place of any other query for that question",
-            EntryContent::Lesson(_) => "",
+            EntryContent::KnowledgeEntry(_) => "",
         };
         blocks.push(Block::Text(format!(
             "This place is private, so I use that only here. An approver can let everyone who asks \

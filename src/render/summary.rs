@@ -2,8 +2,8 @@
 
 use super::card::field;
 use super::{Block, count, line};
-use crate::guard::{RowKind, ShortList, Summary};
-use crate::turn::Draft;
+use crate::job::Draft;
+use crate::sql::guard::{RowKind, ShortList, Summary};
 
 /// A table of this many rows may give an export even through a filter.
 const LARGE_TABLE_ROWS: u64 = 10_000;

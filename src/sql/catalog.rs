@@ -9,7 +9,7 @@ use regex::regex;
 use serde::{Deserialize, Serialize};
 
 use crate::sql::dialect::Dialect;
-use crate::sql::outline::Unit;
+use crate::sql::result_shape::Unit;
 
 /// The structure of one database, as its login sees it.
 #[derive(Clone, Debug, Default)]

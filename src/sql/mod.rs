@@ -1,4 +1,5 @@
-//! Plain types about databases: what one holds, how its SQL is spelt, and what a query gives.
+//! All that is known of SQL: what a database holds, how its SQL is spelt, whether a statement may
+//! run, and what a query gives. No I/O.
 
 pub mod catalog;
 pub mod checks;
@@ -6,9 +7,10 @@ pub mod credential;
 pub mod dialect;
 mod extended;
 pub mod finder;
+pub mod guard;
 pub mod moment;
-pub mod outline;
 pub mod profile;
+pub mod result_shape;
 pub mod rows;
 pub mod sensitive;
 mod trino;

@@ -29,7 +29,7 @@ pub struct ValueRange {
 /// How much of a column's values may be read without a click.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Leave {
+pub enum Permission {
     /// All of them, since a person chose this very column.
     AllValues,
     /// Those that do not look personal or secret, since `learn` chose the column by its name.

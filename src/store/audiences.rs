@@ -8,10 +8,10 @@ use super::Store;
 use super::engine::returned::{Json, Returned};
 use super::engine::statement::sql;
 use super::engine::work::Urgency;
-use super::standing::{self, LessonRow};
-use crate::audience::Audience;
+use super::facts::{self, FactRow};
 use crate::ids::{Address, Platform, ThreadId};
-use crate::turn::allowance::Allowance;
+use crate::job::approval::StandingApproval;
+use crate::job::audience::Audience;
 
 /// An audience that some entry has.
 #[derive(Deserialize)]
@@ -52,9 +52,9 @@ impl Store {
             ),
         ];
         let thread = thread.clone();
-        let writes = move |[schedules, lessons]: [Returned; 2]| {
+        let writes = move |[schedules, facts]: [Returned; 2]| {
             let mut writes = Vec::new();
-            for schedule in schedules.bodies::<Allowance>()? {
+            for schedule in schedules.bodies::<StandingApproval>()? {
                 let Some(keeper) = schedule.id.keeper_thread(&thread) else {
                     continue;
                 };
@@ -64,11 +64,11 @@ impl Store {
                     &keeper
                 ));
             }
-            for LessonRow { warehouse, body } in lessons.all()? {
-                let mut lesson = body.0;
-                lesson.given_ms += 1;
-                writes.push(standing::delete_row(&warehouse, &lesson.id));
-                writes.push(standing::copy(&warehouse, &lesson, &audience)?);
+            for FactRow { warehouse, body } in facts.all()? {
+                let mut entry = body.0;
+                entry.given_ms += 1;
+                writes.push(facts::delete_row(&warehouse, &entry.id));
+                writes.push(facts::copy(&warehouse, &entry, &audience)?);
             }
             let moves = [
                 "UPDATE countersign_saved SET saved_ms = saved_ms + 1

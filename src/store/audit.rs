@@ -5,8 +5,8 @@ use serde::Deserialize;
 
 use super::Store;
 use super::engine::statement::{Statement, sql};
-use crate::audit::{Entry, Head};
 use crate::ids::{ThreadId, TurnId};
+use crate::job::audit::{Entry, Head};
 
 /// How many entries are held in memory at a time.
 const PAGE: i64 = 2000;

@@ -5,8 +5,8 @@ use serde::Deserialize;
 
 use super::Store;
 use super::engine::statement::{Statement, sql};
-use crate::audit::{AuditAction, BOT, Entry};
 use crate::ids::ThreadId;
+use crate::job::audit::{AuditAction, BOT, Entry};
 
 /// Past this many threads, reading the whole audit in pages is quicker than reading each.
 const MAX_CANDIDATES: usize = 20_000;

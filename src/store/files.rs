@@ -12,8 +12,8 @@ use super::Store;
 use super::engine::returned::BodyRow;
 use super::engine::statement::sql;
 use crate::ids::{FileId, ThreadId};
-use crate::runtime::offload_if_large;
-use crate::turn::{AttachedFile, Turn};
+use crate::job::{AttachedFile, Turn};
+use crate::system::runtime::offload_if_large;
 
 /// The file that a thread was given last.
 pub enum ThreadFile {

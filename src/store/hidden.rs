@@ -7,8 +7,8 @@ use serde::Deserialize;
 
 use super::Store;
 use super::engine::statement::sql;
-use crate::guard::Memory;
-use crate::runtime::offload;
+use crate::sql::guard::Memory;
+use crate::system::runtime::offload;
 
 /// What is stored of one database.
 #[derive(Deserialize)]

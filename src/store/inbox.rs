@@ -13,9 +13,9 @@ use super::thread::{self, LockedThread};
 
 use super::{Queued, Store, outbox};
 use crate::ids::{Address, ThreadId, TurnId};
-use crate::turn::inbox::{Acceptance, Inbox, InboxLimits, Submission};
-use crate::turn::post::{Outgoing, Post};
-use crate::turn::slot::{Slot, SlotKind};
+use crate::job::inbox::{Acceptance, Inbox, InboxLimits, Submission};
+use crate::job::post::{Outgoing, Post};
+use crate::job::slot::{Slot, SlotKind};
 
 /// When a turn started.
 #[derive(Deserialize)]

@@ -5,11 +5,12 @@
 //! presents a [`Lease`]; and all times come from the database's clock.
 
 mod admin;
-mod allowances;
+mod approvals;
 mod audiences;
 mod audit;
 mod audit_search;
 mod engine;
+mod facts;
 mod files;
 mod hidden;
 mod inbox;
@@ -19,7 +20,6 @@ mod private;
 mod profiles;
 mod results;
 mod saved;
-mod standing;
 mod thread;
 mod turns;
 mod upgrade;
@@ -29,7 +29,7 @@ mod waiting;
 use anyhow::{Context, Result, bail, ensure};
 
 pub use self::admin::{TABLES, describe_connect_failure};
-pub use self::allowances::{AllowanceKind, StoredAllowance};
+pub use self::approvals::{ApprovalKind, StoredApproval};
 pub use self::audit_search::AuditClue;
 use self::engine::Engine;
 use self::engine::postgres::PostgresEngine;

@@ -8,11 +8,11 @@ use super::Store;
 use super::engine::returned::{Json, Returned};
 use super::engine::statement::{Statement, sql};
 use super::results;
-use crate::audit::{AuditAction, Record};
 use crate::ids::{MessageId, ThreadId, TurnId};
-use crate::turn::investigation::FinishedQuery;
-use crate::turn::post::{CardStatus, DelayLine, Notice, Outgoing, Post};
-use crate::turn::slot::Slot;
+use crate::job::audit::{AuditAction, Record};
+use crate::job::investigation::FinishedQuery;
+use crate::job::post::{CardStatus, DelayLine, Notice, Outgoing, Post};
+use crate::job::slot::Slot;
 
 /// A post that is waiting in a thread's outbox.
 #[derive(Clone, Debug)]
@@ -128,7 +128,7 @@ pub(super) fn count_attempt(thread: &ThreadId, post: &Queued) -> Statement {
 
 /// Deletes a post that needs no further try. An answer's rows go with it, and a message's id is
 /// kept for as long as an edit may follow.
-pub(super) fn settle(thread: &ThreadId, post: &Queued, delivery: &Delivery) -> Vec<Statement> {
+pub(super) fn delete(thread: &ThreadId, post: &Queued, delivery: &Delivery) -> Vec<Statement> {
     let delete = sql!(
         "DELETE FROM countersign_outbox WHERE thread_id = $1 AND seq = $2",
         thread,
@@ -147,7 +147,7 @@ pub(super) fn settle(thread: &ThreadId, post: &Queued, delivery: &Delivery) -> V
             return report.queries.iter().map(erase).chain([delete]).collect();
         }
         // With no thread, nothing else will ever take the rows.
-        Post::Bulletin(_) => delivery
+        Post::ScheduledResult(_) => delivery
             .message
             .is_err()
             .then(|| results::delete(&post.turn)),
@@ -156,7 +156,7 @@ pub(super) fn settle(thread: &ThreadId, post: &Queued, delivery: &Delivery) -> V
         // It will be edited once more.
         Post::Delay(DelayLine::Outage { .. }) if *replaces => None,
         Post::Card(_)
-        | Post::Lesson(_)
+        | Post::KnowledgeEntry(_)
         | Post::ShareOffer(_)
         | Post::Running(_)
         | Post::Delay(_)

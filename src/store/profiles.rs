@@ -6,9 +6,9 @@ use serde::Deserialize;
 use super::Store;
 use super::engine::statement::{Statement, sql};
 use crate::ids::digest;
-use crate::runtime::offload_if_large;
 use crate::sql::catalog::ColumnName;
-use crate::sql::profile::{Leave, Profile};
+use crate::sql::profile::{Permission, Profile};
+use crate::system::runtime::offload_if_large;
 
 /// A profile, with when it was read, and under what leave.
 pub struct StoredProfile {
@@ -33,8 +33,8 @@ struct ProfileRow {
 
 impl ProfileId {
     /// `target` is the digest of where the database named `database` is.
-    pub fn new(database: &str, target: &str, column: &ColumnName, leave: Leave) -> Self {
-        let terms = serde_json::json!([database, target, column, leave]);
+    pub fn new(database: &str, target: &str, column: &ColumnName, permission: Permission) -> Self {
+        let terms = serde_json::json!([database, target, column, permission]);
         Self(digest([terms.to_string()]))
     }
 }

@@ -6,9 +6,9 @@ use super::Store;
 use super::engine::returned::BodyRow;
 use super::engine::statement::{Statement, sql};
 use crate::ids::TurnId;
-use crate::runtime::offload_if_large;
+use crate::job::investigation::FinishedQuery;
 use crate::sql::rows::{PackedRows, Rows};
-use crate::turn::investigation::FinishedQuery;
+use crate::system::runtime::offload_if_large;
 
 impl Store {
     /// The turn's result, if it is still kept.

@@ -6,10 +6,10 @@ use serde::Deserialize;
 use super::Store;
 use super::engine::returned::Json;
 use super::engine::statement::{Statement, sql};
-use crate::audience::{Audience, ByAudience};
 use crate::ids::digest;
-use crate::turn::lesson::ENTRY_ID_DIGITS;
-use crate::turn::saving::{Saving, normalize_question};
+use crate::job::audience::{Audience, ByAudience};
+use crate::job::knowledge::ENTRY_ID_DIGITS;
+use crate::job::saving::{Saving, normalize_question};
 
 /// A question, and SQL that an approver has found to answer it.
 #[derive(Clone, Debug, Default, PartialEq)]

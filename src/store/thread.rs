@@ -9,14 +9,14 @@ use serde_json::json;
 use super::engine::returned::{Json, Returned};
 use super::engine::statement::{Statement, sql};
 use super::outbox::{self, Delivery, Queued};
-use super::{allowances, audit, results, saved, standing};
-use crate::audience::Audience;
-use crate::audit::{AuditAction, Head, Record};
+use super::{approvals, audit, facts, results, saved};
 use crate::ids::{Address, ThreadId, TurnId};
-use crate::turn::people::{Person, Requester};
-use crate::turn::post::{Outgoing, Post};
-use crate::turn::slot::Slot;
-use crate::turn::{ActRefusal, Button, Change, Effect, Giving, Turn};
+use crate::job::audience::Audience;
+use crate::job::audit::{AuditAction, Head, Record};
+use crate::job::people::{Person, Requester};
+use crate::job::post::{Outgoing, Post};
+use crate::job::slot::Slot;
+use crate::job::{ActRefusal, Button, Change, Effect, NewApproval, Turn};
 
 /// The stored status of a mention that was refused at once.
 pub(super) const TURNED_AWAY: &str = "turned_away";
@@ -184,11 +184,11 @@ impl LockedThread {
                     .context("only a keeper runs a schedule")?;
                 vec![
                     results::insert(subject, rows),
-                    allowances::replace_snapshot(&watch.allowance, snapshot),
+                    approvals::replace_snapshot(&watch.approval, snapshot),
                 ]
             }
-            Effect::Give(giving) => self.writes_to_give(*giving)?,
-            Effect::Revoke(id) => vec![allowances::delete(&id)],
+            Effect::Give(new_approval) => self.writes_to_give(*new_approval)?,
+            Effect::Revoke(id) => vec![approvals::delete(&id)],
             Effect::DropRows(ids) => ids.iter().map(results::delete).collect(),
             Effect::SaveQuery(saving, audience) => {
                 saved::insert(database, saving, &audience, self.now_ms())
@@ -203,13 +203,13 @@ impl LockedThread {
                 audience,
             } => saved::dispute(database, &sql, note, &audience),
             Effect::KeepStanding(kept, audience) => {
-                vec![standing::insert(database, &kept, &audience)?]
+                vec![facts::insert(database, &kept, &audience)?]
             }
             Effect::ShareStanding {
                 private_id,
                 standing: shared,
-            } => standing::share(database, &shared, &private_id)?,
-            Effect::DropStanding(dropped) => standing::delete(database, &dropped),
+            } => facts::share(database, &shared, &private_id)?,
+            Effect::DropStanding(dropped) => facts::delete(database, &dropped),
         };
         self.writes.extend(writes);
         Ok(None)
@@ -217,28 +217,28 @@ impl LockedThread {
 
     /// The keeper's thread is new, so nobody else can hold its lock. A schedule's keeper posts in
     /// its channel, and any other in this thread, but for one that belongs to a private thread.
-    fn writes_to_give(&self, giving: Giving) -> Result<Vec<Statement>> {
-        let Giving {
-            allowance,
+    fn writes_to_give(&self, new_approval: NewApproval) -> Result<Vec<Statement>> {
+        let NewApproval {
+            approval,
             audience,
             replaces,
             snapshot,
             keeper,
             ..
-        } = giving;
-        let mut writes = vec![allowances::insert(&allowance, &audience)?];
-        writes.extend(replaces.as_ref().map(allowances::delete));
+        } = new_approval;
+        let mut writes = vec![approvals::insert(&approval, &audience)?];
+        writes.extend(replaces.as_ref().map(approvals::delete));
         if snapshot.is_some() {
-            writes.push(allowances::replace_snapshot(&allowance.id, snapshot));
+            writes.push(approvals::replace_snapshot(&approval.id, snapshot));
         }
         let Some(keeper) = keeper else {
             return Ok(writes);
         };
         let id = keeper.turn.thread.clone();
-        writes.push(create(&id, &Address::channel(allowance.channel))?);
+        writes.push(create(&id, &Address::channel(approval.channel))?);
         if let Audience::Thread(private) = &audience {
             writes.push(copy_address(private, &id));
-        } else if allowance.schedule.is_none() {
+        } else if approval.schedule.is_none() {
             writes.push(copy_address(&self.row.id, &id));
         }
         let row = ThreadRow {
@@ -309,14 +309,14 @@ impl LockedThread {
     }
 
     /// Takes a post out of the outbox, and audits what became of it.
-    pub fn settle_post(&mut self, seq: i64, delivery: Delivery) -> Result<()> {
+    pub fn finish_post(&mut self, seq: i64, delivery: Delivery) -> Result<()> {
         // If a commit went through but its reply was lost, the post has been settled already.
         let Some(place) = self.outbox.iter().position(|post| post.seq == seq) else {
             return Ok(());
         };
         let post = self.outbox.remove(place);
         self.writes
-            .extend(outbox::settle(&self.row.id, &post, &delivery));
+            .extend(outbox::delete(&self.row.id, &post, &delivery));
         self.record(&post.turn, delivery.record(&post.outgoing));
         let Some(apology) = delivery.apology else {
             return Ok(());

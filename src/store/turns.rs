@@ -13,8 +13,8 @@ use super::engine::statement::{Statement, sql};
 use super::engine::work::Urgency;
 use super::thread::{self, Decided, LockedThread};
 use crate::ids::{Address, PersonId, ThreadId, TurnId};
-use crate::turn::people::Person;
-use crate::turn::{ActRefusal, Button, Change, Effect, Question, Turn};
+use crate::job::people::Person;
+use crate::job::{ActRefusal, Button, Change, Effect, Question, Turn};
 
 /// Where a thread is.
 #[derive(Deserialize)]
@@ -115,9 +115,9 @@ impl Store {
                 };
                 match thread.judge(&button, decide) {
                     Ok(Change {
-                        effect: Effect::Give(giving),
+                        effect: Effect::Give(new_approval),
                         ..
-                    }) if giving.needs_context() => Ok((Continue(giving), Vec::new())),
+                    }) if new_approval.needs_context() => Ok((Continue(new_approval), Vec::new())),
                     Err(refusal @ ActRefusal::AudienceUnknown) => {
                         Ok((Break(Err(refusal)), Vec::new()))
                     }
@@ -129,8 +129,8 @@ impl Store {
             });
         match transaction.await? {
             Break(outcome) => Ok(outcome),
-            Continue(giving) => {
-                self.record_giving(thread, person, button, &giving, decide)
+            Continue(new_approval) => {
+                self.record_new_approval(thread, person, button, &new_approval, decide)
                     .await
             }
         }

@@ -12,13 +12,13 @@ use serde_json::Value;
 use super::engine::returned::{Json, Returned};
 use super::engine::statement::{Statement, sql};
 use super::engine::work::Urgency;
-use super::standing::{self, LessonRow};
+use super::facts::{self, FactRow};
 use super::{Store, thread};
-use crate::audience::Audience;
 use crate::ids::{ClientName, Platform, ThreadId};
-use crate::turn::Turn;
-use crate::turn::allowance::{Allowance, DAY_MS, MAX_DAYS};
-use crate::turn::saving::normalize_question;
+use crate::job::Turn;
+use crate::job::approval::{DAY_MS, MAX_DAYS, StandingApproval};
+use crate::job::audience::Audience;
+use crate::job::saving::normalize_question;
 
 /// A saved query or a dispute that has no audience.
 #[derive(Deserialize)]
@@ -36,8 +36,8 @@ struct OldEntry {
 
 /// An allowance that has no audience.
 #[derive(Deserialize)]
-struct OldAllowance {
-    body: Json<Allowance>,
+struct OldApproval {
+    body: Json<StandingApproval>,
     now_ms: i64,
 }
 
@@ -67,34 +67,34 @@ impl Store {
              WHERE disputes.audience = ''"
         );
         let entries: Vec<OldEntry> = self.engine.read(entries).await?.all()?;
-        let allowances =
+        let approvals =
             sql!("SELECT body, {now} AS now_ms FROM countersign_allowances WHERE audience = ''");
-        let allowances: Vec<OldAllowance> = self.engine.read(allowances).await?.all()?;
-        let lessons = sql!("SELECT warehouse, body FROM countersign_standing WHERE audience = ''");
-        let lessons: Vec<LessonRow> = self.engine.read(lessons).await?.all()?;
-        if entries.is_empty() && lessons.is_empty() && allowances.is_empty() {
+        let approvals: Vec<OldApproval> = self.engine.read(approvals).await?.all()?;
+        let facts = sql!("SELECT warehouse, body FROM countersign_standing WHERE audience = ''");
+        let facts: Vec<FactRow> = self.engine.read(facts).await?.all()?;
+        if entries.is_empty() && facts.is_empty() && approvals.is_empty() {
             return Ok(());
         }
 
         let history = self.history().await?;
         let mut writes = Vec::from_iter(entries.iter().map(|entry| entry.completed(&history)));
-        for LessonRow { warehouse, body } in lessons {
-            let lesson = body.0;
-            writes.push(standing::delete_row(&warehouse, &lesson.id));
-            for audience in history.audiences_of_lesson(&lesson.id) {
-                writes.push(standing::copy(&warehouse, &lesson, &audience)?);
+        for FactRow { warehouse, body } in facts {
+            let entry = body.0;
+            writes.push(facts::delete_row(&warehouse, &entry.id));
+            for audience in history.audiences_of_fact(&entry.id) {
+                writes.push(facts::copy(&warehouse, &entry, &audience)?);
             }
         }
-        let had_allowances = !allowances.is_empty();
-        for OldAllowance { body, now_ms } in allowances {
-            let mut allowance = body.0;
-            self.shorten_to_a_year(&mut allowance, now_ms).await?;
-            let first = history.first_giving(allowance.id.as_str());
+        let had_approvals = !approvals.is_empty();
+        for OldApproval { body, now_ms } in approvals {
+            let mut approval = body.0;
+            self.shorten_to_a_year(&mut approval, now_ms).await?;
+            let first = history.first_given(approval.id.as_str());
             let asked = first.and_then(|first| first.asked.as_ref());
             let client = asked.and_then(|asked| asked.0["client"].as_str());
-            allowance.client = client.and_then(ClientName::parse);
-            if let Some(first) = first.filter(|_| allowance.schedule.is_some())
-                && let Some(keeper) = allowance.id.keeper_thread(&first.thread_id)
+            approval.client = client.and_then(ClientName::parse);
+            if let Some(first) = first.filter(|_| approval.schedule.is_some())
+                && let Some(keeper) = approval.id.keeper_thread(&first.thread_id)
             {
                 writes.push(thread::copy_address(&first.thread_id, &keeper));
             }
@@ -102,8 +102,8 @@ impl Store {
                 "UPDATE countersign_allowances SET audience = $1, body = $2
                  WHERE id = $3 AND audience = ''",
                 &audience_of(first),
-                serde_json::to_string(&allowance)?,
-                allowance.id.as_str()
+                serde_json::to_string(&approval)?,
+                approval.id.as_str()
             ));
         }
 
@@ -112,7 +112,7 @@ impl Store {
             "UPDATE countersign_allowances SET audience = '' WHERE audience = '' RETURNING id"
         );
         let write_once = move |[locked]: [Returned; 1]| {
-            let is_done = had_allowances && locked.count() == 0;
+            let is_done = had_approvals && locked.count() == 0;
             Ok(((), if is_done { Vec::new() } else { writes }))
         };
         self.engine
@@ -121,19 +121,19 @@ impl Store {
     }
 
     /// Also wakes its keeper, which rests until a time that went by the old term.
-    async fn shorten_to_a_year(&self, allowance: &mut Allowance, now_ms: i64) -> Result<()> {
+    async fn shorten_to_a_year(&self, approval: &mut StandingApproval, now_ms: i64) -> Result<()> {
         let latest_ms = now_ms + i64::from(MAX_DAYS) * DAY_MS;
-        if allowance.ends_ms <= latest_ms {
+        if approval.ends_ms <= latest_ms {
             return Ok(());
         }
-        allowance.ends_ms = latest_ms;
+        approval.ends_ms = latest_ms;
         let shorten = sql!(
             "UPDATE countersign_allowances SET ends_ms = $1 WHERE id = $2",
             latest_ms,
-            allowance.id.as_str()
+            approval.id.as_str()
         );
         self.engine.write(shorten).await?;
-        if let Some(keeper) = self.turn(&allowance.id.keeper()).await? {
+        if let Some(keeper) = self.turn(&approval.id.keeper()).await? {
             self.change_turn(&keeper, Turn::wake_keeper).await?;
         }
         Ok(())
@@ -194,7 +194,7 @@ impl History {
     }
 
     /// One for each place in which a lesson has been taught since it was last forgotten.
-    fn audiences_of_lesson(&self, id: &str) -> Vec<Audience> {
+    fn audiences_of_fact(&self, id: &str) -> Vec<Audience> {
         let forgotten_ms = self.of("forgot", id).last().map(|own| own.at_ms);
         let taught = self.of("taught", id).iter();
         let standing = taught.filter(|own| Some(own.at_ms) > forgotten_ms);
@@ -206,9 +206,9 @@ impl History {
     }
 
     /// Where an allowance was given before any renewal of it.
-    fn first_giving(&self, id: &str) -> Option<&PastAction> {
-        let replaced = |giving: &&PastAction| {
-            let id = giving.detail.0["replaces"].as_str()?;
+    fn first_given(&self, id: &str) -> Option<&PastAction> {
+        let replaced = |new_approval: &&PastAction| {
+            let id = new_approval.detail.0["replaces"].as_str()?;
             self.of("allowed", id).first()
         };
         std::iter::successors(self.of("allowed", id).first(), replaced).last()

@@ -10,9 +10,9 @@ use super::engine::statement::sql;
 #[derive(Clone, Copy)]
 pub struct Versions {
     pub saved: RowTally,
-    pub standing: RowTally,
+    pub facts: RowTally,
     pub profiles: RowTally,
-    pub allowances: RowTally,
+    pub approvals: RowTally,
 }
 
 /// How many rows there are, and the sum of the times at which they were written.
@@ -41,13 +41,13 @@ impl Store {
             database
         );
         let tallies: Vec<RowTally> = self.engine.read(select).await?.all()?;
-        let [saved, standing, profiles, allowances] =
+        let [saved, facts, profiles, approvals] =
             *tallies.first_chunk().context("a count gave no row")?;
         Ok(Versions {
             saved,
-            standing,
+            facts,
             profiles,
-            allowances,
+            approvals,
         })
     }
 }

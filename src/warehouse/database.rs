@@ -17,14 +17,14 @@ use super::{
 };
 use crate::config::{Config, DataFiles, DatabaseConfig, DatabaseUrl, Env};
 use crate::datafile::FileOptions;
-use crate::guard::{self, CheckedSql};
 use crate::ids::digest;
+use crate::job::{ApprovedSql, AttachedFile, Draft};
 use crate::render;
 use crate::sql::catalog::{Pattern, RowSecurity, Table};
 use crate::sql::dialect::Dialect;
+use crate::sql::guard::{self, CheckedSql};
 use crate::sql::rows::{Estimate, Rows};
 use crate::store::Store;
-use crate::turn::{ApprovedSql, AttachedFile, Draft};
 
 /// The bounds of one profile query: its time, its result, and the bytes that it is billed for.
 const PROFILE_TIMEOUT: Duration = Duration::from_secs(5);

@@ -8,8 +8,8 @@ use url::Url;
 
 use super::{Result, WarehouseError};
 use crate::config::{Server, TlsMode};
-use crate::net::http;
 use crate::sql::dialect::Dialect;
+use crate::system::http;
 
 /// How often a request is sent to a server that says it is busy.
 const TRIES: u32 = 4;

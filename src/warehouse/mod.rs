@@ -2,7 +2,7 @@
 //!
 //! All that differs by engine sits behind [`Warehouse`], one folder each. An engine is read-only by
 //! its own means, whatever SQL it is handed. The rest of the bot holds a [`Database`], which runs
-//! nothing but [`crate::turn::ApprovedSql`] and its own fixed queries.
+//! nothing but [`crate::job::ApprovedSql`] and its own fixed queries.
 
 mod bigquery;
 mod clickhouse;
@@ -38,8 +38,8 @@ pub use self::reader::PlanReader;
 pub use self::schema::{Schema, explain_hold};
 use crate::config::{DatabaseConfig, DatabaseUrl, Env};
 use crate::datafile::FileOptions;
-use crate::guard::{Barrier, Write};
 use crate::sql::catalog::{Catalog, Table};
+use crate::sql::guard::{Barrier, Write};
 use crate::sql::rows::{Estimate, Rows};
 
 /// Bounds the calls that have no job of their own, should the server fall silent.

@@ -8,12 +8,12 @@ use tokio::sync::Mutex;
 
 use super::{Result, Warehouse, WarehouseError, with_metadata_timeout};
 use crate::config::DatabaseConfig;
-use crate::guard::{self, CheckedSql, Guard, Hold, Memory, Policy, PolicyError, straighten};
-use crate::runtime::offload;
 use crate::sql::catalog::{Catalog, Table};
 use crate::sql::dialect::Dialect;
+use crate::sql::guard::{self, CheckedSql, Guard, Hold, Memory, Policy, PolicyError, straighten};
 use crate::sql::rows::Estimate;
 use crate::store::Store;
+use crate::system::runtime::offload;
 
 /// A catalog is read again after this long, even if its version has not changed.
 const CATALOG_AGE: Duration = Duration::from_secs(300);

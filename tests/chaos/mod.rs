@@ -3,7 +3,7 @@
 //! `COUNTERSIGN_TEST_TURNS`, `COUNTERSIGN_TEST_KILLS` and `COUNTERSIGN_TEST_SEED` size it. The seed
 //! fixes each turn's script and the order of faults; the timing is the machine's.
 
-mod allowances;
+mod approvals;
 mod plans;
 
 use std::collections::{HashMap, HashSet};
@@ -61,7 +61,7 @@ struct Record {
     writes: Mutex<Vec<(u64, Option<i64>)>>,
     endings: Mutex<HashMap<&'static str, u64>>,
     finished: AtomicU64,
-    revocations: allowances::Revocations,
+    revocations: approvals::Revocations,
 }
 
 const WRITE_FAILED: &str = "failed, and changed nothing";
@@ -91,7 +91,7 @@ async fn say(platform: &Platform, thread: Option<&str>, text: &str) -> String {
 /// Once a click is acknowledged it is never repeated, so a lost decision leaves its turn unended.
 async fn converse(platform: &Platform, number: u64, script: Script, record: &Record) {
     if script == Script::Allow {
-        allowances::allow_and_revoke(platform, number, &record.revocations).await;
+        approvals::allow_and_revoke(platform, number, &record.revocations).await;
         record.finished.fetch_add(1, Ordering::Relaxed);
         return;
     }
@@ -240,7 +240,7 @@ async fn nothing_is_lost_or_doubled() {
     .await;
     let mut schedules = Vec::new();
     for (platform, first_number) in platforms.iter().zip([turns, turns + 4]) {
-        let ids = allowances::start_schedules(platform, first_number).await;
+        let ids = approvals::start_schedules(platform, first_number).await;
         schedules.extend(ids.into_iter().map(|id| (platform, id)));
         platform.room().state().chaos = Some((fastrand::Rng::with_seed(seed), 15));
     }
@@ -280,7 +280,7 @@ async fn nothing_is_lost_or_doubled() {
     let gremlin = async {
         for kill in 0..kills {
             released.fetch_add(1, Ordering::Relaxed);
-            allowances::bring_runs_forward(&store).await;
+            approvals::bring_runs_forward(&store).await;
             tokio::time::sleep(Duration::from_millis(random.u64(50..900))).await;
             let victim = random.usize(..3);
             bots[victim].kill().await.unwrap();
@@ -319,7 +319,7 @@ async fn nothing_is_lost_or_doubled() {
             while released.load(Ordering::Relaxed) < (kills * (4 + at) / 8).min(kills) {
                 tokio::time::sleep(Duration::from_millis(20)).await;
             }
-            allowances::revoke(platform, id, &record.revocations).await;
+            approvals::revoke(platform, id, &record.revocations).await;
         }
     };
     tokio::join!(people, gremlin, owner);
@@ -405,7 +405,7 @@ async fn nothing_is_lost_or_doubled() {
         verified.out, verified.err
     );
 
-    let broken = allowances::judge(&store, &platforms, &ran, record.revocations).await;
+    let broken = approvals::judge(&store, &platforms, &ran, record.revocations).await;
     assert_eq!(plans::judge(&store, &statements).await, 0);
     assert_eq!(
         (

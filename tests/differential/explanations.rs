@@ -6,9 +6,9 @@
 use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};
 
-use countersign::guard::{CheckedSql, Facts};
 use countersign::sql::dialect::Dialect;
-use countersign::sql::outline::Derivation;
+use countersign::sql::guard::{CheckedSql, Facts};
+use countersign::sql::result_shape::Derivation;
 use countersign::warehouse::Schema;
 use rusqlite::hooks::{AuthAction, AuthContext, Authorization};
 
@@ -231,12 +231,12 @@ fn explained(schema: &Schema, sql: &str) -> Option<CheckedSql> {
 
 /// Whether an answer would give the total of the last column, for a result of so many rows.
 fn has_a_total(facts: &Facts, rows: u64) -> bool {
-    let outline = &facts.outline;
-    let adds_up = outline
+    let result_shape = &facts.result_shape;
+    let adds_up = result_shape
         .columns
         .last()
         .is_some_and(|own| own.derivation == Derivation::Additive);
-    adds_up && outline.has_all_rows && facts.limit != Some(rows)
+    adds_up && result_shape.has_all_rows && facts.limit != Some(rows)
 }
 
 pub async fn judge_explanations(dialect: Dialect) {

@@ -4,18 +4,16 @@
 #![no_main]
 #![allow(dead_code, unused_imports)]
 
-#[path = "../../src/guard/mod.rs"]
-mod guard;
-#[path = "../../src/ids/mod.rs"]
+#[path = "../../src/ids.rs"]
 mod ids;
 #[path = "../../src/sql/mod.rs"]
 mod sql;
 
 use std::sync::LazyLock;
 
-use guard::{Guard, Policy, Writes};
 use sql::catalog::{Catalog, Column, Pattern, Table, TableName};
 use sql::dialect::Dialect;
+use sql::guard::{Guard, Policy, Writes};
 
 /// For each dialect, one with a catalog and one without, which lets more texts reach the layout.
 static GUARDS: LazyLock<Vec<Guard>> = LazyLock::new(|| {

@@ -10,7 +10,7 @@ use super::note::{NotedJoin, TableNote, TableReference};
 use super::{Aggregate, Formula, Knowledge, Metric};
 use crate::config::read_toml;
 use crate::sql::catalog::Pattern;
-use crate::sql::outline::Unit;
+use crate::sql::result_shape::Unit;
 use crate::store::SavedQuery;
 
 /// The file that `knowledge` names.

@@ -9,8 +9,8 @@ use tokio::sync::Mutex;
 
 use super::{Knowledge, dbt, file};
 use crate::config::{Config, DatabaseConfig};
-use crate::runtime::offload;
 use crate::store::SavedQuery;
+use crate::system::runtime::offload;
 
 /// The knowledge file and the dbt manifest of one database, and what they said when last read.
 pub struct KnowledgeFiles {

@@ -36,12 +36,12 @@ fn moved_tables(whole: &Catalog, manifest: &[Pattern]) -> HashMap<String, Patter
     let mut by_name: HashMap<String, Vec<(&str, &Pattern)>> = HashMap::new();
     for table in manifest {
         let (schema, name) = table.0.split_once('.').unwrap_or_default();
-        let namesakes = by_name.entry(name.to_lowercase()).or_default();
-        namesakes.push((schema, table));
+        let same_named = by_name.entry(name.to_lowercase()).or_default();
+        same_named.push((schema, table));
     }
-    for (name, namesakes) in by_name {
+    for (name, same_named) in by_name {
         let name = Pattern(name);
-        if let [(schema, only)] = namesakes[..]
+        if let [(schema, only)] = same_named[..]
             && !finder.has_schema(schema)
             && !whole.schemas.contains(&schema.to_lowercase())
             && finder.matching(&name).len() == 1

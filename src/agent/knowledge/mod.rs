@@ -53,11 +53,11 @@ impl Knowledge {
     }
 
     /// The tables and columns that the knowledge file names, but that the catalog does not show.
-    pub fn strays(&self, catalog: &Catalog) -> Vec<String> {
+    pub fn unknown_names(&self, catalog: &Catalog) -> Vec<String> {
         let finder = ReferenceFinder::new(catalog, catalog, &[]);
         let notes = self.notes.iter().filter(|note| !note.table.is_from_dbt);
-        let mut strays: Vec<String> = notes
-            .flat_map(|note| note.strays(catalog, &finder))
+        let mut unknown_names: Vec<String> = notes
+            .flat_map(|note| note.unknown_names(catalog, &finder))
             .collect();
         for metric in &self.metrics {
             if let Formula::Aggregate(aggregate) = &metric.formula
@@ -65,14 +65,14 @@ impl Knowledge {
             {
                 let name = &aggregate.table.pattern.0;
                 let Some(&at) = aggregate.table.find(&finder).first() else {
-                    strays.push(name.clone());
+                    unknown_names.push(name.clone());
                     continue;
                 };
                 let columns = aggregate.columns().into_iter();
                 let absent = columns.filter(|column| catalog.tables[at].column(column).is_none());
-                strays.extend(absent.map(|column| format!("{name}.{column}")));
+                unknown_names.extend(absent.map(|column| format!("{name}.{column}")));
             }
         }
-        strays
+        unknown_names
     }
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::finder::ReferenceFinder;
 use crate::sql::catalog::{Catalog, ForeignKey, Pattern, Table};
-use crate::sql::outline::Unit;
+use crate::sql::result_shape::Unit;
 
 /// A table, as a file names it.
 #[derive(Clone)]
@@ -132,12 +132,12 @@ impl TableNote {
     }
 
     /// The tables and columns that it names, but that the catalog does not show.
-    pub fn strays(&self, catalog: &Catalog, finder: &ReferenceFinder) -> Vec<String> {
+    pub fn unknown_names(&self, catalog: &Catalog, finder: &ReferenceFinder) -> Vec<String> {
         let table = &self.table.pattern.0;
         let Some(&at) = self.table.find(finder).first() else {
             return vec![table.clone()];
         };
-        let mut strays = Vec::new();
+        let mut unknown_names = Vec::new();
         let in_keys = self.unique_keys.iter().flatten();
         let in_joins = self.joins.iter().map(|join| &join.column);
         let measures = self.units.keys().chain(&self.additive);
@@ -149,15 +149,15 @@ impl TableNote {
             .chain(measures)
         {
             if catalog.tables[at].column(name).is_none() {
-                strays.push(format!("{table}.{name}"));
+                unknown_names.push(format!("{table}.{name}"));
             }
         }
         for join in &self.joins {
             if join.foreign_key(catalog, finder).is_none() {
-                strays.push(format!("{}.{}", join.target.pattern.0, join.target_column));
+                unknown_names.push(format!("{}.{}", join.target.pattern.0, join.target_column));
             }
         }
-        strays
+        unknown_names
     }
 }
 

@@ -29,7 +29,7 @@ use super::task::Task;
 use super::values::NamedValue;
 use super::{Agent, DraftEvent, Purpose};
 use crate::model::{Fit, Grammar, ModelError, ModelRequest, PromptMessage, StopReason};
-use crate::telemetry::{Trace, data};
+use crate::system::telemetry::{Trace, data};
 
 const MAX_TABLES: usize = 5;
 /// A string that nobody has seen may be up to this many words of the question.

@@ -40,7 +40,7 @@ impl Translator<'_> {
         if self.weighs_rows_unevenly(&clauses, &tree) {
             return None;
         }
-        self.keep_namesakes_apart(&mut clauses, &tree);
+        self.keep_same_names_apart(&mut clauses, &tree);
         let written = |pieces: &[String]| self.expression(pieces, &clauses, base, &tree);
 
         let mut sql = "SELECT".to_owned();
@@ -97,7 +97,7 @@ impl Translator<'_> {
     }
 
     /// Two customers may have one name, so a joined table's name is grouped along with its key.
-    fn keep_namesakes_apart(&self, clauses: &mut Clauses, tree: &JoinTree<'_>) {
+    fn keep_same_names_apart(&self, clauses: &mut Clauses, tree: &JoinTree<'_>) {
         for table in self.tables.iter().filter(|table| tree.repeats(table.place)) {
             let name = table
                 .texts()

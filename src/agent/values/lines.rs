@@ -11,7 +11,7 @@ use crate::agent::table_line::LABEL_CHARS;
 use crate::render::shorten;
 use crate::sql::dialect::Dialect;
 use crate::sql::profile::ValueRange;
-use crate::telemetry::data;
+use crate::system::telemetry::data;
 
 /// How many characters of a prompt the tables' lines may take.
 pub const VALUES_CHARS: usize = 7000;

@@ -4,11 +4,11 @@ use std::collections::HashSet;
 
 use super::KnownValues;
 use super::resemblance::{ALL_WORDS, Phrase, fold};
-use crate::guard::Comparison;
+use crate::job::steps::{Lookup, NearMiss, PastStep, UnseenValue};
 use crate::render::line;
 use crate::sql::catalog::ColumnName;
+use crate::sql::guard::Comparison;
 use crate::sql::profile::Profile;
-use crate::turn::steps::{Lookup, NearMiss, PastStep, UnseenValue};
 
 /// How many stored values the model is offered in place of one string.
 const NEAREST: usize = 6;
@@ -114,7 +114,7 @@ impl LiteralCheck {
             self.cautions.push(line(&caution, 300));
         }
         // A string that is known to be absent, with nothing like it, rightly finds no rows.
-        let is_settled = nearest.is_empty() && (evidence.is_whole || evidence.was_searched);
+        let is_known_absent = nearest.is_empty() && (evidence.is_whole || evidence.was_searched);
         // A model that has seen the whole list and names something else may well mean to.
         if !nearest.is_empty() || (is_absent && !evidence.was_shown_whole) {
             self.near_misses.push(NearMiss {
@@ -123,7 +123,7 @@ impl LiteralCheck {
                 nearest,
             });
         }
-        if !is_seen && !is_settled {
+        if !is_seen && !is_known_absent {
             self.unseen.push(UnseenValue {
                 column: column.clone(),
                 text: text.clone(),
@@ -169,8 +169,8 @@ fn lookalikes(text: &str, values: &[&String]) -> Vec<String> {
     let mut scored = Vec::new();
     for &value in values.iter().filter(|value| signs(value) == signs(text)) {
         let own = fold(value);
-        let likeness = strsim::normalized_damerau_levenshtein(&folded, &own) as f32;
-        let is_slip = likeness >= 0.75 && digits(&folded) == digits(&own);
+        let similar_saved = strsim::normalized_damerau_levenshtein(&folded, &own) as f32;
+        let is_slip = similar_saved >= 0.75 && digits(&folded) == digits(&own);
         let holds_text = format!(" {own} ").contains(&format!(" {folded} "));
         let initials: String = folded
             .split(' ')
@@ -178,7 +178,7 @@ fn lookalikes(text: &str, values: &[&String]) -> Vec<String> {
             .collect();
         let is_short_for_it = own.replace(' ', "") == initials;
         if is_slip || holds_text || is_short_for_it || phrase.resemblance(&own) >= ALL_WORDS {
-            scored.push((likeness, value));
+            scored.push((similar_saved, value));
         }
     }
     scored.sort_by(|one, other| other.0.total_cmp(&one.0));

@@ -4,8 +4,8 @@ use jiff::ToSpan;
 use jiff::civil::Date;
 
 use super::KnownValues;
-use crate::guard::{DateBound, DateLimit};
 use crate::render::Notation;
+use crate::sql::guard::{DateBound, DateLimit};
 use crate::sql::moment::Moment;
 
 /// Rows keep coming after a range has been read, and it may be in another time zone.

@@ -8,9 +8,9 @@ use bigdecimal::{BigDecimal, RoundingMode, Signed, Zero};
 use super::Flaw;
 use super::sheet::Sheet;
 use super::sums::FigureWriter;
+use crate::job::report::Breakdown;
 use crate::render::{Notation, count, decimal, line};
 use crate::sql::rows::Rows;
-use crate::turn::report::Breakdown;
 
 /// How many segments are named. Any others make one more part.
 const NAMED_PARTS: usize = 5;

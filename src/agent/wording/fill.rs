@@ -15,7 +15,7 @@ use super::sums::FigureWriter;
 use crate::agent::numerals::{Numeral, numerals};
 use crate::render::{ColumnRole, Notation, decimal, line};
 use crate::sql::moment::{Moment, TimeUnit};
-use crate::telemetry::data;
+use crate::system::telemetry::data;
 
 /// All that a wording is filled from, and checked against.
 pub struct Filler<'a> {

@@ -17,13 +17,13 @@ pub(super) use self::sheet::Sheet;
 pub(super) use self::template::SeenWords;
 use super::reply::without_thinking;
 use super::{Agent, Purpose};
+use crate::job::presentation::ChartAdvice;
+use crate::job::{Draft, Origin};
 use crate::model::{ModelRequest, PromptMessage, StopReason};
 use crate::render::{Notation, unbroken};
-use crate::runtime::offload_if_large;
 use crate::sql::rows::Rows;
-use crate::telemetry::{Trace, data};
-use crate::turn::presentation::ChartAdvice;
-use crate::turn::{Draft, Origin};
+use crate::system::runtime::offload_if_large;
+use crate::system::telemetry::{Trace, data};
 
 const INSTRUCTIONS: &str = include_str!("instructions.txt").trim_ascii_end();
 /// How the model is to refer to figures. Instructions say `{references}` where this belongs.

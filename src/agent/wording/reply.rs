@@ -6,8 +6,8 @@ use serde_json::Value;
 
 use super::Wording;
 use super::reference::column_at;
+use crate::job::presentation::{ChartAdvice, ChartChoice, ChartKind};
 use crate::render::shorten;
-use crate::turn::presentation::{ChartAdvice, ChartChoice, ChartKind};
 
 /// A longer reply is no answer of three sentences, and is dropped.
 const MAX_BYTES: usize = 10_000;

@@ -9,13 +9,13 @@ use serde_json::json;
 
 use super::Flaw;
 use super::reference::{CellPlace, letters_of};
-use crate::guard::Facts;
 use crate::render::{ColumnReading, ColumnRole, count, decimal, read_columns, shorten};
 use crate::sql::catalog::in_words;
+use crate::sql::guard::Facts;
 use crate::sql::moment::MONTH_NAMES;
-use crate::sql::outline::{Derivation, Unit};
+use crate::sql::result_shape::{Derivation, Unit};
 use crate::sql::rows::{Kind, Rows};
-use crate::telemetry::data;
+use crate::system::telemetry::data;
 
 /// How much of a result the model sees. The last rows show where a series ends.
 const FIRST_ROWS: usize = 40;
@@ -65,15 +65,18 @@ impl Sheet {
         let row_count = rows.rows.len();
         let mut limits = facts.limit.iter().chain(&facts.inner_limits);
         let fills_a_limit = rows.cut.is_some() || limits.any(|&limit| limit == row_count as u64);
-        let why_no_sums = if fills_a_limit || !facts.outline.has_all_rows {
+        let why_no_sums = if fills_a_limit || !facts.result_shape.has_all_rows {
             Some("the query may have left rows out")
-        } else if facts.outline.has_subtotals || facts.outline.may_hold_totals {
+        } else if facts.result_shape.has_subtotals || facts.result_shape.may_hold_totals {
             Some("some rows may be totals of others")
         } else {
             None
         };
         let mut columns = Vec::new();
-        for (at, reading) in read_columns(rows, &facts.outline).into_iter().enumerate() {
+        for (at, reading) in read_columns(rows, &facts.result_shape)
+            .into_iter()
+            .enumerate()
+        {
             columns.push(SheetColumn::new(rows, at, reading));
         }
         if let [first, _, ..] = &columns[..]

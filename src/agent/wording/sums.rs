@@ -7,7 +7,7 @@ use super::reference::{CellPlace, Reference, letters_of};
 use super::sheet::{Sheet, SheetColumn, SheetRow};
 use crate::render::{ColumnRole, Notation, decimal, rounded};
 use crate::sql::moment::TimeUnit;
-use crate::sql::outline::{Derivation, Unit};
+use crate::sql::result_shape::{Derivation, Unit};
 
 /// Writes one sheet's figures in one notation.
 pub struct FigureWriter<'a> {

@@ -10,12 +10,12 @@ use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
 use serde::Deserialize;
 
-use crate::audit::{AuditAction, Entry};
 use crate::ids::{Platform, ThreadId, TurnId};
+use crate::job::Outcome;
+use crate::job::audit::{AuditAction, Entry};
+use crate::job::people::Person;
 use crate::store::{AuditClue, Store};
-use crate::telemetry::Spending;
-use crate::turn::Outcome;
-use crate::turn::people::Person;
+use crate::system::telemetry::Spending;
 
 /// Where a turn can stand before it ends.
 const OPEN_STATES: [&str; 5] = ["drafting", "awaiting", "running", "previewing", "answering"];

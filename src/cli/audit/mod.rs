@@ -14,8 +14,8 @@ use serde_json::json;
 
 use self::history::{Filter, Summary};
 use super::store::open_existing;
-use crate::audit::{Chains, Entry};
 use crate::config::Config;
+use crate::job::audit::{Chains, Entry};
 use crate::render;
 use crate::render::{TextTable, csv, line, time, visible};
 use crate::sql::rows::{Heading, Kind, Rows};

@@ -6,9 +6,9 @@ use std::path::Path;
 use anyhow::{Context, Result, bail, ensure};
 use serde::Deserialize;
 
-use crate::audit::{Chains, Entry, Head};
 use crate::config::read_text;
 use crate::ids::ThreadId;
+use crate::job::audit::{Chains, Entry, Head};
 use crate::render::{count, time};
 use crate::store::Store;
 

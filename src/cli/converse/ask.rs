@@ -10,17 +10,19 @@ use serde_json::json;
 
 use super::{ChatArgs, INTERRUPTED, close, finish, model_line, open};
 use crate::agent::Agent;
+use crate::app::intake::needs_model;
 use crate::cli::exit_code;
 use crate::config::{Config, Provider};
-use crate::intake::needs_model;
+use crate::frontend::terminal::{
+    Conversation, Finished, Input, Reviewer, Screen, ShownResult, Voice,
+};
 use crate::model;
 use crate::render;
 use crate::render::object::{ObjectStatus, QueryObject, ResultObject, TurnObject};
 use crate::sql::dialect::Dialect;
 use crate::sql::rows::Rows;
-use crate::terminal::{Conversation, Finished, Input, Reviewer, Screen, ShownResult, Voice};
 
-use crate::turn::{DraftGoal, Turn};
+use crate::job::{DraftGoal, Turn};
 
 /// The arguments of `ask`.
 #[derive(Args)]

@@ -8,13 +8,13 @@ use regex::regex;
 
 use super::{ChatArgs, INTERRUPTED, close, finish, model_line, open};
 use crate::agent::Agent;
-use crate::bot::Bot;
+use crate::app::bot::Bot;
 use crate::cli::describe;
 use crate::config::{Config, DatabaseUrl};
+use crate::frontend::terminal::{Conversation, Finished, Input, Reviewer, Screen, Voice};
 use crate::ids::TurnId;
+use crate::job::{Action, Ending, Turn};
 use crate::render::{self, Block, Message};
-use crate::terminal::{Conversation, Finished, Input, Reviewer, Screen, Voice};
-use crate::turn::{Action, Ending, Turn};
 
 /// The words that stand for the buttons under an answer.
 const ANSWER_COMMANDS: [(&str, Action); 4] = [

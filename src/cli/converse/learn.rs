@@ -9,8 +9,8 @@ use clap::Args;
 use super::{close, finish, open};
 use crate::cli::{DatabaseArgs, exit_code};
 use crate::config::Config;
-use crate::terminal::{Conversation, Input, Reviewer, Screen, Voice};
-use crate::turn::{DraftGoal, Outcome};
+use crate::frontend::terminal::{Conversation, Input, Reviewer, Screen, Voice};
+use crate::job::{DraftGoal, Outcome};
 
 /// The arguments of `learn`.
 #[derive(Args)]

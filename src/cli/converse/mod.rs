@@ -18,15 +18,15 @@ pub use self::chat::chat;
 pub use self::learn::{LearnArgs, learn};
 use super::{DatabaseArgs, private_file};
 use crate::agent::Agent;
-use crate::bot::Bot;
+use crate::app::bot::Bot;
 use crate::config::Config;
 use crate::ids::TurnId;
 use crate::render::chart::{self, ChartInput, ChartRequest};
 use crate::render::csv;
 
+use crate::frontend::terminal::{Conversation, Finished, Reviewer, ShownResult, Voice, picture};
+use crate::job::Turn;
 use crate::store::Store;
-use crate::terminal::{Conversation, Finished, Reviewer, ShownResult, Voice, picture};
-use crate::turn::Turn;
 
 /// What a shell reports for a program that Ctrl-C ended.
 const INTERRUPTED: u8 = 130;

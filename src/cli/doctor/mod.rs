@@ -11,20 +11,21 @@ use anyhow::{Result, anyhow, ensure};
 
 use super::{describe, exit_code};
 use crate::agent::{Agent, DataSource};
-use crate::audience::Reader;
-use crate::chat::Chat;
-use crate::chat::finding::Finding;
+use crate::app::bot;
+use crate::app::chat::Chat;
+use crate::app::chat::finding::Finding;
 use crate::config::Config;
-use crate::discord::Discord;
+use crate::frontend::discord::Discord;
+use crate::frontend::mcp::{self, McpClient};
+use crate::frontend::slack::Slack;
 use crate::ids::Platform;
-use crate::mcp::{self, McpClient};
+use crate::job::audience::Reader;
+use crate::model;
 use crate::render::{count, line};
-use crate::slack::Slack;
 use crate::store::Store;
-use crate::telemetry::Telemetry;
+use crate::system::telemetry::Telemetry;
 use crate::warehouse::profile::AllowedColumns;
 use crate::warehouse::{Database, Schema};
-use crate::{bot, model};
 
 /// Prints each finding as it comes, and counts the failures.
 #[derive(Default)]
@@ -150,28 +151,28 @@ impl DoctorReport {
         store: Option<&Store>,
     ) {
         let knowledge = source.knowledge.current().await;
-        let strays = knowledge.strays(&schema.visible);
-        if !strays.is_empty() {
-            let strays = strays.join(", ");
+        let unknown_names = knowledge.unknown_names(&schema.visible);
+        if !unknown_names.is_empty() {
+            let unknown_names = unknown_names.join(", ");
             let advice = "which the bot cannot see; correct or remove them";
             warn(
                 part,
-                &format!("the knowledge file names {strays}, {advice}"),
+                &format!("the knowledge file names {unknown_names}, {advice}"),
             );
         }
         let mut saved = knowledge.queries.clone();
-        let mut standings = Vec::new();
+        let mut facts = Vec::new();
         if let Some(store) = store {
             let name = &source.database.name;
             if let Ok(all) = store.saved_queries(name).await {
                 saved.extend(all.list_for(&Reader::anyone()));
             }
-            if let Ok(all) = store.standings(name).await {
-                standings = all.list_for(&Reader::anyone());
+            if let Ok(all) = store.facts(name).await {
+                facts = all.list_for(&Reader::anyone());
             }
         }
 
-        if source.shares_values() && AllowedColumns::new(&source.database, &standings).is_empty() {
+        if source.shares_values() && AllowedColumns::new(&source.database, &facts).is_empty() {
             let command = ["countersign", "learn", "--database", &source.database.name];
             let command = shlex::try_join(command).unwrap_or_default();
             let advice = format!(
@@ -191,9 +192,7 @@ impl DoctorReport {
             let entry = format!("{term} {meaning}");
             warn_if_hidden(format!("the glossary's \"{term}\""), &entry);
         }
-        let taught = standings
-            .iter()
-            .filter_map(|standing| standing.lesson.fact());
+        let taught = facts.iter().filter_map(|approved| approved.entry.fact());
         for fact in knowledge.facts.iter().map(String::as_str).chain(taught) {
             warn_if_hidden(format!("the fact \"{}\"", line(fact, 100)), fact);
         }

@@ -1,6 +1,9 @@
 //! `eval`: its arguments and its wiring.
 
+pub mod compare;
+mod recording;
 mod report;
+mod score;
 
 use std::collections::BTreeSet;
 use std::io::Write;
@@ -15,14 +18,14 @@ use futures_util::{StreamExt, TryStreamExt};
 use indicatif::ProgressBar;
 use serde_json::json;
 
+use self::compare::ColumnMatch;
+use self::recording::{Recorder, Replay};
 use self::report::EvalReport;
+use self::score::{Case, Score};
 use super::DatabaseArgs;
 use crate::agent::Agent;
-use crate::bot::Bot;
+use crate::app::bot::Bot;
 use crate::config::{Config, DatabaseConfig, DatabaseUrl};
-use crate::eval::compare::ColumnMatch;
-use crate::eval::recording::{Recorder, Replay};
-use crate::eval::{self, Case, Score};
 use crate::model::{self, Model};
 use crate::render;
 use crate::store::Store;
@@ -63,7 +66,7 @@ pub struct EvalArgs {
 
 /// Asks every question, and prints the score and the misses.
 pub async fn run(mut config: Config, args: EvalArgs) -> Result<ExitCode> {
-    let cases = eval::read_cases(&args.file)?;
+    let cases = score::read_cases(&args.file)?;
     let databases = databases(&mut config, &args, &cases)?;
     for database in config.databases.values_mut() {
         (database.max_rows, database.max_bytes, database.writes) = (1_000_000_000, MAX_BYTES, None);
@@ -75,12 +78,12 @@ pub async fn run(mut config: Config, args: EvalArgs) -> Result<ExitCode> {
     let names: BTreeSet<&String> = databases.iter().collect();
     if let Some(teams_store) = &memory {
         for name in &names {
-            teams_store.lend_lessons(name, &store).await?;
+            teams_store.lend_facts(name, &store).await?;
         }
     }
     let mut bot = Bot::open(&config, store, memory.as_ref(), names.iter().copied()).await?;
     for rules in bot.rules.values_mut() {
-        *rules = crate::turn::review::Rules {
+        *rules = crate::job::review::Rules {
             expires_ms: 3_600_000,
             ..Default::default()
         };
@@ -94,11 +97,11 @@ pub async fn run(mut config: Config, args: EvalArgs) -> Result<ExitCode> {
     };
     let model = agent.model().name().to_owned();
     (bot.agent, bot.words_answers) = (Some(agent), false);
-    eval::withhold_gold(&mut bot, &cases);
+    score::withhold_gold(&mut bot, &cases);
 
     let bot = Arc::new(bot);
     for name in names.into_iter().filter(|_| args.learn) {
-        eval::learn(&bot, name).await?;
+        score::learn(&bot, name).await?;
     }
     let columns = if args.allow_extra_columns {
         ColumnMatch::GoldAmongOthers
@@ -109,7 +112,7 @@ pub async fn run(mut config: Config, args: EvalArgs) -> Result<ExitCode> {
     let scoring = cases
         .iter()
         .zip(&databases)
-        .map(|(case, database)| eval::score(&bot, database, case, columns));
+        .map(|(case, database)| score::score(&bot, database, case, columns));
     let scores: Vec<Score> = futures_util::stream::iter(scoring)
         .buffered(concurrency)
         .inspect(|_| bar.inc(1))

@@ -4,9 +4,9 @@ use std::io::{self, Write};
 
 use serde::Serialize;
 
-use crate::eval::Score;
+use super::score::Score;
 use crate::render::{count, line};
-use crate::telemetry::Metrics;
+use crate::system::telemetry::Metrics;
 
 /// The report, with the fields that `--json` gives.
 #[derive(Serialize)]

@@ -12,12 +12,12 @@ use crate::agent::Agent;
 use crate::cli::doctor::exposure::hidden_credentials;
 use crate::cli::{describe, doctor};
 use crate::config::DatabaseUrl;
+use crate::frontend::terminal::Input;
 use crate::model;
 use crate::render::{count, line};
-use crate::runtime::offload;
 use crate::sql::catalog::{Catalog, ColumnName};
 use crate::sql::sensitive::{identifies_a_person, looks_secret};
-use crate::terminal::Input;
+use crate::system::runtime::offload;
 use crate::warehouse::Database;
 
 /// How many of the columns that could be hidden are named.

@@ -1,6 +1,6 @@
 //! What a person must do on each platform's own pages.
 
-use crate::{discord, slack};
+use crate::frontend::{discord, slack};
 
 /// What follows, whichever platform it is.
 pub const LAST: &str = "\

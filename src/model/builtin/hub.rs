@@ -15,7 +15,7 @@ use serde::Deserialize;
 use url::Url;
 
 use crate::config::{Env, Secret};
-use crate::net::http;
+use crate::system::http;
 
 /// The model that is used when none is named.
 pub const DEFAULT: &str = "Qwen/Qwen2.5-Coder-1.5B-Instruct";

@@ -20,7 +20,7 @@ use self::generator::Generator;
 use self::hub::{DEFAULT, FALLBACK, Hub, HubError, user_cache};
 use super::{Model, ModelError, ModelRequest, Reply};
 use crate::config::Config;
-use crate::runtime::offload;
+use crate::system::runtime::offload;
 
 /// A small model that runs in this process.
 pub struct Builtin {

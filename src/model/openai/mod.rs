@@ -15,7 +15,7 @@ use self::style::{ReplyFormat, RequestStyle};
 use super::endpoint::{Endpoint, Vendor};
 use super::{Model, ModelError, ModelRequest, Reply};
 use crate::config::{Config, ModelConfig};
-use crate::net::http;
+use crate::system::http;
 
 const DEFAULT_MODEL: &str = "gpt-6.2-sol";
 const LISTING_TIMEOUT: Duration = Duration::from_secs(10);

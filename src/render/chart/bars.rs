@@ -3,7 +3,7 @@
 use super::axis::Axis;
 use super::canvas::{Canvas, FAINT, INK, MARGIN, PlotArea, SMALL, TEXT, WIDTH};
 use super::plan::{Chart, Panel};
-use crate::turn::presentation::ChartKind;
+use crate::job::presentation::ChartKind;
 
 impl Canvas<'_> {
     /// One band for each label, with its series side by side or end to end.

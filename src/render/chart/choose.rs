@@ -3,13 +3,13 @@
 use regex::regex;
 
 use super::Unfit;
+use crate::job::presentation::{ChartChoice, ChartKind};
 use crate::render::readable::distinct;
 use crate::render::role::{ColumnReading, ColumnRole};
 use crate::sql::catalog::in_words;
 use crate::sql::moment::TimeUnit;
-use crate::sql::outline::Derivation;
+use crate::sql::result_shape::Derivation;
 use crate::sql::rows::{Kind, Rows};
-use crate::turn::presentation::{ChartChoice, ChartKind};
 
 use super::MAX_SERIES;
 use super::labels::{MarkLabels, is_year_and_month};

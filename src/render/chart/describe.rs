@@ -1,8 +1,8 @@
 //! A chart's alternative text, for those who cannot see it.
 
 use super::plan::{Chart, Panel, Series};
+use crate::job::presentation::ChartKind;
 use crate::render::{Notation, count, line};
-use crate::turn::presentation::ChartKind;
 
 /// Slack takes 1,000 characters, and Discord 1,024. Each is counted here as it is in UTF-16.
 const MAX_UNITS: usize = 1000;

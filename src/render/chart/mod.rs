@@ -22,9 +22,9 @@ use self::plan::{Chart, MAX_POINTS, Planner, without_totals};
 pub use self::request::ChartRequest;
 use super::role::{ColumnReading, read_columns};
 use super::{Notation, count, line};
+use crate::job::post::Answer;
+use crate::job::presentation::{ChartAdvice, ChartChoice, ChartKind, Presentation};
 use crate::sql::rows::Rows;
-use crate::turn::post::Answer;
-use crate::turn::presentation::{ChartAdvice, ChartChoice, ChartKind, Presentation};
 
 /// Pixels per SVG unit, for sharp text on a phone.
 const SCALE: f32 = 1.5;
@@ -102,8 +102,8 @@ pub fn draw(input: &ChartInput<'_>, fonts: &Fonts) -> Result<Drawing, Unfit> {
     } else if all.rows.len() > MAX_POINTS * MAX_SERIES {
         return Err(Unfit::Crowded);
     }
-    let mut rows = without_totals(all, &presentation.outline)?;
-    let readings = read_columns(&rows, &presentation.outline);
+    let mut rows = without_totals(all, &presentation.result_shape)?;
+    let readings = read_columns(&rows, &presentation.result_shape);
     let mut choice = choice_for(input, &rows, &readings)?;
     // Where the fonts lack the asker's script, the data's own words may still do.
     for locale in [presentation.locale.as_str(), "en"] {
@@ -112,7 +112,7 @@ pub fn draw(input: &ChartInput<'_>, fonts: &Fonts) -> Result<Drawing, Unfit> {
             rows: &rows,
             readings: &readings,
             notation,
-            has_all_rows: presentation.outline.has_all_rows && !input.is_partial,
+            has_all_rows: presentation.result_shape.has_all_rows && !input.is_partial,
         };
         let mut chart = planner.plan(&choice)?;
         if input.is_partial {

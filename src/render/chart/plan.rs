@@ -6,11 +6,11 @@ use regex::regex;
 
 use super::labels::MarkLabels;
 use super::{MAX_SERIES, Unfit};
+use crate::job::presentation::{ChartChoice, ChartKind};
 use crate::render::role::{ColumnReading, ColumnRole};
 use crate::render::{Notation, line};
-use crate::sql::outline::{Derivation, Outline, OutputColumn, Unit};
+use crate::sql::result_shape::{Derivation, OutputColumn, ResultShape, Unit};
 use crate::sql::rows::Rows;
-use crate::turn::presentation::{ChartChoice, ChartKind};
 
 const MAX_BARS: usize = 40;
 /// The most points of a line or a scatter.
@@ -56,12 +56,12 @@ pub struct Planner<'a> {
 }
 
 /// The rows without those that total others. Fails where those cannot be told apart.
-pub fn without_totals(rows: &Rows, outline: &Outline) -> Result<Rows, Unfit> {
+pub fn without_totals(rows: &Rows, result_shape: &ResultShape) -> Result<Rows, Unfit> {
     let mut rows = rows.clone();
-    if outline.has_subtotals {
-        let derivations = || outline.columns.iter().map(|column| column.derivation);
+    if result_shape.has_subtotals {
+        let derivations = || result_shape.columns.iter().map(|column| column.derivation);
         // A key that is passed through a function no longer shows which rows are totals.
-        if outline.columns.is_empty() || derivations().any(|own| own == Derivation::Plain) {
+        if result_shape.columns.is_empty() || derivations().any(|own| own == Derivation::Plain) {
             return Err(Unfit::Totals);
         }
         let is_a_total = |row: &[Option<String>]| {
@@ -99,7 +99,7 @@ pub fn without_totals(rows: &Rows, outline: &Outline) -> Result<Rows, Unfit> {
                 .any(|own| (own - half).abs() < half.abs() * 1e-6)
     };
     let mut values = rows.rows.iter().flatten().flatten();
-    if outline.may_hold_totals
+    if result_shape.may_hold_totals
         && ((0..rows.columns.len()).any(has_one) || values.any(is_called_total))
     {
         return Err(Unfit::Totals);

@@ -2,7 +2,7 @@
 
 use regex::regex;
 
-use crate::turn::presentation::ChartKind;
+use crate::job::presentation::ChartKind;
 
 /// What is asked for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

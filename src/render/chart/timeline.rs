@@ -4,7 +4,7 @@ use super::axis::Axis;
 use super::bars::ends_of_bars;
 use super::canvas::Canvas;
 use super::plan::{Chart, Panel};
-use crate::turn::presentation::ChartKind;
+use crate::job::presentation::ChartKind;
 
 /// Above this many, a line's points are marked only where they stand alone.
 const MARKED_POINTS: usize = 60;

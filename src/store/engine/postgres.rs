@@ -12,7 +12,7 @@ use sqlx::{
 use super::returned::{Returned, StoredValue};
 use super::statement::{Parameter, Statement};
 use super::work::{Urgency, Writes};
-use crate::runtime::{RuntimeThread, run_on};
+use crate::system::runtime::{RuntimeThread, run_on};
 
 /// A replica that freezes inside a transaction must not hold a thread for ever.
 pub const SETTINGS: &str = "SET idle_in_transaction_session_timeout = '5s';

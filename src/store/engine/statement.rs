@@ -5,8 +5,8 @@
 
 use std::sync::Arc;
 
-use crate::audience::Audience;
 use crate::ids::{MessageId, PersonId, ThreadId, TurnId};
+use crate::job::audience::Audience;
 
 /// One statement, ready to run.
 pub struct Statement {

@@ -10,7 +10,7 @@ use tokio::sync::OnceCell;
 use url::Url;
 
 use crate::config::{DatabaseConfig, Env, Secret};
-use crate::net::http;
+use crate::system::http;
 use crate::warehouse::collect::MAX_ROW_BYTES;
 use crate::warehouse::{Result, WarehouseError};
 

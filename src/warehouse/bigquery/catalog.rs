@@ -8,8 +8,8 @@ use serde_json::{Value, json};
 use super::shards::{self, Group};
 use super::{BigQuery, items};
 use crate::ids::digest;
-use crate::net::http::string;
 use crate::sql::catalog::{Catalog, Column, ForeignKey, Shard, Table, TableKind, TableName};
+use crate::system::http::string;
 use crate::warehouse::Result;
 
 /// A listing does not show a changed column; [`has_changed`] does.

@@ -18,10 +18,10 @@ use self::api::BigQueryApi;
 use super::collect::Collector;
 use super::{ReadJob, Result, Settings, Warehouse, WarehouseError};
 use crate::config::{DatabaseConfig, Env};
-use crate::net::http::string;
 use crate::render::bytes;
 use crate::sql::catalog::{Catalog, Table};
 use crate::sql::rows::{Estimate, Rows};
+use crate::system::http::string;
 
 /// One project on BigQuery.
 pub struct BigQuery {

@@ -6,7 +6,7 @@ use jiff::civil::Date;
 use regex::regex;
 use serde_json::Value;
 
-use crate::net::http::string;
+use crate::system::http::string;
 
 /// Listed tables that are read with one call.
 pub struct Group {

@@ -5,8 +5,8 @@ use jiff::tz::TimeZone;
 use serde_json::Value;
 
 use super::items;
-use crate::net::http::string;
 use crate::sql::rows::{Heading, Kind};
+use crate::system::http::string;
 use crate::warehouse::introspect::TextRow;
 
 /// The column that a field of a result's schema describes.

@@ -12,9 +12,9 @@ use super::scratch::ScratchFolder;
 use super::stamp;
 use crate::datafile::{self, FileFormat, FileOptions, FileTable};
 use crate::render::{self, line};
-use crate::runtime::offload;
 use crate::sql::catalog::{Pattern, TableName};
 use crate::sql::dialect::Dialect;
+use crate::system::runtime::offload;
 use crate::warehouse::{Result, WarehouseError};
 
 const MAX_FILES: usize = 500;

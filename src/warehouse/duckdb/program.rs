@@ -16,10 +16,10 @@ use tokio::sync::OnceCell;
 
 use super::child::ChildGroup;
 use crate::config::Env;
-use crate::net::http::string;
 use crate::render::shorten;
 use crate::sql::dialect::Dialect;
 use crate::sql::rows::{Heading, Kind};
+use crate::system::http::string;
 use crate::warehouse::collect::MAX_ROW_BYTES;
 use crate::warehouse::introspect::TextRow;
 use crate::warehouse::stream::RowStream;

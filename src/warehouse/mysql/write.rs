@@ -5,7 +5,7 @@ use sqlx::AssertSqlSafe;
 
 use super::{Mysql, MysqlSession, SQL, failure};
 use crate::config::Server;
-use crate::guard::{Verb, Write};
+use crate::sql::guard::{Verb, Write};
 use crate::warehouse::introspect::text;
 use crate::warehouse::{Result, Settings, WarehouseError, Writer, reaches_further, within_cap};
 

@@ -127,19 +127,19 @@ pub async fn read(session: &mut PostgresSession) -> Result<Catalog> {
     };
     let name = Some(firsts(&fetch("SELECT current_database()").await?));
     let time_zone = time_zone(&fetch(zone).await?);
-    let surroundings = surroundings(session).await?;
+    let database_settings = database_settings(session).await?;
     Ok(Catalog {
         name,
         time_zone,
         tables: listing.into_tables(SQL),
         search_path: session.schemas.clone(),
         quoting: session.quoting,
-        ..surroundings
+        ..database_settings
     })
 }
 
 /// All but the tables that a query's text can reach through the search path.
-async fn surroundings(session: &mut PostgresSession) -> Result<Catalog> {
+async fn database_settings(session: &mut PostgresSession) -> Result<Catalog> {
     let functions = "pg_proc p JOIN pg_namespace n ON n.oid = pronamespace";
     let on_path = "nspname = ANY (current_schemas(true))";
     // An extension's overloads, such as citext's `max`, are as trusted as the built-ins.

@@ -4,7 +4,7 @@ use async_trait::async_trait;
 use sqlx::{AssertSqlSafe, PgConnection};
 
 use super::{Postgres, SQL, failure, prepare, rows};
-use crate::guard::{Verb, Write};
+use crate::sql::guard::{Verb, Write};
 use crate::warehouse::introspect::text;
 use crate::warehouse::{Result, WarehouseError, Writer, reaches_further, within_cap};
 

@@ -4,7 +4,7 @@ use super::plan::is_text_array;
 use super::{ByteBudget, Permit, ProfileQuery, Subject, select_at_most, trim};
 use crate::sql::catalog::ColumnName;
 use crate::sql::dialect::Dialect;
-use crate::sql::profile::{Leave, Profile};
+use crate::sql::profile::{Permission, Profile};
 use crate::sql::rows::{Kind, Rows};
 use crate::sql::sensitive::looks_private;
 use crate::warehouse::{Database, Result};
@@ -18,7 +18,7 @@ const WORD_CHARS: usize = 100;
 pub struct ValueLookup {
     query: ProfileQuery,
     columns: Vec<ColumnName>,
-    leaves: Vec<Leave>,
+    leaves: Vec<Permission>,
 }
 
 impl ValueLookup {
@@ -28,7 +28,7 @@ impl ValueLookup {
         Self {
             query: ProfileQuery(lookup_sql(&subjects, words)),
             columns: subjects.iter().map(Subject::name).collect(),
-            leaves: permits.iter().map(Permit::leave).collect(),
+            leaves: permits.iter().map(Permit::permission).collect(),
         }
     }
 
@@ -45,8 +45,8 @@ impl ValueLookup {
         let budget = ByteBudget::new(database.profile_bytes_cap());
         let rows = database.profile(&self.query, &budget).await?;
         let mut found = found_in(&rows, &self.columns);
-        for (profile, &leave) in found.iter_mut().zip(&self.leaves) {
-            trim(profile, leave);
+        for (profile, &permission) in found.iter_mut().zip(&self.leaves) {
+            trim(profile, permission);
         }
         Ok(found)
     }
@@ -85,7 +85,7 @@ pub fn found_in(rows: &Rows, columns: &[ColumnName]) -> Vec<Profile> {
         profile.are_numbers = matches!(&rows.columns[..], [only] if only.kind == Kind::Number);
         let is_short = rows.cut.is_none() && profile.values.len() < LISTED_VALUES;
         profile.is_whole = is_short && !looks_private(column);
-        trim(&mut profile, Leave::AllValues);
+        trim(&mut profile, Permission::AllValues);
         found.push(profile);
     }
     found

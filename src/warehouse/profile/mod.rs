@@ -12,12 +12,12 @@ pub use self::lookup::{ValueLookup, found_in, lookup_sql};
 pub use self::plan::{ByteBudget, ProfilePlan, is_worth_profiling};
 use super::Database;
 use crate::config::DatabaseUrl;
+use crate::job::knowledge::{ApprovedFact, KnowledgeEntry};
 use crate::render::shorten;
 use crate::sql::catalog::{Catalog, Column, ColumnName, Pattern, Table};
 use crate::sql::dialect::Dialect;
-use crate::sql::profile::{Leave, Profile, ValueRange};
+use crate::sql::profile::{Permission, Profile, ValueRange};
 use crate::sql::sensitive::value_looks_private;
-use crate::turn::lesson::{Lesson, Standing};
 
 /// A longer value is cut, and marked as that.
 const VALUE_CHARS: usize = 100;
@@ -26,7 +26,7 @@ const VALUE_CHARS: usize = 100;
 #[derive(Default)]
 pub struct AllowedColumns {
     listed: Vec<Pattern>,
-    approved: HashMap<ColumnName, Leave>,
+    approved: HashMap<ColumnName, Permission>,
     /// The sample holds nothing real, so its values need no approval.
     is_sample: bool,
 }
@@ -44,7 +44,7 @@ pub struct Subject<'a> {
 #[derive(Clone, Copy)]
 pub struct Permit<'a> {
     subject: Subject<'a>,
-    leave: Leave,
+    permission: Permission,
 }
 
 /// SQL that was built here, from permits.
@@ -53,10 +53,10 @@ pub(super) struct ProfileQuery(String);
 
 impl AllowedColumns {
     /// Those of `profile_columns`, and those that stand approved for where the database now is.
-    pub fn new(database: &Database, standings: &[Standing]) -> Self {
+    pub fn new(database: &Database, facts: &[ApprovedFact]) -> Self {
         let mut approved = HashMap::new();
-        for standing in standings {
-            let Lesson::Columns(allowed) = &standing.lesson else {
+        for fact in facts {
+            let KnowledgeEntry::Columns(allowed) = &fact.entry else {
                 continue;
             };
             for column in allowed
@@ -64,9 +64,9 @@ impl AllowedColumns {
                 .iter()
                 .filter(|_| allowed.target == database.target())
             {
-                let leave = approved.entry(column.clone()).or_insert(allowed.leave);
-                if allowed.leave == Leave::AllValues {
-                    *leave = Leave::AllValues;
+                let permission = approved.entry(column.clone()).or_insert(allowed.permission);
+                if allowed.permission == Permission::AllValues {
+                    *permission = Permission::AllValues;
                 }
             }
         }
@@ -89,20 +89,24 @@ impl AllowedColumns {
             return None;
         }
         let mut patterns = self.listed.iter();
-        let leave = if patterns.any(|pattern| pattern.matches_column(&table.name, &column.name)) {
-            Leave::AllValues
-        } else {
-            let approved = self.approved.get(&subject.name()).copied();
-            approved.or(self.is_sample.then_some(Leave::HarmlessValues))?
-        };
-        Some(Permit { subject, leave })
+        let permission =
+            if patterns.any(|pattern| pattern.matches_column(&table.name, &column.name)) {
+                Permission::AllValues
+            } else {
+                let approved = self.approved.get(&subject.name()).copied();
+                approved.or(self.is_sample.then_some(Permission::HarmlessValues))?
+            };
+        Some(Permit {
+            subject,
+            permission,
+        })
     }
 }
 
 impl Permit<'_> {
     /// How much of the column it covers.
-    pub fn leave(&self) -> Leave {
-        self.leave
+    pub fn permission(&self) -> Permission {
+        self.permission
     }
 }
 
@@ -145,9 +149,9 @@ fn select_at_most(rows: usize, rest: &str, dialect: Dialect) -> String {
 }
 
 /// Takes out what the leave does not cover, and cuts long values. Either makes the list partial.
-fn trim(profile: &mut Profile, leave: Leave) {
+fn trim(profile: &mut Profile, permission: Permission) {
     let before = profile.values.len();
-    if leave == Leave::HarmlessValues {
+    if permission == Permission::HarmlessValues {
         profile.values.retain(|value| !value_looks_private(value));
         let ends_are_private = |range: &mut ValueRange| {
             value_looks_private(&range.first) || value_looks_private(&range.last)

@@ -8,7 +8,7 @@ use super::{Permit, ProfileQuery, Subject, select_at_most, trim};
 use crate::sql::catalog::mentions;
 use crate::sql::catalog::{Column, ColumnName, in_words};
 use crate::sql::dialect::Dialect;
-use crate::sql::profile::{Leave, Profile, ValueRange};
+use crate::sql::profile::{Permission, Profile, ValueRange};
 use crate::sql::rows::{Kind, Rows};
 use crate::warehouse::{Database, Result, WarehouseError};
 
@@ -23,7 +23,7 @@ const EXAMPLE_ROWS: usize = 3;
 #[derive(Clone)]
 pub struct ProfilePlan {
     pub column: ColumnName,
-    pub leave: Leave,
+    pub permission: Permission,
     /// Whether it holds times that are not text, whose many digits identify nobody.
     holds_times: bool,
     is_padded: bool,
@@ -107,7 +107,7 @@ impl ProfilePlan {
         }
         Self {
             column: subject.name(),
-            leave: permit.leave,
+            permission: permit.permission,
             holds_times: column.is_date() || (!column.is_text() && is_named_like_a_date(column)),
             is_padded: column.is_padded(subject.dialect),
             reads,
@@ -147,12 +147,12 @@ impl ProfilePlan {
         if has_failed && !profile.was_read() {
             return Ok(None);
         }
-        let leave = if self.holds_times {
-            Leave::AllValues
+        let permission = if self.holds_times {
+            Permission::AllValues
         } else {
-            self.leave
+            self.permission
         };
-        trim(&mut profile, leave);
+        trim(&mut profile, permission);
         Ok(Some(profile))
     }
 }

@@ -15,10 +15,10 @@ use tokio_util::sync::CancellationToken;
 use super::Snowflake;
 use super::values::SnowflakeColumn;
 use crate::ids::digest;
-use crate::net::http;
 use crate::render::line;
-use crate::runtime::offload_if_large;
 use crate::sql::rows::Heading;
+use crate::system::http;
+use crate::system::runtime::offload_if_large;
 use crate::warehouse::introspect::TextRow;
 use crate::warehouse::stream::RowStream;
 use crate::warehouse::{ReadJob, Result, WarehouseError, endpoint};
@@ -39,7 +39,7 @@ pub struct SnowflakeStatement<'a> {
     hand_over: CancellationToken,
     handle: String,
     is_running: bool,
-    shape: ResultShape,
+    shape: ResultMetadata,
     next_partition: usize,
     rows: VecDeque<TextRow>,
     rows_given: u64,
@@ -51,14 +51,14 @@ pub struct SnowflakeStatement<'a> {
 struct SnowflakeReply {
     message: String,
     statement_handle: String,
-    result_set_meta_data: Option<ResultShape>,
+    result_set_meta_data: Option<ResultMetadata>,
     data: Option<VecDeque<TextRow>>,
 }
 
 /// What the first partition says of the whole result.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct ResultShape {
+struct ResultMetadata {
     num_rows: u64,
     row_type: Vec<SnowflakeColumn>,
     partition_info: Vec<Value>,
@@ -75,7 +75,7 @@ impl<'a> SnowflakeStatement<'a> {
             hand_over: CancellationToken::new(),
             handle: String::new(),
             is_running: false,
-            shape: ResultShape::default(),
+            shape: ResultMetadata::default(),
             next_partition: 1,
             rows: VecDeque::new(),
             rows_given: 0,

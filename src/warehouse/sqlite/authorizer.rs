@@ -5,8 +5,8 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use rusqlite::hooks::{AuthAction, AuthContext, Authorization};
 
-use crate::guard::Barrier;
 use crate::sql::catalog::mentions;
+use crate::sql::guard::Barrier;
 
 /// The barrier of the latest catalog.
 #[derive(Default)]

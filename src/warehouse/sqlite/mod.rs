@@ -24,10 +24,10 @@ use self::authorizer::{CurrentBarrier, reads_only};
 pub use self::write::SqliteWriter;
 use super::collect::{Collector, MAX_ROW_BYTES};
 use super::{ReadJob, ReadSnapshot, Result, Settings, Warehouse, WarehouseError};
-use crate::guard::Barrier;
-use crate::runtime::offload;
 use crate::sql::catalog::Catalog;
+use crate::sql::guard::Barrier;
 use crate::sql::rows::{Estimate, Heading, Kind, Rows};
+use crate::system::runtime::offload;
 
 /// All that SQLite may allocate in this process. One row can hold two thousand large values.
 const MAX_HEAP_BYTES: i64 = 1 << 30;

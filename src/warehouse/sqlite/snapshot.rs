@@ -4,8 +4,8 @@ use async_trait::async_trait;
 use rusqlite::Connection;
 
 use super::{Sqlite, connect};
-use crate::runtime::offload;
 use crate::sql::rows::Rows;
+use crate::system::runtime::offload;
 use crate::warehouse::{ReadJob, ReadSnapshot, Result, snapshot_lost};
 
 /// A connection that stays in its transaction from one read to the next.

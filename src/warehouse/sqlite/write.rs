@@ -12,8 +12,8 @@ use tokio_util::sync::CancellationToken;
 
 use super::authorizer::{CurrentBarrier, reads_only};
 use super::{catalog, open, stop_on};
-use crate::guard::{Barrier, Verb, Write};
-use crate::runtime::offload;
+use crate::sql::guard::{Barrier, Verb, Write};
+use crate::system::runtime::offload;
 use crate::warehouse::introspect::text;
 use crate::warehouse::{Result, Settings, WarehouseError, Writer, reaches_further, within_cap};
 

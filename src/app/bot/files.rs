@@ -1,0 +1,183 @@
+//! The databases that attached files make.
+//!
+//! Invariant: the store says whether a file may still be used. What is open here is only a copy,
+//! which may be lost at any time and is made again.
+
+use std::ops::Deref;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use dashmap::DashMap;
+use tokio::sync::Semaphore;
+
+use super::Bot;
+use crate::agent::DataSource;
+use crate::config::{Config, Env};
+use crate::job::{AttachedFile, Turn};
+use crate::sql::dialect::Dialect;
+use crate::warehouse::{self, Database, WarehouseError};
+
+/// How long a copy that nobody uses stays open, and how many may be open.
+const IDLE_TIME: Duration = Duration::from_secs(600);
+const MAX_OPEN: usize = 16;
+
+/// The copies that this process has open, and the limits on files.
+pub struct OpenFiles {
+    pub max_bytes: usize,
+    /// How long a thread may be quiet before its file is erased.
+    pub kept_for: Duration,
+    open: DashMap<AttachedFile, (Arc<DataSource>, Instant)>,
+    /// Files are read one at a time, as that takes many times their size in memory.
+    reading: Semaphore,
+    env: Env,
+}
+
+/// What a turn's SQL runs on.
+pub enum TurnSource<'a> {
+    Configured(&'a DataSource),
+    Attached(Arc<DataSource>),
+}
+
+impl Bot {
+    /// The turn's file, or else its database.
+    ///
+    /// # Errors
+    /// The outer error is the store's. The inner one says why there is nothing to run on.
+    pub async fn source_of(&self, turn: &Turn) -> Result<Result<TurnSource<'_>, WarehouseError>> {
+        Ok(match &turn.file {
+            Some(file) => self
+                .open_file(file, &turn.database)
+                .await?
+                .map(TurnSource::Attached),
+            None => self.configured(&turn.database).map(TurnSource::Configured),
+        })
+    }
+
+    /// The SQL of a turn that is about `file`, if there is one, or else about `database`. It is
+    /// `None` if that database is not open.
+    pub fn dialect_of(&self, database: &str, file: Option<&AttachedFile>) -> Option<Dialect> {
+        let source = self.sources.get(database)?;
+        Some(match file {
+            Some(_) => Dialect::Duckdb,
+            None => source.database.dialect(),
+        })
+    }
+
+    /// Reads a file that the store keeps, in place of the database named `database`.
+    ///
+    /// # Errors
+    /// As [`Self::source_of`].
+    pub async fn open_file(
+        &self,
+        file: &AttachedFile,
+        database: &str,
+    ) -> Result<Result<Arc<DataSource>, WarehouseError>> {
+        let erased = || {
+            let reason = format!("{} has been erased; attach it again", file.name);
+            Ok(Err(WarehouseError::Fatal(reason)))
+        };
+        let beside = match self.configured(database) {
+            Ok(beside) => beside,
+            Err(error) => return Ok(Err(error)),
+        };
+        if !self.store.has_file(&file.id).await? {
+            return erased();
+        }
+        if let Some(source) = self.files.get(file) {
+            return Ok(Ok(source));
+        }
+        let _permit = self.files.reading.acquire().await?;
+        if let Some(source) = self.files.get(file) {
+            return Ok(Ok(source));
+        }
+        let Some(contents) = self.store.file_contents(&file.id).await? else {
+            return erased();
+        };
+        let config = &beside.database.config;
+        let database = Database::on_attached_file(file, contents.into(), config, &self.files.env)?;
+        if let Err(error) = database.schema().await {
+            return Ok(Err(error));
+        }
+        let source = Arc::new(beside.substitute(database)?);
+        self.files.insert(file, source.clone());
+        Ok(Ok(source))
+    }
+
+    /// Erases the files of quiet threads, and closes the copies that are idle or of erased files.
+    ///
+    /// # Errors
+    /// After a failure, the next call does what this one has left.
+    pub async fn erase_old_files(&self) -> Result<()> {
+        let open = &self.files.open;
+        open.retain(|_, (_, used)| used.elapsed() < IDLE_TIME);
+        self.store.erase_quiet_files(self.files.kept_for).await?;
+        for file in Vec::from_iter(open.iter().map(|entry| entry.key().clone())) {
+            if !self.store.has_file(&file.id).await? {
+                open.remove(&file);
+            }
+        }
+        Ok(())
+    }
+
+    fn configured(&self, database: &str) -> Result<&DataSource, WarehouseError> {
+        self.sources.get(database).ok_or_else(|| {
+            WarehouseError::Fatal(format!("the database {database} is no longer configured"))
+        })
+    }
+}
+
+/// Does [`Bot::erase_old_files`] for ever. It begins with the copies that a killed process left.
+pub async fn keep_erasing_files(bot: Arc<Bot>) {
+    warehouse::remove_abandoned_copies();
+    let pause = (bot.files.kept_for / 4).min(Duration::from_secs(60));
+    loop {
+        if let Err(error) = bot.erase_old_files().await {
+            tracing::warn!(error = format!("{error:#}"), "cannot erase old files yet");
+        }
+        tokio::time::sleep(pause).await;
+    }
+}
+
+impl OpenFiles {
+    pub(super) fn new(config: &Config) -> Self {
+        Self {
+            max_bytes: config.limits.file_bytes,
+            kept_for: config.limits.keep_files,
+            open: DashMap::new(),
+            reading: Semaphore::new(1),
+            env: config.env.clone(),
+        }
+    }
+
+    /// Removes every copy from the disk, once no query is using it.
+    pub fn close(&self) {
+        self.open.clear();
+    }
+
+    fn get(&self, file: &AttachedFile) -> Option<Arc<DataSource>> {
+        let mut entry = self.open.get_mut(file)?;
+        let (source, used) = entry.value_mut();
+        *used = Instant::now();
+        Some(source.clone())
+    }
+
+    fn insert(&self, file: &AttachedFile, source: Arc<DataSource>) {
+        let last_uses = self.open.iter().map(|entry| entry.value().1);
+        if let Some(oldest) = last_uses.min().filter(|_| self.open.len() >= MAX_OPEN) {
+            self.open.retain(|_, (_, used)| *used > oldest);
+        }
+        self.open.insert(file.clone(), (source, Instant::now()));
+    }
+}
+
+impl Deref for TurnSource<'_> {
+    type Target = DataSource;
+
+    fn deref(&self) -> &DataSource {
+        match self {
+            Self::Configured(source) => source,
+            Self::Attached(source) => source,
+        }
+    }
+}

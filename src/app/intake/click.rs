@@ -1,0 +1,351 @@
+//! A click or a form becomes a decision, and a reaction that only its author sees.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+
+use super::{MAX_QUESTION_CHARS, clean, terms};
+use crate::app::bot::Bot;
+use crate::app::chat::audience::AudienceFinder;
+use crate::app::chat::{Chat, ChatError, retry_for};
+use crate::ids::{ChannelId, Platform, ThreadId};
+use crate::job::audience::{Audience, Reader};
+use crate::job::people::{Actor, Person};
+use crate::job::schedule::Timetable;
+use crate::job::{Act, ActRefusal, Action, Button, EarlierAct, State, Ticket, Turn};
+use crate::render::{self, Limits, Message};
+use crate::store::Decided;
+use crate::system::runtime::run_on;
+
+/// A press of a button, or a form that was sent, in terms that no platform owns.
+pub struct Click {
+    pub place: ClickPlace,
+    /// The platform's word on who clicked, or the reason why it has none.
+    pub actor: Result<Actor, (Person, String)>,
+    pub button: Button,
+    /// What was typed, when this is a form being submitted.
+    pub input: Option<String>,
+}
+
+/// Where a button was.
+#[derive(Clone)]
+pub enum ClickPlace {
+    /// A thread in a listed channel.
+    Thread(ThreadId, ChannelId),
+    Direct(ThreadId),
+    /// The review channel of this platform, whose buttons belong to turns in other threads.
+    Review(Platform),
+    Terminal(ThreadId),
+}
+
+/// What only the person who clicked sees.
+pub enum Reaction {
+    Nothing,
+    Private(Vec<Message>),
+    Form(Form),
+    /// The card stands as it was.
+    Refused(ActRefusal),
+}
+
+/// A form, for a front end to open. What is sent back is one text.
+pub struct Form {
+    pub button: Button,
+    pub title: &'static str,
+    pub label: &'static str,
+    pub text: String,
+    /// What can be ticked, if anything. `text` is then the same list, for where that cannot be
+    /// shown.
+    pub choices: Vec<String>,
+}
+
+/// What a front end can show to one person.
+#[derive(Clone, Copy)]
+pub struct Surface<'a> {
+    pub limits: &'a Limits,
+    /// How much text a form holds, in UTF-16 units.
+    pub form_chars: usize,
+}
+
+/// Handles a button, or the form that it opened.
+pub async fn click(
+    bot: &Arc<Bot>,
+    chat: &dyn Chat,
+    click: &Click,
+    surface: Surface<'_>,
+) -> Reaction {
+    // A click that is tried twice does no harm: the second try finds the first one's decision.
+    let try_once = || async {
+        try_click(bot, chat, click, surface)
+            .await
+            .map_err(|error| ChatError::Unclear(format!("{error:#}")))
+    };
+    let began = Instant::now();
+    let outcome = retry_for(Duration::from_secs(20), try_once).await;
+    bot.telemetry.metrics.click_wait.observe(began.elapsed());
+    outcome.unwrap_or_else(|error| {
+        let turn = &click.button.ticket.turn;
+        tracing::warn!(%turn, %error, "a click was not recorded");
+        Reaction::Refused(ActRefusal::NotRecorded(turn.clone()))
+    })
+}
+
+async fn try_click(
+    bot: &Arc<Bot>,
+    chat: &dyn Chat,
+    click: &Click,
+    surface: Surface<'_>,
+) -> Result<Reaction> {
+    let action = click.button.action;
+    let is_form = matches!(
+        action,
+        Action::Edit
+            | Action::Revise
+            | Action::Wrong
+            | Action::RejectWithReason
+            | Action::AlwaysAllow
+            | Action::Schedule
+    );
+    // For a form this changes nothing. It only settles that the person may use one.
+    let turn = match act(bot, chat, click, Act::Press(action)).await? {
+        Ok(turn) => turn,
+        Err(refusal) if is_repeat(click, &refusal) => return Ok(Reaction::Nothing),
+        Err(refusal) => return Ok(Reaction::Refused(refusal)),
+    };
+    let (Some(input), true) = (click.input.as_deref().map(clean), is_form) else {
+        return respond(bot, click, &turn, surface).await;
+    };
+    let submitted = match (action, &click.actor) {
+        (Action::Edit, Ok(actor)) => {
+            check_edit(bot.clone(), turn, actor.person.clone(), input).await
+        }
+        (Action::AlwaysAllow, _) => terms::read(&input).map(Act::Allow),
+        (Action::Schedule, _) => Timetable::read(&input)
+            .map(Act::Schedule)
+            .map_err(ActRefusal::Declined),
+        _ if input.is_empty() => Err(ActRefusal::NoNote),
+        (Action::RejectWithReason, _) => {
+            Ok(Act::Reject(render::shorten(&input, MAX_QUESTION_CHARS)))
+        }
+        _ if bot.agent.is_none() => Err(ActRefusal::NoModel),
+        (Action::Wrong, _) => Ok(Act::Dispute(render::shorten(&input, MAX_QUESTION_CHARS))),
+        _ => Ok(Act::Revise(render::shorten(&input, MAX_QUESTION_CHARS))),
+    };
+    Ok(match submitted {
+        Ok(submitted) => act(bot, chat, click, submitted)
+            .await?
+            .map_or_else(Reaction::Refused, |_| Reaction::Nothing),
+        Err(refusal) => Reaction::Refused(refusal),
+    })
+}
+
+/// A check may read a whole catalog, which is no work for the thread that acknowledges clicks.
+async fn check_edit(bot: Arc<Bot>, turn: Turn, by: Person, sql: String) -> Result<Act, ActRefusal> {
+    let workers_thread = bot.workers_thread.clone();
+    run_on(&workers_thread, async move {
+        bot.check_edit(&turn, &by, &sql).await
+    })
+    .await
+}
+
+/// The platform is asked who can read the thread only if the act leaves something behind.
+async fn act(
+    bot: &Arc<Bot>,
+    chat: &dyn Chat,
+    click: &Click,
+    act: Act,
+) -> Result<Result<Turn, ActRefusal>> {
+    let Some(thread) = thread_of(bot, click).await? else {
+        return Ok(Err(ActRefusal::Stale));
+    };
+    let ticket = &click.button.ticket;
+    if act.action() == Action::ShareWithEveryone && is_outdated_offer(bot, ticket).await? {
+        let reason = "That entry has since been removed, replaced, disputed or shared.";
+        return Ok(Err(ActRefusal::Declined(reason.to_owned())));
+    }
+    let mut outcome = record(bot, click, &thread, act.clone(), None).await?;
+    if matches!(outcome, Err(ActRefusal::AudienceUnknown))
+        && let Some(address) = bot.store.address_of(&thread).await?
+    {
+        let audience = AudienceFinder::new(chat).of(&thread, &address).await?;
+        outcome = record(bot, click, &thread, act, Some(audience)).await?;
+    }
+    let label = if outcome.is_ok() {
+        "accepted"
+    } else {
+        "refused"
+    };
+    bot.telemetry.metrics.clicks.add(label, 1);
+    Ok(outcome
+        .inspect(|decided| bot.wake_after_act(decided))
+        .map(|decided| decided.turn))
+}
+
+/// Decides the act under the thread's lock.
+async fn record(
+    bot: &Arc<Bot>,
+    click: &Click,
+    thread: &ThreadId,
+    act: Act,
+    audience: Option<Audience>,
+) -> Result<Result<Decided, ActRefusal>> {
+    let (Ok(Actor { person, .. }) | Err((person, _))) = &click.actor;
+    let bot_at_decision = bot.clone();
+    let actor = click.actor.clone();
+    let place = click.place.clone();
+    let ticket = click.button.ticket.clone();
+    let decide = move |turn: &Turn, now_ms| {
+        let bot = bot_at_decision;
+        let actor = actor.map_err(|(_, reason)| ActRefusal::Unverified(reason))?;
+        let channel = match &place {
+            ClickPlace::Direct(_) if act.action().needs_witnesses() => {
+                return Err(ActRefusal::NeedsReviewChannel);
+            }
+            ClickPlace::Thread(_, channel) => Some(channel),
+            ClickPlace::Direct(_) | ClickPlace::Review(_) => turn.context.channel.as_ref(),
+            ClickPlace::Terminal(_) => None,
+        };
+        let is_served = bot.sources.contains_key(&turn.database)
+            && channel.is_none_or(|channel| bot.channels.get(channel) == Some(&turn.database));
+        if !is_served {
+            return Err(ActRefusal::Unverified(
+                "this channel no longer has that database".to_owned(),
+            ));
+        }
+        let audience = match audience {
+            Some(audience) => audience,
+            None if turn.would_keep_something(&act) => return Err(ActRefusal::AudienceUnknown),
+            None => Audience::Thread(turn.thread.clone()),
+        };
+        turn.decide(
+            &actor,
+            &ticket,
+            act,
+            &audience,
+            &bot.rules(&turn.database),
+            now_ms,
+        )
+    };
+    bot.store
+        .record_act(thread, person, &click.button, decide)
+        .await
+}
+
+/// Whether the entry that a button would share no longer stands as its post shows it.
+async fn is_outdated_offer(bot: &Bot, ticket: &Ticket) -> Result<bool> {
+    let Some(turn) = bot.store.turn(&ticket.turn).await? else {
+        return Ok(false);
+    };
+    let (Some(offered), Some(source), Some(address)) = (
+        turn.entry_on_offer(ticket),
+        bot.sources.get(&turn.database),
+        bot.store.address_of(&turn.thread).await?,
+    ) else {
+        return Ok(false);
+    };
+    let reader = Reader::of_thread(&turn.thread, &address);
+    let current = bot.private_entry(source, &reader, &offered.id).await?;
+    Ok(current.as_ref() != Ok(offered))
+}
+
+/// The review channel can decide only what was announced in it.
+async fn thread_of(bot: &Bot, click: &Click) -> Result<Option<ThreadId>> {
+    Ok(match &click.place {
+        ClickPlace::Thread(thread, _)
+        | ClickPlace::Direct(thread)
+        | ClickPlace::Terminal(thread) => Some(thread.clone()),
+        ClickPlace::Review(platform) => {
+            let turn = bot.store.turn(&click.button.ticket.turn).await?;
+            let was_announced = |turn: &Turn| {
+                turn.context.is_announced && turn.thread.platform() == Some(*platform)
+            };
+            turn.filter(was_announced).map(|turn| turn.thread)
+        }
+    })
+}
+
+/// A double click, or one click that reached two replicas, needs no reply.
+fn is_repeat(click: &Click, refusal: &ActRefusal) -> bool {
+    let (
+        ActRefusal::Decided {
+            earlier,
+            by: Some(by),
+        },
+        Ok(actor),
+    ) = (refusal, &click.actor)
+    else {
+        return false;
+    };
+    by.id == actor.person.id
+        && matches!(
+            (click.button.action, earlier),
+            (
+                Action::Approve | Action::AlwaysAllow | Action::Share,
+                EarlierAct::Approved
+            ) | (Action::Reject, EarlierAct::Rejected)
+        )
+}
+
+async fn respond(bot: &Bot, click: &Click, turn: &Turn, surface: Surface<'_>) -> Result<Reaction> {
+    let form = |title, label, text: &str| {
+        Reaction::Form(Form {
+            button: click.button.clone(),
+            title,
+            label,
+            text: text.to_owned(),
+            choices: Vec::new(),
+        })
+    };
+    let sql = turn.revision().map(|revision| revision.draft.whole_text());
+    let sql = sql.unwrap_or_default();
+    Ok(match click.button.action {
+        Action::Edit if sql.encode_utf16().count() > surface.form_chars => {
+            Reaction::Refused(ActRefusal::TooLongForForm(turn.id.clone()))
+        }
+        Action::Edit => form("Edit the SQL", "SQL", &sql),
+        Action::Revise => form("Ask for a new draft", "What should change?", ""),
+        Action::RejectWithReason => form("Reject with a reason", "Why?", ""),
+        Action::Wrong => form("Mark the answer as wrong", "What is wrong with it?", ""),
+        Action::Schedule => form(
+            "Schedule this query",
+            "When? In words, or as cron",
+            "every Monday at 9",
+        ),
+        Action::AlwaysAllow if let State::Awaiting { revision, .. } = turn.state() => {
+            let choices = revision.choices();
+            Reaction::Form(Form {
+                button: click.button.clone(),
+                title: "Always allow",
+                label: "Put an x at each «value» that may vary",
+                text: terms::checklist(&choices),
+                choices,
+            })
+        }
+        Action::Preview if turn.investigation.is_some() => {
+            let queries = turn.finished_queries();
+            let results = bot.store.rows_of(&turn.id, queries).await?;
+            Reaction::Private(render::previews(queries, &results, surface.limits))
+        }
+        Action::Preview => bot
+            .store
+            .rows(&turn.id)
+            .await?
+            .map_or(Reaction::Nothing, |rows| {
+                Reaction::Private(vec![render::preview(&rows, surface.limits)])
+            }),
+        _ => Reaction::Nothing,
+    })
+}
+
+impl Reaction {
+    /// What to show where a form cannot stay open. Text that was `typed` and refused is given back.
+    pub fn into_messages(self, typed: Option<&str>, surface: Surface<'_>) -> Vec<Message> {
+        match self {
+            Self::Nothing | Self::Form(_) => Vec::new(),
+            Self::Private(messages) => messages,
+            Self::Refused(refusal) => {
+                render::refusal_with_input(&refusal, typed.unwrap_or_default(), surface.limits)
+            }
+        }
+    }
+}

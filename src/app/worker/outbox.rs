@@ -1,0 +1,357 @@
+//! Sends one post, part by part.
+//!
+//! After a try whose outcome is unclear, the thread is searched for the part before it is sent
+//! again. Where it cannot be searched, the part is sent again: a duplicate beats a lost answer.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use anyhow::Result;
+
+use super::Worker;
+use super::opening::Opener;
+use super::report::TaskReport;
+use crate::app::chat::{ChatError, retry_for};
+use crate::ids::{Address, MessageId, TurnId, digest};
+use crate::render::{self, Part, Setting};
+use crate::sql::rows::Rows;
+use crate::store::{Delivery, LEASE, Lease, Queued};
+use crate::system::runtime::{SMALL_INPUT_BYTES, offload_if_large};
+
+use crate::job::post::{Notice, Post};
+use crate::job::report::Report;
+use crate::job::slot::{Slot, SlotKind};
+
+/// A post that no try has delivered for this long is given up.
+const PATIENCE: Duration = Duration::from_secs(24 * 3600);
+
+/// Where a post goes, and under which claim. That may be outside the claimed thread.
+#[derive(Clone, Copy)]
+struct PostTarget<'a> {
+    lease: &'a Lease,
+    address: &'a Address,
+}
+
+impl Worker {
+    pub(super) async fn send(&self, lease: &Lease, post: Queued) -> Result<TaskReport> {
+        let patience = PATIENCE.saturating_sub(Duration::from_millis(post.age_ms.unsigned_abs()));
+        let address = match post.outgoing.slot {
+            Slot::Review(..) => lease
+                .thread
+                .platform()
+                .and_then(|own| self.bot.review_address(own)),
+            _ => Some(lease.address.clone()),
+        };
+        let Some(address) = &address else {
+            let message = Err("there is no longer a review channel".to_owned());
+            let delivery = Delivery {
+                message,
+                apology: None,
+            };
+            return Ok(TaskReport::Delivered {
+                seq: post.seq,
+                delivery,
+            });
+        };
+        let target = PostTarget { lease, address };
+        let mut delivery = match self.render(target, &post).await? {
+            Some(parts) if post.outgoing.replaces => {
+                let id = self
+                    .bot
+                    .store
+                    .message_id(&post.turn, post.outgoing.slot)
+                    .await?;
+                Delivery {
+                    message: self.update(target, id, &parts, patience).await,
+                    apology: None,
+                }
+            }
+            Some(parts) if let Some(opener) = Opener::of(&post.outgoing.post) => {
+                let posting = self.post(target, &post, &parts, patience);
+                self.open_thread(lease, &post.turn, opener, posting).await?
+            }
+            Some(parts) => self.post(target, &post, &parts, patience).await,
+            None => undelivered("it could not be laid out".to_owned()),
+        };
+        // An apology that cannot be posted gets none of its own.
+        if matches!(
+            post.outgoing.post,
+            Post::Notice(Notice::Undelivered { .. } | Notice::Working)
+        ) {
+            delivery.apology = None;
+        }
+        if let (Slot::Review(..), Some(Notice::Undelivered { what, .. })) =
+            (post.outgoing.slot, &mut delivery.apology)
+        {
+            *what += " in the review channel";
+        }
+        self.observe(&post, &delivery);
+        Ok(TaskReport::Delivered {
+            seq: post.seq,
+            delivery,
+        })
+    }
+
+    /// Logs and counts what became of a post.
+    fn observe(&self, post: &Queued, delivery: &Delivery) {
+        let metrics = &self.bot.telemetry.metrics;
+        if let Err(reason) = &delivery.message {
+            let slot = post.outgoing.slot;
+            tracing::warn!(turn = %post.turn, post = %slot, reason, "a post cannot be delivered");
+            return metrics.posts.add("dead", 1);
+        }
+        metrics.posts.add("sent", 1);
+        match (&post.outgoing.post, post.outgoing.awaited_since_ms) {
+            (Post::Card(_), Some(asked_ms)) => metrics.card_wait.observe_since(asked_ms),
+            (Post::Answer(_), Some(approved_ms)) => metrics.answer_wait.observe_since(approved_ms),
+            _ => {}
+        }
+    }
+
+    async fn update(
+        &self,
+        PostTarget { lease, address }: PostTarget<'_>,
+        id: Option<MessageId>,
+        parts: &[Part],
+        patience: Duration,
+    ) -> Result<MessageId, String> {
+        let (Some(id), Some(Part::Message(message))) = (id, parts.last()) else {
+            return Err("the message to edit was never posted".to_owned());
+        };
+        let try_once = || async {
+            require_fresh(lease)?;
+            self.chat.update(address, &id, message).await
+        };
+        let updated = retry_for(patience, try_once).await;
+        updated.map(|()| id).map_err(|error| error.to_string())
+    }
+
+    async fn post(
+        &self,
+        target: PostTarget<'_>,
+        post: &Queued,
+        parts: &[Part],
+        patience: Duration,
+    ) -> Delivery {
+        let mut message = Err("it had no message".to_owned());
+        let mut refused: Vec<(String, String)> = Vec::new();
+        for (at, part) in parts.iter().enumerate() {
+            let mut names = vec![post.turn.to_string(), post.seq.to_string(), at.to_string()];
+            // A run posts from two outboxes, which may lead to one thread: first its keeper's, and
+            // then that thread's own.
+            let is_scheduled_result = matches!(post.outgoing.post, Post::ScheduledResult(_));
+            if is_scheduled_result || target.address.root.is_none() {
+                names.push(target.lease.thread.to_string());
+            }
+            let key = &digest(names)[..24];
+            let is_unclear = AtomicBool::new(post.attempted);
+            let try_once = || self.post_part_once(target, key, part, &is_unclear);
+            let posted = retry_for(patience, try_once).await;
+            match (posted.map_err(|error| error.to_string()), part) {
+                (Ok(id), Part::Message(_)) if refused.is_empty() => message = Ok(id),
+                (Ok(_), _) => {}
+                // No later part goes out, so a card whose SQL is not all there never gets its
+                // buttons.
+                (Err(reason), _)
+                    if !matches!(post.outgoing.post, Post::Answer(_) | Post::Report(_)) =>
+                {
+                    return undelivered(reason);
+                }
+                (Err(reason), Part::File(file)) => refused.push((file.name.clone(), reason)),
+                (Err(reason), Part::Message(_)) => {
+                    message = Err(reason.clone());
+                    refused.push(("a message of the answer".to_owned(), reason));
+                }
+            }
+        }
+        Delivery {
+            message,
+            apology: apology_for(refused),
+        }
+    }
+
+    /// `is_unclear` says, from try to try, that the part may be in the thread already.
+    async fn post_part_once(
+        &self,
+        PostTarget { lease, address }: PostTarget<'_>,
+        key: &str,
+        part: &Part,
+        is_unclear: &AtomicBool,
+    ) -> Result<MessageId, ChatError> {
+        if is_unclear.load(Ordering::Relaxed) {
+            match self.chat.find(address, key, part).await {
+                Ok(Some(found)) => return Ok(found),
+                Ok(None) | Err(ChatError::Refused(_)) => {}
+                Err(passing) => return Err(passing),
+            }
+        }
+        self.chat.prepare_to_post(address).await?;
+        require_fresh(lease)?;
+        let posted = self.chat.post(address, key, part).await;
+        if let Err(ChatError::Unclear(reason)) = &posted {
+            tracing::warn!(thread = %lease.thread, reason, "a post may not have arrived");
+            is_unclear.store(true, Ordering::Relaxed);
+        }
+        posted
+    }
+
+    /// An announcement links to its thread, and a reminder to the announcement.
+    async fn link_for(&self, target: PostTarget<'_>, post: &Queued) -> Result<Option<String>> {
+        let thread = &target.lease.address;
+        Ok(match post.outgoing.slot {
+            Slot::Review(SlotKind::Reminder, revision) => {
+                let card = Slot::Review(SlotKind::Card, revision);
+                let message = self.bot.store.message_id(&post.turn, card).await?;
+                self.chat.link(target.address, message.as_ref()).await
+            }
+            Slot::Review(..) if !thread.is_direct => self.chat.link(thread, None).await,
+            _ => None,
+        })
+    }
+
+    /// A report may come a day after its first queries ran, so today's rules have the last word.
+    /// While the database is down its catalog cannot be read, and nothing counts as newly hidden.
+    async fn withhold_what_is_barred(
+        &self,
+        turn: &TurnId,
+        report: &mut Report,
+        results: &mut [Option<Rows>],
+    ) -> Result<()> {
+        let source = match self.bot.store.turn(turn).await? {
+            Some(turn) => self.bot.source_of(&turn).await?.ok(),
+            None => None,
+        };
+        let mut schema = None;
+        if let Some(source) = &source {
+            schema = source.database.schema().await.ok();
+        }
+        let needs_preview =
+            source.is_none_or(|source| source.database.config.preview && !report.was_shared);
+        for (place, rows) in results.iter_mut().enumerate() {
+            let is_hidden = match &schema {
+                Some(schema) => !schema.passes(report.queries[place].sql.text()).await,
+                None => false,
+            };
+            if (needs_preview || is_hidden) && rows.take().is_some() {
+                report.withhold(place);
+            }
+        }
+        Ok(())
+    }
+
+    /// Gives `None` after a panic. It would panic on every try, and hold back the thread's other
+    /// posts.
+    async fn render(&self, target: PostTarget<'_>, post: &Queued) -> Result<Option<Vec<Part>>> {
+        let lease = target.lease;
+        let is_direct = lease.address.is_direct;
+        let link = self.link_for(target, post).await?;
+        let last_results = &self.bot.last_results;
+        let mut post = post.clone();
+        let mut rows = None;
+        let mut results = Vec::new();
+        let mut _permit = None;
+        let mut earlier = None;
+        match &mut post.outgoing.post {
+            Post::Answer(answer) => {
+                _permit = Some(self.bot.unpacking.acquire().await?);
+                rows = self.bot.store.rows(&post.turn).await?;
+                if let Some(rows) = &rows {
+                    last_results.keep(&lease.thread, &post.turn, rows, answer);
+                    self.chat.receive_rows(&post.turn, rows, answer);
+                }
+            }
+            Post::Report(report) => {
+                _permit = Some(self.bot.unpacking.acquire().await?);
+                results = self.bot.store.rows_of(&post.turn, &report.queries).await?;
+                self.withhold_what_is_barred(&post.turn, report, &mut results)
+                    .await?;
+                self.chat.receive_report(&post.turn, report, &results);
+            }
+            Post::Notice(Notice::Redrawn(redrawn)) => {
+                earlier = last_results.get(&lease.thread, &redrawn.of);
+                if let Some(earlier) = &earlier {
+                    rows = Some(earlier.rows.clone());
+                    self.chat
+                        .receive_rows(&post.turn, &earlier.rows, &earlier.answer);
+                }
+            }
+            _ => {}
+        }
+        let input_bytes = input_bytes(&post.outgoing.post, rows.as_ref());
+        let worker = self.clone();
+        let render = move || {
+            let limits = worker.chat.limits();
+            let fonts = &worker.bot.fonts;
+            let setting = match post.outgoing.slot {
+                Slot::Review(..) => Setting::Review {
+                    is_direct,
+                    link: link.as_deref(),
+                },
+                _ if is_direct => Setting::Direct,
+                _ => Setting::Thread,
+            };
+            let context = render::RenderContext {
+                pings: &post.outgoing.pings,
+                setting,
+                turn: &post.turn,
+                receipt: &post.receipt,
+                rows: rows.as_ref(),
+                results: &results,
+                redrawn: earlier.as_ref().map(|earlier| &earlier.answer),
+                limits,
+                fonts,
+            };
+            catch_unwind(AssertUnwindSafe(|| {
+                render::parts(&post.outgoing.post, &context)
+            }))
+            .ok()
+        };
+        Ok(offload_if_large(input_bytes, render).await)
+    }
+}
+
+/// A process that was frozen must learn whether it still holds the thread before it speaks.
+fn require_fresh(lease: &Lease) -> Result<(), ChatError> {
+    if lease.age() > LEASE / 2 {
+        return Err(ChatError::Wait(Duration::from_millis(200)));
+    }
+    Ok(())
+}
+
+/// Takes the name of each part that was refused, with the reason. The first reason stands for all.
+fn apology_for(mut refused: Vec<(String, String)>) -> Option<Notice> {
+    refused.dedup();
+    let (_, reason) = refused.first()?;
+    let names: Vec<&str> = refused.iter().map(|(name, _)| name.as_str()).collect();
+    Some(Notice::Undelivered {
+        what: names.join(" or "),
+        reason: reason.clone(),
+    })
+}
+
+/// About how much text laying a post out has to go through.
+fn input_bytes(post: &Post, rows: Option<&Rows>) -> usize {
+    match (post, rows) {
+        (Post::Card(card), _) => {
+            let replaced = card.revision.replaces.as_deref().unwrap_or_default();
+            card.revision.draft.whole_text().len() + replaced.len()
+        }
+        (Post::Report(_), _) => usize::MAX,
+        // Even two rows may get a chart, which is never small work.
+        (_, Some(rows)) if rows.rows.len() > 1 => rows.bytes().max(SMALL_INPUT_BYTES + 1),
+        (_, Some(rows)) => rows.bytes(),
+        (_, None) => 0,
+    }
+}
+
+fn undelivered(reason: String) -> Delivery {
+    let apology = Notice::Undelivered {
+        what: "a message".to_owned(),
+        reason: reason.clone(),
+    };
+    Delivery {
+        message: Err(reason),
+        apology: Some(apology),
+    }
+}

@@ -1,0 +1,292 @@
+//! What people say to the bot: a mention, a direct message, or the reply to a question of its own.
+
+use anyhow::Result;
+use jiff::Timestamp;
+use regex::{Captures, regex};
+use serenity::all::{Message, MessageType, RoleId, User};
+
+use super::{CATCH_UP_MS, Discord, PATIENCE, actor, markdown, thread_title};
+use crate::app::bot::{Bot, PendingReader};
+use crate::app::chat::{ChatError, retry_for};
+use crate::app::intake::{self, Attachment, Download, Mention};
+use crate::ids::{Address, ChannelId, MessageId, Platform};
+use crate::job::people::{Actor, Requester};
+use crate::job::post::Notice;
+use crate::render;
+
+/// Something that a person has said to the bot, in a message or with a command.
+pub struct Spoken<'a> {
+    /// The channel or the thread.
+    pub here: u64,
+    pub author: &'a User,
+    /// Absent from a direct message, and from a message in history.
+    pub roles: Option<Vec<RoleId>>,
+    pub message: &'a MessageId,
+    pub text: &'a str,
+}
+
+/// Starts a turn, if a person's message is meant for the bot.
+pub async fn handle(discord: &Discord, bot: &Bot, message: &Message) {
+    let take_up = async {
+        let is_direct = message.guild_id.is_none();
+        if is_direct || names_the_bot(discord, message) || answers_the_bot(bot, message).await? {
+            mention(discord, bot, message).await?;
+        }
+        Ok(())
+    };
+    if is_from_person(message) {
+        report(message, take_up.await);
+    }
+}
+
+/// A message from history counts only if it is a mention, as the talk may have moved on since.
+pub async fn handle_missed(discord: &Discord, bot: &Bot, message: &Message) {
+    if is_from_person(message) && names_the_bot(discord, message) {
+        report(message, mention(discord, bot, message).await);
+    }
+}
+
+fn report(message: &Message, outcome: Result<()>) {
+    if let Err(error) = outcome {
+        let error = format!("{error:#}");
+        tracing::warn!(message = %message.id, error, "a mention was not recorded");
+    }
+}
+
+/// Whether it is an ordinary message, and no bot's or webhook's.
+pub fn is_from_person(message: &Message) -> bool {
+    let is_ordinary = matches!(
+        message.kind,
+        MessageType::Regular | MessageType::InlineReply
+    );
+    is_ordinary && !message.author.bot && message.webhook_id.is_none()
+}
+
+/// Whether it mentions the bot, or the role that has the bot's name.
+pub fn names_the_bot(discord: &Discord, message: &Message) -> bool {
+    let mut users = message.mentions.iter();
+    let mut roles = message.mention_roles.iter();
+    users.any(|user| user.id.to_string() == discord.user)
+        || roles.any(|role| discord.own_roles.contains(role))
+}
+
+/// Without Message Content it has no text, and words to someone else are not for the bot.
+async fn answers_the_bot(bot: &Bot, message: &Message) -> Result<bool> {
+    if message.content.is_empty()
+        || !message.mentions.is_empty()
+        || message.edited_timestamp.is_some()
+    {
+        return Ok(false);
+    }
+    let thread = Platform::Discord.thread(message.channel_id);
+    intake::awaits_reply(bot, &thread, &Platform::Discord.person(message.author.id)).await
+}
+
+/// Discord also sends an update when a message is pinned or gets a preview, however old it is.
+pub async fn handle_update(discord: &Discord, bot: &Bot, message: &Message) {
+    let recent_ms = Timestamp::now().as_millisecond() - CATCH_UP_MS;
+    if edited_ms(message).is_some_and(|edited_ms| edited_ms > recent_ms) {
+        handle(discord, bot, message).await;
+    }
+}
+
+fn edited_ms(message: &Message) -> Option<i64> {
+    let edited: Timestamp = message.edited_timestamp?.to_string().parse().ok()?;
+    Some(edited.as_millisecond())
+}
+
+/// The listed channel whose rules apply, where the thread is, and who asks. Returns `None` where
+/// the bot does not answer.
+pub async fn locate(
+    discord: &Discord,
+    spoken: Spoken<'_>,
+) -> Result<Option<(ChannelId, Address, Actor)>> {
+    let here = ChannelId::from_number(spoken.here);
+    let user = spoken.author.id.to_string();
+    if retry_for(PATIENCE, || discord.place(here.as_str()))
+        .await?
+        .is_direct
+    {
+        let address = Address {
+            is_direct: true,
+            ..Address::channel(here)
+        };
+        let found = first_channel_of(discord, &user).await?;
+        return Ok(found.map(|(channel, roles)| (channel, address, actor(spoken.author, &roles))));
+    }
+    let Some((channel, place)) = discord.listed_channel(spoken.here).await? else {
+        return Ok(None);
+    };
+    let address = match place.parent {
+        Some(_) => Address::thread(channel.clone(), MessageId::from_number(spoken.here)),
+        None => Address {
+            title: Some(thread_title(spoken.text)),
+            ..Address::thread(channel.clone(), spoken.message.clone())
+        },
+    };
+    let roles = match spoken.roles {
+        Some(roles) => roles,
+        // Only a command must have them.
+        None if intake::is_command(spoken.text) => role_ids(
+            retry_for(PATIENCE, || discord.access(&user, &channel))
+                .await?
+                .roles,
+        ),
+        None => Vec::new(),
+    };
+    Ok(Some((channel, address, actor(spoken.author, &roles))))
+}
+
+/// The first listed channel in which someone could ask, with their roles in its server.
+async fn first_channel_of(
+    discord: &Discord,
+    user: &str,
+) -> Result<Option<(ChannelId, Vec<RoleId>)>> {
+    let config = &discord.config;
+    for channel in config.channels.iter().filter(|_| config.direct_messages) {
+        let may_ask = || async {
+            let access = discord.access(user, channel).await?;
+            let is_open = !discord.place(channel.as_str()).await?.is_private;
+            let permissions = access.permissions;
+            Ok(
+                (is_open && permissions.view_channel() && permissions.send_messages())
+                    .then_some(access),
+            )
+        };
+        match retry_for(PATIENCE, may_ask).await {
+            Ok(Some(access)) => return Ok(Some((channel.clone(), role_ids(access.roles)))),
+            Ok(None) | Err(ChatError::Refused(_)) => {}
+            Err(passing) => return Err(passing.into()),
+        }
+    }
+    Ok(None)
+}
+
+fn role_ids(ids: Vec<String>) -> Vec<RoleId> {
+    ids.iter().filter_map(|id| id.parse().ok()).collect()
+}
+
+/// Nothing is private in a channel, so only a direct message gets this.
+async fn say_where_to_ask(discord: &Discord, message: &Message) -> Result<()> {
+    let here = message.channel_id.to_string();
+    let say = async {
+        if discord.place(&here).await?.is_direct {
+            let line = render::where_to_ask(&discord.config.channels);
+            discord
+                .create_message(&here, &message.id.to_string(), &line)
+                .await?;
+        }
+        Ok(())
+    };
+    discord.redirected.get(&here, say).await
+}
+
+/// Everyone in the review channel has seen these cards there.
+async fn list_announced(
+    discord: &Discord,
+    bot: &Bot,
+    review: &ChannelId,
+    asking: &MessageId,
+) -> Result<()> {
+    let list = bot
+        .pending(discord, Platform::Discord, PendingReader::Channel(review))
+        .await?;
+    for (at, message) in render::pending(&list, &markdown::LIMITS).iter().enumerate() {
+        discord
+            .create_message(review.as_str(), &format!("{asking}-{at}"), message)
+            .await?;
+    }
+    Ok(())
+}
+
+async fn mention(discord: &Discord, bot: &Bot, message: &Message) -> Result<()> {
+    let id = MessageId::from_number(message.id.get());
+    let text = as_typed(discord, &message.content);
+    let spoken = Spoken {
+        here: message.channel_id.get(),
+        author: &message.author,
+        roles: message.member.as_ref().map(|member| member.roles.clone()),
+        message: &id,
+        text: &text,
+    };
+    let Some((channel, address, actor)) = locate(discord, spoken).await? else {
+        let review = discord.config.review_channel.as_ref();
+        return match review.filter(|review| review.as_str() == message.channel_id.to_string()) {
+            Some(review) if intake::asks_for_pending(&text) => {
+                list_announced(discord, bot, review, &id).await
+            }
+            _ => say_where_to_ask(discord, message).await,
+        };
+    };
+    let Some(database) = bot.channels.get(&channel).cloned() else {
+        return Ok(());
+    };
+    let mention = Mention {
+        thread: Platform::Discord.thread(address.innermost()),
+        address,
+        message: id,
+        channel: Some(channel),
+        database,
+        actor,
+        requester: Requester::ChatMember,
+        text,
+        attachments: message
+            .attachments
+            .iter()
+            .map(|file| attachment(discord, file))
+            .collect(),
+        edited_ms: edited_ms(message),
+    };
+    let hint = "That mentions my role, and Discord does not show me such a message. Mention me, \
+        the app, instead, or use /ask.";
+    if message.content.is_empty()
+        && message.mentions.is_empty()
+        && !message.mention_roles.is_empty()
+    {
+        return intake::start(
+            bot,
+            mention.question(bot, ""),
+            &mention.address,
+            Err(Notice::Declined(hint.to_owned())),
+        )
+        .await
+        .map(drop);
+    }
+    intake::ask_with_retries(bot, mention).await
+}
+
+/// A message without the mention of the bot. No user's id survives.
+pub fn as_typed(discord: &Discord, content: &str) -> String {
+    let tag = regex!(r"<(@[!&]?|#)(\d+)>");
+    let text = tag.replace_all(content, |found: &Captures<'_>| match &found[1] {
+        _ if found[2] == discord.user
+            || found[2]
+                .parse()
+                .is_ok_and(|role: RoleId| discord.own_roles.contains(&role)) =>
+        {
+            ""
+        }
+        "#" => "#channel",
+        _ => "@someone",
+    });
+    text.into_owned()
+}
+
+fn attachment(discord: &Discord, file: &serenity::all::Attachment) -> Attachment {
+    let if_refused = "Discord no longer has it; please send it again";
+    let url = file
+        .url
+        .parse()
+        .ok()
+        .filter(|url| discord.rest.is_discords(url));
+    let download = url.map(|url| Download {
+        url,
+        token: None,
+        if_refused,
+    });
+    Attachment {
+        name: file.filename.clone(),
+        is_marked_as_text: false,
+        download,
+    }
+}

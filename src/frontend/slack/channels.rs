@@ -1,0 +1,135 @@
+//! What Slack's channels hold and who is in them: members, earlier messages, and links.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+use super::payload::{MembersPage, PageMark, RepliesPage, SlackMessage};
+use super::{Slack, text};
+use crate::app::chat::{ChatError, ThreadMessage, read_reply};
+use crate::ids::{Address, ChannelId, MessageId, Platform};
+
+/// How many pages are read of a channel's members, and of a thread before a question.
+const MEMBER_PAGES: usize = 100;
+const THREAD_PAGES: usize = 10;
+
+/// One page of a list that Slack gives out by cursor.
+pub trait SlackPage: DeserializeOwned {
+    type Item;
+
+    /// Its items, and where the next page starts.
+    fn open(self) -> (Vec<Self::Item>, Option<PageMark>);
+}
+
+impl Slack {
+    /// The items of up to `most` pages.
+    pub(super) async fn pages<P: SlackPage>(
+        &self,
+        method: &str,
+        mut arguments: Value,
+        most: usize,
+    ) -> Result<Vec<P::Item>, ChatError> {
+        let mut all = Vec::new();
+        for _page in 0..most {
+            let page: P = read_reply(self.api.call(method, arguments.clone()).await?)?;
+            let (items, mark) = page.open();
+            all.extend(items);
+            match mark.and_then(|mark| mark.next_cursor) {
+                Some(cursor) if !cursor.is_empty() => arguments["cursor"] = json!(cursor),
+                _ => break,
+            }
+        }
+        Ok(all)
+    }
+
+    pub(super) async fn is_member(
+        &self,
+        user: &str,
+        channel: &ChannelId,
+    ) -> Result<bool, ChatError> {
+        let fetch = async {
+            let arguments = json!({ "channel": channel, "limit": 1000 });
+            let members =
+                self.pages::<MembersPage>("conversations.members", arguments, MEMBER_PAGES);
+            Ok::<_, ChatError>(Arc::new(HashSet::from_iter(members.await?)))
+        };
+        let members = self.channel_members.get(channel.as_str(), fetch).await?;
+        Ok(members.contains(user))
+    }
+
+    /// What people wrote in a thread before a message, less their mentions of the bot.
+    pub(super) async fn remarks_before(
+        &self,
+        thread: &Address,
+        message: &MessageId,
+    ) -> Result<Vec<ThreadMessage>, ChatError> {
+        let Some(root) = thread
+            .root
+            .as_ref()
+            .filter(|root| *root != message && !thread.is_direct)
+        else {
+            return Ok(Vec::new());
+        };
+        let arguments =
+            json!({ "channel": thread.channel, "ts": root, "latest": message, "limit": 200 });
+        let all = self.pages::<RepliesPage>("conversations.replies", arguments, THREAD_PAGES);
+        let remark = |earlier: SlackMessage| {
+            let user = earlier
+                .user
+                .filter(|user| *user != self.user && earlier.bot_id.is_none())?;
+            let written = earlier
+                .text
+                .filter(|written| !text::mentions(written, &self.user))?;
+            Some(ThreadMessage {
+                author: Platform::Slack.person(user),
+                text: text::as_typed(&written, &self.user),
+            })
+        };
+        let earlier = all
+            .await?
+            .into_iter()
+            .take_while(|earlier| earlier.ts != *message);
+        Ok(earlier.filter_map(remark).collect())
+    }
+
+    pub(super) async fn permalink(
+        &self,
+        channel: &ChannelId,
+        message: &MessageId,
+    ) -> Option<String> {
+        let arguments = json!({ "channel": channel, "message_ts": message });
+        let reply = self.api.call("chat.getPermalink", arguments).await.ok()?;
+        reply["permalink"].as_str().map(str::to_owned)
+    }
+
+    /// Sets the line under a thread that says what the bot is doing. Empty text takes it away.
+    pub(super) async fn set_status(&self, thread: &Address, status: &str) {
+        let arguments =
+            json!({ "channel_id": thread.channel, "thread_ts": thread.root, "status": status });
+        if let Err(error) = self
+            .api
+            .call("assistant.threads.setStatus", arguments)
+            .await
+        {
+            tracing::debug!(%error, "cannot set a thread's status");
+        }
+    }
+}
+
+impl SlackPage for MembersPage {
+    type Item = String;
+
+    fn open(self) -> (Vec<String>, Option<PageMark>) {
+        (self.members, self.response_metadata)
+    }
+}
+
+impl SlackPage for RepliesPage {
+    type Item = SlackMessage;
+
+    fn open(self) -> (Vec<SlackMessage>, Option<PageMark>) {
+        (self.messages, self.response_metadata)
+    }
+}

@@ -1,0 +1,195 @@
+//! What people say to the bot: a mention, a direct message, or the reply to a question of its own.
+
+use anyhow::Result;
+
+use super::events::{Location, tell};
+use super::payload::{MessageEvent, SharedFile};
+use super::people::Membership;
+use super::{Slack, blocks, text};
+use crate::app::bot::{Bot, PendingReader};
+use crate::app::chat::ChatError;
+use crate::app::intake::{self, Attachment, Mention};
+use crate::ids::{Address, ChannelId, Platform};
+use crate::job::people::{Actor, Requester};
+use crate::render;
+
+/// Takes up a message that names the bot.
+pub async fn mentioned(slack: &Slack, bot: &Bot, event: MessageEvent) -> Result<()> {
+    // What a person posts through an app has a `bot_id` too, so only the user's own record tells.
+    let Some(user) = event.user.clone() else {
+        return Ok(());
+    };
+    let location = Location {
+        user,
+        channel: event.channel.clone(),
+        root: event.thread_ts.clone(),
+    };
+    let Some(actor) = insider(slack, &location, &event).await? else {
+        return Ok(());
+    };
+    let text = text::as_typed(&event.text, &slack.user);
+    if intake::asks_for_pending(&text) {
+        let reader = PendingReader::Person(&actor.person.id);
+        let list = bot.pending(slack, Platform::Slack, reader).await?;
+        for message in render::pending(&list, &blocks::LIMITS) {
+            tell(slack, &location, &message).await;
+        }
+        return Ok(());
+    }
+    match listed_channel(slack, &location.user, &event).await? {
+        Some(channel) => ask(slack, bot, event, channel, actor).await,
+        None => {
+            // Once is enough for a while, also if Slack delivers the event again.
+            let key = format!("{} {}", location.user, location.channel);
+            let say_where = async {
+                tell(
+                    slack,
+                    &location,
+                    &render::where_to_ask(&slack.config.channels),
+                )
+                .await;
+                anyhow::Ok(())
+            };
+            slack.redirected.get(&key, say_where).await
+        }
+    }
+}
+
+/// Takes up any other message, if it is a direct one or answers the bot.
+pub async fn overheard(slack: &Slack, bot: &Bot, event: MessageEvent) -> Result<()> {
+    let is_plain = matches!(
+        event.subtype.as_deref(),
+        None | Some("file_share" | "thread_broadcast")
+    );
+    let Some(user) = event
+        .user
+        .as_ref()
+        .filter(|user| is_plain && **user != slack.user)
+    else {
+        return Ok(());
+    };
+    // A mention comes as an event of its own, and words to someone else are not for the bot.
+    let may_be_a_reply = bot.channels.contains_key(&event.channel) && !event.text.contains("<@");
+    let is_for_us = match &event.thread_ts {
+        _ if event.is_direct() => true,
+        Some(root) if may_be_a_reply => {
+            let thread = slack.thread(&event.channel, root);
+            intake::awaits_reply(bot, &thread, &Platform::Slack.person(user)).await?
+        }
+        _ => false,
+    };
+    if is_for_us {
+        mentioned(slack, bot, event).await?;
+    }
+    Ok(())
+}
+
+/// The author, unless the bot has nothing to say to them there.
+async fn insider(
+    slack: &Slack,
+    location: &Location,
+    event: &MessageEvent,
+) -> Result<Option<Actor>> {
+    let channel = Some(&event.channel).filter(|_| !event.is_direct());
+    match slack.membership(&location.user, channel, &[]).await {
+        Ok(Membership::Insider(actor)) => Ok(Some(actor)),
+        Ok(Membership::Outsider(person, reason)) => {
+            tracing::info!(person = %person.id, reason, "ignored a mention");
+            Ok(None)
+        }
+        Err(ChatError::Refused(code)) => {
+            let text = format!(
+                "Slack would not confirm who you are ({code}), so I cannot answer. An admin \
+                 should run countersign doctor."
+            );
+            tell(slack, location, &render::private(&text)).await;
+            Ok(None)
+        }
+        Err(error) => Err(error.into()),
+    }
+}
+
+/// The channel whose database and rules apply. For a direct message, that is the first listed one
+/// that its author is a member of.
+async fn listed_channel(
+    slack: &Slack,
+    user: &str,
+    event: &MessageEvent,
+) -> Result<Option<ChannelId>> {
+    let listed = &slack.config.channels;
+    if !event.is_direct() {
+        return Ok(listed
+            .contains(&event.channel)
+            .then(|| event.channel.clone()));
+    }
+    for channel in listed.iter().filter(|_| slack.config.direct_messages) {
+        let is_theirs =
+            async { Ok(!slack.is_shared(channel).await? && slack.is_member(user, channel).await?) };
+        match is_theirs.await {
+            Ok(true) => return Ok(Some(channel.clone())),
+            Ok(false) | Err(ChatError::Refused(_)) => {}
+            Err(passing) => return Err(passing.into()),
+        }
+    }
+    Ok(None)
+}
+
+async fn ask(
+    slack: &Slack,
+    bot: &Bot,
+    event: MessageEvent,
+    channel: ChannelId,
+    mut actor: Actor,
+) -> Result<()> {
+    let Some(database) = bot.channels.get(&channel) else {
+        return Ok(());
+    };
+    let text = text::as_typed(&event.text, &slack.user);
+    let listed = intake::listed_approvers(bot, database);
+    if intake::is_command(&text) {
+        slack.add_groups(&mut actor, &listed).await;
+    } else if !listed.contains(&actor.person.id) {
+        slack.add_recent_groups(&mut actor, &listed).await;
+    }
+    let is_direct = event.is_direct();
+    let mut root = event.thread_ts;
+    if is_direct && root.is_none() {
+        let thread = intake::thread_to_continue(bot, &actor.person.id, &event.ts).await?;
+        root = thread.as_ref().and_then(super::root_of);
+    }
+    let root = root.unwrap_or_else(|| event.ts.clone());
+    let edited_seconds = event
+        .edited
+        .and_then(|edited| edited.ts.parse::<f64>().ok());
+    let files = event.files.into_iter().flatten();
+    let mention = Mention {
+        thread: slack.thread(&event.channel, &root),
+        address: Address {
+            is_direct,
+            ..Address::thread(event.channel, root)
+        },
+        message: event.ts,
+        channel: Some(channel),
+        database: database.clone(),
+        actor,
+        requester: Requester::ChatMember,
+        text,
+        attachments: files.map(|file| attachment(slack, file)).collect(),
+        edited_ms: edited_seconds.map(|seconds| (seconds * 1000.0) as i64),
+    };
+    intake::ask_with_retries(bot, mention).await
+}
+
+fn attachment(slack: &Slack, file: SharedFile) -> Attachment {
+    let first_of =
+        |texts: [Option<String>; 2]| texts.into_iter().flatten().find(|text| !text.is_empty());
+    let url = first_of([file.url_private_download, file.url_private]);
+    let url = url.and_then(|url| url.parse().ok());
+    let name = first_of([file.name, file.title]);
+    Attachment {
+        name: name.unwrap_or_else(|| "the attached file".to_owned()),
+        // A snippet's name need have no ending.
+        is_marked_as_text: matches!(file.filetype.as_deref(), Some("sql" | "text")),
+        download: url.and_then(|url| slack.api.download(url)),
+    }
+}

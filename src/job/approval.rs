@@ -1,0 +1,250 @@
+//! Allowances: a person's approval of one exact text, with chosen literals left free, for later
+//! runs. People know one as a standing approval or, if it runs by itself, as a schedule.
+//!
+//! Invariant: only [`StandingApproval::cover`] makes a [`ApprovalMatch`].
+
+use jiff::civil::DateTime;
+use serde::{Deserialize, Serialize};
+
+use super::people::{Actor, Person, Requester};
+use super::review::Rules;
+use super::{Draft, Turn};
+use crate::ids::{ApprovalId, ChannelId, ClientName};
+use crate::job::schedule::Schedule;
+use crate::sql::guard::Template;
+
+/// How many days a standing approval lasts unless its giver says otherwise, and a schedule.
+pub const STANDING_DAYS: u32 = 90;
+/// See [`STANDING_DAYS`].
+pub const SCHEDULE_DAYS: u32 = 365;
+/// The most days that anyone can give.
+pub const MAX_DAYS: u32 = 365;
+/// The length of one such day.
+pub const DAY_MS: i64 = 24 * 3600 * 1000;
+
+/// SQL that may run in one channel with no click.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct StandingApproval {
+    pub id: ApprovalId,
+    pub database: String,
+    pub channel: ChannelId,
+    /// The agent on whose card it was given. It covers that agent alone, and one without covers
+    /// only people: the two have their rows go to different places.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub client: Option<ClientName>,
+    pub question: String,
+    pub sql: String,
+    pub tables: Vec<String>,
+    /// Where the database was.
+    pub target: String,
+    pub identity: QueryIdentity,
+    /// The positions of the literals that may vary.
+    pub free: Vec<usize>,
+    /// Whoever asked the question.
+    pub owner: Person,
+    /// Whoever wrote its SQL, or whose note led to it.
+    pub author: Option<Person>,
+    pub by: Person,
+    /// Whether its giver asked for it, or wrote it.
+    pub is_self_given: bool,
+    pub given_ms: i64,
+    pub ends_ms: i64,
+    /// Present if it runs by itself. It then covers nobody's question.
+    pub schedule: Option<Schedule>,
+}
+
+/// What makes a query the one that it is: its tokens, and what its names stand for.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct QueryIdentity {
+    pub template: Template,
+    /// A digest of all that it reads. One from store format 5 has none until it is bound anew.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reads: Option<String>,
+    /// What store format 5 had in its place, which left some reads out.
+    #[serde(default, rename = "basis", skip_serializing_if = "Option::is_none")]
+    pub released_basis: Option<String>,
+}
+
+/// An allowance that a card asks for. Approving such a card gives it, and runs nothing.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ApprovalRequest {
+    pub question: String,
+    pub free: Vec<usize>,
+    pub days: u32,
+    pub schedule: Option<Schedule>,
+    /// A schedule's next few times, on the clock of its zone.
+    pub upcoming: Vec<DateTime>,
+    pub renewal: Option<Box<Renewal>>,
+}
+
+/// The allowance that a grant is to replace, and the people who stay behind it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Renewal {
+    pub id: ApprovalId,
+    pub owner: Person,
+    pub author: Option<Person>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub client: Option<ClientName>,
+}
+
+/// What an approver has filled in on the form of Always allow.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Terms {
+    /// The form's numbers of the literals that may vary, counting from 1.
+    pub chosen: Vec<usize>,
+    pub days: u32,
+}
+
+/// Proof that an allowance covers one text.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ApprovalMatch {
+    pub id: ApprovalId,
+    pub by: Person,
+    pub given_ms: i64,
+    pub ends_ms: i64,
+    /// Each free literal of that text, in its place.
+    pub values: Vec<String>,
+    pub is_schedule: bool,
+    /// The digest of that text and its database.
+    digest: String,
+}
+
+/// Why an allowance does not cover a draft.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum MismatchReason {
+    Differs,
+    SwitchedOff,
+    Revoked,
+    Ended,
+    DatabaseMoved,
+    Redefined,
+    GiverIsNoApprover,
+    /// The platform could not say, just then, whether they are one.
+    GiverIsUnknown,
+    SelfGiven,
+    GiversOwnQuestion,
+}
+
+impl StandingApproval {
+    /// `giver` is what the platform says of them now. It is `None` for someone who has left.
+    ///
+    /// # Errors
+    /// Gives the first reason why the draft needs a click.
+    pub fn cover(
+        &self,
+        turn: &Turn,
+        draft: &Draft,
+        giver: Option<&Actor>,
+        rules: &Rules,
+        now_ms: i64,
+    ) -> Result<ApprovalMatch, MismatchReason> {
+        let is_at_home = turn.database == self.database
+            && turn.approval_channel().as_ref() == Some(&self.channel)
+            && turn.client() == self.client.as_ref();
+        let keeps = turn.watch.as_ref().map(|watch| &watch.approval);
+        let is_meant_for_it = keeps == self.schedule.as_ref().map(|_| &self.id);
+        let is_a_plain_read = draft.lookup.is_none() && draft.grant.is_none();
+        if !is_at_home || !is_meant_for_it || !is_a_plain_read {
+            return Err(MismatchReason::Differs);
+        }
+        self.require_in_force(draft.identity.as_ref(), &draft.target, giver, rules, now_ms)?;
+        let template = &draft
+            .identity
+            .as_ref()
+            .ok_or(MismatchReason::Redefined)?
+            .template;
+        let mut involved = [Some(&turn.asker), draft.origin.author()]
+            .into_iter()
+            .flatten();
+        if rules.second_person && involved.any(|own| own.id == self.by.id) {
+            return Err(MismatchReason::GiversOwnQuestion);
+        }
+        let values = template.choices().filter(|(at, _)| self.free.contains(at));
+        Ok(ApprovalMatch {
+            id: self.id.clone(),
+            by: self.by.clone(),
+            given_ms: self.given_ms,
+            ends_ms: self.ends_ms,
+            values: values.map(|(_, place)| place.to_owned()).collect(),
+            is_schedule: self.schedule.is_some(),
+            digest: draft.digest(),
+        })
+    }
+
+    /// The checks that do not depend on who asks.
+    ///
+    /// # Errors
+    /// Gives the first that fails.
+    pub fn require_in_force(
+        &self,
+        identity: Option<&QueryIdentity>,
+        target: &str,
+        giver: Option<&Actor>,
+        rules: &Rules,
+        now_ms: i64,
+    ) -> Result<(), MismatchReason> {
+        let giver = giver.filter(|giver| giver.person.id == self.by.id);
+        Err(match (identity, giver) {
+            _ if !rules.standing_approvals => MismatchReason::SwitchedOff,
+            _ if now_ms >= self.ends_ms => MismatchReason::Ended,
+            _ if target != self.target => MismatchReason::DatabaseMoved,
+            (None, _) => MismatchReason::Redefined,
+            (Some(identity), _) if !self.matches(&identity.template) => MismatchReason::Differs,
+            (Some(identity), _)
+                if identity.reads.is_none() || identity.reads != self.identity.reads =>
+            {
+                MismatchReason::Redefined
+            }
+            _ if rules.second_person && self.is_self_given => MismatchReason::SelfGiven,
+            (_, Some(giver)) if giver.has_unknown_groups && !giver.is_among(&rules.approvers) => {
+                MismatchReason::GiverIsUnknown
+            }
+            (_, Some(giver)) if rules.is_approver(giver) => return Ok(()),
+            _ => MismatchReason::GiverIsNoApprover,
+        })
+    }
+
+    /// Whether that is its own query, token for token, but for its free literals.
+    pub fn matches(&self, template: &Template) -> bool {
+        self.identity.template.admits(template, &self.free)
+    }
+
+    /// The place of each literal that may vary.
+    pub fn free_places(&self) -> impl Iterator<Item = &str> {
+        let choices = self.identity.template.choices();
+        choices
+            .filter(|(at, _)| self.free.contains(at))
+            .map(|(_, place)| place)
+    }
+
+    /// The word that people use for it.
+    pub fn noun(&self) -> &'static str {
+        self.schedule
+            .as_ref()
+            .map_or("standing approval", Schedule::noun)
+    }
+}
+
+impl ApprovalMatch {
+    /// Whether it was made for this very draft.
+    pub(super) fn is_for(&self, draft: &Draft) -> bool {
+        self.digest == draft.digest()
+    }
+}
+
+impl Turn {
+    /// The channel whose allowances apply. A direct message has none, as nobody would see them
+    /// used.
+    pub fn approval_channel(&self) -> Option<ChannelId> {
+        match self.requester() {
+            _ if self.file.is_some() => None,
+            Requester::TerminalUser => Some(ChannelId::terminal()),
+            Requester::ChatMember | Requester::Schedule | Requester::Client => self
+                .context
+                .channel
+                .clone()
+                .filter(|_| !self.context.is_direct),
+        }
+    }
+}

@@ -1,0 +1,320 @@
+//! Standing approvals and schedules: their parts of a card, their notices, and their lists.
+
+use std::fmt;
+
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
+use regex::regex;
+
+use super::card::field;
+use super::{Block, Span, count, line, time};
+use crate::ids::{ApprovalId, ClientName};
+use crate::job::Revocation;
+use crate::job::approval::{ApprovalMatch, ApprovalRequest, MismatchReason, StandingApproval};
+use crate::job::schedule::{Condition, Schedule};
+use crate::job::scheduled_result::ScheduledResult;
+use crate::job::watch::Watch;
+use crate::sql::guard::Template;
+
+/// One allowance in a list.
+pub struct ApprovalEntry {
+    pub approval: StandingApproval,
+    pub uses: u64,
+    pub used_ms: Option<i64>,
+    /// Present if it covers nothing at present.
+    pub mismatch: Option<MismatchReason>,
+    pub watch: Option<Box<Watch>>,
+    pub zone: TimeZone,
+    /// Whether results wait for an approver, so that the list may not say if a condition holds.
+    pub is_held: bool,
+}
+
+/// What a card says of the allowance that it asks for.
+pub(super) fn grant_blocks(
+    grant: &ApprovalRequest,
+    template: &Template,
+    asker: &str,
+) -> Vec<Block> {
+    let noun = grant
+        .schedule
+        .as_ref()
+        .map_or("standing approval", Schedule::noun);
+    let label = match &grant.renewal {
+        Some(renewal) => format!("{asker} asks to renew {noun} {}", renewal.id),
+        None => format!("{asker} asks for this {noun}"),
+    };
+    let mut blocks = vec![field(&label, grant.question.clone())];
+    let term = count(grant.days.into(), "day");
+    let Some(schedule) = &grant.schedule else {
+        let free = template.choices().filter(|(at, _)| grant.free.contains(at));
+        let renewed = grant.renewal.as_ref();
+        let whom = whom(renewed.and_then(|renewal| renewal.client.as_ref()));
+        blocks.push(Block::Text(format!(
+            "Approving lets this SQL run {whom} with no click, for {term}."
+        )));
+        blocks.extend(free.map(|(_, place)| field("May vary", place.to_owned())));
+        return blocks;
+    };
+    blocks.push(field("When", when(schedule)));
+    let times = grant
+        .upcoming
+        .iter()
+        .map(|at| at.strftime("%a %Y-%m-%d %H:%M").to_string());
+    blocks.push(field("Next", Vec::from_iter(times).join(", ")));
+    for date in &schedule.dates {
+        let days = grant
+            .upcoming
+            .iter()
+            .filter_map(|at| Some(date.on(at.date())?.to_string()));
+        let written = &template.literals[date.position].text;
+        blocks.push(field(
+            "Date",
+            format!(
+                "{written} stands for {date}. In those runs: {}",
+                Vec::from_iter(days).join(", ")
+            ),
+        ));
+    }
+    let is_fixed = |at: &usize| {
+        let has_a_year = regex!(r"^N?'?(?:19|20)[0-9]{2}\b").is_match(&template.literals[*at].text);
+        has_a_year && !grant.free.contains(at)
+    };
+    let fixed = Vec::from_iter(
+        (0..template.literals.len())
+            .filter(is_fixed)
+            .map(|at| template.literals[at].text.as_str()),
+    );
+    if !fixed.is_empty() {
+        blocks.push(field(
+            "⚠ The same in every run",
+            line(&fixed.join(", "), 300),
+        ));
+    }
+    let posts = match &schedule.condition {
+        Some(condition) => {
+            blocks.push(field("Condition", condition.to_string()));
+            "It posts where it was first asked for, when that starts to hold, and when it ends."
+        }
+        None => "Each result is posted where it was first asked for.",
+    };
+    blocks.push(Block::Text(format!(
+        "Approving starts it, for {term}, and runs nothing now. {posts}"
+    )));
+    blocks
+}
+
+/// The last line of a card that needed no click.
+pub(super) fn covered(cover: &ApprovalMatch) -> Vec<Span> {
+    let what = if cover.is_schedule {
+        "Scheduled"
+    } else {
+        "Allowed"
+    };
+    vec![
+        Span::Bold(format!("{what} beforehand")),
+        Span::Text(format!(" by {} at ", line(&cover.by.name, 60))),
+        Span::Time {
+            at_ms: cover.given_ms,
+        },
+        Span::Text(format!(" · {} · until {}", cover.id, day(cover.ends_ms))),
+    ]
+}
+
+/// The message that opens a run's thread.
+pub(super) fn scheduled_result_blocks(scheduled_result: &ScheduledResult) -> Vec<Block> {
+    let label = if scheduled_result.is_alert {
+        "Alert"
+    } else {
+        "Scheduled"
+    };
+    let mut blocks = vec![field(label, line(&scheduled_result.question, 300))];
+    blocks.extend(scheduled_result.verdict.clone().map(Block::Text));
+    let lateness = match (scheduled_result.is_late, scheduled_result.follows_a_gap) {
+        (false, _) => "",
+        (true, false) => ". This run is late.",
+        (true, true) => ". This run is late, and those that were missed before it are left out.",
+    };
+    let mut due = vec![
+        Span::text("Due at "),
+        Span::Time {
+            at_ms: scheduled_result.due_ms,
+        },
+    ];
+    due.extend(scheduled_result.is_late.then(|| Span::text(lateness)));
+    blocks.push(Block::Line(due));
+    blocks
+}
+
+/// What an alert says when its condition starts or stops holding.
+pub fn verdict(condition: &Condition, holds: bool) -> String {
+    if holds {
+        format!("This now holds: {condition}.")
+    } else {
+        format!("This no longer holds: {condition}.")
+    }
+}
+
+/// What the thread is told when one is given.
+pub(super) fn given(approval: &StandingApproval) -> String {
+    let StandingApproval { id, .. } = approval;
+    let by = line(&approval.by.name, 60);
+    let until = day(approval.ends_ms);
+    let text = match &approval.schedule {
+        Some(schedule) => format!(
+            "{by} started this {}, until {until}. {}.",
+            schedule.noun(),
+            when(schedule)
+        ),
+        None => format!(
+            "{by} allowed this SQL to run {} with no click, until {until}. {}",
+            whom(approval.client.as_ref()),
+            may_vary(approval)
+        ),
+    };
+    format!("{text}\n\"revoke {id}\" ends that.")
+}
+
+/// What the thread is told when one is revoked.
+pub(super) fn revoked(Revocation { id, twins }: &Revocation) -> String {
+    let mut text = format!("{id} is revoked. Nothing more will run under it.");
+    if !twins.is_empty() {
+        let twins = Vec::from_iter(twins.iter().map(ApprovalId::as_str)).join(", ");
+        text += &format!(" The same SQL is still allowed by {}.", line(&twins, 300));
+    }
+    text
+}
+
+/// The reminder before its end.
+pub(super) fn ends_soon(approval: &StandingApproval) -> String {
+    format!(
+        "The {} ends at {}. To keep it, say \"renew {}\".",
+        title(approval),
+        time(approval.ends_ms),
+        approval.id
+    )
+}
+
+/// As in `schedule "Revenue last week"`.
+pub(super) fn title(approval: &StandingApproval) -> String {
+    format!("{} \"{}\"", approval.noun(), line(&approval.question, 150))
+}
+
+/// What `allowed` and `schedules` say. `all` counts those that are not listed too.
+pub fn approval_list(entries: &[ApprovalEntry], all: u64, noun: &str) -> String {
+    if entries.is_empty() {
+        return format!("There is no {noun} here.");
+    }
+    let mut paragraphs = Vec::from_iter(entries.iter().map(ApprovalEntry::to_string));
+    let unlisted = all.saturating_sub(entries.len() as u64);
+    paragraphs.extend((unlisted > 0).then(|| {
+        format!(
+            "This leaves out {} not used lately. The audit has them all.",
+            count(unlisted, noun)
+        )
+    }));
+    paragraphs.push(
+        "\"revoke\" and an id ends one, and \"renew\" and an id asks for a new term.".to_owned(),
+    );
+    paragraphs.join("\n\n")
+}
+
+impl fmt::Display for ApprovalEntry {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let approval = &self.approval;
+        writeln!(f, "{} · {}", approval.id, line(&approval.question, 150))?;
+        writeln!(f, "{}", line(&approval.sql, 200))?;
+        match &approval.schedule {
+            Some(schedule) => write!(
+                f,
+                "{}, for {}.",
+                when(schedule),
+                line(&approval.owner.name, 60)
+            )?,
+            None => f.write_str(&may_vary(approval))?,
+        }
+        if let Some(client) = &approval.client {
+            write!(f, " It is for the agent {client} alone.")?;
+        }
+        write!(
+            f,
+            "\nAllowed by {} on {}, until {}. Used {}",
+            line(&approval.by.name, 60),
+            day(approval.given_ms),
+            day(approval.ends_ms),
+            count(self.uses, "time")
+        )?;
+        match self.used_ms {
+            Some(used_ms) => write!(f, ", last on {}.", day(used_ms))?,
+            None => f.write_str(".")?,
+        }
+        if let Some(mismatch) = self.mismatch {
+            write!(f, "\nIt is not in force, because {mismatch}.")?;
+        }
+        let (Some(watch), Some(schedule)) = (&self.watch, &approval.schedule) else {
+            return Ok(());
+        };
+        if let Some(condition) = &schedule.condition {
+            let state = match (watch.failures, watch.is_holding) {
+                (1.., _) => "Its last check failed.",
+                (0, _) if self.is_held => "Its results go to an approver first.",
+                (0, true) => "It holds.",
+                (0, false) if self.uses == 0 => "It has not been checked yet.",
+                (0, false) => "It does not hold.",
+            };
+            write!(f, "\nCondition: {condition}. {state}")?;
+        }
+        let next = watch
+            .next_run_ms(approval, &self.zone)
+            .and_then(|at_ms| Timestamp::from_millisecond(at_ms).ok());
+        match (&watch.pause, next) {
+            (Some(reason), _) => write!(
+                f,
+                "\nIt is paused, because {}.",
+                line(reason.trim_end_matches('.'), 300)
+            ),
+            (None, Some(next)) => write!(
+                f,
+                "\nNext: {}",
+                self.zone.to_datetime(next).strftime("%a %Y-%m-%d %H:%M")
+            ),
+            (None, None) => Ok(()),
+        }
+    }
+}
+
+impl fmt::Display for MismatchReason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Differs => "the SQL to be run is not the text that was allowed",
+            Self::SwitchedOff => "standing approvals are switched off",
+            Self::Revoked => "it has been revoked",
+            Self::Ended => "its time has run out",
+            Self::DatabaseMoved => "the database is no longer the one that it was given for",
+            Self::Redefined => "a table or a view that it reads has changed",
+            Self::GiverIsNoApprover => "whoever gave it is no longer an approver",
+            Self::GiverIsUnknown => "I could not confirm that whoever gave it is still an approver",
+            Self::SelfGiven => "no second person gave it",
+            Self::GiversOwnQuestion => "it does not cover the questions of whoever gave it",
+        })
+    }
+}
+
+/// For whom a standing approval holds.
+fn whom(client: Option<&ClientName>) -> String {
+    client.map_or("here".to_owned(), |name| format!("for the agent {name}"))
+}
+
+fn may_vary(approval: &StandingApproval) -> String {
+    match Vec::from_iter(approval.free_places()).join("; ") {
+        places if places.is_empty() => "No value may vary.".to_owned(),
+        places => format!("May vary: {}.", line(&places, 600)),
+    }
+}
+
+fn when(schedule: &Schedule) -> String {
+    format!("{} ({})", schedule.timetable.in_words(), schedule.zone)
+}
+
+fn day(at_ms: i64) -> String {
+    time(at_ms).chars().take("2026-01-01".len()).collect()
+}

@@ -1,0 +1,111 @@
+//! What each column of a result is, as far as its query's own structure says.
+
+use serde::{Deserialize, Serialize};
+
+use super::moment::TimeUnit;
+
+/// The structure of a query's result. By default it claims nothing.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ResultShape {
+    /// One for each column. It is empty where their places are not sure.
+    pub columns: Vec<OutputColumn>,
+    /// Whether it has rows that total others, from `ROLLUP` and its like.
+    pub has_subtotals: bool,
+    /// Whether a row may be a total for another reason, as in a union.
+    #[serde(alias = "is_union")]
+    pub may_hold_totals: bool,
+    /// Whether no row can have been left out for its figures, its rank or by chance, unless the
+    /// result fills the query's limit.
+    pub has_all_rows: bool,
+}
+
+/// One column of a result.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct OutputColumn {
+    pub derivation: Derivation,
+    #[serde(skip_serializing_if = "is_default")]
+    pub unit: Unit,
+    /// Present if it gives dates: the stretch that each stands for. `Day` may be any date or time.
+    #[serde(skip_serializing_if = "is_default")]
+    pub time: Option<TimeUnit>,
+    /// Whether it is the number of a date's month.
+    #[serde(skip_serializing_if = "is_default")]
+    pub is_month_number: bool,
+    /// Whether it is a primary or a foreign key.
+    #[serde(skip_serializing_if = "is_default")]
+    pub is_key: bool,
+    /// Whether it takes in only the rows that meet a condition of its own.
+    #[serde(skip_serializing_if = "is_default")]
+    pub is_conditional: bool,
+    /// Whether it is the highest of some values.
+    #[serde(skip_serializing_if = "is_default")]
+    pub is_highest: bool,
+    /// What it works out, as in "sum of total", for a column whose own name says nothing.
+    pub description: Option<String>,
+}
+
+/// What a column's numbers are measured in.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Unit {
+    #[default]
+    Unknown,
+    /// A number of rows.
+    Count,
+    /// A ratio, in which 1 is the whole.
+    Fraction,
+    /// A ratio, in which 100 is the whole.
+    Percent,
+    /// A stored number that the query multiplies by a hundred. If it is a ratio, it is in percent.
+    TimesHundred,
+    /// That of one stored column, which a digest of its name stands for.
+    OfColumn(String),
+    /// One that the team has declared, such as EUR.
+    Named(String),
+}
+
+/// How a query makes a column.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Derivation {
+    /// A stored value, or an expression on one row.
+    #[default]
+    Plain,
+    /// One stored value out of several, such as the highest.
+    Extreme,
+    /// What the rows are grouped by.
+    Group,
+    /// A figure whose values are proved to add up across the rows.
+    Additive,
+    /// Any other figure over several rows: an average, a ratio, a distinct count, a running total.
+    Computed,
+    /// A row's place in an order.
+    Rank,
+}
+
+impl Derivation {
+    /// Whether it is worked out over several rows, and so is surely a quantity.
+    pub fn is_figure(self) -> bool {
+        matches!(self, Self::Additive | Self::Computed)
+    }
+}
+
+impl Unit {
+    /// Whether both are known, and numbers in the two cannot be added or subtracted.
+    pub fn conflicts_with(&self, other: &Self) -> bool {
+        let is_known =
+            |unit: &Self| matches!(unit, Self::Fraction | Self::Percent | Self::Named(_));
+        is_known(self) && is_known(other) && self != other
+    }
+
+    /// Whether a percent sign can follow its numbers as they are.
+    pub fn is_in_percent(&self) -> bool {
+        matches!(self, Self::Percent | Self::TimesHundred)
+    }
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}

@@ -1,0 +1,334 @@
+//! Standing approvals and schedules.
+//!
+//! Invariant: a run under one starts in a transaction that locks its row, and revoking one deletes
+//! that row. So one of the two comes first, and no run starts after a revocation.
+
+use std::cmp::Reverse;
+
+use anyhow::{Context, Result};
+use serde::Deserialize;
+
+use super::engine::returned::{Json, Returned};
+use super::engine::statement::{Statement, sql};
+use super::engine::work::Urgency;
+use super::thread::{self, LockedThread};
+use super::turns::CountRow;
+use super::{Decided, Lease, LeaseLost, Store};
+use crate::ids::{ApprovalId, ChannelId, ThreadId};
+use crate::job::approval::StandingApproval;
+use crate::job::audience::{Audience, ByAudience, Reader};
+use crate::job::people::Person;
+use crate::job::{
+    ActRefusal, Button, Change, Effect, NewApproval, NewApprovalContext, Position, Predecessor,
+    Turn,
+};
+
+/// Matches the JSON of an allowance that has such a digest. Within a text, each quote is escaped.
+const RELEASED_BASIS: &str = r#"%,"basis":"%"#;
+
+/// Which allowances a list holds.
+#[derive(Clone, Copy, PartialEq)]
+pub enum ApprovalKind {
+    Standing,
+    Schedule,
+}
+
+/// An allowance, with what its row holds beside it.
+#[derive(Deserialize)]
+pub struct StoredApproval {
+    body: Json<StandingApproval>,
+    audience: Json<Audience>,
+    pub uses: i64,
+    pub used_ms: Option<i64>,
+    pub snapshot: Option<String>,
+}
+
+/// An allowance that is left as JSON.
+#[derive(Deserialize)]
+struct UnreadApproval {
+    body: String,
+    audience: Json<Audience>,
+}
+
+impl Store {
+    /// One allowance, unless it has been revoked. It is for running or ending that, and may be
+    /// shown only to a reader for whom [`StoredApproval::is_seen_by`] holds.
+    pub async fn approval(&self, id: &ApprovalId) -> Result<Option<StoredApproval>> {
+        let select = sql!(
+            "SELECT body, audience, uses, used_ms, snapshot FROM countersign_allowances
+             WHERE id = $1",
+            id.as_str()
+        );
+        self.engine.read(select).await?.optional()
+    }
+
+    /// A database's standing approvals, newest first. They are left as JSON, as there may be many.
+    pub async fn standing_approvals(&self, database: &str) -> Result<ByAudience<Vec<String>>> {
+        let select = sql!(
+            "SELECT body, audience FROM countersign_allowances
+             WHERE warehouse = $1 AND kind = 'standing' AND audience <> '' ORDER BY given_ms DESC",
+            database
+        );
+        let rows: Vec<UnreadApproval> = self.engine.read(select).await?.all()?;
+        Ok(rows
+            .into_iter()
+            .map(|row| (row.audience.0, row.body))
+            .collect())
+    }
+
+    /// Up to `most` of a channel's that the reader may see and that have not ended, with the last
+    /// to be given or used first. It also gives how many of those there are in all.
+    pub async fn approvals_in(
+        &self,
+        channel: &ChannelId,
+        reader: &Reader,
+        database: &str,
+        kind: ApprovalKind,
+        most: u32,
+    ) -> Result<(Vec<StoredApproval>, u64)> {
+        let mut listed: Vec<StoredApproval> = Vec::new();
+        let mut all = 0;
+        for audience in reader.audiences() {
+            let select = sql!(
+                "SELECT body, audience, uses, used_ms, CAST(NULL AS TEXT) AS snapshot
+                 FROM countersign_allowances
+                 WHERE channel = $1 AND warehouse = $2 AND kind = $3 AND audience = $4
+                     AND ends_ms > {now}
+                 ORDER BY coalesce(used_ms, given_ms) DESC LIMIT $5",
+                channel.as_str(),
+                database,
+                kind.name(),
+                &audience,
+                i64::from(most)
+            );
+            listed.extend(self.engine.read(select).await?.all()?);
+            let count = sql!(
+                "SELECT count(*) AS count FROM countersign_allowances
+                 WHERE channel = $1 AND warehouse = $2 AND kind = $3 AND audience = $4
+                     AND ends_ms > {now}",
+                channel.as_str(),
+                database,
+                kind.name(),
+                &audience
+            );
+            all += self.count(count).await?.unsigned_abs();
+        }
+        listed.sort_by_key(|own| Reverse(own.used_ms.unwrap_or(own.body.0.given_ms)));
+        listed.truncate(most as usize);
+        Ok((listed, all))
+    }
+
+    /// A database's allowances that may still have the digest of store format 5.
+    pub async fn approvals_with_released_basis(
+        &self,
+        database: &str,
+    ) -> Result<Vec<StandingApproval>> {
+        let select = sql!(
+            "SELECT body FROM countersign_allowances WHERE warehouse = $1 AND body LIKE $2",
+            database,
+            RELEASED_BASIS
+        );
+        self.engine.read(select).await?.bodies()
+    }
+
+    /// Stores those with their new digests, unless another replica has been quicker.
+    pub async fn rebind_approvals(&self, approvals: Vec<StandingApproval>) -> Result<()> {
+        let mut writes = Vec::new();
+        for approval in &approvals {
+            writes.push(sql!(
+                "UPDATE countersign_allowances SET body = $1 WHERE id = $2 AND body LIKE $3",
+                serde_json::to_string(approval)?,
+                approval.id.as_str(),
+                RELEASED_BASIS
+            ));
+        }
+        self.engine
+            .transact(Urgency::Routine, [], move |[]: [Returned; 0]| {
+                Ok(((), writes))
+            })
+            .await
+    }
+
+    /// How many of a channel's have not ended, those of its private threads too.
+    pub async fn count_approvals(
+        &self,
+        channel: &ChannelId,
+        database: &str,
+        kind: ApprovalKind,
+    ) -> Result<i64> {
+        self.count(count(channel, database, kind)).await
+    }
+
+    /// As [`Self::record_act`], for an act that has been found to give an allowance like
+    /// `expected`. The act is judged again, with any allowance that it replaces locked, so that
+    /// only one card can renew that, and none after its revocation.
+    pub(super) async fn record_new_approval(
+        &self,
+        thread: &ThreadId,
+        person: &Person,
+        button: &Button,
+        expected: &NewApproval,
+        decide: impl FnOnce(&Turn, i64) -> Result<Change, ActRefusal> + Send + 'static,
+    ) -> Result<Result<Decided, ActRefusal>> {
+        let StandingApproval {
+            id,
+            channel,
+            database,
+            ..
+        } = &expected.approval;
+        // A new allowance's own id matches nothing yet.
+        let predecessor = expected.replaces.as_ref().unwrap_or(id);
+        let first = [
+            thread::lock(thread),
+            thread::one_turn(thread, &button.ticket.turn),
+            sql!(
+                "SELECT body, audience, uses, used_ms, snapshot FROM countersign_allowances \
+                 WHERE id = $1 {for_update}",
+                predecessor.as_str()
+            ),
+            sql!(
+                "SELECT body FROM countersign_turns WHERE id = $1",
+                &predecessor.keeper()
+            ),
+            count(channel, database, ApprovalKind::Schedule),
+        ];
+        let person = person.clone();
+        let button = button.clone();
+        let record = move |[locked, turns, predecessor, keeper, schedules]: [Returned; 5]| {
+            let mut thread = LockedThread::load(locked, turns)?.context("the thread is gone")?;
+            let predecessor = predecessor.optional::<StoredApproval>()?;
+            let context = NewApprovalContext {
+                predecessor: predecessor.map(|stored| Predecessor {
+                    audience: stored.audience.0,
+                    client: stored.body.0.client,
+                    snapshot: stored.snapshot,
+                }),
+                predecessors_keeper: keeper.bodies()?.pop(),
+                schedules_in_channel: schedules.optional::<CountRow>()?.map_or(0, |row| row.count),
+            };
+            let judged = thread.judge(&button, decide).and_then(|mut change| {
+                if let Effect::Give(new_approval) = &mut change.effect {
+                    new_approval.check_against(context)?;
+                }
+                Ok(change)
+            });
+            let outcome = thread.apply_or_audit_refusal(&person, &button, judged)?;
+            Ok((outcome, thread.into_writes()?))
+        };
+        self.engine.transact(Urgency::Urgent, first, record).await
+    }
+
+    /// Starts one try at a run under an allowance, and returns the turn as it then stands. Returns
+    /// `None` if the allowance has been revoked, or has ended.
+    ///
+    /// # Errors
+    /// Fails when the turn has moved on, or another worker has its thread.
+    pub async fn use_approval(
+        &self,
+        lease: &Lease,
+        at: Position,
+        id: &ApprovalId,
+        run: String,
+    ) -> Result<Option<Turn>> {
+        let count_use = sql!(
+            "UPDATE countersign_allowances
+             SET uses = uses + CASE WHEN used_by = $2 THEN 0 ELSE 1 END, used_by = $2, used_ms = \
+                 {now}
+             WHERE id = $1 AND ends_ms > {now} RETURNING id",
+            id.as_str(),
+            run
+        );
+        let first = [
+            thread::lock(&lease.thread),
+            thread::one_turn(&lease.thread, &at.turn),
+            count_use,
+        ];
+        let lease = lease.clone();
+        let transaction =
+            self.engine
+                .transact(Urgency::Routine, first, move |[locked, turns, used]| {
+                    let thread = LockedThread::load(locked, turns)?;
+                    let mut thread = thread
+                        .filter(|thread| lease.holds(thread))
+                        .ok_or(LeaseLost)?;
+                    if used.count() == 0 {
+                        return Ok((None, Vec::new()));
+                    }
+                    let turn = thread.turn(&at.turn).filter(|turn| turn.position() == at);
+                    let change = turn
+                        .and_then(Turn::confirm_authority)
+                        .context("the turn has moved on")?;
+                    let turn = thread.apply(change)?.clone();
+                    Ok((Some(turn), thread.into_writes()?))
+                });
+        transaction.await
+    }
+}
+
+impl StoredApproval {
+    /// What was given.
+    pub fn approval(&self) -> &StandingApproval {
+        &self.body.0
+    }
+
+    /// Whether it may be shown there.
+    pub fn is_seen_by(&self, reader: &Reader) -> bool {
+        reader.is_in(&self.audience.0)
+    }
+}
+
+impl ApprovalKind {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Standing => "standing",
+            Self::Schedule => "schedule",
+        }
+    }
+}
+
+fn count(channel: &ChannelId, database: &str, kind: ApprovalKind) -> Statement {
+    sql!(
+        "SELECT count(*) AS count FROM countersign_allowances
+         WHERE channel = $1 AND warehouse = $2 AND kind = $3 AND ends_ms > {now}",
+        channel.as_str(),
+        database,
+        kind.name()
+    )
+}
+
+pub(super) fn insert(approval: &StandingApproval, audience: &Audience) -> Result<Statement> {
+    let kind = approval
+        .schedule
+        .as_ref()
+        .map_or(ApprovalKind::Standing, |_| ApprovalKind::Schedule);
+    Ok(sql!(
+        "INSERT INTO countersign_allowances (id, warehouse, channel, kind, given_ms, ends_ms, \
+         uses, body, audience)
+         VALUES ($1, $2, $3, $4, $5, $6, 0, $7, $8)",
+        approval.id.as_str(),
+        approval.database.as_str(),
+        approval.channel.as_str(),
+        kind.name(),
+        approval.given_ms,
+        approval.ends_ms,
+        serde_json::to_string(approval)?,
+        audience
+    ))
+}
+
+pub(super) fn delete(id: &ApprovalId) -> Statement {
+    sql!(
+        "DELETE FROM countersign_allowances WHERE id = $1",
+        id.as_str()
+    )
+    .erasing()
+}
+
+pub(super) fn replace_snapshot(id: &ApprovalId, snapshot: Option<String>) -> Statement {
+    let replace = sql!(
+        "UPDATE countersign_allowances SET snapshot = nullif($1, '') WHERE id = $2",
+        snapshot.unwrap_or_default(),
+        id.as_str()
+    );
+    replace.erasing()
+}
