@@ -13,7 +13,7 @@ use countersign::ids::{Address, MessageId};
 use countersign::ids::{ChannelId, PersonId};
 use countersign::job::people::{Actor, Person};
 use countersign::render::{Block, Limits, Message, Part};
-use countersign::store::{LEASE, Store};
+use countersign::store::Store;
 use futures_util::future::join_all;
 use tokio_util::sync::CancellationToken;
 
@@ -449,7 +449,10 @@ async fn finished_work_outlasts_a_store_that_is_locked_past_the_lease() {
         .await;
         let other = rusqlite::Connection::open(workspace.path("countersign.db")).unwrap();
         other.execute_batch("BEGIN IMMEDIATE").unwrap();
-        tokio::time::sleep(LEASE + Duration::from_secs(3)).await;
+        tokio::time::sleep(
+            countersign::config::StoreConfig::default().lease + Duration::from_secs(3),
+        )
+        .await;
     };
     let (answer, ()) = tokio::join!(workspace.ask("How many users?"), lock);
     assert_eq!(

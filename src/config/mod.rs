@@ -49,11 +49,24 @@ pub struct Config {
 }
 
 /// The `[store]` section.
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct StoreConfig {
     url: Option<Secret>,
     url_env: Option<String>,
+    /// How long a thread stays with a replica that has gone quiet.
+    #[serde(deserialize_with = "duration")]
+    pub lease: Duration,
+}
+
+impl Default for StoreConfig {
+    fn default() -> Self {
+        Self {
+            url: None,
+            url_env: None,
+            lease: Duration::from_secs(10),
+        }
+    }
 }
 
 /// The `[model]` section.
@@ -385,6 +398,10 @@ impl Config {
                 bail!("\"{wrong}\" under [{name}] is not a channel id; use one like {example}");
             }
         }
+        ensure!(
+            (1..=600).contains(&self.store.lease.as_secs()),
+            "`lease` under [store] must be from 1s to 10m"
+        );
         for (name, database) in &self.databases {
             database
                 .validate()

@@ -13,15 +13,13 @@ use super::thread::{self, LockedThread};
 use super::{Store, outbox};
 use crate::ids::{Address, Platform, ThreadId};
 
-/// How long a thread stays with a worker that has gone quiet. Every write renews it.
-pub const LEASE: Duration = Duration::from_secs(10);
-const LEASE_MS: i64 = LEASE.as_millis() as i64;
-
 /// Proof of a claim. A later claim raises the thread's epoch, and this one's writes then fail.
 #[derive(Clone, Debug)]
 pub struct Lease {
     pub thread: ThreadId,
     pub address: Address,
+    /// How long the thread stays with a worker that has gone quiet. Every write renews it.
+    pub term: Duration,
     epoch: i64,
     /// A moment before the last renewal that is known to have committed.
     renewed_at: Arc<Mutex<Instant>>,
@@ -50,7 +48,7 @@ impl Store {
                  WHERE due_ms <= {now} AND lease_until_ms <= {now} AND platform = $2
                  ORDER BY due_ms LIMIT $3 {for_update} {skip_locked})
              RETURNING id, address, epoch",
-            LEASE_MS,
+            i64::try_from(self.lease_term.as_millis())?,
             platform.name(),
             i64::try_from(count)?
         );
@@ -63,7 +61,7 @@ impl Store {
             "UPDATE countersign_threads SET epoch = epoch + 1, lease_until_ms = {now} + $1
              WHERE id = $2 AND lease_until_ms <= {now}
              RETURNING id, address, epoch",
-            LEASE_MS,
+            i64::try_from(self.lease_term.as_millis())?,
             thread
         );
         Ok(self.run_claim(claim).await?.pop())
@@ -81,6 +79,7 @@ impl Store {
         work: impl FnOnce(&mut LockedThread) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         let asked_at = Instant::now();
+        let term_ms = i64::try_from(lease.term.as_millis())?;
         let claim = lease.clone();
         let first = [
             thread::lock(&lease.thread),
@@ -95,7 +94,7 @@ impl Store {
                         .filter(|thread| claim.holds(thread))
                         .ok_or(LeaseLost)?;
                     thread.outbox = outbox::load(posts, thread.now_ms())?;
-                    thread.row.lease_until_ms = thread.now_ms() + LEASE_MS;
+                    thread.row.lease_until_ms = thread.now_ms() + term_ms;
                     let outcome = work(&mut thread)?;
                     Ok((outcome, thread.into_writes()?))
                 });
@@ -113,6 +112,7 @@ impl Store {
         let lease = |row: ClaimRow| Lease {
             thread: row.id,
             address: row.address.0,
+            term: self.lease_term,
             epoch: row.epoch,
             renewed_at: Arc::new(Mutex::new(asked_at)),
         };

@@ -26,6 +26,8 @@ mod upgrade;
 mod versions;
 mod waiting;
 
+use std::time::Duration;
+
 use anyhow::{Context, Result, bail, ensure};
 
 pub use self::admin::{TABLES, describe_connect_failure};
@@ -36,13 +38,13 @@ use self::engine::postgres::PostgresEngine;
 use self::engine::sqlite::SqliteEngine;
 use self::engine::statement::sql;
 pub use self::files::ThreadFile;
-pub use self::lease::{LEASE, Lease, LeaseLost};
+pub use self::lease::{Lease, LeaseLost};
 pub use self::outbox::{Delivery, Queued};
 pub use self::profiles::{ProfileId, StoredProfile};
 pub use self::saved::{Dispute, SavedQuery};
 pub use self::thread::{Decided, LockedThread};
 pub use self::versions::{RowTally, Versions};
-use crate::config::DatabaseUrl;
+use crate::config::{DatabaseUrl, StoreConfig};
 use crate::sql::dialect::Dialect;
 
 /// A handle on the store. Its clones share their connections.
@@ -50,6 +52,7 @@ use crate::sql::dialect::Dialect;
 pub struct Store {
     engine: Engine,
     url: DatabaseUrl,
+    lease_term: Duration,
 }
 
 impl Store {
@@ -80,10 +83,20 @@ impl Store {
         let store = Self {
             engine,
             url: url.clone(),
+            lease_term: StoreConfig::default().lease,
         };
         let upgraded = store.upgrade_entries().await;
         upgraded.with_context(|| format!("cannot upgrade the store at {url}"))?;
         Ok(store)
+    }
+
+    pub fn with_lease_term(self, lease_term: Duration) -> Self {
+        Self { lease_term, ..self }
+    }
+
+    /// How often a worker renews its lease, and looks for work that no signal has announced.
+    pub fn poll_interval(&self) -> Duration {
+        (self.lease_term / 10).min(Duration::from_secs(1))
     }
 
     /// Makes the cheapest read, to see whether the store answers.

@@ -288,7 +288,10 @@ async fn nothing_is_lost_or_doubled() {
             if kill % 10 == 1 {
                 let frozen = &bots[(victim + 1) % 3];
                 signal(frozen, "STOP");
-                tokio::time::sleep(countersign::store::LEASE + Duration::from_secs(3)).await;
+                tokio::time::sleep(
+                    countersign::config::StoreConfig::default().lease + Duration::from_secs(3),
+                )
+                .await;
                 signal(frozen, "CONT");
                 pauses += 1;
             }

@@ -113,7 +113,7 @@ impl Bot {
             .into_iter()
             .filter_map(review_channel);
         Ok(Self {
-            store,
+            store: store.with_lease_term(config.store.lease),
             review_channels: review_channels.collect(),
             shares_threads: config.model.share_threads,
             agent: None,

@@ -38,8 +38,6 @@ use crate::ids::{Platform, ThreadId};
 use crate::job::Turn;
 use crate::store::Lease;
 
-/// How often the store is asked for work that no local signal announced.
-const POLL: Duration = Duration::from_secs(1);
 /// How many threads of one platform a process works on at once.
 const MAX_THREADS: usize = 1024;
 /// How long work waits at start-up for the platform to say who can read some threads.
@@ -82,7 +80,7 @@ impl Worker {
             }
             tokio::select! {
                 () = self.bot.wakers.platform(platform).notified() => {}
-                () = tokio::time::sleep(POLL) => {}
+                () = tokio::time::sleep(self.bot.store.poll_interval()) => {}
                 () = stop.cancelled() => {}
             }
             while threads.try_join_next().is_some() {}
@@ -124,7 +122,7 @@ impl Worker {
             }
             // Another process holds the thread, or a step is waiting out its pause.
             if give_up
-                .run_until_cancelled(tokio::time::sleep(POLL / 4))
+                .run_until_cancelled(tokio::time::sleep(self.bot.store.poll_interval() / 4))
                 .await
                 .is_none()
             {

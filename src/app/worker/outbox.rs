@@ -16,7 +16,7 @@ use crate::app::chat::{ChatError, retry_for};
 use crate::ids::{Address, MessageId, TurnId, digest};
 use crate::render::{self, Part, Setting};
 use crate::sql::rows::Rows;
-use crate::store::{Delivery, LEASE, Lease, Queued};
+use crate::store::{Delivery, Lease, Queued};
 use crate::system::runtime::{SMALL_INPUT_BYTES, offload_if_large};
 
 use crate::job::post::{Notice, Post};
@@ -313,7 +313,7 @@ impl Worker {
 
 /// A process that was frozen must learn whether it still holds the thread before it speaks.
 fn require_fresh(lease: &Lease) -> Result<(), ChatError> {
-    if lease.age() > LEASE / 2 {
+    if lease.age() > lease.term / 2 {
         return Err(ChatError::Wait(Duration::from_millis(200)));
     }
     Ok(())

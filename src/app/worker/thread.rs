@@ -19,14 +19,14 @@ use tokio::sync::{Notify, mpsc, oneshot};
 use tokio::task::{Id, JoinError, JoinSet};
 use tokio_util::sync::CancellationToken;
 
+use super::Worker;
 use super::check_in::{CheckIn, InFlight, NextWork};
 use super::report::{InterimReport, TaskReport};
 use super::step::Step;
-use super::{POLL, Worker};
 
 use crate::ids::Platform;
 use crate::job::Position;
-use crate::store::{LEASE, Lease, LeaseLost};
+use crate::store::{Lease, LeaseLost};
 
 /// How long a cancelled query gets to be stopped on its server, and a write to finish.
 const WIND_DOWN: Duration = Duration::from_secs(5);
@@ -96,7 +96,7 @@ impl ThreadWorker<'_> {
                     self.warn(&error, "cannot check in with the store");
                     // Work in flight outlasts a short outage of the store, for as long as the lease
                     // could.
-                    if self.lease.age() > LEASE {
+                    if self.lease.age() > self.lease.term {
                         break;
                     }
                 }
@@ -165,6 +165,7 @@ impl ThreadWorker<'_> {
         waker: &Notify,
         interims: &mut mpsc::UnboundedReceiver<InterimReport>,
     ) {
+        let poll = self.worker.bot.store.poll_interval();
         let mut finished = Vec::new();
         tokio::select! {
             Some(task) = self.tasks.join_next_with_id() => finished.push(task),
@@ -173,7 +174,7 @@ impl ThreadWorker<'_> {
                 self.waiting.push(interim.committed);
             }
             () = waker.notified() => {}
-            () = tokio::time::sleep(POLL) => {}
+            () = tokio::time::sleep(poll) => {}
         }
         finished.extend(std::iter::from_fn(|| self.tasks.try_join_next_with_id()));
         let errors: Vec<_> = finished
@@ -182,7 +183,7 @@ impl ThreadWorker<'_> {
             .collect();
         for error in errors {
             self.warn(&error, "a task failed, and will be tried again");
-            tokio::time::sleep(POLL / 2).await;
+            tokio::time::sleep(poll / 2).await;
         }
     }
 
