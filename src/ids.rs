@@ -152,7 +152,8 @@ impl TurnId {
 }
 
 /// A place where threads live.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, strum::EnumString, strum::IntoStaticStr)]
+#[strum(serialize_all = "lowercase")]
 pub enum Platform {
     Discord,
     Slack,
@@ -162,17 +163,12 @@ pub enum Platform {
 impl Platform {
     /// The word that its ids start with.
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Discord => "discord",
-            Self::Slack => "slack",
-            Self::Terminal => "terminal",
-        }
+        self.into()
     }
 
     fn of(id: &str) -> Option<Self> {
         let (name, _) = id.split_once(':')?;
-        let mut all = [Self::Discord, Self::Slack, Self::Terminal].into_iter();
-        all.find(|platform| platform.name() == name)
+        name.parse().ok()
     }
 
     /// The id of one of its users, roles or groups.

@@ -1,27 +1,34 @@
 //! The SQL dialects, and how each one spells names and strings.
 
 use std::collections::HashSet;
-use std::fmt;
 use std::sync::LazyLock;
 
+use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
 use sqlparser::dialect as parsers;
-
 use sqlparser::keywords::ALL_KEYWORDS;
+use strum::Display;
 
 use super::extended::{CLICKHOUSE, DUCKDB, SNOWFLAKE};
 use super::trino::TrinoDialect;
 
 /// The SQL of one engine. `Tsql` is SQL Server's.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, Display, ValueEnum)]
 #[serde(rename_all = "lowercase")]
 pub enum Dialect {
+    #[strum(to_string = "SQLite")]
     Sqlite,
+    #[strum(to_string = "PostgreSQL")]
     Postgres,
+    #[strum(to_string = "MySQL")]
     Mysql,
+    #[strum(to_string = "SQL Server")]
     Tsql,
+    #[strum(to_string = "BigQuery")]
     Bigquery,
+    #[strum(to_string = "DuckDB")]
     Duckdb,
+    #[strum(to_string = "ClickHouse")]
     Clickhouse,
     Trino,
     Snowflake,
@@ -142,20 +149,4 @@ fn may_be_reserved(name: &str) -> bool {
     static KEYWORDS: LazyLock<HashSet<&str>> =
         LazyLock::new(|| ALL_KEYWORDS.iter().copied().collect());
     KEYWORDS.contains(name.as_str()) && !NEVER_RESERVED.contains(&name.as_str())
-}
-
-impl fmt::Display for Dialect {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Sqlite => "SQLite",
-            Self::Postgres => "PostgreSQL",
-            Self::Mysql => "MySQL",
-            Self::Tsql => "SQL Server",
-            Self::Bigquery => "BigQuery",
-            Self::Duckdb => "DuckDB",
-            Self::Clickhouse => "ClickHouse",
-            Self::Trino => "Trino",
-            Self::Snowflake => "Snowflake",
-        })
-    }
 }

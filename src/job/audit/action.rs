@@ -1,7 +1,8 @@
 //! The kinds of thing that the audit records.
 
-/// What happened. Each name is stored and hashed, so none may ever change.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// What happened. Each name is stored and hashed, so no variant may ever be renamed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
 pub enum AuditAction {
     Asked,
     Reworded,
@@ -43,42 +44,6 @@ pub enum AuditAction {
 impl AuditAction {
     /// The name that an entry holds.
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Asked => "asked",
-            Self::Reworded => "reworded",
-            Self::LookedUp => "looked_up",
-            Self::ModelUsed => "model_used",
-            Self::DraftFailed => "draft_failed",
-            Self::Proposed => "proposed",
-            Self::Approved => "approved",
-            Self::Rejected => "rejected",
-            Self::Edited => "edited",
-            Self::Revised => "revised",
-            Self::Noted => "noted",
-            Self::ClickRefused => "click_refused",
-            Self::RunStarted => "run_started",
-            Self::Ran => "ran",
-            Self::Wrote => "wrote",
-            Self::RunFailed => "run_failed",
-            Self::Stalled => "stalled",
-            Self::Cancelled => "cancelled",
-            Self::Previewed => "previewed",
-            Self::Shared => "shared",
-            Self::Discarded => "discarded",
-            Self::Saved => "saved",
-            Self::Disputed => "disputed",
-            Self::Taught => "taught",
-            Self::Forgot => "forgot",
-            Self::SharedWithEveryone => "shared_with_everyone",
-            Self::Allowed => "allowed",
-            Self::Revoked => "revoked",
-            Self::Watched => "watched",
-            Self::Reported => "reported",
-            Self::Fetched => "fetched",
-            Self::Erased => "erased",
-            Self::Ended => "ended",
-            Self::Delivered => "delivered",
-            Self::Undeliverable => "undeliverable",
-        }
+        self.into()
     }
 }

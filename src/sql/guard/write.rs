@@ -1,7 +1,5 @@
 //! Judges an INSERT, UPDATE or DELETE: one listed table, in the plainest form of each statement.
 
-use std::fmt;
-
 use serde::{Deserialize, Serialize};
 use sqlparser::ast::{
     AssignmentTarget, Delete, Expr, FromTable, Insert, ObjectName, Statement, TableFactor,
@@ -28,8 +26,9 @@ pub struct Write {
 }
 
 /// The kinds of write that may be proposed.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "UPPERCASE")]
 pub enum Verb {
     Insert,
     Update,
@@ -253,14 +252,4 @@ fn refuse_returning(returns: bool) -> Result<(), Refusal> {
         );
     }
     Ok(())
-}
-
-impl fmt::Display for Verb {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Insert => "INSERT",
-            Self::Update => "UPDATE",
-            Self::Delete => "DELETE",
-        })
-    }
 }
