@@ -22,27 +22,28 @@ pub struct Catalog {
     pub tables: Vec<Table>,
     /// Lower-case names of user-defined functions that an unqualified call could reach.
     pub routines: BTreeSet<String>,
-    /// PostgreSQL's own functions of one argument, which it also calls when it reads `value.name`.
+    /// PostgreSQL's built-in functions of one argument. It also calls one for `value.name`.
     pub builtins: BTreeSet<String>,
     pub extension_functions: Vec<ExtensionFunction>,
     pub hooks: Vec<Hook>,
     pub user_types: Vec<UserType>,
     /// Every schema in which PostgreSQL looks for a type, allowed or not, in order.
     pub type_path: Vec<String>,
-    /// In lower case, the tables of those schemas that are not allowed. Each is a type as well.
+    /// The tables on `type_path` that are outside the allowed schemas, in lower case. Each table's
+    /// name is also a type.
     pub other_tables: BTreeSet<String>,
-    /// In lower case, every schema that the engine lists, allowed or not. It is empty for an engine
-    /// that is not asked.
+    /// Every schema that the engine lists, allowed or not, in lower case. It is empty if the bot
+    /// does not ask this engine for its schemas.
     pub schemas: BTreeSet<String>,
     /// The session's zone, where the engine has one and names it.
     pub time_zone: Option<TimeZone>,
     pub quoting: Quoting,
     /// Whether the engine may have left out tables and columns that the login cannot read.
     pub is_partial: bool,
-    /// The users' functions, and the relations outside the allowed schemas that those or a view may
-    /// read. It is absent for an engine that is not asked.
+    /// The user-defined functions, and the relations outside the allowed schemas that a function or
+    /// a view may read. It is `None` if the bot does not ask this engine for them.
     pub definitions: Option<Arc<[Definition]>>,
-    /// The types that hold other types, each with its fields and their types as its `columns`.
+    /// The composite types. The `columns` of each hold its fields and their types.
     pub composite_types: Arc<[Definition]>,
     /// Whether an outer join gives a zero or an empty text, and not NULL, where it finds no row.
     pub outer_joins_give_defaults: bool,
@@ -53,19 +54,18 @@ pub struct Catalog {
 pub struct Definition {
     /// In lower case, and without its schema.
     pub name: String,
-    /// Its SQL, which is empty for a table. It is absent when the login may not read it.
+    /// The SQL of the definition. It is empty for a table, and `None` if the login may not read it.
     pub text: Option<String>,
-    /// For all but a function, the names of its columns.
+    /// The names of the columns. It is empty for a function.
     pub columns: String,
 }
 
-/// One overload of a name that some PostgreSQL extension gives to a function. Names are in lower
-/// case.
+/// One overload of a function name that a PostgreSQL extension uses. Names are in lower case.
 #[derive(Clone, Debug)]
 pub struct ExtensionFunction {
     pub schema: String,
     pub name: String,
-    /// Absent for a user's own function of that name.
+    /// `None` if this overload is user-defined, and only shares the name.
     pub extension: Option<String>,
     pub is_immutable: bool,
     pub is_on_path: bool,
@@ -92,8 +92,8 @@ pub struct Hook {
     pub source: Option<String>,
 }
 
-/// Where the login's own client reads quotes in another way than the bot's session, which must
-/// read them as the guard does.
+/// The ways in which the login's own client reads quotes differently from the bot's session. The
+/// bot's session must read them as the guard does.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Quoting {
     pub double_quotes_differ: bool,
@@ -106,16 +106,17 @@ pub enum RowSecurity {
     #[default]
     Off,
     Filters,
-    /// No policy applies to the login.
+    /// No policy applies to the login, so it sees no rows.
     AdmitsNothing,
 }
 
-/// For whom a table or a view shows another table's rows without that table's row security.
+/// Which logins can use a table or a view to see another table's rows without that table's row
+/// security.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Bypass {
     #[default]
     Nobody,
-    /// Row security does not bind this login there, but may bind another.
+    /// Row security does not apply to this login on the other table, but may apply to other logins.
     OtherLogins,
     ThisLogin,
 }
@@ -134,11 +135,12 @@ pub struct Table {
     pub shares_rows_with: Vec<TableName>,
     /// For a partition, the text of the keys that decide which rows it holds.
     pub partition_keys: Option<String>,
-    /// In lower case, the text of each index's first column, and of the table's own partition key.
+    /// The text of each index's first column, and of the table's own partition key, in lower case.
     pub indexed: Vec<String>,
-    /// What a query must know of its layout, such as a filter that the engine insists on.
+    /// What a query's author must know of the table's layout, such as a filter that the engine
+    /// insists on.
     pub layout: Option<String>,
-    /// Whether it keeps old versions of its rows, unless it is read with FINAL.
+    /// Whether a read without FINAL also gives old versions of the table's rows.
     pub needs_final: bool,
     /// For a view, whether its query runs on each insert into its source, and not when it is read.
     pub is_filled_by_inserts: bool,
@@ -146,15 +148,15 @@ pub struct Table {
     /// From the engine's statistics.
     pub estimated_rows: Option<u64>,
     pub row_security: RowSecurity,
-    /// As SQL, the filtered tables whose rows it shows. A view stands for those that the login
-    /// cannot read itself.
+    /// The tables with row security whose rows this one shows, spelt as SQL. Where the login cannot
+    /// read such a table directly, a view over it is listed instead.
     pub row_security_probes: BTreeSet<String>,
     pub bypass: Bypass,
-    /// What identifies it through a renaming, where the engine has such a thing.
+    /// The engine's id for the table, which survives a rename. Not every engine has one.
     pub id: Option<String>,
-    /// Whether the login may not read it.
+    /// Whether the login lacks the right to read the table.
     pub is_denied: bool,
-    /// Whether it has further columns, which the engine does not show to the login.
+    /// Whether the table has further columns, which the engine does not show to the login.
     pub has_unseen_columns: bool,
     /// Set by policy, never by an engine.
     pub hidden: bool,
@@ -165,10 +167,11 @@ pub struct Table {
 pub struct Shard {
     /// The wildcard that stands for the series, such as `events_*`.
     pub series: TableName,
-    /// Whether it was created last. Only that one is read, and the others are taken to have its
-    /// columns.
+    /// Whether this is the latest shard. Only its columns are fetched, and the other shards are
+    /// assumed to have the same.
     pub is_newest: bool,
-    /// Whether it may be read only along with the newest. Set by policy, never by an engine.
+    /// Whether a query may read this shard only along with the newest. Set by policy, never by an
+    /// engine.
     pub needs_newest: bool,
 }
 
@@ -186,7 +189,6 @@ pub struct ColumnName {
     pub column: String,
 }
 
-/// What sort of relation a [`Table`] is.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub enum TableKind {
     #[default]
@@ -197,31 +199,32 @@ pub enum TableKind {
     View { definition: Option<String> },
 }
 
-/// One column of a table or a view.
 #[derive(Clone, Debug, Default)]
 pub struct Column {
     pub name: String,
     pub data_type: String,
     pub comment: Option<String>,
-    /// All the values that it may hold, where an enum type, a CHECK or a dbt test lists them.
+    /// All the values that the column may hold, where an enum type, a CHECK or a dbt test lists
+    /// them.
     pub labels: Vec<String>,
-    /// Present if SQLite compares its text in another way than byte by byte.
+    /// Present if SQLite does not compare the column's text byte by byte.
     pub collation: Option<String>,
     /// Declared by the team, never by an engine.
     pub unit: Option<Unit>,
-    /// Whether the team has declared that a total of its rows means something.
+    /// Whether the team has declared that a sum of this column is meaningful.
     pub is_additive: bool,
     /// SQL text that holds the expression of a generated column.
     pub generated_from: Option<String>,
-    /// Whether that expression takes values from outside its row, such as a dictionary's.
+    /// Whether the generated column takes values from outside its row, such as from a dictionary.
     pub reads_elsewhere: bool,
-    /// What identifies it within its table through a renaming, where the engine has such a thing.
+    /// The engine's id for the column within its table, which survives a rename. Not every engine
+    /// has one.
     pub id: Option<String>,
-    /// Whether the login may not read it.
+    /// Whether the login lacks the right to read the column.
     pub is_denied: bool,
     /// Set by the guard's policy, never by an engine.
     pub hidden: bool,
-    /// Whether it is hidden only because it looks like a credential. Set by policy too.
+    /// Whether the column is hidden only because it looks like a credential. Set by policy too.
     pub is_hidden_by_default: bool,
 }
 
@@ -231,12 +234,11 @@ pub struct ForeignKey {
     pub columns: Vec<String>,
     pub target: TableName,
     pub target_columns: Vec<String>,
-    /// Whether only the names suggest it.
+    /// Whether the key was guessed from names, and not declared.
     pub is_guess: bool,
 }
 
 impl Catalog {
-    /// The table with exactly this name.
     pub fn table(&self, name: &TableName) -> Option<&Table> {
         self.tables.iter().find(|table| table.name == *name)
     }
@@ -268,19 +270,19 @@ impl Table {
             .or_else(|| columns.find(|c| c.name.eq_ignore_ascii_case(name)))
     }
 
-    /// As [`Self::column`], for changing it.
+    /// Matches the name as [`Self::column`] does.
     pub fn column_mut(&mut self, name: &str) -> Option<&mut Column> {
         let name = self.column(name)?.name.clone();
         self.columns.iter_mut().find(|column| column.name == name)
     }
 
-    /// The names as its columns spell them, if it has them all.
+    /// The names as the table spells them, or `None` if it lacks any of these columns.
     pub fn spell_columns(&self, names: &[String]) -> Option<Vec<String>> {
         let spelling = |name: &String| Some(self.column(name)?.name.clone());
         names.iter().map(spelling).collect()
     }
 
-    /// Adds a key, unless it has that one already, or lacks one of its columns.
+    /// Does nothing if the table has this key already, or lacks one of its columns.
     pub fn add_unique_key(&mut self, columns: &[String]) {
         if let Some(key) = self.spell_columns(columns)
             && !key.is_empty()
@@ -290,7 +292,7 @@ impl Table {
         }
     }
 
-    /// As [`Self::add_unique_key`], for a foreign key.
+    /// Does nothing if the table has this key already, or lacks one of its columns.
     pub fn add_foreign_key(&mut self, key: ForeignKey) {
         let Some(columns) = self.spell_columns(&key.columns) else {
             return;
@@ -301,39 +303,38 @@ impl Table {
         }
     }
 
-    /// A series of daily tables gains one each day, and is still the same series. So a shard goes by
-    /// the name of that.
+    /// The name of a shard's series, or else the table's own name. A series gains a shard each day,
+    /// so only its own name is stable.
     pub fn lasting_name(&self) -> &TableName {
         self.shard
             .as_ref()
             .map_or(&self.name, |shard| &shard.series)
     }
 
-    /// Whether its rows come from a query on other tables.
     pub fn is_view(&self) -> bool {
         matches!(self.kind, TableKind::View { .. })
     }
 
-    /// Whether its columns are those of the newest shard in its series, rather than known to be its
-    /// own.
+    /// Whether the columns were copied from the newest shard of the series, and so may not be this
+    /// table's own.
     pub fn has_assumed_columns(&self) -> bool {
         self.shard.as_ref().is_some_and(|shard| !shard.is_newest)
     }
 
-    /// Whether it is hidden, or has a hidden column, for any reason but the look of a credential.
+    /// Whether the table or one of its columns is hidden, for any reason other than looking like a
+    /// credential.
     pub fn is_restricted_by_choice(&self) -> bool {
         let mut columns = self.columns.iter();
         self.hidden || columns.any(|column| column.hidden && !column.is_hidden_by_default)
     }
 
-    /// Whether the policy hides any of its columns.
     pub fn has_hidden_columns(&self) -> bool {
         self.columns.iter().any(|column| column.hidden)
     }
 }
 
 impl TableName {
-    /// Takes both parts as they are, without quotes.
+    /// Takes both parts as they are stored, without quotes.
     pub fn new(schema: impl Into<String>, table: impl Into<String>) -> Self {
         Self {
             schema: schema.into(),
@@ -353,7 +354,6 @@ impl TableName {
 }
 
 impl ColumnName {
-    /// The full name of one of the table's columns.
     pub fn of(table: &Table, column: &Column) -> Self {
         Self {
             table: table.name.clone(),
@@ -386,29 +386,28 @@ impl Column {
         number.is_match(&self.data_type)
     }
 
-    /// Whether the declared type holds true or false.
     pub fn is_boolean(&self) -> bool {
         ["bool", "boolean"].contains(&self.data_type.to_lowercase().as_str())
     }
 
-    /// Whether its type is written round other types, as `Array(String)` is.
+    /// Whether the type wraps other types, as `Array(String)` does.
     pub fn is_compound(&self) -> bool {
         regex!(r"(?i)\b(?:array|map|nested|row|struct|tuple|union|enum\d*|\w*function)\(")
             .is_match(&self.data_type)
     }
 
-    /// Whether its type lists named fields, to which more can be added.
+    /// Whether the type lists named fields, to which more can be added.
     pub fn has_fields(&self) -> bool {
         regex!(r"(?i)\b(?:struct|tuple|row|nested|union|object)\s*[(<]").is_match(&self.data_type)
     }
 
-    /// Whether it is a date of something that happened, and not of when its row was last written.
+    /// Whether the column dates an event, as against recording when its row was last written.
     pub fn is_date_of_event(&self) -> bool {
         let is_bookkeeping = regex!(r"update|modif|sync|loaded|extracted|ingest");
         self.is_date() && !is_bookkeeping.is_match(&self.name.to_lowercase())
     }
 
-    /// Whether the engine fills its values with spaces, which `=` then ignores.
+    /// Whether the engine pads the column's values with spaces, which `=` then ignores.
     pub fn is_padded(&self, dialect: Dialect) -> bool {
         let is_fixed = regex!(r"(?i)^(?:n?char|character|bpchar)\s*(?:\(|$)");
         dialect != Dialect::Sqlite && is_fixed.is_match(&self.data_type)
@@ -431,17 +430,16 @@ impl Column {
 pub struct Pattern(pub String);
 
 impl Pattern {
-    /// Whether it names this table.
     pub fn matches_table(&self, name: &TableName) -> bool {
         self.matches(&[&name.schema, &name.table])
     }
 
-    /// Whether it names this column of this table.
     pub fn matches_column(&self, table: &TableName, column: &str) -> bool {
         self.matches(&[&table.schema, &table.table, column])
     }
 
-    /// Whether it would match some column of `table`, whatever that has.
+    /// Whether the pattern's table part matches `table`. The columns that the table has are not
+    /// consulted.
     pub fn could_match_a_column_of(&self, table: &TableName) -> bool {
         self.0
             .rsplit_once('.')
@@ -483,8 +481,8 @@ pub fn glob(pattern: &str, text: &str) -> bool {
     rest.is_empty() || tail.char_indices().any(|(at, _)| glob(rest, &tail[at..])) || glob(rest, "")
 }
 
-/// The database and the bare name of a schema of Trino's or Snowflake's. One that lies outside
-/// `own_database` is kept as `database.schema`.
+/// Splits a Trino or Snowflake schema into its database and its bare name. A schema outside
+/// `own_database` is stored as `database.schema`.
 pub fn split_schema<'a>(schema: &'a str, own_database: &'a str) -> (&'a str, &'a str) {
     schema.split_once('.').unwrap_or((own_database, schema))
 }
@@ -496,7 +494,7 @@ pub fn mentions(text: &str, name: &str) -> bool {
     })
 }
 
-/// Whether a character can be part of such a word.
+/// Whether a character is part of a word, for [`mentions`].
 pub fn in_word(c: char) -> bool {
     c.is_ascii_alphanumeric() || c == '_'
 }

@@ -77,7 +77,7 @@ fn whole_column(tested: &Expr) -> Option<&Ident> {
     }
 }
 
-/// What one alternative tests, and what it lets that equal.
+/// The expression that one alternative tests, and the values that it may equal.
 fn test_in(alternative: &Expr) -> Option<(&Expr, &[Expr])> {
     match alternative {
         Expr::IsNull(tested) => Some((tested, &[])),

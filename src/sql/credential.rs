@@ -1,4 +1,4 @@
-//! Tells the columns whose names and types say that they hold a credential.
+//! Recognises the columns whose names and types say that they hold a credential.
 //!
 //! Such a column is hidden unless the admin shows it, so this errs towards no. The guesses of
 //! [`super::sensitive`] only add cautions, and err the other way.
@@ -7,7 +7,8 @@ use regex::regex;
 
 use super::catalog::in_words;
 
-/// Whether it holds a password, a key, or a token that lets its bearer in. A digest of one counts.
+/// Whether a column holds a password, a key, or a token that lets its bearer in. A hash of any of
+/// these counts too.
 pub fn holds_credential(table: &str, column: &str, data_type: &str) -> bool {
     let holds_no_text = regex!(
         r"(?ix) ^ (?:nullable\()? u? (?: (?:tiny|small|medium|big|huge)? (?:int|serial)
@@ -16,7 +17,7 @@ pub fn holds_credential(table: &str, column: &str, data_type: &str) -> bool {
     names_credential(table, column) && !holds_no_text.is_match(data_type)
 }
 
-/// The same, going by the names alone.
+/// Like [`holds_credential`], but ignores the column's type.
 pub fn names_credential(table: &str, column: &str) -> bool {
     let column = in_words(column);
     let is_about_one = regex!(
@@ -51,7 +52,8 @@ fn says_so_itself(column: &str) -> bool {
     credential.is_match(column)
 }
 
-/// For a column's name that says too little, such as `token` or `key`.
+/// Whether the table's name makes a credential of a column with a vague name, such as `token` or
+/// `key`.
 fn table_says_so(table: &str, column: &str) -> bool {
     let keeps_it = match column {
         "pass" | "pw" => regex!(r"\b(?:users?|accounts?|logins?|admins?)(?: field data)?$"),

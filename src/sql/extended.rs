@@ -9,7 +9,8 @@ use sqlparser::dialect::{ClickHouseDialect, DuckDbDialect, SnowflakeDialect};
 pub static DUCKDB: LazyLock<DuckDbParser> = LazyLock::new(DuckDbParser::new);
 /// Also reads an aggregate's `FILTER`.
 pub static CLICKHOUSE: LazyLock<ClickHouseParser> = LazyLock::new(ClickHouseParser::new);
-/// Likewise. Queries from PostgreSQL have that clause, and it is left to the engine to judge.
+/// Also reads an aggregate's `FILTER`. Queries written for PostgreSQL have that clause, and it is
+/// left to the engine to judge.
 pub static SNOWFLAKE: LazyLock<SnowflakeParser> = LazyLock::new(SnowflakeParser::new);
 
 derive_dialect!(

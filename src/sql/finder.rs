@@ -4,10 +4,9 @@ use std::collections::{HashMap, HashSet};
 
 use super::catalog::{Catalog, Pattern, TableName};
 
-/// A catalog's table names, indexed.
 pub struct TableFinder {
     names: Vec<TableName>,
-    /// Places in the catalog, by the [`last_part`] of the table's name.
+    /// Positions in the catalog, by the [`last_part`] of the table's name.
     by_last_part: HashMap<String, Vec<usize>>,
     /// In lower case.
     schemas: HashSet<String>,
@@ -39,7 +38,7 @@ impl TableFinder {
         }
     }
 
-    /// The places in the catalog of the tables that match, in order.
+    /// The catalog positions of the tables that match, in order.
     pub fn matching(&self, pattern: &Pattern) -> Vec<usize> {
         let last_part = last_part(&pattern.0);
         let mut candidates = if last_part.contains('*') {
@@ -60,9 +59,10 @@ impl TableFinder {
     }
 }
 
-/// What a pattern with no star has in common with each name that it matches.
+/// The last part of a dotted name, normalised. A pattern with no star in that part has the same
+/// last part as every name that it matches.
 fn last_part(name: &str) -> String {
-    // Which of the two a capital sigma becomes depends on its neighbours.
+    // A capital sigma lower-cases to ς or σ depending on its neighbours, so the two are merged.
     let name = name.to_lowercase().replace('ς', "σ");
     let last = name.rsplit('.').next().unwrap_or_default();
     last.trim_matches(|c: char| c == '"' || c == '`' || c.is_whitespace())

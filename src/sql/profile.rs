@@ -8,12 +8,12 @@ use super::catalog::ColumnName;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Profile {
     pub column: ColumnName,
-    /// Each once, with the commonest first. NULL is left out.
+    /// Distinct values, the commonest first. NULL is left out.
     pub values: Vec<String>,
     /// Whether the column held no other value when it was read.
     pub is_whole: bool,
     pub range: Option<ValueRange>,
-    /// Whether the engine gave them as numbers. A SQLite column need not declare that.
+    /// Whether the engine returned the values as numbers. A SQLite column need not declare that.
     pub are_numbers: bool,
 }
 
@@ -22,7 +22,7 @@ pub struct Profile {
 pub struct ValueRange {
     pub first: String,
     pub last: String,
-    /// Whether it comes from the rows, and not from the engine's statistics.
+    /// Whether the range comes from the rows, and not from the engine's statistics.
     pub is_exact: bool,
 }
 
@@ -30,14 +30,14 @@ pub struct ValueRange {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Permission {
-    /// All of them, since a person chose this very column.
+    /// Every value may be read, since a person chose this very column.
     AllValues,
-    /// Those that do not look personal or secret, since `learn` chose the column by its name.
+    /// Only values that do not look personal or secret may be read, since `learn` chose the column
+    /// by its name.
     HarmlessValues,
 }
 
 impl Profile {
-    /// A profile that says nothing yet.
     pub fn empty(column: ColumnName) -> Self {
         Self {
             column,

@@ -8,9 +8,9 @@ use super::moment::TimeUnit;
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct ResultShape {
-    /// One for each column. It is empty where their places are not sure.
+    /// Empty if the positions of the result's columns are not certain.
     pub columns: Vec<OutputColumn>,
-    /// Whether it has rows that total others, from `ROLLUP` and its like.
+    /// Whether the result has rows that total others, from `ROLLUP` and its like.
     pub has_subtotals: bool,
     /// Whether a row may be a total for another reason, as in a union.
     #[serde(alias = "is_union")]
@@ -20,29 +20,28 @@ pub struct ResultShape {
     pub has_all_rows: bool,
 }
 
-/// One column of a result.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct OutputColumn {
     pub derivation: Derivation,
     #[serde(skip_serializing_if = "is_default")]
     pub unit: Unit,
-    /// Present if it gives dates: the stretch that each stands for. `Day` may be any date or time.
+    /// For a column of dates, the period that each value stands for. `Day` may be any date or time.
     #[serde(skip_serializing_if = "is_default")]
     pub time: Option<TimeUnit>,
-    /// Whether it is the number of a date's month.
+    /// Whether the column gives the number of a date's month.
     #[serde(skip_serializing_if = "is_default")]
     pub is_month_number: bool,
-    /// Whether it is a primary or a foreign key.
+    /// Whether the column is a primary or a foreign key.
     #[serde(skip_serializing_if = "is_default")]
     pub is_key: bool,
-    /// Whether it takes in only the rows that meet a condition of its own.
+    /// Whether the column aggregates only the rows that meet a condition of its own.
     #[serde(skip_serializing_if = "is_default")]
     pub is_conditional: bool,
-    /// Whether it is the highest of some values.
+    /// Whether the column is a `max`.
     #[serde(skip_serializing_if = "is_default")]
     pub is_highest: bool,
-    /// What it works out, as in "sum of total", for a column whose own name says nothing.
+    /// What the column computes, as in "sum of total", for use when its own name says nothing.
     pub description: Option<String>,
 }
 
@@ -60,9 +59,9 @@ pub enum Unit {
     Percent,
     /// A stored number that the query multiplies by a hundred. If it is a ratio, it is in percent.
     TimesHundred,
-    /// That of one stored column, which a digest of its name stands for.
+    /// The unit of one stored column, identified by a digest of the column's name.
     OfColumn(String),
-    /// One that the team has declared, such as EUR.
+    /// A unit that the team has declared, such as EUR.
     Named(String),
 }
 
@@ -86,21 +85,22 @@ pub enum Derivation {
 }
 
 impl Derivation {
-    /// Whether it is worked out over several rows, and so is surely a quantity.
+    /// Whether the column is computed over several rows, and so is surely a quantity.
     pub fn is_figure(self) -> bool {
         matches!(self, Self::Additive | Self::Computed)
     }
 }
 
 impl Unit {
-    /// Whether both are known, and numbers in the two cannot be added or subtracted.
+    /// Whether both units are known and differ, so that their numbers cannot be added or
+    /// subtracted.
     pub fn conflicts_with(&self, other: &Self) -> bool {
         let is_known =
             |unit: &Self| matches!(unit, Self::Fraction | Self::Percent | Self::Named(_));
         is_known(self) && is_known(other) && self != other
     }
 
-    /// Whether a percent sign can follow its numbers as they are.
+    /// Whether numbers in this unit can take a percent sign without being scaled.
     pub fn is_in_percent(&self) -> bool {
         matches!(self, Self::Percent | Self::TimesHundred)
     }

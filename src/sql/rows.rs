@@ -19,7 +19,6 @@ pub struct Rows {
     pub filtered: Vec<String>,
 }
 
-/// A result's column.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Heading {
     pub name: String,
@@ -50,7 +49,8 @@ pub enum Cut {
 
 /// A result in the form that the store keeps, with what the audit says of it.
 ///
-/// Packing grows with the result, so it is done once, away from any lock. A copy costs nothing.
+/// Packing takes time in proportion to the result, so it is done once, outside any lock. A clone is
+/// cheap.
 #[derive(Clone, Debug)]
 pub struct PackedRows {
     /// The [`Rows`], as JSON.
@@ -64,7 +64,7 @@ pub struct PackedRows {
 /// value.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Estimate {
-    /// About how many rows its tables hold in all.
+    /// About how many rows the statement's tables hold in all.
     #[serde(default)]
     pub table_rows: Option<u64>,
     pub bytes: Option<u64>,
@@ -101,19 +101,17 @@ impl Rows {
         }
     }
 
-    /// How much text its values hold in all.
+    /// The total length of all the values.
     pub fn bytes(&self) -> usize {
         self.rows.iter().flatten().flatten().map(String::len).sum()
     }
 
-    /// The values of one column, from top to bottom.
     pub fn column(&self, at: usize) -> impl Iterator<Item = Option<&str>> + Clone {
         self.rows.iter().map(move |row| row[at].as_deref())
     }
 }
 
 impl Heading {
-    /// A column with this name.
     pub fn new(name: impl Into<String>, kind: Kind) -> Self {
         Self {
             name: name.into(),

@@ -1,7 +1,7 @@
 //! Trino's SQL, for which sqlparser has no dialect of its own.
 
-/// Standard SQL, and those of sqlparser's extras that Trino has. Whatever else Trino takes is left
-/// unread, and so refused.
+/// Standard SQL, with the optional sqlparser features that Trino has. Any other Trino syntax fails
+/// to parse, and so is refused.
 #[derive(Debug)]
 pub struct TrinoDialect;
 

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 
 use super::catalog::{Bypass, Catalog, RowSecurity, Table, TableKind, TableName, mentions};
 
-/// The views whose definitions name a source, or such a view.
+/// The views whose definitions name a source, directly or through other views.
 pub fn views_over(catalog: &Catalog, is_source: impl Fn(&Table) -> bool) -> BTreeSet<TableName> {
     let mut sources = Vec::from_iter(catalog.tables.iter().filter(|table| is_source(table)));
     let mut found = BTreeSet::new();
@@ -39,7 +39,7 @@ pub fn views_over(catalog: &Catalog, is_source: impl Fn(&Table) -> bool) -> BTre
 }
 
 /// Marks whatever may show a filtered table's rows unfiltered, on an engine that does not say what
-/// its views read. `reads_as_login` tells the views to which the login's policies apply.
+/// its views read. `reads_as_login` says whether the login's policies apply inside a view.
 pub fn mark_bypasses(catalog: &mut Catalog, reads_as_login: impl Fn(&TableName) -> bool) {
     let is_filtered = |table: &Table| table.row_security != RowSecurity::Off;
     if !catalog.tables.iter().any(is_filtered) {

@@ -1,8 +1,8 @@
 //! The check on names for an engine whose scopes the guard does not claim to know.
 //!
-//! It follows no scope at all. Once a query reads a table that has a hidden column, every word that
-//! is spelt like that column must stand after the name of some other relation. So whichever way the
-//! engine looks a name up, it cannot come to the hidden one.
+//! It ignores scopes altogether. Once a query reads a table that has a hidden column, every word
+//! that is spelt like that column must be qualified by the name of some other relation. So however
+//! the engine looks a name up, it cannot reach the hidden column.
 
 use sqlparser::ast::Ident;
 use sqlparser::tokenizer::Token;
@@ -61,7 +61,7 @@ pub fn judge(tokens: &Tokens, reading: &Reading, tables: &Tables) -> Result<(), 
     Ok(())
 }
 
-/// In `FROM leads, users AS leads`, ClickHouse takes the first name for that alias too.
+/// In `FROM leads, users AS leads`, ClickHouse takes the first `leads` for the alias too.
 fn require_distinct_aliases(reading: &Reading, tables: &Tables) -> Result<(), Refusal> {
     for (name, own) in &reading.bare_sources {
         let mut aliases = reading.table_aliases.iter();
@@ -74,7 +74,7 @@ fn require_distinct_aliases(reading: &Reading, tables: &Tables) -> Result<(), Re
 }
 
 impl Reading {
-    /// Whether the query anywhere calls this table by that name.
+    /// Whether `name` may refer to the table anywhere in the query, as its own name or as an alias.
     pub fn may_call(&self, name: &Ident, table: &Table, tables: &Tables) -> bool {
         let mut aliases = self
             .table_aliases

@@ -43,7 +43,7 @@ impl Barrier {
         barrier
     }
 
-    /// `view` is the view or CTE in whose definition the column stands, if any.
+    /// `view` is the view or CTE whose definition names the column, if there is one.
     pub fn may_read(&self, table: &str, column: &str, view: Option<&str>) -> bool {
         let table = table.to_lowercase();
         let is_hidden =

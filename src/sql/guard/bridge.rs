@@ -20,14 +20,14 @@ pub enum Bridge {
     Swap(Token),
 }
 
-/// What the bridges have kept from the parser, although it bears on what a statement means.
+/// What the bridges kept from the parser, although it affects the statement's meaning.
 #[derive(Default)]
 pub struct Omissions {
     /// Whether some expression of the syntax tree is not the one that was written.
     pub changes_an_expression: bool,
     /// Whether some join is an ANY or an ASOF join.
     pub has_picking_join: bool,
-    /// Where each word starts that FINAL follows.
+    /// The start of each word that is followed by FINAL.
     pub before_final: HashSet<Location>,
 }
 
@@ -57,7 +57,8 @@ pub fn at(pieces: &[Piece], at: usize, dialect: Dialect) -> Option<Bridge> {
     }
 }
 
-/// Those of one statement. A bridge that is not known to be harmless counts as changing an expression.
+/// What the bridges leave out of one statement. A bridge that is not known to be harmless counts as
+/// changing an expression.
 pub fn omissions(pieces: &[Piece], dialect: Dialect) -> Omissions {
     let mut omissions = Omissions::default();
     for place in (0..pieces.len()).filter(|&place| at(pieces, place, dialect).is_some()) {
@@ -78,7 +79,7 @@ pub fn omissions(pieces: &[Piece], dialect: Dialect) -> Omissions {
 }
 
 impl Cursor<'_> {
-    /// A keyword of other dialects, which is a name in this one.
+    /// Makes the parser see a name in a word that is a keyword only in other dialects.
     fn foreign_keyword(&self) -> Option<Bridge> {
         if !self.is(0, "TOP SAMPLE START") {
             return None;
@@ -92,7 +93,7 @@ impl Cursor<'_> {
         Some(Bridge::Swap(Token::Word(name)))
     }
 
-    /// A window frame's EXCLUDE, or else one of the dialect's own phrases.
+    /// Bridges a window frame's EXCLUDE, or else one of the dialect's own phrases.
     fn phrase(&self, own_phrase: fn(&Self) -> Option<Bridge>) -> Option<Bridge> {
         // After a dot, any word is a name.
         if self.is(-1, ".") {

@@ -4,7 +4,6 @@ use sqlparser::ast::{
     DuplicateTreatment, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArguments,
 };
 
-/// A call's name, in lower case.
 pub fn name_of(call: &Function) -> String {
     call.name.to_string().to_lowercase()
 }
@@ -21,7 +20,7 @@ pub fn arguments(call: &Function) -> impl Iterator<Item = &Expr> {
     })
 }
 
-/// Whether it takes each value once, as `count(DISTINCT x)` does.
+/// Whether the call has DISTINCT, as in `count(DISTINCT x)`.
 pub fn is_distinct(call: &Function) -> bool {
     matches!(&call.args, FunctionArguments::List(list)
         if list.duplicate_treatment == Some(DuplicateTreatment::Distinct))

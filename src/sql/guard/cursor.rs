@@ -12,7 +12,6 @@ pub struct Cursor<'a> {
 }
 
 impl<'a> Cursor<'a> {
-    /// The piece at `offset` from here, if the statement reaches that far.
     pub fn piece(&self, offset: isize) -> Option<&'a Piece> {
         self.pieces.get(self.at.checked_add_signed(offset)?)
     }
@@ -26,13 +25,13 @@ impl<'a> Cursor<'a> {
         })
     }
 
-    /// Whether the piece at `offset` from here is a word, in quotes or not.
     pub fn is_word(&self, offset: isize) -> bool {
         self.piece(offset)
             .is_some_and(|piece| matches!(piece.token, Token::Word(_)))
     }
 
-    /// The earlier places within the same brackets, nearest first, and last the opening bracket.
+    /// The earlier positions within the same brackets, nearest first. The opening bracket comes
+    /// last.
     pub fn earlier(self) -> impl Iterator<Item = Self> {
         let mut depth = 0;
         let places = (0..self.at).rev().map(move |at| Self { at, ..self });

@@ -9,8 +9,8 @@ use super::{Guard, passing, with_stack_for};
 use crate::sql::catalog::mentions;
 use crate::sql::catalog::{Catalog, Table, TableKind, TableName};
 
-/// Hides the same rows under another table's name, and columns computed from hidden ones.
-/// Returns whether it hid anything.
+/// Hides the tables that share rows with a hidden table, and the columns that copy or are computed
+/// from hidden ones. Returns whether it hid anything.
 pub(super) fn hide_derived(catalog: &mut Catalog) -> bool {
     let mut changed = false;
     for at in 0..catalog.tables.len() {
@@ -91,7 +91,7 @@ pub(super) fn unhide_safe_views(guard: &mut Guard, caution: ViewCaution) -> bool
 /// Why a view may be read.
 enum Clearance {
     ReadsNothingHidden,
-    /// It does nothing with any credential but select it, into these columns.
+    /// The view only selects credentials, into these columns, and makes no other use of them.
     PassesOnCredentials(Vec<String>),
 }
 
@@ -115,7 +115,7 @@ fn judge_view(
     finds_the_same_tables(&view.name, &reading, tables).then_some(clearance)
 }
 
-/// Whether the names in a view's definition mean to the engine what they have meant to the guard.
+/// Whether the engine is sure to resolve the table names in a view's definition as the guard did.
 pub(super) fn finds_the_same_tables(view: &TableName, reading: &Reading, tables: &Tables) -> bool {
     let parts_needed = match tables.dialect.rules().view_tables {
         ViewTables::AsInSession => 1,
@@ -129,7 +129,8 @@ pub(super) fn finds_the_same_tables(view: &TableName, reading: &Reading, tables:
         .all(|&parts| parts >= parts_needed)
 }
 
-/// Which partition holds a row tells its key. The parent stays readable, so this does not spread.
+/// The partition that holds a row reveals the row's key, so such a partition must be hidden. The
+/// parent table stays readable.
 pub(super) fn is_partitioned_by_hidden(table: &Table) -> bool {
     let keys = table
         .partition_keys

@@ -63,7 +63,8 @@ pub fn judge(name: &ObjectName, guard: &Guard) -> Result<(), Refusal> {
     Ok(())
 }
 
-/// The rest of a name whose first part says that the function is the engine's own.
+/// Strips a prefix such as `pg_catalog.`, which says that the function is built in. Returns `None`
+/// if there is no such prefix.
 pub fn without_builtin_prefix(written: &str, dialect: Dialect) -> Option<&str> {
     match dialect {
         Dialect::Postgres => written.strip_prefix("pg_catalog."),
@@ -78,7 +79,7 @@ pub fn without_builtin_prefix(written: &str, dialect: Dialect) -> Option<&str> {
     }
 }
 
-/// As [`judge`], for a function that stands in FROM.
+/// Like [`judge`], for a function in FROM.
 pub fn judge_table_function(name: &ObjectName, guard: &Guard) -> Result<(), Refusal> {
     let Some(harmless) = guard.dialect.rules().table_functions else {
         return judge(name, guard);
@@ -168,8 +169,8 @@ fn is_listed(written: &str, guard: &Guard) -> bool {
         .any(|entry| entry == written || (glob(entry, written) && may_match_pattern()))
 }
 
-/// The names, bare and with their schemas, whose every overload is a harmless function of an
-/// extension.
+/// The function names, both bare and with their schemas, for which every overload is a harmless
+/// function of an extension.
 pub fn of_extensions(catalog: &Catalog) -> HashSet<String> {
     let mut verdicts: HashMap<String, bool> = HashMap::new();
     for function in &catalog.extension_functions {
@@ -188,8 +189,8 @@ pub fn of_extensions(catalog: &Catalog) -> HashSet<String> {
         .collect()
 }
 
-/// An immutable function reads no table. That leaves out `ST_EstimatedExtent`, which takes a
-/// column's name.
+/// Only immutable functions and a few listed others pass, since those read no table. That rules out
+/// `ST_EstimatedExtent`, which takes a column's name.
 fn is_harmless_in_extension(function: &ExtensionFunction) -> bool {
     const OTHERS: [&str; 5] = [
         "unaccent",

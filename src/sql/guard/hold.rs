@@ -10,12 +10,12 @@ use crate::sql::credential::names_credential;
 pub struct Hold {
     pub table: TableName,
     pub column: Option<String>,
-    /// The hidden table or column whose values it may have.
+    /// The hidden table or column whose values the held one may now have.
     pub source: String,
 }
 
 impl Hold {
-    /// Its full name, as `countersign release` takes it.
+    /// The full name, as `countersign release` takes it.
     pub fn name(&self) -> String {
         let TableName { schema, table } = &self.table;
         self.column.as_ref().map_or_else(
@@ -24,13 +24,14 @@ impl Hold {
         )
     }
 
-    /// Whether the values that it may have are those of a credential.
+    /// Whether the source is named like a credential.
     pub fn is_for_a_credential(&self) -> bool {
         let source = self.source.rsplit_once('.');
         source.is_some_and(|(table, column)| names_credential(table, column))
     }
 
-    /// A hold outlives what it names, which a login with other grants may be shown again.
+    /// Whether the held table or column is in the catalog. A hold is kept even when it is not,
+    /// since a login with other grants may see it again.
     pub fn is_in(&self, catalog: &Catalog) -> bool {
         let table = catalog.table(&self.table);
         table.is_some_and(|table| {

@@ -27,7 +27,7 @@ struct Page {
     text: String,
     column: usize,
     indent: usize,
-    /// The indentation of the new line that the next piece must start.
+    /// If the next piece must start a new line, that line's indentation.
     pending: Option<usize>,
 }
 
@@ -44,7 +44,8 @@ impl Page {
     }
 
     fn clause(&mut self, pieces: &[Piece], indent: usize) {
-        // Every gap counts, whether or not it is spaced, because breaking a line spaces it.
+        // Count a space after every piece. Breaking a line adds spaces, and a second layout must
+        // reach the same decision.
         let is_long = pieces
             .iter()
             .map(|piece| piece.text.chars().count() + 1)

@@ -114,7 +114,6 @@ impl Tokens {
             .unwrap_or_default()
     }
 
-    /// The place of the piece at which a node of the syntax tree starts.
     pub fn position(&self, span: Span) -> Option<usize> {
         self.pieces
             .iter()
@@ -223,7 +222,7 @@ pub fn comment_length(rest: &str, dialect: Dialect) -> Result<Option<usize>, Ref
     Ok(Some(at))
 }
 
-/// Gives each token its spelling, and checks sqlparser's idea of the quoted parts against ours.
+/// Gives each token its spelling, and checks that sqlparser found the same quoted parts as we did.
 fn cut(
     code: &str,
     parsed: &[TokenWithSpan],

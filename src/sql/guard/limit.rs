@@ -25,7 +25,7 @@ enum RowLimit {
     Rows(u64),
     /// `LIMIT NULL` in PostgreSQL.
     Unbounded,
-    /// No limit in SQLite, and the last rows in ClickHouse.
+    /// A negative limit means no limit in SQLite, and the last rows in ClickHouse.
     Negative,
     Computed,
 }
@@ -105,7 +105,7 @@ pub fn clamp(query: &Query, tokens: &mut Tokens, dialect: Dialect, rows: u64) {
     }
 }
 
-/// An unordered UNION has no place for either, so it is cut only as it is read.
+/// An unordered UNION has no place for TOP or FETCH, so it is cut only as its rows are read.
 fn add_top_or_fetch(query: &Query, tokens: &mut Tokens, rows: u64) {
     let end = tokens.pieces.len();
     if query.limit_clause.is_some() {
@@ -151,7 +151,8 @@ pub fn inner(query: &Query) -> Vec<u64> {
     limits.0
 }
 
-/// The place in the result of each ORDER BY term.
+/// For each ORDER BY term, its position in the result, where that is known. Returns `None` if the
+/// query is not ordered.
 pub fn sort_keys(query: &Query) -> Option<Vec<Option<usize>>> {
     let (mut body, terms) = match (&*query.body, &query.order_by) {
         (SetExpr::Query(inner), None) => return sort_keys(inner),
@@ -189,7 +190,7 @@ pub fn sort_keys(query: &Query) -> Option<Vec<Option<usize>>> {
     Some(terms.iter().map(|term| place(&term.expr)).collect())
 }
 
-/// Whether it is written as the number 0.
+/// Whether the expression is the literal 0.
 pub fn is_zero(rows: &Expr) -> bool {
     matches!(count(rows), RowLimit::Rows(0))
 }
@@ -257,7 +258,7 @@ fn ends_in_values(body: &SetExpr) -> bool {
     }
 }
 
-/// A total gives one row, and its card reads better with no limit.
+/// Whether the SELECT is a total, which gives one row. Its card reads better with no limit added.
 fn is_one_row(select: &Select, dialect: Dialect) -> bool {
     /// Looks at a select list's own calls, and not at those of its subqueries.
     #[derive(Default)]

@@ -12,7 +12,7 @@ use super::Policy;
 use super::hold::Hold;
 use crate::sql::catalog::{Catalog, Column, Table, TableKind, TableName};
 
-/// How many hidden tables that are gone are still watched for.
+/// How many vanished tables with hidden values are remembered.
 const MAX_GONE: usize = 1000;
 
 /// One database's last catalog, and its holds. It is stored as JSON.
@@ -35,7 +35,6 @@ struct SeenTable {
     partition_keys: Option<String>,
 }
 
-/// A column as it was when the catalog was last read.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 struct SeenColumn {
     name: String,
@@ -45,8 +44,7 @@ struct SeenColumn {
 }
 
 impl Memory {
-    /// The memory once `catalog` has been seen. The holds in `policy` are ignored in favour of its
-    /// own.
+    /// The new memory after seeing `catalog`. It uses its own holds, and ignores those in `policy`.
     pub fn after(&self, catalog: &Catalog, policy: &Policy) -> Self {
         let policy = Policy {
             holds: self.holds.clone(),
@@ -85,7 +83,7 @@ impl Memory {
         }
     }
 
-    /// The same memory, less the holds that an admin has released.
+    /// A copy without the holds that an admin has released.
     pub fn without(&self, released: &[Hold]) -> Self {
         let mut memory = self.clone();
         memory.holds.retain(|hold| !released.contains(hold));
@@ -97,7 +95,7 @@ impl Memory {
 struct CatalogChange<'a> {
     by_name: HashMap<&'a TableName, &'a Table>,
     by_id: HashMap<&'a str, &'a Table>,
-    /// The tables that are new or different, each with what had its name before.
+    /// The tables that are new or changed, each with the table that had its name before.
     altered: Vec<(&'a Table, Option<&'a Table>)>,
 }
 
@@ -142,8 +140,9 @@ impl<'a> CatalogChange<'a> {
                 successors.push(new);
             }
         }
-        // A table that leaves no trace may have become any table that appears with its going.
-        // A credential alone is no reason to hold them all, as when the URL has been changed.
+        // A table that vanished without a trace may have become any table that appeared at the same
+        // time. A credential alone is no reason to hold all of those, as when the URL has been
+        // changed.
         if has_vanished && successors.is_empty() && old.is_restricted_by_choice() {
             let added = self
                 .altered
@@ -208,8 +207,8 @@ fn heirs<'a>(at: usize, old: &Table, new: &'a Table) -> Vec<&'a Column> {
         .eq(names(new).filter(|name| old.column(name).is_some()));
     if kept_order && !has_ids && same_named.is_some_and(|other| other.data_type == column.data_type)
     {
-        // It seems untouched, but may be a new one beside the old, which two of these signs would
-        // show.
+        // The column seems untouched, but may be a new one, with the old one renamed beside it. An
+        // added column that shows two of these signs is taken for the old one.
         let is_likely_heir = |other: &&Column| {
             let is_in_its_place = in_its_place.is_some_and(|there| there.name == other.name);
             let signs = [
@@ -235,14 +234,16 @@ fn heirs<'a>(at: usize, old: &Table, new: &'a Table) -> Vec<&'a Column> {
     heirs
 }
 
-/// The columns that could be the vanished one at `at`, under the name of one that was dropped.
+/// The columns of `new` that could be the vanished column at `at`, renamed to the name of a column
+/// that was dropped.
 fn possible_renamings<'a>(at: usize, old: &Table, new: &'a Table) -> Vec<&'a Column> {
     let vanished = &old.columns[at];
     let mut pairs = names(old).zip(names(new)).enumerate();
     let is_plain_renaming = old.columns.len() == new.columns.len()
         && pairs.all(|(place, (before, now))| place == at || before == now);
     let candidates = match is_plain_renaming {
-        // A new last name may also be that of a column added after such a drop.
+        // If the last name is new, it may instead be a column that was added after a drop and a
+        // rename.
         true if at + 1 == new.columns.len() => &new.columns[at.saturating_sub(1)..],
         true => &[],
         false => &new.columns[..],

@@ -9,7 +9,7 @@ use super::cursor::Cursor;
 use super::piece::Piece;
 use crate::sql::dialect::Dialect;
 
-/// Gives the first such phrase's refusal.
+/// Refuses the first phrase that would be misread.
 pub fn judge(pieces: &[Piece], dialect: Dialect) -> Result<(), Refusal> {
     let objection_to: fn(Cursor<'_>) -> Option<&'static str> = match dialect {
         Dialect::Duckdb => in_duckdb,

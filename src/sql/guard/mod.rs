@@ -93,7 +93,7 @@ pub struct Guard {
     writes: Option<Writes>,
 }
 
-/// SQL that passed the guard. Only this module builds one; the store brings one back.
+/// SQL that passed the guard. Only this module builds one, though the store can deserialize it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct CheckedSql {
     text: String,
@@ -103,11 +103,11 @@ pub struct CheckedSql {
 /// What the guard learnt about a query.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Facts {
-    /// The tables and views that it names.
+    /// The tables and views that the query names.
     pub tables: Vec<String>,
     /// The author's own row limit, if it is a number that the clamp left alone.
     pub limit: Option<u64>,
-    /// The row limits of its subqueries and CTEs.
+    /// The row limits of the query's subqueries and CTEs.
     pub inner_limits: Vec<u64>,
     /// Present if the query orders its rows: each sort key's place in the result, where it has one.
     pub order: Option<Vec<Option<usize>>>,
@@ -121,10 +121,10 @@ pub struct Facts {
     #[serde(default, alias = "gist")]
     pub summary: Option<Summary>,
     pub warnings: Vec<Warning>,
-    /// For the audit: the columns that are read, of each table and view, hidden or not.
+    /// For the audit: the columns that are read from each table and view, hidden or not.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub reads: BTreeMap<String, BTreeSet<String>>,
-    /// The numbers that its conditions pick rows by.
+    /// The numbers that the query's conditions pick rows by.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub matched_numbers: Vec<String>,
 }
@@ -145,7 +145,6 @@ impl CheckedSql {
         &self.text
     }
 
-    /// What the guard found out about the statement.
     pub fn facts(&self) -> &Facts {
         &self.facts
     }
@@ -192,7 +191,6 @@ impl Guard {
         }
     }
 
-    /// The SQL that it judges.
     pub fn dialect(&self) -> Dialect {
         self.dialect
     }
@@ -352,8 +350,8 @@ impl Guard {
         Ok(reading)
     }
 
-    /// Shows `look` what checked SQL means. Returns `None` if there is no catalog, or if the SQL was
-    /// checked against another one, and its names no longer resolve.
+    /// Calls `look` with the resolved form of checked SQL. Returns `None` if there is no catalog,
+    /// or if the SQL was checked against another catalog and its names no longer resolve.
     fn with_resolved<T>(&self, sql: &str, look: impl FnOnce(&ResolvedQuery<'_>) -> T) -> Option<T> {
         let tables = self.tables.as_ref()?;
         with_stack_for(sql, || {

@@ -12,8 +12,8 @@ use super::{Guard, ambiguous_names, functions, shape, unresolved_words};
 use crate::sql::catalog::Table;
 use crate::sql::credential::mentions_credential;
 
-/// Gives the view's columns that may hold a credential. Returns `None` if it does more with one
-/// than select it, or reads anything else that is hidden.
+/// Returns the view's columns that may hold a credential. Returns `None` if the view does more with
+/// a credential than select it, or reads anything else that is hidden.
 pub fn judge(
     view: &Table,
     query: &Query,
@@ -26,8 +26,8 @@ pub fn judge(
     if pieces.any(|piece| piece.keyword() == Keyword::NATURAL) {
         return None;
     }
-    // Where the guard knows how names are found, a view that names no credential can reach one only
-    // through a star, which is followed, or through code, which no view is examined for.
+    // Where the guard knows the engine's scopes, a view that names no credential can reach one in
+    // only two ways. A star is followed below. A function's code is not examined for any view.
     let is_trusted = caution == ViewCaution::OnlyCredentials
         && guard.dialect.rules().scopes_are_known
         && !mentions_credential(&query.to_string());
@@ -45,7 +45,7 @@ pub fn judge(
     }
     let is_hidden = |visibility| visibility == Visibility::Hidden;
     let passes_any = output.known.iter().any(|field| is_hidden(field.visibility));
-    // A column that matches no field has been renamed by the engine, and may be any of them.
+    // A column that matches no field has been renamed by the engine, and may be any of the fields.
     let may_hold_one = |name: &str| {
         let fields = output.known.iter();
         let mut same_named = fields.filter(|field| field.name.eq_ignore_ascii_case(name));

@@ -8,12 +8,12 @@ pub struct Piece {
     pub token: Token,
     pub span: Span,
     pub text: String,
-    /// Whether white space or a comment came before it.
+    /// Whether white space or a comment came before the token.
     pub spaced: bool,
 }
 
 impl Piece {
-    /// The keyword that it is. A word in quotes is none.
+    /// A word in quotes is never a keyword.
     pub fn keyword(&self) -> Keyword {
         match &self.token {
             Token::Word(word) if word.quote_style.is_none() => word.keyword,

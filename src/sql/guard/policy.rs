@@ -11,8 +11,8 @@ use crate::sql::catalog::{Catalog, Column, Pattern, Table, TableKind, TableName,
 use crate::sql::credential::{holds_credential, mentions_credential};
 use crate::sql::views::views_over;
 
-/// From this likeness on, an entry that matches nothing is taken for a misspelling of a name that
-/// exists.
+/// An entry that matches nothing, but is at least this similar to an existing name, is taken for a
+/// misspelling.
 const MISSPELLING: f64 = 0.75;
 
 /// What the admin has said that SQL may and may not do.
@@ -22,7 +22,8 @@ pub struct Policy {
     pub hidden_columns: Vec<Pattern>,
     /// Columns that may be read although they look like credentials.
     pub shown_columns: Vec<Pattern>,
-    /// What stays hidden although a change to the schema took it out of the entries' reach.
+    /// The tables and columns that stay hidden, although after a schema change no entry matches
+    /// them.
     pub holds: Vec<Hold>,
     /// Views that may be read whatever they are made from.
     pub allowed_views: Vec<Pattern>,
@@ -35,7 +36,7 @@ pub struct Policy {
 /// How strictly views are judged.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum ViewCaution {
-    /// Each must pass the guard, as a query would.
+    /// Each view must pass the guard, as a query would.
     Full,
     /// The admin has hidden nothing. Only a view that may read a credential is examined, and not
     /// for what else it calls or reads.
@@ -87,7 +88,7 @@ impl PolicyError {
 }
 
 impl Policy {
-    /// Whether it hides a column for looking like a credential.
+    /// Whether the column is hidden because it looks like a credential.
     pub fn hides_by_default(&self, table: &TableName, column: &Column) -> bool {
         let mut shown = self.shown_columns.iter();
         holds_credential(&table.table, &column.name, &column.data_type)
@@ -107,7 +108,7 @@ impl Policy {
         for view in &mut catalog.tables {
             view.hidden |= suspects.contains(&view.name);
         }
-        // A full-text index may be built on a view, and a list of its words on that.
+        // A full-text index may be built on a view, and a vocabulary table on that index.
         let is_built_on = |table: &Table, suspects: &BTreeSet<TableName>| {
             !table.hidden
                 && table
@@ -233,8 +234,8 @@ impl Policy {
         }
     }
 
-    /// The entries that hide nothing in this catalog. A login that cannot read a thing may not be
-    /// shown it.
+    /// The entries that hide nothing in this catalog. That need not be a mistake, since an engine
+    /// may not list what the login cannot read.
     pub fn unmatched_entries(&self, catalog: &Catalog) -> Vec<String> {
         let tables = self
             .hidden_tables
@@ -290,7 +291,7 @@ impl Policy {
         })
     }
 
-    /// Whether `allowed_views` names it.
+    /// Whether `allowed_views` names the view.
     pub fn allows_view(&self, name: &TableName) -> bool {
         self.allowed_views
             .iter()

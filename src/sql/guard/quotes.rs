@@ -7,7 +7,6 @@ use crate::sql::dialect::Dialect;
 
 /// How one string or quoted name is marked.
 struct Marks<'a> {
-    /// What opens it.
     open: &'a str,
     close: &'a str,
     escapes: Escapes,

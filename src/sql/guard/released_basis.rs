@@ -1,7 +1,7 @@
 //! The digest that store format 5 bound a standing approval to.
 //!
-//! It is worked out once for each such approval, to see that this still held at the upgrade. So it
-//! must stay exactly as it is.
+//! It is worked out once for each such approval, to check that the approval was still valid at the
+//! upgrade. So the algorithm must stay exactly as it is.
 
 use std::collections::BTreeSet;
 
@@ -29,7 +29,8 @@ impl Guard {
         Some(digest(parts))
     }
 
-    /// A view counts as being under another whose text names it.
+    /// The definitions of `top` and of the views under it. A view counts as being under any view
+    /// whose text names it.
     fn definitions_under(&self, top: &Table) -> Option<Vec<String>> {
         let mut found = vec![top];
         let mut definitions = Vec::new();

@@ -18,10 +18,9 @@ use crate::sql::dialect::Dialect;
 
 const SET_OPERATORS: &str = "UNION EXCEPT INTERSECT";
 
-/// A statement's tokens, with its white space.
 struct Rewriter(Vec<TokenWithSpan>);
 
-/// Rewrites those of the forms that the dialect has.
+/// Rewrites whichever of the three forms the dialect has.
 pub fn apply(tokens: Vec<TokenWithSpan>, dialect: Dialect) -> Result<Vec<TokenWithSpan>, Refusal> {
     let rewrite: fn(&mut Rewriter, usize) -> Result<(), Refusal> = match dialect {
         Dialect::Duckdb => Rewriter::short_query,
@@ -50,7 +49,7 @@ pub fn named_value(cte: &Cte) -> Option<&Expr> {
     }
 }
 
-/// Whether it was written as `value AS name`, however that value has been parsed.
+/// Whether the CTE was rewritten from `value AS name`, however that value has been parsed.
 pub fn is_named_value(cte: &Cte) -> bool {
     cte.closing_paren_token.0.span == cte.alias.name.span
 }
@@ -89,8 +88,8 @@ impl Rewriter {
         starts
     }
 
-    /// The places from `start` to the end of its query, but for white space and what is in brackets.
-    /// The last is where that query ends.
+    /// The positions from `start` to the end of its query, skipping white space and whatever is in
+    /// brackets. The last position is where the query ends.
     fn level(&self, start: usize) -> Vec<usize> {
         let mut places = Vec::new();
         let mut depth = 0;
@@ -118,7 +117,7 @@ impl Rewriter {
         places
     }
 
-    /// DuckDB's queries that have no SELECT.
+    /// Rewrites DuckDB's queries that have no SELECT.
     fn short_query(&mut self, start: usize) -> Result<(), Refusal> {
         let level = self.level(start);
         let body = level
@@ -207,7 +206,7 @@ impl Rewriter {
         matches!(self.0[at].token, Token::Whitespace(_))
     }
 
-    /// Whether one of these words stands there, with no quotes and no dot before it.
+    /// Whether the token at `at` is one of these words, with no quotes and no dot before it.
     fn is(&self, at: usize, words: &str) -> bool {
         let Some(Token::Word(word)) = self.0.get(at).map(|own| &own.token) else {
             return false;

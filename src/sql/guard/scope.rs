@@ -32,19 +32,18 @@ pub struct Relation<'a> {
 #[derive(Clone, Default)]
 pub struct Columns {
     pub known: Vec<Field>,
-    /// Whether there may be others, as from a function that the admin listed.
+    /// Whether there may be further columns, as from a function that the admin listed.
     pub open: bool,
-    /// How many columns a star gives, if each field's place among them is sure.
+    /// How many columns a star gives, if each field's position among them is sure.
     pub width: Option<usize>,
 }
 
-/// One column of a relation.
 #[derive(Clone)]
 pub struct Field {
     pub name: String,
     pub visibility: Visibility,
     pub origin: Origin,
-    /// Whether a USING join has merged it into the other side's column of its name.
+    /// Whether a USING join has merged this column into the other side's column of the same name.
     pub is_joined: bool,
 }
 
@@ -58,7 +57,7 @@ pub enum Origin {
     Unknown,
 }
 
-/// Which of the two a clause takes, where an alias and a column share a name.
+/// Whether a clause takes the alias or the column, where the two share a name.
 #[derive(Clone, Copy, Default)]
 pub enum Preference {
     #[default]
@@ -72,7 +71,7 @@ pub enum Preference {
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Visibility {
     Visible,
-    /// Harmless if it exists, but it may not, so it shadows nothing.
+    /// The column is harmless if it exists. It may not exist, so it shadows nothing.
     Guessed,
     Hidden,
 }
@@ -93,7 +92,7 @@ pub struct Scope<'s, 'a> {
     pub floats: bool,
 }
 
-/// What a name came to, when it was not refused for being hidden.
+/// The outcome of looking up a name that was not refused for being hidden.
 pub enum Meaning {
     Allowed,
     Unknown,
@@ -413,7 +412,7 @@ impl<'a> Relation<'a> {
             .is_some_and(|known| tables.may_name(name, known))
     }
 
-    /// Whether any of its columns is hidden, or unknown to the catalog.
+    /// Whether any of the relation's columns is hidden, or unknown to the catalog.
     pub fn has_hidden(&self) -> bool {
         self.has_unseen()
             || self
@@ -423,12 +422,12 @@ impl<'a> Relation<'a> {
                 .any(|field| field.visibility == Visibility::Hidden)
     }
 
-    /// Whether it has columns whose very names are unknown.
+    /// Whether the relation has columns whose very names are unknown.
     pub fn has_unseen(&self) -> bool {
         self.table.is_some_and(|table| table.has_unseen_columns)
     }
 
-    /// Refuses a use of its whole rows, if those hold anything hidden.
+    /// Refuses a use of the relation's whole rows, if they hold anything hidden.
     pub fn require_whole(&self) -> Result<(), Refusal> {
         if self.has_hidden() {
             let name = self.name.as_deref().unwrap_or("the join");
@@ -466,7 +465,6 @@ impl<'a> Relation<'a> {
 }
 
 impl Field {
-    /// A field that no join has merged.
     pub fn new(name: impl Into<String>, visibility: Visibility, origin: Origin) -> Self {
         Self {
             name: name.into(),
@@ -503,7 +501,6 @@ impl Columns {
         }
     }
 
-    /// Applies an alias's list of column names.
     pub fn rename(&mut self, alias: &TableAlias, tables: &Tables) {
         if alias.columns.is_empty() {
             return;
@@ -534,15 +531,14 @@ impl Columns {
         }
     }
 
-    /// Adds the columns of another relation, as a join does.
     pub fn extend(&mut self, other: &Self) {
         self.known.extend(other.known.iter().cloned());
         self.open |= other.open;
     }
 }
 
-/// A name that only some collations take for a column is enough to refuse a query, and never to
-/// allow one.
+/// Whether `written` matches `name` without help from a collation. A match that only some
+/// collations make is enough to refuse a query, but never to allow one.
 pub fn is_spelt_like(written: &Ident, name: &str) -> bool {
     written.value.is_ascii()
         || written
@@ -551,7 +547,6 @@ pub fn is_spelt_like(written: &Ident, name: &str) -> bool {
             .starts_with(&name.to_lowercase())
 }
 
-/// The alias of an item in a FROM clause.
 pub fn alias_of(factor: &TableFactor) -> Option<&TableAlias> {
     match factor {
         TableFactor::Table { alias, .. }

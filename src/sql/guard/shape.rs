@@ -26,10 +26,9 @@ pub fn judge(node: &impl Visit, guard: &Guard) -> Result<(), Refusal> {
     result(visit(node, &mut judge))
 }
 
-/// The visitor that does it.
 struct ShapeJudge<'a> {
     guard: &'a Guard,
-    /// What follows each ARRAY JOIN, by address. sqlparser takes such a value for a table.
+    /// The address of what follows each ARRAY JOIN. sqlparser takes such a value for a table.
     arrays: HashSet<*const TableFactor>,
     /// The calls inside `TABLE(…)`, by address. They have been judged as table functions.
     table_calls: HashSet<*const Expr>,
@@ -37,7 +36,7 @@ struct ShapeJudge<'a> {
     ctes: Vec<Vec<CteName>>,
 }
 
-/// A CTE, which a name surely means only once its own query has ended.
+/// A CTE's name. It is sure to mean the CTE only after the CTE's own query has ended.
 struct CteName {
     name: Ident,
     query: *const Query,
@@ -86,8 +85,8 @@ impl Visitor for ShapeJudge<'_> {
     }
 }
 
-/// Where sqlparser expects a constant it takes `"word"` for a string, and these engines for a
-/// column.
+/// Where sqlparser expects a constant it takes `"word"` for a string, but most engines take it for
+/// a column.
 fn judge_value(value: &Value, dialect: Dialect) -> Result<(), Refusal> {
     if let Value::DoubleQuotedString(_) = value
         && !dialect.rules().double_quotes_make_strings
@@ -282,7 +281,8 @@ impl ShapeJudge<'_> {
         }
     }
 
-    /// Whether a name is that of a CTE, or of a table in the catalog that the engine looks for first.
+    /// Whether a name is that of a CTE, or of a table in the catalog that the engine looks for
+    /// first.
     fn is_surely_no_system_table(&self, name: &[Ident]) -> bool {
         let is_its_own = |cte: &CteName| matches!(name, [only] if (&only.value, only.quote_style) == (&cte.name.value, cte.name.quote_style));
         let mut tables = self.guard.tables.iter();
@@ -335,8 +335,8 @@ impl ShapeJudge<'_> {
         }
     }
 
-    /// A cast to an enum tells its labels. In PostgreSQL a cast can also read the system catalogs,
-    /// and each table's name is a type.
+    /// A cast to an enum reveals its labels. In PostgreSQL a cast can also read the system
+    /// catalogs, and each table's name is a type.
     fn judge_type(&self, data_type: &DataType) -> Result<(), Refusal> {
         let refusal = || refuse!("A cast to {data_type} is not allowed; cast to a built-in type.");
         let written = data_type.to_string().to_lowercase().replace('"', "");

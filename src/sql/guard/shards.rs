@@ -7,7 +7,8 @@ use sqlparser::ast::Ident;
 use super::tables::Tables;
 use crate::sql::catalog::{Table, TableName};
 
-/// The names, with a series in place of its shards wherever there are several of those.
+/// Replaces shards with the name of their series, wherever `names` has several shards of one
+/// series.
 pub fn abridge(names: &BTreeSet<TableName>, tables: &Tables) -> BTreeSet<TableName> {
     let series_of = |name| Some(&tables.table(name)?.shard.as_ref()?.series);
     let mut counts: HashMap<&TableName, usize> = HashMap::new();
@@ -29,15 +30,15 @@ pub fn abridge(names: &BTreeSet<TableName>, tables: &Tables) -> BTreeSet<TableNa
 /// reads.
 pub fn listed(tables: &Tables) -> Vec<Table> {
     let mut wildcards = Vec::new();
-    let mut covered: HashSet<&TableName> = HashSet::new();
+    let mut merged: HashSet<&TableName> = HashSet::new();
     for table in &tables.catalog.tables {
         if let Some((wildcard, shards)) = merge(table, tables) {
             wildcards.push(wildcard);
-            covered.extend(shards.into_iter().map(|shard| &shard.name));
+            merged.extend(shards.into_iter().map(|shard| &shard.name));
         }
     }
     let stands_alone = |table: &&Table| {
-        !covered.contains(&table.name)
+        !merged.contains(&table.name)
             && table.shard.as_ref().is_none_or(|shard| !shard.needs_newest)
     };
     tables
@@ -50,8 +51,8 @@ pub fn listed(tables: &Tables) -> Vec<Table> {
         .collect()
 }
 
-/// If `newest` heads a series: the widest wildcard of it that may be read, and the shards under
-/// that.
+/// If `newest` is the newest shard of a series, returns the widest wildcard table of that series
+/// that may be read, and the shards that it matches.
 fn merge<'a>(newest: &Table, tables: &'a Tables) -> Option<(Table, Vec<&'a Table>)> {
     let series = &newest
         .shard

@@ -1,6 +1,6 @@
 //! Takes a text of several statements apart, each with the comment that stands above it.
 //!
-//! Nothing rests on where it cuts: every piece is then put to the guard by itself.
+//! Safety does not depend on where the text is cut: the guard then checks every piece by itself.
 
 use super::lex::comment_length;
 use super::quotes::quoted_length;
@@ -10,7 +10,7 @@ use crate::sql::dialect::Dialect;
 /// One statement among several.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct TitledSql {
-    /// The comments above it or, if there are none, the one after its semicolon.
+    /// The comments above the statement or, if there are none, the comment after its semicolon.
     pub title: String,
     pub sql: String,
 }
@@ -61,7 +61,7 @@ fn piece_length(rest: &str, before: &str, dialect: Dialect) -> usize {
 }
 
 impl Refusal {
-    /// The same refusal, said of one query among several.
+    /// Prefixes the refusal with the number of its query in a plan.
     pub fn of_query(self, number: usize) -> Self {
         Self(format!("Query {number}: {self}"))
     }

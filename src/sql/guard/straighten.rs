@@ -36,8 +36,8 @@ pub fn straighten(sql: &str, dialect: Dialect) -> String {
     done
 }
 
-/// The comment, quoted part or single character that starts `typed`, as it should be. It has as
-/// many characters as it had.
+/// The comment, quoted part or single character that starts `typed`, straightened. Its length in
+/// characters does not change.
 fn next_piece(typed: &str, straight: &str, before: &str, dialect: Dialect) -> Option<String> {
     let plain_spaces = |text: &str| regex!(r"\p{Zs}").replace_all(text, " ").into_owned();
     if let Some(length) = comment_length(typed, dialect).ok()? {

@@ -15,8 +15,8 @@ use crate::sql::catalog::{
 };
 use crate::sql::dialect::Dialect;
 
-/// Bounds the work of a refusal's "did you mean".
-const MAX_SUGGESTIONS_WEIGHED: usize = 20_000;
+/// How many names a refusal's "did you mean" compares, at most.
+const MAX_SUGGESTIONS_COMPARED: usize = 20_000;
 
 /// A catalog under its policy, indexed for looking names up.
 pub struct Tables {
@@ -29,7 +29,8 @@ pub struct Tables {
     by_name: HashMap<String, Vec<usize>>,
     /// Each hidden column's name and the position of its table, by the [`skeleton`] of that name.
     hidden_columns: HashMap<String, Vec<(String, usize)>>,
-    /// Lower-case names that belong to hidden things only, by the first of their [`ascii_words`].
+    /// The lower-case names that only hidden tables and columns have, by the first of their
+    /// [`ascii_words`].
     secrets: HashMap<String, Vec<String>>,
 }
 
@@ -91,7 +92,8 @@ impl Tables {
         found.iter().all(|table| !table.hidden).then_some(found)
     }
 
-    /// The tables that a name means to a view, which the policy does not bind.
+    /// Finds hidden tables too. It serves for a view's definition, which the policy does not
+    /// restrict.
     pub fn find_hidden_or_not(&self, parts: &[Ident]) -> Option<Vec<&Table>> {
         let found = match parts {
             [table] => self
@@ -198,7 +200,8 @@ impl Tables {
         }
     }
 
-    /// Where letter case may or may not count, another spelling could be a schema off the list.
+    /// Whether `ident` is sure to mean `schema`. Where letter case may count, another spelling
+    /// could mean a schema that is not allowed.
     pub fn names_schema(&self, ident: &Ident, schema: &str) -> bool {
         self.names(ident, schema)
             || (self.dialect.rules().schema_names_are_collated && self.may_name(ident, schema))
@@ -285,7 +288,8 @@ impl Tables {
             .find(|table| table.name == *name)
     }
 
-    /// Hides whatever goes round the login's row security, but for what `is_allowed`.
+    /// Hides the tables and views that bypass the login's row security, except those that
+    /// `is_allowed` accepts.
     pub fn hide_bypasses(&mut self, is_allowed: impl Fn(&TableName) -> bool) {
         for table in &mut self.catalog.tables {
             table.hidden |= table.bypass == Bypass::ThisLogin && !is_allowed(&table.name);
@@ -341,7 +345,8 @@ impl Tables {
         }
     }
 
-    /// The policy's `entries` count too, for a login that is not shown what they name.
+    /// Gathers the names that only hidden tables and columns have. The policy's `entries` count
+    /// too, since the catalog may not list what they name.
     pub fn collect_secrets<'p>(&mut self, entries: impl Iterator<Item = &'p Pattern>) {
         let last_parts = entries.filter_map(|entry| entry.0.rsplit('.').next());
         let mut hidden: BTreeSet<String> = last_parts
@@ -376,10 +381,10 @@ impl Tables {
         }
     }
 
-    /// Whether a text holds a name that belongs to hidden things only.
+    /// Whether a text holds a name that only hidden tables and columns have.
     pub fn mentions_hidden(&self, text: &str) -> bool {
         let text = text.to_lowercase();
-        // A name in another script has no such word, and is always a candidate.
+        // A name with no ASCII word is indexed under the empty string, and is always a candidate.
         let words: HashSet<&str> = ascii_words(&text).chain([""]).collect();
         let mut candidates = words
             .into_iter()
@@ -415,12 +420,13 @@ fn skeleton(name: &str) -> String {
     letters.to_lowercase().to_uppercase().replace("SS", "S")
 }
 
-/// A text that [`mentions`] a name has each of the name's words among its own.
+/// Splits a text so that, if it [`mentions`] a name, it has each of the name's words among its own.
 fn ascii_words(text: &str) -> impl Iterator<Item = &str> {
     text.split(|c| !in_word(c)).filter(|word| !word.is_empty())
 }
 
-/// The end of a refusal: the nearest of the (name, spelling) pairs, if any is near.
+/// The "did you mean" that ends a refusal. `known` gives each candidate's name and its spelling in
+/// SQL.
 pub fn suggestion<'a>(written: &str, known: impl Iterator<Item = (&'a str, String)>) -> String {
     let written = written.to_lowercase();
     let could_be_near = |name: &str| {
@@ -428,7 +434,7 @@ pub fn suggestion<'a>(written: &str, known: impl Iterator<Item = (&'a str, Strin
     };
     let scored = known
         .filter(|(name, _)| could_be_near(name))
-        .take(MAX_SUGGESTIONS_WEIGHED)
+        .take(MAX_SUGGESTIONS_COMPARED)
         .map(|(name, spelling)| {
             (
                 strsim::normalized_damerau_levenshtein(&written, &name.to_lowercase()),
@@ -444,19 +450,19 @@ pub fn suggestion<'a>(written: &str, known: impl Iterator<Item = (&'a str, Strin
     }
 }
 
-/// Refuses the tables that one name reads, if that would show columns which nobody has judged.
+/// Refuses a read of older shards that could show columns which the policy has not seen.
 ///
 /// Only the newest shard's columns are known, and an older one may have others that should be
-/// hidden. A wildcard has just the columns of the newest table that it matches, so it must take
-/// that one in.
+/// hidden. A wildcard has just the columns of the newest table that it matches, so it must include
+/// the newest shard.
 fn require_newest(found: &[&Table]) -> Result<(), Refusal> {
     let shards = || found.iter().filter_map(|table| table.shard.as_ref());
-    let covered: HashSet<&TableName> = shards()
+    let series_with_newest: HashSet<&TableName> = shards()
         .filter(|shard| shard.is_newest)
         .map(|shard| &shard.series)
         .collect();
     if let Some(shard) =
-        shards().find(|shard| shard.needs_newest && !covered.contains(&shard.series))
+        shards().find(|shard| shard.needs_newest && !series_with_newest.contains(&shard.series))
     {
         refuse!(
             "An older shard may have columns that may not be read; use a wildcard of {} that \

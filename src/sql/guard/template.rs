@@ -25,10 +25,10 @@ use crate::sql::moment::{Moment, TimeUnit};
 
 /// How many literals of one query can be chosen to vary. A form lists them all.
 const MAX_CHOICES: usize = 40;
-/// How much of its line is shown before a literal, of the literal, and after it, in characters.
+/// How many characters are shown before a literal, of the literal itself, and after it.
 const SHOWN_CHARS: [usize; 3] = [32, 26, 10];
 
-/// All of a query's tokens.
+/// A query's tokens, split into its structure and its literals.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Template {
     /// A digest of every token, with a blank for each literal.
@@ -42,13 +42,13 @@ pub struct Literal {
     /// As the query spells it, quotes and all.
     pub text: String,
     pub kind: LiteralKind,
-    /// Present if it is compared with something, or is a row limit within the cap: the literal,
-    /// marked among the words around it. Only such a one can vary.
+    /// The literal, marked among the words around it. Only a literal that has a place can vary: one
+    /// that is compared with something, or is a row limit within the cap.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub place: Option<String>,
 }
 
-/// What a literal may be replaced with. Text also takes a date.
+/// A literal may be replaced only by one of the same kind, except that a date may replace text.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum LiteralKind {
@@ -118,7 +118,8 @@ impl Guard {
         })
     }
 
-    /// SQL with other literals at some of its template's positions. It has yet to be checked.
+    /// Replaces the literals at these positions of the SQL's template. The result has yet to be
+    /// checked.
     pub fn with_literals(&self, sql: &str, replacements: &[(usize, String)]) -> Option<String> {
         with_stack_for(sql, || {
             let mut tokens = Tokens::read(sql, self.dialect).ok()?;
@@ -147,7 +148,7 @@ fn kind_of(piece: &Piece) -> Option<LiteralKind> {
     }
 }
 
-/// A token's text, in lower case where the engine is sure to make no difference.
+/// A token's text, in lower case where the engine is sure to ignore case.
 fn spelling(piece: &Piece, dialect: Dialect) -> String {
     let is_bare = matches!(&piece.token, Token::Word(word) if word.quote_style.is_none());
     let is_reserved = RESERVED_FOR_COLUMN_ALIAS.contains(&piece.keyword());
@@ -191,7 +192,8 @@ fn compared_literals(statement: &Statement) -> Vec<Span> {
     found
 }
 
-/// The literal that an expression is, under no more than a sign, a type or a change of case.
+/// The span of the literal, if the expression is just one, perhaps with a sign, a cast or a call
+/// such as `lower`.
 fn lone_literal(expr: &Expr) -> Option<Span> {
     const CONVERSIONS: [&str; 5] = ["lower", "upper", "date", "datetime", "timestamp"];
     match bare(expr) {
@@ -224,7 +226,8 @@ fn row_limit(pieces: &[Piece]) -> Option<usize> {
     outermost(pieces).filter(is_count).last()
 }
 
-/// As in `WHERE country = «'UK'»`. It leaves out the conditions beside its own.
+/// Shows a literal in its context, as in `WHERE country = «'UK'»`. Neighbouring conditions are left
+/// out.
 fn place(pieces: &[Piece], at: usize) -> String {
     let line = pieces[at].span.start.line;
     let text_of = |pieces: &[Piece]| {

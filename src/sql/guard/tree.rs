@@ -9,12 +9,12 @@ use sqlparser::ast::{
     self, Expr, ObjectName, OrderBy, OrderByExpr, Query, Select, TableFactor, ValueWithSpan, Visit,
 };
 
-/// Declares each hook together with its relaying, so that none can be declared and never called.
+/// Declares each hook together with the code that forwards it, so that no hook can be declared and
+/// never called.
 macro_rules! hooks {
     ($($hook:ident($node:ty),)*) => {
-        /// What is told of a tree's nodes. The hooks are those of [`ast::Visitor`].
+        /// Visits a tree's nodes. The hooks are those of [`ast::Visitor`].
         pub trait Visitor {
-            /// What it can stop the walk with.
             type Break;
 
             $(fn $hook(&mut self, _: &$node) -> ControlFlow<Self::Break> {
@@ -48,7 +48,7 @@ hooks! {
 /// Passes sqlparser's calls on to any visitor.
 struct AnyVisitor<'v, B>(&'v mut dyn Visitor<Break = B>);
 
-/// A function of expressions, as a visitor.
+/// Adapts a closure over expressions to a [`Visitor`].
 struct EachExpression<F>(F);
 
 impl<F: FnMut(&Expr) -> ControlFlow<()>> Visitor for EachExpression<F> {
@@ -59,12 +59,12 @@ impl<F: FnMut(&Expr) -> ControlFlow<()>> Visitor for EachExpression<F> {
     }
 }
 
-/// Shows the visitor this node and all that is within it, until it stops the walk.
+/// Visits this node and everything within it, until the visitor stops the walk.
 pub fn visit<B>(node: &impl Visit, visitor: &mut dyn Visitor<Break = B>) -> ControlFlow<B> {
     node.visit(&mut AnyVisitor(visitor))
 }
 
-/// The same, for expressions alone. An outer one comes before its parts.
+/// Like [`visit`], for expressions alone. An outer expression comes before its parts.
 pub fn visit_expressions(
     node: &impl Visit,
     look_at: impl FnMut(&Expr) -> ControlFlow<()>,

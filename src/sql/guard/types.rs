@@ -4,7 +4,8 @@ use std::collections::HashSet;
 
 use crate::sql::catalog::{Catalog, Column, Table, UserType, mentions};
 
-/// The names of those that no visible column has, once a table's hidden column has any such type.
+/// The user-defined types that no visible column has. The list is empty unless some hidden column
+/// of a table has a user-defined type.
 pub fn unshown_types(catalog: &Catalog) -> Vec<String> {
     let tables = &catalog.tables;
     let names = Vec::from_iter(catalog.user_types.iter().map(|own| own.name.clone()));
@@ -30,7 +31,7 @@ pub fn unshown_types(catalog: &Catalog) -> Vec<String> {
         shown_types.extend(name.map(|name| name.trim_matches('"').to_lowercase()));
         shown_labels.insert(&column.labels);
     }
-    // An enum goes by its labels, as types of two schemas can share a name.
+    // An enum is identified by its labels, since types in two schemas can share a name.
     let is_shown = |own: &&UserType| match own.labels[..] {
         [] => shown_types.contains(&own.name),
         _ => shown_labels.contains(&own.labels),
@@ -39,7 +40,7 @@ pub fn unshown_types(catalog: &Catalog) -> Vec<String> {
     unshown.map(|own| own.name.clone()).collect()
 }
 
-/// Whether a type, as it is written in lower case, names one of them or an array of one.
+/// Whether `written`, a type in lower case, names one of `types` or an array of one.
 pub fn names_any(written: &str, types: &[String]) -> bool {
     let written = &written.replace(" time zone", "");
     let is_named = |name: &String| {

@@ -2,7 +2,7 @@
 //!
 //! sqlparser has many places that hold a word without calling it a column, and an engine may read a
 //! column there all the same. So every word that is spelt like a hidden column of a table in the
-//! query must be one whose meaning the resolver has settled.
+//! query must be one that the resolver has accounted for.
 
 use sqlparser::ast::Ident;
 use sqlparser::keywords::Keyword;

@@ -65,7 +65,6 @@ pub fn judge(
     Ok((judge.resolver.reading, write))
 }
 
-/// What judging one write needs.
 struct Judge<'a> {
     resolver: Resolver<'a>,
     tables: &'a Tables,

@@ -1,4 +1,5 @@
-//! What in the catalog gives a query its meaning, so that a change to that can be noticed.
+//! A digest of the catalog entries that give a query its meaning, so that a change to them can be
+//! noticed.
 
 use std::collections::BTreeSet;
 
@@ -8,10 +9,12 @@ use crate::sql::catalog::TableKind;
 use crate::sql::guard::{CheckedSql, Guard};
 
 impl Guard {
-    /// A digest of every column that a query reads, and of every view and function on the way.
+    /// A digest of every column that a query reads, and of every view and function that it reads
+    /// through.
     ///
     /// # Errors
-    /// Gives the name of a view or a function that it uses, if the login is not shown what that is.
+    /// Gives the name of a view or a function that the query uses, if the login is not shown its
+    /// definition.
     pub fn basis(&self, sql: &CheckedSql) -> Result<String, String> {
         let basis = self.with_resolved(&sql.text, |query| {
             let dependencies = Dependencies::of(query, &sql.text);

@@ -8,7 +8,6 @@ use crate::sql::dialect::Dialect;
 use crate::sql::guard::resolved::{CallKind, ExprId, Operation, ResolvedQuery};
 use crate::sql::guard::{CheckedSql, Guard};
 
-/// The most comparisons that are reported of one query.
 const MAX_COMPARISONS: usize = 100;
 
 /// A column, tested against a string with `=`, `IN`, `LIKE` or one of their opposites.
@@ -20,7 +19,7 @@ pub struct Comparison {
     /// What the text matches, if it is a pattern for `LIKE`.
     pattern: Option<Regex>,
     ignores_case: bool,
-    /// What is done to the column's value first, from the outside in.
+    /// The functions applied to the column's value before the comparison, outermost first.
     foldings: Vec<TextFolding>,
 }
 
@@ -32,7 +31,6 @@ enum TextFolding {
     Trim,
 }
 
-/// How two texts are compared.
 #[derive(Clone, Copy)]
 enum TextTest {
     Equals,
@@ -86,14 +84,14 @@ impl Comparison {
         }
     }
 
-    /// Whether its text is a pattern, which a part of a value may match.
+    /// Whether the text is a `LIKE` pattern.
     pub fn is_pattern(&self) -> bool {
         self.pattern.is_some()
     }
 }
 
-/// Each pair of operands that an expression itself compares, in both orders where either may be
-/// the column.
+/// The pairs of operands that this expression compares. Where either operand may be the column, the
+/// pair comes in both orders.
 fn tests_in(query: &ResolvedQuery<'_>, id: ExprId) -> Vec<(ExprId, ExprId, TextTest)> {
     let like_ignores_case = match query.tables.dialect {
         Dialect::Sqlite => true,
@@ -179,11 +177,11 @@ fn comparison(
     })
 }
 
-/// One side of a comparison, taken apart.
+/// One side of a comparison, with its casts, collation and text functions peeled off `core`.
 struct Operand {
     core: ExprId,
     foldings: Vec<TextFolding>,
-    /// Whether it has SQLite's `COLLATE NOCASE`.
+    /// Whether the operand has SQLite's `COLLATE NOCASE`.
     is_nocase: bool,
 }
 

@@ -12,8 +12,7 @@ use crate::sql::rows::Estimate;
 const LARGE_TABLE_ROWS: u64 = 1_000_000;
 
 impl Guard {
-    /// What checked SQL would cost. It warns of a scan only where no index of the table could
-    /// serve any part of the statement.
+    /// Warns of a full scan only where no index of the table could serve any part of the statement.
     pub fn estimate(&self, sql: &CheckedSql) -> Estimate {
         let Some(catalog) = self.catalog() else {
             return Estimate::default();
@@ -76,7 +75,8 @@ fn searched_values(query: &ResolvedQuery<'_>) -> Vec<ExprId> {
     })
 }
 
-/// If nothing does, and nothing is filtered or sorted, the row limit ends a scan early.
+/// Whether the query groups, removes duplicates or uses a window. If it does none of these, and
+/// neither filters nor sorts, the row limit ends a scan early.
 fn folds_rows(query: &ResolvedQuery<'_>) -> bool {
     let mut queries = query.queries_under(query.root).into_iter();
     queries.any(|id| query[id].grouping.is_some() || query[id].distinct != Distinct::No)

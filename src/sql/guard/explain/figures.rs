@@ -1,4 +1,4 @@
-//! How each value is made from rows, and whether its own rows can then be added up.
+//! How each value is derived from rows, and whether a column of such values can be added up.
 
 use sqlparser::ast::{BinaryOperator, DataType, ExactNumberInfo};
 
@@ -12,16 +12,16 @@ use crate::sql::result_shape::{Derivation, Unit};
 
 /// What is known of each expression, by its id.
 pub struct Figures {
-    /// `Additive` here says only that it is a sum or a count. None is `Group`.
+    /// Here `Additive` means only that the expression is a sum or a count. `Group` never occurs.
     derivations: Vec<Derivation>,
-    /// Whether a figure or a rank may go into it in any way.
+    /// Whether a figure or a rank may go into the expression in any way.
     involves_a_figure: Vec<bool>,
-    /// Whether it may have been made so small that two decimal places lose a part of it.
+    /// Whether the value may have been made so small that two decimal places lose a part of it.
     is_scaled_down: Vec<bool>,
     addends: Vec<Option<Addend>>,
 }
 
-/// What gives each of the values that are proved to add up.
+/// Whether an expression that is proved to add up has one value for each row or for each group.
 #[derive(Clone, Copy, PartialEq)]
 enum Addend {
     Row,
@@ -236,7 +236,7 @@ fn terms_of(
     Some(vec![only])
 }
 
-/// Whether it divides by more than a hundred, as when an amount is given in millions.
+/// Whether the expression divides by more than a hundred, as when an amount is given in millions.
 fn scales_down(query: &ResolvedQuery<'_>, id: ExprId) -> bool {
     let number = |id: ExprId| query[query.without_casts(id)].number().map(f64::abs);
     match (&query[id].operation, &query[id].operands[..]) {

@@ -19,20 +19,20 @@ pub struct Filters {
     pub plain: Vec<String>,
     /// The conditions on a date.
     pub periods: Vec<String>,
-    /// Whether it has a condition that stored values can fail.
+    /// Whether the query has a condition that stored values can fail.
     pub has_conditions: bool,
-    /// Whether it joins relations, which leaves out the rows that have no match.
+    /// Whether the query joins relations, which leaves out the rows that have no match.
     pub has_joins: bool,
 }
 
-/// The search through one query and those under it.
+/// The state of the search for filters in one query and those under it.
 struct Search<'s, 'r> {
     analysis: &'s Analysis<'r>,
     words: &'s Words<'r>,
-    /// Whether the definition of each view so far has filters, and whether it has joins.
+    /// For each view definition seen so far, whether it has filters and whether it has joins.
     views: &'s mut HashMap<QueryId, (bool, bool)>,
     filters: Filters,
-    /// What follows each filter of the present query, to say where it stands.
+    /// The text added after each filter of the current query, to say where the filter stands.
     place: &'static str,
     /// The sets of relations that equalities have tied together so far.
     joined: Vec<BTreeSet<RelationId>>,
@@ -131,7 +131,8 @@ impl Search<'_, '_> {
         self.condition(id, place);
     }
 
-    /// Whether it is the first equality that ties two relations together. A second one filters.
+    /// Whether the condition is the first equality that ties two relations together. A second
+    /// equality between them counts as a filter.
     fn only_joins(&mut self, condition: ExprId) -> bool {
         let Some([one, other]) = self.analysis.query.equated_relations(condition) else {
             return false;
@@ -171,7 +172,7 @@ impl Search<'_, '_> {
         list.push(self.words.condition(id, is_of_dates) + place);
     }
 
-    /// Whether it compares a date, or a part of one.
+    /// Whether the condition compares a date, or a part of a date.
     fn is_of_dates(&self, id: ExprId) -> bool {
         use BinaryOperator::{Eq, Gt, GtEq, Lt, LtEq};
         let query = self.analysis.query;
@@ -294,7 +295,8 @@ impl Search<'_, '_> {
         }
     }
 
-    /// What a query does to its rows once it has them.
+    /// Adds the filters that apply once a query has its rows: set operations, DISTINCT, grouping
+    /// and limits.
     fn ending(&mut self, id: QueryId) {
         let resolved = self.analysis.query;
         let query = &resolved[id];

@@ -7,11 +7,10 @@ use crate::sql::guard::resolved::{QueryId, ResolvedQuery, Source, resolve_view};
 /// A longer definition is seldom plain, and would be slow to read on a catalog of many views.
 const MAX_DEFINITION_BYTES: usize = 6000;
 
-/// Where a view's columns come from.
 pub struct Lineage {
     /// The columns that are another table's, unchanged, each under its name in the view.
     pub columns: Vec<(String, ColumnName)>,
-    /// Whether no row of its one table can come out twice.
+    /// Whether the view reads a single table, and gives none of its rows twice.
     pub repeats_no_row: bool,
 }
 

@@ -1,4 +1,5 @@
-//! Says what a query does: its summary, the shape of its result, its warnings, and all that it reads.
+//! Says what a query does: its summary, the shape of its result, its warnings, and all that it
+//! reads.
 //!
 //! Invariant: nothing here can refuse SQL or let it through, and nothing here looks a name up. Each
 //! statement follows from the [`ResolvedQuery`], the catalog or the team's declarations, and what
@@ -38,7 +39,7 @@ use crate::sql::catalog::{Catalog, Column, Table};
 /// A resolved query, with its tables as the team has described them.
 struct Described<'r> {
     query: &'r ResolvedQuery<'r>,
-    /// For each relation that names a table or a view.
+    /// Indexed by relation id. It is `None` for a relation that is no table or view.
     tables: Vec<Option<&'r Table>>,
 }
 
@@ -50,7 +51,7 @@ struct Analysis<'r> {
     units: Units,
     times: Times,
     figures: Figures,
-    /// For each of its queries.
+    /// Indexed by query id.
     rows: Vec<RowFacts<'r>>,
 }
 

@@ -14,9 +14,10 @@ pub(super) struct Dependencies<'a> {
     pub reads: Reads<'a>,
     /// The functions, and the relations outside the catalog, that it may use.
     pub definitions: BTreeSet<&'a Definition>,
-    /// Those relations of which it may read every column.
+    /// The relations outside the catalog of which the statement may read every column.
     pub read_whole: BTreeSet<&'a Definition>,
-    /// The name of something that it uses, if the login is not shown what that is.
+    /// The name of a view or a function that the statement uses, if its definition is not
+    /// available.
     pub unknown: Option<String>,
 }
 
@@ -140,7 +141,8 @@ impl<'a> Dependencies<'a> {
         found
     }
 
-    /// Adds the functions of the users' operators and casts that a text may use, and gives their texts.
+    /// Adds the functions behind the user-defined operators and casts that a text may use, and
+    /// returns the definitions of those that are new.
     fn behind_operators(&mut self, text: &str, tables: &'a Tables) -> Vec<&'a str> {
         let text = text.to_lowercase();
         let hooks = tables.catalog.hooks.iter();
@@ -150,7 +152,7 @@ impl<'a> Dependencies<'a> {
         functions.filter_map(|own| self.add(own)).collect()
     }
 
-    /// Adds whatever these texts name, and whatever that names in turn.
+    /// Adds the tables and functions that these texts name, and follows their definitions in turn.
     fn follow(&mut self, mut texts: Vec<&'a str>, tables: &'a Tables) {
         let mut seen = BTreeSet::new();
         while let Some(text) = texts.pop() {
@@ -169,7 +171,7 @@ impl<'a> Dependencies<'a> {
         }
     }
 
-    /// Gives its text, if that is new.
+    /// Returns the definition's text the first time that it is added.
     fn add(&mut self, definition: &'a Definition) -> Option<&'a str> {
         if definition.text.is_none() {
             self.unknown = Some(definition.name.clone());
@@ -192,7 +194,7 @@ impl<'a> Dependencies<'a> {
     }
 }
 
-/// PostgreSQL's composite types that these columns have, with those that their fields have.
+/// The PostgreSQL composite types of these columns, and of their fields in turn.
 pub(super) fn composite_types<'a>(
     columns: impl Iterator<Item = &'a Column>,
     tables: &'a Tables,

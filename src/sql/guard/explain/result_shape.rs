@@ -5,7 +5,7 @@ use super::{Analysis, times};
 use crate::sql::guard::resolved::{Aggregate, ExprId, Operation, QueryId};
 use crate::sql::result_shape::{Derivation, OutputColumn, ResultShape};
 
-/// How far each column is followed, to see whether it has a condition of its own.
+/// How many of a column's inputs are searched for a condition of its own.
 const MAX_INPUTS: usize = 200;
 
 impl Analysis<'_> {
@@ -70,8 +70,8 @@ impl Analysis<'_> {
         }
     }
 
-    /// Whether the result's rows are grouped by it. Under a rollup, it must also be NULL in the rows
-    /// that total others, since that is how those are told apart.
+    /// Whether the result's rows are grouped by this output. Under a rollup, the output must also
+    /// be NULL in the subtotal rows, since that is how they are told apart.
     fn is_group_key(&self, output: ExprId) -> bool {
         let query = self.query;
         let mut owner = query.root;
@@ -102,7 +102,7 @@ impl Analysis<'_> {
         sources.any(|source| self.rows[source.0].has_subtotals)
     }
 
-    /// Whether it is a column that by itself identifies a row, of its own table or of another.
+    /// Whether the expression is a one-column primary key or declared foreign key.
     fn is_key(&self, id: ExprId) -> bool {
         let table = self.query[id]
             .relation()

@@ -17,22 +17,22 @@ use crate::sql::guard::resolved::{
 #[derive(Clone, Default)]
 pub struct RowFacts<'a> {
     pub kind: RowKind,
-    /// For totals, the query whose groups they are.
+    /// If the rows are totals, the query that grouped them.
     pub grouped_by: Option<QueryId>,
-    /// Whether a rollup's totals are among them, or have gone into them.
+    /// Whether the rows include a rollup's subtotals, or are made from them.
     pub has_subtotals: bool,
-    /// Whether anything else may have put a total, or the same amount twice, among them.
+    /// Whether, rollups aside, the rows may include a total or the same amount twice.
     pub may_overlap: bool,
-    /// Whether old versions of a table's rows may be among them, or have gone into them.
+    /// Whether the rows may include old versions of a table's rows, or be made from them.
     pub has_old_versions: bool,
-    /// Whether they are the rows of several queries together.
+    /// Whether the rows come from a set operation.
     pub is_combined: bool,
-    /// Whether some may have been left out by their figures, their rank or by chance. The query's own
-    /// plain limit does not count, since the result shows whether that was reached.
+    /// Whether rows may have been left out by their figures, their rank or by chance. The query's
+    /// own plain limit does not count, since the result shows whether that was reached.
     pub is_excerpt: bool,
     /// A bound that follows from the limits in the SQL.
     pub most_rows: Option<u64>,
-    /// About how many stored records they can show at most.
+    /// An estimate of the most stored records that the rows can show.
     pub most_records: Option<u64>,
     tables: BTreeSet<&'a TableName>,
 }
@@ -162,7 +162,7 @@ fn combined<'a>(operator: SetOperator, arms: &[RowFacts<'a>]) -> RowFacts<'a> {
     rows
 }
 
-/// What holds both for a join of some rows and for their union.
+/// The facts that hold whether the sources are joined or combined in a set operation.
 fn together<'a>(sources: &[RowFacts<'a>]) -> RowFacts<'a> {
     let any = |test: fn(&RowFacts<'_>) -> bool| sources.iter().any(test);
     let kind = if any(|own| own.kind == RowKind::Records) {
@@ -257,7 +257,7 @@ fn picks_versions(resolved: &ResolvedQuery<'_>, expressions: &[ExprId]) -> bool 
             .all(|own| matches!(own, Pick | Highest | Lowest))
 }
 
-/// Whether one of its values holds a whole row.
+/// Whether one of the query's outputs holds a whole row.
 fn shows_a_row(resolved: &ResolvedQuery<'_>, query: &Query<'_>) -> bool {
     let values = query.values();
     let inputs = resolved.reachable(values, |id| resolved.inputs(id));

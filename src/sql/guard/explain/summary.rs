@@ -10,7 +10,7 @@ use crate::sql::sensitive::looks_private;
 
 /// How many columns, and how many conditions, are kept. The card says how many more there are.
 const MAX_ITEMS: usize = 12;
-/// A listing with room for no more records than this is no export.
+/// A listing that can show no more records than this does not count as an export.
 const FEW_RECORDS: u64 = 100;
 
 /// The main facts of a query.
@@ -20,21 +20,21 @@ pub struct Summary {
     pub returns: RowKind,
     /// The columns that come back, less those in `groups`.
     pub columns: ShortList,
-    /// What there is one row for each of.
+    /// The group keys: the result has one row for each of their values.
     pub groups: ShortList,
     /// Whether some rows total others.
     pub has_subtotals: bool,
-    /// The most rows that its own limits let through, where that is under the cap.
+    /// The most rows that the query's own limits let through, where that is within the row cap.
     pub most_rows: Option<u64>,
     pub filters: ShortList,
     pub periods: ShortList,
-    /// Whether its own text has a condition that stored values can fail.
+    /// Whether the query's own text has a condition that stored values can fail.
     pub has_conditions: bool,
     /// Whether a join may leave out the rows that have no match.
     pub has_joins: bool,
     /// The columns that look personal or secret, and whose own values may come back.
     pub personal: ShortList,
-    /// Whether nothing shows that it lists few records, or none.
+    /// True unless the query is known to list few records, or none.
     pub may_export: bool,
 }
 
@@ -42,7 +42,7 @@ pub struct Summary {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum RowKind {
-    /// No more is known of them.
+    /// Nothing more specific is known.
     #[default]
     Rows,
     Records,
@@ -53,7 +53,7 @@ pub enum RowKind {
     Lists,
 }
 
-/// The first few of some texts, each once.
+/// The first few distinct texts of a list, and how many more there are.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct ShortList {
     pub first: Vec<String>,
@@ -115,7 +115,7 @@ impl Analysis<'_> {
                 None if grouped.is_some_and(|own| own.view.is_none()) => {
                     groups.push(words.value_or_sources(key))
                 }
-                // The view's groups are made by something that it does not show as it is.
+                // The view groups by a value that the result does not show unchanged.
                 None => summary.returns = RowKind::Rows,
             }
         }
@@ -128,7 +128,7 @@ impl Analysis<'_> {
         summary.columns = ShortList::from_iter(columns);
     }
 
-    /// All the values that can come back as they are, or in part.
+    /// All the expressions whose values can appear in the result, whole or in part.
     fn shown_values(&self) -> Vec<ExprId> {
         let query = self.query;
         let outputs = query[query.root].values();
@@ -159,7 +159,8 @@ impl Analysis<'_> {
         })
     }
 
-    /// A column under a view is named as the view's own column that shows it.
+    /// The personal columns that the result may show. A column read through a view is listed under
+    /// the view's name for it.
     fn personal_columns(&self) -> Vec<String> {
         let query = self.query;
         let outputs = query[query.root].values();
@@ -186,7 +187,7 @@ impl Analysis<'_> {
         names
     }
 
-    /// The stored column that it is, or all the visible ones if it is a whole row.
+    /// The stored column that an expression names, or every visible column if it names a whole row.
     fn columns_in(&self, id: ExprId) -> Vec<(&Table, &Column)> {
         let query = self.query;
         match query[id].operation {
@@ -209,7 +210,8 @@ fn looks_personal((table, column): (&Table, &Column)) -> bool {
         && !column.name.to_lowercase().ends_with("id")
 }
 
-/// An alias is its author's word, so what it stands for is said too.
+/// Describes an output. The author can choose any alias, so an alias is followed by what it stands
+/// for.
 fn meaning_of(output: &Output, words: &Words<'_>) -> String {
     let meaning = words.value_or_sources(output.value);
     let name = &output.name;

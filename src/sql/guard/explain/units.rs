@@ -25,15 +25,15 @@ enum Measure {
 /// Stored amounts, multiplied and divided, times a constant.
 #[derive(Clone, PartialEq)]
 struct Product {
-    /// How many more stored amounts it multiplies by than it divides by.
+    /// The number of stored amounts that are multiplied, less the number that are divided by.
     degree: i32,
     factor: f64,
-    /// Whether it has been divided by anything but a constant.
+    /// Whether the value has been divided by anything but a constant.
     is_ratio: bool,
     is_constant: bool,
-    /// Whether it grows with the number of rows, as a sum and a count do.
+    /// Whether the value grows with the number of rows, as a sum and a count do.
     is_total: bool,
-    /// The unit of the one amount that it is a sum, an average or a choice of.
+    /// The unit of the stored amount, if the value is a sum, an average or a choice of just one.
     unit: Unit,
 }
 
@@ -174,7 +174,7 @@ impl Measure {
         })
     }
 
-    /// A number of rows, or a truth that counts as one or none.
+    /// A number of rows, or a boolean that counts as 1 or 0.
     fn count() -> Self {
         Self::amount(Unit::Count).with(|count| count.degree = 0)
     }
@@ -235,7 +235,7 @@ impl Measure {
             .with(|product| product.is_ratio |= product.degree == 0 && !product.is_total)
     }
 
-    /// That of a sum or a difference of the two, or of a choice between them.
+    /// The measure of a sum or a difference of the two, or of a choice between them.
     fn beside(self, other: Self) -> Self {
         match (self, other) {
             (Self::Nothing, only) | (only, Self::Nothing) => only,

@@ -6,10 +6,9 @@ use super::Analysis;
 use super::words::Words;
 use crate::sql::guard::resolved::{Aggregate, ExprId, JoinKind, Operation, QueryId, RelationId};
 
-/// The most warnings that a card gets from here.
 const MAX_WARNINGS: usize = 3;
 
-/// A slip that the card points out. It never refuses a query.
+/// A likely mistake that the card points out. A warning never stops a query.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Warning {
@@ -91,7 +90,7 @@ impl Analysis<'_> {
         found.sort_by_key(Warning::urgency);
         let mut warnings = Vec::new();
         for warning in found {
-            // One doubt is enough, and none is needed beside a surer warning.
+            // An unchecked join is reported only when there is no other warning.
             let is_a_doubt = matches!(warning, Warning::UncheckedJoin { .. });
             let is_news = !warnings.contains(&warning) && (!is_a_doubt || warnings.is_empty());
             if is_news && warnings.len() < MAX_WARNINGS {
@@ -101,7 +100,8 @@ impl Analysis<'_> {
         warnings
     }
 
-    /// With a condition or a grouping, the query may well be keeping the totals apart.
+    /// Warns of a sum over a rollup's rows. A query with a condition or a grouping is exempt, since
+    /// it may well be keeping the subtotals apart.
     fn sum_of_subtotals(
         &self,
         id: QueryId,
@@ -131,7 +131,8 @@ impl Analysis<'_> {
         Some(Warning::SumOfSubtotals { call })
     }
 
-    /// A view is named in place of the table under it.
+    /// Warns of a read without FINAL. If the table is read through a view, the warning names the
+    /// view.
     fn without_final(&self, id: QueryId, words: &Words<'_>) -> Option<Warning> {
         let query = self.query;
         let lacks_it = |&&relation: &&RelationId| {
@@ -153,7 +154,7 @@ impl Analysis<'_> {
         })
     }
 
-    /// An expression that counts on NULL where an outer join has found no row.
+    /// Warns of an expression that expects NULL where an outer join has found no row.
     fn default_for_null(&self, id: ExprId, words: &Words<'_>) -> Option<Warning> {
         let query = self.query;
         if !query.tables.catalog.outer_joins_give_defaults {
@@ -185,7 +186,7 @@ impl Analysis<'_> {
         })
     }
 
-    /// Whether an outer join may find none of its rows.
+    /// Whether the relation is on the optional side of an outer join.
     fn is_optional(&self, relation: RelationId) -> bool {
         self.query.queries.iter().any(|query| {
             let Some(at) = query.relations.iter().position(|&own| own == relation) else {

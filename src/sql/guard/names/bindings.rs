@@ -11,7 +11,8 @@ use crate::sql::guard::scope::{
 };
 use crate::sql::guard::tables::Tables;
 
-/// The meanings of one statement's names. They hold for as long as its syntax tree is not moved.
+/// The meanings of one statement's names. Nodes are identified by address, so the bindings are
+/// valid only while the syntax tree is not moved.
 #[derive(Default)]
 pub struct Bindings {
     /// Each name of a value, by where it starts.
@@ -37,7 +38,7 @@ pub struct Node(usize);
 /// A dotted name that stands for a value.
 pub struct Name {
     pub binding: Binding,
-    /// Whether its last parts step on from what is bound, into a field.
+    /// Whether the name's last parts select a field within the bound value.
     pub enters_a_field: bool,
 }
 
@@ -49,7 +50,7 @@ pub enum Binding {
     Unknown,
 }
 
-/// A value that a name can mean. A relation is given by its item of the FROM clause.
+/// A value that a name can mean. A relation is identified by its node in the FROM clause.
 #[derive(Clone, PartialEq)]
 pub enum Target {
     Column(Node, usize),
@@ -80,7 +81,6 @@ pub struct SelectList {
 }
 
 impl Node {
-    /// The node at this address.
     pub fn of<T>(node: &T) -> Self {
         Self(std::ptr::from_ref(node).addr())
     }
@@ -95,7 +95,7 @@ impl Binding {
         }
     }
 
-    /// All that it may mean.
+    /// Everything that the name may mean.
     pub fn targets(&self) -> &[Target] {
         match self {
             Self::Exact(target) => std::slice::from_ref(target),
@@ -171,8 +171,8 @@ pub fn join_column(side: &[Relation<'_>], name: &Ident, tables: &Tables) -> Bind
 
 /// The columns of these relations that a name may mean, and whether it surely means one of them.
 ///
-/// Had a table function a column of the same name as a declared one, the engine would reject the
-/// name as ambiguous. So a declared column rules the undeclared ones out.
+/// If a table function had a column of the same name as a declared column, the engine would reject
+/// the name as ambiguous. So a declared column rules the undeclared ones out.
 fn columns_named(
     relations: &[Relation<'_>],
     qualifier: Option<&Ident>,

@@ -20,7 +20,6 @@ use crate::sql::guard::tree::{Visitor, visit, visit_expressions};
 use crate::sql::guard::{Refusal, refuse};
 
 impl<'a> Resolver<'a> {
-    /// Resolves every name under `node`.
     pub fn expressions(&mut self, node: &impl Visit, scope: &Scope<'_, 'a>) -> Result<(), Refusal> {
         self.without_passing(|resolver| {
             let mut walk = Walk {
@@ -49,7 +48,8 @@ impl<'a> Resolver<'a> {
         let Some(last) = name.last() else {
             return Ok(Vec::new());
         };
-        // Such an engine may find a table by its own name, though it has an alias or is shadowed.
+        // An engine with unknown scopes may find a table by its own name, even if the table has an
+        // alias or is shadowed.
         if !tables.dialect.rules().scopes_are_known && !self.passes_hidden {
             let read = self
                 .reading
@@ -63,7 +63,6 @@ impl<'a> Resolver<'a> {
         Ok(scope.relations_named(last, tables))
     }
 
-    /// Resolves a dotted name.
     pub(super) fn path(&mut self, path: &[Ident], scope: &Scope<'_, 'a>) -> Result<(), Refusal> {
         let tables = self.tables;
         self.spend(scope.width())?;
@@ -122,7 +121,7 @@ impl<'a> Resolver<'a> {
     }
 }
 
-/// Leaves out what comes before the table in `schema.table.column`, where dots also enter fields.
+/// Strips the schema from `schema.table.column`, in dialects where a dot may also select a field.
 fn without_schema<'p>(
     path: &'p [Ident],
     scope: &Scope<'_, '_>,
@@ -176,15 +175,16 @@ fn is_unsafe_call(word: &Ident, tables: &Tables) -> bool {
         && (tables.catalog.routines.contains(&name) || !is_harmless(&name, tables.dialect))
 }
 
-/// One walk over an expression, within one scope.
+/// The state of one walk over an expression, within one scope.
 struct Walk<'w, 's, 'a> {
     resolver: &'w mut Resolver<'a>,
     scope: &'w Scope<'s, 'a>,
     /// How deep the walk is inside subqueries, which have been resolved in their own scope.
     subqueries: usize,
-    /// Nodes ahead that their parent has already explained, by address.
+    /// The addresses of nodes still to be visited that were already resolved along with their
+    /// parent.
     resolved: HashSet<*const Expr>,
-    /// Those of the lambdas that the walk is inside.
+    /// The parameters of the lambdas that the walk is inside.
     parameters: Vec<Ident>,
 }
 
@@ -284,7 +284,7 @@ impl Walk<'_, '_, '_> {
             {
                 refuse!("{prefix} is followed by a string; put AS between a column and its alias.")
             }
-            // And it reads `date 'alias'` as a typed value, as SQLite and SQL Server do not.
+            // sqlparser reads `date 'alias'` as a typed value, but SQLite and SQL Server do not.
             Expr::TypedString(typed) => {
                 let word = Ident::new(typed.data_type.to_string());
                 self.resolver.spend(self.scope.width())?;
@@ -427,7 +427,7 @@ impl Walk<'_, '_, '_> {
         Ok(())
     }
 
-    /// `t.column[1].field`, `(value).field`, and SQLite's `t.'column'`.
+    /// Resolves `t.column[1].field`, `(value).field`, and SQLite's `t.'column'`.
     fn field_access(&mut self, root: &Expr, chain: &[AccessExpr]) -> Result<(), Refusal> {
         let tables = self.resolver.tables;
         let mut path: Vec<Ident> = word_of(root).into_iter().collect();

@@ -372,7 +372,6 @@ impl<'a> Resolver<'a> {
         }
     }
 
-    /// A CTE or a table, by name.
     pub fn named_relation(&mut self, name: &[Ident]) -> Result<Relation<'a>, Refusal> {
         self.mark_resolved(name);
         self.spend(self.ctes.len())?;
@@ -496,7 +495,6 @@ impl<'a> Resolver<'a> {
         })
     }
 
-    /// The rows of a table function.
     fn function_rows(
         &self,
         name: &ObjectName,

@@ -15,11 +15,10 @@ pub enum JoinKind {
     Full,
     /// The rows of one side that have a match.
     Semi(Side),
-    /// The rows of one side that have none.
+    /// The rows of one side that have no match.
     Anti(Side),
 }
 
-/// One side of a join.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Side {
     Left,
@@ -27,7 +26,6 @@ pub enum Side {
 }
 
 impl JoinKind {
-    /// The kind of sqlparser's operator.
     pub fn of(join: &JoinOperator) -> Self {
         use JoinOperator as J;
         match join {
@@ -50,7 +48,7 @@ impl JoinKind {
         }
     }
 
-    /// Whether it gives one side's rows, and only looks at the other's.
+    /// Whether the join gives only one side's rows, and uses the other side as a filter.
     pub fn only_filters(self) -> bool {
         matches!(self, Self::Semi(_) | Self::Anti(_))
     }
@@ -137,7 +135,7 @@ fn mark_joined(side: &mut [Relation<'_>], column: &Binding) {
     }
 }
 
-/// Whether it is ClickHouse's ARRAY JOIN, which takes a value where other joins take a table.
+/// Whether the join is ClickHouse's ARRAY JOIN, which takes a value where other joins take a table.
 pub fn joins_an_array(join: &JoinOperator) -> bool {
     use JoinOperator as J;
     matches!(join, J::ArrayJoin | J::LeftArrayJoin | J::InnerArrayJoin)

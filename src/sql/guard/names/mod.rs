@@ -30,7 +30,7 @@ use crate::sql::catalog::TableName;
 /// How many comparisons of names one statement may need. Copying a column counts as [`COPY_COST`].
 const MAX_WORK: usize = 20_000_000;
 const COPY_COST: usize = 50;
-/// A place after every word.
+/// A location after every word of any statement.
 const NOWHERE: Location = Location {
     line: u64::MAX,
     column: 0,
@@ -43,20 +43,19 @@ pub struct Reading {
     /// Double-quoted words that SQLite would read as strings.
     pub strings: Vec<Span>,
     pub bindings: Bindings,
-    /// Where each word starts whose meaning has been settled.
+    /// The start of each word that the resolver has accounted for.
     pub resolved: HashSet<Location>,
-    /// Where each name of a hidden column starts that a view only passes on.
+    /// The start of each name of a hidden column that a view selects unchanged.
     pub passed_on: HashSet<Location>,
     /// How many parts each name of a table has.
     pub table_name_lengths: BTreeSet<usize>,
     /// The name of every item of every FROM clause.
     pub relation_names: Vec<String>,
     pub table_aliases: Vec<(TableName, String)>,
-    /// Each name of one part in a FROM clause, with its table unless it is a CTE's.
+    /// Each unqualified name in a FROM clause, with its table, or `None` if it names a CTE.
     pub bare_sources: Vec<(Ident, Option<TableName>)>,
 }
 
-/// Resolves a whole query.
 pub fn resolve(query: &Query, tables: &Tables) -> Result<Reading, Refusal> {
     let mut resolver = Resolver::new(tables);
     resolver.query(query, &Scope::default())?;
@@ -78,7 +77,8 @@ pub fn resolve_passing_hidden(
     Ok((resolver.reading, columns))
 }
 
-/// Resolves a view's definition to learn what it reads, which may be hidden, or outside the catalog.
+/// Resolves a view's definition to learn what it reads, which may be hidden, or outside the
+/// catalog.
 pub fn resolve_view(query: &Query, tables: &Tables) -> Result<Reading, Refusal> {
     let mut resolver = Resolver::new(tables);
     resolver.reads_hidden = true;
@@ -90,16 +90,16 @@ pub fn resolve_view(query: &Query, tables: &Tables) -> Result<Reading, Refusal> 
 /// Follows a statement from scope to scope, as the engine would.
 pub struct Resolver<'a> {
     tables: &'a Tables,
-    /// The CTEs in reach, innermost last.
+    /// The CTEs in scope, innermost last.
     ctes: Vec<Cte>,
-    /// How many of those lie outside the WITH clause whose definition is being resolved.
+    /// How many of `ctes` lie outside the WITH clause that is being resolved.
     outer_ctes: usize,
-    /// How many lie outside the innermost query that has a WITH clause.
+    /// How many of `ctes` lie outside the innermost query that has a WITH clause.
     ctes_of_outer_queries: usize,
-    /// The names that the present union is ordered by, where the engine tries those on each arm.
+    /// The names in the current union's ORDER BY, if the engine tries them on each arm.
     order_names: Vec<Vec<Ident>>,
     work: usize,
-    /// See [`resolve_passing_hidden`]. It is off wherever columns count by their places.
+    /// See [`resolve_passing_hidden`]. It is off wherever columns are used by position.
     passes_hidden: bool,
     reads_unlisted: bool,
     /// See [`resolve_view`]. It is never on for SQL that is being judged.
@@ -111,14 +111,13 @@ pub struct Resolver<'a> {
 struct Cte {
     node: Node,
     name: String,
-    /// Absent until its first SELECT has been resolved.
+    /// `None` until the CTE's first SELECT has been resolved.
     columns: Option<Columns>,
-    /// While it is being defined, the place before which its name may mean a table instead.
+    /// While the CTE is being defined, the location before which its name may mean a table instead.
     in_reach_from: Option<Location>,
 }
 
 impl<'a> Resolver<'a> {
-    /// A resolver with no CTE in reach.
     pub fn new(tables: &'a Tables) -> Self {
         Self {
             tables,
@@ -146,8 +145,8 @@ impl<'a> Resolver<'a> {
         Ok(())
     }
 
-    /// Notes that these words have been accounted for, so that the last check does not take them
-    /// for strays.
+    /// Notes that these words have been accounted for, so that the check for unresolved words lets
+    /// them pass.
     pub fn mark_resolved<'w>(&mut self, words: impl IntoIterator<Item = &'w Ident>) {
         self.reading
             .resolved
@@ -209,7 +208,8 @@ impl<'a> Resolver<'a> {
         Ok(columns)
     }
 
-    /// Puts the CTEs in reach, and returns the names of the values that read no row.
+    /// Brings the CTEs into scope, and returns the names of the `WITH value AS name` items that
+    /// read no row.
     fn with(&mut self, with: &With, scope: &Scope<'_, 'a>) -> Result<Vec<Field>, Refusal> {
         let dialect = self.tables.dialect;
         let scope = Scope {
@@ -347,7 +347,8 @@ impl<'a> Resolver<'a> {
         names.collect()
     }
 
-    /// SQLite counts a column as read when it tries a union's ORDER BY on it, though it takes no value.
+    /// Notes the columns that a union's ORDER BY could name in this arm. SQLite counts such a
+    /// column as read, though it takes no value from it.
     fn try_order_names(&mut self, arm: &Scope<'_, 'a>) -> Result<(), Refusal> {
         self.spend(self.order_names.len() * arm.width())?;
         for (column, qualifiers) in self.order_names.iter().filter_map(|path| path.split_last()) {
@@ -360,7 +361,7 @@ impl<'a> Resolver<'a> {
         Ok(())
     }
 
-    /// The ORDER BY of a union, or of a bracketed query.
+    /// Resolves the ORDER BY of a union, or of a bracketed query.
     fn compound_order(
         &mut self,
         query: &Query,
@@ -403,7 +404,7 @@ impl<'a> Resolver<'a> {
         Ok(())
     }
 
-    /// `ending` is the query whose last clauses belong to this SELECT.
+    /// `ending` is the query whose ORDER BY and LIMIT belong to this SELECT, if there is one.
     fn select(
         &mut self,
         select: &Select,
@@ -489,7 +490,7 @@ impl<'a> Resolver<'a> {
         {
             self.expressions(limit_by, &scope)?;
         }
-        // Working out how the relations are joined takes about this much, later on.
+        // Charge now for the later work of finding how the relations are joined.
         self.spend(relations.len().saturating_pow(3))?;
         Ok(columns)
     }
@@ -523,7 +524,7 @@ impl<'a> Resolver<'a> {
     }
 }
 
-/// Whether nothing in a SELECT compares its columns as a whole, or can name one by its place.
+/// Whether nothing in a SELECT compares its columns as a whole, or can name one by its position.
 fn is_plain(select: &Select, ending: Option<&Query>) -> bool {
     let is_a_name = |expr: &Expr| matches!(expr, Expr::Identifier(_) | Expr::CompoundIdentifier(_));
     let Some(ending) = ending else {

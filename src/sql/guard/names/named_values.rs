@@ -1,7 +1,7 @@
 //! Resolves ClickHouse's `WITH value AS name`.
 //!
-//! The engine reads the value anew wherever the name stands. So one that names a column or a star
-//! may be used only by the SELECT that its WITH belongs to, where it has been resolved.
+//! The engine reads the value anew wherever the name stands. So a value that names a column or a
+//! star may be used only by the SELECT that its WITH belongs to, where it has been resolved.
 
 use std::ops::ControlFlow;
 
@@ -23,8 +23,8 @@ struct Search<'s, 'a> {
 }
 
 impl<'a> Resolver<'a> {
-    /// Resolves a value that means the same everywhere, and gives its name. `scope` has the names of
-    /// those before it as its aliases.
+    /// Resolves a value that means the same everywhere, and returns its name. Returns `None` for
+    /// any other value. The aliases of `scope` are the names of the earlier values.
     pub(super) fn constant_value(
         &mut self,
         cte: &Cte,
@@ -54,7 +54,8 @@ impl<'a> Resolver<'a> {
         Ok(Some(self.name_of_value(cte, value)))
     }
 
-    /// Resolves a query's other values among the relations of its SELECT, and gives their names.
+    /// Resolves the named values that read rows, among the relations of the query's SELECT, and
+    /// returns their names.
     pub(super) fn row_values(
         &mut self,
         query: &Query,

@@ -17,7 +17,7 @@ use crate::sql::guard::{Refusal, refuse};
 /// `SELECT *, *` doubles the columns at each level, so the count needs a bound.
 const MAX_COLUMNS: usize = 10_000;
 
-/// The result of a select list so far: its fields for the query around it, and what each holds.
+/// A select list's result so far: the fields that an enclosing query sees, and what each holds.
 #[derive(Default)]
 struct Projection {
     columns: Columns,
@@ -197,7 +197,7 @@ impl<'a> Resolver<'a> {
         Ok(relation.columns)
     }
 
-    /// The hidden column that an item passes on, if it does.
+    /// The hidden column that an item selects unchanged and under its own name, if there is one.
     fn pass_on(&mut self, item: &SelectItem, scope: &Scope<'_, 'a>) -> Option<Field> {
         let (expr, alias) = match item {
             SelectItem::UnnamedExpr(expr) if self.passes_hidden => (expr, None),
@@ -243,8 +243,8 @@ impl<'a> Resolver<'a> {
         Some(Field::new(name, visibility, origin))
     }
 
-    /// PostgreSQL drops the alias of `(t.*)`. MySQL joins a string to the one before it, and trims
-    /// a name.
+    /// Whether the engine is sure to use the alias as written. PostgreSQL drops the alias of
+    /// `(t.*)`. MySQL joins a string to the one before it, and trims a name.
     fn is_sure_alias(&self, expr: &Expr, alias: &Ident) -> bool {
         let is_string = match alias.quote_style {
             Some('\'') => true,
@@ -285,7 +285,7 @@ impl<'a> Resolver<'a> {
 }
 
 impl Projection {
-    /// A field with no target is one that a query may name, and that the result may not have.
+    /// A field with no target can be named by a query, but may not exist in the result.
     fn push(&mut self, field: Field, target: Option<Target>) {
         let mut origin = Origin::Unknown;
         if let Some(target) = target {
@@ -317,7 +317,8 @@ impl Projection {
     }
 }
 
-/// Whether a join merges columns, or leaves one side's out. Engines differ on what a star then gives.
+/// Whether a join merges columns, or leaves one side's out. Engines differ on what a star then
+/// gives.
 fn has_merging_join(select: &Select) -> bool {
     let mut pending = Vec::from_iter(&select.from);
     while let Some(from) = pending.pop() {
@@ -358,7 +359,7 @@ fn expression_of(item: &SelectItem) -> Option<&Expr> {
     }
 }
 
-/// Whether it may give several columns, as `(t.*)` does.
+/// Whether the expression may give several columns, as `(t.*)` does.
 fn may_expand(mut expr: &Expr) -> bool {
     while let Expr::Nested(inner) = expr {
         expr = inner;
@@ -381,7 +382,7 @@ fn left_out_by(options: &WildcardAdditionalOptions) -> Vec<&Ident> {
         Some(ExcludeSelectItem::Multiple(names)) => names,
         None => &[],
     };
-    // With a table before it, a name is left in, which errs towards reading more.
+    // A qualified name is treated as not excluded, which errs towards reading more.
     names.extend(excluded.iter().filter_map(|name| match &name.0[..] {
         [only] => only.as_ident(),
         _ => None,

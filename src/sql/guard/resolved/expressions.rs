@@ -19,10 +19,10 @@ use crate::sql::guard::tree::{Visitor, visit};
 /// An expression of more nodes is never printed, since printing each link of a chain would be slow.
 const MAX_PRINTED_NODES: usize = 24;
 
-/// One walk over a clause.
+/// The state of one walk over a clause.
 struct Walk<'w, 'b, 'a> {
     tree: &'w mut TreeBuilder<'b, 'a>,
-    /// One for the clause, and one for each expression that the walk is inside.
+    /// A frame for the clause, and one for each expression that the walk is inside.
     frames: Vec<Frame>,
     /// How deep the walk is inside subqueries, which have been built by themselves.
     subqueries: usize,
@@ -32,7 +32,7 @@ struct Walk<'w, 'b, 'a> {
 #[derive(Default)]
 struct Frame {
     operands: Vec<ExprId>,
-    /// Its subquery, and the outer columns which that uses.
+    /// The expression's subquery, and the outer columns that the subquery uses.
     subquery: Option<(QueryId, Vec<ExprId>)>,
     nodes: usize,
 }
@@ -98,7 +98,7 @@ impl TreeBuilder<'_, '_> {
         walk.frames.pop().unwrap_or_default().operands
     }
 
-    /// A query within another, and the columns of outer queries that it uses.
+    /// Builds a subquery, and returns it with the columns of outer queries that it uses.
     pub(super) fn subquery(&mut self, query: &ast::Query) -> (QueryId, Vec<ExprId>) {
         let first_relation = self.shared.resolved.relations.len();
         let first_column = self.columns_named.len();
@@ -278,7 +278,7 @@ impl TreeBuilder<'_, '_> {
         }
     }
 
-    /// As [`Self::target`], and notes it for [`Self::subquery`].
+    /// Like [`Self::target`], but also records the column for [`Self::subquery`].
     pub(super) fn named_column(&mut self, target: &Target) -> ExprId {
         let id = self.target(target);
         self.columns_named.push(id);
@@ -389,7 +389,8 @@ impl TreeBuilder<'_, '_> {
         self.add(Operation::Call(call), [arguments, others].concat())
     }
 
-    /// Splits one such as ClickHouse's `sumOrNull`, whose ending leaves it the same kind of aggregate.
+    /// Splits a name such as ClickHouse's `sumOrNull` into the aggregate and its ending, if the
+    /// ending leaves it the same kind of aggregate.
     fn aggregate_with_plain_ending(&self, name: &str) -> Option<(String, &'static str)> {
         let takes_endings = self.shared.guard.dialect.rules().aggregates_take_suffixes;
         ["ornull", "ordefault", "distinct"]

@@ -12,11 +12,11 @@ pub enum Aggregate {
     Average,
     Highest,
     Lowest,
-    /// It gives one of the values, as `any_value` and `mode` do.
+    /// Gives one of the values, as `any_value` and `mode` do.
     Pick,
     /// Any other figure, such as a median.
     Statistic,
-    /// It keeps the values themselves, in a list.
+    /// Keeps the values themselves, in a list.
     Gather,
 }
 
@@ -87,13 +87,14 @@ pub fn is_aggregate(call: &Function) -> bool {
     call.over.is_none() && (is_known || without_condition(&name).is_some())
 }
 
-/// For a function such as `countIf`, whose last argument is a condition, the plain aggregate's name.
+/// For a function such as `countIf`, whose last argument is a condition, the plain aggregate's
+/// name.
 pub fn without_condition(name: &str) -> Option<&str> {
     let plain = name.strip_suffix("_if").or(name.strip_suffix("if"))?;
     Aggregate::named(plain, 1).map(|_| plain)
 }
 
-/// For one of ClickHouse's aggregates with an ending, such as `sumMerge`, how that folds its rows.
+/// The kind of a ClickHouse aggregate that has an ending, such as `sumMerge`.
 pub fn with_ending(name: &str) -> Aggregate {
     let plain = name.strip_suffix("merge").or(name.strip_suffix("array"));
     match plain.and_then(|plain| Aggregate::named(plain, 1)) {
@@ -107,7 +108,7 @@ pub fn is_random(name: &str) -> bool {
     is_among(RANDOM, name)
 }
 
-/// Whether a name is one of those in a list with spaces between them.
+/// `names` is a list separated by spaces.
 pub fn is_among(names: &str, name: &str) -> bool {
     names.split_ascii_whitespace().any(|known| known == name)
 }

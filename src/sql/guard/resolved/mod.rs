@@ -51,15 +51,15 @@ pub struct ExprId(pub usize);
 /// One SELECT, set operation or list of values.
 #[derive(Default)]
 pub struct Query<'a> {
-    /// The view whose definition it is a part of.
+    /// The view whose definition this query is part of.
     pub view: Option<&'a Table>,
-    /// The items of its FROM clause, or the arms of its set operation.
+    /// The items of the FROM clause, or the arms of the set operation.
     pub relations: Vec<RelationId>,
     pub set_operation: Option<SetOperation>,
     pub joins: Vec<Join>,
     /// Each condition of WHERE and PREWHERE.
     pub conditions: Vec<ExprId>,
-    /// Present if it folds rows into groups. With no keys, there is one group.
+    /// Present if the query folds rows into groups. With no keys, there is one group.
     pub grouping: Option<Grouping>,
     /// Each condition of HAVING and QUALIFY.
     pub late_conditions: Vec<ExprId>,
@@ -76,7 +76,6 @@ pub struct Query<'a> {
     pub is_serialized: bool,
 }
 
-/// A UNION, INTERSECT or EXCEPT.
 #[derive(Clone, Copy)]
 pub struct SetOperation {
     pub operator: SetOperator,
@@ -89,11 +88,10 @@ pub struct Join {
     pub left: Range<usize>,
     pub right: Range<usize>,
     pub conditions: Vec<ExprId>,
-    /// Whether it may take only one of several matches, as ASOF and ANY do.
+    /// Whether the join may take only one of several matches, as ASOF and ANY do.
     pub picks_a_match: bool,
 }
 
-/// A GROUP BY clause.
 #[derive(Default)]
 pub struct Grouping {
     pub keys: Vec<ExprId>,
@@ -101,7 +99,6 @@ pub struct Grouping {
     pub has_subtotals: bool,
 }
 
-/// One column of a query's result.
 pub struct Output {
     pub name: String,
     /// Whether an author has chosen the name, here or in a query under this one.
@@ -123,18 +120,18 @@ pub enum Distinct {
 pub struct Limit {
     /// No more rows than this are left.
     pub rows: Option<u64>,
-    /// Whether it drops rows in any other way than by stopping after `rows`.
+    /// Whether the query drops rows in any other way than by stopping after `rows`.
     pub is_irregular: bool,
 }
 
 /// One item of a FROM clause.
 pub struct Relation<'a> {
-    /// What the query calls it.
+    /// The relation's alias, or else its own name.
     pub name: String,
     pub source: Source<'a>,
     pub is_lateral: bool,
     pub part: Option<TablePart>,
-    /// Whether ClickHouse's FINAL follows it.
+    /// Whether the relation is read with ClickHouse's FINAL.
     pub is_final: bool,
 }
 
@@ -144,12 +141,12 @@ pub enum Source<'a> {
     Table(&'a Table),
     View {
         view: &'a Table,
-        /// Absent if that cannot be read, or does not say which rows the view holds.
+        /// `None` if the definition cannot be read, or does not say which rows the view holds.
         definition: Option<QueryId>,
-        /// Whether each of the view's columns is sure to be the definition's output in its place.
+        /// Whether the view's columns are sure to match the definition's outputs, position by
+        /// position.
         is_aligned: bool,
     },
-    /// A subquery or a CTE.
     Query(QueryId),
     /// Rows that are made from these values.
     Computed {
@@ -183,11 +180,11 @@ pub enum TablePart {
     EarlierVersion,
 }
 
-/// One operation on values.
 pub struct Expression {
     pub operation: Operation,
     pub operands: Vec<ExprId>,
-    /// Whether it is, or holds, an aggregate or a window function of its own SELECT.
+    /// Whether the expression is, or holds, an aggregate of its own SELECT. `has_window` says the
+    /// same of window functions.
     pub has_aggregate: bool,
     pub has_window: bool,
 }
@@ -195,7 +192,7 @@ pub struct Expression {
 /// What an expression does with its operands.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub enum Operation {
-    /// By its place among its relation's columns.
+    /// A column, by its position in its relation.
     Column(RelationId, usize),
     UndeclaredColumn(RelationId, String),
     Row(RelationId),
@@ -220,7 +217,7 @@ pub enum Operation {
     Cast(DataType),
     Collate(String),
     Extract(DateTimeField),
-    /// Conditions and results by turns, and last what it gives otherwise.
+    /// The operands are conditions and results by turns, and then the ELSE value.
     Case,
     Call(Call),
     /// The operands of these three end with the outer columns that the query uses.
@@ -229,11 +226,10 @@ pub enum Operation {
     InQuery(QueryId),
     /// A column of a set operation, with an operand for each arm.
     Combined,
-    /// Anything else.
     Other(Spelling),
 }
 
-/// What tells apart two expressions of which no more is known.
+/// Tells apart two expressions that are not analysed further.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub enum Spelling {
     Short(String),
@@ -251,7 +247,7 @@ pub struct Call {
     pub is_distinct: bool,
     /// The condition of FILTER, or of a function such as `countIf`.
     pub filter: Option<ExprId>,
-    /// Present if it has a window, or another clause that is not taken apart.
+    /// Present if the call has a window, or another clause that is not analysed.
     pub clauses: Option<Spelling>,
 }
 
@@ -270,7 +266,7 @@ pub enum CallKind {
     },
     ReturnsSet,
     Random,
-    /// One that is not the engine's own, and so may be any of the others.
+    /// A function that is not built in, and so may be of any of the other kinds.
     Unknown,
 }
 
@@ -285,12 +281,10 @@ impl Output {
 }
 
 impl Query<'_> {
-    /// The value of each of its outputs.
     pub fn values(&self) -> impl Iterator<Item = ExprId> {
         self.outputs.iter().map(|output| output.value)
     }
 
-    /// What it groups by, if anything.
     pub fn group_keys(&self) -> impl Iterator<Item = ExprId> {
         self.grouping
             .iter()
@@ -298,7 +292,7 @@ impl Query<'_> {
             .copied()
     }
 
-    /// The conditions of its joins, and of all its other clauses.
+    /// The conditions of the joins, WHERE, PREWHERE, HAVING and QUALIFY.
     pub fn all_conditions(&self) -> impl Iterator<Item = ExprId> {
         let of_joins = self.joins.iter().flat_map(|join| &join.conditions);
         of_joins
@@ -309,7 +303,7 @@ impl Query<'_> {
 }
 
 impl<'a> Relation<'a> {
-    /// The table or the view that it names.
+    /// The table or the view that the relation names.
     pub fn table(&self) -> Option<&'a Table> {
         match self.source {
             Source::Table(table) | Source::View { view: table, .. } => Some(table),
@@ -320,7 +314,7 @@ impl<'a> Relation<'a> {
         }
     }
 
-    /// The query that gives its rows.
+    /// The subquery, CTE or view definition that gives the relation's rows.
     pub fn query(&self) -> Option<QueryId> {
         match self.source {
             Source::Query(query) => Some(query),
@@ -334,7 +328,7 @@ impl<'a> Relation<'a> {
 }
 
 impl Expression {
-    /// The relation of which it is a column, or the whole row.
+    /// For a column or a whole row, the relation that it belongs to.
     pub fn relation(&self) -> Option<RelationId> {
         match self.operation {
             Operation::Column(relation, _)
@@ -344,7 +338,7 @@ impl Expression {
         }
     }
 
-    /// The query that it runs.
+    /// The query of a scalar subquery, an EXISTS or an IN.
     pub fn subquery(&self) -> Option<QueryId> {
         match self.operation {
             Operation::Subquery(query) | Operation::Exists(query) | Operation::InQuery(query) => {
@@ -354,7 +348,6 @@ impl Expression {
         }
     }
 
-    /// The call that it is.
     pub fn call(&self) -> Option<&Call> {
         match &self.operation {
             Operation::Call(call) => Some(call),
@@ -362,7 +355,7 @@ impl Expression {
         }
     }
 
-    /// The aggregate that it is. One with a window is none.
+    /// An aggregate with a window does not count.
     pub fn aggregate(&self) -> Option<Aggregate> {
         match self.call()?.kind {
             CallKind::Aggregate { function, .. } => Some(function),
@@ -370,7 +363,7 @@ impl Expression {
         }
     }
 
-    /// Its value, if it is written as a number.
+    /// The value of a number literal.
     pub fn number(&self) -> Option<f64> {
         match &self.operation {
             Operation::Number(digits) => digits.parse().ok(),

@@ -1,4 +1,4 @@
-//! The ways from one part of a resolved query to others.
+//! Ways to get from one part of a resolved query to others.
 
 use std::collections::HashSet;
 
@@ -78,7 +78,7 @@ impl<'a> ResolvedQuery<'a> {
         id
     }
 
-    /// The expression without those casts that keep any two values apart.
+    /// The expression without its casts to unbounded text, which never make two values equal.
     pub fn without_casts_to_text(&self, mut id: ExprId) -> ExprId {
         while let Operation::Cast(
             DataType::Text | DataType::CharacterVarying(None) | DataType::String(None),
@@ -103,7 +103,7 @@ impl<'a> ResolvedQuery<'a> {
         self.walk(ids, next).collect()
     }
 
-    /// As [`Self::reachable`], but it goes no further than it is asked to.
+    /// Like [`Self::reachable`], but lazy.
     pub fn walk(
         &self,
         ids: impl IntoIterator<Item = ExprId>,
@@ -119,7 +119,7 @@ impl<'a> ResolvedQuery<'a> {
         })
     }
 
-    /// All that an expression's value is made from, one step away, also in other queries.
+    /// The expressions that a value is directly made from, including those in other queries.
     pub fn inputs(&self, id: ExprId) -> Vec<ExprId> {
         let outputs = |query: QueryId| self[query].values();
         let expression = &self[id];
@@ -159,7 +159,7 @@ impl<'a> ResolvedQuery<'a> {
         self.parts(tops)
     }
 
-    /// A query and those that it uses, outermost first, but for any inside a view that it reads.
+    /// A query and all that it uses, outermost first. The definitions of views are left out.
     pub fn queries_under(&self, top: QueryId) -> Vec<QueryId> {
         let mut found = vec![top];
         let mut seen = HashSet::from([top]);
@@ -229,7 +229,7 @@ impl<'a> ResolvedQuery<'a> {
         self.reachable(ids.iter().copied(), |id| self.amount_operands(id))
     }
 
-    /// Whether it gives true or false.
+    /// Whether the expression gives true or false.
     pub fn is_test(&self, id: ExprId) -> bool {
         use BinaryOperator::{And, Eq, Gt, GtEq, Lt, LtEq, NotEq, Or};
         matches!(
@@ -257,8 +257,8 @@ impl<'a> ResolvedQuery<'a> {
         Some([relation(left)?, relation(right)?])
     }
 
-    /// For an aggregate's argument `CASE WHEN condition THEN value END`, those two. A sum also
-    /// passes over `ELSE 0`.
+    /// The condition and the value of an aggregate's argument `CASE WHEN condition THEN value END`.
+    /// For a sum, the CASE may also have `ELSE 0`.
     pub fn conditional_value(
         &self,
         argument: ExprId,

@@ -32,7 +32,7 @@ pub(super) struct Builder<'a> {
     pub last_number: usize,
 }
 
-/// The work on one syntax tree: the statement's own, or a view's.
+/// Builds one syntax tree: the statement's own, or a view's.
 pub(super) struct TreeBuilder<'b, 'a> {
     pub shared: &'b mut Builder<'a>,
     pub reading: &'b Reading,
@@ -47,11 +47,11 @@ pub(super) struct TreeBuilder<'b, 'a> {
     pub outputs: Vec<ExprId>,
     /// The number of the SELECT that is being built.
     pub select: usize,
-    /// Whether a clause was met that is not understood. Only a view can have one.
+    /// Whether the tree has a clause that the guard does not understand. Only a view can have one.
     pub has_unknown_clause: bool,
 }
 
-/// Builds on what resolving the statement's names has found.
+/// `reading` must come from resolving the names of this same `statement`.
 pub fn resolve<'a>(
     statement: &Statement,
     reading: &Reading,
@@ -306,7 +306,7 @@ impl<'b, 'a> TreeBuilder<'b, 'a> {
                 .iter()
                 .map(|&arm| self.add(Operation::Row(arm), Vec::new())),
         );
-        let new_approval = match op {
+        let contributing_arms = match op {
             SetOperator::Except | SetOperator::Minus => &selections[..1],
             SetOperator::Union | SetOperator::Intersect => &selections[..],
         };
@@ -314,7 +314,7 @@ impl<'b, 'a> TreeBuilder<'b, 'a> {
             let value = match built.has_inexact_outputs {
                 true => self.add(Operation::Candidates, rows.clone()),
                 false => {
-                    let arms = new_approval.iter().map(|arm| arm.outputs[place].value);
+                    let arms = contributing_arms.iter().map(|arm| arm.outputs[place].value);
                     self.add(Operation::Combined, arms.collect())
                 }
             };
@@ -334,7 +334,7 @@ impl<'b, 'a> TreeBuilder<'b, 'a> {
         built
     }
 
-    /// `named_values` are those of its WITH clause that read its rows.
+    /// `named_values` are the `WITH value AS name` items that read this SELECT's rows.
     fn select(&mut self, select: &Select, named_values: &[&ast::Expr]) -> Query<'a> {
         self.has_unknown_clause |= shape::judge_clauses(select, self.shared.guard.dialect).is_err();
         let mut built = Query::default();

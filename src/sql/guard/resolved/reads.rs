@@ -22,14 +22,13 @@ pub enum Unresolved {
     View(TableName),
     /// A relation outside the catalog, by its name in lower case.
     Relation(String),
-    /// The same, where it is read with all its columns.
+    /// Like `Relation`, but all its columns are read.
     WholeRow(String),
     /// A function that is not the engine's own, by its name in lower case.
     Function(String),
 }
 
 impl<'a> Reads<'a> {
-    /// Adds a table, with these of its columns.
     pub fn add(&mut self, table: &'a Table, places: impl IntoIterator<Item = usize>) {
         let (_, known) = self
             .tables
@@ -40,7 +39,8 @@ impl<'a> Reads<'a> {
 }
 
 impl TreeBuilder<'_, '_> {
-    /// Goes by the bindings, so that nothing counts on each clause having been built.
+    /// Records what the tree reads. It goes by the bindings, so a clause that was never built still
+    /// counts.
     pub(super) fn note_reads(&mut self) {
         let reading = self.reading;
         let tables = self.shared.resolved.tables;
@@ -80,8 +80,8 @@ impl TreeBuilder<'_, '_> {
         }
     }
 
-    /// Notes a call, by its name as written, if that may be to a function of the team's own. An
-    /// engine's own functions stand with no schema and no quotes.
+    /// Records a call that may be to a user-defined function. `written` is the name as the query
+    /// spells it: a built-in is written with no schema and no quotes.
     pub(super) fn note_function(&mut self, written: &str) {
         let dialect = self.shared.guard.dialect;
         let name = without_quotes(written);

@@ -17,7 +17,7 @@ use crate::sql::guard::names::{self, NamedSource, Node, constraint_of};
 use crate::sql::guard::scope::alias_of;
 use crate::sql::guard::{bridge, rewrite};
 
-/// Past these, a view's definition is not followed.
+/// Past these limits, a view's definition is not followed.
 pub(super) const MAX_VIEW_DEPTH: usize = 16;
 const MAX_VIEWS: usize = 200;
 
@@ -160,7 +160,7 @@ impl<'a> TreeBuilder<'_, 'a> {
         query.relations.push(id);
     }
 
-    /// What the name that starts with this word reads. `FROM dual` reads nothing.
+    /// The source of the table name that starts with this word. Returns `None` for `FROM dual`.
     fn named_source(&mut self, first: &Ident) -> Option<Source<'a>> {
         let reading = self.reading;
         let bindings = &reading.bindings;

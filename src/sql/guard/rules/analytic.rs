@@ -1,8 +1,7 @@
-//! The answers of the engines whose columns may hold structures, and whose scopes are loose.
+//! The rules of the engines whose columns may hold structures, and whose scopes are loose.
 
 use super::{AliasShadowing, DialectRules, Folding, ViewTables};
 
-/// The rules of DuckDB.
 pub const DUCKDB: DialectRules = DialectRules {
     dashes_need_space: false,
     hash_starts_comment: false,
@@ -76,7 +75,6 @@ pub const DUCKDB: DialectRules = DialectRules {
     catalog_lists_user_functions: false,
 };
 
-/// The rules of ClickHouse.
 pub const CLICKHOUSE: DialectRules = DialectRules {
     dashes_need_space: false,
     hash_starts_comment: true,
@@ -144,7 +142,6 @@ pub const CLICKHOUSE: DialectRules = DialectRules {
     catalog_lists_user_functions: false,
 };
 
-/// The rules of Trino.
 pub const TRINO: DialectRules = DialectRules {
     dashes_need_space: false,
     hash_starts_comment: false,
@@ -212,7 +209,7 @@ pub const TRINO: DialectRules = DialectRules {
     catalog_lists_user_functions: false,
 };
 
-/// The rules of Snowflake, from its manual. No test has held them against the engine.
+/// These rules come from Snowflake's manual. No test has checked them against the engine.
 pub const SNOWFLAKE: DialectRules = DialectRules {
     dashes_need_space: false,
     hash_starts_comment: false,

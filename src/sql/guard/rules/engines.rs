@@ -1,8 +1,8 @@
-//! Each engine's answers. The differential tests hold them against the engines that run locally.
+//! The rules of SQLite, PostgreSQL, MySQL, SQL Server and BigQuery. The differential tests check
+//! them against the engines that run locally.
 
 use super::{AliasShadowing, DialectRules, Folding, ViewTables};
 
-/// The rules of SQLite.
 pub const SQLITE: DialectRules = DialectRules {
     dashes_need_space: false,
     hash_starts_comment: false,
@@ -70,7 +70,6 @@ pub const SQLITE: DialectRules = DialectRules {
     catalog_lists_user_functions: false,
 };
 
-/// The rules of PostgreSQL.
 pub const POSTGRES: DialectRules = DialectRules {
     dashes_need_space: false,
     hash_starts_comment: false,
@@ -143,7 +142,8 @@ pub const POSTGRES: DialectRules = DialectRules {
     catalog_lists_user_functions: true,
 };
 
-/// The rules of MySQL and MariaDB. Where the two differ, the answer is the one that refuses more.
+/// MySQL and MariaDB share these rules. Where the two differ, the rule is the one that refuses
+/// more.
 pub const MYSQL: DialectRules = DialectRules {
     dashes_need_space: true,
     hash_starts_comment: true,
@@ -211,7 +211,6 @@ pub const MYSQL: DialectRules = DialectRules {
     catalog_lists_user_functions: false,
 };
 
-/// The rules of SQL Server.
 pub const TSQL: DialectRules = DialectRules {
     dashes_need_space: false,
     hash_starts_comment: false,
@@ -279,7 +278,6 @@ pub const TSQL: DialectRules = DialectRules {
     catalog_lists_user_functions: false,
 };
 
-/// The rules of BigQuery.
 pub const BIGQUERY: DialectRules = DialectRules {
     dashes_need_space: false,
     hash_starts_comment: true,

@@ -9,7 +9,7 @@ mod engines;
 
 use crate::sql::dialect::Dialect;
 
-/// One engine's answers.
+/// How one engine reads SQL.
 pub(super) struct DialectRules {
     // Comments and quotes
     /// `--` starts a comment only when white space follows.
@@ -74,7 +74,7 @@ pub(super) struct DialectRules {
     pub implicit_columns_need_full_text: bool,
     /// The columns that no catalog lists tell nothing of hidden values.
     pub implicit_columns_are_harmless: bool,
-    /// How the names start of columns that no catalog lists, where there is no end to them.
+    /// The prefix of the columns that no catalog lists, where there are too many to name.
     pub virtual_column_prefix: Option<&'static str>,
     /// `schema.table.column` is allowed, though a dot may also step into a field.
     pub field_paths_may_start_with_schema: bool,
@@ -121,7 +121,8 @@ pub(super) struct DialectRules {
     pub samples_by_key: bool,
     /// The built-in functions that give many rows, and may stand in a select list.
     pub set_returning_functions: &'static str,
-    /// The aggregates whose names, with those arguments, are scalar functions in other engines.
+    /// The functions that are aggregates in this engine, though with the same arguments they are
+    /// scalar in others.
     pub own_aggregates: &'static str,
     /// A rollup may give a zero or an empty text where other engines give NULL.
     pub fills_in_defaults: bool,
@@ -135,8 +136,8 @@ pub(super) struct DialectRules {
     pub has_lambdas: bool,
     /// An aggregate's name takes endings such as `If`, which change what it is given.
     pub aggregates_take_suffixes: bool,
-    /// The only functions that may stand in FROM, where the engine has others of the same names as
-    /// harmless ones.
+    /// The only functions allowed in FROM. It is set where a table function may share its name with
+    /// a harmless scalar function.
     pub table_functions: Option<&'static [&'static str]>,
     /// A keyword starts a new statement even with no semicolon before it.
     pub statements_need_no_semicolon: bool,
@@ -144,41 +145,40 @@ pub(super) struct DialectRules {
     pub delete_using_only_reads: bool,
     /// A cast can read the system catalogs, and each table's name is a type.
     pub types_can_read_catalogs: bool,
-    /// The catalog tells users' functions from the engine's own, so a pattern need admit only the
-    /// former.
+    /// The catalog tells user-defined functions from built-in ones, so a pattern in `functions` can
+    /// be limited to the former.
     pub catalog_lists_user_functions: bool,
 }
 
-/// What becomes of a name that has no quotes.
+/// What the engine does to the letter case of a name that has no quotes.
 #[derive(Clone, Copy)]
 pub(super) enum Folding {
     None,
-    /// Any name is also cut at 63 bytes.
+    /// Every name, quoted or not, is also cut at 63 bytes.
     Lower,
     Upper,
 }
 
-/// Where a name that is both an alias of the select list and a column means the alias.
+/// The clauses in which an alias of the select list wins over a column of the same name.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum AliasShadowing {
-    /// In no clause up to GROUP BY.
+    /// The column wins in every clause up to GROUP BY.
     Never,
     InGroupBy,
     Everywhere,
 }
 
-/// Where a view's definition finds a table whose name it does not give whole.
+/// Where the engine looks for a table that a view's definition does not fully qualify.
 #[derive(Clone, Copy)]
 pub(super) enum ViewTables {
     /// The catalog gives the definition as the bot's own session would write it.
     AsInSession,
     InItsOwnSchema,
-    /// Wherever the session that made the view did, which no catalog tells.
+    /// It depends on the session that created the view, which no catalog records.
     Unknown,
 }
 
 impl Dialect {
-    /// How the engine reads SQL.
     pub(super) fn rules(self) -> &'static DialectRules {
         match self {
             Self::Sqlite => &engines::SQLITE,

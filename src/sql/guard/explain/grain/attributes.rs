@@ -1,4 +1,4 @@
-//! The attribute that each expression stands for, and what a condition says about those.
+//! The attribute that each expression stands for, and what a condition says about attributes.
 
 use sqlparser::ast::BinaryOperator;
 
@@ -10,7 +10,7 @@ use crate::sql::guard::resolved::{
 };
 
 impl Prover<'_> {
-    /// The attribute of the column that an expression is, if it is one in reach.
+    /// The attribute of an expression that is a plain column of a relation in scope.
     pub(super) fn column(&mut self, id: ExprId) -> Option<Attribute> {
         match &self.query[self.query.without_casts_to_text(id)].operation {
             Operation::Column(relation, place) => {
@@ -35,7 +35,7 @@ impl Prover<'_> {
         let model = &mut self.model;
         let add = || match grain.rows[..] {
             [row] => model.add_column(row),
-            // It could belong to any of the joined rows, so no sum of it is proved right.
+            // The column could belong to any of the joined rows, so no sum of it is proved right.
             _ => {
                 let unknown = model.add(AttributeFacts::default());
                 model.add(AttributeFacts {
@@ -52,7 +52,8 @@ impl Prover<'_> {
         )
     }
 
-    /// A column's own attribute, or one that the columns in the expression fix.
+    /// A column's own attribute. Any other expression gets a new one, which its columns determine
+    /// unless it holds an unknown name or a call that is not scalar.
     pub(super) fn attribute(&mut self, id: ExprId) -> Attribute {
         if let Some(known) = self.column(id).or(self.attributes.get(&id).copied()) {
             return known;
@@ -126,7 +127,7 @@ impl Prover<'_> {
                     }
                 }
             }
-            // No row's number is below one.
+            // Row numbers start at 1, so `<= 1` and `< 2` both mean `= 1`.
             (Operation::Binary(operator), &[left, right]) => {
                 let bound = resolved[right].number();
                 let is_first = (*operator == BinaryOperator::LtEq && bound == Some(1.0))
@@ -143,7 +144,8 @@ impl Prover<'_> {
         }
     }
 
-    /// An anti-join: a key or a joined column is NULL only where an outer join has found no match.
+    /// Handles `IS NULL` in an anti-join: a key or a joined column is NULL only where an outer join
+    /// has found no match.
     fn assume_unmatched(&mut self, tested: ExprId) {
         let Some((column, relation)) = self.column(tested).zip(self.query[tested].relation())
         else {
@@ -169,8 +171,9 @@ impl Prover<'_> {
     }
 }
 
-/// An engine that compares a column of numbers with one of texts makes numbers of those, so that 1
-/// matches both `'1'` and `'01'`. Some do the same for a number in the SQL.
+/// Whether one number may equal several texts. To compare a column of numbers with a column of
+/// texts, an engine converts the texts, so 1 matches both `'1'` and `'01'`. Some engines do the
+/// same for a number in the SQL.
 fn matches_many_texts(query: &ResolvedQuery<'_>, number: ExprId, text: ExprId) -> bool {
     let column = |id| query.passed_column(id).map(|(_, column)| column);
     let is_a_number = match query[number].number() {

@@ -9,7 +9,7 @@ use crate::sql::guard::Warning;
 use crate::sql::guard::resolved::{Computation, Join, JoinKind, QueryId, RelationId, Side, Source};
 
 impl Prover<'_> {
-    /// Puts a query's relations in reach, and returns the rows that are joined.
+    /// Brings a query's relations into scope, and returns the rows that are joined.
     pub(super) fn from(&mut self, id: QueryId) -> Vec<Attribute> {
         let query = &self.query[id];
         for (at, &relation) in query.relations.iter().enumerate() {
@@ -83,7 +83,7 @@ impl Prover<'_> {
         }
     }
 
-    /// `earlier` holds the rows of the relations before it.
+    /// `earlier` holds the rows of the relations before this one in the FROM clause.
     fn relation(&mut self, id: RelationId, earlier: &[Attribute]) -> Grain {
         let relation = &self.query[id];
         let label = |otherwise| {
@@ -142,7 +142,8 @@ impl Prover<'_> {
         self.made_for_each(grain, earlier)
     }
 
-    /// Its rows are made anew for each row before it, and so fix that row.
+    /// Notes that the rows of `grain` are made anew for each earlier row, and so determine that
+    /// row.
     fn made_for_each(&mut self, grain: Grain, earlier: &[Attribute]) -> Grain {
         for &row in earlier {
             self.model.add_rule(grain.rows.clone(), row);
@@ -256,8 +257,9 @@ impl Prover<'_> {
         }
     }
 
-    /// Warns of two tables that no chain of conditions ties together. Subqueries are left out:
-    /// joining to a total is everyday SQL. So is a table of which constants and `groups` fix a row.
+    /// Warns of two tables that no chain of conditions ties together. Subqueries are exempt, since
+    /// joining to a total is everyday SQL. So is a table that constants and `groups` narrow to one
+    /// row.
     pub(super) fn find_unconditioned_join(&mut self, id: QueryId, groups: &[Attribute]) {
         let resolved = self.query;
         let query = &resolved[id];

@@ -1,8 +1,10 @@
-//! Works out what identifies the rows of each query, and finds the aggregates that a join multiplies.
+//! Works out what identifies the rows of each query, and finds the aggregates that a join
+//! multiplies.
 //!
 //! A relation's grain is what identifies its rows. Keys, equalities and groupings each say that
-//! some values fix others. An aggregate is right if the rows that it adds up, with its groups, fix
-//! a row of everything else in the join. Subqueries, CTEs and views are followed down to tables.
+//! some values fix (determine) others. An aggregate is right if the rows that it adds up, with its
+//! groups, fix a row of everything else in the join. Subqueries, CTEs and views are followed down
+//! to tables.
 
 mod attributes;
 mod from;
@@ -29,12 +31,12 @@ const MAX_RULES: usize = 1500;
 const MAX_AGGREGATES: usize = 60;
 const MAX_JOINED_ROWS: usize = 40;
 
-/// What the keys show. Whatever is in none of these sets is unproved, and may yet be so.
+/// What the keys prove. Anything absent from these sets is unproved, and may still be true.
 #[derive(Default)]
 pub struct Proofs {
     /// The sums and counts that take no row twice, over all their groups.
     pub counted_once: HashSet<ExprId>,
-    /// The relations of which no row comes twice out of their FROM clause.
+    /// The relations whose rows each come out of their FROM clause at most once.
     pub unrepeated: HashSet<RelationId>,
     pub one_row: HashSet<QueryId>,
     /// The queries whose groups each hold just one row.
@@ -49,26 +51,24 @@ pub struct Proofs {
 struct Grain {
     columns: Vec<Attribute>,
     undeclared_columns: HashMap<String, Attribute>,
-    /// The rows that each of its own is made of, and that together identify it.
+    /// The source rows that each of these rows is made of, and that together identify it.
     rows: Vec<Attribute>,
 }
 
-/// The work on one statement.
 struct Prover<'r> {
     query: &'r ResolvedQuery<'r>,
     described: &'r Described<'r>,
     words: Words<'r>,
     model: GrainModel,
     proofs: Proofs,
-    /// The relations in reach. A column of any other counts as a constant.
+    /// The relations in scope. A column of any other relation counts as a constant.
     grains: HashMap<RelationId, Grain>,
-    /// The attribute of each expression of the present SELECT so far.
+    /// The attributes given so far to the expressions of the current SELECT.
     attributes: HashMap<ExprId, Attribute>,
     queries: usize,
     aggregates: usize,
 }
 
-/// Goes through the whole statement.
 pub(super) fn prove(described: &Described<'_>) -> Proofs {
     let mut prover = Prover {
         query: described.query,
@@ -107,7 +107,7 @@ impl Prover<'_> {
         grain
     }
 
-    /// Whether they are known rows, whose amounts have not been counted twice already.
+    /// Whether the row has a known source, whose amounts have not been counted twice already.
     fn is_sound(&self, row: Attribute) -> bool {
         let source = self.model.facts(row).source.as_ref();
         source.is_some_and(|source| source.repeats.is_none())
@@ -117,7 +117,7 @@ impl Prover<'_> {
         self.model.size().1 <= MAX_RULES
     }
 
-    /// A UNION and its like, whose arms are each judged by themselves.
+    /// The grain of a UNION, INTERSECT or EXCEPT. Each arm is judged separately.
     fn set_operation(&mut self, id: QueryId, operation: SetOperation, label: &str) -> Grain {
         let resolved = self.query;
         let query = &resolved[id];
@@ -175,7 +175,8 @@ impl Prover<'_> {
         }
     }
 
-    /// What would be counted twice in a sum of an arm's column, if anything surely would.
+    /// If a sum of an arm's column would surely count rows twice: the table that is repeated, and
+    /// the table that repeats it.
     fn repetition_in(&self, arm: &Grain, place: usize) -> Option<[String; 2]> {
         let amounts_of = self
             .model
@@ -362,7 +363,8 @@ impl Prover<'_> {
         grain
     }
 
-    /// Whether it is the highest or lowest id of one table's group, which no other group can have.
+    /// Whether the value is the highest or lowest of a unique column. In groups of one table's
+    /// rows, no two groups can share such a value.
     fn picks_a_key(&mut self, value: ExprId) -> bool {
         let is_extreme = matches!(
             self.query[value].aggregate(),
@@ -373,8 +375,8 @@ impl Prover<'_> {
         column.is_some_and(|column| self.model.facts(column).is_unique)
     }
 
-    /// An aggregate's column. A grand total is meant to stand beside each row that it is joined to,
-    /// so it carries no row's amount.
+    /// Adds the column of an aggregate. A grand total is meant to be repeated beside each row that
+    /// it is joined to, so it carries no row's amount.
     fn total_of(&mut self, group_row: Attribute) -> Attribute {
         let column = self.model.add_column(group_row);
         let source = self.model.facts(group_row).source.as_ref();
@@ -409,7 +411,8 @@ impl Prover<'_> {
         column
     }
 
-    /// `QUALIFY row_number() OVER (…) = 1`, or the same by the number's alias.
+    /// Notes that `QUALIFY row_number() OVER (…) = 1` leaves one row of each partition. The
+    /// condition may name the row number by its alias.
     fn assume_ranked(&mut self, condition: ExprId, rows: &[Attribute]) {
         let condition = &self.query[condition];
         if let (Operation::Binary(BinaryOperator::Eq), &[number, value]) =
@@ -432,7 +435,7 @@ impl Prover<'_> {
         row
     }
 
-    /// A query that ends with `LIMIT 1`.
+    /// The grain of a query that ends with `LIMIT 1`.
     fn one_row(&mut self, mut grain: Grain, label: &str) -> Grain {
         let row = self.keyed_row(Vec::new(), label);
         for column in &mut grain.columns {
@@ -442,7 +445,8 @@ impl Prover<'_> {
         grain
     }
 
-    /// Whether it is a count that its query only compares with zero, which no repetition changes.
+    /// Whether the expression is a count that its query only compares with zero. Repeated rows
+    /// cannot change that outcome.
     fn only_tells_if_there_are_rows(&self, id: ExprId, owner: QueryId, parts: &[ExprId]) -> bool {
         use BinaryOperator::{Eq, Gt, NotEq};
         let resolved = self.query;

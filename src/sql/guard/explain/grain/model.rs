@@ -10,51 +10,51 @@ pub struct Attribute(usize);
 #[derive(Default)]
 pub struct GrainModel {
     facts: Vec<AttributeFacts>,
-    /// Wherever the first are the same, so is the second.
+    /// Functional dependencies: rows that agree on all the attributes in the list also agree on the
+    /// single attribute.
     rules: Vec<(Vec<Attribute>, Attribute)>,
     /// The pairs that a condition makes equal.
     equalities: Vec<(Attribute, Attribute)>,
 }
 
-/// What is known of one attribute.
 #[derive(Clone, Default)]
 pub struct AttributeFacts {
-    /// The row that it is a column of.
+    /// For a column, the row that it belongs to.
     pub row: Option<Attribute>,
-    /// The rows whose amounts it carries, which a sum of it must count once each.
+    /// The rows whose amounts the attribute carries. A sum of it must count each of them once.
     pub amounts_of: Vec<Attribute>,
-    /// Whether it is a whole key by itself.
+    /// Whether the attribute is a whole key by itself.
     pub is_unique: bool,
-    /// Whether a declared key says that it refers to another table.
+    /// Whether the attribute is part of a declared foreign key.
     pub refers: bool,
-    /// Whether it is what people call its row by, which is unique in practice.
+    /// Whether the attribute is the name or title of its row, and so unique in practice.
     pub is_name: bool,
     pub is_row_number: bool,
-    /// Present if it is a row's identity.
+    /// Present if the attribute is a row's identity.
     pub source: Option<RowSource>,
 }
 
-/// Where rows come from.
 #[derive(Clone, Default)]
 pub struct RowSource {
     pub label: String,
-    /// The attributes of all its keys.
+    /// The attributes that are part of any key of these rows.
     pub key_parts: Vec<Attribute>,
-    /// Whether they are a table's own.
+    /// Whether the rows come straight from a table.
     pub is_table: bool,
-    /// Whether it makes several rows out of one, as `unnest` does.
+    /// Whether the source makes several rows out of one, as `unnest` does.
     pub expands: bool,
     /// Present if an outer join may find none of these rows: see [`OuterJoin::matched`].
     pub matched: Option<Attribute>,
-    /// Present if its amounts are counted twice already: the table that is repeated, and by which.
+    /// Present if the amounts are already counted twice: the table that is repeated, and the table
+    /// that repeats it.
     pub repeats: Option<[String; 2]>,
 }
 
 /// A LEFT or RIGHT JOIN, whose condition holds only where it has found a row.
 pub struct OuterJoin {
-    /// Counts as fixed wherever the join is known to have found one.
+    /// An attribute that counts as fixed wherever the join is known to have found a row.
     pub matched: Attribute,
-    /// The columns that are NULL where it has not.
+    /// The columns that are NULL where the join has found no row.
     pub optional_columns: Vec<Attribute>,
 }
 
@@ -65,13 +65,12 @@ pub struct Fixed<'a> {
 }
 
 impl GrainModel {
-    /// A new attribute.
     pub fn add(&mut self, facts: AttributeFacts) -> Attribute {
         self.facts.push(facts);
         Attribute(self.facts.len() - 1)
     }
 
-    /// The identity of a new relation's rows.
+    /// Adds the attribute that identifies a new relation's rows.
     pub fn add_row(&mut self, label: String) -> Attribute {
         self.add(AttributeFacts {
             source: Some(RowSource {
@@ -91,7 +90,7 @@ impl GrainModel {
         })
     }
 
-    /// Notes that these attributes identify a row. None at all means that there is only one.
+    /// Notes that `key` identifies a row. An empty key means that there is only one row.
     pub fn add_key(&mut self, key: Vec<Attribute>, row: Attribute) {
         if let [only] = key[..] {
             self.facts_mut(only).is_unique = true;
@@ -107,7 +106,8 @@ impl GrainModel {
         self.rules.push((given, fixed));
     }
 
-    /// Notes that an equality lets one side fix the other, as far as its join has matched.
+    /// Notes that an equality lets one side fix the other. In an outer join, the side that is
+    /// always kept is fixed only where the join has matched.
     pub fn fix(&mut self, given: Attribute, fixed: Attribute, join: Option<&OuterJoin>) {
         let condition: Vec<Attribute> = join.iter().map(|join| join.matched).collect();
         let mut premises = vec![given];
@@ -116,7 +116,7 @@ impl GrainModel {
         }
         self.add_rule(premises, fixed);
         self.equalities.push((given, fixed));
-        // What is equal to something is not NULL, so its row has been found.
+        // A value that equals something is not NULL, so the outer join has found its row.
         if let Some(matched) = self.facts(given).row.and_then(|row| self.matched(row)) {
             self.add_rule(condition, matched);
         }
@@ -126,12 +126,10 @@ impl GrainModel {
         self.facts(row).source.as_ref()?.matched
     }
 
-    /// What is known of an attribute.
     pub fn facts(&self, attribute: Attribute) -> &AttributeFacts {
         &self.facts[attribute.0]
     }
 
-    /// The same, for adding to it.
     pub fn facts_mut(&mut self, attribute: Attribute) -> &mut AttributeFacts {
         &mut self.facts[attribute.0]
     }
@@ -141,12 +139,13 @@ impl GrainModel {
         &self.equalities
     }
 
-    /// How many attributes and rules it has, which bounds the work of [`Self::fixed_by`].
+    /// The number of attributes and of rules, which bound the work of [`Self::fixed_by`].
     pub fn size(&self) -> (usize, usize) {
         (self.facts.len(), self.rules.len())
     }
 
-    /// All that follows from these attributes. A row among them is taken to be there.
+    /// All the attributes that the given ones fix. A given row is assumed to have been matched by
+    /// any outer join.
     pub fn fixed_by(&self, given: impl IntoIterator<Item = Attribute>) -> Fixed<'_> {
         let mut attributes = HashSet::new();
         for attribute in given {
@@ -175,14 +174,14 @@ impl GrainModel {
 }
 
 impl Fixed<'_> {
-    /// A row fixes all its columns.
+    /// A column also counts as fixed when its row is.
     pub fn has(&self, attribute: Attribute) -> bool {
         let row = self.model.facts(attribute).row;
         self.attributes.contains(&attribute)
             || row.is_some_and(|row| self.attributes.contains(&row))
     }
 
-    /// Those of the rows that are not fixed, and so may come several times over.
+    /// The rows that are not fixed, and so may come several times over.
     pub fn loose(&self, rows: &[Attribute]) -> Vec<Attribute> {
         rows.iter().copied().filter(|&row| !self.has(row)).collect()
     }

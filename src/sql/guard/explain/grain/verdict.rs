@@ -7,7 +7,7 @@ use crate::sql::guard::Warning;
 pub struct AggregateUse<'a> {
     pub call: String,
     pub kind: AggregateKind,
-    /// The rows whose amounts it takes. It is empty for `count(*)`.
+    /// The rows whose amounts the aggregate takes. It is empty for `count(*)`.
     pub amounts_of: Vec<Attribute>,
     pub groups: &'a [Attribute],
     /// The rows that are joined.
@@ -23,7 +23,7 @@ pub enum AggregateKind {
 }
 
 impl AggregateUse<'_> {
-    /// Returns `None` if the keys show that it is right.
+    /// Returns `None` if the keys show that the aggregate is right.
     pub fn judge(&self, model: &GrainModel) -> Option<Warning> {
         let by_groups = model.fixed_by(self.groups.iter().copied());
         if by_groups.loose(self.rows).is_empty() {
@@ -50,7 +50,7 @@ impl AggregateUse<'_> {
         }
     }
 
-    /// Whether no row counts twice in all the groups together, so that those add up.
+    /// Whether no row counts twice across all the groups, so that the groups' values add up.
     pub fn takes_each_row_once(&self, model: &GrainModel) -> bool {
         let fixes_all = |rows: &[Attribute]| {
             model
@@ -64,8 +64,8 @@ impl AggregateUse<'_> {
         }
     }
 
-    /// Counting joined rows is right if they are the rows of one of the relations. They are not
-    /// where two many-sides meet.
+    /// Counting joined rows is right if they correspond one to one to the rows of some relation.
+    /// That fails where two one-to-many joins meet.
     fn judge_count_of_rows(&self, model: &GrainModel) -> Option<Warning> {
         let loose_with = |&row: &Attribute| self.fixed_with(&[row], model).loose(self.rows).len();
         let finest = self.rows.iter().copied().min_by_key(loose_with)?;
@@ -95,7 +95,7 @@ impl AggregateUse<'_> {
             {
                 Some(Warning::OverlappingGroups { call, one, many })
             }
-            // That each group is right rests on a name's being unique, which no key says.
+            // Each group is right only if a name is unique, and no key says that it is.
             (
                 _,
                 Some(
@@ -113,7 +113,7 @@ impl AggregateUse<'_> {
         model.fixed_by(rows.iter().chain(self.groups).copied())
     }
 
-    /// What repeats the `counted` rows, if anything may.
+    /// A warning that names what repeats, or may repeat, the `counted` rows.
     fn repetition(
         &self,
         counted: &[Attribute],
@@ -135,7 +135,7 @@ impl AggregateUse<'_> {
                 many: label(many),
             });
         }
-        // The nearest one is where the doubt begins.
+        // Name the table that is joined directly to the fixed rows, since the doubt begins there.
         let is_joined = |row: &&Attribute| joins_of(**row, fixed, model).next().is_some();
         let table = label(*loose.iter().find(is_joined).or(loose.first())?);
         Some(Warning::UncheckedJoin { call, table })

@@ -6,7 +6,8 @@ use super::{MAX_CONDITION_CHARS, MAX_STEPS, NAMED_ITEMS, Words, with_more};
 use crate::sql::guard::resolved::{ExprId, Operation};
 
 impl Words<'_> {
-    /// As in "status is 'paid'", or else the columns that it tests.
+    /// Describes a condition, as in "status is 'paid'". If that is too long, it names the columns
+    /// that the condition tests.
     pub fn condition(&self, id: ExprId, is_of_dates: bool) -> String {
         self.steps_left.set(MAX_STEPS);
         let text = match self.query[id].operation {

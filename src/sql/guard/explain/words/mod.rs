@@ -1,6 +1,7 @@
-//! Values and conditions in plain words. What has no short, whole form has none at all.
+//! Describes values and conditions in plain words. An expression that cannot be described both
+//! briefly and in full gets no description.
 //!
-//! Invariant: the words stop at a view's own columns. What is under those may be hidden.
+//! Invariant: the words stop at a view's own columns, since what is under those may be hidden.
 
 mod conditions;
 
@@ -16,14 +17,15 @@ use crate::sql::guard::resolved::{
 
 /// How many items of a list, of a chain of ORs, or of the columns in a value, are named.
 const NAMED_ITEMS: usize = 6;
-/// The longest words for one value, and for one condition.
+/// The longest description of one value, and of one condition.
 const MAX_VALUE_CHARS: usize = 100;
 const MAX_CONDITION_CHARS: usize = 200;
 /// A warning names a call with a longer argument by its function alone.
 const MAX_ARGUMENT_BYTES: usize = 60;
 /// An expression of more parts is not searched for its columns.
 const MAX_SOURCE_PARTS: usize = 300;
-/// How many expressions are gone through for one phrase. No phrase of more is short enough.
+/// How many expressions are visited for one phrase. A phrase that needs more would be too long
+/// anyway.
 const MAX_STEPS: usize = 150;
 
 /// Puts one query's expressions into words.
@@ -47,7 +49,7 @@ enum Naming {
 }
 
 impl<'r> Words<'r> {
-    /// For the columns of a result.
+    /// Describes the columns of a result.
     pub fn new(query: &'r ResolvedQuery<'r>) -> Self {
         let mut uses = HashMap::new();
         for own in query.queries.iter().filter(|own| own.view.is_none()) {
@@ -67,7 +69,7 @@ impl<'r> Words<'r> {
         }
     }
 
-    /// For conditions.
+    /// Describes conditions, in which an unclear column is named with its table.
     pub fn with_tables(query: &'r ResolvedQuery<'r>) -> Self {
         Self {
             naming: Naming::Clear,
@@ -75,7 +77,7 @@ impl<'r> Words<'r> {
         }
     }
 
-    /// For pointing at a place in the SQL.
+    /// Uses the query's own aliases, to point at a place in the SQL.
     pub fn with_aliases(query: &'r ResolvedQuery<'r>) -> Self {
         Self {
             naming: Naming::AsWritten,
@@ -83,14 +85,14 @@ impl<'r> Words<'r> {
         }
     }
 
-    /// As in "sum of total".
+    /// Describes a value, as in "sum of total". Returns `None` if there is no short description.
     pub fn value(&self, id: ExprId) -> Option<String> {
         self.steps_left.set(MAX_STEPS);
         self.say(id)
             .filter(|text| text.chars().count() <= MAX_VALUE_CHARS)
     }
 
-    /// As [`Self::value`], or else the columns that it is made from.
+    /// Like [`Self::value`], but falls back on naming the columns that the value is made from.
     pub fn value_or_sources(&self, id: ExprId) -> String {
         self.value(id)
             .unwrap_or_else(|| match self.sources(id, |id| self.inputs(id)) {
@@ -175,7 +177,8 @@ impl<'r> Words<'r> {
             (Operation::Boolean(truth), _) => truth.to_string(),
             (Operation::Null, _) => "NULL".to_owned(),
             (Operation::Negate, &[value]) => format!("-{}", self.operand(value)?),
-            // A typed string is the same value, but for a time that is cut back to its date.
+            // Casting a string leaves its value alone, unless the cast cuts a time back to its
+            // date.
             (Operation::Cast(to), &[value])
                 if let Operation::Text(text) = &query[value].operation
                     && (*to != DataType::Date || !text.contains(':')) =>
@@ -213,7 +216,7 @@ impl<'r> Words<'r> {
                     .map(|&arm| self.say(arm))
                     .collect::<Option<Vec<_>>>()?;
                 texts.dedup();
-                // Within a condition, "or" would read as a part of that.
+                // Within a condition, this "or" would read as the condition's own OR.
                 if texts.len() > 1 && self.naming == Naming::Clear {
                     return None;
                 }
@@ -244,7 +247,7 @@ impl<'r> Words<'r> {
             && columns.all(|(_, own)| sql.contains(&own.name.to_lowercase()))
     }
 
-    /// In brackets, unless it is a name, a constant or a call.
+    /// Describes a value, in brackets unless it is a name, a constant or a call.
     fn operand(&self, id: ExprId) -> Option<String> {
         let text = self.say(id)?;
         let stops = |&id: &ExprId| {
