@@ -1,5 +1,5 @@
-//! Finds the standing approvals that hold in a place, by their SQL or by a question that resembles
-//! theirs.
+//! Finds the standing approvals that apply in a channel, by their SQL or by a question that
+//! resembles theirs.
 
 use std::collections::HashMap;
 
@@ -12,7 +12,7 @@ use crate::job::audience::{ByAudience, Reader};
 use crate::sql::guard::{CheckedSql, Template};
 use crate::store::SavedQuery;
 
-/// How many of those on the same tables are compared with a draft, word by word.
+/// How many standing approvals on the same tables are compared with a draft, word by word.
 const COMPARED: usize = 10;
 /// How much of two queries must be the same for a card to show their difference.
 const NEAR: f32 = 0.75;
@@ -20,20 +20,20 @@ const NEAR: f32 = 0.75;
 const MAX_COMPARED_BYTES: usize = 4000;
 
 /// One database's standing approvals.
-pub struct AllowedIndex(ByAudience<HashMap<Grantee, AllowedGroup>>);
+pub struct AllowedIndex(ByAudience<HashMap<Grantee, ApprovalGroup>>);
 
-/// Whose SQL a standing approval covers: that of a channel's people, or of one agent there.
+/// Whose SQL a standing approval applies to: a channel's people, or one agent in that channel.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Grantee {
     pub channel: ChannelId,
     pub client: Option<ClientName>,
 }
 
-/// Those that hold for one grantee, in one place.
-pub struct AllowedHere<'a>(Vec<&'a AllowedGroup>);
+/// The standing approvals of one grantee that one reader may see.
+pub struct ApplicableApprovals<'a>(Vec<&'a ApprovalGroup>);
 
-/// Those of one grantee and one audience, newest first.
-struct AllowedGroup {
+/// The standing approvals of one grantee and one audience, newest first.
+struct ApprovalGroup {
     all: Vec<StandingApproval>,
     by_structure: HashMap<String, Vec<usize>>,
     by_tables: HashMap<Vec<String>, Vec<usize>>,
@@ -41,8 +41,8 @@ struct AllowedGroup {
 }
 
 impl AllowedIndex {
-    /// Takes each as JSON, and time in proportion to their number. One that cannot be read covers
-    /// nothing.
+    /// Each body is a standing approval as JSON. A body that cannot be parsed is skipped, and so
+    /// approves nothing. This takes time in proportion to the number of bodies.
     pub fn new(bodies: ByAudience<Vec<String>>) -> Self {
         let group = |bodies: Vec<String>| {
             let mut by_grantee: HashMap<Grantee, Vec<StandingApproval>> = HashMap::new();
@@ -52,21 +52,20 @@ impl AllowedIndex {
             }
             let lists = by_grantee.into_iter();
             lists
-                .map(|(grantee, all)| (grantee, AllowedGroup::new(all)))
+                .map(|(grantee, all)| (grantee, ApprovalGroup::new(all)))
                 .collect()
         };
         Self(bodies.map(group))
     }
 
-    /// Those of the grantee that the reader may see.
-    pub fn of(&self, grantee: &Grantee, reader: &Reader) -> AllowedHere<'_> {
+    /// The grantee's standing approvals that the reader may see.
+    pub fn of(&self, grantee: &Grantee, reader: &Reader) -> ApplicableApprovals<'_> {
         let groups = self.0.seen_by(reader).filter_map(|own| own.get(grantee));
-        AllowedHere(groups.collect())
+        ApplicableApprovals(groups.collect())
     }
 }
 
 impl Grantee {
-    /// The one that it was given for.
     pub fn of(approval: &StandingApproval) -> Self {
         Self {
             channel: approval.channel.clone(),
@@ -75,7 +74,7 @@ impl Grantee {
     }
 }
 
-impl AllowedGroup {
+impl ApprovalGroup {
     fn new(all: Vec<StandingApproval>) -> Self {
         let mut by_structure: HashMap<String, Vec<usize>> = HashMap::new();
         let mut by_tables: HashMap<Vec<String>, Vec<usize>> = HashMap::new();
@@ -108,14 +107,14 @@ impl AllowedGroup {
     }
 }
 
-impl<'a> AllowedHere<'a> {
-    /// Those whose text this is, but for their free literals.
+impl<'a> ApplicableApprovals<'a> {
+    /// The standing approvals whose SQL differs from this template only in their free literals.
     pub fn matching(&self, template: &Template) -> impl Iterator<Item = &'a StandingApproval> {
         let alike = self.of_structure(template);
         alike.filter(|approval| approval.matches(template))
     }
 
-    /// The one that a query which matches none is most like, if it is much like one.
+    /// For a query that matches no standing approval, the most similar one, if any is close.
     pub fn nearest_to(
         &self,
         sql: &CheckedSql,
@@ -155,7 +154,7 @@ impl<'a> AllowedHere<'a> {
         })
     }
 
-    /// Those whose questions share a word with this one, nearest first.
+    /// The standing approvals whose questions share a word with this question, nearest first.
     pub fn resembling(
         &self,
         question: &str,

@@ -9,7 +9,7 @@ use crate::render::shorten;
 const MATCHES: usize = 10;
 /// How long one table's description may be.
 const TABLE_CHARS: usize = 30_000;
-/// How many names are offered for one that matches nothing.
+/// How many names are suggested when a table's name matches nothing.
 const SUGGESTIONS: usize = 5;
 
 impl PromptSchema {
@@ -19,7 +19,8 @@ impl PromptSchema {
         let mut subject = Vec::from_iter(named.iter().map(|definition| definition.text.as_str()));
         subject.push(words);
         let mut best = self.index.rank(&subject.join(" "));
-        // A word that every table has counts for nothing, which is common where there are few.
+        // A word that every table has scores nothing. That is common in a small catalog, so there
+        // every table is listed.
         if self.lines.len() <= MATCHES && !words.is_empty() {
             let others = Vec::from_iter((0..self.lines.len()).filter(|at| !best.contains(at)));
             best.extend(others);
@@ -33,11 +34,12 @@ impl PromptSchema {
         within_budget((0..self.catalog.tables.len()).map(|at| self.name_at(at)))
     }
 
-    /// One table's line, with whole descriptions. Of a table that is too wide for that, it gives
-    /// the columns that `words` are about.
+    /// One table's line, with whole descriptions. If the table is too wide for that, the line has
+    /// only the columns that `words` are about.
     ///
     /// # Errors
-    /// Gives the names of tables that may be meant. A hidden table is like one that is not there.
+    /// If there is no such table, gives the names of tables that may be meant. A hidden table is
+    /// treated as absent.
     pub fn describe(&self, name: &str, words: &str) -> Result<String, Vec<String>> {
         let Some(at) = self.find(name.trim()) else {
             let near = self.index.rank(name).into_iter().take(SUGGESTIONS);
@@ -54,7 +56,7 @@ impl PromptSchema {
         entries.map(str::to_owned).collect()
     }
 
-    /// The line of the table at this place, in at most `chars`.
+    /// The line of the table at this catalog position, in at most `chars` characters.
     pub(super) fn whole_line(&self, at: usize, words: &str, chars: usize) -> String {
         let table_line = self.table_line(&self.catalog.tables[at]);
         let whole = table_line.whole(chars);

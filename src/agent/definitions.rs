@@ -13,24 +13,24 @@ use crate::sql::catalog::mentions;
 use crate::sql::catalog::{Catalog, Table};
 use crate::sql::guard::Guard;
 
-/// How many characters of a prompt the terms and metrics may take, the facts, and any one entry.
+/// How many characters of a prompt may go to all terms and metrics, to all facts, and to any one
+/// entry.
 const DEFINITIONS_CHARS: usize = 4000;
 const FACTS_CHARS: usize = 3000;
 const DEFINITION_CHARS: usize = 1000;
-/// How many facts have a say in the choice of tables.
+/// How many facts influence the choice of tables.
 const RELATED_FACTS: usize = 3;
 /// How much of a definition a card shows.
 const CARD_CHARS: usize = 300;
 
-/// One term, metric or fact.
 #[derive(Clone)]
 pub struct Definition {
-    /// What the model calls it, when it says which it has used.
+    /// The name by which the model cites the definition.
     name: String,
     pub text: String,
-    /// The words of each name that a question may call it by.
+    /// The names by which a question may refer to the definition, each split into words.
     aliases: Vec<Vec<String>>,
-    /// The words of its name and its text.
+    /// The words of the name and the text.
     words: HashSet<String>,
     kind: DefinitionKind,
 }
@@ -41,30 +41,30 @@ enum DefinitionKind {
     Term,
     Fact,
     Aggregate(Recipe),
-    /// With the names of the metrics that it is made from.
+    /// A metric that is made from the metrics with these names.
     Composed(Vec<String>),
 }
 
-/// What a query holds if it follows a metric. All is in lower case.
+/// What a query must contain to follow a metric. All the text is in lower case.
 #[derive(Clone)]
 struct Recipe {
-    /// The table's place in the catalog, and its name.
+    /// The table's position in the catalog.
     table: usize,
     table_name: String,
-    /// The columns and strings of its expression, and those of its filters.
+    /// The columns and strings in the metric's expression. `filtered` has those in its filters.
     measured: Vec<String>,
     filtered: Vec<String>,
-    /// The strings that its filters rule out.
+    /// The strings that the metric's filters rule out.
     excluded: HashSet<String>,
 }
 
 /// The definitions that go into one prompt.
 #[derive(Default)]
 pub struct ChosenDefinitions<'a> {
-    /// Those that the question names, and the metrics that they are made from.
+    /// The definitions that the question names, and the metrics that those are made from.
     pub named: Vec<&'a Definition>,
     others: Vec<&'a Definition>,
-    /// The facts that share the most words with the question. They are among the others too.
+    /// The facts that share the most words with the question. They are in `others` too.
     pub related: Vec<&'a Definition>,
     left_out: usize,
 }
@@ -76,7 +76,7 @@ pub struct DefinitionUse {
     pub cautions: Vec<String>,
 }
 
-/// The glossary and the metrics, less all that names something hidden or absent.
+/// The glossary, the facts and the metrics, less any that names something hidden or absent.
 pub fn showable(
     knowledge: &Knowledge,
     catalog: &Catalog,
@@ -93,7 +93,7 @@ pub fn showable(
     let define = |metric| Definition::of_metric(metric, catalog, finder, guard);
     definitions.extend(knowledge.metrics.iter().filter_map(define));
     definitions.retain(|definition| !guard.mentions_hidden(&definition.entry()));
-    // A metric that is made from one which is left out would name it.
+    // A metric that is made from a dropped metric would name it, so it is dropped too.
     loop {
         let names: HashSet<String> = definitions.iter().map(|known| known.name.clone()).collect();
         let before = definitions.len();
@@ -116,10 +116,11 @@ pub fn taught_facts(facts: &[ApprovedFact], guard: &Guard) -> Vec<Definition> {
     definitions
 }
 
-/// All of them if they fit, and otherwise those that share the most words with the question.
+/// Chooses every definition if all fit, and otherwise those that share the most words with the
+/// question.
 ///
-/// A fact may bear on any question, as "leave out test accounts" does, so facts have room of their
-/// own.
+/// A fact may bear on any question, as "leave out test accounts" does, so facts have a budget of
+/// their own.
 pub fn choose<'a>(all: &[&'a Definition], question: &str) -> ChosenDefinitions<'a> {
     let asked: HashSet<String> = words(question).into_iter().collect();
     let (mut named, mut others): (Vec<&Definition>, Vec<&Definition>) = all
@@ -177,7 +178,7 @@ impl Definition {
         }
     }
 
-    /// No question names a fact, whose name serves only for the model to cite it.
+    /// A fact's name serves only for the model to cite it. No question can refer to a fact by name.
     fn fact(id: &str, text: &str) -> Self {
         Self {
             name: format!("fact_{id}"),
@@ -226,12 +227,12 @@ impl Definition {
         Some(definition)
     }
 
-    /// Its line in a prompt.
+    /// The definition's line in a prompt.
     pub fn entry(&self) -> String {
         format!("- {}: {}\n", self.name, self.text)
     }
 
-    /// The place in the catalog of the table that it adds up, if it is such a metric.
+    /// For a metric that aggregates one table, that table's position in the catalog.
     pub fn table(&self) -> Option<usize> {
         match &self.kind {
             DefinitionKind::Aggregate(recipe) => Some(recipe.table),
@@ -239,7 +240,6 @@ impl Definition {
         }
     }
 
-    /// Its name, if it is a metric.
     pub fn metric_name(&self) -> Option<&str> {
         match self.kind {
             DefinitionKind::Aggregate(_) | DefinitionKind::Composed(_) => Some(&self.name),
@@ -269,7 +269,7 @@ impl Definition {
 }
 
 impl ChosenDefinitions<'_> {
-    /// Their section of a prompt, which is empty if there are none.
+    /// The definitions' section of a prompt. It is empty if there are none.
     pub fn text(&self) -> String {
         let all = self.named.iter().chain(&self.others);
         let mut text: String = all.map(|definition| definition.entry()).collect();
@@ -279,7 +279,8 @@ impl ChosenDefinitions<'_> {
         text
     }
 
-    /// Which of them `sql` follows. The model's word counts, as `claimed`, where code cannot tell.
+    /// Which definitions `sql` follows. Where code cannot tell, it trusts `claimed`: the names that
+    /// the model says it used.
     pub fn used_by(&self, sql: &str, claimed: &[String]) -> DefinitionUse {
         let sql = sql.to_lowercase();
         let holds = |parts: &[String]| parts.iter().all(|part| mentions(&sql, part));
@@ -329,7 +330,8 @@ impl Recipe {
         let parts = |sql: &str| -> Vec<String> {
             let tokens = regex!(r"'[^']*'|\w+").find_iter(sql);
             let is_telling = |token: &&str| {
-                // A date in a filter may be written in many ways.
+                // Only strings with a letter count, since a date in a filter may be written in many
+                // ways.
                 let is_word = token.starts_with('\'') && token.contains(char::is_alphabetic);
                 is_word || table.column(token).is_some()
             };
@@ -347,7 +349,8 @@ impl Recipe {
     }
 }
 
-/// The strings, with their quotes, that SQL in lower case says a value is not.
+/// The quoted strings that follow a negated comparison, such as `<>` or `not in`. `sql` must be in
+/// lower case.
 fn excluded_strings(sql: &str) -> HashSet<String> {
     let exclusion =
         regex!(r"(?:<>|!=|not\s+i?like|is\s+distinct\s+from)\s*'[^']*'|not\s+in\s*\([^)]*");

@@ -15,10 +15,10 @@ const VIEW_DEPTH: usize = 3;
 /// The stems of words that say what kind of table it is, and not what it holds.
 const TABLE_KINDS: [&str; 8] = ["dim", "fct", "fact", "stg", "raw", "src", "tbl", "base"];
 
-/// Each table's place in the catalog.
+/// Each table's position in the catalog.
 type Places = HashMap<TableName, usize>;
 
-/// Adds the keys to `catalog`, which is the visible part of the guard's own.
+/// `catalog` must be the visible part of the guard's catalog.
 pub fn add_undeclared_keys(catalog: &mut Catalog, guard: &Guard, places: &Places) {
     take_from_partitions(catalog, guard, places);
     take_through_views(catalog, guard, places);
@@ -107,7 +107,8 @@ fn inherit(view: &mut Table, source: &Table, lineage: &Lineage) {
     }
 }
 
-/// A join from each `customer_id` that has no key, to the table of customers in the same schema.
+/// Guesses a foreign key from a column such as `customer_id`, if it has none, to the table of
+/// customers in the same schema.
 fn guesses(catalog: &Catalog) -> Vec<(usize, ForeignKey)> {
     let mut known_words = KnownWords::default();
     let mut by_subject: HashMap<(&str, Vec<String>), &Table> = HashMap::new();

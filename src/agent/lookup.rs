@@ -1,4 +1,5 @@
-//! What the model may look up before it drafts. All but values are answered from the catalog.
+//! What the model may look up before it drafts. Every look-up but that of values is answered from
+//! the catalog.
 
 use std::collections::BTreeSet;
 
@@ -14,7 +15,7 @@ use crate::sql::profile::Profile;
 use crate::system::telemetry::data;
 use crate::warehouse::profile::{Subject, ValueLookup, lookup_sql};
 
-/// How long the answer to a look-up may be, and that for one table.
+/// How long the answer to a look-up may be. The description of one table may be longer.
 const ANSWER_CHARS: usize = 6000;
 const TABLE_CHARS: usize = 12_000;
 
@@ -24,7 +25,8 @@ const NOTHING: &str = "Nothing by that name is available here.";
 pub enum LookupPlan {
     NothingToRead,
     Read(ValueLookup),
-    /// Some column is not allowed, so the query needs a click like any other.
+    /// Some column's values may not be read without approval, so the query needs a click like any
+    /// other.
     Card {
         sql: String,
         pending: PendingLookup,
@@ -53,7 +55,7 @@ pub fn read(kind: &str, target: String, word: Option<String>) -> Option<Lookup> 
     })
 }
 
-/// The reply in which the model asked for it.
+/// Rebuilds the reply in which the model asked for this look-up.
 pub fn as_reply(lookup: &Lookup) -> String {
     let (kind, target, word) = match lookup {
         Lookup::Schemas => ("schemas", String::new(), String::new()),
@@ -97,7 +99,8 @@ pub fn plan_lookup(lookup: &Lookup, prompt_schema: &PromptSchema, taught: &Taugh
     }
 }
 
-/// What the model is told, under today's policy. `found` holds the values that were read for it.
+/// The answer that the model gets, under the current policy. `found` holds the values that were
+/// read for the look-up.
 pub fn answer(
     lookup: &Lookup,
     found: &[Profile],
@@ -153,7 +156,7 @@ fn search(words: &str, prompt_schema: &PromptSchema, taught: &Taught) -> String 
     entries + &prompt_schema.text_of(tables)
 }
 
-/// `name` is a table's, or a column's after its table's.
+/// `name` is either `table` or `table.column`.
 fn table(name: &str, word: Option<&str>, prompt_schema: &PromptSchema) -> String {
     let Some(at) = prompt_schema.find(name) else {
         let describe = |subject: Subject<'_>| {
@@ -194,7 +197,8 @@ pub fn correction(misses: &[NearMiss], prompt_schema: &PromptSchema, taught: &Ta
     let dialect = prompt_schema.dialect;
     let mut text = String::new();
     for miss in misses {
-        // The policy may have changed since, and a list from the catalog is no stored value.
+        // The policy may have hidden the column since the draft. A list of labels comes from the
+        // catalog, and so may be shown even where stored values may not.
         let Some(subject) = prompt_schema.subject(&miss.column) else {
             continue;
         };

@@ -13,11 +13,11 @@ pub struct Memo<K, V>(Mutex<Option<(K, Arc<V>)>>);
 /// A [`Memo`] for each list of audiences, so that no reader gets what was built for another.
 pub struct Memos<K, V>(DashMap<Vec<Audience>, Arc<Memo<K, V>>>);
 
-/// A part of a key that equals another only if both are the very same allocation.
+/// A key that is compared by pointer, and so equals another only if both are the same allocation.
 pub struct Same<T>(pub Arc<T>);
 
 impl<K: PartialEq, V> Memo<K, V> {
-    /// Runs `build` only if the key is new. Callers that come meanwhile wait for it.
+    /// Runs `build` only if the key has changed. Concurrent callers wait for that build.
     pub async fn get<E>(
         &self,
         key: K,
@@ -41,7 +41,6 @@ impl<K: PartialEq, V> Memo<K, V> {
 }
 
 impl<K, V> Memos<K, V> {
-    /// The one for these audiences.
     pub fn of(&self, audiences: Vec<Audience>) -> Arc<Memo<K, V>> {
         self.0.entry(audiences).or_default().clone()
     }

@@ -65,12 +65,11 @@ pub struct Agent {
     share_values: bool,
 }
 
-/// What a model call is for.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Purpose {
     Draft,
     Word,
-    Weigh,
+    Analyse,
 }
 
 impl Agent {
@@ -82,7 +81,6 @@ impl Agent {
         Ok(Self::new(model::open(config).await?, config))
     }
 
-    /// An agent for a model that is open already.
     pub fn new(model: Box<dyn Model>, config: &Config) -> Self {
         // The built-in model already uses every core for one call.
         let calls = if model.is_small() {
@@ -97,17 +95,17 @@ impl Agent {
         }
     }
 
-    /// The model itself, for its name and its abilities.
     pub fn model(&self) -> &dyn Model {
         &*self.model
     }
 
-    /// Whether the model may be shown results, and can make something of them.
+    /// Whether the model may be shown results, and is capable enough to use them.
     pub fn reads_results(&self) -> bool {
         self.share_values && !self.model.is_small()
     }
 
-    /// Has a small model read the start of its prompts on this database, before any question comes.
+    /// Warms up a small model with the fixed start of this database's prompts, before any question
+    /// comes.
     pub async fn read_ahead(&self, prompt_schema: &PromptSchema) {
         if let Some(start) = small::fixed_start(prompt_schema).filter(|_| self.model.is_small()) {
             self.model.read_ahead(start).await;
@@ -117,7 +115,7 @@ impl Agent {
     /// Asks for one structured reply, to show that drafting would work.
     ///
     /// # Errors
-    /// Fails when the model does, or replies with no SQL.
+    /// Fails when the model call fails, or the reply has no SQL.
     pub async fn probe(&self) -> anyhow::Result<()> {
         let request = if self.model.is_small() {
             small::probe()
@@ -136,7 +134,7 @@ impl Agent {
     /// Sends a prompt of the largest usual size.
     ///
     /// # Errors
-    /// Fails when the model does, or when the prompt does not fit its context.
+    /// Fails when the model call fails, or the prompt does not fit the model's context.
     pub async fn probe_at_full_size(&self) -> Result<(), model::ModelError> {
         model::complete_whole(&*self.model, &prompt::full_size_probe())
             .await
@@ -169,7 +167,7 @@ impl Agent {
             name: match purpose {
                 Purpose::Draft => "draft",
                 Purpose::Word => "word",
-                Purpose::Weigh => "weigh",
+                Purpose::Analyse => "weigh",
             },
             kind: "generation",
             started,

@@ -6,8 +6,8 @@ use std::ops::Range;
 
 use regex::regex;
 
-/// Each language's words for counting up from two, and then others that state an amount. "One" is
-/// mostly a pronoun or an article.
+/// For each language: its code, its words for counting up from two, and its other words that state
+/// an amount. "One" is left out, since it is mostly a pronoun or an article.
 const NUMBER_WORDS: [(&str, &str, &str); 7] = [
     (
         "en",
@@ -53,14 +53,15 @@ const NUMBER_WORDS: [(&str, &str, &str); 7] = [
     ),
 ];
 
-/// A number as it stands in a text.
 pub struct Numeral {
     pub place: Range<usize>,
-    /// Its digits, with no groups and with a point. A word that has none stands in lower case.
+    /// The digits, with no thousands separators and with a decimal point. A number word with no
+    /// such form is kept in lower case.
     pub value: String,
 }
 
-/// All those of a text in `language`, in order. A word that multiplies counts in any language.
+/// The numbers in a text written in `language`, in order. A multiplier such as "million" counts in
+/// any language.
 pub fn numerals(text: &str, language: &str) -> Vec<Numeral> {
     let token = regex!(
         r"(?x) (?<harmless> (?i: (?-u: \b [qht][1-4] \b ) | (?:first|second) \s half )
@@ -88,7 +89,8 @@ pub fn numerals(text: &str, language: &str) -> Vec<Numeral> {
     numerals
 }
 
-/// A mark before exactly three digits is taken to group them, unless only a zero stands before it.
+/// A mark before exactly three digits is taken for a thousands separator, unless only a zero stands
+/// before it.
 fn without_groups(digits: &str) -> String {
     let mut value = String::new();
     for (at, run) in digits
@@ -137,8 +139,9 @@ fn value_of_word(word: &str, language: &str) -> Option<String> {
     }
 }
 
-/// Whether words with no query behind them state a figure. Years, spans of time and "top 5" only
-/// describe a question; so do the numbers of `echoed`, within a sentence that asks.
+/// Whether a text with no query behind it states a figure. Years, spans of time and "top 5" only
+/// describe a question, and do not count. Nor do the numbers of `echoed`, within a sentence that
+/// ends in a question mark.
 pub fn states_figure(text: &str, echoed: &str) -> bool {
     let echoed = numerals(echoed, "en");
     let dates_and_list_marks = regex!(r"(?m)\b\d{4}-\d\d(?:-\d\d)?\b|^\s*\(?\d[.)]\s|\pL\d\d?\b");
@@ -167,7 +170,8 @@ pub fn states_figure(text: &str, echoed: &str) -> bool {
     })
 }
 
-/// The text without the numbers that `source` has too. Positions, as in `GROUP BY 1`, are none.
+/// Removes from `text` the numbers that `source` has too. A position in `source`, as in
+/// `GROUP BY 1`, does not count.
 pub fn without_those_of(text: &str, source: &str) -> String {
     let source = regex!(r"(?i)\bBY [\d, ]+").replace_all(source, " ");
     let known = numerals(&source.replace(',', " , ").replace('-', " - "), "en");
@@ -180,7 +184,7 @@ pub fn without_those_of(text: &str, source: &str) -> String {
     kept
 }
 
-/// What a model says of its SQL, less each figure that neither the SQL nor `said` holds. Nothing
+/// Masks each figure in a model's account of its SQL that neither the SQL nor `said` holds. Nothing
 /// has run yet, so such a figure can only be made up.
 pub fn without_figures(text: &str, sql: &str, said: &str) -> String {
     // A query that reads no table holds what its author made up.
@@ -196,7 +200,7 @@ pub fn without_figures(text: &str, sql: &str, said: &str) -> String {
     let mut kept = text.to_owned();
     for Numeral { place, value } in numerals(text, "en").into_iter().rev() {
         let value = value.trim_start_matches('-');
-        // As "10%" stands for 0.1, or "2 million" for 2000000.
+        // The text may rescale a number: "10%" stands for 0.1, and "2 million" for 2000000.
         let is_rescaled =
             regex!(r"^\s?(?:%|[kM]\b|thousand|[mb]illion)").is_match(&text[place.end..]);
         let is_it = |own: &Numeral| {

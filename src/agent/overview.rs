@@ -88,7 +88,7 @@ fn made_up_questions(tables: &[&Table]) -> Vec<String> {
     questions
 }
 
-/// What its rows are, as an English plural.
+/// The table's name as an English plural.
 fn plural(table: &Table) -> String {
     let name = in_words(&table.name.table);
     match name.strip_suffix('y') {
@@ -112,7 +112,7 @@ fn ends_in(column: &Column, endings: &[&str]) -> bool {
     endings.iter().any(|ending| name.ends_with(ending))
 }
 
-/// Whether it holds little but the keys of two other tables.
+/// Whether the table holds little but the keys of two other tables.
 fn only_links_others(table: &Table) -> bool {
     table.foreign_keys.len() == 2 && table.columns.len() <= 3 && {
         let is_in_a_key = |column: &Column| {

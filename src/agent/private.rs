@@ -1,4 +1,5 @@
-//! Finds the columns that are made from one which looks personal or secret, whatever their names.
+//! Finds the columns that are made from a column that looks personal or secret, whatever their own
+//! names.
 
 use std::collections::{HashMap, HashSet};
 
@@ -13,7 +14,7 @@ use crate::sql::sensitive::looks_private;
 /// A view, and what is known of where its columns come from.
 struct TracedView<'a> {
     view: &'a Table,
-    /// In lower case, if the engine gives it.
+    /// In lower case. It is `None` if the engine does not give the definition.
     definition: Option<String>,
     /// The tables and views that the definition names.
     sources: Vec<&'a Table>,
@@ -21,7 +22,7 @@ struct TracedView<'a> {
     origins: HashMap<String, ColumnName>,
 }
 
-/// Those that look private by their own names, and all that may be made from them.
+/// The columns that look private by their own names, and all that may be made from them.
 pub fn private_columns(prompt_schema: &PromptSchema) -> HashSet<ColumnName> {
     let tables = &prompt_schema.catalog.tables;
     let mut private = HashSet::new();

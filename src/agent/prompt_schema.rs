@@ -19,32 +19,32 @@ use crate::warehouse::profile::Subject;
 /// How many characters of a prompt the tables may take.
 pub(super) const SCHEMA_CHARS: usize = 19_000;
 
-/// How many more each wide table may take, for the columns that the question names.
+/// How many further characters each wide table may take, for the columns that the question names.
 const NAMED_COLUMNS_CHARS: usize = 1200;
-/// How many tables of the thread's earlier SQL are sure of a place.
+/// How many tables of the thread's earlier SQL are chosen ahead of all others.
 const EARLIER_TABLES: usize = 12;
-/// How many of the best matches bring the tables that join them.
+/// For how many of the best matches the tables that join them are added too.
 const JOINED_MATCHES: usize = 4;
 
 /// One [`Schema`], described and indexed for prompts.
 pub struct PromptSchema {
     pub schema: Arc<Schema>,
-    /// The visible catalog, with the team's notes, and the keys that it does not declare.
+    /// The visible catalog, with the team's notes and the undeclared keys added.
     pub catalog: Catalog,
     pub dialect: Dialect,
-    /// Each table's line, by its place in the catalog.
+    /// Each table's line, by its position in the catalog.
     pub(super) lines: Vec<Description>,
     pub(super) index: TableIndex,
     places: HashMap<TableName, usize>,
     pub(super) definitions: Vec<Definition>,
 }
 
-/// All that says which tables a question needs.
+/// The evidence for which tables a question needs.
 pub(super) struct TableClues<'a> {
     pub subject: &'a str,
     pub definitions: &'a ChosenDefinitions<'a>,
     pub earlier_sql: &'a str,
-    /// The tables that hold a value which the question says.
+    /// The tables that hold a value which the question names.
     pub with_values: &'a [usize],
 }
 
@@ -138,7 +138,7 @@ impl PromptSchema {
             .collect()
     }
 
-    /// The tables on the way from each of these to each other.
+    /// The tables on the shortest chain of joins between each pair of these tables.
     fn joins_between(&self, tables: &[usize]) -> Vec<usize> {
         let mut between = Vec::new();
         for (at, &one) in tables.iter().enumerate() {
@@ -157,7 +157,7 @@ impl PromptSchema {
             .join("\n")
     }
 
-    /// The columns that the question names, of those tables whose own lines had no room for them.
+    /// For each table whose line was abridged, the columns that the question names.
     pub(super) fn columns_named(&self, tables: &[usize], question: &str) -> String {
         let mut lines = Vec::new();
         let abridged = tables.iter().filter(|&&at| self.lines[at].is_abridged);
@@ -191,7 +191,7 @@ impl PromptSchema {
         self.places.get(table).copied()
     }
 
-    /// Each column of the table at this place.
+    /// Each column of the table at this catalog position.
     pub(super) fn subjects(&self, at: usize) -> impl Iterator<Item = Subject<'_>> {
         let table = &self.catalog.tables[at];
         table.columns.iter().map(move |column| Subject {
@@ -224,7 +224,7 @@ impl PromptSchema {
 
     pub(super) fn find(&self, name: &str) -> Option<usize> {
         let pattern = crate::sql::catalog::Pattern(name.replace(['[', ']', '*'], ""));
-        // A star is no pattern here, but it ends the name of a series of shards.
+        // A star is not a wildcard here, but the name of a series of shards ends in one.
         let without_star =
             |name: &TableName| TableName::new(&name.schema, name.table.trim_end_matches('*'));
         self.catalog

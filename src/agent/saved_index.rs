@@ -10,12 +10,12 @@ use crate::job::audience::{ByAudience, Reader};
 use crate::job::saving::normalize_question;
 use crate::store::{Dispute, SavedQuery};
 
-/// One database's saved queries. Each method gives a reader's own first, newest first, and the
-/// knowledge file's last.
+/// One database's saved queries. Those saved in threads come first, newest first, and those of the
+/// knowledge file come last.
 pub struct SavedQueries {
     taught: ByAudience<SavedIndex>,
     written: SavedIndex,
-    /// Each note, by the id of its saved query.
+    /// The note of each dispute, by the id of its saved query.
     disputes: ByAudience<HashMap<String, String>>,
 }
 
@@ -30,7 +30,7 @@ pub(super) struct SavedIndex {
 }
 
 impl SavedQueries {
-    /// Takes time in proportion to their number.
+    /// Takes time in proportion to the number of saved queries.
     pub fn new(
         taught: ByAudience<Vec<SavedQuery>>,
         written: Vec<SavedQuery>,
@@ -47,19 +47,17 @@ impl SavedQueries {
         }
     }
 
-    /// How many the reader may see.
     pub fn count(&self, reader: &Reader) -> usize {
         self.indexes(reader).map(|index| index.queries.len()).sum()
     }
 
-    /// All that the reader may see.
     pub fn all<'a>(&'a self, reader: &'a Reader) -> impl Iterator<Item = SavedQuery> + 'a {
         let queries = self.indexes(reader).flat_map(|index| &index.queries);
         queries.map(|query| self.with_dispute(query, reader))
     }
 
-    /// Up to `most` that may be this SQL but for their values, with any of the very same text
-    /// first.
+    /// Up to `most` saved queries that may differ from this SQL only in their values. Any with the
+    /// very same text come first.
     pub fn shaped_like(&self, sql: &str, reader: &Reader, most: usize) -> Vec<SavedQuery> {
         let shape = shape(sql);
         let mut alike = Vec::new();
@@ -72,8 +70,8 @@ impl SavedQueries {
         best.map(|query| self.with_dispute(query, reader)).collect()
     }
 
-    /// Up to `most` that share a word with the question: its own first, and then by how much they
-    /// share.
+    /// Up to `most` saved queries whose questions share a word with this one. The same question
+    /// comes first, and then the others by how much they share.
     pub fn nearest(&self, question: &str, reader: &Reader, most: usize) -> Vec<SavedQuery> {
         let mut scored = Vec::new();
         for index in self.indexes(reader) {
@@ -126,7 +124,8 @@ impl SavedIndex {
         }
     }
 
-    /// The place of each query that shares a word with the question, and how alike the two are.
+    /// The position of each query that shares a word with the question, and how alike the two
+    /// questions are.
     pub fn scores(&self, question: &str) -> Vec<(usize, f64)> {
         if self.queries.is_empty() {
             return Vec::new();
@@ -154,7 +153,7 @@ impl SavedIndex {
     }
 }
 
-/// By falling score. Those of the same score keep their order.
+/// Sorts by falling score. Items with the same score keep their order.
 pub(super) fn best_first<T>(mut scored: Vec<(T, f64)>) -> impl Iterator<Item = T> {
     scored.sort_by(|(_, one), (_, other)| other.total_cmp(one));
     scored.into_iter().map(|(item, _)| item)

@@ -1,7 +1,7 @@
 //! Finds the tables that a question needs.
 //!
-//! Each word of the question is weighed by its rarity, as in BM25. A table then also earns part of
-//! what its neighbours earn for the words that it lacks itself, so tables that can answer the whole
+//! Each word of the question scores by its rarity, as in BM25. A table then also earns part of what
+//! its neighbours earn for the words that it lacks itself, so tables that can answer the whole
 //! question together rank above one that merely repeats a word of it.
 
 use std::collections::{HashMap, HashSet, VecDeque};
@@ -16,13 +16,13 @@ use crate::sql::catalog::{Catalog, Table};
 const IN_NAME: f32 = 1.0;
 const IN_COLUMN: f32 = 0.6;
 const IN_DESCRIPTION: f32 = 0.4;
-/// The share of a match that passes over one join.
+/// The share of a word's score that a table passes on to each table joined to it.
 const OVER_A_JOIN: f32 = 0.7;
 /// The share that a word earns for being part of another, as `language` is of `countrylanguage`.
 const AS_A_PART: f32 = 0.6;
 
-/// The words of each table, and the joins between tables. A table is known by its place in the
-/// catalog.
+/// The words of each table, and the joins between tables. A table is identified by its position in
+/// the catalog.
 pub struct TableIndex {
     /// For each word, the tables that hold it and its worth there.
     postings: HashMap<String, Vec<(usize, f32)>>,
@@ -59,7 +59,7 @@ impl TableIndex {
         {
             let mut worths: HashMap<usize, f32> = HashMap::new();
             for (known, postings) in &self.postings {
-                let Some(share) = similar_saved(word, known) else {
+                let Some(share) = match_strength(word, known) else {
                     continue;
                 };
                 for &(table, worth) in postings {
@@ -83,7 +83,7 @@ impl TableIndex {
         ranked
     }
 
-    /// Every table, those with the most joins first: where to start when no word matches.
+    /// Every table, those with the most joins first. This is the fallback when no word matches.
     pub fn by_joins(&self) -> Vec<usize> {
         let mut tables: Vec<usize> = (0..self.neighbours.len()).collect();
         tables.sort_by_key(|&table| std::cmp::Reverse(self.neighbours[table].len()));
@@ -114,7 +114,7 @@ fn raise<K: Eq + std::hash::Hash>(worths: &mut HashMap<K, f32>, key: K, worth: f
     *known = known.max(worth);
 }
 
-fn similar_saved(asked: &str, known: &str) -> Option<f32> {
+fn match_strength(asked: &str, known: &str) -> Option<f32> {
     let is_part = |part: &str, whole: &str| {
         part.len() >= 4 && (whole.starts_with(part) || whole.ends_with(part))
     };
@@ -125,12 +125,11 @@ fn similar_saved(asked: &str, known: &str) -> Option<f32> {
     }
 }
 
-/// The [`words`] of each text so far. In a large catalog, most columns' names come up many times.
+/// A cache of the [`words`] of each text. In a large catalog, most column names come up many times.
 #[derive(Default)]
 pub struct KnownWords<'a>(HashMap<&'a str, Vec<String>>);
 
 impl<'a> KnownWords<'a> {
-    /// The words of `text`, worked out only the first time.
     pub fn of(&mut self, text: &'a str) -> &[String] {
         self.0.entry(text).or_insert_with(|| words(text))
     }
@@ -161,7 +160,7 @@ fn worths<'a>(table: &'a Table, known_words: &mut KnownWords<'a>) -> HashMap<Str
     worths
 }
 
-/// For each table, those that a key joins it to.
+/// For each table, the tables that a foreign key joins it to.
 fn neighbours(catalog: &Catalog) -> Vec<Vec<usize>> {
     let tables = || catalog.tables.iter().enumerate();
     let by_name: HashMap<_, usize> = tables().map(|(at, table)| (&table.name, at)).collect();
@@ -179,7 +178,7 @@ fn neighbours(catalog: &Catalog) -> Vec<Vec<usize>> {
     neighbours
 }
 
-/// Stems, from prose, `snake_case` or `camelCase`. Scripts without spaces give each pair of
+/// The word stems of prose, `snake_case` or `camelCase`. A script without spaces gives each pair of
 /// characters.
 pub fn words(text: &str) -> Vec<String> {
     const UNSPACED: &str = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}";

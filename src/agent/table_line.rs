@@ -20,10 +20,9 @@ pub struct TableLine<'a> {
     pub dialect: Dialect,
 }
 
-/// A table's line.
 pub struct Description {
     pub text: String,
-    /// Whether it was too wide, and so lost columns or much of their descriptions.
+    /// Whether the line was too long, and so lost columns or much of their descriptions.
     pub is_abridged: bool,
 }
 
@@ -73,7 +72,7 @@ impl TableLine<'_> {
         format!("{name}({}, …)", items.join(", "))
     }
 
-    /// The columns that share words with `text`, those whose names it says most fully first.
+    /// The columns that share words with `text`. Those whose names match most fully come first.
     pub fn columns_about(&self, text: &str) -> Vec<&Column> {
         let asked = words(text);
         let shared = |own: &[String]| own.iter().filter(|word| asked.contains(word)).count();
@@ -106,7 +105,7 @@ impl TableLine<'_> {
         Description { text, is_abridged }
     }
 
-    /// The columns stop once they have taken `chars`, but for those of a key.
+    /// Once the columns have taken `chars` characters, only key columns are added.
     fn line(&self, detail: Detail, chars: usize) -> String {
         let table = self.table;
         let mut items = Vec::new();

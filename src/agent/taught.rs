@@ -1,4 +1,4 @@
-//! What stands approved for one database, in the form that drafts use.
+//! The knowledge that has been approved for one database, in the form that drafts use.
 
 use super::definitions::{Definition, taught_facts};
 use super::private::private_columns;
@@ -13,7 +13,7 @@ use crate::warehouse::profile::{AllowedColumns, ProfilePlan, is_worth_profiling}
 
 /// The most columns that one card of `learn` lists.
 const LEARNT_COLUMNS: usize = 500;
-/// How many of those that it leaves out it names.
+/// How many private columns the card names when it says that it left them out.
 const NAMED_OMISSIONS: usize = 30;
 
 /// The facts that the team has taught, and the columns whose values it has allowed.
@@ -26,7 +26,7 @@ pub struct Taught {
 }
 
 impl Taught {
-    /// Where values are not shared, no column is allowed, whatever stands approved.
+    /// Without `shares_values`, no column is allowed, whatever has been approved.
     pub fn new(
         facts: &[ApprovedFact],
         database: &Database,
@@ -41,7 +41,8 @@ impl Taught {
         }
     }
 
-    /// The leave under which a column may be read, if it is visible and has any.
+    /// The permission under which a column's values may be read. It is `None` if the column is
+    /// hidden or has none.
     pub fn permission_for(
         &self,
         column: &ColumnName,
@@ -51,7 +52,7 @@ impl Taught {
         Some(permit.permission())
     }
 
-    /// A plan for each column of these tables that may be read, and that is worth it.
+    /// A plan for each column of these tables that may be read and is worth profiling.
     pub fn profile_plans(
         &self,
         tables: impl IntoIterator<Item = usize>,

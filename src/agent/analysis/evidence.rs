@@ -7,7 +7,7 @@ use crate::render::shorten;
 use crate::sql::rows::Rows;
 use crate::system::telemetry::data;
 
-/// A larger result is not held while the model is at work, and so gets no breakdown.
+/// A larger result is not kept in memory during the model call, and so gets no breakdown.
 const KEPT_BYTES: usize = 1 << 20;
 
 /// The results of all the queries that a turn has run.
@@ -17,10 +17,9 @@ pub struct Evidence {
     pub partial_period: Option<String>,
 }
 
-/// One query, and its result.
 pub(super) struct QueryEvidence {
     pub query: FinishedQuery,
-    /// Absent if it failed, or read no table and so holds only what its author wrote.
+    /// `None` if the query failed, or read no table and so holds only what its author wrote.
     pub sheet: Option<Sheet>,
     pub rows: Option<Rows>,
 }
@@ -54,18 +53,15 @@ impl Evidence {
 
     /// All that the model is shown of the rows.
     pub(super) fn sheets(&self) -> impl Iterator<Item = &Sheet> {
-        self.all
-            .iter()
-            .filter_map(|of_query| of_query.sheet.as_ref())
+        self.all.iter().filter_map(|own| own.sheet.as_ref())
     }
 
-    /// The SQL of each query.
     pub fn statements(&self) -> Vec<String> {
         let texts = self.all.iter().map(|own| own.query.sql.text());
         texts.map(str::to_owned).collect()
     }
 
-    pub(super) fn of_query(&self, number: usize) -> Option<&QueryEvidence> {
+    pub(super) fn by_number(&self, number: usize) -> Option<&QueryEvidence> {
         self.all.iter().find(|own| own.query.number == number)
     }
 

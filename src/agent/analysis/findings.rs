@@ -11,20 +11,20 @@ use crate::render::{Notation, line};
 use crate::sql::guard::Facts;
 use crate::sql::rows::Rows;
 
-/// How many entries of each list are read, and how much of a sentence.
+/// How many entries of each list are read. A longer sentence is rejected.
 const MAX_FINDING: usize = 3;
 const MAX_EVIDENCE: usize = 5;
 const MAX_SHOWN: usize = 2;
 const MAX_NOT_CHECKED: usize = 3;
 const MAX_SENTENCE_CHARS: usize = 600;
 
-/// Fills in one reply, and notes what it has had to leave out.
+/// Fills in the figures of one reply, and records the flaws of the parts that it leaves out.
 pub struct ReportFiller<'a> {
     evidence: &'a Evidence,
-    /// The words of people: the question, and any reviewer's note.
+    /// What people wrote: the question, and any reviewer's note.
     said: &'a str,
     seen: &'a SeenWords,
-    /// A sentence may name a date that any of the queries covers.
+    /// The SQL of every query, since a sentence may name a date from any of them.
     all_sql: String,
     locale: String,
     no_result: Sheet,
@@ -32,7 +32,6 @@ pub struct ReportFiller<'a> {
 }
 
 impl<'a> ReportFiller<'a> {
-    /// For a reply in this locale.
     pub fn new(evidence: &'a Evidence, said: &'a str, seen: &'a SeenWords, locale: &str) -> Self {
         Self {
             evidence,
@@ -45,7 +44,7 @@ impl<'a> ReportFiller<'a> {
         }
     }
 
-    /// All of the reply that can be shown.
+    /// The parts of the reply that can be shown. The reasons for dropping the others go to `flaws`.
     pub fn findings(&mut self, reply: &Value) -> Findings {
         Findings {
             finding: self.each(reply, "finding", MAX_FINDING, Self::claim),
@@ -59,7 +58,7 @@ impl<'a> ReportFiller<'a> {
         }
     }
 
-    /// A sentence that names no query, and so may hold no figure.
+    /// Fills in a sentence that names no query, and so may hold no figure.
     pub fn remark(&self, text: &Value) -> Result<String, Flaw> {
         self.sentence(text, &self.no_result)
     }
@@ -94,8 +93,8 @@ impl<'a> ReportFiller<'a> {
         let (query, sheet) = match entry["query"].as_u64().unwrap_or_default() {
             0 => (None, &self.no_result),
             _ => {
-                let (of_query, sheet) = self.result_named_in(entry)?;
-                (Some(of_query.query.number), sheet)
+                let (evidence, sheet) = self.result_named_in(entry)?;
+                (Some(evidence.query.number), sheet)
             }
         };
         Ok(Claim {
@@ -118,35 +117,35 @@ impl<'a> ReportFiller<'a> {
     }
 
     fn breakdown(&self, entry: &Value) -> Result<Breakdown, Flaw> {
-        let (of_query, sheet) = self.result_named_in(entry)?;
+        let (evidence, sheet) = self.result_named_in(entry)?;
         let too_large = || Flaw("That result is too large to break down.".to_owned());
-        let rows = of_query.rows.as_ref().ok_or_else(too_large)?;
+        let rows = evidence.rows.as_ref().ok_or_else(too_large)?;
         let column = |key: &str| {
             let place = entry[key].as_str().and_then(column_at);
             place.ok_or_else(|| Flaw(format!("\"{key}\" is not a column's letter.")))
         };
         let columns = [column("before")?, column("after")?];
         let notation = Notation::new(&self.locale);
-        breakdown(of_query.query.number, rows, sheet, columns, notation)
+        breakdown(evidence.query.number, rows, sheet, columns, notation)
     }
 
     fn chart(&self, entry: &Value) -> Result<ReportChart, Flaw> {
-        let (of_query, sheet) = self.result_named_in(entry)?;
+        let (evidence, sheet) = self.result_named_in(entry)?;
         let unclear = || Flaw("A chart needs a kind, and the letters of columns.".to_owned());
         let mut choice = chart_choice(entry).ok_or_else(unclear)?;
         let filler = self.filler(sheet);
         choice.title = filler.fill_caption(&choice.title);
         choice.unit = filler.fill_caption(&choice.unit);
         Ok(ReportChart {
-            query: of_query.query.number,
+            query: evidence.query.number,
             choice,
         })
     }
 
     fn result_named_in(&self, entry: &Value) -> Result<(&'a QueryEvidence, &'a Sheet), Flaw> {
         let number = entry["query"].as_u64().and_then(|own| own.try_into().ok());
-        let of_query = number.and_then(|number| self.evidence.of_query(number));
-        let result = of_query.and_then(|of_query| Some((of_query, of_query.sheet.as_ref()?)));
+        let evidence = number.and_then(|number| self.evidence.by_number(number));
+        let result = evidence.and_then(|evidence| Some((evidence, evidence.sheet.as_ref()?)));
         result.ok_or_else(|| Flaw("That query has no result.".to_owned()))
     }
 

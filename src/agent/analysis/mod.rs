@@ -64,7 +64,8 @@ pub struct FurtherPlan {
 }
 
 impl Task {
-    /// Adds the results, and says how many further queries there is `room` for.
+    /// Adds the results to the task, and tells the model that it has `room` for so many further
+    /// queries.
     pub fn add_results(&mut self, evidence: &Evidence, room: usize) {
         let instructions = INSTRUCTIONS.replace("{references}", REFERENCES);
         let budget = match room {
@@ -76,11 +77,11 @@ impl Task {
     }
 }
 
-/// Asks for a report on the results that `task` holds. A flawed one is sent back once, and then
+/// Asks for a report on the results that `task` holds. A flawed report is sent back once, and then
 /// shown without its flawed parts.
 ///
 /// # Errors
-/// Fails when the model does.
+/// Fails when the first model call fails.
 pub async fn analyse(
     agent: &Agent,
     task: &Task,
@@ -103,7 +104,7 @@ pub async fn analyse(
     let recalled = Vec::from_iter(answers).join("\n");
     let seen = SeenWords::new(evidence.sheets(), &recalled, &said);
 
-    let reply = agent.call(Purpose::Weigh, &request, trace).await?;
+    let reply = agent.call(Purpose::Analyse, &request, trace).await?;
     let (first, flaws) = read(&reply, evidence, &said, &seen);
     if flaws.is_empty() {
         return Ok(first);
@@ -116,7 +117,7 @@ pub async fn analyse(
             flaws.join("\n")
         )),
     ]);
-    let reply = agent.call(Purpose::Weigh, &request, trace).await;
+    let reply = agent.call(Purpose::Analyse, &request, trace).await;
     let second = reply
         .ok()
         .map(|reply| read(&reply, evidence, &said, &seen).0);

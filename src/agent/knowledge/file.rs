@@ -36,7 +36,7 @@ struct TableEntry {
     joins: BTreeMap<String, String>,
     /// For each column, `percent`, `fraction`, or any other name.
     units: BTreeMap<String, String>,
-    /// The columns of which a total means something.
+    /// The columns whose sums are meaningful.
     additive: Vec<String>,
 }
 
@@ -72,7 +72,8 @@ pub fn read_into(knowledge: &mut Knowledge, path: &Path) -> Result<()> {
             .push(entry.into_note(&table).with_context(place)?);
     }
     for (name, entry) in file.metrics {
-        // The file is the nearer to hand, so it is where a team corrects what dbt says.
+        // The knowledge file overrides dbt. It is easier to edit, so it is where a team corrects
+        // what dbt says.
         let metrics = &mut knowledge.metrics;
         metrics.retain(|metric| !metric.name.eq_ignore_ascii_case(&name));
         metrics.push(entry.into_metric(name));

@@ -40,7 +40,8 @@ impl KnowledgeFiles {
         Ok(Self { paths, latest })
     }
 
-    /// What the files say now. While one has a mistake, what they last said goes on being used.
+    /// Reads the files again if they have changed. While a file has a mistake, the last good
+    /// version stays in use.
     pub async fn current(&self) -> Arc<Knowledge> {
         let mut latest = self.latest.lock().await;
         let (stamps, knowledge) = &mut *latest;
@@ -59,7 +60,7 @@ impl KnowledgeFiles {
         knowledge.clone()
     }
 
-    /// Keeps only some of the file's saved queries, and reads the files no more.
+    /// Keeps only the saved queries that `is_kept` accepts, and stops watching the files.
     pub fn freeze(&mut self, is_kept: impl Fn(&SavedQuery) -> bool) {
         self.paths = KnowledgePaths::default();
         let (stamps, knowledge) = self.latest.get_mut();

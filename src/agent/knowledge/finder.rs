@@ -8,7 +8,8 @@ use crate::sql::finder::TableFinder;
 /// The visible tables, and where a manifest's tables are among them.
 pub struct ReferenceFinder {
     pub(super) visible: TableFinder,
-    /// For a manifest that was built for another target, the name here of each of its tables.
+    /// If the manifest was built for another dbt target, maps each of its tables to the name that
+    /// the table has in this database.
     pub(super) moved: HashMap<String, Pattern>,
 }
 
@@ -22,8 +23,9 @@ impl ReferenceFinder {
     }
 }
 
-/// A manifest that was built for another target has no table that is here, and names schemas that
-/// are not here either. A table's name must then do, if only one table has it on either side.
+/// Matches a manifest that was built for another dbt target. None of its tables is in this
+/// database, and neither are their schemas. A table is then matched by its bare name, if only one
+/// table on each side has that name.
 fn moved_tables(whole: &Catalog, manifest: &[Pattern]) -> HashMap<String, Pattern> {
     let mut moved = HashMap::new();
     if manifest.is_empty() {

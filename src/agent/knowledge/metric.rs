@@ -8,17 +8,16 @@ use super::note::TableReference;
 #[derive(Clone)]
 pub struct Metric {
     pub name: String,
-    /// What people call it, if that is not its name.
+    /// What people call the metric, if that is not its name.
     pub label: Option<String>,
     pub description: Option<String>,
     pub formula: Formula,
 }
 
-/// How a metric is worked out.
 #[derive(Clone)]
 pub enum Formula {
     Aggregate(Aggregate),
-    /// From other metrics, whose names stand in the text.
+    /// Computed from other metrics, whose names appear in the text.
     Composed {
         text: String,
         inputs: Vec<String>,
@@ -31,14 +30,15 @@ pub struct Aggregate {
     pub table: TableReference,
     /// As SQL, such as `sum(total)`.
     pub expression: String,
-    /// As SQL, the conditions that a row must all meet.
+    /// The conditions, as SQL, that a row must all meet.
     pub filters: Vec<String>,
     /// The column that puts a row into a period.
     pub time_column: Option<String>,
 }
 
 impl Aggregate {
-    /// The columns that it plainly names: its time column, and any that is a call's one argument.
+    /// The columns that the aggregate plainly names: its time column, and any that is a call's only
+    /// argument.
     pub fn columns(&self) -> Vec<&str> {
         let argument = regex!(r"(?i)\b(?:sum|avg|count|min|max)\((?:distinct )?(\pL\w*)\)");
         let arguments = argument.captures_iter(&self.expression);
@@ -47,7 +47,7 @@ impl Aggregate {
         columns.extend(time_column.filter(|name| regex!(r"^\w+$").is_match(name)));
         columns
     }
-    /// Its definition in one line, in which `table` names its table.
+    /// The definition in one line. `table` is how that line spells the table's name.
     pub fn describe(&self, table: &str) -> String {
         let mut text = format!("{} FROM {table}", uncommented(&self.expression));
         let filters = Vec::from_iter(self.filters.iter().map(|filter| uncommented(filter)));
@@ -63,7 +63,7 @@ impl Aggregate {
     }
 }
 
-/// On one line, a comment would take in all that follows it.
+/// Removes `--` comments. Once the SQL is on one line, a comment would swallow all that follows it.
 fn uncommented(sql: &str) -> String {
     let string_or_comment = regex!(r#"('[^']*'|"[^"]*")|--.*"#);
     string_or_comment.replace_all(sql, "$1").trim().to_owned()

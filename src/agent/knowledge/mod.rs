@@ -30,12 +30,13 @@ pub struct Knowledge {
 }
 
 impl Knowledge {
-    /// Finds its tables in `visible`, which is `whole` less what is hidden.
+    /// A finder for the tables that the notes and metrics name. `visible` is `whole` less what is
+    /// hidden.
     pub fn finder(&self, visible: &Catalog, whole: &Catalog) -> ReferenceFinder {
         ReferenceFinder::new(visible, whole, &self.manifest_tables)
     }
 
-    /// Whether it says anything of a table.
+    /// Whether there is a note on any table.
     pub fn describes_tables(&self) -> bool {
         !self.notes.is_empty()
     }

@@ -1,4 +1,4 @@
-//! What is said of one table, and how that finds its place in the catalog.
+//! What the team says of one table, and how that is added to the catalog.
 
 use std::collections::BTreeMap;
 
@@ -10,7 +10,8 @@ use crate::sql::result_shape::Unit;
 #[derive(Clone)]
 pub struct TableReference {
     pub pattern: Pattern,
-    /// A manifest covers the whole project, so its names need not match anything here.
+    /// A manifest describes the whole project, so its names need not match anything in this
+    /// database.
     pub is_from_dbt: bool,
 }
 
@@ -23,9 +24,8 @@ pub struct TableNote {
     pub columns: BTreeMap<String, String>,
     /// The values that are allowed, by column.
     pub values: BTreeMap<String, Vec<String>>,
-    /// The unit of each column that has one.
     pub units: BTreeMap<String, Unit>,
-    /// The columns of which a total means something.
+    /// The columns whose sums are meaningful.
     pub additive: Vec<String>,
     pub unique_keys: Vec<Vec<String>>,
     pub joins: Vec<NotedJoin>,
@@ -40,7 +40,7 @@ pub struct NotedJoin {
 }
 
 impl TableReference {
-    /// The places of the tables that it means.
+    /// The catalog positions of the visible tables that the reference matches.
     pub fn find(&self, finder: &ReferenceFinder) -> Vec<usize> {
         let exact = finder.visible.matching(&self.pattern);
         if !exact.is_empty() || !self.is_from_dbt {
@@ -52,7 +52,6 @@ impl TableReference {
 }
 
 impl TableNote {
-    /// A note that says nothing yet.
     pub fn on(table: TableReference) -> Self {
         Self {
             table,
@@ -66,7 +65,8 @@ impl TableNote {
         }
     }
 
-    /// Whatever names a table or a column that the catalog lacks is left out.
+    /// Adds the note to each matching table. A part that names a table or a column that the catalog
+    /// lacks is left out.
     pub fn add_to(
         &self,
         catalog: &mut Catalog,
@@ -107,7 +107,7 @@ impl TableNote {
         }
     }
 
-    /// A list that the engine enforces is the better one, and stays.
+    /// A list that the engine enforces is more reliable than the note's, so it is never replaced.
     fn list_values(&self, table: &mut Table) {
         for (name, values) in &self.values {
             if let Some(column) = table.column_mut(name)
@@ -131,7 +131,7 @@ impl TableNote {
         }
     }
 
-    /// The tables and columns that it names, but that the catalog does not show.
+    /// The tables and columns that the note names, but that the catalog does not show.
     pub fn unknown_names(&self, catalog: &Catalog, finder: &ReferenceFinder) -> Vec<String> {
         let table = &self.table.pattern.0;
         let Some(&at) = self.table.find(finder).first() else {

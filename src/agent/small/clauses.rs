@@ -1,4 +1,4 @@
-//! A small model's query by its clauses, and the slips in it that code puts right.
+//! A small model's query split into clauses, and the mistakes in it that code corrects.
 
 /// One query of the short SQL, as the pieces of each clause. A subquery counts as one piece.
 #[derive(Default)]
@@ -16,7 +16,8 @@ pub struct Clauses {
 const SUMS: [&str; 3] = ["COUNT", "SUM", "AVG"];
 
 impl Clauses {
-    /// Takes a query's pieces, as the grammar admits them, without its end.
+    /// `pieces` are those of a query that fits the grammar, without the closing semicolon or
+    /// bracket.
     pub fn read(pieces: Vec<String>) -> Self {
         let mut clauses = Self::default();
         let mut lists = [Vec::new(), Vec::new()];
@@ -54,13 +55,14 @@ impl Clauses {
             .flatten()
     }
 
-    /// Whether it works anything out over several rows.
+    /// Whether the query has an aggregate or a GROUP BY.
     pub fn aggregates(&self) -> bool {
         self.pieces().any(|piece| is_aggregate(piece)) || !self.groups.is_empty()
     }
 
-    /// Moves a lone test of a sum to `HAVING`, and groups by all that is selected beside a sum.
-    pub fn mend_grouping(&mut self) {
+    /// Moves a lone condition on an aggregate from WHERE to HAVING, and groups by every plain
+    /// column that is selected beside a sum, a count or an average.
+    pub fn fix_grouping(&mut self) {
         let is_one_test = !self
             .filter
             .iter()
@@ -86,8 +88,9 @@ impl Clauses {
         }
     }
 
-    /// Leaves out a column that could only repeat the one string that it must equal.
-    pub fn drop_the_known(&mut self) {
+    /// Removes a selected column that WHERE sets equal to a string, since it could only repeat that
+    /// string. The select list is never left empty.
+    pub fn drop_constant_columns(&mut self) {
         let filter = &self.filter;
         let is_known = |item: &Vec<String>| {
             let is_fixed = |test: &[String]| {
@@ -100,7 +103,8 @@ impl Clauses {
         }
     }
 
-    /// Leaves out the figure by which the first few rows are chosen.
+    /// In a query with a limit, removes the selected figure that the rows are ordered by, unless
+    /// nothing else is selected.
     pub fn keep_names_only(&mut self) {
         let order = &self.order;
         let is_the_rank = |item: &Vec<String>| order.starts_with(item);

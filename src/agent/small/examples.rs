@@ -3,7 +3,6 @@
 use super::grammar::NO_QUERY;
 use super::names::ShownTable;
 
-/// A question, and its reply.
 pub struct Example {
     pub question: String,
     /// The conditions that are given with the question.
@@ -11,9 +10,10 @@ pub struct Example {
     pub reply: String,
 }
 
-/// One of each common shape of query that the tables allow.
+/// One example of each common shape of query that the tables allow.
 pub fn examples(tables: &[ShownTable<'_>]) -> Vec<Example> {
-    // The table that refers to most others holds the events, and those others the things.
+    // The table that refers to the most others is taken to hold events, such as orders. The tables
+    // that it refers to hold things, such as customers.
     let Some(events) = tables
         .iter()
         .rev()

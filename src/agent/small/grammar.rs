@@ -17,19 +17,19 @@ const CLAUSES: &[&str] = &[
     "SELECT", "FROM", "WHERE", "GROUP", "HAVING", "ORDER", "LIMIT",
 ];
 
-/// The words of one question's replies.
+/// The grammar for one question: the names and values that a reply may use.
 #[derive(Debug, Default)]
 pub struct ShortSql {
     pub tables: Vec<String>,
     /// Each `table.column`, with the strings that it may be compared with, in their quotes.
     pub columns: HashMap<String, Vec<String>>,
-    /// Those of the question.
+    /// The numbers in the question.
     pub numbers: Vec<String>,
-    /// Whether [`NO_QUERY`] is among them.
+    /// Whether the model may reply with [`NO_QUERY`].
     pub may_decline: bool,
 }
 
-/// Where a reply stands, after some of its pieces.
+/// The grammar's state after the first pieces of a reply.
 #[derive(Default)]
 struct ReplyState<'a> {
     last: &'a str,
@@ -102,7 +102,8 @@ impl ShortSql {
             let strings = strings.map(String::as_str);
             next.extend(strings.filter(|own| cursor.last == "LIKE" || !is_a_pattern(own)));
             next.extend(numbers);
-            // A question says "none" or "more than once" with no number. An id is never meant so.
+            // A question can mean 0 or 1 with no number in it, as in "none" or "more than once".
+            // That never applies to an id.
             if !cursor.last_column.ends_with("id") || cursor.before_last == ")" {
                 next.extend(["0", "1"]);
             }

@@ -3,13 +3,13 @@
 use crate::sql::catalog::{Catalog, ForeignKey};
 use crate::sql::dialect::Dialect;
 
-/// A longer way between two tables is more likely chance than meaning.
+/// A longer chain of joins between two tables is more likely a coincidence than what was meant.
 const MAX_STEPS: usize = 4;
 
-/// One join. The tables are named by their places in the catalog.
+/// One join. The tables are identified by their positions in the catalog.
 #[derive(Clone, Copy)]
 struct Link<'a> {
-    /// The table that has the key, and the one that it refers to.
+    /// `many` has the foreign key, which refers to `one`.
     many: usize,
     one: usize,
     key: &'a ForeignKey,
@@ -18,13 +18,14 @@ struct Link<'a> {
 /// Some tables, and the joins between them.
 pub struct JoinTree<'a> {
     catalog: &'a Catalog,
-    /// Each but the first is brought in by the link before its own place.
+    /// `tables[n + 1]` is joined by `links[n]`.
     tables: Vec<usize>,
     links: Vec<Link<'a>>,
 }
 
 impl<'a> JoinTree<'a> {
-    /// Returns `None` unless each table has exactly one shortest way to those before it.
+    /// Returns `None` unless each table has exactly one shortest chain of joins to the tables
+    /// before it.
     pub fn of(catalog: &'a Catalog, used: &[usize]) -> Option<Self> {
         let mut tree = Self {
             catalog,
@@ -68,7 +69,6 @@ impl<'a> JoinTree<'a> {
         None
     }
 
-    /// Whether it is more than one table.
     pub fn has_joins(&self) -> bool {
         !self.links.is_empty()
     }
@@ -118,7 +118,8 @@ impl Link<'_> {
     }
 }
 
-/// A view would offer a second way beside the tables under it, so only those that are `used` count.
+/// Every foreign key as a link. A view would offer a second path beside the tables under it, so
+/// only the views in `used` count.
 fn links_of<'a>(catalog: &'a Catalog, used: &[usize]) -> Vec<Link<'a>> {
     let mut links = Vec::new();
     for (many, table) in catalog.tables.iter().enumerate() {

@@ -8,7 +8,7 @@ pub enum Lexeme<'a> {
     /// A keyword, a table or a `table.column`.
     Word(&'a str),
     Number(&'a str),
-    /// With its quotes, as far as it has them.
+    /// A string with its quotes. The closing quote may not have been written yet.
     Text(&'a str),
     Sign(&'a str),
 }
@@ -31,7 +31,6 @@ pub fn lexemes(text: &str) -> Option<Vec<Lexeme<'_>>> {
 }
 
 impl<'a> Lexeme<'a> {
-    /// As it was written.
     pub fn text(self) -> &'a str {
         match self {
             Self::Word(text) | Self::Number(text) | Self::Text(text) | Self::Sign(text) => text,

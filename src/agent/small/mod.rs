@@ -32,7 +32,8 @@ use crate::model::{Fit, Grammar, ModelError, ModelRequest, PromptMessage, StopRe
 use crate::system::telemetry::{Trace, data};
 
 const MAX_TABLES: usize = 5;
-/// A string that nobody has seen may be up to this many words of the question.
+/// Where a column's values are not known, it may be compared with a run of up to this many words of
+/// the question.
 const MAX_QUOTED_WORDS: usize = 4;
 
 /// A condition that the question calls for.
@@ -40,14 +41,14 @@ struct Hint {
     /// As in `orders.status`.
     column: String,
     operator: &'static str,
-    /// In its quotes.
+    /// The value as an SQL literal, with its quotes.
     string: String,
 }
 
 /// Asks the model for a draft. It gets one attempt, since it cannot learn from an error.
 ///
 /// # Errors
-/// Fails when the model does.
+/// Fails when the model call fails.
 pub async fn draft(
     agent: &Agent,
     task: &Task,
@@ -98,7 +99,8 @@ pub async fn draft(
     })
 }
 
-/// The start that every request on this database has, if there is such a one.
+/// The start that every request on this database shares. Returns `None` if the tables depend on the
+/// question.
 pub fn fixed_start(prompt_schema: &PromptSchema) -> Option<ModelRequest> {
     let tables = shown_tables(prompt_schema, &fixed_tables(prompt_schema)?);
     Some(start_of_request(&tables, prompt_schema))
@@ -131,7 +133,8 @@ fn fixed_tables(prompt_schema: &PromptSchema) -> Option<Vec<usize>> {
     (count <= MAX_TABLES).then(|| (0..count).collect())
 }
 
-/// Best first. The thread's earlier SQL has no say, as the model is not shown it.
+/// The tables for a question, best first. The thread's earlier SQL is ignored, since the model is
+/// not shown it.
 fn likeliest_tables(
     question: &str,
     values: &[NamedValue],

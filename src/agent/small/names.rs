@@ -7,26 +7,25 @@ use crate::sql::catalog::{Column, ColumnName, Table, in_words};
 
 const MAX_COLUMNS: usize = 20;
 
-/// One table that the model is shown.
 pub struct ShownTable<'a> {
-    /// Its place in the catalog.
+    /// The table's position in the catalog.
     pub place: usize,
     pub table: &'a Table,
     pub word: String,
     pub columns: Vec<ShownColumn<'a>>,
 }
 
-/// One column of such a table.
 pub struct ShownColumn<'a> {
     pub name: ColumnName,
     pub column: &'a Column,
     /// As in `orders.total`.
     pub word: String,
-    /// Whether it identifies a row of this table or of another.
+    /// Whether the column identifies a row of this table or of another.
     pub is_key: bool,
 }
 
-/// The tables at these places. One that would have the name of an earlier one is left out.
+/// The tables at these catalog positions. A table whose plain name an earlier table has taken is
+/// left out.
 pub fn shown_tables<'a>(prompt_schema: &'a PromptSchema, places: &[usize]) -> Vec<ShownTable<'a>> {
     let mut shown: Vec<ShownTable<'_>> = Vec::new();
     for &place in places {
@@ -58,18 +57,18 @@ pub fn shown_tables<'a>(prompt_schema: &'a PromptSchema, places: &[usize]) -> Ve
 }
 
 impl<'a> ShownTable<'a> {
-    /// What a question calls its rows.
+    /// The table's name as a question would say it.
     pub fn noun(&self) -> String {
         in_words(&self.table.name.table)
     }
 
-    /// Whether it has a key to another table, which is that one.
+    /// Whether this table has a foreign key to `other`. A key to itself does not count.
     pub fn refers_to(&self, other: &ShownTable<'_>) -> bool {
         let mut keys = self.table.foreign_keys.iter();
         other.place != self.place && keys.any(|key| key.target == other.table.name)
     }
 
-    /// The column by which its rows are counted.
+    /// The column by which rows are counted: the primary key, or else the first column.
     pub fn key(&self) -> &ShownColumn<'a> {
         let is_primary = |own: &&ShownColumn<'_>| {
             self.table
@@ -106,13 +105,13 @@ impl<'a> ShownTable<'a> {
 }
 
 impl ShownColumn<'_> {
-    /// What a question calls it.
+    /// The column's name as a question would say it.
     pub fn noun(&self) -> String {
         in_words(&self.column.name)
     }
 }
 
-/// In lower case, so that it is never taken for a keyword.
+/// A name that needs no quotes. It is in lower case, so that it is never taken for a keyword.
 fn plain(name: &str) -> String {
     let word = regex!(r"\W+")
         .replace_all(&in_words(name), "_")

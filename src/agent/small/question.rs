@@ -8,11 +8,10 @@ use crate::agent::search::words;
 use crate::agent::task::Task;
 use crate::agent::values::{KnownValues, NamedValue};
 
-/// The model is slow to read more, and could not follow it.
+/// The model is slow to read a longer question, and could not follow it.
 const MAX_WORDS: usize = 80;
 
-/// The question with any reviewer's notes, and joined to those before it that it plainly follows
-/// up.
+/// The question with any reviewer's notes. A plain follow-up is joined to the questions before it.
 pub fn whole(task: &Task) -> String {
     let follow_up =
         regex!(r"(?is)^(?:(?:and|only|just|now|but|what about|how about|same)\b[ ,]*)+(.*)");
@@ -30,7 +29,8 @@ pub fn whole(task: &Task) -> String {
     whole
 }
 
-/// A later period takes the place of an earlier one, and a later value that of one in its column.
+/// Joins a follow-up to the earlier question. A later period replaces an earlier one, and a later
+/// value replaces an earlier value of the same column.
 fn followed_by(earlier: &str, later: &str, values: &KnownValues) -> String {
     let mut earlier = earlier.trim_end_matches(['?', '.']).to_owned();
     if period::is_named_in(later) {
@@ -45,7 +45,7 @@ fn followed_by(earlier: &str, later: &str, values: &KnownValues) -> String {
     Vec::from_iter(kept.chain([later])).join(" ")
 }
 
-/// Whether it asks for what the short SQL has no words for.
+/// Whether the question is too long, or asks for something that the short SQL cannot express.
 pub fn is_too_hard(question: &str) -> bool {
     let needs_more = regex!(
         r"(?ix) % | \b (?: why | predict\w* | forecast\w* | correlat\w+ | median | percent\w* | share | ratio | rate

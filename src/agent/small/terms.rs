@@ -21,8 +21,8 @@ pub fn terms(question: &str, tables: &[ShownTable<'_>]) -> Vec<String> {
     terms
 }
 
-/// The date that a question means: the one that it names, or else that of the table that it is
-/// about.
+/// The date column that a question means: the one that it names, or else that of the table that it
+/// is about.
 pub fn date<'a>(question: &str, tables: &'a [ShownTable<'a>]) -> Option<&'a ShownColumn<'a>> {
     let question = question.to_lowercase();
     let said = words(&question);
@@ -43,7 +43,7 @@ pub fn date<'a>(question: &str, tables: &'a [ShownTable<'a>]) -> Option<&'a Show
     likeliest.map(|(_, date)| date)
 }
 
-/// The words that people say, and those that end the name of the column that they mean.
+/// Pairs of patterns: the words that people say, and the ending of the column name that they mean.
 fn synonyms() -> [(&'static Regex, &'static Regex); 4] {
     [
         (

@@ -17,12 +17,13 @@ pub struct Translator<'a> {
 }
 
 impl Translator<'_> {
-    /// The pieces end with a semicolon, or with the bracket that closes a subquery. Returns `None`
-    /// if the query's tables have no one way to be joined, or if joining them would skew it.
+    /// `pieces` end with a semicolon, or with the bracket that closes a subquery. Returns `None` if
+    /// there is not exactly one way to join the query's tables, or if the joins would skew a sum or
+    /// an average.
     pub fn query(&self, pieces: &[Lexeme<'_>]) -> Option<String> {
         let mut clauses = Clauses::read(self.with_subqueries(pieces.split_last()?.1)?);
-        clauses.drop_the_known();
-        clauses.mend_grouping();
+        clauses.drop_constant_columns();
+        clauses.fix_grouping();
         if self.wants_names_only {
             clauses.keep_names_only();
         }
@@ -37,7 +38,7 @@ impl Translator<'_> {
                 .filter_map(|word| Some(self.column(word)?.0.place)),
         );
         let tree = JoinTree::of(self.catalog, &used)?;
-        if self.weighs_rows_unevenly(&clauses, &tree) {
+        if self.is_skewed_by_joins(&clauses, &tree) {
             return None;
         }
         self.keep_same_names_apart(&mut clauses, &tree);
@@ -118,9 +119,9 @@ impl Translator<'_> {
         }
     }
 
-    /// Whether it averages a column whose rows a join repeats, or adds up such a column of its own
-    /// table.
-    fn weighs_rows_unevenly(&self, clauses: &Clauses, tree: &JoinTree<'_>) -> bool {
+    /// Whether the query averages a column whose rows a join repeats, or sums such a column of its
+    /// FROM table.
+    fn is_skewed_by_joins(&self, clauses: &Clauses, tree: &JoinTree<'_>) -> bool {
         let pieces = Vec::from_iter(clauses.pieces().map(String::as_str));
         pieces.windows(4).any(|call| {
             let [function @ ("AVG" | "SUM"), "(", word, ")"] = *call else {
@@ -132,7 +133,8 @@ impl Translator<'_> {
         })
     }
 
-    /// Whether a join would repeat all that a plain listing selects.
+    /// Whether the query is a plain listing, and the joins would repeat every column that it
+    /// selects.
     fn lists_repeats(&self, clauses: &Clauses, tree: &JoinTree<'_>) -> bool {
         let is_repeated = |word: &String| {
             self.column(word)
@@ -238,7 +240,7 @@ impl Translator<'_> {
     }
 }
 
-/// How many pieces there are up to the bracket that closes one which is open, with that bracket.
+/// The number of pieces up to and including the bracket that closes one that is already open.
 fn bracket_length(pieces: &[Lexeme<'_>]) -> Option<usize> {
     let mut depth = 1;
     let last = pieces.iter().position(|piece| {

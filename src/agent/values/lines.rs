@@ -1,5 +1,5 @@
-//! Stored values as a prompt gives them: a line for each table, and those like the question's
-//! words.
+//! Stored values as a prompt gives them: a line for each table, and the values that resemble the
+//! question's words.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -18,7 +18,7 @@ pub const VALUES_CHARS: usize = 7000;
 /// A list of up to this many values and characters is given whole.
 const SHORT_LIST_VALUES: usize = 30;
 const SHORT_LIST_CHARS: usize = 450;
-/// How much is given of a longer one.
+/// Of a longer list, this many examples are given, each cut to this many characters.
 const EXAMPLES: usize = 3;
 const EXAMPLE_CHARS: usize = 40;
 
@@ -27,14 +27,14 @@ const TITLE: &str = "Stored values, as they were last read. A list with no … i
 /// The parts of a prompt that hold values. Each is empty if it has nothing to say.
 #[derive(Default)]
 pub struct ValueSections {
-    /// What is the same for every question.
+    /// The part that is the same for every question.
     pub shared: String,
-    /// What was chosen for this one.
+    /// The part that was chosen for this question.
     pub own: String,
 }
 
 impl KnownValues {
-    /// `tables` holds the places of the prompt's tables, best first.
+    /// `tables` holds the catalog positions of the prompt's tables, best first.
     pub fn sections(
         &self,
         prompt_schema: &PromptSchema,
@@ -84,7 +84,8 @@ impl KnownValues {
         sections
     }
 
-    /// Leaves out the matches of a list that the prompt has whole.
+    /// Lists the values that resemble the question, except in columns whose whole list the prompt
+    /// has already.
     fn match_lines(
         &self,
         matches: &[ValueMatch],
@@ -113,7 +114,7 @@ impl KnownValues {
     }
 }
 
-/// A table with very many columns has as many of them as fit in half of the room.
+/// One table's line takes at most half of [`VALUES_CHARS`]. Further columns are left out.
 fn table_line(at: usize, columns: &[&KnownColumn], prompt_schema: &PromptSchema) -> Option<String> {
     let dialect = prompt_schema.dialect;
     let table = &prompt_schema.catalog.tables[at];
@@ -137,7 +138,7 @@ fn table_line(at: usize, columns: &[&KnownColumn], prompt_schema: &PromptSchema)
 }
 
 impl KnownColumn {
-    /// Whether a prompt that gives its values gives them all.
+    /// Whether the column's values are all known, and few enough for a prompt to list them all.
     pub(super) fn is_listed_whole(&self) -> bool {
         let values = &self.profile.values;
         let chars = || values.iter().map(|value| value.len() + 4).sum::<usize>();

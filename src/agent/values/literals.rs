@@ -20,18 +20,19 @@ const MAX_CORRECTIONS: usize = 2;
 pub struct LiteralCheck {
     /// The strings to send back, of which the model has not been told before.
     pub near_misses: Vec<NearMiss>,
-    /// Those that match no value that anyone has seen.
+    /// The strings that match no value seen so far, and are not known to be absent.
     pub unseen: Vec<UnseenValue>,
-    /// For the card, of those that a whole list lacks.
+    /// A sentence for the card on each string that is missing from a column's complete list of
+    /// values.
     pub cautions: Vec<String>,
 }
 
 /// All that has been seen of the column in one comparison.
 struct Evidence<'a> {
     values: Vec<&'a String>,
-    /// Whether the column holds no others.
+    /// Whether the column holds no other values.
     is_whole: bool,
-    /// Whether the model has been shown them all.
+    /// Whether the model has been shown all the column's values.
     was_shown_whole: bool,
     /// Whether this turn has searched the column for this very string.
     was_searched: bool,
@@ -93,13 +94,14 @@ impl KnownValues {
 }
 
 impl LiteralCheck {
-    /// Judges one of `all` the draft's comparisons.
+    /// Judges one comparison. `all` holds every comparison of the draft.
     fn add(&mut self, comparison: &Comparison, evidence: Evidence<'_>, all: &[Comparison]) {
         let column = &comparison.columns[0];
         let text = &comparison.text;
         let mut values = evidence.values;
         let is_seen = values.iter().any(|value| comparison.matches(value));
-        // Another comparison may be there for the other spelling.
+        // Ignore the values that some comparison on this column matches: the draft may test both
+        // spellings on purpose.
         let on_the_column: Vec<&Comparison> = all
             .iter()
             .filter(|other| other.columns == comparison.columns)
@@ -132,7 +134,8 @@ impl LiteralCheck {
     }
 }
 
-/// A date or a number that is absent has not been misspelt.
+/// Whether the text is made of words. A date or a number that is absent is not taken for a
+/// misspelling.
 fn is_a_label(text: &str) -> bool {
     let is_a_time = regex::regex!(r"^\d{4}-\d\d-\d\dT").is_match(text);
     text.contains(char::is_alphabetic) && !is_a_time
@@ -169,16 +172,16 @@ fn lookalikes(text: &str, values: &[&String]) -> Vec<String> {
     let mut scored = Vec::new();
     for &value in values.iter().filter(|value| signs(value) == signs(text)) {
         let own = fold(value);
-        let similar_saved = strsim::normalized_damerau_levenshtein(&folded, &own) as f32;
-        let is_slip = similar_saved >= 0.75 && digits(&folded) == digits(&own);
+        let similarity = strsim::normalized_damerau_levenshtein(&folded, &own) as f32;
+        let is_typo = similarity >= 0.75 && digits(&folded) == digits(&own);
         let holds_text = format!(" {own} ").contains(&format!(" {folded} "));
         let initials: String = folded
             .split(' ')
             .filter_map(|word| word.chars().next())
             .collect();
         let is_short_for_it = own.replace(' ', "") == initials;
-        if is_slip || holds_text || is_short_for_it || phrase.resemblance(&own) >= ALL_WORDS {
-            scored.push((similar_saved, value));
+        if is_typo || holds_text || is_short_for_it || phrase.resemblance(&own) >= ALL_WORDS {
+            scored.push((similarity, value));
         }
     }
     scored.sort_by(|one, other| other.0.total_cmp(&one.0));

@@ -1,6 +1,7 @@
 //! The stored values that the model may see, and which of them go into a prompt.
 //!
-//! Invariant: it holds only profiles of visible columns, read under the leave that stands today.
+//! Invariant: it holds only profiles of visible columns, read under a permission that is still in
+//! force.
 
 mod lines;
 mod literals;
@@ -19,7 +20,7 @@ use crate::sql::catalog::ColumnName;
 use crate::sql::profile::Profile;
 use crate::store::{ProfileId, StoredProfile};
 
-/// How many values that resemble the question are given of one column, and of all.
+/// How many values that resemble the question are given for one column, and in all.
 const MATCHES_IN_A_COLUMN: usize = 6;
 const MATCHES: usize = 40;
 
@@ -34,10 +35,10 @@ pub struct KnownValues {
 
 /// One column's values, ready to be searched.
 struct KnownColumn {
-    /// Its table's place in the catalog.
+    /// The position of the column's table in the catalog.
     table: usize,
     profile: Profile,
-    /// When it was read. A list from the catalog has no such time.
+    /// When the values were read. It is `None` for a list that comes from the catalog.
     read_ms: Option<i64>,
     /// Each value, in the form in which it is compared with a question.
     folded: Vec<String>,
@@ -52,8 +53,9 @@ pub struct ValueMatch {
 }
 
 impl KnownValues {
-    /// Keeps the profiles whose ids are what `id_for` gives their columns today. The catalog's own
-    /// lists are taken in too.
+    /// Keeps each stored profile whose id is still the one that `id_for` gives its column, and
+    /// lists the others in `lapsed`. The catalog's own lists of values are added too, and take
+    /// precedence.
     pub fn new(
         stored: Vec<StoredProfile>,
         prompt_schema: &PromptSchema,
@@ -109,7 +111,8 @@ impl KnownValues {
         self.column(column)?.read_ms
     }
 
-    /// What stands in for a column that could not be read again: its last values, as a part.
+    /// The profile to use when a column could not be read again: its last values, marked as
+    /// incomplete.
     pub fn outdated(&self, column: &ColumnName) -> Profile {
         let Some(known) = self.column(column) else {
             return Profile::empty(column.clone());
@@ -159,7 +162,7 @@ impl KnownValues {
                     });
                 }
             }
-            // Many values that have the same initials have them by chance.
+            // If many values match only by their initials, they do so by chance.
             let by_initials = |found: &ValueMatch| found.score == resemblance::INITIALS;
             if matches.iter().filter(|found| by_initials(found)).count() > 2 {
                 matches.retain(|found| !by_initials(found));
@@ -172,7 +175,7 @@ impl KnownValues {
         all
     }
 
-    /// The places of the tables that hold a value which the question says in full.
+    /// The catalog positions of the tables that hold a value which the question names in full.
     pub fn tables_of(&self, matches: &[ValueMatch]) -> Vec<usize> {
         let whole = matches
             .iter()

@@ -5,18 +5,18 @@ use super::{KnownColumn, KnownValues};
 use crate::agent::numerals::numerals;
 use crate::sql::catalog::ColumnName;
 
-/// In a list of up to this many values, a part of one or a near spelling will do.
+/// In a list of up to this many values, a part of a value or a near spelling is enough for a match.
 const SHORT_LIST: usize = 30;
-/// In a list of more than this many, some value is almost any common word.
+/// In a list of more than this many values, almost any common word is some value.
 const LONG_LIST: usize = 300;
 
 /// A value that some words of a question stand for.
 pub struct NamedValue {
     pub column: ColumnName,
     pub text: String,
-    /// Whether it is one item of a value that lists several, as in "reading, chess".
+    /// Whether the text is one item of a value that lists several, as in "reading, chess".
     pub is_an_item: bool,
-    /// Those of its words that the question has.
+    /// The words of the value that the question has.
     pub words: Vec<String>,
     is_whole: bool,
 }
@@ -69,8 +69,8 @@ impl KnownValues {
     }
 }
 
-/// Whether the question has the whole value, or its initials. One word of a long list must also
-/// have its capital.
+/// Whether the question has the whole value, or its initials. In a long list, initials do not
+/// count, and a one-word value must also match in letter case.
 fn is_spelt_out(value: &str, question: &str, column: &KnownColumn) -> bool {
     let folded = fold(value);
     let phrase = Phrase::new(question);
@@ -82,7 +82,8 @@ fn is_spelt_out(value: &str, question: &str, column: &KnownColumn) -> bool {
 }
 
 impl NamedValue {
-    /// One word stands for a longer value only if it is that value's first or last, and no number.
+    /// A single word stands for a longer value only if it is that value's first or last word, and
+    /// is not a number.
     fn of(text: &str, known: &KnownColumn, question: &Phrase) -> Option<Self> {
         let folded = fold(text);
         let all = Vec::from_iter(folded.split(' '));

@@ -6,9 +6,10 @@ use unicode_normalization::char::is_combining_mark;
 
 use crate::agent::search::words;
 
-/// The score of a value whose words are all there. One with only some of them scores their share.
+/// The score of a value whose words are all in the text. A value with only some of its words there
+/// scores that fraction.
 pub const ALL_WORDS: f32 = 1.0;
-/// The score of a value whose initials are there, as `UK` is for `United Kingdom`.
+/// The score of a value whose initials are in the text, as `UK` is for `United Kingdom`.
 pub const INITIALS: f32 = 2.0;
 /// The score of a value that stands in the text as it is.
 const VERBATIM: f32 = 3.0;
@@ -17,11 +18,11 @@ const MAX_WORDS: usize = 60;
 
 /// A text that values are compared with.
 pub struct Phrase {
-    /// Folded, with a space at each end.
+    /// The folded text, with a space at each end.
     padded: String,
-    /// Its folded words, less those such as "the" that say nothing, under their first bytes.
-    telling: Vec<Vec<String>>,
-    /// Those that it writes in capitals, folded.
+    /// The folded words, indexed by their first byte. Stop words such as "the" are left out.
+    content_words: Vec<Vec<String>>,
+    /// The words that the text writes in capitals, folded.
     abbreviations: Vec<String>,
 }
 
@@ -44,25 +45,24 @@ pub fn fold(text: &str) -> String {
 }
 
 impl Phrase {
-    /// Works out once all that the comparisons need.
     pub fn new(text: &str) -> Self {
         let folded = fold(text);
-        let mut telling = vec![Vec::new(); 256];
+        let mut content_words = vec![Vec::new(); 256];
         let own_words = folded.split(' ').filter(|word| !words(word).is_empty());
         for word in own_words.take(MAX_WORDS) {
-            telling[usize::from(word.as_bytes()[0])].push(word.to_owned());
+            content_words[usize::from(word.as_bytes()[0])].push(word.to_owned());
         }
         let capitals = regex!(r"\b(?:\p{Lu}\.?){2,5}\b").find_iter(text);
         Self {
             padded: format!(" {folded} "),
-            telling,
+            content_words,
             abbreviations: capitals
                 .map(|found| fold(found.as_str()).replace(' ', ""))
                 .collect(),
         }
     }
 
-    /// Zero for a folded value that has nothing in common with the text.
+    /// Scores a folded value. It is zero if the value has nothing in common with the text.
     pub fn resemblance(&self, value: &str) -> f32 {
         if value.is_empty() {
             return 0.0;
@@ -78,7 +78,7 @@ impl Phrase {
             let candidates = word
                 .bytes()
                 .next()
-                .map_or(&[][..], |first| &self.telling[usize::from(first)]);
+                .map_or(&[][..], |first| &self.content_words[usize::from(first)]);
             if candidates.iter().any(|own| are_alike(own, word)) {
                 shared += 1;
                 shares_a_long_word |= word.len() >= 4 && !word.starts_with(char::is_numeric);
@@ -122,7 +122,7 @@ impl Phrase {
 }
 
 /// Whether two folded words are the same but for an ending, as in `Canada` and `Canadian`, or but
-/// for one slip.
+/// for one typo.
 pub fn are_alike(one: &str, other: &str) -> bool {
     if one == other {
         return true;
@@ -140,12 +140,12 @@ pub fn are_alike(one: &str, other: &str) -> bool {
     let common_end = from_the_end
         .take_while(|(own, theirs)| own == theirs)
         .count();
-    // One slip changes at most two letters, of up to two bytes each in most alphabets.
-    let may_be_a_slip = shorter >= 5 && longer - shorter <= 1 && common + common_end + 4 >= longer;
-    is_plural || differs_in_ending || (may_be_a_slip && strsim::osa_distance(one, other) <= 1)
+    // One typo changes at most two letters, of up to two bytes each in most alphabets.
+    let may_be_a_typo = shorter >= 5 && longer - shorter <= 1 && common + common_end + 4 >= longer;
+    is_plural || differs_in_ending || (may_be_a_typo && strsim::osa_distance(one, other) <= 1)
 }
 
-/// Whether it is in a script that puts no spaces between words.
+/// Whether the value is in a script that puts no spaces between words.
 fn has_no_spaces(value: &str) -> bool {
     !value.is_ascii() && regex!(r"^[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]{2}").is_match(value)
 }

@@ -1,7 +1,7 @@
-//! Sees to it that each figure goes with the label of its own row.
+//! Checks that each figure in a wording goes with the label of its own row.
 //!
-//! A figure beside another row's label is refused. One beside no label that code knows, as when
-//! the model has translated it, gets its label from code.
+//! A figure beside another row's label is refused. If a figure has no label that code recognises,
+//! as when the model has translated the label, code adds one.
 
 use std::collections::BTreeSet;
 
@@ -10,10 +10,10 @@ use super::reference::{CellPlace, letters_of};
 use super::sheet::Sheet;
 use crate::render::ColumnRole;
 
-/// The places of some rows.
+/// The positions of some rows in the result.
 pub type RowSet = BTreeSet<usize>;
 
-/// What a wording says, as far as rows are concerned, in its order.
+/// One part of a wording that affects which rows it speaks of.
 pub enum RowMention {
     /// A label, and the rows that have it.
     Label(RowSet),
@@ -30,7 +30,7 @@ pub enum RowMention {
 }
 
 impl RowMention {
-    /// Whether it states a value of the result, or one that is worked out from those.
+    /// Whether the mention states a value of the result, or one that is computed from such values.
     pub fn is_a_figure(&self) -> bool {
         matches!(self, Self::Figure(_) | Self::Sum(_) | Self::Whole)
     }
@@ -38,7 +38,7 @@ impl RowMention {
 
 /// A figure after which code must name some rows.
 pub struct MissingLabel {
-    /// Its place among the mentions.
+    /// The figure's position among the mentions.
     pub mention: usize,
     pub rows: RowSet,
 }
@@ -47,14 +47,14 @@ pub struct MissingLabel {
 #[derive(Clone, Default)]
 struct Topic<'a>(Vec<&'a RowSet>);
 
-/// Where the last label stands to the next figure.
+/// How the latest label relates to the next figure.
 #[derive(Clone, Copy, PartialEq)]
 enum LastLabel {
-    /// In its clause, and no figure has taken it, as in "North made …".
+    /// The label is in the current clause, and no figure has taken it, as in "North made …".
     Waiting,
-    /// In an earlier clause, and no figure has taken it, as in "North led, with …".
+    /// The label is in an earlier clause, and no figure has taken it, as in "North led, with …".
     Unclaimed,
-    /// It followed its own figure, as in "… for North".
+    /// The label followed its own figure, as in "… for North".
     Trailing,
     Claimed,
 }
@@ -66,11 +66,12 @@ struct Binder<'a> {
     last_label: LastLabel,
     /// The rows that have the last figure's value.
     last_owners: RowSet,
-    /// The labels of this clause that another followed before any figure did, as in a list.
+    /// The labels of this clause that were followed by another label before any figure, as in a
+    /// list.
     listed: Vec<&'a RowSet>,
 }
 
-/// Returns the labels that code must add.
+/// Returns the labels that code must add. Fails if a figure stands beside the wrong label.
 pub fn bind(mentions: &[RowMention], sheet: &Sheet) -> Result<Vec<MissingLabel>, Flaw> {
     let mut missing = Vec::new();
     let clauses = mentions.split(|mention| matches!(mention, RowMention::Pause));
@@ -134,7 +135,8 @@ pub fn bind(mentions: &[RowMention], sheet: &Sheet) -> Result<Vec<MissingLabel>,
     Ok(missing)
 }
 
-/// Whether a label in a clause has a number beside it that is not its row's, and no figure that is.
+/// Whether a number from the question or the query could pass for a row's figure: it stands beside
+/// the row's label, is not in that row, and no real figure stands with it.
 fn passes_off_an_echo(clause: &[RowMention]) -> bool {
     let is_a_label = |mention: &RowMention| matches!(mention, RowMention::Label(_));
     clause.iter().enumerate().any(|(at, mention)| {
@@ -251,7 +253,7 @@ impl<'a> Binder<'a> {
     }
 }
 
-/// The labels that come first, for as long as they can all be one row's.
+/// The labels at the start of `mentions`, for as long as they can all belong to one row.
 fn labels_at_start(mentions: &[RowMention]) -> Vec<&RowSet> {
     let mut labels = Topic::default();
     for mention in mentions {
@@ -266,7 +268,8 @@ fn labels_at_start(mentions: &[RowMention]) -> Vec<&RowSet> {
     labels.0
 }
 
-/// A figure counts, since it has its label in the end.
+/// Whether the wording names the row. A figure from the row counts, since code adds its label if
+/// the model did not.
 fn is_named(row: usize, mentions: &[RowMention]) -> bool {
     mentions.iter().any(|mention| match mention {
         RowMention::Label(rows) => rows.contains(&row),
@@ -285,7 +288,7 @@ fn misplaced(cell: CellPlace) -> Flaw {
 }
 
 impl<'a> Topic<'a> {
-    /// A new label ends each older one that no row has together with it.
+    /// Adds a label, and drops each older label that shares no row with the newer ones.
     fn add(&mut self, rows: &'a RowSet) {
         let mut kept = Self(vec![rows]);
         for &older in self.0.iter().rev() {
@@ -302,7 +305,7 @@ impl<'a> Topic<'a> {
         rows
     }
 
-    /// Whether some rows are being spoken of, and all of them are among these.
+    /// Whether some rows are being spoken of, and all of them are among `owners`.
     fn is_among(&self, owners: &RowSet) -> bool {
         let rows = self.rows();
         !rows.is_empty() && rows.is_subset(owners)

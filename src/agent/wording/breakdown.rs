@@ -82,8 +82,8 @@ pub fn breakdown(
     })
 }
 
-/// As many decimal places as the figures have, but for the noise of floating point. Only quotients,
-/// which have no end, lose any.
+/// As many decimal places as the figures have, ignoring floating-point noise, up to [`MAX_PLACES`].
+/// The cap is there for quotients, whose digits have no end.
 fn places_for(parts: &[Segment]) -> i64 {
     let figures = parts.iter().flat_map(|part| [&part.before, &part.after]);
     let without_noise = |figure: &BigDecimal| figure.with_prec(12).normalized();
@@ -112,7 +112,8 @@ fn largest_parts(mut parts: Vec<Segment>, whole: &Segment, places: i64) -> Vec<S
     named
 }
 
-/// In percent, to one place. Returns `None` if the whole has not changed.
+/// Each part's share of the change, in percent to one decimal place. Returns `None` if the whole
+/// has not changed.
 fn shares_of(parts: &[Segment], whole: &Segment) -> Option<Vec<BigDecimal>> {
     let change = Some(whole.change()).filter(|change| !change.is_zero())?;
     let share = |part: &Segment| {

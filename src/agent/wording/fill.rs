@@ -22,8 +22,8 @@ pub struct Filler<'a> {
     writer: FigureWriter<'a>,
     /// The numbers that the asker has said, or that the query picks its rows by.
     said: Vec<Numeral>,
-    /// The days that the query or its result covers, if either names any.
-    covered: Option<RangeInclusive<Date>>,
+    /// The days that the query or its result spans, if either names any.
+    date_range: Option<RangeInclusive<Date>>,
 }
 
 /// A stretch of a wording that code writes, or at least understands.
@@ -31,7 +31,7 @@ struct Insertion {
     place: Range<usize>,
     text: String,
     mentions: Vec<RowMention>,
-    /// Whether it is a number that code vouches for, which what stands around it must not change.
+    /// Whether the text is a verified figure, whose meaning the text around it must not change.
     is_figure: bool,
 }
 
@@ -44,14 +44,14 @@ struct Filled {
 }
 
 impl<'a> Filler<'a> {
-    /// `said` holds the words of people: the question, and any reviewer's note.
+    /// `said` holds what people wrote: the question, and any reviewer's note.
     pub fn new(sheet: &'a Sheet, said: &str, sql: &str, notation: Notation) -> Self {
         let mut said_numerals = numerals(said, notation.language());
         said_numerals.extend(numerals(said, "en"));
         said_numerals.extend(numerals(&sheet.matched_numbers.join(", "), "en"));
         Self {
             said: said_numerals,
-            covered: covered_days(sheet, sql),
+            date_range: date_range(sheet, sql),
             writer: FigureWriter { sheet, notation },
         }
     }
@@ -87,7 +87,8 @@ impl<'a> Filler<'a> {
         Ok(text)
     }
 
-    /// A chart's title or unit. One that states a figure is left out.
+    /// Fills in a chart's title or unit. The result is empty if the caption is flawed or states a
+    /// figure.
     pub fn fill_caption(&self, template: &str) -> String {
         let multiplies = regex!(r"(?i)^\p{Sc}?[kmb]\p{Sc}?$").is_match(template);
         match self.fill(&line(template, 120)) {
@@ -164,14 +165,14 @@ impl<'a> Filler<'a> {
             let text = self.writer.write(&reference)?;
             let cells = reference.cells();
             let mention = match reference {
-                Reference::Date(moment) if !self.covers(moment) => {
+                Reference::Date(moment) if !self.overlaps_date_range(moment) => {
                     return Err(Flaw(format!("The query does not name {}.", &found[0])));
                 }
                 Reference::Date(moment) => self.rows_dated(moment).map(RowMention::Label),
                 Reference::Value(cell) if self.writer.sheet.columns[cell.column].is_label => {
                     Some(RowMention::Label(self.rows_like(cell)))
                 }
-                // Code has written a label here, so no earlier one holds any longer.
+                // Code writes the row's label here, so no earlier label applies any longer.
                 Reference::Highest(_) | Reference::Lowest(_) => {
                     Some(RowMention::Label(self.rows_of_extreme(&reference)))
                 }
@@ -185,7 +186,7 @@ impl<'a> Filler<'a> {
                 _ => Some(RowMention::Sum(cells)),
             };
             let is_extreme = matches!(reference, Reference::Highest(_) | Reference::Lowest(_));
-            // Its own figure takes that label.
+            // The extreme's own figure claims that label, so that the next figure does not.
             let claim = is_extreme.then(|| RowMention::Sum(Vec::new()));
             insertions.push(Insertion {
                 place: found.get_match().range(),
@@ -240,8 +241,8 @@ impl<'a> Filler<'a> {
         }
     }
 
-    /// A number in the model's own text must be the asker's, or a year that the query covers. One
-    /// that is exactly a cell's value is taken as a reference to that cell.
+    /// A number in the model's own text must be the asker's, or a year within the query's dates. A
+    /// number that is exactly a cell's value is taken as a reference to that cell.
     fn account_for(&self, numeral: Numeral, template: &str) -> Result<Insertion, Flaw> {
         let sheet = self.writer.sheet;
         let typed = &template[numeral.place.clone()];
@@ -254,7 +255,7 @@ impl<'a> Filler<'a> {
             .filter(is_it)
             .partition(|cell| sheet.columns[cell.column].is_label);
         let is_said = self.said.iter().any(|said| said.value == numeral.value);
-        let year = Moment::read(typed).filter(|year| self.covers(*year));
+        let year = Moment::read(typed).filter(|year| self.overlaps_date_range(*year));
         let is_only_value = sheet.row_count == 1 && sheet.columns.len() == 1;
         let mut insertion = Insertion {
             place: numeral.place.clone(),
@@ -285,7 +286,8 @@ impl<'a> Filler<'a> {
             return Err(Flaw(flaw));
         };
         let written = self.writer.write(&Reference::Value(cell))?;
-        // Its marks may be those of another language than the one that was declared.
+        // The number's separators may be those of another language than the declared one, so use
+        // the cell's own spelling.
         if written != typed && typed.contains(['.', ',']) {
             sheet.value(cell)?.clone_into(&mut insertion.text);
         }
@@ -294,7 +296,8 @@ impl<'a> Filler<'a> {
         Ok(insertion)
     }
 
-    /// A sign, a digit or a suffix that touches a figure would make it another.
+    /// Refuses a sign, a digit or a suffix that touches a figure and so changes its value, and a
+    /// percent sign on a figure that is not known to be in percent.
     fn check_neighbours(&self, before: &str, figure: &Insertion, after: &str) -> Result<(), Flaw> {
         let changes_start =
             regex!(r"(?:\d[.,]?|(?:^|[^[:alnum:]%])[-−]\p{Sc}?|\s[.,])$").is_match(before);
@@ -331,11 +334,11 @@ impl<'a> Filler<'a> {
         }
     }
 
-    fn covers(&self, moment: Moment) -> bool {
+    fn overlaps_date_range(&self, moment: Moment) -> bool {
         let overlaps = |days: &RangeInclusive<Date>| {
             moment.start.date() <= *days.end() && *days.start() <= moment.last_day()
         };
-        self.covered.as_ref().is_some_and(overlaps)
+        self.date_range.as_ref().is_some_and(overlaps)
     }
 
     /// Every cell that the model has seen.
@@ -388,9 +391,9 @@ fn blank_out(template: &str, insertions: &[Insertion]) -> String {
     text
 }
 
-/// From the first to the last day that the SQL or the rows name. A date that stands alone in
-/// the SQL reaches to today.
-fn covered_days(sheet: &Sheet, sql: &str) -> Option<RangeInclusive<Date>> {
+/// The range from the first to the last day that the SQL or the rows name. If the SQL has just one
+/// date, the range reaches to today.
+fn date_range(sheet: &Sheet, sql: &str) -> Option<RangeInclusive<Date>> {
     let written = regex!(r"\b(?:19|20)\d\d(?:-\d\d){0,2}\b").find_iter(sql);
     let mut moments = Vec::from_iter(written.filter_map(|date| Moment::read(date.as_str())));
     let has_open_end = matches!(moments[..], [only] if only.unit == TimeUnit::Day);
@@ -406,7 +409,7 @@ fn covered_days(sheet: &Sheet, sql: &str) -> Option<RangeInclusive<Date>> {
             .flat_map(|own| [own.start.date(), own.last_day()]),
     );
     if has_open_end {
-        // An end that is left out of its range is spoken of as the day before.
+        // The date may be an exclusive end, which a sentence gives as the day before.
         let day_before = days[0].saturating_sub(1.day());
         let today = Timestamp::now().to_zoned_datetime(TimeZone::UTC).date();
         days.extend([day_before, today]);

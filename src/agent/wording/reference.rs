@@ -4,7 +4,7 @@ use regex::regex;
 
 use crate::sql::moment::Moment;
 
-/// Something that code is to write.
+/// A value that a wording asks code to write.
 pub enum Reference {
     Value(CellPlace),
     Percent(CellPlace),
@@ -81,7 +81,6 @@ impl Reference {
         })
     }
 
-    /// The cells that it names.
     pub fn cells(&self) -> Vec<CellPlace> {
         match self {
             Self::Value(cell) | Self::Percent(cell) => vec![*cell],
@@ -122,7 +121,7 @@ fn cell_at(word: &str) -> Option<CellPlace> {
     })
 }
 
-/// The place of the column with these letters, as in a spreadsheet.
+/// The position of the column with these letters, as in a spreadsheet.
 pub fn column_at(letters: &str) -> Option<usize> {
     let add = |number: usize, letter: u8| number * 26 + usize::from(letter - b'A') + 1;
     let is_valid = regex!("^[A-Z]{1,3}$").is_match(letters);

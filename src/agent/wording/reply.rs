@@ -9,7 +9,7 @@ use super::reference::column_at;
 use crate::job::presentation::{ChartAdvice, ChartChoice, ChartKind};
 use crate::render::shorten;
 
-/// A longer reply is no answer of three sentences, and is dropped.
+/// A longer reply cannot be an answer of three sentences, and is dropped.
 const MAX_BYTES: usize = 10_000;
 
 /// Notes the reply's locale and chart in `wording`, and returns its sentences.
@@ -23,7 +23,7 @@ pub fn read(reply: &str, wording: &mut Wording) -> String {
         sentences.replace_range(found.get_match().range(), "");
     }
     if let Some(found) = regex!(r"(?im)^chart: *(\{[^{}]*\}$|.*)").captures(&sentences) {
-        // A chart that cannot be understood is a doubt, in which nothing is drawn.
+        // If the chart cannot be understood, no chart is drawn.
         let object = serde_json::from_str(&found[1]).unwrap_or_default();
         wording.chart = chart_choice(&object).map_or(ChartAdvice::NoChart, ChartAdvice::Draw);
         sentences.replace_range(found.get_match().range(), "");

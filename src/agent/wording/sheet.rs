@@ -22,7 +22,7 @@ const FIRST_ROWS: usize = 40;
 const LAST_ROWS: usize = 10;
 const SHOWN_CHARS: usize = 8000;
 const CELL_CHARS: usize = 300;
-/// How many rows may tie for a highest or a lowest that names them all.
+/// The most rows that may tie for a highest or a lowest value, since the answer names them all.
 const MAX_TIES: usize = 3;
 
 /// One row's values, shortened.
@@ -31,12 +31,12 @@ pub type SheetRow = Vec<Option<String>>;
 /// A result, cut down to what is needed to fill a wording in.
 pub struct Sheet {
     pub columns: Vec<SheetColumn>,
-    /// The rows that the model sees, by their places in the result.
+    /// The rows that the model sees, by their positions in the result.
     pub shown: BTreeMap<usize, SheetRow>,
     pub row_count: usize,
-    /// Why there are no sums over all its rows, if there are none.
+    /// Present if nothing may be computed over all the rows: the reason, as the model is told it.
     pub why_no_sums: Option<&'static str>,
-    /// Whether it has been cut, or fills a limit that the query ends with.
+    /// Whether the result was cut, or has exactly as many rows as one of the query's limits.
     pub fills_a_limit: bool,
     /// The numbers that the query's conditions pick rows by.
     pub matched_numbers: Vec<String>,
@@ -47,14 +47,15 @@ pub struct Sheet {
 pub struct SheetColumn {
     pub name: String,
     pub reading: ColumnReading,
-    /// Whether it says what a row is about, as against what was found for that.
+    /// Whether the column says what a row is about, as against what was measured for it.
     pub is_label: bool,
     pub is_number: bool,
     pub total: Option<BigDecimal>,
     pub has_negatives: bool,
-    /// Whether some value has two decimal places, which those with one then get too.
+    /// Whether some value has two decimal places. Values with one place are then padded to two.
     pub has_cents: bool,
-    /// The rows that hold its highest value, and its lowest. There are none if too many tie.
+    /// The rows that hold the column's highest value. This and `lowest` are empty if too many rows
+    /// tie.
     pub highest: Vec<SheetRow>,
     pub lowest: Vec<SheetRow>,
 }
@@ -101,7 +102,7 @@ impl Sheet {
         self.shown.is_empty()
     }
 
-    /// The rows, and how much of the truth they are.
+    /// The columns and the shown rows, with warnings of what the result may leave out.
     pub fn for_prompt(&self) -> String {
         let mut text = format!("The result has {}.", count(self.row_count as u64, "row"));
         if self.shown.len() < self.row_count {
@@ -134,8 +135,8 @@ impl Sheet {
         format!("{text}\nRows:\n{}", data(&lines.join("\n")))
     }
 
-    /// The places of the two labels, at most, that best say which row is meant. An id serves only
-    /// if the rows are grouped by it, or have nothing else.
+    /// The positions of the label columns, two at most, that best say which row is meant. An id
+    /// serves only if the rows are grouped by it, or have no other label.
     pub fn naming_columns(&self) -> Vec<usize> {
         let values = |at: usize| self.shown.values().map(move |row| &row[at]);
         let varies = |&at: &usize| values(at).min() != values(at).max();
@@ -153,8 +154,8 @@ impl Sheet {
         best
     }
 
-    /// What its cells say of when a row is dated, to compare with the same of another row. This
-    /// goes by their look too, since it can only refuse a wording.
+    /// A key for putting rows in order of time, from each of the row's cells that dates it. Cells
+    /// that merely look like periods count too, since a wrong guess can only refuse a wording.
     pub fn time_of(&self, row: usize) -> Vec<(Option<DateTime>, Option<usize>)> {
         let cells = self
             .shown
@@ -182,7 +183,6 @@ impl Sheet {
         times
     }
 
-    /// The column at a place that a reference gives.
     pub fn column(&self, at: usize) -> Result<&SheetColumn, Flaw> {
         let absent = || Flaw(format!("There is no column {}.", letters_of(at)));
         self.columns.get(at).ok_or_else(absent)
@@ -204,7 +204,7 @@ impl Sheet {
 }
 
 impl SheetColumn {
-    /// Whether its numbers may be those of months, weeks or the like.
+    /// Whether the column's numbers may be those of months, weeks or the like.
     fn counts_periods(&self) -> bool {
         let names_one = regex!(r"\b(?:year|quarter|month|week|day|hour|period|date)\b");
         self.reading.output.is_month_number || names_one.is_match(&in_words(&self.name))

@@ -67,7 +67,7 @@ impl FigureWriter<'_> {
         })
     }
 
-    /// One value of a column, as a sentence has it.
+    /// Writes one value of a column for use in a sentence.
     pub fn value(&self, value: &str, column: &SheetColumn) -> String {
         let reading = &column.reading;
         let written = match reading.role {
@@ -95,7 +95,8 @@ impl FigureWriter<'_> {
     fn number(&self, cell: CellPlace) -> Result<BigDecimal, Flaw> {
         let number = decimal(self.sheet.value(cell)?);
         let reading = &self.sheet.column(cell.column)?.reading;
-        // A query must group by a stored target to set it beside a sum.
+        // A group key can be a quantity too: to show a stored target beside a sum, a query must
+        // group by the target.
         let is_grouped_by = reading.output.derivation == Derivation::Group
             && reading.role == ColumnRole::Label
             && reading.time_order.is_none()
@@ -139,7 +140,7 @@ impl FigureWriter<'_> {
         format!("{sign}{}", self.quantity(number))
     }
 
-    /// As a signed percentage.
+    /// The change from `start` to `end`, as a signed percentage.
     fn change(&self, start: &BigDecimal, end: &BigDecimal) -> Result<String, Flaw> {
         let change = divide((end - start) * 100, &start.abs())?;
         let sign = if change.is_positive() { "+" } else { "" };
@@ -216,7 +217,7 @@ impl FigureWriter<'_> {
         })
     }
 
-    /// What these rows are called. Of many, the first and the last stand for all.
+    /// The labels of these rows. With four rows or more, only the first and the last are named.
     pub fn labels(&self, rows: &[&SheetRow]) -> String {
         let columns = self.sheet.naming_columns();
         let label_of = |row: &&SheetRow| {
@@ -249,7 +250,7 @@ impl FigureWriter<'_> {
         self.notation.quantity(&rounded(number))
     }
 
-    /// To one place, or to as many as keep it apart from none and from all.
+    /// Rounds to one decimal place, or to as many as it takes not to show a false 0% or 100%.
     fn percentage(&self, percent: &BigDecimal) -> String {
         let at = |places| {
             percent

@@ -9,13 +9,13 @@ use super::sheet::Sheet;
 use crate::agent::numerals::numerals;
 use crate::agent::values::fold;
 
-/// What stands where the model has written a value out.
+/// Replaces a value that the model has written out.
 const LEFT_OUT: &str = "{…}";
-/// A shorter word of a value counts only where it stands alone.
+/// A word of a value that is shorter than this counts only as a whole word, not inside another.
 const MIN_PART_BYTES: usize = 4;
 
-/// The words of every value that the model has been shown, in lower case and without accents. It is
-/// told to refer to cells, but it may copy a name, or a part of one.
+/// The words of every value that the model has been shown, in lower case and without accents. The
+/// model is told to refer to cells, but it may copy a name, or a part of one.
 pub struct SeenWords(HashSet<String>);
 
 impl SeenWords {
@@ -63,7 +63,7 @@ impl SeenWords {
         regex!(r"\w+").replace_all(&text, word).into_owned()
     }
 
-    /// Whether the word is one of them, or holds one.
+    /// Whether the word is a seen word, or contains one.
     fn is_in(&self, word: &str) -> bool {
         let word = fold(word);
         let is_a_part = |own: &String| own.len() >= MIN_PART_BYTES && word.contains(own.as_str());

@@ -6,7 +6,6 @@ use serde_json::Value;
 use super::semantic::{Aggregation, SemanticLayer, SemanticModel};
 use crate::agent::knowledge::metric::{Formula, Metric};
 
-/// One entry of a manifest's `metrics`.
 #[derive(Deserialize)]
 struct MetricNode {
     name: String,
@@ -70,7 +69,6 @@ struct Conversion {
     window: Option<TimeWindow>,
 }
 
-/// A length of time.
 #[derive(Deserialize)]
 struct TimeWindow {
     count: u32,
@@ -89,9 +87,10 @@ struct WhereFilter {
     where_sql_template: String,
 }
 
-/// Every metric, and then each measure that no simple metric stands for, or that another refers to.
+/// Every metric, and then each measure that no simple metric stands for or that another metric
+/// refers to.
 ///
-/// A metric of another form, as from before dbt 1.6, is passed over.
+/// A metric of another form, as from before dbt 1.6, is skipped.
 pub fn read(nodes: impl Iterator<Item = Value>, layer: &SemanticLayer) -> Vec<Metric> {
     let nodes: Vec<MetricNode> = nodes
         .filter_map(|node| serde_json::from_value(node).ok())

@@ -47,14 +47,12 @@ struct Node {
     attached_node: Option<String>,
 }
 
-/// A column of a model or a source.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct NodeColumn {
     description: Option<String>,
 }
 
-/// A node's settings.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct NodeConfig {
@@ -81,7 +79,6 @@ struct GenericTest {
     kwargs: Value,
 }
 
-/// Adds what the manifest says.
 pub fn read_into(knowledge: &mut Knowledge, path: &Path) -> Result<()> {
     let mut manifest: Manifest = serde_json::from_str(&read_text(path)?)
         .with_context(|| format!("{} is not a dbt manifest", path.display()))?;
@@ -99,8 +96,8 @@ pub fn read_into(knowledge: &mut Knowledge, path: &Path) -> Result<()> {
 }
 
 impl Manifest {
-    /// A test that covers only some rows says nothing of the table, and one that lets some rows
-    /// fail says no more than what to join.
+    /// A test with a `where` checks only some rows, and so says nothing of the table. A test that
+    /// tolerates failing rows is trusted only for what to join.
     fn note_from_test(&self, node: &Node) -> Option<TableNote> {
         let test = node.test_metadata.as_ref()?;
         let may_be_broken = node.config.tolerates_failures() && test.name != "relationships";
@@ -161,7 +158,7 @@ impl NodeConfig {
 }
 
 impl Node {
-    /// An ephemeral model has no table, so one that has its name is something else.
+    /// An ephemeral model has no table. A table that has its name is something else.
     fn table(&self) -> Option<TableReference> {
         let kinds = ["model", "seed", "snapshot", "source"];
         let is_ephemeral = self.config.materialized.as_deref() == Some("ephemeral");

@@ -10,7 +10,6 @@ use super::{reference, unquoted};
 use crate::agent::knowledge::metric::{Aggregate, Formula, Metric};
 use crate::agent::knowledge::note::{NotedJoin, TableNote, TableReference};
 
-/// All the semantic models of a project.
 pub struct SemanticLayer(pub Vec<SemanticModel>);
 
 /// One table, as the semantic layer describes it.
@@ -20,14 +19,14 @@ pub struct SemanticModel {
     name: String,
     node_relation: Option<NodeRelation>,
     defaults: Option<SemanticDefaults>,
-    /// What its dimensions belong to, if no column identifies its rows.
+    /// The entity that the dimensions belong to, if no column identifies the model's rows.
     primary_entity: Option<String>,
     entities: Vec<Entity>,
     dimensions: Vec<SemanticDimension>,
     measures: Vec<SemanticMeasure>,
 }
 
-/// What holds for each measure that does not say otherwise.
+/// Defaults for the model's measures.
 #[derive(Deserialize)]
 struct SemanticDefaults {
     agg_time_dimension: Option<String>,
@@ -40,7 +39,6 @@ struct SemanticDimension {
     expr: Option<String>,
 }
 
-/// An aggregate with a name.
 #[derive(Deserialize)]
 struct SemanticMeasure {
     name: String,
@@ -62,7 +60,6 @@ pub struct Aggregation {
     non_additive_dimension: Value,
 }
 
-/// Where a semantic model's rows are.
 #[derive(Deserialize)]
 struct NodeRelation {
     alias: String,
@@ -84,7 +81,7 @@ impl SemanticLayer {
     pub fn keys(&self) -> Vec<TableNote> {
         let models = &self.0;
         let mut owners = HashMap::new();
-        // The primary owner comes last, and so takes the place of any other.
+        // Primary entities are inserted last, so they replace unique ones of the same name.
         for kind in ["unique", "primary"] {
             for model in models {
                 for entity in model.entities.iter().filter(|entity| entity.r#type == kind) {
@@ -116,12 +113,10 @@ impl SemanticLayer {
         notes
     }
 
-    /// The model with this name.
     pub fn model(&self, name: &str) -> Option<&SemanticModel> {
         self.0.iter().find(|model| model.name == name)
     }
 
-    /// The measure with this name, and its model.
     pub fn measure(&self, name: &str) -> Option<(&SemanticModel, Aggregate)> {
         self.0.iter().find_map(|model| {
             let measure = model.measures.iter().find(|measure| measure.name == name)?;
@@ -143,8 +138,8 @@ impl SemanticLayer {
         })
     }
 
-    /// Puts a column in the place of each call such as `{{ Dimension('order__status') }}`. One of
-    /// another model than the filter's `own` gets its table's name.
+    /// Replaces each call such as `{{ Dimension('order__status') }}` with its column. A column from
+    /// any model but `own` is qualified with its table's name.
     pub fn as_sql(&self, filter: &str, own: Option<&SemanticModel>) -> String {
         let call = regex!(r"(?s)\{\{\s*(\w+)\((.*?)\}\}");
         let sql = call.replace_all(filter.trim(), |call: &Captures<'_>| {
@@ -194,7 +189,7 @@ impl SemanticLayer {
 }
 
 impl SemanticModel {
-    /// An aggregate of `expr` over its rows, with no filter yet.
+    /// An aggregate of `expr` over the model's rows, with no filter yet.
     pub fn aggregate(&self, expr: &str, aggregation: &Aggregation) -> Option<Aggregate> {
         let mut expression = match aggregation.agg.as_str() {
             "average" => format!("avg({expr})"),
@@ -231,7 +226,7 @@ impl SemanticModel {
         self.column(dimension.or(usual)?)
     }
 
-    /// The SQL of one of its dimensions or entities.
+    /// The SQL of the dimension or entity with this name.
     fn column(&self, name: &str) -> Option<String> {
         if let Some(dimension) = self.dimensions.iter().find(|known| known.name == name) {
             return Some(dimension.expr.clone().unwrap_or_else(|| name.to_owned()));
