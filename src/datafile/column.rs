@@ -1,4 +1,4 @@
-//! A column's type, from every one of its cells.
+//! Infers a column's type from all its cells.
 
 use std::collections::BTreeSet;
 use std::fmt;
@@ -10,7 +10,7 @@ use super::grid::GridCell;
 use super::number::WrittenNumber;
 use super::options::{DateOrder, DecimalMark, FileOptions};
 
-/// Both marks, in the order in which they are declared.
+/// Both marks, in the order of their declaration, so that `mark as usize` is an index.
 pub const MARKS: [DecimalMark; 2] = [DecimalMark::Point, DecimalMark::Comma];
 const ORDERS: [DateOrder; 3] = [DateOrder::Dmy, DateOrder::Mdy, DateOrder::Ymd];
 /// The most digits of DuckDB's whole numbers and of its decimals.
@@ -22,7 +22,7 @@ pub enum ColumnType {
     Text,
     Boolean,
     Whole(DecimalMark),
-    /// With this many decimals.
+    /// The number is the count of decimal places.
     Decimal(DecimalMark, usize),
     Float(DecimalMark),
     Date(DateOrder),
@@ -35,12 +35,12 @@ pub enum ColumnType {
 #[derive(Clone, Default)]
 pub struct ColumnSurvey {
     filled: u64,
-    /// Those that are neither empty nor a mark for a missing value.
+    /// How many cells are neither empty nor a mark for a missing value.
     values: u64,
     booleans: u64,
     numbers: [NumberSurvey; 2],
     dates: [ReadingFit; 3],
-    /// The first line with a number, or a date, that has two readings.
+    /// The first line with a number that has two readings. `ambiguous_date` is the same for dates.
     ambiguous_number: Option<u64>,
     ambiguous_date: Option<u64>,
     times: u64,
@@ -65,8 +65,8 @@ struct NumberSurvey {
     units: BTreeSet<String>,
 }
 
-/// Fills in what the options leave open, wherever all the columns that allow only one reading
-/// agree.
+/// Fills in the decimal mark and the date order where the options leave them open. A setting is
+/// inferred only if all the columns that allow just one reading agree on it.
 pub fn infer_options(options: &FileOptions, surveys: &[ColumnSurvey]) -> FileOptions {
     let marks = surveys
         .iter()
@@ -82,7 +82,6 @@ pub fn infer_options(options: &FileOptions, surveys: &[ColumnSurvey]) -> FileOpt
 }
 
 impl ColumnSurvey {
-    /// Takes in the cell of one more row.
     pub fn add(&mut self, cell: &GridCell, line: u64) {
         self.filled += u64::from(!cell.text.is_empty());
         if cell.is_missing() {
@@ -117,12 +116,11 @@ impl ColumnSurvey {
         }
     }
 
-    /// Whether all its cells are.
     pub fn is_empty(&self) -> bool {
         self.filled == 0
     }
 
-    /// The type, and a sentence on it if it might surprise.
+    /// The column's type, with a note if the type might surprise.
     ///
     /// # Errors
     /// Fails when the cells have two readings, and the options choose neither.
@@ -201,7 +199,8 @@ impl ColumnSurvey {
         (kind, one_note(remarks))
     }
 
-    /// Present where most cells are numbers or dates, so that a reader would expect all to be.
+    /// Explains why a column is text when at least half of its cells are numbers or dates, since a
+    /// reader would expect all to be.
     fn note_on_text(&self, name: &str) -> Option<String> {
         let numbers = self.numbers.iter().map(|survey| (survey.fit, "number"));
         let dates = self.dates.iter().map(|fit| (*fit, "date"));
@@ -298,7 +297,7 @@ impl fmt::Display for ColumnType {
             Self::Text => f.write_str("VARCHAR"),
             Self::Boolean => f.write_str("BOOLEAN"),
             Self::Whole(_) => f.write_str("BIGINT"),
-            // A narrower one overflows when two are multiplied.
+            // A narrower decimal overflows when two values are multiplied.
             Self::Decimal(_, decimals) => write!(f, "DECIMAL({DECIMAL_DIGITS},{decimals})"),
             Self::Float(_) => f.write_str("DOUBLE"),
             Self::Date(_) => f.write_str("DATE"),

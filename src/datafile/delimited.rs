@@ -11,7 +11,7 @@ use super::options::{DELIMITERS, FileOptions};
 /// How many rows are looked at to find the delimiter.
 const SAMPLE_ROWS: usize = 200;
 
-/// Decodes a file, and settles its delimiter.
+/// Decodes a file, and chooses its delimiter.
 pub fn grid(bytes: &[u8], options: &FileOptions) -> Result<Grid> {
     let (text, encoding, is_malformed) =
         options.encoding.unwrap_or(encoding_rs::UTF_8).decode(bytes);
@@ -22,7 +22,7 @@ pub fn grid(bytes: &[u8], options: &FileOptions) -> Result<Grid> {
         encoding.name()
     );
     let mut text = text.replace("\r\n", "\n").replace('\r', "\n");
-    // Excel reads such a first line as the delimiter's name.
+    // Excel reads a first line such as `sep=;` as naming the delimiter.
     let named = regex!(r#"^"?(?i:sep)=([\t,;|])"?\n"#).captures(&text);
     let named = named.map(|found| (found[1].as_bytes()[0], found[0].len()));
     if let Some((_, length)) = named {
@@ -34,7 +34,7 @@ pub fn grid(bytes: &[u8], options: &FileOptions) -> Result<Grid> {
     Ok(Grid::Text { text, delimiter })
 }
 
-/// The rows that hold something.
+/// The rows that are not empty.
 pub fn rows(text: &str, delimiter: u8) -> impl Iterator<Item = GridRow> {
     let mut next_line = 1;
     let mut last_end = 0;
@@ -73,8 +73,8 @@ fn records(text: &str, delimiter: u8) -> impl Iterator<Item = (csv::StringRecord
     })
 }
 
-/// The one that gives the most rows the same number of cells, among them a row of names. If none
-/// does, the file has one column.
+/// The delimiter that gives the most rows the same number of cells. If none splits enough rows, the
+/// file has one column.
 fn likeliest_delimiter(text: &str) -> u8 {
     let score = |delimiter: u8| {
         let sample = Vec::from_iter(rows(text, delimiter).take(SAMPLE_ROWS));
@@ -83,7 +83,7 @@ fn likeliest_delimiter(text: &str) -> u8 {
             *rows_by_width.entry(row.cells.len()).or_default() += 1;
         }
         let first = sample.iter().position(|row| row.cells.len() > 1)?;
-        // Under a lone name, commas between digits are decimal ones.
+        // If the first row is a single name and only numbers follow, the commas are decimal marks.
         let is_one_number = |row: &GridRow| row.filled().all(GridCell::is_numeric);
         if delimiter == b',' && first > 0 && sample[first..].iter().all(is_one_number) {
             return None;
@@ -97,13 +97,13 @@ fn likeliest_delimiter(text: &str) -> u8 {
         .iter()
         .rev()
         .filter_map(|&(own, _)| Some((score(own)?, own)));
-    // Text has no NUL, so that splits nothing.
+    // The text holds no NUL, so that delimiter splits nothing.
     scored
         .max_by_key(|(rows, _)| *rows)
         .map_or(0, |(_, delimiter)| delimiter)
 }
 
-/// A quote that is left open takes the rows after it into one cell.
+/// Refuses a quote that is left open, which would take the rows after it into one cell.
 fn require_closed_quotes(text: &str, delimiter: u8) -> Result<()> {
     let mark = format!("\\x{delimiter:02x}");
     let cell = format!(r#"(?:"(?:[^"]|"")*" *|(?:[^"{mark}\n][^{mark}\n]*)?)"#);

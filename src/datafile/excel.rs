@@ -98,8 +98,9 @@ pub fn sheets(bytes: &[u8], max_bytes: u64) -> Result<Vec<(String, Grid)>> {
     Ok(sheets)
 }
 
-/// Gives a label that is merged over several rows to each of them. A number stays in the first, so
-/// that it is counted once. Returns the bytes that this takes, or `None` if they are too many.
+/// Copies a label that is merged over several rows into each of them. A number stays in the first
+/// row, so that it is counted once. Returns the bytes that this takes, or `None` if that is over
+/// `max_bytes`.
 fn fill_down(rows: &mut [GridRow], range: &Dimensions, max_bytes: u64) -> Option<u64> {
     let [first_line, last_line] = [range.start.0, range.end.0].map(|row| u64::from(row) + 1);
     let place = range.start.1 as usize;
@@ -123,7 +124,8 @@ fn fill_down(rows: &mut [GridRow], range: &Dimensions, max_bytes: u64) -> Option
     Some(bytes)
 }
 
-/// An archive's own word on its size cannot be trusted. Counting stops just past `max_bytes`.
+/// Unpacks the archive to measure it, since its declared sizes cannot be trusted. Counting stops
+/// just past `max_bytes`.
 fn unpacked_size(bytes: &[u8], max_bytes: u64) -> Result<u64> {
     let mut archive = zip::ZipArchive::new(Cursor::new(bytes))?;
     let mut size = 0;

@@ -1,4 +1,4 @@
-//! Finds the rows of a table that are no data: totals, and the remarks at its end.
+//! Finds the rows of a table that are not data: totals, and the remarks at its end.
 
 use std::collections::VecDeque;
 
@@ -11,7 +11,7 @@ use super::label::{TotalLabel, follows_a_total};
 use super::options::{FileOptions, TotalRows};
 use crate::render::count;
 
-/// The longest footer that is found by itself.
+/// The longest footer that is detected without the `footer` option.
 const MAX_ROWS: usize = 20;
 /// Among fewer rows than this, one can well be the sum of the others by chance.
 const ROWS_TO_RULE_OUT_CHANCE: u64 = 3;
@@ -21,32 +21,32 @@ const ROWS_TO_RULE_OUT_CHANCE: u64 = 3;
 pub struct LeftOut {
     /// The line at which the footer starts, if there is one.
     pub footer_line: Option<u64>,
-    /// The lines of the totals above it, in order.
+    /// The lines of the totals above the footer, in order.
     pub total_lines: Vec<u64>,
-    /// A sentence on each of the two, and on rows that were kept although they are in doubt.
+    /// Notes on the footer, on rows labelled as totals, and on a doubtful row that was kept.
     pub notes: Vec<String>,
 }
 
-/// What some rows come to, column by column.
+/// Counts and sums of the data rows so far, column by column.
 struct BodyTally {
     rows: u64,
-    /// What the options say of rows that are labelled as totals, and the lines of those so far.
+    /// What to do with rows that are labelled as totals, if the options say.
     totals: Option<TotalRows>,
     total_lines: Vec<u64>,
     columns: Vec<ColumnTally>,
 }
 
-/// The same, for one column.
+/// The counts and sums of one column.
 #[derive(Clone, Default)]
 struct ColumnTally {
     filled: u64,
-    /// The cells that are numbers or dates.
+    /// How many cells are numbers or dates.
     figures: u64,
-    /// The sum with a decimal point, and with a decimal comma.
+    /// The sum when the cells are read with a decimal point, and with a decimal comma.
     sums: [BigDecimal; 2],
 }
 
-/// Goes through all the rows below the header.
+/// Finds the rows to leave out. `rows` are all the rows below the header.
 ///
 /// # Errors
 /// Fails on a row that may or may not be a total.
@@ -185,7 +185,8 @@ impl BodyTally {
         }
     }
 
-    /// Under a few rows, one sum alone is likely to be chance.
+    /// Whether the row has no clear label, but may be a total of the rows above. With only a few
+    /// rows above, one matching sum alone is likely to be chance.
     fn may_be_total(&self, row: &GridRow) -> bool {
         let sums = self.sums_in(row);
         let is_rare = self.rows >= ROWS_TO_RULE_OUT_CHANCE
@@ -205,7 +206,8 @@ impl BodyTally {
             .count()
     }
 
-    /// Whether every number of the row is, and no date says that it is one more event.
+    /// Whether every number in the row is the sum of its column, and the row has no date that marks
+    /// it as one more event.
     fn is_all_sums(&self, row: &GridRow) -> bool {
         let mut pairs = self.columns.iter().zip(&row.cells);
         pairs.all(|(column, cell)| {
@@ -213,7 +215,8 @@ impl BodyTally {
         })
     }
 
-    /// Whether it leaves out what every other row has, or has words where they have figures.
+    /// Whether the row leaves out a cell that every other row has, or has words where the others
+    /// have figures.
     fn is_unlike_data(&self, row: &GridRow) -> bool {
         self.columns.iter().enumerate().any(|(place, column)| {
             let cell = row.cells.get(place).filter(|cell| !cell.is_missing());
@@ -224,8 +227,8 @@ impl BodyTally {
         })
     }
 
-    /// Whether it could be a summary, though nothing shows that it is: it is called "All", adds up
-    /// the others, or leaves out the id or the date with which they start.
+    /// Whether the row could be a summary, though nothing proves it: it is labelled "All", adds up
+    /// the other rows, or leaves out the id or the date with which they start.
     fn is_odd(&self, row: &GridRow) -> bool {
         let lacks_first = self.columns[0].filled == self.rows && row.cells[0].is_missing();
         let is_rare = self.rows >= ROWS_TO_RULE_OUT_CHANCE;
@@ -233,8 +236,8 @@ impl BodyTally {
             || (is_rare && (lacks_first || self.sums_in(row) > 0))
     }
 
-    /// A shop or a song may be called Total. So unless the options speak of totals, the row must
-    /// also have a total's shape, place or sum.
+    /// A shop or a song may be called Total. So unless the `totals` option is set, the row must
+    /// also have a total's shape, position or sum.
     fn is_labelled_total(&self, row: &GridRow) -> bool {
         let label = TotalLabel::of(row);
         if label < TotalLabel::Partial {
@@ -255,7 +258,7 @@ impl BodyTally {
             })
     }
 
-    /// Words that stand alone, such as who made the export.
+    /// Whether the row is a remark that stands alone, such as who made the export.
     fn is_remark(&self, row: &GridRow, is_set_apart: bool) -> bool {
         let filled = Vec::from_iter(row.filled());
         let first = filled[0];
@@ -300,7 +303,8 @@ impl ColumnTally {
         pairs.any(|(sum, number)| !sum.is_zero() && number == Some(sum.half()))
     }
 
-    /// A total that was worked out before its rows were rounded is off by a little.
+    /// Whether the cell is within 0.1% of the column's sum. A total that was worked out before its
+    /// rows were rounded is off by a little.
     fn rounds_to(&self, cell: &GridCell) -> bool {
         let is_near =
             |sum: &BigDecimal, number: BigDecimal| (sum - number).abs() * 1000 <= sum.abs();
@@ -314,7 +318,8 @@ fn numbers_in(cell: &GridCell) -> [Option<BigDecimal>; 2] {
     MARKS.map(|mark| Some(cell.number(mark)?.value()))
 }
 
-/// Whether it is of the kind that follows a total: another, an average, or the day of the export.
+/// Whether the row is of a kind that follows a total: another total, an average, or the date of the
+/// export.
 fn is_an_afterword(row: &GridRow) -> bool {
     let is_a_date = row.filled().all(GridCell::is_date);
     is_a_date

@@ -7,9 +7,9 @@ use super::delimited;
 use super::number::WrittenNumber;
 use super::options::DecimalMark;
 
-/// Rows that can be gone through several times.
+/// Rows that can be iterated several times.
 pub enum Grid {
-    /// It is split anew each time, as its cells would take many times its size.
+    /// The text is split anew on each pass, since its cells would take many times its size.
     Text {
         text: String,
         delimiter: u8,
@@ -17,12 +17,12 @@ pub enum Grid {
     Sheet(Vec<GridRow>),
 }
 
-/// A row that holds something.
+/// A row that is not empty.
 #[derive(Clone)]
 pub struct GridRow {
-    /// As an editor or a spreadsheet counts it.
+    /// The row's line number, as an editor or a spreadsheet counts it.
     pub line: u64,
-    /// Whether an empty row comes just before it.
+    /// Whether an empty row comes just before this one.
     pub follows_a_gap: bool,
     pub cells: Vec<GridCell>,
 }
@@ -31,12 +31,12 @@ pub struct GridRow {
 #[derive(Clone, Default, PartialEq)]
 pub struct GridCell {
     pub text: String,
-    /// Whether the file holds it as a number, so that a point in it is surely a decimal one.
+    /// Whether the file stores the cell as a number, so that a point in it is surely a decimal
+    /// point.
     pub is_number: bool,
 }
 
 impl Grid {
-    /// From top to bottom.
     pub fn rows(&self) -> Box<dyn Iterator<Item = GridRow> + '_> {
         match self {
             Self::Text { text, delimiter } => Box::new(delimited::rows(text, *delimiter)),
@@ -61,7 +61,7 @@ impl GridCell {
         }
     }
 
-    /// The number that it is, if `mark` is the file's decimal mark.
+    /// The cell's number, if it is one when `mark` is the file's decimal mark.
     pub fn number(&self, mark: DecimalMark) -> Option<WrittenNumber> {
         WrittenNumber::read(
             &self.text,
@@ -73,19 +73,18 @@ impl GridCell {
         )
     }
 
-    /// Whether it is a number in either notation.
+    /// Whether the cell is a number under either decimal mark.
     pub fn is_numeric(&self) -> bool {
         self.number(DecimalMark::Point).is_some() || self.number(DecimalMark::Comma).is_some()
     }
 
-    /// Whether it has the form of a date.
     pub fn is_date(&self) -> bool {
         CellDate::read(&self.text).is_some()
     }
 
-    /// Whether it is empty, or says that a number or a date is missing.
+    /// Whether the cell is empty, or holds a mark for a missing value, such as `n/a`.
     pub fn is_missing(&self) -> bool {
-        // Accountants write nothing as a dash, beside the currency's sign.
+        // Accountants write a nil amount as a dash, beside the currency's sign.
         let mark = regex!(
             r"(?xi) ^ (?: \p{Sc}? \s* [-–—]{1,2} \s* \p{Sc}? | \#?n/a | nan? | null | \\n )? $"
         );

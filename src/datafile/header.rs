@@ -15,7 +15,7 @@ const NAME_CHARS: usize = 120;
 
 /// The names of a table's columns, and where they stand.
 pub struct Header {
-    /// It is zero for a file that has none.
+    /// Zero if the file has no header.
     pub line: u64,
     pub width: usize,
     cells: Vec<GridCell>,
@@ -54,7 +54,7 @@ impl Header {
         })
     }
 
-    /// Present if something above it is left out.
+    /// A note for the reader, if lines above the header are left out.
     pub fn note(&self) -> Option<String> {
         let note = format!(
             "The columns are named on line {}, and what is above is left out.",
@@ -63,12 +63,13 @@ impl Header {
         self.has_title.then_some(note)
     }
 
-    /// Exports that have been joined end to end, or printed in pages, have it again and again.
+    /// Exports that have been joined end to end, or printed in pages, repeat their header.
     pub fn is_repeated_by(&self, row: &GridRow) -> bool {
         self.width > 1 && row.cells == self.cells
     }
 
-    /// Refuses a row whose cells have shifted, as when a delimiter in one was not put in quotes.
+    /// Refuses a row whose cells have shifted, as when a cell holds the delimiter and is not in
+    /// quotes.
     pub fn require_room_for(&self, row: &GridRow) -> Result<()> {
         ensure!(
             row.cells
@@ -89,7 +90,7 @@ impl Header {
         width.saturating_sub(row.cells.len())
     }
 
-    /// Each column's place and name. One that has neither a name nor a value is left out.
+    /// Each column's position and name. A column that has neither a name nor a value is left out.
     pub fn names(&self, is_empty: impl Fn(usize) -> bool) -> Vec<(usize, String)> {
         let mut names = Vec::new();
         let mut taken = HashSet::new();
@@ -118,7 +119,8 @@ impl Header {
 fn likeliest(sample: &[GridRow]) -> Result<&GridRow> {
     let mut counts = Vec::from_iter(sample.iter().map(|row| row.filled().count()));
     counts.sort_unstable();
-    // One row whose cells have shifted must not set the measure.
+    // Take the second fullest row as usual, so that one row with shifted cells does not set the
+    // width.
     let usual = counts[counts.len() - if counts.len() > 2 { 2 } else { 1 }]
         .max(counts[counts.len() - 1].min(2));
     let is_full = |row: &GridRow| {
@@ -158,7 +160,8 @@ fn likeliest(sample: &[GridRow]) -> Result<&GridRow> {
     Ok(&sample[at])
 }
 
-/// Years and dates can name columns, unless they stand over more of their kind.
+/// Whether a row looks like data and not like a header. Years and dates can name columns, unless
+/// most cells under them are of the same kind.
 fn is_like_data(row: &GridRow, below: &[GridRow]) -> bool {
     let is_year = |cell: &GridCell| regex!(r"^(?:19|20)[0-9]{2}$").is_match(&cell.text);
     row.cells.iter().enumerate().any(|(place, cell)| {

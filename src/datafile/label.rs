@@ -12,7 +12,7 @@ pub enum TotalLabel {
     Faint,
     /// Such as "Total for Acme", which could also be a shop's name.
     Partial,
-    /// One of its cells is a word for a total, and nothing else.
+    /// One of the row's cells is a word for a total, and nothing else.
     Whole,
 }
 

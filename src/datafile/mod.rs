@@ -1,8 +1,8 @@
 //! Reads a CSV file or a workbook, as people save them, into tables with typed columns.
 //!
 //! Invariant: nothing is guessed in silence. What could be read in two ways is refused, with the
-//! setting that decides it, and each row that is left out is told of. No message quotes a value, as
-//! it may be read before any approval. No I/O.
+//! setting that decides it, and each row that is left out is reported. No message quotes a value,
+//! as it may be read before any approval. No I/O.
 
 mod column;
 mod date;
@@ -29,7 +29,7 @@ use crate::render::count;
 use crate::sql::credential::names_credential;
 
 const MAX_COLUMNS: usize = 2000;
-/// Each takes memory in the table, and none in the file.
+/// A cell that a short row leaves out takes memory in the table, but no space in the file.
 const MAX_ABSENT_CELLS: usize = 20_000_000;
 
 /// The kinds of file that can be a database's tables.
@@ -40,7 +40,7 @@ pub enum FileFormat {
     Parquet,
 }
 
-/// One sheet, or one text file, with its layout and its types settled.
+/// One sheet, or one text file, with its layout and its column types worked out.
 pub struct FileTable {
     /// Present if the file has several sheets.
     pub sheet: Option<String>,
@@ -52,7 +52,6 @@ pub struct FileTable {
     left_out: LeftOut,
 }
 
-/// One column of such a table.
 pub struct FileColumn {
     pub name: String,
     place: usize,
@@ -60,7 +59,7 @@ pub struct FileColumn {
 }
 
 impl FileFormat {
-    /// By a name's ending. Gives `None` for one that is no data file's.
+    /// Goes by the file's extension. Returns `None` if that is not a data file's.
     ///
     /// # Errors
     /// Says how to save a spreadsheet whose format is not read.
@@ -78,7 +77,7 @@ impl FileFormat {
     }
 }
 
-/// The table of a file of text.
+/// Reads a CSV or similar file as one table.
 ///
 /// # Errors
 /// Names what is wrong or ambiguous, and the setting that would decide it.
@@ -86,10 +85,11 @@ pub fn read_delimited(bytes: &[u8], options: &FileOptions) -> Result<FileTable> 
     FileTable::new(delimited::grid(bytes, options)?, options)
 }
 
-/// A table for each visible sheet that holds anything. The workbook may unpack to `max_bytes`.
+/// A table for each visible sheet that is not empty. The workbook may unpack to at most
+/// `max_bytes`.
 ///
 /// # Errors
-/// As [`read_delimited`].
+/// Fails as [`read_delimited`] does, and on a workbook that is damaged or too large.
 pub fn read_workbook(
     bytes: &[u8],
     options: &FileOptions,
@@ -177,10 +177,11 @@ impl FileTable {
         Ok(table)
     }
 
-    /// Writes its rows as CSV with no header, and each value as SQL spells it. Null is empty.
+    /// Writes the rows as CSV with no header, and each value as SQL spells it. NULL is an empty
+    /// field.
     ///
     /// # Errors
-    /// Fails when `out` does.
+    /// Fails when writing to `out` fails.
     pub fn write_rows(&self, out: impl Write) -> Result<()> {
         let mut writer = csv::Writer::from_writer(out);
         for row in self.rows() {
@@ -210,7 +211,7 @@ impl FileTable {
 }
 
 impl FileColumn {
-    /// Its type, as DuckDB spells it.
+    /// The column's type, as DuckDB spells it.
     pub fn sql_type(&self) -> String {
         self.kind.to_string()
     }

@@ -8,7 +8,7 @@ use super::options::DecimalMark;
 /// A number, and what was written beside it.
 #[derive(Clone, PartialEq)]
 pub struct WrittenNumber {
-    /// As SQL spells it.
+    /// The number as SQL spells it.
     pub plain: String,
     pub whole_digits: usize,
     pub decimals: usize,
@@ -18,7 +18,8 @@ pub struct WrittenNumber {
 }
 
 impl WrittenNumber {
-    /// Gives `None` for anything else, and for a code such as `007` or a telephone number.
+    /// Returns `None` for text that is not a number, including a code such as `007` and a telephone
+    /// number.
     pub fn read(text: &str, mark: DecimalMark) -> Option<Self> {
         let is_plain = !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit());
         if is_plain {
@@ -47,7 +48,6 @@ impl WrittenNumber {
         Self::of_digits(sign, &ungrouped(whole)?, fraction, exponent, &unit)
     }
 
-    /// For adding up.
     pub fn value(&self) -> BigDecimal {
         self.plain.parse().unwrap_or_default()
     }
@@ -117,7 +117,8 @@ fn sign_and_unit(before: &str, after: &str) -> Option<(&'static str, String)> {
     (!is_code && is_known.is_match(&unit)).then_some((sign, unit))
 }
 
-/// Digits come in threes, or in India in twos before the last three.
+/// Removes the thousands separators. Returns `None` unless the digits come in threes, or as in
+/// India in twos before the last three.
 fn ungrouped(whole: &str) -> Option<String> {
     let Some(separator) = whole.chars().find(|letter| !letter.is_ascii_digit()) else {
         return Some(whole.to_owned());

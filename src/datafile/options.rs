@@ -14,11 +14,11 @@ pub struct FileOptions {
     pub delimiter: Option<u8>,
     /// The line that holds the columns' names. Zero means that none does.
     pub header: Option<u64>,
-    /// How many of the last rows are no data. Empty ones do not count.
+    /// How many of the last rows are not data. Empty rows do not count.
     pub footer: Option<usize>,
     pub encoding: Option<&'static Encoding>,
     pub totals: Option<TotalRows>,
-    /// The one sheet that is read, counted from 1 among those that hold anything.
+    /// The only sheet to read, counted from 1 among the visible sheets that are not empty.
     pub sheet: Option<usize>,
     /// Whether errors and notes give sheets and columns by number, as their names may be hidden.
     pub withholds_names: bool,
@@ -103,10 +103,10 @@ impl FileOptions {
         Ok(())
     }
 
-    /// Takes the settings with which a text begins, and returns the rest.
+    /// Applies the settings at the start of a text, and returns the rest.
     ///
     /// # Errors
-    /// As [`Self::set`].
+    /// Fails as [`Self::set`] does.
     pub fn take_leading<'a>(&mut self, mut text: &'a str) -> Result<&'a str> {
         let setting = regex!(
             r#"(?xi) ^ [`"“]? (decimal|dates|delimiter|header|footer|totals|sheet|encoding)
@@ -119,10 +119,10 @@ impl FileOptions {
         Ok(text)
     }
 
-    /// Likewise, those with which it ends.
+    /// Applies the settings at the end of a text, and returns the rest.
     ///
     /// # Errors
-    /// As [`Self::set`].
+    /// Fails as [`Self::set`] does.
     pub fn take_trailing<'a>(&mut self, text: &'a str) -> Result<&'a str> {
         for (at, _) in text.match_indices(char::is_whitespace) {
             let mut options = self.clone();
@@ -135,7 +135,7 @@ impl FileOptions {
     }
 }
 
-/// As the query of a URL, without its question mark.
+/// Writes the options as the query string of a URL, without its question mark.
 impl fmt::Display for FileOptions {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let delimiter = DELIMITERS
