@@ -4,6 +4,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
+use backon::Retryable;
 use reqwest::header::CONTENT_TYPE;
 use reqwest::{RequestBuilder, StatusCode};
 use serde_json::Value;
@@ -13,8 +14,9 @@ use super::{ModelError, RAISE_CONTEXT, Reply};
 use crate::config::{Config, Secret};
 use crate::render::line;
 use crate::system::http;
+use crate::system::retry::{backoffs, retry_after};
 
-const RETRIES: u32 = 2;
+const RETRIES: usize = 2;
 const LONGEST_WAIT: Duration = Duration::from_secs(120);
 const LONGEST_EMBARGO: Duration = Duration::from_secs(240);
 /// A 429 with one of these types or codes is about money, and waiting does not mend it.
@@ -124,32 +126,24 @@ impl Endpoint {
                 retry: Retry::Never,
             });
         }
-        let mut failures = 0;
-        loop {
-            let request = headers(self.client.post(http::join(&self.base, path)))
-                .timeout(self.timeout)
-                .json(body);
-            let failure = match self.send(request, &read).await {
-                Ok(reply) => return Ok(reply),
-                Err(failure) => failure,
-            };
-            failures += 1;
-            let pause = match failure.retry {
-                Retry::Soon if failures <= RETRIES => {
-                    http::backoff(failures, Duration::from_secs(8))
-                }
-                Retry::After(wait) if failures <= RETRIES && wait <= LONGEST_WAIT => wait,
-                Retry::After(wait) => {
-                    *self.embargo() = Some((
-                        Instant::now() + wait.min(LONGEST_EMBARGO),
-                        failure.error.clone(),
-                    ));
-                    return Err(failure);
-                }
-                Retry::Never | Retry::Soon => return Err(failure),
-            };
-            tokio::time::sleep(pause).await;
+        let try_once = || {
+            let request = headers(self.client.post(http::join(&self.base, path)));
+            self.send(request.timeout(self.timeout).json(body), &read)
+        };
+        let pause_after = |failure: &Failure, backoff: Option<Duration>| match failure.retry {
+            Retry::Soon => backoff,
+            Retry::After(wait) if backoff.is_some() && wait <= LONGEST_WAIT => Some(wait),
+            Retry::After(_) | Retry::Never => None,
+        };
+        let pauses = backoffs(Duration::from_secs(8)).take(RETRIES);
+        let outcome = try_once.retry(pauses).adjust(pause_after).await;
+        if let Err(failure) = &outcome
+            && let Retry::After(wait) = failure.retry
+        {
+            let until = Instant::now() + wait.min(LONGEST_EMBARGO);
+            *self.embargo() = Some((until, failure.error.clone()));
         }
+        outcome
     }
 
     async fn send(
@@ -194,8 +188,7 @@ impl Endpoint {
         };
         let advice = headers.get("x-should-retry").map(|value| value == "true");
         let is_passing = advice.unwrap_or(matches!(status.as_u16(), 408 | 409 | 429 | 500..));
-        let retry =
-            is_passing.then(|| http::retry_after(&headers).map_or(Retry::Soon, Retry::After));
+        let retry = is_passing.then(|| retry_after(&headers).map_or(Retry::Soon, Retry::After));
         Err(self.refusal(sent_status, status, &error, retry))
     }
 

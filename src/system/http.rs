@@ -1,10 +1,9 @@
-//! The HTTP clients, the reading of their replies, and the pacing of retries.
+//! The HTTP clients, and the reading of their replies.
 
 use std::sync::OnceLock;
 use std::time::Duration;
 
 use anyhow::Result;
-use reqwest::header::HeaderMap;
 use url::Url;
 
 /// Far above any real reply from a model or a platform.
@@ -84,28 +83,4 @@ pub fn describe(error: reqwest::Error) -> String {
 /// A field of a reply, or nothing where it is absent or not text.
 pub fn string(field: &serde_json::Value) -> String {
     field.as_str().unwrap_or_default().to_owned()
-}
-
-/// How long the server asks us to wait.
-pub fn retry_after(headers: &HeaderMap) -> Option<Duration> {
-    let header = |name| headers.get(name)?.to_str().ok();
-    let seconds = |name, scale: f64| {
-        Duration::try_from_secs_f64(header(name)?.parse::<f64>().ok()? * scale).ok()
-    };
-    let date = || {
-        let at = jiff::fmt::rfc2822::parse(header("retry-after")?)
-            .ok()?
-            .timestamp();
-        at.duration_since(jiff::Timestamp::now()).try_into().ok()
-    };
-    seconds("retry-after-ms", 0.001)
-        .or_else(|| seconds("retry-after", 1.0))
-        .or_else(date)
-}
-
-/// Half a second after the first failure, doubling up to `most`, less up to a quarter at random.
-pub fn backoff(failures: u32, most: Duration) -> Duration {
-    (Duration::from_millis(250) * 2_u32.pow(failures.min(16)))
-        .min(most)
-        .mul_f64(1.0 - fastrand::f64() / 4.0)
 }

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use anyhow::Context;
+use backon::Retryable;
 use reqwest::{Certificate, Client, RequestBuilder, Response, StatusCode};
 use url::Url;
 
@@ -10,9 +11,11 @@ use super::{Result, WarehouseError};
 use crate::config::{Server, TlsMode};
 use crate::sql::dialect::Dialect;
 use crate::system::http;
+use crate::system::retry::{backoff, retry_after};
 
-/// How often a request is sent to a server that says it is busy.
-const TRIES: u32 = 4;
+/// How often a request is sent again to a server that says it is busy.
+const RETRIES: u32 = 3;
+const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 
 /// One server's origin. A login is sent nowhere else, as no redirect is followed.
 pub struct HttpEndpoint {
@@ -65,21 +68,19 @@ impl HttpEndpoint {
 
     /// Sends a request that is safe to repeat, and again for as long as the server says to wait.
     pub async fn send(&self, request: impl Fn() -> RequestBuilder) -> Result<Response> {
-        let mut tries = 0;
-        loop {
-            let response = self.send_once(request()).await?;
-            let status = response.status();
-            if !matches!(status.as_u16(), 429 | 502..=504) {
-                return Ok(response);
+        let try_once = || async {
+            match self.send_once(request()).await {
+                Ok(busy) if matches!(busy.status().as_u16(), 429 | 502..=504) => Err(busy),
+                outcome => Ok(outcome),
             }
-            tries += 1;
-            if tries == TRIES {
-                return Err(self.failure(status));
-            }
-            let most = Duration::from_secs(5);
-            let asked = http::retry_after(response.headers()).map(|pause| pause.min(most));
-            tokio::time::sleep(asked.unwrap_or(http::backoff(tries - 1, most))).await;
-        }
+        };
+        let pause_after = |busy: &Response, backoff: Option<Duration>| {
+            let backoff = backoff?;
+            Some(retry_after(busy.headers()).map_or(backoff, |asked| asked.min(LONGEST_PAUSE)))
+        };
+        let pauses = (0..RETRIES).map(|retries| backoff(retries, LONGEST_PAUSE));
+        let outcome = try_once.retry(pauses).adjust(pause_after).await;
+        outcome.map_err(|busy| self.failure(busy.status()))?
     }
 
     /// Fails only if no reply comes.

@@ -8,6 +8,7 @@ pub mod listener;
 use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
+use backon::Retryable;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
@@ -17,6 +18,7 @@ use crate::job::post::Answer;
 use crate::job::report::Report;
 use crate::render::{Limits, Message, Part};
 use crate::sql::rows::Rows;
+use crate::system::retry::backoffs;
 
 /// Slack, Discord or the terminal, as a worker posts to it.
 #[async_trait]
@@ -167,22 +169,14 @@ where
     F: Future<Output = Result<T, ChatError>>,
 {
     let deadline = Instant::now() + patience;
-    let mut failures = 0;
-    loop {
-        let error = match call().await {
-            Err(error @ (ChatError::Wait(_) | ChatError::Postponed(_) | ChatError::Unclear(_))) => {
-                error
-            }
-            outcome => return outcome,
-        };
-        failures += 1;
+    let pause_after = |error: &ChatError, backoff: Option<Duration>| {
         let pause = match error {
-            ChatError::Wait(pause) => pause + pause.mul_f64(fastrand::f64() / 4.0),
-            _ => crate::system::http::backoff(failures, Duration::from_secs(30)),
+            ChatError::Wait(pause) => *pause + pause.mul_f64(fastrand::f64() / 4.0),
+            ChatError::Postponed(_) | ChatError::Unclear(_) => backoff?,
+            ChatError::Refused(_) => return None,
         };
-        if Instant::now() + pause > deadline {
-            return Err(error);
-        }
-        tokio::time::sleep(pause).await;
-    }
+        (Instant::now() + pause <= deadline).then_some(pause)
+    };
+    let pauses = backoffs(Duration::from_secs(30));
+    call.retry(pauses).adjust(pause_after).await
 }

@@ -14,7 +14,7 @@ use url::Url;
 use crate::app::chat::{ChatError, retry_for};
 use crate::config::{Config, PlatformConfig, Secret};
 use crate::render::File;
-use crate::system::http;
+use crate::system::{http, retry};
 
 const TIMEOUT: Duration = Duration::from_secs(15);
 /// The key under which a limit on the whole bot is kept.
@@ -169,7 +169,7 @@ impl Rest {
             self.hold(&route, wait);
         }
         let status = response.status();
-        let retry_after = http::retry_after(response.headers());
+        let retry_after = retry::retry_after(response.headers());
         let reply = http::json(response).await?;
         match status {
             _ if status.is_success() => Ok(reply),

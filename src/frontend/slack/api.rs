@@ -12,7 +12,7 @@ use crate::app::chat::ChatError;
 use crate::app::intake::Download;
 use crate::config::{Config, PlatformConfig, Secret};
 use crate::render::line;
-use crate::system::http;
+use crate::system::{http, retry};
 
 const TIMEOUT: Duration = Duration::from_secs(15);
 
@@ -127,7 +127,7 @@ async fn send(request: RequestBuilder) -> Result<Response, ChatError> {
     match response.status() {
         status if status.is_success() => Ok(response),
         StatusCode::TOO_MANY_REQUESTS => Err(ChatError::Wait(
-            http::retry_after(response.headers()).unwrap_or(Duration::from_secs(1)),
+            retry::retry_after(response.headers()).unwrap_or(Duration::from_secs(1)),
         )),
         status if status.is_server_error() => Err(ChatError::Unclear(status.to_string())),
         status => Err(ChatError::Refused(status.to_string())),

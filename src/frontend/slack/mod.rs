@@ -31,7 +31,7 @@ use crate::config::{Config, PlatformConfig};
 use crate::ids::{Address, ChannelId, MessageId, PersonId, Platform, ThreadId};
 use crate::job::people::{Actor, Person};
 use crate::render::{File, Limits, Message, Part};
-use crate::system::http::backoff;
+use crate::system::retry::backoff;
 
 /// The scopes that the bot can do without, each with what it would gain.
 const OPTIONAL_SCOPES: [(&str, &str); 2] = [

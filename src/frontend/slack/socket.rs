@@ -16,7 +16,8 @@ use super::{Slack, events};
 use crate::app::bot::Bot;
 use crate::app::chat::ChatError;
 use crate::app::chat::listener::Listener;
-use crate::system::http::{backoff, string};
+use crate::system::http::string;
+use crate::system::retry::backoff;
 use crate::system::websocket::{self, Socket};
 
 const PING_EVERY: Duration = Duration::from_secs(5);

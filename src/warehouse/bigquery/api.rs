@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use backon::Retryable;
 use gcp_auth::{CustomServiceAccount, TokenProvider};
 use reqwest::{Method, StatusCode};
 use serde_json::Value;
@@ -11,12 +12,13 @@ use url::Url;
 
 use crate::config::{DatabaseConfig, Env, Secret};
 use crate::system::http;
+use crate::system::retry::backoffs;
 use crate::warehouse::collect::MAX_ROW_BYTES;
 use crate::warehouse::{Result, WarehouseError};
 
 /// The read-only scope cannot cancel a job.
 const SCOPE: &str = "https://www.googleapis.com/auth/bigquery";
-const RETRIES: u32 = 2;
+const RETRIES: usize = 2;
 
 /// A resource, or BigQuery's words for what it could not find.
 type Found = std::result::Result<Value, String>;
@@ -85,29 +87,24 @@ impl BigQueryApi {
             .iter()
             .filter(|(_, value)| !value.is_empty())
             .collect();
-        let mut failures = 0;
-        loop {
-            let mut request = self
-                .client
-                .request(method.clone(), url.clone())
-                .query(&options)
-                .timeout(Duration::from_secs(30));
-            request = body
-                .into_iter()
-                .fold(request, |request, body| request.json(body));
-            request = self
-                .token()
-                .await?
-                .into_iter()
-                .fold(request, |request, token| {
-                    request.bearer_auth(token.expose())
-                });
-            match send(request).await {
-                Err(WarehouseError::Unavailable(_)) if failures < RETRIES => failures += 1,
-                outcome => return outcome,
+        let try_once = || async {
+            let request = self.client.request(method.clone(), url.clone());
+            let mut request = request.query(&options).timeout(Duration::from_secs(30));
+            if let Some(body) = body {
+                request = request.json(body);
             }
-            tokio::time::sleep(http::backoff(failures, Duration::from_secs(8))).await;
-        }
+            match self.token().await {
+                Ok(Some(token)) => request = request.bearer_auth(token.expose()),
+                Ok(None) => {}
+                // A failure to get a token is not retried.
+                Err(error) => return Ok(Err(error)),
+            }
+            send(request).await.map(Ok)
+        };
+        try_once
+            .retry(backoffs(Duration::from_secs(8)).take(RETRIES))
+            .when(|error| matches!(error, WarehouseError::Unavailable(_)))
+            .await?
     }
 
     /// Google's credentials are never looked for on behalf of an address without TLS, such as an

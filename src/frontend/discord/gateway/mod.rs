@@ -21,7 +21,7 @@ use self::connection::{Disconnect, Dispatch, GatewayConnection, GatewaySession};
 use super::{Discord, commands, history, interaction, mention};
 use crate::app::bot::Bot;
 use crate::app::chat::listener::Listener;
-use crate::system::http::backoff;
+use crate::system::retry::backoff;
 
 /// A connection that lasts this long shows that whatever was wrong has passed.
 const STEADY: Duration = Duration::from_secs(20);
