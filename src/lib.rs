@@ -26,6 +26,7 @@ pub mod datafile;
 pub mod job;
 pub mod render;
 
-// Layer 0: SQL and ids, with no I/O.
+// Layer 0: SQL, ids and the calendar, with no I/O.
+pub mod calendar;
 pub mod ids;
 pub mod sql;

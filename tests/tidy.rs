@@ -70,7 +70,7 @@ fn a_layer_imports_only_from_itself_and_below() {
     for Source { path, text } in sources() {
         let Some((module, _)) = path.split_once('/') else {
             assert!(
-                ["lib.rs", "main.rs", "ids.rs"].contains(&path.as_str()),
+                ["lib.rs", "main.rs", "calendar.rs", "ids.rs"].contains(&path.as_str()),
                 "{path} needs a folder"
             );
             continue;

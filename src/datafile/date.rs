@@ -4,7 +4,7 @@ use jiff::civil::{Date, Time};
 use regex::{Captures, regex};
 
 use super::options::DateOrder;
-use crate::sql::moment::MONTH_NAMES;
+use crate::calendar::find_month;
 
 /// A year of two digits is in the 1900s from this one on, as POSIX has it.
 const FIRST_OLD_YEAR: i16 = 69;
@@ -78,13 +78,7 @@ impl<'a> CellDate<'a> {
             (2, year) => 2000 + year,
             _ => return None,
         };
-        let named = || {
-            let name = month.to_lowercase();
-            (1..)
-                .zip(MONTH_NAMES)
-                .find(|(_, own)| own.starts_with(&name))
-                .map(|(number, _)| number)
-        };
+        let named = || find_month(|name| name.starts_with(&month.to_lowercase()));
         let day = Some(day).filter(|day| day.len() <= 2)?.parse().ok()?;
         Date::new(year, month.parse().ok().or_else(named)?, day).ok()
     }

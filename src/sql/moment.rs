@@ -1,25 +1,10 @@
 //! Dates and times, read from the text that engines and queries give them in.
 
-use jiff::ToSpan;
 use jiff::civil::{Date, DateTime, ISOWeekDate, Time, Weekday};
 use regex::regex;
 use serde::{Deserialize, Serialize};
 
-/// In English and in lower case, from the first to the last.
-pub const MONTH_NAMES: [&str; 12] = [
-    "january",
-    "february",
-    "march",
-    "april",
-    "may",
-    "june",
-    "july",
-    "august",
-    "september",
-    "october",
-    "november",
-    "december",
-];
+use crate::calendar::CalendarUnit;
 
 /// A stretch of time, by its start and its length.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -85,27 +70,24 @@ impl Moment {
 
     /// Whether it starts where a stretch of this length does.
     pub fn starts_a(self, unit: TimeUnit) -> bool {
-        let is_midnight = self.start.time() == Time::midnight();
-        let is_first = is_midnight && self.start.day() == 1;
-        match unit {
-            TimeUnit::Instant => true,
-            TimeUnit::Day => is_midnight,
-            TimeUnit::Week => is_midnight && self.start.weekday() == Weekday::Monday,
-            TimeUnit::Month => is_first,
-            TimeUnit::Quarter => is_first && self.start.month() % 3 == 1,
-            TimeUnit::Year => is_first && self.start.month() == 1,
-        }
+        let first_day = unit.in_whole_days().first_day(self.start.date());
+        unit == TimeUnit::Instant || self.start == DateTime::from(first_day)
     }
 
     /// The last day that it takes in.
     pub fn last_day(self) -> Date {
-        let first_day = self.start.date();
-        match self.unit {
-            TimeUnit::Instant | TimeUnit::Day => first_day,
-            TimeUnit::Week => first_day.saturating_add(6.days()),
-            TimeUnit::Month => first_day.last_of_month(),
-            TimeUnit::Quarter => first_day.saturating_add(2.months()).last_of_month(),
-            TimeUnit::Year => first_day.last_of_year(),
+        self.unit.in_whole_days().last_day(self.start.date())
+    }
+}
+
+impl TimeUnit {
+    fn in_whole_days(self) -> CalendarUnit {
+        match self {
+            Self::Instant | Self::Day => CalendarUnit::Day,
+            Self::Week => CalendarUnit::Week,
+            Self::Month => CalendarUnit::Month,
+            Self::Quarter => CalendarUnit::Quarter,
+            Self::Year => CalendarUnit::Year,
         }
     }
 }

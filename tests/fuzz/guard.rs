@@ -4,6 +4,8 @@
 #![no_main]
 #![allow(dead_code, unused_imports)]
 
+#[path = "../../src/calendar.rs"]
+mod calendar;
 #[path = "../../src/ids.rs"]
 mod ids;
 #[path = "../../src/sql/mod.rs"]

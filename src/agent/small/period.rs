@@ -2,11 +2,10 @@
 
 use std::ops::Range;
 
-use jiff::ToSpan;
-use jiff::civil::{Date, Weekday};
+use jiff::civil::Date;
 use regex::{Regex, regex};
 
-use crate::sql::moment::MONTH_NAMES;
+use crate::calendar::{CalendarUnit, MONTH_NAMES, find_month};
 
 /// Whether the text has words that [`period_of`] reads.
 pub fn is_named_in(text: &str) -> bool {
@@ -55,47 +54,32 @@ fn phrase() -> &'static Regex {
 pub fn period_of(question: &str, today: Date) -> Option<Range<Date>> {
     let question = question.to_lowercase();
     let tomorrow = today.tomorrow().ok()?;
-    let span = |unit: &str, count: i64| match unit {
-        "day" => count.days(),
-        "week" => count.weeks(),
-        "month" => count.months(),
-        _ => count.years(),
-    };
     if let Some(found) =
         regex!(r"\b(?:last|past) (\d{1,3}) (day|week|month|year)s\b").captures(&question)
     {
-        return Some(
-            tomorrow
-                .checked_sub(span(&found[2], found[1].parse().ok()?))
-                .ok()?..tomorrow,
-        );
+        let unit: CalendarUnit = found[2].parse().ok()?;
+        let span = unit.span(found[1].parse().ok()?);
+        return Some(tomorrow.checked_sub(span).ok()?..tomorrow);
     }
-    let (start, unit) = if let Some(found) =
+    let (day, unit) = if let Some(found) =
         regex!(r"\b(this|last) (week|month|year)\b").captures(&question)
     {
-        let (_, [which, unit]) = found.extract();
-        let current = match unit {
-            "week" => today.saturating_sub(today.weekday().since(Weekday::Monday).days()),
-            "month" => today.first_of_month(),
-            _ => today.first_of_year(),
-        };
-        (
-            current.saturating_sub(span(unit, i64::from(which == "last"))),
-            unit,
-        )
+        let unit: CalendarUnit = found[2].parse().ok()?;
+        let back = unit.span(i64::from(&found[1] == "last"));
+        (today.saturating_sub(back), unit)
     } else if let Some(start) = named_month(&question, today) {
-        (start, "month")
+        (start, CalendarUnit::Month)
     } else if let Some(found) = regex!(r"\b(?:in|during|for) ((?:19|20)\d\d)\b").captures(&question)
     {
-        (Date::new(found[1].parse().ok()?, 1, 1).ok()?, "year")
+        let start = Date::new(found[1].parse().ok()?, 1, 1).ok()?;
+        (start, CalendarUnit::Year)
     } else {
-        let day = regex!(r"\b(?:today|yesterday)\b").find(&question)?;
-        (
-            today.saturating_sub(i64::from(day.as_str() == "yesterday").days()),
-            "day",
-        )
+        let word = regex!(r"\b(?:today|yesterday)\b").find(&question)?;
+        let back = CalendarUnit::Day.span(i64::from(word.as_str() == "yesterday"));
+        (today.saturating_sub(back), CalendarUnit::Day)
     };
-    Some(start..start.checked_add(span(unit, 1)).ok()?)
+    let start = unit.first_day(day);
+    Some(start..start.checked_add(unit.span(1)).ok()?)
 }
 
 /// With no year, the latest such month that has begun.
@@ -103,9 +87,7 @@ fn named_month(question: &str, today: Date) -> Option<Date> {
     let mut phrases =
         regex!(r"\b(?:in|during|for) ([a-z]+)(?: (?:of )?(\d{4}))?").captures_iter(question);
     phrases.find_map(|found| {
-        let (month, _) = (1..)
-            .zip(MONTH_NAMES)
-            .find(|(_, name)| *name == &found[1])?;
+        let month = find_month(|name| name == &found[1])?;
         let latest = today.year() - i16::from(month > today.month());
         let year = found.get(2).and_then(|year| year.as_str().parse().ok());
         Date::new(year.unwrap_or(latest), month, 1).ok()

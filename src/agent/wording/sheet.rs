@@ -9,10 +9,10 @@ use serde_json::json;
 
 use super::Flaw;
 use super::reference::{CellPlace, letters_of};
+use crate::calendar::MONTH_NAMES;
 use crate::render::{ColumnReading, ColumnRole, count, decimal, read_columns, shorten};
 use crate::sql::catalog::in_words;
 use crate::sql::guard::Facts;
-use crate::sql::moment::MONTH_NAMES;
 use crate::sql::result_shape::{Derivation, Unit};
 use crate::sql::rows::{Kind, Rows};
 use crate::system::telemetry::data;

@@ -3,10 +3,11 @@
 use std::fmt;
 use std::ops::RangeInclusive;
 
-use jiff::civil::{Date, Weekday};
-use jiff::{Span, ToSpan};
+use jiff::civil::Date;
 use regex::regex;
 use serde::{Deserialize, Serialize};
+
+use crate::calendar::CalendarUnit;
 
 /// A literal that stands for a day relative to the run's own, such as the start of last week.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -18,18 +19,6 @@ pub struct MovingDate {
     offset: i64,
     /// Whether it is that unit's last day, and not its first.
     pub(super) is_last_day: bool,
-}
-
-/// A stretch of the calendar.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub(super) enum CalendarUnit {
-    Year,
-    Quarter,
-    Month,
-    Week,
-    WeekFromSunday,
-    Day,
 }
 
 impl MovingDate {
@@ -60,16 +49,11 @@ impl MovingDate {
 
     /// The day that it stands for, in a run on `today`.
     pub fn on(self, today: Date) -> Option<Date> {
-        let units = self.offset + i64::from(self.is_last_day);
-        let start = self
-            .unit
-            .start(today)
-            .checked_add(self.unit.span(units))
-            .ok()?;
+        let day = today.checked_add(self.unit.span(self.offset)).ok()?;
         if self.is_last_day {
-            start.yesterday().ok()
+            Some(self.unit.last_day(day))
         } else {
-            Some(start)
+            Some(self.unit.first_day(day))
         }
     }
 
@@ -79,32 +63,6 @@ impl MovingDate {
         let mut literal = written.to_owned();
         literal.replace_range(old.range(), self.on(today)?.to_string().get(..old.len())?);
         Some(literal)
-    }
-}
-
-impl CalendarUnit {
-    fn start(self, day: Date) -> Date {
-        let back = |days: i8| day.saturating_sub(days.days());
-        match self {
-            Self::Year => day.first_of_year(),
-            Self::Quarter => day
-                .first_of_month()
-                .saturating_sub(((day.month() - 1) % 3).months()),
-            Self::Month => day.first_of_month(),
-            Self::Week => back(day.weekday().since(Weekday::Monday)),
-            Self::WeekFromSunday => back(day.weekday().since(Weekday::Sunday)),
-            Self::Day => day,
-        }
-    }
-
-    fn span(self, count: i64) -> Span {
-        match self {
-            Self::Year => count.years(),
-            Self::Quarter => (count * 3).months(),
-            Self::Month => count.months(),
-            Self::Week | Self::WeekFromSunday => count.weeks(),
-            Self::Day => count.days(),
-        }
     }
 }
 

@@ -9,7 +9,8 @@ use std::ops::RangeInclusive;
 use jiff::civil::Date;
 use regex::regex;
 
-use super::dates::{CalendarUnit, MovingDate, date_form};
+use super::dates::{MovingDate, date_form};
+use crate::calendar::CalendarUnit;
 use crate::sql::guard::Template;
 
 /// The lengths, in days, of the windows that need no words to be taken for moving ones.

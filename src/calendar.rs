@@ -1,0 +1,76 @@
+//! The months' names, and where each day, week, month, quarter and year starts and ends.
+//!
+//! Invariant: it reads no clock. The day is always passed in.
+
+use jiff::civil::{Date, Weekday};
+use jiff::{Span, ToSpan};
+use serde::{Deserialize, Serialize};
+
+/// A stretch of the calendar. Schedules store these names.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, strum::EnumString)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum CalendarUnit {
+    Year,
+    Quarter,
+    Month,
+    /// From Monday.
+    Week,
+    WeekFromSunday,
+    Day,
+}
+
+impl CalendarUnit {
+    /// The first day of the unit that holds `day`.
+    pub fn first_day(self, day: Date) -> Date {
+        let back_to = |weekday| day.saturating_sub(day.weekday().since(weekday).days());
+        match self {
+            Self::Year => day.first_of_year(),
+            Self::Quarter => day
+                .first_of_month()
+                .saturating_sub(((day.month() - 1) % 3).months()),
+            Self::Month => day.first_of_month(),
+            Self::Week => back_to(Weekday::Monday),
+            Self::WeekFromSunday => back_to(Weekday::Sunday),
+            Self::Day => day,
+        }
+    }
+
+    /// The last day of the unit that holds `day`.
+    pub fn last_day(self, day: Date) -> Date {
+        let next = self.first_day(day).saturating_add(self.span(1));
+        next.saturating_sub(1.day())
+    }
+
+    pub fn span(self, count: i64) -> Span {
+        match self {
+            Self::Year => count.years(),
+            Self::Quarter => (count * 3).months(),
+            Self::Month => count.months(),
+            Self::Week | Self::WeekFromSunday => count.weeks(),
+            Self::Day => count.days(),
+        }
+    }
+}
+
+/// In English and in lower case, from the first to the last.
+pub const MONTH_NAMES: [&str; 12] = [
+    "january",
+    "february",
+    "march",
+    "april",
+    "may",
+    "june",
+    "july",
+    "august",
+    "september",
+    "october",
+    "november",
+    "december",
+];
+
+/// The number, from 1 to 12, of the first month whose name passes the test.
+pub fn find_month(is_it: impl Fn(&str) -> bool) -> Option<i8> {
+    let mut months = (1..).zip(MONTH_NAMES);
+    months.find_map(|(number, name)| is_it(name).then_some(number))
+}
