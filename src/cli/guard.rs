@@ -30,7 +30,6 @@ pub struct GuardArgs {
     file: PathBuf,
 }
 
-/// What judges the statements.
 enum Examiner {
     Bare(Box<Guard>),
     /// A database's guard, with the keys that its team has added.
@@ -49,7 +48,6 @@ impl Examiner {
     }
 }
 
-/// Prints the guard's verdict on each statement.
 pub async fn run(config: Option<&Path>, args: GuardArgs) -> Result<ExitCode> {
     let text = if args.file == Path::new("-") {
         std::io::read_to_string(std::io::stdin())?

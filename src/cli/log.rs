@@ -18,7 +18,6 @@ const QUEUE_LINES: usize = 2048;
 /// How long the last lines get to be written as the program ends.
 const LAST_LINES_TIMEOUT: Duration = Duration::from_secs(1);
 
-/// Where lines for standard error go.
 pub enum Log {
     /// For a command that a person watches, where the log must keep its place among the output.
     Direct,
@@ -31,10 +30,9 @@ pub struct Queue {
     dropped: Arc<AtomicU64>,
 }
 
-/// What the thread that writes the log is handed.
 enum LogItem {
     Line(Vec<u8>),
-    /// Is told when all before it has been written.
+    /// Gets a message once every line before it has been written.
     Marker(mpsc::Sender<()>),
 }
 

@@ -18,7 +18,8 @@ use crate::sql::catalog::{Bypass, Catalog, Table, split_schema};
 use crate::sql::dialect::Dialect;
 use crate::sql::guard::Policy;
 
-/// These engines do not show a login what it may not read, and an entry must match something.
+/// Advice for the engines that hide from a login what it may not read. A policy entry that matches
+/// nothing is an error.
 const THEN_UNLIST: &str = "Then take out of the policy whatever that login is no longer shown.";
 
 /// The arguments of `login-sql`.

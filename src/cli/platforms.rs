@@ -19,7 +19,6 @@ use crate::system::runtime::{RuntimeThread, run_on};
 /// How long events that have arrived get to be recorded at shutdown.
 const EVENT_DRAIN: Duration = Duration::from_secs(3);
 
-/// The listeners and workers that are running.
 pub struct Platforms {
     bot: Arc<Bot>,
     /// No worker runs on it, so no fault in one can make a click miss its three seconds.
@@ -35,7 +34,6 @@ pub struct Platforms {
 }
 
 impl Platforms {
-    /// Starts the listeners' thread, with nothing on it yet.
     pub fn new(bot: Arc<Bot>) -> Result<Self> {
         Ok(Self {
             bot,

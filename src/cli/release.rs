@@ -22,7 +22,6 @@ pub struct ReleaseArgs {
     names: Vec<String>,
 }
 
-/// Lists the holds, or releases those that are named.
 pub async fn run(mut config: Config, args: ReleaseArgs) -> Result<ExitCode> {
     let name = DatabaseArgs {
         database: args.database,

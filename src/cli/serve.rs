@@ -155,7 +155,7 @@ async fn keep_catalog_fresh(bot: Arc<Bot>, database: String) {
     let mut is_rebound = false;
     loop {
         tokio::time::sleep(Duration::from_secs(30)).await;
-        // The database may have been down at the start.
+        // This repeats until it works, as the database may have been down at the start.
         is_rebound = is_rebound || bot.rebind_approvals(&source.database).await.is_ok();
         source.refresh_ahead(Instant::now()).await;
     }

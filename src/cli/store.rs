@@ -34,7 +34,6 @@ pub enum StoreCommand {
     },
 }
 
-/// Copies or prunes the store, and says how much that came to.
 pub async fn run(config: Config, command: StoreCommand) -> Result<ExitCode> {
     let store = open_existing(&config).await?;
     match command {

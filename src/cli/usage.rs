@@ -31,7 +31,6 @@ pub struct UsageArgs {
     json: bool,
 }
 
-/// The figures of some turns.
 #[derive(Default, Serialize)]
 struct UsageTally {
     questions: u64,

@@ -31,7 +31,7 @@ pub struct DatabaseConfig {
     pub functions: Vec<String>,
     pub profile_columns: Vec<Pattern>,
     pub max_rows: u64,
-    /// The most that a result may weigh, in bytes.
+    /// The size limit of a result.
     pub max_bytes: usize,
     /// For BigQuery only.
     pub max_bytes_billed: u64,

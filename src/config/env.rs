@@ -65,7 +65,6 @@ impl Env {
         self.file.insert(name.to_owned(), Secret(value.to_owned()));
     }
 
-    /// A variable from the environment, or else from `.env`.
     pub fn get(&self, name: &str) -> Option<Secret> {
         let from_file = self
             .file

@@ -24,7 +24,6 @@ use self::values::{approvers, channels, duration, lower_case};
 use crate::ids::{Address, ChannelId, PersonId, Platform};
 use crate::job::review::Rules;
 
-/// The file that is read when `--config` is not given.
 pub const DEFAULT_PATH: &str = "bot.toml";
 
 /// The whole of `bot.toml`, and the environment beside it.
@@ -48,7 +47,6 @@ pub struct Config {
     pub env: Env,
 }
 
-/// The `[store]` section.
 #[derive(Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct StoreConfig {
@@ -69,7 +67,6 @@ impl Default for StoreConfig {
     }
 }
 
-/// The `[model]` section.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct ModelConfig {
@@ -88,7 +85,6 @@ pub struct ModelConfig {
     pub share_threads: bool,
 }
 
-/// Which API a model is reached by.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Provider {
@@ -97,7 +93,6 @@ pub enum Provider {
     Builtin,
 }
 
-/// The `[review]` section.
 #[derive(Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct ReviewConfig {
@@ -144,14 +139,12 @@ impl PlatformConfig {
     }
 }
 
-/// The `[charts]` section.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct ChartsConfig {
     pub font: Option<PathBuf>,
 }
 
-/// The `[limits]` section.
 #[derive(Clone, Copy, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct LimitsConfig {
@@ -169,7 +162,6 @@ pub struct LimitsConfig {
     pub keep_files: Duration,
 }
 
-/// The `[telemetry]` section.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct TelemetryConfig {
@@ -306,7 +298,6 @@ impl Config {
         }
     }
 
-    /// A platform's section, if it has one.
     pub fn platform(&self, platform: Platform) -> Option<&PlatformConfig> {
         match platform {
             Platform::Slack => self.slack.as_ref(),

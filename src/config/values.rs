@@ -27,7 +27,6 @@ impl Typed {
     }
 }
 
-/// Reads a list of channel ids.
 pub fn channels<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<ChannelId>, D::Error> {
     Vec::<Typed>::deserialize(from)?
         .into_iter()
@@ -35,7 +34,6 @@ pub fn channels<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<ChannelId>, D:
         .collect()
 }
 
-/// For a channel that may be left out.
 pub fn some_channel<'de, D: Deserializer<'de>>(from: D) -> Result<Option<ChannelId>, D::Error> {
     one_channel(from).map(Some)
 }
@@ -44,7 +42,6 @@ fn channel<E: Error>(entry: Typed) -> Result<ChannelId, E> {
     ChannelId::parse(&entry.text()).ok_or_else(|| E::custom("a channel's id is empty"))
 }
 
-/// Reads one channel's id.
 pub fn one_channel<'de, D: Deserializer<'de>>(from: D) -> Result<ChannelId, D::Error> {
     channel(Typed::deserialize(from)?)
 }
@@ -154,7 +151,6 @@ pub fn lower_case<'de, D: Deserializer<'de>, T: DeserializeOwned>(
     .map(Some)
 }
 
-/// For a length of time that may be left out.
 pub fn some_duration<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Duration>, D::Error> {
     duration(from).map(Some)
 }

@@ -14,7 +14,6 @@ const VENDOR: Vendor = Vendor {
     key_variable: "ANTHROPIC_API_KEY",
 };
 
-/// A model behind the messages API.
 pub struct Anthropic {
     endpoint: Endpoint,
     name: String,

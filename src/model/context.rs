@@ -56,7 +56,7 @@ async fn is_cut(
     if let Some(first) = longer.messages.first_mut() {
         first.content.insert_str(0, PADDING);
     }
-    // A server that gives one figure for every prompt tells nothing by it.
+    // Some servers report the same count for every prompt, which then proves nothing.
     let tiny = ModelRequest {
         system: "Reply with OK.".to_owned(),
         messages: vec![PromptMessage::user(PADDING)],

@@ -19,7 +19,7 @@ use crate::system::retry::{backoffs, retry_after};
 const RETRIES: usize = 2;
 const LONGEST_WAIT: Duration = Duration::from_secs(120);
 const LONGEST_EMBARGO: Duration = Duration::from_secs(240);
-/// A 429 with one of these types or codes is about money, and waiting does not mend it.
+/// A 429 with one of these types or codes is about money, and waiting does not fix it.
 const OUT_OF_CREDIT: [&str; 6] = [
     "insufficient_quota",
     "credit_balance_exhausted",
@@ -36,7 +36,6 @@ pub struct Vendor {
     pub key_variable: &'static str,
 }
 
-/// Where a model is called, and with which key.
 pub struct Endpoint {
     pub base: Url,
     pub key: Option<Secret>,
@@ -45,11 +44,10 @@ pub struct Endpoint {
     base_setting: &'static str,
     client: reqwest::Client,
     timeout: Duration,
-    /// Until when the server has asked for no further calls, and the failure with which it did.
+    /// The time until which the server has asked for no calls, and the error to give until then.
     embargo: Mutex<Option<(Instant, ModelError)>>,
 }
 
-/// A call that brought no reply.
 pub struct Failure {
     pub error: ModelError,
     /// If the server found fault with the request itself: its words, in lower case.
@@ -216,8 +214,8 @@ impl Endpoint {
         }
     }
 
-    /// `status` is what `sent_status` stands for, and `retry` is present if that is a failure which
-    /// passes.
+    /// `status` is `sent_status`, or the one that an error under a 200 stands for. `retry` is
+    /// present if the failure is temporary.
     fn refusal(
         &self,
         sent_status: StatusCode,

@@ -18,11 +18,10 @@ pub use self::context::complete_whole;
 pub use self::openai::served_models;
 use crate::config::{Config, Provider};
 
-/// The cure for a prompt that does not fit.
+/// The advice for a prompt that does not fit.
 const RAISE_CONTEXT: &str = "raise the server's context length to 16,384 tokens or more \
     (OLLAMA_CONTEXT_LENGTH in Ollama, --ctx-size in llama.cpp, --max-model-len in vLLM)";
 
-/// A language model, hosted or built in.
 #[async_trait]
 pub trait Model: Send + Sync {
     fn name(&self) -> &str;
@@ -48,7 +47,7 @@ pub trait Grammar: std::fmt::Debug + Send + Sync {
     fn fit(&self, text: &str) -> Fit;
 }
 
-/// How a text stands to a [`Grammar`].
+/// Whether a text matches a [`Grammar`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Fit {
     /// No reply starts like that.
@@ -57,7 +56,7 @@ pub enum Fit {
     Whole,
 }
 
-/// One call, in terms that no provider owns.
+/// A request in a form that any provider can take.
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct ModelRequest {
     /// The part that is the same from one question to the next, so that providers can cache it.
@@ -77,7 +76,6 @@ pub struct ModelRequest {
     pub about: String,
 }
 
-/// One message of a prompt.
 #[derive(Clone, Debug, Serialize)]
 pub struct PromptMessage {
     pub role: Role,
@@ -87,7 +85,6 @@ pub struct PromptMessage {
     pub is_reused: bool,
 }
 
-/// Who speaks in a message of a prompt.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Role {
@@ -95,7 +92,6 @@ pub enum Role {
     Assistant,
 }
 
-/// What a model answered.
 #[derive(Clone, Debug)]
 pub struct Reply {
     pub text: String,
@@ -103,7 +99,6 @@ pub struct Reply {
     pub usage: TokenUsage,
 }
 
-/// Why a model stopped writing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum StopReason {
     Complete,
@@ -121,7 +116,7 @@ pub struct TokenUsage {
     pub output: u64,
 }
 
-/// Each holds one sentence, with no secret in it, that names the cause and any fix.
+/// Each variant holds one sentence, with no secret in it, that names the cause and any fix.
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum ModelError {
     #[error("{0}")]
@@ -131,7 +126,6 @@ pub enum ModelError {
 }
 
 impl PromptMessage {
-    /// A message from the bot to the model.
     pub fn user(content: impl Into<String>) -> Self {
         Self {
             role: Role::User,

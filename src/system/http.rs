@@ -35,7 +35,6 @@ fn build_once(cell: &OnceLock<reqwest::Client>) -> Result<reqwest::Client> {
     Ok(cell.get_or_init(|| client).clone())
 }
 
-/// The settings that every client shares.
 pub fn builder() -> reqwest::ClientBuilder {
     reqwest::Client::builder()
         .user_agent(concat!("countersign/", env!("CARGO_PKG_VERSION")))

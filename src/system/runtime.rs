@@ -48,7 +48,8 @@ impl RuntimeThread {
     }
 }
 
-/// Runs `work` on another runtime. Dropping the future stops it, and its panic is the caller's own.
+/// Runs `work` on another runtime. Dropping the future stops it, and a panic in it reaches the
+/// caller.
 pub async fn run_on<T: Send + 'static>(
     runtime: &Handle,
     work: impl Future<Output = T> + Send + 'static,
@@ -57,7 +58,7 @@ pub async fn run_on<T: Send + 'static>(
     outcome_of(task.await).await
 }
 
-/// Runs `work` on a thread that may block. Its panic is the caller's own.
+/// Runs `work` on a thread that may block. A panic in it reaches the caller.
 pub async fn offload<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
     let task = tokio::task::spawn_blocking(work);
     outcome_of(task.await).await

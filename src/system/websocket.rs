@@ -18,7 +18,6 @@ use crate::system::http;
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 
-/// An open WebSocket.
 pub type Socket = WebSocketStream<reqwest::Upgraded>;
 
 /// Connects to a `wss://` or `ws://` address.

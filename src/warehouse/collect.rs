@@ -8,7 +8,6 @@ use crate::sql::rows::{Cut, Heading, Rows};
 /// The largest single row that is read.
 pub const MAX_ROW_BYTES: usize = 8 << 20;
 
-/// A result in the making.
 pub struct Collector {
     rows: Rows,
     max_rows: u64,
@@ -16,7 +15,6 @@ pub struct Collector {
 }
 
 impl Collector {
-    /// An empty result, under the job's caps.
     pub fn new(columns: Vec<Heading>, job: &ReadJob) -> Self {
         Self {
             rows: Rows {

@@ -12,11 +12,9 @@ use crate::config::Server;
 
 const MAX_IDLE: usize = 4;
 
-/// The connections that nobody is using.
 pub struct IdleConnections<C>(Mutex<Vec<C>>);
 
 impl<C> IdleConnections<C> {
-    /// Holds none at first.
     pub fn new() -> Self {
         Self(Mutex::default())
     }

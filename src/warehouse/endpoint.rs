@@ -24,7 +24,6 @@ pub struct HttpEndpoint {
     dialect: Dialect,
 }
 
-/// The ports that an engine listens on, unless its URL names another.
 pub struct DefaultPorts {
     pub plain: u16,
     pub tls: u16,
@@ -66,7 +65,8 @@ impl HttpEndpoint {
         })
     }
 
-    /// Sends a request that is safe to repeat, and again for as long as the server says to wait.
+    /// Sends a request that is safe to repeat, and retries it while the server says that it is
+    /// busy.
     pub async fn send(&self, request: impl Fn() -> RequestBuilder) -> Result<Response> {
         let try_once = || async {
             match self.send_once(request()).await {
@@ -118,7 +118,6 @@ pub async fn page(response: Response, max_bytes: usize) -> Result<Vec<u8>> {
     body.ok_or(WarehouseError::RowTooLarge)
 }
 
-/// The error for a reply that has ended too soon.
 pub fn cut_off(error: reqwest::Error) -> WarehouseError {
     WarehouseError::Unavailable(format!("its reply was cut off: {}", http::describe(error)))
 }

@@ -15,7 +15,8 @@ use crate::sql::dialect::Dialect;
 /// A row of values as text, in which `None` is NULL.
 pub type TextRow = Vec<Option<String>>;
 
-/// Every row starts with a schema and a table. It may end early, where an engine knows no more.
+/// The rows of an engine's catalog queries. Every row starts with a schema and a table, and each
+/// field says what follows them. A row may end early, where an engine knows no more.
 #[derive(Default)]
 pub struct Listing {
     /// Then: `table`, `unlisted` or `view`; comment; definition; `denied` if the login may not read

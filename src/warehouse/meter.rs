@@ -37,7 +37,7 @@ impl Meter {
         }
     }
 
-    /// To be called for each row that the driver hands over. An overrun is never forgotten.
+    /// Call this for each row that the driver hands over. It does not clear an overrun.
     pub fn reset(&self) {
         if !self.has_overrun() {
             self.0.store(0, Ordering::Relaxed);

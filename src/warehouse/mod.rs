@@ -59,7 +59,6 @@ const ATTACHED_FILE: duckdb::ImportLimits = duckdb::ImportLimits {
     time: Duration::from_secs(60),
 };
 
-/// What each engine must be able to do for reads.
 #[async_trait]
 pub trait Warehouse: Send + Sync {
     /// Does whatever must come before the catalog is read, and may take longer than that.
@@ -128,7 +127,7 @@ pub trait ReadSnapshot: Send {
     fn is_open(&self) -> bool;
 }
 
-/// An engine's other half, under the login for writes.
+/// What an engine must be able to do for writes, which use a login of their own.
 #[async_trait]
 pub trait Writer: Send + Sync {
     /// Opens a session, and does nothing in it.
@@ -190,7 +189,6 @@ pub enum WarehouseError {
     CommitLost,
 }
 
-/// The outcome of a call to a database.
 pub type Result<T> = std::result::Result<T, WarehouseError>;
 
 /// What every session of one database is set up with.
@@ -308,7 +306,7 @@ async fn with_metadata_timeout<T>(call: impl Future<Output = Result<T>>) -> Resu
     })
 }
 
-/// Whether a session is fit for more after a read that has ended in this way.
+/// Whether a session can be used again after a read with this outcome.
 fn has_run_to_its_end(outcome: &Result<Rows>) -> bool {
     matches!(
         outcome,

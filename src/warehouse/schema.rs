@@ -21,7 +21,8 @@ const CATALOG_AGE: Duration = Duration::from_secs(300);
 const READ_AHEAD_AGE: Duration = Duration::from_secs(200);
 /// A database that nobody has asked about for this long is left alone, as waking it may cost money.
 const IN_USE_FOR: Duration = Duration::from_secs(20 * 60);
-/// Callers that were queueing for a permit arrive just after an outage has been met.
+/// How long an outage is remembered, so that callers who were queueing for a permit do not each
+/// meet it again.
 const OUTAGE_AGE: Duration = Duration::from_millis(500);
 
 /// The catalog at one moment, under the policy.
@@ -45,7 +46,6 @@ pub struct SchemaCache {
     state: Mutex<CacheState>,
 }
 
-/// What the callers of one cache share.
 #[derive(Default)]
 struct CacheState {
     cached: Option<Cached>,
@@ -86,7 +86,6 @@ impl FreshSchema {
 }
 
 impl SchemaCache {
-    /// An empty cache. The first [`Self::get`] reads the catalog.
     pub fn new(
         database: &str,
         dialect: Dialect,

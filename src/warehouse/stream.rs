@@ -1,4 +1,4 @@
-//! The outline of a read, for every engine that keeps no session between statements.
+//! The steps of a read, for every engine that keeps no session between statements.
 //!
 //! An engine says how a statement starts, gives its rows and is stopped. The caps, the timeout and
 //! Cancel are applied here, once.
@@ -15,7 +15,7 @@ use crate::sql::rows::{Heading, Rows};
 
 /// How long a server gets to hear that a statement is no longer wanted.
 const STOP_TIMEOUT: Duration = Duration::from_secs(4);
-/// The most that one listing of a catalog may weigh.
+/// The size limit of one listing of a catalog.
 const LISTING_BYTES: usize = 512 << 20;
 
 /// One statement, from before it is sent until its last row.

@@ -13,7 +13,6 @@ pub struct AudienceFinder<'a> {
 }
 
 impl<'a> AudienceFinder<'a> {
-    /// One that has asked about no channel yet.
     pub fn new(chat: &'a dyn Chat) -> Self {
         Self {
             chat,

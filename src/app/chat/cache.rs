@@ -6,7 +6,6 @@ use std::time::{Duration, Instant};
 use dashmap::DashMap;
 use tokio::sync::OnceCell;
 
-/// Values by key, each kept for a fixed time.
 pub struct Cache<V> {
     entries: DashMap<String, (Instant, Arc<OnceCell<V>>)>,
     age: Duration,
@@ -14,7 +13,6 @@ pub struct Cache<V> {
 }
 
 impl<V: Clone> Cache<V> {
-    /// An empty cache whose entries last for `age`.
     pub fn new(age: Duration) -> Self {
         Self {
             entries: DashMap::new(),

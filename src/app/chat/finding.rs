@@ -1,6 +1,5 @@
 //! What a check of a platform's set-up has found, for `doctor` to print.
 
-/// The outcome of checking one part of the set-up.
 pub struct Finding {
     /// What was checked, such as `channel C0123`.
     pub part: String,
@@ -9,7 +8,6 @@ pub struct Finding {
 }
 
 impl Finding {
-    /// For a check that can pass with warnings.
     pub fn with_warnings(part: impl Into<String>, outcome: anyhow::Result<Vec<String>>) -> Self {
         Self {
             part: part.into(),
@@ -17,7 +15,6 @@ impl Finding {
         }
     }
 
-    /// For a check that simply passes or fails.
     pub fn new(part: impl Into<String>, outcome: anyhow::Result<()>) -> Self {
         Self::with_warnings(part, outcome.map(|()| Vec::new()))
     }

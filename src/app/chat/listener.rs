@@ -20,7 +20,6 @@ pub struct Listener {
 }
 
 impl Listener {
-    /// A listener that has not connected yet.
     pub fn new(platform: Platform, stop: CancellationToken, tasks: TaskTracker) -> Self {
         Self {
             stop,
@@ -30,7 +29,6 @@ impl Listener {
         }
     }
 
-    /// Whether events can arrive just now.
     pub fn is_connected(&self) -> bool {
         self.connected_at().is_some()
     }

@@ -42,7 +42,7 @@ pub trait Chat: Send + Sync {
     /// Threads do not nest, so for a message in a thread it is that thread.
     fn thread_under(&self, place: &Address, message: MessageId, title: &str) -> OpenedThread;
 
-    /// Someone as they stand now, with those of the `listed` groups that they are in. Gives `None`
+    /// A person's present details, with those of the `listed` groups that they are in. Gives `None`
     /// if they have left, or, where nobody is listed, cannot see the channel.
     async fn verify_person(
         &self,
@@ -78,7 +78,7 @@ pub trait Chat: Send + Sync {
     /// Shows that the bot is at work in a thread. Returns how soon that must be done again.
     async fn show_activity(&self, at: &Address) -> Duration;
 
-    /// Takes that sign away, where a new message might not.
+    /// Removes the sign of activity, on a platform where a new message might not.
     async fn end_activity(&self, _at: &Address) {}
 
     /// What people wrote in a thread before a message, oldest first, less what they said to the
@@ -91,8 +91,8 @@ pub trait Chat: Send + Sync {
         Ok(Vec::new())
     }
 
-    /// Whether a person may read what is posted there. With no person, whether all may who can see
-    /// its channel.
+    /// Whether a person may read what is posted there. With no person, whether everyone who can see
+    /// its channel may.
     async fn is_open_to(&self, person: Option<&PersonId>, at: &Address) -> Result<bool, ChatError>;
 
     /// Whether every member of the workspace or the server can read a channel. It comes from no
@@ -107,11 +107,11 @@ pub trait Chat: Send + Sync {
     /// Hands over an answer's exact rows, for a front end that writes them out by itself.
     fn receive_rows(&self, _turn: &TurnId, _rows: &Rows, _answer: &Answer) {}
 
-    /// Likewise for a report. `results` has an entry for each of its queries.
+    /// Hands over a report's exact rows in the same way. `results` has an entry for each of its
+    /// queries.
     fn receive_report(&self, _turn: &TurnId, _report: &Report, _results: &[Option<Rows>]) {}
 }
 
-/// Something that a person wrote in a thread.
 pub struct ThreadMessage {
     pub author: PersonId,
     pub text: String,

@@ -54,7 +54,7 @@ pub struct Summary {
     pub asked_ms: i64,
     pub asker: String,
     pub asker_id: String,
-    /// The MCP client that has asked for them, if one has.
+    /// The MCP client that asked on the person's behalf, if one did.
     pub client: Option<String>,
     /// The listed channel, or the platform of a turn whose entries name none.
     pub channel: String,
@@ -91,7 +91,7 @@ pub async fn summaries(store: &Store, filter: &Filter) -> Result<Vec<Summary>> {
         if entry.seq == 1 {
             close(&mut open);
         }
-        // A keeper is asked nothing, and a run of a schedule is summed up where it ran.
+        // A schedule job is asked nothing, and a run of a schedule is summed up where it ran.
         if entry.is(AuditAction::Asked) {
             open.insert(entry.turn.clone(), Summary::starting_with(&entry));
         }
@@ -201,7 +201,7 @@ impl Summary {
 }
 
 impl Filter {
-    /// For all that was asked in a stretch of time.
+    /// Matches every turn that was asked in a stretch of time.
     pub fn between(since: Option<Timestamp>, until: Option<Timestamp>) -> Self {
         Self {
             since,
@@ -210,7 +210,6 @@ impl Filter {
         }
     }
 
-    /// Whether no condition was given.
     pub fn is_empty(&self) -> bool {
         *self == Self::default()
     }

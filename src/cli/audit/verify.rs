@@ -22,7 +22,6 @@ pub struct Verifier {
     expected: Vec<(&'static str, BTreeMap<ThreadId, Head>)>,
 }
 
-/// One line of an export.
 #[derive(Deserialize)]
 #[serde(untagged, deny_unknown_fields)]
 enum Line {

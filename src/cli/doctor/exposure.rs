@@ -7,7 +7,7 @@ use crate::sql::catalog::{Bypass, Catalog, Column, RowSecurity, Table};
 use crate::sql::sensitive::looks_secret;
 use crate::warehouse::{Database, Schema, explain_hold};
 
-/// Each is a sentence, followed by any lines to paste.
+/// Each warning is a sentence, followed by any lines to paste.
 pub async fn warnings(database: &Database, schema: &Schema, config: &Config) -> Vec<String> {
     let Some(catalog) = schema
         .guard

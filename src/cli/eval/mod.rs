@@ -64,7 +64,6 @@ pub struct EvalArgs {
     json: bool,
 }
 
-/// Asks every question, and prints the score and the misses.
 pub async fn run(mut config: Config, args: EvalArgs) -> Result<ExitCode> {
     let cases = score::read_cases(&args.file)?;
     let databases = databases(&mut config, &args, &cases)?;

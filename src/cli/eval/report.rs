@@ -27,14 +27,12 @@ pub struct EvalReport<'a> {
     misses: Vec<&'a Score>,
 }
 
-/// The tokens of all calls.
 #[derive(Serialize)]
 struct TokenTotals {
     input: u64,
     output: u64,
 }
 
-/// How long a question took.
 #[derive(Serialize)]
 struct Latency {
     median: u64,
@@ -72,7 +70,6 @@ impl<'a> EvalReport<'a> {
         }
     }
 
-    /// Writes it for a person to read.
     pub fn print(&self, out: &mut impl Write) -> io::Result<()> {
         for miss in &self.misses {
             let id = miss

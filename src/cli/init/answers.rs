@@ -24,7 +24,6 @@ pub struct Answers {
 }
 
 impl Answers {
-    /// For the configuration file at `path`.
     pub fn new(path: &Path) -> Self {
         Self {
             path: path.to_owned(),
@@ -45,7 +44,6 @@ impl Answers {
         table.insert(key.to_owned(), value.into());
     }
 
-    /// Sets a variable of `.env`.
     pub fn set_secret(&mut self, name: &'static str, value: String) {
         self.secrets.insert(name, value);
     }

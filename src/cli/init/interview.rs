@@ -23,7 +23,6 @@ use crate::warehouse::Database;
 /// How many of the columns that could be hidden are named.
 const NAMED_COLUMNS: usize = 40;
 
-/// The person at the terminal.
 struct Interview {
     input: Input,
 }
@@ -33,7 +32,6 @@ struct Interview {
 #[error("init was stopped, and has written nothing")]
 struct Stopped;
 
-/// Asks the questions, and writes the files for the configuration at `path`.
 pub async fn run(path: &Path) -> Result<()> {
     let mut interview = Interview {
         input: Input::open()?,
@@ -302,7 +300,7 @@ impl Interview {
     }
 }
 
-/// As `hidden_columns` names them.
+/// The columns that pass the test, spelt as `hidden_columns` takes them.
 fn columns_that(is_it: impl Fn(&ColumnName) -> bool, catalog: &Catalog) -> Vec<String> {
     let mut found = Vec::new();
     for table in catalog.tables.iter().filter(|table| !table.is_view()) {

@@ -2,12 +2,12 @@
 
 use crate::frontend::{discord, slack};
 
-/// What follows, whichever platform it is.
+/// The last steps, which are the same on both platforms.
 pub const LAST: &str = "\
 Then run `countersign doctor`, and `countersign serve`. To let the model see how values are stored,
 for one approval, run `countersign learn` or mention the bot with \"learn\".";
 
-/// From nothing to two tokens and a channel's id.
+/// The steps that end with two tokens and a channel's id.
 pub fn slack() -> String {
     format!(
         "\
@@ -24,7 +24,7 @@ Slack
     )
 }
 
-/// From nothing to a token and a channel's id.
+/// The steps that end with a token and a channel's id.
 pub fn discord() -> String {
     format!(
         "\

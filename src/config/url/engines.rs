@@ -13,7 +13,6 @@ use url::Url;
 use super::option::{CONNECT_TIMEOUT, UrlOption, decode, encode, last_value, read};
 use super::server::{Server, Tls, TlsMode};
 
-/// Reads a PostgreSQL URL, and refuses an option that cannot be honoured.
 pub fn postgres(url: Url) -> Result<Server> {
     let (mut builder, options) = Builder::new(url)?;
     for option in &options {
@@ -82,7 +81,6 @@ pub fn postgres(url: Url) -> Result<Server> {
     })
 }
 
-/// Reads a MySQL or MariaDB URL, and refuses an option that cannot be honoured.
 pub fn mysql(url: Url) -> Result<Server> {
     let (mut builder, options) = Builder::new(url)?;
     for option in &options {
@@ -131,7 +129,6 @@ pub fn mysql(url: Url) -> Result<Server> {
     })
 }
 
-/// Reads a SQL Server URL, and refuses an option that cannot be honoured.
 pub fn sql_server(url: Url) -> Result<Server> {
     let (mut builder, options) = Builder::new(url)?;
     let mut is_trusted = false;
@@ -175,7 +172,7 @@ pub fn sql_server(url: Url) -> Result<Server> {
 pub(super) struct Builder {
     url: Url,
     mode: Option<TlsMode>,
-    /// What options that set no mode of their own ask for at least.
+    /// The lowest TLS mode that the options imply, where they name no mode themselves.
     least_mode: TlsMode,
     root_certificate: Option<String>,
     client_certificate: Option<String>,

@@ -98,7 +98,6 @@ impl DatabaseUrl {
         })
     }
 
-    /// The SQL that this database speaks.
     pub fn dialect(&self) -> Dialect {
         match self {
             Self::Sample | Self::Sqlite(_) => Dialect::Sqlite,

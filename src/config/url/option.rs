@@ -11,7 +11,6 @@ use url::Url;
 /// How long connecting may take, unless the URL says otherwise.
 pub const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
-/// One `name=value`.
 pub struct UrlOption {
     pub written: String,
     /// In lower case, and without the marks that tools put between words.
@@ -58,7 +57,6 @@ pub fn refuse_all(query: Option<&str>, is_met: impl Fn(&str, &str) -> bool) -> R
 }
 
 impl UrlOption {
-    /// An option with this name and value, as they were written.
     pub fn new(name: &str, value: &str) -> Self {
         Self {
             written: name.to_owned(),
@@ -137,7 +135,6 @@ pub fn decode(text: &str) -> String {
     percent_decode_str(text).decode_utf8_lossy().into_owned()
 }
 
-/// Escapes text for use as one part of a URL.
 pub fn encode(text: &str) -> String {
     const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'_').remove(b'-').remove(b'.');
     utf8_percent_encode(text, RESERVED).to_string()

@@ -20,7 +20,6 @@ pub struct Server {
     pub connect_timeout: Duration,
 }
 
-/// How a connection is encrypted. Each file is given by its path.
 #[derive(Clone, PartialEq, Eq)]
 pub struct Tls {
     pub mode: TlsMode,
@@ -68,7 +67,6 @@ impl Server {
         parts.map(decode).collect()
     }
 
-    /// The value of one of the driver's options.
     pub fn option(&self, name: &str) -> Option<String> {
         last_value(&self.url, name)
     }
@@ -109,7 +107,7 @@ impl Server {
         url
     }
 
-    /// The cause of a failed TLS handshake, with the options that would mend or relax it.
+    /// The cause of a failed TLS handshake, with the options that would fix or relax it.
     pub fn tls_failure(cause: &str, dialect: Dialect) -> String {
         let [trust, unverified, off] = match dialect {
             Dialect::Mysql => ["ssl-ca=FILE", "ssl-mode=required", "ssl-mode=disabled"],

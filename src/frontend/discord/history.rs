@@ -1,7 +1,8 @@
 //! Earlier messages: mentions that no gateway session heard, and the talk before a question.
 //!
 //! Only a resumed session replays events, so a new one reads the recent history of every listed
-//! channel and of its active threads. A mention that was heard already meets its turn's key.
+//! channel and of its active threads. A mention that was heard already has the same turn id, and so
+//! starts nothing.
 
 use std::collections::BTreeSet;
 
@@ -113,7 +114,8 @@ pub async fn remarks_before(
         let page = page.as_array().into_iter().flatten();
         earlier.extend(page.filter_map(|each| Message::deserialize(each).ok()));
     }
-    // A thread need not have started from a message. If that was a reply, so is its subject.
+    // A thread need not have started from a message. If it started from a reply, the message that
+    // was replied to is read too.
     let path = format!("channels/{}/messages/{root}", thread.channel);
     if let Ok(Ok(mut first)) = discord.rest.get(&path).await.map(Message::deserialize) {
         earlier.extend(

@@ -41,14 +41,12 @@ const CATCH_UP_MS: i64 = 15 * 60 * 1000;
 /// An application has one of these flags once Message Content is switched on for it.
 const MESSAGE_CONTENT_FLAGS: u64 = 1 << 18 | 1 << 19;
 
-/// The bot's account on Discord.
 pub struct Discord {
     rest: Rest,
     config: PlatformConfig,
     application: String,
     /// Whether the application may read messages that do not mention it.
     reads_messages: bool,
-    /// The bot's own user id.
     user: String,
     pub name: String,
     /// The roles that Discord made for the bot, which its picker offers under the bot's name.
@@ -68,7 +66,6 @@ struct DiscordMessage {
     id: MessageId,
 }
 
-/// Where a channel or a thread is.
 #[derive(Clone)]
 struct Place {
     guild: String,

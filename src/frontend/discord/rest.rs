@@ -20,7 +20,6 @@ const TIMEOUT: Duration = Duration::from_secs(15);
 /// The key under which a limit on the whole bot is kept.
 const GLOBAL: &str = "";
 
-/// Makes calls as the bot, within Discord's rate limits.
 #[derive(Clone)]
 pub struct Rest {
     client: reqwest::Client,

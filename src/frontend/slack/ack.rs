@@ -10,7 +10,6 @@ pub struct Ack {
 }
 
 impl Ack {
-    /// For the envelope with this id.
     pub fn new(envelope: Value, outgoing: mpsc::UnboundedSender<Value>) -> Self {
         Self { envelope, outgoing }
     }

@@ -16,7 +16,6 @@ use crate::system::{http, retry};
 
 const TIMEOUT: Duration = Duration::from_secs(15);
 
-/// Makes calls with the bot's or the app's token.
 #[derive(Clone)]
 pub struct SlackApi {
     client: reqwest::Client,

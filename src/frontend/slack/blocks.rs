@@ -45,7 +45,6 @@ pub static LIMITS: Limits = Limits {
     },
 };
 
-/// A piece of Block Kit's rich text.
 #[derive(Serialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 enum Element<'a> {
@@ -115,7 +114,6 @@ enum Element<'a> {
     },
 }
 
-/// How a run of rich text is set.
 #[derive(Serialize)]
 struct TextStyle {
     bold: bool,

@@ -19,7 +19,7 @@ const THREAD_PAGES: usize = 10;
 pub trait SlackPage: DeserializeOwned {
     type Item;
 
-    /// Its items, and where the next page starts.
+    /// The page's items, and where the next page starts.
     fn open(self) -> (Vec<Self::Item>, Option<PageMark>);
 }
 

@@ -21,7 +21,6 @@ pub enum SlackPayload {
     Other,
 }
 
-/// Something that happened in a channel.
 #[derive(Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 pub enum SlackEvent {
@@ -49,7 +48,6 @@ pub struct MessageEvent {
 }
 
 impl MessageEvent {
-    /// Whether it is a direct message to the bot.
     pub fn is_direct(&self) -> bool {
         self.channel_type.as_deref() == Some("im")
     }
@@ -71,7 +69,6 @@ pub struct SharedFile {
     pub url_private: Option<String>,
 }
 
-/// A click on a button.
 #[derive(Deserialize)]
 pub struct ButtonPress {
     pub user: Identified<String>,
@@ -83,7 +80,6 @@ pub struct ButtonPress {
     pub trigger_id: String,
 }
 
-/// A form that was sent.
 #[derive(Deserialize)]
 pub struct FormSubmission {
     pub user: Identified<String>,
@@ -169,7 +165,6 @@ pub struct SlackMessage {
     pub files: Option<Vec<SharedFile>>,
 }
 
-/// One page of a thread.
 #[derive(Deserialize)]
 pub struct RepliesPage {
     #[serde(default)]
@@ -177,7 +172,6 @@ pub struct RepliesPage {
     pub response_metadata: Option<PageMark>,
 }
 
-/// One page of a channel's members.
 #[derive(Deserialize)]
 pub struct MembersPage {
     pub members: Vec<String>,

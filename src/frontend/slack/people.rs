@@ -1,4 +1,5 @@
-//! Who is inside: full members of the workspace, in channels that no other organisation shares.
+//! Who may use the bot: full members of the workspace, in channels that no other organisation
+//! shares.
 
 use std::collections::HashSet;
 use std::convert::Infallible;
@@ -34,7 +35,6 @@ pub struct Member {
     is_insider: bool,
 }
 
-/// Whether someone may use the bot in a channel, and if not, why.
 pub enum Membership {
     Insider(Actor),
     Outsider(Person, &'static str),
@@ -73,7 +73,8 @@ impl Slack {
         Ok(Membership::Insider(actor))
     }
 
-    /// As [`Self::add_groups`], from lists that may be minutes old. It serves only to spare pings.
+    /// As [`Self::add_groups`], from lists that may be minutes old. It is used only to avoid
+    /// needless pings.
     pub(super) async fn add_recent_groups(&self, actor: &mut Actor, listed: &[PersonId]) {
         for group in listed.iter().filter(is_a_group) {
             // A failure is kept too, so that questions do not use up the calls that clicks need.
@@ -97,8 +98,8 @@ impl Slack {
                     actor.groups.push(group.clone())
                 }
                 Ok(_) => {}
-                // A group that cannot be read vouches for nobody, but does not bar someone who is
-                // listed by name.
+                // A group that cannot be read admits nobody, but does not bar someone who is listed
+                // by name.
                 Err(error) => {
                     tracing::warn!(%group, %error, "cannot read an approvers' group");
                     actor.has_unknown_groups |= !matches!(error, ChatError::Refused(_));

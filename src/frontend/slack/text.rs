@@ -28,7 +28,6 @@ pub fn as_typed(text: &str, bot: &str) -> String {
         .replace("&amp;", "&")
 }
 
-/// Whether a message names this user.
 pub fn mentions(text: &str, user: &str) -> bool {
     text.contains(&format!("<@{user}>")) || text.contains(&format!("<@{user}|"))
 }

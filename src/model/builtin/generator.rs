@@ -24,11 +24,11 @@ const MAX_TOKENS: usize = 2048;
 const TOKENS_AT_ONCE: usize = 64;
 /// A token with less chance than this is not tried.
 const LEAST_CHANCE: f32 = 1e-6;
-/// The model gives up once this little is left of its chances after the grammar has had its say. It
-/// then wants to write something else, and what it is forced to write would be a guess.
+/// The model gives up once the tokens that the grammar admits have less than this share of its
+/// probability. It then wants to write something else, and what it is forced to write would be a
+/// guess.
 const LEAST_AGREEMENT: f32 = 0.02;
 
-/// A checkpoint in memory.
 pub struct Generator {
     transformer: Transformer,
     tokenizer: Tokenizer,
@@ -40,7 +40,6 @@ pub struct Generator {
     weights_id: String,
 }
 
-/// The token that a reply goes on with.
 struct Choice {
     token: u32,
     text: String,
@@ -50,7 +49,8 @@ struct Choice {
 }
 
 impl Generator {
-    /// Loads the checkpoint in `folder`. `cache` holds what is made of it.
+    /// Loads the checkpoint in `folder`. Its rounded weights and the prompts' shared start are kept
+    /// in `cache`.
     pub fn load(folder: &Path, cache: &Path) -> Result<Self> {
         let shape = Dimensions::read(folder)?;
         let weights = Weights::load(folder, cache)?;
@@ -189,7 +189,7 @@ impl Generator {
         let so_far = self.decode(reply)?;
         let mut best: Option<Choice> = None;
         for (token, chance) in candidates {
-            // The rest would add next to nothing.
+            // The remaining tokens are too unlikely to change the result.
             if best
                 .as_ref()
                 .is_some_and(|best| chance < best.agreement / 100.0)

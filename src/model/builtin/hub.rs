@@ -17,7 +17,6 @@ use url::Url;
 use crate::config::{Env, Secret};
 use crate::system::http;
 
-/// The model that is used when none is named.
 pub const DEFAULT: &str = "Qwen/Qwen2.5-Coder-1.5B-Instruct";
 /// The model that is used when the hub refuses the default.
 pub const FALLBACK: &str = "HuggingFaceTB/SmolLM2-1.7B-Instruct";
@@ -30,7 +29,6 @@ const PINNED: [(&str, &str); 2] = [
     (FALLBACK, "31b70e2e869a7173562077fd711b654946d38674"),
 ];
 
-/// Hugging Face, and the folder in which its downloads are kept.
 pub struct Hub {
     endpoint: Url,
     cache: PathBuf,
@@ -39,7 +37,6 @@ pub struct Hub {
     client: reqwest::Client,
 }
 
-/// Why a model could not be had from the hub.
 #[derive(Debug, thiserror::Error)]
 pub enum HubError {
     #[error(
@@ -138,8 +135,7 @@ impl Hub {
             "it is not in the cache, and HF_HUB_OFFLINE is set"
         );
 
-        // The first file settles the commit, so that an upload meanwhile cannot mix two
-        // checkpoints.
+        // The first file fixes the commit, so that an upload meanwhile cannot mix two checkpoints.
         let config = self
             .get(model, pinned(model).unwrap_or("main"), "config.json")
             .await?;
@@ -168,7 +164,7 @@ impl Hub {
         let mut size = 0;
         for file in &files {
             anyhow::ensure!(is_name(file), "its index names a file outside its folder");
-            // The answer is dropped before its body is read.
+            // Only the length is wanted, so the response is dropped before its body is read.
             let response = self.get(model, &commit, file).await?;
             size += response.content_length().unwrap_or_default();
         }
@@ -216,7 +212,7 @@ impl Hub {
     }
 }
 
-/// The folder for what programs keep only to save time.
+/// `XDG_CACHE_HOME`, or else `~/.cache`.
 pub fn user_cache(env: &Env) -> Option<PathBuf> {
     let chosen = env.plain("XDG_CACHE_HOME").map(PathBuf::from);
     chosen.or_else(|| Some(std::env::home_dir()?.join(".cache")))
@@ -255,7 +251,6 @@ async fn save(mut response: Response, folder: &Path, name: &str) -> anyhow::Resu
     Ok(())
 }
 
-/// The names of the files that hold a checkpoint's weights.
 pub fn weight_files(folder: &Path) -> anyhow::Result<BTreeSet<String>> {
     #[derive(Deserialize)]
     struct WeightIndex {

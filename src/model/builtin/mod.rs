@@ -22,7 +22,6 @@ use super::{Model, ModelError, ModelRequest, Reply};
 use crate::config::Config;
 use crate::system::runtime::offload;
 
-/// A small model that runs in this process.
 pub struct Builtin {
     name: String,
     generator: Arc<Mutex<Generator>>,
@@ -104,7 +103,7 @@ impl Model for Builtin {
     }
 }
 
-/// It shows only on a terminal, and only once it has moved.
+/// The bar shows only on a terminal, and only once it has moved.
 fn progress_bar(label: &'static str, length: usize) -> ProgressBar {
     let style = ProgressStyle::with_template("{msg} {wide_bar} {eta} left");
     let style = style.expect("the template is a constant");

@@ -13,7 +13,7 @@ pub enum ChatTemplate {
 }
 
 impl ChatTemplate {
-    /// The one whose marks the tokenizer knows.
+    /// Picks the template whose marks the tokenizer knows.
     pub fn of(tokenizer: &Tokenizer) -> Self {
         let knows = |mark| tokenizer.token_to_id(mark).is_some();
         if knows("<|im_start|>") {
@@ -45,7 +45,6 @@ impl ChatTemplate {
         text
     }
 
-    /// The start of a turn.
     pub fn open(self, role: &str) -> String {
         match self {
             Self::ChatMl => format!("<|im_start|>{role}\n"),

@@ -84,7 +84,7 @@ struct Projection {
 #[derive(Default)]
 struct AttentionCache(Option<Tensor>);
 
-/// What attention needs to know of where the tokens that are being read stand.
+/// The positions of the tokens being read, in the forms that attention needs.
 struct Places {
     start: usize,
     cos: Tensor,
@@ -94,7 +94,6 @@ struct Places {
 }
 
 impl Transformer {
-    /// A model that has read nothing yet.
     pub fn new(shape: &Dimensions, weights: &Weights) -> Result<Self> {
         let of_tokens = [shape.vocab_size, shape.hidden_size];
         let head = if weights.has("lm_head.weight") {
@@ -144,7 +143,7 @@ impl Transformer {
             .to_vec1()?)
     }
 
-    /// What it has made of the tokens so far, as 16-bit floats.
+    /// The cached keys and values of the tokens so far, as 16-bit floats.
     pub fn memory(&self) -> Result<HashMap<String, Tensor>> {
         let caches = self
             .layers
@@ -158,7 +157,7 @@ impl Transformer {
         Ok(memory)
     }
 
-    /// Takes up a [`Self::memory`], in place of all that it has read.
+    /// Replaces the cache with one that [`Self::memory`] gave.
     pub fn recall(&mut self, mut memory: HashMap<String, Tensor>) -> Result<()> {
         self.position = 0;
         let caches = self
@@ -308,7 +307,6 @@ impl AttentionCache {
 }
 
 impl Dimensions {
-    /// Reads a checkpoint's `config.json`.
     pub fn read(folder: &Path) -> Result<Self> {
         let config = read_text(&folder.join("config.json"))?;
         let fields: serde_json::Value = serde_json::from_str(&config).context("config.json")?;

@@ -19,14 +19,12 @@ use crate::ids::digest;
 const LARGE_MODEL: usize = 1_000_000_000;
 const MAX_HEADER_BYTES: u64 = 100 << 20;
 
-/// Every tensor of a checkpoint, by its name.
 pub struct Weights {
     tensors: HashMap<String, Arc<QTensor>>,
     /// Changes whenever the checkpoint's files do.
     pub id: String,
 }
 
-/// What a safetensors file says of one tensor.
 #[derive(Deserialize)]
 struct TensorEntry {
     dtype: String,
@@ -65,7 +63,6 @@ impl Weights {
         Ok(Self { tensors, id })
     }
 
-    /// Whether the checkpoint has a tensor of this name.
     pub fn has(&self, name: &str) -> bool {
         self.tensors.contains_key(name)
     }

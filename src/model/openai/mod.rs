@@ -25,7 +25,6 @@ const VENDOR: Vendor = Vendor {
     key_variable: "OPENAI_API_KEY",
 };
 
-/// A model behind the chat completions API.
 pub struct OpenAi {
     endpoint: Endpoint,
     name: String,

@@ -5,7 +5,6 @@
 
 use regex::regex;
 
-/// The optional parts that a request has.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct RequestStyle {
     pub format: ReplyFormat,

@@ -15,7 +15,6 @@ use crate::system::http;
 const QUEUE: usize = 1024;
 const BATCH: usize = 64;
 
-/// The sending end of the queue of spans.
 pub struct Exporter {
     queue: mpsc::Sender<Item>,
     secret: Secret,
@@ -35,7 +34,6 @@ pub struct TraceSpan {
     pub attributes: Vec<Value>,
 }
 
-/// What the queue carries.
 enum Item {
     Span(TraceSpan),
     /// Dropped once everything before it has been sent.

@@ -135,14 +135,12 @@ impl Tally {
         Self { label, counters }
     }
 
-    /// Adds to the counter whose label has this value.
     pub fn add(&self, value: &'static str, amount: u64) {
         self.counters
             .get_or_create(&[(self.label, value)])
             .inc_by(amount);
     }
 
-    /// The count so far for this value of the label.
     pub fn get(&self, value: &'static str) -> u64 {
         self.counters.get_or_create(&[(self.label, value)]).get()
     }
@@ -155,7 +153,6 @@ impl Waits {
         Self(histogram)
     }
 
-    /// Counts one wait.
     pub fn observe(&self, wait: Duration) {
         self.0.observe(wait.as_secs_f64());
     }

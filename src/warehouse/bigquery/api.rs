@@ -23,7 +23,6 @@ const RETRIES: usize = 2;
 /// A resource, or BigQuery's words for what it could not find.
 type Found = std::result::Result<Value, String>;
 
-/// Makes calls to BigQuery's REST API, with a token.
 pub struct BigQueryApi {
     client: reqwest::Client,
     base: Url,
@@ -55,7 +54,6 @@ impl BigQueryApi {
             .map_err(WarehouseError::Sql)
     }
 
-    /// Gives `None` for something that does not exist.
     pub async fn find(&self, path: &[&str]) -> Result<Option<Value>> {
         Ok(self.call(Method::GET, path, &[], None).await?.ok())
     }

@@ -23,7 +23,6 @@ use crate::sql::catalog::{Catalog, Table};
 use crate::sql::rows::{Estimate, Rows};
 use crate::system::http::string;
 
-/// One project on BigQuery.
 pub struct BigQuery {
     api: BigQueryApi,
     /// The project that runs, and pays for, the jobs.

@@ -9,7 +9,6 @@ use crate::sql::rows::{Heading, Kind};
 use crate::system::http::string;
 use crate::warehouse::introspect::TextRow;
 
-/// The column that a field of a result's schema describes.
 pub fn heading(field: &Value) -> Heading {
     let kind = match field["type"]
         .as_str()

@@ -24,7 +24,6 @@ use crate::sql::catalog::mentions;
 use crate::sql::dialect::Dialect;
 use crate::sql::rows::{Estimate, Rows};
 
-/// One login on one server.
 pub struct ClickHouse {
     endpoint: HttpEndpoint,
     server: Server,
@@ -77,7 +76,7 @@ impl ClickHouse {
         }
         let mut settings = Vec::new();
         if level != "1" {
-            // The bot's own limit comes first, so that this one only covers its death.
+            // The bot's own timeout fires first. This one stops the query if the bot has died.
             let seconds = timeout.as_secs() + 2;
             settings.extend([
                 ("max_execution_time", seconds.to_string()),

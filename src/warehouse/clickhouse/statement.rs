@@ -22,7 +22,6 @@ const FORMAT: &str = "TabSeparatedWithNamesAndTypes";
 /// How much of an error is read.
 const ERROR_BYTES: usize = 64 << 10;
 
-/// A statement on its way through the server.
 pub struct ClickHouseStatement<'a> {
     clickhouse: &'a ClickHouse,
     sql: String,
@@ -35,8 +34,8 @@ pub struct ClickHouseStatement<'a> {
     columns: Vec<ClickHouseColumn>,
     /// Whether the server frames a late error, as it does from version 25.11 on.
     frames_errors: bool,
-    /// Otherwise, a line that starts like an error. In a result of one column it could also be a
-    /// value.
+    /// On an older server, a line that starts like an error. In a result of one column it could
+    /// also be a value.
     suspect: Option<String>,
     ends_like_an_error: bool,
 }

@@ -5,10 +5,9 @@ use regex::regex;
 use crate::sql::rows::{Heading, Kind};
 use crate::warehouse::introspect::TextRow;
 
-/// A result's column, and how its cells are written.
 pub struct ClickHouseColumn {
     pub heading: Heading,
-    /// A decimal's own, whose last zeros the format leaves out.
+    /// A decimal's number of places, as the format leaves out trailing zeros.
     scale: usize,
     /// An array, a tuple or a map is written as a literal, with escapes that belong to it.
     is_literal: bool,

@@ -6,7 +6,7 @@ use std::process::ExitStatus;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::process::{Child, ChildStdout, Command};
 
-/// How much of what it says on failing is read.
+/// How much of the child's standard error is read.
 const MESSAGE_BYTES: u64 = 64 << 10;
 
 /// Dropping it kills the child, and whatever that has started.
@@ -26,7 +26,7 @@ impl ChildGroup {
         Ok(group)
     }
 
-    /// Present once, if its output is piped.
+    /// Gives `None` if the output is not piped, or has been taken already.
     pub fn take_output(&mut self) -> Option<ChildStdout> {
         self.0.stdout.take()
     }
@@ -46,7 +46,8 @@ impl ChildGroup {
 impl Drop for ChildGroup {
     fn drop(&mut self) {
         use rustix::process::{Pid, Signal, kill_process_group};
-        // It has an id only until it has been waited for, so that cannot be another's by now.
+        // A child has an id only until it has been waited for, so the id cannot have passed to
+        // another process.
         if let Some(leader) = self.0.id().and_then(|id| Pid::from_raw(id.cast_signed())) {
             kill_process_group(leader, Signal::KILL).unwrap_or_default();
         }

@@ -1,4 +1,4 @@
-//! Copies data files into a private DuckDB file, so that no query needs leave to read a file.
+//! Copies data files into a private DuckDB file, so that no query needs permission to read a file.
 
 use std::fs::File;
 use std::path::{Path, PathBuf};
@@ -29,23 +29,22 @@ pub struct FileSource {
     pub contents: Option<Arc<Vec<u8>>>,
     pub options: FileOptions,
     pub limits: ImportLimits,
-    /// No error names a file that is one of these.
+    /// Errors never name a file whose table matches one of these.
     pub hidden_tables: Vec<Pattern>,
 }
 
 /// What one copy may cost.
 #[derive(Clone, Copy)]
 pub struct ImportLimits {
-    /// Of a text file, and of a workbook once it is unpacked. Each is held in memory.
+    /// The limit for a text file, and for a workbook once it is unpacked. Each is held in memory.
     pub sheet_bytes: u64,
-    /// Of a Parquet file once it is unpacked, where that is limited.
+    /// The limit for a Parquet file once it is unpacked, if there is one.
     pub parquet_bytes: Option<u64>,
     pub time: Duration,
 }
 
-/// A finished copy.
 pub struct Import {
-    /// That of the files when they were read.
+    /// The files' version when they were read.
     pub version: String,
     folder: Arc<ScratchFolder>,
 }
@@ -206,13 +205,11 @@ impl Import {
         Ok(import)
     }
 
-    /// The DuckDB file.
     pub fn path(&self) -> PathBuf {
         self.folder.join(DATABASE)
     }
 }
 
-/// The SQL that makes the tables, while it is being written.
 struct LoadScript<'a> {
     folder: &'a ScratchFolder,
     tables: Vec<String>,
@@ -268,7 +265,7 @@ impl LoadScript<'_> {
         Ok(())
     }
 
-    /// Returns the name in quotes.
+    /// Reserves a table's name, and returns it in quotes. Fails if another file has taken it.
     fn claim(&mut self, stem: &str) -> anyhow::Result<String> {
         let name = table_name(stem);
         ensure!(
@@ -287,7 +284,7 @@ fn table_name(stem: &str) -> String {
     line(stem, 100).replace(['.', '/', '\\'], "_")
 }
 
-/// A path as a string in which DuckDB finds no pattern.
+/// A path as a SQL string, escaped so that DuckDB does not read it as a glob.
 fn exactly(path: &Path) -> String {
     let path = path.to_string_lossy();
     Dialect::Duckdb.literal(&regex::regex!(r"[*?\[]").replace_all(&path, "[$0]"))

@@ -24,14 +24,12 @@ use crate::config::Env;
 use crate::sql::catalog::Catalog;
 use crate::sql::rows::{Estimate, Rows};
 
-/// One database on DuckDB.
 pub struct DuckDb {
     program: DuckDbProgram,
     storage: DuckDbStorage,
     settings: Settings,
 }
 
-/// Where its tables are.
 enum DuckDbStorage {
     OwnFile(PathBuf),
     /// The copy is made when it is first needed, and again whenever the files change.
@@ -84,7 +82,7 @@ impl DuckDb {
         })
     }
 
-    /// The machine's own, as in DuckDB's shell, unless another is set.
+    /// The configured zone, or else the machine's, as in DuckDB's shell.
     fn time_zone(&self) -> TimeZone {
         let zone = self
             .settings

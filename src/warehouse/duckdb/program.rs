@@ -32,7 +32,6 @@ const LOCKED_DOWN: &str = "SET autoinstall_known_extensions = false; \
 /// JSON can spell one byte in six.
 const MAX_LINE_BYTES: u64 = 6 * MAX_ROW_BYTES as u64;
 
-/// Where the program is.
 pub struct DuckDbProgram {
     path: PathBuf,
     /// From version 2 on, it can end a statement by itself, even if the bot has been killed.
@@ -47,7 +46,7 @@ pub struct DuckDbStatement {
 }
 
 impl DuckDbProgram {
-    /// The one that the environment names, or else the one on the PATH.
+    /// Uses the program that the environment names, or else the one on the PATH.
     pub fn new(env: &Env) -> Self {
         Self {
             path: env
@@ -123,7 +122,7 @@ impl DuckDbProgram {
         self.has_time_limit.get_or_try_init(ask).await.copied()
     }
 
-    /// It is given no secret of the bot's. A launcher in its place may need the PATH.
+    /// The child gets none of the bot's secrets. It keeps the PATH, which a launcher may need.
     fn command(&self) -> Command {
         let mut command = Command::new(&self.path);
         command
@@ -138,12 +137,11 @@ impl DuckDbProgram {
     }
 }
 
-/// What a statement runs under.
 #[derive(Clone, Copy)]
 pub struct DuckDbSession<'a> {
     pub zone: &'a str,
     pub timeout: Duration,
-    /// Otherwise it is only bound, and gives just its columns.
+    /// When false, the statement is only bound, and gives just its columns.
     pub reads_rows: bool,
 }
 

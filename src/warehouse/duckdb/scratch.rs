@@ -9,7 +9,8 @@ use tempfile::TempDir;
 const PREFIX: &str = "countersign-files-";
 const LOCK: &str = "lock";
 
-/// It is removed when it is dropped. One that a killed process has left goes with the next.
+/// The folder is removed on drop. One that a killed process has left is removed when the next is
+/// made.
 pub struct ScratchFolder {
     /// Held while the folder is in use. The system lets it go when the process ends.
     _lock: File,
@@ -17,7 +18,7 @@ pub struct ScratchFolder {
 }
 
 impl ScratchFolder {
-    /// Makes one in the system's temporary folder.
+    /// Makes the folder inside the system's temporary folder.
     pub fn new() -> io::Result<Self> {
         remove_abandoned_copies();
         let mut builder = tempfile::Builder::new();
@@ -35,7 +36,6 @@ impl ScratchFolder {
         })
     }
 
-    /// The path of a file in it.
     pub fn join(&self, name: impl AsRef<Path>) -> PathBuf {
         self.folder.path().join(name)
     }

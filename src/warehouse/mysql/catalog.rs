@@ -29,7 +29,6 @@ pub async fn version(session: &mut MysqlSession, schemas: &[String]) -> Result<S
     Ok(firsts(&session.connection.rows(sql).await?))
 }
 
-/// Reads the tables, columns and keys of these schemas.
 pub async fn read(session: &mut MysqlSession, schemas: &[String]) -> Result<Catalog> {
     let listed = listed(session, schemas)?;
     // A MERGE or FEDERATED table shows the rows of others, and so counts as a view that cannot be

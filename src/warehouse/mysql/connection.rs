@@ -19,14 +19,12 @@ use crate::warehouse::introspect::TextRow;
 use crate::warehouse::meter::Meter;
 use crate::warehouse::{Result, WarehouseError};
 
-/// sqlx's connection, and the meter on it.
 pub struct Connection {
     pub driver: MySqlConnection,
     pub meter: Meter,
 }
 
 impl Connection {
-    /// Connects by a Unix socket or by TCP, as the options say.
     pub async fn open(server: &Server, options: &MySqlConnectOptions) -> Result<Self> {
         let meter = Meter::default();
         let driver = match options.get_socket() {
@@ -74,7 +72,8 @@ impl Connection {
     }
 }
 
-/// Whoever else connected to the relay's port first would reach only what they can reach already.
+/// Another local user could connect to the relay's port first, but would reach only a server that
+/// they can reach already.
 async fn connect_by_tcp(
     server: &Server,
     options: &MySqlConnectOptions,
@@ -103,7 +102,8 @@ async fn connect_by_tcp(
     Ok(tokio::try_join!(local.connect(), start_relay)?.0)
 }
 
-/// A local socket vouches for this user, so its relay is in a folder that no other can enter.
+/// The server trusts a local socket's user, so the relay is in a folder that no other user can
+/// enter.
 #[cfg(unix)]
 async fn connect_by_socket(
     path: &std::path::Path,

@@ -32,7 +32,6 @@ use crate::sql::catalog::Catalog;
 use crate::sql::dialect::Dialect::Mysql as SQL;
 use crate::sql::rows::{Estimate, Rows};
 
-/// One login on a MySQL or MariaDB server.
 pub struct Mysql {
     server: Server,
     options: MySqlConnectOptions,

@@ -7,7 +7,6 @@ use crate::sql::rows::{Heading, Kind};
 use crate::warehouse::introspect::TextRow;
 use crate::warehouse::{Result, WarehouseError};
 
-/// A result column's name and kind.
 pub fn heading(column: &MySqlColumn) -> Heading {
     let name = column.type_info().name();
     let kind = if name.contains("INT") || ["DECIMAL", "FLOAT", "DOUBLE"].contains(&name) {

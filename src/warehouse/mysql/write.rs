@@ -9,10 +9,10 @@ use crate::sql::guard::{Verb, Write};
 use crate::warehouse::introspect::text;
 use crate::warehouse::{Result, Settings, WarehouseError, Writer, reaches_further, within_cap};
 
-/// The login for writes.
 pub struct MysqlWriter {
     writer: Mysql,
-    /// A login sees the keys of only those tables that it has a privilege on, so both are asked.
+    /// A login sees the keys of only those tables that it has a privilege on, so keys are looked
+    /// for under the read login too.
     reader: Mysql,
 }
 

@@ -36,7 +36,6 @@ use crate::store::describe_connect_failure;
 /// Raised by the server, on purpose, in place of a row that is too large to send.
 const TOO_LARGE: &str = "countersign_row_too_large";
 
-/// One login on a PostgreSQL server.
 pub struct Postgres {
     relay: Relay,
     idle: IdleConnections<PgConnection>,

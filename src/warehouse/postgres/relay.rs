@@ -29,7 +29,6 @@ const TLS_REQUEST: [u8; 8] = [0, 0, 0, 8, 4, 210, 22, 47];
 
 type ServerSocket = Box<dyn Socket>;
 
-/// Opens connections to one server.
 pub struct Relay {
     pub server: Server,
     /// The driver's reading of the URL, which adds libpq's variables and password file.
@@ -48,7 +47,6 @@ impl Relay {
         })
     }
 
-    /// Opens one connection through the relay.
     pub async fn connect(&self) -> sqlx::Result<PgConnection> {
         let options = &self.options;
         let mut socket = self.open().await?;

@@ -52,7 +52,8 @@ pub struct Permit<'a> {
 pub(super) struct ProfileQuery(String);
 
 impl AllowedColumns {
-    /// Those of `profile_columns`, and those that stand approved for where the database now is.
+    /// The columns in `profile_columns`, and those that an approved fact allows at the database's
+    /// present location.
     pub fn new(database: &Database, facts: &[ApprovedFact]) -> Self {
         let mut approved = HashMap::new();
         for fact in facts {
@@ -77,7 +78,6 @@ impl AllowedColumns {
         }
     }
 
-    /// Whether no column at all may be read.
     pub fn is_empty(&self) -> bool {
         self.listed.is_empty() && self.approved.is_empty() && !self.is_sample
     }
@@ -117,7 +117,6 @@ impl ProfileQuery {
 }
 
 impl Subject<'_> {
-    /// The column's full name.
     pub fn name(&self) -> ColumnName {
         ColumnName::of(self.table, self.column)
     }
@@ -148,7 +147,8 @@ fn select_at_most(rows: usize, rest: &str, dialect: Dialect) -> String {
     }
 }
 
-/// Takes out what the leave does not cover, and cuts long values. Either makes the list partial.
+/// Takes out what the permission does not allow, and cuts long values. Either makes the list
+/// partial.
 fn trim(profile: &mut Profile, permission: Permission) {
     let before = profile.values.len();
     if permission == Permission::HarmlessValues {

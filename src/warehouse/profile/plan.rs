@@ -19,7 +19,6 @@ const SCANNED_ROWS: usize = 1_000_000;
 /// How many rows are enough to show what a date looks like.
 const EXAMPLE_ROWS: usize = 3;
 
-/// The queries for one column's profile.
 #[derive(Clone)]
 pub struct ProfilePlan {
     pub column: ColumnName,
@@ -39,7 +38,7 @@ enum PlannedRead {
     Examples(ProfileQuery),
     /// One row, with the lowest and the highest.
     Extremes(ProfileQuery),
-    /// The same, as the engine's statistics last found them.
+    /// The lowest and the highest, as the engine's statistics last found them.
     EstimatedExtremes(ProfileQuery),
 }
 
@@ -270,7 +269,6 @@ impl Subject<'_> {
 }
 
 impl ByteBudget {
-    /// A budget that reads can share while they run together.
     pub fn new(bytes: u64) -> Self {
         Self(AtomicU64::new(bytes))
     }

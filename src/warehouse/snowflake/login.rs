@@ -15,7 +15,7 @@ use sha2::{Digest, Sha256};
 
 use crate::config::{Env, Secret, Server, read_text};
 
-/// Each request gets a new JWT, so this need only cover a clock that is off.
+/// Each request gets a new JWT, so its life need only allow for a clock that is off.
 const JWT_SECONDS: i64 = 600;
 
 /// What proves who the bot is.
@@ -30,7 +30,7 @@ pub enum SnowflakeLogin {
 }
 
 impl SnowflakeLogin {
-    /// The key that the URL names, or else a token: the URL's password, or SNOWFLAKE_TOKEN.
+    /// Uses the key that the URL names, or else a token: the URL's password, or SNOWFLAKE_TOKEN.
     pub fn new(server: &Server, env: &Env) -> Result<Self> {
         let Some(path) = server.option("private_key_file") else {
             let what = "a programmatic access token, unless the URL has a private_key_file,";
@@ -71,7 +71,7 @@ impl SnowflakeLogin {
         })
     }
 
-    /// Adds the headers that carry it.
+    /// Adds the authorization headers.
     pub fn sign(&self, request: RequestBuilder) -> RequestBuilder {
         let (kind, token) = match self {
             Self::Token(token) => ("PROGRAMMATIC_ACCESS_TOKEN", token.expose().to_owned()),

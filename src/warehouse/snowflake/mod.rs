@@ -26,7 +26,6 @@ use crate::sql::rows::{Estimate, Rows};
 
 const DOMAIN: &str = ".snowflakecomputing.";
 
-/// One login on one account. Each name is spelt as Snowflake stores it.
 pub struct Snowflake {
     endpoint: HttpEndpoint,
     login: SnowflakeLogin,
@@ -35,7 +34,7 @@ pub struct Snowflake {
     schema: String,
     warehouse: Option<String>,
     role: Option<String>,
-    /// The session's, as it was when the catalog was last read.
+    /// The session's zone, as it was when the catalog was last read.
     time_zone: Mutex<TimeZone>,
 }
 
@@ -90,7 +89,8 @@ impl Snowflake {
 
 #[async_trait]
 impl Warehouse for Snowflake {
-    /// The catalog is read by age, and checked table by table before a run.
+    /// There is no version: the catalog is read again when it is old, and checked table by table
+    /// before a run.
     async fn schema_version(&self) -> Result<String> {
         Ok(String::new())
     }

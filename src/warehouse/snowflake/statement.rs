@@ -23,17 +23,16 @@ use crate::warehouse::introspect::TextRow;
 use crate::warehouse::stream::RowStream;
 use crate::warehouse::{ReadJob, Result, WarehouseError, endpoint};
 
-/// The most that a partition may weigh, packed or not.
+/// The size limit of a partition, compressed or not.
 const MAX_PARTITION_BYTES: usize = 128 << 20;
 const FIRST_POLL: Duration = Duration::from_millis(50);
 const LONGEST_POLL: Duration = Duration::from_secs(1);
 
-/// A statement on its way through Snowflake.
 pub struct SnowflakeStatement<'a> {
     snowflake: &'a Snowflake,
     sql: String,
     timeout: Duration,
-    /// A request that is sent again with the same one is not run again.
+    /// Snowflake does not run a request again if it comes with the same id.
     request_id: String,
     /// Fires when another worker will join the statement, which must then go on.
     hand_over: CancellationToken,
@@ -82,7 +81,7 @@ impl<'a> SnowflakeStatement<'a> {
         }
     }
 
-    /// One that a later try at the same job joins, and is not billed for again.
+    /// A statement that a later try of the same job joins, so that it is not billed twice.
     pub fn of_job(snowflake: &'a Snowflake, sql: &str, job: &ReadJob) -> Self {
         Self {
             request_id: uuid_of(&format!("{}\n{sql}", job.key)),
@@ -105,7 +104,7 @@ impl<'a> SnowflakeStatement<'a> {
         let snowflake = self.snowflake;
         let mut body = json!({
             "statement": self.sql,
-            // The bot's own limit comes first, so that this one only covers its death.
+            // The bot's own timeout fires first. This one stops the query if the bot has died.
             "timeout": self.timeout.as_secs() + 2,
             "database": snowflake.database,
             "schema": snowflake.schema,
@@ -239,7 +238,7 @@ fn incomplete() -> WarehouseError {
     WarehouseError::Interrupted("part of the result is missing from its reply".to_owned())
 }
 
-/// The same text always gives the same one.
+/// The same text always gives the same UUID.
 fn uuid_of(text: &str) -> String {
     let hex = digest([text]);
     format!(

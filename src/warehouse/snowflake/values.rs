@@ -10,7 +10,6 @@ use crate::sql::rows::{Heading, Kind};
 /// An offset comes as its minutes plus this.
 const OFFSET_BIAS: i32 = 1440;
 
-/// A result's column.
 #[derive(Deserialize)]
 pub struct SnowflakeColumn {
     name: String,
@@ -19,7 +18,6 @@ pub struct SnowflakeColumn {
 }
 
 impl SnowflakeColumn {
-    /// Its name, and what its values are.
     pub fn heading(&self) -> Heading {
         let kind = match self.data_type.to_lowercase().as_str() {
             "fixed" | "real" | "decfloat" => Kind::Number,

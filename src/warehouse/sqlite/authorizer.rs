@@ -8,7 +8,6 @@ use rusqlite::hooks::{AuthAction, AuthContext, Authorization};
 use crate::sql::catalog::mentions;
 use crate::sql::guard::Barrier;
 
-/// The barrier of the latest catalog.
 #[derive(Default)]
 pub struct CurrentBarrier(Mutex<Arc<Barrier>>);
 

@@ -27,7 +27,7 @@ const TABLES: &str = r"
     WHERE list.schema = 'main' AND list.type <> 'shadow'
       AND list.name NOT LIKE 'sqlite\_%' ESCAPE '\'";
 
-/// Last comes the column's place in the primary key, counting from 1.
+/// The last field is the column's place in the primary key, counting from 1.
 const COLUMNS: &str = "
     SELECT 'main', ?1, name, type, NULL, NULL, iif(hidden IN (2, 3), ?2, NULL), NULL, NULL, pk
     FROM pragma_table_xinfo(?1) WHERE hidden <> 1 ORDER BY cid";
@@ -53,7 +53,6 @@ const TABLES_WITH_INDEXES: &str = "SELECT lower(tbl_name) FROM sqlite_schema WHE
 /// The sizes are there only after ANALYZE.
 const SIZES: &str = "SELECT tbl, max(CAST(stat AS INTEGER)) FROM sqlite_stat1 GROUP BY tbl";
 
-/// Reads every table's columns and keys.
 pub fn read(connection: &Connection) -> Result<Catalog> {
     let mut columns = connection.prepare(COLUMNS)?;
     let mut unique_keys = connection.prepare(UNIQUE_KEYS)?;
@@ -137,7 +136,7 @@ pub fn read(connection: &Connection) -> Result<Catalog> {
     })
 }
 
-/// SQLite does not say this of a view's columns.
+/// SQLite gives no collation for a view's columns.
 fn note_collations(table: &mut Table, connection: &Connection) {
     for column in &mut table.columns {
         let metadata =

@@ -41,7 +41,6 @@ pub struct Sqlite {
     barrier: CurrentBarrier,
 }
 
-/// A connection that is kept for the next use.
 struct IdleConnection {
     connection: Connection,
     /// The file's time when it was opened. Another time may mean another file in its place.

@@ -17,7 +17,6 @@ use crate::system::runtime::offload;
 use crate::warehouse::introspect::text;
 use crate::warehouse::{Result, Settings, WarehouseError, Writer, reaches_further, within_cap};
 
-/// A SQLite file, opened for writing.
 pub struct SqliteWriter {
     path: PathBuf,
     settings: Settings,

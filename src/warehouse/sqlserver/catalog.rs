@@ -45,7 +45,6 @@ pub async fn login_can_write(client: &mut Client) -> Result<bool> {
     Ok(firsts::<Vec<_>>(&rows(client, &sql).await?) != ["0", "0", "0"])
 }
 
-/// Reads the tables, columns and keys of these schemas.
 pub async fn read(client: &mut Client, schemas: &[String]) -> Result<Catalog> {
     let own = rows(
         client,

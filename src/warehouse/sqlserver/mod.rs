@@ -30,7 +30,6 @@ struct Client {
     meter: Meter,
 }
 
-/// One login on a SQL Server.
 pub struct SqlServer {
     server: Server,
     config: Config,

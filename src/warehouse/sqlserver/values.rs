@@ -12,7 +12,6 @@ use crate::warehouse::{Result, WarehouseError};
 /// The driver hands `money` over as a float, which holds all four decimals only below this.
 const EXACT_MONEY: f64 = (1_u64 << 38) as f64;
 
-/// A result column's name and kind.
 pub fn heading(column: &Column) -> Heading {
     use ColumnType as T;
     let kind = match column.column_type() {
@@ -40,7 +39,6 @@ pub fn heading(column: &Column) -> Heading {
     Heading::new(column.name(), kind)
 }
 
-/// One row's values.
 pub fn cells(row: &Row) -> Result<TextRow> {
     row.cells()
         .map(|(column, value)| cell(column, value))

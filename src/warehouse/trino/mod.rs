@@ -14,12 +14,11 @@ use crate::sql::catalog::{Catalog, Table};
 use crate::sql::dialect::Dialect;
 use crate::sql::rows::{Estimate, Rows};
 
-/// One login on one cluster.
 pub struct Trino {
     endpoint: HttpEndpoint,
     server: Server,
     settings: Settings,
-    /// Where a name is looked for that does not say.
+    /// The catalog for a name that does not give one.
     catalog: String,
     schema: Option<String>,
 }
@@ -49,8 +48,8 @@ impl Trino {
 
 #[async_trait]
 impl Warehouse for Trino {
-    /// A lake's catalog is slow to list, so it is read by age, and checked table by table before a
-    /// run.
+    /// A lake's catalog is slow to list, so there is no version: it is read again when it is old,
+    /// and checked table by table before a run.
     async fn schema_version(&self) -> Result<String> {
         Ok(String::new())
     }

@@ -23,7 +23,6 @@ const MAX_PAGE_BYTES: usize = 32 << 20;
 /// What a request says in place of a transaction's id, to be given one.
 const NO_TRANSACTION: &str = "NONE";
 
-/// A statement on its way through the cluster.
 pub struct TrinoStatement<'a> {
     trino: &'a Trino,
     sql: String,
@@ -40,7 +39,7 @@ pub struct TrinoStatement<'a> {
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct TrinoPage {
-    /// Every reply of Trino's has one.
+    /// Required, so that JSON which is not Trino's fails to parse.
     #[serde(rename = "id")]
     _id: String,
     next_uri: Option<Url>,
@@ -49,7 +48,6 @@ struct TrinoPage {
     error: Option<TrinoError>,
 }
 
-/// A result's column.
 #[derive(Deserialize)]
 struct TrinoColumn {
     name: String,
@@ -109,7 +107,7 @@ impl<'a> TrinoStatement<'a> {
     /// A statement starts only when its first page is asked for, so this is safe to repeat.
     fn submission(&self, sql: &str) -> RequestBuilder {
         let trino = self.trino;
-        // The bot's own limit comes first, so that this one only covers its death.
+        // The bot's own timeout fires first. This one stops the query if the bot has died.
         let limit = format!("query_max_run_time={}s", self.timeout.as_secs() + 2);
         let zone = trino.settings.zone_name();
         let headers = [

@@ -98,7 +98,7 @@ impl Budget {
         self.since_steady += 1;
     }
 
-    /// Forgives the short sessions that came before one that has lasted.
+    /// Resets the count of short sessions, now that one has lasted.
     pub fn note_steady_session(&mut self) {
         self.since_steady = 0;
     }

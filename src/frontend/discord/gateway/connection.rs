@@ -66,7 +66,6 @@ pub enum Disconnect {
     Stopped,
 }
 
-/// A frame from Discord.
 #[derive(Deserialize)]
 struct GatewayPayload {
     #[serde(rename = "op")]
@@ -113,7 +112,6 @@ impl GatewayConnection {
         })
     }
 
-    /// Asks for a new session.
     pub async fn identify(
         &mut self,
         token: &Secret,

@@ -43,7 +43,7 @@ struct Gateway {
 /// Receives events until the listener is stopped.
 ///
 /// # Errors
-/// Fails when Discord closes the gateway for a reason that reconnecting cannot mend.
+/// Fails when Discord closes the gateway for a reason that reconnecting cannot fix.
 pub async fn listen(discord: Arc<Discord>, bot: Arc<Bot>, listener: Listener) -> Result<()> {
     let discord = Arc::new(discord.for_listener()?);
     let mut gateway = Gateway {
@@ -150,7 +150,7 @@ impl Gateway {
         Ok(offer.url)
     }
 
-    /// Settles whether the next connection resumes the session, starts another, or is pointless.
+    /// Decides whether the next connection resumes the session, starts another, or is pointless.
     fn recover(&mut self, disconnect: Disconnect) -> Result<()> {
         match disconnect {
             Disconnect::Fatal(reason) => bail!(reason),
