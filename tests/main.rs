@@ -44,6 +44,7 @@ mod session;
 mod setup;
 mod shops;
 mod side_doors;
+mod snapshots;
 mod snowflake;
 mod sockets;
 mod standing;

@@ -1,14 +1,18 @@
 //! Stand-ins for the far end of each wire, and the means to drive the real binary against them.
 //! Everything listens on loopback, and no test holds a real key.
 
+pub mod agent;
 pub mod analytic;
 pub mod discord;
 pub mod gate;
 pub mod model;
+pub mod placeholders;
 pub mod proxy;
 pub mod pty;
 pub mod room;
+pub mod scene;
 pub mod servers;
+pub mod shop;
 pub mod slack;
 pub mod snowflake;
 pub mod team;

@@ -90,6 +90,8 @@ pub struct State {
     pub injected: usize,
     /// Each thread in which the bot has shown that it is at work.
     pub activity: Vec<String>,
+    /// Files that have been accepted, and are not in their threads yet.
+    pub files_on_their_way: usize,
     /// Who cannot see which channel. A channel that is named here is a private one.
     pub shut_out: Vec<(Who, Place)>,
 }

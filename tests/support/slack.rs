@@ -641,9 +641,11 @@ impl Slack {
                     wire: json!({ "alt_txt": upload.alt_txt }),
                     ..Seen::default()
                 };
+                self.room.state().files_on_their_way += 1;
                 tokio::spawn(async move {
                     tokio::time::sleep(Duration::from_millis(50)).await;
                     slack.room.add(seen);
+                    slack.room.state().files_on_their_way -= 1;
                 });
                 json!({})
             }
