@@ -60,6 +60,8 @@ mod terminal;
 mod tidy;
 mod timetables;
 mod turn;
+#[cfg(target_os = "linux")]
+mod upgrade;
 mod urls;
 mod usage;
 mod values;

@@ -136,6 +136,21 @@ impl Scene {
         messages.pop().expect("the channel has a message").id
     }
 
+    /// Goes on with a thread or a channel that began before the scene. Its earlier messages are
+    /// written down only when they are edited.
+    pub fn resume(&mut self, thread: &str, place: Place, name: &str, earlier: &[Seen]) {
+        if self.threads.iter().all(|own| own.id != thread) {
+            self.threads.push(NamedThread {
+                id: thread.to_owned(),
+                name: format!("\"{name}\""),
+                place,
+            });
+        }
+        for seen in earlier {
+            self.written.insert(seen.id.clone(), body_of(seen));
+        }
+    }
+
     /// Runs SQL on the bot's store, which it shares as another replica would.
     pub async fn alter_store(&mut self, sql: &str) {
         let altering = sqlx::raw_sql(AssertSqlSafe(sql.to_owned()));

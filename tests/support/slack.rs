@@ -238,6 +238,21 @@ impl Slack {
         Said { thread, event }
     }
 
+    /// Takes over a thread, or a channel, from an earlier stand-in.
+    pub fn restore(&self, place: Place, thread: &str, messages: &[Seen]) {
+        // No later message gets the id of an earlier one.
+        self.counter.fetch_max(100_000, Ordering::Relaxed);
+        if thread != channel(place) {
+            let mut channels = self.channels.lock().unwrap();
+            channels.insert(thread.to_owned(), channel(place));
+        }
+        for seen in messages {
+            let mut parents = self.parents.lock().unwrap();
+            parents.insert(seen.id.clone(), thread.to_owned());
+            self.room.add(seen.clone());
+        }
+    }
+
     /// Takes the mention of the bot out of a message.
     pub fn unmention(&self, said: &mut Said) {
         let event = &mut said.event["event"];
