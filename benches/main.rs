@@ -173,8 +173,8 @@ async fn full_store() {
          INSERT INTO countersign_threads SELECT id || i, platform, address, 10, audit_hash, \
              posts, due_ms, epoch, 0 FROM countersign_threads, n WHERE due_ms IS NOT NULL;
          INSERT INTO countersign_turns SELECT lower(hex(randomblob(8))), thread_id || i, seq, \
-             asker, asked_ms - 7200000, status, due_ms, body FROM countersign_turns, n \
-             WHERE due_ms IS NOT NULL;
+             asker, asked_ms - 7200000, status, due_ms, body, format \
+             FROM countersign_turns, n WHERE due_ms IS NOT NULL;
          INSERT INTO countersign_audit SELECT 'slack:old' || i, seq, turn_id, at_ms, actor, \
              action, detail, hash FROM n, (SELECT * FROM countersign_audit LIMIT 10);
          COMMIT",

@@ -107,12 +107,12 @@ impl ApprovalId {
     }
 
     /// The turn that keeps watch over it.
-    pub fn keeper(&self) -> TurnId {
+    pub fn job_id(&self) -> TurnId {
         TurnId(digest(["keeper", &self.0])[..16].to_owned())
     }
 
-    /// The thread of that turn, if it was given in `origin`. The terminal has no keepers.
-    pub fn keeper_thread(&self, origin: &ThreadId) -> Option<ThreadId> {
+    /// The thread of that turn, if it was given in `origin`. The terminal has no such jobs.
+    pub fn job_thread(&self, origin: &ThreadId) -> Option<ThreadId> {
         let platform = origin.platform().filter(|own| *own != Platform::Terminal)?;
         Some(platform.thread(format_args!("keeper:{self}")))
     }
@@ -281,4 +281,9 @@ pub fn digest(parts: impl IntoIterator<Item = impl AsRef<[u8]>>) -> String {
         hasher.update(part);
     }
     hex::encode(hasher.finalize())
+}
+
+/// The start of a [`digest`], which is short enough for a button to carry.
+pub fn short_digest(parts: impl IntoIterator<Item = impl AsRef<[u8]>>) -> String {
+    digest(parts)[..16].to_owned()
 }

@@ -184,7 +184,7 @@ async fn an_expiry_ends_with_what_was_found() {
     team.kill().await;
     team.alter_store(
         "UPDATE countersign_turns SET due_ms = 0,
-             body = json_set(body, '$.state.awaiting.deadline_ms', 1, '$.reminder_ms', 1)",
+             body = json_set(body, '$.question.state.awaiting.wait', json_object('deadline_ms', 1))",
     );
     team.alter_store("UPDATE countersign_threads SET due_ms = 0, lease_until_ms = 0");
     team.serve().await;

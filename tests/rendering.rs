@@ -2,8 +2,10 @@
 
 use countersign::frontend::{discord, slack};
 use countersign::ids::TurnId;
-use countersign::job::post::{Answer, Card, CardStatus, Decision, Notice, Post, Verdict};
-use countersign::job::{Draft, Origin, Rationale, Revision};
+use countersign::job::notice::Notice;
+use countersign::job::post::{Answer, Card, CardStatus, Decision, Post, Verdict};
+use countersign::job::proposal::Query;
+use countersign::job::proposal::{Origin, Rationale, Revision};
 use countersign::render::chart::Fonts;
 use countersign::render::{self, Block, Limits, Part, RenderContext, csv};
 use countersign::sql::dialect::Dialect;
@@ -249,22 +251,14 @@ fn any_post_fits_both_platforms() {
             cautions: vec![noise(random, 500)],
             ..Rationale::default()
         };
-        let draft = Draft {
-            lookup: None,
-            identity: None,
-            grant: None,
-            plan: None,
+        let query = Query {
             sql,
-            target: String::new(),
-            estimate: Default::default(),
-            origin: Origin::Model,
             rationale,
+            identity: None,
+            ..crate::turn::query(1, Origin::Model)
         };
-        let revision = Revision {
-            number: 1,
-            draft,
-            replaces: random.bool().then(|| noise(random, 500)),
-        };
+        let replaces = random.bool().then(|| noise(random, 500));
+        let revision = Revision::new(1, crate::turn::one_read(query), replaces);
         let waiting = Card {
             caller: None,
             asker: noise(random, 80),
@@ -298,7 +292,7 @@ fn any_post_fits_both_platforms() {
                 rendered[1].split_last().unwrap().1
             );
             let private = render::refusal_with_input(
-                &countersign::job::ActRefusal::Unverified(noise(random, 900)),
+                &countersign::job::refusal::ActRefusal::Unverified(noise(random, 900)),
                 &noise(random, 2000),
                 limits,
             )

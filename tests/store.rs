@@ -2,10 +2,13 @@
 
 use countersign::config::DatabaseUrl;
 use countersign::ids::{Address, ChannelId, MessageId, Platform, ThreadId};
-use countersign::job::audience::Audience;
-use countersign::job::post::Notice;
+use countersign::job::button::{Action, Button};
+use countersign::job::decision::{Act, Decider};
+use countersign::job::notice::Notice;
+use countersign::job::proposal::Origin;
+use countersign::job::question::{self, DraftResult, Goal};
 use countersign::job::review::Rules;
-use countersign::job::{Act, Action, Button, DraftGoal, Origin, Progress, Question, Turn};
+use countersign::job::{Job, Progress, Work};
 use countersign::store::{LeaseLost, LockedThread, Store};
 use futures_util::future::join_all;
 use serde_json::json;
@@ -15,7 +18,7 @@ use crate::support::servers::{Engine, Scratch, cases};
 use crate::support::team::{Kind, Team};
 use crate::support::workspace::Workspace;
 use crate::support::{assert_has, assert_lacks, model, string, until};
-use crate::turn::{actor, draft, question, turn_id};
+use crate::turn::{actor, one_read, query, turn, turn_id};
 
 /// Makes one test for each kind of store out of a function that takes a workspace and its store.
 macro_rules! on_both_stores {
@@ -56,13 +59,11 @@ fn address() -> Address {
     Address::thread(ChannelId::from_number(1), MessageId::from_number(1))
 }
 
-async fn ask_in(store: &Store, thread: &str, turn: &str) -> anyhow::Result<bool> {
-    Ok(store
-        .ask(question(thread, turn), &address(), |question, now| {
-            question.start(DraftGoal::Question, now)
-        })
-        .await?
-        .is_some())
+async fn ask_in(store: &Store, thread: &str, id: &str) -> anyhow::Result<bool> {
+    let started = store
+        .start_job(turn(thread, id), &address(), crate::turn::ask)
+        .await?;
+    Ok(started.is_some())
 }
 
 async fn ask(store: &Store, turn: &str) -> bool {
@@ -112,28 +113,32 @@ async fn replicas_start_together_and_agree_on_one_turn_one_lease_and_one_decisio
     let id = turn_id("a");
     let drafting = rules.clone();
     let drafted = stores[0].with_lease(&leases[0], move |thread| {
-        let change = thread.turn(&id).unwrap().advance(
-            Progress::Drafted(draft(1, Origin::Model)),
-            &drafting,
-            thread.now_ms(),
-        );
+        let job = thread.job(&id).unwrap();
+        let proposal = Box::new(one_read(query(1, Origin::Model)));
+        let result = DraftResult::Proposed(proposal, Default::default());
+        let drafted = Progress::Question(question::Progress::Drafted(Goal::Question, result));
+        let change = job.advance(&job.step_id(), drafted, &drafting, thread.now_ms());
         thread.apply(change.unwrap()).cloned()
     });
     let button = Button {
         action: Action::Approve,
-        ticket: drafted.await.unwrap().ticket().unwrap(),
+        ticket: drafted
+            .await
+            .unwrap()
+            .as_question()
+            .unwrap()
+            .ticket()
+            .unwrap(),
     };
     let person = actor(1).person;
     let ticket = button.ticket.clone();
-    let approve = move |turn: &Turn, now| {
-        turn.decide(
-            &actor(1),
-            &ticket,
-            Act::Press(Action::Approve),
-            &Audience::Everyone,
-            &rules,
-            now,
-        )
+    let approve = move |job: &Job, now| {
+        let decider = Decider {
+            actor: &actor(1),
+            rules: &rules,
+            audience: None,
+        };
+        job.decide(&ticket, Act::Press(Action::Approve), decider, now)
     };
     let verdicts = join_all(
         stores
@@ -199,10 +204,12 @@ async fn an_audit_filter_finds_a_name_however_it_is_spelt(workspace: Workspace, 
         "axb",
     ];
     for (at, name) in names.into_iter().enumerate() {
-        let mut question = question(&format!("slack:T:C:{at}"), &format!("turn{at}"));
-        question.asker.name = name.to_owned();
-        let start = |question: Question, now| question.start(DraftGoal::Question, now);
-        store.ask(question, &address(), start).await.unwrap();
+        let mut turn = turn(&format!("slack:T:C:{at}"), &format!("turn{at}"));
+        turn.asker.name = name.to_owned();
+        store
+            .start_job(turn, &address(), crate::turn::ask)
+            .await
+            .unwrap();
     }
     for (at, name) in names.into_iter().enumerate() {
         let listing = workspace
@@ -221,9 +228,9 @@ async fn a_worker_that_wakes_after_a_takeover_writes_nothing(
 ) {
     let store = open(&scratch).await.unwrap();
     let thread = ThreadId::parse(THREAD).unwrap();
-    let decline = |question: Question, now| question.decline(Notice::Help, now);
+    let decline = |turn| Job::start(turn, Work::Reply(Notice::Help), None);
     store
-        .ask(question(THREAD, "a"), &address(), decline)
+        .start_job(turn(THREAD, "a"), &address(), decline)
         .await
         .unwrap();
     let attempt = |thread: &mut LockedThread| Ok(thread.attempt_post().unwrap());
@@ -295,16 +302,14 @@ async fn a_transaction_that_fails_or_panics_takes_no_other_with_it(
              FROM countersign_audit",
         )
         .await;
-    let twice = |question: Question, now| question.decline(Notice::Help, now);
+    let twice = |turn| Job::start(turn, Work::Reply(Notice::Help), None);
     let panicking = store.clone();
     let address = address();
     let panics = tokio::spawn(async move {
         panicking
-            .ask(
-                question("slack:T:C:panics", "p"),
-                &self::address(),
-                |_, _| panic!("on purpose"),
-            )
+            .start_job(turn("slack:T:C:panics", "p"), &self::address(), |_| {
+                panic!("on purpose")
+            })
             .await
     });
     let good = |range: std::ops::Range<u8>| {
@@ -316,7 +321,7 @@ async fn a_transaction_that_fails_or_panics_takes_no_other_with_it(
     };
     let (before, damaged, after) = tokio::join!(
         good(0..20),
-        store.ask(question("slack:T:C:damaged", "second"), &address, twice),
+        store.start_job(turn("slack:T:C:damaged", "second"), &address, twice),
         good(20..40)
     );
 

@@ -1,42 +1,85 @@
-//! The state machine by itself, under random orders of events.
+//! The state machines by themselves, under random orders of every event.
+//!
+//! An onlooker knows only what people did, what was posted and what was audited. It checks the
+//! promises against that, and never against a job's own state.
 
-use countersign::ids::{Platform, ThreadId, TurnId};
-use countersign::job::audience::Audience;
-use countersign::job::people::{Actor, Person, Requester};
-use countersign::job::post::Notice;
-use countersign::job::review::Rules;
-use countersign::job::{
-    Act, Action, Attempt, Draft, DraftGoal, Origin, Outcome, Progress, Question, Ticket, Turn,
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use countersign::ids::{ApprovalId, ChannelId, ClientName, Platform, ThreadId, TurnId};
+use countersign::job::approval::{
+    ApprovalRequest, Matching, MismatchReason, QueryIdentity, Revocation, StandingApproval, Terms,
 };
+use countersign::job::audience::Audience;
+use countersign::job::button::{Action, Ticket};
+use countersign::job::change::{Change, Effect};
+use countersign::job::client::{Caller, ClientCall};
+use countersign::job::command::{CommandResult, Request};
+use countersign::job::decision::{Act, Decider};
+use countersign::job::ending::Outcome;
+use countersign::job::knowledge::{
+    ApprovedFact, ColumnPermission, KnowledgeEntry, KnowledgeProposal,
+};
+use countersign::job::notice::Notice;
+use countersign::job::past_step::{Attempt, Lookup, PastStep, PendingLookup};
+use countersign::job::people::{Actor, Person};
+use countersign::job::post::{CardStatus, DelayLine, Post, PreviewStatus};
+use countersign::job::proposal::{Origin, Plan, Proposal, Query};
+use countersign::job::question::investigation::QueryEnd;
+use countersign::job::question::{self, DraftResult, Goal, Question, RunResult, State, Worded};
+use countersign::job::report::QueryRun;
+use countersign::job::review::Rules;
+use countersign::job::saving::PrivateEntry;
+use countersign::job::schedule::job::{self as schedule, DueAction, ScheduleJob};
+use countersign::job::schedule::result::Finding;
+use countersign::job::schedule::{Schedule, Timetable};
+use countersign::job::tries::Failure;
+use countersign::job::turn::{ChannelContext, Requester, Turn, Version};
+use countersign::job::{Job, Progress, StepId, Work};
 use countersign::sql::dialect::Dialect;
 use countersign::sql::guard::Guard;
+use countersign::sql::profile::Permission;
 use countersign::sql::rows::Rows;
+use jiff::tz::TimeZone;
+use serde_json::json;
+use strum::VariantArray;
+
+/// Stands in every text that may quote a stored value.
+const VALUE: &str = "quokka";
+const EXPIRES_MS: i64 = 600_000;
 
 pub fn actor(number: usize) -> Actor {
-    Actor::new(
-        Person {
-            id: Platform::Slack.person(format!("U{number}")),
-            name: format!("person {number}"),
-        },
-        Vec::new(),
-    )
+    let person = Person {
+        id: Platform::Slack.person(format!("U{number}")),
+        name: format!("person {number}"),
+    };
+    Actor::new(person, Vec::new())
 }
 
-pub fn draft(number: u32, origin: Origin) -> Box<Draft> {
-    let sql = Guard::without_catalog(Dialect::Sqlite, 10)
-        .check(&format!("SELECT {number}"))
-        .unwrap();
-    Box::new(Draft {
+pub fn query(number: u32, origin: Origin) -> Query {
+    let guard = Guard::without_catalog(Dialect::Sqlite, 10);
+    let sql = guard.check(&format!("SELECT {number}")).unwrap();
+    let identity = QueryIdentity {
+        template: guard.template(&sql).unwrap(),
+        reads: Some(String::new()),
+        released_basis: None,
+    };
+    Query {
         sql,
         target: String::new(),
         estimate: Default::default(),
         origin,
         rationale: Default::default(),
-        lookup: None,
-        identity: None,
-        grant: None,
+        notes: Default::default(),
+        identity: Some(identity),
+    }
+}
+
+pub fn one_read(query: Query) -> Proposal {
+    let queries = vec![query];
+    Proposal::Queries {
+        queries,
         plan: None,
-    })
+    }
 }
 
 /// Any text, as if the store had given it.
@@ -44,203 +87,814 @@ pub fn turn_id(text: &str) -> TurnId {
     serde_json::from_value(text.into()).unwrap()
 }
 
-pub fn question(thread: &str, turn: &str) -> Question {
-    Question {
-        id: turn_id(turn),
-        thread: ThreadId::parse(thread).unwrap(),
-        database: "shop".to_owned(),
-        file: None,
-        asker: actor(0).person,
-        requester: if thread.starts_with("terminal:") {
-            Requester::TerminalUser
-        } else {
-            Requester::ChatMember
-        },
-        context: countersign::job::ChannelContext::default(),
-        text: "Why?".to_owned(),
-        version: None,
-        remark: None,
-        schedule_request: None,
-    }
+pub fn turn(thread: &str, id: &str) -> Turn {
+    let requester = match thread.starts_with("terminal:") {
+        true => Requester::TerminalUser,
+        false => Requester::ChatMember,
+    };
+    let context = ChannelContext {
+        channel: Some(ChannelId::from_number(1)),
+        ..ChannelContext::default()
+    };
+    let thread = ThreadId::parse(thread).unwrap();
+    Turn::new(
+        turn_id(id),
+        thread,
+        "shop",
+        &actor(0).person,
+        requester,
+        context,
+        "Why?",
+    )
 }
 
+pub fn ask(turn: Turn) -> Change {
+    Job::start(turn, Work::Question(Goal::Question), None)
+}
+
+/// What has been seen of one job.
+#[derive(Default)]
+struct Onlooker {
+    /// The tickets of all its buttons so far, oldest first.
+    tickets: Vec<Ticket>,
+    card: Option<SeenCard>,
+    decided: BTreeSet<u32>,
+    /// The SQL that may still run, and when it was approved.
+    approved: Option<(Vec<String>, i64)>,
+    /// The SQL whose start has been audited in this try.
+    started: Option<String>,
+    /// Whether a write may have reached the database.
+    may_have_written: bool,
+    /// The slots whose posts have buttons that go with the job's end.
+    live_slots: BTreeSet<String>,
+    /// The step that a worker has begun, and the reports that it has made.
+    step: Option<StepId>,
+    reports: Vec<(StepId, Progress)>,
+}
+
+#[derive(Clone)]
+struct SeenCard {
+    ticket: Ticket,
+    proposal: Proposal,
+    posted_ms: i64,
+}
+
+/// A store in memory, with all the jobs that one mention has led to.
+struct World {
+    random: fastrand::Rng,
+    rules: Rules,
+    now_ms: i64,
+    jobs: Vec<(Job, Onlooker)>,
+    approvals: HashMap<ApprovalId, StandingApproval>,
+    rows: BTreeSet<String>,
+    due_times: BTreeSet<String>,
+}
+
+/// How often each kind of event has changed a job.
+type Tally = BTreeMap<String, u32>;
+
 #[test]
-fn nothing_runs_without_a_valid_approval_of_that_exact_revision() {
-    let mut random = fastrand::Rng::with_seed(7);
-    let mut runs = 0;
-    let mut refusals = 0;
-    for _ in 0..3000 {
-        let approvers = if random.bool() { vec![0, 1, 2] } else { vec![] };
-        let listed = approvers
-            .iter()
-            .map(|&number| actor(number).person.id)
-            .collect();
-        let rules = Rules {
-            approvers: listed,
-            second_person: random.bool(),
-            preview: random.bool(),
-            expires_ms: 100,
-            ..Rules::default()
-        };
-        let mut turn: Turn = question("slack:T:C:1", "a")
-            .start(DraftGoal::Question, 0)
-            .turn;
-        // What an onlooker knows: each card with its SQL, author and time, and the approval that
-        // stands.
-        let mut cards = Vec::<(Ticket, String, Option<usize>, i64)>::new();
-        let mut noter = None;
-        let mut approval = None::<(String, i64)>;
-        let mut decided = Vec::new();
-        let mut now = 0;
-        for _ in 0..30 {
-            now += if random.u8(..25) == 0 { 100 } else { 1 };
-            let who = random.usize(..4);
-            let number = random.u32(..3);
-            let mut author = noter;
-            let change = if random.bool() && !cards.is_empty() {
-                let (mut ticket, sql, written_by, posted) = cards
-                    [cards.len() - 1 - (random.usize(..cards.len()) >> random.usize(..3))]
-                .clone();
-                let is_forged = random.u8(..10) == 0;
-                ticket.digest.extend(is_forged.then_some('0'));
-                let act = match random.u8(..10) {
-                    0..4 => Act::Press(Action::Approve),
-                    4 | 5 => Act::Edit(draft(number, Origin::Edited(actor(who).person))),
-                    6 => Act::Revise("again".to_owned()),
-                    _ => Act::Press(Action::ALL[random.usize(..Action::ALL.len())]),
-                };
-                let Ok(change) = turn.decide(
-                    &actor(who),
-                    &ticket,
-                    act.clone(),
-                    &Audience::Everyone,
-                    &rules,
-                    now,
-                ) else {
-                    refusals += 1;
-                    continue;
-                };
-                if matches!(
-                    act,
-                    Act::Press(Action::Approve | Action::Reject) | Act::Edit(_) | Act::Revise(_)
-                ) {
-                    assert!(
-                        !is_forged
-                            && now < posted + 100
-                            && !decided.contains(&ticket.revision)
-                            && ticket.revision as usize == cards.len()
-                    );
-                    decided.push(ticket.revision);
-                }
-                match act {
-                    Act::Press(Action::Approve) => {
-                        assert!(approvers.is_empty() || approvers.contains(&who));
-                        assert!(!rules.second_person || (who != 0 && written_by != Some(who)));
-                        approval = Some((sql, now));
-                    }
-                    Act::Press(Action::Cancel) => approval = None,
-                    Act::Revise(_) => noter = Some(who),
-                    _ => author = Some(who),
-                }
-                change
-            } else {
-                let origin = noter.map_or(Origin::Model, |by| Origin::Revised {
-                    by: actor(by).person,
-                    note: String::new(),
-                });
-                let progress = match random.u8(..14) {
-                    0..4 => Progress::Starting,
-                    4..8 => Progress::Drafted(draft(number, origin)),
-                    8 => Progress::DraftFailed {
-                        attempt: Attempt {
-                            sql: String::new(),
-                            error: String::new(),
-                            ran: false,
-                        },
-                        refused: true,
-                    },
-                    9 => Progress::Ran {
-                        rows: Rows::default().pack(),
-                        duration_ms: 1,
-                    },
-                    10 => Progress::RunFailed(String::new()),
-                    11 if random.bool() => Progress::Stalled(String::new()),
-                    11 => Progress::Interrupted(String::new()),
-                    12 => Progress::StillRunning,
-                    _ => Progress::Worded(Box::default()),
-                };
-                let Some(change) = turn.advance(progress, &rules, now) else {
-                    continue;
-                };
-                change
-            };
-            // Through the store and back.
-            turn = serde_json::from_str(&serde_json::to_string(&change.turn).unwrap()).unwrap();
-            for record in &change.records {
-                match record.action.name() {
-                    "proposed" => cards.push((
-                        turn.ticket().unwrap(),
-                        record.detail["sql"].as_str().unwrap().to_owned(),
-                        author,
-                        now,
-                    )),
-                    "run_started" => {
-                        (assert!(now < approval.as_ref().unwrap().1 + 100), runs += 1).0
-                    }
-                    "ran" | "run_failed" | "ended" => approval = None,
-                    _ => {}
-                }
+fn every_promise_holds_under_any_order_of_events() {
+    let mut tally = Tally::new();
+    for seed in 0..1500 {
+        let mut world = World::new(seed);
+        for _ in 0..80 {
+            if let Some(event) = world.next_event() {
+                *tally.entry(event).or_default() += 1;
             }
-            assert_eq!(
-                turn.approved_sql()
-                    .map(|approved| approved.draft().sql.text().to_owned()),
-                approval.clone().map(|(sql, _)| sql)
-            );
         }
     }
-    assert!(
-        runs > 500 && refusals > 5000,
-        "the events are too tame: {runs} runs, {refusals} refusals"
-    );
+    let expected = "start confirm confirm_unclicked reword withdraw note_fetch erase_last_words wake \
+        Slow Outage Interrupted Fatal \
+        Proposed DraftAgain Refused Invalid Reply AskedBack Report LookingUp ReadValues Worded \
+        Read LookedUp Wrote WriteLost QueryFailed QueryEnded PlanEnded Mismatch \
+        command:Reply command:Revoke command:ForgetFact command:ForgetQuery command:OfferToShare \
+        schedule:Retire schedule:Expire schedule:Remind schedule:Run schedule:Rest \
+        schedule:Prepared schedule:Ran schedule:Mismatch schedule:Refused schedule:QueryFailed \
+        form:edit form:revise form:reject_with_reason form:wrong form:always_allow form:schedule";
+    let buttons = Action::VARIANTS.iter().map(|action| action.name());
+    for event in expected.split_whitespace().chain(buttons) {
+        assert!(
+            tally.get(event) >= Some(&3),
+            "{event} is too rare: {tally:?}"
+        );
+    }
+}
+
+impl World {
+    fn new(seed: u64) -> Self {
+        let mut random = fastrand::Rng::with_seed(seed);
+        let listed = Vec::from_iter((0..3).map(|number| actor(number).person.id));
+        let rules = Rules {
+            approvers: if random.bool() {
+                listed.clone()
+            } else {
+                Vec::new()
+            },
+            write_approvers: listed,
+            second_person: random.u8(..4) == 0,
+            preview: random.u8(..4) == 0,
+            standing_approvals: true,
+            expires_ms: EXPIRES_MS,
+            ..Rules::default()
+        };
+        let mut turn = turn("slack:T:C:1", "a");
+        turn.context.is_announced = random.bool();
+        let first = match random.u8(..10) {
+            0 => Job::start(turn, Work::Command(Request::ListSaved), None),
+            1 | 2 => {
+                let client = ClientName::parse("agent").unwrap();
+                let call = ClientCall::new(
+                    Caller {
+                        client,
+                        reason: None,
+                    },
+                    String::new(),
+                    1000,
+                );
+                turn.requester = Requester::Client(Box::new(call));
+                ask(turn)
+            }
+            _ => ask(turn),
+        };
+        let mut world = Self {
+            random,
+            rules,
+            now_ms: 0,
+            jobs: Vec::new(),
+            approvals: HashMap::new(),
+            rows: BTreeSet::new(),
+            due_times: BTreeSet::new(),
+        };
+        world.commit(first);
+        world
+    }
+
+    /// Returns the event's name if it has changed a job.
+    fn next_event(&mut self) -> Option<String> {
+        self.now_ms += match self.random.u8(..40) {
+            0 => EXPIRES_MS,
+            1 => EXPIRES_MS * 4 / 5,
+            _ => 1,
+        };
+        let newest = self.jobs.len() - 1;
+        let at = if self.random.bool() {
+            newest
+        } else {
+            self.random.usize(..=newest)
+        };
+        let job = self.jobs[at].0.clone();
+        let now_ms = self.now_ms;
+        let is_begun = self.jobs[at].1.step == Some(job.step_id());
+        let has_work = job.due_ms(now_ms).is_some_and(|due_ms| due_ms <= now_ms);
+        let (name, change) = match self.random.u8(..60) {
+            0 => ("reword", job.reword(Version::new("How?", now_ms), now_ms)),
+            1 => ("withdraw", job.withdraw(now_ms)),
+            2 => ("note_fetch", job.note_fetch(now_ms)),
+            3 => ("erase_last_words", job.erase_last_words(now_ms)),
+            4..7 => ("wake", job.wake(now_ms)),
+            7..10 => return self.repeat_old_report(at),
+            10..16 => return self.act(at),
+            _ if !has_work => return self.act(at),
+            19.. if is_begun => return self.take_step(at),
+            // A second start of the same step follows a crash.
+            _ => {
+                let change = job.start_step(&self.rules, now_ms)?;
+                let seen = &mut self.jobs[at].1;
+                seen.step = Some(change.job.step_id());
+                seen.started = None;
+                if let Some((_, approved_ms)) = &seen.approved
+                    && job.status() == "running"
+                {
+                    assert!(change.job.ending().is_some() || now_ms < approved_ms + EXPIRES_MS);
+                }
+                ("start", Some(change))
+            }
+        };
+        self.commit(change?);
+        Some(name.to_owned())
+    }
+
+    fn repeat_old_report(&mut self, at: usize) -> Option<String> {
+        let (job, seen) = &self.jobs[at];
+        let (from, progress) = self.random.choice(&seen.reports)?.clone();
+        if from != job.step_id() {
+            assert!(
+                job.advance(&from, progress, &self.rules, self.now_ms)
+                    .is_none()
+            );
+            assert!(job.confirm_run(&from, self.now_ms).is_none());
+        }
+        None
+    }
+
+    fn act(&mut self, at: usize) -> Option<String> {
+        let who = self.random.usize(..4);
+        let (job, seen) = &self.jobs[at];
+        let newest = seen.tickets.len().checked_sub(1)?;
+        let back = self.random.usize(..=newest) >> self.random.usize(..4);
+        let mut ticket = seen.tickets[newest - back].clone();
+        let is_forged = self.random.u8(..15) == 0;
+        ticket.digest.extend(is_forged.then_some('0'));
+        let edited = one_read(query(
+            self.random.u32(..3),
+            Origin::Edited(actor(who).person),
+        ));
+        let act = match self.random.u8(..24) {
+            0..8 => Act::Press(Action::Approve),
+            8 | 9 => Act::Press(Action::Share),
+            10 => Act::Edit(Box::new(edited)),
+            11 => Act::Revise("again".to_owned()),
+            12 => Act::Reject("no".to_owned()),
+            13 => Act::Dispute("wrong".to_owned()),
+            14 => Act::Allow(Terms::default()),
+            15 => Act::Schedule(Timetable::read("hourly").unwrap()),
+            _ => Act::Press(*self.random.choice(Action::VARIANTS).unwrap()),
+        };
+        let decider = Decider {
+            actor: &actor(who),
+            rules: &self.rules,
+            audience: Some(&Audience::Channel(ChannelId::from_number(1))),
+        };
+        let change = job
+            .decide(&ticket, act.clone(), decider, self.now_ms)
+            .ok()?;
+
+        let seen = &mut self.jobs[at].1;
+        let audited = |action: &str| {
+            change
+                .output
+                .records
+                .iter()
+                .any(|own| own.action.name() == action)
+        };
+        if ["approved", "rejected", "edited", "revised"]
+            .into_iter()
+            .any(audited)
+        {
+            let card = seen.card.take().expect("a card waits");
+            assert_eq!(ticket, card.ticket);
+            assert!(self.now_ms < card.posted_ms + EXPIRES_MS);
+            assert!(
+                seen.decided.insert(ticket.revision),
+                "a revision is decided twice"
+            );
+            if audited("approved") {
+                let is_write = card.proposal.is_write();
+                assert!(who < 3 || (self.rules.approvers.is_empty() && !is_write));
+                let person = actor(who).person;
+                let is_own =
+                    change.job.turn().asker == person || card.proposal.author() == Some(&person);
+                assert!(!is_own || !(self.rules.second_person || is_write));
+                if !matches!(card.proposal, Proposal::StandingApproval { .. }) {
+                    seen.approved = Some((texts(&card.proposal), self.now_ms));
+                }
+            }
+        }
+        self.commit(change);
+        Some(match act {
+            Act::Press(action) => action.name().to_owned(),
+            form => format!("form:{}", form.action().name()),
+        })
+    }
+
+    fn take_step(&mut self, at: usize) -> Option<String> {
+        let job = self.jobs[at].0.clone();
+        let from = job.step_id();
+        if job.status() == "running"
+            && job.approved_sql().is_none()
+            && self.random.u8(..5) > 0
+            && let Some(change) = job.confirm_run(&from, self.now_ms)
+        {
+            let is_unclicked = change.output.records[0].detail["allowance"].is_string();
+            self.commit(change);
+            return Some(
+                if is_unclicked {
+                    "confirm_unclicked"
+                } else {
+                    "confirm"
+                }
+                .to_owned(),
+            );
+        }
+        let progress = match (&job, self.random.u8(..30)) {
+            (_, 0 | 1) => Progress::Slow,
+            (_, 2) => Progress::Failed(Failure::Outage("down".to_owned())),
+            (_, 3) => Progress::Failed(Failure::Interrupted("cut".to_owned())),
+            (_, 4) => Progress::Failed(Failure::Fatal("broken".to_owned())),
+            (Job::Question(question), _) => Progress::Question(self.of_question(question, &job)?),
+            (Job::Command(_), _) => Progress::Command(self.of_command()),
+            (Job::Schedule(own), _) => Progress::Schedule(self.of_schedule(own, &job)?),
+        };
+        let change = job.advance(&from, progress.clone(), &self.rules, self.now_ms)?;
+        let seen = &mut self.jobs[at].1;
+        match &progress {
+            Progress::Question(question::Progress::Drafted(
+                _,
+                DraftResult::Proposed(proposal, matching),
+            )) if matching.matches.len() == proposal.queries().len()
+                && !matching.matches.is_empty() =>
+            {
+                seen.approved = Some((texts(proposal), self.now_ms));
+            }
+            Progress::Schedule(schedule::Progress::Prepared(proposal, ..)) => {
+                seen.approved = Some((texts(proposal), i64::MAX / 2));
+            }
+            // The database could not be reached, so it has not had the write.
+            Progress::Failed(Failure::Outage(_)) => {
+                seen.may_have_written = false;
+                seen.step = None;
+            }
+            Progress::Failed(_) => seen.step = None,
+            _ => {}
+        }
+        seen.reports.push((from, progress.clone()));
+        self.commit(change);
+        Some(name_of(&progress))
+    }
+
+    fn of_question(&mut self, question: &Question, job: &Job) -> Option<question::Progress> {
+        use question::Progress;
+        Some(match question.state() {
+            State::Drafting(_) if self.random.u8(..15) == 0 => Progress::LookingUp {
+                what: "tables".to_owned(),
+                sql: Vec::new(),
+                is_shown: self.random.bool(),
+            },
+            State::Drafting(goal) => Progress::Drafted(goal.clone(), self.draft(question, goal)),
+            State::ReadingValues { approver } => Progress::ReadValues {
+                approver: approver.clone(),
+                notice: Notice::Learnt {
+                    read: 1,
+                    unread: Vec::new(),
+                },
+            },
+            State::Answering(run) => {
+                let doubted = json!([{ "column": { "table": { "schema": "", "table": "t" }, "column": "c" }, "text": "x" }]);
+                let worded = Worded {
+                    // No model words a client's rows.
+                    text: question.turn.call().is_none().then(|| VALUE.to_owned()),
+                    doubted: serde_json::from_value(doubted).unwrap(),
+                    ..Worded::default()
+                };
+                Progress::Worded(Box::new(run.clone()), Box::new(worded))
+            }
+            State::Running(running) => {
+                let approved = &running.approved;
+                let proposal = &approved.revision.proposal;
+                let place = question.next_place();
+                let rows = Rows::default().pack();
+                let fails = self.random.u8(..5) == 0;
+                let result = match proposal {
+                    _ if place == proposal.queries().len() => RunResult::PlanEnded,
+                    _ if job.approved_sql().is_none() => {
+                        RunResult::Mismatch(MismatchReason::Revoked)
+                    }
+                    _ if proposal.plan().is_some() => {
+                        return Some(Progress::QueryEnded(QueryEnd {
+                            number: proposal.number_of(place),
+                            outcome: if fails {
+                                Err(VALUE.to_owned())
+                            } else {
+                                Ok(rows)
+                            },
+                            run: QueryRun {
+                                duration_ms: 1,
+                                snapshot: None,
+                                period: None,
+                            },
+                        }));
+                    }
+                    _ if fails => RunResult::QueryFailed(VALUE.to_owned()),
+                    Proposal::Write(_) if self.random.bool() => RunResult::WriteLost,
+                    Proposal::Write(query) => RunResult::Wrote {
+                        write: query.sql.facts().write.clone().unwrap(),
+                        rows: 1,
+                        duration_ms: 1,
+                    },
+                    Proposal::Lookup { pending, .. } => RunResult::LookedUp {
+                        lookup: pending.lookup.clone(),
+                        found: Vec::new(),
+                        rows,
+                        duration_ms: 1,
+                    },
+                    _ => RunResult::Read {
+                        rows,
+                        duration_ms: 1,
+                    },
+                };
+                Progress::Ran(Box::new(approved.clone()), result)
+            }
+            State::Awaiting { .. } | State::Previewing { .. } | State::Ended { .. } => return None,
+        })
+    }
+
+    fn draft(&mut self, question: &Question, goal: &Goal) -> DraftResult {
+        let origin = match goal.clone() {
+            Goal::Revise { by, note, .. } => Origin::Revised { by, note },
+            _ => Origin::Model,
+        };
+        let mut first = query(self.random.u32(..3), origin.clone());
+        first.notes.may_look_up = true;
+        first.notes.corrects_saved = self.random.bool().then(|| "Another?".to_owned());
+        let is_later_round = question.investigation.is_some();
+        let proposal = match self.random.u8(..26) {
+            0 => return DraftResult::DraftAgain(PastStep::FoundNothing { sql: String::new() }),
+            1 => return DraftResult::Refused(Attempt::unrun("", "")),
+            2 => return DraftResult::Invalid(Attempt::unrun("", "")),
+            3..16 if is_later_round => return DraftResult::Report(Box::default()),
+            3 => return DraftResult::Reply(Notice::ModelReply(VALUE.to_owned())),
+            4 => return DraftResult::AskedBack(VALUE.to_owned()),
+            number if is_later_round || number < 9 => Proposal::Queries {
+                queries: vec![first, query(7, origin)],
+                plan: Some(Box::new(Plan {
+                    earlier_queries: question.finished_queries().len(),
+                    ..Plan::default()
+                })),
+            },
+            9..12 => Proposal::Write(Box::new(as_write(first))),
+            12 | 13 => Proposal::Lookup {
+                query: Box::new(first),
+                pending: PendingLookup {
+                    lookup: Lookup::Schemas,
+                    columns: Vec::new(),
+                },
+            },
+            14 | 15 if question.turn.call().is_none() => Proposal::Knowledge(KnowledgeProposal {
+                entry: self.entry(),
+                remarks: Vec::new(),
+            }),
+            16..20 if question.turn.call().is_none() => Proposal::StandingApproval {
+                query: Box::new(first),
+                request: Box::new(hourly_for_a_day()),
+                asked_for: None,
+            },
+            _ => one_read(first),
+        };
+        let mut matching = Matching::default();
+        if let Proposal::Queries { queries, .. } = &proposal {
+            for query in queries.iter().filter(|_| self.random.u8(..5) < 2) {
+                let approval = approval_of(query, &question.turn);
+                let found = approval.match_query(
+                    &question.turn,
+                    query,
+                    Some(&actor(2)),
+                    &self.rules,
+                    self.now_ms,
+                );
+                matching.matches.extend(found);
+            }
+        }
+        DraftResult::Proposed(Box::new(proposal), matching)
+    }
+
+    fn entry(&mut self) -> KnowledgeEntry {
+        match self.random.bool() {
+            true => KnowledgeEntry::Fact("A year starts in April.".to_owned()),
+            false => KnowledgeEntry::Columns(ColumnPermission {
+                target: String::new(),
+                columns: Vec::new(),
+                permission: Permission::HarmlessValues,
+            }),
+        }
+    }
+
+    fn of_command(&mut self) -> CommandResult {
+        let fact = ApprovedFact {
+            id: "fact".to_owned(),
+            entry: self.entry(),
+            by: actor(1).person,
+            given_ms: 0,
+            is_private: true,
+        };
+        let id = ApprovalId::of_card(&turn_id("b"), 1);
+        match self.random.u8(..5) {
+            0 => CommandResult::Reply(Notice::Reply(VALUE.to_owned())),
+            1 => CommandResult::Revoke(Revocation {
+                id,
+                twins: Vec::new(),
+            }),
+            2 => CommandResult::ForgetFact(fact),
+            3 => CommandResult::ForgetQuery { id: fact.id },
+            _ => CommandResult::OfferToShare(Box::new(PrivateEntry::of_fact(fact))),
+        }
+    }
+
+    fn of_schedule(&mut self, own: &ScheduleJob, job: &Job) -> Option<schedule::Progress> {
+        use schedule::{Progress, State};
+        let is_revoked = self.random.u8(..25) == 0;
+        let Some(approval) = self.approvals.get(&own.approval).filter(|_| !is_revoked) else {
+            self.approvals.remove(&own.approval);
+            return Some(match own.state() {
+                State::Waking { .. } => Progress::Woke(DueAction::Retire),
+                _ => Progress::Mismatch(MismatchReason::Revoked),
+            })
+            .filter(|_| job.status() != "resting");
+        };
+        Some(match own.state() {
+            State::Waking { at_ms } => {
+                let action = own.due_action(approval.clone(), &TimeZone::UTC, *at_ms);
+                if let DueAction::Rest { until_ms } = action {
+                    self.now_ms =
+                        until_ms.max(self.now_ms) + self.random.i64(0..2) * 12 * 3_600_000;
+                }
+                Progress::Woke(action)
+            }
+            State::Preparing(_) if self.random.u8(..10) == 0 => Progress::Refused("No.".to_owned()),
+            State::Preparing(run) => {
+                let number = approval.sql.split_whitespace().nth(1).unwrap();
+                let number = number.parse().unwrap();
+                let query = query(number, Origin::Scheduled);
+                let giver = Actor::new(approval.by.clone(), Vec::new());
+                match approval.match_query(
+                    &own.turn,
+                    &query,
+                    Some(&giver),
+                    &self.rules,
+                    self.now_ms,
+                ) {
+                    Ok(found) => Progress::Prepared(Box::new(one_read(query)), *run, vec![found]),
+                    Err(mismatch) => Progress::Mismatch(mismatch),
+                }
+            }
+            State::Running(..) if job.approved_sql().is_none() => {
+                Progress::Mismatch(MismatchReason::GiverIsUnknown)
+            }
+            State::Running(..) if self.random.u8(..4) == 0 => {
+                Progress::QueryFailed(VALUE.to_owned())
+            }
+            State::Running(run, running) => {
+                let result = schedule::RunResult {
+                    rows: Rows::default().pack(),
+                    duration_ms: 1,
+                    finding: Finding {
+                        holds: self.random.bool().then(|| self.random.bool()),
+                        remark: Some(VALUE.to_owned()),
+                        snapshot: None,
+                    },
+                };
+                Progress::Ran(*run, Box::new(running.approved.clone()), Box::new(result))
+            }
+            State::Resting { .. } | State::Ended(_) => return None,
+        })
+    }
+
+    /// Does what the store would, and checks all that an onlooker can.
+    fn commit(&mut self, Change { job, output }: Change) {
+        let job: Job = serde_json::from_str(&serde_json::to_string(&job).unwrap()).unwrap();
+        let id = job.turn().id.clone();
+        let known = self.jobs.iter().position(|(own, _)| own.turn().id == id);
+        let at = known.unwrap_or_else(|| {
+            self.jobs.push((job.clone(), Onlooker::default()));
+            self.jobs.len() - 1
+        });
+        let before = std::mem::replace(&mut self.jobs[at].0, job.clone());
+        if let Some(ending) = before.ending() {
+            assert_eq!(job.ending().unwrap().outcome, ending.outcome);
+        }
+        let subject = output.subject.clone().unwrap_or(id.clone());
+        let seen = &mut self.jobs[at].1;
+        for record in &output.records {
+            assert!(!record.detail.to_string().contains(VALUE), "{record:?}");
+            match record.action.name() {
+                "asked" if record.detail["due_ms"].is_number() => {
+                    assert!(
+                        self.due_times.insert(subject.to_string()),
+                        "a due time runs twice"
+                    );
+                }
+                "run_started" => seen.start(record.detail["sql"].as_str().unwrap(), &job),
+                "ran" | "run_failed" if record.detail["query"].is_number() => {
+                    let sql = seen.approved.as_mut().unwrap().0.remove(0);
+                    assert_eq!(seen.started.take(), Some(sql));
+                }
+                "ran" | "run_failed" | "ended" | "proposed" => {
+                    seen.approved = None;
+                    seen.started = None;
+                }
+                _ => {}
+            }
+        }
+        let runnable = job
+            .approved_sql()
+            .map(|sql| sql.query().sql.text().to_owned());
+        assert_eq!(runnable, seen.started);
+
+        let mut started = Vec::new();
+        for effect in output.effects {
+            match effect {
+                Effect::KeepRows(id, _) => assert!(self.rows.insert(id.to_string())),
+                Effect::DropRows(id) => drop(self.rows.remove(id.as_str())),
+                Effect::Revoke(id) => drop(self.approvals.remove(&id)),
+                Effect::Approve(new, its_job) => {
+                    self.approvals.insert(new.approval.id.clone(), new.approval);
+                    started.extend(its_job.map(|change| *change));
+                }
+                Effect::Start(change) => started.push(*change),
+                _ => {}
+            }
+        }
+        for outgoing in output.posts {
+            let is_for_client = job.turn().call().is_some();
+            assert!(!is_for_client || !format!("{:?}", outgoing.post).contains(VALUE));
+            seen.read(&outgoing.post, outgoing.slot.to_string(), &id, self.now_ms);
+            match outgoing.post {
+                Post::Answer(_) => assert!(self.rows.remove(id.as_str())),
+                Post::Report(report) => {
+                    for query in report.queries.iter().filter(|own| own.outcome.is_ok()) {
+                        assert!(self.rows.remove(id.of_query(query.number).as_str()));
+                    }
+                }
+                Post::ScheduledResult(result) => {
+                    let mut turn = result.turn(subject.clone(), job.turn().thread.clone());
+                    turn.asked_ms = self.now_ms;
+                    started.push(Question::start_with_result(turn, result.run, &self.rules));
+                }
+                _ => {}
+            }
+        }
+        if job.ending().is_some() {
+            assert_eq!(
+                seen.live_slots,
+                BTreeSet::new(),
+                "buttons outlive their job"
+            );
+        }
+        if job.due_ms(self.now_ms).is_none() {
+            let mut own_rows = (1..20)
+                .map(|number| id.of_query(number))
+                .chain([id.clone()]);
+            assert!(
+                own_rows.all(|own| !self.rows.contains(own.as_str())),
+                "rows are left behind"
+            );
+        }
+        started.into_iter().for_each(|change| self.commit(change));
+    }
+}
+
+impl Onlooker {
+    fn start(&mut self, sql: &str, job: &Job) {
+        let (approved, _) = self.approved.as_ref().expect("a run has authority");
+        assert_eq!(approved[0], sql);
+        let revision = job.as_question().and_then(Question::revision);
+        if revision.is_some_and(|own| own.proposal.is_write()) {
+            assert!(
+                !std::mem::replace(&mut self.may_have_written, true),
+                "a write is repeated"
+            );
+        }
+        self.started = Some(sql.to_owned());
+    }
+
+    fn read(&mut self, post: &Post, slot: String, turn: &TurnId, now_ms: i64) {
+        let live = match post {
+            Post::Card(card) if matches!(card.status, CardStatus::Waiting { .. }) => {
+                let ticket = Ticket {
+                    turn: turn.clone(),
+                    revision: card.revision.number,
+                    digest: card.revision.proposal.digest(),
+                };
+                self.card = Some(SeenCard {
+                    ticket: ticket.clone(),
+                    proposal: card.revision.proposal.clone(),
+                    posted_ms: now_ms,
+                });
+                Some(ticket)
+            }
+            Post::Running(Some(ticket))
+            | Post::Delay(DelayLine::Slow(ticket) | DelayLine::Outage { cancel: ticket, .. })
+            | Post::Preview(
+                PreviewStatus::Waiting(ticket) | PreviewStatus::WaitingFor(_, ticket),
+            ) => Some(ticket.clone()),
+            Post::Answer(answer) => return self.tickets.extend(answer.ticket.clone()),
+            Post::Report(report) => return self.tickets.extend(report.ticket.clone()),
+            Post::ShareOffer(offer) => return self.tickets.push(offer.ticket.clone()),
+            _ => None,
+        };
+        match live {
+            Some(ticket) => {
+                self.tickets.push(ticket);
+                self.live_slots.insert(slot);
+            }
+            None => drop(self.live_slots.remove(&slot)),
+        }
+    }
+}
+
+fn texts(proposal: &Proposal) -> Vec<String> {
+    let queries = proposal.queries().iter();
+    queries.map(|query| query.sql.text().to_owned()).collect()
+}
+
+fn as_write(query: Query) -> Query {
+    let mut stored = json!(query);
+    stored["sql"]["facts"]["write"] = json!({
+        "verb": "delete",
+        "table": "t",
+        "target": { "schema": "", "table": "t" },
+        "columns": [],
+        "max_rows": 1,
+    });
+    stored["identity"] = json!(null);
+    serde_json::from_value(stored).unwrap()
+}
+
+fn hourly_for_a_day() -> ApprovalRequest {
+    ApprovalRequest {
+        question: "Why?".to_owned(),
+        free: Vec::new(),
+        days: 1,
+        schedule: Some(Schedule {
+            timetable: Timetable::read("hourly").unwrap(),
+            zone: "UTC".to_owned(),
+            dates: Vec::new(),
+            condition: None,
+        }),
+        upcoming: Vec::new(),
+        renewal: None,
+    }
+}
+
+fn approval_of(query: &Query, turn: &Turn) -> StandingApproval {
+    StandingApproval {
+        id: ApprovalId::of_card(&turn_id("b"), 1),
+        database: turn.database.clone(),
+        channel: ChannelId::from_number(1),
+        client: turn.client().cloned(),
+        question: String::new(),
+        sql: query.sql.text().to_owned(),
+        tables: Vec::new(),
+        target: String::new(),
+        identity: query.identity.clone().unwrap(),
+        free: Vec::new(),
+        owner: actor(3).person,
+        author: None,
+        by: actor(2).person,
+        is_self_given: false,
+        given_ms: 0,
+        ends_ms: i64::MAX,
+        schedule: None,
+    }
+}
+
+/// The name of the innermost variant.
+fn name_of(progress: &Progress) -> String {
+    let (prefix, debug) = match progress {
+        Progress::Question(question::Progress::Drafted(_, result)) => ("", format!("{result:?}")),
+        Progress::Question(question::Progress::Ran(_, result)) => ("", format!("{result:?}")),
+        Progress::Question(other) => ("", format!("{other:?}")),
+        Progress::Command(result) => ("command:", format!("{result:?}")),
+        Progress::Schedule(schedule::Progress::Woke(action)) => {
+            ("schedule:", format!("{action:?}"))
+        }
+        Progress::Schedule(other) => ("schedule:", format!("{other:?}")),
+        Progress::Failed(failure) => ("", format!("{failure:?}")),
+        Progress::Slow => ("", "Slow".to_owned()),
+    };
+    format!("{prefix}{}", debug.split(['(', ' ']).next().unwrap())
 }
 
 #[test]
-fn a_step_that_keeps_crashing_ends_its_turn() {
+fn a_step_that_keeps_crashing_ends_its_job() {
     let rules = Rules::default();
-    let mut turn = question("slack:T:C:1", "a")
-        .start(DraftGoal::Question, 0)
-        .turn;
+    let mut job = ask(turn("slack:T:C:1", "a")).job;
+    let step = job.step_id();
     for _ in 0..4 {
-        assert!(turn.ending().is_none());
-        turn = turn.advance(Progress::Starting, &rules, 0).unwrap().turn;
+        assert!(job.ending().is_none());
+        job = job.start_step(&rules, 0).unwrap().job;
     }
-    assert_eq!(turn.ending().unwrap().outcome, Outcome::Failed);
+    assert_eq!(job.ending().unwrap().outcome, Outcome::Failed);
+    let reply = question::Progress::Drafted(Goal::Question, DraftResult::Reply(Notice::Help));
     assert!(
-        turn.advance(Progress::Replied(Notice::Help), &rules, 0)
+        job.advance(&step, Progress::Question(reply), &rules, 0)
             .is_none()
     );
 }
 
 /// Has every try of a draft end in `failure`. Returns the number of tries, and the seconds that
 /// they took.
-fn tries_until_given_up(thread: &str, failure: fn(String) -> Progress) -> (u32, i64) {
+fn tries_until_given_up(thread: &str, failure: fn(String) -> Failure) -> (u32, i64) {
     let rules = Rules::default();
-    let mut turn = question(thread, "a").start(DraftGoal::Question, 0).turn;
+    let mut job = ask(turn(thread, "a")).job;
     let mut tries = 0;
     let mut now_ms = 0;
     let mut new_posts = 0;
-    while turn.ending().is_none() {
-        let started = turn
-            .advance(Progress::Starting, &rules, now_ms)
-            .unwrap()
-            .turn;
+    while job.ending().is_none() {
+        let started = job.start_step(&rules, now_ms).unwrap().job;
+        let failed = Progress::Failed(failure("down".to_owned()));
         let change = started
-            .advance(failure("down".to_owned()), &rules, now_ms)
+            .advance(&started.step_id(), failed, &rules, now_ms)
             .unwrap();
         tries += 1;
-        now_ms += change.pause_ms;
-        new_posts += change.posts.iter().filter(|post| !post.replaces).count();
-        turn = change.turn;
+        now_ms += change.output.pause_ms;
+        new_posts += change
+            .output
+            .posts
+            .iter()
+            .filter(|post| !post.replaces)
+            .count();
+        job = change.job;
     }
     assert_eq!(
         new_posts, 2,
@@ -252,15 +906,12 @@ fn tries_until_given_up(thread: &str, failure: fn(String) -> Progress) -> (u32, 
 #[test]
 fn an_outage_is_waited_out_for_minutes_but_sql_that_breaks_a_server_is_not_repeated() {
     assert_eq!(
-        tries_until_given_up("slack:T:C:1", Progress::Stalled),
+        tries_until_given_up("slack:T:C:1", Failure::Outage),
         (24, 300)
     );
+    assert_eq!(tries_until_given_up("terminal:1", Failure::Outage), (7, 45));
     assert_eq!(
-        tries_until_given_up("terminal:1", Progress::Stalled),
-        (7, 45)
-    );
-    assert_eq!(
-        tries_until_given_up("slack:T:C:1", Progress::Interrupted),
+        tries_until_given_up("slack:T:C:1", Failure::Interrupted),
         (3, 3)
     );
 }

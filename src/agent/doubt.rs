@@ -1,20 +1,20 @@
 //! Tells an empty result that means "there are none" from one that may rest on a misspelt value.
 
-use crate::job::Draft;
-use crate::job::steps::UnseenValue;
+use crate::job::past_step::UnseenValue;
+use crate::job::proposal::Query;
 use crate::sql::result_shape::ResultShape;
 use crate::sql::rows::{Kind, Rows};
 
-/// The draft's strings that nobody has seen stored, if it has found nothing.
-pub fn doubted_values(draft: &Draft, rows: &Rows) -> Vec<UnseenValue> {
-    if !found_nothing(rows, &draft.sql.facts().result_shape) {
+/// The query's strings that nobody has seen stored, if it has found nothing.
+pub fn doubted_values(query: &Query, rows: &Rows) -> Vec<UnseenValue> {
+    if !found_nothing(rows, &query.sql.facts().result_shape) {
         return Vec::new();
     }
     let is_in_the_result = |unseen: &&UnseenValue| {
         let mut cells = rows.rows.iter().flatten().flatten();
         cells.any(|cell| cell.eq_ignore_ascii_case(&unseen.text))
     };
-    let unseen = draft.rationale.unseen.iter();
+    let unseen = query.notes.unseen.iter();
     unseen
         .filter(|own| !is_in_the_result(own))
         .cloned()

@@ -1,13 +1,12 @@
 //! One attempt at a draft: the model is asked, and corrected once if need be.
 
 use super::prompt_schema::PromptSchema;
-use super::reply::{self, Intent};
+use super::reply::{self, DraftedSql, Intent};
 use super::task::Task;
 use super::{Agent, Purpose, numerals, prompt, small};
-use crate::job::Rationale;
+use crate::job::past_step::{Lookup, PastStep};
 use crate::job::presentation::ChartKind;
 use crate::job::saving::normalize_question;
-use crate::job::steps::{Lookup, PastStep};
 use crate::model::{ModelError, PromptMessage};
 use crate::sql::catalog::mentions;
 use crate::system::runtime::offload_if_large;
@@ -21,15 +20,9 @@ const MAX_LOOKUPS: usize = 5;
 pub enum DraftEvent {
     /// It must see this first. The turn keeps the answer, and then drafts again.
     LookUp(Lookup),
-    Sql {
-        sql: String,
-        rationale: Box<Rationale>,
-    },
+    Sql(Box<DraftedSql>),
     /// Several statements, each under its purpose.
-    Plan {
-        sql: String,
-        rationale: Box<Rationale>,
-    },
+    Plan(Box<DraftedSql>),
     Ask(String),
     Reply(String),
     /// The asker wants to know what can be asked.
@@ -97,13 +90,13 @@ fn judge(
 ) -> Result<DraftEvent, Box<Objection>> {
     let lookups: Vec<&Lookup> = task.steps.iter().filter_map(PastStep::lookup).collect();
     let objection = match intent {
-        Intent::Sql { sql, rationale } => {
-            let rationale = Box::new(with_own_account(&sql, *rationale, task, prompt_schema));
-            return Ok(DraftEvent::Sql { sql, rationale });
+        Intent::Sql(mut drafted) => {
+            check_rationale(&mut drafted, task, prompt_schema);
+            return Ok(DraftEvent::Sql(drafted));
         }
-        Intent::Plan { sql, rationale } => {
-            let rationale = Box::new(with_own_account(&sql, *rationale, task, prompt_schema));
-            return Ok(DraftEvent::Plan { sql, rationale });
+        Intent::Plan(mut drafted) => {
+            check_rationale(&mut drafted, task, prompt_schema);
+            return Ok(DraftEvent::Plan(drafted));
         }
         Intent::Unusable(reason) => return Ok(DraftEvent::Unusable(reason)),
         Intent::Declined => return Ok(DraftEvent::Declined),
@@ -155,13 +148,9 @@ fn unexplained(reply: &str, task: &Task, prompt_schema: &PromptSchema) -> String
     numerals::without_those_of(reply, &sources.join("\n"))
 }
 
-/// Adds to the model's own account what code can tell of its SQL.
-fn with_own_account(
-    sql: &str,
-    mut rationale: Rationale,
-    task: &Task,
-    prompt_schema: &PromptSchema,
-) -> Rationale {
+/// Takes unfounded figures out of what the model says of its SQL, and adds what code can tell.
+fn check_rationale(drafted: &mut DraftedSql, task: &Task, prompt_schema: &PromptSchema) {
+    let DraftedSql { sql, rationale, .. } = drafted;
     let without_figures = |text: &str| task.without_figures(text, sql);
     rationale.explanation = without_figures(&rationale.explanation);
     for assumption in &mut rationale.assumptions {
@@ -183,5 +172,4 @@ fn with_own_account(
         .used_by(sql, &rationale.definitions);
     rationale.definitions = usage.followed;
     rationale.cautions = usage.cautions;
-    rationale
 }

@@ -9,7 +9,7 @@ use super::definitions;
 use super::prompt_schema::PromptSchema;
 use super::taught::Taught;
 use super::values::value_list;
-use crate::job::steps::{Lookup, NearMiss, PendingLookup};
+use crate::job::past_step::{Lookup, NearMiss, PendingLookup};
 use crate::render::shorten;
 use crate::sql::profile::Profile;
 use crate::system::telemetry::data;

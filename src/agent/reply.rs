@@ -5,10 +5,10 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::lookup;
-use crate::job::Rationale;
+use crate::job::past_step::Lookup;
 use crate::job::presentation::ChartKind;
+use crate::job::proposal::Rationale;
 use crate::job::schedule::{Condition, ScheduleRequest, Timetable};
-use crate::job::steps::Lookup;
 use crate::model::{Reply, StopReason};
 use crate::sql::dialect::Dialect;
 use crate::sql::guard::{Guard, straighten};
@@ -16,15 +16,9 @@ use crate::sql::guard::{Guard, straighten};
 /// What a model's reply asks the bot to do.
 #[derive(Debug, PartialEq)]
 pub enum Intent {
-    Sql {
-        sql: String,
-        rationale: Box<Rationale>,
-    },
+    Sql(Box<DraftedSql>),
     /// Several statements, each under its purpose.
-    Plan {
-        sql: String,
-        rationale: Box<Rationale>,
-    },
+    Plan(Box<DraftedSql>),
     LookUp(Lookup),
     Ask(String),
     Catalog,
@@ -33,6 +27,25 @@ pub enum Intent {
     Reply(String),
     /// Nothing can be done with it, for this reason.
     Unusable(&'static str),
+}
+
+/// SQL that has had no check yet, and what the model says of it.
+#[derive(Debug, PartialEq)]
+pub struct DraftedSql {
+    pub sql: String,
+    pub rationale: Rationale,
+    /// Present if the question asks for it to run by itself.
+    pub schedule: Option<ScheduleRequest>,
+}
+
+impl DraftedSql {
+    pub(super) fn unexplained(sql: String) -> Box<Self> {
+        Box::new(Self {
+            sql,
+            rationale: Rationale::default(),
+            schedule: None,
+        })
+    }
 }
 
 /// Never fails: a reply that makes no sense is [`Intent::Unusable`].
@@ -51,10 +64,7 @@ pub fn read(reply: &Reply) -> Intent {
         return from_object(&object);
     }
     match extract_sql(text).or_else(|| quoted_sql(text)) {
-        Some(sql) => Intent::Sql {
-            sql,
-            rationale: Box::default(),
-        },
+        Some(sql) => Intent::Sql(DraftedSql::unexplained(sql)),
         None if text.is_empty() || text.starts_with('{') => {
             Intent::Unusable("The model's reply was empty or malformed.")
         }
@@ -125,29 +135,30 @@ fn from_object(object: &Value) -> Intent {
         (Some("ask"), _, Some(message)) => Intent::Ask(message),
         (Some("reply"), _, Some(message)) => Intent::Reply(message),
         (action, Some(sql), _) => {
-            let schedule_request = match schedule_request(field("schedule"), field("alert")) {
-                Ok(schedule_request) => schedule_request.map(Box::new),
+            let schedule = match schedule_request(field("schedule"), field("alert")) {
+                Ok(schedule) => schedule,
                 Err(reason) => return Intent::Unusable(reason),
             };
             let rationale = Rationale {
-                schedule_request,
                 explanation: field("explanation").unwrap_or_default(),
                 assumptions: list("assumptions"),
                 definitions: list("definitions"),
                 restated: field("question"),
                 ..Rationale::default()
             };
-            let rationale = Box::new(rationale);
+            let drafted = |sql| {
+                Box::new(DraftedSql {
+                    sql,
+                    rationale,
+                    schedule,
+                })
+            };
             match action {
-                Some("plan") => Intent::Plan {
-                    sql: unfenced(&sql),
-                    rationale,
-                },
-                _ if sql.starts_with("```") => Intent::Sql {
-                    sql: extract_sql(&sql).unwrap_or(sql),
-                    rationale,
-                },
-                _ => Intent::Sql { sql, rationale },
+                Some("plan") => Intent::Plan(drafted(unfenced(&sql))),
+                _ if sql.starts_with("```") => {
+                    Intent::Sql(drafted(extract_sql(&sql).unwrap_or(sql)))
+                }
+                _ => Intent::Sql(drafted(sql)),
             }
         }
         _ => Intent::Unusable("The model's reply held no SQL."),

@@ -3,21 +3,21 @@
 use regex::regex;
 
 use super::numerals::{Numeral, numerals};
-use crate::job::{Draft, Origin};
+use crate::job::proposal::{Origin, Query};
 use crate::render::Notation;
 use crate::sql::rows::Rows;
 
 /// Whether the rows fill a limit that the model chose, rather than the asker.
-pub fn may_have_more(question: &str, draft: &Draft, rows: &Rows) -> bool {
-    let facts = draft.sql.facts();
+pub fn may_have_more(question: &str, query: &Query, rows: &Rows) -> bool {
+    let facts = query.sql.facts();
     let count = rows.rows.len() as u64;
     // A limit in a subquery ends a listing just as well.
     let fills_inner_limit = count > 1 && facts.inner_limits.contains(&count);
     let fills_a_limit = count > 0 && (facts.limit == Some(count) || fills_inner_limit);
-    if !draft.origin.is_from_model() || !fills_a_limit {
+    if !query.origin.is_from_model() || !fills_a_limit {
         return false;
     }
-    let note_asks = match &draft.origin {
+    let note_asks = match &query.origin {
         Origin::Revised { note, .. } => asks_for_rows(note, count),
         _ => false,
     };

@@ -18,17 +18,11 @@ use super::values::KnownValues;
 use crate::config::Config;
 use crate::job::audience::{ByAudience, Reader};
 use crate::job::knowledge::{ApprovedFact, KnowledgeEntry};
-use crate::job::plan::PlanRoom;
-use crate::job::{Draft, Origin, Rationale};
-use crate::render::line;
 use crate::sql::catalog::ColumnName;
-use crate::sql::guard::{CheckedSql, Refusal, TitledSql, statements};
+use crate::sql::guard::CheckedSql;
 use crate::store::{ProfileId, RowTally, Store, StoredProfile, Versions};
-use crate::system::runtime::{offload, offload_if_large};
-use crate::warehouse::{CheckError, Database, Schema};
-
-/// A query's purpose must fit a heading.
-const PURPOSE_CHARS: usize = 130;
+use crate::system::runtime::offload;
+use crate::warehouse::{Database, Schema};
 
 /// A database, and all that the team knows about it.
 pub struct DataSource {
@@ -39,7 +33,7 @@ pub struct DataSource {
     allowed_index: Memo<RowTally, AllowedIndex>,
     facts: Memo<RowTally, ByAudience<Vec<ApprovedFact>>>,
     taught: Memos<(RowTally, Same<PromptSchema>), Taught>,
-    /// Its key has the versions of the profiles and of the lessons.
+    /// Its key has the versions of the profiles and of the facts.
     known_values: Memos<([RowTally; 2], Same<PromptSchema>), KnownValues>,
     /// Under `preview`, no value reaches the model before an approver has seen it.
     shares_values: bool,
@@ -89,43 +83,6 @@ impl DataSource {
         prompt_schema
     }
 
-    /// Checks the statements of a plan. Each draft has its comment as its
-    /// explanation.
-    ///
-    /// # Errors
-    /// Fails with the first objection of the guard or the database, and names its query.
-    pub async fn check_plan(
-        &self,
-        text: &str,
-        room: PlanRoom,
-        origin: &Origin,
-        schema: &Arc<Schema>,
-    ) -> Result<Vec<Draft>, CheckError> {
-        let dialect = self.database.dialect();
-        let text = text.to_owned();
-        let statements = offload_if_large(text.len(), move || statements(&text, dialect)).await;
-
-        if !(1..=room.queries).contains(&statements.len()) {
-            return Err(Refusal::of_plan_size(statements.len(), room.queries).into());
-        }
-        let mut queries = Vec::new();
-        for (number, TitledSql { title, sql }) in (room.first_number..).zip(statements) {
-            let checked = self.database.check(&sql, schema).await;
-            let (sql, estimate) = checked.map_err(|error| error.of_query(number))?;
-            if sql.facts().write.is_some() {
-                return Err(Refusal::of_write_in_plan().of_query(number).into());
-            }
-            let sql = self.explain(sql, schema).await;
-            let rationale = Rationale {
-                explanation: line(&title, PURPOSE_CHARS),
-                ..Rationale::default()
-            };
-            let target = self.database.target();
-            queries.push(Draft::new(sql, target, estimate, origin.clone(), rationale));
-        }
-        Ok(queries)
-    }
-
     /// Adds all that a card and an answer may say of checked SQL, by the team's keys and units too.
     pub async fn explain(&self, sql: CheckedSql, schema: &Arc<Schema>) -> CheckedSql {
         // Those take a while to gather on a large catalog, so SQL that needs none does not wait.
@@ -160,7 +117,7 @@ impl DataSource {
         self.allowed_index.get(versions.approvals, build).await
     }
 
-    /// As [`Self::saved`], for the lessons that the reader may see.
+    /// As [`Self::saved`], for the facts that the reader may see.
     pub async fn taught(
         &self,
         store: &Store,
@@ -259,7 +216,7 @@ async fn describe(schema: Arc<Schema>, knowledge: Arc<Knowledge>) -> PromptSchem
     offload(move || PromptSchema::new(schema, &knowledge)).await
 }
 
-/// Whether one of the lessons gives the leave under which a profile was read.
+/// Whether one of the facts gives the permission under which a profile was read.
 fn allows_profile(
     facts: &[ApprovedFact],
     stored: &StoredProfile,

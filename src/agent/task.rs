@@ -9,10 +9,9 @@ use super::numerals;
 use super::prompt_schema::{PromptSchema, TableClues};
 use super::taught::Taught;
 use super::values::{KnownValues, ValueMatch};
-use crate::job::Attempt;
 use crate::job::approval::StandingApproval;
+use crate::job::past_step::{Attempt, PastStep};
 use crate::job::saving::normalize_question;
-use crate::job::steps::PastStep;
 use crate::store::SavedQuery;
 
 /// What the model is asked to draft, and all that bears on it.

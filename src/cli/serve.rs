@@ -10,6 +10,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::platforms::Platforms;
 use crate::agent::Agent;
+use crate::app::bot::bind_old_approvals;
 use crate::app::bot::{Bot, keep_erasing_files};
 
 use crate::config::Config;
@@ -137,7 +138,7 @@ async fn reach_databases(bot: &Bot) -> Result<()> {
     let is_any_up = outcomes.iter().any(Result::is_ok);
     for (database, outcome) in databases.into_iter().zip(outcomes) {
         match outcome {
-            Ok(_) => bot.rebind_approvals(database).await?,
+            Ok(_) => bind_old_approvals(&bot.store, database).await?,
             Err(error @ warehouse::WarehouseError::Unavailable(_)) if is_any_up => {
                 tracing::warn!(
                     "{}; the others are served meanwhile",
@@ -156,7 +157,10 @@ async fn keep_catalog_fresh(bot: Arc<Bot>, database: String) {
     loop {
         tokio::time::sleep(Duration::from_secs(30)).await;
         // This repeats until it works, as the database may have been down at the start.
-        is_rebound = is_rebound || bot.rebind_approvals(&source.database).await.is_ok();
+        is_rebound = is_rebound
+            || bind_old_approvals(&bot.store, &source.database)
+                .await
+                .is_ok();
         source.refresh_ahead(Instant::now()).await;
     }
 }

@@ -1,25 +1,25 @@
-//! Allowances: a person's approval of one exact text, with chosen literals left free, for later
-//! runs. People know one as a standing approval or, if it runs by itself, as a schedule.
+//! Standing approvals: a person's approval of one exact text, with chosen literals left free, for
+//! later runs. A schedule is a standing approval that runs by itself.
 //!
-//! Invariant: only [`StandingApproval::cover`] makes a [`ApprovalMatch`].
+//! Invariant: only [`StandingApproval::match_query`] makes an [`ApprovalMatch`].
 
 use jiff::civil::DateTime;
 use serde::{Deserialize, Serialize};
 
-use super::people::{Actor, Person, Requester};
+use super::people::{Actor, Person};
+use super::proposal::Query;
+use super::refusal::ActRefusal;
 use super::review::Rules;
-use super::{Draft, Turn};
+use super::schedule::Schedule;
+use super::turn::{Requester, Turn};
 use crate::ids::{ApprovalId, ChannelId, ClientName};
-use crate::job::schedule::Schedule;
 use crate::sql::guard::Template;
 
-/// How many days a standing approval lasts unless its giver says otherwise, and a schedule.
+/// How many days a standing approval lasts unless its giver says otherwise.
 pub const STANDING_DAYS: u32 = 90;
-/// See [`STANDING_DAYS`].
 pub const SCHEDULE_DAYS: u32 = 365;
 /// The most days that anyone can give.
 pub const MAX_DAYS: u32 = 365;
-/// The length of one such day.
 pub const DAY_MS: i64 = 24 * 3600 * 1000;
 
 /// SQL that may run in one channel with no click.
@@ -28,7 +28,7 @@ pub struct StandingApproval {
     pub id: ApprovalId,
     pub database: String,
     pub channel: ChannelId,
-    /// The agent on whose card it was given. It covers that agent alone, and one without covers
+    /// The agent on whose card it was given. It serves that agent alone, and one without serves
     /// only people: the two have their rows go to different places.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub client: Option<ClientName>,
@@ -49,7 +49,7 @@ pub struct StandingApproval {
     pub is_self_given: bool,
     pub given_ms: i64,
     pub ends_ms: i64,
-    /// Present if it runs by itself. It then covers nobody's question.
+    /// Present if it runs by itself. It then matches nobody's question.
     pub schedule: Option<Schedule>,
 }
 
@@ -65,7 +65,7 @@ pub struct QueryIdentity {
     pub released_basis: Option<String>,
 }
 
-/// An allowance that a card asks for. Approving such a card gives it, and runs nothing.
+/// The terms of an approval that a card asks for. A waiting card's digest covers this as JSON.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ApprovalRequest {
     pub question: String,
@@ -77,7 +77,7 @@ pub struct ApprovalRequest {
     pub renewal: Option<Box<Renewal>>,
 }
 
-/// The allowance that a grant is to replace, and the people who stay behind it.
+/// The approval that a renewal is to replace, and the people who stay behind it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Renewal {
     pub id: ApprovalId,
@@ -95,7 +95,7 @@ pub struct Terms {
     pub days: u32,
 }
 
-/// Proof that an allowance covers one text.
+/// Proof that a standing approval lets one text run, for one asker, now.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ApprovalMatch {
     pub id: ApprovalId,
@@ -109,7 +109,7 @@ pub struct ApprovalMatch {
     digest: String,
 }
 
-/// Why an allowance does not cover a draft.
+/// Why a standing approval does not match a query.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum MismatchReason {
@@ -126,15 +126,40 @@ pub enum MismatchReason {
     GiversOwnQuestion,
 }
 
+/// What the standing approvals make of a proposal's queries.
+#[derive(Clone, Debug, Default)]
+pub struct Matching {
+    pub matches: Vec<ApprovalMatch>,
+    pub near: Vec<NearApproval>,
+}
+
+/// The standing approval that came nearest to matching a query.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct NearApproval {
+    /// The query's place in its list.
+    pub place: usize,
+    pub id: ApprovalId,
+    pub sql: String,
+    pub mismatch: MismatchReason,
+}
+
+/// A standing approval that has been ended.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Revocation {
+    pub id: ApprovalId,
+    /// Other standing approvals in its channel that allow the same SQL.
+    pub twins: Vec<ApprovalId>,
+}
+
 impl StandingApproval {
     /// `giver` is what the platform says of them now. It is `None` for someone who has left.
     ///
     /// # Errors
-    /// Gives the first reason why the draft needs a click.
-    pub fn cover(
+    /// Gives the first reason why the query needs a click.
+    pub fn match_query(
         &self,
         turn: &Turn,
-        draft: &Draft,
+        query: &Query,
         giver: Option<&Actor>,
         rules: &Rules,
         now_ms: i64,
@@ -142,22 +167,18 @@ impl StandingApproval {
         let is_at_home = turn.database == self.database
             && turn.approval_channel().as_ref() == Some(&self.channel)
             && turn.client() == self.client.as_ref();
-        let keeps = turn.watch.as_ref().map(|watch| &watch.approval);
-        let is_meant_for_it = keeps == self.schedule.as_ref().map(|_| &self.id);
-        let is_a_plain_read = draft.lookup.is_none() && draft.grant.is_none();
-        if !is_at_home || !is_meant_for_it || !is_a_plain_read {
+        let is_meant_for_it = match self.schedule {
+            Some(_) => turn.id == self.id.job_id(),
+            None => turn.requester != Requester::Schedule,
+        };
+        if !is_at_home || !is_meant_for_it {
             return Err(MismatchReason::Differs);
         }
-        self.require_in_force(draft.identity.as_ref(), &draft.target, giver, rules, now_ms)?;
-        let template = &draft
-            .identity
-            .as_ref()
-            .ok_or(MismatchReason::Redefined)?
-            .template;
-        let mut involved = [Some(&turn.asker), draft.origin.author()]
-            .into_iter()
-            .flatten();
-        if rules.second_person && involved.any(|own| own.id == self.by.id) {
+        let identity = query.identity.as_ref();
+        self.require_in_force(identity, &query.target, giver, rules, now_ms)?;
+        let template = &identity.ok_or(MismatchReason::Redefined)?.template;
+        let involved = [Some(&turn.asker), query.origin.author()];
+        if rules.second_person && involved.iter().flatten().any(|own| own.id == self.by.id) {
             return Err(MismatchReason::GiversOwnQuestion);
         }
         let values = template.choices().filter(|(at, _)| self.free.contains(at));
@@ -168,7 +189,7 @@ impl StandingApproval {
             ends_ms: self.ends_ms,
             values: values.map(|(_, place)| place.to_owned()).collect(),
             is_schedule: self.schedule.is_some(),
-            digest: draft.digest(),
+            digest: query.digest(),
         })
     }
 
@@ -227,24 +248,40 @@ impl StandingApproval {
 }
 
 impl ApprovalMatch {
-    /// Whether it was made for this very draft.
-    pub(super) fn is_for(&self, draft: &Draft) -> bool {
-        self.digest == draft.digest()
+    pub(super) fn is_for(&self, query: &Query) -> bool {
+        self.digest == query.digest()
     }
 }
 
-impl Turn {
-    /// The channel whose allowances apply. A direct message has none, as nobody would see them
-    /// used.
-    pub fn approval_channel(&self) -> Option<ChannelId> {
-        match self.requester() {
-            _ if self.file.is_some() => None,
-            Requester::TerminalUser => Some(ChannelId::terminal()),
-            Requester::ChatMember | Requester::Schedule | Requester::Client => self
-                .context
-                .channel
-                .clone()
-                .filter(|_| !self.context.is_direct),
+impl ApprovalRequest {
+    /// What Always allow gives on these terms.
+    pub(super) fn of_terms(terms: &Terms, turn: &Turn, query: &Query) -> Result<Self, ActRefusal> {
+        let template = &query.identity.as_ref().ok_or(ActRefusal::Stale)?.template;
+        let mut free = Vec::new();
+        for number in &terms.chosen {
+            let place = number.checked_sub(1);
+            let Some((position, _)) = place.and_then(|at| template.choices().nth(at)) else {
+                let missing = format!("The list has no value number {number}.");
+                return Err(ActRefusal::Declined(missing));
+            };
+            free.push(position);
+        }
+        Ok(Self {
+            question: query.subject(turn),
+            free,
+            days: terms.days,
+            schedule: None,
+            upcoming: Vec::new(),
+            renewal: None,
+        })
+    }
+}
+
+impl Default for Terms {
+    fn default() -> Self {
+        Self {
+            chosen: Vec::new(),
+            days: STANDING_DAYS,
         }
     }
 }

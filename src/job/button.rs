@@ -4,8 +4,9 @@ use std::fmt;
 use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
+use strum::{EnumString, IntoStaticStr, VariantArray};
 
-use super::ActRefusal;
+use super::refusal::ActRefusal;
 use crate::ids::TurnId;
 
 /// What a button or a form carries.
@@ -23,8 +24,19 @@ pub struct Ticket {
     pub digest: String,
 }
 
-/// A button.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    Serialize,
+    Deserialize,
+    EnumString,
+    IntoStaticStr,
+    VariantArray,
+)]
+#[strum(serialize_all = "snake_case")]
 #[serde(rename_all = "snake_case")]
 pub enum Action {
     Approve,
@@ -50,27 +62,18 @@ pub enum Action {
     ShareWithEveryone,
 }
 
-impl Action {
-    /// Every action, for reading one back from its name.
-    pub const ALL: [Self; 16] = [
-        Self::Approve,
-        Self::AlwaysAllow,
-        Self::Reject,
-        Self::RejectWithReason,
-        Self::Edit,
-        Self::Revise,
-        Self::Cancel,
-        Self::Preview,
-        Self::Share,
-        Self::Discard,
-        Self::Save,
-        Self::Replace,
-        Self::Wrong,
-        Self::LookUp,
-        Self::Schedule,
-        Self::ShareWithEveryone,
-    ];
+impl Ticket {
+    /// For the Cancel button of a step that has no SQL yet, and so no digest.
+    pub(super) fn without_sql(turn: &TurnId, revision: u32) -> Self {
+        Self {
+            turn: turn.clone(),
+            revision,
+            digest: "draft".to_owned(),
+        }
+    }
+}
 
+impl Action {
     /// Whether it lets SQL run or something be seen, which no direct message can.
     pub fn needs_witnesses(self) -> bool {
         matches!(
@@ -83,26 +86,21 @@ impl Action {
         )
     }
 
+    pub(super) fn is_under_answers(self) -> bool {
+        matches!(
+            self,
+            Self::Save | Self::Replace | Self::Wrong | Self::LookUp | Self::Schedule
+        )
+    }
+
+    /// The id of the turn that this button starts, under the answer of another.
+    pub fn started_turn(self, answered: &TurnId) -> TurnId {
+        answered.branch(self.name())
+    }
+
     /// The word that a button carries, and the audit records.
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Approve => "approve",
-            Self::AlwaysAllow => "always_allow",
-            Self::Reject => "reject",
-            Self::RejectWithReason => "reject_with_reason",
-            Self::Edit => "edit",
-            Self::Revise => "revise",
-            Self::Cancel => "cancel",
-            Self::Preview => "preview",
-            Self::Share => "share",
-            Self::Discard => "discard",
-            Self::Save => "save",
-            Self::Replace => "replace",
-            Self::Wrong => "wrong",
-            Self::LookUp => "look_up",
-            Self::Schedule => "schedule",
-            Self::ShareWithEveryone => "share_with_everyone",
-        }
+        self.into()
     }
 }
 
@@ -124,10 +122,7 @@ impl FromStr for Button {
         let [action, turn, revision, digest] = text.split(':').collect::<Vec<_>>()[..] else {
             return Err(ActRefusal::Stale);
         };
-        let action = Action::ALL
-            .into_iter()
-            .find(|known| known.name() == action)
-            .ok_or(ActRefusal::Stale)?;
+        let action = action.parse().map_err(|_| ActRefusal::Stale)?;
         let revision = revision.parse().map_err(|_| ActRefusal::Stale)?;
         let turn = TurnId::parse(turn).ok_or(ActRefusal::Stale)?;
         Ok(Self {

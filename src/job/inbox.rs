@@ -7,12 +7,12 @@ use std::num::NonZeroU32;
 
 use serde::{Deserialize, Serialize};
 
-use super::call::{ClientCall, Keeping};
-use super::closing::LastWords;
-use super::people::{Person, Requester};
-use super::{Change, ChannelContext, DraftGoal, Outcome, Question, Turn};
+use super::client::{ClientCall, Keeping};
+use super::ending::{Ending, Outcome};
+use super::people::Person;
+use super::question::Goal;
+use super::turn::{ChannelContext, Requester, Turn};
 use crate::ids::{ThreadId, TurnId};
-use crate::job::audit::AuditAction;
 
 /// For this long after an outcome was sent, the same call is taken to mean that it never arrived.
 const RESEND_MS: i64 = 60_000;
@@ -24,20 +24,26 @@ pub struct Submission {
     /// The person who answers for the client.
     pub person: Person,
     pub database: String,
-    #[serde(rename = "venue")]
     pub context: ChannelContext,
     pub text: String,
-    pub goal: DraftGoal,
+    pub goal: Goal,
 }
 
 /// What a client has in hand, as seen under its inbox's lock.
 pub struct Inbox {
     /// The calls whose threads are being opened.
     pub queued: Vec<(TurnId, ClientCall)>,
-    /// Its turns that have not ended, or whose outcomes are still kept. The newest is first.
-    pub turns: Vec<Turn>,
+    /// Its calls whose turns have not ended, or whose outcomes are still kept. The newest is first.
+    pub turns: Vec<StartedCall>,
     /// When each of its turns of the last hour started.
     pub started_ms: Vec<i64>,
+}
+
+/// A call that has its turn.
+pub struct StartedCall {
+    pub id: TurnId,
+    pub call: ClientCall,
+    pub ending: Option<Ending>,
 }
 
 /// How much one client may put before people.
@@ -74,7 +80,7 @@ impl Inbox {
                 return Acceptance::Repeat(turn.id.clone());
             }
         }
-        let open = self.turns.iter().filter(|turn| turn.ending().is_none());
+        let open = self.turns.iter().filter(|turn| turn.ending.is_none());
         let mut waiting = Vec::from_iter(open.map(|turn| turn.id.clone()));
         waiting.extend(queued.iter().map(|(id, _)| id.clone()));
         let this_minute = self
@@ -92,24 +98,31 @@ impl Inbox {
         }
     }
 
-    fn is_repeated(&self, turn: &Turn, call: &ClientCall, is_latest: bool, now_ms: i64) -> bool {
-        let Some(earlier) = turn.call.as_ref().filter(|own| own.digest == call.digest) else {
+    fn is_repeated(
+        &self,
+        turn: &StartedCall,
+        call: &ClientCall,
+        is_latest: bool,
+        now_ms: i64,
+    ) -> bool {
+        let earlier = &turn.call;
+        if earlier.digest != call.digest {
             return false;
-        };
+        }
         let (
             Some(ending),
             Keeping::Kept {
                 ended_ms,
                 fetched_ms,
             },
-        ) = (turn.ending(), earlier.keeping)
+        ) = (&turn.ending, earlier.keeping)
         else {
             return true;
         };
         match ending.outcome {
             // Nobody is asked to make the same change twice.
             Outcome::Answered | Outcome::Unknown if earlier.is_write => true,
-            _ if earlier.reason != call.reason || turn.was_withdrawn() => false,
+            _ if earlier.reason != call.reason || ending.is_by_client() => false,
             // Asking the same again must not wear an approver down.
             Outcome::Rejected | Outcome::Discarded => true,
             _ if self.has_written_since(ended_ms) => false,
@@ -118,7 +131,7 @@ impl Inbox {
     }
 
     fn has_written_since(&self, at_ms: i64) -> bool {
-        let mut calls = self.turns.iter().filter_map(|turn| turn.call.as_ref());
+        let mut calls = self.turns.iter().map(|turn| &turn.call);
         calls.any(|call| {
             call.is_write
                 && matches!(call.keeping, Keeping::Kept { ended_ms, .. } if ended_ms > at_ms)
@@ -127,58 +140,23 @@ impl Inbox {
 }
 
 impl InboxLimits {
-    /// An hour's allowance may not all be used at once.
+    /// An hour's questions may not all be used at once.
     pub fn questions_per_minute(self) -> u32 {
         (self.questions_per_hour.get() / 6).max(10)
     }
 }
 
-impl Turn {
-    /// Whether its own client has cancelled it, and no person.
-    pub fn was_withdrawn(&self) -> bool {
-        self.ending()
-            .is_some_and(|ending| ending.outcome == Outcome::Cancelled && ending.by.is_none())
-    }
-}
-
 impl Submission {
-    /// The question that it puts in this thread.
-    pub fn question(&self, id: TurnId, thread: ThreadId) -> Question {
-        Question {
+    /// The turn that it has in this thread.
+    pub fn turn(&self, id: TurnId, thread: ThreadId) -> Turn {
+        Turn::new(
             id,
             thread,
-            database: self.database.clone(),
-            file: None,
-            asker: self.person.clone(),
-            requester: Requester::Client,
-            context: self.context.clone(),
-            text: self.text.clone(),
-            version: None,
-            remark: None,
-            schedule_request: None,
-        }
-    }
-
-    /// The first change of that question's turn.
-    pub fn start(self, question: Question, now_ms: i64) -> Change {
-        let mut turn = question.into_turn(self.goal, now_ms);
-        turn.call = Some(Box::new(self.call));
-        let mut change = Change::of(&turn);
-        change.record_by(&turn.asker, AuditAction::Asked, turn.asked_detail());
-        change
-    }
-
-    /// A turn that ends in the inbox. The audit tells of it, and the channel hears nothing.
-    pub fn turn_away(
-        self,
-        question: Question,
-        outcome: Outcome,
-        reason: String,
-        now_ms: i64,
-    ) -> Change {
-        let mut change = self.start(question, now_ms);
-        change.turn.was_turned_away = true;
-        change.end(outcome, Some(LastWords::without_values(reason)), None);
-        change
+            &self.database,
+            &self.person,
+            Requester::Client(Box::new(self.call.clone())),
+            self.context.clone(),
+            &self.text,
+        )
     }
 }

@@ -1,512 +1,380 @@
-//! The turn: one question's way from mention to answer, as a pure state machine.
+//! The state machines. A job is a question, a command or a schedule, stored as one JSON value.
 //!
-//! Invariant: [`ApprovedSql`] exists only for a turn in [`State::Running`], and the only way into
-//! that state is an approval, by someone entitled, that names the waiting revision and its digest,
-//! or an allowance that covers that digest. The store must vouch for an allowance before each try.
-//! Nothing here does I/O or reads a clock.
+//! Something happens to a job: a step starts or reports, or a person acts. The job works out a
+//! [`Change`], which the store commits whole or not at all. Nothing here does I/O or reads a clock.
 //!
-//! These types are stored as JSON. Add fields with defaults, and never change what a name means.
+//! Give a new field of a stored type a default, and never change what a stored name means.
 
-mod afterwards;
 pub mod approval;
-mod ask;
 pub mod audience;
 pub mod audit;
-mod button;
-pub mod call;
-mod change;
-mod closing;
-mod decide;
-mod delay;
-mod draft;
-mod file;
+pub mod authority;
+pub mod button;
+pub mod change;
+pub mod client;
+pub mod command;
+pub mod decision;
+pub mod ending;
 pub mod inbox;
-pub mod investigation;
 pub mod knowledge;
+pub mod new_approval;
+pub mod notice;
+pub mod past_step;
 pub mod people;
-mod pings;
-pub mod plan;
 pub mod post;
 pub mod presentation;
-mod refusal;
+pub mod proposal;
+pub mod question;
+pub mod refusal;
 pub mod report;
 pub mod review;
-mod reword;
 pub mod saving;
 pub mod schedule;
-pub mod scheduled_result;
 pub mod sharing;
 pub mod slot;
-mod standing;
-pub mod steps;
-pub mod watch;
-mod work;
+pub mod tries;
+pub mod turn;
 
 use serde::{Deserialize, Serialize};
 
-use self::afterwards::Offers;
-pub use self::afterwards::SecondTry;
-pub use self::ask::Question;
-pub use self::button::{Action, Button, Ticket};
-use self::call::ClientCall;
-pub use self::change::{Change, Effect};
-pub use self::decide::Act;
-use self::delay::Delay;
-pub use self::draft::{Draft, NearApproval, Origin, Rationale, Revision};
-pub use self::file::AttachedFile;
-use self::investigation::Investigation;
-use self::knowledge::KnowledgeProposal;
-use self::people::{Person, Requester};
-pub use self::pings::ChannelContext;
-use self::post::{Card, CardStatus, Post};
-pub use self::refusal::{ActRefusal, EarlierAct};
-pub use self::reword::Version;
-use self::sharing::ShareOffer;
-pub use self::standing::{
-    NewApproval, NewApprovalContext, Predecessor, Revocation, StandingAuthority,
-};
-use self::steps::{Lookup, PastStep};
-use self::watch::Watch;
-pub use self::work::{Position, Progress, Worded};
-use crate::ids::{ApprovalId, Platform, ThreadId, TurnId};
-use crate::job::schedule::ScheduleRequest;
+use self::authority::ApprovedSql;
+use self::button::{Action, Ticket};
+use self::change::{Change, Output};
+use self::command::{Command, CommandResult};
+use self::decision::{Act, Decider};
+use self::ending::Ending;
+use self::notice::Notice;
+use self::question::{Goal, Question};
+use self::refusal::ActRefusal;
+use self::review::Rules;
+use self::saving::PrivateEntry;
+use self::schedule::ScheduleRequest;
+use self::schedule::job::ScheduleJob;
+use self::slot::SlotKind;
+use self::tries::Failure;
+use self::turn::{Turn, Version};
+use crate::ids::TurnId;
 
-/// Guard refusals, the database's refusals and run errors share these.
-pub const MAX_ATTEMPTS: usize = 3;
-/// How often one step may be cut short. A crash counts, because a try is recorded before the work.
-pub const MAX_TRIES: u8 = 3;
-
-/// One question, and where its answer stands. This is the checkpoint that the store keeps.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Turn {
-    pub id: TurnId,
-    pub thread: ThreadId,
-    /// The configured database, whose rules of review apply even where there is a `file`.
-    pub database: String,
-    /// Present if its SQL runs on an attached file, in place of that database.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub file: Option<Box<AttachedFile>>,
-    /// The person who answers for the question.
-    pub asker: Person,
-    /// Absent from a turn that an earlier release stored.
-    #[serde(default)]
-    requester: Option<Requester>,
-    #[serde(default)]
-    #[serde(rename = "venue")]
-    pub context: ChannelContext,
-    pub question: String,
-    pub asked_ms: i64,
-    /// Present once the mention has been edited.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub version: Option<Version>,
-    /// How many cards it has had.
-    pub revisions: u32,
-    /// SQL that failed, for the model to repair.
-    pub attempts: Vec<Attempt>,
-    /// How often the current step has started, leaving out the tries that found an outage.
-    pub tries: u8,
-    /// Its look-ups, and the drafts that were sent back.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub steps: Vec<PastStep>,
-    /// Present from the end of a plan's first query until the turn ends.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub investigation: Option<Box<Investigation>>,
-    /// How many tokens its model calls have used, in and out.
-    #[serde(default)]
-    pub tokens: u64,
-    /// Present if a button under an earlier answer started it.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub second_try: Option<SecondTry>,
-    /// Present while the thread is being told that the current step is delayed.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub delay: Option<Delay>,
-    /// Whether the mention was refused at once. It then does not count toward the hourly limit.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub was_turned_away: bool,
-    /// Present if it asks for a schedule.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    #[serde(rename = "wish")]
-    pub schedule_request: Option<ScheduleRequest>,
-    /// Present if it is an allowance's keeper.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub watch: Option<Box<Watch>>,
-    /// Present if an MCP client has asked.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub call: Option<Box<ClientCall>>,
-    /// One for each private entry that its thread has been offered to share.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    share_offers: Vec<ShareOffer>,
-    /// When the reminder of its present wait is due, until that has been sent.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    reminder_ms: Option<i64>,
-    /// Private, so that no other module can put a turn into [`State::Running`].
-    state: State,
-}
-
-/// Where a turn stands, with all that it needs to go on from there.
+/// The checkpoint that the store keeps for one turn.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum State {
-    Drafting(DraftGoal),
-    Awaiting {
-        revision: Revision,
-        deadline_ms: i64,
-    },
-    /// A card that holds no SQL waits for its decision.
-    AwaitingLesson {
-        proposal: KnowledgeProposal,
-        deadline_ms: i64,
-    },
-    /// `announced` says that the thread has a post with a Cancel button.
-    Running {
-        approved: Approved,
-        announced: bool,
-    },
-    /// The second pause: the result waits for an approver to share it.
-    Previewing {
-        run: Run,
-        deadline_ms: i64,
-    },
-    Answering(Run),
-    /// A keeper, between its wakings.
-    Resting {
-        until_ms: i64,
-    },
-    Ended(Ending),
+pub enum Job {
+    /// Leads to a card, and waits for a person's decision.
+    Question(Box<Question>),
+    /// Takes at most one step, and replies.
+    Command(Box<Command>),
+    /// Lasts as long as a standing approval, and wakes for its reminder and its runs.
+    Schedule(Box<ScheduleJob>),
 }
 
 /// What a mention asks for.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum DraftGoal {
-    Question,
-    /// The asker's own SQL, which needs no model.
-    Sql(String),
-    /// Likewise, but of several statements.
-    Plan(String),
-    /// What follows a plan's run: a report, or a further plan.
-    Weigh {
-        approver: Person,
-    },
-    Revise {
-        sql: String,
-        note: String,
-        by: Person,
-    },
-    /// An edit, by mention, of another turn's waiting card.
-    Edit {
-        ticket: Ticket,
-        sql: String,
-        by: people::Actor,
-    },
-    /// A look-up that a person has asked for, and then a draft.
-    LookUp(Lookup),
-    ListSaved,
-    ListKnowledge,
-    ListPending,
-    ListAllowed,
-    ListSchedules,
-    Revoke {
-        id: ApprovalId,
-        by: people::Actor,
-    },
-    Renew {
-        id: ApprovalId,
-        days: Option<u32>,
-    },
-    /// A keeper's look at what is due.
-    Tend,
-    /// A keeper's SQL, for the run that is due.
-    FillDates,
-    Forget(String),
-    /// The same, by someone who is no approver, in their direct messages.
-    ForgetOwn(String),
-    Share(String),
-    Remember(String),
-    Learn,
-    /// What follows the approval of `learn`.
-    ReadValues {
-        approver: Person,
-    },
+#[derive(Clone, Debug)]
+pub enum Work {
+    Question(Goal),
+    /// A question whose query is to run on a schedule.
+    Schedule(Goal, ScheduleRequest),
+    Command(command::Request),
+    /// Nothing but this reply, such as help or a refusal.
+    Reply(Notice),
 }
 
-/// A revision, and the approval that lets it run.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Approved {
-    pub revision: Revision,
-    pub by: Person,
-    at_ms: i64,
-    /// Present if they approved it beforehand, with an allowance.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub standing: Option<StandingAuthority>,
+/// What a step reports to its job.
+#[derive(Clone, Debug)]
+pub enum Progress {
+    Question(question::Progress),
+    Command(CommandResult),
+    Schedule(schedule::job::Progress),
+    /// The step is taking long, and goes on.
+    Slow,
+    Failed(Failure),
 }
 
-/// A finished query. Its rows are stored apart, and only until they are delivered.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Run {
-    pub approved: Approved,
-    pub rows: u64,
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub is_cut: bool,
-    pub digest: String,
-    pub duration_ms: u64,
-    /// What code says of a scheduled run's result.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub remark: Option<String>,
+/// Names one step of one job, so that a report which comes late or twice changes nothing.
+#[derive(Clone, Debug, PartialEq)]
+pub struct StepId {
+    pub turn: TurnId,
+    number: u32,
 }
 
-/// SQL that failed, and why.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Attempt {
-    pub sql: String,
-    pub error: String,
-    /// Whether the error came from a run, and so may quote a value.
-    pub ran: bool,
-}
-
-/// How a turn ended, and what a follow-up or a Save may still use.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Ending {
-    pub outcome: Outcome,
-    /// The last SQL that had a card.
-    pub sql: Option<String>,
-    /// The answer's wording, the reply, or the reason for failure.
-    pub text: Option<String>,
-    /// Who ended it or, for an answer, who approved it.
-    pub by: Option<Person>,
-    /// Whether the rows filled a limit that nobody asked for.
-    pub may_have_more: bool,
-    /// Present until the answer's Save button is used.
-    pub saveable: Option<Saveable>,
-    /// Present for an answer to a read.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    offers: Option<Offers>,
-}
-
-/// What an answer's Save button would keep.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Saveable {
-    pub digest: String,
-    /// The question in a form that stands alone.
-    pub question: String,
-}
-
-/// The ways in which a turn can end.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
-#[serde(rename_all = "snake_case")]
-#[value(rename_all = "snake_case")]
-pub enum Outcome {
-    Answered,
-    /// Answered without a query.
-    Replied,
-    NeedsInput,
-    Rejected,
-    /// The guard, or a limit, said no.
-    Refused,
-    Expired,
-    Cancelled,
-    Discarded,
-    /// The asker edited the question before anything was decided.
-    Withdrawn,
-    Failed,
-    /// A write may or may not have happened.
-    Unknown,
-}
-
-/// One statement that a person has approved. Only a running turn can give one.
-#[derive(Debug)]
-pub struct ApprovedSql<'a> {
-    draft: &'a Draft,
-    key: String,
-}
-
-impl ApprovedSql<'_> {
-    /// The SQL, and the database that it was checked against.
-    pub fn draft(&self) -> &Draft {
-        self.draft
-    }
-
-    /// Names this approval, so that a warehouse can recognise a retry.
-    pub fn key(&self) -> String {
-        self.key.clone()
-    }
-}
-
-impl Turn {
-    /// Where the turn stands.
-    pub fn state(&self) -> &State {
-        &self.state
-    }
-
-    /// What kind of party started the turn.
-    pub fn requester(&self) -> Requester {
-        match (self.requester, self.thread.platform()) {
-            (Some(requester), _) => requester,
-            (None, Some(Platform::Terminal)) => Requester::TerminalUser,
-            (None, _) => Requester::ChatMember,
+impl Job {
+    /// The first change of a mention's job. A `remark` is said before anything else.
+    pub fn start(turn: Turn, work: Work, remark: Option<Notice>) -> Change {
+        let mut output = Output::at(turn.asked_ms);
+        turn.record_asked(&mut output);
+        if let Some(remark) = remark {
+            output.notify(SlotKind::Remark.of(0), remark);
         }
-    }
-
-    /// The proof that a warehouse asks for. It is there only while the turn is running, and in a
-    /// plan it is for the first query that has not finished.
-    pub fn approved_sql(&self) -> Option<ApprovedSql<'_>> {
-        let State::Running { approved, .. } = &self.state else {
-            return None;
+        let job = match work {
+            Work::Question(goal) => Question::new(turn, goal, None).into(),
+            Work::Schedule(goal, request) => Question::new(turn, goal, Some(request)).into(),
+            Work::Command(request) => Command::new(turn, request).into(),
+            Work::Reply(notice) => Command::replied(turn, notice, &mut output).into(),
         };
-        let Approved {
-            revision, standing, ..
-        } = approved;
-        if standing.as_ref().is_some_and(|own| !own.is_confirmed) {
-            return None;
-        }
-        let place = self.next_place();
-        Some(ApprovedSql {
-            draft: revision.draft.queries().nth(place)?,
-            key: self.run_key(revision, place),
+        Change { job, output }
+    }
+
+    /// Counts a try at the next step, or acts on a deadline. Returns `None` if nothing is due.
+    pub fn start_step(&self, rules: &Rules, now_ms: i64) -> Option<Change> {
+        self.change(now_ms, |job, out| match job {
+            Self::Question(question) => question.start_step(rules, out),
+            Self::Command(command) => command.start_step(out),
+            Self::Schedule(schedule) => schedule.start_step(out),
         })
     }
 
-    /// The same for every try at one query, and for no other query.
-    pub fn run_key(&self, revision: &Revision, place: usize) -> String {
-        match place {
-            0 => format!("{}-{}", self.id, revision.number),
-            later => format!("{}-{}-{later}", self.id, revision.number),
+    /// Takes a step's report. Returns `None` if the job has moved on, as after a Cancel.
+    pub fn advance(
+        &self,
+        from: &StepId,
+        progress: Progress,
+        rules: &Rules,
+        now_ms: i64,
+    ) -> Option<Change> {
+        if self.step_id() != *from {
+            return None;
         }
-    }
-
-    /// The revision that is waiting, running or being answered.
-    pub fn revision(&self) -> Option<&Revision> {
-        match &self.state {
-            State::Awaiting { revision, .. } => Some(revision),
-            State::Running { approved, .. } => Some(&approved.revision),
-            State::Previewing { run, .. } | State::Answering(run) => Some(&run.approved.revision),
-            State::Drafting(_)
-            | State::AwaitingLesson { .. }
-            | State::Resting { .. }
-            | State::Ended(_) => None,
-        }
-    }
-
-    /// The last SQL that had a card.
-    pub fn last_sql(&self) -> Option<String> {
-        match self.ending() {
-            Some(ending) => ending.sql.clone(),
-            None => Some(self.revision()?.draft.whole_text()),
-        }
-    }
-
-    /// What this turn's live buttons carry.
-    pub fn ticket(&self) -> Option<Ticket> {
-        let digest = match &self.state {
-            State::Ended(Ending {
-                offers: Some(offers),
-                ..
-            }) => offers.digest.clone(),
-            State::Ended(ending) => ending.saveable.as_ref()?.digest.clone(),
-            State::AwaitingLesson { proposal, .. } => proposal.entry.digest(),
-            _ => self.revision()?.digest(),
-        };
-        Some(Ticket {
-            turn: self.id.clone(),
-            revision: self.revisions,
-            digest,
-        })
-    }
-
-    /// How it ended, if it has.
-    pub fn ending(&self) -> Option<&Ending> {
-        match &self.state {
-            State::Ended(ending) => Some(ending),
-            _ => None,
-        }
-    }
-
-    /// When a worker must next look at this turn.
-    pub fn due_ms(&self, now_ms: i64) -> Option<i64> {
-        match &self.state {
-            State::Drafting(_) | State::Running { .. } | State::Answering(_) => Some(now_ms),
-            State::Awaiting { .. } | State::AwaitingLesson { .. } | State::Previewing { .. } => {
-                self.reminder_ms.or(self.deadline_ms())
+        self.change(now_ms, |job, out| match (job, progress) {
+            (Self::Question(question), Progress::Question(own)) => {
+                question.advance(own, rules, out)
             }
-            State::Resting { until_ms } => Some(*until_ms),
-            State::Ended(_) => self.call.as_ref()?.kept_until_ms(),
+            (Self::Question(question), Progress::Slow) => question.offer_cancel(out),
+            (Self::Question(question), Progress::Failed(why)) => question.fail(why, rules, out),
+            (Self::Command(command), Progress::Command(result)) => command.finish(result, out),
+            (Self::Command(command), Progress::Slow) => command.offer_cancel(out),
+            (Self::Command(command), Progress::Failed(why)) => command.fail(why, rules, out),
+            (Self::Schedule(schedule), Progress::Schedule(own)) => {
+                schedule.advance(own, rules, out)
+            }
+            (Self::Schedule(schedule), Progress::Failed(why)) => schedule.fail(why, rules, out),
+            // Nobody waits for a scheduled run, so it has no Cancel button.
+            (Self::Schedule(_), Progress::Slow) => None,
+            // A job never changes its kind, so none of its own steps reports these.
+            (_, Progress::Question(_) | Progress::Command(_) | Progress::Schedule(_)) => None,
+        })
+    }
+
+    /// Lets the next query run, and audits its start. The caller holds the thread's lock, and has
+    /// found that any standing approval for the query is still in the store.
+    pub fn confirm_run(&self, from: &StepId, now_ms: i64) -> Option<Change> {
+        if self.step_id() != *from {
+            return None;
+        }
+        self.change(now_ms, |job, out| match job {
+            Self::Question(question) => question.confirm_run(out),
+            Self::Command(_) => None,
+            Self::Schedule(schedule) => schedule.confirm_run(out),
+        })
+    }
+
+    /// Takes a press of a button, or the form that it opened.
+    ///
+    /// # Errors
+    /// Refuses an act on anything but the live revision, or by someone who may not do it.
+    pub fn decide(
+        &self,
+        ticket: &Ticket,
+        act: Act,
+        decider: Decider<'_>,
+        now_ms: i64,
+    ) -> Result<Change, ActRefusal> {
+        if ticket.turn != self.turn().id {
+            return Err(ActRefusal::Stale);
+        }
+        let mut job = self.clone();
+        let mut output = Output::at(now_ms);
+        let out = &mut output;
+        let shares = act.action() == Action::ShareWithEveryone;
+        match &mut job {
+            Self::Question(own) if shares => own.offers.share(&own.turn, ticket, decider, out)?,
+            Self::Command(own) if shares => own.offers.share(&own.turn, ticket, decider, out)?,
+            Self::Question(question) => question.decide(ticket, act, decider, out)?,
+            Self::Command(command) => command.decide(ticket, &act, decider, out)?,
+            Self::Schedule(_) => return Err(ActRefusal::Stale),
+        }
+        Ok(Change { job, output })
+    }
+
+    /// Takes an edit of the mention. A turn answers one wording, so the job is withdrawn if nothing
+    /// has been decided yet, and otherwise says that it is too late.
+    pub fn reword(&self, version: Version, now_ms: i64) -> Option<Change> {
+        if !self.turn().is_outdated_by(&version) || self.gives_way() {
+            return None;
+        }
+        self.change(now_ms, |job, out| {
+            match job {
+                Self::Question(question) => question.reword(version, out),
+                Self::Command(command) => command.reword(out),
+                Self::Schedule(_) => return None,
+            }
+            Some(())
+        })
+    }
+
+    /// Whether it has ended with nothing decided, so that a new wording may take its place.
+    pub fn gives_way(&self) -> bool {
+        let had_a_card = self.as_question().is_some_and(|own| own.revisions > 0);
+        self.ending()
+            .is_some_and(|ending| ending.outcome == ending::Outcome::Withdrawn || !had_a_card)
+    }
+
+    /// Erases its last words, which may quote an attached file that has been erased.
+    pub fn erase_last_words(&self, now_ms: i64) -> Option<Change> {
+        self.change(now_ms, |job, out| {
+            let ending = match job {
+                Self::Question(question) => question.ending_mut()?,
+                Self::Command(command) => command.ending_mut()?,
+                Self::Schedule(_) => return None,
+            };
+            out.drops_values = true;
+            ending.text.take().map(drop)
+        })
+    }
+
+    /// Notes that an MCP client is being given the outcome. Returns `None` unless that is for the
+    /// first time.
+    pub fn note_fetch(&self, now_ms: i64) -> Option<Change> {
+        self.change(now_ms, |job, out| {
+            job.as_question_mut()?.turn.call_mut()?.note_fetch(out)
+        })
+    }
+
+    /// Ends a question on its MCP client's word. Returns `None` if it is too late for that.
+    pub fn withdraw(&self, now_ms: i64) -> Option<Change> {
+        self.change(now_ms, |job, out| job.as_question_mut()?.withdraw(out))
+    }
+
+    /// Has a resting schedule look at its standing approval again.
+    pub fn wake(&self, now_ms: i64) -> Option<Change> {
+        self.change(now_ms, |job, out| match job {
+            Self::Schedule(schedule) => schedule.wake(out),
+            Self::Question(_) | Self::Command(_) => None,
+        })
+    }
+
+    fn change(
+        &self,
+        now_ms: i64,
+        work_out: impl FnOnce(&mut Self, &mut Output) -> Option<()>,
+    ) -> Option<Change> {
+        let mut job = self.clone();
+        let mut output = Output::at(now_ms);
+        work_out(&mut job, &mut output)?;
+        Some(Change { job, output })
+    }
+}
+
+impl Job {
+    pub fn turn(&self) -> &Turn {
+        match self {
+            Self::Question(question) => &question.turn,
+            Self::Command(command) => &command.turn,
+            Self::Schedule(schedule) => &schedule.turn,
         }
     }
 
-    /// Until when it waits for a person, if it is waiting for one.
-    pub fn deadline_ms(&self) -> Option<i64> {
-        match &self.state {
-            State::Awaiting { deadline_ms, .. }
-            | State::AwaitingLesson { deadline_ms, .. }
-            | State::Previewing { deadline_ms, .. } => Some(*deadline_ms),
-            State::Drafting(_)
-            | State::Running { .. }
-            | State::Answering(_)
-            | State::Resting { .. }
-            | State::Ended(_) => None,
+    pub fn as_question(&self) -> Option<&Question> {
+        match self {
+            Self::Question(question) => Some(question),
+            Self::Command(_) | Self::Schedule(_) => None,
+        }
+    }
+
+    pub fn as_question_mut(&mut self) -> Option<&mut Question> {
+        match self {
+            Self::Question(question) => Some(question),
+            Self::Command(_) | Self::Schedule(_) => None,
+        }
+    }
+
+    pub fn into_question(self) -> Option<Question> {
+        match self {
+            Self::Question(question) => Some(*question),
+            Self::Command(_) | Self::Schedule(_) => None,
+        }
+    }
+
+    pub fn into_schedule(self) -> Option<ScheduleJob> {
+        match self {
+            Self::Schedule(schedule) => Some(*schedule),
+            Self::Question(_) | Self::Command(_) => None,
+        }
+    }
+
+    pub fn step_id(&self) -> StepId {
+        let tries = match self {
+            Self::Question(question) => &question.tries,
+            Self::Command(command) => &command.tries,
+            Self::Schedule(schedule) => &schedule.tries,
+        };
+        StepId {
+            turn: self.turn().id.clone(),
+            number: tries.step(),
+        }
+    }
+
+    pub fn ending(&self) -> Option<&Ending> {
+        match self {
+            Self::Question(question) => question.ending(),
+            Self::Command(command) => command.ending(),
+            Self::Schedule(schedule) => schedule.ending(),
         }
     }
 
     /// One word for where it stands, or for how it ended.
     pub fn status(&self) -> &'static str {
-        match &self.state {
-            State::Drafting(_) => "drafting",
-            State::Awaiting { .. } | State::AwaitingLesson { .. } => "awaiting",
-            State::Running { .. } => "running",
-            State::Previewing { .. } => "previewing",
-            State::Answering(_) => "answering",
-            State::Resting { .. } => "resting",
-            State::Ended(ending) => ending.outcome.name(),
+        match self {
+            Self::Question(question) => question.status(),
+            Self::Command(command) => command.status(),
+            Self::Schedule(schedule) => schedule.status(),
         }
     }
 
-    /// The post whose buttons are live, for showing it again.
-    pub fn waiting_post(&self) -> Option<Post> {
-        let status = CardStatus::Waiting {
-            deadline_ms: self.deadline_ms()?,
-        };
-        match &self.state {
-            State::Awaiting { revision, .. } => Some(self.card(revision, status)),
-            State::AwaitingLesson { proposal, .. } => Some(self.lesson_card(proposal, status)),
-            State::Previewing { .. } => {
-                let ticket = self.ticket()?;
-                Some(Post::Preview(match &self.call {
-                    Some(call) => post::PreviewStatus::WaitingFor(call.client.clone(), ticket),
-                    None => post::PreviewStatus::Waiting(ticket),
-                }))
-            }
-            _ => None,
+    /// When a worker must next look at it, if one that has a step to take is due at `now_ms`.
+    pub fn due_ms(&self, now_ms: i64) -> Option<i64> {
+        match self {
+            Self::Question(question) => question.due_ms(now_ms),
+            Self::Command(command) => command.ending().is_none().then_some(now_ms),
+            Self::Schedule(schedule) => schedule.due_ms(now_ms),
         }
     }
 
-    fn card(&self, revision: &Revision, status: CardStatus) -> Post {
-        Post::Card(Box::new(Card {
-            asker: self.asker.name.clone(),
-            caller: self.call.as_deref().map(ClientCall::caller),
-            question: self.question.clone(),
-            database: self.source_name(),
-            is_about_file: self.file.is_some(),
-            revision: revision.clone(),
-            status,
-        }))
+    /// Whether its next step must wait for those of the thread's earlier mentions, as a follow-up
+    /// builds on the draft before it.
+    pub fn keeps_thread_order(&self) -> bool {
+        match self {
+            Self::Question(question) => question.is_drafting(),
+            Self::Command(_) => true,
+            Self::Schedule(_) => false,
+        }
+    }
+
+    /// The proof that a warehouse asks for. It is there only once a run has been confirmed.
+    pub fn approved_sql(&self) -> Option<ApprovedSql<'_>> {
+        match self {
+            Self::Question(question) => question.approved_sql(),
+            Self::Command(_) => None,
+            Self::Schedule(schedule) => schedule.approved_sql(),
+        }
+    }
+
+    /// The entry that the ticket's button would share, unless it has been shared.
+    pub fn entry_on_offer(&self, ticket: &Ticket) -> Option<&PrivateEntry> {
+        match self {
+            Self::Question(question) => question.offers.entry_for(ticket),
+            Self::Command(command) => command.offers.entry_for(ticket),
+            Self::Schedule(_) => None,
+        }
     }
 }
 
-impl Outcome {
-    /// The word that the store, the audit and the metrics use.
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Answered => "answered",
-            Self::Replied => "replied",
-            Self::NeedsInput => "needs_input",
-            Self::Rejected => "rejected",
-            Self::Refused => "refused",
-            Self::Expired => "expired",
-            Self::Cancelled => "cancelled",
-            Self::Discarded => "discarded",
-            Self::Withdrawn => "withdrawn",
-            Self::Failed => "failed",
-            Self::Unknown => "unknown",
-        }
+impl From<Question> for Job {
+    fn from(question: Question) -> Self {
+        Self::Question(Box::new(question))
+    }
+}
+
+impl From<Command> for Job {
+    fn from(command: Command) -> Self {
+        Self::Command(Box::new(command))
     }
 }

@@ -11,21 +11,7 @@ pub struct Person {
     pub name: String,
 }
 
-/// The kind of party that starts a turn. Rules depend on this, and never on where the posts go.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Requester {
-    /// Someone whom Slack or Discord vouches for.
-    ChatMember,
-    /// Whoever runs the program. They hold its credentials, and no platform vouches for their name.
-    TerminalUser,
-    /// An allowance, acting by itself for the person who asked for it.
-    Schedule,
-    /// An MCP client, acting for the person who answers for it.
-    Client,
-}
-
-/// A person, with the roles or groups that the platform vouched for at the click.
+/// A person, with the roles or groups that the platform gave for them at the click.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Actor {
     pub person: Person,

@@ -7,7 +7,6 @@ use crate::sql::result_shape::ResultShape;
 /// What tables and charts are made with.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Presentation {
-    #[serde(rename = "outline")]
     pub result_shape: ResultShape,
     /// The asker's language and region, as a tag such as `de-CH`. It is empty if unknown.
     pub locale: String,

@@ -1,12 +1,12 @@
 //! Why a click or a form changed nothing.
 
-use super::people::{Actor, Person};
+use super::people::Person;
 use crate::ids::{PersonId, TurnId};
 
 /// Why an act changed nothing. `render` gives each its sentence.
 #[derive(Clone, Debug, PartialEq)]
 pub enum ActRefusal {
-    /// With those who are.
+    /// It names the approvers.
     NotApprover(Vec<PersonId>),
     NotInvolved,
     /// The platform could not say who is in an approvers' group.
@@ -66,13 +66,18 @@ pub enum EarlierAct {
     Other,
 }
 
-impl ActRefusal {
-    /// This refusal of someone who is not listed, unless they may be in a group that is.
-    pub(super) fn unless_groups_unknown(self, actor: &Actor) -> Self {
-        if actor.has_unknown_groups {
-            Self::GroupsUnknown
-        } else {
-            self
+impl EarlierAct {
+    pub(super) fn by(self, person: &Person) -> ActRefusal {
+        ActRefusal::Decided {
+            earlier: self,
+            by: Some(person.clone()),
+        }
+    }
+
+    pub(super) fn by_someone(self) -> ActRefusal {
+        ActRefusal::Decided {
+            earlier: self,
+            by: None,
         }
     }
 }

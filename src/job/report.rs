@@ -1,12 +1,15 @@
-//! What a turn that has run a plan has to tell.
+//! What a question that has run a plan has to tell.
 
+use jiff::civil::Date;
 use serde::{Deserialize, Serialize};
 
-use super::Ticket;
-use super::investigation::FinishedQuery;
+use super::button::Ticket;
 use super::presentation::{ChartAdvice, ChartChoice, Presentation};
+use crate::sql::catalog::ColumnName;
+use crate::sql::guard::CheckedSql;
+use crate::sql::rows::Rows;
 
-/// The post that ends such a turn. The rows of its queries are stored apart until it is delivered.
+/// The post that ends such a question. The rows of its queries are stored apart until it is delivered.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Report {
     pub findings: Findings,
@@ -19,6 +22,45 @@ pub struct Report {
     pub was_shared: bool,
     /// What its button carries.
     pub ticket: Option<Ticket>,
+}
+
+/// One query of a plan, once it has run.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct FinishedQuery {
+    pub number: usize,
+    pub purpose: String,
+    pub sql: CheckedSql,
+    /// Whether a model chose its SQL, and with that any row limit.
+    pub is_from_model: bool,
+    pub approver: String,
+    /// The digest of its rows, or else the database's error.
+    pub outcome: Result<String, String>,
+    #[serde(default)]
+    pub row_count: u64,
+    #[serde(default)]
+    pub is_cut: bool,
+    pub run: QueryRun,
+}
+
+/// How a query was read.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct QueryRun {
+    pub duration_ms: u64,
+    /// Queries that have the same one saw the same data. It is `None` if the engine has no
+    /// snapshots.
+    pub snapshot: Option<u32>,
+    /// Present if the query bounds a column by a date.
+    pub period: Option<AskedPeriod>,
+}
+
+/// Where a query's period ends, and the database's date when it ran.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct AskedPeriod {
+    /// The first column that the query bounds by a date.
+    pub column: ColumnName,
+    /// It is `None` for a period that has a start and no end.
+    pub last_day: Option<Date>,
+    pub today: Date,
 }
 
 /// What has been made of the results. Code has written every figure in it.
@@ -73,6 +115,18 @@ impl Report {
         self.findings = Findings::default();
         self.queries[place].outcome =
             Err("its result is withheld, as the rules have changed since it ran".to_owned());
+    }
+}
+
+impl FinishedQuery {
+    /// Whether a model's query gave its rows without reading any data.
+    pub fn reads_no_table(&self) -> bool {
+        self.is_from_model && self.sql.facts().tables.is_empty()
+    }
+
+    /// Whether its rows fill a limit that a model chose.
+    pub fn may_have_more(&self, rows: &Rows) -> bool {
+        self.is_from_model && self.sql.facts().limit == Some(rows.rows.len() as u64)
     }
 }
 

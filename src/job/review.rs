@@ -1,10 +1,15 @@
-//! Who may decide.
+//! How one database's jobs are reviewed.
 
-use super::people::{Actor, Requester};
-use super::{ActRefusal, Revision, Turn};
+use super::people::Actor;
+use super::proposal::Proposal;
+use super::turn::Turn;
 use crate::ids::PersonId;
 
-/// How one database's turns are reviewed.
+/// How long an outage is waited out by default. In the terminal, a person or a script is waiting
+/// too.
+const CHAT_WAIT_MS: i64 = 5 * 60 * 1000;
+const TERMINAL_WAIT_MS: i64 = 45 * 1000;
+
 #[derive(Clone, Debug, Default)]
 pub struct Rules {
     /// Empty means anyone who can reach the card.
@@ -29,6 +34,22 @@ impl Rules {
         self.approvers.is_empty() || actor.is_among(&self.approvers)
     }
 
+    pub(super) fn approvers_of(&self, proposal: &Proposal) -> &[PersonId] {
+        if proposal.is_write() {
+            &self.write_approvers
+        } else {
+            &self.approvers
+        }
+    }
+
+    pub(super) fn outage_wait_ms(&self, turn: &Turn) -> i64 {
+        self.outage_wait_ms.unwrap_or(if turn.is_in_terminal() {
+            TERMINAL_WAIT_MS
+        } else {
+            CHAT_WAIT_MS
+        })
+    }
+
     /// An error can quote a value, and under a preview no value may reach the thread unseen.
     pub(super) fn showable_error(&self, error: String) -> String {
         if self.preview {
@@ -37,88 +58,4 @@ impl Rules {
             error
         }
     }
-
-    fn reviews(&self, actor: &Actor, revision: &Revision) -> bool {
-        if revision.is_write() {
-            actor.is_among(&self.write_approvers)
-        } else {
-            self.is_approver(actor)
-        }
-    }
-
-    /// For what lets data out or changes it: approving, previewing and sharing.
-    pub(super) fn may_approve(
-        &self,
-        actor: &Actor,
-        turn: &Turn,
-        revision: &Revision,
-    ) -> Result<(), ActRefusal> {
-        if revision.is_write() && turn.requester() == Requester::TerminalUser {
-            return Err(ActRefusal::WriteInTerminal);
-        }
-        if !self.reviews(actor, revision) {
-            let listed = if revision.is_write() {
-                &self.write_approvers
-            } else {
-                &self.approvers
-            };
-            return Err(not_among(listed, actor));
-        }
-        let is_own = revision.stems_from(&actor.person, turn);
-        if is_own && (self.second_person || revision.is_write()) {
-            return Err(ActRefusal::NeedsSecondPerson);
-        }
-        Ok(())
-    }
-
-    /// A lesson shapes every later answer, so it is approved under the rules for a read.
-    pub(super) fn may_approve_knowledge(
-        &self,
-        actor: &Actor,
-        turn: &Turn,
-    ) -> Result<(), ActRefusal> {
-        self.require_approver(actor)?;
-        if self.second_person && actor.person.id == turn.asker.id {
-            return Err(ActRefusal::NeedsSecondPerson);
-        }
-        Ok(())
-    }
-
-    pub(super) fn require_approver(&self, actor: &Actor) -> Result<(), ActRefusal> {
-        if self.is_approver(actor) {
-            Ok(())
-        } else {
-            Err(not_among(&self.approvers, actor))
-        }
-    }
-
-    /// As [`Self::may_steer`], where no SQL is up for a decision.
-    pub(super) fn require_involved(&self, actor: &Actor, turn: &Turn) -> Result<(), ActRefusal> {
-        if actor.person.id == turn.asker.id || self.is_approver(actor) {
-            Ok(())
-        } else {
-            Err(ActRefusal::NotInvolved.unless_groups_unknown(actor))
-        }
-    }
-
-    /// For what runs nothing: rejecting, editing, revising, cancelling and discarding.
-    pub(super) fn may_steer(
-        &self,
-        actor: &Actor,
-        turn: &Turn,
-        revision: &Revision,
-    ) -> Result<(), ActRefusal> {
-        if actor.person.id == turn.asker.id || self.reviews(actor, revision) {
-            Ok(())
-        } else {
-            Err(ActRefusal::NotInvolved.unless_groups_unknown(actor))
-        }
-    }
-}
-
-/// Names those of the approvers whom the actor's platform knows.
-fn not_among(approvers: &[PersonId], actor: &Actor) -> ActRefusal {
-    let is_near = |id: &&PersonId| id.platform() == actor.person.id.platform();
-    let near = approvers.iter().filter(is_near).cloned().collect();
-    ActRefusal::NotApprover(near).unless_groups_unknown(actor)
 }

@@ -5,118 +5,96 @@
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::knowledge::{ApprovedFact, KnowledgeEntry};
-use super::people::Actor;
-use super::post::{Decision, Outgoing, Post, SharePost, Verdict};
-use super::review::Rules;
-use super::saving::Saving;
-use super::slot::{Slot, SlotKind};
-use super::{ActRefusal, Change, EarlierAct, Effect, Ticket, Turn};
-use crate::ids::digest;
-use crate::job::audience::Audience;
-use crate::job::audit::AuditAction;
+use super::audience::Audience;
+use super::audit::AuditAction;
+use super::button::Ticket;
+use super::change::{Effect, Output};
+use super::decision::Decider;
+use super::knowledge::ApprovedFact;
+use super::post::{Decision, Post, SharePost, Verdict};
+use super::refusal::{ActRefusal, EarlierAct};
+use super::saving::{EntryContent, PrivateEntry};
+use super::slot::SlotKind;
+use super::turn::Turn;
 
-/// An entry that serves only the place where it was taught.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct PrivateEntry {
-    pub id: String,
-    pub content: EntryContent,
-}
+/// The private entries that a job has posted with a button to share each. A ticket and a slot
+/// number them from 1.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(super) struct ShareOffers(Vec<ShareOffer>);
 
-/// What an entry teaches.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum EntryContent {
-    Query(Saving),
-    #[serde(rename = "lesson")]
-    KnowledgeEntry(KnowledgeEntry),
-}
-
-/// An entry that a turn has posted with a button to share it.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct ShareOffer {
+struct ShareOffer {
     entry: PrivateEntry,
     shared: Option<Decision>,
 }
 
-impl Turn {
-    /// The entry that the ticket's button would share, unless it has been shared.
-    pub fn entry_on_offer(&self, ticket: &Ticket) -> Option<&PrivateEntry> {
-        let mut open = self.share_offers.iter().filter(|own| own.shared.is_none());
-        let offer = open.find(|offer| offer.entry.digest() == ticket.digest)?;
-        Some(&offer.entry)
+impl ShareOffers {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
     }
 
-    /// What a press of an offer's button changes. Its ticket numbers the offer, from 1.
-    pub(super) fn share(
-        &self,
-        actor: &Actor,
+    pub fn entry_for(&self, ticket: &Ticket) -> Option<&PrivateEntry> {
+        let open = self.0.iter().filter(|offer| offer.shared.is_none());
+        let mut entries = open.map(|offer| &offer.entry);
+        entries.find(|entry| entry.digest() == ticket.digest)
+    }
+
+    /// Nothing is shared from a direct message, where nobody else would see that done.
+    pub fn offer_if_private(
+        &mut self,
+        turn: &Turn,
+        entry: PrivateEntry,
+        audience: &Audience,
+        out: &mut Output,
+    ) {
+        if audience.is_private() && !turn.context.is_direct {
+            self.offer(turn, entry, out);
+        }
+    }
+
+    pub fn offer(&mut self, turn: &Turn, entry: PrivateEntry, out: &mut Output) {
+        let number = self.0.len() as u32 + 1;
+        let shared = None;
+        let offer = self.0.push_mut(ShareOffer { entry, shared });
+        out.post(SlotKind::Share.of(number), offer.post(turn, number));
+    }
+
+    pub fn share(
+        &mut self,
+        turn: &Turn,
         ticket: &Ticket,
-        rules: &Rules,
-        now_ms: i64,
-    ) -> Result<Change, ActRefusal> {
+        decider: Decider<'_>,
+        out: &mut Output,
+    ) -> Result<(), ActRefusal> {
         let number = ticket.revision;
-        let mut change = Change::of(self);
         let offer = (number as usize)
             .checked_sub(1)
-            .and_then(|at| change.turn.share_offers.get_mut(at))
+            .and_then(|at| self.0.get_mut(at))
             .filter(|offer| offer.entry.digest() == ticket.digest)
             .ok_or(ActRefusal::Stale)?;
-        let PrivateEntry { id, content } = offer.entry.clone();
-        rules.require_approver(actor)?;
+        decider.require_approver()?;
         if offer.shared.is_some() {
-            return Err(ActRefusal::Decided {
-                earlier: EarlierAct::Shared,
-                by: None,
-            });
+            return Err(EarlierAct::Shared.by_someone());
         }
 
-        let person = &actor.person;
-        offer.shared = Some(Decision::new(Verdict::Shared, person, now_ms));
-        let post = offer.post(self, number);
-        let slot = Slot::OfRevision(SlotKind::Share, number);
-        change.posts.push(Outgoing::edit(slot, post));
+        let person = decider.person();
+        offer.shared = Some(Decision::new(Verdict::Shared, person, out.now_ms));
+        out.edit(SlotKind::Share.of(number), offer.post(turn, number));
+        let PrivateEntry { id, content } = offer.entry.clone();
         let detail = json!({ "id": id, "entry": content });
-        change.record_by(person, AuditAction::SharedWithEveryone, detail);
-        change.effect = match content {
+        out.record_by(person, AuditAction::SharedWithEveryone, detail);
+        let everyone = &Audience::Everyone;
+        out.effects.push(match content {
             EntryContent::Query(saving) => Effect::ShareQuery {
                 private_id: id,
                 saving,
             },
-            EntryContent::KnowledgeEntry(entry) => Effect::ShareStanding {
+            EntryContent::Knowledge(entry) => Effect::ShareFact {
                 private_id: id,
-                standing: ApprovedFact::new(
-                    entry,
-                    &self.database,
-                    &Audience::Everyone,
-                    person,
-                    now_ms,
-                ),
+                fact: ApprovedFact::new(entry, &turn.database, everyone, person, out.now_ms),
             },
-        };
-        Ok(change)
-    }
-}
-
-impl Change {
-    /// Follows the teaching of an entry with an offer to share it, if it is private. Nothing is
-    /// shared from a direct message, where nobody else would see that done.
-    pub(super) fn offer_if_private(&mut self, entry: PrivateEntry, audience: &Audience) {
-        if audience.is_private() && !self.turn.context.is_direct {
-            self.offer_to_share(entry);
-        }
-    }
-
-    pub(super) fn offer_to_share(&mut self, entry: PrivateEntry) {
-        let offer = ShareOffer {
-            entry,
-            shared: None,
-        };
-        let number = self.turn.share_offers.len() as u32 + 1;
-        let slot = Slot::OfRevision(SlotKind::Share, number);
-        let post = offer.post(&self.turn, number);
-        self.posts.push(Outgoing::new(slot, post));
-        self.turn.share_offers.push(offer);
+        });
+        Ok(())
     }
 }
 
@@ -132,19 +110,5 @@ impl ShareOffer {
             },
             shared: self.shared.clone(),
         }))
-    }
-}
-
-impl PrivateEntry {
-    /// A lesson that stands.
-    pub fn of_fact(standing: ApprovedFact) -> Self {
-        Self {
-            id: standing.id,
-            content: EntryContent::KnowledgeEntry(standing.entry),
-        }
-    }
-
-    fn digest(&self) -> String {
-        digest([json!(self).to_string()])[..16].to_owned()
     }
 }

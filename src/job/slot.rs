@@ -3,6 +3,7 @@
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
+use strum::{Display, EnumString};
 
 /// What the name of a slot in the review channel starts with.
 const REVIEW: &str = "review_";
@@ -22,12 +23,13 @@ pub enum Slot {
 }
 
 /// What a revision's message is about.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Display, EnumString)]
+#[strum(serialize_all = "lowercase")]
 pub enum SlotKind {
-    Working,
     LookUp,
     Card,
     Running,
+    #[strum(serialize = "held")]
     Preview,
     End,
     Report,
@@ -44,50 +46,16 @@ pub enum SlotKind {
 }
 
 impl SlotKind {
-    const ALL: [Self; 15] = [
-        Self::Working,
-        Self::LookUp,
-        Self::Card,
-        Self::Running,
-        Self::Preview,
-        Self::End,
-        Self::Report,
-        Self::Repairing,
-        Self::Saved,
-        Self::Disputed,
-        Self::Remark,
-        Self::Reworded,
-        Self::Reminder,
-        Self::Opening,
-        Self::Share,
-    ];
-
-    fn name(self) -> &'static str {
-        match self {
-            Self::Working => "working",
-            Self::LookUp => "lookup",
-            Self::Card => "card",
-            Self::Running => "running",
-            Self::Preview => "held",
-            Self::End => "end",
-            Self::Report => "report",
-            Self::Repairing => "repairing",
-            Self::Saved => "saved",
-            Self::Disputed => "disputed",
-            Self::Remark => "remark",
-            Self::Reworded => "reworded",
-            Self::Reminder => "reminder",
-            Self::Opening => "opening",
-            Self::Share => "share",
-        }
+    pub fn of(self, revision: u32) -> Slot {
+        Slot::OfRevision(self, revision)
     }
 }
 
 impl fmt::Display for Slot {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::OfRevision(kind, revision) => write!(f, "{}{revision}", kind.name()),
-            Self::Review(kind, revision) => write!(f, "{REVIEW}{}{revision}", kind.name()),
+            Self::OfRevision(kind, revision) => write!(f, "{kind}{revision}"),
+            Self::Review(kind, revision) => write!(f, "{REVIEW}{kind}{revision}"),
             Self::Delay => f.write_str("delay"),
             Self::Apology => f.write_str("apology"),
         }
@@ -105,9 +73,7 @@ impl TryFrom<String> for Slot {
 
     fn try_from(text: String) -> Result<Self, String> {
         let name = text.trim_end_matches(|c: char| c.is_ascii_digit());
-        let kind = SlotKind::ALL
-            .into_iter()
-            .find(|kind| kind.name() == name.trim_start_matches(REVIEW));
+        let kind = name.trim_start_matches(REVIEW).parse().ok();
         let revision = text[name.len()..].parse().ok();
         match (kind.zip(revision), text.as_str()) {
             (Some((kind, revision)), _) if name.starts_with(REVIEW) => {

@@ -10,10 +10,11 @@ use super::{
     Block, File, Limits, Message, Notation, Part, RenderContext, bytes, chart, count, csv, line,
     read_columns,
 };
-use crate::job::post::{Answer, Notice, Redrawn, Written};
+use crate::job::button::{Action, Button};
+use crate::job::notice::{Notice, Redrawn};
+use crate::job::past_step::UnseenValue;
+use crate::job::post::{Answer, Written};
 use crate::job::presentation::Presentation;
-use crate::job::steps::UnseenValue;
-use crate::job::{Action, Button};
 use crate::sql::rows::{Cut, Rows};
 
 /// A longer value goes in a table and a file, rather than in a sentence.

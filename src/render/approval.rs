@@ -9,45 +9,48 @@ use regex::regex;
 use super::card::field;
 use super::{Block, Span, count, line, time};
 use crate::ids::{ApprovalId, ClientName};
-use crate::job::Revocation;
-use crate::job::approval::{ApprovalMatch, ApprovalRequest, MismatchReason, StandingApproval};
+use crate::job::approval::{
+    ApprovalMatch, ApprovalRequest, MismatchReason, Revocation, StandingApproval,
+};
+use crate::job::notice::Notice;
+use crate::job::schedule::job::ScheduleJob;
+use crate::job::schedule::result::ScheduledResult;
 use crate::job::schedule::{Condition, Schedule};
-use crate::job::scheduled_result::ScheduledResult;
-use crate::job::watch::Watch;
 use crate::sql::guard::Template;
 
-/// One allowance in a list.
 pub struct ApprovalEntry {
     pub approval: StandingApproval,
     pub uses: u64,
     pub used_ms: Option<i64>,
-    /// Present if it covers nothing at present.
+    /// Present if it matches nothing at present.
     pub mismatch: Option<MismatchReason>,
-    pub watch: Option<Box<Watch>>,
+    pub job: Option<ScheduleJob>,
     pub zone: TimeZone,
     /// Whether results wait for an approver, so that the list may not say if a condition holds.
     pub is_held: bool,
 }
 
-/// What a card says of the allowance that it asks for.
-pub(super) fn grant_blocks(
-    grant: &ApprovalRequest,
+/// What a card says of the standing approval that it asks for.
+pub(super) fn request_blocks(
+    request: &ApprovalRequest,
     template: &Template,
     asker: &str,
 ) -> Vec<Block> {
-    let noun = grant
+    let noun = request
         .schedule
         .as_ref()
         .map_or("standing approval", Schedule::noun);
-    let label = match &grant.renewal {
+    let label = match &request.renewal {
         Some(renewal) => format!("{asker} asks to renew {noun} {}", renewal.id),
         None => format!("{asker} asks for this {noun}"),
     };
-    let mut blocks = vec![field(&label, grant.question.clone())];
-    let term = count(grant.days.into(), "day");
-    let Some(schedule) = &grant.schedule else {
-        let free = template.choices().filter(|(at, _)| grant.free.contains(at));
-        let renewed = grant.renewal.as_ref();
+    let mut blocks = vec![field(&label, request.question.clone())];
+    let term = count(request.days.into(), "day");
+    let Some(schedule) = &request.schedule else {
+        let free = template
+            .choices()
+            .filter(|(at, _)| request.free.contains(at));
+        let renewed = request.renewal.as_ref();
         let whom = whom(renewed.and_then(|renewal| renewal.client.as_ref()));
         blocks.push(Block::Text(format!(
             "Approving lets this SQL run {whom} with no click, for {term}."
@@ -56,13 +59,13 @@ pub(super) fn grant_blocks(
         return blocks;
     };
     blocks.push(field("When", when(schedule)));
-    let times = grant
+    let times = request
         .upcoming
         .iter()
         .map(|at| at.strftime("%a %Y-%m-%d %H:%M").to_string());
     blocks.push(field("Next", Vec::from_iter(times).join(", ")));
     for date in &schedule.dates {
-        let days = grant
+        let days = request
             .upcoming
             .iter()
             .filter_map(|at| Some(date.on(at.date())?.to_string()));
@@ -77,7 +80,7 @@ pub(super) fn grant_blocks(
     }
     let is_fixed = |at: &usize| {
         let has_a_year = regex!(r"^N?'?(?:19|20)[0-9]{2}\b").is_match(&template.literals[*at].text);
-        has_a_year && !grant.free.contains(at)
+        has_a_year && !request.free.contains(at)
     };
     let fixed = Vec::from_iter(
         (0..template.literals.len())
@@ -104,19 +107,23 @@ pub(super) fn grant_blocks(
 }
 
 /// The last line of a card that needed no click.
-pub(super) fn covered(cover: &ApprovalMatch) -> Vec<Span> {
-    let what = if cover.is_schedule {
+pub(super) fn allowed_beforehand(matched: &ApprovalMatch) -> Vec<Span> {
+    let what = if matched.is_schedule {
         "Scheduled"
     } else {
         "Allowed"
     };
     vec![
         Span::Bold(format!("{what} beforehand")),
-        Span::Text(format!(" by {} at ", line(&cover.by.name, 60))),
+        Span::Text(format!(" by {} at ", line(&matched.by.name, 60))),
         Span::Time {
-            at_ms: cover.given_ms,
+            at_ms: matched.given_ms,
         },
-        Span::Text(format!(" · {} · until {}", cover.id, day(cover.ends_ms))),
+        Span::Text(format!(
+            " · {} · until {}",
+            matched.id,
+            day(matched.ends_ms)
+        )),
     ]
 }
 
@@ -182,6 +189,13 @@ pub(super) fn revoked(Revocation { id, twins }: &Revocation) -> String {
         text += &format!(" The same SQL is still allowed by {}.", line(&twins, 300));
     }
     text
+}
+
+pub fn no_such_approval(id: &ApprovalId) -> Notice {
+    Notice::Declined(format!(
+        "I have no standing approval or schedule {id} here. Say \"allowed\" or \"schedules\" to \
+         list them."
+    ))
 }
 
 /// The reminder before its end.
@@ -250,11 +264,11 @@ impl fmt::Display for ApprovalEntry {
         if let Some(mismatch) = self.mismatch {
             write!(f, "\nIt is not in force, because {mismatch}.")?;
         }
-        let (Some(watch), Some(schedule)) = (&self.watch, &approval.schedule) else {
+        let (Some(job), Some(schedule)) = (&self.job, &approval.schedule) else {
             return Ok(());
         };
         if let Some(condition) = &schedule.condition {
-            let state = match (watch.failures, watch.is_holding) {
+            let state = match (job.failures, job.is_holding) {
                 (1.., _) => "Its last check failed.",
                 (0, _) if self.is_held => "Its results go to an approver first.",
                 (0, true) => "It holds.",
@@ -263,10 +277,10 @@ impl fmt::Display for ApprovalEntry {
             };
             write!(f, "\nCondition: {condition}. {state}")?;
         }
-        let next = watch
+        let next = job
             .next_run_ms(approval, &self.zone)
             .and_then(|at_ms| Timestamp::from_millisecond(at_ms).ok());
-        match (&watch.pause, next) {
+        match (&job.pause, next) {
             (Some(reason), _) => write!(
                 f,
                 "\nIt is paused, because {}.",

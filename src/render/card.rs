@@ -3,17 +3,18 @@
 use similar::{ChangeTag, TextDiff};
 
 use super::answer::NO_TABLE;
-use super::knowledge::column_list;
+use super::knowledge::{column_list, knowledge_body};
 use super::pack::pack;
 use super::plan::plan_body;
 use super::{Block, Message, Part, RenderContext, Setting, Span, bytes, count, line, row_security};
 use super::{approval, client, summary};
 use crate::ids::ClientName;
-use crate::job::approval::{ApprovalMatch, MismatchReason};
+use crate::job::approval::{ApprovalMatch, MismatchReason, NearApproval};
+use crate::job::button::{Action, Button, Ticket};
 use crate::job::post::{Card, CardStatus, Decision};
-use crate::job::{Action, Button, Origin, Ticket};
-use crate::job::{Draft, NearApproval, Rationale};
-use crate::sql::guard::Warning;
+use crate::job::proposal::{Origin, Proposal, Query, Rationale};
+use crate::sql::catalog::ColumnName;
+use crate::sql::guard::{Summary, Warning};
 use crate::sql::rows::Estimate;
 
 const LEARN_TIP: &str = "I cannot see how values are stored here, so I may have to guess. Say \
@@ -22,54 +23,55 @@ const LEARN_TIP: &str = "I cannot see how values are stored here, so I may have 
 /// The messages of a card. Only the last has buttons.
 pub fn parts(card: &Card, context: &RenderContext<'_>) -> Vec<Part> {
     let revision = &card.revision;
-    let actions = match revision.draft.lookup {
-        Some(_) if card.is_about_file => &[Action::Approve, Action::Reject, Action::Revise][..],
-        Some(_) => &[
-            Action::Approve,
-            Action::AlwaysAllow,
-            Action::Reject,
-            Action::Revise,
-        ],
-        None if revision.renewal().is_some() => {
-            &[Action::Approve, Action::Reject, Action::RejectWithReason]
-        }
-        None if revision.can_be_allowed() => &[
-            Action::Approve,
-            Action::AlwaysAllow,
-            Action::Reject,
-            Action::Edit,
-            Action::Revise,
-            Action::RejectWithReason,
-        ],
-        None => &[
-            Action::Approve,
-            Action::Reject,
-            Action::Edit,
-            Action::Revise,
-            Action::RejectWithReason,
-        ],
-    };
+    let proposal = &revision.proposal;
     let ticket = Ticket {
         turn: context.turn.clone(),
         revision: revision.number,
-        digest: revision.digest(),
+        digest: proposal.digest(),
     };
-    let kind = if revision.is_write() { "WRITE · " } else { "" };
-    let body = match &revision.draft.plan {
-        Some(plan) => plan_body(card, plan, context.setting),
-        None => body(card),
-    };
+    let kind = if proposal.is_write() { "WRITE · " } else { "" };
     let client = card.caller.as_ref().map(|caller| &caller.client);
-    let blocks = origin(client, context).into_iter().chain(body);
+    let mut blocks = Vec::from_iter(origin(client, context));
+    match proposal {
+        Proposal::Knowledge(knowledge) => blocks.extend(knowledge_body(card, knowledge)),
+        _ if let Some(plan) = proposal.plan() => {
+            blocks.extend(plan_body(card, plan, context.setting))
+        }
+        _ => blocks.extend(
+            proposal
+                .queries()
+                .iter()
+                .flat_map(|query| body(card, query)),
+        ),
+    }
     pack(
-        blocks.collect(),
-        tail(&card.status, actions, &ticket, kind, context),
+        blocks,
+        tail(&card.status, actions(card), &ticket, kind, context),
         context,
     )
 }
 
+fn actions(card: &Card) -> &'static [Action] {
+    use Action::{AlwaysAllow, Approve, Edit, Reject, RejectWithReason, Revise};
+    let proposal = &card.revision.proposal;
+    match proposal {
+        Proposal::Queries { .. } if proposal.allowable_query().is_some() => {
+            &[Approve, AlwaysAllow, Reject, Edit, Revise, RejectWithReason]
+        }
+        Proposal::StandingApproval { .. } if proposal.renewal().is_some() => {
+            &[Approve, Reject, RejectWithReason]
+        }
+        Proposal::Queries { .. } | Proposal::Write(_) | Proposal::StandingApproval { .. } => {
+            &[Approve, Reject, Edit, Revise, RejectWithReason]
+        }
+        Proposal::Lookup { .. } if card.is_about_file => &[Approve, Reject, Revise],
+        Proposal::Lookup { .. } => &[Approve, AlwaysAllow, Reject, Revise],
+        Proposal::Knowledge(_) => &[Approve, Reject],
+    }
+}
+
 /// The end of any card: its status, and its buttons for as long as it waits.
-pub(super) fn tail(
+fn tail(
     status: &CardStatus,
     actions: &[Action],
     ticket: &Ticket,
@@ -96,8 +98,8 @@ pub(super) fn tail(
             )
         }
         CardStatus::Decided(ref decision) => (decided(decision), &[][..]),
-        CardStatus::Covered(ref covers) => match &covers[..] {
-            [only] => (approval::covered(only), &[][..]),
+        CardStatus::Allowed(ref matches) => match &matches[..] {
+            [only] => (approval::allowed_beforehand(only), &[][..]),
             _ => (vec![bold("Each query was allowed beforehand")], &[][..]),
         },
         CardStatus::Expired { at_ms } => {
@@ -181,53 +183,61 @@ pub(super) fn origin(client: Option<&ClientName>, context: &RenderContext<'_>) -
     ]))
 }
 
-fn body(card: &Card) -> Vec<Block> {
-    let draft = &card.revision.draft;
+/// All of a card of one query but its status and its buttons.
+fn body(card: &Card, query: &Query) -> Vec<Block> {
+    let facts = query.sql.facts();
+    let lookup = match &card.revision.proposal {
+        Proposal::Lookup { pending, .. } => Some(pending),
+        _ => None,
+    };
+    // A look-up's SQL is the bot's own, and its rows are not posted, so it needs no summary.
+    let summary = facts.summary.as_ref().filter(|_| lookup.is_none());
     let mut blocks = Vec::new();
-    if let Some(write) = &draft.sql.facts().write {
+    if let Some(write) = &facts.write {
         let table = line(&write.table, 100);
         let heading = format!("⚠ WRITE: this {} changes data in {table}", write.verb);
         blocks.push(Block::Heading(heading));
     }
-    blocks.extend(question_blocks(card));
-    blocks.extend(warning_blocks(draft));
-    blocks.extend(summary_blocks(draft));
-    blocks.extend(account_blocks(card));
-    blocks.extend(near_approval_blocks(draft));
-    blocks.extend(sql_blocks(card));
-    if let CardStatus::Covered(covers) = &card.status {
-        blocks.extend(covers.iter().filter_map(values_used));
+    blocks.extend(question_blocks(card, query));
+    blocks.extend(warning_blocks(query, summary));
+    blocks.extend(summary_blocks(query, summary));
+    blocks.push(match lookup {
+        Some(pending) => lookup_block(&pending.columns),
+        None => author_block(card, query),
+    });
+    blocks.extend(reading_blocks(&query.rationale));
+    blocks.extend(near_approval_blocks(card, 0, query));
+    let replaced = card.revision.replaces.as_ref().filter(|_| lookup.is_none());
+    blocks.extend(sql_blocks(query.sql.text(), replaced));
+    if let CardStatus::Allowed(matches) = &card.status {
+        blocks.extend(matches.iter().filter_map(values_used));
     }
     blocks.push(field("Database", card.database.clone()));
-    blocks.extend(cost_blocks(draft));
-    if draft.rationale.suggests_learn {
+    blocks.extend(cost_blocks(query));
+    if query.notes.suggests_learn {
         blocks.push(field("Tip", LEARN_TIP.to_owned()));
     }
     blocks
 }
 
-/// What people have asked for.
-pub(super) fn question_blocks(card: &Card) -> Vec<Block> {
-    let Draft {
-        origin,
-        grant,
-        identity,
-        ..
-    } = &card.revision.draft;
+/// What people have asked for. `query` is the card's first.
+pub(super) fn question_blocks(card: &Card, query: &Query) -> Vec<Block> {
     let asker = line(&card.asker, 60);
-    let question = match origin {
+    let question = match query.origin {
         Origin::Written(_) => "Run the SQL below.".to_owned(),
         _ => card.question.clone(),
     };
-    let mut blocks = match (grant, identity, origin) {
-        (Some(grant), Some(identity), _) => {
-            approval::grant_blocks(grant, &identity.template, &asker)
+    let mut blocks = match (&card.revision.proposal, &query.identity) {
+        (Proposal::StandingApproval { request, .. }, Some(identity)) => {
+            approval::request_blocks(request, &identity.template, &asker)
         }
         _ if let Some(caller) = &card.caller => client::caller_blocks(caller, card),
-        (.., Origin::Scheduled) => vec![field(&format!("Scheduled for {asker}"), question)],
+        _ if query.origin == Origin::Scheduled => {
+            vec![field(&format!("Scheduled for {asker}"), question)]
+        }
         _ => vec![field(&format!("{asker} asks"), question)],
     };
-    if let Origin::Revised { by, note } = origin {
+    if let Origin::Revised { by, note } = &query.origin {
         let label = format!("Note from {}", line(&by.name, 60));
         blocks.push(field(&label, note.clone()));
     }
@@ -235,61 +245,43 @@ pub(super) fn question_blocks(card: &Card) -> Vec<Block> {
 }
 
 /// What code can tell of the SQL.
-pub(super) fn summary_blocks(draft: &Draft) -> Vec<Block> {
-    let facts = draft.sql.facts();
+pub(super) fn summary_blocks(query: &Query, summary: Option<&Summary>) -> Vec<Block> {
+    let facts = query.sql.facts();
     let tables = facts.tables.join(", ");
-    let mut blocks = match &facts.summary {
+    let mut blocks = match summary {
         _ if facts.write.is_some() => vec![field("Tables", tables)],
         _ if tables.is_empty() => vec![field("Reads", format!("no table. {NO_TABLE}"))],
-        Some(own) if draft.lookup.is_none() => summary::blocks(own, tables),
-        _ => vec![field("Reads", tables)],
+        Some(summary) => summary::blocks(summary, tables),
+        None => vec![field("Reads", tables)],
     };
-    blocks.extend(draft.rationale.similar_saved.clone().map(Block::Text));
+    blocks.extend(query.notes.similar_saved.clone().map(Block::Text));
     blocks
 }
 
-/// Who wrote the SQL, and what the model says of it.
-fn account_blocks(card: &Card) -> Vec<Block> {
-    let Draft {
-        origin,
-        rationale,
-        lookup,
-        ..
-    } = &card.revision.draft;
-    let readings = reading_blocks(rationale);
-    let explanation = match origin {
-        _ if let Some(pending) = lookup => format!(
-            "First I need to see values of {}. They go to the model, and are not posted here. I \
-             then draft the query by myself. \"Always allow\" also lets me read all the values of \
-             {} for later questions, with no card.",
-            column_list(&pending.columns),
-            if pending.columns.len() == 1 {
-                "that column"
-            } else {
-                "those columns"
-            }
-        ),
-        Origin::Saved => {
-            let saved = "This is the saved query for that question; no model drafted it.";
-            let mut blocks = vec![Block::Text(saved.to_owned())];
-            if !rationale.explanation.is_empty() {
-                blocks.push(explanation_block(rationale));
-            }
-            return [blocks, readings].concat();
-        }
-        Origin::Edited(by) | Origin::Written(by) if card.revision.replaces.is_some() => {
-            format!("{} edited the SQL.", line(&by.name, 60))
-        }
-        Origin::Model if rationale.explanation.is_empty() => {
-            "The model drafted this SQL, and gave no explanation.".to_owned()
-        }
-        Origin::Model
-        | Origin::Revised { .. }
-        | Origin::Scheduled
-        | Origin::Written(_)
-        | Origin::Edited(_) => return [vec![explanation_block(rationale)], readings].concat(),
+fn lookup_block(columns: &[ColumnName]) -> Block {
+    let them = match columns {
+        [_] => "that column",
+        _ => "those columns",
     };
-    [vec![Block::Text(explanation)], readings].concat()
+    Block::Text(format!(
+        "First I need to see values of {}. They go to the model, and are not posted here. I then \
+         draft the query by myself. \"Always allow\" also lets me read all the values of {them} for \
+         later questions, with no card.",
+        column_list(columns)
+    ))
+}
+
+/// Who wrote the SQL, or what the model says of it.
+fn author_block(card: &Card, query: &Query) -> Block {
+    match &query.origin {
+        Origin::Edited(by) | Origin::Written(by) if card.revision.replaces.is_some() => {
+            Block::Text(format!("{} edited the SQL.", line(&by.name, 60)))
+        }
+        Origin::Model if query.rationale.explanation.is_empty() => {
+            Block::Text("The model drafted this SQL, and gave no explanation.".to_owned())
+        }
+        _ => explanation_block(&query.rationale),
+    }
 }
 
 /// The model's words stand behind a label, so that they cannot pass for a line of the summary.
@@ -312,16 +304,20 @@ pub(super) fn reading_blocks(rationale: &Rationale) -> Vec<Block> {
     blocks
 }
 
-pub(super) fn values_used(cover: &ApprovalMatch) -> Option<Block> {
-    (!cover.values.is_empty()).then(|| field("Values used", cover.values.join("; ")))
+pub(super) fn values_used(matched: &ApprovalMatch) -> Option<Block> {
+    (!matched.values.is_empty()).then(|| field("Values used", matched.values.join("; ")))
 }
 
 /// Why a standing approval for much the same SQL does not spare the click.
-pub(super) fn near_approval_blocks(draft: &Draft) -> Vec<Block> {
-    let Some(NearApproval { id, sql, mismatch }) = draft.rationale.near_approval.as_deref() else {
+pub(super) fn near_approval_blocks(card: &Card, place: usize, query: &Query) -> Vec<Block> {
+    let mut near = card.revision.near_approvals.iter();
+    let Some(NearApproval {
+        id, sql, mismatch, ..
+    }) = near.find(|near| near.place == place)
+    else {
         return Vec::new();
     };
-    match changes(sql, draft.sql.text()).filter(|_| *mismatch == MismatchReason::Differs) {
+    match changes(sql, query.sql.text()).filter(|_| *mismatch == MismatchReason::Differs) {
         Some(text) => vec![
             Block::Text(format!(
                 "It is near standing approval {id}, but differs from it:"
@@ -339,13 +335,9 @@ pub(super) fn near_approval_blocks(draft: &Draft) -> Vec<Block> {
 }
 
 /// The whole SQL, after what has changed in it since the last revision.
-fn sql_blocks(card: &Card) -> Vec<Block> {
-    let sql = card.revision.draft.sql.text();
+fn sql_blocks(sql: &str, replaced: Option<&String>) -> Vec<Block> {
     let mut blocks = Vec::new();
-    if let Some(old) = &card.revision.replaces
-        && card.revision.draft.lookup.is_none()
-        && let Some(text) = changes(old, sql)
-    {
+    if let Some(text) = replaced.and_then(|old| changes(old, sql)) {
         blocks.push(Block::Text("What changed:".to_owned()));
         blocks.push(Block::Code {
             language: "diff",
@@ -361,9 +353,9 @@ fn sql_blocks(card: &Card) -> Vec<Block> {
 }
 
 /// How much it touches.
-pub(super) fn cost_blocks(draft: &Draft) -> Vec<Block> {
-    let facts = draft.sql.facts();
-    let estimate = estimate(&draft.estimate);
+pub(super) fn cost_blocks(query: &Query) -> Vec<Block> {
+    let facts = query.sql.facts();
+    let estimate = estimate(&query.estimate);
     let Some(write) = &facts.write else {
         return Vec::from_iter(estimate.map(|estimate| field("Estimate", estimate)));
     };
@@ -374,20 +366,19 @@ pub(super) fn cost_blocks(draft: &Draft) -> Vec<Block> {
     ]
 }
 
-pub(super) fn warning_blocks(draft: &Draft) -> impl Iterator<Item = Block> {
-    let own = draft.sql.facts().summary.as_ref();
-    let mut warnings = own
-        .filter(|_| draft.lookup.is_none())
-        .map(|own| summary::warnings(own, draft))
-        .unwrap_or_default();
-    warnings.extend(row_security(&draft.estimate.filtered));
-    for (table, rows) in &draft.estimate.full_scans {
+pub(super) fn warning_blocks(
+    query: &Query,
+    summary: Option<&Summary>,
+) -> impl Iterator<Item = Block> {
+    let mut warnings = summary.map_or(Vec::new(), |own| summary::warnings(own, query));
+    warnings.extend(row_security(&query.estimate.filtered));
+    for (table, rows) in &query.estimate.full_scans {
         let rows = count(*rows, "row");
         warnings.push(format!("This reads all of {table}, about {rows}."));
     }
-    warnings.extend(draft.sql.facts().warnings.iter().map(Warning::to_string));
-    warnings.extend(draft.rationale.period_outside.clone());
-    warnings.extend(draft.rationale.cautions.iter().take(3).cloned());
+    warnings.extend(query.sql.facts().warnings.iter().map(Warning::to_string));
+    warnings.extend(query.notes.period_outside.clone());
+    warnings.extend(query.cautions().take(3).cloned());
     warnings.into_iter().map(|text| field("⚠ Warning", text))
 }
 

@@ -5,9 +5,10 @@ use super::card::field;
 use super::pack::pack;
 use super::{Block, Message, Part, RenderContext, count, line};
 use crate::ids::ClientName;
-use crate::job::call::{Caller, KeptResult};
+use crate::job::client::{Caller, KeptResult};
 use crate::job::inbox::Submission;
 use crate::job::post::Card;
+use crate::job::proposal::Proposal;
 
 /// The message that a client's thread starts from.
 pub(super) fn opening_blocks(submission: &Submission) -> Vec<Block> {
@@ -29,10 +30,10 @@ pub(super) fn caller_blocks(caller: &Caller, card: &Card) -> Vec<Block> {
         Some(reason) => ("Its reason (untrusted text)", reason),
         None => ("Its question (untrusted text)", &card.question),
     };
-    let draft = &card.revision.draft;
-    let result = if card.revision.is_write() {
+    let proposal = &card.revision.proposal;
+    let result = if proposal.is_write() {
         format!("{client} will be told how many rows were changed.")
-    } else if draft.lookup.is_some() {
+    } else if matches!(proposal, Proposal::Lookup { .. }) {
         format!(
             "These values go to my model. A later card will ask for rows for the agent {client}."
         )

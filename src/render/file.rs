@@ -3,7 +3,7 @@
 use jiff::SignedDuration;
 
 use super::unbroken;
-use crate::job::post::{FileReport, Unread};
+use crate::job::notice::{FileReport, Unread};
 
 /// The command that erases a thread's file.
 const FORGET: &str = "\"forget the file\"";

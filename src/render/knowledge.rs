@@ -1,25 +1,23 @@
-//! Lessons: their cards, and their lines in a list.
+//! What the team teaches: its cards, and its lines in a list.
 
 use std::fmt;
 
-use super::card::{field, origin, tail};
-use super::pack::pack;
+use super::card::field;
 use super::sharing::ONLY_HERE;
-use super::{Block, Part, RenderContext, count, line, time};
-use crate::job::knowledge::{ApprovedFact, KnowledgeEntry};
-use crate::job::post::{KnowledgeList, LessonCard};
-use crate::job::steps::Lookup;
-use crate::job::{Action, Ticket};
+use super::{Block, count, line, time};
+use crate::job::knowledge::{ApprovedFact, KnowledgeEntry, KnowledgeProposal};
+use crate::job::notice::KnowledgeList;
+use crate::job::past_step::Lookup;
+use crate::job::post::Card;
 use crate::sql::catalog::{ColumnName, TableName};
 
 /// How many columns a sentence names.
 const NAMED_COLUMNS: usize = 8;
 
-/// The messages of a lesson's card. Only the last has buttons.
-pub fn parts(card: &LessonCard, context: &RenderContext<'_>) -> Vec<Part> {
-    let entry = &card.proposal.entry;
+/// All of a card that holds no SQL but its status and its buttons.
+pub(super) fn knowledge_body(card: &Card, proposal: &KnowledgeProposal) -> Vec<Block> {
     let asker = line(&card.asker, 60);
-    let mut blocks = match entry {
+    let mut blocks = match &proposal.entry {
         KnowledgeEntry::Fact(text) => vec![
             field(&format!("{asker} asks me to remember"), text.clone()),
             Block::Text(
@@ -43,20 +41,9 @@ pub fn parts(card: &LessonCard, context: &RenderContext<'_>) -> Vec<Part> {
             Block::Text(columns_by_table(&allowed.columns)),
         ],
     };
-    blocks.extend(card.proposal.remarks.iter().cloned().map(Block::Text));
+    blocks.extend(proposal.remarks.iter().cloned().map(Block::Text));
     blocks.push(field("Database", card.database.clone()));
-    let ticket = Ticket {
-        turn: context.turn.clone(),
-        revision: card.revision,
-        digest: entry.digest(),
-    };
-    let actions = [Action::Approve, Action::Reject];
-    blocks.splice(..0, origin(None, context));
-    pack(
-        blocks,
-        tail(&card.status, &actions, &ticket, "", context),
-        context,
-    )
+    blocks
 }
 
 /// A line for each table. Schemas are named if there are several.

@@ -31,7 +31,7 @@ mod understood;
 use bytes::Bytes;
 
 pub use self::answer::{NO_TABLE, doubt, preview, remainder, row_security, summary};
-pub use self::approval::{ApprovalEntry, approval_list, verdict};
+pub use self::approval::{ApprovalEntry, approval_list, no_such_approval, verdict};
 use self::chart::Fonts;
 pub use self::comparison::{Snapshot, compare};
 pub use self::file::file_stands_alone;
@@ -45,8 +45,10 @@ pub use self::table::{TableLimits, TextTable};
 pub use self::text::{bytes, count, grouped, json, line, shorten, time, unbroken, visible};
 pub use self::understood::understood;
 use crate::ids::{ClientName, PersonId, TurnId};
-use crate::job::post::{Answer, DelayLine, Notice, Post, PreviewStatus};
-use crate::job::{ActRefusal, Action, Button, Ticket};
+use crate::job::button::{Action, Button, Ticket};
+use crate::job::notice::Notice;
+use crate::job::post::{Answer, DelayLine, Post, PreviewStatus};
+use crate::job::refusal::ActRefusal;
 use crate::sql::rows::Rows;
 
 /// What one call to a platform sends. A post may need several.
@@ -172,7 +174,6 @@ pub fn parts(post: &Post, context: &RenderContext<'_>) -> Vec<Part> {
     };
     match post {
         Post::Card(card) => card::parts(card, context),
-        Post::KnowledgeEntry(card) => knowledge::parts(card, context),
         Post::ShareOffer(offer) => {
             let Message { blocks, buttons } = sharing::message(offer);
             of_blocks(blocks, buttons)
@@ -186,7 +187,7 @@ pub fn parts(post: &Post, context: &RenderContext<'_>) -> Vec<Part> {
         Post::Submission(submission) => of_blocks(client::opening_blocks(submission), Vec::new()),
         Post::Handover(name, results) => client::handover(name, results, context),
         Post::Written(written) => answer::written(written, context),
-        Post::Notice(notice @ (Notice::Working | Notice::LookingUp(_))) => {
+        Post::Notice(notice @ Notice::LookingUp(_)) => {
             vec![Part::Message(Message {
                 blocks: vec![Block::Note(format!(
                     "{} · Turn {}",

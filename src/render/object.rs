@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use crate::ids::{ThreadId, TurnId};
-use crate::job::Outcome;
+use crate::job::ending::Outcome;
 use crate::sql::rows::{Cut, Rows};
 
 /// What `ask --json` prints.

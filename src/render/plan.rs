@@ -5,15 +5,15 @@ use super::card::{
     reading_blocks, summary_blocks, values_used, warning_blocks,
 };
 use super::{Block, Setting, approval, client, line};
-use crate::job::Origin;
-use crate::job::plan::Plan;
 use crate::job::post::{Card, CardStatus};
+use crate::job::proposal::{Origin, Plan};
 use crate::job::report::Claim;
 
 /// All of a plan's card but its status and its buttons.
 pub(super) fn plan_body(card: &Card, plan: &Plan, setting: Setting<'_>) -> Vec<Block> {
-    let draft = &card.revision.draft;
-    let mut blocks = question_blocks(card);
+    let proposal = &card.revision.proposal;
+    let first = proposal.queries().iter().take(1);
+    let mut blocks = Vec::from_iter(first.flat_map(|query| question_blocks(card, query)));
     // Results go only to where the question was asked.
     if !matches!(setting, Setting::Review { .. }) || plan.found.is_none() {
         blocks.extend(reason_blocks(plan));
@@ -23,7 +23,7 @@ pub(super) fn plan_body(card: &Card, plan: &Plan, setting: Setting<'_>) -> Vec<B
     let cautions = plan.rationale.cautions.iter().take(3).cloned();
     blocks.extend(cautions.map(|caution| field("⚠ Warning", caution)));
     if let Some(old) = &card.revision.replaces
-        && let Some(text) = changes(old, &draft.whole_text())
+        && let Some(text) = changes(old, &proposal.whole_sql())
     {
         blocks.push(Block::Text("What changed:".to_owned()));
         blocks.push(Block::Code {
@@ -31,8 +31,8 @@ pub(super) fn plan_body(card: &Card, plan: &Plan, setting: Setting<'_>) -> Vec<B
             text,
         });
     }
-    for (place, query) in draft.queries().enumerate() {
-        let number = draft.number_of(place);
+    for (place, query) in proposal.queries().iter().enumerate() {
+        let number = proposal.number_of(place);
         let purpose = &query.rationale.explanation;
         if card.caller.is_some() && !purpose.is_empty() {
             blocks.push(heading(number, ""));
@@ -43,19 +43,22 @@ pub(super) fn plan_body(card: &Card, plan: &Plan, setting: Setting<'_>) -> Vec<B
         } else {
             blocks.push(heading(number, purpose));
         }
-        blocks.extend(warning_blocks(query));
-        blocks.extend(summary_blocks(query));
+        let summary = query.sql.facts().summary.as_ref();
+        blocks.extend(warning_blocks(query, summary));
+        blocks.extend(summary_blocks(query, summary));
         blocks.extend(cost_blocks(query));
-        blocks.extend(near_approval_blocks(query));
+        blocks.extend(near_approval_blocks(card, place, query));
         blocks.push(Block::Code {
             language: "sql",
             text: query.sql.text().to_owned(),
         });
-        if let CardStatus::Covered(covers) = &card.status
-            && let Some(cover) = covers.get(place)
+        if let CardStatus::Allowed(matches) = &card.status
+            && let Some(matched) = matches.get(place)
         {
-            blocks.extend(values_used(cover));
-            blocks.extend((covers.len() > 1).then(|| Block::Line(approval::covered(cover))));
+            blocks.extend(values_used(matched));
+            blocks.extend(
+                (matches.len() > 1).then(|| Block::Line(approval::allowed_beforehand(matched))),
+            );
         }
     }
     blocks.push(field("Database", card.database.clone()));
@@ -85,20 +88,21 @@ fn reason_blocks(plan: &Plan) -> Vec<Block> {
 
 /// What a decision on the card is about.
 fn scope(card: &Card, plan: &Plan) -> String {
-    let what = match (plan.further.len(), plan.earlier_queries) {
-        (0, 0) => "This plan has one query.".to_owned(),
-        (0, _) => "This plan has one further query.".to_owned(),
-        (more, 0) => format!("This plan has {} queries.", more + 1),
-        (more, _) => format!("This plan has {} further queries.", more + 1),
+    let queries = card.revision.proposal.queries();
+    let what = match (queries.len(), plan.earlier_queries) {
+        (1, 0) => "This plan has one query.".to_owned(),
+        (1, _) => "This plan has one further query.".to_owned(),
+        (count, 0) => format!("This plan has {count} queries."),
+        (count, _) => format!("This plan has {count} further queries."),
     };
-    let edit = match &card.revision.draft.origin {
-        Origin::Edited(by) | Origin::Written(by) if card.revision.replaces.is_some() => {
+    let edit = match queries.first().map(|query| &query.origin) {
+        Some(Origin::Edited(by) | Origin::Written(by)) if card.revision.replaces.is_some() => {
             format!(" {} edited it.", line(&by.name, 60))
         }
         _ => String::new(),
     };
     let decision = match (&card.status, plan.earlier_queries) {
-        (CardStatus::Covered(_), _) => "",
+        (CardStatus::Allowed(_), _) => "",
         (_, 0) => " One approval covers exactly the SQL below.",
         (_, _) => " Rejecting it ends with a report of what was found so far.",
     };

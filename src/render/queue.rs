@@ -4,7 +4,7 @@ use super::pack::room;
 use super::span::joined;
 use super::{Block, Limits, Message, Span, line};
 use crate::ids::{ChannelId, PersonId};
-use crate::job::post::PendingList;
+use crate::job::notice::PendingList;
 
 /// How many approvers or channels one line names.
 const MAX_NAMED: usize = 10;

@@ -9,11 +9,9 @@ use super::plan::heading;
 use super::table::Excerpt;
 use super::unbroken;
 use super::{Block, File, Limits, Message, Part, RenderContext, bytes, count, csv, line};
-use crate::job::investigation::FinishedQuery;
+use crate::job::button::{Action, Button};
+use crate::job::report::{Breakdown, Findings, FinishedQuery, Report};
 use crate::sql::rows::{Heading, Kind, Rows};
-
-use crate::job::report::{Breakdown, Findings, Report};
-use crate::job::{Action, Button};
 
 /// Where no model has chosen any, this many results get the chart that their structure suggests.
 const MAX_CHARTS: usize = 2;

@@ -7,9 +7,9 @@ use super::knowledge::{column_list, learnt};
 use super::sharing::ONLY_HERE;
 use super::{Block, count, line, time, unbroken};
 use super::{approval, file};
-use crate::job::ActRefusal;
-use crate::job::EarlierAct;
-use crate::job::post::{DelayLine, Notice, Verdict, Written};
+use crate::job::notice::Notice;
+use crate::job::post::{DelayLine, Verdict, Written};
+use crate::job::refusal::{ActRefusal, EarlierAct};
 use crate::sql::guard::{Verb, Warning};
 
 /// A refusal may quote a name from the SQL. Kept to one message, no part of that starts another.
@@ -32,11 +32,10 @@ You can also send your own SQL for review, or one of these:\n\
 impl fmt::Display for Notice {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Working => f.write_str("Looking into it…"),
             Self::Help => f.write_str(HELP),
             Self::Given(approval) => f.write_str(&approval::given(approval)),
             Self::Revoked(revocation) => f.write_str(&approval::revoked(revocation)),
-            Self::Lapsed { id, mismatch } => write!(
+            Self::NotRunAgain { id, mismatch } => write!(
                 f,
                 "The query was not run again under {id}, because {mismatch}. Please ask again."
             ),
@@ -213,7 +212,7 @@ impl fmt::Display for Notice {
                 column_list(columns)
             ),
             Self::Knowledge(list) => list.fmt(f),
-            Self::ForgotLesson(standing) => write!(f, "Removed: {standing}"),
+            Self::ForgotFact(fact) => write!(f, "Removed: {fact}"),
             Self::Edited { turn, revision } => {
                 write!(f, "Your edit is revision {revision} of turn {turn}.")
             }

@@ -3,10 +3,10 @@
 use super::card::{decided, field};
 use super::knowledge::columns_by_table;
 use super::{Block, Message, Span};
+use crate::job::button::{Action, Button};
 use crate::job::knowledge::KnowledgeEntry;
 use crate::job::post::SharePost;
-use crate::job::sharing::EntryContent;
-use crate::job::{Action, Button};
+use crate::job::saving::EntryContent;
 
 /// The mark of a private entry in a list.
 pub(super) const ONLY_HERE: &str = ", only here";
@@ -21,10 +21,10 @@ pub(super) fn message(offer: &SharePost) -> Message {
                 text: saving.sql.clone(),
             },
         ],
-        EntryContent::KnowledgeEntry(KnowledgeEntry::Fact(fact)) => {
+        EntryContent::Knowledge(KnowledgeEntry::Fact(fact)) => {
             vec![field("Fact", fact.clone())]
         }
-        EntryContent::KnowledgeEntry(KnowledgeEntry::Columns(allowed)) => vec![
+        EntryContent::Knowledge(KnowledgeEntry::Columns(allowed)) => vec![
             Block::Text("Allowed columns:".to_owned()),
             Block::Text(columns_by_table(&allowed.columns)),
         ],
@@ -44,7 +44,7 @@ pub(super) fn message(offer: &SharePost) -> Message {
     } else {
         let replaces = match offer.content {
             EntryContent::Query(_) => ", in place of any other query for that question",
-            EntryContent::KnowledgeEntry(_) => "",
+            EntryContent::Knowledge(_) => "",
         };
         blocks.push(Block::Text(format!(
             "This place is private, so I use that only here. An approver can let everyone who asks \

@@ -2,7 +2,7 @@
 
 use super::card::field;
 use super::{Block, count, line};
-use crate::job::Draft;
+use crate::job::proposal::Query;
 use crate::sql::guard::{RowKind, ShortList, Summary};
 
 /// A table of this many rows may give an export even through a filter.
@@ -47,12 +47,12 @@ pub fn blocks(summary: &Summary, tables: String) -> Vec<Block> {
 }
 
 /// The warnings of an export, and of personal data.
-pub fn warnings(summary: &Summary, draft: &Draft) -> Vec<String> {
+pub fn warnings(summary: &Summary, query: &Query) -> Vec<String> {
     let is_filtered = !summary.filters.first.is_empty() || !summary.periods.first.is_empty();
     let shows_personal = !summary.personal.first.is_empty();
-    let is_large = draft.estimate.table_rows >= Some(LARGE_TABLE_ROWS);
+    let is_large = query.estimate.table_rows >= Some(LARGE_TABLE_ROWS);
     let export = match summary.returns {
-        _ if !summary.may_export || draft.sql.facts().tables.is_empty() => None,
+        _ if !summary.may_export || query.sql.facts().tables.is_empty() => None,
         _ if summary.has_conditions => (is_large || shows_personal)
             .then_some("This may export many records: it lists all that pass its filters."),
         RowKind::Records | RowKind::Lists if !is_filtered => {

@@ -13,7 +13,6 @@ pub struct ResultShape {
     /// Whether the result has rows that total others, from `ROLLUP` and its like.
     pub has_subtotals: bool,
     /// Whether a row may be a total for another reason, as in a union.
-    #[serde(alias = "is_union")]
     pub may_hold_totals: bool,
     /// Whether no row can have been left out for its figures, its rank or by chance, unless the
     /// result fills the query's limit.

@@ -38,7 +38,7 @@ pub const TABLES: [&str; 15] = [
 const MIGRATIONS_TABLE: &str = "countersign_migrations";
 
 /// Listed by hand, since sqlx's `migrate!` would build all of sqlx a second time as a macro.
-const MIGRATIONS: [(&str, &str); 6] = [
+const MIGRATIONS: [(&str, &str); 7] = [
     ("store", include_str!("../../migrations/0001_store.sql")),
     ("hidden", include_str!("../../migrations/0002_hidden.sql")),
     ("taught", include_str!("../../migrations/0003_taught.sql")),
@@ -51,6 +51,7 @@ const MIGRATIONS: [(&str, &str); 6] = [
         "audiences",
         include_str!("../../migrations/0006_audiences.sql"),
     ),
+    ("jobs", include_str!("../../migrations/0007_jobs.sql")),
 ];
 
 pub(super) async fn migrate(url: &DatabaseUrl) -> Result<()> {

@@ -11,17 +11,18 @@ use serde::Deserialize;
 use super::engine::returned::{Json, Returned};
 use super::engine::statement::{Statement, sql};
 use super::engine::work::Urgency;
+use super::jobs::CountRow;
 use super::thread::{self, LockedThread};
-use super::turns::CountRow;
 use super::{Decided, Lease, LeaseLost, Store};
 use crate::ids::{ApprovalId, ChannelId, ThreadId};
 use crate::job::approval::StandingApproval;
 use crate::job::audience::{Audience, ByAudience, Reader};
+use crate::job::button::Button;
+use crate::job::change::{Change, Renewed};
+use crate::job::new_approval::NewApproval;
 use crate::job::people::Person;
-use crate::job::{
-    ActRefusal, Button, Change, Effect, NewApproval, NewApprovalContext, Position, Predecessor,
-    Turn,
-};
+use crate::job::refusal::ActRefusal;
+use crate::job::{Job, StepId};
 
 /// Matches the JSON of an allowance that has such a digest. Within a text, each quote is escaped.
 const RELEASED_BASIS: &str = r#"%,"basis":"%"#;
@@ -168,7 +169,7 @@ impl Store {
         person: &Person,
         button: &Button,
         expected: &NewApproval,
-        decide: impl FnOnce(&Turn, i64) -> Result<Change, ActRefusal> + Send + 'static,
+        decide: impl FnOnce(&Job, i64) -> Result<Change, ActRefusal> + Send + 'static,
     ) -> Result<Result<Decided, ActRefusal>> {
         let StandingApproval {
             id,
@@ -180,7 +181,7 @@ impl Store {
         let predecessor = expected.replaces.as_ref().unwrap_or(id);
         let first = [
             thread::lock(thread),
-            thread::one_turn(thread, &button.ticket.turn),
+            thread::one_job(thread, &button.ticket.turn),
             sql!(
                 "SELECT body, audience, uses, used_ms, snapshot FROM countersign_allowances \
                  WHERE id = $1 {for_update}",
@@ -188,27 +189,27 @@ impl Store {
             ),
             sql!(
                 "SELECT body FROM countersign_turns WHERE id = $1",
-                &predecessor.keeper()
+                &predecessor.job_id()
             ),
             count(channel, database, ApprovalKind::Schedule),
         ];
         let person = person.clone();
         let button = button.clone();
-        let record = move |[locked, turns, predecessor, keeper, schedules]: [Returned; 5]| {
-            let mut thread = LockedThread::load(locked, turns)?.context("the thread is gone")?;
-            let predecessor = predecessor.optional::<StoredApproval>()?;
-            let context = NewApprovalContext {
-                predecessor: predecessor.map(|stored| Predecessor {
-                    audience: stored.audience.0,
-                    client: stored.body.0.client,
-                    snapshot: stored.snapshot,
-                }),
-                predecessors_keeper: keeper.bodies()?.pop(),
-                schedules_in_channel: schedules.optional::<CountRow>()?.map_or(0, |row| row.count),
-            };
+        let record = move |[locked, jobs, renewed, its_job, schedules]: [Returned; 5]| {
+            let mut thread = LockedThread::load(locked, jobs)?.context("the thread is gone")?;
+            let its_job = its_job.bodies()?.pop().and_then(Job::into_schedule);
+            let renewed = renewed.optional::<StoredApproval>()?.map(|stored| Renewed {
+                approval: stored.body.0,
+                audience: stored.audience.0,
+                snapshot: stored.snapshot,
+                is_holding: its_job.is_some_and(|job| job.is_holding),
+            });
+            let schedules = schedules.optional::<CountRow>()?.map_or(0, |row| row.count);
             let judged = thread.judge(&button, decide).and_then(|mut change| {
-                if let Effect::Give(new_approval) = &mut change.effect {
-                    new_approval.check_against(context)?;
+                match change.new_approval() {
+                    Some(new) if new.replaces.is_none() => new.require_room(schedules)?,
+                    Some(_) => change.carry_over(renewed.ok_or(ActRefusal::NothingToRenew)?),
+                    None => {}
                 }
                 Ok(change)
             });
@@ -218,18 +219,18 @@ impl Store {
         self.engine.transact(Urgency::Urgent, first, record).await
     }
 
-    /// Starts one try at a run under an allowance, and returns the turn as it then stands. Returns
+    /// Starts one try at a run under an allowance, and returns the job as it then stands. Returns
     /// `None` if the allowance has been revoked, or has ended.
     ///
     /// # Errors
-    /// Fails when the turn has moved on, or another worker has its thread.
+    /// Fails when the job has moved on, or another worker has its thread.
     pub async fn use_approval(
         &self,
         lease: &Lease,
-        at: Position,
+        step: StepId,
         id: &ApprovalId,
         run: String,
-    ) -> Result<Option<Turn>> {
+    ) -> Result<Option<Job>> {
         let count_use = sql!(
             "UPDATE countersign_allowances
              SET uses = uses + CASE WHEN used_by = $2 THEN 0 ELSE 1 END, used_by = $2, used_ms = \
@@ -240,26 +241,21 @@ impl Store {
         );
         let first = [
             thread::lock(&lease.thread),
-            thread::one_turn(&lease.thread, &at.turn),
+            thread::one_job(&lease.thread, &step.turn),
             count_use,
         ];
         let lease = lease.clone();
         let transaction =
             self.engine
-                .transact(Urgency::Routine, first, move |[locked, turns, used]| {
-                    let thread = LockedThread::load(locked, turns)?;
+                .transact(Urgency::Routine, first, move |[locked, jobs, used]| {
+                    let thread = LockedThread::load(locked, jobs)?;
                     let mut thread = thread
                         .filter(|thread| lease.holds(thread))
                         .ok_or(LeaseLost)?;
                     if used.count() == 0 {
                         return Ok((None, Vec::new()));
                     }
-                    let turn = thread.turn(&at.turn).filter(|turn| turn.position() == at);
-                    let change = turn
-                        .and_then(Turn::confirm_authority)
-                        .context("the turn has moved on")?;
-                    let turn = thread.apply(change)?.clone();
-                    Ok((Some(turn), thread.into_writes()?))
+                    Ok((Some(thread.confirm_run(&step)?), thread.into_writes()?))
                 });
         transaction.await
     }

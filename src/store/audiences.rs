@@ -55,13 +55,13 @@ impl Store {
         let writes = move |[schedules, facts]: [Returned; 2]| {
             let mut writes = Vec::new();
             for schedule in schedules.bodies::<StandingApproval>()? {
-                let Some(keeper) = schedule.id.keeper_thread(&thread) else {
+                let Some(its_thread) = schedule.id.job_thread(&thread) else {
                     continue;
                 };
                 writes.push(sql!(
                     "UPDATE countersign_threads SET address = $1 WHERE id = $2",
                     serde_json::to_string(&Address::channel(schedule.channel))?,
-                    &keeper
+                    &its_thread
                 ));
             }
             for FactRow { warehouse, body } in facts.all()? {

@@ -12,7 +12,8 @@ use super::Store;
 use super::engine::returned::BodyRow;
 use super::engine::statement::sql;
 use crate::ids::{FileId, ThreadId};
-use crate::job::{AttachedFile, Turn};
+use crate::job::Job;
+use crate::job::turn::AttachedFile;
 use crate::system::runtime::offload_if_large;
 
 /// The file that a thread was given last.
@@ -182,11 +183,10 @@ impl Store {
             "SELECT body FROM countersign_turns WHERE thread_id = $1",
             thread
         );
-        for turn in self.engine.read(select).await?.bodies::<Turn>()? {
+        for job in self.engine.read(select).await?.bodies::<Job>()? {
             let is_chosen = |file: &AttachedFile| only.is_none_or(|id| *id == file.id);
-            if turn.file.as_deref().is_some_and(is_chosen) {
-                self.change_turn(&turn, |turn, _| turn.forget_words_on_file())
-                    .await?;
+            if job.turn().file.as_deref().is_some_and(is_chosen) {
+                self.change_job(job.turn(), Job::erase_last_words).await?;
             }
         }
         Ok(())

@@ -13,9 +13,10 @@ use super::thread::{self, LockedThread};
 
 use super::{Queued, Store, outbox};
 use crate::ids::{Address, ThreadId, TurnId};
-use crate::job::inbox::{Acceptance, Inbox, InboxLimits, Submission};
+use crate::job::Job;
+use crate::job::inbox::{Acceptance, Inbox, InboxLimits, StartedCall, Submission};
 use crate::job::post::{Outgoing, Post};
-use crate::job::slot::{Slot, SlotKind};
+use crate::job::slot::SlotKind;
 
 /// When a turn started.
 #[derive(Deserialize)]
@@ -64,14 +65,14 @@ impl Store {
             let started: Vec<StartRow> = started.all()?;
             let inbox = Inbox {
                 queued: posts.into_iter().filter_map(call_of).collect(),
-                turns: turns.bodies()?,
+                turns: turns.bodies()?.iter().filter_map(started_call).collect(),
                 started_ms: started.iter().map(|row| row.asked_ms).collect(),
             };
             let acceptance = inbox.judge(&submission.call, limits, thread.now_ms());
             if acceptance != Acceptance::New {
                 return Ok((acceptance, Vec::new()));
             }
-            let slot = Slot::OfRevision(SlotKind::Opening, 0);
+            let slot = SlotKind::Opening.of(0);
             thread.queue(
                 &id,
                 Outgoing::new(slot, Post::Submission(Box::new(submission))),
@@ -99,4 +100,12 @@ impl Store {
         );
         Ok(self.engine.read(select).await?.count() > 0)
     }
+}
+
+fn started_call(job: &Job) -> Option<StartedCall> {
+    Some(StartedCall {
+        id: job.turn().id.clone(),
+        call: job.turn().call()?.clone(),
+        ending: job.ending().cloned(),
+    })
 }

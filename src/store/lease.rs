@@ -12,6 +12,7 @@ use super::engine::work::Urgency;
 use super::thread::{self, LockedThread};
 use super::{Store, outbox};
 use crate::ids::{Address, Platform, ThreadId};
+use crate::job::{Job, StepId};
 
 /// Proof of a claim. A later claim raises the thread's epoch, and this one's writes then fail.
 #[derive(Clone, Debug)]
@@ -68,7 +69,7 @@ impl Store {
     }
 
     /// Renews the lease, and commits whatever `work` does to the thread, which comes with its
-    /// unfinished turns and its outbox.
+    /// unfinished jobs and its outbox.
     ///
     /// # Errors
     /// Fails with [`LeaseLost`] when another worker has claimed the thread. Nothing is written
@@ -83,13 +84,13 @@ impl Store {
         let claim = lease.clone();
         let first = [
             thread::lock(&lease.thread),
-            thread::open_turns(&lease.thread),
+            thread::open_jobs(&lease.thread),
             outbox::select(&lease.thread),
         ];
         let transaction =
             self.engine
-                .transact(Urgency::Routine, first, move |[locked, turns, posts]| {
-                    let thread = LockedThread::load(locked, turns)?;
+                .transact(Urgency::Routine, first, move |[locked, jobs, posts]| {
+                    let thread = LockedThread::load(locked, jobs)?;
                     let mut thread = thread
                         .filter(|thread| claim.holds(thread))
                         .ok_or(LeaseLost)?;
@@ -104,6 +105,15 @@ impl Store {
             .lock()
             .unwrap_or_else(PoisonError::into_inner) = asked_at;
         Ok(outcome)
+    }
+
+    /// Lets the next query of a clicked plan run, and returns the job as it then stands.
+    ///
+    /// # Errors
+    /// Fails when the job has moved on, or another worker has its thread.
+    pub async fn confirm_click(&self, lease: &Lease, step: StepId) -> Result<Job> {
+        self.with_lease(lease, move |thread| thread.confirm_run(&step))
+            .await
     }
 
     async fn run_claim(&self, claim: Statement) -> Result<Vec<Lease>> {

@@ -1,7 +1,7 @@
 //! The store: every query about state, written once for SQLite and PostgreSQL.
 //!
 //! Invariants: a write locks its thread's row first, and makes no network call until it commits;
-//! a turn's change, its audit entries and its posts commit together; every write by a worker
+//! a job's change, its audit entries and its posts commit together; every write by a worker
 //! presents a [`Lease`]; and all times come from the database's clock.
 
 mod admin;
@@ -14,6 +14,7 @@ mod facts;
 mod files;
 mod hidden;
 mod inbox;
+mod jobs;
 mod lease;
 mod outbox;
 mod private;
@@ -21,7 +22,6 @@ mod profiles;
 mod results;
 mod saved;
 mod thread;
-mod turns;
 mod upgrade;
 mod versions;
 mod waiting;
@@ -42,7 +42,7 @@ pub use self::lease::{Lease, LeaseLost};
 pub use self::outbox::{Delivery, Queued};
 pub use self::profiles::{ProfileId, StoredProfile};
 pub use self::saved::{Dispute, SavedQuery};
-pub use self::thread::{Decided, LockedThread};
+pub use self::thread::{Decided, JobMovedOn, LockedThread};
 pub use self::versions::{RowTally, Versions};
 use crate::config::{DatabaseUrl, StoreConfig};
 use crate::sql::dialect::Dialect;
@@ -85,7 +85,7 @@ impl Store {
             url: url.clone(),
             lease_term: StoreConfig::default().lease,
         };
-        let upgraded = store.upgrade_entries().await;
+        let upgraded = upgrade::run(&store).await;
         upgraded.with_context(|| format!("cannot upgrade the store at {url}"))?;
         Ok(store)
     }

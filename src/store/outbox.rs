@@ -10,8 +10,9 @@ use super::engine::statement::{Statement, sql};
 use super::results;
 use crate::ids::{MessageId, ThreadId, TurnId};
 use crate::job::audit::{AuditAction, Record};
-use crate::job::investigation::FinishedQuery;
-use crate::job::post::{CardStatus, DelayLine, Notice, Outgoing, Post};
+use crate::job::notice::Notice;
+use crate::job::post::{CardStatus, DelayLine, Outgoing, Post};
+use crate::job::report::FinishedQuery;
 use crate::job::slot::Slot;
 
 /// A post that is waiting in a thread's outbox.
@@ -107,8 +108,8 @@ pub(super) fn load(selected: Returned, now_ms: i64) -> Result<Vec<Queued>> {
 pub(super) fn insert(thread: &ThreadId, post: &Queued, now_ms: i64) -> Result<Statement> {
     Ok(sql!(
         "INSERT INTO countersign_outbox
-             (thread_id, seq, turn_id, receipt, attempts, queued_ms, body)
-         VALUES ($1, $2, $3, $4, 0, $5, $6)",
+             (thread_id, seq, turn_id, receipt, attempts, queued_ms, body, format)
+         VALUES ($1, $2, $3, $4, 0, $5, $6, 7)",
         thread,
         post.seq,
         &post.turn,
@@ -151,12 +152,11 @@ pub(super) fn delete(thread: &ThreadId, post: &Queued, delivery: &Delivery) -> V
             .message
             .is_err()
             .then(|| results::delete(&post.turn)),
-        Post::Card(card) if matches!(card.status, CardStatus::Covered(_)) => None,
+        Post::Card(card) if matches!(card.status, CardStatus::Allowed(_)) => None,
         Post::Notice(_) | Post::Written(_) | Post::Submission(_) | Post::Handover(..) => None,
         // It will be edited once more.
         Post::Delay(DelayLine::Outage { .. }) if *replaces => None,
         Post::Card(_)
-        | Post::KnowledgeEntry(_)
         | Post::ShareOffer(_)
         | Post::Running(_)
         | Post::Delay(_)

@@ -6,7 +6,7 @@ use super::Store;
 use super::engine::returned::BodyRow;
 use super::engine::statement::{Statement, sql};
 use crate::ids::TurnId;
-use crate::job::investigation::FinishedQuery;
+use crate::job::report::FinishedQuery;
 use crate::sql::rows::{PackedRows, Rows};
 use crate::system::runtime::offload_if_large;
 

@@ -1,4 +1,4 @@
-//! A thread under its lock: the only way to write a turn, an audit entry or a post.
+//! A thread under its lock: the only way to write a job, an audit entry or a post.
 //!
 //! It is loaded, changed in memory, and then turned into the statements that store it.
 
@@ -13,10 +13,15 @@ use super::{approvals, audit, facts, results, saved};
 use crate::ids::{Address, ThreadId, TurnId};
 use crate::job::audience::Audience;
 use crate::job::audit::{AuditAction, Head, Record};
-use crate::job::people::{Person, Requester};
+use crate::job::button::Button;
+use crate::job::change::{Change, Effect};
+use crate::job::new_approval::NewApproval;
+use crate::job::people::Person;
 use crate::job::post::{Outgoing, Post};
+use crate::job::refusal::ActRefusal;
 use crate::job::slot::Slot;
-use crate::job::{ActRefusal, Button, Change, Effect, NewApproval, Turn};
+use crate::job::turn::Requester;
+use crate::job::{Job, StepId};
 
 /// The stored status of a mention that was refused at once.
 pub(super) const TURNED_AWAY: &str = "turned_away";
@@ -25,8 +30,8 @@ pub(super) const TURNED_AWAY: &str = "turned_away";
 pub struct LockedThread {
     pub(super) row: ThreadRow,
     head: Head,
-    /// The turns and posts that were loaded, and those added since, oldest first.
-    turns: Vec<StoredTurn>,
+    /// The jobs and posts that were loaded, and those added since, oldest first.
+    jobs: Vec<StoredJob>,
     pub(super) outbox: Vec<Queued>,
     writes: Vec<Statement>,
 }
@@ -45,38 +50,43 @@ pub(super) struct ThreadRow {
     now_ms: i64,
 }
 
-/// A turn, with what its row holds beside it.
+/// A job, with what its row holds beside it.
 #[derive(Deserialize)]
-struct StoredTurn {
+struct StoredJob {
     seq: i64,
     due_ms: Option<i64>,
-    body: Json<Turn>,
+    body: Json<Job>,
     #[serde(skip)]
     is_changed: bool,
-    /// Whether the change took away steps, findings or words, of whose values no copy may be left.
+    /// Whether the change took away stored values, of which no copy may be left.
     #[serde(skip)]
-    drops_steps: bool,
+    drops_values: bool,
 }
+
+/// The error of a run whose job has moved on, as after a Cancel.
+#[derive(Debug, thiserror::Error)]
+#[error("the job has moved on")]
+pub struct JobMovedOn;
 
 /// An act that was accepted.
 #[derive(Debug)]
 pub struct Decided {
-    pub turn: Turn,
-    /// Whether the turn had not yet ended when the act reached it.
+    pub job: Job,
+    /// Whether the job had not yet ended when the act reached it.
     pub was_open: bool,
 }
 
 impl LockedThread {
-    /// Takes the rows of [`lock`], and of [`one_turn`] or [`open_turns`]. Returns `None` for a
+    /// Takes the rows of [`lock`], and of [`one_job`] or [`open_jobs`]. Returns `None` for a
     /// thread that does not exist.
-    pub(super) fn load(locked: Returned, turns: Returned) -> Result<Option<Self>> {
+    pub(super) fn load(locked: Returned, jobs: Returned) -> Result<Option<Self>> {
         let Some(row) = locked.optional::<ThreadRow>()? else {
             return Ok(None);
         };
-        Ok(Some(Self::new(row, turns.all()?)))
+        Ok(Some(Self::new(row, jobs.all()?)))
     }
 
-    fn new(row: ThreadRow, turns: Vec<StoredTurn>) -> Self {
+    fn new(row: ThreadRow, jobs: Vec<StoredJob>) -> Self {
         let head = Head {
             seq: row.audit_seq,
             hash: row.audit_hash.clone(),
@@ -84,7 +94,7 @@ impl LockedThread {
         Self {
             row,
             head,
-            turns,
+            jobs,
             outbox: Vec::new(),
             writes: Vec::new(),
         }
@@ -95,101 +105,61 @@ impl LockedThread {
         self.row.now_ms
     }
 
-    /// One of the turns that were loaded or added, as it now stands.
-    pub fn turn(&self, id: &TurnId) -> Option<&Turn> {
-        self.turns
-            .iter()
-            .map(StoredTurn::turn)
-            .find(|turn| turn.id == *id)
+    /// One of the jobs that were loaded or added, as it now stands.
+    pub fn job(&self, id: &TurnId) -> Option<&Job> {
+        let mut jobs = self.jobs.iter().map(StoredJob::job);
+        jobs.find(|job| job.turn().id == *id)
     }
 
-    /// The turns with a step to take or a deadline passed, oldest first.
-    pub fn due_turns(&self) -> impl Iterator<Item = &Turn> {
+    /// The jobs with a step to take or a deadline passed, oldest first.
+    pub fn due_jobs(&self) -> impl Iterator<Item = &Job> {
         let is_due =
-            |stored: &&StoredTurn| stored.due_ms.is_some_and(|due_ms| due_ms <= self.now_ms());
-        self.turns.iter().filter(is_due).map(StoredTurn::turn)
+            |stored: &&StoredJob| stored.due_ms.is_some_and(|due_ms| due_ms <= self.now_ms());
+        self.jobs.iter().filter(is_due).map(StoredJob::job)
     }
 
-    /// Stores all that a change holds, and returns the turn as it now stands.
-    pub fn apply(&mut self, change: Change) -> Result<&Turn> {
-        let Change {
-            turn,
-            records,
-            posts,
-            effect,
-            pause_ms,
-            subject,
-        } = change;
-        let subject = subject.unwrap_or_else(|| turn.id.clone());
-        let now_ms = self.now_ms();
+    /// Stores all that a change holds, and returns the job as it now stands.
+    pub fn apply(&mut self, Change { job, output }: Change) -> Result<&Job> {
+        let turn = job.turn();
         let place = self
-            .turns
+            .jobs
             .iter()
-            .position(|stored| stored.turn().id == turn.id);
-        let earlier = place.map(|place| self.turns.remove(place));
-        let seq = earlier
-            .as_ref()
-            .map_or(self.head.seq, |earlier| earlier.seq);
-        let drops_steps = earlier.is_some_and(|earlier| {
-            let drops_findings =
-                earlier.turn().investigation.is_some() && turn.investigation.is_none();
-            let has_words = |turn: &Turn| turn.ending().is_some_and(|own| own.text.is_some());
-            let drops_words = has_words(earlier.turn()) && !has_words(&turn);
-            earlier.drops_steps
-                || drops_findings
-                || drops_words
-                || earlier.turn().steps.len() > turn.steps.len()
-        });
-        for record in records {
-            self.record(&subject, record);
+            .position(|own| own.job().turn().id == turn.id);
+        let earlier = place.map(|place| self.jobs.remove(place));
+        let seq = earlier.as_ref().map_or(self.head.seq, |own| own.seq);
+        let subject = output.subject.as_ref().unwrap_or(&turn.id);
+        for record in output.records {
+            self.record(subject, record);
         }
-        for post in posts {
-            self.queue(&subject, post)?;
+        for post in output.posts {
+            self.queue(subject, post)?;
         }
-        let started = self.take_effect(effect, &turn, &subject)?;
         self.call_for_worker();
 
-        let due_ms = turn.due_ms(now_ms + pause_ms);
-        let stored = StoredTurn {
+        let database = turn.database.clone();
+        let stored = StoredJob {
             seq,
-            due_ms,
-            body: Json(turn),
+            due_ms: job.due_ms(self.now_ms() + output.pause_ms),
+            body: Json(job),
             is_changed: true,
-            drops_steps,
+            drops_values: output.drops_values || earlier.is_some_and(|own| own.drops_values),
         };
-        let place = place.unwrap_or(self.turns.len());
-        self.turns.insert(place, stored);
-        if let Some(started) = started {
-            self.apply(started)?;
+        let place = place.unwrap_or(self.jobs.len());
+        self.jobs.insert(place, stored);
+        for effect in output.effects {
+            self.take_effect(effect, &database)?;
         }
-        Ok(self.turns[place].turn())
+        Ok(self.jobs[place].job())
     }
 
-    /// Writes what the effect needs, or else returns the first change of the turn that it starts.
-    fn take_effect(
-        &mut self,
-        effect: Effect,
-        turn: &Turn,
-        subject: &TurnId,
-    ) -> Result<Option<Change>> {
-        let database = &turn.database;
+    fn take_effect(&mut self, effect: Effect, database: &str) -> Result<()> {
         let writes = match effect {
-            Effect::Start(change) => return Ok(Some(*change)),
-            Effect::None => Vec::new(),
-            Effect::KeepRows { id, rows } => vec![results::insert(&id, rows)],
-            Effect::KeepScheduledRows { rows, snapshot } => {
-                let watch = turn
-                    .watch
-                    .as_ref()
-                    .context("only a keeper runs a schedule")?;
-                vec![
-                    results::insert(subject, rows),
-                    approvals::replace_snapshot(&watch.approval, snapshot),
-                ]
-            }
-            Effect::Give(new_approval) => self.writes_to_give(*new_approval)?,
+            Effect::Start(change) => return self.apply(*change).map(drop),
+            Effect::KeepRows(id, rows) => vec![results::insert(&id, rows)],
+            Effect::DropRows(id) => vec![results::delete(&id)],
+            Effect::KeepSnapshot(id, snapshot) => vec![approvals::replace_snapshot(&id, snapshot)],
+            Effect::Approve(new, its_job) => self.writes_to_approve(*new, its_job)?,
             Effect::Revoke(id) => vec![approvals::delete(&id)],
-            Effect::DropRows(ids) => ids.iter().map(results::delete).collect(),
             Effect::SaveQuery(saving, audience) => {
                 saved::insert(database, saving, &audience, self.now_ms())
             }
@@ -202,39 +172,38 @@ impl LockedThread {
                 note,
                 audience,
             } => saved::dispute(database, &sql, note, &audience),
-            Effect::KeepStanding(kept, audience) => {
-                vec![facts::insert(database, &kept, &audience)?]
-            }
-            Effect::ShareStanding {
-                private_id,
-                standing: shared,
-            } => facts::share(database, &shared, &private_id)?,
-            Effect::DropStanding(dropped) => facts::delete(database, &dropped),
+            Effect::KeepFact(fact, audience) => vec![facts::insert(database, &fact, &audience)?],
+            Effect::ShareFact { private_id, fact } => facts::share(database, &fact, &private_id)?,
+            Effect::ForgetFact(fact) => facts::delete(database, &fact),
         };
         self.writes.extend(writes);
-        Ok(None)
+        Ok(())
     }
 
-    /// The keeper's thread is new, so nobody else can hold its lock. A schedule's keeper posts in
-    /// its channel, and any other in this thread, but for one that belongs to a private thread.
-    fn writes_to_give(&self, new_approval: NewApproval) -> Result<Vec<Statement>> {
+    /// The thread of the approval's job is new, so nobody else can hold its lock. A schedule posts
+    /// in its channel, and a standing approval in this thread. Either stays in a private thread
+    /// that it belongs to.
+    fn writes_to_approve(
+        &self,
+        new: NewApproval,
+        its_job: Option<Box<Change>>,
+    ) -> Result<Vec<Statement>> {
         let NewApproval {
             approval,
             audience,
             replaces,
             snapshot,
-            keeper,
             ..
-        } = new_approval;
+        } = new;
         let mut writes = vec![approvals::insert(&approval, &audience)?];
         writes.extend(replaces.as_ref().map(approvals::delete));
         if snapshot.is_some() {
             writes.push(approvals::replace_snapshot(&approval.id, snapshot));
         }
-        let Some(keeper) = keeper else {
+        let Some(first_change) = its_job else {
             return Ok(writes);
         };
-        let id = keeper.turn.thread.clone();
+        let id = first_change.job.turn().thread.clone();
         writes.push(create(&id, &Address::channel(approval.channel))?);
         if let Audience::Thread(private) = &audience {
             writes.push(copy_address(private, &id));
@@ -252,36 +221,36 @@ impl LockedThread {
             now_ms: self.now_ms(),
         };
         let mut thread = Self::new(row, Vec::new());
-        thread.apply(keeper)?;
+        thread.apply(*first_change)?;
         writes.extend(thread.into_writes()?);
         Ok(writes)
     }
 
-    /// What `decide` makes of the button's turn. Nothing is stored.
+    /// What `decide` makes of the button's job. Nothing is stored.
     pub fn judge(
         &self,
         button: &Button,
-        decide: impl FnOnce(&Turn, i64) -> Result<Change, ActRefusal>,
+        decide: impl FnOnce(&Job, i64) -> Result<Change, ActRefusal>,
     ) -> Result<Change, ActRefusal> {
-        let turn = self.turn(&button.ticket.turn).ok_or(ActRefusal::Stale)?;
-        decide(turn, self.now_ms())
+        let job = self.job(&button.ticket.turn).ok_or(ActRefusal::Stale)?;
+        decide(job, self.now_ms())
     }
 
-    /// Applies what an act on the button's turn changes, or audits its refusal.
+    /// Applies what an act on the button's job changes, or audits its refusal.
     pub fn apply_or_audit_refusal(
         &mut self,
         person: &Person,
         button: &Button,
         judged: Result<Change, ActRefusal>,
     ) -> Result<Result<Decided, ActRefusal>> {
-        let Some(turn) = self.turn(&button.ticket.turn) else {
+        let Some(job) = self.job(&button.ticket.turn) else {
             return Ok(Err(ActRefusal::Stale));
         };
-        let was_open = turn.ending().is_none();
+        let was_open = job.ending().is_none();
         match judged {
             Ok(change) => {
-                let turn = self.apply(change)?.clone();
-                Ok(Ok(Decided { turn, was_open }))
+                let job = self.apply(change)?.clone();
+                Ok(Ok(Decided { job, was_open }))
             }
             Err(refusal) => {
                 let detail = json!({
@@ -301,6 +270,13 @@ impl LockedThread {
         }
     }
 
+    /// Lets the next query of a step run, and returns its job as it then stands.
+    pub(super) fn confirm_run(&mut self, step: &StepId) -> Result<Job> {
+        let job = self.job(&step.turn);
+        let change = job.and_then(|job| job.confirm_run(step, self.now_ms()));
+        self.apply(change.ok_or(JobMovedOn)?).cloned()
+    }
+
     /// The oldest post in the outbox, which from now on counts as attempted.
     pub fn attempt_post(&mut self) -> Option<Queued> {
         let post = self.outbox.first()?;
@@ -310,7 +286,7 @@ impl LockedThread {
 
     /// Takes a post out of the outbox, and audits what became of it.
     pub fn finish_post(&mut self, seq: i64, delivery: Delivery) -> Result<()> {
-        // If a commit went through but its reply was lost, the post has been settled already.
+        // If a commit went through but its reply was lost, the post has been taken out already.
         let Some(place) = self.outbox.iter().position(|post| post.seq == seq) else {
             return Ok(());
         };
@@ -329,14 +305,14 @@ impl LockedThread {
     /// question that lands just then is not missed.
     pub fn release(&mut self) {
         let post_due_ms = self.outbox.first().map(|_| self.now_ms());
-        let turns_due_ms = self.turns.iter().filter_map(|stored| stored.due_ms);
-        self.row.due_ms = turns_due_ms.chain(post_due_ms).min();
+        let jobs_due_ms = self.jobs.iter().filter_map(|stored| stored.due_ms);
+        self.row.due_ms = jobs_due_ms.chain(post_due_ms).min();
         self.row.lease_until_ms = 0;
     }
 
     /// Everything that must be written for the store to match this thread.
     pub(super) fn into_writes(mut self) -> Result<Vec<Statement>> {
-        for stored in self.turns.iter().filter(|stored| stored.is_changed) {
+        for stored in self.jobs.iter().filter(|stored| stored.is_changed) {
             self.writes.push(stored.upsert(&self.row.id)?);
         }
         self.writes.push(sql!(
@@ -384,28 +360,30 @@ impl LockedThread {
     }
 }
 
-impl StoredTurn {
-    fn turn(&self) -> &Turn {
+impl StoredJob {
+    fn job(&self) -> &Job {
         &self.body.0
     }
 
     fn upsert(&self, thread: &ThreadId) -> Result<Statement> {
-        let turn = self.turn();
-        let status = if turn.was_turned_away {
+        let job = self.job();
+        let turn = job.turn();
+        let was_turned_away = job.ending().is_some_and(|own| own.was_turned_away);
+        let status = if was_turned_away {
             TURNED_AWAY
         } else {
-            turn.status()
+            job.status()
         };
         // What a schedule or a client does counts toward no person's hourly limit.
-        let asker = match (&turn.call, turn.requester()) {
-            (Some(call), _) => call.client.actor(),
-            (None, Requester::Schedule) => "schedule".to_owned(),
-            (None, _) => turn.asker.id.to_string(),
+        let asker = match &turn.requester {
+            Requester::Client(call) => call.client.actor(),
+            Requester::Schedule => "schedule".to_owned(),
+            Requester::ChatMember | Requester::TerminalUser => turn.asker.id.to_string(),
         };
         let upsert = sql!(
             "INSERT INTO countersign_turns
-                 (id, thread_id, seq, asker, asked_ms, status, due_ms, body)
-             VALUES ($1, $2, $3, $4, $5, $6, $7, $8)
+                 (id, thread_id, seq, asker, asked_ms, status, due_ms, body, format)
+             VALUES ($1, $2, $3, $4, $5, $6, $7, $8, 7)
              ON CONFLICT (id) DO UPDATE
              SET status = excluded.status, due_ms = excluded.due_ms, body = excluded.body",
             &turn.id,
@@ -415,9 +393,9 @@ impl StoredTurn {
             turn.asked_ms,
             status,
             self.due_ms,
-            serde_json::to_string(turn)?
+            serde_json::to_string(job)?
         );
-        Ok(if self.drops_steps {
+        Ok(if self.drops_values {
             upsert.erasing()
         } else {
             upsert
@@ -460,8 +438,8 @@ pub(super) fn copy_address(from: &ThreadId, to: &ThreadId) -> Statement {
     )
 }
 
-/// Selects one turn. A turn of another thread is as good as absent.
-pub(super) fn one_turn(thread: &ThreadId, turn: &TurnId) -> Statement {
+/// Selects one job. A job of another thread is as good as absent.
+pub(super) fn one_job(thread: &ThreadId, turn: &TurnId) -> Statement {
     sql!(
         "SELECT seq, due_ms, body FROM countersign_turns WHERE id = $1 AND thread_id = $2",
         turn,
@@ -469,9 +447,9 @@ pub(super) fn one_turn(thread: &ThreadId, turn: &TurnId) -> Statement {
     )
 }
 
-/// Selects the turns that have work to come, oldest first. One that has ended is among them until
+/// Selects the jobs that have work to come, oldest first. One that has ended is among them until
 /// what it keeps for its client has been erased.
-pub(super) fn open_turns(thread: &ThreadId) -> Statement {
+pub(super) fn open_jobs(thread: &ThreadId) -> Statement {
     sql!(
         "SELECT seq, due_ms, body FROM countersign_turns
          WHERE thread_id = $1 AND due_ms IS NOT NULL ORDER BY seq",

@@ -4,12 +4,12 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, anyhow};
-use tokio::sync::{Semaphore, SemaphorePermit};
+use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
 use super::duckdb::{DuckDb, FileSource};
 use super::profile::{ByteBudget, ProfileQuery};
-use super::reader::{PlanReader, QueryReader};
+use super::reader::QueryReader;
 use super::schema::{FreshSchema, Schema, SchemaCache};
 use super::{
     ATTACHED_FILE, METADATA_TIMEOUT, ReadJob, Result, Settings, Warehouse, WarehouseError, Writer,
@@ -18,10 +18,13 @@ use super::{
 use crate::config::{Config, DataFiles, DatabaseConfig, DatabaseUrl, Env};
 use crate::datafile::FileOptions;
 use crate::ids::digest;
-use crate::job::{ApprovedSql, AttachedFile, Draft};
+use crate::job::authority::ApprovedSql;
+use crate::job::proposal::Query;
+use crate::job::turn::AttachedFile;
 use crate::render;
 use crate::sql::catalog::{Pattern, RowSecurity, Table};
 use crate::sql::dialect::Dialect;
+use crate::sql::guard::Write;
 use crate::sql::guard::{self, CheckedSql};
 use crate::sql::rows::{Estimate, Rows};
 use crate::store::Store;
@@ -71,9 +74,9 @@ pub struct RunTokens {
 }
 
 /// What an approved statement gave: rows, or the number of rows that it changed.
-pub enum RunResult {
+pub enum Executed {
     Read(Rows),
-    Wrote(u64),
+    Wrote(Write, u64),
 }
 
 impl Database {
@@ -289,37 +292,32 @@ impl Database {
     ///
     /// # Errors
     /// Fails when `cancel` fires first.
-    pub async fn wait_for_place(&self, cancel: &CancellationToken) -> Result<SemaphorePermit<'_>> {
+    pub async fn reader(&self, cancel: &CancellationToken) -> Result<QueryReader<'_>> {
         let permit = cancel.run_until_cancelled(self.queries.acquire()).await;
-        permit
-            .and_then(std::result::Result::ok)
-            .ok_or(WarehouseError::Cancelled)
+        let permit = permit.and_then(std::result::Result::ok);
+        let permit = permit.ok_or(WarehouseError::Cancelled)?;
+        Ok(QueryReader::new(
+            &*self.warehouse,
+            self.config.max_bytes,
+            permit,
+        ))
     }
 
-    /// A reader for a plan of so many queries, in the place that `permit` holds.
-    pub fn plan_reader<'a>(
-        &'a self,
-        queries: usize,
-        permit: SemaphorePermit<'a>,
-    ) -> PlanReader<'a> {
-        PlanReader::new(&*self.warehouse, self.config.max_bytes / queries, permit)
-    }
-
-    /// Has today's policy pass a draft unchanged.
+    /// Has today's policy pass a query unchanged.
     ///
     /// # Errors
     /// Fails when the policy or the target has changed.
-    pub async fn admit(&self, draft: &Draft) -> Result<Admission> {
-        if draft.target != self.target {
+    pub async fn admit(&self, query: &Query) -> Result<Admission> {
+        if query.target != self.target {
             return Err(not_run(
                 "the database's address has changed since the card was posted; ask again",
             ));
         }
-        let (sql, schema) = self.check_again(&draft.sql).await?;
+        let (sql, schema) = self.check_again(&query.sql).await?;
         Ok(Admission { sql, schema })
     }
 
-    /// Runs approved SQL, in the place that the permit holds.
+    /// Runs approved SQL, in the place that the reader holds.
     ///
     /// # Errors
     /// Fails when the database reports an error.
@@ -327,43 +325,25 @@ impl Database {
         &self,
         approved: &ApprovedSql<'_>,
         admission: &Admission,
-        tokens: RunTokens,
-        _permit: SemaphorePermit<'_>,
-    ) -> Result<RunResult> {
-        let job = self.job_for(approved, admission, tokens)?;
+        tokens: &RunTokens,
+        reader: &mut QueryReader<'_>,
+    ) -> Result<Executed> {
+        let job = ReadJob {
+            max_bytes: reader.max_bytes,
+            ..self.job_for(approved, admission, tokens.clone())?
+        };
         let sql = &admission.sql;
-        if let (Some(write), Some(writer)) = (&sql.facts().write, &self.writer) {
+        let writer = self.writer.as_ref().filter(|_| !reader.is_for_plan);
+        if let (Some(write), Some(writer)) = (&sql.facts().write, writer) {
             let writing = writer.write(sql.text(), write);
             let patience = self.config.timeout + METADATA_TIMEOUT;
             return match tokio::time::timeout(patience, writing).await {
-                Ok(Ok(rows)) => Ok(RunResult::Wrote(rows)),
+                Ok(Ok(rows)) => Ok(Executed::Wrote(write.clone(), rows)),
                 Ok(Err(error)) => Err(self.during_statement(error)),
                 Err(_too_slow) => Err(WarehouseError::CommitLost),
             };
         }
-        let reader = QueryReader::Alone(&*self.warehouse);
-        self.read(reader, admission, &job)
-            .await
-            .map(RunResult::Read)
-    }
-
-    /// Runs one approved query of a plan. The reader's session cannot write.
-    ///
-    /// # Errors
-    /// Fails when the database reports an error.
-    pub async fn run_in_plan(
-        &self,
-        approved: &ApprovedSql<'_>,
-        admission: &Admission,
-        tokens: RunTokens,
-        reader: &mut PlanReader<'_>,
-    ) -> Result<Rows> {
-        let job = ReadJob {
-            max_bytes: reader.max_bytes,
-            ..self.job_for(approved, admission, tokens)?
-        };
-        self.read(QueryReader::OfPlan(reader), admission, &job)
-            .await
+        self.read(reader, admission, &job).await.map(Executed::Read)
     }
 
     /// Fails unless the SQL that was admitted is the SQL that was approved.
@@ -373,7 +353,7 @@ impl Database {
         admission: &Admission,
         RunTokens { cancel, hand_over }: RunTokens,
     ) -> Result<ReadJob> {
-        let carded = &approved.draft().sql;
+        let carded = &approved.query().sql;
         if admission.sql.text() != carded.text() {
             return Err(not_run("other SQL was checked than was approved"));
         }
@@ -419,14 +399,14 @@ impl Database {
 
     async fn read(
         &self,
-        mut reader: QueryReader<'_, '_>,
+        reader: &mut QueryReader<'_>,
         Admission { sql, schema }: &Admission,
         job: &ReadJob,
     ) -> Result<Rows> {
         let mut filtered = Vec::new();
         for table in schema.guard.tables_of(sql) {
             if table.row_security != RowSecurity::Off {
-                require_a_row(&mut reader, table, schema, job).await?;
+                require_a_row(reader, table, schema, job).await?;
                 filtered.push(schema.visible.label(&table.name));
             }
         }
@@ -508,7 +488,7 @@ impl Database {
 /// A policy can apply to the login and still admit nothing, as when it reads a setting that only an
 /// application sets. Every count would then be a false zero.
 async fn require_a_row(
-    reader: &mut QueryReader<'_, '_>,
+    reader: &mut QueryReader<'_>,
     table: &Table,
     schema: &Schema,
     job: &ReadJob,

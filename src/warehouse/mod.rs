@@ -32,9 +32,8 @@ use async_trait::async_trait;
 use jiff::tz::TimeZone;
 use tokio_util::sync::CancellationToken;
 
-pub use self::database::{Admission, CheckError, Database, RunResult, RunTokens};
+pub use self::database::{Admission, CheckError, Database, Executed, RunTokens};
 pub use self::duckdb::remove_abandoned_copies;
-pub use self::reader::PlanReader;
 pub use self::schema::{Schema, explain_hold};
 use crate::config::{DatabaseConfig, DatabaseUrl, Env};
 use crate::datafile::FileOptions;

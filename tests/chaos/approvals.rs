@@ -112,8 +112,8 @@ pub async fn bring_runs_forward(store: &Scratch) {
                  WHERE kind = 'schedule')
              RETURNING id)
          UPDATE countersign_turns SET due_ms = 0, body = jsonb_set(
-             jsonb_set(body::jsonb, '{{state,resting,until_ms}}', '0'), '{{watch,next_run_ms}}', \
-                 '{now_ms}')::text
+             jsonb_set(body::jsonb, '{{schedule,state,resting,until_ms}}', '0'),
+                 '{{schedule,next_run_ms}}', '{now_ms}')::text
          WHERE status = 'resting' AND due_ms > {now_ms} + 2000 AND thread_id IN (SELECT id \
              FROM locked)"
         ))

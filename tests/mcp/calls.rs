@@ -485,7 +485,7 @@ async fn rows_are_withheld_once_hidden_and_erased_when_their_time_is_up() {
     assert_eq!(stored_results(&team), 2);
     team.alter_store(
         "UPDATE countersign_turns
-         SET due_ms = 0, body = json_set(body, '$.call.keeping.kept.ended_ms', 0)",
+         SET due_ms = 0, body = json_set(body, '$.question.turn.requester.client.keeping.kept.ended_ms', 0)",
     );
     let erased = agent.result(&pending).await;
     assert_eq!(
@@ -566,7 +566,7 @@ async fn a_plan_is_one_card_and_its_errors_stay_out_of_the_thread() {
     );
     team.alter_store(
         "UPDATE countersign_turns SET due_ms = 0, body = json_set(body, \
-         '$.call.keeping.kept.ended_ms', 0)",
+         '$.question.turn.requester.client.keeping.kept.ended_ms', 0)",
     );
     team.alter_store("UPDATE countersign_threads SET due_ms = 0");
     until("the errors to go", async || {

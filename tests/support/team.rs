@@ -129,7 +129,7 @@ impl Team {
         store.execute(sql, []).unwrap()
     }
 
-    /// Wakes the keeper of an allowance once it rests, as if a run had been due so long ago.
+    /// Wakes the job of a standing approval once it rests, as if a run had been due so long ago.
     pub async fn make_due(&self, id: &str, ago_ms: i64) {
         let due_ms = jiff::Timestamp::now().as_millisecond() - ago_ms;
         let rests = format!(
@@ -138,11 +138,11 @@ impl Team {
         );
         let wake = format!(
             "UPDATE countersign_turns SET due_ms = 0,
-                 body = json_set(body, '$.state.resting.until_ms', 0, '$.watch.next_run_ms', \
-                     {due_ms})
+                 body = json_set(body, '$.schedule.state.resting.until_ms', 0,
+                     '$.schedule.next_run_ms', {due_ms})
              WHERE status = 'resting' AND due_ms > 0 AND thread_id = {rests}"
         );
-        until("the keeper to rest", async || {
+        until("the schedule to rest", async || {
             (self.alter_store(&wake) == 1).then_some(())
         })
         .await;

@@ -2,7 +2,7 @@
 
 use super::partial::partial_period;
 use crate::agent::wording::Sheet;
-use crate::job::investigation::FinishedQuery;
+use crate::job::report::FinishedQuery;
 use crate::render::shorten;
 use crate::sql::rows::Rows;
 use crate::system::telemetry::data;

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use jiff::ToSpan;
 use jiff::civil::Date;
 
-use crate::job::investigation::FinishedQuery;
+use crate::job::report::FinishedQuery;
 use crate::render::{Notation, read_columns};
 use crate::sql::moment::{Moment, TimeUnit};
 use crate::sql::result_shape::Derivation;

@@ -24,6 +24,7 @@ use self::names::{ShownColumn, ShownTable, shown_tables};
 use self::translate::Translator;
 use super::numerals::numerals;
 use super::prompt_schema::{PromptSchema, TableClues};
+use super::reply::DraftedSql;
 use super::search::words;
 use super::task::Task;
 use super::values::NamedValue;
@@ -91,10 +92,7 @@ pub async fn draft(
     };
     let pieces = lexeme::lexemes(&reply.text);
     Ok(match pieces.and_then(|pieces| translator.query(&pieces)) {
-        Some(sql) => DraftEvent::Sql {
-            sql,
-            rationale: Box::default(),
-        },
+        Some(sql) => DraftEvent::Sql(DraftedSql::unexplained(sql)),
         None => DraftEvent::OutOfDepth,
     })
 }

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use super::KnownValues;
 use super::resemblance::{ALL_WORDS, Phrase, fold};
-use crate::job::steps::{Lookup, NearMiss, PastStep, UnseenValue};
+use crate::job::past_step::{Lookup, NearMiss, PastStep, UnseenValue};
 use crate::render::line;
 use crate::sql::catalog::ColumnName;
 use crate::sql::guard::Comparison;

@@ -30,7 +30,7 @@ pub struct KnownValues {
     columns: Vec<KnownColumn>,
     by_name: HashMap<ColumnName, usize>,
     /// The profiles in the store that may no longer be used, and are to be erased.
-    pub lapsed: Vec<ProfileId>,
+    pub no_longer_allowed: Vec<ProfileId>,
 }
 
 /// One column's values, ready to be searched.
@@ -54,7 +54,7 @@ pub struct ValueMatch {
 
 impl KnownValues {
     /// Keeps each stored profile whose id is still the one that `id_for` gives its column, and
-    /// lists the others in `lapsed`. The catalog's own lists of values are added too, and take
+    /// lists the others in `no_longer_allowed`. The catalog's own lists of values are added too, and take
     /// precedence.
     pub fn new(
         stored: Vec<StoredProfile>,
@@ -88,7 +88,7 @@ impl KnownValues {
                 Some(table) if is_current && !known.by_name.contains_key(&profile.column) => {
                     known.add(table, profile, Some(read_ms));
                 }
-                _ => known.lapsed.push(id),
+                _ => known.no_longer_allowed.push(id),
             }
         }
         known

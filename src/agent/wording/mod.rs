@@ -18,7 +18,7 @@ pub(super) use self::template::SeenWords;
 use super::reply::without_thinking;
 use super::{Agent, Purpose};
 use crate::job::presentation::ChartAdvice;
-use crate::job::{Draft, Origin};
+use crate::job::proposal::{Origin, Query};
 use crate::model::{ModelRequest, PromptMessage, StopReason};
 use crate::render::{Notation, unbroken};
 use crate::sql::rows::Rows;
@@ -47,14 +47,14 @@ pub(super) struct Flaw(pub String);
 pub async fn word(
     agent: &Agent,
     question: &str,
-    draft: &Draft,
+    query: &Query,
     rows: Rows,
     trace: &Trace,
 ) -> Wording {
     // Any summary of a cut result would pass a part off as the whole.
-    let facts = draft.sql.facts();
+    let facts = query.sql.facts();
     let is_whole_data = rows.cut.is_none() && !rows.rows.is_empty() && !facts.tables.is_empty();
-    let is_wanted = is_whole_data && !matches!(draft.origin, Origin::Written(_));
+    let is_wanted = is_whole_data && !matches!(query.origin, Origin::Written(_));
     if !is_wanted || !agent.reads_results() {
         return Wording::default();
     }
@@ -65,21 +65,21 @@ pub async fn word(
         return Wording::default();
     }
     let mut said = question.to_owned();
-    if let Origin::Revised { note, .. } = &draft.origin {
+    if let Origin::Revised { note, .. } = &query.origin {
         said += &format!("\nA reviewer adds: {note}");
     }
     let mut content = format!("Question: {said}\n");
-    if let Some(restated) = &draft.rationale.restated {
+    if let Some(restated) = &query.rationale.restated {
         content += &format!("It was read as: {restated}\n");
     }
-    content += &format!("\nQuery:\n{}\n\n{}", draft.sql.text(), sheet.for_prompt());
+    content += &format!("\nQuery:\n{}\n\n{}", query.sql.text(), sheet.for_prompt());
     let request = ModelRequest {
         system: INSTRUCTIONS.replace("{references}", REFERENCES),
         messages: vec![PromptMessage::user(content)],
         ..ModelRequest::default()
     };
-    let filler = |locale: &str| Filler::new(&sheet, &said, draft.sql.text(), Notation::new(locale));
-    let restated = draft.rationale.restated.as_deref().unwrap_or_default();
+    let filler = |locale: &str| Filler::new(&sheet, &said, query.sql.text(), Notation::new(locale));
+    let restated = query.rationale.restated.as_deref().unwrap_or_default();
     let seen = SeenWords::new([&sheet], restated, &said);
     ask(agent, request, filler, &seen, trace).await
 }

@@ -14,7 +14,7 @@ use tokio::sync::Semaphore;
 use super::Bot;
 use crate::agent::DataSource;
 use crate::config::{Config, Env};
-use crate::job::{AttachedFile, Turn};
+use crate::job::turn::{AttachedFile, Turn};
 use crate::sql::dialect::Dialect;
 use crate::warehouse::{self, Database, WarehouseError};
 

@@ -1,17 +1,14 @@
 //! What every front end shares: the store, the databases, the agent, and the signal that work is
 //! due.
 
-mod approvals;
+mod examples;
 mod files;
-mod knowledge;
 mod last_results;
-mod pending;
-mod rebinding;
-mod sharing;
+mod old_approvals;
 mod wakers;
 
 use std::collections::{BTreeMap, HashMap};
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use anyhow::{Context, Result};
 
@@ -19,24 +16,22 @@ use tokio::runtime::Handle;
 use tokio::sync::Semaphore;
 use tokio_util::task::TaskTracker;
 
-pub use self::approvals::{identity_of, upcoming};
+pub use self::examples::EXAMPLES;
 use self::files::OpenFiles;
 pub use self::files::keep_erasing_files;
-pub use self::knowledge::EXAMPLES;
 use self::last_results::LastResults;
-pub use self::pending::PendingReader;
+pub use self::old_approvals::bind_old_approvals;
 use self::wakers::Wakers;
 use crate::agent::{Agent, DataSource};
-use crate::config::Config;
+use crate::config::{Config, PlatformConfig};
 use crate::ids::{Address, ChannelId, Platform};
-use crate::job::people::Person;
-use crate::job::plan::Plan;
+use crate::job::Job;
 use crate::job::review::Rules;
-use crate::job::{Act, ActRefusal, Draft, Origin, Rationale, Turn};
+use crate::job::turn::Turn;
 use crate::render::chart::Fonts;
 use crate::store::{Decided, Store};
 use crate::system::telemetry::{Telemetry, Trace};
-use crate::warehouse::{CheckError, Database, WarehouseError};
+use crate::warehouse::Database;
 
 /// Everything that one process has opened.
 pub struct Bot {
@@ -47,13 +42,12 @@ pub struct Bot {
     pub files: OpenFiles,
     pub rules: BTreeMap<String, Rules>,
     pub channels: BTreeMap<ChannelId, String>,
-    review_channels: HashMap<Platform, ChannelId>,
+    pub platforms: HashMap<Platform, PlatformConfig>,
     /// Whether the model may read what people wrote earlier in a thread.
     pub shares_threads: bool,
     pub telemetry: Arc<Telemetry>,
     pub fonts: Fonts,
     pub questions_per_hour: u32,
-
     /// Whether answers are put into words. `eval` has no use for them.
     pub words_answers: bool,
     pub wakers: Wakers,
@@ -85,7 +79,7 @@ impl Bot {
                 .schema()
                 .await
                 .map_err(|error| database.explain(error))?;
-            bot.rebind_approvals(database).await?;
+            bind_old_approvals(&bot.store, database).await?;
         }
         Ok(bot)
     }
@@ -107,14 +101,11 @@ impl Bot {
             rules.insert(name.clone(), config.rules(&database.config));
             sources.insert(name.clone(), DataSource::new(database, config)?);
         }
-        let review_channel =
-            |platform| Some((platform, config.platform(platform)?.review_channel.clone()?));
-        let review_channels = [Platform::Slack, Platform::Discord]
-            .into_iter()
-            .filter_map(review_channel);
+        let configured = |platform| Some((platform, config.platform(platform)?.clone()));
+        let platforms = [Platform::Slack, Platform::Discord].into_iter();
         Ok(Self {
             store: store.with_lease_term(config.store.lease),
-            review_channels: review_channels.collect(),
+            platforms: platforms.filter_map(configured).collect(),
             shares_threads: config.model.share_threads,
             agent: None,
             rules,
@@ -124,7 +115,6 @@ impl Bot {
             telemetry: Arc::new(Telemetry::new(config)?),
             fonts: fonts(config)?,
             questions_per_hour: config.limits.questions_per_hour,
-
             words_answers: true,
             wakers: Wakers::default(),
             last_results: LastResults::default(),
@@ -136,16 +126,14 @@ impl Bot {
 
     /// A database that has left the configuration has no rules, and its turns can only expire or
     /// fail.
-    pub fn rules(&self, database: &str) -> Rules {
-        self.rules.get(database).cloned().unwrap_or_default()
+    pub fn rules(&self, database: &str) -> &Rules {
+        static NO_RULES: LazyLock<Rules> = LazyLock::new(Rules::default);
+        self.rules.get(database).unwrap_or(&NO_RULES)
     }
 
-    /// A platform's review channel, if it has one.
     pub fn review_address(&self, platform: Platform) -> Option<Address> {
-        self.review_channels
-            .get(&platform)
-            .cloned()
-            .map(Address::channel)
+        let channel = self.platforms.get(&platform)?.review_channel.clone();
+        channel.map(Address::channel)
     }
 
     /// The turn's trace, unless its database has left the configuration.
@@ -154,79 +142,22 @@ impl Bot {
         Some(self.telemetry.trace(turn, dialect))
     }
 
-    /// Checks a person's SQL as the next revision of `turn`.
-    ///
-    /// # Errors
-    /// Gives what the guard or the database has against it.
-    pub async fn check_edit(&self, turn: &Turn, by: &Person, sql: &str) -> Result<Act, ActRefusal> {
-        let old = &turn.revision().ok_or(ActRefusal::Stale)?.draft;
-        let refuse = |error: CheckError| match error {
-            CheckError::Refused(refusal) => ActRefusal::Guard(refusal),
-            CheckError::Database(
-                WarehouseError::Unavailable(cause) | WarehouseError::Interrupted(cause),
-            ) => ActRefusal::Outage(cause),
-            CheckError::Database(error) => ActRefusal::Database(error.to_string()),
-        };
-        let source = self
-            .source_of(turn)
-            .await
-            .map_err(|_| ActRefusal::NotRecorded(turn.id.clone()))?
-            .map_err(|error| refuse(error.into()))?;
-        let database = &source.database;
-        let schema = database
-            .schema()
-            .await
-            .map_err(|error| refuse(error.into()))?;
-        let origin = match old.origin {
-            // A turn that began as SQL has no question for a model to answer, however often it is
-            // edited.
-            Origin::Written(_) => Origin::Written(by.clone()),
-            Origin::Model
-            | Origin::Revised { .. }
-            | Origin::Saved
-            | Origin::Scheduled
-            | Origin::Edited(_) => Origin::Edited(by.clone()),
-        };
-        if let Some(plan) = &old.plan {
-            let checked = source.check_plan(sql, turn.plan_room(), &origin, &schema);
-            // What the model said of the plan may not hold for the new text.
-            let plan = Plan {
-                rationale: Rationale::default(),
-                ..Plan::clone(plan)
-            };
-            let draft = Draft::of_plan(checked.await.map_err(refuse)?, plan);
-            return Ok(Act::Edit(Box::new(draft.ok_or(ActRefusal::Stale)?)));
-        }
-        let (sql, estimate) = database.check(sql, &schema).await.map_err(refuse)?;
-        let sql = source.explain(sql, &schema).await;
-        let rationale = Rationale {
-            follows_up: old.rationale.follows_up,
-            corrects_saved: old.rationale.corrects_saved.clone(),
-            ..Rationale::default()
-        };
-        let mut draft = Draft::new(sql, database.target(), estimate, origin, rationale);
-        let prepared = self.prepare_to_allow(turn, &mut draft, &schema).await;
-        prepared
-            .map_err(|_| ActRefusal::NotRecorded(turn.id.clone()))?
-            .map_err(ActRefusal::Declined)?;
-        Ok(Act::Edit(Box::new(draft)))
-    }
-
-    /// Has a worker take up what a person has just done to a turn.
+    /// Has a worker take up what a person has just done to a job.
     pub fn wake_after_act(&self, decided: &Decided) {
         if decided.was_open {
-            self.log_if_ended(&decided.turn);
+            self.log_if_ended(&decided.job);
         }
-        self.wakers.wake(&decided.turn.thread);
+        self.wakers.wake(&decided.job.turn().thread);
     }
 
-    /// Logs and traces a turn's ending, if it has one.
-    pub fn log_if_ended(&self, turn: &Turn) {
-        let Some(ending) = turn.ending() else { return };
+    /// Logs and traces a job's ending, if it has one.
+    pub fn log_if_ended(&self, job: &Job) {
+        let Some(ending) = job.ending() else { return };
+        let turn = job.turn();
         let outcome = ending.outcome.name();
         tracing::info!(turn = %turn.id, thread = %turn.thread, outcome, "turn ended");
         if let Some(trace) = self.trace(turn) {
-            trace.finish(turn);
+            trace.finish(turn, ending);
         }
     }
 }

@@ -51,6 +51,11 @@ pub trait Chat: Send + Sync {
         listed: &[PersonId],
     ) -> Result<Option<Actor>, ChatError>;
 
+    /// The channel that this one is a thread of, on a platform whose threads are channels.
+    async fn parent_of(&self, _channel: &ChannelId) -> Result<Option<ChannelId>, ChatError> {
+        Ok(None)
+    }
+
     /// Makes the look-ups that a post would begin with. A worker checks its lease after this, so
     /// that no wait comes between that check and the post itself.
     async fn prepare_to_post(&self, _to: &Address) -> Result<(), ChatError> {

@@ -8,7 +8,7 @@ use url::Url;
 use crate::app::chat::{ChatError, retry_for};
 use crate::config::Secret;
 use crate::datafile::FileFormat;
-use crate::job::post::Unread;
+use crate::job::notice::Unread;
 use crate::render::{count, line};
 use crate::sql::guard::MAX_SQL_CHARS;
 use crate::system::http;

@@ -5,15 +5,22 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
-use super::{MAX_QUESTION_CHARS, clean, terms};
+use super::{ClickPlace, MAX_QUESTION_CHARS, clean, terms};
 use crate::app::bot::Bot;
 use crate::app::chat::audience::AudienceFinder;
 use crate::app::chat::{Chat, ChatError, retry_for};
-use crate::ids::{ChannelId, Platform, ThreadId};
+use crate::app::commands::private_entry;
+use crate::app::prepare::prepare_edit;
+use crate::ids::ThreadId;
+use crate::job::Job;
 use crate::job::audience::{Audience, Reader};
+use crate::job::button::{Action, Button, Ticket};
+use crate::job::decision::{Act, Decider};
 use crate::job::people::{Actor, Person};
+use crate::job::question::State;
+use crate::job::refusal::{ActRefusal, EarlierAct};
 use crate::job::schedule::Timetable;
-use crate::job::{Act, ActRefusal, Action, Button, EarlierAct, State, Ticket, Turn};
+use crate::job::turn::Turn;
 use crate::render::{self, Limits, Message};
 use crate::store::Decided;
 use crate::system::runtime::run_on;
@@ -26,17 +33,6 @@ pub struct Click {
     pub button: Button,
     /// What was typed, when this is a form being submitted.
     pub input: Option<String>,
-}
-
-/// Where a button was.
-#[derive(Clone)]
-pub enum ClickPlace {
-    /// A thread in a listed channel.
-    Thread(ThreadId, ChannelId),
-    Direct(ThreadId),
-    /// The review channel of this platform, whose buttons belong to turns in other threads.
-    Review(Platform),
-    Terminal(ThreadId),
 }
 
 /// What only the person who clicked sees.
@@ -106,18 +102,18 @@ async fn try_click(
             | Action::AlwaysAllow
             | Action::Schedule
     );
-    // For a form this changes nothing. It only settles that the person may use one.
-    let turn = match act(bot, chat, click, Act::Press(action)).await? {
-        Ok(turn) => turn,
+    // For a form this changes nothing. It only finds out whether the person may use one.
+    let job = match act(bot, chat, click, Act::Press(action)).await? {
+        Ok(job) => job,
         Err(refusal) if is_repeat(click, &refusal) => return Ok(Reaction::Nothing),
         Err(refusal) => return Ok(Reaction::Refused(refusal)),
     };
     let (Some(input), true) = (click.input.as_deref().map(clean), is_form) else {
-        return respond(bot, click, &turn, surface).await;
+        return respond(bot, click, &job, surface).await;
     };
     let submitted = match (action, &click.actor) {
         (Action::Edit, Ok(actor)) => {
-            check_edit(bot.clone(), turn, actor.person.clone(), input).await
+            check_edit(bot.clone(), job, actor.person.clone(), input).await
         }
         (Action::AlwaysAllow, _) => terms::read(&input).map(Act::Allow),
         (Action::Schedule, _) => Timetable::read(&input)
@@ -140,10 +136,12 @@ async fn try_click(
 }
 
 /// A check may read a whole catalog, which is no work for the thread that acknowledges clicks.
-async fn check_edit(bot: Arc<Bot>, turn: Turn, by: Person, sql: String) -> Result<Act, ActRefusal> {
+async fn check_edit(bot: Arc<Bot>, job: Job, by: Person, sql: String) -> Result<Act, ActRefusal> {
     let workers_thread = bot.workers_thread.clone();
     run_on(&workers_thread, async move {
-        bot.check_edit(&turn, &by, &sql).await
+        let question = job.as_question().ok_or(ActRefusal::Stale)?;
+        let proposal = prepare_edit(&bot, question, &by, &sql).await?;
+        Ok(Act::Edit(Box::new(proposal)))
     })
     .await
 }
@@ -154,7 +152,7 @@ async fn act(
     chat: &dyn Chat,
     click: &Click,
     act: Act,
-) -> Result<Result<Turn, ActRefusal>> {
+) -> Result<Result<Job, ActRefusal>> {
     let Some(thread) = thread_of(bot, click).await? else {
         return Ok(Err(ActRefusal::Stale));
     };
@@ -178,7 +176,7 @@ async fn act(
     bot.telemetry.metrics.clicks.add(label, 1);
     Ok(outcome
         .inspect(|decided| bot.wake_after_act(decided))
-        .map(|decided| decided.turn))
+        .map(|decided| decided.job))
 }
 
 /// Decides the act under the thread's lock.
@@ -194,7 +192,8 @@ async fn record(
     let actor = click.actor.clone();
     let place = click.place.clone();
     let ticket = click.button.ticket.clone();
-    let decide = move |turn: &Turn, now_ms| {
+    let decide = move |job: &Job, now_ms| {
+        let turn = job.turn();
         let bot = bot_at_decision;
         let actor = actor.map_err(|(_, reason)| ActRefusal::Unverified(reason))?;
         let channel = match &place {
@@ -212,19 +211,12 @@ async fn record(
                 "this channel no longer has that database".to_owned(),
             ));
         }
-        let audience = match audience {
-            Some(audience) => audience,
-            None if turn.would_keep_something(&act) => return Err(ActRefusal::AudienceUnknown),
-            None => Audience::Thread(turn.thread.clone()),
+        let decider = Decider {
+            actor: &actor,
+            rules: bot.rules(&turn.database),
+            audience: audience.as_ref(),
         };
-        turn.decide(
-            &actor,
-            &ticket,
-            act,
-            &audience,
-            &bot.rules(&turn.database),
-            now_ms,
-        )
+        job.decide(&ticket, act, decider, now_ms)
     };
     bot.store
         .record_act(thread, person, &click.button, decide)
@@ -233,18 +225,19 @@ async fn record(
 
 /// Whether the entry that a button would share no longer stands as its post shows it.
 async fn is_outdated_offer(bot: &Bot, ticket: &Ticket) -> Result<bool> {
-    let Some(turn) = bot.store.turn(&ticket.turn).await? else {
+    let Some(job) = bot.store.job(&ticket.turn).await? else {
         return Ok(false);
     };
+    let turn = job.turn();
     let (Some(offered), Some(source), Some(address)) = (
-        turn.entry_on_offer(ticket),
+        job.entry_on_offer(ticket),
         bot.sources.get(&turn.database),
         bot.store.address_of(&turn.thread).await?,
     ) else {
         return Ok(false);
     };
     let reader = Reader::of_thread(&turn.thread, &address);
-    let current = bot.private_entry(source, &reader, &offered.id).await?;
+    let current = private_entry(&bot.store, source, &reader, &offered.id).await?;
     Ok(current.as_ref() != Ok(offered))
 }
 
@@ -255,11 +248,12 @@ async fn thread_of(bot: &Bot, click: &Click) -> Result<Option<ThreadId>> {
         | ClickPlace::Direct(thread)
         | ClickPlace::Terminal(thread) => Some(thread.clone()),
         ClickPlace::Review(platform) => {
-            let turn = bot.store.turn(&click.button.ticket.turn).await?;
-            let was_announced = |turn: &Turn| {
+            let job = bot.store.job(&click.button.ticket.turn).await?;
+            let was_announced = |turn: &&Turn| {
                 turn.context.is_announced && turn.thread.platform() == Some(*platform)
             };
-            turn.filter(was_announced).map(|turn| turn.thread)
+            let announced = job.as_ref().map(Job::turn).filter(was_announced);
+            announced.map(|turn| turn.thread.clone())
         }
     })
 }
@@ -286,7 +280,11 @@ fn is_repeat(click: &Click, refusal: &ActRefusal) -> bool {
         )
 }
 
-async fn respond(bot: &Bot, click: &Click, turn: &Turn, surface: Surface<'_>) -> Result<Reaction> {
+async fn respond(bot: &Bot, click: &Click, job: &Job, surface: Surface<'_>) -> Result<Reaction> {
+    let Some(question) = job.as_question() else {
+        return Ok(Reaction::Nothing);
+    };
+    let turn = &question.turn;
     let form = |title, label, text: &str| {
         Reaction::Form(Form {
             button: click.button.clone(),
@@ -296,8 +294,7 @@ async fn respond(bot: &Bot, click: &Click, turn: &Turn, surface: Surface<'_>) ->
             choices: Vec::new(),
         })
     };
-    let sql = turn.revision().map(|revision| revision.draft.whole_text());
-    let sql = sql.unwrap_or_default();
+    let sql = question.last_sql().unwrap_or_default();
     Ok(match click.button.action {
         Action::Edit if sql.encode_utf16().count() > surface.form_chars => {
             Reaction::Refused(ActRefusal::TooLongForForm(turn.id.clone()))
@@ -311,8 +308,8 @@ async fn respond(bot: &Bot, click: &Click, turn: &Turn, surface: Surface<'_>) ->
             "When? In words, or as cron",
             "every Monday at 9",
         ),
-        Action::AlwaysAllow if let State::Awaiting { revision, .. } = turn.state() => {
-            let choices = revision.choices();
+        Action::AlwaysAllow if let State::Awaiting { revision, .. } = question.state() => {
+            let choices = revision.proposal.choices();
             Reaction::Form(Form {
                 button: click.button.clone(),
                 title: "Always allow",
@@ -321,8 +318,8 @@ async fn respond(bot: &Bot, click: &Click, turn: &Turn, surface: Surface<'_>) ->
                 choices,
             })
         }
-        Action::Preview if turn.investigation.is_some() => {
-            let queries = turn.finished_queries();
+        Action::Preview if question.investigation.is_some() => {
+            let queries = question.finished_queries();
             let results = bot.store.rows_of(&turn.id, queries).await?;
             Reaction::Private(render::previews(queries, &results, surface.limits))
         }

@@ -1,4 +1,4 @@
-//! Settles which data file a mention is about, if any: one that it brings, or its thread's.
+//! Works out which data file a mention is about, if any: one that it brings, or its thread's.
 
 use std::sync::Arc;
 
@@ -12,9 +12,9 @@ use crate::agent::own_sql;
 use crate::app::bot::Bot;
 use crate::datafile::FileOptions;
 use crate::ids::{FileId, TurnId};
-use crate::job::AttachedFile;
-use crate::job::people::Requester;
-use crate::job::post::{FileReport, Notice};
+use crate::job::Job;
+use crate::job::notice::{FileReport, Notice};
+use crate::job::turn::{AttachedFile, Requester};
 use crate::render::{self, line};
 use crate::sql::dialect::Dialect;
 use crate::store::ThreadFile;
@@ -30,7 +30,7 @@ pub enum MentionSubject {
     /// The thread's file, which is gone.
     Erased(AttachedFile),
     /// It has been dealt with, and gets this reply.
-    Settled(Notice),
+    Replied(Notice),
 }
 
 /// A mention that is about a file.
@@ -56,7 +56,7 @@ pub async fn subject(
         false => None,
     };
     // A mention that comes again starts no second turn, and must not change the file again either.
-    if (brought.is_some() || stored.is_some()) && bot.store.turn(turn).await?.is_some() {
+    if (brought.is_some() || stored.is_some()) && bot.store.job(turn).await?.is_some() {
         return Ok(MentionSubject::Database);
     }
     if let Some(attachment) = brought {
@@ -65,7 +65,7 @@ pub async fn subject(
     if regex!(r"(?i)^(?:forget|erase) (?:the|this|that|my) file[.!]?$").is_match(text) {
         return forget(bot, mention, stored)
             .await
-            .map(MentionSubject::Settled);
+            .map(MentionSubject::Replied);
     }
     let mut file = match stored {
         None => return Ok(MentionSubject::Database),
@@ -75,7 +75,7 @@ pub async fn subject(
     let (settings, rest) = match split_settings(&file.settings, text) {
         Ok(split) => split,
         Err(error) => {
-            return Ok(MentionSubject::Settled(Notice::FileUnreadable(
+            return Ok(MentionSubject::Replied(Notice::FileUnreadable(
                 error.to_string(),
             )));
         }
@@ -104,7 +104,7 @@ async fn take_new_file(
     text: &str,
 ) -> Result<MentionSubject> {
     let not_read = |reason| {
-        Ok(MentionSubject::Settled(Notice::NotRead(vec![
+        Ok(MentionSubject::Replied(Notice::NotRead(vec![
             attachment.unread(reason),
         ])))
     };
@@ -173,12 +173,12 @@ fn split_settings<'a>(earlier: &str, text: &'a str) -> Result<(String, &'a str)>
 /// What this person last asked about the file, or nothing. Another's question is not taken over,
 /// since its author could then approve it under `second_person`.
 async fn question_to_repeat(bot: &Bot, mention: &Mention, id: &FileId) -> Result<String> {
-    let turns = bot.store.latest_turns(&mention.thread, 10).await?;
-    let last = turns.into_iter().find(|turn| {
+    let jobs = bot.store.latest_jobs(&mention.thread, 10).await?;
+    let last = jobs.iter().map(Job::turn).find(|turn| {
         turn.asker.id == mention.actor.person.id
             && turn.file.as_ref().is_some_and(|file| file.id == *id)
     });
-    let question = last.map(|turn| turn.question);
+    let question = last.map(|turn| turn.text.clone());
     let whole = question.filter(|question| question.chars().count() < MAX_QUESTION_CHARS);
     Ok(whole.unwrap_or_default())
 }

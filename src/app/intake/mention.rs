@@ -1,4 +1,4 @@
-//! A mention becomes a turn.
+//! A mention becomes a job.
 
 use std::time::Duration;
 
@@ -12,12 +12,20 @@ use super::{MAX_QUESTION_CHARS, clean};
 use crate::app::bot::Bot;
 use crate::app::chat::{ChatError, retry_for};
 use crate::ids::{Address, ChannelId, MessageId, PersonId, ThreadId, TurnId};
-use crate::job::people::{Actor, Requester};
-use crate::job::post::Notice;
+use crate::job::button::Ticket;
+use crate::job::command::Request;
+use crate::job::notice::Notice;
+use crate::job::people::Actor;
+use crate::job::question::{Goal, State};
+use crate::job::refusal::ActRefusal;
 use crate::job::schedule::ScheduleRequest;
-use crate::job::{ActRefusal, ChannelContext, DraftGoal, Outcome, Question, State, Turn, Version};
+use crate::job::turn::{ChannelContext, Requester, Turn, Version};
+use crate::job::{Job, Work};
 use crate::render;
 use crate::system::runtime::offload_if_large;
+
+/// For this long after the bot has asked something back, the reply needs no mention.
+const REPLY_WAIT_MS: i64 = 3_600_000;
 
 /// A message to the bot, from a person who may ask.
 #[derive(Clone)]
@@ -36,42 +44,36 @@ pub struct Mention {
     pub edited_ms: Option<i64>,
 }
 
-/// The work that a mention asks for, or the reply that it gets at once.
-pub type GoalOrReply = Result<DraftGoal, Notice>;
-
-/// Starts a turn. Returns `None` if this wording of the message needs none, as when it has one
+/// Starts a job. Returns `None` if this wording of the message needs none, as when it has one
 /// already.
 ///
 /// # Errors
 /// After a failure the mention may or may not have been recorded, so it is safe to ask again.
-pub async fn ask(bot: &Bot, mention: Mention) -> Result<Option<Turn>> {
+pub async fn ask(bot: &Bot, mention: Mention) -> Result<Option<Job>> {
     let mut attached = attachment::read(&mention.attachments).await;
     let text = clean(&format!("{}\n{}", mention.text, attached.text));
-    let mut question = mention.question(bot, &text);
-    if let Some(version) = &question.version {
-        let Some(id) = supersede_edited_turn(bot, question.id, version).await? else {
+    let mut turn = mention.turn(bot, &text);
+    if let Some(version) = &turn.version {
+        let Some(id) = supersede_edited_turn(bot, turn.id, version).await? else {
             return Ok(None);
         };
-        question.id = id;
+        turn.id = id;
     }
     let unread = std::mem::take(&mut attached.unread);
-    if !unread.is_empty() {
-        let notice = Notice::NotRead(unread);
-        if attached.is_incomplete || (text.is_empty() && attached.data_file.is_none()) {
-            return start(bot, question, &mention.address, Err(notice)).await;
-        }
-        question.remark = Some(notice);
-    }
-    let goal_or_reply = if is_over_limit(bot, &question).await? {
-        Err(Notice::TooMany {
-            per_hour: bot.questions_per_hour,
-        })
+    let mut remark = (!unread.is_empty()).then_some(Notice::NotRead(unread));
+    let has_nothing_else = text.is_empty() && attached.data_file.is_none();
+    let work = if let Some(notice) = remark.take_if(|_| attached.is_incomplete || has_nothing_else)
+    {
+        Work::Reply(notice)
+    } else if is_over_limit(bot, &turn).await? {
+        let per_hour = bot.questions_per_hour;
+        Work::Reply(Notice::TooMany { per_hour })
     } else {
-        read_with_file(bot, &mention, &mut question, text, attached).await?
+        read_with_file(bot, &mention, &mut turn, &mut remark, text, attached).await?
     };
-    let goal_or_reply = keep_out_of_agents_thread(bot, &mention, goal_or_reply).await?;
-    let tells_of_erasure = matches!(goal_or_reply, Err(Notice::FileErased { .. }));
-    let started = start(bot, question, &mention.address, goal_or_reply).await?;
+    let work = keep_out_of_agents_thread(bot, &mention, work).await?;
+    let tells_of_erasure = matches!(work, Work::Reply(Notice::FileErased { .. }));
+    let started = start_job(bot, turn, &mention.address, work, remark).await?;
     if tells_of_erasure {
         bot.store.forget_erased_files(&mention.thread).await?;
     }
@@ -92,22 +94,30 @@ pub async fn ask_with_retries(bot: &Bot, mention: Mention) -> Result<()> {
     Ok(())
 }
 
-/// Starts a turn whose meaning is settled, with its posts at `address`. Returns `None` if it exists
-/// already.
-pub async fn start(
+/// Like [`ask`], where the front end already knows what the mention asks for.
+pub async fn start(bot: &Bot, mention: &Mention, work: Work) -> Result<Option<Job>> {
+    start_job(
+        bot,
+        mention.turn(bot, &mention.text),
+        &mention.address,
+        work,
+        None,
+    )
+    .await
+}
+
+async fn start_job(
     bot: &Bot,
-    question: Question,
+    turn: Turn,
     address: &Address,
-    goal_or_reply: GoalOrReply,
-) -> Result<Option<Turn>> {
-    let open = move |question: Question, now_ms| match goal_or_reply {
-        Ok(goal) => question.start(goal, now_ms),
-        Err(notice) => question.decline(notice, now_ms),
-    };
-    let started = bot.store.ask(question, address, open).await?;
-    if let Some(turn) = &started {
-        bot.log_if_ended(turn);
-        bot.wakers.wake(&turn.thread);
+    work: Work,
+    remark: Option<Notice>,
+) -> Result<Option<Job>> {
+    let start = move |turn| Job::start(turn, work, remark);
+    let started = bot.store.start_job(turn, address, start).await?;
+    if let Some(job) = &started {
+        bot.log_if_ended(job);
+        bot.wakers.wake(&job.turn().thread);
     }
     Ok(started)
 }
@@ -115,7 +125,7 @@ pub async fn start(
 /// Whether the bot has just asked this person something back in this thread, so that their next
 /// words need no mention.
 pub async fn awaits_reply(bot: &Bot, thread: &ThreadId, person: &PersonId) -> Result<bool> {
-    let last = bot.store.last_turn_in(thread, person).await?;
+    let last = bot.store.last_job_in(thread, person).await?;
     Ok(last.is_some_and(|last| has_just_asked_back(&last)))
 }
 
@@ -125,21 +135,20 @@ pub async fn thread_to_continue(
     person: &PersonId,
     message: &MessageId,
 ) -> Result<Option<ThreadId>> {
-    let last = bot.store.last_turn_of(person).await?;
+    let Some(last) = bot.store.last_job_of(person).await? else {
+        return Ok(None);
+    };
+    let Turn {
+        thread, context, ..
+    } = last.turn();
     // A message that comes twice must find the same thread twice.
-    let is_continued =
-        |last: &Turn| has_just_asked_back(last) || last.context.message.as_ref() == Some(message);
-    let last = last.filter(|last| last.context.is_direct && is_continued(last));
-    Ok(last.map(|last| last.thread))
+    let is_continued = has_just_asked_back(&last) || context.message.as_ref() == Some(message);
+    Ok((context.is_direct && is_continued).then(|| thread.clone()))
 }
 
-/// Help needs input too, but asks for none.
-fn has_just_asked_back(turn: &Turn) -> bool {
-    const WAIT_MS: i64 = 3_600_000;
-    let asked_back = turn.ending().is_some_and(|ending| {
-        ending.outcome == Outcome::NeedsInput && ending.text != Some(Notice::Help.to_string())
-    });
-    asked_back && Timestamp::now().as_millisecond() - turn.asked_ms < WAIT_MS
+fn has_just_asked_back(job: &Job) -> bool {
+    let age_ms = Timestamp::now().as_millisecond() - job.turn().asked_ms;
+    age_ms < REPLY_WAIT_MS && job.ending().is_some_and(|ending| ending.awaits_reply)
 }
 
 impl Mention {
@@ -148,44 +157,35 @@ impl Mention {
         self.address.root.as_ref() != Some(&self.message)
     }
 
-    /// The question that this mention puts, if its whole text is `text`.
-    pub fn question(&self, bot: &Bot, text: &str) -> Question {
-        let review = self
-            .thread
-            .platform()
-            .and_then(|platform| bot.review_address(platform));
+    /// `text` is its whole text, with that of any attached file.
+    fn turn(&self, bot: &Bot, text: &str) -> Turn {
+        let platform = self.thread.platform();
+        let review = platform.and_then(|platform| bot.review_address(platform));
         let listed = super::listed_approvers(bot, &self.database);
-        let groups = self
-            .actor
-            .groups
-            .iter()
-            .filter(|group| listed.contains(group));
+        let mut asker_groups = self.actor.groups.clone();
+        asker_groups.retain(|group| listed.contains(group));
         let context = ChannelContext {
             channel: self.channel.clone(),
             message: Some(self.message.clone()),
             is_direct: self.address.is_direct,
             is_announced: review.is_some(),
-            asker_groups: groups.cloned().collect(),
+            asker_groups,
         };
-        Question {
-            id: TurnId::of_message(&self.thread, &self.message),
-            thread: self.thread.clone(),
-            database: self.database.clone(),
-            file: None,
-            asker: self.actor.person.clone(),
-            requester: self.requester,
+        let turn = Turn::new(
+            TurnId::of_message(&self.thread, &self.message),
+            self.thread.clone(),
+            &self.database,
+            &self.actor.person,
+            self.requester.clone(),
             context,
-            text: render::shorten(&clean(text), MAX_QUESTION_CHARS),
-            version: self
-                .edited_ms
-                .map(|edited_ms| Version::new(text, edited_ms)),
-            remark: None,
-            schedule_request: None,
-        }
+            &render::shorten(&clean(text), MAX_QUESTION_CHARS),
+        );
+        let version = self.edited_ms.map(|at_ms| Version::new(text, at_ms));
+        Turn { version, ..turn }
     }
 }
 
-/// Has the latest turn of an edited message give way. Returns the id for the new wording's turn, if
+/// Has the latest job of an edited message give way. Returns the id for the new wording's turn, if
 /// it is to have one. After a crash between the two, the edit comes again and finds the way clear.
 async fn supersede_edited_turn(
     bot: &Bot,
@@ -193,209 +193,197 @@ async fn supersede_edited_turn(
     version: &Version,
 ) -> Result<Option<TurnId>> {
     let mut latest = None;
-    while let Some(turn) = bot.store.turn(&id).await? {
+    while let Some(job) = bot.store.job(&id).await? {
         id = id.successor();
-        latest = Some(turn);
+        latest = Some(job);
     }
     let Some(latest) = latest else {
         return Ok(Some(id));
     };
-    if !latest.is_outdated_by(version) {
+    if !latest.turn().is_outdated_by(version) {
         return Ok(None);
     }
     let version = version.clone();
-    let reword = move |turn: &Turn, now_ms| turn.reword(version, now_ms);
-    let reworded = bot.store.change_turn(&latest, reword).await?;
+    let reword = move |job: &Job, now_ms| job.reword(version, now_ms);
+    let reworded = bot.store.change_job(latest.turn(), reword).await?;
     bot.wake_after_act(&reworded);
-    Ok(reworded.turn.gives_way().then_some(id))
+    Ok(reworded.job.gives_way().then_some(id))
 }
 
-fn is_a_query(wanted: &GoalOrReply) -> bool {
+fn is_a_query(work: &Work) -> bool {
     matches!(
-        wanted,
-        Ok(DraftGoal::Question | DraftGoal::Sql(_) | DraftGoal::Plan(_))
+        work,
+        Work::Question(Goal::Question | Goal::Sql(_) | Goal::Plan(_)) | Work::Schedule(..)
     )
+}
+
+fn declined(reason: &str) -> Work {
+    Work::Reply(Notice::Declined(reason.to_owned()))
 }
 
 /// A query that a person asked for there would look like the agent's, and yet post its rows.
-async fn keep_out_of_agents_thread(
-    bot: &Bot,
-    mention: &Mention,
-    wanted: GoalOrReply,
-) -> Result<GoalOrReply> {
-    if !is_a_query(&wanted)
+async fn keep_out_of_agents_thread(bot: &Bot, mention: &Mention, work: Work) -> Result<Work> {
+    if !is_a_query(&work)
         || !mention.is_a_reply()
         || !bot.store.is_a_clients_thread(&mention.thread).await?
     {
-        return Ok(wanted);
+        return Ok(work);
     }
-    let advice = "This thread is an agent's, and no rows are posted in it. To change its query, \
-        use Edit or Revise on its card. To ask for yourself, mention me in the channel.";
-    Ok(Err(Notice::Declined(advice.to_owned())))
+    Ok(declined(
+        "This thread is an agent's, and no rows are posted in it. To change its query, use Edit or \
+         Revise on its card. To ask for yourself, mention me in the channel.",
+    ))
 }
 
-async fn is_over_limit(bot: &Bot, question: &Question) -> Result<bool> {
-    if question.requester == Requester::TerminalUser {
+async fn is_over_limit(bot: &Bot, turn: &Turn) -> Result<bool> {
+    if turn.is_in_terminal() {
         return Ok(false);
     }
     bot.store
-        .is_at_hourly_limit(&question.asker.id, bot.questions_per_hour)
+        .is_at_hourly_limit(&turn.asker.id, bot.questions_per_hour)
         .await
 }
 
-/// Settles what the mention is about, and then what it asks for.
+/// Works out whether the mention is about a file, and then what it asks for.
 async fn read_with_file(
     bot: &Bot,
     mention: &Mention,
-    question: &mut Question,
+    turn: &mut Turn,
+    remark: &mut Option<Notice>,
     text: String,
     attached: Attached,
-) -> Result<GoalOrReply> {
-    let about = match file::subject(
-        bot,
-        mention,
-        &question.id,
-        attached.data_file.as_ref(),
-        &text,
-    )
-    .await?
-    {
-        MentionSubject::Settled(notice) => return Ok(Err(notice)),
+) -> Result<Work> {
+    let brought = attached.data_file.as_ref();
+    let about = match file::subject(bot, mention, &turn.id, brought, &text).await? {
+        MentionSubject::Replied(notice) => return Ok(Work::Reply(notice)),
         MentionSubject::File(about) => about,
-        MentionSubject::Database => return read(bot, mention, question, text, attached).await,
+        MentionSubject::Database => return read(bot, mention, turn, text, attached).await,
         MentionSubject::Erased(file) => {
-            let wanted = read(bot, mention, question, text, attached).await?;
-            let erased = Notice::FileErased {
+            let work = read(bot, mention, turn, text, attached).await?;
+            if !is_a_query(&work) {
+                return Ok(work);
+            }
+            return Ok(Work::Reply(Notice::FileErased {
                 name: file.name,
                 database: mention.database.clone(),
-            };
-            return Ok(if is_a_query(&wanted) {
-                Err(erased)
-            } else {
-                wanted
-            });
+            }));
         }
     };
-    question.file = Some(about.file);
-    question.text = render::shorten(&about.text, MAX_QUESTION_CHARS);
+    turn.file = Some(Box::new(about.file));
+    turn.text = render::shorten(&about.text, MAX_QUESTION_CHARS);
     match about.reading {
         None => {}
-        Some(Err(reason)) => return Ok(Err(Notice::FileUnreadable(reason))),
+        Some(Err(reason)) => return Ok(Work::Reply(Notice::FileUnreadable(reason))),
         Some(Ok(mut report)) => {
-            if let Some(Notice::NotRead(unread)) = question.remark.take() {
+            if let Some(Notice::NotRead(unread)) = remark.take() {
                 report.unread = unread;
             }
             if about.text.is_empty() {
-                return Ok(Err(Notice::FileRead(report)));
+                return Ok(Work::Reply(Notice::FileRead(report)));
             }
-            question.remark = Some(Notice::FileRead(report));
+            *remark = Some(Notice::FileRead(report));
         }
     }
-    let wanted = read(bot, mention, question, about.text, attached).await?;
-    Ok(match wanted {
-        _ if is_a_query(&wanted) => wanted,
-        Ok(DraftGoal::Learn | DraftGoal::Remember(_)) => Err(Notice::Declined(
-            "I keep nothing about an attached file. To teach me about the database, mention me \
-             outside this thread."
-                .to_owned(),
-        )),
-        // The other commands are about the channel's database, or about a card.
-        _ => {
-            question.file = None;
-            wanted
-        }
-    })
+    Ok(
+        match read(bot, mention, turn, about.text, attached).await? {
+            work if is_a_query(&work) => work,
+            Work::Question(Goal::Learn | Goal::Remember(_)) => declined(
+                "I keep nothing about an attached file. To teach me about the database, mention me \
+             outside this thread.",
+            ),
+            // The other commands are about the channel's database, or about a card.
+            work => {
+                turn.file = None;
+                work
+            }
+        },
+    )
 }
 
 async fn read(
     bot: &Bot,
     mention: &Mention,
-    question: &mut Question,
+    turn: &Turn,
     text: String,
     attached: Attached,
-) -> Result<GoalOrReply> {
-    let dialect = bot
-        .dialect_of(&mention.database, question.file.as_ref())
-        .context("the channel's database is not open")?;
-    let request = offload_if_large(text.len(), move || {
-        MentionRequest::read(&text, &attached, dialect)
-    })
-    .await;
-    let actor = &mention.actor;
-    Ok(match request {
-        MentionRequest::Help => Err(Notice::Help),
-        MentionRequest::TooLong { limit } => Err(Notice::TooLong { limit }),
-        MentionRequest::Question => Ok(DraftGoal::Question),
-        MentionRequest::Sql(sql) => Ok(DraftGoal::Sql(sql)),
-        MentionRequest::Plan(text) => Ok(DraftGoal::Plan(text)),
-        MentionRequest::ListSaved => Ok(DraftGoal::ListSaved),
-        MentionRequest::ListKnowledge => Ok(DraftGoal::ListKnowledge),
-        MentionRequest::ListPending => Ok(DraftGoal::ListPending),
-        MentionRequest::Greeting => Err(Notice::Reply(
-            "Hello! Ask me a question about your data, or say \"What can I ask?\".".to_owned(),
-        )),
-        MentionRequest::Thanks => Err(Notice::Reply("You are welcome.".to_owned())),
-        MentionRequest::ListAllowed => Ok(DraftGoal::ListAllowed),
-        MentionRequest::ListSchedules => Ok(DraftGoal::ListSchedules),
-        MentionRequest::Revoke(id) => Ok(DraftGoal::Revoke {
-            id,
-            by: actor.clone(),
-        }),
-        MentionRequest::Renew { id, days } => Ok(DraftGoal::Renew { id, days }),
-        MentionRequest::Malformed(reason) => Err(Notice::Declined(reason)),
-        MentionRequest::Schedule(schedule_request, query) => {
-            let schedule_request = question.schedule_request.insert(schedule_request);
-            match query {
-                ScheduledQuery::Sql(sql) => Ok(DraftGoal::Sql(sql)),
-                ScheduledQuery::Drafted => Ok(DraftGoal::Question),
-                ScheduledQuery::Last => last_query(bot, &mention.thread, schedule_request).await?,
-            }
+) -> Result<Work> {
+    let dialect = bot.dialect_of(&turn.database, turn.file.as_deref());
+    let dialect = dialect.context("the channel's database is not open")?;
+    let bytes = text.len();
+    let read = move || MentionRequest::read(&text, &attached, dialect);
+    let by = mention.actor.clone();
+    let is_direct = mention.address.is_direct;
+    Ok(match offload_if_large(bytes, read).await {
+        MentionRequest::Work(work) => work,
+        MentionRequest::Schedule(request, query) => match query {
+            ScheduledQuery::Sql(sql) => Work::Schedule(Goal::Sql(sql), request),
+            ScheduledQuery::Drafted => Work::Schedule(Goal::Question, request),
+            ScheduledQuery::Last => schedule_last_query(bot, &mention.thread, request).await?,
+        },
+        MentionRequest::Revoke(id) => Work::Command(Request::Revoke { id, by }),
+        MentionRequest::Forget(id) if bot.rules(&turn.database).is_approver(&by) => {
+            Work::Command(Request::Forget(id))
         }
-        MentionRequest::Learn => Ok(DraftGoal::Learn),
-        MentionRequest::Remember(fact) => Ok(DraftGoal::Remember(fact)),
-        MentionRequest::Forget(id) if bot.rules(&mention.database).is_approver(actor) => {
-            Ok(DraftGoal::Forget(id))
+        MentionRequest::Forget(id) if is_direct => Work::Command(Request::ForgetOwn(id)),
+        MentionRequest::Forget(_) if by.has_unknown_groups => {
+            declined(&ActRefusal::GroupsUnknown.to_string())
         }
-        MentionRequest::Forget(id) if mention.address.is_direct => Ok(DraftGoal::ForgetOwn(id)),
-        MentionRequest::Forget(_) if actor.has_unknown_groups => {
-            Err(Notice::Declined(ActRefusal::GroupsUnknown.to_string()))
+        MentionRequest::Forget(_) => Work::Reply(Notice::MayNotForget),
+        MentionRequest::Share(_) if is_direct => {
+            declined("Nothing is shared from a direct message. Teach it to me in a channel.")
         }
-        MentionRequest::Forget(_) => Err(Notice::MayNotForget),
-        MentionRequest::Share(_) if mention.address.is_direct => Err(Notice::Declined(
-            "Nothing is shared from a direct message. Teach it to me in a channel.".to_owned(),
-        )),
-        MentionRequest::Share(id) => Ok(DraftGoal::Share(id)),
+        MentionRequest::Share(id) => Work::Command(Request::Share(id)),
         MentionRequest::Edit { target, sql } => {
-            let mut waiting = bot.store.open_turns(&mention.thread).await?;
-            waiting.retain(|turn| matches!(turn.state(), State::Awaiting { .. }));
-            waiting.retain(|turn| target.as_ref().is_none_or(|id| turn.id == *id));
-            match (waiting.first().and_then(Turn::ticket), waiting.len()) {
-                (Some(ticket), 1) => Ok(DraftGoal::Edit {
-                    ticket,
-                    sql,
-                    by: actor.clone(),
-                }),
-                (Some(_), _) => Err(Notice::SeveralCardsToEdit),
-                (None, _) => Err(Notice::NoCardToEdit),
+            let mut cards = cards_with_sql(bot, &mention.thread).await?;
+            cards.retain(|ticket| target.as_ref().is_none_or(|id| ticket.turn == *id));
+            match (cards.pop(), cards.len()) {
+                (Some(ticket), 0) => Work::Command(Request::Edit { ticket, sql, by }),
+                (Some(_), _) => Work::Reply(Notice::SeveralCardsToEdit),
+                (None, _) => Work::Reply(Notice::NoCardToEdit),
             }
         }
     })
 }
 
-/// The thread's newest query that was answered or still waits. The wish takes its question.
-async fn last_query(
-    bot: &Bot,
-    thread: &ThreadId,
-    schedule_request: &mut ScheduleRequest,
-) -> Result<GoalOrReply> {
-    for turn in bot.store.latest_turns(thread, 10).await? {
-        if let Some((subject, sql)) = turn.query_to_repeat() {
-            schedule_request.subject = subject;
-            schedule_request.written_ms = Some(turn.asked_ms);
-            return Ok(Ok(DraftGoal::Sql(sql)));
+/// The tickets of the cards that wait in a thread, and could be edited.
+async fn cards_with_sql(bot: &Bot, thread: &ThreadId) -> Result<Vec<Ticket>> {
+    let mut tickets = Vec::new();
+    for question in bot
+        .store
+        .open_jobs(thread)
+        .await?
+        .iter()
+        .filter_map(Job::as_question)
+    {
+        if let State::Awaiting { revision, .. } = question.state()
+            && !revision.proposal.queries().is_empty()
+        {
+            tickets.extend(question.ticket());
         }
     }
-    let reason =
-        "This thread has no query to repeat. Ask the question first, or put it after the schedule.";
-    Ok(Err(Notice::Declined(reason.to_owned())))
+    Ok(tickets)
+}
+
+/// Schedules the thread's newest query that was answered or still waits, under its question.
+async fn schedule_last_query(
+    bot: &Bot,
+    thread: &ThreadId,
+    mut request: ScheduleRequest,
+) -> Result<Work> {
+    for question in bot
+        .store
+        .latest_jobs(thread, 10)
+        .await?
+        .iter()
+        .filter_map(Job::as_question)
+    {
+        if let Some((subject, sql)) = question.query_to_repeat() {
+            request.subject = subject;
+            request.written_ms = Some(question.turn.asked_ms);
+            return Ok(Work::Schedule(Goal::Sql(sql), request));
+        }
+    }
+    Ok(declined(
+        "This thread has no query to repeat. Ask the question first, or put it after the schedule.",
+    ))
 }

@@ -5,16 +5,18 @@ mod attachment;
 mod click;
 mod file;
 mod mention;
+mod place;
 mod request;
 mod terms;
 
 pub use self::attachment::{Attachment, Download};
-pub use self::click::{Click, ClickPlace, Form, Reaction, Surface, click};
+pub use self::click::{Click, Form, Reaction, Surface, click};
 pub use self::mention::{Mention, ask, ask_with_retries, awaits_reply, start, thread_to_continue};
+pub use self::place::{ClickPlace, channel_for_direct_message, listed_channel};
 pub use self::request::{asks_for_pending, is_command, needs_model};
 use crate::app::bot::Bot;
 use crate::ids::PersonId;
-use crate::job::Button;
+use crate::job::button::Button;
 
 /// The longest question or note, in characters. SQL has the guard's limit instead.
 pub const MAX_QUESTION_CHARS: usize = 4000;
@@ -22,7 +24,7 @@ pub const MAX_QUESTION_CHARS: usize = 4000;
 /// The roles and groups that a front end must check an actor against, for this database.
 pub fn listed_approvers(bot: &Bot, database: &str) -> Vec<PersonId> {
     let rules = bot.rules(database);
-    [rules.approvers, rules.write_approvers].concat()
+    [&rules.approvers[..], &rules.write_approvers].concat()
 }
 
 /// The same for a click, whose place may not say which database it is about.
@@ -31,11 +33,11 @@ pub async fn approvers_for(bot: &Bot, place: &ClickPlace, button: &Button) -> Ve
         ClickPlace::Thread(_, channel) => bot.channels.get(channel).cloned(),
         _ => bot
             .store
-            .turn(&button.ticket.turn)
+            .job(&button.ticket.turn)
             .await
             .ok()
             .flatten()
-            .map(|turn| turn.database),
+            .map(|job| job.turn().database.clone()),
     };
     database
         .map(|database| listed_approvers(bot, &database))

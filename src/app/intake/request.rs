@@ -7,43 +7,28 @@ use super::attachment::Attached;
 use super::terms::read_days;
 use crate::agent::{asks_for_overview, is_statement, own_sql, several_fenced};
 use crate::ids::{ApprovalId, TurnId};
+use crate::job::Work;
+use crate::job::command::Request;
 use crate::job::knowledge::ENTRY_ID_DIGITS;
+use crate::job::notice::Notice;
+use crate::job::question::Goal;
 use crate::job::schedule::{Condition, ScheduleRequest, Timetable};
 use crate::sql::dialect::Dialect;
 use crate::sql::guard::{MAX_SQL_CHARS, statements};
 
 /// The longest fact, in characters.
 const MAX_FACT_CHARS: usize = 1000;
+const GREETING: &str = "Hello! Ask me a question about your data, or say \"What can I ask?\".";
 
 /// What a mention's words ask for, whoever says them.
 pub enum MentionRequest {
-    Help,
-    TooLong {
-        limit: usize,
-    },
-    Question,
-    Sql(String),
-    /// Several statements, in fences or in a file.
-    Plan(String),
-    Greeting,
-    Thanks,
-    ListPending,
-    ListSaved,
-    ListKnowledge,
-    ListAllowed,
-    ListSchedules,
-    Revoke(ApprovalId),
-    Renew {
-        id: ApprovalId,
-        days: Option<u32>,
-    },
+    /// It is the same for anyone, anywhere.
+    Work(Work),
+    // The rest depend on who asks, or on what the thread holds.
     Schedule(ScheduleRequest, ScheduledQuery),
-    /// A command that is malformed, with a sentence on how.
-    Malformed(String),
+    Revoke(ApprovalId),
     Forget(String),
     Share(String),
-    Remember(String),
-    Learn,
     Edit {
         target: Option<TurnId>,
         sql: String,
@@ -55,7 +40,7 @@ pub enum ScheduledQuery {
     /// The query of the thread's last answer.
     Last,
     Sql(String),
-    /// Whatever the model drafts for the wish's subject.
+    /// Whatever the model drafts for the request's subject.
     Drafted,
 }
 
@@ -97,15 +82,18 @@ fn is_thanks(text: &str) -> bool {
 /// Whether these words are a question that a model must draft SQL for.
 pub fn needs_model(text: &str, dialect: Dialect) -> bool {
     let request = MentionRequest::read(&super::clean(text), &Attached::default(), dialect);
-    matches!(request, MentionRequest::Question) && !asks_for_overview(text)
+    matches!(
+        request,
+        MentionRequest::Work(Work::Question(Goal::Question))
+    ) && !asks_for_overview(text)
 }
 
 impl MentionRequest {
     /// `text` is the whole mention, and ends with the text of any `attached` file.
     pub fn read(text: &str, attached: &Attached, dialect: Dialect) -> Self {
-        let too_long = Self::TooLong {
+        let too_long = Self::reply(Notice::TooLong {
             limit: MAX_QUESTION_CHARS,
-        };
+        });
         if text.len() > MAX_SQL_CHARS * 4 {
             return too_long;
         }
@@ -115,23 +103,25 @@ impl MentionRequest {
         // Words beside a file of SQL, such as "please run this", do not make a question of it.
         let file = super::clean(&attached.text);
         match (word.to_lowercase().as_str(), rest) {
-            ("" | "help" | "help?", "") => Self::Help,
-            ("learn" | "learn." | "learn!", "") => Self::Learn,
-            _ if asks_for_pending(text) => Self::ListPending,
-            _ if is_greeting(text) => Self::Greeting,
-            _ if is_thanks(text) => Self::Thanks,
-            ("allowed" | "allowed?", "") => Self::ListAllowed,
-            ("schedules" | "schedules?" | "alerts", "") => Self::ListSchedules,
+            ("" | "help" | "help?", "") => Self::reply(Notice::Help),
+            ("learn" | "learn." | "learn!", "") => Self::question(Goal::Learn),
+            _ if asks_for_pending(text) => Self::Work(Work::Command(Request::ListPending)),
+            _ if is_greeting(text) => Self::reply(Notice::Reply(GREETING.to_owned())),
+            _ if is_thanks(text) => Self::reply(Notice::Reply("You are welcome.".to_owned())),
+            ("allowed" | "allowed?", "") => Self::Work(Work::Command(Request::ListAllowed)),
+            ("schedules" | "schedules?" | "alerts", "") => {
+                Self::Work(Work::Command(Request::ListSchedules))
+            }
             ("revoke", id) if let Some(id) = ApprovalId::parse(id.trim_matches(['`', '.'])) => {
                 Self::Revoke(id)
             }
-            ("revoke", _) if !rest.contains(' ') => Self::Malformed(
+            ("revoke", _) if !rest.contains(' ') => Self::malformed(
                 "Say \"revoke\" and an id from \"allowed\" or \"schedules\".".to_owned(),
             ),
             ("renew", _) if let Some(renewal) = Self::read_renewal(rest) => renewal,
             _ if let Some(schedule) = Self::read_schedule(text, dialect) => schedule,
-            ("saved", "") => Self::ListSaved,
-            ("knowledge" | "knowledge?", "") => Self::ListKnowledge,
+            ("saved", "") => Self::Work(Work::Command(Request::ListSaved)),
+            ("knowledge" | "knowledge?", "") => Self::Work(Work::Command(Request::ListKnowledge)),
             ("remember" | "remember:" | "remember,", _)
                 if let Some(fact) = Self::read_fact(rest) =>
             {
@@ -141,24 +131,36 @@ impl MentionRequest {
             ("share", id) if is_id => Self::Share(id.to_lowercase()),
             ("edit" | "edit:", _) if let Some(edit) = Self::read_edit(rest, dialect) => edit,
             _ if attached.is_sql => Self::read_statements(file, dialect),
-            _ if let Some(sql) = several_fenced(text) => Self::Plan(sql),
+            _ if let Some(sql) = several_fenced(text) => Self::question(Goal::Plan(sql)),
             _ if text.starts_with("```")
                 && let Some(sql) = own_sql(text, dialect) =>
             {
                 Self::read_statements(sql, dialect)
             }
             _ if let Some(sql) = own_sql(text, dialect).or_else(|| own_sql(&file, dialect)) => {
-                Self::Sql(sql)
+                Self::question(Goal::Sql(sql))
             }
             _ if text.chars().count() > MAX_QUESTION_CHARS => too_long,
-            _ => Self::Question,
+            _ => Self::question(Goal::Question),
         }
+    }
+
+    fn question(goal: Goal) -> Self {
+        Self::Work(Work::Question(goal))
+    }
+
+    fn reply(notice: Notice) -> Self {
+        Self::Work(Work::Reply(notice))
+    }
+
+    fn malformed(advice: String) -> Self {
+        Self::reply(Notice::Declined(advice))
     }
 
     fn read_statements(text: String, dialect: Dialect) -> Self {
         match statements(&text, dialect).len() {
-            0 | 1 => Self::Sql(text),
-            _ => Self::Plan(text),
+            0 | 1 => Self::question(Goal::Sql(text)),
+            _ => Self::question(Goal::Plan(text)),
         }
     }
 
@@ -172,11 +174,11 @@ impl MentionRequest {
             return None;
         }
         Some(match fact.chars().count() {
-            0 => Self::Help,
-            1..=MAX_FACT_CHARS => Self::Remember(fact.to_owned()),
-            _ => Self::TooLong {
+            0 => Self::reply(Notice::Help),
+            1..=MAX_FACT_CHARS => Self::question(Goal::Remember(fact.to_owned())),
+            _ => Self::reply(Notice::TooLong {
                 limit: MAX_FACT_CHARS,
-            },
+            }),
         })
     }
 
@@ -191,8 +193,8 @@ impl MentionRequest {
                 .map(|days| read_days(days.as_str()))
                 .transpose()
             {
-                Ok(days) => Self::Renew { id, days },
-                Err(reason) => Self::Malformed(reason),
+                Ok(days) => Self::question(Goal::Renew { id, days }),
+                Err(reason) => Self::malformed(reason),
             },
         )
     }
@@ -219,7 +221,7 @@ impl MentionRequest {
             regex!(r#"(?is)^schedule:?\s+["“”„'‘`]([^"“”'’`]*)["“”'’`]\s*(.*)$"#).captures(text)?;
         let timetable = match Timetable::read(&found[1]) {
             Ok(timetable) => timetable,
-            Err(reason) => return Some(Self::Malformed(reason)),
+            Err(reason) => return Some(Self::malformed(reason)),
         };
         let (word, after_word) = split_word(&found[2]);
         let may_have_condition = regex!("(?i)^(?:when|if)$").is_match(word);
@@ -228,7 +230,7 @@ impl MentionRequest {
             None if may_have_condition && regex!(r"^\w*\s*[<>=!]").is_match(after_word) => {
                 let advice = "I cannot read that condition. Write a column, a sign and a number \
                     with no separators, as in \"when overdue > 1000\".";
-                return Some(Self::Malformed(advice.to_owned()));
+                return Some(Self::malformed(advice.to_owned()));
             }
             _ => (None, &found[2]),
         };
@@ -241,9 +243,9 @@ impl MentionRequest {
                 schedule_request(timetable, condition, ""),
                 ScheduledQuery::Last,
             ),
-            None if rest.chars().count() > MAX_QUESTION_CHARS => Self::TooLong {
+            None if rest.chars().count() > MAX_QUESTION_CHARS => Self::reply(Notice::TooLong {
                 limit: MAX_QUESTION_CHARS,
-            },
+            }),
             None => Self::Schedule(
                 schedule_request(timetable, condition, rest),
                 ScheduledQuery::Drafted,

@@ -2,8 +2,8 @@
 
 use regex::regex;
 
-use crate::job::ActRefusal;
 use crate::job::approval::{MAX_DAYS, STANDING_DAYS, Terms};
+use crate::job::refusal::ActRefusal;
 use crate::render::line;
 
 /// A line for each literal, with a box to put an x in, and a line for the days.
@@ -16,10 +16,7 @@ pub fn checklist(choices: &[String]) -> String {
 
 /// Reads such a list, or numbers and days alone, as in "1 3 for 30 days".
 pub fn read(text: &str) -> Result<Terms, ActRefusal> {
-    let mut terms = Terms {
-        chosen: Vec::new(),
-        days: STANDING_DAYS,
-    };
+    let mut terms = Terms::default();
     for typed in text.lines() {
         let unclear = || {
             ActRefusal::Declined(format!(

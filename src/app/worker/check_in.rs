@@ -6,31 +6,35 @@ use serde_json::json;
 
 use super::report::TaskReport;
 use crate::app::bot::Bot;
+use crate::app::commands::CardEdit;
 use crate::ids::TurnId;
-use crate::job::audience::Audience;
 use crate::job::audit::{AuditAction, Record};
-use crate::job::post::Notice;
-use crate::job::{Act, Action, Button, DraftGoal, Position, Progress, State, Turn};
-use crate::store::{Decided, LockedThread, Queued};
+use crate::job::button::{Action, Button};
+use crate::job::change::Change;
+use crate::job::command::CommandResult;
+use crate::job::decision::{Act, Decider};
+use crate::job::notice::Notice;
+use crate::job::{Job, Progress, StepId};
+use crate::store::{LockedThread, Queued};
+use crate::system::telemetry::Spending;
 
 /// What the worker's tasks are still doing.
 #[derive(Clone)]
 pub struct InFlight {
     pub is_sending: bool,
-    pub steps: Vec<Position>,
+    pub steps: Vec<StepId>,
 }
 
 /// What the worker is to do now that its check-in has been committed.
 #[derive(Default)]
 pub struct NextWork {
-    /// The post to send.
     pub post: Option<Queued>,
-    /// Turns whose next step is now on record as started.
-    pub started: Vec<Turn>,
-    /// Steps in flight whose turns have moved on without them, as after a Cancel.
+    /// Jobs whose next step is now on record as started.
+    pub started: Vec<Job>,
+    /// Steps in flight whose jobs have moved on without them, as after a Cancel.
     pub overtaken: Vec<TurnId>,
-    /// Turns whose ending is to be logged and traced.
-    pub ended: Vec<Turn>,
+    /// Jobs whose ending is to be logged and traced.
+    pub ended: Vec<Job>,
     pub is_released: bool,
 }
 
@@ -60,21 +64,10 @@ impl<'a> CheckIn<'a> {
                 }
                 TaskReport::Stepped {
                     from,
-                    progress: Progress::EditChecked(act),
-                    ..
-                } => check_in.edit_card(&from, act)?,
-                TaskReport::Stepped {
-                    from,
                     progress,
                     spending,
-                } => {
-                    let tokens = spending.as_ref().map_or(0, |own| own.tokens.all());
-                    if let Some(spending) = spending.filter(|_| check_in.turn_at(&from).is_some()) {
-                        let record = Record::by_bot(AuditAction::ModelUsed, json!(spending));
-                        check_in.thread.record(&from.turn, record);
-                    }
-                    check_in.record_progress(&from, progress, tokens)?;
-                }
+                } => check_in.record_progress(&from, progress, spending)?,
+                TaskReport::Edited(from, edit) => check_in.edit_card(&from, edit)?,
             }
         }
         Ok(check_in)
@@ -83,7 +76,7 @@ impl<'a> CheckIn<'a> {
     /// Starts whatever is due, and lets the thread go if nothing is left to do.
     pub fn carry_on(mut self, in_flight: &InFlight) -> Result<NextWork> {
         for step in &in_flight.steps {
-            if self.turn_at(step).is_none() {
+            if self.job_at(step).is_none() {
                 self.next.overtaken.push(step.turn.clone());
             }
         }
@@ -108,88 +101,107 @@ impl<'a> CheckIn<'a> {
         self.next
     }
 
-    fn start_due_steps(&mut self, in_flight: &[Position]) -> Result<()> {
-        let mut is_drafting = in_flight.iter().any(Position::is_drafting);
-        let due: Vec<Position> = self.thread.due_turns().map(Turn::position).collect();
-        for position in due {
-            let is_under_way = in_flight.iter().any(|step| step.turn == position.turn);
-            // Drafts go one at a time, because a follow-up builds on the draft before it.
-            if is_under_way || (is_drafting && position.is_drafting()) {
+    /// A try is counted before its work starts, so that a step which kills the process cannot do so
+    /// for ever.
+    fn start_due_steps(&mut self, in_flight: &[StepId]) -> Result<()> {
+        let mut under_way = in_flight.iter().filter_map(|step| self.job_at(step));
+        let mut is_order_taken = under_way.any(Job::keeps_thread_order);
+        let due = Vec::from_iter(self.thread.due_jobs().map(Job::step_id));
+        for step in due {
+            let is_under_way = in_flight.iter().any(|own| own.turn == step.turn);
+            let Some(job) = self.job_at(&step).filter(|_| !is_under_way) else {
+                continue;
+            };
+            if is_order_taken && job.keeps_thread_order() {
                 continue;
             }
-            // The try is counted first, so that a step which kills the process cannot do so for
-            // ever.
-            if let Some(started) = self
-                .record_progress(&position, Progress::Starting, 0)?
-                .cloned()
+            let rules = self.bot.rules(&job.turn().database);
+            if let Some(change) = job.start_step(rules, self.thread.now_ms())
+                && let Some(started) = self.apply(change)?.cloned()
             {
-                is_drafting |= position.is_drafting();
+                is_order_taken |= started.keeps_thread_order();
                 self.next.started.push(started);
             }
         }
         Ok(())
     }
 
-    /// Asks the turn what `progress` changes, and stores that. Returns the turn if it has changed
-    /// and goes on. `tokens` are those that the step has used.
     fn record_progress(
         &mut self,
-        from: &Position,
+        from: &StepId,
         progress: Progress,
-        tokens: u64,
-    ) -> Result<Option<&Turn>> {
-        let Some(turn) = self.turn_at(from) else {
-            return Ok(None);
-        };
-        let was_open = turn.ending().is_none();
-        let rules = self.bot.rules(&turn.database);
-        let Some(mut change) = turn.advance(progress, &rules, self.thread.now_ms()) else {
-            return Ok(None);
-        };
-        change.turn.tokens = change.turn.tokens.saturating_add(tokens);
-        let turn = self.thread.apply(change)?;
-        if turn.ending().is_some() {
-            self.next.ended.extend(was_open.then(|| turn.clone()));
-            return Ok(None);
-        }
-        Ok(Some(turn))
-    }
-
-    /// Edits the card and ends the mention's own turn together, so that no crash can come between
-    /// the two.
-    fn edit_card(&mut self, from: &Position, act: Act) -> Result<()> {
-        let state = self.turn_at(from).map(|mention| mention.state().clone());
-        let Some(State::Drafting(DraftGoal::Edit { ticket, by, .. })) = state else {
+        spending: Option<Spending>,
+    ) -> Result<()> {
+        let Some(job) = self.job_at(from) else {
             return Ok(());
         };
+        let rules = self.bot.rules(&job.turn().database);
+        let change = job.advance(from, progress, rules, self.thread.now_ms());
+        if let Some(spending) = &spending {
+            let record = Record::by_bot(AuditAction::ModelUsed, json!(spending));
+            self.thread.record(&from.turn, record);
+        }
+        let Some(mut change) = change else {
+            return Ok(());
+        };
+        if let Some((question, spending)) = change.job.as_question_mut().zip(spending) {
+            question.tokens = question.tokens.saturating_add(spending.tokens.all());
+        }
+        self.apply(change).map(drop)
+    }
+
+    /// Edits the card and ends the command together, so that no crash can come between the two.
+    fn edit_card(&mut self, from: &StepId, edit: CardEdit) -> Result<()> {
+        if self.job_at(from).is_none() {
+            return Ok(());
+        }
+        let CardEdit {
+            ticket,
+            by,
+            proposal,
+        } = edit;
         let button = Button {
             action: Action::Edit,
             ticket,
         };
-        let decide = |card: &Turn, now_ms| {
-            let rules = self.bot.rules(&card.database);
-            let audience = Audience::Thread(card.thread.clone());
-            card.decide(&by, &button.ticket, act, &audience, &rules, now_ms)
+        let decide = |card: &Job, now_ms| {
+            let decider = Decider {
+                actor: &by,
+                rules: self.bot.rules(&card.turn().database),
+                audience: None,
+            };
+            card.decide(&button.ticket, Act::Edit(proposal), decider, now_ms)
         };
         let judged = self.thread.judge(&button, decide);
         let notice = match self
             .thread
             .apply_or_audit_refusal(&by.person, &button, judged)?
         {
-            Ok(Decided { turn, .. }) => Notice::Edited {
-                turn: turn.id,
-                revision: turn.revisions,
+            Ok(_) => Notice::Edited {
+                turn: button.ticket.turn,
+                revision: button.ticket.revision + 1,
             },
             Err(refusal) => Notice::Declined(refusal.to_string()),
         };
-        self.record_progress(from, Progress::Replied(notice), 0)?;
-        Ok(())
+        self.record_progress(from, Progress::Command(CommandResult::Reply(notice)), None)
     }
 
-    /// The turn, unless it has moved on. That happens after a Cancel, and when a commit went
-    /// through but its reply was lost, so that a report comes twice.
-    fn turn_at(&self, position: &Position) -> Option<&Turn> {
-        let turn = self.thread.turn(&position.turn)?;
-        (turn.position() == *position).then_some(turn)
+    /// Stores the change. Returns the job unless it has ended.
+    fn apply(&mut self, change: Change) -> Result<Option<&Job>> {
+        let before = self.thread.job(&change.job.turn().id);
+        let was_open = before.is_some_and(|job| job.ending().is_none());
+        let job = self.thread.apply(change)?;
+        if job.ending().is_none() {
+            return Ok(Some(job));
+        }
+        self.next.ended.extend(was_open.then(|| job.clone()));
+        Ok(None)
+    }
+
+    /// The job, unless it has moved on. That happens after a Cancel, and when a commit went through
+    /// but its reply was lost, so that a report comes twice.
+    fn job_at(&self, step: &StepId) -> Option<&Job> {
+        let job = self.thread.job(&step.turn)?;
+        (job.step_id() == *step).then_some(job)
     }
 }

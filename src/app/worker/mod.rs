@@ -1,27 +1,14 @@
-//! The worker: claims a thread, sends its outbox, takes its turns' next steps, and lets it go.
+//! The worker: claims a thread, sends its outbox, takes its jobs' next steps, and lets it go.
 //!
 //! Every step but a write may run twice, as two workers can overlap for a moment. Only the one with
 //! the live lease is recorded.
 
-mod approvals;
-mod authority;
-mod briefing;
 mod check_in;
-mod checker;
-mod commands;
-mod conversation;
-mod draft;
-mod keeper;
 mod opening;
 mod outbox;
-mod plan_draft;
-mod plan_run;
-mod redraw;
 mod report;
-mod similar_saved;
 mod step;
 mod thread;
-mod values;
 mod widening;
 
 use std::sync::Arc;
@@ -35,7 +22,7 @@ use tokio_util::task::AbortOnDropHandle;
 use crate::app::bot::Bot;
 use crate::app::chat::Chat;
 use crate::ids::{Platform, ThreadId};
-use crate::job::Turn;
+use crate::job::Job;
 use crate::store::Lease;
 
 /// How many threads of one platform a process works on at once.
@@ -99,7 +86,7 @@ impl Worker {
         }
     }
 
-    /// Works on one thread until all its turns have ended or are waiting for a person.
+    /// Works on one thread until all its jobs have ended or are waiting for a person.
     pub async fn work_until_idle(
         &self,
         thread: &ThreadId,
@@ -108,15 +95,11 @@ impl Worker {
         loop {
             if let Some(lease) = self.bot.store.claim(thread).await? {
                 thread::work(self, &lease, give_up).await?;
-                let is_resting = |turn: &Turn| turn.deadline_ms().is_some();
-                if self
-                    .bot
-                    .store
-                    .open_turns(thread)
-                    .await?
-                    .iter()
-                    .all(is_resting)
-                {
+                let waits = |job: &Job| {
+                    job.as_question()
+                        .is_some_and(|own| own.deadline_ms().is_some())
+                };
+                if self.bot.store.open_jobs(thread).await?.iter().all(waits) {
                     return Ok(());
                 }
             }

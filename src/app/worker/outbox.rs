@@ -10,7 +10,7 @@ use std::time::Duration;
 use anyhow::Result;
 
 use super::Worker;
-use super::opening::Opener;
+use super::opening::{Opener, open_thread};
 use super::report::TaskReport;
 use crate::app::chat::{ChatError, retry_for};
 use crate::ids::{Address, MessageId, TurnId, digest};
@@ -19,7 +19,8 @@ use crate::sql::rows::Rows;
 use crate::store::{Delivery, Lease, Queued};
 use crate::system::runtime::{SMALL_INPUT_BYTES, offload_if_large};
 
-use crate::job::post::{Notice, Post};
+use crate::job::notice::Notice;
+use crate::job::post::Post;
 use crate::job::report::Report;
 use crate::job::slot::{Slot, SlotKind};
 
@@ -69,16 +70,13 @@ impl Worker {
             }
             Some(parts) if let Some(opener) = Opener::of(&post.outgoing.post) => {
                 let posting = self.post(target, &post, &parts, patience);
-                self.open_thread(lease, &post.turn, opener, posting).await?
+                open_thread(self, lease, &post.turn, opener, posting).await?
             }
             Some(parts) => self.post(target, &post, &parts, patience).await,
             None => undelivered("it could not be laid out".to_owned()),
         };
         // An apology that cannot be posted gets none of its own.
-        if matches!(
-            post.outgoing.post,
-            Post::Notice(Notice::Undelivered { .. } | Notice::Working)
-        ) {
+        if matches!(post.outgoing.post, Post::Notice(Notice::Undelivered { .. })) {
             delivery.apology = None;
         }
         if let (Slot::Review(..), Some(Notice::Undelivered { what, .. })) =
@@ -138,7 +136,7 @@ impl Worker {
         let mut refused: Vec<(String, String)> = Vec::new();
         for (at, part) in parts.iter().enumerate() {
             let mut names = vec![post.turn.to_string(), post.seq.to_string(), at.to_string()];
-            // A run posts from two outboxes, which may lead to one thread: first its keeper's, and
+            // A run posts from two outboxes, which may lead to one thread: first its schedule's, and
             // then that thread's own.
             let is_scheduled_result = matches!(post.outgoing.post, Post::ScheduledResult(_));
             if is_scheduled_result || target.address.root.is_none() {
@@ -218,8 +216,8 @@ impl Worker {
         report: &mut Report,
         results: &mut [Option<Rows>],
     ) -> Result<()> {
-        let source = match self.bot.store.turn(turn).await? {
-            Some(turn) => self.bot.source_of(&turn).await?.ok(),
+        let source = match self.bot.store.job(turn).await? {
+            Some(job) => self.bot.source_of(job.turn()).await?.ok(),
             None => None,
         };
         let mut schema = None;
@@ -335,7 +333,7 @@ fn input_bytes(post: &Post, rows: Option<&Rows>) -> usize {
     match (post, rows) {
         (Post::Card(card), _) => {
             let replaced = card.revision.replaces.as_deref().unwrap_or_default();
-            card.revision.draft.whole_text().len() + replaced.len()
+            card.revision.proposal.whole_sql().len() + replaced.len()
         }
         (Post::Report(_), _) => usize::MAX,
         // Even two rows may get a chart, which is never small work.

@@ -5,9 +5,9 @@
 //! and report back; the worker checks in with the store.
 //!
 //! Three tokens stop work. `give_up` comes from outside, at shutdown or on Ctrl-C, and ends the
-//! whole of it. `cancel` stops tasks: all of them then, or one step whose turn has moved on.
-//! `hand_over` fires just before `cancel` when another worker will go on with the turn, so that a
-//! job on BigQuery is left running for it.
+//! whole of it. `cancel` stops tasks: all of them then, or one step whose job has moved on.
+//! `hand_over` fires just before `cancel` when another worker will go on with the job, so that a
+//! query on BigQuery is left running for it.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -21,11 +21,13 @@ use tokio_util::sync::CancellationToken;
 
 use super::Worker;
 use super::check_in::{CheckIn, InFlight, NextWork};
-use super::report::{InterimReport, TaskReport};
-use super::step::Step;
+use super::report::TaskReport;
+use super::step;
+use crate::app::step::InterimReport;
+use crate::warehouse::RunTokens;
 
 use crate::ids::Platform;
-use crate::job::Position;
+use crate::job::StepId;
 use crate::store::{Lease, LeaseLost};
 
 /// How long a cancelled query gets to be stopped on its server, and a write to finish.
@@ -39,12 +41,12 @@ struct ThreadWorker<'a> {
     tasks: JoinSet<Result<Option<TaskReport>>>,
     /// Stops every task.
     cancel: CancellationToken,
-    /// Tells the steps that another worker will go on with their turns.
+    /// Tells the steps that another worker will go on with their jobs.
     hand_over: CancellationToken,
     /// The task that is sending a post. Posts go one at a time, in order.
     sender: Option<Id>,
-    /// The tasks that are taking steps, each with where its turn stood and its own way to stop.
-    steps: HashMap<Id, (Position, CancellationToken)>,
+    /// The tasks that are taking steps, each with its own way to stop.
+    steps: HashMap<Id, (StepId, CancellationToken)>,
     /// Kept until they are committed, so that a short outage of the store costs no work.
     reports: Vec<TaskReport>,
     /// The steps that wait to hear that their reports have been committed.
@@ -112,11 +114,7 @@ impl ThreadWorker<'_> {
     }
 
     async fn check_in(&mut self) -> Result<NextWork> {
-        let steps = self
-            .steps
-            .values()
-            .map(|(position, _)| position.clone())
-            .collect();
+        let steps = self.steps.values().map(|(step, _)| step.clone()).collect();
         let in_flight = InFlight {
             is_sending: self.sender.is_some(),
             steps,
@@ -152,8 +150,8 @@ impl ThreadWorker<'_> {
         for waiting in self.waiting.drain(..) {
             waiting.send(()).unwrap_or_default();
         }
-        for turn in &next.ended {
-            self.worker.bot.log_if_ended(turn);
+        for job in &next.ended {
+            self.worker.bot.log_if_ended(job);
         }
         Ok(next)
     }
@@ -170,8 +168,9 @@ impl ThreadWorker<'_> {
         tokio::select! {
             Some(task) = self.tasks.join_next_with_id() => finished.push(task),
             Some(interim) = interims.recv() => {
-                self.reports.push(interim.report);
-                self.waiting.push(interim.committed);
+                let InterimReport { from, progress, committed } = interim;
+                self.reports.push(TaskReport::Stepped { from, progress, spending: None });
+                self.waiting.push(committed);
             }
             () = waker.notified() => {}
             () = tokio::time::sleep(poll) => {}
@@ -191,7 +190,7 @@ impl ThreadWorker<'_> {
         for (_, cancel) in self
             .steps
             .values()
-            .filter(|(position, _)| next.overtaken.contains(&position.turn))
+            .filter(|(step, _)| next.overtaken.contains(&step.turn))
         {
             cancel.cancel();
         }
@@ -207,20 +206,17 @@ impl ThreadWorker<'_> {
             };
             self.sender = Some(self.tasks.spawn(send).id());
         }
-        for turn in next.started {
-            let position = turn.position();
+        for job in next.started {
+            let id = job.step_id();
             let cancel = self.cancel.child_token();
-            let step = Step {
-                bot: self.worker.bot.clone(),
-                chat: self.worker.chat.clone(),
-                lease: self.lease.clone(),
-                turn,
+            let tokens = RunTokens {
                 cancel: cancel.clone(),
                 hand_over: self.hand_over.clone(),
-                interim: interim.clone(),
             };
+            let worker = self.worker.clone();
+            let taking = step::take(worker, self.lease.clone(), job, tokens, interim.clone());
             self.steps
-                .insert(self.tasks.spawn(step.take()).id(), (position, cancel));
+                .insert(self.tasks.spawn(taking).id(), (id, cancel));
         }
     }
 
@@ -229,7 +225,7 @@ impl ThreadWorker<'_> {
         self.sender.take_if(|sender| *sender == id);
         let step = self.steps.remove(&id);
         self.reports.extend(outcome.map_err(|error| match step {
-            Some((position, _)) => error.context(format!("turn {}", position.turn)),
+            Some((step, _)) => error.context(format!("turn {}", step.turn)),
             None => error,
         })?);
         Ok(())

@@ -11,8 +11,8 @@ use jiff::tz::TimeZone;
 use serde::Deserialize;
 
 use crate::ids::{Platform, ThreadId, TurnId};
-use crate::job::Outcome;
 use crate::job::audit::{AuditAction, Entry};
+use crate::job::ending::Outcome;
 use crate::job::people::Person;
 use crate::store::{AuditClue, Store};
 use crate::system::telemetry::Spending;
@@ -103,7 +103,7 @@ pub async fn summaries(store: &Store, filter: &Filter) -> Result<Vec<Summary>> {
     store.walk_audit_with(filter.clue(), visit).await?;
     close(&mut open);
     for turn in matches.iter_mut().filter(|turn| turn.outcome == OPEN) {
-        if let Some(stored) = store.turn(&turn.turn).await? {
+        if let Some(stored) = store.job(&turn.turn).await? {
             stored.status().clone_into(&mut turn.outcome);
         }
     }

@@ -22,7 +22,8 @@ use crate::render::object::{ObjectStatus, QueryObject, ResultObject, TurnObject}
 use crate::sql::dialect::Dialect;
 use crate::sql::rows::Rows;
 
-use crate::job::{DraftGoal, Turn};
+use crate::job::Job;
+use crate::job::question::{Goal, Question};
 
 /// The arguments of `ask`.
 #[derive(Args)]
@@ -83,18 +84,11 @@ pub async fn ask(mut config: Config, args: AskArgs) -> Result<ExitCode> {
         None => Vec::new(),
     };
     let id = match &args.sql {
-        Some(sql) => {
-            conversation
-                .ask(sql, Some(DraftGoal::Sql(sql.clone())))
-                .await?
-        }
-        None if args.question.is_empty() => {
-            waiting
-                .into_iter()
-                .next()
-                .context("nothing is waiting in that thread; add a question")?
-                .id
-        }
+        Some(sql) => conversation.ask(sql, Some(Goal::Sql(sql.clone()))).await?,
+        None if args.question.is_empty() => waiting
+            .into_iter()
+            .next()
+            .context("nothing is waiting in that thread; add a question")?,
         None => conversation.ask(&question, None).await?,
     };
     let mut input = Input::open()?;
@@ -103,16 +97,16 @@ pub async fn ask(mut config: Config, args: AskArgs) -> Result<ExitCode> {
     } else {
         Reviewer::Person(&mut input)
     };
-    let (Finished { turn, was_refused }, was_interrupted) =
+    let (Finished { job, was_refused }, was_interrupted) =
         finish(&conversation, &id, reviewer).await?;
 
     let results = conversation.screen.take_results(&id);
-    let status = status_of(&turn, was_refused);
+    let status = status_of(&job, was_refused);
     if args.json {
-        let object = render::json(&json!(object_of(&turn, status, &results)));
+        let object = render::json(&json!(object_of(&job, status, &results)));
         writeln!(std::io::stdout(), "{object}")?;
     }
-    let written = args.chat.write_files(&results, &turn, &bot, voice);
+    let written = args.chat.write_files(&results, job.turn(), &bot, voice);
     let code = if was_interrupted {
         ExitCode::from(INTERRUPTED)
     } else {
@@ -138,17 +132,18 @@ async fn agent_for_revising(config: &Config) -> Option<Agent> {
     }
 }
 
-fn status_of(turn: &Turn, was_refused: bool) -> ObjectStatus {
-    match turn.ending() {
+fn status_of(job: &Job, was_refused: bool) -> ObjectStatus {
+    match job.ending() {
         Some(ending) => ending.outcome.into(),
         None if was_refused => ObjectStatus::Refused,
         None => ObjectStatus::NeedsInput,
     }
 }
 
-fn object_of(turn: &Turn, status: ObjectStatus, results: &[ShownResult]) -> TurnObject {
-    let ending = turn.ending();
-    let last_sql = turn.last_sql();
+fn object_of(job: &Job, status: ObjectStatus, results: &[ShownResult]) -> TurnObject {
+    let turn = job.turn();
+    let ending = job.ending();
+    let last_sql = job.as_question().and_then(Question::last_sql);
     let object_for = |result: &ShownResult| {
         let own_sql = result
             .query

@@ -13,7 +13,8 @@ use crate::cli::describe;
 use crate::config::{Config, DatabaseUrl};
 use crate::frontend::terminal::{Conversation, Finished, Input, Reviewer, Screen, Voice};
 use crate::ids::TurnId;
-use crate::job::{Action, Ending, Turn};
+use crate::job::button::Action;
+use crate::job::question::Question;
 use crate::render::{self, Block, Message};
 
 /// The words that stand for the buttons under an answer.
@@ -48,7 +49,7 @@ pub async fn chat(mut config: Config, args: ChatArgs) -> Result<ExitCode> {
             Vec::new()
         }
     };
-    let mut queue: Vec<TurnId> = waiting.into_iter().rev().map(|turn| turn.id).collect();
+    let mut queue: Vec<TurnId> = waiting.into_iter().rev().collect();
     let mut last = None;
     loop {
         let id = match queue.pop() {
@@ -83,21 +84,21 @@ pub async fn chat(mut config: Config, args: ChatArgs) -> Result<ExitCode> {
                 }
             }
         };
-        let (Finished { turn, .. }, was_interrupted) =
+        let (Finished { job, .. }, was_interrupted) =
             finish(&conversation, &id, Reviewer::Person(&mut input)).await?;
         let results = conversation.screen.take_results(&id);
-        if let Err(error) = args.write_files(&results, &turn, &bot, Voice::Stdout) {
+        if let Err(error) = args.write_files(&results, job.turn(), &bot, Voice::Stdout) {
             eprintln!("error: {}", describe(&error));
         }
-        if was_interrupted && turn.ending().is_none() {
+        if was_interrupted && job.ending().is_none() {
             return close(&bot, ExitCode::from(INTERRUPTED)).await;
         }
-        conversation.screen.show(&commands_for(&turn));
-        if turn
-            .ending()
-            .is_some_and(|ending| !ending.actions().is_empty())
-        {
-            last = Some(turn.id);
+        let actions = job
+            .as_question()
+            .map_or(Vec::new(), Question::answer_actions);
+        conversation.screen.show(&commands_for(&actions));
+        if !actions.is_empty() {
+            last = Some(id);
         }
     }
     close(&bot, ExitCode::SUCCESS).await
@@ -116,8 +117,7 @@ async fn read_ahead(bot: Arc<Bot>, database: String) {
 }
 
 /// A line on what may be typed about a turn's answer. It is empty if there is nothing.
-fn commands_for(turn: &Turn) -> Message {
-    let actions = turn.ending().map(Ending::actions).unwrap_or_default();
+fn commands_for(actions: &[Action]) -> Message {
     let offered = ANSWER_COMMANDS
         .iter()
         .filter(|(_, action)| actions.contains(action));

@@ -10,7 +10,8 @@ use super::{close, finish, open};
 use crate::cli::{DatabaseArgs, exit_code};
 use crate::config::Config;
 use crate::frontend::terminal::{Conversation, Input, Reviewer, Screen, Voice};
-use crate::job::{DraftGoal, Outcome};
+use crate::job::ending::Outcome;
+use crate::job::question::Goal;
 
 /// The arguments of `learn`.
 #[derive(Args)]
@@ -31,7 +32,7 @@ pub async fn learn(mut config: Config, args: LearnArgs) -> Result<ExitCode> {
         screen = screen.without_waits();
     }
     let conversation = Conversation::new(bot.clone(), &database, screen)?;
-    let id = conversation.ask("learn", Some(DraftGoal::Learn)).await?;
+    let id = conversation.ask("learn", Some(Goal::Learn)).await?;
     let mut input = Input::open()?;
     let reviewer = if args.yes {
         Reviewer::Yes
@@ -39,6 +40,6 @@ pub async fn learn(mut config: Config, args: LearnArgs) -> Result<ExitCode> {
         Reviewer::Person(&mut input)
     };
     let (finished, _) = finish(&conversation, &id, reviewer).await?;
-    let outcome = finished.turn.ending().map(|ending| ending.outcome);
+    let outcome = finished.job.ending().map(|ending| ending.outcome);
     close(&bot, exit_code(outcome == Some(Outcome::Replied))).await
 }

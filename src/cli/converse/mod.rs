@@ -25,7 +25,7 @@ use crate::render::chart::{self, ChartInput, ChartRequest};
 use crate::render::csv;
 
 use crate::frontend::terminal::{Conversation, Finished, Reviewer, ShownResult, Voice, picture};
-use crate::job::Turn;
+use crate::job::turn::Turn;
 use crate::store::Store;
 
 /// What a shell reports for a program that Ctrl-C ended.
@@ -78,7 +78,7 @@ async fn finish(
         finished = conversation.finish(id, reviewer, &interrupt) => finished?,
         never = watch => never,
     };
-    if finished.turn.ending().is_none() {
+    if finished.job.ending().is_none() {
         eprintln!(
             "The turn is kept. To go on with it, on the same database: countersign chat \
              --thread {}",
@@ -123,7 +123,7 @@ impl ChatArgs {
         if let Some(path) = &self.csv {
             write(path, csv::whole(&result.rows))?;
         }
-        let request = ChartRequest::read(&turn.question);
+        let request = ChartRequest::read(&turn.text);
         let draw = |request| {
             let input = ChartInput {
                 rows: &result.rows,

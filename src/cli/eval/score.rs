@@ -16,8 +16,10 @@ use super::compare::{self, ColumnMatch, Order};
 use crate::app::bot::Bot;
 use crate::config::read_text;
 use crate::frontend::terminal::{Conversation, Reviewer, Screen, ShownResult, Voice};
+use crate::job::Job;
+use crate::job::ending::Outcome;
+use crate::job::question::Goal;
 use crate::job::saving::normalize_question;
-use crate::job::{DraftGoal, Outcome, Turn};
 use crate::sql::rows::Rows;
 
 /// One line of a question set: a question, and the gold SQL that answers it.
@@ -112,14 +114,14 @@ pub fn withhold_gold(bot: &mut Bot, cases: &[Case]) {
 /// Fails when the database shares no values, or cannot be read.
 pub async fn learn(bot: &Arc<Bot>, database: &str) -> Result<()> {
     loop {
-        let (turn, _) = run(bot, database, "learn", DraftGoal::Learn).await?;
-        let ending = turn.ending().context("learn did not end")?;
+        let (job, _) = run(bot, database, "learn", Goal::Learn).await?;
+        let ending = job.ending().context("learn did not end")?;
         let said = ending.text.as_deref().unwrap_or_default();
         ensure!(
             ending.outcome == Outcome::Replied,
             "cannot learn {database}: {said}"
         );
-        if turn.revisions == 0 {
+        if cards_of(&job) == 0 {
             return Ok(());
         }
     }
@@ -138,19 +140,19 @@ pub async fn score(
         .filter(|evidence| !evidence.trim().is_empty())
         .map(|evidence| format!("\nHint: {evidence}"));
     let started = Instant::now();
-    let (turn, rows) = run(
+    let (job, rows) = run(
         bot,
         database,
         &format!("{}{}", case.question, hint.unwrap_or_default()),
-        DraftGoal::Question,
+        Goal::Question,
     )
     .await?;
     let latency_ms = u64::try_from(started.elapsed().as_millis())?;
-    let reason = |turn: &Turn| {
+    let reason = |job: &Job| {
         format!(
             "{}: {}",
-            turn.status(),
-            turn.ending()
+            job.status(),
+            job.ending()
                 .and_then(|ending| ending.text.as_deref())
                 .unwrap_or("no reason given")
         )
@@ -159,10 +161,10 @@ pub async fn score(
     let mut miss = None;
     let mut broken_gold = None;
     for gold in case.golds() {
-        let (gold_turn, gold_rows) = run(bot, database, gold, DraftGoal::Sql(gold.clone())).await?;
+        let (gold_job, gold_rows) = run(bot, database, gold, Goal::Sql(gold.clone())).await?;
         let Some(gold_rows) = gold_rows else {
             broken_gold.get_or_insert_with(|| {
-                format!("the gold query did not run ({})", reason(&gold_turn))
+                format!("the gold query did not run ({})", reason(&gold_job))
             });
             continue;
         };
@@ -172,7 +174,7 @@ pub async fn score(
             _ => Order::Any,
         };
         match rows.as_ref().map_or_else(
-            || Some(reason(&turn)),
+            || Some(reason(&job)),
             |rows| compare::difference(&gold_rows, rows, &order, columns),
         ) {
             Some(difference) => drop(miss.get_or_insert(difference)),
@@ -183,7 +185,7 @@ pub async fn score(
         }
     }
     let unscored = miss.is_none() && broken_gold.is_some();
-    let sql = turn.ending().and_then(|ending| ending.sql.clone());
+    let sql = job.ending().and_then(|ending| ending.sql.clone());
     Ok(Score {
         id: case.id.clone(),
         question: case.question.clone(),
@@ -191,17 +193,21 @@ pub async fn score(
         miss: miss.or(broken_gold),
         unscored,
         dead_end: rows.is_none(),
-        cards: turn.revisions,
+        cards: cards_of(&job),
         latency_ms,
     })
+}
+
+fn cards_of(job: &Job) -> u32 {
+    job.as_question().map_or(0, |question| question.revisions)
 }
 
 async fn run(
     bot: &Arc<Bot>,
     database: &str,
     text: &str,
-    goal: DraftGoal,
-) -> Result<(Turn, Option<Rows>)> {
+    goal: Goal,
+) -> Result<(Job, Option<Rows>)> {
     let conversation = Conversation::new(bot.clone(), database, Screen::new(Voice::Silent))?;
     let id = conversation.ask(text, Some(goal)).await?;
     let finished = conversation
@@ -209,7 +215,7 @@ async fn run(
         .await?;
     let results = conversation.screen.take_results(&id);
     let rows = ShownResult::main_of(&results).map(|result| result.rows.clone());
-    Ok((finished.turn, rows))
+    Ok((finished.job, rows))
 }
 
 impl Case {

@@ -6,12 +6,13 @@ use serde_json::json;
 use serenity::all::CommandInteraction;
 
 use super::mention::{self, Spoken};
-use super::{Discord, PATIENCE, markdown};
-use crate::app::bot::{Bot, PendingReader};
+use super::{Discord, PATIENCE};
+use crate::app::bot::Bot;
 use crate::app::chat::{Chat, Opening, retry_for};
+use crate::app::commands::{PendingReader, pending_messages};
 use crate::app::intake::{self, Mention};
 use crate::ids::{MessageId, Platform};
-use crate::job::people::Requester;
+use crate::job::turn::Requester;
 use crate::render::{self, Block, Message};
 
 /// The numbers by which Discord knows an option of text, and a server and a direct message.
@@ -45,10 +46,8 @@ pub async fn run(discord: &Discord, bot: &Bot, command: &CommandInteraction) -> 
     let outcome = match command.data.name.as_str() {
         "pending" => {
             let person = Platform::Discord.person(command.user.id);
-            let list = bot
-                .pending(discord, Platform::Discord, PendingReader::Person(&person))
-                .await;
-            list.map(|list| render::pending(&list, &markdown::LIMITS))
+            let reader = PendingReader::Person(&person);
+            pending_messages(bot, discord, Platform::Discord, reader).await
         }
         _ => ask(discord, bot, command)
             .await
@@ -80,7 +79,7 @@ async fn ask(discord: &Discord, bot: &Bot, command: &CommandInteraction) -> Resu
         message: &message,
         text: &text,
     };
-    let Some((channel, mut address, actor)) = mention::locate(discord, spoken).await? else {
+    let Some((channel, mut address, actor)) = mention::locate(discord, bot, spoken).await? else {
         return Ok(render::where_to_ask(&discord.config.channels));
     };
     let Some(database) = bot.channels.get(&channel).cloned() else {

@@ -14,8 +14,8 @@ use super::{Discord, PATIENCE, actor, commands, markdown};
 use crate::app::bot::Bot;
 use crate::app::chat::retry_for;
 use crate::app::intake::{self, Click, ClickPlace, Form, Reaction, Surface};
-use crate::ids::Platform;
-use crate::job::ActRefusal;
+use crate::ids::{self, Address, Platform};
+use crate::job::refusal::ActRefusal;
 use crate::render::Message;
 
 /// Discord allows three seconds. A form whose SQL takes longer to check is closed meanwhile.
@@ -106,18 +106,14 @@ async fn react(discord: &Discord, bot: &Arc<Bot>, interaction: &UserInteraction)
         return misplaced;
     };
     let here = interaction.here.get();
-    let thread = Platform::Discord.thread(here);
-    let review_channel = discord.config.review_channel.as_ref();
-    let place = match &interaction.member {
-        None if discord.config.direct_messages => ClickPlace::Direct(thread),
-        None => return misplaced,
-        Some(_) if review_channel.is_some_and(|own| own.as_str() == here.to_string()) => {
-            ClickPlace::Review(Platform::Discord)
-        }
-        Some(_) => match discord.listed_channel(here).await {
-            Ok(Some((channel, _place))) => ClickPlace::Thread(thread, channel),
-            Ok(None) | Err(_) => return misplaced,
-        },
+    let address = Address {
+        is_direct: interaction.member.is_none(),
+        ..Address::channel(ids::ChannelId::from_number(here))
+    };
+    let thread = Some(Platform::Discord.thread(here));
+    let Some(place) = ClickPlace::find(bot, discord, Platform::Discord, &address, thread).await
+    else {
+        return misplaced;
     };
     let roles = interaction
         .member

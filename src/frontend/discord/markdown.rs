@@ -4,7 +4,7 @@ use regex::{Captures, regex};
 use serde_json::{Value, json};
 use serenity::all::{ButtonStyle, CreateActionRow, CreateAllowedMentions, CreateButton};
 
-use crate::job::Button;
+use crate::job::button::Button;
 use crate::render::{self, Block, Emphasis, Limits, Message, Span, TableLimits};
 
 /// The most that a form's input holds.

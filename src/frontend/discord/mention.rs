@@ -5,13 +5,16 @@ use jiff::Timestamp;
 use regex::{Captures, regex};
 use serenity::all::{Message, MessageType, RoleId, User};
 
-use super::{CATCH_UP_MS, Discord, PATIENCE, actor, markdown, thread_title};
-use crate::app::bot::{Bot, PendingReader};
+use super::{CATCH_UP_MS, Discord, PATIENCE, actor, thread_title};
+use crate::app::bot::Bot;
 use crate::app::chat::{ChatError, retry_for};
+use crate::app::commands::{PendingReader, pending_messages};
 use crate::app::intake::{self, Attachment, Download, Mention};
 use crate::ids::{Address, ChannelId, MessageId, Platform};
-use crate::job::people::{Actor, Requester};
-use crate::job::post::Notice;
+use crate::job::Work;
+use crate::job::notice::Notice;
+use crate::job::people::Actor;
+use crate::job::turn::Requester;
 use crate::render;
 
 /// Something that a person has said to the bot, in a message or with a command.
@@ -99,22 +102,24 @@ fn edited_ms(message: &Message) -> Option<i64> {
 /// the bot does not answer.
 pub async fn locate(
     discord: &Discord,
+    bot: &Bot,
     spoken: Spoken<'_>,
 ) -> Result<Option<(ChannelId, Address, Actor)>> {
     let here = ChannelId::from_number(spoken.here);
-    let user = spoken.author.id.to_string();
-    if retry_for(PATIENCE, || discord.place(here.as_str()))
-        .await?
-        .is_direct
-    {
+    let user = &spoken.author.id.to_string();
+    let place = retry_for(PATIENCE, || discord.place(here.as_str())).await?;
+    if place.is_direct {
         let address = Address {
             is_direct: true,
             ..Address::channel(here)
         };
-        let found = first_channel_of(discord, &user).await?;
+        let could_ask =
+            |channel| retry_for(PATIENCE, move || roles_to_ask_with(discord, user, channel));
+        let found = intake::channel_for_direct_message(bot, Platform::Discord, could_ask).await?;
         return Ok(found.map(|(channel, roles)| (channel, address, actor(spoken.author, &roles))));
     }
-    let Some((channel, place)) = discord.listed_channel(spoken.here).await? else {
+    let Some(channel) = intake::listed_channel(bot, discord, Platform::Discord, &here).await?
+    else {
         return Ok(None);
     };
     let address = match place.parent {
@@ -128,7 +133,7 @@ pub async fn locate(
         Some(roles) => roles,
         // Only a command must have them.
         None if intake::is_command(spoken.text) => role_ids(
-            retry_for(PATIENCE, || discord.access(&user, &channel))
+            retry_for(PATIENCE, || discord.access(user, &channel))
                 .await?
                 .roles,
         ),
@@ -137,29 +142,17 @@ pub async fn locate(
     Ok(Some((channel, address, actor(spoken.author, &roles))))
 }
 
-/// The first listed channel in which someone could ask, with their roles in its server.
-async fn first_channel_of(
+/// Someone's roles in a channel's server, if they could ask in that channel.
+async fn roles_to_ask_with(
     discord: &Discord,
     user: &str,
-) -> Result<Option<(ChannelId, Vec<RoleId>)>> {
-    let config = &discord.config;
-    for channel in config.channels.iter().filter(|_| config.direct_messages) {
-        let may_ask = || async {
-            let access = discord.access(user, channel).await?;
-            let is_open = !discord.place(channel.as_str()).await?.is_private;
-            let permissions = access.permissions;
-            Ok(
-                (is_open && permissions.view_channel() && permissions.send_messages())
-                    .then_some(access),
-            )
-        };
-        match retry_for(PATIENCE, may_ask).await {
-            Ok(Some(access)) => return Ok(Some((channel.clone(), role_ids(access.roles)))),
-            Ok(None) | Err(ChatError::Refused(_)) => {}
-            Err(passing) => return Err(passing.into()),
-        }
-    }
-    Ok(None)
+    channel: &ChannelId,
+) -> Result<Option<Vec<RoleId>>, ChatError> {
+    let access = discord.access(user, channel).await?;
+    let is_open = !discord.place(channel.as_str()).await?.is_private;
+    let may_ask =
+        is_open && access.permissions.view_channel() && access.permissions.send_messages();
+    Ok(may_ask.then(|| role_ids(access.roles)))
 }
 
 fn role_ids(ids: Vec<String>) -> Vec<RoleId> {
@@ -188,10 +181,9 @@ async fn list_announced(
     review: &ChannelId,
     asking: &MessageId,
 ) -> Result<()> {
-    let list = bot
-        .pending(discord, Platform::Discord, PendingReader::Channel(review))
-        .await?;
-    for (at, message) in render::pending(&list, &markdown::LIMITS).iter().enumerate() {
+    let reader = PendingReader::Channel(review);
+    let messages = pending_messages(bot, discord, Platform::Discord, reader).await?;
+    for (at, message) in messages.iter().enumerate() {
         discord
             .create_message(review.as_str(), &format!("{asking}-{at}"), message)
             .await?;
@@ -209,7 +201,7 @@ async fn mention(discord: &Discord, bot: &Bot, message: &Message) -> Result<()> 
         message: &id,
         text: &text,
     };
-    let Some((channel, address, actor)) = locate(discord, spoken).await? else {
+    let Some((channel, address, actor)) = locate(discord, bot, spoken).await? else {
         let review = discord.config.review_channel.as_ref();
         return match review.filter(|review| review.as_str() == message.channel_id.to_string()) {
             Some(review) if intake::asks_for_pending(&text) => {
@@ -243,14 +235,8 @@ async fn mention(discord: &Discord, bot: &Bot, message: &Message) -> Result<()> 
         && message.mentions.is_empty()
         && !message.mention_roles.is_empty()
     {
-        return intake::start(
-            bot,
-            mention.question(bot, ""),
-            &mention.address,
-            Err(Notice::Declined(hint.to_owned())),
-        )
-        .await
-        .map(drop);
+        let work = Work::Reply(Notice::Declined(hint.to_owned()));
+        return intake::start(bot, &mention, work).await.map(drop);
     }
     intake::ask_with_retries(bot, mention).await
 }

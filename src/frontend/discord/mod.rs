@@ -140,15 +140,6 @@ impl Discord {
         self.places.get(channel, fetch).await
     }
 
-    /// The listed channel that this one is, or is a thread of.
-    async fn listed_channel(&self, id: u64) -> Result<Option<(ChannelId, Place)>, ChatError> {
-        let own = ChannelId::from_number(id);
-        let place = retry_for(PATIENCE, || self.place(own.as_str())).await?;
-        let mut candidates = [Some(own), place.parent.clone()].into_iter().flatten();
-        let listed = candidates.find(|channel| self.config.channels.contains(channel));
-        Ok(listed.map(|channel| (channel, place)))
-    }
-
     fn require_served(&self, to: &Address) -> Result<(), ChatError> {
         if !self.config.serves(to) {
             return Err(ChatError::Refused(
@@ -242,6 +233,11 @@ impl Discord {
 impl Chat for Discord {
     fn limits(&self) -> &Limits {
         &markdown::LIMITS
+    }
+
+    async fn parent_of(&self, channel: &ChannelId) -> Result<Option<ChannelId>, ChatError> {
+        let place = retry_for(PATIENCE, || self.place(channel.as_str())).await?;
+        Ok(place.parent)
     }
 
     fn thread_under(&self, place: &Address, message: MessageId, title: &str) -> OpenedThread {

@@ -11,7 +11,8 @@ use super::{McpClient, McpServer};
 use crate::agent::DataSource;
 use crate::app::chat::Chat;
 use crate::ids::TurnId;
-use crate::job::Turn;
+use crate::job::Job;
+use crate::job::ending::Ending;
 use crate::job::people::Person;
 use crate::render::{count, line};
 use crate::warehouse::WarehouseError;
@@ -52,17 +53,15 @@ impl ToolCall<'_> {
     /// Ends one of its own turns, if that can still be done, and says how it stands.
     pub async fn cancel(&self, turn: &str) -> Result<CallOutcome, CallError> {
         let id = read_id(turn)?;
-        let Some(turn) = self.watch(&id, OPENING_WAIT, |_| true).await? else {
+        let Some(job) = self.wait_for(&id, OPENING_WAIT, |_| true).await? else {
             let reason = "Its thread is still being opened, so it is not cancelled. Try again.";
             return Err(CallError::Unavailable(reason.to_owned()));
         };
         let bot = &self.server.bot;
-        let decided = bot.store.change_turn(&turn, Turn::withdraw).await?;
+        let decided = bot.store.change_job(job.turn(), Job::withdraw).await?;
         bot.wake_after_act(&decided);
-        let is_withdrawn = decided.turn.was_withdrawn();
-        let mut outcome = self
-            .outcome_of(decided.turn, PageRequest::default())
-            .await?;
+        let is_withdrawn = decided.job.ending().is_some_and(Ending::is_by_client);
+        let mut outcome = self.outcome_of(decided.job, PageRequest::default()).await?;
         if !is_withdrawn {
             outcome.say_first("It was too late to cancel it.");
         }
@@ -75,50 +74,52 @@ impl ToolCall<'_> {
         wait: Duration,
         page: PageRequest,
     ) -> Result<CallOutcome, CallError> {
-        match self.watch(id, wait, |turn| turn.ending().is_some()).await? {
-            Some(turn) => self.outcome_of(turn, page).await,
+        match self
+            .wait_for(id, wait, |job| job.ending().is_some())
+            .await?
+        {
+            Some(job) => self.outcome_of(job, page).await,
             None => Ok(CallOutcome::of_queued(id)),
         }
     }
 
     /// The turn once it `is_ready`, or else as it stands when the time is up. Gives `None` while
     /// it has no thread yet.
-    async fn watch(
+    async fn wait_for(
         &self,
         id: &TurnId,
         wait: Duration,
-        is_ready: impl Fn(&Turn) -> bool,
-    ) -> Result<Option<Turn>, CallError> {
+        is_ready: impl Fn(&Job) -> bool,
+    ) -> Result<Option<Job>, CallError> {
         let mut time_up = std::pin::pin!(tokio::time::sleep(wait));
         loop {
-            let turn = self.own_turn(id).await?;
-            if turn.as_ref().is_some_and(&is_ready) {
-                return Ok(turn);
+            let job = self.own_job(id).await?;
+            if job.as_ref().is_some_and(&is_ready) {
+                return Ok(job);
             }
             tokio::select! {
                 () = tokio::time::sleep(POLL) => {}
-                () = &mut time_up => return self.own_turn(id).await,
-                () = self.server.stop.cancelled() => return Ok(turn),
-                () = self.abandoned.cancelled() => return Ok(turn),
+                () = &mut time_up => return self.own_job(id).await,
+                () = self.server.stop.cancelled() => return Ok(job),
+                () = self.abandoned.cancelled() => return Ok(job),
             }
         }
     }
 
     /// The only way from an id to a turn. Anyone else's is like one that does not exist.
-    async fn own_turn(&self, id: &TurnId) -> Result<Option<Turn>, CallError> {
+    async fn own_job(&self, id: &TurnId) -> Result<Option<Job>, CallError> {
         let store = &self.server.bot.store;
         let client = self.client;
-        let is_own = |turn: &Turn| {
-            let is_its_call = turn
-                .call
-                .as_ref()
-                .is_some_and(|own| own.client == client.name);
-            is_its_call && turn.asker.id == client.person && turn.database == client.database
+        let is_own = |job: &Job| {
+            let turn = job.turn();
+            turn.client() == Some(&client.name)
+                && turn.asker.id == client.person
+                && turn.database == client.database
         };
         let is_queued = store.is_queued(&client.inbox(), id).await?;
-        match store.turn(id).await?.filter(is_own) {
+        match store.job(id).await?.filter(is_own) {
             None if !is_queued => Err(no_such_turn(id.as_str())),
-            turn => Ok(turn),
+            job => Ok(job),
         }
     }
 

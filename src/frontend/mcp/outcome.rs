@@ -9,8 +9,11 @@ use serde::Serialize;
 use super::call::{CallError, ToolCall};
 use super::page::{PAGE_BYTES, PageRequest, ResultPage};
 use crate::ids::{Address, TurnId};
-use crate::job::call::{Keeping, KeptResult};
-use crate::job::{Ending, Outcome, State, Turn};
+use crate::job::Job;
+use crate::job::client::{Keeping, KeptResult};
+use crate::job::ending::{Ending, Outcome};
+use crate::job::question::{Question, State};
+use crate::job::turn::Turn;
 use crate::render::line;
 use crate::render::object::{ObjectStatus, QueryObject, ResultObject, TurnObject};
 
@@ -88,20 +91,21 @@ impl CallOutcome {
     }
 
     /// All but the turn's rows.
-    fn of_turn(turn: &Turn) -> Self {
-        let mut outcome = match turn.ending() {
+    fn of_question(question: &Question) -> Self {
+        let turn = &question.turn;
+        let mut outcome = match question.ending() {
             Some(ending) => Self::new(ending.outcome.into(), last_words(ending)),
             None => {
-                let answer = format!("{} {CALL_AGAIN}", delay_of(turn.state()));
+                let answer = format!("{} {CALL_AGAIN}", delay_of(question.state()));
                 Self::new(ObjectStatus::Pending, Some(answer))
             }
         };
-        outcome.object.main.sql = turn.last_sql();
+        outcome.object.main.sql = question.last_sql();
         outcome.object.thread = Some(turn.thread.clone());
         outcome.object.turn = Some(turn.id.clone());
-        outcome.stage = Some(turn.status());
-        outcome.expires_at = turn.deadline_ms().and_then(instant);
-        if let Some(call) = &turn.call {
+        outcome.stage = Some(question.status());
+        outcome.expires_at = question.deadline_ms().and_then(instant);
+        if let Some(call) = turn.call() {
             if call.message.is_some() {
                 outcome.object.answer.clone_from(&call.message);
             }
@@ -119,19 +123,21 @@ impl ToolCall<'_> {
     /// The audit has the fetch before the client has any row.
     pub(super) async fn outcome_of(
         &self,
-        mut turn: Turn,
+        mut job: Job,
         page: PageRequest,
     ) -> Result<CallOutcome, CallError> {
         let store = &self.server.bot.store;
         // An outcome that nobody takes has not been fetched.
-        let is_unfetched = turn.call.as_ref().is_some_and(|call| call.is_unfetched());
+        let is_unfetched = job.turn().call().is_some_and(|call| call.is_unfetched());
         if is_unfetched && !self.abandoned.is_cancelled() {
-            turn = store.change_turn(&turn, Turn::note_fetch).await?.turn;
+            job = store.change_job(job.turn(), Job::note_fetch).await?.job;
         }
-        let mut outcome = CallOutcome::of_turn(&turn);
-        let call = turn.call.as_ref().context("a client's turn has no call")?;
-        if turn.deadline_ms().is_some() {
-            outcome.link = self.link_to(&turn).await;
+        let question = job.as_question().context("a client's job is no question")?;
+        let turn = &question.turn;
+        let mut outcome = CallOutcome::of_question(question);
+        let call = turn.call().context("a client's turn has no call")?;
+        if question.deadline_ms().is_some() {
+            outcome.link = self.link_to(turn).await;
         } else if !call.results.is_empty() {
             self.add_results(&mut outcome, &turn.id, &call.results, page)
                 .await?;
@@ -263,12 +269,12 @@ fn last_words(ending: &Ending) -> Option<String> {
 
 fn delay_of(state: &State) -> &'static str {
     match state {
-        State::Awaiting { .. } | State::AwaitingLesson { .. } => {
-            "It waits for a person's approval, which can take a while."
-        }
+        State::Awaiting { .. } => "It waits for a person's approval, which can take a while.",
         State::Previewing { .. } => "It has run, and waits for a person to release the result.",
-        State::Running { .. } | State::Answering(_) => "It has been approved, and is running.",
-        State::Drafting(_) | State::Resting { .. } | State::Ended(_) => "It is being worked on.",
+        State::Running(_) | State::Answering(_) => "It has been approved, and is running.",
+        State::Drafting(_) | State::ReadingValues { .. } | State::Ended { .. } => {
+            "It is being worked on."
+        }
     }
 }
 

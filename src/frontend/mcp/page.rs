@@ -1,6 +1,6 @@
 //! A result in pages that fit an agent's context. No value is ever shortened.
 
-use crate::job::call::KeptResult;
+use crate::job::client::KeptResult;
 use crate::render::object::{PageMarks, ResultObject};
 use crate::render::{self, count, grouped};
 use crate::sql::rows::Rows;

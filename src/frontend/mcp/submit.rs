@@ -13,10 +13,12 @@ use crate::render::{count, shorten};
 use crate::sql::guard::{CheckedSql, statements};
 use crate::system::runtime::offload_if_large;
 
-use crate::job::call::{Caller, ClientCall};
+use crate::app::prepare::check_plan;
+use crate::job::client::{Caller, ClientCall};
+use crate::job::ending::Outcome;
 use crate::job::inbox::{Acceptance, Submission};
-use crate::job::plan::PlanRoom;
-use crate::job::{ChannelContext, DraftGoal, Origin, Outcome};
+use crate::job::question::{Goal, Question};
+use crate::job::turn::ChannelContext;
 use crate::warehouse::{CheckError, WarehouseError};
 
 const MAX_REASON_CHARS: usize = 1000;
@@ -43,14 +45,11 @@ impl ToolCall<'_> {
         let is_plan = offload_if_large(sql.len(), move || statements(&text, dialect).len() > 1);
         // Its turn makes the same checks again.
         let checked = if is_plan.await {
-            submission.goal = DraftGoal::Plan(sql.clone());
-            let origin = Origin::Written(submission.person.clone());
-            let queries = source
-                .check_plan(&sql, PlanRoom::FIRST, &origin, &schema)
-                .await;
+            submission.goal = Goal::Plan(sql.clone());
+            let queries = check_plan(&sql, 0, source, &schema).await;
             queries.map(|queries| Vec::from_iter(queries.into_iter().map(|query| query.sql)))
         } else {
-            submission.goal = DraftGoal::Sql(sql.clone());
+            submission.goal = Goal::Sql(sql.clone());
             let checked = source.database.check(&sql, &schema).await;
             checked.map(|(sql, _)| vec![sql])
         };
@@ -99,7 +98,7 @@ impl ToolCall<'_> {
                 ..ChannelContext::default()
             },
             text: shorten(text, MAX_QUESTION_CHARS),
-            goal: DraftGoal::Question,
+            goal: Goal::Question,
         })
     }
 
@@ -151,17 +150,15 @@ impl ToolCall<'_> {
         objection: String,
     ) -> Result<CallOutcome, CallError> {
         let bot = &self.server.bot;
-        let question = submission.question(TurnId::random(), self.client.inbox());
-        let refuse = move |question, now_ms| {
-            submission.turn_away(question, Outcome::Refused, objection, now_ms)
-        };
-        let turn = bot
+        let turn = submission.turn(TurnId::random(), self.client.inbox());
+        let refuse = move |turn| Question::turn_away(turn, Outcome::Refused, objection);
+        let job = bot
             .store
-            .ask(question, &self.client.address(), refuse)
+            .start_job(turn, &self.client.address(), refuse)
             .await?;
-        let turn = turn.context("a new turn's id is taken")?;
-        bot.log_if_ended(&turn);
-        self.outcome_of(turn, PageRequest::default()).await
+        let job = job.context("a new turn's id is taken")?;
+        bot.log_if_ended(&job);
+        self.outcome_of(job, PageRequest::default()).await
     }
 }
 

@@ -5,8 +5,8 @@ use serde_json::{Value, json};
 
 use super::text::escape;
 use crate::app::intake::Form;
-use crate::job::Button;
 use crate::job::approval::STANDING_DAYS;
+use crate::job::button::Button;
 use crate::render::{self, Block, Emphasis, Limits, Message, Span, TableLimits, TextTable};
 
 /// The most that a form's input holds.

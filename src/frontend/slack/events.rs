@@ -16,9 +16,10 @@ use super::{Slack, blocks, mention};
 use crate::app::bot::Bot;
 use crate::app::chat::retry_for;
 use crate::app::intake::{self, Click, ClickPlace, Form, Reaction, Surface};
-use crate::ids::{ChannelId, MessageId, Platform};
+use crate::ids::{Address, ChannelId, MessageId, Platform};
+use crate::job::button::Button;
 use crate::job::people::Person;
-use crate::job::{ActRefusal, Button};
+use crate::job::refusal::ActRefusal;
 use crate::render::{self, Message};
 
 /// Slack allows three seconds. A form whose SQL takes longer to check is closed meanwhile.
@@ -167,17 +168,14 @@ async fn click(
     let Some(Ok(button)) = button.map(str::parse::<Button>) else {
         return misplaced;
     };
-    let place = match root {
-        None if slack.config.review_channel.as_ref() == Some(channel) => {
-            ClickPlace::Review(Platform::Slack)
-        }
-        Some(root) if bot.channels.contains_key(channel) => {
-            ClickPlace::Thread(slack.thread(channel, root), channel.clone())
-        }
-        Some(root) if is_direct(channel) && slack.config.direct_messages => {
-            ClickPlace::Direct(slack.thread(channel, root))
-        }
-        _ => return misplaced,
+    let address = Address {
+        root: root.clone(),
+        is_direct: is_direct(channel),
+        ..Address::channel(channel.clone())
+    };
+    let thread = root.as_ref().map(|root| slack.thread(channel, root));
+    let Some(place) = ClickPlace::find(bot, slack, Platform::Slack, &address, thread).await else {
+        return misplaced;
     };
     let listed = intake::approvers_for(bot, &place, &button).await;
     let in_channel = Some(channel).filter(|channel| !is_direct(channel));

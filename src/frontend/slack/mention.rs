@@ -5,12 +5,14 @@ use anyhow::Result;
 use super::events::{Location, tell};
 use super::payload::{MessageEvent, SharedFile};
 use super::people::Membership;
-use super::{Slack, blocks, text};
-use crate::app::bot::{Bot, PendingReader};
+use super::{Slack, text};
+use crate::app::bot::Bot;
 use crate::app::chat::ChatError;
+use crate::app::commands::{PendingReader, pending_messages};
 use crate::app::intake::{self, Attachment, Mention};
 use crate::ids::{Address, ChannelId, Platform};
-use crate::job::people::{Actor, Requester};
+use crate::job::people::Actor;
+use crate::job::turn::Requester;
 use crate::render;
 
 /// Takes up a message that names the bot.
@@ -30,13 +32,12 @@ pub async fn mentioned(slack: &Slack, bot: &Bot, event: MessageEvent) -> Result<
     let text = text::as_typed(&event.text, &slack.user);
     if intake::asks_for_pending(&text) {
         let reader = PendingReader::Person(&actor.person.id);
-        let list = bot.pending(slack, Platform::Slack, reader).await?;
-        for message in render::pending(&list, &blocks::LIMITS) {
+        for message in pending_messages(bot, slack, Platform::Slack, reader).await? {
             tell(slack, &location, &message).await;
         }
         return Ok(());
     }
-    match listed_channel(slack, &location.user, &event).await? {
+    match listed_channel(slack, bot, &location.user, &event).await? {
         Some(channel) => ask(slack, bot, event, channel, actor).await,
         None => {
             // Once is enough for a while, also if Slack delivers the event again.
@@ -109,29 +110,22 @@ async fn insider(
     }
 }
 
-/// The channel whose database and rules apply. For a direct message, that is the first listed one
-/// that its author is a member of.
+/// The channel whose database and rules apply.
 async fn listed_channel(
     slack: &Slack,
+    bot: &Bot,
     user: &str,
     event: &MessageEvent,
-) -> Result<Option<ChannelId>> {
-    let listed = &slack.config.channels;
+) -> Result<Option<ChannelId>, ChatError> {
     if !event.is_direct() {
-        return Ok(listed
-            .contains(&event.channel)
-            .then(|| event.channel.clone()));
+        return intake::listed_channel(bot, slack, Platform::Slack, &event.channel).await;
     }
-    for channel in listed.iter().filter(|_| slack.config.direct_messages) {
-        let is_theirs =
-            async { Ok(!slack.is_shared(channel).await? && slack.is_member(user, channel).await?) };
-        match is_theirs.await {
-            Ok(true) => return Ok(Some(channel.clone())),
-            Ok(false) | Err(ChatError::Refused(_)) => {}
-            Err(passing) => return Err(passing.into()),
-        }
-    }
-    Ok(None)
+    let could_ask = |channel| async move {
+        let is_theirs = !slack.is_shared(channel).await? && slack.is_member(user, channel).await?;
+        Ok(is_theirs.then_some(()))
+    };
+    let found = intake::channel_for_direct_message(bot, Platform::Slack, could_ask).await?;
+    Ok(found.map(|(channel, ())| channel))
 }
 
 async fn ask(

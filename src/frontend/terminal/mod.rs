@@ -4,23 +4,27 @@
 
 mod input;
 pub mod picture;
+mod prompt;
 mod screen;
 
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
-use regex::regex;
 use tokio_util::sync::CancellationToken;
 
 pub use self::input::Input;
+use self::prompt::{Choice, Prompt};
 pub use self::screen::{Screen, ShownResult, Voice};
 use crate::app::bot::Bot;
 use crate::app::chat::Chat;
 use crate::app::intake::{self, Click, ClickPlace, Mention, Surface};
 use crate::app::worker::Worker;
 use crate::ids::{Address, ChannelId, MessageId, Platform, ThreadId, TurnId};
-use crate::job::people::{Actor, Person, Requester};
-use crate::job::{Action, Button, DraftGoal, State, Turn};
+use crate::job::button::{Action, Button};
+use crate::job::people::{Actor, Person};
+use crate::job::question::{Goal, Question, State};
+use crate::job::turn::Requester;
+use crate::job::{Job, Work};
 use crate::render;
 
 /// One thread of conversation.
@@ -39,17 +43,17 @@ pub enum Reviewer<'a> {
     Yes,
 }
 
-/// A turn as far as the terminal could take it.
+/// A job as far as the terminal could take it.
 pub struct Finished {
-    pub turn: Turn,
+    pub job: Job,
     /// Whether it still waits because the local user may not decide it.
     pub was_refused: bool,
 }
 
-impl From<Turn> for Finished {
-    fn from(turn: Turn) -> Self {
+impl From<Job> for Finished {
+    fn from(job: Job) -> Self {
         Self {
-            turn,
+            job,
             was_refused: false,
         }
     }
@@ -85,7 +89,7 @@ impl Conversation {
     ///
     /// # Errors
     /// Fails on a thread that does not exist, or that belongs to a platform.
-    pub async fn resume(&mut self, thread: &str) -> Result<Vec<Turn>> {
+    pub async fn resume(&mut self, thread: &str) -> Result<Vec<TurnId>> {
         let thread = ThreadId::parse(thread).unwrap_or_else(|| Platform::Terminal.thread(thread));
         ensure!(
             thread.platform() == Some(Platform::Terminal),
@@ -97,22 +101,25 @@ impl Conversation {
             "there is no thread {thread} in this store; check the id, and --config"
         );
         self.thread = thread;
-        let open = self.bot().store.open_turns(&self.thread).await?;
-        if let Some(other) = open.iter().find(|turn| turn.database != self.database) {
+        let open = self.bot().store.open_jobs(&self.thread).await?;
+        let mut turns = open.iter().map(Job::turn);
+        if let Some(other) = turns.find(|turn| turn.database != self.database) {
             bail!(
                 "that thread is about the database {}; choose it with --database or --database-url",
                 other.database
             );
         }
-        for turn in &open {
-            turn.waiting_post()
-                .inspect(|post| self.screen.show_post(post, &turn.id, &self.bot().fonts));
+        for question in open.iter().filter_map(Job::as_question) {
+            if let Some(post) = question.waiting_post() {
+                self.screen
+                    .show_post(&post, &question.turn.id, &self.bot().fonts);
+            }
         }
-        Ok(open)
+        Ok(open.iter().map(|job| job.turn().id.clone()).collect())
     }
 
     /// Starts a turn. With no `goal`, the text is read as a mention would be.
-    pub async fn ask(&self, text: &str, goal: Option<DraftGoal>) -> Result<TurnId> {
+    pub async fn ask(&self, text: &str, goal: Option<Goal>) -> Result<TurnId> {
         let message = MessageId::from_number(fastrand::u64(..));
         let address = Address::thread(ChannelId::terminal(), message.clone());
         let mention = Mention {
@@ -127,22 +134,18 @@ impl Conversation {
             attachments: Vec::new(),
             edited_ms: None,
         };
-        let turn = match goal {
-            Some(goal) => {
-                intake::start(
-                    self.bot(),
-                    mention.question(self.bot(), text),
-                    &mention.address,
-                    Ok(goal),
-                )
-                .await?
-            }
+        let job = match goal {
+            Some(goal) => intake::start(self.bot(), &mention, Work::Question(goal)).await?,
             None => intake::ask(self.bot(), mention).await?,
         };
-        Ok(turn.context("a new message already had a turn")?.id)
+        Ok(job
+            .context("a new message already had a turn")?
+            .turn()
+            .id
+            .clone())
     }
 
-    /// Sees a turn through to its end. It is returned still open if the reviewer puts it off, or if
+    /// Sees a job through to its end. It is returned still open if the reviewer puts it off, or if
     /// `interrupt` fires at a point where there is nothing to cancel.
     pub async fn finish(
         &self,
@@ -152,111 +155,37 @@ impl Conversation {
     ) -> Result<Finished> {
         loop {
             self.worker.work_until_idle(&self.thread, interrupt).await?;
-            let turn = self.turn(id).await?;
-            let (prompt, yes, no) = match turn.state() {
-                State::Running { .. } => {
-                    self.press(&turn, Action::Cancel, None).await;
-                    self.worker
-                        .work_until_idle(&self.thread, &CancellationToken::new())
-                        .await?;
-                    return self.turn(id).await.map(Finished::from);
-                }
-                State::Drafting(_)
-                | State::Answering(_)
-                | State::Resting { .. }
-                | State::Ended(_) => {
-                    return Ok(turn.into());
-                }
-                State::Awaiting { revision, .. } if revision.draft.lookup.is_some() => (
-                    "Look them up? [y]es, [N]o, [a]lways allow, [r]evise, [l]ater: ",
-                    Action::Approve,
-                    Action::Reject,
-                ),
-                State::Awaiting { revision, .. } if revision.draft.grant.is_some() => (
-                    "Approve it? [y]es, [N]o, [l]ater: ",
-                    Action::Approve,
-                    Action::Reject,
-                ),
-                State::Awaiting { revision, .. } if revision.can_be_allowed() => (
-                    "Run it? [y]es, [N]o, [a]lways allow, [e]dit, [r]evise, [l]ater: ",
-                    Action::Approve,
-                    Action::Reject,
-                ),
-                State::Awaiting { .. } => (
-                    "Run it? [y]es, [N]o, [e]dit, [r]evise, [l]ater: ",
-                    Action::Approve,
-                    Action::Reject,
-                ),
-                State::AwaitingLesson { .. } => (
-                    "Approve it? [y]es, [N]o, [l]ater: ",
-                    Action::Approve,
-                    Action::Reject,
-                ),
-                State::Previewing { .. } => (
-                    "Share the result? [y]es, [N]o, [p]review, [l]ater: ",
-                    Action::Share,
-                    Action::Discard,
-                ),
+            let job = self.job(id).await?;
+            let Some(question) = job.as_question() else {
+                return Ok(job.into());
             };
-            let is_lookup = turn
-                .revision()
-                .is_some_and(|revision| revision.draft.lookup.is_some());
+            if let State::Running(_) = question.state() {
+                self.press(question, Action::Cancel, None).await;
+                self.worker
+                    .work_until_idle(&self.thread, &CancellationToken::new())
+                    .await?;
+                return self.job(id).await.map(Finished::from);
+            }
+            let Some(prompt) = Prompt::of(question) else {
+                return Ok(job.into());
+            };
             let (action, text) = match &mut reviewer {
-                Reviewer::Yes => (yes, None),
-                Reviewer::Person(input) => {
-                    let typed = input.line(prompt).await.unwrap_or_default();
-                    let with_reason = regex!(r"(?is)^\s*no?\s*[:,]\s*(\S.*)").captures(&typed);
-                    match (typed.trim().to_lowercase().as_str(), yes) {
-                        _ if let Some(found) = with_reason
-                            && matches!(turn.state(), State::Awaiting { .. }) =>
-                        {
-                            (Action::RejectWithReason, Some(found[1].to_owned()))
-                        }
-                        ("y" | "yes", _) => (yes, None),
-                        ("a" | "always" | "always allow", Action::Approve) if is_lookup => {
-                            (Action::AlwaysAllow, None)
-                        }
-                        ("a" | "always" | "always allow", Action::Approve)
-                            if let Some(revision) =
-                                turn.revision().filter(|own| own.can_be_allowed()) =>
-                        {
-                            (
-                                Action::AlwaysAllow,
-                                self.ask_for_terms(&revision.choices(), input).await,
-                            )
-                        }
-                        ("l" | "later", _) => return Ok(turn.into()),
-                        ("p" | "preview", Action::Share) => (Action::Preview, None),
-                        ("r" | "revise", Action::Approve) => (
-                            Action::Revise,
-                            Some(input.line("What should change? ").await.unwrap_or_default()),
-                        ),
-                        ("e" | "edit", Action::Approve) => {
-                            let text = turn.revision().map(|revision| revision.draft.whole_text());
-                            match input.edit(&text.unwrap_or_default()).await {
-                                Ok(sql) => (Action::Edit, Some(sql)),
-                                Err(error) => {
-                                    self.screen.show(&render::private(&format!("{error:#}")));
-                                    continue;
-                                }
-                            }
-                        }
-                        // End of input, or any doubt, means no.
-                        _ => (no, None),
-                    }
-                }
+                Reviewer::Yes => (prompt.yes, None),
+                Reviewer::Person(input) => match prompt.ask(input, &self.screen).await {
+                    Choice::Press(action, text) => (action, text),
+                    Choice::AskAgain => continue,
+                    Choice::Later => return Ok(job.into()),
+                },
             };
             // A decision that the local user may not make leaves the card waiting for someone who
             // may.
-            let is_a_decision =
-                [yes, no].contains(&action) || (action == Action::AlwaysAllow && text.is_none());
-            if !self.press(&turn, action, text).await && is_a_decision {
+            let is_a_decision = [prompt.yes, prompt.no].contains(&action)
+                || (action == Action::AlwaysAllow && text.is_none());
+            if !self.press(question, action, text).await && is_a_decision {
                 self.worker.work_until_idle(&self.thread, interrupt).await?;
-                let turn = self.turn(id).await?;
-                return Ok(Finished {
-                    was_refused: turn.ending().is_none(),
-                    turn,
-                });
+                let job = self.job(id).await?;
+                let was_refused = job.ending().is_none();
+                return Ok(Finished { job, was_refused });
             }
         }
     }
@@ -269,15 +198,11 @@ impl Conversation {
         action: Action,
         note: Option<String>,
     ) -> Result<Option<TurnId>> {
-        let turn = match answered {
-            Some(id) => Some(self.turn(id).await?),
+        let question = match answered {
+            Some(id) => self.job(id).await?.into_question(),
             None => None,
         };
-        let offers = |turn: &Turn| {
-            turn.ending()
-                .is_some_and(|ending| ending.actions().contains(&action))
-        };
-        let Some(turn) = turn.filter(offers) else {
+        let Some(question) = question.filter(|own| own.answer_actions().contains(&action)) else {
             self.screen.show(&render::private(match action {
                 Action::Save => {
                     "Only the answer to a question that stands by itself can be saved, and only \
@@ -287,9 +212,9 @@ impl Conversation {
             }));
             return Ok(None);
         };
-        let was_accepted = self.press(&turn, action, note).await;
+        let was_accepted = self.press(&question, action, note).await;
         if was_accepted && matches!(action, Action::Wrong | Action::LookUp) {
-            return Ok(Some(turn.second_try_id(action)));
+            return Ok(Some(action.started_turn(&question.turn.id)));
         }
         self.worker
             .work_until_idle(&self.thread, &CancellationToken::new())
@@ -297,23 +222,9 @@ impl Conversation {
         Ok(None)
     }
 
-    /// Stands for the form of Always allow, where there is something to choose.
-    async fn ask_for_terms(&self, choices: &[String], input: &mut Input) -> Option<String> {
-        if choices.is_empty() {
-            return None;
-        }
-        for (number, place) in (1..).zip(choices) {
-            self.screen
-                .show(&render::private(&format!("{number}. {place}")));
-        }
-        let prompt =
-            "Which may vary? Their numbers or none, and any term, like \"1 for 30 days\": ";
-        input.line(prompt).await
-    }
-
     /// Returns whether the act was accepted.
-    async fn press(&self, turn: &Turn, action: Action, input: Option<String>) -> bool {
-        let Some(ticket) = turn.ticket() else {
+    async fn press(&self, question: &Question, action: Action, input: Option<String>) -> bool {
+        let Some(ticket) = question.ticket() else {
             return false;
         };
         let click = Click {
@@ -334,10 +245,10 @@ impl Conversation {
         messages.is_empty()
     }
 
-    async fn turn(&self, id: &TurnId) -> Result<Turn> {
+    async fn job(&self, id: &TurnId) -> Result<Job> {
         self.bot()
             .store
-            .turn(id)
+            .job(id)
             .await?
             .context("the turn has left the store")
     }

@@ -1,11 +1,13 @@
-//! What a schedule is made of: its times, the dates that move with them, and an alert's condition.
+//! Schedules: their times, the dates that move with them, an alert's condition, and their job.
 //!
 //! Invariant: a run's SQL and its verdict follow from these alone, and never from a model. The time
 //! and its zone are passed in.
 
 mod condition;
 mod dates;
+pub mod job;
 mod periods;
+pub mod result;
 mod timetable;
 
 use jiff::civil::Date;

@@ -116,9 +116,8 @@ pub struct Facts {
 
     // The rest is empty until `Guard::explain` has added it.
     #[serde(default)]
-    #[serde(rename = "outline")]
     pub result_shape: ResultShape,
-    #[serde(default, alias = "gist")]
+    #[serde(default)]
     pub summary: Option<Summary>,
     pub warnings: Vec<Warning>,
     /// For the audit: the columns that are read from each table and view, hidden or not.

@@ -19,7 +19,8 @@ pub use self::metrics::{METRICS_MEDIA_TYPE, Metrics};
 pub use self::spending::Spending;
 use crate::config::Config;
 use crate::ids::digest;
-use crate::job::{Outcome, Turn};
+use crate::job::ending::{Ending, Outcome};
+use crate::job::turn::Turn;
 use crate::model::TokenUsage;
 use crate::sql::dialect::Dialect;
 
@@ -156,8 +157,7 @@ impl Trace {
     }
 
     /// Closes the trace of a turn that has just ended.
-    pub fn finish(&self, turn: &Turn) {
-        let Some(ending) = turn.ending() else { return };
+    pub fn finish(&self, turn: &Turn, ending: &Ending) {
         self.metrics().turns.add(ending.outcome.name(), 1);
         let Some(identity) = &self.identity else {
             return;
@@ -173,7 +173,7 @@ impl Trace {
             kind: "agent",
             started: Timestamp::from_millisecond(turn.asked_ms)
                 .unwrap_or_else(|_| Timestamp::now()),
-            input: turn.question.clone(),
+            input: turn.text.clone(),
             output: if matches!(ending.outcome, Outcome::Failed | Outcome::Unknown) {
                 Err(output)
             } else {

@@ -1,0 +1,4 @@
+-- The store format in whose shape a body is written. The bot converts older bodies when it starts.
+ALTER TABLE countersign_turns ADD COLUMN format BIGINT NOT NULL DEFAULT 6;
+ALTER TABLE countersign_outbox ADD COLUMN format BIGINT NOT NULL DEFAULT 6;
+CREATE INDEX countersign_turns_old ON countersign_turns (id) WHERE format < 7;

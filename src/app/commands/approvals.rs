@@ -1,0 +1,113 @@
+//! `allowed`, `schedules` and `revoke`.
+
+use anyhow::Result;
+
+use super::knowledge::forget;
+use crate::agent::Grantee;
+use crate::app::approvals::why_not_in_force;
+use crate::app::prepare::zone_of;
+use crate::app::step::Step;
+use crate::app::viewer::Viewer;
+use crate::ids::ApprovalId;
+use crate::job::Job;
+use crate::job::approval::{Revocation, StandingApproval};
+use crate::job::command::CommandResult;
+use crate::job::notice::Notice;
+use crate::job::people::Actor;
+use crate::job::refusal::ActRefusal;
+use crate::render::{self, ApprovalEntry};
+use crate::store::ApprovalKind;
+
+/// How many standing approvals one list holds. A list of schedules holds all that a channel can
+/// have.
+const LISTED: u32 = 30;
+
+pub async fn list(step: &Step<'_>, kind: ApprovalKind) -> Result<CommandResult> {
+    let viewer = step.viewer;
+    let Some(channel) = viewer.turn.approval_channel() else {
+        return Ok(declined(
+            "Standing approvals and schedules belong to a channel, so ask there.",
+        ));
+    };
+    let (noun, most) = match kind {
+        ApprovalKind::Standing => ("standing approval", LISTED),
+        ApprovalKind::Schedule => ("schedule", u32::MAX),
+    };
+    let store = &viewer.bot.store;
+    let (listed, all) = store
+        .approvals_in(
+            &channel,
+            &viewer.reader(),
+            &viewer.turn.database,
+            kind,
+            most,
+        )
+        .await?;
+    let mut entries = Vec::new();
+    for stored in listed {
+        let approval = stored.approval().clone();
+        entries.push(ApprovalEntry {
+            mismatch: match kind {
+                ApprovalKind::Standing => why_not_in_force(step, &approval).await,
+                ApprovalKind::Schedule => None,
+            },
+            job: store
+                .job(&approval.id.job_id())
+                .await?
+                .and_then(Job::into_schedule),
+            zone: zone_of(&approval),
+            is_held: viewer.rules().preview,
+            approval,
+            uses: stored.uses.unsigned_abs(),
+            used_ms: stored.used_ms,
+        });
+    }
+    let list = render::approval_list(&entries, all, noun);
+    Ok(CommandResult::Reply(Notice::Reply(list)))
+}
+
+/// An approver may end any of the database's, and anyone one that they gave or asked for.
+pub async fn revoke(viewer: Viewer<'_>, id: &ApprovalId, by: &Actor) -> Result<CommandResult> {
+    let is_approver = viewer.rules().is_approver(by);
+    let stored = viewer.bot.store.approval(id).await?;
+    let approval = stored.as_ref().map(|stored| stored.approval());
+    let Some(approval) = approval.filter(|own| own.database == viewer.turn.database) else {
+        if is_approver
+            && viewer
+                .facts()
+                .await?
+                .iter()
+                .any(|own| own.id == id.as_str())
+        {
+            return forget(viewer, id.as_str()).await;
+        }
+        return Ok(CommandResult::Reply(render::no_such_approval(id)));
+    };
+    if is_approver || [&approval.owner.id, &approval.by.id].contains(&&by.person.id) {
+        revocation(viewer, approval)
+            .await
+            .map(CommandResult::Revoke)
+    } else if by.has_unknown_groups {
+        Ok(declined(&ActRefusal::GroupsUnknown.to_string()))
+    } else {
+        Ok(declined(
+            "Only an approver, or whoever asked for that, can revoke it.",
+        ))
+    }
+}
+
+async fn revocation(viewer: Viewer<'_>, revoked: &StandingApproval) -> Result<Revocation> {
+    let versions = viewer.versions().await?;
+    let index = viewer.source.allowed(&viewer.bot.store, versions).await?;
+    let allowed = index.of(&Grantee::of(revoked), &viewer.reader());
+    let alike = allowed.matching(&revoked.identity.template);
+    let twins = alike.filter(|other| revoked.schedule.is_none() && other.id != revoked.id);
+    Ok(Revocation {
+        id: revoked.id.clone(),
+        twins: twins.map(|other| other.id.clone()).collect(),
+    })
+}
+
+fn declined(reason: &str) -> CommandResult {
+    CommandResult::Reply(Notice::Declined(reason.to_owned()))
+}

@@ -1,0 +1,65 @@
+//! The step of a command. None needs a model, and all but `edit` work while the database is down.
+
+mod approvals;
+mod knowledge;
+mod pending;
+
+pub use self::knowledge::private_entry;
+pub use self::pending::{PendingReader, pending_messages};
+use super::prepare::prepare_edit;
+use super::step::{Step, StepError};
+use crate::job::button::Ticket;
+use crate::job::command::{CommandResult, Request};
+use crate::job::notice::Notice;
+use crate::job::people::Actor;
+use crate::job::proposal::Proposal;
+use crate::job::refusal::ActRefusal;
+use crate::store::ApprovalKind;
+use crate::warehouse::WarehouseError;
+
+pub(super) enum Done {
+    Result(CommandResult),
+    /// The worker puts it to the card's own question, and then replies.
+    Edit(CardEdit),
+}
+
+/// SQL that has passed its checks, to replace that of a waiting card.
+#[derive(Clone)]
+pub(super) struct CardEdit {
+    pub ticket: Ticket,
+    pub by: Actor,
+    pub proposal: Box<Proposal>,
+}
+
+pub(super) async fn carry_out(step: &Step<'_>, request: &Request) -> Result<Done, StepError> {
+    let viewer = step.viewer;
+    Ok(Done::Result(match request {
+        Request::ListSaved => knowledge::list_saved(viewer).await?,
+        Request::ListKnowledge => knowledge::list(viewer).await?,
+        Request::ListPending => pending::list_in_thread(step).await?,
+        Request::ListAllowed => approvals::list(step, ApprovalKind::Standing).await?,
+        Request::ListSchedules => approvals::list(step, ApprovalKind::Schedule).await?,
+        Request::Revoke { id, by } => approvals::revoke(viewer, id, by).await?,
+        Request::Forget(id) => knowledge::forget(viewer, id).await?,
+        Request::ForgetOwn(id) => knowledge::forget_own(viewer, id).await?,
+        Request::Share(id) => knowledge::share(viewer, id).await?,
+        Request::Edit { ticket, sql, by } => return edit(step, ticket, sql, by).await,
+    }))
+}
+
+async fn edit(step: &Step<'_>, ticket: &Ticket, sql: &str, by: &Actor) -> Result<Done, StepError> {
+    let bot = step.viewer.bot;
+    let reply = |notice| Ok(Done::Result(CommandResult::Reply(notice)));
+    let Some(question) = bot.store.question(&ticket.turn).await? else {
+        return reply(Notice::NoCardToEdit);
+    };
+    match prepare_edit(bot, &question, &by.person, sql).await {
+        Ok(proposal) => Ok(Done::Edit(CardEdit {
+            ticket: ticket.clone(),
+            by: by.clone(),
+            proposal: Box::new(proposal),
+        })),
+        Err(ActRefusal::Outage(cause)) => Err(WarehouseError::Interrupted(cause).into()),
+        Err(refusal) => reply(Notice::EditRefused(refusal.to_string())),
+    }
+}

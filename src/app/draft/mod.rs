@@ -1,0 +1,256 @@
+//! The drafting step: from what a mention asks for, to a proposal or a reply.
+
+mod analysis;
+mod knowledge;
+mod lookup;
+mod redraw;
+mod task;
+mod values;
+
+use jiff::Timestamp;
+
+pub use self::values::read_all_allowed;
+use super::approvals::find_matches;
+use super::bot::EXAMPLES;
+use super::prepare::{PrepareError, Purpose, prepare, sql_on, why_no_schedule};
+use super::step::{Step, StepError};
+use super::viewer::Viewer;
+use crate::agent::{self, DraftEvent, Task};
+use crate::ids::ApprovalId;
+use crate::job::notice::Notice;
+use crate::job::past_step::Attempt;
+use crate::job::proposal::{Origin, Plan, Rationale};
+use crate::job::question::{DraftResult, Goal, Question};
+use crate::job::tries::Failure;
+use crate::model::ModelError;
+use crate::render;
+use crate::render::chart::ChartRequest;
+use crate::warehouse::{CheckError, WarehouseError};
+
+pub async fn draft(
+    step: &Step<'_>,
+    question: &Question,
+    goal: &Goal,
+) -> Result<DraftResult, StepError> {
+    let viewer = step.viewer;
+    if question.schedule_request.is_some()
+        && let Some(reason) = why_no_schedule(viewer).await?
+    {
+        return Ok(DraftResult::Reply(Notice::Declined(reason)));
+    }
+    match goal {
+        Goal::Question => ask_model(step, question, Origin::Model).await,
+        Goal::Revise { note, by, .. } => {
+            let origin = Origin::Revised {
+                by: by.clone(),
+                note: note.clone(),
+            };
+            ask_model(step, question, origin).await
+        }
+        Goal::Sql(sql) => {
+            let purpose = Purpose::Answer {
+                question,
+                rationale: Rationale::default(),
+                schedule: None,
+                task: None,
+            };
+            propose_own_sql(step, sql, purpose).await
+        }
+        Goal::Plan(text) => {
+            let plan = Plan::default();
+            propose_own_sql(step, text, Purpose::Plan { plan, task: None }).await
+        }
+        Goal::LookUp(lookup) => {
+            let taught = viewer.taught(&viewer.prompt_schema().await?).await?;
+            lookup::look_up(step, lookup.clone(), &taught, Origin::Model).await
+        }
+        Goal::Analyse { .. } => analysis::analyse(step, question, Origin::Model).await,
+        Goal::Remember(fact) => Ok(knowledge::remember(viewer, fact).await?),
+        Goal::Learn => knowledge::learn(step).await,
+        Goal::Renew { id, days } => renew(step, id, *days).await,
+    }
+}
+
+async fn ask_model(
+    step: &Step<'_>,
+    question: &Question,
+    origin: Origin,
+) -> Result<DraftResult, StepError> {
+    let viewer = step.viewer;
+    if question.investigation.is_some() {
+        return analysis::analyse(step, question, origin).await;
+    }
+    if agent::asks_for_overview(&viewer.turn.text) {
+        return overview(viewer).await;
+    }
+    if let Some(request) = ChartRequest::read_alone(&viewer.turn.text)
+        && question.revisions == 0
+        && question.second_try.is_none()
+        && let Some(result) = redraw::redraw(step, question, request.kind()).await?
+    {
+        return Ok(result);
+    }
+    let prompt_schema = viewer.prompt_schema().await?;
+    let Some(agent) = &viewer.bot.agent else {
+        return Err(StepError::Failed(Failure::Fatal(
+            "no model is open".to_owned(),
+        )));
+    };
+    let task = task::gather(step, question, &prompt_schema, |_| {}).await?;
+    let database = &viewer.source.database;
+    let reply = |notice| DraftResult::Reply(notice);
+    let result = match agent::draft(agent, &task, &prompt_schema, database, viewer.trace).await? {
+        DraftEvent::LookUp(lookup) => {
+            return lookup::look_up(step, lookup, &task.taught, origin).await;
+        }
+        DraftEvent::Sql(drafted) => {
+            let purpose = Purpose::Answer {
+                question,
+                rationale: drafted.rationale,
+                schedule: drafted.schedule,
+                task: Some(&task),
+            };
+            propose(step, &drafted.sql, origin, purpose).await?
+        }
+        DraftEvent::Plan(drafted)
+            if drafted.schedule.is_some() || question.schedule_request.is_some() =>
+        {
+            let error = "A schedule runs one query, and never a plan.";
+            DraftResult::Refused(Attempt::unrun(&drafted.sql, error))
+        }
+        DraftEvent::Plan(drafted) => {
+            let plan = Plan {
+                rationale: drafted.rationale,
+                ..Plan::default()
+            };
+            propose_plan(step, &drafted.sql, origin, plan, &task).await?
+        }
+        DraftEvent::Unusable(reason) => DraftResult::Invalid(Attempt::unrun("", reason)),
+        DraftEvent::Ask(text) => DraftResult::AskedBack(text),
+        DraftEvent::Overview => overview(viewer).await?,
+        DraftEvent::Redraw(kind) => {
+            let nothing = Notice::Declined("This thread has no result to draw.".to_owned());
+            redraw::redraw(step, question, kind)
+                .await?
+                .unwrap_or(reply(nothing))
+        }
+        DraftEvent::OutOfDepth => reply(Notice::OutOfDepth),
+        DraftEvent::Declined => reply(Notice::ModelDeclined),
+        DraftEvent::Reply(text) => reply(Notice::ModelReply(text)),
+    };
+    let drafts = &viewer.trace.metrics().drafts;
+    match result {
+        DraftResult::Proposed(..) => drafts.add("passed", 1),
+        DraftResult::DraftAgain(_) | DraftResult::Refused(_) | DraftResult::Invalid(_) => {
+            drafts.add("failed", 1)
+        }
+        DraftResult::Reply(_) | DraftResult::AskedBack(_) | DraftResult::Report(_) => {}
+    }
+    Ok(result)
+}
+
+/// Prepares the SQL, and looks for standing approvals of it. An objection goes back to the model.
+async fn propose(
+    step: &Step<'_>,
+    sql: &str,
+    origin: Origin,
+    purpose: Purpose<'_>,
+) -> Result<DraftResult, StepError> {
+    let turn = step.viewer.turn;
+    Ok(match prepare(sql, origin, purpose, step.viewer).await {
+        Ok(proposal) => {
+            let matching = find_matches(step, &proposal).await?;
+            DraftResult::Proposed(Box::new(proposal), matching)
+        }
+        Err(PrepareError::Check(CheckError::Refused(refusal))) => {
+            let mut error = refusal.to_string();
+            if let Some(file) = &turn.file {
+                error = format!(
+                    "{error} {}",
+                    render::file_stands_alone(&file.name, &turn.database)
+                );
+            }
+            DraftResult::Refused(Attempt::unrun(sql, &error))
+        }
+        Err(PrepareError::Check(CheckError::Database(WarehouseError::Sql(error)))) => {
+            DraftResult::Invalid(Attempt::unrun(sql, &error))
+        }
+        Err(PrepareError::Check(CheckError::Database(WarehouseError::Fatal(reason)))) => {
+            DraftResult::Reply(Notice::CannotPropose(reason))
+        }
+        Err(PrepareError::DraftAgain(step)) => DraftResult::DraftAgain(step),
+        Err(PrepareError::Declined(reason)) => DraftResult::Reply(Notice::Declined(reason)),
+        Err(error @ (PrepareError::Check(_) | PrepareError::Step(_))) => return Err(error.into()),
+    })
+}
+
+async fn propose_plan(
+    step: &Step<'_>,
+    text: &str,
+    origin: Origin,
+    plan: Plan,
+    task: &Task,
+) -> Result<DraftResult, StepError> {
+    let task = Some(task);
+    propose(step, text, origin, Purpose::Plan { plan, task }).await
+}
+
+/// No model repairs a person's own SQL, so its first failure ends the question.
+async fn propose_own_sql(
+    step: &Step<'_>,
+    sql: &str,
+    purpose: Purpose<'_>,
+) -> Result<DraftResult, StepError> {
+    let origin = Origin::Written(step.viewer.turn.asker.clone());
+    match propose(step, sql, origin, purpose).await? {
+        DraftResult::Refused(attempt) => Ok(DraftResult::Reply(Notice::Declined(attempt.error))),
+        DraftResult::Invalid(attempt) => {
+            let reason = format!("the database did not accept the SQL: {}", attempt.error);
+            Err(StepError::Failed(Failure::Fatal(reason)))
+        }
+        result => Ok(result),
+    }
+}
+
+async fn renew(
+    step: &Step<'_>,
+    id: &ApprovalId,
+    days: Option<u32>,
+) -> Result<DraftResult, StepError> {
+    let viewer = step.viewer;
+    let schema = viewer.schema().await?;
+    let stored = viewer.bot.store.approval(id).await?;
+    let seen = stored
+        .as_ref()
+        .filter(|own| own.is_seen_by(&viewer.reader()));
+    let old = seen.map(|stored| stored.approval()).filter(|old| {
+        old.database == viewer.turn.database
+            && viewer.turn.approval_channel().as_ref() == Some(&old.channel)
+    });
+    let Some(old) = old else {
+        return Ok(DraftResult::Reply(render::no_such_approval(id)));
+    };
+    let sql = sql_on(Timestamp::now().as_millisecond(), old, &schema.guard)?;
+    propose_own_sql(step, &sql, Purpose::Renewal { old, days }).await
+}
+
+async fn overview(viewer: Viewer<'_>) -> Result<DraftResult, StepError> {
+    let prompt_schema = viewer.prompt_schema().await?;
+    let mut saved = Vec::new();
+    for query in viewer.saved_queries().await?.into_iter().take(EXAMPLES) {
+        if prompt_schema.schema.check(&query.sql).await.is_ok() {
+            saved.push(query);
+        }
+    }
+    let text = agent::overview(&prompt_schema, &viewer.turn.source_name(), &saved);
+    Ok(DraftResult::Reply(Notice::Reply(text)))
+}
+
+impl From<ModelError> for StepError {
+    fn from(error: ModelError) -> Self {
+        Self::Failed(match error {
+            ModelError::Unavailable(reason) => Failure::Outage(reason),
+            ModelError::Rejected(reason) => Failure::Fatal(reason),
+        })
+    }
+}

@@ -1,0 +1,83 @@
+//! A person's SQL, as the next revision of a card that waits.
+
+use std::sync::Arc;
+
+use anyhow::Context;
+
+use super::{PrepareError, Purpose, prepare};
+use crate::app::bot::Bot;
+use crate::app::step::StepError;
+use crate::app::viewer::Viewer;
+use crate::job::people::Person;
+use crate::job::proposal::{Origin, Plan, Proposal, Query, Rationale};
+use crate::job::question::Question;
+use crate::job::refusal::ActRefusal;
+use crate::warehouse::{CheckError, WarehouseError};
+
+/// # Errors
+/// Gives what the guard or the database has against the SQL.
+pub async fn prepare_edit(
+    bot: &Arc<Bot>,
+    question: &Question,
+    by: &Person,
+    sql: &str,
+) -> Result<Proposal, ActRefusal> {
+    let old = &question.revision().ok_or(ActRefusal::Stale)?.proposal;
+    let old_query = old.queries().first().ok_or(ActRefusal::Stale)?;
+    // What the model said may not hold for the new text.
+    let purpose = match old.plan() {
+        Some(plan) => Purpose::Plan {
+            plan: Plan {
+                rationale: Rationale::default(),
+                ..plan.clone()
+            },
+            task: None,
+        },
+        None => Purpose::Answer {
+            question,
+            rationale: Rationale {
+                follows_up: old_query.rationale.follows_up,
+                ..Rationale::default()
+            },
+            schedule: None,
+            task: None,
+        },
+    };
+    let turn = &question.turn;
+    let preparing = async {
+        let source = bot.source_of(turn).await??;
+        let address = bot.store.address_of(&turn.thread).await?;
+        let viewer = Viewer {
+            bot,
+            turn,
+            address: &address.context("the turn has no thread")?,
+            source: &source,
+            trace: &bot.trace(turn).context("the turn's database is not open")?,
+        };
+        prepare(sql, origin_after(old_query, by), purpose, viewer).await
+    };
+    preparing.await.map_err(|error| match error {
+        PrepareError::Check(CheckError::Refused(refusal)) => ActRefusal::Guard(refusal),
+        PrepareError::Check(CheckError::Database(error))
+        | PrepareError::Step(StepError::Warehouse(error)) => match error {
+            WarehouseError::Unavailable(cause) | WarehouseError::Interrupted(cause) => {
+                ActRefusal::Outage(cause)
+            }
+            error => ActRefusal::Database(error.to_string()),
+        },
+        PrepareError::Declined(reason) => ActRefusal::Declined(reason),
+        PrepareError::DraftAgain(_) | PrepareError::Step(_) => {
+            ActRefusal::NotRecorded(turn.id.clone())
+        }
+    })
+}
+
+/// A turn that began as SQL has no question for a model to answer, however often it is edited.
+fn origin_after(old: &Query, by: &Person) -> Origin {
+    match old.origin {
+        Origin::Written(_) => Origin::Written(by.clone()),
+        Origin::Model | Origin::Revised { .. } | Origin::Scheduled | Origin::Edited(_) => {
+            Origin::Edited(by.clone())
+        }
+    }
+}

@@ -1,0 +1,253 @@
+//! The one way from SQL to a proposal, whether a model, a person, an edit or a schedule wrote it.
+//!
+//! Invariant: [`prepare`] returns the proposal whole, and nothing changes it afterwards.
+
+mod advice;
+mod check;
+mod edit;
+mod schedule;
+mod similar_saved;
+
+use std::sync::Arc;
+
+pub use self::check::check_plan;
+use self::check::{Checked, observe};
+pub(super) use self::edit::prepare_edit;
+pub(super) use self::schedule::{sql_on, why_no_schedule, zone_of};
+use super::approvals::identity_of;
+use super::step::StepError;
+use super::viewer::Viewer;
+use crate::agent::Task;
+use crate::job::approval::StandingApproval;
+use crate::job::past_step::{PastStep, PendingLookup};
+use crate::job::proposal::{Notes, Origin, Plan, Proposal, Query, Rationale};
+use crate::job::question::Question;
+use crate::job::schedule::ScheduleRequest;
+use crate::job::tries::Failure;
+use crate::warehouse::{CheckError, Schema, WarehouseError};
+
+/// What the SQL is for. A `task` is what the model that wrote it was given.
+pub(super) enum Purpose<'a> {
+    /// One statement, which may turn out to be a write or to ask for a schedule.
+    Answer {
+        question: &'a Question,
+        rationale: Rationale,
+        /// The schedule that the model has read in the question.
+        schedule: Option<ScheduleRequest>,
+        task: Option<&'a Task>,
+    },
+    /// Several reads, each under a comment that gives its purpose.
+    Plan {
+        plan: Plan,
+        task: Option<&'a Task>,
+    },
+    Lookup(PendingLookup),
+    Renewal {
+        old: &'a StandingApproval,
+        days: Option<u32>,
+    },
+    ScheduledRun,
+}
+
+/// Why there is no proposal.
+pub(super) enum PrepareError {
+    /// The guard or the database objects to the SQL, or the database could not be asked.
+    Check(CheckError),
+    /// A model's SQL is all but sure to give a wrong result.
+    DraftAgain(PastStep),
+    /// A sentence on why it can have no schedule or renewal.
+    Declined(String),
+    Step(StepError),
+}
+
+pub(super) async fn prepare(
+    sql: &str,
+    origin: Origin,
+    purpose: Purpose<'_>,
+    viewer: Viewer<'_>,
+) -> Result<Proposal, PrepareError> {
+    let preparer = Preparer {
+        viewer,
+        schema: viewer.schema().await?,
+        origin,
+    };
+    match purpose {
+        Purpose::Answer {
+            question,
+            rationale,
+            schedule,
+            task,
+        } => {
+            preparer
+                .answer(sql, question, rationale, schedule, task)
+                .await
+        }
+        Purpose::Plan { plan, task } => preparer.plan(sql, plan, task).await,
+        Purpose::Lookup(pending) => {
+            let query = Box::new(preparer.plain_query(sql).await?);
+            Ok(Proposal::Lookup { query, pending })
+        }
+        Purpose::Renewal { old, days } => schedule::renewal(
+            preparer.plain_query(sql).await?,
+            old,
+            days,
+            &preparer.schema,
+        ),
+        Purpose::ScheduledRun => Ok(Proposal::Queries {
+            queries: vec![preparer.plain_query(sql).await?],
+            plan: None,
+        }),
+    }
+}
+
+struct Preparer<'a> {
+    viewer: Viewer<'a>,
+    schema: Arc<Schema>,
+    origin: Origin,
+}
+
+impl Preparer<'_> {
+    async fn answer(
+        &self,
+        sql: &str,
+        question: &Question,
+        rationale: Rationale,
+        schedule: Option<ScheduleRequest>,
+        task: Option<&Task>,
+    ) -> Result<Proposal, PrepareError> {
+        let checked = self.check(sql).await?;
+        let mut notes = self.notes_on(&checked, task).await?;
+        if let Some(task) = task {
+            advice::compare_with_saved(&checked.sql, question, task, &mut notes);
+            notes.suggests_learn = advice::is_first_use(self.viewer, task).await?;
+        }
+        // An edit corrects the same saved query as the SQL that it replaces.
+        if let Some(edited) = question
+            .revision()
+            .and_then(|own| own.proposal.queries().first())
+        {
+            notes
+                .corrects_saved
+                .clone_from(&edited.notes.corrects_saved);
+        }
+        let query = self.query(checked, rationale, notes);
+        if let Some(request) = schedule::chosen_request(question, schedule, &query) {
+            schedule::new_schedule(query, request, self.viewer, &self.schema).await
+        } else if query.sql.facts().write.is_some() {
+            Ok(Proposal::Write(Box::new(query)))
+        } else {
+            Ok(Proposal::Queries {
+                queries: vec![query],
+                plan: None,
+            })
+        }
+    }
+
+    /// Gives each query the checks that it would get alone.
+    async fn plan(
+        &self,
+        text: &str,
+        plan: Plan,
+        task: Option<&Task>,
+    ) -> Result<Proposal, PrepareError> {
+        let checking = check_plan(text, plan.earlier_queries, self.viewer.source, &self.schema);
+        let mut queries = Vec::new();
+        for checked in observe(text, checking, self.viewer.trace).await? {
+            let notes = self
+                .notes_on(&checked, task)
+                .await
+                .map_err(|error| match error {
+                    PrepareError::DraftAgain(step) => PrepareError::DraftAgain(step.about(text)),
+                    other => other,
+                })?;
+            let rationale = Rationale {
+                explanation: match task {
+                    Some(task) => task.without_figures(&checked.purpose, checked.sql.text()),
+                    None => checked.purpose.clone(),
+                },
+                ..Rationale::default()
+            };
+            queries.push(self.query(checked, rationale, notes));
+        }
+        let plan = Some(Box::new(plan));
+        Ok(Proposal::Queries { queries, plan })
+    }
+
+    /// For SQL that code has written, which is compared with nothing.
+    async fn plain_query(&self, sql: &str) -> Result<Query, PrepareError> {
+        let checked = self.check(sql).await?;
+        Ok(self.query(checked, Rationale::default(), Notes::default()))
+    }
+
+    async fn check(&self, sql: &str) -> Result<Checked, PrepareError> {
+        let checking = async { Ok([Checked::new(sql, self.viewer.source, &self.schema).await?]) };
+        let [checked] = observe(sql, checking, self.viewer.trace).await?;
+        Ok(checked)
+    }
+
+    async fn notes_on(
+        &self,
+        checked: &Checked,
+        task: Option<&Task>,
+    ) -> Result<Notes, PrepareError> {
+        let sql = &checked.sql;
+        let mut notes = match task {
+            Some(task) => advice::on_models_sql(sql, task, self.viewer, &self.schema)
+                .await
+                .map_err(PrepareError::DraftAgain)?,
+            None => Notes::default(),
+        };
+        if let Some(similar) = similar_saved::find(sql, self.viewer, &self.schema).await? {
+            notes.similar_saved = Some(similar.sentence);
+            notes.cautions.extend(similar.dispute);
+        }
+        Ok(notes)
+    }
+
+    fn query(&self, checked: Checked, rationale: Rationale, notes: Notes) -> Query {
+        let viewer = self.viewer;
+        let is_allowable = viewer.rules().standing_approvals && viewer.grantee().is_some();
+        let identity = is_allowable.then(|| identity_of(&checked.sql, &self.schema).ok());
+        Query {
+            identity: identity.flatten(),
+            sql: checked.sql,
+            target: viewer.source.database.target().to_owned(),
+            estimate: checked.estimate,
+            origin: self.origin.clone(),
+            rationale,
+            notes,
+        }
+    }
+}
+
+impl From<CheckError> for PrepareError {
+    fn from(error: CheckError) -> Self {
+        Self::Check(error)
+    }
+}
+
+impl From<WarehouseError> for PrepareError {
+    fn from(error: WarehouseError) -> Self {
+        Self::Step(error.into())
+    }
+}
+
+impl From<anyhow::Error> for PrepareError {
+    fn from(error: anyhow::Error) -> Self {
+        Self::Step(error.into())
+    }
+}
+
+/// For a caller with nothing better to do about the SQL than to fail its step.
+impl From<PrepareError> for StepError {
+    fn from(error: PrepareError) -> Self {
+        let reason = match error {
+            PrepareError::Step(error) => return error,
+            PrepareError::Check(CheckError::Database(error)) => return error.into(),
+            PrepareError::Check(CheckError::Refused(refusal)) => refusal.to_string(),
+            PrepareError::DraftAgain(step) => step.objection().unwrap_or_default(),
+            PrepareError::Declined(reason) => reason,
+        };
+        Self::Failed(Failure::Fatal(reason))
+    }
+}

@@ -1,0 +1,244 @@
+//! The one loop that runs approved SQL, for questions and schedules alike.
+//!
+//! Before each query, today's guard must pass its very text, and its authority must be confirmed
+//! under the thread's lock.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+use std::time::Instant;
+
+use anyhow::Context;
+use jiff::Timestamp;
+use serde_json::json;
+
+use super::approvals::{identity_of, match_query};
+use super::step::{Step, StepError};
+use crate::job::approval::MismatchReason;
+use crate::job::authority::Approved;
+use crate::job::proposal::{Proposal, Query};
+use crate::job::question::investigation::QueryEnd;
+use crate::job::question::{self, Question, RunResult};
+use crate::job::report::{AskedPeriod, QueryRun};
+use crate::job::{Job, Progress};
+use crate::sql::guard::DateLimit;
+use crate::sql::rows::{PackedRows, Rows};
+use crate::system::runtime::{offload, offload_if_large};
+use crate::system::telemetry::{Observation, Trace, data};
+use crate::warehouse::profile::found_in;
+use crate::warehouse::{Admission, Executed, WarehouseError};
+
+pub enum Ran {
+    /// The only query has ended, after so many milliseconds.
+    Query(Executed, u64),
+    /// Each query of the plan has been reported as it ended.
+    Plan,
+    Mismatch(MismatchReason),
+}
+
+/// Runs the queries from this place in their list on.
+///
+/// # Errors
+/// Fails on an outage, and when a query that is in no plan fails.
+pub async fn run_queries(
+    step: &Step<'_>,
+    approved: &Approved,
+    first_place: usize,
+) -> Result<Ran, StepError> {
+    let database = &step.viewer.source.database;
+    let proposal = &approved.revision.proposal;
+    let is_plan = proposal.plan().is_some();
+    let mut clock = Instant::now();
+    let mut reader = database.reader(step.cancel()).await?;
+    if is_plan {
+        reader = reader.for_plan_of(approved.queries().len());
+    }
+    for (place, query) in approved.queries().iter().enumerate().skip(first_place) {
+        let mut period = None;
+        let outcome = match database.admit(query).await {
+            Ok(admission) => {
+                let job = match confirm(step, approved, place, &admission).await? {
+                    Ok(job) => job,
+                    Err(mismatch) => return Ok(Ran::Mismatch(mismatch)),
+                };
+                let sql = job
+                    .approved_sql()
+                    .context("the job has no authority to run")?;
+                if is_plan {
+                    period = asked_period(&admission).await;
+                }
+                database
+                    .run(&sql, &admission, step.tokens, &mut reader)
+                    .await
+            }
+            Err(error) => Err(error),
+        };
+        let duration_ms = observe(step.viewer.trace, query, clock, &outcome);
+        if !is_plan {
+            return Ok(Ran::Query(outcome?, duration_ms));
+        }
+        let end = QueryEnd {
+            number: proposal.number_of(place),
+            outcome: outcome_in_plan(outcome).await?,
+            run: QueryRun {
+                duration_ms,
+                snapshot: reader.snapshot_id(),
+                period,
+            },
+        };
+        step.commit(Progress::Question(question::Progress::QueryEnded(end)))
+            .await?;
+        clock = Instant::now();
+    }
+    Ok(Ran::Plan)
+}
+
+/// The running step of a question.
+pub async fn run(
+    step: &Step<'_>,
+    question: &Question,
+    approved: &Approved,
+) -> Result<RunResult, StepError> {
+    let lookup = match &approved.revision.proposal {
+        Proposal::Lookup { pending, .. } => Some(pending),
+        _ => None,
+    };
+    Ok(
+        match run_queries(step, approved, question.next_place()).await {
+            Ok(Ran::Query(Executed::Read(rows), duration_ms)) => match lookup {
+                Some(pending) => RunResult::LookedUp {
+                    lookup: pending.lookup.clone(),
+                    found: found_in(&rows, &pending.columns),
+                    rows: pack(rows).await,
+                    duration_ms,
+                },
+                None => RunResult::Read {
+                    rows: pack(rows).await,
+                    duration_ms,
+                },
+            },
+            Ok(Ran::Query(Executed::Wrote(write, rows), duration_ms)) => RunResult::Wrote {
+                write,
+                rows,
+                duration_ms,
+            },
+            Ok(Ran::Plan) => RunResult::PlanEnded,
+            Ok(Ran::Mismatch(mismatch)) => RunResult::Mismatch(mismatch),
+            Err(StepError::Warehouse(WarehouseError::Sql(error))) => RunResult::QueryFailed(error),
+            Err(StepError::Warehouse(WarehouseError::CommitLost)) => RunResult::WriteLost,
+            // The draft can go on without the values.
+            Err(StepError::Warehouse(
+                error @ (WarehouseError::Timeout(_) | WarehouseError::RowTooLarge),
+            )) if lookup.is_some() => RunResult::QueryFailed(error.to_string()),
+            Err(error) => return Err(error),
+        },
+    )
+}
+
+/// The job once the query at this place may run, or why its standing approval no longer lets it.
+async fn confirm<'a>(
+    step: &Step<'a>,
+    approved: &Approved,
+    place: usize,
+    admission: &Admission,
+) -> Result<Result<Cow<'a, Job>, MismatchReason>, StepError> {
+    if step.job.approved_sql().is_some() {
+        return Ok(Ok(Cow::Borrowed(step.job)));
+    }
+    let bot = step.viewer.bot;
+    let from = step.job.step_id();
+    let Some(matched) = approved.approval_for(place) else {
+        let confirmed = bot.store.confirm_click(step.lease, from).await?;
+        return Ok(Ok(Cow::Owned(confirmed)));
+    };
+    let Some(stored) = bot.store.approval(&matched.id).await? else {
+        return Ok(Err(MismatchReason::Revoked));
+    };
+    // What its names stand for may have changed since the draft.
+    let query = Query {
+        identity: identity_of(&admission.sql, &admission.schema).ok(),
+        ..approved.queries()[place].clone()
+    };
+    if let Err(mismatch) = match_query(step, stored.approval(), &query).await? {
+        return Ok(Err(mismatch));
+    }
+    let run = approved.run_key(&from.turn, place);
+    let confirmed = bot
+        .store
+        .use_approval(step.lease, from, &matched.id, run)
+        .await;
+    // The first confirmation queues the card that shows the SQL.
+    bot.wakers.wake(&step.lease.thread);
+    Ok(confirmed?.map(Cow::Owned).ok_or(MismatchReason::Revoked))
+}
+
+/// A plan goes on after a query's own failure, but not through an outage.
+async fn outcome_in_plan(
+    outcome: Result<Executed, WarehouseError>,
+) -> Result<Result<PackedRows, String>, StepError> {
+    match outcome {
+        Ok(Executed::Read(rows)) => Ok(Ok(pack(rows).await)),
+        Ok(Executed::Wrote(..)) => Err(anyhow::anyhow!("a plan has no writes").into()),
+        Err(
+            stop @ (WarehouseError::Cancelled
+            | WarehouseError::Unavailable(_)
+            | WarehouseError::Interrupted(_)),
+        ) => Err(stop.into()),
+        Err(error) => Ok(Err(error.to_string())),
+    }
+}
+
+async fn pack(rows: Rows) -> PackedRows {
+    offload_if_large(rows.bytes(), move || rows.pack()).await
+}
+
+/// Counts and traces one query's run, and returns how many milliseconds it took.
+fn observe(
+    trace: &Trace,
+    query: &Query,
+    clock: Instant,
+    outcome: &Result<Executed, WarehouseError>,
+) -> u64 {
+    let metrics = trace.metrics();
+    let duration = clock.elapsed();
+    metrics.query_wait.observe(duration);
+    metrics
+        .queries
+        .add(if outcome.is_ok() { "ok" } else { "error" }, 1);
+    trace.record(|| Observation {
+        name: "query",
+        kind: "tool",
+        started: Timestamp::now() - duration,
+        input: query.sql.text().to_owned(),
+        output: match outcome {
+            Ok(Executed::Read(rows)) => {
+                Ok(json!({ "rows": rows.rows.len(), "cut": rows.cut }).to_string())
+            }
+            Ok(Executed::Wrote(_, rows)) => Ok(json!({ "rows_changed": rows }).to_string()),
+            Err(error) => Err(data(&error.to_string())),
+        },
+        extra: Vec::new(),
+    });
+    u64::try_from(duration.as_millis()).unwrap_or(u64::MAX)
+}
+
+/// Where the query's period ends, if it asks about one.
+async fn asked_period(Admission { sql, schema }: &Admission) -> Option<AskedPeriod> {
+    let today = schema.time_zone.to_datetime(Timestamp::now()).date();
+    let schema = Arc::clone(schema);
+    let sql = sql.clone();
+    let bounds = offload(move || schema.guard.date_bounds(&sql)).await;
+    let column = bounds.first()?.column.clone();
+    let mut last_start = None;
+    let mut last_end = None;
+    for bound in bounds.iter().filter(|bound| bound.column == column) {
+        match bound.limit {
+            DateLimit::From(day) => last_start = last_start.max(Some(day)),
+            DateLimit::Until(day) => last_end = last_end.max(Some(day)),
+        }
+    }
+    Some(AskedPeriod {
+        column,
+        last_day: last_end.filter(|&end| Some(end) >= last_start),
+        today,
+    })
+}

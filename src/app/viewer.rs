@@ -1,0 +1,79 @@
+//! What one turn can see: its database, and those stored entries that its thread may read.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+
+use super::bot::Bot;
+use crate::agent::{DataSource, Grantee, PromptSchema, Taught};
+use crate::ids::Address;
+use crate::job::audience::Reader;
+use crate::job::knowledge::ApprovedFact;
+use crate::job::review::Rules;
+use crate::job::turn::Turn;
+use crate::store::{SavedQuery, Versions};
+use crate::system::telemetry::Trace;
+use crate::warehouse::{Schema, WarehouseError};
+
+#[derive(Clone, Copy)]
+pub struct Viewer<'a> {
+    pub bot: &'a Arc<Bot>,
+    pub turn: &'a Turn,
+    /// Where the turn's posts go.
+    pub address: &'a Address,
+    /// The turn's file, or else its database.
+    pub source: &'a DataSource,
+    pub trace: &'a Trace,
+}
+
+impl Viewer<'_> {
+    pub fn rules(&self) -> &Rules {
+        self.bot.rules(&self.turn.database)
+    }
+
+    /// Whoever can read the turn's thread.
+    pub fn reader(&self) -> Reader {
+        Reader::of_thread(&self.turn.thread, self.address)
+    }
+
+    /// Whose standing approvals apply to the turn, if anyone's do.
+    pub fn grantee(&self) -> Option<Grantee> {
+        Some(Grantee {
+            channel: self.turn.approval_channel()?,
+            client: self.turn.client().cloned(),
+        })
+    }
+
+    pub async fn schema(&self) -> Result<Arc<Schema>, WarehouseError> {
+        self.source.database.schema().await
+    }
+
+    pub async fn prompt_schema(&self) -> Result<Arc<PromptSchema>, WarehouseError> {
+        Ok(self.source.prompt_schema(&self.schema().await?).await)
+    }
+
+    pub async fn versions(&self) -> Result<Versions> {
+        self.bot.store.versions(&self.turn.database).await
+    }
+
+    /// The facts and the allowed columns, as a prompt uses them.
+    pub async fn taught(&self, prompt_schema: &Arc<PromptSchema>) -> Result<Arc<Taught>> {
+        let versions = self.versions().await?;
+        let reader = self.reader();
+        let store = &self.bot.store;
+        self.source
+            .taught(store, &reader, prompt_schema, versions)
+            .await
+    }
+
+    pub async fn saved_queries(&self) -> Result<Vec<SavedQuery>> {
+        let versions = self.versions().await?;
+        let saved = self.source.saved(&self.bot.store, versions).await?;
+        Ok(saved.all(&self.reader()).collect())
+    }
+
+    pub async fn facts(&self) -> Result<Vec<ApprovedFact>> {
+        let facts = self.bot.store.facts(&self.turn.database).await?;
+        Ok(facts.list_for(&self.reader()))
+    }
+}

@@ -1,0 +1,212 @@
+//! On whose authority SQL runs.
+//!
+//! Invariant: only a [`Running`] whose authority has been confirmed under the thread's lock gives
+//! an [`ApprovedSql`]. Each try, and each query of a plan, needs a confirmation of its own.
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::approval::ApprovalMatch;
+use super::audit::AuditAction;
+use super::change::Output;
+use super::people::Person;
+use super::proposal::{Proposal, Query, Revision};
+use crate::ids::TurnId;
+use crate::sql::rows::PackedRows;
+
+/// A revision that holds SQL, and what lets it run.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Approved {
+    pub revision: Revision,
+    pub by: Person,
+    pub(super) at_ms: i64,
+    pub(super) authority: Authority,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Authority {
+    Click,
+    /// One match for each query.
+    StandingApprovals(Vec<ApprovalMatch>),
+}
+
+/// The state of a job whose SQL is being run.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Running {
+    pub approved: Approved,
+    is_confirmed: bool,
+    /// Whether the thread has been shown the SQL. With no click, that waits for the first
+    /// confirmation.
+    pub(super) was_shown: bool,
+}
+
+/// Proof that one statement may run now.
+#[derive(Debug)]
+pub struct ApprovedSql<'a> {
+    query: &'a Query,
+    key: String,
+}
+
+/// A query that has run. Its rows are stored apart, and only until they are delivered.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Run {
+    pub approved: Approved,
+    pub rows: u64,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_cut: bool,
+    pub digest: String,
+    pub duration_ms: u64,
+    /// What code says of a scheduled run's result.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub remark: Option<String>,
+}
+
+impl Approved {
+    pub(super) fn by_click(revision: Revision, by: &Person, at_ms: i64) -> Self {
+        Self {
+            revision,
+            by: by.clone(),
+            at_ms,
+            authority: Authority::Click,
+        }
+    }
+
+    /// Returns `None` unless the revision only reads, and each query has a match of its own.
+    pub(super) fn by_matches(
+        revision: &Revision,
+        matches: Vec<ApprovalMatch>,
+        at_ms: i64,
+    ) -> Option<Self> {
+        let Proposal::Queries { queries, .. } = &revision.proposal else {
+            return None;
+        };
+        let mut pairs = matches.iter().zip(queries);
+        if matches.len() != queries.len() || !pairs.all(|(own, query)| own.is_for(query)) {
+            return None;
+        }
+        Some(Self {
+            by: matches.first()?.by.clone(),
+            revision: revision.clone(),
+            at_ms,
+            authority: Authority::StandingApprovals(matches),
+        })
+    }
+
+    pub fn queries(&self) -> &[Query] {
+        self.revision.proposal.queries()
+    }
+
+    /// Its only query, or the first of its plan.
+    pub fn query(&self) -> &Query {
+        let first = self.queries().first();
+        first.expect("only a proposal that holds SQL is approved to run")
+    }
+
+    /// The standing approval under which the query at this place runs, unless someone has clicked.
+    pub fn approval_for(&self, place: usize) -> Option<&ApprovalMatch> {
+        match &self.authority {
+            Authority::Click => None,
+            Authority::StandingApprovals(matches) => matches.get(place),
+        }
+    }
+
+    /// The same for every try at one query, and for no other query.
+    pub fn run_key(&self, turn: &TurnId, place: usize) -> String {
+        match place {
+            0 => format!("{turn}-{}", self.revision.number),
+            later => format!("{turn}-{}-{later}", self.revision.number),
+        }
+    }
+
+    /// Who approved the query at this place, as the foot of an answer names them.
+    pub(super) fn approver(&self, place: usize) -> String {
+        match self.approval_for(place) {
+            Some(own) if own.is_schedule => format!("{}, for schedule {}", own.by.name, own.id),
+            Some(own) => format!("{}, in standing approval {}", own.by.name, own.id),
+            None => self.by.name.clone(),
+        }
+    }
+
+    /// What the audit says of one query's run: its SQL, all that this reads, and any standing
+    /// approval that it runs under.
+    pub(super) fn audit_detail(&self, place: usize) -> Option<Value> {
+        let proposal = &self.revision.proposal;
+        let sql = &proposal.queries().get(place)?.sql;
+        let mut detail = self.revision.audit_detail();
+        if proposal.plan().is_some() {
+            detail["query"] = json!(proposal.number_of(place));
+            detail["sql"] = json!(sql.text());
+            detail["tables"] = json!(sql.facts().tables);
+        }
+        detail["reads"] = json!(sql.facts().reads);
+        if let Some(approval) = self.approval_for(place) {
+            detail["allowance"] = json!(approval.id);
+            detail["allowed_by"] = json!(approval.by);
+        }
+        Some(detail)
+    }
+}
+
+impl Running {
+    pub(super) fn new(approved: Approved) -> Self {
+        Self {
+            was_shown: approved.authority == Authority::Click,
+            is_confirmed: false,
+            approved,
+        }
+    }
+
+    /// Lets the query at this place run, and audits its start.
+    pub(super) fn confirm(&mut self, place: usize, out: &mut Output) -> Option<()> {
+        out.record(AuditAction::RunStarted, self.approved.audit_detail(place)?);
+        self.is_confirmed = true;
+        Some(())
+    }
+
+    pub(super) fn await_confirmation(&mut self) {
+        self.is_confirmed = false;
+    }
+
+    pub(super) fn approved_sql(&self, turn: &TurnId, place: usize) -> Option<ApprovedSql<'_>> {
+        let query = self.approved.queries().get(place)?;
+        self.is_confirmed.then(|| ApprovedSql {
+            query,
+            key: self.approved.run_key(turn, place),
+        })
+    }
+}
+
+impl ApprovedSql<'_> {
+    pub fn query(&self) -> &Query {
+        self.query
+    }
+
+    /// Names this approval, so that a warehouse can recognise a retry.
+    pub fn key(&self) -> String {
+        self.key.clone()
+    }
+}
+
+impl Run {
+    pub(super) fn new(approved: Approved, rows: &PackedRows, duration_ms: u64) -> Self {
+        Self {
+            approved,
+            rows: rows.count,
+            is_cut: rows.cut.is_some(),
+            digest: rows.digest.clone(),
+            duration_ms,
+            remark: None,
+        }
+    }
+}
+
+/// What the audit says of a read that has ended.
+pub(super) fn ran_detail(rows: &PackedRows, duration_ms: u64) -> Value {
+    json!({
+        "rows": rows.count,
+        "cut": rows.cut,
+        "result": rows.digest,
+        "duration_ms": duration_ms,
+    })
+}

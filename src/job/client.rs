@@ -1,0 +1,209 @@
+//! What is particular to a turn that an MCP client has asked for.
+//!
+//! Invariants: no post of such a turn holds a value of its result; its client is given only the
+//! results that [`ClientCall::results`] lists; and those are erased when its time is up.
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::audit::{AuditAction, Record};
+use super::authority::Run;
+use super::change::{Effect, Output};
+use super::report::FinishedQuery;
+use crate::ids::{ClientName, TurnId};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ClientCall {
+    pub client: ClientName,
+    /// Why it wants its SQL to run, in its own words. A question has none.
+    pub reason: Option<String>,
+    /// The same for every call that asks for the same thing.
+    pub digest: String,
+    pub is_write: bool,
+    /// How long the outcome is kept for it once the turn has ended.
+    keep_ms: i64,
+    /// Who last edited or revised the SQL, if anyone has.
+    pub changed_by: Option<String>,
+    /// Empty until the results are the client's to read.
+    pub results: Vec<KeptResult>,
+    /// Words for the client alone, as they may quote a value: a run's error, or the model's reply.
+    pub message: Option<String>,
+    pub keeping: Keeping,
+}
+
+/// How far a client's outcome is on its way to being erased.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Keeping {
+    NotEnded,
+    Kept {
+        ended_ms: i64,
+        /// When the client was first given it.
+        fetched_ms: Option<i64>,
+    },
+    Erased,
+}
+
+/// What a card says of the client that asks.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Caller {
+    pub client: ClientName,
+    pub reason: Option<String>,
+}
+
+/// A query that has run for a client. Its rows are stored apart.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct KeptResult {
+    /// Its number and its purpose, if it is one of a plan's.
+    pub in_plan: Option<(usize, String)>,
+    pub sql: String,
+    /// How many rows it gave, or else the database's error.
+    pub outcome: Result<u64, String>,
+    pub is_cut: bool,
+    /// Whether the rows fill a limit that a model chose.
+    pub may_have_more: bool,
+    /// Whether a model's query gave them without reading any data.
+    pub reads_no_table: bool,
+    pub approver: String,
+    pub duration_ms: u64,
+}
+
+impl ClientCall {
+    pub fn new(caller: Caller, digest: String, keep_ms: i64) -> Self {
+        Self {
+            client: caller.client,
+            reason: caller.reason,
+            digest,
+            keep_ms,
+            is_write: false,
+            message: None,
+            changed_by: None,
+            results: Vec::new(),
+            keeping: Keeping::NotEnded,
+        }
+    }
+
+    pub fn caller(&self) -> Caller {
+        Caller {
+            client: self.client.clone(),
+            reason: self.reason.clone(),
+        }
+    }
+
+    /// Whether its outcome waits, and has yet to be given to the client.
+    pub fn is_unfetched(&self) -> bool {
+        matches!(
+            self.keeping,
+            Keeping::Kept {
+                fetched_ms: None,
+                ..
+            }
+        )
+    }
+
+    /// When its outcome is to be erased, for as long as that is kept.
+    pub fn kept_until_ms(&self) -> Option<i64> {
+        match self.keeping {
+            Keeping::Kept { ended_ms, .. } => Some(ended_ms + self.keep_ms),
+            Keeping::NotEnded | Keeping::Erased => None,
+        }
+    }
+
+    /// Starts the time for which the outcome is kept.
+    pub(super) fn keep_outcome(&mut self, ended_ms: i64) {
+        let fetched_ms = None;
+        self.keeping = Keeping::Kept {
+            ended_ms,
+            fetched_ms,
+        };
+    }
+
+    /// Returns the same results for the thread, without the errors, which may quote a value.
+    pub(super) fn keep_results(&mut self, mut results: Vec<KeptResult>) -> Vec<KeptResult> {
+        self.results.clone_from(&results);
+        clear_errors(&mut results);
+        results
+    }
+
+    /// Returns `None` unless the outcome is being fetched for the first time.
+    pub(super) fn note_fetch(&mut self, out: &mut Output) -> Option<()> {
+        let Keeping::Kept {
+            fetched_ms: fetched_ms @ None,
+            ..
+        } = &mut self.keeping
+        else {
+            return None;
+        };
+        *fetched_ms = Some(out.now_ms);
+        if !self.results.is_empty() {
+            self.record(AuditAction::Fetched, json!({}), out);
+        }
+        Some(())
+    }
+
+    pub(super) fn erase(&mut self, turn: &TurnId, out: &mut Output) {
+        self.keeping = Keeping::Erased;
+        clear_errors(&mut self.results);
+        if self.message.take().is_some() || !self.results.is_empty() {
+            let ids = self.results.iter().map(|kept| kept.rows_id(turn));
+            out.effects.extend(ids.map(Effect::DropRows));
+            out.drops_values = true;
+            out.record(AuditAction::Erased, json!({}));
+        }
+    }
+
+    /// Audits something that the client itself has done.
+    pub(super) fn record(&self, action: AuditAction, detail: Value, out: &mut Output) {
+        out.records.push(Record {
+            actor: self.client.actor(),
+            action,
+            detail,
+        });
+    }
+}
+
+impl KeptResult {
+    pub(super) fn of_run(run: &Run, may_have_more: bool) -> Self {
+        let query = run.approved.query();
+        Self {
+            in_plan: None,
+            sql: query.sql.text().to_owned(),
+            outcome: Ok(run.rows),
+            is_cut: run.is_cut,
+            may_have_more,
+            reads_no_table: query.reads_no_table(),
+            approver: run.approved.approver(0),
+            duration_ms: run.duration_ms,
+        }
+    }
+
+    pub(super) fn of_query(query: &FinishedQuery) -> Self {
+        let fills_its_limit = query.sql.facts().limit == Some(query.row_count);
+        Self {
+            in_plan: Some((query.number, query.purpose.clone())),
+            sql: query.sql.text().to_owned(),
+            outcome: query.outcome.clone().map(|_digest| query.row_count),
+            is_cut: query.is_cut,
+            may_have_more: query.is_from_model && fills_its_limit,
+            reads_no_table: query.reads_no_table(),
+            approver: query.approver.clone(),
+            duration_ms: query.run.duration_ms,
+        }
+    }
+
+    /// What its rows are stored under.
+    pub fn rows_id(&self, turn: &TurnId) -> TurnId {
+        match self.in_plan {
+            Some((number, _)) => turn.of_query(number),
+            None => turn.clone(),
+        }
+    }
+}
+
+fn clear_errors(results: &mut [KeptResult]) {
+    for result in results {
+        if let Err(error) = &mut result.outcome {
+            error.clear();
+        }
+    }
+}

@@ -1,0 +1,102 @@
+//! A standing approval that a click has just given, on its way into the store.
+
+use serde_json::{Value, json};
+
+use super::approval::{ApprovalRequest, DAY_MS, MAX_DAYS, StandingApproval};
+use super::audience::Audience;
+use super::decision::Decider;
+use super::proposal::{Query, Revision};
+use super::refusal::ActRefusal;
+use super::turn::Turn;
+use crate::ids::ApprovalId;
+
+#[derive(Clone, Debug)]
+pub struct NewApproval {
+    pub approval: StandingApproval,
+    pub audience: Audience,
+    pub replaces: Option<ApprovalId>,
+    /// What a schedule's first run is compared with.
+    pub snapshot: Option<String>,
+    schedules_per_channel: u32,
+}
+
+impl NewApproval {
+    /// The decider has been found entitled to approve the revision, whose only query this is.
+    pub(super) fn new(
+        request: ApprovalRequest,
+        query: &Query,
+        revision: &Revision,
+        turn: &Turn,
+        decider: Decider<'_>,
+        now_ms: i64,
+    ) -> Result<Self, ActRefusal> {
+        if !decider.rules.standing_approvals {
+            let reason = "Standing approvals are switched off.";
+            return Err(ActRefusal::Declined(reason.to_owned()));
+        }
+        let (replaces, owner, author, client) = match request.renewal {
+            Some(own) => (Some(own.id), own.owner, own.author, own.client),
+            None => (
+                None,
+                turn.asker.clone(),
+                query.origin.author().cloned(),
+                turn.client().cloned(),
+            ),
+        };
+        let approval = StandingApproval {
+            id: ApprovalId::of_card(&turn.id, revision.number),
+            database: turn.database.clone(),
+            channel: turn.approval_channel().ok_or(ActRefusal::Stale)?,
+            client,
+            question: request.question,
+            sql: query.sql.text().to_owned(),
+            tables: query.sql.facts().tables.clone(),
+            target: query.target.clone(),
+            identity: query.identity.clone().ok_or(ActRefusal::Stale)?,
+            free: request.free,
+            owner,
+            author,
+            by: decider.person().clone(),
+            is_self_given: revision.proposal.stems_from(decider.person(), turn),
+            given_ms: now_ms,
+            ends_ms: now_ms + i64::from(request.days.min(MAX_DAYS)) * DAY_MS,
+            schedule: request.schedule,
+        };
+        Ok(Self {
+            approval,
+            audience: decider.audience()?.clone(),
+            replaces,
+            snapshot: None,
+            schedules_per_channel: decider.rules.schedules_per_channel,
+        })
+    }
+
+    /// Whether it can be stored only after a look, under lock, at the approval that it renews or at
+    /// the channel's other schedules.
+    pub fn depends_on_others(&self) -> bool {
+        self.replaces.is_some() || self.approval.schedule.is_some()
+    }
+
+    /// # Errors
+    /// Refuses a new schedule in a channel that has its limit of them.
+    pub fn require_room(&self, schedules_in_channel: i64) -> Result<(), ActRefusal> {
+        if schedules_in_channel >= self.schedules_per_channel.into() {
+            return Err(ActRefusal::TooManySchedules(self.schedules_per_channel));
+        }
+        Ok(())
+    }
+
+    pub(super) fn audit_detail(&self) -> Value {
+        let approval = &self.approval;
+        json!({
+            "id": approval.id,
+            "channel": approval.channel,
+            "client": approval.client,
+            "sql": approval.sql,
+            "may_vary": Vec::from_iter(approval.free_places()),
+            "schedule": approval.schedule,
+            "ends_ms": approval.ends_ms,
+            "replaces": self.replaces,
+        })
+    }
+}

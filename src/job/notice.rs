@@ -1,0 +1,256 @@
+//! The short messages that a job can post. `render` gives each its sentence.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::approval::{MismatchReason, Revocation, StandingApproval};
+use super::ending::{LastWords, Outcome};
+use super::knowledge::ApprovedFact;
+use super::past_step::Attempt;
+use super::presentation::ChartKind;
+use crate::ids::{ApprovalId, ThreadId, TurnId};
+use crate::sql::catalog::ColumnName;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Notice {
+    Reminder {
+        asker: String,
+        deadline_ms: i64,
+    },
+    Rejected {
+        by: String,
+        reason: Option<String>,
+    },
+    Expired,
+    Pending(PendingList),
+    Given(Box<StandingApproval>),
+    Revoked(Revocation),
+    /// A standing approval has ceased to hold between two tries at a run.
+    NotRunAgain {
+        id: ApprovalId,
+        mismatch: MismatchReason,
+    },
+    EndsSoon(Box<StandingApproval>),
+    RanOut(Box<StandingApproval>),
+    ScheduleFailed {
+        id: ApprovalId,
+        question: String,
+        reason: String,
+        is_paused: bool,
+    },
+    CheckedAgain(ApprovalId),
+    Help,
+    TooLong {
+        limit: usize,
+    },
+    TooMany {
+        per_hour: u32,
+    },
+    NotRead(Vec<Unread>),
+    FileRead(FileReport),
+    /// Why a file cannot be read. It is kept, since a setting may be all that it lacks.
+    FileUnreadable(String),
+    FileErased {
+        name: String,
+        database: String,
+    },
+    Reworded,
+    RewordedTooLate,
+    /// What the model is looking up.
+    LookingUp(String),
+    /// Code's words, with no query behind them.
+    Reply(String),
+    /// The model's words, with no query behind them.
+    ModelReply(String),
+    /// Such words have gone to a client, and are not for the thread.
+    RepliedToClient,
+    /// A rejection of a client's card, after which nothing is drafted in its thread.
+    RejectedForClient {
+        by: String,
+        reason: Option<String>,
+    },
+    /// Why the bot will not do what the mention asks.
+    Declined(String),
+    ModelDeclined,
+    /// The built-in model could only guess.
+    OutOfDepth,
+    CannotPropose(String),
+    Repairing {
+        error: String,
+    },
+    QueryFailed {
+        error: String,
+    },
+    GaveUp(Vec<Attempt>),
+    Failed(String),
+    ApprovalTooOld,
+    Cancelled {
+        by: String,
+    },
+    DraftCancelled {
+        by: String,
+    },
+    WriteUnknown,
+    Saved {
+        by: String,
+    },
+    Disputed {
+        by: String,
+        note: String,
+    },
+    SavedQueries(Vec<ListedQuery>),
+    Forgot {
+        id: String,
+    },
+    NoSuchSavedQuery {
+        id: String,
+    },
+    MayNotForget,
+    Remembered {
+        id: String,
+    },
+    /// How many allowed columns have their values known, and which do not.
+    Learnt {
+        read: usize,
+        unread: Vec<ColumnName>,
+    },
+    Allowed {
+        by: String,
+        columns: Vec<ColumnName>,
+        id: String,
+    },
+    Knowledge(KnowledgeList),
+    Redrawn(Redrawn),
+    ForgotFact(ApprovedFact),
+    Edited {
+        turn: TurnId,
+        revision: u32,
+    },
+    EditRefused(String),
+    NoCardToEdit,
+    SeveralCardsToEdit,
+    Undelivered {
+        what: String,
+        reason: String,
+    },
+}
+
+/// One line of what `saved` lists.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ListedQuery {
+    pub question: String,
+    /// A query from the knowledge file has none.
+    pub id: Option<String>,
+    #[serde(default)]
+    pub is_private: bool,
+}
+
+/// What `knowledge` lists.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct KnowledgeList {
+    pub facts: Vec<ApprovedFact>,
+    /// How much else there is, such as "3 metrics".
+    pub elsewhere: Vec<String>,
+}
+
+/// What `pending` lists, oldest first.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct PendingList {
+    pub cards: Vec<PendingCard>,
+    pub has_more: bool,
+    /// Whether it leaves out other channels, because a whole channel will read it.
+    pub is_of_one_channel: bool,
+}
+
+/// One waiting card in that list.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct PendingCard {
+    pub subject: String,
+    pub asker: String,
+    pub asked_ms: i64,
+    pub thread: ThreadId,
+    pub link: Option<String>,
+}
+
+/// An earlier answer's rows, drawn anew from memory.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Redrawn {
+    pub of: TurnId,
+    pub kind: Option<ChartKind>,
+}
+
+/// A file that came with a mention, and why it was not read.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Unread {
+    pub name: String,
+    pub reason: String,
+}
+
+/// What has been made of an attached file.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct FileReport {
+    pub name: String,
+    /// Its tables, columns and types.
+    pub understood: String,
+    /// The configured database, whose place it takes.
+    pub database: String,
+    /// How long the thread may be quiet before the file is erased.
+    pub kept_for: Duration,
+    /// The other files of the same mention.
+    pub unread: Vec<Unread>,
+}
+
+impl Notice {
+    /// How a job that ends with this notice has ended.
+    pub fn outcome(&self) -> Outcome {
+        match self {
+            Self::Help | Self::FileRead(_) | Self::FileUnreadable(_) => Outcome::NeedsInput,
+            Self::Reply(_)
+            | Self::ModelReply(_)
+            | Self::SavedQueries(_)
+            | Self::Knowledge(_)
+            | Self::Pending(_)
+            | Self::Redrawn(_)
+            | Self::Learnt { .. }
+            | Self::Forgot { .. }
+            | Self::ForgotFact(_)
+            | Self::Remembered { .. }
+            | Self::Given(_)
+            | Self::Revoked(_)
+            | Self::Edited { .. } => Outcome::Replied,
+            Self::TooLong { .. }
+            | Self::TooMany { .. }
+            | Self::NotRead(_)
+            | Self::FileErased { .. }
+            | Self::Declined(_)
+            | Self::ModelDeclined
+            | Self::OutOfDepth
+            | Self::CannotPropose(_)
+            | Self::NoSuchSavedQuery { .. }
+            | Self::MayNotForget
+            | Self::EditRefused(_)
+            | Self::NoCardToEdit
+            | Self::SeveralCardsToEdit => Outcome::Refused,
+            _ => Outcome::Failed,
+        }
+    }
+
+    pub(super) fn last_words(&self) -> LastWords {
+        let may_quote_a_cell = match self {
+            Self::GaveUp(attempts) => attempts.last().is_some_and(|last| last.ran),
+            Self::Reply(_)
+            | Self::ModelReply(_)
+            | Self::QueryFailed { .. }
+            | Self::FileRead(_)
+            | Self::FileUnreadable(_) => true,
+            _ => false,
+        };
+        if may_quote_a_cell {
+            LastWords::with_values(self.to_string(), None)
+        } else {
+            LastWords::without_values(self.to_string())
+        }
+    }
+}

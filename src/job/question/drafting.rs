@@ -1,0 +1,141 @@
+//! Drafting: from what the mention asks for, to a card, a run with no click, or a reply.
+
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use super::{Question, State, awaiting, ending, investigation};
+use crate::ids::ApprovalId;
+use crate::job::approval::Matching;
+use crate::job::audit::AuditAction;
+use crate::job::authority::{Approved, Running};
+use crate::job::change::Output;
+use crate::job::ending::Outcome;
+use crate::job::notice::Notice;
+use crate::job::past_step::{Attempt, Lookup, PastStep};
+use crate::job::people::Person;
+use crate::job::proposal::Proposal;
+use crate::job::report::Findings;
+use crate::job::review::Rules;
+
+/// The guard's refusals, the database's refusals and errors on a run share these.
+pub const MAX_ATTEMPTS: usize = 3;
+
+/// What is to be drafted.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Goal {
+    /// The model's SQL for the mention's words.
+    Question,
+    /// The asker's own statement, which needs no model.
+    Sql(String),
+    /// Several statements of the asker's own.
+    Plan(String),
+    /// The model's SQL again, following a reviewer's note on `sql`.
+    Revise {
+        sql: String,
+        note: String,
+        by: Person,
+    },
+    /// A look-up that a person has asked for, and then the model's SQL.
+    LookUp(Lookup),
+    /// A report on the results of a plan, or a further plan.
+    Analyse {
+        approver: Person,
+    },
+    Remember(String),
+    Learn,
+    Renew {
+        id: ApprovalId,
+        days: Option<u32>,
+    },
+}
+
+#[derive(Clone, Debug)]
+pub enum DraftResult {
+    /// It needs no card if a standing approval matches each of its queries.
+    Proposed(Box<Proposal>, Matching),
+    /// The question has got further, and is to draft again.
+    DraftAgain(PastStep),
+    /// The guard said no.
+    Refused(Attempt),
+    /// The database's check said no, or the model's reply was unusable.
+    Invalid(Attempt),
+    Reply(Notice),
+    AskedBack(String),
+    /// No further plan is to follow.
+    Report(Box<Findings>),
+}
+
+pub(super) fn finish(
+    question: &mut Question,
+    goal: Goal,
+    result: DraftResult,
+    rules: &Rules,
+    out: &mut Output,
+) -> Option<()> {
+    let is_for_client = question.turn.call().is_some();
+    match result {
+        DraftResult::Proposed(proposal, matching) => {
+            let replaces = match goal {
+                Goal::Revise { sql, .. } if !sql.is_empty() => Some(sql),
+                _ => None,
+            };
+            let mut revision = awaiting::next_revision(question, *proposal, replaces);
+            revision.near_approvals = matching.near;
+            match Approved::by_matches(&revision, matching.matches, out.now_ms) {
+                Some(approved) => question.enter(State::Running(Running::new(approved)), out),
+                None => awaiting::show_card(question, revision, rules, out),
+            }
+        }
+        DraftResult::DraftAgain(step) => {
+            if let Some(error) = step.objection() {
+                let detail = json!({ "sql": step.sql(), "error": error });
+                out.record(AuditAction::DraftFailed, detail);
+            }
+            if let Goal::LookUp(_) = goal {
+                question.state = State::Drafting(Goal::Question);
+            }
+            question.steps.push(step);
+            question.tries.next_step();
+        }
+        DraftResult::Refused(attempt) => count_attempt(question, attempt, Outcome::Refused, out),
+        DraftResult::Invalid(attempt) => count_attempt(question, attempt, Outcome::Failed, out),
+        DraftResult::Reply(Notice::Reply(text) | Notice::ModelReply(text)) if is_for_client => {
+            ending::tell_client_alone(
+                question,
+                Outcome::Replied,
+                text,
+                Notice::RepliedToClient,
+                out,
+            )
+        }
+        DraftResult::AskedBack(text) if is_for_client => {
+            let notice = Notice::RepliedToClient;
+            ending::tell_client_alone(question, Outcome::NeedsInput, text, notice, out)
+        }
+        DraftResult::Reply(notice) => ending::reply(question, notice, None, out),
+        DraftResult::AskedBack(text) => {
+            ending::end_with(question, Outcome::NeedsInput, Notice::ModelReply(text), out)
+        }
+        DraftResult::Report(findings) => {
+            let approver = match &goal {
+                Goal::Analyse { approver } => Some(approver),
+                _ => None,
+            };
+            investigation::conclude(question, *findings, approver, out)?
+        }
+    }
+    Some(())
+}
+
+/// The last attempt ends the question with `outcome`.
+fn count_attempt(question: &mut Question, attempt: Attempt, outcome: Outcome, out: &mut Output) {
+    let detail = json!({ "sql": attempt.sql, "error": attempt.error });
+    out.record(AuditAction::DraftFailed, detail);
+    question.attempts.push(attempt);
+    question.tries.next_step();
+    if question.attempts.len() >= MAX_ATTEMPTS {
+        let notice = Notice::GaveUp(question.attempts.clone());
+        ending::end_with(question, outcome, notice, out);
+    }
+}

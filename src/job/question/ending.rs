@@ -1,0 +1,202 @@
+//! The ways in which a question ends. Each goes through [`end`], which leaves nothing behind.
+
+use serde_json::json;
+
+use super::answer_buttons::AnswerButtons;
+use super::{Question, State, awaiting, investigation, pings};
+use crate::job::audit::AuditAction;
+use crate::job::change::{Effect, Output};
+use crate::job::client::KeptResult;
+use crate::job::ending::{Ending, LastWords, Outcome};
+use crate::job::notice::Notice;
+use crate::job::people::Person;
+use crate::job::post::{CardStatus, Decision, Post, PreviewStatus, Verdict};
+use crate::job::refusal::ActRefusal;
+use crate::job::slot::SlotKind;
+use crate::job::turn::Version;
+
+pub(super) fn end(
+    question: &mut Question,
+    outcome: Outcome,
+    words: Option<LastWords>,
+    by: Option<&Person>,
+    out: &mut Output,
+) {
+    let (mut ending, detail) = Ending::new(outcome, words, by);
+    ending.sql = question.revision().and_then(|own| own.proposal.asked_sql());
+    out.record(AuditAction::Ended, detail);
+    investigation::break_off(question, outcome, out);
+    out.drops_values |= !question.steps.is_empty();
+    question.attempts.clear();
+    question.steps.clear();
+    if let Some(call) = question.turn.call_mut() {
+        call.keep_outcome(out.now_ms);
+    }
+    let buttons = None;
+    question.enter(State::Ended { ending, buttons }, out);
+}
+
+/// Ends it in the way that the notice tells of.
+pub(super) fn reply(
+    question: &mut Question,
+    notice: Notice,
+    by: Option<&Person>,
+    out: &mut Output,
+) {
+    end(
+        question,
+        notice.outcome(),
+        Some(notice.last_words()),
+        by,
+        out,
+    );
+    out.notify(question.slot(SlotKind::End), notice);
+}
+
+/// For a notice that can go with more than one outcome.
+pub(super) fn end_with(
+    question: &mut Question,
+    outcome: Outcome,
+    notice: Notice,
+    out: &mut Output,
+) {
+    end(question, outcome, Some(notice.last_words()), None, out);
+    out.notify(question.slot(SlotKind::End), notice);
+}
+
+/// A step gets no further try.
+pub(super) fn fail(question: &mut Question, reason: String, out: &mut Output) {
+    let notice = Notice::Failed(reason);
+    let words = match question.state {
+        // Some engines do not say which of their errors came from a row.
+        State::Running(_) => LastWords::with_values(notice.to_string(), None),
+        _ => notice.last_words(),
+    };
+    end(question, Outcome::Failed, Some(words), None, out);
+    out.notify(question.slot(SlotKind::End), notice);
+}
+
+/// Gives the answer that has just ended the question its buttons.
+pub(super) fn add_buttons(question: &mut Question, added: AnswerButtons) {
+    if let State::Ended { buttons, .. } = &mut question.state {
+        *buttons = Some(added);
+    }
+}
+
+pub(super) fn cancel(
+    question: &mut Question,
+    by: &Person,
+    out: &mut Output,
+) -> Result<(), ActRefusal> {
+    let notice = cancelled_notice(question, by.name.clone())?;
+    let detail = json!({ "revision": question.revisions });
+    out.record_by(by, AuditAction::Cancelled, detail);
+    end(question, Outcome::Cancelled, None, Some(by), out);
+    out.notify(question.slot(SlotKind::End), notice);
+    Ok(())
+}
+
+/// A write's commit could cross the Cancel, and the thread would then be told something untrue.
+fn cancelled_notice(question: &Question, by: String) -> Result<Notice, ActRefusal> {
+    match question.revision() {
+        None => Ok(Notice::DraftCancelled { by }),
+        Some(running) if running.proposal.is_write() && !question.tries.is_between_tries() => {
+            Err(ActRefusal::WriteCannotBeCancelled)
+        }
+        Some(_) => Ok(Notice::Cancelled { by }),
+    }
+}
+
+/// The asker has edited the mention.
+pub(super) fn reword(question: &mut Question, version: Version, out: &mut Output) {
+    let asker = question.turn.asker.clone();
+    out.record_by(&asker, AuditAction::Reworded, json!({}));
+    let is_undecided = question.investigation.is_none();
+    match &question.state {
+        State::Drafting(_) if is_undecided => {}
+        State::Awaiting { revision, .. } if is_undecided => {
+            let decision = Decision::new(Verdict::Reworded, &asker, out.now_ms);
+            awaiting::close_card(question, revision, CardStatus::Decided(decision), out);
+        }
+        _ => {
+            question.turn.version = Some(version);
+            out.notify(question.slot(SlotKind::Reworded), Notice::RewordedTooLate);
+            return;
+        }
+    }
+    end(question, Outcome::Withdrawn, None, Some(&asker), out);
+    out.notify(question.slot(SlotKind::End), Notice::Reworded);
+}
+
+/// The MCP client that asked has cancelled. Returns `None` if the question has ended, or is just
+/// about to.
+pub(super) fn withdraw(question: &mut Question, out: &mut Output) -> Option<()> {
+    let call = question.turn.call()?;
+    let by = call.client.to_string();
+    let decision = Decision {
+        verdict: Verdict::Withdrawn,
+        by: by.clone(),
+        by_id: None,
+        at_ms: out.now_ms,
+    };
+    let detail = json!({ "revision": question.revisions });
+    call.record(AuditAction::Cancelled, detail, out);
+    match &question.state {
+        State::Drafting(_) if question.investigation.is_some() => return None,
+        State::Drafting(_) | State::Running(_) => {
+            let notice = cancelled_notice(question, by).ok()?;
+            out.notify(question.slot(SlotKind::End), notice);
+        }
+        State::Awaiting { revision, .. } => {
+            awaiting::close_card(question, revision, CardStatus::Decided(decision), out)
+        }
+        State::Previewing { .. } => {
+            let post = Post::Preview(PreviewStatus::Decided(decision));
+            pings::close_review(question, SlotKind::Preview, post, out);
+            out.effects.push(Effect::DropRows(question.turn.id.clone()));
+        }
+        State::ReadingValues { .. } | State::Answering(_) | State::Ended { .. } => return None,
+    }
+    end(question, Outcome::Cancelled, None, None, out);
+    Some(())
+}
+
+/// Ends an MCP client's question before it has a thread. The client is told at once, so nothing is
+/// kept for it.
+pub(super) fn turn_away(
+    question: &mut Question,
+    outcome: Outcome,
+    reason: String,
+    out: &mut Output,
+) {
+    let (mut ending, detail) = Ending::new(outcome, Some(LastWords::without_values(reason)), None);
+    ending.was_turned_away = true;
+    out.record(AuditAction::Ended, detail);
+    let buttons = None;
+    question.enter(State::Ended { ending, buttons }, out);
+}
+
+/// Ends with words that only the MCP client is given. The thread gets the notice.
+pub(super) fn tell_client_alone(
+    question: &mut Question,
+    outcome: Outcome,
+    message: String,
+    notice: Notice,
+    out: &mut Output,
+) {
+    if let Some(call) = question.turn.call_mut() {
+        call.message = Some(message);
+    }
+    end_with(question, outcome, notice, out);
+}
+
+/// Lets the MCP client read these results, and tells the thread how many rows they hold.
+pub(super) fn hand_over(question: &mut Question, results: Vec<KeptResult>, out: &mut Output) {
+    let slot = question.slot(SlotKind::Report);
+    if let Some(call) = question.turn.call_mut() {
+        out.post(
+            slot,
+            Post::Handover(call.client.clone(), call.keep_results(results)),
+        );
+    }
+}
