@@ -437,7 +437,7 @@ async fn a_post_that_cannot_be_laid_out_is_given_up_with_an_apology() {
 
 #[tokio::test]
 async fn finished_work_outlasts_a_store_that_is_locked_past_the_lease() {
-    let workspace = Workspace::new("").await;
+    let workspace = Workspace::new("[store]\nlease = \"3s\"").await;
     workspace.model.script(|asked| match asked.is_draft {
         true => model::sql(COUNT_USERS),
         false => Says::After(Duration::from_secs(3), asked.plain_wording().into()),
@@ -449,10 +449,7 @@ async fn finished_work_outlasts_a_store_that_is_locked_past_the_lease() {
         .await;
         let other = rusqlite::Connection::open(workspace.path("countersign.db")).unwrap();
         other.execute_batch("BEGIN IMMEDIATE").unwrap();
-        tokio::time::sleep(
-            countersign::config::StoreConfig::default().lease + Duration::from_secs(3),
-        )
-        .await;
+        tokio::time::sleep(Duration::from_secs(6)).await;
     };
     let (answer, ()) = tokio::join!(workspace.ask("How many users?"), lock);
     assert_eq!(
@@ -460,6 +457,23 @@ async fn finished_work_outlasts_a_store_that_is_locked_past_the_lease() {
         (Some("It comes to 10."), 2),
         "{answer}"
     );
+}
+
+#[tokio::test]
+async fn an_edit_outlasts_a_store_that_fails_while_its_sql_is_checked() {
+    let mut team = Team::start(Kind::Slack, "").await;
+    let card = team.card_for("How many users?").await;
+    team.alter_store("ALTER TABLE countersign_profiles RENAME TO away");
+    team.follow_up(Who::Ada, &card.thread, "edit SELECT 42 AS answer")
+        .await;
+    until("the failure to be logged", async || {
+        let log = team.workspace.read("bot.log");
+        log.contains("will be tried again").then_some(())
+    })
+    .await;
+    team.alter_store("ALTER TABLE away RENAME TO countersign_profiles");
+    assert_has(&team.next_card(&card).await.text, &["SELECT 42 AS answer"]);
+    team.finish().await;
 }
 
 #[tokio::test]

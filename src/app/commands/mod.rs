@@ -53,7 +53,7 @@ async fn edit(step: &Step<'_>, ticket: &Ticket, sql: &str, by: &Actor) -> Result
     let Some(question) = bot.store.question(&ticket.turn).await? else {
         return reply(Notice::NoCardToEdit);
     };
-    match prepare_edit(bot, &question, &by.person, sql).await {
+    match prepare_edit(bot, &question, &by.person, sql).await? {
         Ok(proposal) => Ok(Done::Edit(CardEdit {
             ticket: ticket.clone(),
             by: by.clone(),

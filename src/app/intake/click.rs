@@ -113,7 +113,7 @@ async fn try_click(
     };
     let submitted = match (action, &click.actor) {
         (Action::Edit, Ok(actor)) => {
-            check_edit(bot.clone(), job, actor.person.clone(), input).await
+            check_edit(bot.clone(), job, actor.person.clone(), input).await?
         }
         (Action::AlwaysAllow, _) => terms::read(&input).map(Act::Allow),
         (Action::Schedule, _) => Timetable::read(&input)
@@ -136,12 +136,19 @@ async fn try_click(
 }
 
 /// A check may read a whole catalog, which is no work for the thread that acknowledges clicks.
-async fn check_edit(bot: Arc<Bot>, job: Job, by: Person, sql: String) -> Result<Act, ActRefusal> {
+async fn check_edit(
+    bot: Arc<Bot>,
+    job: Job,
+    by: Person,
+    sql: String,
+) -> Result<Result<Act, ActRefusal>> {
     let workers_thread = bot.workers_thread.clone();
     run_on(&workers_thread, async move {
-        let question = job.as_question().ok_or(ActRefusal::Stale)?;
-        let proposal = prepare_edit(&bot, question, &by, &sql).await?;
-        Ok(Act::Edit(Box::new(proposal)))
+        let Some(question) = job.as_question() else {
+            return Ok(Err(ActRefusal::Stale));
+        };
+        let prepared = prepare_edit(&bot, question, &by, &sql).await?;
+        Ok(prepared.map(|proposal| Act::Edit(Box::new(proposal))))
     })
     .await
 }

@@ -2,28 +2,34 @@
 
 use std::sync::Arc;
 
-use anyhow::Context;
+use anyhow::{Context, Result, bail};
 
 use super::{PrepareError, Purpose, prepare};
 use crate::app::bot::Bot;
 use crate::app::step::StepError;
 use crate::app::viewer::Viewer;
 use crate::job::people::Person;
-use crate::job::proposal::{Origin, Plan, Proposal, Query, Rationale};
+use crate::job::proposal::{Origin, Plan, Proposal, Query, Rationale, Revision};
 use crate::job::question::Question;
 use crate::job::refusal::ActRefusal;
 use crate::warehouse::{CheckError, WarehouseError};
 
+/// Gives the new proposal, or what the guard or the database has against the SQL.
+///
 /// # Errors
-/// Gives what the guard or the database has against the SQL.
+/// Fails if the store does, and can then be tried again.
 pub async fn prepare_edit(
     bot: &Arc<Bot>,
     question: &Question,
     by: &Person,
     sql: &str,
-) -> Result<Proposal, ActRefusal> {
-    let old = &question.revision().ok_or(ActRefusal::Stale)?.proposal;
-    let old_query = old.queries().first().ok_or(ActRefusal::Stale)?;
+) -> Result<Result<Proposal, ActRefusal>> {
+    let Some(Revision { proposal: old, .. }) = question.revision() else {
+        return Ok(Err(ActRefusal::Stale));
+    };
+    let Some(old_query) = old.queries().first() else {
+        return Ok(Err(ActRefusal::Stale));
+    };
     // What the model said may not hold for the new text.
     let purpose = match old.plan() {
         Some(plan) => Purpose::Plan {
@@ -56,7 +62,14 @@ pub async fn prepare_edit(
         };
         prepare(sql, origin_after(old_query, by), purpose, viewer).await
     };
-    preparing.await.map_err(|error| match error {
+    match preparing.await {
+        Ok(proposal) => Ok(Ok(proposal)),
+        Err(error) => refusal_for(error).map(Err),
+    }
+}
+
+fn refusal_for(error: PrepareError) -> Result<ActRefusal> {
+    Ok(match error {
         PrepareError::Check(CheckError::Refused(refusal)) => ActRefusal::Guard(refusal),
         PrepareError::Check(CheckError::Database(error))
         | PrepareError::Step(StepError::Warehouse(error)) => match error {
@@ -66,9 +79,9 @@ pub async fn prepare_edit(
             error => ActRefusal::Database(error.to_string()),
         },
         PrepareError::Declined(reason) => ActRefusal::Declined(reason),
-        PrepareError::DraftAgain(_) | PrepareError::Step(_) => {
-            ActRefusal::NotRecorded(turn.id.clone())
-        }
+        PrepareError::Step(StepError::Internal(error)) => return Err(error),
+        PrepareError::Step(StepError::Failed(_) | StepError::Overtaken)
+        | PrepareError::DraftAgain(_) => bail!("an edit was treated as a model's draft"),
     })
 }
 
