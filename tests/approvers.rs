@@ -64,11 +64,13 @@ async fn under_second_person_an_approver_s_own_card_pings_the_others(kind: Kind)
 
 on_both_platforms!(one_reminder_comes_before_an_expiry_that_the_asker_is_told_of);
 async fn one_reminder_comes_before_an_expiry_that_the_asker_is_told_of(kind: Kind) {
-    let mut team = Team::start(kind, &format!("{APPROVERS}expires_after = \"12s\"")).await;
+    let mut team = Team::start(kind, &format!("{APPROVERS}expires_after = \"4h\"")).await;
     let card = team.card_for("How many users?").await;
     team.restart().await;
+    assert_eq!(team.skip_ahead_to("reminder_ms"), 3);
     let reminder = team.sees(&card.thread, "Reminder: ada's card").await;
     assert_eq!(reminder.pings, ["bo", "group"]);
+    assert_eq!(team.skip_ahead_to("deadline_ms"), 1);
     assert_eq!(team.sees(&card.thread, "has expired").await.pings, ["ada"]);
     team.finish().await;
     assert_eq!(team.room().messages(&card.thread).len(), 3);

@@ -86,11 +86,12 @@ async fn cards_in_one_thread_survive_a_kill_and_wait_apart(kind: Kind) {
 
 on_both_platforms!(a_card_expires_visibly);
 async fn a_card_expires_visibly(kind: Kind) {
-    let mut team = Team::start(kind, "[review]\nexpires_after = \"2s\"").await;
+    let mut team = Team::start(kind, "[review]\nexpires_after = \"2h\"").await;
     let card = team.card_for("How many users?").await;
     if let Platform::Discord(discord) = &team.platform {
         discord.archive(&card.thread);
     }
+    assert_eq!(team.skip_ahead_to("deadline_ms"), 2);
     let expired = team.sees(&card.thread, "Expired at").await;
     assert_eq!((&expired.id, expired.buttons.len()), (&card.id, 0));
     team.click(Who::Bo, &card, "Approve").await;

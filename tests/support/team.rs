@@ -151,6 +151,23 @@ impl Team {
         ));
     }
 
+    /// Lets time pass for the one card that waits, up to its `reminder_ms` or its `deadline_ms`.
+    /// Returns how long that is, to the nearest hour.
+    pub fn skip_ahead_to(&self, field: &str) -> i64 {
+        let wait = "$.question.state.awaiting.wait";
+        let store = rusqlite::Connection::open(self.workspace.path("countersign.db")).unwrap();
+        let select = format!("SELECT body ->> '{wait}.{field}' FROM countersign_turns");
+        let planned_ms: i64 = store.query_row(&select, [], |row| row.get(0)).unwrap();
+        let skipped_ms = planned_ms - jiff::Timestamp::now().as_millisecond();
+        self.alter_store(&format!(
+            "UPDATE countersign_turns SET due_ms = 0, body = json_set(body,
+                 '{wait}.reminder_ms', (body ->> '{wait}.reminder_ms') - {skipped_ms},
+                 '{wait}.deadline_ms', (body ->> '{wait}.deadline_ms') - {skipped_ms})"
+        ));
+        self.alter_store("UPDATE countersign_threads SET due_ms = 0");
+        (skipped_ms + 1_800_000) / 3_600_000
+    }
+
     /// Drains the bot, and checks that it kept every rule.
     pub async fn finish(&mut self) {
         for mut bot in self.bots.drain(..) {
