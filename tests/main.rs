@@ -1,69 +1,20 @@
-//! One test binary. `cargo test` runs what needs no server; `tests/run` runs everything.
+//! One test binary, whose folders mirror `src`. `cargo test` runs what needs no server, and
+//! `tests/run` starts the servers too.
 
 #![allow(clippy::unwrap_used)]
 
 mod agent;
-mod analytic;
-mod analytic_guard;
-mod approvers;
-mod attached;
-mod audit_values;
-#[cfg(feature = "builtin-model")]
-mod builtin;
-mod chaos;
-mod charts;
-mod conversation;
-mod credentials;
-mod datafiles;
-mod differential;
-mod eval;
-mod faults;
-mod figures;
-mod first_run;
-mod forging;
-mod gold;
-mod grain;
-mod guard;
-mod hiding;
-mod investigations;
-mod literals;
-mod mcp;
-mod mentions;
-mod models;
-mod outages;
-mod privacy;
-mod prompts;
-mod recipes;
-mod remote;
-mod rendering;
-mod review;
-mod row_security;
-mod scale;
-mod schedules;
-mod session;
-mod setup;
-mod shops;
-mod side_doors;
-mod snapshots;
-mod snowflake;
-mod sockets;
-mod standing;
-mod statements;
+mod app;
+mod cli;
+mod config;
+mod datafile;
+mod frontend;
+mod job;
+mod model;
+mod render;
+mod sql;
 mod store;
-mod summary;
 mod support;
-mod talk;
-mod teaching;
-mod telemetry;
-mod templates;
-mod terminal;
+mod system;
 mod tidy;
-mod timetables;
-mod turn;
-#[cfg(target_os = "linux")]
-mod upgrade;
-mod urls;
-mod usage;
-mod values;
-mod warehouses;
-mod writes;
+mod warehouse;

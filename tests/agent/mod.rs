@@ -1,0 +1,8 @@
+//! What the model is told, and what is made of its replies.
+
+pub mod drafting;
+mod figures;
+mod literals;
+pub mod prompts;
+mod shops;
+mod values;

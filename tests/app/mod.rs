@@ -1,0 +1,18 @@
+//! Whole conversations with the real binary.
+
+mod approvers;
+mod attached;
+mod audit_values;
+mod chaos;
+mod conversation;
+mod faults;
+mod investigations;
+mod outages;
+mod privacy;
+mod review;
+mod scale;
+mod schedules;
+mod standing;
+mod talk;
+pub mod teaching;
+mod writes;

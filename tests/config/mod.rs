@@ -1,0 +1,3 @@
+//! What `bot.toml` accepts.
+
+mod urls;

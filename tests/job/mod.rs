@@ -1,0 +1,4 @@
+//! The state machines, with no I/O.
+
+pub mod random_events;
+mod timetables;

@@ -1,0 +1,6 @@
+//! What people see.
+
+mod charts;
+mod forging;
+pub mod posts;
+pub mod snapshots;

@@ -1,0 +1,5 @@
+//! The bot's own store.
+
+mod operations;
+#[cfg(target_os = "linux")]
+mod upgrade;

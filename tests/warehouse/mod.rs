@@ -1,0 +1,8 @@
+//! The databases that questions are about.
+
+pub mod analytic;
+pub mod engines;
+mod remote;
+mod row_security;
+mod session;
+mod snowflake;
