@@ -11,8 +11,8 @@ mod support;
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
-use countersign::agent::DataSource;
-use countersign::config::Config;
+use countersign::internals::agent::DataSource;
+use countersign::internals::config::Config;
 use serde_json::Value;
 
 use crate::rig::{Rig, spread};
@@ -225,7 +225,7 @@ async fn search() {
         ),
     );
     let config = Config::load(Some(&workspace.path("bot.toml"))).unwrap();
-    let database = countersign::warehouse::Database::open("shop", &config, None)
+    let database = countersign::internals::warehouse::Database::open("shop", &config, None)
         .await
         .unwrap();
     let source = DataSource::new(database, &config).unwrap();
@@ -233,7 +233,7 @@ async fn search() {
         .prompt_schema(&source.database.schema().await.unwrap())
         .await;
     let time = |case: Value| {
-        let task = countersign::agent::Task {
+        let task = countersign::internals::agent::Task {
             question: string(&case["question"]),
             ..Default::default()
         };

@@ -1,5 +1,5 @@
 use std::process::ExitCode;
 
 fn main() -> ExitCode {
-    countersign::cli::main()
+    countersign::main()
 }

@@ -37,7 +37,7 @@ fn sources() -> Vec<Source> {
 fn layers() -> BTreeMap<&'static str, u32> {
     let mut layers = BTreeMap::new();
     for section in include_str!("../src/lib.rs").split("// Layer ").skip(1) {
-        for found in regex!(r"pub mod (\w+);").captures_iter(section) {
+        for found in regex!(r"(?m)^mod (\w+);").captures_iter(section) {
             layers.insert(
                 found.get(1).unwrap().as_str(),
                 section[..1].parse().unwrap(),

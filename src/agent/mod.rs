@@ -41,13 +41,12 @@ pub use self::doubt::{doubted_values, found_nothing};
 pub use self::drafter::{DraftEvent, draft};
 pub use self::overview::{asks_for_overview, overview};
 
-pub use self::allowed_index::{AllowedIndex, Grantee};
+pub use self::allowed_index::Grantee;
 pub use self::analysis::{Analysis, Evidence, FurtherPlan, analyse};
 pub use self::lookup::{LookupPlan, answer as answer_lookup, plan_lookup};
 pub use self::prompt_schema::PromptSchema;
 pub use self::reply::{is_statement, own_sql, several_fenced};
 pub use self::row_limit::{may_have_more, names_the_count};
-pub use self::saved_index::SavedQueries;
 pub use self::source::DataSource;
 pub use self::task::{Exchange, Task};
 pub use self::taught::Taught;

@@ -16,7 +16,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
-pub use self::database::{DatabaseConfig, WritesConfig};
+pub use self::database::DatabaseConfig;
 pub use self::env::{Env, Secret, read_text, redact};
 pub use self::mcp::{ClientConfig, McpConfig};
 pub use self::url::{DataFiles, DatabaseUrl, Server, Tls, TlsMode};

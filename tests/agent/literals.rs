@@ -1,7 +1,7 @@
 //! A draft's strings, compared with the stored values before its card and after an empty result.
 
-use countersign::config::Config;
-use countersign::warehouse::Database;
+use countersign::internals::config::Config;
+use countersign::internals::warehouse::Database;
 use serde_json::json;
 
 use crate::agent::prompts::database;

@@ -344,8 +344,8 @@ async fn a_look_up_lists_several_kinds_of_column_and_few_personal_values(engine:
 
 #[test]
 fn personal_and_secret_columns_are_told_from_harmless_ones() {
-    use countersign::sql::catalog::{ColumnName, TableName};
-    use countersign::sql::sensitive::{looks_private, value_looks_private};
+    use countersign::internals::sql::catalog::{ColumnName, TableName};
+    use countersign::internals::sql::sensitive::{looks_private, value_looks_private};
     let is_private = |name: &&str| {
         let (table, column) = name.split_once('.').unwrap();
         let table = TableName::new("main", table);

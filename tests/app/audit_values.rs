@@ -1,6 +1,6 @@
 //! The audit is kept for ever, so no value of a row gets into it.
 
-use countersign::ids::digest;
+use countersign::internals::ids::digest;
 use serde_json::json;
 
 use crate::support::model;

@@ -4,16 +4,16 @@ use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use countersign::app::bot::Bot;
-use countersign::app::chat::{Chat, ChatError, OpenedThread};
-use countersign::app::worker::Worker;
-use countersign::config::Config;
-use countersign::frontend::terminal::{Conversation, Screen, Voice};
-use countersign::ids::{Address, MessageId};
-use countersign::ids::{ChannelId, PersonId};
-use countersign::job::people::{Actor, Person};
-use countersign::render::{Block, Limits, Message, Part};
-use countersign::store::Store;
+use countersign::internals::app::bot::Bot;
+use countersign::internals::app::chat::{Chat, ChatError, OpenedThread};
+use countersign::internals::app::worker::Worker;
+use countersign::internals::config::Config;
+use countersign::internals::frontend::terminal::{Conversation, Screen, Voice};
+use countersign::internals::ids::{Address, MessageId};
+use countersign::internals::ids::{ChannelId, PersonId};
+use countersign::internals::job::people::{Actor, Person};
+use countersign::internals::render::{Block, Limits, Message, Part};
+use countersign::internals::store::Store;
 use futures_util::future::join_all;
 use tokio_util::sync::CancellationToken;
 
@@ -357,7 +357,7 @@ impl Chat for Brittle {
                     0
                 }
             },
-            ..countersign::frontend::slack::blocks::LIMITS
+            ..countersign::internals::frontend::slack::blocks::LIMITS
         };
         &LIMITS
     }

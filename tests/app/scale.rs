@@ -3,11 +3,11 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use countersign::agent::DataSource;
-use countersign::config::Config;
-use countersign::sql::catalog::{Catalog, Pattern, Table, TableName};
-use countersign::sql::finder::TableFinder;
-use countersign::warehouse::Database;
+use countersign::internals::agent::DataSource;
+use countersign::internals::config::Config;
+use countersign::internals::sql::catalog::{Catalog, Pattern, Table, TableName};
+use countersign::internals::sql::finder::TableFinder;
+use countersign::internals::warehouse::Database;
 
 use crate::support::workspace::Workspace;
 

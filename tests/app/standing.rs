@@ -1,6 +1,6 @@
 //! Standing approvals: SQL that runs again with no click, and all that stops it.
 
-use countersign::sql::dialect::Dialect;
+use countersign::internals::sql::dialect::Dialect;
 use serde_json::json;
 
 use crate::support::analytic::Analytic;

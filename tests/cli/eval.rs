@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::path::Path;
 
-use countersign::cli::eval::compare::{ColumnMatch, Order, difference};
+use countersign::internals::cli::eval::compare::{ColumnMatch, Order, difference};
 use serde_json::{Value, json};
 
 use crate::render::posts::rows;

@@ -360,9 +360,10 @@ fn every_configuration_key_is_in_the_reference() {
             format!("[{section}]\nzzz = 1"),
         )
         .unwrap();
-        let error = countersign::config::Config::load(Some(&scratch.path().join("bot.toml")))
-            .unwrap_err()
-            .to_string();
+        let error =
+            countersign::internals::config::Config::load(Some(&scratch.path().join("bot.toml")))
+                .unwrap_err()
+                .to_string();
         let keys: Vec<String> = error
             .split_once("expected")
             .unwrap()

@@ -1,6 +1,6 @@
 //! Connection strings: the forms that people paste, their options, TLS, and their passwords.
 
-use countersign::config::{DatabaseUrl, TlsMode};
+use countersign::internals::config::{DatabaseUrl, TlsMode};
 
 use crate::support::servers::{Engine, Scratch, required};
 use crate::support::workspace::Workspace;
@@ -372,9 +372,10 @@ fn a_named_instance_is_told_from_a_mistake_in_a_password() {
         (r"sqlserver://CORP\me:1234/5@db/shop", false),
         (r"jdbc:sqlserver://db;user=CORP\me;password=a@b\c", false),
     ] {
-        let error = countersign::config::DatabaseUrl::parse(url, std::path::Path::new(""))
-            .err()
-            .map(|error| error.to_string());
+        let error =
+            countersign::internals::config::DatabaseUrl::parse(url, std::path::Path::new(""))
+                .err()
+                .map(|error| error.to_string());
         assert_eq!(
             error.unwrap_or_default().contains("named instance"),
             is_instance,

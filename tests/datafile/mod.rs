@@ -2,7 +2,7 @@
 
 use std::io::{Cursor, Write};
 
-use countersign::datafile::{FileOptions, FileTable, read_delimited, read_workbook};
+use countersign::internals::datafile::{FileOptions, FileTable, read_delimited, read_workbook};
 use serde_json::json;
 
 use crate::support::analytic::duckdb;

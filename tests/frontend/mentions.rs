@@ -1,15 +1,15 @@
 //! Mentions as people really send them: pasted, attached, edited, and through other apps.
 
-use countersign::sql::dialect::Dialect;
-use countersign::sql::guard::straighten;
+use countersign::internals::sql::dialect::Dialect;
+use countersign::internals::sql::guard::straighten;
 use serde_json::json;
 
-use countersign::app::chat::{Chat, Opening};
-use countersign::config::Config;
-use countersign::frontend::discord::Discord;
-use countersign::frontend::slack::Slack;
-use countersign::ids::ChannelId;
-use countersign::render::{self, Part};
+use countersign::internals::app::chat::{Chat, Opening};
+use countersign::internals::config::Config;
+use countersign::internals::frontend::discord::Discord;
+use countersign::internals::frontend::slack::Slack;
+use countersign::internals::ids::ChannelId;
+use countersign::internals::render::{self, Part};
 
 use crate::on_both_platforms;
 use crate::support::model::{self, COUNT_USERS, Says};

@@ -15,7 +15,7 @@ use crate::support::{PATIENCE, assert_has, assert_lacks, listen, until};
 
 /// Waits until `/readyz` gives this status.
 async fn readiness_becomes(port: u16, status: u16) {
-    let client = countersign::system::http::client().unwrap();
+    let client = countersign::internals::system::http::client().unwrap();
     until("a change of readiness", async || {
         let response = client
             .get(format!("http://127.0.0.1:{port}/readyz"))

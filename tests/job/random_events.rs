@@ -5,40 +5,42 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use countersign::ids::{ApprovalId, ChannelId, ClientName, Platform, ThreadId, TurnId};
-use countersign::job::approval::{
+use countersign::internals::ids::{ApprovalId, ChannelId, ClientName, Platform, ThreadId, TurnId};
+use countersign::internals::job::approval::{
     ApprovalRequest, Matching, MismatchReason, QueryIdentity, Revocation, StandingApproval, Terms,
 };
-use countersign::job::audience::Audience;
-use countersign::job::button::{Action, Ticket};
-use countersign::job::change::{Change, Effect};
-use countersign::job::client::{Caller, ClientCall};
-use countersign::job::command::{CommandResult, Request};
-use countersign::job::decision::{Act, Decider};
-use countersign::job::ending::Outcome;
-use countersign::job::knowledge::{
+use countersign::internals::job::audience::Audience;
+use countersign::internals::job::button::{Action, Ticket};
+use countersign::internals::job::change::{Change, Effect};
+use countersign::internals::job::client::{Caller, ClientCall};
+use countersign::internals::job::command::{CommandResult, Request};
+use countersign::internals::job::decision::{Act, Decider};
+use countersign::internals::job::ending::Outcome;
+use countersign::internals::job::knowledge::{
     ApprovedFact, ColumnPermission, KnowledgeEntry, KnowledgeProposal,
 };
-use countersign::job::notice::Notice;
-use countersign::job::past_step::{Attempt, Lookup, PastStep, PendingLookup};
-use countersign::job::people::{Actor, Person};
-use countersign::job::post::{CardStatus, DelayLine, Post, PreviewStatus};
-use countersign::job::proposal::{Origin, Plan, Proposal, Query};
-use countersign::job::question::investigation::QueryEnd;
-use countersign::job::question::{self, DraftResult, Goal, Question, RunResult, State, Worded};
-use countersign::job::report::QueryRun;
-use countersign::job::review::Rules;
-use countersign::job::saving::PrivateEntry;
-use countersign::job::schedule::job::{self as schedule, DueAction, ScheduleJob};
-use countersign::job::schedule::result::Finding;
-use countersign::job::schedule::{Schedule, Timetable};
-use countersign::job::tries::Failure;
-use countersign::job::turn::{ChannelContext, Requester, Turn, Version};
-use countersign::job::{Job, Progress, StepId, Work};
-use countersign::sql::dialect::Dialect;
-use countersign::sql::guard::Guard;
-use countersign::sql::profile::Permission;
-use countersign::sql::rows::Rows;
+use countersign::internals::job::notice::Notice;
+use countersign::internals::job::past_step::{Attempt, Lookup, PastStep, PendingLookup};
+use countersign::internals::job::people::{Actor, Person};
+use countersign::internals::job::post::{CardStatus, DelayLine, Post, PreviewStatus};
+use countersign::internals::job::proposal::{Origin, Plan, Proposal, Query};
+use countersign::internals::job::question::investigation::QueryEnd;
+use countersign::internals::job::question::{
+    self, DraftResult, Goal, Question, RunResult, State, Worded,
+};
+use countersign::internals::job::report::QueryRun;
+use countersign::internals::job::review::Rules;
+use countersign::internals::job::saving::PrivateEntry;
+use countersign::internals::job::schedule::job::{self as schedule, DueAction, ScheduleJob};
+use countersign::internals::job::schedule::result::Finding;
+use countersign::internals::job::schedule::{Schedule, Timetable};
+use countersign::internals::job::tries::Failure;
+use countersign::internals::job::turn::{ChannelContext, Requester, Turn, Version};
+use countersign::internals::job::{Job, Progress, StepId, Work};
+use countersign::internals::sql::dialect::Dialect;
+use countersign::internals::sql::guard::Guard;
+use countersign::internals::sql::profile::Permission;
+use countersign::internals::sql::rows::Rows;
 use jiff::tz::TimeZone;
 use serde_json::json;
 use strum::VariantArray;

@@ -1,8 +1,8 @@
 //! A schedule's times, its moving dates and an alert's condition, with no bot around them.
 
-use countersign::job::schedule::{Condition, Schedule, Timetable, moving_dates};
-use countersign::sql::dialect::Dialect;
-use countersign::sql::rows::{Cut, Heading, Kind, Rows};
+use countersign::internals::job::schedule::{Condition, Schedule, Timetable, moving_dates};
+use countersign::internals::sql::dialect::Dialect;
+use countersign::internals::sql::rows::{Cut, Heading, Kind, Rows};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 

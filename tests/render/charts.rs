@@ -1,11 +1,15 @@
 //! Charts: what is drawn, what is not, and drawing a result again.
 
-use countersign::job::presentation::{ChartAdvice, ChartChoice, ChartKind, Presentation};
-use countersign::render::chart::{self, ChartInput, ChartRequest, Drawing, Fonts, Unfit};
-use countersign::sql::catalog::{Catalog, Column, Table, TableName};
-use countersign::sql::dialect::Dialect;
-use countersign::sql::guard::{Guard, Policy};
-use countersign::sql::rows::{Cut, Rows};
+use countersign::internals::job::presentation::{
+    ChartAdvice, ChartChoice, ChartKind, Presentation,
+};
+use countersign::internals::render::chart::{
+    self, ChartInput, ChartRequest, Drawing, Fonts, Unfit,
+};
+use countersign::internals::sql::catalog::{Catalog, Column, Table, TableName};
+use countersign::internals::sql::dialect::Dialect;
+use countersign::internals::sql::guard::{Guard, Policy};
+use countersign::internals::sql::rows::{Cut, Rows};
 use serde_json::json;
 
 use crate::on_both_platforms;

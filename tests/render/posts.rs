@@ -1,16 +1,16 @@
 //! Tables, CSV and charts, and that any post fits both platforms.
 
-use countersign::frontend::{discord, slack};
-use countersign::ids::TurnId;
-use countersign::job::notice::Notice;
-use countersign::job::post::{Answer, Card, CardStatus, Decision, Post, Verdict};
-use countersign::job::proposal::Query;
-use countersign::job::proposal::{Origin, Rationale, Revision};
-use countersign::render::chart::Fonts;
-use countersign::render::{self, Block, Limits, Part, RenderContext, csv};
-use countersign::sql::dialect::Dialect;
-use countersign::sql::guard::Guard;
-use countersign::sql::rows::{Cut, Heading, Kind, Rows};
+use countersign::internals::frontend::{discord, slack};
+use countersign::internals::ids::TurnId;
+use countersign::internals::job::notice::Notice;
+use countersign::internals::job::post::{Answer, Card, CardStatus, Decision, Post, Verdict};
+use countersign::internals::job::proposal::Query;
+use countersign::internals::job::proposal::{Origin, Rationale, Revision};
+use countersign::internals::render::chart::Fonts;
+use countersign::internals::render::{self, Block, Limits, Part, RenderContext, csv};
+use countersign::internals::sql::dialect::Dialect;
+use countersign::internals::sql::guard::Guard;
+use countersign::internals::sql::rows::{Cut, Heading, Kind, Rows};
 use serde_json::json;
 
 use crate::support::{self, assert_has, assert_lacks};
@@ -292,7 +292,7 @@ fn any_post_fits_both_platforms() {
                 rendered[1].split_last().unwrap().1
             );
             let private = render::refusal_with_input(
-                &countersign::job::refusal::ActRefusal::Unverified(noise(random, 900)),
+                &countersign::internals::job::refusal::ActRefusal::Unverified(noise(random, 900)),
                 &noise(random, 2000),
                 limits,
             )
@@ -337,7 +337,7 @@ fn every_language_can_write_a_month_a_day_and_a_number() {
         let notation = render::Notation::new(&locale);
         let mut texts = vec![notation.quantity(&render::decimal("-1234.5").unwrap())];
         for text in ["2024-01", "2024-01-31"] {
-            let moment = countersign::sql::moment::Moment::read(text).unwrap();
+            let moment = countersign::internals::sql::moment::Moment::read(text).unwrap();
             texts.extend([notation.moment(moment), notation.moment_in_full(moment)]);
         }
         let has_its_digits = |text: &String| text.matches(char::is_numeric).count() >= 4;

@@ -1,7 +1,7 @@
 //! The guard in the dialects of DuckDB, ClickHouse and Trino. Whatever it allows here must also
 //! run.
 
-use countersign::sql::dialect::Dialect;
+use countersign::internals::sql::dialect::Dialect;
 
 use crate::on_each_analytic_engine;
 use crate::sql::guard::{check, schema};

@@ -1,7 +1,7 @@
 //! Columns that hold credentials are hidden with no entry in the policy, and the rest of their
 //! database stays readable.
 
-use countersign::sql::credential::holds_credential;
+use countersign::internals::sql::credential::holds_credential;
 
 use crate::support::analytic::duckdb;
 use crate::support::servers::{Engine, Scratch};

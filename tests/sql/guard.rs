@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use countersign::config::Config;
-use countersign::sql::dialect::Dialect;
-use countersign::sql::guard::{Guard, MAX_NESTING, MAX_SQL_CHARS};
-use countersign::warehouse::{Database, Schema};
+use countersign::internals::config::Config;
+use countersign::internals::sql::dialect::Dialect;
+use countersign::internals::sql::guard::{Guard, MAX_NESTING, MAX_SQL_CHARS};
+use countersign::internals::warehouse::{Database, Schema};
 use serde_json::json;
 
 use crate::on_each_engine;

@@ -1,7 +1,7 @@
 //! What is hidden stays hidden: through migrations, before approval, and behind the guard.
 
-use countersign::config::{DatabaseConfig, DatabaseUrl, Env};
-use countersign::warehouse;
+use countersign::internals::config::{DatabaseConfig, DatabaseUrl, Env};
+use countersign::internals::warehouse;
 
 use crate::on_each_engine;
 use crate::sql::guard::{check, schema};

@@ -1,8 +1,8 @@
 //! What code states of a query, on the cases of `tests/cases/statements.toml`.
 
-use countersign::sql::dialect::Dialect;
-use countersign::sql::guard::{RowKind, Summary};
-use countersign::warehouse::Schema;
+use countersign::internals::sql::dialect::Dialect;
+use countersign::internals::sql::guard::{RowKind, Summary};
+use countersign::internals::warehouse::Schema;
 use regex::Regex;
 use serde::Deserialize;
 

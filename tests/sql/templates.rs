@@ -1,7 +1,7 @@
 //! Matching a query token for token. SQLite judges what a matched query does.
 
-use countersign::sql::dialect::Dialect;
-use countersign::sql::guard::{Guard, Template};
+use countersign::internals::sql::dialect::Dialect;
+use countersign::internals::sql::guard::{Guard, Template};
 
 const DIALECTS: [Dialect; 9] = [
     Dialect::Sqlite,

@@ -1,15 +1,15 @@
 //! The store, on both of its engines, and the audit in it.
 
-use countersign::config::DatabaseUrl;
-use countersign::ids::{Address, ChannelId, MessageId, Platform, ThreadId};
-use countersign::job::button::{Action, Button};
-use countersign::job::decision::{Act, Decider};
-use countersign::job::notice::Notice;
-use countersign::job::proposal::Origin;
-use countersign::job::question::{self, DraftResult, Goal};
-use countersign::job::review::Rules;
-use countersign::job::{Job, Progress, Work};
-use countersign::store::{LeaseLost, LockedThread, Store};
+use countersign::internals::config::DatabaseUrl;
+use countersign::internals::ids::{Address, ChannelId, MessageId, Platform, ThreadId};
+use countersign::internals::job::button::{Action, Button};
+use countersign::internals::job::decision::{Act, Decider};
+use countersign::internals::job::notice::Notice;
+use countersign::internals::job::proposal::Origin;
+use countersign::internals::job::question::{self, DraftResult, Goal};
+use countersign::internals::job::review::Rules;
+use countersign::internals::job::{Job, Progress, Work};
+use countersign::internals::store::{LeaseLost, LockedThread, Store};
 use futures_util::future::join_all;
 use serde_json::json;
 
@@ -163,7 +163,8 @@ async fn the_store_answers_a_listener_while_the_workers_thread_is_stuck(
 ) {
     let store = open(&scratch).await.unwrap();
     ask(&store, "opens a connection from this thread").await;
-    let listeners = countersign::system::runtime::RuntimeThread::start("listeners").unwrap();
+    let listeners =
+        countersign::internals::system::runtime::RuntimeThread::start("listeners").unwrap();
     let (report, outcome) = std::sync::mpsc::channel();
     listeners
         .handle()

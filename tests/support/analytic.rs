@@ -2,7 +2,7 @@
 
 use std::process::Stdio;
 
-use countersign::sql::dialect::Dialect;
+use countersign::internals::sql::dialect::Dialect;
 use serde_json::Value;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, Lines};
 use tokio::process::{Child, ChildStdout, Command};
@@ -33,7 +33,7 @@ pub struct DuckDbShell {
 macro_rules! on_each_analytic_engine {
     ($name:ident) => {
         mod $name {
-            use countersign::sql::dialect::Dialect;
+            use countersign::internals::sql::dialect::Dialect;
 
             #[tokio::test]
             #[ignore = "needs DuckDB; use tests/run"]

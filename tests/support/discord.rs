@@ -898,7 +898,7 @@ fn guild() -> Value {
         "roles": [
             role(GUILD, of_everyone.bits(), json!({})),
             role(ROLE, 0, json!({})),
-            role(BOT_ROLE, countersign::frontend::discord::PERMISSIONS.bits(), json!({ "bot_id": BOT })),
+            role(BOT_ROLE, countersign::internals::frontend::discord::PERMISSIONS.bits(), json!({ "bot_id": BOT })),
         ],
         "emojis": [],
         "features": [],

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use countersign::sql::dialect::Dialect;
+use countersign::internals::sql::dialect::Dialect;
 use sqlx::{AnyConnection, AssertSqlSafe, Connection, Row};
 
 use super::workspace::Workspace;

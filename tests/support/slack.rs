@@ -959,7 +959,7 @@ async fn api(
     {
         slack.room.breach(breach);
     }
-    let scopes: Vec<&str> = countersign::frontend::slack::SCOPES
+    let scopes: Vec<&str> = countersign::internals::frontend::slack::SCOPES
         .into_iter()
         .filter(|scope| !missing.contains(scope))
         .collect();

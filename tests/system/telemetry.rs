@@ -177,7 +177,7 @@ async fn the_endpoints_report_health_counts_and_waits() {
     let mut team = Team::start(Kind::Discord, &format!("[telemetry]\nlisten = {port}")).await;
     team.approve(&team.card_for("How many users?").await).await;
     let get = async |path: &str| {
-        countersign::system::http::client()
+        countersign::internals::system::http::client()
             .unwrap()
             .get(format!("http://127.0.0.1:{port}/{path}"))
             .send()

@@ -3,10 +3,10 @@
 
 use std::time::Duration;
 
-use countersign::config::{DatabaseConfig, DatabaseUrl, Env};
-use countersign::sql::dialect::Dialect;
-use countersign::sql::rows::Cut;
-use countersign::warehouse::{self, ReadJob, Warehouse, WarehouseError};
+use countersign::internals::config::{DatabaseConfig, DatabaseUrl, Env};
+use countersign::internals::sql::dialect::Dialect;
+use countersign::internals::sql::rows::Cut;
+use countersign::internals::warehouse::{self, ReadJob, Warehouse, WarehouseError};
 use serde_json::json;
 
 use crate::on_each_analytic_engine;

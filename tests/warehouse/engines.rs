@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use countersign::config::{DatabaseConfig, DatabaseUrl, Env};
-use countersign::sql::rows::Cut;
-use countersign::warehouse::{self, ReadJob, Warehouse, WarehouseError};
+use countersign::internals::config::{DatabaseConfig, DatabaseUrl, Env};
+use countersign::internals::sql::rows::Cut;
+use countersign::internals::warehouse::{self, ReadJob, Warehouse, WarehouseError};
 use serde_json::json;
 use tokio_util::sync::CancellationToken;
 

@@ -37,7 +37,7 @@ async fn bigquery_completes_a_turn_on_the_emulator() {
         INSERT INTO shop.orders VALUES (1, 1, NUMERIC '12345678901234567890.5', 'paid', TIMESTAMP \
             '2024-01-05 09:00:00.25'), (2, 1, NULL, 'paid', NULL)";
     let execute = async |script: &str| {
-        let request = countersign::system::http::client()
+        let request = countersign::internals::system::http::client()
             .unwrap()
             .post(format!("{api}/bigquery/v2/projects/local/queries"));
         request

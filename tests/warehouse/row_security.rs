@@ -1,7 +1,9 @@
 //! Nothing that the bot offers shows a row which row security keeps from its login.
 
-use countersign::sql::catalog::{Bypass, Catalog, RowSecurity, Table, TableKind, TableName};
-use countersign::sql::views::mark_bypasses;
+use countersign::internals::sql::catalog::{
+    Bypass, Catalog, RowSecurity, Table, TableKind, TableName,
+};
+use countersign::internals::sql::views::mark_bypasses;
 use sqlx::Row;
 
 use crate::support::servers::{Engine, Scratch, connect};

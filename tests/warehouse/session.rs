@@ -141,8 +141,8 @@ async fn mysql_keeps_the_servers_time_zone() {
 
 #[test]
 fn a_string_that_the_servers_mode_reads_otherwise_is_refused() {
-    use countersign::sql::catalog::{Catalog, Quoting};
-    use countersign::sql::guard::{Guard, Policy};
+    use countersign::internals::sql::catalog::{Catalog, Quoting};
+    use countersign::internals::sql::guard::{Guard, Policy};
     let quoting = Quoting {
         double_quotes_differ: true,
         backslashes_differ: true,
@@ -152,7 +152,7 @@ fn a_string_that_the_servers_mode_reads_otherwise_is_refused() {
         ..Policy::default()
     };
     let guard = Guard::new(
-        countersign::sql::dialect::Dialect::Mysql,
+        countersign::internals::sql::dialect::Dialect::Mysql,
         Catalog {
             quoting,
             ..Catalog::default()

@@ -62,7 +62,7 @@ use self::resolved::ResolvedQuery;
 pub use self::statements::{TitledSql, statements};
 pub use self::straighten::straighten;
 use self::tables::Tables;
-pub use self::template::{Literal, LiteralKind, Template};
+pub use self::template::Template;
 pub use self::write::{Verb, Write};
 use crate::sql::catalog::{Catalog, Table, TableKind, TableName};
 use crate::sql::dialect::Dialect;

@@ -289,7 +289,8 @@ async fn nothing_is_lost_or_doubled() {
                 let frozen = &bots[(victim + 1) % 3];
                 signal(frozen, "STOP");
                 tokio::time::sleep(
-                    countersign::config::StoreConfig::default().lease + Duration::from_secs(3),
+                    countersign::internals::config::StoreConfig::default().lease
+                        + Duration::from_secs(3),
                 )
                 .await;
                 signal(frozen, "CONT");

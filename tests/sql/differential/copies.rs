@@ -5,7 +5,7 @@
 
 use std::collections::HashMap;
 
-use countersign::sql::dialect::Dialect;
+use countersign::internals::sql::dialect::Dialect;
 
 use super::judge::VISIBLE;
 use crate::support::analytic::{Analytic, DuckDbShell, Printed};

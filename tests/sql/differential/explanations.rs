@@ -6,10 +6,10 @@
 use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};
 
-use countersign::sql::dialect::Dialect;
-use countersign::sql::guard::{CheckedSql, Facts};
-use countersign::sql::result_shape::Derivation;
-use countersign::warehouse::Schema;
+use countersign::internals::sql::dialect::Dialect;
+use countersign::internals::sql::guard::{CheckedSql, Facts};
+use countersign::internals::sql::result_shape::Derivation;
+use countersign::internals::warehouse::Schema;
 use rusqlite::hooks::{AuthAction, AuthContext, Authorization};
 
 use super::grammar::Grammar;

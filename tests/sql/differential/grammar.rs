@@ -3,7 +3,7 @@
 //! Every value is a whole number, so that a query which names the right things also runs. The
 //! writer keeps a rough idea of what is in scope, and strays from it on purpose.
 
-use countersign::sql::dialect::Dialect;
+use countersign::internals::sql::dialect::Dialect;
 
 const COLUMNS: [&str; 7] = ["id", "id", "name", "email", "salary", "amount", "total"];
 const RELATIONS: [&str; 7] = ["a", "b", "users", "users", "leads", "payroll", "t"];

@@ -12,8 +12,8 @@ mod pinned;
 
 use std::sync::Arc;
 
-use countersign::sql::dialect::Dialect;
-use countersign::warehouse::Schema;
+use countersign::internals::sql::dialect::Dialect;
+use countersign::internals::warehouse::Schema;
 
 use self::copies::CopyJudge;
 use self::grammar::Grammar;
@@ -25,7 +25,7 @@ use crate::support::workspace::Workspace;
 macro_rules! on_every_engine {
     ($name:ident) => {
         mod $name {
-            use countersign::sql::dialect::Dialect;
+            use countersign::internals::sql::dialect::Dialect;
 
             use crate::support::servers::Engine;
 

@@ -5,9 +5,9 @@
 //! unchanged guard writes when COUNTERSIGN_TEST_PIN is set.
 
 use clap::ValueEnum;
-use countersign::sql::catalog::{Catalog, Column, Pattern, Table, TableName};
-use countersign::sql::dialect::Dialect;
-use countersign::sql::guard::{Guard, Policy};
+use countersign::internals::sql::catalog::{Catalog, Column, Pattern, Table, TableName};
+use countersign::internals::sql::dialect::Dialect;
+use countersign::internals::sql::guard::{Guard, Policy};
 
 use super::grammar::Grammar;
 use crate::support::servers::cases;
