@@ -106,7 +106,7 @@ impl ApprovalId {
         is_id.then(|| Self(text.to_lowercase()))
     }
 
-    /// The turn that keeps watch over it.
+    /// The id of its schedule job.
     pub fn job_id(&self) -> TurnId {
         TurnId(digest(["keeper", &self.0])[..16].to_owned())
     }

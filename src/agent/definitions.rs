@@ -4,13 +4,11 @@ use std::collections::HashSet;
 
 use regex::regex;
 
-use super::knowledge::ReferenceFinder;
-use super::knowledge::{Aggregate, Formula, Knowledge, Metric};
+use super::knowledge::{Aggregate, Formula, Knowledge, Metric, ReferenceFinder};
 use super::search::words;
 use crate::job::knowledge::ApprovedFact;
 use crate::render::line;
-use crate::sql::catalog::mentions;
-use crate::sql::catalog::{Catalog, Table};
+use crate::sql::catalog::{Catalog, Table, mentions};
 use crate::sql::guard::Guard;
 
 /// How many characters of a prompt may go to all terms and metrics, to all facts, and to any one

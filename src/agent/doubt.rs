@@ -1,7 +1,7 @@
 //! Tells an empty result that means "there are none" from one that may rest on a misspelt value.
 
 use crate::job::past_step::UnseenValue;
-use crate::job::proposal::Query;
+use crate::job::query::Query;
 use crate::sql::result_shape::ResultShape;
 use crate::sql::rows::{Kind, Rows};
 

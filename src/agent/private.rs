@@ -7,8 +7,7 @@ use regex::regex;
 
 use super::joins::MAX_TRACED_VIEWS;
 use super::prompt_schema::PromptSchema;
-use crate::sql::catalog::mentions;
-use crate::sql::catalog::{Column, ColumnName, Table, TableKind};
+use crate::sql::catalog::{Column, ColumnName, Table, TableKind, mentions};
 use crate::sql::sensitive::looks_private;
 
 /// A view, and what is known of where its columns come from.

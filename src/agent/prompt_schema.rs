@@ -9,9 +9,8 @@ use super::knowledge::Knowledge;
 use super::search::TableIndex;
 use super::table_line::{Description, TableLine};
 use crate::render::shorten;
-use crate::sql::catalog::mentions;
+use crate::sql::catalog::{Catalog, ColumnName, Table, TableName, mentions};
 
-use crate::sql::catalog::{Catalog, ColumnName, Table, TableName};
 use crate::sql::dialect::Dialect;
 use crate::warehouse::Schema;
 use crate::warehouse::profile::Subject;

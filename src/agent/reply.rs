@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::lookup;
 use crate::job::past_step::Lookup;
 use crate::job::presentation::ChartKind;
-use crate::job::proposal::Rationale;
+use crate::job::query::Rationale;
 use crate::job::schedule::{Condition, ScheduleRequest, Timetable};
 use crate::model::{Reply, StopReason};
 use crate::sql::dialect::Dialect;

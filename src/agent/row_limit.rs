@@ -3,7 +3,7 @@
 use regex::regex;
 
 use super::numerals::{Numeral, numerals};
-use crate::job::proposal::{Origin, Query};
+use crate::job::query::{Origin, Query};
 use crate::render::Notation;
 use crate::sql::rows::Rows;
 

@@ -9,10 +9,11 @@ use super::bot::{Bot, bind_old_approvals};
 use super::chat::ChatError;
 use super::step::Step;
 use crate::job::approval::{
-    ApprovalMatch, Matching, MismatchReason, NearApproval, QueryIdentity, StandingApproval,
+    ApprovalMatch, Matching, MismatchReason, NearApproval, StandingApproval,
 };
 use crate::job::people::Actor;
-use crate::job::proposal::{Proposal, Query};
+use crate::job::proposal::Proposal;
+use crate::job::query::{Query, QueryIdentity};
 use crate::render::line;
 use crate::sql::guard::CheckedSql;
 use crate::warehouse::Schema;

@@ -9,7 +9,7 @@ use super::step::{Step, StepError};
 use super::viewer::Viewer;
 use crate::job::approval::MismatchReason;
 use crate::job::authority::Approved;
-use crate::job::proposal::Origin;
+use crate::job::query::Origin;
 use crate::job::schedule::job::{DueAction, Progress, RunResult, ScheduleJob};
 use crate::job::schedule::result::{DueRun, Finding};
 use crate::render::{self, Snapshot};

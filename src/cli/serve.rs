@@ -10,17 +10,15 @@ use tokio_util::sync::CancellationToken;
 
 use super::platforms::Platforms;
 use crate::agent::Agent;
-use crate::app::bot::bind_old_approvals;
-use crate::app::bot::{Bot, keep_erasing_files};
+use crate::app::bot::{Bot, bind_old_approvals, keep_erasing_files};
 
 use crate::config::Config;
 use crate::frontend::discord::{self, Discord};
 use crate::frontend::mcp::{self, McpServer};
 use crate::frontend::slack::{self, Slack, SlackLogin};
 use crate::ids::Platform;
-use crate::model;
 use crate::store::Store;
-use crate::warehouse;
+use crate::{model, warehouse};
 
 /// What `serve` and `doctor` say when no model is configured.
 pub const NO_MODEL: &str = "serve needs a model; set ANTHROPIC_API_KEY or OPENAI_API_KEY, or set \

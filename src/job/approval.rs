@@ -7,7 +7,7 @@ use jiff::civil::DateTime;
 use serde::{Deserialize, Serialize};
 
 use super::people::{Actor, Person};
-use super::proposal::Query;
+use super::query::{Query, QueryIdentity};
 use super::refusal::ActRefusal;
 use super::review::Rules;
 use super::schedule::Schedule;
@@ -51,18 +51,6 @@ pub struct StandingApproval {
     pub ends_ms: i64,
     /// Present if it runs by itself. It then matches nobody's question.
     pub schedule: Option<Schedule>,
-}
-
-/// What makes a query the one that it is: its tokens, and what its names stand for.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct QueryIdentity {
-    pub template: Template,
-    /// A digest of all that it reads. One from store format 5 has none until it is bound anew.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub reads: Option<String>,
-    /// What store format 5 had in its place, which left some reads out.
-    #[serde(default, rename = "basis", skip_serializing_if = "Option::is_none")]
-    pub released_basis: Option<String>,
 }
 
 /// The terms of an approval that a card asks for. A waiting card's digest covers this as JSON.

@@ -7,10 +7,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::approval::ApprovalMatch;
-use super::audit::AuditAction;
-use super::change::Output;
+use super::audit::{AuditAction, Record};
+use super::client::KeptResult;
 use super::people::Person;
-use super::proposal::{Proposal, Query, Revision};
+use super::proposal::{Proposal, Revision};
+use super::query::Query;
 use crate::ids::TurnId;
 use crate::sql::rows::PackedRows;
 
@@ -157,11 +158,12 @@ impl Running {
         }
     }
 
-    /// Lets the query at this place run, and audits its start.
-    pub(super) fn confirm(&mut self, place: usize, out: &mut Output) -> Option<()> {
-        out.record(AuditAction::RunStarted, self.approved.audit_detail(place)?);
+    /// Lets the query at this place run, and returns the audit's entry for its start.
+    #[must_use]
+    pub(super) fn confirm(&mut self, place: usize) -> Option<Record> {
+        let detail = self.approved.audit_detail(place)?;
         self.is_confirmed = true;
-        Some(())
+        Some(Record::by_bot(AuditAction::RunStarted, detail))
     }
 
     pub(super) fn await_confirmation(&mut self) {
@@ -197,6 +199,20 @@ impl Run {
             digest: rows.digest.clone(),
             duration_ms,
             remark: None,
+        }
+    }
+
+    pub(super) fn kept_for_client(&self, may_have_more: bool) -> KeptResult {
+        let query = self.approved.query();
+        KeptResult {
+            in_plan: None,
+            sql: query.sql.text().to_owned(),
+            outcome: Ok(self.rows),
+            is_cut: self.is_cut,
+            may_have_more,
+            reads_no_table: query.reads_no_table(),
+            approver: self.approved.approver(0),
+            duration_ms: self.duration_ms,
         }
     }
 }

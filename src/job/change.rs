@@ -13,7 +13,8 @@ use super::people::Person;
 use super::post::{Outgoing, Post};
 use super::saving::Saving;
 use super::slot::Slot;
-use crate::ids::{ApprovalId, PersonId, TurnId};
+use super::turn::Turn;
+use crate::ids::{ApprovalId, ClientName, PersonId, TurnId};
 use crate::sql::rows::PackedRows;
 
 /// The store commits a change whole or not at all.
@@ -117,6 +118,13 @@ impl Output {
         }
     }
 
+    /// The start of a turn's first change, which audits its question.
+    pub(super) fn of_new_turn(turn: &Turn) -> Self {
+        let mut output = Self::at(turn.asked_ms);
+        output.record_by(&turn.asker, AuditAction::Asked, turn.audit_detail());
+        output
+    }
+
     pub(super) fn record(&mut self, action: AuditAction, detail: Value) {
         self.records.push(Record::by_bot(action, detail));
     }
@@ -125,6 +133,19 @@ impl Output {
         detail["name"] = json!(person.name);
         self.records.push(Record {
             actor: person.id.to_string(),
+            action,
+            detail,
+        });
+    }
+
+    pub(super) fn record_by_client(
+        &mut self,
+        client: &ClientName,
+        action: AuditAction,
+        detail: Value,
+    ) {
+        self.records.push(Record {
+            actor: client.actor(),
             action,
             detail,
         });

@@ -4,11 +4,7 @@
 //! results that [`ClientCall::results`] lists; and those are erased when its time is up.
 
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
 
-use super::audit::{AuditAction, Record};
-use super::authority::Run;
-use super::change::{Effect, Output};
 use super::report::FinishedQuery;
 use crate::ids::{ClientName, TurnId};
 
@@ -124,59 +120,9 @@ impl ClientCall {
         clear_errors(&mut results);
         results
     }
-
-    /// Returns `None` unless the outcome is being fetched for the first time.
-    pub(super) fn note_fetch(&mut self, out: &mut Output) -> Option<()> {
-        let Keeping::Kept {
-            fetched_ms: fetched_ms @ None,
-            ..
-        } = &mut self.keeping
-        else {
-            return None;
-        };
-        *fetched_ms = Some(out.now_ms);
-        if !self.results.is_empty() {
-            self.record(AuditAction::Fetched, json!({}), out);
-        }
-        Some(())
-    }
-
-    pub(super) fn erase(&mut self, turn: &TurnId, out: &mut Output) {
-        self.keeping = Keeping::Erased;
-        clear_errors(&mut self.results);
-        if self.message.take().is_some() || !self.results.is_empty() {
-            let ids = self.results.iter().map(|kept| kept.rows_id(turn));
-            out.effects.extend(ids.map(Effect::DropRows));
-            out.drops_values = true;
-            out.record(AuditAction::Erased, json!({}));
-        }
-    }
-
-    /// Audits something that the client itself has done.
-    pub(super) fn record(&self, action: AuditAction, detail: Value, out: &mut Output) {
-        out.records.push(Record {
-            actor: self.client.actor(),
-            action,
-            detail,
-        });
-    }
 }
 
 impl KeptResult {
-    pub(super) fn of_run(run: &Run, may_have_more: bool) -> Self {
-        let query = run.approved.query();
-        Self {
-            in_plan: None,
-            sql: query.sql.text().to_owned(),
-            outcome: Ok(run.rows),
-            is_cut: run.is_cut,
-            may_have_more,
-            reads_no_table: query.reads_no_table(),
-            approver: run.approved.approver(0),
-            duration_ms: run.duration_ms,
-        }
-    }
-
     pub(super) fn of_query(query: &FinishedQuery) -> Self {
         let fills_its_limit = query.sql.facts().limit == Some(query.row_count);
         Self {
@@ -200,7 +146,7 @@ impl KeptResult {
     }
 }
 
-fn clear_errors(results: &mut [KeptResult]) {
+pub(super) fn clear_errors(results: &mut [KeptResult]) {
     for result in results {
         if let Err(error) = &mut result.outcome {
             error.clear();

@@ -76,7 +76,7 @@ impl<'a> Decider<'a> {
             return Err(ActRefusal::WriteInTerminal);
         }
         if !self.reviews(revision) {
-            return Err(self.not_among(self.rules.approvers_of(&revision.proposal)));
+            return Err(self.not_among(revision.proposal.approvers(self.rules)));
         }
         let is_own = revision.proposal.stems_from(self.person(), turn);
         if is_own && (self.rules.second_person || is_write) {

@@ -9,8 +9,8 @@ use serde::{Deserialize, Serialize};
 
 use super::client::{ClientCall, Keeping};
 use super::ending::{Ending, Outcome};
+use super::goal::Goal;
 use super::people::Person;
-use super::question::Goal;
 use super::turn::{ChannelContext, Requester, Turn};
 use crate::ids::{ThreadId, TurnId};
 

@@ -15,6 +15,7 @@ pub mod client;
 pub mod command;
 pub mod decision;
 pub mod ending;
+pub mod goal;
 pub mod inbox;
 pub mod knowledge;
 pub mod new_approval;
@@ -24,6 +25,7 @@ pub mod people;
 pub mod post;
 pub mod presentation;
 pub mod proposal;
+pub mod query;
 pub mod question;
 pub mod refusal;
 pub mod report;
@@ -43,8 +45,9 @@ use self::change::{Change, Output};
 use self::command::{Command, CommandResult};
 use self::decision::{Act, Decider};
 use self::ending::Ending;
+use self::goal::Goal;
 use self::notice::Notice;
-use self::question::{Goal, Question};
+use self::question::{Question, client_events};
 use self::refusal::ActRefusal;
 use self::review::Rules;
 use self::saving::PrivateEntry;
@@ -99,8 +102,7 @@ pub struct StepId {
 impl Job {
     /// The first change of a mention's job. A `remark` is said before anything else.
     pub fn start(turn: Turn, work: Work, remark: Option<Notice>) -> Change {
-        let mut output = Output::at(turn.asked_ms);
-        turn.record_asked(&mut output);
+        let mut output = Output::of_new_turn(&turn);
         if let Some(remark) = remark {
             output.notify(SlotKind::Remark.of(0), remark);
         }
@@ -234,13 +236,15 @@ impl Job {
     /// first time.
     pub fn note_fetch(&self, now_ms: i64) -> Option<Change> {
         self.change(now_ms, |job, out| {
-            job.as_question_mut()?.turn.call_mut()?.note_fetch(out)
+            client_events::note_fetch(job.as_question_mut()?, out)
         })
     }
 
     /// Ends a question on its MCP client's word. Returns `None` if it is too late for that.
     pub fn withdraw(&self, now_ms: i64) -> Option<Change> {
-        self.change(now_ms, |job, out| job.as_question_mut()?.withdraw(out))
+        self.change(now_ms, |job, out| {
+            client_events::withdraw(job.as_question_mut()?, out)
+        })
     }
 
     /// Has a resting schedule look at its standing approval again.

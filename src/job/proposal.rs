@@ -5,16 +5,16 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::approval::{ApprovalRequest, NearApproval, QueryIdentity, Renewal};
+use super::approval::{ApprovalRequest, NearApproval, Renewal};
 use super::knowledge::KnowledgeProposal;
-use super::past_step::{PendingLookup, UnseenValue};
+use super::past_step::PendingLookup;
 use super::people::Person;
+use super::query::{Query, Rationale};
 use super::report::Findings;
+use super::review::Rules;
 use super::schedule::ScheduleRequest;
 use super::turn::Turn;
-use crate::ids::short_digest;
-use crate::sql::guard::CheckedSql;
-use crate::sql::rows::Estimate;
+use crate::ids::{PersonId, short_digest};
 
 /// How many queries one card can hold.
 pub const MAX_PLAN_QUERIES: usize = 5;
@@ -55,22 +55,6 @@ pub struct Revision {
     pub near_approvals: Vec<NearApproval>,
 }
 
-/// One statement that has passed the guard and the database's check.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Query {
-    pub sql: CheckedSql,
-    /// Identifies the database that it was checked against.
-    pub target: String,
-    pub estimate: Estimate,
-    pub origin: Origin,
-    /// In a plan, its explanation is the query's purpose.
-    pub rationale: Rationale,
-    pub notes: Notes,
-    /// Present if a standing approval could be given for it, or could match it.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub identity: Option<QueryIdentity>,
-}
-
 /// Makes a list of queries a plan: their results are analysed together, and end in a report.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Plan {
@@ -80,69 +64,6 @@ pub struct Plan {
     pub earlier_queries: usize,
     /// What the model has made of those.
     pub found: Option<Findings>,
-}
-
-/// Who wrote a query's SQL.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Origin {
-    Model,
-    /// The model, following this person's note.
-    Revised {
-        by: Person,
-        note: String,
-    },
-    /// A schedule's own text, with the dates of one run.
-    Scheduled,
-    Written(Person),
-    Edited(Person),
-}
-
-/// How the model has read the question.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Rationale {
-    pub explanation: String,
-    pub assumptions: Vec<String>,
-    /// The team's definitions that the SQL follows.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub definitions: Vec<String>,
-    /// Where the SQL departs from those.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub cautions: Vec<String>,
-    /// A vague request or a follow-up, put as one clear question.
-    pub restated: Option<String>,
-    /// Whether the question leans on earlier turns or a reviewer's note, and so does not describe
-    /// the SQL by itself.
-    pub follows_up: bool,
-}
-
-/// What code has found by comparing a query with the known values and the saved queries.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Notes {
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub cautions: Vec<String>,
-    /// The strings that it compares with columns in which nobody has seen them.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub unseen: Vec<UnseenValue>,
-    /// Whether the model could be shown how those are stored.
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    pub may_look_up: bool,
-    /// Present if it asks about a period in which there is no data: a sentence that says so.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub period_outside: Option<String>,
-    /// The question of a saved query that it takes the place of.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub corrects_saved: Option<String>,
-    /// Whether it is the very query that is saved for its question.
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    pub is_saved: bool,
-    /// Present if it is a saved query, or differs from one only in its values: a sentence on that.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub similar_saved: Option<String>,
-    /// Whether its card is to mention `learn`.
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    pub suggests_learn: bool,
 }
 
 impl Proposal {
@@ -178,6 +99,14 @@ impl Proposal {
 
     pub fn is_write(&self) -> bool {
         matches!(self, Self::Write(_))
+    }
+
+    pub(super) fn approvers<'a>(&self, rules: &'a Rules) -> &'a [PersonId] {
+        if self.is_write() {
+            &rules.write_approvers
+        } else {
+            &rules.approvers
+        }
     }
 
     /// The query for which its card offers Always allow, if it offers that for one.
@@ -283,50 +212,5 @@ impl Revision {
         detail["sql"] = json!(self.proposal.whole_sql());
         detail["tables"] = json!(tables);
         detail
-    }
-}
-
-impl Query {
-    /// Covers the SQL and the database that it is for.
-    pub(super) fn digest(&self) -> String {
-        short_digest([&self.target, self.sql.text()])
-    }
-
-    pub fn cautions(&self) -> impl Iterator<Item = &String> {
-        self.rationale.cautions.iter().chain(&self.notes.cautions)
-    }
-
-    /// Whether a model's query gives its rows without reading any data.
-    pub fn reads_no_table(&self) -> bool {
-        self.origin.is_from_model() && self.sql.facts().tables.is_empty()
-    }
-
-    /// The question under which a standing approval of it is listed.
-    pub fn subject(&self, turn: &Turn) -> String {
-        match (&self.origin, &self.rationale.restated) {
-            (Origin::Written(_), _) => match self.sql.facts().tables.join(", ") {
-                tables if tables.is_empty() => "A query that reads no table".to_owned(),
-                tables => format!("A query on {tables}"),
-            },
-            (_, Some(restated)) => restated.clone(),
-            (_, None) => turn.text.clone(),
-        }
-    }
-}
-
-impl Origin {
-    pub fn is_from_model(&self) -> bool {
-        match self {
-            Self::Model | Self::Revised { .. } => true,
-            Self::Scheduled | Self::Written(_) | Self::Edited(_) => false,
-        }
-    }
-
-    /// The person who wrote the SQL, or whose note led to it.
-    pub fn author(&self) -> Option<&Person> {
-        match self {
-            Self::Model | Self::Scheduled => None,
-            Self::Revised { by, .. } | Self::Written(by) | Self::Edited(by) => Some(by),
-        }
     }
 }

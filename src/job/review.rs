@@ -1,7 +1,6 @@
 //! How one database's jobs are reviewed.
 
 use super::people::Actor;
-use super::proposal::Proposal;
 use super::turn::Turn;
 use crate::ids::PersonId;
 
@@ -32,14 +31,6 @@ impl Rules {
     /// Whether they may approve reads.
     pub fn is_approver(&self, actor: &Actor) -> bool {
         self.approvers.is_empty() || actor.is_among(&self.approvers)
-    }
-
-    pub(super) fn approvers_of(&self, proposal: &Proposal) -> &[PersonId] {
-        if proposal.is_write() {
-            &self.write_approvers
-        } else {
-            &self.approvers
-        }
     }
 
     pub(super) fn outage_wait_ms(&self, turn: &Turn) -> i64 {

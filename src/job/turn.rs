@@ -3,8 +3,6 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::audit::AuditAction;
-use super::change::Output;
 use super::client::ClientCall;
 use super::people::Person;
 use crate::ids::{ChannelId, ClientName, FileId, MessageId, PersonId, ThreadId, TurnId, digest};
@@ -158,10 +156,6 @@ impl Turn {
             Some(known) => version.digest != known.digest && version.edited_ms >= known.edited_ms,
             None => version.digest != digest([&self.text]),
         }
-    }
-
-    pub(super) fn record_asked(&self, out: &mut Output) {
-        out.record_by(&self.asker, AuditAction::Asked, self.audit_detail());
     }
 
     pub(super) fn audit_detail(&self) -> Value {

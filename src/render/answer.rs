@@ -7,8 +7,8 @@ use super::readable::{grid, readable};
 use super::table::Excerpt;
 use super::text::unbroken;
 use super::{
-    Block, File, Limits, Message, Notation, Part, RenderContext, bytes, chart, count, csv, line,
-    read_columns,
+    Block, File, Limits, Message, Notation, Part, RenderContext, bytes, chart, count, csv, field,
+    line, read_columns,
 };
 use crate::job::button::{Action, Button};
 use crate::job::notice::{Notice, Redrawn};
@@ -33,10 +33,7 @@ pub fn parts(answer: &Answer, context: &RenderContext<'_>) -> Vec<Part> {
         ([], columns) => {
             let names: Vec<&str> = columns.iter().map(|column| column.name.as_str()).collect();
             blocks.push(Block::Text(summary(rows, false)));
-            blocks.push(Block::Field {
-                label: "Columns".to_owned(),
-                value: line(&names.join(", "), 300),
-            });
+            blocks.push(field("Columns", line(&names.join(", "), 300)));
         }
         ([row], [column])
             if row[0]
@@ -92,13 +89,10 @@ pub fn parts(answer: &Answer, context: &RenderContext<'_>) -> Vec<Part> {
             Err(_) => {}
         }
     }
+    let size = count(rows.rows.len() as u64, "row");
+    let footer = footer(&size, answer.duration_ms, [&answer.approver], context);
     let tail = Message {
-        blocks: vec![footer(
-            rows.rows.len() as u64,
-            answer.duration_ms,
-            &answer.approver,
-            context,
-        )],
+        blocks: vec![footer],
         buttons: buttons(answer),
     };
     // Files come last, so that a refused upload cannot take the answer with it.
@@ -153,10 +147,7 @@ pub fn redrawn(redrawn: &Redrawn, context: &RenderContext<'_>) -> Vec<Part> {
         },
     }
     blocks.push(Block::Text(Notice::Redrawn(redrawn.clone()).to_string()));
-    let tail = Message {
-        blocks: vec![Block::Note(format!("Turn {}", context.turn))],
-        buttons: Vec::new(),
-    };
+    let tail = Message::of(vec![Block::Note(format!("Turn {}", context.turn))]);
     pack(blocks, tail, context)
         .into_iter()
         .chain(file)
@@ -212,20 +203,10 @@ pub fn doubt(unseen: &[UnseenValue], may_look_up: bool) -> String {
 
 /// The message that reports a write.
 pub fn written(written: &Written, context: &RenderContext<'_>) -> Vec<Part> {
-    let footer = footer(
-        written.rows,
-        written.duration_ms,
-        &written.approver,
-        context,
-    );
-    pack(
-        vec![Block::Text(written.to_string())],
-        Message {
-            blocks: vec![footer],
-            buttons: Vec::new(),
-        },
-        context,
-    )
+    let size = count(written.rows, "row");
+    let footer = footer(&size, written.duration_ms, [&written.approver], context);
+    let blocks = vec![Block::Text(written.to_string())];
+    pack(blocks, Message::of(vec![footer]), context)
 }
 
 /// A result in one sentence, for when no model has worded it.
@@ -273,10 +254,10 @@ pub fn preview(rows: &Rows, limits: &Limits) -> Message {
         row_security(&rows.filtered),
     ];
     let remarks: Vec<String> = remarks.into_iter().flatten().collect();
-    Message {
-        blocks: vec![Block::Table(preview.table), Block::Text(remarks.join(" "))],
-        buttons: Vec::new(),
-    }
+    Message::of(vec![
+        Block::Table(preview.table),
+        Block::Text(remarks.join(" ")),
+    ])
 }
 
 /// What must be said of a result that is not whole, or may not be.
@@ -333,7 +314,7 @@ fn attachment(
     }
 }
 
-pub(super) fn duration(ms: u64) -> String {
+fn duration(ms: u64) -> String {
     if ms < 1000 {
         format!("{ms} ms")
     } else {
@@ -341,12 +322,23 @@ pub(super) fn duration(ms: u64) -> String {
     }
 }
 
-fn footer(rows: u64, duration_ms: u64, approver: &str, context: &RenderContext<'_>) -> Block {
-    let duration = duration(duration_ms);
+/// The last line of a result: its `size`, how long it took, who approved it, and its receipt.
+pub(super) fn footer<'a>(
+    size: &str,
+    duration_ms: u64,
+    approvers: impl IntoIterator<Item = &'a String>,
+    context: &RenderContext<'_>,
+) -> Block {
+    let mut distinct = Vec::new();
+    for approver in approvers {
+        if !distinct.contains(&approver.as_str()) {
+            distinct.push(approver.as_str());
+        }
+    }
     Block::Note(format!(
-        "{} · {duration} · Approved by {} · Turn {} · Receipt {}",
-        count(rows, "row"),
-        line(approver, 100),
+        "{size} · {} · Approved by {} · Turn {} · Receipt {}",
+        duration(duration_ms),
+        line(&distinct.join("; "), 300),
         context.turn,
         context.receipt
     ))

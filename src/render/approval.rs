@@ -6,8 +6,7 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use regex::regex;
 
-use super::card::field;
-use super::{Block, Span, count, line, time};
+use super::{Block, Span, count, field, line, time};
 use crate::ids::{ApprovalId, ClientName};
 use crate::job::approval::{
     ApprovalMatch, ApprovalRequest, MismatchReason, Revocation, StandingApproval,

@@ -1,9 +1,8 @@
 //! What a thread is shown of an MCP client's turn: who asks, why, and where the rows go.
 
-use super::answer::duration;
-use super::card::field;
+use super::answer::footer;
 use super::pack::pack;
-use super::{Block, Message, Part, RenderContext, count, line};
+use super::{Block, Message, Part, RenderContext, count, field, line};
 use crate::ids::ClientName;
 use crate::job::client::{Caller, KeptResult};
 use crate::job::inbox::Submission;
@@ -54,7 +53,6 @@ pub(super) fn handover(
     context: &RenderContext<'_>,
 ) -> Vec<Part> {
     let mut blocks = Vec::new();
-    let mut approvers = Vec::new();
     for result in results {
         if let Some((number, _)) = result.in_plan {
             blocks.push(Block::Text(match result.outcome {
@@ -67,27 +65,15 @@ pub(super) fn handover(
                 "The rows were cut at the cap; there are more.".to_owned(),
             ));
         }
-        if !approvers.contains(&result.approver) {
-            approvers.push(result.approver.clone());
-        }
     }
     blocks.push(Block::Text(format!(
         "The result goes to the agent {client} alone, and is not posted here."
     )));
     let rows = results.iter().flat_map(|result| &result.outcome).sum();
-    let footer = format!(
-        "{} · {} · Approved by {} · Turn {} · Receipt {}",
-        count(rows, "row"),
-        duration(results.iter().map(|result| result.duration_ms).sum()),
-        line(&approvers.join("; "), 300),
-        context.turn,
-        context.receipt
-    );
-    let tail = Message {
-        blocks: vec![Block::Note(footer)],
-        buttons: Vec::new(),
-    };
-    pack(blocks, tail, context)
+    let duration_ms = results.iter().map(|result| result.duration_ms).sum();
+    let approvers = results.iter().map(|result| &result.approver);
+    let footer = footer(&count(rows, "row"), duration_ms, approvers, context);
+    pack(blocks, Message::of(vec![footer]), context)
 }
 
 fn who(client: &ClientName, person: &str) -> String {

@@ -2,9 +2,7 @@
 
 use std::fmt;
 
-use super::card::field;
-use super::sharing::ONLY_HERE;
-use super::{Block, count, line, time};
+use super::{Block, count, field, line, time};
 use crate::job::knowledge::{ApprovedFact, KnowledgeEntry, KnowledgeProposal};
 use crate::job::notice::KnowledgeList;
 use crate::job::past_step::Lookup;
@@ -13,6 +11,8 @@ use crate::sql::catalog::{ColumnName, TableName};
 
 /// How many columns a sentence names.
 const NAMED_COLUMNS: usize = 8;
+/// The mark of a private entry in a list.
+pub(super) const ONLY_HERE: &str = ", only here";
 
 /// All of a card that holds no SQL but its status and its buttons.
 pub(super) fn knowledge_body(card: &Card, proposal: &KnowledgeProposal) -> Vec<Block> {

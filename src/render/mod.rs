@@ -15,7 +15,6 @@ mod knowledge;
 mod notation;
 pub mod object;
 mod pack;
-mod plan;
 mod queue;
 mod readable;
 mod report;
@@ -23,7 +22,6 @@ mod role;
 mod sentences;
 mod sharing;
 mod span;
-mod summary;
 mod table;
 mod text;
 mod understood;
@@ -188,14 +186,11 @@ pub fn parts(post: &Post, context: &RenderContext<'_>) -> Vec<Part> {
         Post::Handover(name, results) => client::handover(name, results, context),
         Post::Written(written) => answer::written(written, context),
         Post::Notice(notice @ Notice::LookingUp(_)) => {
-            vec![Part::Message(Message {
-                blocks: vec![Block::Note(format!(
-                    "{} · Turn {}",
-                    line(&notice.to_string(), 200),
-                    context.turn
-                ))],
-                buttons: Vec::new(),
-            })]
+            vec![Part::Message(Message::of(vec![Block::Note(format!(
+                "{} · Turn {}",
+                line(&notice.to_string(), 200),
+                context.turn
+            ))]))]
         }
         Post::Notice(Notice::Redrawn(redrawn)) => answer::redrawn(redrawn, context),
         Post::Notice(Notice::Pending(list)) => of_blocks(queue::pending_blocks(list), Vec::new()),
@@ -251,7 +246,7 @@ pub fn parts(post: &Post, context: &RenderContext<'_>) -> Vec<Part> {
         Post::Preview(PreviewStatus::Waiting(ticket)) => held(None, ticket),
         Post::Preview(PreviewStatus::WaitingFor(client, ticket)) => held(Some(client), ticket),
         Post::Preview(PreviewStatus::Decided(decision)) => {
-            let spans = [vec![Span::text("Result: ")], card::decided(decision)].concat();
+            let spans = [vec![Span::text("Result: ")], span::decided(decision)].concat();
             of_blocks(vec![Block::Line(spans)], Vec::new())
         }
         Post::Preview(PreviewStatus::Expired) => message(
@@ -263,10 +258,7 @@ pub fn parts(post: &Post, context: &RenderContext<'_>) -> Vec<Part> {
 
 /// A reply that only one person sees.
 pub fn private(text: &str) -> Message {
-    Message {
-        blocks: vec![Block::Text(shorten(&visible(text), 800))],
-        buttons: Vec::new(),
-    }
+    Message::of(vec![Block::Text(shorten(&visible(text), 800))])
 }
 
 /// Why a form's text was not accepted, with the text itself so that nothing typed is lost.
@@ -286,14 +278,17 @@ pub fn refusal_with_input(refusal: &ActRefusal, text: &str, limits: &Limits) -> 
     }
     [reason]
         .into_iter()
-        .chain(pieces.into_iter().map(|piece| Message {
-            blocks: vec![piece],
-            buttons: Vec::new(),
-        }))
+        .chain(pieces.into_iter().map(|piece| Message::of(vec![piece])))
         .collect()
 }
 
 impl Message {
+    /// A message with no buttons.
+    pub fn of(blocks: Vec<Block>) -> Self {
+        let buttons = Vec::new();
+        Self { blocks, buttons }
+    }
+
     /// Every span of its lines.
     pub fn spans(&self) -> impl Iterator<Item = &Span> {
         self.blocks.iter().flat_map(|block| match block {
@@ -352,6 +347,13 @@ pub fn label(action: Action) -> &'static str {
 }
 
 impl Block {
+    fn sql(text: &str) -> Self {
+        Self::Code {
+            language: "sql",
+            text: text.to_owned(),
+        }
+    }
+
     /// The block with no styling.
     pub fn plain(&self) -> String {
         match self {
@@ -362,5 +364,12 @@ impl Block {
             Self::Table(table) => table.aligned(),
             Self::Line(spans) => spans.iter().map(Span::plain).collect(),
         }
+    }
+}
+
+fn field(label: &str, value: String) -> Block {
+    Block::Field {
+        label: label.to_owned(),
+        value,
     }
 }

@@ -74,10 +74,10 @@ pub fn approvers(listed: &[PersonId]) -> Block {
 /// For someone who has asked where the bot does not answer.
 pub fn where_to_ask(channels: &[ChannelId]) -> Message {
     let start = "I do not answer here. Please mention me in ";
-    Message {
-        blocks: vec![naming(start, channels.iter().cloned().map(Span::Channel))],
-        buttons: Vec::new(),
-    }
+    Message::of(vec![naming(
+        start,
+        channels.iter().cloned().map(Span::Channel),
+    )])
 }
 
 fn naming(start: &str, names: impl ExactSizeIterator<Item = Span>) -> Block {

@@ -1,14 +1,14 @@
 //! The report of an investigation: the finding, its evidence, what was not checked, and every
 //! result.
 
-use super::answer::{NO_TABLE, duration, first_rows, preview, remainder, row_security};
-use super::card::field;
+use super::answer::{NO_TABLE, first_rows, footer, preview, remainder, row_security};
+use super::card::heading;
 use super::chart::{self, ChartInput, ChartRequest};
 use super::pack::{pack, room};
-use super::plan::heading;
 use super::table::Excerpt;
-use super::unbroken;
-use super::{Block, File, Limits, Message, Part, RenderContext, bytes, count, csv, line};
+use super::{
+    Block, File, Limits, Message, Part, RenderContext, bytes, count, csv, field, line, unbroken,
+};
 use crate::job::button::{Action, Button};
 use crate::job::report::{Breakdown, Findings, FinishedQuery, Report};
 use crate::sql::rows::{Heading, Kind, Rows};
@@ -63,7 +63,7 @@ pub fn parts(report: &Report, context: &RenderContext<'_>) -> Vec<Part> {
         ticket,
     });
     let tail = Message {
-        blocks: vec![footer(&report.queries, context)],
+        blocks: vec![footer_of(&report.queries, context)],
         buttons: Vec::from_iter(wrong),
     };
     let messages = pack(blocks, tail, context).into_iter();
@@ -243,22 +243,12 @@ fn csv_file(
     (file, shortfall)
 }
 
-fn footer(queries: &[FinishedQuery], context: &RenderContext<'_>) -> Block {
-    let mut approvers: Vec<&str> = Vec::new();
-    for query in queries {
-        if !approvers.contains(&query.approver.as_str()) {
-            approvers.push(&query.approver);
-        }
-    }
-    let how_many = match queries.len() {
+fn footer_of(queries: &[FinishedQuery], context: &RenderContext<'_>) -> Block {
+    let size = match queries.len() {
         1 => "1 query".to_owned(),
         several => format!("{several} queries"),
     };
-    Block::Note(format!(
-        "{how_many} · {} · Approved by {} · Turn {} · Receipt {}",
-        duration(queries.iter().map(|query| query.run.duration_ms).sum()),
-        line(&approvers.join("; "), 150),
-        context.turn,
-        context.receipt
-    ))
+    let duration_ms = queries.iter().map(|query| query.run.duration_ms).sum();
+    let approvers = queries.iter().map(|query| &query.approver);
+    footer(&size, duration_ms, approvers, context)
 }

@@ -2,11 +2,8 @@
 
 use std::fmt;
 
-use super::card::field;
-use super::knowledge::{column_list, learnt};
-use super::sharing::ONLY_HERE;
-use super::{Block, count, line, time, unbroken};
-use super::{approval, file};
+use super::knowledge::{ONLY_HERE, column_list, learnt};
+use super::{Block, approval, count, field, file, line, time, unbroken};
 use crate::job::notice::Notice;
 use crate::job::post::{DelayLine, Verdict, Written};
 use crate::job::refusal::{ActRefusal, EarlierAct};

@@ -1,25 +1,19 @@
 //! The post that offers to share a private entry.
 
-use super::card::{decided, field};
 use super::knowledge::columns_by_table;
-use super::{Block, Message, Span};
+use super::span::decided;
+use super::{Block, Message, Span, field};
 use crate::job::button::{Action, Button};
 use crate::job::knowledge::KnowledgeEntry;
 use crate::job::post::SharePost;
 use crate::job::saving::EntryContent;
-
-/// The mark of a private entry in a list.
-pub(super) const ONLY_HERE: &str = ", only here";
 
 /// Shows all that sharing would let out.
 pub(super) fn message(offer: &SharePost) -> Message {
     let mut blocks = match &offer.content {
         EntryContent::Query(saving) => vec![
             field("Saved query", saving.question.clone()),
-            Block::Code {
-                language: "sql",
-                text: saving.sql.clone(),
-            },
+            Block::sql(&saving.sql),
         ],
         EntryContent::Knowledge(KnowledgeEntry::Fact(fact)) => {
             vec![field("Fact", fact.clone())]

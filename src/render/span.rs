@@ -1,7 +1,8 @@
 //! The pieces of a line that a platform shows in its own way. Only code makes them.
 
-use super::{Block, time};
+use super::{Block, line, time};
 use crate::ids::{ChannelId, PersonId};
+use crate::job::post::Decision;
 
 /// One piece of a [`Block::Line`].
 #[derive(Clone, Debug, PartialEq)]
@@ -57,4 +58,26 @@ pub fn joined(spans: impl IntoIterator<Item = Span>, glue: &str) -> Vec<Span> {
 pub fn pings(people: &[PersonId]) -> Option<Block> {
     let spans = joined(people.iter().cloned().map(Span::Ping), " ");
     (!spans.is_empty()).then_some(Block::Line(spans))
+}
+
+/// Who decided what, and when.
+pub(super) fn decided(decision: &Decision) -> Vec<Span> {
+    let name = line(&decision.by, 60);
+    let by = match &decision.by_id {
+        Some(id) => Span::Person {
+            id: id.clone(),
+            name: Some(name),
+        },
+        None => Span::Text(name),
+    };
+    let at = Span::Time {
+        at_ms: decision.at_ms,
+    };
+    vec![
+        Span::Bold(decision.verdict.to_string()),
+        Span::text(" by "),
+        by,
+        Span::text(" at "),
+        at,
+    ]
 }

@@ -4,10 +4,9 @@ use anyhow::Result;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::Store;
 use super::engine::returned::{Json, Returned};
 use super::engine::statement::{Statement, sql};
-use super::results;
+use super::{Store, results};
 use crate::ids::{MessageId, ThreadId, TurnId};
 use crate::job::audit::{AuditAction, Record};
 use crate::job::notice::Notice;

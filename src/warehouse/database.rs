@@ -19,13 +19,12 @@ use crate::config::{Config, DataFiles, DatabaseConfig, DatabaseUrl, Env};
 use crate::datafile::FileOptions;
 use crate::ids::digest;
 use crate::job::authority::ApprovedSql;
-use crate::job::proposal::Query;
+use crate::job::query::Query;
 use crate::job::turn::AttachedFile;
 use crate::render;
 use crate::sql::catalog::{Pattern, RowSecurity, Table};
 use crate::sql::dialect::Dialect;
-use crate::sql::guard::Write;
-use crate::sql::guard::{self, CheckedSql};
+use crate::sql::guard::{self, CheckedSql, Write};
 use crate::sql::rows::{Estimate, Rows};
 use crate::store::Store;
 

@@ -124,9 +124,9 @@ async fn a_file_is_its_threads_database_across_a_restart(kind: Kind) {
 
 on_both_platforms!(
     #[ignore = "needs DuckDB; use tests/run"]
-    a_setting_settles_a_file_and_the_question_goes_on
+    a_setting_makes_a_file_readable_and_the_question_goes_on
 );
-async fn a_setting_settles_a_file_and_the_question_goes_on(kind: Kind) {
+async fn a_setting_makes_a_file_readable_and_the_question_goes_on(kind: Kind) {
     let mut team = start(kind, "").await;
     let file = b"header;amount\n1;2.500\n2;1.250\n";
     let thread = send(&team, &format!("{SUM} WHERE header=1"), "sales.csv", file).await;

@@ -3,11 +3,10 @@
 use countersign::internals::ids::digest;
 use serde_json::json;
 
-use crate::support::model;
 use crate::support::room::{Place, Who};
 use crate::support::team::{Kind, Team};
 use crate::support::workspace::Workspace;
-use crate::support::{assert_has, assert_lacks, string};
+use crate::support::{assert_has, assert_lacks, model, string};
 
 const STAFF: &str = "CREATE TABLE staff (name TEXT, pay INTEGER);
     INSERT INTO staff VALUES ('Zelda Quimby', 987654), ('Otto', 5)";

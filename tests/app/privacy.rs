@@ -287,7 +287,7 @@ async fn no_word_from_a_private_place_reaches_another(kind: Kind) {
     team.finish().await;
 }
 
-/// The stored conversations, in which each allowance has a term of decades and no run is due.
+/// The stored conversations, in which each standing approval has a term of decades and no run is due.
 fn fifth_format(kind: Kind) -> String {
     let name = format!("store-format-5-{kind:?}.sql").to_lowercase();
     let dump = std::fs::read_to_string(cases(&name)).unwrap();

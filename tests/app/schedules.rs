@@ -104,7 +104,7 @@ async fn each_run_opens_a_thread_with_its_answer_and_what_has_changed(kind: Kind
         &team.workspace.model.asked()[0].all(),
         &["sum(total) AS revenue"],
     );
-    // A schedule is no leave to run its SQL at other times.
+    // A schedule is no permission to run its SQL at other times.
     team.card_for(BY_TOWN).await;
 
     team.sees(&team.mention(Who::Ada, "schedules").await, "Used 2 times")

@@ -16,8 +16,7 @@ use crate::support::model::{self, COUNT_USERS, Says};
 use crate::support::room::{Place, Who};
 use crate::support::team::{Kind, Team};
 use crate::support::workspace::Workspace;
-use crate::support::{PATIENCE, assert_has, until};
-use crate::support::{discord, slack};
+use crate::support::{PATIENCE, assert_has, discord, slack, until};
 
 #[test]
 fn only_what_stands_outside_quotes_is_straightened() {

@@ -1,4 +1,5 @@
 //! The state machines, with no I/O.
 
-pub mod random_events;
+mod random_events;
 mod timetables;
+mod tries;

@@ -5,9 +5,9 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use countersign::internals::ids::{ApprovalId, ChannelId, ClientName, Platform, ThreadId, TurnId};
+use countersign::internals::ids::{ApprovalId, ChannelId, ClientName, TurnId};
 use countersign::internals::job::approval::{
-    ApprovalRequest, Matching, MismatchReason, QueryIdentity, Revocation, StandingApproval, Terms,
+    ApprovalRequest, Matching, MismatchReason, Revocation, StandingApproval, Terms,
 };
 use countersign::internals::job::audience::Audience;
 use countersign::internals::job::button::{Action, Ticket};
@@ -15,18 +15,19 @@ use countersign::internals::job::change::{Change, Effect};
 use countersign::internals::job::client::{Caller, ClientCall};
 use countersign::internals::job::command::{CommandResult, Request};
 use countersign::internals::job::decision::{Act, Decider};
-use countersign::internals::job::ending::Outcome;
+use countersign::internals::job::goal::Goal;
 use countersign::internals::job::knowledge::{
     ApprovedFact, ColumnPermission, KnowledgeEntry, KnowledgeProposal,
 };
 use countersign::internals::job::notice::Notice;
 use countersign::internals::job::past_step::{Attempt, Lookup, PastStep, PendingLookup};
-use countersign::internals::job::people::{Actor, Person};
+use countersign::internals::job::people::Actor;
 use countersign::internals::job::post::{CardStatus, DelayLine, Post, PreviewStatus};
-use countersign::internals::job::proposal::{Origin, Plan, Proposal, Query};
+use countersign::internals::job::proposal::{Plan, Proposal};
+use countersign::internals::job::query::{Origin, Query};
 use countersign::internals::job::question::investigation::QueryEnd;
 use countersign::internals::job::question::{
-    self, DraftResult, Goal, Question, RunResult, State, Worded,
+    self, DraftResult, Question, RunResult, State, Worded,
 };
 use countersign::internals::job::report::QueryRun;
 use countersign::internals::job::review::Rules;
@@ -35,84 +36,19 @@ use countersign::internals::job::schedule::job::{self as schedule, DueAction, Sc
 use countersign::internals::job::schedule::result::Finding;
 use countersign::internals::job::schedule::{Schedule, Timetable};
 use countersign::internals::job::tries::Failure;
-use countersign::internals::job::turn::{ChannelContext, Requester, Turn, Version};
+use countersign::internals::job::turn::{Requester, Turn, Version};
 use countersign::internals::job::{Job, Progress, StepId, Work};
-use countersign::internals::sql::dialect::Dialect;
-use countersign::internals::sql::guard::Guard;
 use countersign::internals::sql::profile::Permission;
 use countersign::internals::sql::rows::Rows;
 use jiff::tz::TimeZone;
 use serde_json::json;
 use strum::VariantArray;
 
+use crate::support::jobs::{actor, ask, one_read, query, turn, turn_id};
+
 /// Stands in every text that may quote a stored value.
 const VALUE: &str = "quokka";
 const EXPIRES_MS: i64 = 600_000;
-
-pub fn actor(number: usize) -> Actor {
-    let person = Person {
-        id: Platform::Slack.person(format!("U{number}")),
-        name: format!("person {number}"),
-    };
-    Actor::new(person, Vec::new())
-}
-
-pub fn query(number: u32, origin: Origin) -> Query {
-    let guard = Guard::without_catalog(Dialect::Sqlite, 10);
-    let sql = guard.check(&format!("SELECT {number}")).unwrap();
-    let identity = QueryIdentity {
-        template: guard.template(&sql).unwrap(),
-        reads: Some(String::new()),
-        released_basis: None,
-    };
-    Query {
-        sql,
-        target: String::new(),
-        estimate: Default::default(),
-        origin,
-        rationale: Default::default(),
-        notes: Default::default(),
-        identity: Some(identity),
-    }
-}
-
-pub fn one_read(query: Query) -> Proposal {
-    let queries = vec![query];
-    Proposal::Queries {
-        queries,
-        plan: None,
-    }
-}
-
-/// Any text, as if the store had given it.
-pub fn turn_id(text: &str) -> TurnId {
-    serde_json::from_value(text.into()).unwrap()
-}
-
-pub fn turn(thread: &str, id: &str) -> Turn {
-    let requester = match thread.starts_with("terminal:") {
-        true => Requester::TerminalUser,
-        false => Requester::ChatMember,
-    };
-    let context = ChannelContext {
-        channel: Some(ChannelId::from_number(1)),
-        ..ChannelContext::default()
-    };
-    let thread = ThreadId::parse(thread).unwrap();
-    Turn::new(
-        turn_id(id),
-        thread,
-        "shop",
-        &actor(0).person,
-        requester,
-        context,
-        "Why?",
-    )
-}
-
-pub fn ask(turn: Turn) -> Change {
-    Job::start(turn, Work::Question(Goal::Question), None)
-}
 
 /// What has been seen of one job.
 #[derive(Default)]
@@ -855,65 +791,4 @@ fn name_of(progress: &Progress) -> String {
         Progress::Slow => ("", "Slow".to_owned()),
     };
     format!("{prefix}{}", debug.split(['(', ' ']).next().unwrap())
-}
-
-#[test]
-fn a_step_that_keeps_crashing_ends_its_job() {
-    let rules = Rules::default();
-    let mut job = ask(turn("slack:T:C:1", "a")).job;
-    let step = job.step_id();
-    for _ in 0..4 {
-        assert!(job.ending().is_none());
-        job = job.start_step(&rules, 0).unwrap().job;
-    }
-    assert_eq!(job.ending().unwrap().outcome, Outcome::Failed);
-    let reply = question::Progress::Drafted(Goal::Question, DraftResult::Reply(Notice::Help));
-    assert!(
-        job.advance(&step, Progress::Question(reply), &rules, 0)
-            .is_none()
-    );
-}
-
-/// Has every try of a draft end in `failure`. Returns the number of tries, and the seconds that
-/// they took.
-fn tries_until_given_up(thread: &str, failure: fn(String) -> Failure) -> (u32, i64) {
-    let rules = Rules::default();
-    let mut job = ask(turn(thread, "a")).job;
-    let mut tries = 0;
-    let mut now_ms = 0;
-    let mut new_posts = 0;
-    while job.ending().is_none() {
-        let started = job.start_step(&rules, now_ms).unwrap().job;
-        let failed = Progress::Failed(failure("down".to_owned()));
-        let change = started
-            .advance(&started.step_id(), failed, &rules, now_ms)
-            .unwrap();
-        tries += 1;
-        now_ms += change.output.pause_ms;
-        new_posts += change
-            .output
-            .posts
-            .iter()
-            .filter(|post| !post.replaces)
-            .count();
-        job = change.job;
-    }
-    assert_eq!(
-        new_posts, 2,
-        "one line about the wait, and one about the failure"
-    );
-    (tries, now_ms / 1000)
-}
-
-#[test]
-fn an_outage_is_waited_out_for_minutes_but_sql_that_breaks_a_server_is_not_repeated() {
-    assert_eq!(
-        tries_until_given_up("slack:T:C:1", Failure::Outage),
-        (24, 300)
-    );
-    assert_eq!(tries_until_given_up("terminal:1", Failure::Outage), (7, 45));
-    assert_eq!(
-        tries_until_given_up("slack:T:C:1", Failure::Interrupted),
-        (3, 3)
-    );
 }

@@ -4,8 +4,8 @@ use countersign::internals::frontend::{discord, slack};
 use countersign::internals::ids::TurnId;
 use countersign::internals::job::notice::Notice;
 use countersign::internals::job::post::{Answer, Card, CardStatus, Decision, Post, Verdict};
-use countersign::internals::job::proposal::Query;
-use countersign::internals::job::proposal::{Origin, Rationale, Revision};
+use countersign::internals::job::proposal::Revision;
+use countersign::internals::job::query::{Origin, Query, Rationale};
 use countersign::internals::render::chart::Fonts;
 use countersign::internals::render::{self, Block, Limits, Part, RenderContext, csv};
 use countersign::internals::sql::dialect::Dialect;
@@ -255,10 +255,10 @@ fn any_post_fits_both_platforms() {
             sql,
             rationale,
             identity: None,
-            ..crate::job::random_events::query(1, Origin::Model)
+            ..crate::support::jobs::query(1, Origin::Model)
         };
         let replaces = random.bool().then(|| noise(random, 500));
-        let revision = Revision::new(1, crate::job::random_events::one_read(query), replaces);
+        let revision = Revision::new(1, crate::support::jobs::one_read(query), replaces);
         let waiting = Card {
             caller: None,
             asker: noise(random, 80),

@@ -4,16 +4,17 @@ use countersign::internals::config::DatabaseUrl;
 use countersign::internals::ids::{Address, ChannelId, MessageId, Platform, ThreadId};
 use countersign::internals::job::button::{Action, Button};
 use countersign::internals::job::decision::{Act, Decider};
+use countersign::internals::job::goal::Goal;
 use countersign::internals::job::notice::Notice;
-use countersign::internals::job::proposal::Origin;
-use countersign::internals::job::question::{self, DraftResult, Goal};
+use countersign::internals::job::query::Origin;
+use countersign::internals::job::question::{self, DraftResult};
 use countersign::internals::job::review::Rules;
 use countersign::internals::job::{Job, Progress, Work};
 use countersign::internals::store::{LeaseLost, LockedThread, Store};
 use futures_util::future::join_all;
 use serde_json::json;
 
-use crate::job::random_events::{actor, one_read, query, turn, turn_id};
+use crate::support::jobs::{actor, one_read, query, turn, turn_id};
 use crate::support::room::Who;
 use crate::support::servers::{Engine, Scratch, cases};
 use crate::support::team::{Kind, Team};
@@ -61,7 +62,7 @@ fn address() -> Address {
 
 async fn ask_in(store: &Store, thread: &str, id: &str) -> anyhow::Result<bool> {
     let started = store
-        .start_job(turn(thread, id), &address(), crate::job::random_events::ask)
+        .start_job(turn(thread, id), &address(), crate::support::jobs::ask)
         .await?;
     Ok(started.is_some())
 }
@@ -208,7 +209,7 @@ async fn an_audit_filter_finds_a_name_however_it_is_spelt(workspace: Workspace, 
         let mut turn = turn(&format!("slack:T:C:{at}"), &format!("turn{at}"));
         turn.asker.name = name.to_owned();
         store
-            .start_job(turn, &address(), crate::job::random_events::ask)
+            .start_job(turn, &address(), crate::support::jobs::ask)
             .await
             .unwrap();
     }

@@ -18,7 +18,7 @@ pub(super) use self::template::SeenWords;
 use super::reply::without_thinking;
 use super::{Agent, Purpose};
 use crate::job::presentation::ChartAdvice;
-use crate::job::proposal::{Origin, Query};
+use crate::job::query::{Origin, Query};
 use crate::model::{ModelRequest, PromptMessage, StopReason};
 use crate::render::{Notation, unbroken};
 use crate::sql::rows::Rows;

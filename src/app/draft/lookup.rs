@@ -7,7 +7,7 @@ use crate::agent::{self, LookupPlan, Taught};
 use crate::app::prepare::Purpose;
 use crate::app::step::{Step, StepError};
 use crate::job::past_step::{Lookup, PastStep};
-use crate::job::proposal::Origin;
+use crate::job::query::Origin;
 use crate::job::question::DraftResult;
 use crate::job::{Progress, question};
 use crate::system::telemetry::Observation;

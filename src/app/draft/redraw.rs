@@ -8,7 +8,7 @@ use crate::job::Job;
 use crate::job::ending::Outcome;
 use crate::job::notice::{Notice, Redrawn};
 use crate::job::presentation::ChartKind;
-use crate::job::proposal::{Origin, Rationale};
+use crate::job::query::{Origin, Rationale};
 use crate::job::question::{DraftResult, Question};
 
 const IS_GONE: &str = "I no longer have the rows of the last answer, so its query must run again \

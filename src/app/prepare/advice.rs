@@ -9,7 +9,7 @@ use regex::regex;
 use crate::agent::Task;
 use crate::app::viewer::Viewer;
 use crate::job::past_step::PastStep;
-use crate::job::proposal::Notes;
+use crate::job::query::Notes;
 use crate::job::question::Question;
 use crate::sql::guard::CheckedSql;
 use crate::system::runtime::offload;

@@ -11,7 +11,8 @@ use crate::app::viewer::Viewer;
 use crate::job::approval::{
     ApprovalRequest, Renewal, SCHEDULE_DAYS, STANDING_DAYS, StandingApproval,
 };
-use crate::job::proposal::{Origin, Proposal, Query};
+use crate::job::proposal::Proposal;
+use crate::job::query::{Origin, Query};
 use crate::job::question::Question;
 use crate::job::refusal::ActRefusal;
 use crate::job::schedule::{Schedule, ScheduleRequest, moving_dates};

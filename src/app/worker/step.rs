@@ -72,7 +72,7 @@ pub async fn take(
             let command::State::Working(request) = command.state() else {
                 return Ok(None);
             };
-            let working = like_a_draft(&step, commands::carry_out(&step, request));
+            let working = cancellable(&step, commands::carry_out(&step, request));
             match showing_activity(&step, working).await {
                 Ok(Done::Result(result)) => Ok(Progress::Command(result)),
                 Ok(Done::Edit(edit)) => return Ok(Some(TaskReport::Edited(job.step_id(), edit))),
@@ -98,7 +98,7 @@ async fn of_question(
     use question::{Progress, State};
     Ok(match question.state() {
         State::Drafting(goal) => {
-            let result = like_a_draft(step, draft::draft(step, question, goal)).await?;
+            let result = cancellable(step, draft::draft(step, question, goal)).await?;
             Progress::Drafted(goal.clone(), result)
         }
         // A run is never dropped. It watches the token itself, to stop its query on the server.
@@ -110,7 +110,7 @@ async fn of_question(
         }
         State::ReadingValues { approver } => Progress::ReadValues {
             approver: approver.clone(),
-            notice: like_a_draft(step, draft::read_all_allowed(step)).await?,
+            notice: cancellable(step, draft::read_all_allowed(step)).await?,
         },
         State::Answering(run) => {
             let wording = step
@@ -132,7 +132,7 @@ async fn of_schedule(
     use schedule_job::State;
     match job.state() {
         State::Waking { at_ms } => schedule::wake(step.viewer, job, *at_ms).await,
-        State::Preparing(run) => like_a_draft(step, schedule::prepare_run(step, job, *run)).await,
+        State::Preparing(run) => cancellable(step, schedule::prepare_run(step, job, *run)).await,
         State::Running(run, running) => {
             Box::pin(schedule::run(step, job, *run, &running.approved)).await
         }
@@ -142,7 +142,7 @@ async fn of_schedule(
 
 /// For work that can simply be dropped: on a Cancel, or when it hangs. It is boxed because its
 /// future is large, and every step would carry that size.
-fn like_a_draft<T>(
+fn cancellable<T>(
     step: &Step<'_>,
     work: impl Future<Output = Result<T, StepError>>,
 ) -> impl Future<Output = Result<T, StepError>> {

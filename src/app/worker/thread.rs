@@ -19,10 +19,9 @@ use tokio::sync::{Notify, mpsc, oneshot};
 use tokio::task::{Id, JoinError, JoinSet};
 use tokio_util::sync::CancellationToken;
 
-use super::Worker;
 use super::check_in::{CheckIn, InFlight, NextWork};
 use super::report::TaskReport;
-use super::step;
+use super::{Worker, step};
 use crate::app::step::InterimReport;
 use crate::warehouse::RunTokens;
 

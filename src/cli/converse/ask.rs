@@ -16,14 +16,14 @@ use crate::config::{Config, Provider};
 use crate::frontend::terminal::{
     Conversation, Finished, Input, Reviewer, Screen, ShownResult, Voice,
 };
-use crate::model;
-use crate::render;
 use crate::render::object::{ObjectStatus, QueryObject, ResultObject, TurnObject};
 use crate::sql::dialect::Dialect;
 use crate::sql::rows::Rows;
+use crate::{model, render};
 
 use crate::job::Job;
-use crate::job::question::{Goal, Question};
+use crate::job::goal::Goal;
+use crate::job::question::Question;
 
 /// The arguments of `ask`.
 #[derive(Args)]

@@ -11,7 +11,7 @@ use crate::cli::{DatabaseArgs, exit_code};
 use crate::config::Config;
 use crate::frontend::terminal::{Conversation, Input, Reviewer, Screen, Voice};
 use crate::job::ending::Outcome;
-use crate::job::question::Goal;
+use crate::job::goal::Goal;
 
 /// The arguments of `learn`.
 #[derive(Args)]

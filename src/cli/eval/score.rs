@@ -18,7 +18,7 @@ use crate::config::read_text;
 use crate::frontend::terminal::{Conversation, Reviewer, Screen, ShownResult, Voice};
 use crate::job::Job;
 use crate::job::ending::Outcome;
-use crate::job::question::Goal;
+use crate::job::goal::Goal;
 use crate::job::saving::normalize_question;
 use crate::sql::rows::Rows;
 

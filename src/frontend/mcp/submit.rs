@@ -16,8 +16,9 @@ use crate::system::runtime::offload_if_large;
 use crate::app::prepare::check_plan;
 use crate::job::client::{Caller, ClientCall};
 use crate::job::ending::Outcome;
+use crate::job::goal::Goal;
 use crate::job::inbox::{Acceptance, Submission};
-use crate::job::question::{Goal, Question};
+use crate::job::question::Question;
 use crate::job::turn::ChannelContext;
 use crate::warehouse::{CheckError, WarehouseError};
 

@@ -9,10 +9,8 @@ use dashmap::DashMap;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
-use crate::app::chat::OpenedThread;
-use crate::app::chat::{Chat, ChatError};
-use crate::ids::{Address, MessageId, TurnId};
-use crate::ids::{ChannelId, PersonId, Platform};
+use crate::app::chat::{Chat, ChatError, OpenedThread};
+use crate::ids::{Address, ChannelId, MessageId, PersonId, Platform, TurnId};
 use crate::job::people::{Actor, Person};
 use crate::job::post::{Answer, Post};
 use crate::job::presentation::{ChartAdvice, Presentation};

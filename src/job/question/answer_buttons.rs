@@ -4,16 +4,17 @@
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::{Goal, Question, SecondTry, State};
+use super::{Question, SecondTry, State};
 use crate::ids::short_digest;
 use crate::job::audit::AuditAction;
 use crate::job::button::Action;
 use crate::job::change::{Change, Effect, Output};
 use crate::job::decision::{Act, Decider};
+use crate::job::goal::Goal;
 use crate::job::notice::Notice;
 use crate::job::past_step::{Lookup, PastStep, UnseenValue};
 use crate::job::people::Person;
-use crate::job::proposal::{Origin, Query};
+use crate::job::query::{Origin, Query};
 use crate::job::refusal::{ActRefusal, EarlierAct};
 use crate::job::saving::{EntryContent, PrivateEntry, Saving};
 use crate::job::schedule::ScheduleRequest;

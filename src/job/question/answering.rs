@@ -8,13 +8,12 @@ use crate::job::audit::AuditAction;
 use crate::job::authority::Run;
 use crate::job::button::Action;
 use crate::job::change::{Effect, Output};
-use crate::job::client::KeptResult;
 use crate::job::decision::Decider;
 use crate::job::ending::{LastWords, Outcome};
 use crate::job::past_step::UnseenValue;
 use crate::job::post::{Answer, Decision, Post, PreviewStatus, Verdict};
 use crate::job::presentation::{ChartAdvice, Presentation};
-use crate::job::proposal::Origin;
+use crate::job::query::Origin;
 use crate::job::refusal::{ActRefusal, EarlierAct};
 use crate::job::review::Rules;
 use crate::job::slot::SlotKind;
@@ -113,7 +112,7 @@ pub(super) fn answer(question: &mut Question, run: &Run, worded: Worded, out: &m
     let words = text.map(|text| LastWords::with_values(text, worded.template));
     ending::end(question, Outcome::Answered, words, Some(&approved.by), out);
     if question.turn.call().is_some() {
-        let results = vec![KeptResult::of_run(run, worded.may_have_more)];
+        let results = vec![run.kept_for_client(worded.may_have_more)];
         return ending::hand_over(question, results, out);
     }
     let buttons = AnswerButtons::for_query(question, query, &worded.doubted);

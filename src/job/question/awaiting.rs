@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{Goal, Question, State, Wait, ending, pings};
+use super::{Question, State, Wait, ending, pings};
 use crate::job::approval::{ApprovalRequest, Terms};
 use crate::job::audit::AuditAction;
 use crate::job::authority::{Approved, Running};
@@ -10,13 +10,15 @@ use crate::job::button::Action;
 use crate::job::change::{Effect, Output};
 use crate::job::decision::{Act, Decider};
 use crate::job::ending::{LastWords, Outcome};
+use crate::job::goal::Goal;
 use crate::job::knowledge::{ApprovedFact, ColumnPermission, KnowledgeEntry};
 use crate::job::new_approval::NewApproval;
 use crate::job::notice::Notice;
 use crate::job::past_step::PastStep;
 use crate::job::people::Person;
 use crate::job::post::{CardStatus, Decision, Post, PreviewStatus, Verdict};
-use crate::job::proposal::{Proposal, Query, Revision};
+use crate::job::proposal::{Proposal, Revision};
+use crate::job::query::Query;
 use crate::job::refusal::ActRefusal;
 use crate::job::review::Rules;
 use crate::job::saving::PrivateEntry;
@@ -76,7 +78,7 @@ pub(super) fn show_card(
 pub(super) fn expire(question: &mut Question, out: &mut Output) {
     if let State::Awaiting { revision, wait } = &question.state {
         let at_ms = wait.deadline_ms;
-        close_card(question, revision, CardStatus::Expired { at_ms }, out);
+        pings::close_card(question, revision, CardStatus::Expired { at_ms }, out);
     } else {
         let expired = Post::Preview(PreviewStatus::Expired);
         pings::close_review(question, SlotKind::Preview, expired, out);
@@ -84,17 +86,6 @@ pub(super) fn expire(question: &mut Question, out: &mut Output) {
     }
     ending::end(question, Outcome::Expired, None, None, out);
     pings::tell_asker(question, Notice::Expired, out);
-}
-
-/// Takes the card's buttons away.
-pub(super) fn close_card(
-    question: &Question,
-    revision: &Revision,
-    status: CardStatus,
-    out: &mut Output,
-) {
-    let card = question.card(revision, status);
-    pings::close_review(question, SlotKind::Card, card, out);
 }
 
 pub(super) fn decide(
@@ -318,7 +309,7 @@ impl<'a> WaitingCard<'a> {
         self.out
             .record_by(person, action, self.revision.audit_detail());
         let status = CardStatus::Decided(Decision::new(verdict, person, self.out.now_ms));
-        close_card(self.question, self.revision, status, self.out);
+        pings::close_card(self.question, self.revision, status, self.out);
     }
 
     fn person(&self) -> &'a Person {

@@ -1,54 +1,22 @@
 //! Drafting: from what the mention asks for, to a card, a run with no click, or a reply.
 
-use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::{Question, State, awaiting, ending, investigation};
-use crate::ids::ApprovalId;
+use super::{Question, State, awaiting, ending};
 use crate::job::approval::Matching;
 use crate::job::audit::AuditAction;
 use crate::job::authority::{Approved, Running};
 use crate::job::change::Output;
 use crate::job::ending::Outcome;
+use crate::job::goal::Goal;
 use crate::job::notice::Notice;
-use crate::job::past_step::{Attempt, Lookup, PastStep};
-use crate::job::people::Person;
+use crate::job::past_step::{Attempt, PastStep};
 use crate::job::proposal::Proposal;
 use crate::job::report::Findings;
 use crate::job::review::Rules;
 
 /// The guard's refusals, the database's refusals and errors on a run share these.
 pub const MAX_ATTEMPTS: usize = 3;
-
-/// What is to be drafted.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Goal {
-    /// The model's SQL for the mention's words.
-    Question,
-    /// The asker's own statement, which needs no model.
-    Sql(String),
-    /// Several statements of the asker's own.
-    Plan(String),
-    /// The model's SQL again, following a reviewer's note on `sql`.
-    Revise {
-        sql: String,
-        note: String,
-        by: Person,
-    },
-    /// A look-up that a person has asked for, and then the model's SQL.
-    LookUp(Lookup),
-    /// A report on the results of a plan, or a further plan.
-    Analyse {
-        approver: Person,
-    },
-    Remember(String),
-    Learn,
-    Renew {
-        id: ApprovalId,
-        days: Option<u32>,
-    },
-}
 
 #[derive(Clone, Debug)]
 pub enum DraftResult {
@@ -122,7 +90,7 @@ pub(super) fn finish(
                 Goal::Analyse { approver } => Some(approver),
                 _ => None,
             };
-            investigation::conclude(question, *findings, approver, out)?
+            ending::conclude(question, *findings, approver, out)?
         }
     }
     Some(())

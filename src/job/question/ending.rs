@@ -3,15 +3,17 @@
 use serde_json::json;
 
 use super::answer_buttons::AnswerButtons;
-use super::{Question, State, awaiting, investigation, pings};
+use super::investigation::{Investigation, Sharing};
+use super::{Question, State, pings};
 use crate::job::audit::AuditAction;
 use crate::job::change::{Effect, Output};
 use crate::job::client::KeptResult;
 use crate::job::ending::{Ending, LastWords, Outcome};
 use crate::job::notice::Notice;
 use crate::job::people::Person;
-use crate::job::post::{CardStatus, Decision, Post, PreviewStatus, Verdict};
+use crate::job::post::{CardStatus, Decision, Post, Verdict};
 use crate::job::refusal::ActRefusal;
+use crate::job::report::{Findings, Report};
 use crate::job::slot::SlotKind;
 use crate::job::turn::Version;
 
@@ -25,7 +27,7 @@ pub(super) fn end(
     let (mut ending, detail) = Ending::new(outcome, words, by);
     ending.sql = question.revision().and_then(|own| own.proposal.asked_sql());
     out.record(AuditAction::Ended, detail);
-    investigation::break_off(question, outcome, out);
+    break_off(question, outcome, out);
     out.drops_values |= !question.steps.is_empty();
     question.attempts.clear();
     question.steps.clear();
@@ -97,7 +99,7 @@ pub(super) fn cancel(
 }
 
 /// A write's commit could cross the Cancel, and the thread would then be told something untrue.
-fn cancelled_notice(question: &Question, by: String) -> Result<Notice, ActRefusal> {
+pub(super) fn cancelled_notice(question: &Question, by: String) -> Result<Notice, ActRefusal> {
     match question.revision() {
         None => Ok(Notice::DraftCancelled { by }),
         Some(running) if running.proposal.is_write() && !question.tries.is_between_tries() => {
@@ -116,7 +118,7 @@ pub(super) fn reword(question: &mut Question, version: Version, out: &mut Output
         State::Drafting(_) if is_undecided => {}
         State::Awaiting { revision, .. } if is_undecided => {
             let decision = Decision::new(Verdict::Reworded, &asker, out.now_ms);
-            awaiting::close_card(question, revision, CardStatus::Decided(decision), out);
+            pings::close_card(question, revision, CardStatus::Decided(decision), out);
         }
         _ => {
             question.turn.version = Some(version);
@@ -126,39 +128,6 @@ pub(super) fn reword(question: &mut Question, version: Version, out: &mut Output
     }
     end(question, Outcome::Withdrawn, None, Some(&asker), out);
     out.notify(question.slot(SlotKind::End), Notice::Reworded);
-}
-
-/// The MCP client that asked has cancelled. Returns `None` if the question has ended, or is just
-/// about to.
-pub(super) fn withdraw(question: &mut Question, out: &mut Output) -> Option<()> {
-    let call = question.turn.call()?;
-    let by = call.client.to_string();
-    let decision = Decision {
-        verdict: Verdict::Withdrawn,
-        by: by.clone(),
-        by_id: None,
-        at_ms: out.now_ms,
-    };
-    let detail = json!({ "revision": question.revisions });
-    call.record(AuditAction::Cancelled, detail, out);
-    match &question.state {
-        State::Drafting(_) if question.investigation.is_some() => return None,
-        State::Drafting(_) | State::Running(_) => {
-            let notice = cancelled_notice(question, by).ok()?;
-            out.notify(question.slot(SlotKind::End), notice);
-        }
-        State::Awaiting { revision, .. } => {
-            awaiting::close_card(question, revision, CardStatus::Decided(decision), out)
-        }
-        State::Previewing { .. } => {
-            let post = Post::Preview(PreviewStatus::Decided(decision));
-            pings::close_review(question, SlotKind::Preview, post, out);
-            out.effects.push(Effect::DropRows(question.turn.id.clone()));
-        }
-        State::ReadingValues { .. } | State::Answering(_) | State::Ended { .. } => return None,
-    }
-    end(question, Outcome::Cancelled, None, None, out);
-    Some(())
 }
 
 /// Ends an MCP client's question before it has a thread. The client is told at once, so nothing is
@@ -199,4 +168,93 @@ pub(super) fn hand_over(question: &mut Question, results: Vec<KeptResult>, out: 
             Post::Handover(call.client.clone(), call.keep_results(results)),
         );
     }
+}
+
+/// Ends the question with its report.
+pub(super) fn conclude(
+    question: &mut Question,
+    findings: Findings,
+    approver: Option<&Person>,
+    out: &mut Output,
+) -> Option<()> {
+    let Investigation {
+        queries, sharing, ..
+    } = take_investigation(question, out)?;
+    let has_rows = queries.iter().any(|query| query.outcome.is_ok());
+    let outcome = if has_rows {
+        Outcome::Answered
+    } else {
+        Outcome::Failed
+    };
+    let is_for_client = question.turn.call().is_some();
+    // Findings quote values, which an ending would keep for longer than a client's rows.
+    let text = findings.text().filter(|_| !is_for_client);
+    let words = text.map(|text| LastWords::with_values(text, Some(findings.template())));
+    end(question, outcome, words, approver, out);
+
+    // A follow-up can build on the SQL that has run.
+    let statements = queries.iter().map(|query| format!("{};", query.sql.text()));
+    let sql = Vec::from_iter(statements).join("\n\n");
+    question.ending_mut()?.sql = Some(sql.clone());
+    if is_for_client {
+        let results = queries.iter().map(KeptResult::of_query).collect();
+        hand_over(question, results, out);
+        return Some(());
+    }
+    if has_rows {
+        add_buttons(question, AnswerButtons::for_report(&sql));
+    }
+    let report = Report {
+        findings,
+        queries,
+        unrun: Vec::new(),
+        is_cut_short: false,
+        was_shared: sharing == Sharing::Shared,
+        ticket: question.ticket(),
+    };
+    out.post(
+        question.slot(SlotKind::Report),
+        Post::Report(Box::new(report)),
+    );
+    Some(())
+}
+
+/// Reports or erases the results of a question that is about to end before its conclusion.
+fn break_off(question: &mut Question, outcome: Outcome, out: &mut Output) {
+    let place = question.next_place();
+    let Some(investigation) = take_investigation(question, out) else {
+        return;
+    };
+    let queries = investigation.queries;
+    let is_unwanted = matches!(outcome, Outcome::Cancelled | Outcome::Discarded);
+    if is_unwanted || investigation.sharing == Sharing::Held {
+        let ids = queries
+            .iter()
+            .map(|own| question.turn.id.of_query(own.number));
+        return out.effects.extend(ids.map(Effect::DropRows));
+    }
+    if question.turn.call().is_some() {
+        let results = queries.iter().map(KeptResult::of_query).collect();
+        return hand_over(question, results, out);
+    }
+    let proposed = question.revision().into_iter();
+    let unrun = proposed.flat_map(|own| own.proposal.queries().iter().skip(place));
+    let report = Report {
+        findings: investigation.found,
+        queries,
+        unrun: unrun.map(|own| own.rationale.explanation.clone()).collect(),
+        is_cut_short: true,
+        was_shared: investigation.sharing == Sharing::Shared,
+        ticket: None,
+    };
+    out.post(
+        question.slot(SlotKind::Report),
+        Post::Report(Box::new(report)),
+    );
+}
+
+fn take_investigation(question: &mut Question, out: &mut Output) -> Option<Investigation> {
+    let investigation = question.investigation.take()?;
+    out.drops_values = true;
+    Some(*investigation)
 }

@@ -8,6 +8,7 @@
 mod answer_buttons;
 mod answering;
 mod awaiting;
+pub(super) mod client_events;
 mod drafting;
 mod ending;
 pub mod investigation;
@@ -19,7 +20,7 @@ use serde_json::json;
 
 use self::answer_buttons::AnswerButtons;
 pub use self::answering::Worded;
-pub use self::drafting::{DraftResult, Goal, MAX_ATTEMPTS};
+pub use self::drafting::{DraftResult, MAX_ATTEMPTS};
 use self::investigation::{Investigation, QueryEnd};
 pub use self::running::RunResult;
 use super::audit::AuditAction;
@@ -28,6 +29,7 @@ use super::button::{Action, Ticket};
 use super::change::{Change, Output};
 use super::decision::{Act, Decider};
 use super::ending::{Ending, Outcome};
+use super::goal::Goal;
 use super::notice::Notice;
 use super::past_step::{Attempt, PastStep};
 use super::people::Person;
@@ -168,8 +170,7 @@ impl Question {
 
     /// An MCP client's question that ends at once. The audit tells of it, and no channel does.
     pub fn turn_away(turn: Turn, outcome: Outcome, reason: String) -> Change {
-        let mut output = Output::at(turn.asked_ms);
-        turn.record_asked(&mut output);
+        let mut output = Output::of_new_turn(&turn);
         let mut question = Self::new(turn, Goal::Question, None);
         ending::turn_away(&mut question, outcome, reason, &mut output);
         let job = question.into();
@@ -200,10 +201,7 @@ impl Question {
                     answering::answer_without_words(self, &run, out);
                 }
             }
-            State::Ended { .. } => {
-                let id = self.turn.id.clone();
-                self.turn.call_mut()?.erase(&id, out);
-            }
+            State::Ended { .. } => client_events::erase_results(self, out)?,
         }
         Some(())
     }
@@ -332,10 +330,6 @@ impl Question {
 
     pub(super) fn reword(&mut self, version: Version, out: &mut Output) {
         ending::reword(self, version, out);
-    }
-
-    pub(super) fn withdraw(&mut self, out: &mut Output) -> Option<()> {
-        ending::withdraw(self, out)
     }
 
     fn enter(&mut self, state: State, out: &mut Output) {

@@ -9,7 +9,8 @@ use crate::job::change::Output;
 use crate::job::decision::Decider;
 use crate::job::notice::Notice;
 use crate::job::people::{Actor, Person};
-use crate::job::post::Post;
+use crate::job::post::{CardStatus, Post};
+use crate::job::proposal::Revision;
 use crate::job::review::Rules;
 use crate::job::slot::{Slot, SlotKind};
 use crate::job::turn::{Requester, Turn};
@@ -67,6 +68,17 @@ pub(super) fn close_review(question: &Question, kind: SlotKind, post: Post, out:
     if let Some(copy) = copy {
         out.edit(Slot::Review(kind, question.revisions), copy);
     }
+}
+
+/// Takes the card's buttons away.
+pub(super) fn close_card(
+    question: &Question,
+    revision: &Revision,
+    status: CardStatus,
+    out: &mut Output,
+) {
+    let card = question.card(revision, status);
+    close_review(question, SlotKind::Card, card, out);
 }
 
 /// The one reminder, for the approvers or else for the asker.
@@ -148,6 +160,6 @@ fn awaited_approvers(question: &Question, rules: &Rules) -> Vec<PersonId> {
         };
         id.platform() == turn.thread.platform() && may_approve(person, Vec::new())
     };
-    let listed = rules.approvers_of(&revision.proposal).iter();
+    let listed = revision.proposal.approvers(rules).iter();
     listed.filter(could).take(MAX_PINGS).cloned().collect()
 }

@@ -2,17 +2,20 @@
 
 use serde_json::json;
 
-use super::investigation::{self, QueryEnd};
-use super::{Goal, MAX_ATTEMPTS, Question, State, answering, awaiting, ending};
+use super::investigation::{self, QueryEnd, Sharing};
+use super::{MAX_ATTEMPTS, Question, State, answering, awaiting, ending};
+use crate::ids::digest;
 use crate::job::approval::{MismatchReason, NearApproval};
 use crate::job::audit::AuditAction;
 use crate::job::authority::{Approved, Authority, Run, ran_detail};
 use crate::job::change::{Effect, Output};
 use crate::job::ending::{LastWords, Outcome, run_failed_detail};
+use crate::job::goal::Goal;
 use crate::job::notice::Notice;
 use crate::job::past_step::{Attempt, Lookup, PastStep};
 use crate::job::post::{CardStatus, Post, Written};
-use crate::job::proposal::{Origin, Proposal};
+use crate::job::proposal::Proposal;
+use crate::job::query::Origin;
 use crate::job::review::Rules;
 use crate::job::slot::SlotKind;
 use crate::sql::guard::Write;
@@ -66,7 +69,7 @@ pub(super) fn start(question: &mut Question, rules: &Rules, out: &mut Output) ->
         ending::fail(question, reason, out);
     } else if approved.authority == Authority::Click && proposal.plan().is_none() {
         // This change is made under the thread's lock, which spares the commonest run a commit.
-        running.confirm(0, out)?;
+        out.records.push(running.confirm(0)?);
     }
     Some(())
 }
@@ -76,7 +79,7 @@ pub(super) fn confirm(question: &mut Question, out: &mut Output) -> Option<()> {
     let State::Running(running) = &mut question.state else {
         return None;
     };
-    running.confirm(place, out)?;
+    out.records.push(running.confirm(place)?);
     if !std::mem::replace(&mut running.was_shown, true) {
         let approved = running.approved.clone();
         show_unclicked(question, &approved, Some(question.turn.asked_ms), out);
@@ -172,9 +175,40 @@ pub(super) fn finish(
             }
             _ => repair_or_fail(question, &approved, rules.showable_error(error), out),
         },
-        RunResult::PlanEnded => investigation::finish_round(question, approved, rules, out)?,
+        RunResult::PlanEnded => finish_round(question, approved, rules, out)?,
         RunResult::Mismatch(mismatch) => ask_for_a_click(question, approved, mismatch, rules, out)?,
     }
+    Some(())
+}
+
+/// Goes on from a plan's last query, to a preview or to the analysis of the results.
+fn finish_round(
+    question: &mut Question,
+    approved: Approved,
+    rules: &Rules,
+    out: &mut Output,
+) -> Option<()> {
+    if question.next_place() < approved.queries().len() {
+        return None;
+    }
+    let investigation = question.investigation.as_mut()?;
+    investigation.rounds += 1;
+    investigation.is_own_sql = matches!(approved.query().origin, Origin::Written(_));
+    if !rules.preview && investigation.sharing != Sharing::Held {
+        investigation::analyse(question, &approved.by, out);
+        return Some(());
+    }
+    investigation.sharing = Sharing::Held;
+    let digests = investigation.queries.iter().flat_map(|own| &own.outcome);
+    let run = Run {
+        approved,
+        rows: 0,
+        is_cut: false,
+        digest: digest(digests),
+        duration_ms: 0,
+        remark: None,
+    };
+    answering::hold_for_preview(question, run, rules, out);
     Some(())
 }
 

@@ -80,7 +80,7 @@ impl Condition {
     /// Whether it holds.
     ///
     /// # Errors
-    /// Says why the result cannot settle that. Doubt is never taken for "no".
+    /// Says why the result cannot decide that. Doubt is never taken for "no".
     pub fn holds(&self, rows: &Rows) -> Result<bool, String> {
         let has_rows = !rows.rows.is_empty() || rows.cut.is_some();
         let (column, relation, threshold) = match self {

@@ -281,7 +281,8 @@ impl ScheduleJob {
         let State::Running(_, running) = &mut self.state else {
             return None;
         };
-        running.confirm(0, out)
+        out.records.push(running.confirm(0)?);
+        Some(())
     }
 
     pub(in crate::job) fn advance(

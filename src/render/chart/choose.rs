@@ -2,7 +2,7 @@
 
 use regex::regex;
 
-use super::Unfit;
+use super::{MAX_SERIES, Unfit};
 use crate::job::presentation::{ChartChoice, ChartKind};
 use crate::render::readable::distinct;
 use crate::render::role::{ColumnReading, ColumnRole};
@@ -11,7 +11,6 @@ use crate::sql::moment::TimeUnit;
 use crate::sql::result_shape::Derivation;
 use crate::sql::rows::{Kind, Rows};
 
-use super::MAX_SERIES;
 use super::labels::{MarkLabels, is_year_and_month};
 
 /// What is grouped by labels the marks, and quantities give their sizes. A bare number counts as

@@ -4,8 +4,7 @@
 use std::collections::HashSet;
 
 use super::tables::Tables;
-use crate::sql::catalog::mentions;
-use crate::sql::catalog::{Table, TableKind, TableName};
+use crate::sql::catalog::{Table, TableKind, TableName, mentions};
 
 /// The hidden tables and columns of one schema. All names are in lower case.
 #[derive(Debug, Default)]

@@ -6,8 +6,7 @@ use super::policy::ViewCaution;
 use super::rules::ViewTables;
 use super::tables::Tables;
 use super::{Guard, passing, with_stack_for};
-use crate::sql::catalog::mentions;
-use crate::sql::catalog::{Catalog, Table, TableKind, TableName};
+use crate::sql::catalog::{Catalog, Table, TableKind, TableName, mentions};
 
 /// Hides the tables that share rows with a hidden table, and the columns that copy or are computed
 /// from hidden ones. Returns whether it hid anything.

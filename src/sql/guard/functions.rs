@@ -14,8 +14,7 @@ use sqlparser::tokenizer::Token;
 use super::lex::Tokens;
 use super::path::parts;
 use super::{Guard, Refusal, refuse};
-use crate::sql::catalog::mentions;
-use crate::sql::catalog::{Catalog, ExtensionFunction, glob};
+use crate::sql::catalog::{Catalog, ExtensionFunction, glob, mentions};
 use crate::sql::dialect::Dialect;
 
 /// DuckDB's functions that read the name of a type from a string.

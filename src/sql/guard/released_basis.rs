@@ -9,8 +9,7 @@ use regex::regex;
 
 use super::{CheckedSql, Guard};
 use crate::ids::digest;
-use crate::sql::catalog::mentions;
-use crate::sql::catalog::{Table, TableKind};
+use crate::sql::catalog::{Table, TableKind, mentions};
 
 impl Guard {
     /// A digest of the tables that a query names, of every view under them, and of the columns

@@ -6,8 +6,7 @@
 use regex::regex;
 
 use super::values::unescape;
-use crate::sql::catalog::mentions;
-use crate::sql::catalog::{Catalog, Table, TableKind, TableName};
+use crate::sql::catalog::{Catalog, Table, TableKind, TableName, mentions};
 use crate::sql::dialect::Dialect;
 
 /// Reading one of these takes messages off a queue, or runs a program.

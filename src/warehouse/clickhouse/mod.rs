@@ -19,8 +19,7 @@ use super::endpoint::{DefaultPorts, HttpEndpoint};
 use super::introspect::{TextRow, text};
 use super::{METADATA_TIMEOUT, ReadJob, Result, Settings, Warehouse, WarehouseError, stream};
 use crate::config::Server;
-use crate::sql::catalog::Catalog;
-use crate::sql::catalog::mentions;
+use crate::sql::catalog::{Catalog, mentions};
 use crate::sql::dialect::Dialect;
 use crate::sql::rows::{Estimate, Rows};
 

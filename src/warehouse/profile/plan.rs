@@ -5,8 +5,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use regex::regex;
 
 use super::{Permit, ProfileQuery, Subject, select_at_most, trim};
-use crate::sql::catalog::mentions;
-use crate::sql::catalog::{Column, ColumnName, in_words};
+use crate::sql::catalog::{Column, ColumnName, in_words, mentions};
 use crate::sql::dialect::Dialect;
 use crate::sql::profile::{Permission, Profile, ValueRange};
 use crate::sql::rows::{Kind, Rows};

@@ -9,7 +9,7 @@ use crate::support::servers::Scratch;
 use crate::support::team::Platform;
 use crate::support::until;
 
-/// Each allowance that people were told is revoked, and when.
+/// Each standing approval that people were told is revoked, and when.
 #[derive(Default)]
 pub struct Revocations(Mutex<Vec<(String, i64)>>);
 
@@ -34,10 +34,10 @@ async fn give(platform: &Platform, text: &str, label: &str) -> Option<String> {
 pub async fn revoke(platform: &Platform, id: &str, revocations: &Revocations) {
     loop {
         let thread = say(platform, None, &format!("revoke {id}")).await;
-        let is_settled =
+        let is_answered =
             |seen: &Seen| seen.text.contains("revoked") || seen.text.contains("could not finish");
         if platform
-            .wait(&thread, "a revocation", is_settled)
+            .wait(&thread, "a revocation", is_answered)
             .await
             .text
             .contains("revoked")
@@ -150,14 +150,16 @@ pub async fn judge(
         .number(&format!("{started} AND detail LIKE '%allowed_by%'"))
         .await;
 
-    let of_keepers = "FROM countersign_audit WHERE thread_id LIKE '%:keeper:%'";
+    let of_schedules = "FROM countersign_audit WHERE thread_id LIKE '%:keeper:%'";
     let runs = store
-        .number(&format!("SELECT count(*) {of_keepers} AND action = 'ran'"))
+        .number(&format!(
+            "SELECT count(*) {of_schedules} AND action = 'ran'"
+        ))
         .await;
     let doubled = runs
         - store
             .number(&format!(
-                "SELECT count(DISTINCT turn_id) {of_keepers} AND action = 'ran'"
+                "SELECT count(DISTINCT turn_id) {of_schedules} AND action = 'ran'"
             ))
             .await;
     let mut threads = 0;
@@ -175,7 +177,7 @@ pub async fn judge(
             );
         }
     }
-    let reports = format!("SELECT count(*) {of_keepers} AND action = 'ran'");
+    let reports = format!("SELECT count(*) {of_schedules} AND action = 'ran'");
     let alerts = "SELECT (detail::jsonb ->> 'id') FROM countersign_audit
         WHERE action = 'allowed' AND detail LIKE '%threshold%'";
     let is_an_alert = format!("split_part(thread_id, ':', 3) IN ({alerts})");
@@ -200,7 +202,7 @@ pub async fn judge(
         )
         .await;
     println!(
-        "{covered} runs under an allowance, {unauthorised} without authority; {} revocations, \
+        "{covered} runs under a standing approval, {unauthorised} without authority; {} revocations, \
          {too_late} runs after one",
         revocations.len()
     );

@@ -1,13 +1,14 @@
 //! The body of a card that holds several queries. Each is shown as it would be alone.
 
-use super::card::{
-    changes, cost_blocks, explanation_block, field, near_approval_blocks, question_blocks,
-    reading_blocks, summary_blocks, values_used, warning_blocks,
+use super::sections::{
+    changes, cost_blocks, explanation_block, near_approval_blocks, question_blocks, reading_blocks,
+    summary_blocks, values_used, warning_blocks,
 };
-use super::{Block, Setting, approval, client, line};
 use crate::job::post::{Card, CardStatus};
-use crate::job::proposal::{Origin, Plan};
+use crate::job::proposal::Plan;
+use crate::job::query::Origin;
 use crate::job::report::Claim;
+use crate::render::{Block, Setting, approval, client, field, line};
 
 /// All of a plan's card but its status and its buttons.
 pub(super) fn plan_body(card: &Card, plan: &Plan, setting: Setting<'_>) -> Vec<Block> {
@@ -23,13 +24,10 @@ pub(super) fn plan_body(card: &Card, plan: &Plan, setting: Setting<'_>) -> Vec<B
     let cautions = plan.rationale.cautions.iter().take(3).cloned();
     blocks.extend(cautions.map(|caution| field("⚠ Warning", caution)));
     if let Some(old) = &card.revision.replaces
-        && let Some(text) = changes(old, &proposal.whole_sql())
+        && let Some(diff) = changes(old, &proposal.whole_sql())
     {
         blocks.push(Block::Text("What changed:".to_owned()));
-        blocks.push(Block::Code {
-            language: "diff",
-            text,
-        });
+        blocks.push(diff);
     }
     for (place, query) in proposal.queries().iter().enumerate() {
         let number = proposal.number_of(place);
@@ -48,10 +46,7 @@ pub(super) fn plan_body(card: &Card, plan: &Plan, setting: Setting<'_>) -> Vec<B
         blocks.extend(summary_blocks(query, summary));
         blocks.extend(cost_blocks(query));
         blocks.extend(near_approval_blocks(card, place, query));
-        blocks.push(Block::Code {
-            language: "sql",
-            text: query.sql.text().to_owned(),
-        });
+        blocks.push(Block::sql(query.sql.text()));
         if let CardStatus::Allowed(matches) = &card.status
             && let Some(matched) = matches.get(place)
         {
@@ -66,7 +61,7 @@ pub(super) fn plan_body(card: &Card, plan: &Plan, setting: Setting<'_>) -> Vec<B
 }
 
 /// A query's number, and its purpose if it has one.
-pub(super) fn heading(number: usize, purpose: &str) -> Block {
+pub fn heading(number: usize, purpose: &str) -> Block {
     Block::Heading(match purpose {
         "" => format!("Query {number}"),
         _ => format!("Query {number}: {purpose}"),

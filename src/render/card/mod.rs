@@ -1,21 +1,25 @@
 //! The card: everything that an approver needs, ahead of the buttons.
 
-use similar::{ChangeTag, TextDiff};
+mod plan;
+mod sections;
+mod summary;
 
-use super::answer::NO_TABLE;
+pub(super) use self::plan::heading;
+use self::plan::plan_body;
+use self::sections::{
+    changes, cost_blocks, explanation_block, near_approval_blocks, question_blocks, reading_blocks,
+    summary_blocks, values_used, warning_blocks,
+};
 use super::knowledge::{column_list, knowledge_body};
 use super::pack::pack;
-use super::plan::plan_body;
-use super::{Block, Message, Part, RenderContext, Setting, Span, bytes, count, line, row_security};
-use super::{approval, client, summary};
+use super::span::decided;
+use super::{Block, Message, Part, RenderContext, Setting, Span, approval, field, line};
 use crate::ids::ClientName;
-use crate::job::approval::{ApprovalMatch, MismatchReason, NearApproval};
 use crate::job::button::{Action, Button, Ticket};
-use crate::job::post::{Card, CardStatus, Decision};
-use crate::job::proposal::{Origin, Proposal, Query, Rationale};
+use crate::job::post::{Card, CardStatus};
+use crate::job::proposal::Proposal;
+use crate::job::query::{Origin, Query};
 use crate::sql::catalog::ColumnName;
-use crate::sql::guard::{Summary, Warning};
-use crate::sql::rows::Estimate;
 
 const LEARN_TIP: &str = "I cannot see how values are stored here, so I may have to guess. Say \
 \"learn\" to let me see them, for one approval.";
@@ -123,28 +127,6 @@ fn tail(
     }
 }
 
-/// Who decided what, and when.
-pub(super) fn decided(decision: &Decision) -> Vec<Span> {
-    let name = line(&decision.by, 60);
-    let by = match &decision.by_id {
-        Some(id) => Span::Person {
-            id: id.clone(),
-            name: Some(name),
-        },
-        None => Span::Text(name),
-    };
-    let at = Span::Time {
-        at_ms: decision.at_ms,
-    };
-    vec![
-        Span::Bold(decision.verdict.to_string()),
-        Span::text(" by "),
-        by,
-        Span::text(" at "),
-        at,
-    ]
-}
-
 /// Those of the actions that work where the post appears.
 pub(super) fn buttons(
     actions: &[Action],
@@ -220,44 +202,6 @@ fn body(card: &Card, query: &Query) -> Vec<Block> {
     blocks
 }
 
-/// What people have asked for. `query` is the card's first.
-pub(super) fn question_blocks(card: &Card, query: &Query) -> Vec<Block> {
-    let asker = line(&card.asker, 60);
-    let question = match query.origin {
-        Origin::Written(_) => "Run the SQL below.".to_owned(),
-        _ => card.question.clone(),
-    };
-    let mut blocks = match (&card.revision.proposal, &query.identity) {
-        (Proposal::StandingApproval { request, .. }, Some(identity)) => {
-            approval::request_blocks(request, &identity.template, &asker)
-        }
-        _ if let Some(caller) = &card.caller => client::caller_blocks(caller, card),
-        _ if query.origin == Origin::Scheduled => {
-            vec![field(&format!("Scheduled for {asker}"), question)]
-        }
-        _ => vec![field(&format!("{asker} asks"), question)],
-    };
-    if let Origin::Revised { by, note } = &query.origin {
-        let label = format!("Note from {}", line(&by.name, 60));
-        blocks.push(field(&label, note.clone()));
-    }
-    blocks
-}
-
-/// What code can tell of the SQL.
-pub(super) fn summary_blocks(query: &Query, summary: Option<&Summary>) -> Vec<Block> {
-    let facts = query.sql.facts();
-    let tables = facts.tables.join(", ");
-    let mut blocks = match summary {
-        _ if facts.write.is_some() => vec![field("Tables", tables)],
-        _ if tables.is_empty() => vec![field("Reads", format!("no table. {NO_TABLE}"))],
-        Some(summary) => summary::blocks(summary, tables),
-        None => vec![field("Reads", tables)],
-    };
-    blocks.extend(query.notes.similar_saved.clone().map(Block::Text));
-    blocks
-}
-
 fn lookup_block(columns: &[ColumnName]) -> Block {
     let them = match columns {
         [_] => "that column",
@@ -284,142 +228,14 @@ fn author_block(card: &Card, query: &Query) -> Block {
     }
 }
 
-/// The model's words stand behind a label, so that they cannot pass for a line of the summary.
-pub(super) fn explanation_block(rationale: &Rationale) -> Block {
-    field("Explanation", line(&rationale.explanation, 400))
-}
-
-/// How the model has read the question.
-pub(super) fn reading_blocks(rationale: &Rationale) -> Vec<Block> {
-    let mut blocks = Vec::new();
-    if let Some(restated) = &rationale.restated {
-        blocks.push(field("Read as", line(restated, 400)));
-    }
-    for assumption in rationale.assumptions.iter().take(5) {
-        blocks.push(field("Assumes", line(assumption, 300)));
-    }
-    for definition in rationale.definitions.iter().take(5) {
-        blocks.push(field("Uses", definition.clone()));
-    }
-    blocks
-}
-
-pub(super) fn values_used(matched: &ApprovalMatch) -> Option<Block> {
-    (!matched.values.is_empty()).then(|| field("Values used", matched.values.join("; ")))
-}
-
-/// Why a standing approval for much the same SQL does not spare the click.
-pub(super) fn near_approval_blocks(card: &Card, place: usize, query: &Query) -> Vec<Block> {
-    let mut near = card.revision.near_approvals.iter();
-    let Some(NearApproval {
-        id, sql, mismatch, ..
-    }) = near.find(|near| near.place == place)
-    else {
-        return Vec::new();
-    };
-    match changes(sql, query.sql.text()).filter(|_| *mismatch == MismatchReason::Differs) {
-        Some(text) => vec![
-            Block::Text(format!(
-                "It is near standing approval {id}, but differs from it:"
-            )),
-            Block::Code {
-                language: "diff",
-                text,
-            },
-            Block::Text("The whole SQL:".to_owned()),
-        ],
-        None => vec![Block::Text(format!(
-            "Standing approval {id} does not apply, because {mismatch}."
-        ))],
-    }
-}
-
 /// The whole SQL, after what has changed in it since the last revision.
 fn sql_blocks(sql: &str, replaced: Option<&String>) -> Vec<Block> {
     let mut blocks = Vec::new();
-    if let Some(text) = replaced.and_then(|old| changes(old, sql)) {
+    if let Some(diff) = replaced.and_then(|old| changes(old, sql)) {
         blocks.push(Block::Text("What changed:".to_owned()));
-        blocks.push(Block::Code {
-            language: "diff",
-            text,
-        });
+        blocks.push(diff);
         blocks.push(Block::Text("The whole SQL:".to_owned()));
     }
-    blocks.push(Block::Code {
-        language: "sql",
-        text: sql.to_owned(),
-    });
+    blocks.push(Block::sql(sql));
     blocks
-}
-
-/// How much it touches.
-pub(super) fn cost_blocks(query: &Query) -> Vec<Block> {
-    let facts = query.sql.facts();
-    let estimate = estimate(&query.estimate);
-    let Some(write) = &facts.write else {
-        return Vec::from_iter(estimate.map(|estimate| field("Estimate", estimate)));
-    };
-    let row_cap = format!("rolls back above {}", count(write.max_rows, "row"));
-    vec![
-        field("Estimate", estimate.unwrap_or_else(|| "none".to_owned())),
-        field("Row cap", row_cap),
-    ]
-}
-
-pub(super) fn warning_blocks(
-    query: &Query,
-    summary: Option<&Summary>,
-) -> impl Iterator<Item = Block> {
-    let mut warnings = summary.map_or(Vec::new(), |own| summary::warnings(own, query));
-    warnings.extend(row_security(&query.estimate.filtered));
-    for (table, rows) in &query.estimate.full_scans {
-        let rows = count(*rows, "row");
-        warnings.push(format!("This reads all of {table}, about {rows}."));
-    }
-    warnings.extend(query.sql.facts().warnings.iter().map(Warning::to_string));
-    warnings.extend(query.notes.period_outside.clone());
-    warnings.extend(query.cautions().take(3).cloned());
-    warnings.into_iter().map(|text| field("⚠ Warning", text))
-}
-
-pub(super) fn field(label: &str, value: String) -> Block {
-    Block::Field {
-        label: label.to_owned(),
-        value,
-    }
-}
-
-fn estimate(estimate: &Estimate) -> Option<String> {
-    let figures = [
-        estimate
-            .table_rows
-            .map(|rows| format!("its tables hold about {}", count(rows, "row"))),
-        estimate
-            .bytes
-            .map(|total| format!("{} processed", bytes(total))),
-        estimate.bytes_cap.map(|cap| {
-            format!(
-                "bytes processed are unknown beforehand, up to the cap of {}",
-                bytes(cap)
-            )
-        }),
-    ];
-    figures
-        .into_iter()
-        .flatten()
-        .reduce(|all, next| format!("{all}, {next}"))
-}
-
-pub(super) fn changes(old: &str, new: &str) -> Option<String> {
-    let old = format!("{old}\n");
-    let new = format!("{new}\n");
-    let diff = TextDiff::from_lines(&old, &new);
-    let lines = diff
-        .iter_all_changes()
-        .filter_map(|change| match change.tag() {
-            ChangeTag::Equal => None,
-            ChangeTag::Delete => Some(format!("- {}", change.value().trim())),
-            ChangeTag::Insert => Some(format!("+ {}", change.value().trim())),
-        });
-    lines.reduce(|all, next| format!("{all}\n{next}"))
 }

@@ -1,8 +1,7 @@
 //! The lines of a card that say what its SQL does.
 
-use super::card::field;
-use super::{Block, count, line};
-use crate::job::proposal::Query;
+use crate::job::query::Query;
+use crate::render::{Block, count, field, line};
 use crate::sql::guard::{RowKind, ShortList, Summary};
 
 /// A table of this many rows may give an export even through a filter.

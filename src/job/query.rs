@@ -1,0 +1,146 @@
+//! One statement of a proposal, with who wrote it and what is known of it.
+
+use serde::{Deserialize, Serialize};
+
+use super::past_step::UnseenValue;
+use super::people::Person;
+use super::turn::Turn;
+use crate::ids::short_digest;
+use crate::sql::guard::{CheckedSql, Template};
+use crate::sql::rows::Estimate;
+
+/// One statement that has passed the guard and the database's check.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Query {
+    pub sql: CheckedSql,
+    /// Identifies the database that it was checked against.
+    pub target: String,
+    pub estimate: Estimate,
+    pub origin: Origin,
+    /// In a plan, its explanation is the query's purpose.
+    pub rationale: Rationale,
+    pub notes: Notes,
+    /// Present if a standing approval could be given for it, or could match it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub identity: Option<QueryIdentity>,
+}
+
+/// Who wrote a query's SQL.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Origin {
+    Model,
+    /// The model, following this person's note.
+    Revised {
+        by: Person,
+        note: String,
+    },
+    /// A schedule's own text, with the dates of one run.
+    Scheduled,
+    Written(Person),
+    Edited(Person),
+}
+
+/// How the model has read the question.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Rationale {
+    pub explanation: String,
+    pub assumptions: Vec<String>,
+    /// The team's definitions that the SQL follows.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub definitions: Vec<String>,
+    /// Where the SQL departs from those.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub cautions: Vec<String>,
+    /// A vague request or a follow-up, put as one clear question.
+    pub restated: Option<String>,
+    /// Whether the question leans on earlier turns or a reviewer's note, and so does not describe
+    /// the SQL by itself.
+    pub follows_up: bool,
+}
+
+/// What code has found by comparing a query with the known values and the saved queries.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Notes {
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub cautions: Vec<String>,
+    /// The strings that it compares with columns in which nobody has seen them.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub unseen: Vec<UnseenValue>,
+    /// Whether the model could be shown how those are stored.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub may_look_up: bool,
+    /// Present if it asks about a period in which there is no data: a sentence that says so.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub period_outside: Option<String>,
+    /// The question of a saved query that it takes the place of.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub corrects_saved: Option<String>,
+    /// Whether it is the very query that is saved for its question.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_saved: bool,
+    /// Present if it is a saved query, or differs from one only in its values: a sentence on that.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub similar_saved: Option<String>,
+    /// Whether its card is to mention `learn`.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub suggests_learn: bool,
+}
+
+/// What makes a query the one that it is: its tokens, and what its names stand for.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct QueryIdentity {
+    pub template: Template,
+    /// A digest of all that it reads. One from store format 5 has none until it is bound anew.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reads: Option<String>,
+    /// What store format 5 had in its place, which left some reads out.
+    #[serde(default, rename = "basis", skip_serializing_if = "Option::is_none")]
+    pub released_basis: Option<String>,
+}
+
+impl Query {
+    /// Covers the SQL and the database that it is for.
+    pub(super) fn digest(&self) -> String {
+        short_digest([&self.target, self.sql.text()])
+    }
+
+    pub fn cautions(&self) -> impl Iterator<Item = &String> {
+        self.rationale.cautions.iter().chain(&self.notes.cautions)
+    }
+
+    /// Whether a model's query gives its rows without reading any data.
+    pub fn reads_no_table(&self) -> bool {
+        self.origin.is_from_model() && self.sql.facts().tables.is_empty()
+    }
+
+    /// The question under which a standing approval of it is listed.
+    pub fn subject(&self, turn: &Turn) -> String {
+        match (&self.origin, &self.rationale.restated) {
+            (Origin::Written(_), _) => match self.sql.facts().tables.join(", ") {
+                tables if tables.is_empty() => "A query that reads no table".to_owned(),
+                tables => format!("A query on {tables}"),
+            },
+            (_, Some(restated)) => restated.clone(),
+            (_, None) => turn.text.clone(),
+        }
+    }
+}
+
+impl Origin {
+    pub fn is_from_model(&self) -> bool {
+        match self {
+            Self::Model | Self::Revised { .. } => true,
+            Self::Scheduled | Self::Written(_) | Self::Edited(_) => false,
+        }
+    }
+
+    /// The person who wrote the SQL, or whose note led to it.
+    pub fn author(&self) -> Option<&Person> {
+        match self {
+            Self::Model | Self::Scheduled => None,
+            Self::Revised { by, .. } | Self::Written(by) | Self::Edited(by) => Some(by),
+        }
+    }
+}
