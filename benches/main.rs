@@ -42,7 +42,7 @@ async fn main() {
     if is_chosen("saved-queries") {
         scale::saved_queries().await;
     }
-    if is_chosen("allowances") {
+    if is_chosen("standing-approvals") {
         scale::standing_approvals().await;
         scale::idle_schedules().await;
     }
