@@ -7,8 +7,8 @@ use serde_json::json;
 
 use super::definitions;
 use super::prompt_schema::PromptSchema;
+use super::table_line::value_list;
 use super::taught::Taught;
-use super::values::value_list;
 use crate::job::past_step::{Lookup, NearMiss, PendingLookup};
 use crate::render::shorten;
 use crate::sql::profile::Profile;

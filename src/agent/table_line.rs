@@ -2,7 +2,6 @@
 //! users.id)`.
 
 use super::search::words;
-use super::values::value_list;
 use crate::render::line;
 use crate::sql::catalog::{Catalog, Column, Table};
 use crate::sql::dialect::Dialect;
@@ -190,4 +189,20 @@ impl TableLine<'_> {
         let spelt: Vec<String> = names.iter().map(|name| self.dialect.spell(name)).collect();
         spelt.join(", ")
     }
+}
+
+/// The values as literals, as far as they fit in `chars`, and then how many are left out.
+pub fn value_list(values: &[String], dialect: Dialect, chars: usize) -> String {
+    let mut items = Vec::new();
+    let mut used = 0;
+    for value in values {
+        let literal = dialect.literal(value);
+        used += literal.len() + 2;
+        if used > chars {
+            items.push(format!("… {} more", values.len() - items.len()));
+            break;
+        }
+        items.push(literal);
+    }
+    items.join(", ")
 }

@@ -7,7 +7,7 @@ use regex::regex;
 
 use super::{KnownColumn, KnownValues, ValueMatch};
 use crate::agent::prompt_schema::PromptSchema;
-use crate::agent::table_line::LABEL_CHARS;
+use crate::agent::table_line::{LABEL_CHARS, value_list};
 use crate::render::shorten;
 use crate::sql::dialect::Dialect;
 use crate::sql::profile::ValueRange;
@@ -200,20 +200,4 @@ fn sorts_in_order(range: &ValueRange, is_text: bool) -> bool {
         starts_with_year || (!is_text && end.parse::<f64>().is_ok())
     };
     is_in_order(&range.first) && is_in_order(&range.last)
-}
-
-/// The values as literals, as far as they fit in `chars`, and then how many are left out.
-pub fn value_list(values: &[String], dialect: Dialect, chars: usize) -> String {
-    let mut items = Vec::new();
-    let mut used = 0;
-    for value in values {
-        let literal = dialect.literal(value);
-        used += literal.len() + 2;
-        if used > chars {
-            items.push(format!("… {} more", values.len() - items.len()));
-            break;
-        }
-        items.push(literal);
-    }
-    items.join(", ")
 }

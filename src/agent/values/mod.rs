@@ -11,7 +11,7 @@ mod resemblance;
 
 use std::collections::HashMap;
 
-pub use self::lines::{VALUES_CHARS, value_list};
+pub use self::lines::VALUES_CHARS;
 pub use self::named::NamedValue;
 use self::resemblance::Phrase;
 pub(super) use self::resemblance::fold;
