@@ -11,6 +11,7 @@ mod outcome;
 mod page;
 mod submit;
 mod tools;
+mod wait;
 
 use std::sync::Arc;
 
