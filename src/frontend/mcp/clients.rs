@@ -35,7 +35,7 @@ pub struct McpClient {
     token_digest: [u8; 32],
     /// When its latest calls came, oldest first.
     calls: Mutex<VecDeque<Instant>>,
-    vouched: Cache<Option<Person>>,
+    verified: Cache<Option<Person>>,
 }
 
 /// Reads each client's token. There are no clients unless `[mcp]` is set.
@@ -111,7 +111,7 @@ impl McpClient {
             calls_per_minute: mcp.calls_per_minute,
             token_digest: Sha256::digest(token).into(),
             calls: Mutex::default(),
-            vouched: Cache::new(VERIFIED_FOR),
+            verified: Cache::new(VERIFIED_FOR),
         })
     }
 
@@ -136,7 +136,7 @@ impl McpClient {
                 outcome => outcome,
             }
         };
-        self.vouched.get(self.person.as_str(), fetch).await
+        self.verified.get(self.person.as_str(), fetch).await
     }
 
     /// Counts a call, or else says how long it must be until the next.
