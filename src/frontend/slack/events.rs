@@ -10,17 +10,17 @@ use anyhow::Result;
 use serde_json::{Value, json};
 
 use super::ack::Ack;
+use super::messages::Location;
 use super::payload::{ButtonPress, FormPlace, FormSubmission, SlackEvent, SlackPayload};
 use super::people::Membership;
 use super::{Slack, blocks, mention};
 use crate::app::bot::Bot;
-use crate::app::chat::retry_for;
 use crate::app::intake::{self, Click, ClickPlace, Form, Reaction, Surface};
-use crate::ids::{Address, ChannelId, MessageId, Platform};
+use crate::ids::{Address, ChannelId, Platform};
 use crate::job::button::Button;
 use crate::job::people::Person;
 use crate::job::refusal::ActRefusal;
-use crate::render::{self, Message};
+use crate::render;
 
 /// Slack allows three seconds. A form whose SQL takes longer to check is closed meanwhile.
 const ACK_WITHIN: Duration = Duration::from_millis(2400);
@@ -28,14 +28,6 @@ const SURFACE: Surface<'static> = Surface {
     limits: &blocks::LIMITS,
     form_chars: blocks::FORM_CHARS,
 };
-
-/// Who did something, and where.
-pub struct Location {
-    pub user: String,
-    pub channel: ChannelId,
-    /// Absent outside a thread.
-    pub root: Option<MessageId>,
-}
 
 /// Records what an envelope brings, and acknowledges it.
 pub async fn handle(slack: Arc<Slack>, bot: Arc<Bot>, payload: Value, ack: Ack) {
@@ -104,7 +96,7 @@ async fn press(slack: &Slack, bot: &Arc<Bot>, pressed: ButtonPress, ack: Ack) {
         open_form(slack, &location, form, &pressed.trigger_id).await;
     }
     for message in reaction.into_messages(None, SURFACE) {
-        tell(slack, &location, &message).await;
+        slack.tell(&location, &message).await;
     }
 }
 
@@ -117,7 +109,7 @@ async fn open_form(slack: &Slack, location: &Location, form: &Form, trigger_id: 
     let arguments = json!({ "trigger_id": trigger_id, "view": view });
     if let Err(error) = slack.api.call("views.open", arguments).await {
         let text = format!("The form did not open ({error}). Please try again.");
-        tell(slack, location, &render::private(&text)).await;
+        slack.tell(location, &render::private(&text)).await;
     }
 }
 
@@ -140,7 +132,7 @@ async fn submit(slack: &Slack, bot: &Arc<Bot>, submission: FormSubmission, ack: 
         Err(_too_slow) => {
             ack.send(None);
             for message in reacting.await.into_messages(Some(input), SURFACE) {
-                tell(slack, &location, &message).await;
+                slack.tell(&location, &message).await;
             }
         }
     }
@@ -203,17 +195,4 @@ async fn click(
 /// The id of a direct conversation starts with its own letter.
 fn is_direct(channel: &ChannelId) -> bool {
     channel.as_str().starts_with('D')
-}
-
-/// Shows a message to that person alone.
-pub async fn tell(slack: &Slack, location: &Location, message: &Message) {
-    let Location {
-        user,
-        channel,
-        root,
-    } = location;
-    let post = || slack.post_privately(user, channel, root.as_ref(), message);
-    if let Err(error) = retry_for(Duration::from_secs(30), post).await {
-        tracing::warn!(%error, "a private reply was not delivered");
-    }
 }

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use super::events::{Location, tell};
+use super::messages::Location;
 use super::payload::{MessageEvent, SharedFile};
 use super::people::Membership;
 use super::{Slack, text};
@@ -33,7 +33,7 @@ pub async fn mentioned(slack: &Slack, bot: &Bot, event: MessageEvent) -> Result<
     if intake::asks_for_pending(&text) {
         let reader = PendingReader::Person(&actor.person.id);
         for message in pending_messages(bot, slack, Platform::Slack, reader).await? {
-            tell(slack, &location, &message).await;
+            slack.tell(&location, &message).await;
         }
         return Ok(());
     }
@@ -43,12 +43,9 @@ pub async fn mentioned(slack: &Slack, bot: &Bot, event: MessageEvent) -> Result<
             // Once is enough for a while, also if Slack delivers the event again.
             let key = format!("{} {}", location.user, location.channel);
             let say_where = async {
-                tell(
-                    slack,
-                    &location,
-                    &render::where_to_ask(&slack.config.channels),
-                )
-                .await;
+                slack
+                    .tell(&location, &render::where_to_ask(&slack.config.channels))
+                    .await;
                 anyhow::Ok(())
             };
             slack.redirected.get(&key, say_where).await
@@ -103,7 +100,7 @@ async fn insider(
                 "Slack would not confirm who you are ({code}), so I cannot answer. An admin \
                  should run countersign doctor."
             );
-            tell(slack, location, &render::private(&text)).await;
+            slack.tell(location, &render::private(&text)).await;
             Ok(None)
         }
         Err(error) => Err(error.into()),

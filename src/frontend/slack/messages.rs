@@ -1,10 +1,12 @@
 //! Sends a message, in a plainer layout if Slack will not take the usual one.
 
+use std::time::Duration;
+
 use serde_json::{Value, json};
 
 use super::payload::SlackMessage;
 use super::{Slack, blocks};
-use crate::app::chat::{ChatError, read_reply};
+use crate::app::chat::{ChatError, read_reply, retry_for};
 use crate::ids::{Address, ChannelId, MessageId};
 use crate::render::Message;
 
@@ -20,6 +22,14 @@ const LAYOUT_ERRORS: [&str; 6] = [
 
 /// Lays a message out as the arguments of a call.
 type Layout = fn(&Message) -> Value;
+
+/// Who did something, and where.
+pub struct Location {
+    pub user: String,
+    pub channel: ChannelId,
+    /// Absent outside a thread.
+    pub root: Option<MessageId>,
+}
 
 impl Slack {
     /// Posts in a channel, or in the thread of `root`, with `key` in the message's metadata.
@@ -65,25 +75,17 @@ impl Slack {
         .await
     }
 
-    /// Shows a message to one user, in the `thread` if that exists already.
-    pub(super) async fn post_privately(
-        &self,
-        user: &str,
-        channel: &ChannelId,
-        thread: Option<&MessageId>,
-        message: &Message,
-    ) -> Result<Value, ChatError> {
-        let mut arguments = json!({ "channel": channel, "user": user });
-        if let Some(thread) = thread {
-            arguments["thread_ts"] = json!(thread);
+    /// Shows a message to that person alone.
+    pub(super) async fn tell(&self, location: &Location, message: &Message) {
+        let mut arguments = json!({ "channel": location.channel, "user": location.user });
+        if let Some(root) = &location.root {
+            arguments["thread_ts"] = json!(root);
         }
-        self.send(
-            "chat.postEphemeral",
-            &arguments,
-            message,
-            &[blocks::plain_sections],
-        )
-        .await
+        let fallbacks: [Layout; 1] = [blocks::plain_sections];
+        let post = || self.send("chat.postEphemeral", &arguments, message, &fallbacks);
+        if let Err(error) = retry_for(Duration::from_secs(30), post).await {
+            tracing::warn!(%error, "a private reply was not delivered");
+        }
     }
 
     async fn send(
