@@ -41,19 +41,15 @@ pub async fn handle(slack: Arc<Slack>, bot: Arc<Bot>, payload: Value, ack: Ack) 
             is_ext_shared_channel: Some(true),
             ..
         }
-        | SlackPayload::EventCallback {
-            event: SlackEvent::Other,
-            ..
-        }
         | SlackPayload::Other => ack.send(None),
-        SlackPayload::EventCallback {
-            event: SlackEvent::AppMention(event),
-            ..
-        } => acknowledge(mention::mentioned(&slack, &bot, event).await, ack),
-        SlackPayload::EventCallback {
-            event: SlackEvent::Message(event),
-            ..
-        } => acknowledge(mention::overheard(&slack, &bot, event).await, ack),
+        SlackPayload::EventCallback { event, .. } => {
+            let outcome = match event {
+                SlackEvent::AppMention(event) => mention::mentioned(&slack, &bot, event).await,
+                SlackEvent::Message(event) => mention::overheard(&slack, &bot, event).await,
+                SlackEvent::Other => Ok(()),
+            };
+            acknowledge(outcome, ack);
+        }
         SlackPayload::BlockActions(pressed) => press(&slack, &bot, pressed, ack).await,
         SlackPayload::ViewSubmission(submission) => submit(&slack, &bot, submission, ack).await,
     }
