@@ -6,42 +6,35 @@ use std::sync::Arc;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use super::payload::{MembersPage, PageMark, RepliesPage, SlackMessage};
+use super::payload::{MembersPage, RepliesPage, SlackMessage};
 use super::{Slack, text};
 use crate::app::chat::{ChatError, ThreadMessage, read_reply};
 use crate::ids::{Address, ChannelId, MessageId, Platform};
+use crate::system::http::string;
 
 /// How many pages are read of a channel's members, and of a thread before a question.
 const MEMBER_PAGES: usize = 100;
 const THREAD_PAGES: usize = 10;
 
-/// One page of a list that Slack gives out by cursor.
-pub trait SlackPage: DeserializeOwned {
-    type Item;
-
-    /// The page's items, and where the next page starts.
-    fn open(self) -> (Vec<Self::Item>, Option<PageMark>);
-}
-
 impl Slack {
-    /// The items of up to `most` pages.
-    pub(super) async fn pages<P: SlackPage>(
+    /// Up to `most` pages of a list that Slack gives out by cursor.
+    pub(super) async fn pages<P: DeserializeOwned>(
         &self,
         method: &str,
         mut arguments: Value,
         most: usize,
-    ) -> Result<Vec<P::Item>, ChatError> {
-        let mut all = Vec::new();
+    ) -> Result<Vec<P>, ChatError> {
+        let mut pages = Vec::new();
         for _page in 0..most {
-            let page: P = read_reply(self.api.call(method, arguments.clone()).await?)?;
-            let (items, mark) = page.open();
-            all.extend(items);
-            match mark.and_then(|mark| mark.next_cursor) {
-                Some(cursor) if !cursor.is_empty() => arguments["cursor"] = json!(cursor),
-                _ => break,
+            let reply = self.api.call(method, arguments.clone()).await?;
+            let cursor = string(&reply["response_metadata"]["next_cursor"]);
+            pages.push(read_reply(reply)?);
+            if cursor.is_empty() {
+                break;
             }
+            arguments["cursor"] = json!(cursor);
         }
-        Ok(all)
+        Ok(pages)
     }
 
     pub(super) async fn is_member(
@@ -51,9 +44,9 @@ impl Slack {
     ) -> Result<bool, ChatError> {
         let fetch = async {
             let arguments = json!({ "channel": channel, "limit": 1000 });
-            let members =
-                self.pages::<MembersPage>("conversations.members", arguments, MEMBER_PAGES);
-            Ok::<_, ChatError>(Arc::new(HashSet::from_iter(members.await?)))
+            let pages = self.pages::<MembersPage>("conversations.members", arguments, MEMBER_PAGES);
+            let members = pages.await?.into_iter().flat_map(|page| page.members);
+            Ok::<_, ChatError>(Arc::new(HashSet::from_iter(members)))
         };
         let members = self.channel_members.get(channel.as_str(), fetch).await?;
         Ok(members.contains(user))
@@ -74,7 +67,7 @@ impl Slack {
         };
         let arguments =
             json!({ "channel": thread.channel, "ts": root, "latest": message, "limit": 200 });
-        let all = self.pages::<RepliesPage>("conversations.replies", arguments, THREAD_PAGES);
+        let pages = self.pages::<RepliesPage>("conversations.replies", arguments, THREAD_PAGES);
         let remark = |earlier: SlackMessage| {
             let user = earlier
                 .user
@@ -87,10 +80,8 @@ impl Slack {
                 text: text::as_typed(&written, &self.user),
             })
         };
-        let earlier = all
-            .await?
-            .into_iter()
-            .take_while(|earlier| earlier.ts != *message);
+        let all = pages.await?.into_iter().flat_map(|page| page.messages);
+        let earlier = all.take_while(|earlier| earlier.ts != *message);
         Ok(earlier.filter_map(remark).collect())
     }
 
@@ -115,21 +106,5 @@ impl Slack {
         {
             tracing::debug!(%error, "cannot set a thread's status");
         }
-    }
-}
-
-impl SlackPage for MembersPage {
-    type Item = String;
-
-    fn open(self) -> (Vec<String>, Option<PageMark>) {
-        (self.members, self.response_metadata)
-    }
-}
-
-impl SlackPage for RepliesPage {
-    type Item = SlackMessage;
-
-    fn open(self) -> (Vec<SlackMessage>, Option<PageMark>) {
-        (self.messages, self.response_metadata)
     }
 }

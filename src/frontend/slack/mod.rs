@@ -287,7 +287,7 @@ impl Chat for Slack {
         let mut arguments =
             json!({ "channel": to.channel, "include_all_metadata": true, "limit": 200 });
         // A thread comes oldest first, and a channel newest first.
-        let (method, pages) = match &to.root {
+        let (method, most) = match &to.root {
             Some(root) => {
                 arguments["ts"] = json!(root);
                 ("conversations.replies", usize::MAX)
@@ -298,8 +298,9 @@ impl Chat for Slack {
                 ("conversations.history", 50)
             }
         };
-        let messages = self.pages::<RepliesPage>(method, arguments, pages).await?;
-        Ok(messages.into_iter().find(is_it).map(|found| found.ts))
+        let pages = self.pages::<RepliesPage>(method, arguments, most).await?;
+        let mut messages = pages.into_iter().flat_map(|page| page.messages);
+        Ok(messages.find(is_it).map(|found| found.ts))
     }
 
     /// Slack takes a status away after two minutes.

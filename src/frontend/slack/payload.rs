@@ -169,19 +169,11 @@ pub struct SlackMessage {
 pub struct RepliesPage {
     #[serde(default)]
     pub messages: Vec<SlackMessage>,
-    pub response_metadata: Option<PageMark>,
 }
 
 #[derive(Deserialize)]
 pub struct MembersPage {
     pub members: Vec<String>,
-    pub response_metadata: Option<PageMark>,
-}
-
-/// Where the next page starts. It is empty on the last page.
-#[derive(Deserialize)]
-pub struct PageMark {
-    pub next_cursor: Option<String>,
 }
 
 /// Where to send a file's bytes.
