@@ -63,20 +63,13 @@ impl SlackApi {
                 )
             })
             .collect();
-        read(
-            method,
-            send(self.request(method, &self.bot_token).form(&form)).await?,
-        )
-        .await
+        call(method, self.request(method, &self.bot_token).form(&form)).await
     }
 
     /// Calls a method that takes the app-level token, and no arguments.
     pub async fn call_as_app(&self, method: &str) -> Result<Value, ChatError> {
-        read(
-            method,
-            send(self.request(method, &self.app_token).form(&[("", ""); 0])).await?,
-        )
-        .await
+        let request = self.request(method, &self.app_token).form(&[("", ""); 0]);
+        call(method, request).await
     }
 
     /// The bot token's scopes, separated by commas.
@@ -133,8 +126,8 @@ async fn send(request: RequestBuilder) -> Result<Response, ChatError> {
     }
 }
 
-async fn read(method: &str, response: Response) -> Result<Value, ChatError> {
-    let reply = http::json(response).await?;
+async fn call(method: &str, request: RequestBuilder) -> Result<Value, ChatError> {
+    let reply = http::json(send(request).await?).await?;
     if reply.is_null() {
         return Err(ChatError::Unclear("the reply could not be read".to_owned()));
     }

@@ -97,10 +97,7 @@ impl Slack {
 
     async fn check_channel(&self, channel: &ChannelId) -> Result<()> {
         let invite = format!("type /invite @{} in the channel", self.name);
-        let info = self
-            .api
-            .call("conversations.info", json!({ "channel": channel }))
-            .await;
+        let info = self.fresh_channel_info(channel).await;
         let info =
             info.map_err(|error| anyhow!("Slack answered {error}; check the id, and {invite}"))?;
         ensure!(

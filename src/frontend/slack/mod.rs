@@ -331,8 +331,7 @@ impl Chat for Slack {
     }
 
     async fn is_public(&self, channel: &ChannelId) -> Result<bool, ChatError> {
-        let arguments = json!({ "channel": channel });
-        let info = self.api.call("conversations.info", arguments).await?;
+        let info = self.fresh_channel_info(channel).await?;
         Ok(info["channel"]["is_private"] == false)
     }
 

@@ -122,14 +122,13 @@ impl Slack {
     }
 
     pub(super) async fn channel_info(&self, channel: &ChannelId) -> Result<Arc<Value>, ChatError> {
-        let fetch = async {
-            let arguments = json!({ "channel": channel });
-            self.api
-                .call("conversations.info", arguments)
-                .await
-                .map(Arc::new)
-        };
+        let fetch = async { self.fresh_channel_info(channel).await.map(Arc::new) };
         self.channel_infos.get(channel.as_str(), fetch).await
+    }
+
+    pub(super) async fn fresh_channel_info(&self, channel: &ChannelId) -> Result<Value, ChatError> {
+        let arguments = json!({ "channel": channel });
+        self.api.call("conversations.info", arguments).await
     }
 
     async fn member(&self, id: &str) -> Result<Member, ChatError> {
