@@ -10,9 +10,8 @@ use super::{Discord, PATIENCE};
 use crate::app::bot::Bot;
 use crate::app::chat::{Chat, Opening, retry_for};
 use crate::app::commands::{PendingReader, pending_messages};
-use crate::app::intake::{self, Mention};
+use crate::app::intake;
 use crate::ids::{MessageId, Platform};
-use crate::job::turn::Requester;
 use crate::render::{self, Block, Message};
 
 /// The numbers by which Discord knows an option of text, and a server and a direct message.
@@ -79,40 +78,27 @@ async fn ask(discord: &Discord, bot: &Bot, command: &CommandInteraction) -> Resu
         message: &message,
         text: &text,
     };
-    let Some((channel, mut address, actor)) = mention::locate(discord, bot, spoken).await? else {
-        return Ok(render::where_to_ask(&discord.config.channels));
-    };
-    let Some(database) = bot.channels.get(&channel).cloned() else {
+    let Some(mut mention) = mention::as_mention(discord, bot, spoken).await? else {
         return Ok(render::where_to_ask(&discord.config.channels));
     };
     // A command leaves no message for a thread to start from, so the bot posts one.
-    if address.title.is_some() {
+    if mention.address.title.is_some() {
         let question = Block::Field {
-            label: format!("{} asks", actor.person.name),
+            label: format!("{} asks", mention.actor.person.name),
             value: render::line(&text, 500),
         };
         let opening = Opening {
-            title: text.clone(),
+            title: text,
             message: Message {
                 blocks: vec![question],
                 buttons: Vec::new(),
             },
         };
-        let open = || discord.open_thread(&channel, message.as_str(), &opening);
-        address = retry_for(PATIENCE, open).await?.address;
+        let open = || discord.open_thread(&mention.address.channel, message.as_str(), &opening);
+        let opened = retry_for(PATIENCE, open).await?;
+        mention.thread = opened.thread;
+        mention.address = opened.address;
     }
-    let mention = Mention {
-        thread: Platform::Discord.thread(address.innermost()),
-        address,
-        message,
-        channel: Some(channel),
-        database,
-        actor,
-        requester: Requester::ChatMember,
-        text,
-        attachments: Vec::new(),
-        edited_ms: None,
-    };
     intake::ask_with_retries(bot, mention).await?;
     Ok(render::private("I have your question."))
 }

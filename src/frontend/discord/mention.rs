@@ -98,12 +98,34 @@ fn edited_ms(message: &Message) -> Option<i64> {
     Some(edited.as_millisecond())
 }
 
-/// The listed channel whose rules apply, where the thread is, and who asks. Returns `None` where
-/// the bot does not answer.
-pub async fn locate(
+/// Makes a mention of it, as yet with no attachments. Returns `None` where the bot does not answer.
+pub async fn as_mention(
     discord: &Discord,
     bot: &Bot,
     spoken: Spoken<'_>,
+) -> Result<Option<Mention>> {
+    let Some((channel, address, actor)) = locate(discord, bot, &spoken).await? else {
+        return Ok(None);
+    };
+    Ok(bot.channels.get(&channel).map(|database| Mention {
+        thread: Platform::Discord.thread(address.innermost()),
+        address,
+        message: spoken.message.clone(),
+        channel: Some(channel),
+        database: database.clone(),
+        actor,
+        requester: Requester::ChatMember,
+        text: spoken.text.to_owned(),
+        attachments: Vec::new(),
+        edited_ms: None,
+    }))
+}
+
+/// The listed channel whose rules apply, where the thread is, and who asks.
+async fn locate(
+    discord: &Discord,
+    bot: &Bot,
+    spoken: &Spoken<'_>,
 ) -> Result<Option<(ChannelId, Address, Actor)>> {
     let here = ChannelId::from_number(spoken.here);
     let user = &spoken.author.id.to_string();
@@ -129,7 +151,7 @@ pub async fn locate(
             ..Address::thread(channel.clone(), spoken.message.clone())
         },
     };
-    let roles = match spoken.roles {
+    let roles = match spoken.roles.clone() {
         Some(roles) => roles,
         // Only a command must have them.
         None if intake::is_command(spoken.text) => role_ids(
@@ -201,7 +223,7 @@ async fn mention(discord: &Discord, bot: &Bot, message: &Message) -> Result<()> 
         message: &id,
         text: &text,
     };
-    let Some((channel, address, actor)) = locate(discord, bot, spoken).await? else {
+    let Some(mention) = as_mention(discord, bot, spoken).await? else {
         let review = discord.config.review_channel.as_ref();
         return match review.filter(|review| review.as_str() == message.channel_id.to_string()) {
             Some(review) if intake::asks_for_pending(&text) => {
@@ -210,24 +232,11 @@ async fn mention(discord: &Discord, bot: &Bot, message: &Message) -> Result<()> 
             _ => say_where_to_ask(discord, message).await,
         };
     };
-    let Some(database) = bot.channels.get(&channel).cloned() else {
-        return Ok(());
-    };
+    let files = message.attachments.iter();
     let mention = Mention {
-        thread: Platform::Discord.thread(address.innermost()),
-        address,
-        message: id,
-        channel: Some(channel),
-        database,
-        actor,
-        requester: Requester::ChatMember,
-        text,
-        attachments: message
-            .attachments
-            .iter()
-            .map(|file| attachment(discord, file))
-            .collect(),
+        attachments: files.map(|file| attachment(discord, file)).collect(),
         edited_ms: edited_ms(message),
+        ..mention
     };
     let hint = "That mentions my role, and Discord does not show me such a message. Mention me, \
         the app, instead, or use /ask.";
