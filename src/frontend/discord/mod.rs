@@ -18,7 +18,6 @@ use anyhow::{Result, anyhow};
 use async_trait::async_trait;
 use dashmap::DashSet;
 use reqwest::Method;
-use serde::Deserialize;
 use serde_json::{Value, json};
 use serenity::all::{CreateMessage, EditMessage, MessageFlags, Nonce, RoleId, User};
 
@@ -58,12 +57,6 @@ pub struct Discord {
     recent_replies: Cache<Arc<Value>>,
     /// Who has lately been told where to ask.
     redirected: Cache<()>,
-}
-
-/// What the bot reads of a message that it has posted.
-#[derive(Deserialize)]
-struct DiscordMessage {
-    id: MessageId,
 }
 
 #[derive(Clone)]
@@ -292,8 +285,7 @@ impl Chat for Discord {
                     .await?
             }
         };
-        let DiscordMessage { id } = read_reply(posted)?;
-        Ok(id)
+        read_reply(posted["id"].clone())
     }
 
     async fn update(

@@ -91,9 +91,7 @@ impl GatewayConnection {
         url.query_pairs_mut()
             .append_pair("v", "10")
             .append_pair("encoding", "json");
-        let mut socket = websocket::open(url)
-            .await
-            .map_err(|error| Disconnect::Resumable(error.to_string()))?;
+        let mut socket = websocket::open(url).await.map_err(resumable)?;
         let hello = timeout(TIMEOUT, receive(&mut socket))
             .await
             .map_err(|_| resumable("Discord sent no greeting"))??;
@@ -241,7 +239,7 @@ impl GatewayConnection {
         let sent = timeout(TIMEOUT, self.socket.send(frame))
             .await
             .map_err(|_| resumable("Discord takes no frames"))?;
-        sent.map_err(|error| Disconnect::Resumable(error.to_string()))
+        sent.map_err(resumable)
     }
 }
 
@@ -255,7 +253,7 @@ async fn receive(socket: &mut Socket) -> Result<GatewayPayload, Disconnect> {
             },
             Some(Ok(Frame::Close(frame))) => return Err(meaning_of(frame)),
             Some(Ok(_)) => {}
-            Some(Err(error)) => return Err(Disconnect::Resumable(error.to_string())),
+            Some(Err(error)) => return Err(resumable(error)),
             None => return Err(resumable("the socket closed")),
         }
     }
@@ -282,6 +280,6 @@ fn meaning_of(close: Option<CloseFrame>) -> Disconnect {
     }
 }
 
-fn resumable(reason: &str) -> Disconnect {
-    Disconnect::Resumable(reason.to_owned())
+fn resumable(reason: impl ToString) -> Disconnect {
+    Disconnect::Resumable(reason.to_string())
 }
