@@ -1,11 +1,10 @@
 //! One attempt at a draft: the model is asked, and corrected once if need be.
 
 use super::prompt_schema::PromptSchema;
-use super::reply::{self, DraftedSql, Intent};
+use super::reply::{self, DraftEvent, DraftedSql};
 use super::task::Task;
 use super::{Agent, Purpose, numerals, prompt, small};
 use crate::job::past_step::{Lookup, PastStep};
-use crate::job::presentation::ChartKind;
 use crate::job::saving::normalize_question;
 use crate::model::{ModelError, PromptMessage};
 use crate::sql::catalog::mentions;
@@ -15,25 +14,6 @@ use crate::warehouse::Database;
 
 /// How many look-ups one turn may ask for.
 const MAX_LOOKUPS: usize = 5;
-
-/// What the model has come to.
-pub enum DraftEvent {
-    /// It must see this first. The turn keeps the answer, and then drafts again.
-    LookUp(Lookup),
-    Sql(Box<DraftedSql>),
-    /// Several statements, each under its purpose.
-    Plan(Box<DraftedSql>),
-    Ask(String),
-    Reply(String),
-    /// The asker wants to know what can be asked.
-    Overview,
-    /// The asker wants the last result drawn, perhaps as this kind of chart.
-    Redraw(Option<ChartKind>),
-    Declined,
-    /// The small model cannot draft that, or could only guess.
-    OutOfDepth,
-    Unusable(&'static str),
-}
 
 /// A reply that cannot be used as it is.
 struct Objection {
@@ -68,13 +48,17 @@ pub async fn draft(
     let mut was_corrected = false;
     loop {
         let reply = agent.call(Purpose::Draft, &request, trace).await?;
-        let (intent, reply) =
+        let (mut event, reply) =
             offload_if_large(reply.text.len(), move || (reply::read(&reply), reply)).await;
-        let objection = match judge(intent, task, prompt_schema) {
-            Ok(event) => return Ok(event),
-            Err(objection) if was_corrected => return Ok(objection.otherwise),
-            Err(objection) => objection,
+        if let DraftEvent::Sql(drafted) | DraftEvent::Plan(drafted) = &mut event {
+            check_rationale(drafted, task, prompt_schema);
+        }
+        let Some(objection) = objection_to(&event, task, prompt_schema) else {
+            return Ok(event);
         };
+        if was_corrected {
+            return Ok(objection.otherwise);
+        }
         was_corrected = true;
         request.messages.extend([
             PromptMessage::assistant(reply.text),
@@ -83,52 +67,43 @@ pub async fn draft(
     }
 }
 
-fn judge(
-    intent: Intent,
+fn objection_to(
+    event: &DraftEvent,
     task: &Task,
     prompt_schema: &PromptSchema,
-) -> Result<DraftEvent, Box<Objection>> {
-    let lookups: Vec<&Lookup> = task.steps.iter().filter_map(PastStep::lookup).collect();
-    let objection = match intent {
-        Intent::Sql(mut drafted) => {
-            check_rationale(&mut drafted, task, prompt_schema);
-            return Ok(DraftEvent::Sql(drafted));
+) -> Option<Objection> {
+    let states_figure = match event {
+        DraftEvent::LookUp(lookup) => return objection_to_lookup(lookup, task),
+        DraftEvent::Ask(text) => numerals::states_figure(text, &task.question),
+        DraftEvent::Reply(text) => {
+            numerals::states_figure(&unexplained(text, task, prompt_schema), "")
         }
-        Intent::Plan(mut drafted) => {
-            check_rationale(&mut drafted, task, prompt_schema);
-            return Ok(DraftEvent::Plan(drafted));
-        }
-        Intent::Unusable(reason) => return Ok(DraftEvent::Unusable(reason)),
-        Intent::Declined => return Ok(DraftEvent::Declined),
-        Intent::Redraw(kind) => return Ok(DraftEvent::Redraw(kind)),
-        Intent::Catalog => return Ok(DraftEvent::Overview),
-        Intent::LookUp(lookup) if lookups.len() >= MAX_LOOKUPS || lookups.contains(&&lookup) => {
-            Objection {
-                correction: "That look-up is not made, as it repeats one or is one too many. Draft \
-                             from what you have.",
-                otherwise: DraftEvent::Unusable("The model asked for too many look-ups."),
-            }
-        }
-        Intent::LookUp(lookup) => return Ok(DraftEvent::LookUp(lookup)),
-        Intent::Ask(text) if !numerals::states_figure(&text, &task.question) => {
-            return Ok(DraftEvent::Ask(text));
-        }
-        Intent::Reply(text)
-            if !numerals::states_figure(&unexplained(&text, task, prompt_schema), "") =>
-        {
-            return Ok(DraftEvent::Reply(text));
-        }
-        Intent::Ask(_) | Intent::Reply(_) => Objection {
-            correction: "That states a figure, but no query has run. Propose SQL, or reply \
-                         without figures.",
-            otherwise: DraftEvent::Reply(
-                "I have no query for that, and I give no figures without one. Please put the \
-                 question another way."
-                    .to_owned(),
-            ),
-        },
+        DraftEvent::Sql(_)
+        | DraftEvent::Plan(_)
+        | DraftEvent::Overview
+        | DraftEvent::Redraw(_)
+        | DraftEvent::Declined
+        | DraftEvent::OutOfDepth
+        | DraftEvent::Unusable(_) => false,
     };
-    Err(Box::new(objection))
+    states_figure.then(|| Objection {
+        correction: "That states a figure, but no query has run. Propose SQL, or reply without \
+            figures.",
+        otherwise: DraftEvent::Reply(
+            "I have no query for that, and I give no figures without one. Please put the question \
+             another way."
+                .to_owned(),
+        ),
+    })
+}
+
+fn objection_to_lookup(lookup: &Lookup, task: &Task) -> Option<Objection> {
+    let earlier: Vec<&Lookup> = task.steps.iter().filter_map(PastStep::lookup).collect();
+    (earlier.len() >= MAX_LOOKUPS || earlier.contains(&lookup)).then_some(Objection {
+        correction: "That look-up is not made, as it repeats one or is one too many. Draft from \
+            what you have.",
+        otherwise: DraftEvent::Unusable("The model asked for too many look-ups."),
+    })
 }
 
 /// A reply without the numbers that it may repeat: those of the thread's SQL, and those in the

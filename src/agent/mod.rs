@@ -38,14 +38,14 @@ use serde_json::json;
 use tokio::sync::Semaphore;
 
 pub use self::doubt::{doubted_values, found_nothing};
-pub use self::drafter::{DraftEvent, draft};
+pub use self::drafter::draft;
 pub use self::overview::{asks_for_overview, overview};
 
 pub use self::allowed_index::Grantee;
 pub use self::analysis::{Analysis, Evidence, FurtherPlan, analyse};
 pub use self::lookup::{LookupPlan, answer as answer_lookup, plan_lookup};
 pub use self::prompt_schema::PromptSchema;
-pub use self::reply::{is_statement, own_sql, several_fenced};
+pub use self::reply::{DraftEvent, is_statement, own_sql, several_fenced};
 pub use self::row_limit::{may_have_more, names_the_count};
 pub use self::source::DataSource;
 pub use self::task::{Exchange, Task};
@@ -123,7 +123,7 @@ impl Agent {
         };
         let reply = self.model.complete(&request).await?;
         anyhow::ensure!(
-            matches!(reply::read(&reply), reply::Intent::Sql { .. }),
+            matches!(reply::read(&reply), DraftEvent::Sql(_)),
             "it answered, but not with SQL; choose a stronger model with `name` under [model], or \
              raise `max_tokens`"
         );

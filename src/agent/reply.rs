@@ -13,18 +13,23 @@ use crate::model::{Reply, StopReason};
 use crate::sql::dialect::Dialect;
 use crate::sql::guard::{Guard, straighten};
 
-/// What a model's reply asks the bot to do.
+/// What the model has come to.
 #[derive(Debug, PartialEq)]
-pub enum Intent {
+pub enum DraftEvent {
+    /// It must see this first. The turn keeps the answer, and then drafts again.
+    LookUp(Lookup),
     Sql(Box<DraftedSql>),
     /// Several statements, each under its purpose.
     Plan(Box<DraftedSql>),
-    LookUp(Lookup),
     Ask(String),
-    Catalog,
+    Reply(String),
+    /// The asker wants to know what can be asked.
+    Overview,
+    /// The asker wants the last result drawn, perhaps as this kind of chart.
     Redraw(Option<ChartKind>),
     Declined,
-    Reply(String),
+    /// The small model cannot draft that, or could only guess.
+    OutOfDepth,
     /// Nothing can be done with it, for this reason.
     Unusable(&'static str),
 }
@@ -48,15 +53,15 @@ impl DraftedSql {
     }
 }
 
-/// Never fails: a reply that makes no sense is [`Intent::Unusable`].
-pub fn read(reply: &Reply) -> Intent {
+/// Never fails: a reply that makes no sense is [`DraftEvent::Unusable`].
+pub fn read(reply: &Reply) -> DraftEvent {
     match reply.stop_reason {
         StopReason::CutOff => {
-            return Intent::Unusable(
+            return DraftEvent::Unusable(
                 "The model's reply was cut off before its end; a shorter query is needed.",
             );
         }
-        StopReason::Refused => return Intent::Declined,
+        StopReason::Refused => return DraftEvent::Declined,
         StopReason::Complete => {}
     }
     let text = without_thinking(&reply.text);
@@ -64,16 +69,16 @@ pub fn read(reply: &Reply) -> Intent {
         return from_object(&object);
     }
     match extract_sql(text).or_else(|| quoted_sql(text)) {
-        Some(sql) => Intent::Sql(DraftedSql::unexplained(sql)),
+        Some(sql) => DraftEvent::Sql(DraftedSql::unexplained(sql)),
         None if text.is_empty() || text.starts_with('{') => {
-            Intent::Unusable("The model's reply was empty or malformed.")
+            DraftEvent::Unusable("The model's reply was empty or malformed.")
         }
         // Posted as an answer, this would pass for one.
-        None if regex!(r"(?s)\bSELECT\b.*\bFROM\b").is_match(text) => Intent::Unusable(
+        None if regex!(r"(?s)\bSELECT\b.*\bFROM\b").is_match(text) => DraftEvent::Unusable(
             "The model's reply held SQL that could not be told from the text around it.",
         ),
-        None if text.ends_with(['?', '？']) => Intent::Ask(text.to_owned()),
-        None => Intent::Reply(text.to_owned()),
+        None if text.ends_with(['?', '？']) => DraftEvent::Ask(text.to_owned()),
+        None => DraftEvent::Reply(text.to_owned()),
     }
 }
 
@@ -106,7 +111,7 @@ fn find_object(text: &str) -> Option<Value> {
     })
 }
 
-fn from_object(object: &Value) -> Intent {
+fn from_object(object: &Value) -> DraftEvent {
     let field = |name: &str| {
         Some(object[name].as_str().unwrap_or_default().trim().to_owned())
             .filter(|text| !text.is_empty())
@@ -127,17 +132,19 @@ fn from_object(object: &Value) -> Intent {
             field("word"),
         )
         .map_or(
-            Intent::Unusable("The model asked for a look-up that does not exist."),
-            Intent::LookUp,
+            DraftEvent::Unusable("The model asked for a look-up that does not exist."),
+            DraftEvent::LookUp,
         ),
-        (Some("chart"), None, _) => Intent::Redraw(ChartKind::deserialize(&object["word"]).ok()),
-        (Some("catalog"), ..) => Intent::Catalog,
-        (Some("ask"), _, Some(message)) => Intent::Ask(message),
-        (Some("reply"), _, Some(message)) => Intent::Reply(message),
+        (Some("chart"), None, _) => {
+            DraftEvent::Redraw(ChartKind::deserialize(&object["word"]).ok())
+        }
+        (Some("catalog"), ..) => DraftEvent::Overview,
+        (Some("ask"), _, Some(message)) => DraftEvent::Ask(message),
+        (Some("reply"), _, Some(message)) => DraftEvent::Reply(message),
         (action, Some(sql), _) => {
             let schedule = match schedule_request(field("schedule"), field("alert")) {
                 Ok(schedule) => schedule,
-                Err(reason) => return Intent::Unusable(reason),
+                Err(reason) => return DraftEvent::Unusable(reason),
             };
             let rationale = Rationale {
                 explanation: field("explanation").unwrap_or_default(),
@@ -154,14 +161,14 @@ fn from_object(object: &Value) -> Intent {
                 })
             };
             match action {
-                Some("plan") => Intent::Plan(drafted(unfenced(&sql))),
+                Some("plan") => DraftEvent::Plan(drafted(unfenced(&sql))),
                 _ if sql.starts_with("```") => {
-                    Intent::Sql(drafted(extract_sql(&sql).unwrap_or(sql)))
+                    DraftEvent::Sql(drafted(extract_sql(&sql).unwrap_or(sql)))
                 }
-                _ => Intent::Sql(drafted(sql)),
+                _ => DraftEvent::Sql(drafted(sql)),
             }
         }
-        _ => Intent::Unusable("The model's reply held no SQL."),
+        _ => DraftEvent::Unusable("The model's reply held no SQL."),
     }
 }
 
