@@ -5,7 +5,6 @@ use std::collections::BTreeSet;
 
 use serde_json::json;
 
-use super::definitions;
 use super::prompt_schema::PromptSchema;
 use super::table_line::value_list;
 use super::taught::Taught;
@@ -148,8 +147,7 @@ fn tables(schema: &str, prompt_schema: &PromptSchema) -> String {
 }
 
 fn search(words: &str, prompt_schema: &PromptSchema, taught: &Taught) -> String {
-    let all = Vec::from_iter(taught.facts.iter().chain(&prompt_schema.definitions));
-    let chosen = definitions::choose(&all, words);
+    let chosen = prompt_schema.definitions_for(words, &taught.facts);
     let found = chosen.named.iter().chain(&chosen.related);
     let entries: String = found.map(|definition| definition.entry()).collect();
     let tables = prompt_schema.index.rank(words).into_iter().take(10);

@@ -182,8 +182,14 @@ impl PromptSchema {
         self.definitions.iter().filter_map(Definition::metric_name)
     }
 
-    pub(super) fn definitions_for(&self, question: &str) -> ChosenDefinitions<'_> {
-        definitions::choose(&Vec::from_iter(&self.definitions), question)
+    /// Chooses among the written definitions and the `facts` that were taught in threads.
+    pub(super) fn definitions_for<'a>(
+        &'a self,
+        question: &str,
+        facts: &'a [Definition],
+    ) -> ChosenDefinitions<'a> {
+        let all = Vec::from_iter(facts.iter().chain(&self.definitions));
+        definitions::choose(&all, question)
     }
 
     pub(super) fn place_of(&self, table: &TableName) -> Option<usize> {

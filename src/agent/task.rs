@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use regex::regex;
 
-use super::definitions::{self, ChosenDefinitions, Definition};
+use super::definitions::ChosenDefinitions;
 use super::numerals;
 use super::prompt_schema::{PromptSchema, TableClues};
 use super::taught::Taught;
@@ -63,9 +63,7 @@ impl Task {
         &'a self,
         prompt_schema: &'a PromptSchema,
     ) -> ChosenDefinitions<'a> {
-        let facts = self.taught.facts.iter();
-        let all: Vec<&Definition> = facts.chain(&prompt_schema.definitions).collect();
-        definitions::choose(&all, &self.subject())
+        prompt_schema.definitions_for(&self.subject(), &self.taught.facts)
     }
 
     /// The tables for its prompt, best first, within the budget less `reserved` characters.
