@@ -10,7 +10,7 @@ use regex::regex;
 use super::Flaw;
 use super::binding::{self, RowMention, RowSet};
 use super::reference::{CellPlace, Reference};
-use super::sheet::Sheet;
+use super::sheet::{Sheet, SheetRow};
 use super::sums::FigureWriter;
 use crate::agent::numerals::{Numeral, numerals};
 use crate::render::{ColumnRole, Notation, decimal, line};
@@ -164,18 +164,18 @@ impl<'a> Filler<'a> {
             let reference = reference.ok_or_else(unknown)?;
             let text = self.writer.write(&reference)?;
             let cells = reference.cells();
+            let columns = &self.writer.sheet.columns;
             let mention = match reference {
                 Reference::Date(moment) if !self.overlaps_date_range(moment) => {
                     return Err(Flaw(format!("The query does not name {}.", &found[0])));
                 }
                 Reference::Date(moment) => self.rows_dated(moment).map(RowMention::Label),
-                Reference::Value(cell) if self.writer.sheet.columns[cell.column].is_label => {
+                Reference::Value(cell) if columns[cell.column].is_label => {
                     Some(RowMention::Label(self.rows_like(cell)))
                 }
                 // Code writes the row's label here, so no earlier label applies any longer.
-                Reference::Highest(_) | Reference::Lowest(_) => {
-                    Some(RowMention::Label(self.rows_of_extreme(&reference)))
-                }
+                Reference::Highest(at) => Some(self.label_of(&columns[at].highest)),
+                Reference::Lowest(at) => Some(self.label_of(&columns[at].lowest)),
                 Reference::ColumnTotal(_)
                 | Reference::TotalsDifference(..)
                 | Reference::TotalsChange { .. } => Some(RowMention::Whole),
@@ -370,15 +370,10 @@ impl<'a> Filler<'a> {
         self.cells().find(is_it).map(|cell| self.rows_like(cell))
     }
 
-    fn rows_of_extreme(&self, reference: &Reference) -> RowSet {
-        let sheet = self.writer.sheet;
-        let tied = match *reference {
-            Reference::Highest(at) => &sheet.columns[at].highest[..],
-            Reference::Lowest(at) => &sheet.columns[at].lowest[..],
-            _ => &[],
-        };
-        let rows = sheet.shown.iter().filter(|(_, row)| tied.contains(row));
-        rows.map(|(&at, _)| at).collect()
+    fn label_of(&self, tied: &[SheetRow]) -> RowMention {
+        let shown = &self.writer.sheet.shown;
+        let rows = shown.iter().filter(|(_, row)| tied.contains(row));
+        RowMention::Label(rows.map(|(&at, _)| at).collect())
     }
 }
 
