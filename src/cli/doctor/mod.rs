@@ -41,10 +41,8 @@ pub async fn run(path: Option<&Path>) -> Result<ExitCode> {
         count(config.databases.len() as u64, "database")
     }) {
         let opened = async {
-            anyhow::Ok((
-                Store::open(&config.store_url()?).await?,
-                config.store_url()?,
-            ))
+            let url = config.store_url()?;
+            anyhow::Ok((Store::open(&url).await?, url))
         }
         .await;
         let store = report
@@ -95,19 +93,14 @@ impl DoctorReport {
             return;
         };
         if let Some(tables) = source.database.understood(&schema) {
-            print(
-                "ok",
-                AnsiColor::Green,
-                &part,
-                &tables.replace('\n', "\n      "),
-            );
+            ok(&part, &tables.replace('\n', "\n      "));
         }
         match source.database.login_can_write().await {
             Ok(true) => warn(
                 &part,
                 "the login could write; sessions are read-only, but give it only SELECT as well",
             ),
-            Ok(false) => print("ok", AnsiColor::Green, &part, "the login cannot write"),
+            Ok(false) => ok(&part, "the login cannot write"),
             Err(error) => warn(
                 &part,
                 &format!("cannot tell whether the login could write ({error})"),
@@ -123,7 +116,7 @@ impl DoctorReport {
             );
         }
         for safeguard in exposure::safeguards(&schema) {
-            print("ok", AnsiColor::Green, &part, &safeguard);
+            ok(&part, &safeguard);
         }
         for warning in exposure::warnings(&source.database, &schema, config).await {
             warn(&part, &warning.replace('\n', "\n          "));
@@ -230,12 +223,7 @@ impl DoctorReport {
             return;
         };
         match agent.probe_at_full_size().await {
-            Ok(()) => print(
-                "ok",
-                AnsiColor::Green,
-                "model",
-                "it takes a prompt of full size",
-            ),
+            Ok(()) => ok("model", "it takes a prompt of full size"),
             Err(model::ModelError::Unavailable(reason)) => warn(
                 "model",
                 &format!("a prompt of full size got no reply: {reason}"),
@@ -308,9 +296,7 @@ impl DoctorReport {
         for finding in findings {
             let part = format!("{platform} {}", finding.part);
             match finding.outcome {
-                Ok(warnings) if warnings.is_empty() => {
-                    print("ok", AnsiColor::Green, &part, "in order")
-                }
+                Ok(warnings) if warnings.is_empty() => ok(&part, "in order"),
                 Ok(warnings) => warnings.iter().for_each(|warning| warn(&part, warning)),
                 Err(error) => self.fail(&part, &error),
             }
@@ -324,7 +310,7 @@ impl DoctorReport {
         summary: impl FnOnce(&T) -> String,
     ) -> Option<T> {
         outcome
-            .inspect(|found| print("ok", AnsiColor::Green, part, &summary(found)))
+            .inspect(|found| ok(part, &summary(found)))
             .inspect_err(|error| self.fail(part, error))
             .ok()
     }
@@ -333,6 +319,10 @@ impl DoctorReport {
         self.failures += 1;
         print("FAIL", AnsiColor::Red, part, &describe(error));
     }
+}
+
+fn ok(part: &str, text: &str) {
+    print("ok", AnsiColor::Green, part, text);
 }
 
 fn warn(part: &str, text: &str) {
