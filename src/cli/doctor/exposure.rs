@@ -38,24 +38,11 @@ pub async fn warnings(database: &Database, schema: &Schema, config: &Config) -> 
 }
 
 fn open_columns(database: &Database, schema: &Schema) -> Option<String> {
-    let mut secrets = Vec::new();
-    for table in &schema.visible.tables {
-        let is_shown = |column: &Column| {
-            let mut shown = database.config.shown_columns.iter();
-            shown.any(|pattern| pattern.matches_column(&table.name, &column.name))
-        };
-        for column in table
-            .columns
-            .iter()
-            .filter(|column| looks_secret(&column.name) && !is_shown(column))
-        {
-            secrets.push(format!(
-                "{}.{}",
-                schema.visible.label(&table.name),
-                column.name
-            ));
-        }
-    }
+    let secrets = column_labels(&schema.visible, |table, column| {
+        let mut shown = database.config.shown_columns.iter();
+        let is_shown = shown.any(|pattern| pattern.matches_column(&table.name, &column.name));
+        looks_secret(&column.name) && !is_shown
+    });
     let section = section(database);
     if secrets.is_empty() {
         return (!database.config.policy().hides_anything()).then(|| {
@@ -156,12 +143,7 @@ pub fn safeguards(schema: &Schema) -> Vec<String> {
 /// The sentence on the columns that are hidden for looking like credentials, if any is.
 pub fn hidden_credentials(schema: &Schema) -> Option<String> {
     let catalog = schema.guard.catalog()?;
-    let mut names = Vec::new();
-    for table in &catalog.tables {
-        let label = catalog.label(&table.name);
-        let hidden = table.columns.iter().filter(|own| own.is_hidden_by_default);
-        names.extend(hidden.map(|column| format!("{label}.{}", column.name)));
-    }
+    let names = column_labels(catalog, |_, column| column.is_hidden_by_default);
     (!names.is_empty()).then(|| {
         format!(
             "these columns look like credentials, so they are hidden: {}; list any that may be \
@@ -186,6 +168,17 @@ fn labels(catalog: &Catalog, test: impl Fn(&Table) -> bool) -> Option<String> {
     let chosen = catalog.tables.iter().filter(|table| test(table));
     let names = Vec::from_iter(chosen.map(|table| catalog.label(&table.name)));
     (!names.is_empty()).then(|| line(&names.join(", "), 600))
+}
+
+/// The columns that pass the test, spelt as `hidden_columns` takes them.
+pub fn column_labels(catalog: &Catalog, test: impl Fn(&Table, &Column) -> bool) -> Vec<String> {
+    let mut labels = Vec::new();
+    for table in &catalog.tables {
+        let label = catalog.label(&table.name);
+        let chosen = table.columns.iter().filter(|column| test(table, column));
+        labels.extend(chosen.map(|column| format!("{label}.{}", column.name)));
+    }
+    labels
 }
 
 fn section(database: &Database) -> String {

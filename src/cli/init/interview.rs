@@ -9,13 +9,12 @@ use url::Url;
 use super::answers::Answers;
 use super::steps;
 use crate::agent::Agent;
-use crate::cli::doctor::exposure::hidden_credentials;
+use crate::cli::doctor::exposure::{column_labels, hidden_credentials};
 use crate::cli::{describe, doctor};
 use crate::config::DatabaseUrl;
 use crate::frontend::terminal::Input;
 use crate::model;
 use crate::render::{count, line};
-use crate::sql::catalog::{Catalog, ColumnName};
 use crate::sql::sensitive::{identifies_a_person, looks_secret};
 use crate::system::runtime::offload;
 use crate::warehouse::Database;
@@ -120,15 +119,15 @@ impl Interview {
             println!("Note: {sentence}.");
         }
 
-        let is_secret = |name: &ColumnName| looks_secret(&name.column);
-        let is_personal = |name: &ColumnName| identifies_a_person(&name.column) && !is_secret(name);
-        let mut hidden = self
-            .choose_hidden("secret", columns_that(is_secret, catalog))
-            .await?;
-        hidden.extend(
-            self.choose_hidden("personal", columns_that(is_personal, catalog))
-                .await?,
-        );
+        let columns_that = |is_it: fn(&str) -> bool| {
+            column_labels(catalog, |table, column| {
+                !table.is_view() && is_it(&column.name)
+            })
+        };
+        let secret = columns_that(looks_secret);
+        let personal = columns_that(|name| identifies_a_person(name) && !looks_secret(name));
+        let mut hidden = self.choose_hidden("secret", secret).await?;
+        hidden.extend(self.choose_hidden("personal", personal).await?);
         if !hidden.is_empty() {
             answers.set(&section, "hidden_columns", hidden);
             Database::open(&name, &answers.config()?, None).await?;
@@ -298,24 +297,6 @@ impl Interview {
         let typed = self.input.answer(prompt).await.ok_or(Stopped)?;
         Ok(typed.trim().to_owned())
     }
-}
-
-/// The columns that pass the test, spelt as `hidden_columns` takes them.
-fn columns_that(is_it: impl Fn(&ColumnName) -> bool, catalog: &Catalog) -> Vec<String> {
-    let mut found = Vec::new();
-    for table in catalog.tables.iter().filter(|table| !table.is_view()) {
-        let names = table
-            .columns
-            .iter()
-            .map(|column| ColumnName::of(table, column));
-        let label = catalog.label(&table.name);
-        found.extend(
-            names
-                .filter(&is_it)
-                .map(|name| format!("{label}.{}", name.column)),
-        );
-    }
-    found
 }
 
 fn list(text: &str) -> Vec<String> {
