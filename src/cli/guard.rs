@@ -72,10 +72,7 @@ pub async fn run(config: Option<&Path>, args: GuardArgs) -> Result<ExitCode> {
     };
     let mut out = std::io::BufWriter::new(std::io::stdout());
     let mut is_well_formed = true;
-    for (number, line) in (1..)
-        .zip(text.trim_start_matches('\u{FEFF}').lines())
-        .filter(|(_, line)| !line.trim().is_empty())
-    {
+    for (number, line) in super::numbered_lines(text.trim_start_matches('\u{FEFF}')) {
         let verdict = match serde_json::from_str::<Value>(line).unwrap_or_default()["sql"]
             .as_str()
             .map(|sql| judge.check(sql))

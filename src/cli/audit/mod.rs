@@ -13,6 +13,7 @@ use jiff::Timestamp;
 use serde_json::json;
 
 use self::history::{Filter, Summary};
+use super::as_text;
 use super::store::open_existing;
 use crate::config::Config;
 use crate::job::audit::{Chains, Entry};
@@ -168,14 +169,8 @@ async fn show(store: &Store, turn: &str, out: &mut impl Write) -> Result<()> {
             .flatten()
             .filter(|(_, value)| !value.is_null())
         {
-            let value = value
-                .as_str()
-                .map_or_else(|| value.to_string(), str::to_owned);
-            writeln!(
-                out,
-                "    {key}: {}",
-                visible(&value).replace('\n', "\n        ")
-            )?;
+            let value = visible(&as_text(value)).replace('\n', "\n        ");
+            writeln!(out, "    {key}: {value}")?;
         }
     }
     Ok(())

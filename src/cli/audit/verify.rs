@@ -6,6 +6,7 @@ use std::path::Path;
 use anyhow::{Context, Result, bail, ensure};
 use serde::Deserialize;
 
+use crate::cli::numbered_lines;
 use crate::config::read_text;
 use crate::ids::ThreadId;
 use crate::job::audit::{Chains, Entry, Head};
@@ -59,10 +60,7 @@ impl Verifier {
     /// Follows the chains in a file of JSON Lines.
     pub fn read_export(&mut self, path: &Path) -> Result<()> {
         let mut summary = None;
-        for (number, line) in (1..)
-            .zip(read_text(path)?.lines())
-            .filter(|(_, line)| !line.trim().is_empty())
-        {
+        for (number, line) in numbered_lines(&read_text(path)?) {
             let place = || format!("{} line {number}", path.display());
             ensure!(
                 summary.is_none(),

@@ -11,6 +11,7 @@ use async_trait::async_trait;
 use serde::Deserialize;
 use serde_json::json;
 
+use crate::cli::{as_text, numbered_lines};
 use crate::config::read_text;
 use crate::model::{self, Model, ModelError, ModelRequest, Reply, Role, StopReason, TokenUsage};
 
@@ -41,12 +42,8 @@ impl Replay {
     /// # Errors
     /// Names the line of the first mistake.
     pub fn read(path: &Path) -> Result<Self> {
-        let text = read_text(path)?;
         let mut replies: HashMap<_, VecDeque<String>> = HashMap::new();
-        for (number, line) in (1..).zip(text.lines()) {
-            if line.trim().is_empty() {
-                continue;
-            }
+        for (number, line) in numbered_lines(&read_text(path)?) {
             let recorded: RecordedCall = serde_json::from_str(line).map_err(|_| {
                 anyhow!(
                     "{} line {number}: each line is one JSON object with `about`, `call` and \
@@ -55,11 +52,8 @@ impl Replay {
                 )
             })?;
             if let Some(reply) = recorded.reply {
-                let text = reply
-                    .as_str()
-                    .map_or_else(|| reply.to_string(), str::to_owned);
                 let key = (recorded.about, recorded.call);
-                replies.entry(key).or_default().push_back(text);
+                replies.entry(key).or_default().push_back(as_text(&reply));
             }
         }
         Ok(Self {

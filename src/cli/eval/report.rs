@@ -5,6 +5,7 @@ use std::io::{self, Write};
 use serde::Serialize;
 
 use super::score::Score;
+use crate::cli::as_text;
 use crate::render::{count, line};
 use crate::system::telemetry::Metrics;
 
@@ -72,10 +73,7 @@ impl<'a> EvalReport<'a> {
 
     pub fn print(&self, out: &mut impl Write) -> io::Result<()> {
         for miss in &self.misses {
-            let id = miss
-                .id
-                .as_str()
-                .map_or_else(|| miss.id.to_string(), str::to_owned);
+            let id = as_text(&miss.id);
             let mark = if miss.unscored { "UNSCORED" } else { "MISS" };
             writeln!(out, "{mark} {id}: {}", line(&miss.question, 200))?;
             for detail in miss.sql.iter().chain(&miss.miss) {

@@ -14,6 +14,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::compare::{self, ColumnMatch, Order};
 use crate::app::bot::Bot;
+use crate::cli::numbered_lines;
 use crate::config::read_text;
 use crate::frontend::terminal::{Conversation, Reviewer, Screen, ShownResult, Voice};
 use crate::job::Job;
@@ -59,10 +60,7 @@ pub struct Score {
 /// Names the line of the first mistake.
 pub fn read_cases(path: &Path) -> Result<Vec<Case>> {
     let mut cases = Vec::new();
-    for (number, line) in (1..)
-        .zip(read_text(path)?.lines())
-        .filter(|(_, line)| !line.trim().is_empty())
-    {
+    for (number, line) in numbered_lines(&read_text(path)?) {
         let mut case: Case = serde_json::from_str(line).map_err(|error| {
             let cause = error.to_string();
             anyhow!(
