@@ -209,22 +209,16 @@ impl DatabaseArgs {
         if let Some(url) = &self.database_url {
             config.use_only(url)?;
         }
-        match (
-            &self.database,
-            &config
-                .databases
-                .keys()
-                .map(String::as_str)
-                .collect::<Vec<_>>()[..],
-        ) {
-            (Some(name), _) => Ok(name.clone()),
-            (None, [only]) => Ok((*only).to_owned()),
-            (None, names) => {
-                bail!(
-                    "several databases are configured; choose one with --database: {}",
-                    names.join(", ")
-                )
-            }
+        if let Some(name) = &self.database {
+            return Ok(name.clone());
+        }
+        let names = Vec::from_iter(config.databases.keys().map(String::as_str));
+        match names[..] {
+            [only] => Ok(only.to_owned()),
+            _ => bail!(
+                "several databases are configured; choose one with --database: {}",
+                names.join(", ")
+            ),
         }
     }
 }

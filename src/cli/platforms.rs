@@ -23,7 +23,8 @@ pub struct Platforms {
     bot: Arc<Bot>,
     /// No worker runs on it, so no fault in one can make a click miss its three seconds.
     listeners_thread: RuntimeThread,
-    listeners: Vec<Listener>,
+    /// One for each platform, whether or not it has connected.
+    pub listeners: Vec<Listener>,
     /// Each platform that has connected.
     pub chats: Arc<DashMap<Platform, Arc<dyn Chat>>>,
     listening: JoinSet<Result<()>>,
@@ -78,11 +79,6 @@ impl Platforms {
             workers.spawn(worker.serve(platform, stop_working));
             run_on(&listeners_thread, listen(chat, bot, listener)).await
         });
-    }
-
-    /// One for each platform, whether or not it has connected.
-    pub fn listeners(&self) -> Vec<Listener> {
-        self.listeners.clone()
     }
 
     /// Waits until a listener ends for good, as on a rejected token.

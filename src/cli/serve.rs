@@ -71,7 +71,7 @@ pub async fn run(config: Config) -> Result<ExitCode> {
         serving_mcp = Some(server.start(own).await?);
     }
     if let Some(address) = config.telemetry.listen {
-        super::health::start(address, bot.clone(), platforms.listeners()).await?;
+        super::health::start(address, bot.clone(), platforms.listeners.clone()).await?;
     }
     let model = bot.agent.as_ref().map(|agent| agent.model().name());
     tracing::info!(
