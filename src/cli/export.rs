@@ -15,7 +15,6 @@ use crate::job::saving::normalize_question;
 use crate::render;
 use crate::store::Store;
 
-/// The arguments of `export`.
 #[derive(Args)]
 pub struct ExportArgs {
     what: Exported,

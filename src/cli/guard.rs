@@ -16,7 +16,6 @@ use crate::render;
 use crate::sql::dialect::Dialect;
 use crate::sql::guard::{CheckedSql, Guard, Refusal};
 
-/// The arguments of `guard`.
 #[derive(Args)]
 #[command(group = ArgGroup::new("against").args(["database", "dialect"]).required(true))]
 pub struct GuardArgs {

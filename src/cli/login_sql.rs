@@ -22,7 +22,6 @@ use crate::sql::guard::Policy;
 /// nothing is an error.
 const THEN_UNLIST: &str = "Then take out of the policy whatever that login is no longer shown.";
 
-/// The arguments of `login-sql`.
 #[derive(Args)]
 pub struct LoginSqlArgs {
     #[command(flatten)]

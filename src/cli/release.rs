@@ -12,7 +12,6 @@ use crate::sql::catalog::Pattern;
 use crate::sql::guard::{Hold, Memory};
 use crate::warehouse::{Database, explain_hold};
 
-/// The arguments of `release`.
 #[derive(Args)]
 pub struct ReleaseArgs {
     /// Which configured database to use, when there are several

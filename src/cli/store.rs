@@ -11,7 +11,6 @@ use crate::render::count;
 use crate::store::Store;
 use crate::warehouse::Database;
 
-/// What `store` can do.
 #[derive(Subcommand)]
 pub enum StoreCommand {
     /// Copy the store, with its waiting cards and its audit, into an empty one. Stop the bot first

@@ -17,7 +17,6 @@ use crate::model::TokenUsage;
 use crate::render;
 use crate::render::{TextTable, grouped, line};
 
-/// The arguments of `usage`.
 #[derive(Args)]
 pub struct UsageArgs {
     /// Only turns asked at or after this date or time, in UTC unless it has an offset

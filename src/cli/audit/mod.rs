@@ -22,7 +22,6 @@ use crate::render::{TextTable, csv, line, time, visible};
 use crate::sql::rows::{Heading, Kind, Rows};
 use crate::store::{AuditClue, Store};
 
-/// The arguments of `audit`.
 #[derive(Args)]
 pub struct AuditArgs {
     #[command(subcommand)]
@@ -31,7 +30,6 @@ pub struct AuditArgs {
     filter: Filter,
 }
 
-/// What `audit` can do.
 #[derive(Subcommand)]
 enum AuditCommand {
     /// List turns, oldest first (the default)
@@ -57,7 +55,6 @@ enum AuditCommand {
     },
 }
 
-/// The forms that an export can take.
 #[derive(Clone, Copy, ValueEnum)]
 enum ExportFormat {
     Jsonl,

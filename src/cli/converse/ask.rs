@@ -25,7 +25,6 @@ use crate::job::Job;
 use crate::job::goal::Goal;
 use crate::job::question::Question;
 
-/// The arguments of `ask`.
 #[derive(Args)]
 #[command(group = ArgGroup::new("subject")
     .args(["question", "sql", "thread"])

@@ -13,7 +13,6 @@ use crate::frontend::terminal::{Conversation, Input, Reviewer, Screen, Voice};
 use crate::job::ending::Outcome;
 use crate::job::goal::Goal;
 
-/// The arguments of `learn`.
 #[derive(Args)]
 pub struct LearnArgs {
     /// Approve the card, as the local user

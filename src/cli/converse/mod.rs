@@ -33,7 +33,6 @@ const INTERRUPTED: u8 = 130;
 /// How long values that are still being read may delay the end of a command.
 const BACKGROUND_WAIT: Duration = Duration::from_secs(5);
 
-/// The arguments of `chat`.
 #[derive(Args, Default)]
 pub struct ChatArgs {
     #[command(flatten)]

@@ -33,7 +33,6 @@ use crate::store::Store;
 /// Results are compared whole, so the row cap is lifted and the byte cap raised to this.
 const MAX_BYTES: usize = 1 << 30;
 
-/// The arguments of `eval`.
 #[derive(Args)]
 pub struct EvalArgs {
     /// JSON Lines with "question" and "sql", and optionally "id", "db", "evidence" and

@@ -34,7 +34,6 @@ pub fn permission_names(permissions: Permissions) -> String {
 }
 
 impl Discord {
-    /// Each thing that `doctor` checks, and what is wrong with it.
     pub async fn diagnose(&self) -> Vec<Finding> {
         let mut findings = vec![
             Finding::with_warnings("gateway", gateway::check(self).await),

@@ -59,7 +59,6 @@ impl CallOutcome {
         outcome
     }
 
-    /// How it has gone.
     pub fn status(&self) -> ObjectStatus {
         self.object.status
     }

@@ -13,7 +13,6 @@ use crate::system::websocket;
 const SOCKET_MODE_IS_OFF: &str = "socket mode is not turned on";
 
 impl Slack {
-    /// Each thing that `doctor` checks, and what is wrong with it.
     pub async fn diagnose(&self) -> Vec<Finding> {
         let mut findings = vec![
             Finding::with_warnings("scopes", self.check_scopes().await),

@@ -49,7 +49,6 @@ pub enum Voice {
 }
 
 impl Screen {
-    /// A screen that prints in this voice.
     pub fn new(voice: Voice) -> Self {
         let width = console::Term::stdout()
             .size_checked()
