@@ -11,7 +11,6 @@ use serde::Deserialize;
 use super::engine::returned::{Json, Returned};
 use super::engine::statement::{Statement, sql};
 use super::engine::work::Urgency;
-use super::jobs::CountRow;
 use super::thread::{self, LockedThread};
 use super::{Decided, Lease, LeaseLost, Store};
 use crate::ids::{ApprovalId, ChannelId, ThreadId};
@@ -204,7 +203,7 @@ impl Store {
                 snapshot: stored.snapshot,
                 is_holding: its_job.is_some_and(|job| job.is_holding),
             });
-            let schedules = schedules.optional::<CountRow>()?.map_or(0, |row| row.count);
+            let schedules = schedules.value("count")?.unwrap_or(0);
             let judged = thread.judge(&button, decide).and_then(|mut change| {
                 match change.new_approval() {
                     Some(new) if new.replaces.is_none() => new.require_room(schedules)?,

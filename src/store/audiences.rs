@@ -2,7 +2,6 @@
 //! read that thread.
 
 use anyhow::Result;
-use serde::Deserialize;
 
 use super::Store;
 use super::engine::returned::{Json, Returned};
@@ -12,12 +11,6 @@ use super::facts::{self, FactRow};
 use crate::ids::{Address, Platform, ThreadId};
 use crate::job::approval::StandingApproval;
 use crate::job::audience::Audience;
-
-/// An audience that some entry has.
-#[derive(Deserialize)]
-struct AudienceRow {
-    audience: Json<Audience>,
-}
 
 impl Store {
     /// The threads of a platform that have entries which serve them alone.
@@ -29,12 +22,12 @@ impl Store {
              UNION SELECT audience FROM countersign_allowances WHERE audience LIKE $1",
             format!(r#"{{"thread":"{}:%"#, platform.name())
         );
-        let rows: Vec<AudienceRow> = self.engine.read(select).await?.all()?;
-        let thread_of = |row: AudienceRow| match row.audience.0 {
+        let audiences = self.engine.read(select).await?.column("audience")?;
+        let thread_of = |Json(audience)| match audience {
             Audience::Thread(thread) => Some(thread),
             Audience::Everyone | Audience::Channel(_) => None,
         };
-        Ok(rows.into_iter().filter_map(thread_of).collect())
+        Ok(audiences.into_iter().filter_map(thread_of).collect())
     }
 
     /// Gives a thread's own entries a wider audience, and has its schedules post in its channel.

@@ -1,7 +1,6 @@
 //! Lets the database narrow down which threads of the audit need reading.
 
 use anyhow::Result;
-use serde::Deserialize;
 
 use super::Store;
 use super::engine::statement::{Statement, sql};
@@ -27,12 +26,6 @@ pub enum AuditClue {
     },
 }
 
-/// A thread that may have the clue.
-#[derive(Deserialize)]
-struct CandidateRow {
-    thread_id: ThreadId,
-}
-
 impl Store {
     /// Like [`Self::walk_audit`], but may skip threads that lack the clue. It may also visit
     /// others, so the caller still judges what it gets.
@@ -48,11 +41,7 @@ impl Store {
         if candidates.count() > MAX_CANDIDATES {
             return self.walk_audit(visit).await;
         }
-        let mut threads: Vec<ThreadId> = candidates
-            .all::<CandidateRow>()?
-            .into_iter()
-            .map(|row| row.thread_id)
-            .collect();
+        let mut threads: Vec<ThreadId> = candidates.column("thread_id")?;
         threads.sort();
         threads.dedup();
         for thread in threads {

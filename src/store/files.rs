@@ -9,7 +9,6 @@ use base64::engine::general_purpose::STANDARD;
 use serde::Deserialize;
 
 use super::Store;
-use super::engine::returned::BodyRow;
 use super::engine::statement::sql;
 use crate::ids::{FileId, ThreadId};
 use crate::job::Job;
@@ -28,12 +27,6 @@ pub enum ThreadFile {
 struct FileRow {
     body: String,
     bytes: i64,
-}
-
-/// The size of all the files that are kept.
-#[derive(Deserialize)]
-struct FilesSize {
-    bytes: u64,
 }
 
 /// A file whose contents have just been erased.
@@ -109,12 +102,7 @@ impl Store {
             "SELECT contents AS body FROM countersign_files WHERE id = $1 AND bytes > 0",
             id.as_str()
         );
-        let row = self
-            .engine
-            .read(select)
-            .await?
-            .optional::<BodyRow<String>>()?;
-        let Some(BodyRow { body }) = row else {
+        let Some(body) = self.engine.read(select).await?.value::<String>("body")? else {
             return Ok(None);
         };
         let contents = offload_if_large(body.len(), move || STANDARD.decode(body)).await;
@@ -125,8 +113,8 @@ impl Store {
     pub async fn size_of_files(&self) -> Result<u64> {
         let select =
             sql!("SELECT CAST(coalesce(sum(bytes), 0) AS BIGINT) AS bytes FROM countersign_files");
-        let size = self.engine.read(select).await?.optional::<FilesSize>()?;
-        Ok(size.context("a sum gave no row")?.bytes)
+        let size = self.engine.read(select).await?.value("bytes")?;
+        size.context("a sum gave no row")
     }
 
     /// Erases a thread's files, and all trace that it had any.

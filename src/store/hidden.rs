@@ -17,12 +17,6 @@ struct MemoryRow {
     body: String,
 }
 
-/// The revision alone.
-#[derive(Deserialize)]
-struct RevisionRow {
-    revision: i64,
-}
-
 impl Store {
     /// Replaces a database's memory with what `update` makes of it, and returns that with its
     /// revision. If another process gets there first, `update` is called again on its result.
@@ -78,15 +72,11 @@ impl Store {
 
     /// Zero for a database of which nothing is remembered.
     pub async fn memory_revision(&self, database: &str) -> Result<i64> {
-        let revision = sql!(
+        let select = sql!(
             "SELECT revision FROM countersign_hidden WHERE warehouse = $1",
             database
         );
-        let row = self
-            .engine
-            .read(revision)
-            .await?
-            .optional::<RevisionRow>()?;
-        Ok(row.map_or(0, |row| row.revision))
+        let revision = self.engine.read(select).await?.value("revision")?;
+        Ok(revision.unwrap_or(0))
     }
 }

@@ -4,25 +4,17 @@
 //! inbox first, and among the turns second, finds it.
 
 use anyhow::{Context, Result};
-use serde::Deserialize;
 
 use super::engine::returned::Returned;
 use super::engine::statement::sql;
 use super::engine::work::Urgency;
 use super::thread::{self, LockedThread};
-
 use super::{Queued, Store, outbox};
 use crate::ids::{Address, ThreadId, TurnId};
 use crate::job::Job;
 use crate::job::inbox::{Acceptance, Inbox, InboxLimits, StartedCall, Submission};
 use crate::job::post::{Outgoing, Post};
 use crate::job::slot::SlotKind;
-
-/// When a turn started.
-#[derive(Deserialize)]
-struct StartRow {
-    asked_ms: i64,
-}
 
 impl Store {
     /// Queues a call as the turn `id`, unless it is a repeat or is over a limit.
@@ -62,11 +54,10 @@ impl Store {
                 _ => None,
             };
             let posts = outbox::load(posts, thread.now_ms())?;
-            let started: Vec<StartRow> = started.all()?;
             let inbox = Inbox {
                 queued: posts.into_iter().filter_map(call_of).collect(),
                 turns: turns.bodies()?.iter().filter_map(started_call).collect(),
-                started_ms: started.iter().map(|row| row.asked_ms).collect(),
+                started_ms: started.column("asked_ms")?,
             };
             let acceptance = inbox.judge(&submission.call, limits, thread.now_ms());
             if acceptance != Acceptance::New {

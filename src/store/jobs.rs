@@ -4,7 +4,6 @@ use std::ops::ControlFlow::{Break, Continue};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use serde::Deserialize;
 
 use super::Store;
 use super::engine::returned::{Json, Returned};
@@ -19,18 +18,6 @@ use crate::job::people::Person;
 use crate::job::question::Question;
 use crate::job::refusal::ActRefusal;
 use crate::job::turn::Turn;
-
-/// Where a thread is.
-#[derive(Deserialize)]
-struct AddressRow {
-    address: Json<Address>,
-}
-
-/// The row of a statement that counts.
-#[derive(Deserialize)]
-pub(super) struct CountRow {
-    pub count: i64,
-}
 
 impl Store {
     /// Starts a job, and sets its turn's time. Returns `None` if the turn already has one.
@@ -199,8 +186,8 @@ impl Store {
             "SELECT address FROM countersign_threads WHERE id = $1",
             thread
         );
-        let row = self.engine.read(select).await?.optional::<AddressRow>()?;
-        Ok(row.map(|row| row.address.0))
+        let address = self.engine.read(select).await?.value("address")?;
+        Ok(address.map(|Json(address)| address))
     }
 
     /// Whether someone has asked `limit` questions in the last hour. Mentions that were turned
@@ -225,8 +212,7 @@ impl Store {
     }
 
     pub(super) async fn count(&self, select: Statement) -> Result<i64> {
-        let row = self.engine.read(select).await?.optional::<CountRow>()?;
-        Ok(row.map_or(0, |row| row.count))
+        Ok(self.engine.read(select).await?.value("count")?.unwrap_or(0))
     }
 
     /// Deletes finished jobs that were asked more than `age` ago, and counts them. The audit

@@ -47,12 +47,6 @@ struct OutboxRow {
     body: Json<Outgoing>,
 }
 
-/// A delivered message that will be edited.
-#[derive(Deserialize)]
-struct MessageRow {
-    message_id: MessageId,
-}
-
 impl Store {
     /// The message that a post in this slot became.
     pub async fn message_id(&self, turn: &TurnId, slot: Slot) -> Result<Option<MessageId>> {
@@ -61,8 +55,7 @@ impl Store {
             turn,
             slot.to_string()
         );
-        let row = self.engine.read(select).await?.optional::<MessageRow>()?;
-        Ok(row.map(|row| row.message_id))
+        self.engine.read(select).await?.value("message_id")
     }
 }
 

@@ -3,7 +3,6 @@
 use anyhow::{Context, Result};
 
 use super::Store;
-use super::engine::returned::BodyRow;
 use super::engine::statement::{Statement, sql};
 use crate::ids::TurnId;
 use crate::job::report::FinishedQuery;
@@ -17,12 +16,7 @@ impl Store {
             "SELECT body FROM countersign_results WHERE turn_id = $1",
             turn
         );
-        let row = self
-            .engine
-            .read(select)
-            .await?
-            .optional::<BodyRow<String>>()?;
-        let Some(BodyRow { body }) = row else {
+        let Some(body) = self.engine.read(select).await?.value::<String>("body")? else {
             return Ok(None);
         };
         let rows = offload_if_large(body.len(), move || serde_json::from_str(&body)).await;

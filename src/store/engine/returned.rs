@@ -7,7 +7,8 @@ use serde::de::value::{Error, MapDeserializer};
 use serde::de::{self, DeserializeOwned, IntoDeserializer, Visitor};
 use serde::{Deserialize, Deserializer, forward_to_deserialize_any};
 
-/// The rows that one statement returned.
+const DAMAGED: &str = "the store holds a damaged row";
+
 #[derive(Default)]
 pub struct Returned {
     pub(super) columns: Arc<[String]>,
@@ -24,12 +25,6 @@ pub(super) enum StoredValue {
 /// A column of text that holds a `T` as JSON.
 pub struct Json<T>(pub T);
 
-/// The row of a statement that selects nothing but `body`.
-#[derive(Deserialize)]
-pub struct BodyRow<T> {
-    pub body: T,
-}
-
 impl Returned {
     /// Each row as a struct whose fields are named after the columns. Fails on a damaged row.
     pub fn all<T: DeserializeOwned>(self) -> Result<Vec<T>> {
@@ -37,7 +32,7 @@ impl Returned {
         for values in self.rows {
             let names = self.columns.iter().map(String::as_str);
             let row = T::deserialize(MapDeserializer::new(names.zip(values)));
-            rows.push(row.context("the store holds a damaged row")?);
+            rows.push(row.context(DAMAGED)?);
         }
         Ok(rows)
     }
@@ -47,13 +42,28 @@ impl Returned {
         Ok(self.all()?.pop())
     }
 
-    /// The JSON in each row's `body`.
-    pub fn bodies<T: DeserializeOwned>(self) -> Result<Vec<T>> {
-        let rows = self.all::<BodyRow<Json<T>>>()?;
-        Ok(rows.into_iter().map(|row| row.body.0).collect())
+    /// What each row holds in the column of this name. Fails on a damaged row.
+    pub fn column<T: DeserializeOwned>(self, name: &str) -> Result<Vec<T>> {
+        let place = self.columns.iter().position(|own| own == name);
+        let mut column = Vec::new();
+        for mut values in self.rows {
+            let value = values.swap_remove(place.context(DAMAGED)?);
+            column.push(T::deserialize(value).context(DAMAGED)?);
+        }
+        Ok(column)
     }
 
-    /// How many rows there are.
+    /// That column of a statement that returns at most one row.
+    pub fn value<T: DeserializeOwned>(self, name: &str) -> Result<Option<T>> {
+        Ok(self.column(name)?.pop())
+    }
+
+    /// The JSON in each row's `body`.
+    pub fn bodies<T: DeserializeOwned>(self) -> Result<Vec<T>> {
+        let bodies = self.column::<Json<T>>("body")?;
+        Ok(bodies.into_iter().map(|body| body.0).collect())
+    }
+
     pub fn count(&self) -> usize {
         self.rows.len()
     }
