@@ -5,23 +5,17 @@
 
 use std::cmp::Reverse;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use serde::Deserialize;
 
+use super::Store;
 use super::engine::returned::{Json, Returned};
 use super::engine::statement::{Statement, sql};
 use super::engine::work::Urgency;
-use super::thread::{self, LockedThread};
-use super::{Decided, Lease, LeaseLost, Store};
-use crate::ids::{ApprovalId, ChannelId, ThreadId};
+use crate::ids::{ApprovalId, ChannelId};
 use crate::job::approval::StandingApproval;
 use crate::job::audience::{Audience, ByAudience, Reader};
-use crate::job::button::Button;
-use crate::job::change::{Change, Renewed};
-use crate::job::new_approval::NewApproval;
-use crate::job::people::Person;
-use crate::job::refusal::ActRefusal;
-use crate::job::{Job, StepId};
+use crate::job::change::Renewed;
 
 /// Matches the JSON of an allowance that has such a digest. Within a text, each quote is escaped.
 const RELEASED_BASIS: &str = r#"%,"basis":"%"#;
@@ -158,112 +152,21 @@ impl Store {
     ) -> Result<i64> {
         self.count(count(channel, database, kind)).await
     }
-
-    /// As [`Self::record_act`], for an act that has been found to give an allowance like
-    /// `expected`. The act is judged again, with any allowance that it replaces locked, so that
-    /// only one card can renew that, and none after its revocation.
-    pub(super) async fn record_new_approval(
-        &self,
-        thread: &ThreadId,
-        person: &Person,
-        button: &Button,
-        expected: &NewApproval,
-        decide: impl FnOnce(&Job, i64) -> Result<Change, ActRefusal> + Send + 'static,
-    ) -> Result<Result<Decided, ActRefusal>> {
-        let StandingApproval {
-            id,
-            channel,
-            database,
-            ..
-        } = &expected.approval;
-        // A new allowance's own id matches nothing yet.
-        let predecessor = expected.replaces.as_ref().unwrap_or(id);
-        let first = [
-            thread::lock(thread),
-            thread::one_job(thread, &button.ticket.turn),
-            sql!(
-                "SELECT body, audience, uses, used_ms, snapshot FROM countersign_allowances \
-                 WHERE id = $1 {for_update}",
-                predecessor.as_str()
-            ),
-            sql!(
-                "SELECT body FROM countersign_turns WHERE id = $1",
-                &predecessor.job_id()
-            ),
-            count(channel, database, ApprovalKind::Schedule),
-        ];
-        let person = person.clone();
-        let button = button.clone();
-        let record = move |[locked, jobs, renewed, its_job, schedules]: [Returned; 5]| {
-            let mut thread = LockedThread::load(locked, jobs)?.context("the thread is gone")?;
-            let its_job = its_job.bodies()?.pop().and_then(Job::into_schedule);
-            let renewed = renewed.optional::<StoredApproval>()?.map(|stored| Renewed {
-                approval: stored.body.0,
-                audience: stored.audience.0,
-                snapshot: stored.snapshot,
-                is_holding: its_job.is_some_and(|job| job.is_holding),
-            });
-            let schedules = schedules.value("count")?.unwrap_or(0);
-            let judged = thread.judge(&button, decide).and_then(|mut change| {
-                match change.new_approval() {
-                    Some(new) if new.replaces.is_none() => new.require_room(schedules)?,
-                    Some(_) => change.carry_over(renewed.ok_or(ActRefusal::NothingToRenew)?),
-                    None => {}
-                }
-                Ok(change)
-            });
-            let outcome = thread.apply_or_audit_refusal(&person, &button, judged)?;
-            Ok((outcome, thread.into_writes()?))
-        };
-        self.engine.transact(Urgency::Urgent, first, record).await
-    }
-
-    /// Starts one try at a run under an allowance, and returns the job as it then stands. Returns
-    /// `None` if the allowance has been revoked, or has ended.
-    ///
-    /// # Errors
-    /// Fails when the job has moved on, or another worker has its thread.
-    pub async fn use_approval(
-        &self,
-        lease: &Lease,
-        step: StepId,
-        id: &ApprovalId,
-        run: String,
-    ) -> Result<Option<Job>> {
-        let count_use = sql!(
-            "UPDATE countersign_allowances
-             SET uses = uses + CASE WHEN used_by = $2 THEN 0 ELSE 1 END, used_by = $2, used_ms = \
-                 {now}
-             WHERE id = $1 AND ends_ms > {now} RETURNING id",
-            id.as_str(),
-            run
-        );
-        let first = [
-            thread::lock(&lease.thread),
-            thread::one_job(&lease.thread, &step.turn),
-            count_use,
-        ];
-        let lease = lease.clone();
-        let transaction =
-            self.engine
-                .transact(Urgency::Routine, first, move |[locked, jobs, used]| {
-                    let thread = LockedThread::load(locked, jobs)?;
-                    let mut thread = thread
-                        .filter(|thread| lease.holds(thread))
-                        .ok_or(LeaseLost)?;
-                    if used.count() == 0 {
-                        return Ok((None, Vec::new()));
-                    }
-                    Ok((Some(thread.confirm_run(&step)?), thread.into_writes()?))
-                });
-        transaction.await
-    }
 }
 
 impl StoredApproval {
     /// What was given.
     pub fn approval(&self) -> &StandingApproval {
         &self.body.0
+    }
+
+    pub(super) fn into_renewed(self, is_holding: bool) -> Renewed {
+        Renewed {
+            approval: self.body.0,
+            audience: self.audience.0,
+            snapshot: self.snapshot,
+            is_holding,
+        }
     }
 
     /// Whether it may be shown there.
@@ -281,7 +184,28 @@ impl ApprovalKind {
     }
 }
 
-fn count(channel: &ChannelId, database: &str, kind: ApprovalKind) -> Statement {
+/// Selects one as a [`StoredApproval`], and locks its row.
+pub(super) fn lock(id: &ApprovalId) -> Statement {
+    sql!(
+        "SELECT body, audience, uses, used_ms, snapshot FROM countersign_allowances \
+         WHERE id = $1 {for_update}",
+        id.as_str()
+    )
+}
+
+/// Returns a row unless it has been revoked, or has ended. Every try at one `run` is the same use.
+pub(super) fn count_use(id: &ApprovalId, run: String) -> Statement {
+    sql!(
+        "UPDATE countersign_allowances
+             SET uses = uses + CASE WHEN used_by = $2 THEN 0 ELSE 1 END, used_by = $2, used_ms = \
+                 {now}
+             WHERE id = $1 AND ends_ms > {now} RETURNING id",
+        id.as_str(),
+        run
+    )
+}
+
+pub(super) fn count(channel: &ChannelId, database: &str, kind: ApprovalKind) -> Statement {
     sql!(
         "SELECT count(*) AS count FROM countersign_allowances
          WHERE channel = $1 AND warehouse = $2 AND kind = $3 AND ends_ms > {now}",

@@ -6,14 +6,17 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 
 use super::Store;
+use super::approvals::{self, ApprovalKind, StoredApproval};
 use super::engine::returned::{Json, Returned};
-use super::engine::statement::{Statement, sql};
+use super::engine::statement::sql;
 use super::engine::work::Urgency;
 use super::thread::{self, Decided, LockedThread};
 use crate::ids::{Address, PersonId, ThreadId, TurnId};
 use crate::job::Job;
+use crate::job::approval::StandingApproval;
 use crate::job::button::Button;
 use crate::job::change::Change;
+use crate::job::new_approval::NewApproval;
 use crate::job::people::Person;
 use crate::job::question::Question;
 use crate::job::refusal::ActRefusal;
@@ -119,6 +122,58 @@ impl Store {
         }
     }
 
+    /// As [`Self::record_act`], for an act that has been found to give an allowance like
+    /// `expected`. The act is judged again, with any allowance that it replaces locked, so that
+    /// only one card can renew that, and none after its revocation.
+    async fn record_new_approval(
+        &self,
+        thread: &ThreadId,
+        person: &Person,
+        button: &Button,
+        expected: &NewApproval,
+        decide: impl FnOnce(&Job, i64) -> Result<Change, ActRefusal> + Send + 'static,
+    ) -> Result<Result<Decided, ActRefusal>> {
+        let StandingApproval {
+            id,
+            channel,
+            database,
+            ..
+        } = &expected.approval;
+        // A new allowance's own id matches nothing yet.
+        let predecessor = expected.replaces.as_ref().unwrap_or(id);
+        let first = [
+            thread::lock(thread),
+            thread::one_job(thread, &button.ticket.turn),
+            approvals::lock(predecessor),
+            sql!(
+                "SELECT body FROM countersign_turns WHERE id = $1",
+                &predecessor.job_id()
+            ),
+            approvals::count(channel, database, ApprovalKind::Schedule),
+        ];
+        let person = person.clone();
+        let button = button.clone();
+        let record = move |[locked, jobs, renewed, its_job, schedules]: [Returned; 5]| {
+            let mut thread = LockedThread::load(locked, jobs)?.context("the thread is gone")?;
+            let its_job = its_job.bodies()?.pop().and_then(Job::into_schedule);
+            let is_holding = its_job.is_some_and(|job| job.is_holding);
+            let renewed = renewed.optional::<StoredApproval>()?;
+            let renewed = renewed.map(|stored| stored.into_renewed(is_holding));
+            let schedules = schedules.value("count")?.unwrap_or(0);
+            let judged = thread.judge(&button, decide).and_then(|mut change| {
+                match change.new_approval() {
+                    Some(new) if new.replaces.is_none() => new.require_room(schedules)?,
+                    Some(_) => change.carry_over(renewed.ok_or(ActRefusal::NothingToRenew)?),
+                    None => {}
+                }
+                Ok(change)
+            });
+            let outcome = thread.apply_or_audit_refusal(&person, &button, judged)?;
+            Ok((outcome, thread.into_writes()?))
+        };
+        self.engine.transact(Urgency::Urgent, first, record).await
+    }
+
     /// Returns `None` also for a turn whose job is no question.
     pub async fn question(&self, id: &TurnId) -> Result<Option<Question>> {
         Ok(self.job(id).await?.and_then(Job::into_question))
@@ -209,10 +264,6 @@ impl Store {
             thread::TURNED_AWAY
         );
         Ok(self.count(questions).await? >= limit.into())
-    }
-
-    pub(super) async fn count(&self, select: Statement) -> Result<i64> {
-        Ok(self.engine.read(select).await?.value("count")?.unwrap_or(0))
     }
 
     /// Deletes finished jobs that were asked more than `age` ago, and counts them. The audit

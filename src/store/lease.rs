@@ -6,12 +6,12 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use serde::Deserialize;
 
-use super::engine::returned::Json;
+use super::engine::returned::{Json, Returned};
 use super::engine::statement::{Statement, sql};
 use super::engine::work::Urgency;
 use super::thread::{self, LockedThread};
-use super::{Store, outbox};
-use crate::ids::{Address, Platform, ThreadId};
+use super::{Store, approvals, outbox};
+use crate::ids::{Address, ApprovalId, Platform, ThreadId};
 use crate::job::{Job, StepId};
 
 /// Proof of a claim. A later claim raises the thread's epoch, and this one's writes then fail.
@@ -87,19 +87,14 @@ impl Store {
             thread::open_jobs(&lease.thread),
             outbox::select(&lease.thread),
         ];
-        let transaction =
-            self.engine
-                .transact(Urgency::Routine, first, move |[locked, jobs, posts]| {
-                    let thread = LockedThread::load(locked, jobs)?;
-                    let mut thread = thread
-                        .filter(|thread| claim.holds(thread))
-                        .ok_or(LeaseLost)?;
-                    thread.outbox = outbox::load(posts, thread.now_ms())?;
-                    thread.row.lease_until_ms = thread.now_ms() + term_ms;
-                    let outcome = work(&mut thread)?;
-                    Ok((outcome, thread.into_writes()?))
-                });
-        let outcome = transaction.await?;
+        let renew = move |[locked, jobs, posts]: [Returned; 3]| {
+            let mut thread = claim.load_thread(locked, jobs)?;
+            thread.outbox = outbox::load(posts, thread.now_ms())?;
+            thread.row.lease_until_ms = thread.now_ms() + term_ms;
+            let outcome = work(&mut thread)?;
+            Ok((outcome, thread.into_writes()?))
+        };
+        let outcome = self.engine.transact(Urgency::Routine, first, renew).await?;
         *lease
             .renewed_at
             .lock()
@@ -114,6 +109,34 @@ impl Store {
     pub async fn confirm_click(&self, lease: &Lease, step: StepId) -> Result<Job> {
         self.with_lease(lease, move |thread| thread.confirm_run(&step))
             .await
+    }
+
+    /// Starts one try at a run under an allowance, and returns the job as it then stands. Returns
+    /// `None` if the allowance has been revoked, or has ended.
+    ///
+    /// # Errors
+    /// Fails when the job has moved on, or another worker has its thread.
+    pub async fn use_approval(
+        &self,
+        lease: &Lease,
+        step: StepId,
+        id: &ApprovalId,
+        run: String,
+    ) -> Result<Option<Job>> {
+        let first = [
+            thread::lock(&lease.thread),
+            thread::one_job(&lease.thread, &step.turn),
+            approvals::count_use(id, run),
+        ];
+        let lease = lease.clone();
+        let start = move |[locked, jobs, used]: [Returned; 3]| {
+            let mut thread = lease.load_thread(locked, jobs)?;
+            if used.count() == 0 {
+                return Ok((None, Vec::new()));
+            }
+            Ok((Some(thread.confirm_run(&step)?), thread.into_writes()?))
+        };
+        self.engine.transact(Urgency::Routine, first, start).await
     }
 
     async fn run_claim(&self, claim: Statement) -> Result<Vec<Lease>> {
@@ -131,8 +154,11 @@ impl Store {
 }
 
 impl Lease {
-    pub(super) fn holds(&self, thread: &LockedThread) -> bool {
-        thread.row.epoch == self.epoch
+    /// Fails with [`LeaseLost`] unless this is still the thread's latest claim.
+    fn load_thread(&self, locked: Returned, jobs: Returned) -> Result<LockedThread> {
+        let thread = LockedThread::load(locked, jobs)?;
+        let held = thread.filter(|thread| thread.row.epoch == self.epoch);
+        Ok(held.ok_or(LeaseLost)?)
     }
 
     /// How long ago the lease was last renewed, by this process's own clock.

@@ -36,7 +36,7 @@ pub use self::audit_search::AuditClue;
 use self::engine::Engine;
 use self::engine::postgres::PostgresEngine;
 use self::engine::sqlite::SqliteEngine;
-use self::engine::statement::sql;
+use self::engine::statement::{Statement, sql};
 pub use self::files::ThreadFile;
 pub use self::lease::{Lease, LeaseLost};
 pub use self::outbox::{Delivery, Queued};
@@ -108,5 +108,9 @@ impl Store {
     /// Finishes the writes in hand, and lets the database go.
     pub async fn close(&self) {
         self.engine.close().await;
+    }
+
+    async fn count(&self, select: Statement) -> Result<i64> {
+        Ok(self.engine.read(select).await?.value("count")?.unwrap_or(0))
     }
 }
