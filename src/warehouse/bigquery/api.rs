@@ -183,3 +183,8 @@ async fn send(request: reqwest::RequestBuilder) -> Result<Found> {
         _ => Err(WarehouseError::Unavailable(message)),
     }
 }
+
+/// The project, the dataset and the table that a reference names.
+pub fn path(reference: &Value) -> [String; 3] {
+    ["projectId", "datasetId", "tableId"].map(|part| http::string(&reference[part]))
+}

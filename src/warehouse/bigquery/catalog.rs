@@ -5,6 +5,7 @@
 use futures_util::{StreamExt, TryStreamExt};
 use serde_json::{Value, json};
 
+use super::api::path;
 use super::shards::{self, Group};
 use super::{BigQuery, items};
 use crate::ids::digest;
@@ -268,9 +269,4 @@ fn type_of(field: &Value) -> String {
     } else {
         name
     }
-}
-
-/// The project, the dataset and the table that a reference names.
-pub fn path(reference: &Value) -> [String; 3] {
-    ["projectId", "datasetId", "tableId"].map(|part| string(&reference[part]))
 }

@@ -6,6 +6,7 @@ use jiff::civil::Date;
 use regex::regex;
 use serde_json::Value;
 
+use super::api::path;
 use crate::system::http::string;
 
 /// Listed tables that are read with one call.
@@ -20,7 +21,7 @@ pub struct Group {
 pub fn group(listed: Vec<Value>) -> Vec<Group> {
     let mut by_name: BTreeMap<[String; 3], Group> = BTreeMap::new();
     for table in listed {
-        let [project, dataset, name] = super::catalog::path(&table["tableReference"]);
+        let [project, dataset, name] = path(&table["tableReference"]);
         // A wildcard cannot read a view or an external table.
         let wildcard = wildcard_for(&name).filter(|_| table["type"] == "TABLE");
         let key = [project, dataset, wildcard.clone().unwrap_or(name)];
