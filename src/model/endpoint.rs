@@ -1,6 +1,6 @@
 //! A hosted model's endpoint: its address, its key, and which failures are worth another try.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
@@ -14,6 +14,7 @@ use super::{ModelError, RAISE_CONTEXT, Reply};
 use crate::config::{Config, Secret};
 use crate::render::line;
 use crate::system::http;
+use crate::system::mutex::lock;
 use crate::system::retry::{backoffs, retry_after};
 
 const RETRIES: usize = 2;
@@ -113,8 +114,7 @@ impl Endpoint {
         headers: impl Fn(RequestBuilder) -> RequestBuilder,
         read: impl Fn(&Value) -> Result<Reply, Value>,
     ) -> Result<Reply, Failure> {
-        if let Some((_, error)) = self
-            .embargo()
+        if let Some((_, error)) = lock(&self.embargo)
             .clone()
             .filter(|(until, _)| *until > Instant::now())
         {
@@ -139,7 +139,7 @@ impl Endpoint {
             && let Retry::After(wait) = failure.retry
         {
             let until = Instant::now() + wait.min(LONGEST_EMBARGO);
-            *self.embargo() = Some((until, failure.error.clone()));
+            *lock(&self.embargo) = Some((until, failure.error.clone()));
         }
         outcome
     }
@@ -188,10 +188,6 @@ impl Endpoint {
         let is_passing = advice.unwrap_or(matches!(status.as_u16(), 408 | 409 | 429 | 500..));
         let retry = is_passing.then(|| retry_after(&headers).map_or(Retry::Soon, Retry::After));
         Err(self.refusal(sent_status, status, &error, retry))
-    }
-
-    fn embargo(&self) -> MutexGuard<'_, Option<(Instant, ModelError)>> {
-        self.embargo.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn unreachable(&self, error: reqwest::Error) -> Failure {

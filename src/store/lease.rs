@@ -1,6 +1,6 @@
 //! A worker's side of the store: claiming a thread, and everything done under that claim.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
@@ -13,6 +13,7 @@ use super::thread::{self, LockedThread};
 use super::{Store, approvals, outbox};
 use crate::ids::{Address, ApprovalId, Platform, ThreadId};
 use crate::job::{Job, StepId};
+use crate::system::mutex::lock;
 
 /// Proof of a claim. A later claim raises the thread's epoch, and this one's writes then fail.
 #[derive(Clone, Debug)]
@@ -95,10 +96,7 @@ impl Store {
             Ok((outcome, thread.into_writes()?))
         };
         let outcome = self.engine.transact(Urgency::Routine, first, renew).await?;
-        *lease
-            .renewed_at
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner) = asked_at;
+        *lock(&lease.renewed_at) = asked_at;
         Ok(outcome)
     }
 
@@ -163,9 +161,6 @@ impl Lease {
 
     /// How long ago the lease was last renewed, by this process's own clock.
     pub fn age(&self) -> Duration {
-        self.renewed_at
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .elapsed()
+        lock(&self.renewed_at).elapsed()
     }
 }

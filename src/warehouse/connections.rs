@@ -4,11 +4,12 @@
 //! refused connection as a timeout. Here a connection is closed unless it is handed back on
 //! purpose.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::Mutex;
 use std::time::Duration;
 
 use super::{Result, WarehouseError};
 use crate::config::Server;
+use crate::system::mutex::lock;
 
 const MAX_IDLE: usize = 4;
 
@@ -21,12 +22,12 @@ impl<C> IdleConnections<C> {
 
     /// The caller must see whether it still [`answers`].
     pub fn take(&self) -> Option<C> {
-        self.lock().pop()
+        lock(&self.0).pop()
     }
 
     /// Keeps a connection for the next use, unless enough are kept already.
     pub fn hand_back(&self, connection: C) {
-        let mut idle = self.lock();
+        let mut idle = lock(&self.0);
         if idle.len() < MAX_IDLE {
             idle.push(connection);
         }
@@ -34,11 +35,7 @@ impl<C> IdleConnections<C> {
 
     /// A login's settings are read as it connects, so only a new connection shows a change to them.
     pub fn close_all(&self) {
-        self.lock().clear();
-    }
-
-    fn lock(&self) -> MutexGuard<'_, Vec<C>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0).clear();
     }
 }
 

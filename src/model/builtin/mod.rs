@@ -8,7 +8,7 @@ mod transformer;
 mod weights;
 
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result};
 use async_trait::async_trait;
@@ -20,6 +20,7 @@ use self::generator::Generator;
 use self::hub::{DEFAULT, FALLBACK, Hub, HubError, user_cache};
 use super::{Model, ModelError, ModelRequest, Reply};
 use crate::config::Config;
+use crate::system::mutex::lock;
 use crate::system::runtime::offload;
 
 pub struct Builtin {
@@ -56,7 +57,7 @@ impl Builtin {
         let stop = CancellationToken::new();
         let _stop_on_drop = stop.clone().drop_guard();
         offload(move || {
-            let mut generator = generator.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut generator = lock(&generator);
             work(&mut generator, &stop)
         })
         .await

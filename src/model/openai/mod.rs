@@ -3,7 +3,7 @@
 mod reply;
 mod style;
 
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 use std::time::Duration;
 
 use anyhow::Context;
@@ -16,6 +16,7 @@ use super::endpoint::{Endpoint, Vendor};
 use super::{Model, ModelError, ModelRequest, Reply};
 use crate::config::{Config, ModelConfig};
 use crate::system::http;
+use crate::system::mutex::lock;
 
 const DEFAULT_MODEL: &str = "gpt-6.2-sol";
 const LISTING_TIMEOUT: Duration = Duration::from_secs(10);
@@ -137,7 +138,7 @@ impl Model for OpenAi {
     }
 
     async fn complete(&self, request: &ModelRequest) -> Result<Reply, ModelError> {
-        let known = *self.style.lock().unwrap_or_else(PoisonError::into_inner);
+        let known = *lock(&self.style);
         let mut style = known;
         let reply = loop {
             let body = self.body(request, style);
@@ -159,7 +160,7 @@ impl Model for OpenAi {
         // ones.
         if style != known {
             tracing::info!(?style, "the model's server takes only a plainer request");
-            *self.style.lock().unwrap_or_else(PoisonError::into_inner) = style;
+            *lock(&self.style) = style;
         }
         Ok(reply)
     }

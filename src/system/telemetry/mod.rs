@@ -7,7 +7,7 @@ mod langfuse;
 mod metrics;
 mod spending;
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use anyhow::Result;
 use jiff::Timestamp;
@@ -23,6 +23,7 @@ use crate::job::ending::{Ending, Outcome};
 use crate::job::turn::Turn;
 use crate::model::TokenUsage;
 use crate::sql::dialect::Dialect;
+use crate::system::mutex::lock;
 
 /// The process's metrics, and its way to Langfuse if it has one.
 #[derive(Default)]
@@ -131,7 +132,7 @@ impl Trace {
 
     /// Counts one call to a model.
     pub fn spend(&self, model: &str, tokens: TokenUsage) {
-        let mut spending = self.spending.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut spending = lock(&self.spending);
         model.clone_into(&mut spending.model);
         spending.calls += 1;
         spending.tokens += tokens;
@@ -139,7 +140,7 @@ impl Trace {
 
     /// All that has been counted, if anything has.
     pub fn spending(&self) -> Option<Spending> {
-        let spending = self.spending.lock().unwrap_or_else(PoisonError::into_inner);
+        let spending = lock(&self.spending);
         (spending.calls > 0).then(|| spending.clone())
     }
 

@@ -8,7 +8,7 @@ mod engines;
 mod statement;
 mod values;
 
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -22,6 +22,7 @@ use crate::config::Server;
 use crate::sql::catalog::{Catalog, mentions};
 use crate::sql::dialect::Dialect;
 use crate::sql::rows::{Estimate, Rows};
+use crate::system::mutex::lock;
 
 pub struct ClickHouse {
     endpoint: HttpEndpoint,
@@ -109,10 +110,7 @@ impl ClickHouse {
         let has_scalar = subqueries
             .captures_iter(&sql)
             .any(|found| found.get(1).is_none() || from_takes_a_value);
-        let definitions = self
-            .definitions
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner);
+        let definitions = lock(&self.definitions);
         has_scalar
             || definitions
                 .as_ref()
@@ -131,10 +129,7 @@ impl Warehouse for ClickHouse {
         let views = catalog.tables.iter().filter(|table| table.is_view());
         let names = views.map(|view| view.name.table.to_lowercase());
         let names = names.chain(catalog.routines.iter().cloned()).collect();
-        *self
-            .definitions
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner) = Some(names);
+        *lock(&self.definitions) = Some(names);
         Ok(catalog)
     }
 

@@ -10,7 +10,7 @@ mod statement;
 mod values;
 
 use std::collections::HashMap;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use async_trait::async_trait;
 use jiff::tz::TimeZone;
@@ -23,6 +23,7 @@ use crate::config::{DatabaseConfig, Env, Server};
 use crate::sql::catalog::{Catalog, Table};
 use crate::sql::dialect::Dialect;
 use crate::sql::rows::{Estimate, Rows};
+use crate::system::mutex::lock;
 
 const DOMAIN: &str = ".snowflakecomputing.";
 
@@ -80,10 +81,7 @@ impl Snowflake {
     }
 
     fn time_zone(&self) -> TimeZone {
-        self.time_zone
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .clone()
+        lock(&self.time_zone).clone()
     }
 }
 
@@ -104,10 +102,7 @@ impl Warehouse for Snowflake {
         }
         let catalog = catalog::read(self).await?;
         if let Some(zone) = &catalog.time_zone {
-            *self
-                .time_zone
-                .lock()
-                .unwrap_or_else(PoisonError::into_inner) = zone.clone();
+            *lock(&self.time_zone) = zone.clone();
         }
         Ok(catalog)
     }

@@ -1,12 +1,13 @@
 //! What SQLite may do as it compiles a statement. It asks about each table, column and function,
 //! after resolving the names itself, so this holds even where the guard has misread a query.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use rusqlite::hooks::{AuthAction, AuthContext, Authorization};
 
 use crate::sql::catalog::mentions;
 use crate::sql::guard::Barrier;
+use crate::system::mutex::lock;
 
 #[derive(Default)]
 pub struct CurrentBarrier(Mutex<Arc<Barrier>>);
@@ -14,7 +15,7 @@ pub struct CurrentBarrier(Mutex<Arc<Barrier>>);
 impl CurrentBarrier {
     /// Replaces the barrier, for every statement that is compiled from now on.
     pub fn set(&self, barrier: Arc<Barrier>) {
-        *self.0.lock().unwrap_or_else(PoisonError::into_inner) = barrier;
+        *lock(&self.0) = barrier;
     }
 
     /// An authorizer for `sql` that refuses whatever is hidden, and leaves the rest to `otherwise`.
@@ -23,11 +24,7 @@ impl CurrentBarrier {
         sql: &str,
         otherwise: F,
     ) -> impl Fn(AuthContext<'_>) -> Authorization + use<F> {
-        let barrier = self
-            .0
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .clone();
+        let barrier = lock(&self.0).clone();
         let has_ctes = mentions(&sql.to_lowercase(), "with");
         move |context| {
             let is_allowed = match context.action {

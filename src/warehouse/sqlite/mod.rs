@@ -10,7 +10,7 @@ mod values;
 mod write;
 
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant, SystemTime};
 
 use async_trait::async_trait;
@@ -27,6 +27,7 @@ use super::{ReadJob, ReadSnapshot, Result, Settings, Warehouse, WarehouseError};
 use crate::sql::catalog::Catalog;
 use crate::sql::guard::Barrier;
 use crate::sql::rows::{Estimate, Heading, Kind, Rows};
+use crate::system::mutex::lock;
 use crate::system::runtime::offload;
 
 /// All that SQLite may allocate in this process. One row can hold two thousand large values.
@@ -96,11 +97,7 @@ impl Sqlite {
             let modified = path
                 .as_ref()
                 .and_then(|path| path.metadata().and_then(|file| file.modified()).ok());
-            let idle = pool
-                .lock()
-                .unwrap_or_else(PoisonError::into_inner)
-                .pop()
-                .filter(|idle| idle.modified == modified);
+            let idle = lock(&pool).pop().filter(|idle| idle.modified == modified);
             let mut connection = match idle {
                 Some(idle) => idle.connection,
                 None => connect(path.as_deref())?,
@@ -108,12 +105,10 @@ impl Sqlite {
             let outcome = work(&mut connection);
             connection.authorizer(None::<fn(AuthContext<'_>) -> Authorization>)?;
             connection.progress_handler(0, None::<fn() -> bool>)?;
-            pool.lock()
-                .unwrap_or_else(PoisonError::into_inner)
-                .push(IdleConnection {
-                    connection,
-                    modified,
-                });
+            lock(&pool).push(IdleConnection {
+                connection,
+                modified,
+            });
             outcome
         })
         .await
