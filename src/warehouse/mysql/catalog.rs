@@ -26,7 +26,7 @@ pub async fn version(session: &mut MysqlSession, schemas: &[String]) -> Result<S
                  WHERE routine_schema NOT IN ({SYSTEM_SCHEMAS})),
                @@global.sql_mode, @@global.time_zone)"
     );
-    Ok(firsts(&session.connection.rows(sql).await?))
+    Ok(firsts(&session.connection.rows(&sql).await?))
 }
 
 pub async fn read(session: &mut MysqlSession, schemas: &[String]) -> Result<Catalog> {
@@ -92,10 +92,10 @@ pub async fn read(session: &mut MysqlSession, schemas: &[String]) -> Result<Cata
             .await;
     }
     let listing = Listing {
-        tables: connection.rows(tables).await?,
-        columns: connection.rows(columns).await?,
-        keys: connection.rows(keys).await?,
-        indexed: connection.rows(indexed).await?,
+        tables: connection.rows(&tables).await?,
+        columns: connection.rows(&columns).await?,
+        keys: connection.rows(&keys).await?,
+        indexed: connection.rows(&indexed).await?,
         checks: checks(connection, &listed).await?,
         ..Listing::default()
     };
@@ -111,10 +111,10 @@ pub async fn read(session: &mut MysqlSession, schemas: &[String]) -> Result<Cata
     let definitions = outside(connection, &listed, &tables).await?;
     let schemas = "SELECT lower(schema_name) FROM information_schema.schemata";
     Ok(Catalog {
-        schemas: firsts(&connection.rows(schemas.to_owned()).await?),
-        routines: firsts(&connection.rows(routines.to_owned()).await?),
+        schemas: firsts(&connection.rows(schemas).await?),
+        routines: firsts(&connection.rows(routines).await?),
         definitions: introspect::definitions(&definitions),
-        time_zone: time_zone(&connection.rows(zone.to_owned()).await?),
+        time_zone: time_zone(&connection.rows(zone).await?),
         tables,
         search_path: own_schema.into(),
         quoting,
@@ -136,12 +136,12 @@ async fn checks(connection: &mut Connection, listed: &str) -> Result<Vec<TextRow
          FROM information_schema.table_constraints
          WHERE table_schema IN ({listed}) AND constraint_type = 'CHECK'"
     );
-    let mut checks = connection.rows(enums).await?;
+    let mut checks = connection.rows(&enums).await?;
     // MySQL's own list of the clauses garbles their quotes, and every letter outside ASCII.
-    for row in connection.rows(constrained).await? {
+    for row in connection.rows(&constrained).await? {
         let name = TableName::new(text(&row, 0), text(&row, 1));
         let show = format!("SHOW CREATE TABLE {}", name.quoted(SQL));
-        let definition = match connection.rows(show).await {
+        let definition = match connection.rows(&show).await {
             Ok(shown) => shown.first().map(|row| text(row, 1)).unwrap_or_default(),
             // A login with only some of the table's columns may not see its definition.
             Err(WarehouseError::Sql(_)) => continue,
@@ -168,7 +168,7 @@ pub async fn other_readable_schemas(
          ORDER BY 1",
         listed(session, schemas)?
     );
-    session.connection.rows(sql).await
+    session.connection.rows(&sql).await
 }
 
 fn listed(session: &MysqlSession, schemas: &[String]) -> Result<String> {
@@ -199,9 +199,9 @@ async fn outside(
              AND BINARY v.table_name = BINARY t.table_name
          WHERE t.table_schema NOT IN ({listed}, {SYSTEM_SCHEMAS})"
     );
-    let mut rows = connection.rows(functions).await?;
+    let mut rows = connection.rows(&functions).await?;
     if !rows.is_empty() || tables.iter().any(Table::is_view) {
-        rows.extend(connection.rows(relations).await?);
+        rows.extend(connection.rows(&relations).await?);
     }
     Ok(rows)
 }

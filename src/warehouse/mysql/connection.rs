@@ -38,7 +38,7 @@ impl Connection {
     }
 
     /// Runs SQL of our own.
-    pub async fn rows(&mut self, sql: String) -> Result<Vec<TextRow>> {
+    pub async fn rows(&mut self, sql: &str) -> Result<Vec<TextRow>> {
         let mut rows = Vec::new();
         let mut stream = sqlx::raw_sql(AssertSqlSafe(sql)).fetch(&mut self.driver);
         while let Some(row) = stream

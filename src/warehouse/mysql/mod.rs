@@ -86,7 +86,7 @@ impl Mysql {
 
     /// Rolls back, and keeps the connection if that works.
     async fn end<T>(&self, mut session: MysqlSession, outcome: Result<T>) -> Result<T> {
-        if session.connection.rows("ROLLBACK".to_owned()).await.is_ok() {
+        if session.connection.rows("ROLLBACK").await.is_ok() {
             self.idle.hand_back(session);
         }
         outcome
@@ -97,7 +97,7 @@ impl Mysql {
             let mut session = self.begin_read().await?;
             let outcome = session
                 .connection
-                .rows(format!("KILL QUERY {}", running.id))
+                .rows(&format!("KILL QUERY {}", running.id))
                 .await;
             self.end(session, outcome).await
         };
@@ -151,7 +151,7 @@ impl Warehouse for Mysql {
 
     async fn login_can_write(&self) -> Result<bool> {
         let mut session = self.begin_read().await?;
-        let grants = session.connection.rows("SHOW GRANTS".to_owned()).await;
+        let grants = session.connection.rows("SHOW GRANTS").await;
         let writes = |grant: &TextRow| {
             let grant = text(grant, 0);
             let privileges = grant.split(" ON ").next().unwrap_or_default();

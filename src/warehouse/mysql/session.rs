@@ -49,11 +49,7 @@ impl MysqlSession {
         let facts = "
             SELECT connection_id(), database(), version(), @@session.sql_mode, @@global.sql_mode,
                 @@character_set_client, @@character_set_results, @@collation_connection";
-        let facts = connection
-            .rows(facts.to_owned())
-            .await?
-            .pop()
-            .unwrap_or_default();
+        let facts = connection.rows(facts).await?.pop().unwrap_or_default();
         let is_mariadb = text(&facts, 2).contains("MariaDB");
         let mut modes: Vec<String> = text(&facts, 3).split(',').map(str::to_owned).collect();
         // The driver asks for this one itself.
@@ -64,7 +60,7 @@ impl MysqlSession {
         let is_chosen = server.option("collation").is_some()
             || (is_utf8 && text(&facts, 7) != DRIVERS_COLLATION);
         if !is_chosen {
-            connection.rows("SET NAMES utf8mb4".to_owned()).await?;
+            connection.rows("SET NAMES utf8mb4").await?;
         }
 
         let limit = if is_mariadb {
@@ -72,11 +68,7 @@ impl MysqlSession {
         } else {
             "SELECT @@max_execution_time / 1000"
         };
-        let limit = connection
-            .rows(limit.to_owned())
-            .await?
-            .pop()
-            .unwrap_or_default();
+        let limit = connection.rows(limit).await?.pop().unwrap_or_default();
         let seconds = text(&limit, 0)
             .parse::<f64>()
             .ok()
@@ -119,7 +111,7 @@ impl MysqlSession {
             modes.join(","),
             wait = timeout.as_secs() + 1,
         );
-        self.connection.rows(setup).await.map(drop)
+        self.connection.rows(&setup).await.map(drop)
     }
 
     /// How the login's own SQL modes read quotes.
@@ -138,7 +130,7 @@ async fn set_time_zone(connection: &mut Connection, zone: &TimeZone) -> Result<(
     let name = zone.iana_name().unwrap_or_default();
     if !name.is_empty()
         && connection
-            .rows(format!("SET time_zone = {}", SQL.literal(name)))
+            .rows(&format!("SET time_zone = {}", SQL.literal(name)))
             .await
             .is_ok()
     {
@@ -159,7 +151,7 @@ async fn set_time_zone(connection: &mut Connection, zone: &TimeZone) -> Result<(
         .strftime("%:z")
         .to_string();
     connection
-        .rows(format!("SET time_zone = '{offset}'"))
+        .rows(&format!("SET time_zone = '{offset}'"))
         .await
         .map(drop)
 }

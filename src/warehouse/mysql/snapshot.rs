@@ -20,7 +20,7 @@ pub(super) async fn begin(server: &Mysql, timeout: Duration) -> Result<MysqlSnap
     let restart = "ROLLBACK; SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; \
         START TRANSACTION WITH CONSISTENT SNAPSHOT";
     let mut session = server.begin("READ ONLY", timeout).await?;
-    session.connection.rows(restart.to_owned()).await?;
+    session.connection.rows(restart).await?;
     Ok(MysqlSnapshot {
         server,
         session: Some(session),

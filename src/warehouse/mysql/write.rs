@@ -37,7 +37,7 @@ impl MysqlWriter {
         // Without a strict mode, a value that does not fit is changed silently.
         session
             .connection
-            .rows("SET SESSION sql_mode = concat(@@sql_mode, ',STRICT_ALL_TABLES')".to_owned())
+            .rows("SET SESSION sql_mode = concat(@@sql_mode, ',STRICT_ALL_TABLES')")
             .await?;
         session.connection.prepare(sql).await?;
         let mut reading = self.reader.begin_read().await?;
@@ -90,7 +90,7 @@ impl Writer for MysqlWriter {
         let changed = within_cap(done.rows_affected(), write)?;
         session
             .connection
-            .rows("COMMIT".to_owned())
+            .rows("COMMIT")
             .await
             .map(|_| changed)
             .map_err(|_| WarehouseError::CommitLost)
@@ -149,7 +149,7 @@ async fn refuse_hazards(session: &mut MysqlSession, write: &Write) -> Result<()>
     );
     session
         .connection
-        .rows(sql)
+        .rows(&sql)
         .await?
         .first()
         .map_or(Ok(()), |hazard| {
@@ -176,7 +176,7 @@ async fn require_sight_of_triggers(session: &mut MysqlSession, write: &Write) ->
          FROM information_schema.table_privileges
          WHERE {held} AND table_schema = {schema} AND table_name = {table}"
     );
-    if !session.is_mariadb && session.connection.rows(sql).await?.is_empty() {
+    if !session.is_mariadb && session.connection.rows(&sql).await?.is_empty() {
         return Err(reaches_further(
             write,
             "may have triggers that the login cannot see; grant it TRIGGER on the table",

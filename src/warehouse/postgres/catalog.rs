@@ -37,7 +37,7 @@ pub async fn version(session: &mut PostgresSession) -> Result<String> {
             (SELECT {stamp} FROM pg_proc x WHERE x.oid >= 16384))",
         with = listed(session),
     );
-    Ok(firsts(&rows(&mut session.connection, sql).await?))
+    Ok(firsts(&rows(&mut session.connection, &sql).await?))
 }
 
 /// Reads the allowed schemas, and the functions, operators and casts that a query could reach.
@@ -114,7 +114,7 @@ pub async fn read(session: &mut PostgresSession) -> Result<Catalog> {
     let zone = "SELECT current_setting('TimeZone'), extract(timezone FROM now())::int";
 
     let with = listed(session);
-    let mut fetch = async |sql: &str| rows(&mut session.connection, format!("{with} {sql}")).await;
+    let mut fetch = async |sql: &str| rows(&mut session.connection, &format!("{with} {sql}")).await;
     let listing = Listing {
         tables: fetch(tables).await?,
         columns: fetch(columns).await?,
@@ -255,7 +255,7 @@ async fn database_settings(session: &mut PostgresSession) -> Result<Catalog> {
     };
 
     let with = listed(session);
-    let mut fetch = async |sql: &str| rows(&mut session.connection, format!("{with} {sql}")).await;
+    let mut fetch = async |sql: &str| rows(&mut session.connection, &format!("{with} {sql}")).await;
     Ok(Catalog {
         routines: firsts(&fetch(&routines).await?),
         definitions: definitions(&fetch(&outside).await?),
@@ -287,7 +287,7 @@ pub async fn other_readable_schemas(session: &mut PostgresSession) -> Result<Vec
                ORDER BY 1",
         listed(session)
     );
-    rows(&mut session.connection, sql).await
+    rows(&mut session.connection, &sql).await
 }
 
 fn listed(session: &PostgresSession) -> String {

@@ -135,7 +135,7 @@ impl Postgres {
         );
 
         let mut connection = self.connect().await?;
-        let row = rows(&mut connection, setup)
+        let row = rows(&mut connection, &setup)
             .await?
             .pop()
             .unwrap_or_default();
@@ -162,10 +162,7 @@ impl Postgres {
 
     /// Rolls back, and keeps the connection if that works.
     async fn end<T>(&self, mut session: PostgresSession, outcome: Result<T>) -> Result<T> {
-        if rows(&mut session.connection, "ROLLBACK".to_owned())
-            .await
-            .is_ok()
-        {
+        if rows(&mut session.connection, "ROLLBACK").await.is_ok() {
             self.idle.hand_back(session.connection);
         }
         outcome
@@ -178,7 +175,7 @@ impl Postgres {
             let mut session = self.begin_read().await?;
             let outcome = rows(
                 &mut session.connection,
-                format!("SELECT pg_cancel_backend({})", running.backend),
+                &format!("SELECT pg_cancel_backend({})", running.backend),
             )
             .await;
             self.end(session, outcome).await
@@ -248,7 +245,7 @@ impl Warehouse for Postgres {
             WHERE c.relkind IN ('r', 'p') AND n.nspname !~ '^pg_|^information_schema$'
                 AND (has_table_privilege(c.oid, 'DELETE, TRUNCATE')
                   OR has_any_column_privilege(c.oid, 'INSERT, UPDATE')) LIMIT 1";
-        let found = rows(&mut session.connection, sql.to_owned()).await;
+        let found = rows(&mut session.connection, sql).await;
         self.end(session, found.map(|rows| !rows.is_empty())).await
     }
 
@@ -267,7 +264,7 @@ async fn refuse_other_engines(connection: &mut PgConnection) -> Result<()> {
         ("-YB-", "YugabyteDB"),
     ];
     let version = text(
-        &rows(connection, "SELECT pg_catalog.version()".to_owned())
+        &rows(connection, "SELECT pg_catalog.version()")
             .await?
             .pop()
             .unwrap_or_default(),
@@ -357,7 +354,7 @@ fn headings(row: &PgRow) -> Vec<Heading> {
 }
 
 /// Runs SQL of our own.
-async fn rows(connection: &mut PgConnection, sql: String) -> Result<Vec<TextRow>> {
+async fn rows(connection: &mut PgConnection, sql: &str) -> Result<Vec<TextRow>> {
     connection
         .fetch_all(sqlx::raw_sql(AssertSqlSafe(sql)))
         .await

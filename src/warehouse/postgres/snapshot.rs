@@ -17,7 +17,7 @@ pub(super) struct PostgresSnapshot<'a> {
 pub(super) async fn begin(server: &Postgres, timeout: Duration) -> Result<PostgresSnapshot<'_>> {
     let access = "ISOLATION LEVEL REPEATABLE READ, READ ONLY";
     let mut session = server.begin(access, timeout).await?;
-    rows(&mut session.connection, "SAVEPOINT unread".to_owned()).await?;
+    rows(&mut session.connection, "SAVEPOINT unread").await?;
     Ok(PostgresSnapshot {
         server,
         session: Some(session),
@@ -35,7 +35,7 @@ impl ReadSnapshot for PostgresSnapshot<'_> {
             return outcome;
         }
         // This clears an error and gives up the query's locks, but keeps the snapshot.
-        let rewind = rows(&mut session.connection, "ROLLBACK TO unread".to_owned());
+        let rewind = rows(&mut session.connection, "ROLLBACK TO unread");
         if job.within_job_limits(rewind).await.is_ok() {
             self.session = Some(session);
         }

@@ -36,7 +36,7 @@ impl Writer for Postgres {
             .await
             .map_err(failure)?;
         let changed = within_cap(done.rows_affected(), write)?;
-        match rows(&mut session.connection, "COMMIT".to_owned()).await {
+        match rows(&mut session.connection, "COMMIT").await {
             Ok(_) => Ok(changed),
             // A deferred constraint: the server answered, and it rolled back.
             Err(error @ WarehouseError::Sql(_)) => Err(error),
@@ -104,7 +104,7 @@ async fn refuse_hazards(connection: &mut PgConnection, write: &Write) -> Result<
          JOIN family ON confrelid = family.oid
          WHERE {cascade}"
     );
-    rows(connection, sql)
+    rows(connection, &sql)
         .await?
         .first()
         .map_or(Ok(()), |hazard| {
