@@ -22,6 +22,7 @@ mod snowflake;
 mod sqlite;
 mod sqlserver;
 mod stream;
+mod transaction;
 mod trino;
 
 use std::sync::Arc;
@@ -303,14 +304,6 @@ async fn with_metadata_timeout<T>(call: impl Future<Output = Result<T>>) -> Resu
             "no answer within {METADATA_TIMEOUT:?}"
         )))
     })
-}
-
-/// Whether a session can be used again after a read with this outcome.
-fn has_run_to_its_end(outcome: &Result<Rows>) -> bool {
-    matches!(
-        outcome,
-        Ok(Rows { cut: None, .. }) | Err(WarehouseError::Sql(_))
-    )
 }
 
 /// The error for a read in a snapshot that is no longer open.

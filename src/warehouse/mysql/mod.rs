@@ -7,7 +7,6 @@
 mod catalog;
 mod connection;
 mod session;
-mod snapshot;
 mod values;
 mod write;
 
@@ -24,9 +23,8 @@ pub use self::write::MysqlWriter;
 use super::collect::Collector;
 use super::connections::{IdleConnections, answers, in_time};
 use super::introspect::{TextRow, firsts, text};
-use super::{
-    ReadJob, ReadSnapshot, Result, Settings, Warehouse, WarehouseError, has_run_to_its_end,
-};
+use super::transaction::{self, SessionServer, SessionSnapshot};
+use super::{ReadJob, ReadSnapshot, Result, Settings, Warehouse, WarehouseError};
 use crate::config::Server;
 use crate::sql::catalog::Catalog;
 use crate::sql::dialect::Dialect::Mysql as SQL;
@@ -74,18 +72,26 @@ impl Mysql {
         MysqlSession::new(connection, &self.server, self.settings.time_zone.as_ref()).await
     }
 
+    async fn begin_read(&self) -> Result<MysqlSession> {
+        self.begin("READ ONLY", self.settings.timeout).await
+    }
+}
+
+#[async_trait]
+impl SessionServer for Mysql {
+    type Session = MysqlSession;
+
     async fn begin(&self, access: &str, timeout: Duration) -> Result<MysqlSession> {
         let mut session = self.connect().await?;
         session.begin(access, timeout).await?;
         Ok(session)
     }
 
-    async fn begin_read(&self) -> Result<MysqlSession> {
-        self.begin("READ ONLY", self.settings.timeout).await
+    async fn query(session: &mut MysqlSession, sql: &str, job: &ReadJob) -> Result<Rows> {
+        read(&mut session.connection, sql, job).await
     }
 
-    /// Rolls back, and keeps the connection if that works.
-    async fn end<T>(&self, mut session: MysqlSession, outcome: Result<T>) -> Result<T> {
+    async fn end<T: Send>(&self, mut session: MysqlSession, outcome: Result<T>) -> Result<T> {
         if session.connection.rows("ROLLBACK").await.is_ok() {
             self.idle.hand_back(session);
         }
@@ -132,21 +138,20 @@ impl Warehouse for Mysql {
     }
 
     async fn read(&self, sql: &str, job: &ReadJob) -> Result<Rows> {
-        let mut session = job
-            .within_job_limits(self.begin("READ ONLY", job.timeout))
-            .await?;
-        let outcome = job
-            .within_job_limits(read(&mut session.connection, sql, job))
-            .await;
-        if has_run_to_its_end(&outcome) {
-            return self.end(session, outcome).await;
-        }
-        self.stop(session).await;
-        outcome
+        transaction::read(self, sql, job).await
     }
 
+    /// The snapshot holds for InnoDB's tables only.
     async fn snapshot(&self, timeout: Duration) -> Result<Option<Box<dyn ReadSnapshot + '_>>> {
-        Ok(Some(Box::new(snapshot::begin(self, timeout).await?)))
+        // The session stays read-only when its first transaction gives way to this one.
+        let restart = "ROLLBACK; SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; \
+            START TRANSACTION WITH CONSISTENT SNAPSHOT";
+        let mut session = self.begin("READ ONLY", timeout).await?;
+        session.connection.rows(restart).await?;
+        Ok(Some(Box::new(SessionSnapshot {
+            server: self,
+            session: Some(session),
+        })))
     }
 
     async fn login_can_write(&self) -> Result<bool> {

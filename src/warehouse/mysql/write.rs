@@ -7,6 +7,7 @@ use super::{Mysql, MysqlSession, SQL, failure};
 use crate::config::Server;
 use crate::sql::guard::{Verb, Write};
 use crate::warehouse::introspect::text;
+use crate::warehouse::transaction::SessionServer;
 use crate::warehouse::{Result, Settings, WarehouseError, Writer, reaches_further, within_cap};
 
 pub struct MysqlWriter {

@@ -8,7 +8,6 @@
 mod catalog;
 mod relay;
 mod row_security;
-mod snapshot;
 mod write;
 
 use std::time::Duration;
@@ -24,9 +23,8 @@ use self::relay::Relay;
 use super::collect::{Collector, MAX_ROW_BYTES};
 use super::connections::{IdleConnections, answers, in_time};
 use super::introspect::{TextRow, firsts, text};
-use super::{
-    ReadJob, ReadSnapshot, Result, Settings, Warehouse, WarehouseError, has_run_to_its_end,
-};
+use super::transaction::{self, SessionServer, SessionSnapshot};
+use super::{ReadJob, ReadSnapshot, Result, Settings, Warehouse, WarehouseError};
 use crate::config::Server;
 use crate::sql::catalog::{Catalog, Quoting};
 use crate::sql::dialect::Dialect::Postgres as SQL;
@@ -44,8 +42,7 @@ pub struct Postgres {
     settings: Settings,
 }
 
-/// A connection inside a transaction.
-struct PostgresSession {
+pub struct PostgresSession {
     connection: PgConnection,
     backend: String,
     /// The allowed schemas, which head the search path.
@@ -88,6 +85,15 @@ impl Postgres {
             .await?;
         Ok(connection)
     }
+
+    async fn begin_read(&self) -> Result<PostgresSession> {
+        self.begin("READ ONLY", self.settings.timeout).await
+    }
+}
+
+#[async_trait]
+impl SessionServer for Postgres {
+    type Session = PostgresSession;
 
     /// Starts a transaction with the login's own settings, but for those that the guard and the
     /// limits need.
@@ -156,12 +162,17 @@ impl Postgres {
         })
     }
 
-    async fn begin_read(&self) -> Result<PostgresSession> {
-        self.begin("READ ONLY", self.settings.timeout).await
+    async fn query(session: &mut PostgresSession, sql: &str, job: &ReadJob) -> Result<Rows> {
+        read(&mut session.connection, sql, job).await
     }
 
-    /// Rolls back, and keeps the connection if that works.
-    async fn end<T>(&self, mut session: PostgresSession, outcome: Result<T>) -> Result<T> {
+    /// This clears an error and gives up the query's locks, but keeps the snapshot.
+    async fn rewind(session: &mut PostgresSession, job: &ReadJob) -> Result<()> {
+        let rewind = rows(&mut session.connection, "ROLLBACK TO unread");
+        job.within_job_limits(rewind).await.map(drop)
+    }
+
+    async fn end<T: Send>(&self, mut session: PostgresSession, outcome: Result<T>) -> Result<T> {
         if rows(&mut session.connection, "ROLLBACK").await.is_ok() {
             self.idle.hand_back(session.connection);
         }
@@ -219,21 +230,17 @@ impl Warehouse for Postgres {
     }
 
     async fn read(&self, sql: &str, job: &ReadJob) -> Result<Rows> {
-        let mut session = job
-            .within_job_limits(self.begin("READ ONLY", job.timeout))
-            .await?;
-        let outcome = job
-            .within_job_limits(read(&mut session.connection, sql, job))
-            .await;
-        if has_run_to_its_end(&outcome) {
-            return self.end(session, outcome).await;
-        }
-        self.stop(session).await;
-        outcome
+        transaction::read(self, sql, job).await
     }
 
     async fn snapshot(&self, timeout: Duration) -> Result<Option<Box<dyn ReadSnapshot + '_>>> {
-        Ok(Some(Box::new(snapshot::begin(self, timeout).await?)))
+        let access = "ISOLATION LEVEL REPEATABLE READ, READ ONLY";
+        let mut session = self.begin(access, timeout).await?;
+        rows(&mut session.connection, "SAVEPOINT unread").await?;
+        Ok(Some(Box::new(SessionSnapshot {
+            server: self,
+            session: Some(session),
+        })))
     }
 
     async fn login_can_write(&self) -> Result<bool> {

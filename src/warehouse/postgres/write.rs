@@ -6,6 +6,7 @@ use sqlx::{AssertSqlSafe, PgConnection};
 use super::{Postgres, SQL, failure, prepare, rows};
 use crate::sql::guard::{Verb, Write};
 use crate::warehouse::introspect::text;
+use crate::warehouse::transaction::SessionServer;
 use crate::warehouse::{Result, WarehouseError, Writer, reaches_further, within_cap};
 
 #[async_trait]
