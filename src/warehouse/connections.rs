@@ -7,8 +7,6 @@
 use std::sync::Mutex;
 use std::time::Duration;
 
-use super::{Result, WarehouseError};
-use crate::config::Server;
 use crate::system::mutex::lock;
 
 const MAX_IDLE: usize = 4;
@@ -45,15 +43,4 @@ pub async fn answers(ping: impl Future<Output = sqlx::Result<()>>) -> bool {
         tokio::time::timeout(Duration::from_secs(2), ping).await,
         Ok(Ok(()))
     )
-}
-
-/// Gives a new connection the time that the server's URL allows.
-pub async fn in_time<C>(server: &Server, connect: impl Future<Output = Result<C>>) -> Result<C> {
-    let timeout = server.connect_timeout;
-    let outcome = tokio::time::timeout(timeout, connect).await;
-    outcome.unwrap_or_else(|_| {
-        Err(WarehouseError::Unavailable(format!(
-            "no answer within {timeout:?}"
-        )))
-    })
 }

@@ -298,12 +298,15 @@ impl ReadJob {
 }
 
 async fn with_metadata_timeout<T>(call: impl Future<Output = Result<T>>) -> Result<T> {
-    let outcome = tokio::time::timeout(METADATA_TIMEOUT, call).await;
-    outcome.unwrap_or_else(|_| {
-        Err(WarehouseError::Unavailable(format!(
-            "no answer within {METADATA_TIMEOUT:?}"
-        )))
-    })
+    in_time(METADATA_TIMEOUT, call).await
+}
+
+/// Counts a call that takes too long as an outage.
+async fn in_time<T>(timeout: Duration, call: impl Future<Output = Result<T>>) -> Result<T> {
+    let too_slow = |_| WarehouseError::Unavailable(format!("no answer within {timeout:?}"));
+    tokio::time::timeout(timeout, call)
+        .await
+        .map_err(too_slow)?
 }
 
 /// The error for a read in a snapshot that is no longer open.

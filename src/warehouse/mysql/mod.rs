@@ -21,10 +21,10 @@ use self::connection::{Connection, failure};
 use self::session::MysqlSession;
 pub use self::write::MysqlWriter;
 use super::collect::Collector;
-use super::connections::{IdleConnections, answers, in_time};
+use super::connections::{IdleConnections, answers};
 use super::introspect::{TextRow, firsts, text};
 use super::transaction::{self, SessionServer, SessionSnapshot};
-use super::{ReadJob, ReadSnapshot, Result, Settings, Warehouse, WarehouseError};
+use super::{ReadJob, ReadSnapshot, Result, Settings, Warehouse, WarehouseError, in_time};
 use crate::config::Server;
 use crate::sql::catalog::Catalog;
 use crate::sql::dialect::Dialect::Mysql as SQL;
@@ -67,8 +67,8 @@ impl Mysql {
                 return Ok(session);
             }
         }
-        let connection =
-            in_time(&self.server, Connection::open(&self.server, &self.options)).await?;
+        let opening = Connection::open(&self.server, &self.options);
+        let connection = in_time(self.server.connect_timeout, opening).await?;
         MysqlSession::new(connection, &self.server, self.settings.time_zone.as_ref()).await
     }
 

@@ -21,10 +21,10 @@ use tokio::sync::OnceCell;
 
 use self::relay::Relay;
 use super::collect::{Collector, MAX_ROW_BYTES};
-use super::connections::{IdleConnections, answers, in_time};
+use super::connections::{IdleConnections, answers};
 use super::introspect::{TextRow, firsts, text};
 use super::transaction::{self, SessionServer, SessionSnapshot};
-use super::{ReadJob, ReadSnapshot, Result, Settings, Warehouse, WarehouseError};
+use super::{ReadJob, ReadSnapshot, Result, Settings, Warehouse, WarehouseError, in_time};
 use crate::config::Server;
 use crate::sql::catalog::{Catalog, Quoting};
 use crate::sql::dialect::Dialect::Postgres as SQL;
@@ -79,7 +79,7 @@ impl Postgres {
             connection
                 .map_err(|error| WarehouseError::Unavailable(describe_connect_failure(&error, SQL)))
         };
-        let mut connection = in_time(&self.relay.server, connect).await?;
+        let mut connection = in_time(self.relay.server.connect_timeout, connect).await?;
         self.is_supported
             .get_or_try_init(|| refuse_other_engines(&mut connection))
             .await?;

@@ -15,10 +15,9 @@ use tokio::net::TcpStream;
 use tokio_util::compat::{Compat, TokioAsyncWriteCompatExt};
 
 use super::collect::{Collector, MAX_ROW_BYTES};
-use super::connections::in_time;
 use super::introspect::TextRow;
 use super::meter::{Meter, Metered};
-use super::{ReadJob, Result, Settings, Warehouse, WarehouseError};
+use super::{ReadJob, Result, Settings, Warehouse, WarehouseError, in_time};
 use crate::config::{Server, TlsMode};
 use crate::sql::catalog::Catalog;
 use crate::sql::dialect::Dialect;
@@ -31,8 +30,8 @@ struct Client {
 }
 
 pub struct SqlServer {
-    server: Server,
     config: Config,
+    connect_timeout: Duration,
     settings: Settings,
 }
 
@@ -62,8 +61,8 @@ impl SqlServer {
             config.database(database);
         }
         Self {
-            server: server.clone(),
             config,
+            connect_timeout: server.connect_timeout,
             settings,
         }
     }
@@ -87,7 +86,7 @@ impl SqlServer {
                 outcome => outcome,
             }
         };
-        let connected = in_time(&self.server, async {
+        let connected = in_time(self.connect_timeout, async {
             connect_or_follow.await.map_err(connect_failure)
         })
         .await?;
