@@ -39,6 +39,7 @@ pub use self::schema::{Schema, explain_hold};
 use crate::config::{DatabaseConfig, DatabaseUrl, Env};
 use crate::datafile::FileOptions;
 use crate::sql::catalog::{Catalog, Table};
+use crate::sql::dialect::Dialect;
 use crate::sql::guard::{Barrier, Write};
 use crate::sql::rows::{Estimate, Rows};
 
@@ -320,6 +321,11 @@ fn reaches_further(write: &Write, hazard: &str) -> WarehouseError {
         "the {} is refused because {} {hazard}",
         write.verb, write.table
     ))
+}
+
+/// A list of their names in SQL. It ends with an empty name, since an empty list would not parse.
+fn columns_set_by(write: &Write, dialect: Dialect) -> String {
+    dialect.literals(&[&write.columns[..], &[String::new()]].concat())
 }
 
 fn within_cap(rows: u64, write: &Write) -> Result<u64> {

@@ -8,7 +8,9 @@ use crate::config::Server;
 use crate::sql::guard::{Verb, Write};
 use crate::warehouse::introspect::text;
 use crate::warehouse::transaction::SessionServer;
-use crate::warehouse::{Result, Settings, WarehouseError, Writer, reaches_further, within_cap};
+use crate::warehouse::{
+    Result, Settings, WarehouseError, Writer, columns_set_by, reaches_further, within_cap,
+};
 
 pub struct MysqlWriter {
     writer: Mysql,
@@ -109,12 +111,6 @@ async fn refuse_hazards(session: &mut MysqlSession, write: &Write) -> Result<()>
     let schema = SQL.literal(&write.target.schema);
     let table = SQL.literal(&write.target.table);
     let verb = write.verb;
-    let columns: Vec<String> = write
-        .columns
-        .iter()
-        .map(|column| SQL.literal(column))
-        .chain(["''".to_owned()])
-        .collect();
     // A key whose rules this login may not read counts as cascading.
     let cascades = match verb {
         Verb::Insert => "false".to_owned(),
@@ -127,7 +123,7 @@ async fn refuse_hazards(session: &mut MysqlSession, write: &Write) -> Result<()>
              OR k.referenced_column_name IN (SELECT column_name FROM information_schema.columns
                  WHERE table_schema = {schema} AND table_name = {table} \
                      AND generation_expression <> ''))",
-            columns.join(", ")
+            columns_set_by(write, SQL)
         ),
     };
     let sql = format!(

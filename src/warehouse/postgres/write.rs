@@ -7,7 +7,9 @@ use super::{Postgres, SQL, failure, prepare, rows};
 use crate::sql::guard::{Verb, Write};
 use crate::warehouse::introspect::text;
 use crate::warehouse::transaction::SessionServer;
-use crate::warehouse::{Result, WarehouseError, Writer, reaches_further, within_cap};
+use crate::warehouse::{
+    Result, WarehouseError, Writer, columns_set_by, reaches_further, within_cap,
+};
 
 #[async_trait]
 impl Writer for Postgres {
@@ -49,12 +51,6 @@ impl Writer for Postgres {
 /// Looks at the table and at its partitions and children.
 async fn refuse_hazards(connection: &mut PgConnection, write: &Write) -> Result<()> {
     let table = SQL.literal(&write.target.quoted(SQL));
-    let columns: Vec<String> = write
-        .columns
-        .iter()
-        .map(|column| SQL.literal(column))
-        .chain(["''".to_owned()])
-        .collect();
     let is_granted = match write.verb {
         Verb::Delete => format!("has_table_privilege({table}, 'DELETE')"),
         verb @ (Verb::Insert | Verb::Update) => {
@@ -71,7 +67,7 @@ async fn refuse_hazards(connection: &mut PgConnection, write: &Write) -> Result<
             format!(
                 "confupdtype IN ('c', 'n', 'd') AND confkey && ARRAY(SELECT attnum FROM pg_attribute
                      WHERE attrelid = confrelid AND (attname IN ({}) OR attgenerated <> ''))",
-                columns.join(", ")
+                columns_set_by(write, SQL)
             ),
         ),
     };
