@@ -94,11 +94,17 @@ impl DuckDb {
             .unwrap_or(TimeZone::UTC)
     }
 
+    fn session(&self, timeout: Duration) -> DuckDbSession {
+        DuckDbSession {
+            zone: self.time_zone(),
+            timeout,
+            reads_rows: true,
+        }
+    }
+
     async fn fetch(&self, file: &OpenFile, sql: &str) -> Result<Vec<TextRow>> {
-        let zone = self.time_zone();
-        let statement = self
-            .program
-            .statement(&file.path, sql, session(&zone, METADATA_TIMEOUT));
+        let session = self.session(METADATA_TIMEOUT);
+        let statement = self.program.statement(&file.path, sql, session);
         Ok(stream::fetch(statement.await?).await?.rows)
     }
 }
@@ -125,10 +131,9 @@ impl Warehouse for DuckDb {
 
     async fn check(&self, sql: &str) -> Result<Estimate> {
         let file = self.open().await?;
-        let zone = self.time_zone();
         let session = DuckDbSession {
             reads_rows: false,
-            ..session(&zone, METADATA_TIMEOUT)
+            ..self.session(METADATA_TIMEOUT)
         };
         stream::fetch(self.program.statement(&file.path, sql, session).await?).await?;
         Ok(Estimate::default())
@@ -136,10 +141,8 @@ impl Warehouse for DuckDb {
 
     async fn read(&self, sql: &str, job: &ReadJob) -> Result<Rows> {
         let file = self.open().await?;
-        let zone = self.time_zone();
-        let statement = self
-            .program
-            .statement(&file.path, sql, session(&zone, job.timeout));
+        let session = self.session(job.timeout);
+        let statement = self.program.statement(&file.path, sql, session);
         stream::read(statement.await?, job).await
     }
 
@@ -149,14 +152,6 @@ impl Warehouse for DuckDb {
 
     async fn login_can_write(&self) -> Result<bool> {
         Ok(false)
-    }
-}
-
-fn session(zone: &TimeZone, timeout: Duration) -> DuckDbSession<'_> {
-    DuckDbSession {
-        zone: zone.iana_name().unwrap_or("UTC"),
-        timeout,
-        reads_rows: true,
     }
 }
 

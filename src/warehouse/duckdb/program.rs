@@ -8,6 +8,7 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use jiff::tz::TimeZone;
 use regex::regex;
 use serde_json::{Map, Value};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
@@ -62,9 +63,9 @@ impl DuckDbProgram {
         &self,
         file: &Path,
         sql: &str,
-        session: DuckDbSession<'_>,
+        session: DuckDbSession,
     ) -> Result<DuckDbStatement> {
-        let zone = Dialect::Duckdb.literal(session.zone);
+        let zone = Dialect::Duckdb.literal(session.zone.iana_name().unwrap_or("UTC"));
         let mut settings = format!("{LOCKED_DOWN} SET temp_directory = ''; SET TimeZone = {zone};");
         if self.has_time_limit().await? {
             let limit_ms = (session.timeout + Duration::from_secs(5)).as_millis();
@@ -137,9 +138,8 @@ impl DuckDbProgram {
     }
 }
 
-#[derive(Clone, Copy)]
-pub struct DuckDbSession<'a> {
-    pub zone: &'a str,
+pub struct DuckDbSession {
+    pub zone: TimeZone,
     pub timeout: Duration,
     /// When false, the statement is only bound, and gives just its columns.
     pub reads_rows: bool,
@@ -211,7 +211,6 @@ async fn finish(child: ChildGroup) -> Result<()> {
         return Ok(());
     }
     // The further lines offer names in place of a mistaken one, and those may be hidden.
-
     let message = shorten(message.lines().next().unwrap_or_default(), 1000);
     let cannot_open = regex!(r"^(?:Error: unable to open database|IO Error|Serialization Error)");
     Err(match message {
