@@ -327,10 +327,7 @@ impl Database {
         tokens: &RunTokens,
         reader: &mut QueryReader<'_>,
     ) -> Result<Executed> {
-        let job = ReadJob {
-            max_bytes: reader.max_bytes,
-            ..self.job_for(approved, admission, tokens.clone())?
-        };
+        let job = self.job_for(approved, admission, tokens.clone(), reader.max_bytes)?;
         let sql = &admission.sql;
         let writer = self.writer.as_ref().filter(|_| !reader.is_for_plan);
         if let (Some(write), Some(writer)) = (&sql.facts().write, writer) {
@@ -351,6 +348,7 @@ impl Database {
         approved: &ApprovedSql<'_>,
         admission: &Admission,
         RunTokens { cancel, hand_over }: RunTokens,
+        max_bytes: usize,
     ) -> Result<ReadJob> {
         let carded = &approved.query().sql;
         if admission.sql.text() != carded.text() {
@@ -364,7 +362,7 @@ impl Database {
         Ok(ReadJob {
             key: approved.key(),
             max_rows,
-            max_bytes: self.config.max_bytes,
+            max_bytes,
             max_bytes_billed: None,
             timeout: self.config.timeout,
             cancel,
