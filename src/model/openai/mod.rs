@@ -40,10 +40,8 @@ pub struct OpenAi {
 /// Fails when the server cannot be reached, or does not answer with a list.
 pub async fn served_models(config: &Config) -> anyhow::Result<Vec<String>> {
     let endpoint = Endpoint::new(config, VENDOR)?;
-    let mut request = http::client()?.get(http::join(&endpoint.base, "models"));
-    if let Some(key) = &endpoint.key {
-        request = request.bearer_auth(key.expose());
-    }
+    let request = http::client()?.get(http::join(&endpoint.base, "models"));
+    let request = authorize(request, &endpoint);
     let listing = async {
         let response = request.timeout(LISTING_TIMEOUT).send().await?;
         http::json(response.error_for_status()?).await
@@ -118,13 +116,6 @@ impl OpenAi {
         }
         body
     }
-
-    fn authorize(&self, request: RequestBuilder) -> RequestBuilder {
-        match &self.endpoint.key {
-            Some(key) => request.bearer_auth(key.expose()),
-            None => request,
-        }
-    }
 }
 
 #[async_trait]
@@ -143,9 +134,10 @@ impl Model for OpenAi {
         let reply = loop {
             let body = self.body(request, style);
             let read = |response: &Value| reply::read(response, request);
+            let headers = |call| authorize(call, &self.endpoint);
             let failure = match self
                 .endpoint
-                .post("chat/completions", &body, |call| self.authorize(call), read)
+                .post("chat/completions", &body, headers, read)
                 .await
             {
                 Ok(reply) => break reply,
@@ -163,5 +155,12 @@ impl Model for OpenAi {
             *lock(&self.style) = style;
         }
         Ok(reply)
+    }
+}
+
+fn authorize(request: RequestBuilder, endpoint: &Endpoint) -> RequestBuilder {
+    match &endpoint.key {
+        Some(key) => request.bearer_auth(key.expose()),
+        None => request,
     }
 }
