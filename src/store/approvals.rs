@@ -21,7 +21,8 @@ use crate::job::change::Renewed;
 const RELEASED_BASIS: &str = r#"%,"basis":"%"#;
 
 /// Which allowances a list holds.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, strum::AsRefStr)]
+#[strum(serialize_all = "lowercase")]
 pub enum ApprovalKind {
     Standing,
     Schedule,
@@ -91,7 +92,7 @@ impl Store {
                  ORDER BY coalesce(used_ms, given_ms) DESC LIMIT $5",
                 channel.as_str(),
                 database,
-                kind.name(),
+                kind.as_ref(),
                 &audience,
                 i64::from(most)
             );
@@ -102,7 +103,7 @@ impl Store {
                      AND ends_ms > {now}",
                 channel.as_str(),
                 database,
-                kind.name(),
+                kind.as_ref(),
                 &audience
             );
             all += self.count(count).await?.unsigned_abs();
@@ -175,15 +176,6 @@ impl StoredApproval {
     }
 }
 
-impl ApprovalKind {
-    fn name(self) -> &'static str {
-        match self {
-            Self::Standing => "standing",
-            Self::Schedule => "schedule",
-        }
-    }
-}
-
 /// Selects one as a [`StoredApproval`], and locks its row.
 pub(super) fn lock(id: &ApprovalId) -> Statement {
     sql!(
@@ -211,7 +203,7 @@ pub(super) fn count(channel: &ChannelId, database: &str, kind: ApprovalKind) -> 
          WHERE channel = $1 AND warehouse = $2 AND kind = $3 AND ends_ms > {now}",
         channel.as_str(),
         database,
-        kind.name()
+        kind.as_ref()
     )
 }
 
@@ -227,7 +219,7 @@ pub(super) fn insert(approval: &StandingApproval, audience: &Audience) -> Result
         approval.id.as_str(),
         approval.database.as_str(),
         approval.channel.as_str(),
-        kind.name(),
+        kind.as_ref(),
         approval.given_ms,
         approval.ends_ms,
         serde_json::to_string(approval)?,

@@ -2,7 +2,7 @@
 
 use tokenizers::Tokenizer;
 
-use crate::model::{PromptMessage, Role};
+use crate::model::PromptMessage;
 
 /// The marks that a checkpoint was trained with.
 #[derive(Clone, Copy)]
@@ -36,11 +36,7 @@ impl ChatTemplate {
         let turn = |role: &str, text: &str| self.open(role) + &text.replace("<|", "< |") + close;
         let mut text = turn("system", system);
         for message in messages {
-            let role = match message.role {
-                Role::User => "user",
-                Role::Assistant => "assistant",
-            };
-            text += &turn(role, &message.content);
+            text += &turn(message.role.as_ref(), &message.content);
         }
         text
     }
