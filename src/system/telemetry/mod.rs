@@ -5,18 +5,17 @@
 
 mod langfuse;
 mod metrics;
-mod spending;
 
 use std::sync::{Arc, Mutex};
 
 use anyhow::Result;
 use jiff::Timestamp;
 use regex::regex;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use self::langfuse::{Exporter, TraceSpan};
 pub use self::metrics::{METRICS_MEDIA_TYPE, Metrics};
-pub use self::spending::Spending;
 use crate::config::Config;
 use crate::ids::digest;
 use crate::job::ending::{Ending, Outcome};
@@ -48,6 +47,14 @@ struct Identity {
     trace_id: String,
     /// Langfuse wants these on every span.
     attributes: Vec<(String, String)>,
+}
+
+/// The model calls of one step, as the audit records them.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Spending {
+    pub model: String,
+    pub calls: u64,
+    pub tokens: TokenUsage,
 }
 
 /// One finished piece of work.
