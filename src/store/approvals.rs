@@ -17,10 +17,11 @@ use crate::job::approval::StandingApproval;
 use crate::job::audience::{Audience, ByAudience, Reader};
 use crate::job::change::Renewed;
 
-/// Matches the JSON of an allowance that has such a digest. Within a text, each quote is escaped.
+/// Matches the JSON of a standing approval that has a digest of store format 5. Within a text, each
+/// quote is escaped.
 const RELEASED_BASIS: &str = r#"%,"basis":"%"#;
 
-/// Which allowances a list holds.
+/// Which approvals a list holds. The variants' names are stored.
 #[derive(Clone, Copy, PartialEq, strum::AsRefStr)]
 #[strum(serialize_all = "lowercase")]
 pub enum ApprovalKind {
@@ -28,7 +29,7 @@ pub enum ApprovalKind {
     Schedule,
 }
 
-/// An allowance, with what its row holds beside it.
+/// A standing approval or a schedule, with what its row holds beside it.
 #[derive(Deserialize)]
 pub struct StoredApproval {
     body: Json<StandingApproval>,
@@ -38,7 +39,7 @@ pub struct StoredApproval {
     pub snapshot: Option<String>,
 }
 
-/// An allowance that is left as JSON.
+/// A standing approval that is left as JSON.
 #[derive(Deserialize)]
 struct UnreadApproval {
     body: String,
@@ -46,8 +47,8 @@ struct UnreadApproval {
 }
 
 impl Store {
-    /// One allowance, unless it has been revoked. It is for running or ending that, and may be
-    /// shown only to a reader for whom [`StoredApproval::is_seen_by`] holds.
+    /// One standing approval, unless it has been revoked. It is for running or ending that, and may
+    /// be shown only to a reader for whom [`StoredApproval::is_seen_by`] holds.
     pub async fn approval(&self, id: &ApprovalId) -> Result<Option<StoredApproval>> {
         let select = sql!(
             "SELECT body, audience, uses, used_ms, snapshot FROM countersign_allowances
@@ -113,7 +114,7 @@ impl Store {
         Ok((listed, all))
     }
 
-    /// A database's allowances that may still have the digest of store format 5.
+    /// A database's standing approvals that may still have the digest of store format 5.
     pub async fn approvals_with_released_basis(
         &self,
         database: &str,

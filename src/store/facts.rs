@@ -1,4 +1,4 @@
-//! The lessons that approvers have agreed to.
+//! The facts that approvers have agreed to.
 
 use anyhow::Result;
 use serde::Deserialize;
@@ -9,7 +9,7 @@ use super::{ProfileId, Store, profiles};
 use crate::job::audience::{Audience, ByAudience, Reader};
 use crate::job::knowledge::{ApprovedFact, KnowledgeEntry};
 
-/// A lesson, with the database that it is about.
+/// An approved fact, with the database that it is about.
 #[derive(Deserialize)]
 pub(super) struct FactRow {
     pub warehouse: String,
@@ -23,7 +23,7 @@ struct AudienceRow {
 }
 
 impl Store {
-    /// What stands for a database, newest first.
+    /// A database's approved facts, newest first.
     pub async fn facts(&self, database: &str) -> Result<ByAudience<Vec<ApprovedFact>>> {
         let select = sql!(
             "SELECT body, audience FROM countersign_standing
@@ -41,8 +41,8 @@ impl Store {
         Ok(rows.into_iter().map(with_audience).collect())
     }
 
-    /// Gives another store the lessons that serve everyone on one database, and the values that
-    /// have been read of it.
+    /// Gives another store the approved facts that serve everyone on one database, and the values
+    /// that have been read of it.
     pub async fn lend_facts(&self, database: &str, borrower: &Self) -> Result<()> {
         for approved in self.facts(database).await?.list_for(&Reader::anyone()) {
             let insert = insert(database, &approved, &Audience::Everyone)?;
@@ -57,7 +57,7 @@ impl Store {
     }
 }
 
-/// Agreeing to the same lesson again changes only who gave it, and when.
+/// Agreeing to the same fact again changes only who gave it, and when.
 pub(super) fn insert(
     database: &str,
     approved: &ApprovedFact,
@@ -75,7 +75,7 @@ pub(super) fn insert(
     ))
 }
 
-/// Keeps a copy of a lesson for this audience.
+/// Keeps a copy of an approved fact for this audience.
 pub(super) fn copy(
     database: &str,
     approved: &ApprovedFact,
@@ -88,7 +88,7 @@ pub(super) fn copy(
     insert(database, &copy, audience)
 }
 
-/// Puts a lesson for everyone in the place of the private one with this id.
+/// Puts an approved fact for everyone in the place of the private one with this id.
 pub(super) fn share(database: &str, approved: &ApprovedFact, id: &str) -> Result<Vec<Statement>> {
     let insert = insert(database, approved, &Audience::Everyone)?;
     Ok(vec![delete_row(database, id), insert])

@@ -122,8 +122,8 @@ impl Store {
         }
     }
 
-    /// As [`Self::record_act`], for an act that has been found to give an allowance like
-    /// `expected`. The act is judged again, with any allowance that it replaces locked, so that
+    /// As [`Self::record_act`], for an act that has been found to give an approval like
+    /// `expected`. The act is judged again, with any approval that it replaces locked, so that
     /// only one card can renew that, and none after its revocation.
     async fn record_new_approval(
         &self,
@@ -139,7 +139,7 @@ impl Store {
             database,
             ..
         } = &expected.approval;
-        // A new allowance's own id matches nothing yet.
+        // A new approval's own id matches nothing yet.
         let predecessor = expected.replaces.as_ref().unwrap_or(id);
         let first = [
             thread::lock(thread),
@@ -248,7 +248,7 @@ impl Store {
     /// Whether someone has asked `limit` questions in the last hour. Mentions that were turned
     /// away are left out, so that trying again does not lengthen a lockout.
     pub async fn is_at_hourly_limit(&self, asker: &PersonId, limit: u32) -> Result<bool> {
-        // An index alone answers this one, which settles it for anyone well below the limit.
+        // An index alone answers this one, which is enough for anyone well below the limit.
         let mentions = sql!(
             "SELECT count(*) AS count FROM countersign_turns
              WHERE asker = $1 AND asked_ms > {now} - 3600000",

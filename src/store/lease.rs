@@ -109,8 +109,8 @@ impl Store {
             .await
     }
 
-    /// Starts one try at a run under an allowance, and returns the job as it then stands. Returns
-    /// `None` if the allowance has been revoked, or has ended.
+    /// Starts one try at a run under a standing approval, and returns the job as it then stands.
+    /// Returns `None` if the approval has been revoked, or has ended.
     ///
     /// # Errors
     /// Fails when the job has moved on, or another worker has its thread.

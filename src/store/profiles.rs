@@ -10,15 +10,15 @@ use crate::sql::catalog::ColumnName;
 use crate::sql::profile::{Permission, Profile};
 use crate::system::runtime::offload_if_large;
 
-/// A profile, with when it was read, and under what leave.
+/// A profile, with when it was read, and under what permission.
 pub struct StoredProfile {
     pub id: ProfileId,
     pub read_ms: i64,
     pub profile: Profile,
 }
 
-/// Names one column's profile under one leave, on the database as it was then configured. A profile
-/// that was read under any other terms thus has another id, and is not used.
+/// Names one column's profile under one permission, on the database as it was then configured. A
+/// profile that was read under any other terms thus has another id, and is not used.
 #[derive(Clone, PartialEq, Deserialize)]
 #[serde(transparent)]
 pub struct ProfileId(String);

@@ -34,7 +34,7 @@ struct OldEntry {
     at_ms: i64,
 }
 
-/// An allowance that has no audience.
+/// A standing approval that has no audience.
 #[derive(Deserialize)]
 struct OldApproval {
     body: Json<StandingApproval>,
@@ -48,7 +48,7 @@ struct PastAction {
     at_ms: i64,
     action: String,
     detail: Json<Value>,
-    /// For an allowance, the detail of its turn's question.
+    /// For a standing approval, the detail of its turn's question.
     asked: Option<Json<Value>>,
 }
 
@@ -193,7 +193,7 @@ impl History {
         self.0.get(&key).map_or(&[], Vec::as_slice)
     }
 
-    /// One for each place in which a lesson has been taught since it was last forgotten.
+    /// One for each place in which a fact has been taught since it was last forgotten.
     fn audiences_of_fact(&self, id: &str) -> Vec<Audience> {
         let forgotten_ms = self.of("forgot", id).last().map(|own| own.at_ms);
         let taught = self.of("taught", id).iter();
@@ -205,7 +205,7 @@ impl History {
         audiences
     }
 
-    /// Where an allowance was given before any renewal of it.
+    /// Where a standing approval was given before any renewal of it.
     fn first_given(&self, id: &str) -> Option<&PastAction> {
         let replaced = |new_approval: &&PastAction| {
             let id = new_approval.detail.0["replaces"].as_str()?;

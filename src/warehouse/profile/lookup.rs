@@ -18,7 +18,7 @@ const WORD_CHARS: usize = 100;
 pub struct ValueLookup {
     query: ProfileQuery,
     columns: Vec<ColumnName>,
-    leaves: Vec<Permission>,
+    permissions: Vec<Permission>,
 }
 
 impl ValueLookup {
@@ -28,7 +28,7 @@ impl ValueLookup {
         Self {
             query: ProfileQuery(lookup_sql(&subjects, words)),
             columns: subjects.iter().map(Subject::name).collect(),
-            leaves: permits.iter().map(Permit::permission).collect(),
+            permissions: permits.iter().map(Permit::permission).collect(),
         }
     }
 
@@ -45,7 +45,7 @@ impl ValueLookup {
         let budget = ByteBudget::new(database.profile_bytes_cap());
         let rows = database.profile(&self.query, &budget).await?;
         let mut found = found_in(&rows, &self.columns);
-        for (profile, &permission) in found.iter_mut().zip(&self.leaves) {
+        for (profile, &permission) in found.iter_mut().zip(&self.permissions) {
             trim(profile, permission);
         }
         Ok(found)
