@@ -157,7 +157,6 @@ impl Store {
 }
 
 impl StoredApproval {
-    /// What was given.
     pub fn approval(&self) -> &StandingApproval {
         &self.body.0
     }

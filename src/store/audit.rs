@@ -11,7 +11,6 @@ use crate::job::audit::{Entry, Head};
 /// How many entries are held in memory at a time.
 const PAGE: i64 = 2000;
 
-/// A row of the audit.
 #[derive(Deserialize)]
 struct EntryRow {
     thread_id: ThreadId,

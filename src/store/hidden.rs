@@ -10,7 +10,6 @@ use super::engine::statement::sql;
 use crate::sql::guard::Memory;
 use crate::system::runtime::offload;
 
-/// What is stored of one database.
 #[derive(Deserialize)]
 struct MemoryRow {
     revision: i64,

@@ -32,7 +32,6 @@ pub struct Lease {
 #[error("another worker has taken the thread over")]
 pub struct LeaseLost;
 
-/// What a claim returns.
 #[derive(Deserialize)]
 struct ClaimRow {
     id: ThreadId,

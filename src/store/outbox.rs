@@ -36,7 +36,6 @@ pub struct Delivery {
     pub apology: Option<Notice>,
 }
 
-/// A row of the outbox.
 #[derive(Deserialize)]
 struct OutboxRow {
     seq: i64,

@@ -23,7 +23,6 @@ pub struct StoredProfile {
 #[serde(transparent)]
 pub struct ProfileId(String);
 
-/// A row of the profiles.
 #[derive(Deserialize)]
 struct ProfileRow {
     id: ProfileId,
@@ -40,7 +39,6 @@ impl ProfileId {
 }
 
 impl Store {
-    /// All the profiles of a database.
     pub async fn profiles(&self, database: &str) -> Result<Vec<StoredProfile>> {
         let select = sql!(
             "SELECT id, read_ms, body FROM countersign_profiles WHERE warehouse = $1",

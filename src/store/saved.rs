@@ -32,7 +32,6 @@ pub struct Dispute {
     pub note: String,
 }
 
-/// A row of the saved queries.
 #[derive(Deserialize)]
 struct SavedRow {
     id: String,
@@ -42,7 +41,6 @@ struct SavedRow {
     audience: Json<Audience>,
 }
 
-/// A row of the disputes.
 #[derive(Deserialize)]
 struct DisputeRow {
     saved_id: String,
@@ -73,7 +71,6 @@ impl Store {
         Ok(rows.into_iter().map(with_audience).collect())
     }
 
-    /// The disputes of a database's saved queries.
     pub async fn disputes(&self, database: &str) -> Result<ByAudience<Vec<Dispute>>> {
         let select = sql!(
             "SELECT saved_id, note, disputes.audience FROM countersign_disputes AS disputes

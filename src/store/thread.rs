@@ -329,7 +329,6 @@ impl LockedThread {
         Ok(self.writes)
     }
 
-    /// Adds an entry to the audit.
     pub fn record(&mut self, turn: &TurnId, record: Record) {
         let entry = self
             .head

@@ -11,7 +11,6 @@ use crate::ids::{Address, Platform, TurnId};
 /// How many of the oldest are looked at.
 const MAX_WAITING: i64 = 5000;
 
-/// A waiting turn, and where its thread is.
 #[derive(Deserialize)]
 struct WaitingRow {
     id: TurnId,

@@ -42,7 +42,6 @@ impl RuntimeThread {
         })
     }
 
-    /// What [`run_on`] takes.
     pub fn handle(&self) -> &Handle {
         &self.handle
     }

@@ -40,7 +40,6 @@ pub struct Database {
     pub name: String,
     pub url: DatabaseUrl,
     pub config: DatabaseConfig,
-    /// Identifies where SQL would run. An approval holds for this target only.
     target: String,
     warehouse: Box<dyn Warehouse>,
     writer: Option<Box<dyn Writer>>,
@@ -216,7 +215,6 @@ impl Database {
         matches!(self.url, DatabaseUrl::Files(_)).then(|| render::understood(&schema.visible))
     }
 
-    /// The SQL that it speaks.
     pub fn dialect(&self) -> Dialect {
         self.url.dialect()
     }

@@ -8,7 +8,6 @@ use std::sync::Arc;
 use crate::ids::{MessageId, PersonId, ThreadId, TurnId};
 use crate::job::audience::Audience;
 
-/// One statement, ready to run.
 pub struct Statement {
     pub sql: &'static str,
     pub parameters: Vec<Parameter>,

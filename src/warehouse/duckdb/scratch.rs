@@ -18,7 +18,6 @@ pub struct ScratchFolder {
 }
 
 impl ScratchFolder {
-    /// Makes the folder inside the system's temporary folder.
     pub fn new() -> io::Result<Self> {
         remove_abandoned_copies();
         let mut builder = tempfile::Builder::new();

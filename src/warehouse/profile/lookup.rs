@@ -37,8 +37,6 @@ impl ValueLookup {
         self.query.sql()
     }
 
-    /// Runs the query.
-    ///
     /// # Errors
     /// Fails when the database does, or when the query is too slow or too dear.
     pub async fn read(&self, database: &Database) -> Result<Vec<Profile>> {

@@ -104,7 +104,6 @@ impl AllowedColumns {
 }
 
 impl Permit<'_> {
-    /// How much of the column it covers.
     pub fn permission(&self) -> Permission {
         self.permission
     }

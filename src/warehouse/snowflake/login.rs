@@ -71,7 +71,6 @@ impl SnowflakeLogin {
         })
     }
 
-    /// Adds the authorization headers.
     pub fn sign(&self, request: RequestBuilder) -> RequestBuilder {
         let (kind, token) = match self {
             Self::Token(token) => ("PROGRAMMATIC_ACCESS_TOKEN", token.expose().to_owned()),

@@ -23,7 +23,6 @@ use crate::sql::catalog::Catalog;
 use crate::sql::dialect::Dialect;
 use crate::sql::rows::{Estimate, Rows};
 
-/// A connection, and the count of what it has read.
 struct Client {
     driver: tiberius::Client<Compat<Metered<TcpStream>>>,
     meter: Meter,

@@ -34,7 +34,6 @@ pub struct StoreConnection<'a> {
     pub erase_at: Option<Instant>,
 }
 
-/// A statement that SQLite has compiled, and the names of its columns.
 struct Prepared<'a> {
     statement: rusqlite::Statement<'a>,
     columns: Arc<[String]>,

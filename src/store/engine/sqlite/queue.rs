@@ -23,7 +23,6 @@ const LINGER: Duration = Duration::from_millis(1);
 /// After this long, a round starts no further routine job.
 const ROUND: Duration = Duration::from_millis(5);
 
-/// What a caller asks of the store's thread.
 pub enum StoreRequest {
     Read(StoreJob),
     Write(Urgency, StoreJob),
