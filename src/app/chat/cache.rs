@@ -1,10 +1,12 @@
 //! Facts from a platform that may be kept for a while, and may be lost at any time.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use dashmap::DashMap;
 use tokio::sync::OnceCell;
+
+use crate::system::mutex::lock;
 
 pub struct Cache<V> {
     entries: DashMap<String, (Instant, Arc<OnceCell<V>>)>,
@@ -49,7 +51,7 @@ impl<V: Clone> Cache<V> {
 
     /// Once in each `age`, drops the entries that nobody has asked for again.
     fn sweep(&self) {
-        let mut swept_at = self.swept_at.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut swept_at = lock(&self.swept_at);
         if swept_at.elapsed() >= self.age {
             *swept_at = Instant::now();
             self.entries

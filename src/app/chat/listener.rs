@@ -1,12 +1,13 @@
 //! A running connection to a platform, as `serve` sees it.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use crate::ids::Platform;
+use crate::system::mutex::lock;
 
 /// Lets `serve` stop a platform's connection, and see whether it is up.
 #[derive(Clone)]
@@ -55,8 +56,6 @@ impl Listener {
     }
 
     fn connected_at(&self) -> MutexGuard<'_, Option<Instant>> {
-        self.connected_at
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
+        lock(&self.connected_at)
     }
 }

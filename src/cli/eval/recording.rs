@@ -4,7 +4,7 @@ use std::collections::{HashMap, VecDeque};
 use std::fs::File;
 use std::io::Write;
 use std::path::Path;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use anyhow::{Result, anyhow};
 use async_trait::async_trait;
@@ -14,6 +14,7 @@ use serde_json::json;
 use crate::cli::{as_text, numbered_lines};
 use crate::config::read_text;
 use crate::model::{self, Model, ModelError, ModelRequest, Reply, Role, StopReason, TokenUsage};
+use crate::system::mutex::lock;
 
 /// Gives the replies of a file. It calls no model.
 pub struct Replay {
@@ -70,7 +71,7 @@ impl Model for Replay {
 
     async fn complete(&self, request: &ModelRequest) -> Result<Reply, ModelError> {
         let call = call_number(request);
-        let mut replies = self.replies.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut replies = lock(&self.replies);
         let Some(queue) = replies.get_mut(&(request.about.clone(), call)) else {
             return Err(ModelError::Rejected(format!(
                 "no reply is recorded for call {call}"
@@ -107,7 +108,7 @@ impl Model for Recorder {
             "messages": request.messages,
             "reply": whole.map(|reply| &reply.text),
         });
-        let mut file = self.file.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut file = lock(&self.file);
         file.write_all(format!("{line}\n").as_bytes())
             .map_err(|error| ModelError::Rejected(format!("the call was not recorded: {error}")))?;
         reply

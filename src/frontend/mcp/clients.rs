@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 use std::num::NonZeroU32;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
@@ -15,6 +15,7 @@ use crate::config::{ClientConfig, Config, McpConfig};
 use crate::ids::{Address, ChannelId, ClientName, PersonId, Platform, ThreadId};
 use crate::job::inbox::InboxLimits;
 use crate::job::people::Person;
+use crate::system::mutex::lock;
 
 const MIN_TOKEN_CHARS: usize = 32;
 const MINUTE: Duration = Duration::from_secs(60);
@@ -141,7 +142,7 @@ impl McpClient {
 
     /// Counts a call, or else says how long it must be until the next.
     pub(super) fn count_call(&self, now: Instant) -> Result<(), Duration> {
-        let mut calls = self.calls.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut calls = lock(&self.calls);
         if calls.len() >= self.calls_per_minute.get() as usize {
             let age = now.duration_since(calls[0]);
             if age < MINUTE {
