@@ -249,7 +249,7 @@ impl Interview {
         answers.set(&[&name], "channels", channels);
         if !doctor::check_platforms(&answers.config()?).await {
             let answer = self
-                .ask("Keep these all the same, to mend later? [y/N] ")
+                .ask("Keep these all the same, to fix later? [y/N] ")
                 .await?;
             ensure!(answer.to_lowercase().starts_with('y'), "a check has failed");
         }

@@ -55,9 +55,9 @@ impl Exporter {
             return Ok(None);
         };
         let url = http::join(
-            &host
-                .parse()
-                .context("LANGFUSE_HOST is not a URL; write it as https://HOST")?,
+            &host.parse().context(
+                "LANGFUSE_BASE_URL or LANGFUSE_HOST is not a URL; write it as https://HOST",
+            )?,
             "api/public/otel/v1/traces",
         );
         let client = http::client()?;

@@ -113,7 +113,7 @@ impl Warehouse for SqlServer {
         if catalog::login_can_write(&mut client).await? {
             return Err(WarehouseError::Fatal(
                 "the login can write, and SQL Server has no read-only session; use one with only \
-                 db_datareader "
+                 db_datareader"
                     .to_owned(),
             ));
         }
