@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use anyhow::{Result, bail, ensure};
 use regex::regex;
 
-use super::grid::{Grid, GridCell, GridRow};
+use super::grid::{Grid, GridCell, GridRow, records, split_rows};
 use super::options::{DELIMITERS, FileOptions};
 
 /// How many rows are looked at to find the delimiter.
@@ -34,50 +34,11 @@ pub fn grid(bytes: &[u8], options: &FileOptions) -> Result<Grid> {
     Ok(Grid::Text { text, delimiter })
 }
 
-/// The rows that are not empty.
-pub fn rows(text: &str, delimiter: u8) -> impl Iterator<Item = GridRow> {
-    let mut next_line = 1;
-    let mut last_end = 0;
-    records(text, delimiter).filter_map(move |(record, written)| {
-        let blank_lines = written.len() - written.trim_start_matches('\n').len();
-        let line = next_line + blank_lines as u64;
-        next_line += written.matches('\n').count() as u64;
-        let cells = Vec::from_iter(record.iter().map(GridCell::of_text));
-        if cells.iter().all(|cell| cell.text.is_empty()) {
-            return None;
-        }
-        let follows_a_gap = line > std::mem::replace(&mut last_end, next_line);
-        Some(GridRow {
-            line,
-            follows_a_gap,
-            cells,
-        })
-    })
-}
-
-/// Each record, with its text and that of any blank lines before it.
-fn records(text: &str, delimiter: u8) -> impl Iterator<Item = (csv::StringRecord, &str)> {
-    let mut reader = csv::ReaderBuilder::new()
-        .delimiter(delimiter)
-        .has_headers(false)
-        .flexible(true)
-        .from_reader(text.as_bytes());
-    let mut start = 0;
-    std::iter::from_fn(move || {
-        let mut record = csv::StringRecord::new();
-        let has_record = reader
-            .read_record(&mut record)
-            .expect("text in memory can be read");
-        let end = reader.position().byte() as usize;
-        has_record.then(|| (record, &text[std::mem::replace(&mut start, end)..end]))
-    })
-}
-
 /// The delimiter that gives the most rows the same number of cells. If none splits enough rows, the
 /// file has one column.
 fn likeliest_delimiter(text: &str) -> u8 {
     let score = |delimiter: u8| {
-        let sample = Vec::from_iter(rows(text, delimiter).take(SAMPLE_ROWS));
+        let sample = Vec::from_iter(split_rows(text, delimiter).take(SAMPLE_ROWS));
         let mut rows_by_width = HashMap::<usize, usize>::new();
         for row in sample.iter().filter(|row| row.cells.len() > 1) {
             *rows_by_width.entry(row.cells.len()).or_default() += 1;

@@ -3,7 +3,6 @@
 use regex::regex;
 
 use super::date::CellDate;
-use super::delimited;
 use super::number::WrittenNumber;
 use super::options::DecimalMark;
 
@@ -39,7 +38,7 @@ pub struct GridCell {
 impl Grid {
     pub fn rows(&self) -> Box<dyn Iterator<Item = GridRow> + '_> {
         match self {
-            Self::Text { text, delimiter } => Box::new(delimited::rows(text, *delimiter)),
+            Self::Text { text, delimiter } => Box::new(split_rows(text, *delimiter)),
             Self::Sheet(rows) => Box::new(rows.iter().cloned()),
         }
     }
@@ -90,4 +89,43 @@ impl GridCell {
         );
         mark.is_match(&self.text)
     }
+}
+
+/// The rows of a delimited text that are not empty.
+pub fn split_rows(text: &str, delimiter: u8) -> impl Iterator<Item = GridRow> {
+    let mut next_line = 1;
+    let mut last_end = 0;
+    records(text, delimiter).filter_map(move |(record, written)| {
+        let blank_lines = written.len() - written.trim_start_matches('\n').len();
+        let line = next_line + blank_lines as u64;
+        next_line += written.matches('\n').count() as u64;
+        let cells = Vec::from_iter(record.iter().map(GridCell::of_text));
+        if cells.iter().all(|cell| cell.text.is_empty()) {
+            return None;
+        }
+        let follows_a_gap = line > std::mem::replace(&mut last_end, next_line);
+        Some(GridRow {
+            line,
+            follows_a_gap,
+            cells,
+        })
+    })
+}
+
+/// Each record, with its text and that of any blank lines before it.
+pub fn records(text: &str, delimiter: u8) -> impl Iterator<Item = (csv::StringRecord, &str)> {
+    let mut reader = csv::ReaderBuilder::new()
+        .delimiter(delimiter)
+        .has_headers(false)
+        .flexible(true)
+        .from_reader(text.as_bytes());
+    let mut start = 0;
+    std::iter::from_fn(move || {
+        let mut record = csv::StringRecord::new();
+        let has_record = reader
+            .read_record(&mut record)
+            .expect("text in memory can be read");
+        let end = reader.position().byte() as usize;
+        has_record.then(|| (record, &text[std::mem::replace(&mut start, end)..end]))
+    })
 }
