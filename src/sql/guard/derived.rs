@@ -2,11 +2,12 @@
 
 use super::lex::Tokens;
 use super::names::Reading;
-use super::policy::ViewCaution;
+use super::passing::{self, ViewCaution};
 use super::rules::ViewTables;
 use super::tables::Tables;
-use super::{Guard, passing, with_stack_for};
-use crate::sql::catalog::{Catalog, Table, TableKind, TableName, mentions};
+use super::{Guard, with_stack_for};
+use crate::sql::catalog::mentions;
+use crate::sql::catalog::{Catalog, Table, TableKind, TableName};
 
 /// Hides the tables that share rows with a hidden table, and the columns that copy or are computed
 /// from hidden ones. Returns whether it hid anything.

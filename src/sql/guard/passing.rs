@@ -6,11 +6,20 @@ use sqlparser::keywords::Keyword;
 
 use super::lex::Tokens;
 use super::names::{self, Reading};
-use super::policy::ViewCaution;
 use super::scope::Visibility;
 use super::{Guard, ambiguous_names, functions, shape, unresolved_words};
 use crate::sql::catalog::Table;
 use crate::sql::credential::mentions_credential;
+
+/// How strictly views are judged.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum ViewCaution {
+    /// Each view must pass the guard, as a query would.
+    Full,
+    /// The admin has hidden nothing. Only a view that may read a credential is examined, and not
+    /// for what else it calls or reads.
+    OnlyCredentials,
+}
 
 /// Returns the view's columns that may hold a credential. Returns `None` if the view does more with
 /// a credential than select it, or reads anything else that is hidden.

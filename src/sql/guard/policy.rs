@@ -6,6 +6,7 @@ use std::collections::BTreeSet;
 use super::Guard;
 use super::derived::{hide_derived, is_partitioned_by_hidden, unhide_safe_views};
 use super::hold::Hold;
+use super::passing::ViewCaution;
 use super::tables::Tables;
 use crate::sql::catalog::{Catalog, Column, Pattern, Table, TableKind, TableName, glob};
 use crate::sql::credential::{holds_credential, mentions_credential};
@@ -31,16 +32,6 @@ pub struct Policy {
     pub functions: Vec<String>,
     pub max_rows: u64,
     pub writes: Option<Writes>,
-}
-
-/// How strictly views are judged.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum ViewCaution {
-    /// Each view must pass the guard, as a query would.
-    Full,
-    /// The admin has hidden nothing. Only a view that may read a credential is examined, and not
-    /// for what else it calls or reads.
-    OnlyCredentials,
 }
 
 /// Which writes may be proposed.
