@@ -9,9 +9,9 @@ use std::collections::HashSet;
 
 use sqlparser::ast::{Ident, TableAlias, TableFactor};
 
-use super::names::Node;
 use super::path::dotted;
 use super::tables::{Tables, suggestion};
+use super::tree::Node;
 use super::{Refusal, refuse};
 use crate::sql::catalog::Table;
 use crate::sql::dialect::Dialect;

@@ -10,8 +10,9 @@ use sqlparser::ast::{
 
 use super::names::joins_an_array;
 use super::path::{dotted, parts};
-use super::tree::{Visitor, visit};
-use super::{Guard, Refusal, functions, keywords, refuse, types};
+use super::tree::{Visitor, flow, result, visit};
+use super::types;
+use super::{Guard, Refusal, functions, keywords, refuse};
 use crate::sql::dialect::Dialect;
 
 /// Refuses the first construct under `node` that a query may not hold.
@@ -501,14 +502,4 @@ fn refuse_system_table(parts: &[Ident], dialect: Dialect) -> Result<(), Refusal>
         );
     }
     Ok(())
-}
-
-/// A verdict in the form that sqlparser's visitors return.
-pub fn flow(result: Result<(), Refusal>) -> ControlFlow<Refusal> {
-    result.map_or_else(ControlFlow::Break, ControlFlow::Continue)
-}
-
-/// The reverse of [`flow`].
-pub fn result(flow: ControlFlow<Refusal>) -> Result<(), Refusal> {
-    flow.break_value().map_or(Ok(()), Err)
 }

@@ -9,6 +9,8 @@ use sqlparser::ast::{
     self, Expr, ObjectName, OrderBy, OrderByExpr, Query, Select, TableFactor, ValueWithSpan, Visit,
 };
 
+use super::Refusal;
+
 /// Declares each hook together with the code that forwards it, so that no hook can be declared and
 /// never called.
 macro_rules! hooks {
@@ -70,4 +72,24 @@ pub fn visit_expressions(
     look_at: impl FnMut(&Expr) -> ControlFlow<()>,
 ) -> ControlFlow<()> {
     visit(node, &mut EachExpression(look_at))
+}
+
+/// A node of a syntax tree, by its address.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Node(usize);
+
+impl Node {
+    pub fn of<T>(node: &T) -> Self {
+        Self(std::ptr::from_ref(node).addr())
+    }
+}
+
+/// A verdict in the form that sqlparser's visitors return.
+pub fn flow(result: Result<(), Refusal>) -> ControlFlow<Refusal> {
+    result.map_or_else(ControlFlow::Break, ControlFlow::Continue)
+}
+
+/// The reverse of [`flow`].
+pub fn result(flow: ControlFlow<Refusal>) -> Result<(), Refusal> {
+    flow.break_value().map_or(Ok(()), Err)
 }

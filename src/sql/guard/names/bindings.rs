@@ -10,6 +10,7 @@ use crate::sql::guard::scope::{
     Field, Origin, Preference, Relation, Scope, Visibility, is_spelt_like,
 };
 use crate::sql::guard::tables::Tables;
+use crate::sql::guard::tree::Node;
 
 /// The meanings of one statement's names. Nodes are identified by address, so the bindings are
 /// valid only while the syntax tree is not moved.
@@ -30,10 +31,6 @@ pub struct Bindings {
     /// Everything that some name or star may read.
     pub used: Vec<Target>,
 }
-
-/// A node of a syntax tree, by its address.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Node(usize);
 
 /// A dotted name that stands for a value.
 pub struct Name {
@@ -78,12 +75,6 @@ pub struct SelectList {
     pub columns: Vec<(String, Target)>,
     /// Whether the engine may give other columns too, or these in another order.
     pub is_inexact: bool,
-}
-
-impl Node {
-    pub fn of<T>(node: &T) -> Self {
-        Self(std::ptr::from_ref(node).addr())
-    }
 }
 
 impl Binding {

@@ -9,14 +9,13 @@ use sqlparser::ast::{
     Ident, InTarget, ObjectName, Query, TableFactor, Value, Visit,
 };
 
-use super::{Binding, COPY_COST, Node, Resolver, Target};
+use super::{Binding, COPY_COST, Resolver, Target};
 use crate::sql::dialect::Dialect;
 use crate::sql::guard::functions::is_harmless;
 use crate::sql::guard::path::{dotted, parts};
 use crate::sql::guard::scope::{Meaning, Relation, Scope, Visibility};
-use crate::sql::guard::shape::{flow, result};
 use crate::sql::guard::tables::Tables;
-use crate::sql::guard::tree::{Visitor, visit, visit_expressions};
+use crate::sql::guard::tree::{Node, Visitor, flow, result, visit, visit_expressions};
 use crate::sql::guard::{Refusal, refuse};
 
 impl<'a> Resolver<'a> {

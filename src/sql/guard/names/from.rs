@@ -5,11 +5,12 @@ use sqlparser::ast::{
     TableFactor, TableWithJoins,
 };
 
-use super::{COPY_COST, NamedSource, Node, Resolver, constraint_of, joins_an_array};
+use super::{COPY_COST, NamedSource, Resolver, constraint_of, joins_an_array};
 use crate::sql::dialect::Dialect;
 use crate::sql::guard::path::parts;
 use crate::sql::guard::rewrite::pivot_expressions;
 use crate::sql::guard::scope::{Columns, Meaning, Relation, Scope, Visibility, alias_of};
+use crate::sql::guard::tree::Node;
 use crate::sql::guard::{Refusal, refuse};
 
 /// The parts of a FROM clause that hold expressions. SQLite lets those name tables further to the

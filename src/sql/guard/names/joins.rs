@@ -3,8 +3,9 @@
 use sqlparser::ast::{Ident, Join, JoinConstraint, JoinOperator};
 
 use super::Resolver;
-use super::bindings::{Binding, Node, Target, join_column};
+use super::bindings::{Binding, Target, join_column};
 use crate::sql::guard::scope::{Origin, Relation};
+use crate::sql::guard::tree::Node;
 
 /// Which rows a join keeps.
 #[derive(Clone, Copy, PartialEq)]

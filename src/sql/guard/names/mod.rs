@@ -18,12 +18,13 @@ use sqlparser::ast::{
 };
 use sqlparser::tokenizer::{Location, Span};
 
-pub use self::bindings::{Binding, Bindings, NamedSource, Node, Target};
+pub use self::bindings::{Binding, Bindings, NamedSource, Target};
 pub use self::joins::{JoinKind, Side, constraint_of, joins_an_array};
 use super::rewrite::{is_named_value, named_value};
 use super::rules::AliasShadowing;
 use super::scope::{Columns, Field, Origin, Preference, Scope, Visibility};
 use super::tables::Tables;
+use super::tree::Node;
 use super::{Refusal, refuse};
 use crate::sql::catalog::TableName;
 

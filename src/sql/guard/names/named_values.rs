@@ -7,12 +7,12 @@ use std::ops::ControlFlow;
 
 use sqlparser::ast::{Cte, Expr, FunctionArguments, Query};
 
-use super::{Node, Resolver};
+use super::Resolver;
 use crate::sql::guard::calls::arguments;
 use crate::sql::guard::resolved::is_aggregate;
 use crate::sql::guard::rewrite::named_value;
 use crate::sql::guard::scope::{Field, Origin, Scope, Visibility};
-use crate::sql::guard::tree::{Visitor, visit};
+use crate::sql::guard::tree::{Node, Visitor, visit};
 use crate::sql::guard::{Refusal, refuse};
 
 /// Looks for anything in a value that depends on where it is used.

@@ -7,11 +7,12 @@ use sqlparser::ast::{
     SelectItemQualifiedWildcardKind, TableFactor, WildcardAdditionalOptions,
 };
 
-use super::bindings::{Node, SelectList, Target};
+use super::bindings::{SelectList, Target};
 use super::{COPY_COST, JoinKind, Resolver, constraint_of};
 use crate::sql::guard::path::parts;
 use crate::sql::guard::rules::AliasShadowing;
 use crate::sql::guard::scope::{Columns, Field, Origin, Relation, Scope, Visibility};
+use crate::sql::guard::tree::Node;
 use crate::sql::guard::{Refusal, refuse};
 
 /// `SELECT *, *` doubles the columns at each level, so the count needs a bound.

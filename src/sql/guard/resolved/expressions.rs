@@ -13,8 +13,8 @@ use super::reads::without_quotes;
 use super::{Aggregate, Call, CallKind, ExprId, Expression, Operation, QueryId, Spelling};
 use crate::sql::guard::calls::{arguments, is_distinct, name_of};
 use crate::sql::guard::functions::{is_harmless, is_harmless_aggregate};
-use crate::sql::guard::names::{Binding, Node, Target};
-use crate::sql::guard::tree::{Visitor, visit};
+use crate::sql::guard::names::{Binding, Target};
+use crate::sql::guard::tree::{Node, Visitor, visit};
 
 /// An expression of more nodes is never printed, since printing each link of a chain would be slow.
 const MAX_PRINTED_NODES: usize = 24;

@@ -15,9 +15,10 @@ use super::{
 use crate::sql::catalog::{Table, TableName};
 use crate::sql::guard::bridge::Omissions;
 use crate::sql::guard::calls::{arguments, name_of};
-use crate::sql::guard::names::{Node, Reading, Target};
+use crate::sql::guard::names::{Reading, Target};
 use crate::sql::guard::rewrite::named_value;
 use crate::sql::guard::tables::Tables;
+use crate::sql::guard::tree::Node;
 use crate::sql::guard::{Guard, limit, shape};
 
 /// What is shared while a statement and the views under it are built.

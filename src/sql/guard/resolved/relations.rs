@@ -13,8 +13,9 @@ use super::{
 use crate::sql::catalog::Table;
 use crate::sql::guard::derived::finds_the_same_tables;
 use crate::sql::guard::functions::is_harmless;
-use crate::sql::guard::names::{self, NamedSource, Node, constraint_of};
+use crate::sql::guard::names::{self, NamedSource, constraint_of};
 use crate::sql::guard::scope::alias_of;
+use crate::sql::guard::tree::Node;
 use crate::sql::guard::{bridge, rewrite};
 
 /// Past these limits, a view's definition is not followed.
