@@ -18,8 +18,9 @@ use std::ops::{Index, Range};
 use sqlparser::ast::{BinaryOperator, DataType, DateTimeField, SetOperator};
 
 pub use self::functions::{Aggregate, is_aggregate};
-pub use self::queries::{resolve, resolve_view};
+pub use self::queries::resolve;
 pub use self::reads::{Reads, Unresolved};
+pub use self::relations::resolve_view;
 pub use super::names::{JoinKind, Side};
 use super::tables::Tables;
 use crate::sql::catalog::Table;

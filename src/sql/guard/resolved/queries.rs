@@ -70,29 +70,8 @@ pub fn resolve<'a>(
     }
 }
 
-/// A view's definition, with the views that it names left unresolved.
-pub fn resolve_view<'a>(
-    view: &'a Table,
-    guard: &'a Guard,
-    tables: &'a Tables,
-) -> Option<ResolvedQuery<'a>> {
-    let mut builder = Builder::new(guard, tables);
-    builder.depth = super::relations::MAX_VIEW_DEPTH - 1;
-    let root = TreeBuilder::new(
-        &mut builder,
-        &Reading::default(),
-        Omissions::default(),
-        None,
-    )
-    .view_definition(view)?;
-    Some(ResolvedQuery {
-        root,
-        ..builder.resolved
-    })
-}
-
 impl<'a> Builder<'a> {
-    fn new(guard: &'a Guard, tables: &'a Tables) -> Self {
+    pub(super) fn new(guard: &'a Guard, tables: &'a Tables) -> Self {
         Self {
             guard,
             resolved: ResolvedQuery {

@@ -5,22 +5,45 @@ use sqlparser::ast::{
     TableInheritance, TableWithJoins,
 };
 
-use super::queries::TreeBuilder;
+use super::queries::{Builder, TreeBuilder};
 use super::{
     Computation, ExprId, Join, JoinKind, Operation, Output, Query, QueryId, Relation, RelationId,
-    Source, TablePart, Unresolved,
+    ResolvedQuery, Source, TablePart, Unresolved,
 };
 use crate::sql::catalog::Table;
+use crate::sql::guard::bridge::{self, Omissions};
 use crate::sql::guard::derived::finds_the_same_tables;
 use crate::sql::guard::functions::is_harmless;
-use crate::sql::guard::names::{self, NamedSource, constraint_of};
+use crate::sql::guard::names::{self, NamedSource, Reading, constraint_of};
 use crate::sql::guard::scope::alias_of;
+use crate::sql::guard::tables::Tables;
 use crate::sql::guard::tree::Node;
-use crate::sql::guard::{bridge, rewrite};
+use crate::sql::guard::{Guard, rewrite};
 
 /// Past these limits, a view's definition is not followed.
-pub(super) const MAX_VIEW_DEPTH: usize = 16;
+const MAX_VIEW_DEPTH: usize = 16;
 const MAX_VIEWS: usize = 200;
+
+/// A view's definition, with the views that it names left unresolved.
+pub fn resolve_view<'a>(
+    view: &'a Table,
+    guard: &'a Guard,
+    tables: &'a Tables,
+) -> Option<ResolvedQuery<'a>> {
+    let mut builder = Builder::new(guard, tables);
+    builder.depth = MAX_VIEW_DEPTH - 1;
+    let root = TreeBuilder::new(
+        &mut builder,
+        &Reading::default(),
+        Omissions::default(),
+        None,
+    )
+    .view_definition(view)?;
+    Some(ResolvedQuery {
+        root,
+        ..builder.resolved
+    })
+}
 
 impl<'a> TreeBuilder<'_, 'a> {
     pub(super) fn from<'q>(
@@ -281,7 +304,7 @@ impl<'a> TreeBuilder<'_, 'a> {
         }
     }
 
-    pub(super) fn view_definition(&mut self, view: &'a Table) -> Option<QueryId> {
+    fn view_definition(&mut self, view: &'a Table) -> Option<QueryId> {
         if self.shared.depth >= MAX_VIEW_DEPTH || self.shared.views.len() > MAX_VIEWS {
             return None;
         }
