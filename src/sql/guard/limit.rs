@@ -13,9 +13,9 @@ use sqlparser::ast::{
 use sqlparser::keywords::Keyword;
 use sqlparser::tokenizer::Token;
 
+use super::aggregates::is_aggregate;
 use super::layout::outermost;
 use super::lex::Tokens;
-use super::resolved::is_aggregate;
 use super::tree::{Visitor, visit};
 use crate::sql::dialect::Dialect;
 

@@ -5,6 +5,7 @@
 //! judges the finished text again. It never prints a syntax tree, so a printer's bug cannot change
 //! a query. It does no I/O.
 
+mod aggregates;
 mod ambiguous_names;
 mod barrier;
 mod bridge;

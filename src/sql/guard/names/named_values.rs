@@ -8,8 +8,8 @@ use std::ops::ControlFlow;
 use sqlparser::ast::{Cte, Expr, FunctionArguments, Query};
 
 use super::Resolver;
+use crate::sql::guard::aggregates::is_aggregate;
 use crate::sql::guard::calls::arguments;
-use crate::sql::guard::resolved::is_aggregate;
 use crate::sql::guard::rewrite::named_value;
 use crate::sql::guard::scope::{Field, Origin, Scope, Visibility};
 use crate::sql::guard::tree::{Node, Visitor, visit};

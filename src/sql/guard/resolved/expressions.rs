@@ -7,10 +7,10 @@ use sqlparser::ast::{
     Visit, WindowType,
 };
 
-use super::functions::{is_among, is_random, with_ending, without_condition};
 use super::queries::TreeBuilder;
 use super::reads::without_quotes;
 use super::{Aggregate, Call, CallKind, ExprId, Expression, Operation, QueryId, Spelling};
+use crate::sql::guard::aggregates::{is_among, is_random, with_ending, without_condition};
 use crate::sql::guard::calls::{arguments, is_distinct, name_of};
 use crate::sql::guard::functions::{is_harmless, is_harmless_aggregate};
 use crate::sql::guard::names::{Binding, Target};

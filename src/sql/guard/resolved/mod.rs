@@ -7,7 +7,6 @@
 //! pass from first to last can work anything out, with no recursion.
 
 mod expressions;
-mod functions;
 mod navigation;
 mod queries;
 mod reads;
@@ -17,10 +16,10 @@ use std::ops::{Index, Range};
 
 use sqlparser::ast::{BinaryOperator, DataType, DateTimeField, SetOperator};
 
-pub use self::functions::{Aggregate, is_aggregate};
 pub use self::queries::resolve;
 pub use self::reads::{Reads, Unresolved};
 pub use self::relations::resolve_view;
+pub use super::aggregates::Aggregate;
 pub use super::names::{JoinKind, Side};
 use super::tables::Tables;
 use crate::sql::catalog::Table;

@@ -2,7 +2,7 @@
 
 use sqlparser::ast::{Function, FunctionArguments};
 
-use crate::sql::guard::calls::name_of;
+use super::calls::name_of;
 
 /// How an aggregate folds its rows.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
