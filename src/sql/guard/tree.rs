@@ -5,9 +5,7 @@
 
 use std::ops::ControlFlow;
 
-use sqlparser::ast::{
-    self, Expr, ObjectName, OrderBy, OrderByExpr, Query, Select, TableFactor, ValueWithSpan, Visit,
-};
+use sqlparser::ast::{self, Expr, Query, Select, TableFactor, ValueWithSpan, Visit};
 
 use super::Refusal;
 
@@ -39,12 +37,9 @@ hooks! {
     post_visit_query(Query),
     pre_visit_select(Select),
     pre_visit_table_factor(TableFactor),
-    pre_visit_relation(ObjectName),
     pre_visit_expr(Expr),
     post_visit_expr(Expr),
     pre_visit_value(ValueWithSpan),
-    pre_visit_order_by(OrderBy),
-    pre_visit_order_by_expr(OrderByExpr),
 }
 
 /// Passes sqlparser's calls on to any visitor.
