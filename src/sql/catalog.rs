@@ -315,6 +315,14 @@ impl Table {
         matches!(self.kind, TableKind::View { .. })
     }
 
+    /// A view's definition, if the login may read it.
+    pub fn definition(&self) -> Option<&str> {
+        match &self.kind {
+            TableKind::View { definition } => definition.as_deref(),
+            TableKind::Table | TableKind::Unlisted => None,
+        }
+    }
+
     /// Whether the columns were copied from the newest shard of the series, and so may not be this
     /// table's own.
     pub fn has_assumed_columns(&self) -> bool {

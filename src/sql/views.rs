@@ -14,10 +14,7 @@ pub fn views_over(catalog: &Catalog, is_source: impl Fn(&Table) -> bool) -> BTre
     }
     let mut others = Vec::new();
     for view in &catalog.tables {
-        if let TableKind::View {
-            definition: Some(definition),
-        } = &view.kind
-        {
+        if let Some(definition) = view.definition() {
             others.push((view, definition.to_lowercase()));
         }
     }

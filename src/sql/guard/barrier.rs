@@ -4,7 +4,7 @@
 use std::collections::HashSet;
 
 use super::tables::Tables;
-use crate::sql::catalog::{Table, TableKind, TableName, mentions};
+use crate::sql::catalog::{Table, TableName, mentions};
 
 /// The hidden tables and columns of one schema. All names are in lower case.
 #[derive(Debug, Default)]
@@ -32,10 +32,7 @@ impl Barrier {
         while let Some(at) = views.iter().position(|view| {
             view.is_view() && (may_read_hidden(&view.name) || barrier.is_under_allowed_view(view))
         }) {
-            if let TableKind::View {
-                definition: Some(definition),
-            } = &views.swap_remove(at).kind
-            {
+            if let Some(definition) = views.swap_remove(at).definition() {
                 barrier.allowed_views += &format!("{}\n", definition.to_lowercase());
             }
         }

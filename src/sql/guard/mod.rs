@@ -65,7 +65,7 @@ pub use self::straighten::straighten;
 use self::tables::Tables;
 pub use self::template::Template;
 pub use self::write::{Verb, Write};
-use crate::sql::catalog::{Catalog, Table, TableKind, TableName};
+use crate::sql::catalog::{Catalog, Table, TableName};
 use crate::sql::dialect::Dialect;
 use crate::sql::result_shape::ResultShape;
 
@@ -374,12 +374,7 @@ impl Guard {
         view: &Table,
         look: impl FnOnce(&Query, &Tokens) -> Option<T>,
     ) -> Option<T> {
-        let TableKind::View {
-            definition: Some(definition),
-        } = &view.kind
-        else {
-            return None;
-        };
+        let definition = view.definition()?;
         with_stack_for(definition, || {
             let tokens = Tokens::read(definition, self.dialect).ok()?;
             let (query, _) = self.parse_view(&tokens)?;

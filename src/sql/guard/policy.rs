@@ -8,7 +8,7 @@ use super::derived::{hide_derived, is_partitioned_by_hidden, unhide_safe_views};
 use super::hold::Hold;
 use super::passing::ViewCaution;
 use super::tables::Tables;
-use crate::sql::catalog::{Catalog, Column, Pattern, Table, TableKind, TableName, glob};
+use crate::sql::catalog::{Catalog, Column, Pattern, Table, TableName, glob};
 use crate::sql::credential::{holds_credential, mentions_credential};
 use crate::sql::views::views_over;
 
@@ -145,12 +145,8 @@ impl Policy {
 
     /// The views that stay hidden unless their definitions pass.
     fn views_in_doubt(&self, catalog: &Catalog, caution: ViewCaution) -> BTreeSet<TableName> {
-        let names_a_credential = |table: &Table| match &table.kind {
-            TableKind::View { definition } => {
-                definition.as_deref().is_some_and(mentions_credential)
-            }
-            TableKind::Table | TableKind::Unlisted => false,
-        };
+        let names_a_credential =
+            |table: &Table| table.definition().is_some_and(mentions_credential);
         let is_source =
             |table: &Table| table.hidden || table.has_hidden_columns() || names_a_credential(table);
         let over_sources =

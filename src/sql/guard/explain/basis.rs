@@ -5,7 +5,6 @@ use std::collections::BTreeSet;
 
 use super::reads::{Dependencies, composite_types};
 use crate::ids::digest;
-use crate::sql::catalog::TableKind;
 use crate::sql::guard::{CheckedSql, Guard};
 
 impl Guard {
@@ -25,10 +24,7 @@ impl Guard {
             for (table, places) in dependencies.reads.tables.values() {
                 let name = table.lasting_name();
                 let [schema, name] = [&name.schema, &name.table].map(String::as_str);
-                let definition = match &table.kind {
-                    TableKind::View { definition } => definition.as_deref().unwrap_or_default(),
-                    TableKind::Table | TableKind::Unlisted => "",
-                };
+                let definition = table.definition().unwrap_or_default();
                 parts.insert(digest(["table", schema, name, definition]));
                 for column in places.iter().map(|&place| &table.columns[place]) {
                     let expression = column.generated_from.as_deref().unwrap_or_default();

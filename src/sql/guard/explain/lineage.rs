@@ -1,6 +1,6 @@
 //! Traces a view's columns back to the tables that they are taken from.
 
-use crate::sql::catalog::{ColumnName, Table, TableKind};
+use crate::sql::catalog::{ColumnName, Table};
 use crate::sql::guard::Guard;
 use crate::sql::guard::resolved::{QueryId, ResolvedQuery, Source, resolve_view};
 
@@ -18,12 +18,7 @@ impl Guard {
     /// Follows a view as far as the tables and views that it names. Returns `None` if its
     /// definition cannot be read.
     pub fn lineage(&self, view: &Table) -> Option<Lineage> {
-        let TableKind::View {
-            definition: Some(definition),
-        } = &view.kind
-        else {
-            return None;
-        };
+        let definition = view.definition()?;
         if definition.len() > MAX_DEFINITION_BYTES {
             return None;
         }

@@ -130,10 +130,7 @@ impl<'a> Dependencies<'a> {
         }
         texts.extend(found.behind_operators(sql, tables));
         for (table, _) in query.reads.tables.values() {
-            if let TableKind::View {
-                definition: Some(text),
-            } = &table.kind
-            {
+            if let Some(text) = table.definition() {
                 texts.extend(found.behind_operators(text, tables));
             }
         }
