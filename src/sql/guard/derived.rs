@@ -1,13 +1,11 @@
 //! Hides what would give hidden values away: copies, generated columns, partitions and views.
 
-use super::lex::Tokens;
+use super::Guard;
 use super::names::Reading;
 use super::passing::{self, ViewCaution};
 use super::rules::ViewTables;
 use super::tables::Tables;
-use super::{Guard, with_stack_for};
-use crate::sql::catalog::mentions;
-use crate::sql::catalog::{Catalog, Table, TableKind, TableName};
+use crate::sql::catalog::{Catalog, Table, TableKind, TableName, mentions};
 
 /// Hides the tables that share rows with a hidden table, and the columns that copy or are computed
 /// from hidden ones. Returns whether it hid anything.
@@ -60,10 +58,7 @@ pub(super) fn unhide_safe_views(guard: &mut Guard, caution: ViewCaution) -> bool
     let judge = |name: &TableName| {
         let view = tables.table(name)?;
         match &view.kind {
-            TableKind::View { definition } => {
-                let definition = definition.as_ref()?;
-                with_stack_for(definition, || judge_view(view, definition, guard, caution))
-            }
+            TableKind::View { .. } => judge_view(view, guard, caution),
             TableKind::Table => {
                 let mut sources = view.shares_rows_with.iter();
                 let is_clear = |own| own == name || !tables.withheld_views.contains(own);
@@ -95,24 +90,19 @@ enum Clearance {
     PassesOnCredentials(Vec<String>),
 }
 
-fn judge_view(
-    view: &Table,
-    definition: &str,
-    guard: &Guard,
-    caution: ViewCaution,
-) -> Option<Clearance> {
+fn judge_view(view: &Table, guard: &Guard, caution: ViewCaution) -> Option<Clearance> {
     let tables = guard.tables.as_ref()?;
-    let tokens = Tokens::read(definition, guard.dialect).ok()?;
-    let (query, renames) = guard.parse_view(&tokens)?;
-    let (reading, clearance) = match guard.judge(&query, &tokens) {
-        Ok(reading) => (reading, Clearance::ReadsNothingHidden),
-        Err(_) if renames => return None,
-        Err(_) => {
-            let (reading, columns) = passing::judge(view, &query, &tokens, guard, caution)?;
-            (reading, Clearance::PassesOnCredentials(columns))
-        }
-    };
-    finds_the_same_tables(&view.name, &reading, tables).then_some(clearance)
+    guard.inspect_view(view, |query, tokens, renames| {
+        let (reading, clearance) = match guard.judge(query, tokens) {
+            Ok(reading) => (reading, Clearance::ReadsNothingHidden),
+            Err(_) if renames => return None,
+            Err(_) => {
+                let (reading, columns) = passing::judge(view, query, tokens, guard, caution)?;
+                (reading, Clearance::PassesOnCredentials(columns))
+            }
+        };
+        finds_the_same_tables(&view.name, &reading, tables).then_some(clearance)
+    })
 }
 
 /// Whether the engine is sure to resolve the table names in a view's definition as the guard did.

@@ -368,27 +368,24 @@ impl Guard {
         })
     }
 
+    /// Calls `look` with a view's query, its tokens, and whether it lists its own column names.
     /// Returns `None` unless the view's definition is known, and can be parsed.
     fn inspect_view<T>(
         &self,
         view: &Table,
-        look: impl FnOnce(&Query, &Tokens) -> Option<T>,
+        look: impl FnOnce(&Query, &Tokens, bool) -> Option<T>,
     ) -> Option<T> {
         let definition = view.definition()?;
         with_stack_for(definition, || {
             let tokens = Tokens::read(definition, self.dialect).ok()?;
-            let (query, _) = self.parse_view(&tokens)?;
-            look(&query, &tokens)
+            match self.parse(&tokens).ok()? {
+                Statement::Query(query) => look(&query, &tokens, false),
+                Statement::CreateView(create) => {
+                    look(&create.query, &tokens, !create.columns.is_empty())
+                }
+                _ => None,
+            }
         })
-    }
-
-    /// The query of a view's definition, and whether the definition lists its own column names.
-    fn parse_view(&self, tokens: &Tokens) -> Option<(Box<Query>, bool)> {
-        match self.parse(tokens).ok()? {
-            Statement::Query(query) => Some((query, false)),
-            Statement::CreateView(create) => Some((create.query, !create.columns.is_empty())),
-            _ => None,
-        }
     }
 
     fn labels(&self, names: &BTreeSet<TableName>) -> Vec<String> {

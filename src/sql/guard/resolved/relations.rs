@@ -310,7 +310,7 @@ impl<'a> TreeBuilder<'_, 'a> {
         }
         let guard = self.shared.guard;
         let tables = self.shared.resolved.tables;
-        guard.inspect_view(view, |query, tokens| {
+        guard.inspect_view(view, |query, tokens, _| {
             let reading = names::resolve_view(query, tables).ok()?;
             if !finds_the_same_tables(&view.name, &reading, tables) {
                 return None;
