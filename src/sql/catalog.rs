@@ -329,6 +329,11 @@ impl Table {
         self.shard.as_ref().is_some_and(|shard| !shard.is_newest)
     }
 
+    /// Whether the table or one of its columns is hidden.
+    pub fn is_restricted(&self) -> bool {
+        self.hidden || self.has_hidden_columns()
+    }
+
     /// Whether the table or one of its columns is hidden, for any reason other than looking like a
     /// credential.
     pub fn is_restricted_by_choice(&self) -> bool {

@@ -43,11 +43,7 @@ pub fn judge(name: &ObjectName, guard: &Guard) -> Result<(), Refusal> {
     }
     let bare = without_builtin_prefix(&written, dialect);
     // A user's function with a built-in's name may be the one that the engine picks.
-    let is_overloaded = guard
-        .tables
-        .as_ref()
-        .is_some_and(|tables| tables.catalog.routines.contains(&written));
-    if is_overloaded && bare.is_none() {
+    if is_user_defined(&written, guard) && bare.is_none() {
         refuse!(
             "{written} is a user-defined function here, and the admin has not listed it in \
              `functions`; do without it."
@@ -84,9 +80,7 @@ pub fn judge_table_function(name: &ObjectName, guard: &Guard) -> Result<(), Refu
         return judge(name, guard);
     };
     let written = name.to_string().to_lowercase();
-    let is_users = guard
-        .catalog()
-        .is_some_and(|catalog| catalog.routines.contains(&written));
+    let is_users = is_user_defined(&written, guard);
     if (is_users || !harmless.contains(&written.as_str())) && !is_listed(&written, guard) {
         refuse!(
             "The table function {written} is not known to be harmless, and is not listed in \
@@ -145,6 +139,12 @@ pub fn judge_hooks(tokens: &Tokens, guard: &Guard) -> Result<(), Refusal> {
     Ok(())
 }
 
+fn is_user_defined(written: &str, guard: &Guard) -> bool {
+    guard
+        .catalog()
+        .is_some_and(|catalog| catalog.routines.contains(written))
+}
+
 /// On PostgreSQL a pattern never matches a built-in, so `pg_*` cannot let `pg_read_file` in.
 fn is_listed(written: &str, guard: &Guard) -> bool {
     let is_users = |catalog: &Catalog| {
@@ -157,10 +157,7 @@ fn is_listed(written: &str, guard: &Guard) -> bool {
     let may_match_pattern = || match written.split_once('.') {
         _ if !guard.dialect.rules().catalog_lists_user_functions => true,
         Some(_) => !written.split('.').any(|part| part == "pg_catalog"),
-        None => guard
-            .tables
-            .as_ref()
-            .is_some_and(|tables| is_users(&tables.catalog)),
+        None => guard.catalog().is_some_and(is_users),
     };
     guard
         .functions

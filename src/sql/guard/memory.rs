@@ -61,7 +61,7 @@ impl Memory {
         for (at, old) in before
             .iter()
             .enumerate()
-            .filter(|(_, old)| old.hidden || old.has_hidden_columns())
+            .filter(|(_, old)| old.is_restricted())
         {
             let successors = change.successors(old, at < self.tables.len());
             if successors.is_empty() && gone.len() < MAX_GONE {

@@ -167,13 +167,9 @@ impl Guard {
         policy.apply(catalog, &mut guard)?;
         let may_read_hidden =
             |view: &TableName| policy.allows_view(view) || guard.passing_views.contains(view);
-        guard.barrier = Arc::new(
-            guard
-                .tables
-                .as_ref()
-                .map(|tables| Barrier::new(tables, may_read_hidden))
-                .unwrap_or_default(),
-        );
+        if let Some(tables) = &guard.tables {
+            guard.barrier = Arc::new(Barrier::new(tables, may_read_hidden));
+        }
         Ok(guard)
     }
 

@@ -53,6 +53,14 @@ pub struct PolicyError {
     pub entry: String,
 }
 
+impl Writes {
+    pub(super) fn allows(&self, name: &TableName) -> bool {
+        self.tables
+            .iter()
+            .any(|pattern| pattern.matches_table(name))
+    }
+}
+
 impl PolicyError {
     /// Fails on the first of the patterns under `key` that matches no column.
     pub fn check_columns(
@@ -147,8 +155,7 @@ impl Policy {
     fn views_in_doubt(&self, catalog: &Catalog, caution: ViewCaution) -> BTreeSet<TableName> {
         let names_a_credential =
             |table: &Table| table.definition().is_some_and(mentions_credential);
-        let is_source =
-            |table: &Table| table.hidden || table.has_hidden_columns() || names_a_credential(table);
+        let is_source = |table: &Table| table.is_restricted() || names_a_credential(table);
         let over_sources =
             (caution == ViewCaution::OnlyCredentials).then(|| views_over(catalog, is_source));
         let is_in_doubt = |view: &&Table| {
@@ -171,8 +178,7 @@ impl Policy {
         for table in &mut catalog.tables {
             self.mark_named(table, catalog.is_partial);
         }
-        let hides_something = |table: &Table| table.hidden || table.has_hidden_columns();
-        if catalog.tables.iter().any(hides_something) {
+        if catalog.tables.iter().any(Table::is_restricted) {
             while hide_derived(catalog) {}
             for table in &mut catalog.tables {
                 table.hidden |= is_partitioned_by_hidden(table);
@@ -287,9 +293,8 @@ impl Policy {
 
     fn allows_writes(&self, name: &TableName) -> bool {
         self.writes
-            .iter()
-            .flat_map(|writes| &writes.tables)
-            .any(|pattern| pattern.matches_table(name))
+            .as_ref()
+            .is_some_and(|writes| writes.allows(name))
     }
 }
 

@@ -243,8 +243,7 @@ impl Tables {
     /// Whether some table of this name is hidden, in whole or in part.
     pub fn has_restricted_table_named(&self, ident: &Ident) -> bool {
         let name = ident.value.to_lowercase();
-        self.named(&name)
-            .any(|table| table.hidden || table.has_hidden_columns())
+        self.named(&name).any(Table::is_restricted)
     }
 
     /// Whether `ident` could mean a hidden column of any table.
@@ -277,9 +276,7 @@ impl Tables {
             .split_once('.')
             .is_some_and(|(schema, _)| !is_on_path(schema))
             || self.catalog.other_tables.contains(name)
-            || self
-                .named(name)
-                .any(|table| table.hidden || table.has_hidden_columns())
+            || self.named(name).any(Table::is_restricted)
     }
 
     /// The table with exactly this name, hidden or not.

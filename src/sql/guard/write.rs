@@ -186,12 +186,7 @@ impl<'a> Judge<'a> {
     }
 
     fn target(&self, relation: &Relation<'a>) -> Result<&'a Table, Refusal> {
-        let is_listed = |table: &&Table| {
-            self.writes
-                .tables
-                .iter()
-                .any(|pattern| pattern.matches_table(&table.name))
-        };
+        let is_listed = |table: &&Table| self.writes.allows(&table.name);
         let Some(table) = relation.table.filter(is_listed) else {
             let name = relation
                 .table
