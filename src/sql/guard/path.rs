@@ -1,6 +1,6 @@
 //! Dotted names, such as `shop.orders`.
 
-use sqlparser::ast::{Ident, ObjectName};
+use sqlparser::ast::{Expr, Ident, ObjectName, Table};
 
 use super::{Refusal, refuse};
 use crate::sql::dialect::Dialect;
@@ -31,4 +31,19 @@ pub fn dotted(parts: &[Ident]) -> String {
         .map(Ident::to_string)
         .collect::<Vec<_>>()
         .join(".")
+}
+
+/// The parts of an expression that is a plain or a dotted name.
+pub fn as_path(expr: &Expr) -> Option<&[Ident]> {
+    match expr {
+        Expr::Identifier(name) => Some(std::slice::from_ref(name)),
+        Expr::CompoundIdentifier(path) => Some(path),
+        _ => None,
+    }
+}
+
+/// The parts of the name in `TABLE name`.
+pub fn table_path(table: &Table) -> Vec<Ident> {
+    let parts = table.schema_name.iter().chain(&table.table_name);
+    parts.cloned().collect()
 }

@@ -9,7 +9,7 @@ use sqlparser::ast::{
 };
 
 use super::names::joins_an_array;
-use super::path::{dotted, parts};
+use super::path::{dotted, parts, table_path};
 use super::tree::{Visitor, flow, result, visit};
 use super::types;
 use super::{Guard, Refusal, functions, keywords, refuse};
@@ -113,16 +113,8 @@ pub fn judge_query(query: &Query) -> Result<(), Refusal> {
             SetExpr::SetOperation { left, right, .. } => bodies.extend([&**left, &**right]),
             SetExpr::Select(_) | SetExpr::Query(_) | SetExpr::Values(_) => {}
             SetExpr::Table(table) => {
-                if let Some(name) = &table.table_name {
-                    judge_table_name(
-                        &table
-                            .schema_name
-                            .iter()
-                            .chain([name])
-                            .cloned()
-                            .collect::<Vec<_>>(),
-                        Dialect::Postgres,
-                    )?;
+                if table.table_name.is_some() {
+                    judge_table_name(&table_path(table), Dialect::Postgres)?;
                 }
             }
             SetExpr::Insert(_) | SetExpr::Update(_) | SetExpr::Delete(_) | SetExpr::Merge(_) => {

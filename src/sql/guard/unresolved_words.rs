@@ -4,7 +4,6 @@
 //! column there all the same. So every word that is spelt like a hidden column of a table in the
 //! query must be one that the resolver has accounted for.
 
-use sqlparser::ast::Ident;
 use sqlparser::keywords::Keyword;
 use sqlparser::tokenizer::Token;
 
@@ -29,11 +28,7 @@ pub fn judge(tokens: &Tokens, reading: &Reading, tables: &Tables) -> Result<(), 
         if is_alias_or_type || is_call || reading.resolved.contains(&piece.span.start) {
             continue;
         }
-        let word = Ident {
-            value: word.value.clone(),
-            quote_style: word.quote_style,
-            span: piece.span,
-        };
+        let word = word.to_ident(piece.span);
         let is_hidden = tables
             .owners_of_hidden_column(&word)
             .any(|table| reading.tables.contains(table));

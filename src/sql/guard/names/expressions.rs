@@ -12,7 +12,7 @@ use sqlparser::ast::{
 use super::{Binding, COPY_COST, Resolver, Target};
 use crate::sql::dialect::Dialect;
 use crate::sql::guard::functions::is_harmless;
-use crate::sql::guard::path::{dotted, parts};
+use crate::sql::guard::path::{as_path, dotted, parts};
 use crate::sql::guard::scope::{Meaning, Relation, Scope, Visibility};
 use crate::sql::guard::tables::Tables;
 use crate::sql::guard::tree::{Node, Visitor, flow, result, visit, visit_expressions};
@@ -368,13 +368,13 @@ impl Walk<'_, '_, '_> {
     fn arguments(&mut self, arguments: &[FunctionArg], call: Node) -> Result<(), Refusal> {
         for argument in arguments {
             if let FunctionArg::ExprNamed {
-                name: name @ Expr::Identifier(_),
+                name: name @ Expr::Identifier(word),
                 operator,
                 ..
             } = argument
                 && matches!(operator.to_string().as_str(), "=>" | ":=")
             {
-                self.resolver.mark_words_resolved(name);
+                self.resolver.mark_resolved([word]);
                 self.resolved.insert(name);
             }
             let (FunctionArg::Named { arg, .. }
@@ -534,8 +534,7 @@ impl Walk<'_, '_, '_> {
         let mut visited = 0;
         let search = visit_expressions(expr, |expr| {
             visited += 1;
-            let is_column = matches!(expr, Expr::Identifier(_) | Expr::CompoundIdentifier(_))
-                && !self.is_unresolved_word(expr);
+            let is_column = as_path(expr).is_some() && !self.is_unresolved_word(expr);
             if is_column {
                 ControlFlow::Break(())
             } else {

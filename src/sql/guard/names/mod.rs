@@ -13,13 +13,14 @@ mod select_list;
 use std::collections::{BTreeSet, HashSet};
 
 use sqlparser::ast::{
-    Distinct, Expr, GroupByExpr, Ident, LimitClause, OrderBy, OrderByKind, Query, Select,
+    Distinct, Expr, GroupByExpr, Ident, LimitClause, OrderByExpr, OrderByKind, Query, Select,
     SelectItem, SetExpr, SetOperator, SetQuantifier, TableAlias, With,
 };
 use sqlparser::tokenizer::{Location, Span};
 
 pub use self::bindings::{Binding, Bindings, NamedSource, Target};
 pub use self::joins::{JoinKind, Side, constraint_of, joins_an_array};
+use super::path::{as_path, table_path};
 use super::rewrite::{is_named_value, named_value};
 use super::rules::AliasShadowing;
 use super::scope::{Columns, Field, Origin, Preference, Scope, Visibility};
@@ -313,13 +314,7 @@ impl<'a> Resolver<'a> {
                 })))
             }
             SetExpr::Table(table) => {
-                let name: Vec<Ident> = table
-                    .schema_name
-                    .iter()
-                    .chain(&table.table_name)
-                    .cloned()
-                    .collect();
-                let relation = self.named_relation(&name)?;
+                let relation = self.named_relation(&table_path(table))?;
                 relation.require_whole()?;
                 let mut columns = relation.columns;
                 columns.forget_origins();
@@ -332,20 +327,13 @@ impl<'a> Resolver<'a> {
     }
 
     fn order_names_of(&self, query: &Query) -> Vec<Vec<Ident>> {
-        let terms = match query.order_by.as_ref().map(|own| &own.kind) {
-            Some(OrderByKind::Expressions(terms))
-                if self.tables.dialect.rules().compound_order_matches_arms =>
-            {
-                &terms[..]
-            }
-            _ => &[],
-        };
-        let names = terms.iter().filter_map(|term| match &term.expr {
-            Expr::Identifier(name) => Some(vec![name.clone()]),
-            Expr::CompoundIdentifier(path) => Some(path.clone()),
-            _ => None,
-        });
-        names.collect()
+        if !self.tables.dialect.rules().compound_order_matches_arms {
+            return Vec::new();
+        }
+        let names = order_terms(query)
+            .iter()
+            .filter_map(|term| as_path(&term.expr));
+        names.map(<[Ident]>::to_vec).collect()
     }
 
     /// Notes the columns that a union's ORDER BY could name in this arm. SQLite counts such a
@@ -369,14 +357,7 @@ impl<'a> Resolver<'a> {
         columns: &Columns,
         scope: &Scope<'_, 'a>,
     ) -> Result<(), Refusal> {
-        let Some(OrderBy {
-            kind: OrderByKind::Expressions(terms),
-            ..
-        }) = &query.order_by
-        else {
-            return Ok(());
-        };
-        for term in terms {
+        for term in order_terms(query) {
             self.expressions(&term.with_fill, scope)?;
             match &*query.body {
                 _ if self.resolve_output_name(&term.expr, columns)? => {}
@@ -391,7 +372,7 @@ impl<'a> Resolver<'a> {
                 body if self.tables.dialect.rules().compound_order_matches_arms
                     && is_selected(&term.expr, body) =>
                 {
-                    self.mark_words_resolved(&term.expr);
+                    self.mark_resolved(as_path(&term.expr).unwrap_or_default());
                 }
                 _ => self.expressions(
                     &term.expr,
@@ -474,16 +455,10 @@ impl<'a> Resolver<'a> {
             shadows: self.tables.dialect.rules().order_by_prefers_aliases,
             ..scope
         };
-        if let Some(OrderBy {
-            kind: OrderByKind::Expressions(terms),
-            ..
-        }) = ending.and_then(|query| query.order_by.as_ref())
-        {
-            for term in terms {
-                self.expressions(&term.with_fill, &scope)?;
-                if !self.resolve_output_name(&term.expr, &columns)? {
-                    self.expressions(term, &scope)?;
-                }
+        for term in ending.into_iter().flat_map(order_terms) {
+            self.expressions(&term.with_fill, &scope)?;
+            if !self.resolve_output_name(&term.expr, &columns)? {
+                self.expressions(term, &scope)?;
             }
         }
         if let Some(LimitClause::LimitOffset { limit_by, .. }) =
@@ -515,19 +490,19 @@ impl<'a> Resolver<'a> {
         }
         Ok(true)
     }
+}
 
-    fn mark_words_resolved(&mut self, expr: &Expr) {
-        match expr {
-            Expr::Identifier(name) => self.mark_resolved([name]),
-            Expr::CompoundIdentifier(path) => self.mark_resolved(path),
-            _ => {}
-        }
+/// `ORDER BY ALL` has no terms.
+fn order_terms(query: &Query) -> &[OrderByExpr] {
+    match query.order_by.as_ref().map(|order_by| &order_by.kind) {
+        Some(OrderByKind::Expressions(terms)) => terms,
+        Some(OrderByKind::All(_)) | None => &[],
     }
 }
 
 /// Whether nothing in a SELECT compares its columns as a whole, or can name one by its position.
 fn is_plain(select: &Select, ending: Option<&Query>) -> bool {
-    let is_a_name = |expr: &Expr| matches!(expr, Expr::Identifier(_) | Expr::CompoundIdentifier(_));
+    let is_a_name = |expr: &Expr| as_path(expr).is_some();
     let Some(ending) = ending else {
         return false;
     };

@@ -9,7 +9,7 @@ use sqlparser::ast::{
 
 use super::bindings::{SelectList, Target};
 use super::{COPY_COST, JoinKind, Resolver, constraint_of};
-use crate::sql::guard::path::parts;
+use crate::sql::guard::path::{as_path, parts};
 use crate::sql::guard::rules::AliasShadowing;
 use crate::sql::guard::scope::{Columns, Field, Origin, Relation, Scope, Visibility};
 use crate::sql::guard::tree::Node;
@@ -205,11 +205,7 @@ impl<'a> Resolver<'a> {
             SelectItem::ExprWithAlias { expr, alias } if self.passes_hidden => (expr, Some(alias)),
             _ => return None,
         };
-        let path: &[Ident] = match expr {
-            Expr::Identifier(name) => std::slice::from_ref(name),
-            Expr::CompoundIdentifier(path) => path,
-            _ => return None,
-        };
+        let path = as_path(expr)?;
         let name = path.last()?;
         let mut fields = scope.relations.iter().flat_map(|own| &own.columns.known);
         let field = fields.find(|field| {
