@@ -99,6 +99,14 @@ pub enum Meaning {
 }
 
 impl<'s, 'a> Scope<'s, 'a> {
+    /// A scope with none around it.
+    pub fn outermost(relations: &'s [Relation<'a>]) -> Self {
+        Self {
+            relations,
+            ..Self::default()
+        }
+    }
+
     /// A scope within this one, which also sees `relations`.
     pub fn inside(&'s self, relations: &'s [Relation<'a>]) -> Self {
         Self {
@@ -125,11 +133,7 @@ impl<'s, 'a> Scope<'s, 'a> {
     /// How many relations and columns a name is compared with here, at most.
     pub fn width(&self) -> usize {
         let own_width = |scope: &Scope<'_, '_>| {
-            let columns: usize = scope
-                .relations
-                .iter()
-                .map(|relation| relation.columns.known.len())
-                .sum();
+            let columns = count_columns(scope.relations);
             1 + scope.relations.len() + columns + scope.aliases.len() + scope.later_aliases.len()
         };
         self.chain().map(own_width).sum()
@@ -195,12 +199,7 @@ impl<'s, 'a> Scope<'s, 'a> {
                     is_resolved |= field.visibility == Visibility::Visible
                         && relation.table.is_some()
                         && tables.names_column(column, &field.name)
-                        && qualifier.is_none_or(|q| {
-                            relation
-                                .name
-                                .as_ref()
-                                .is_some_and(|name| tables.names(q, name))
-                        });
+                        && qualifier.is_none_or(|q| relation.is_surely(q, tables));
                 }
                 if relation.columns.open {
                     meaning = Meaning::Allowed;
@@ -226,9 +225,8 @@ impl<'s, 'a> Scope<'s, 'a> {
                     relation.require_whole()?;
                     meaning = Meaning::Allowed;
                 }
-                if scope.aliases.iter().any(|alias| {
-                    tables.may_name(column, &alias.name) && is_spelt_like(column, &alias.name)
-                }) {
+                let mut aliases = scope.aliases.iter();
+                if aliases.any(|alias| alias.is_called(column, tables)) {
                     meaning = Meaning::Allowed;
                 }
             }
@@ -253,11 +251,7 @@ impl<'s, 'a> Scope<'s, 'a> {
             .flat_map(|scope| scope.relations);
         inner
             .filter(|relation| qualifier.is_none_or(|q| relation.may_be(q, tables)))
-            .any(|relation| {
-                relation.columns.known.iter().any(|field| {
-                    field.visibility == Visibility::Visible && tables.names(column, &field.name)
-                })
-            })
+            .any(|relation| relation.columns.find_visible(column, tables).is_some())
     }
 
     /// Every relation that `name` could mean, innermost first.
@@ -270,13 +264,7 @@ impl<'s, 'a> Scope<'s, 'a> {
                     .iter()
                     .filter(|relation| relation.may_be(name, tables)),
             );
-            if scope.shadows
-                && found.iter().any(|r| {
-                    r.name
-                        .as_ref()
-                        .is_some_and(|known| tables.names(name, known))
-                })
-            {
+            if scope.shadows && found.iter().any(|r| r.is_surely(name, tables)) {
                 break;
             }
         }
@@ -330,6 +318,13 @@ impl<'s, 'a> Scope<'s, 'a> {
 }
 
 impl<'a> Relation<'a> {
+    pub fn unnamed(columns: Columns) -> Self {
+        Self {
+            columns,
+            ..Self::default()
+        }
+    }
+
     /// The relation that one name reads: a table, or the shards that a wildcard matches.
     pub fn of_tables(found: &[&'a Table], dialect: Dialect) -> Self {
         // Where the policy lets an older shard be read by itself, it hides no column there.
@@ -412,6 +407,12 @@ impl<'a> Relation<'a> {
             .is_some_and(|known| tables.may_name(name, known))
     }
 
+    fn is_surely(&self, name: &Ident, tables: &Tables) -> bool {
+        self.name
+            .as_ref()
+            .is_some_and(|known| tables.names(name, known))
+    }
+
     /// Whether any of the relation's columns is hidden, or unknown to the catalog.
     pub fn has_hidden(&self) -> bool {
         self.has_unseen()
@@ -473,6 +474,10 @@ impl Field {
             is_joined: false,
         }
     }
+
+    pub fn is_called(&self, name: &Ident, tables: &Tables) -> bool {
+        tables.may_name(name, &self.name) && is_spelt_like(name, &self.name)
+    }
 }
 
 impl Columns {
@@ -482,6 +487,14 @@ impl Columns {
             open: true,
             ..Self::default()
         }
+    }
+
+    /// The first visible column that `name` is sure to mean.
+    pub fn find_visible(&self, name: &Ident, tables: &Tables) -> Option<&Field> {
+        let mut fields = self.known.iter();
+        fields.find(|field| {
+            field.visibility == Visibility::Visible && tables.names(name, &field.name)
+        })
     }
 
     /// Keeps the names, but no longer says which value each stands for.
@@ -539,12 +552,19 @@ impl Columns {
 
 /// Whether `written` matches `name` without help from a collation. A match that only some
 /// collations make is enough to refuse a query, but never to allow one.
-pub fn is_spelt_like(written: &Ident, name: &str) -> bool {
+fn is_spelt_like(written: &Ident, name: &str) -> bool {
     written.value.is_ascii()
         || written
             .value
             .to_lowercase()
             .starts_with(&name.to_lowercase())
+}
+
+pub fn count_columns(relations: &[Relation<'_>]) -> usize {
+    relations
+        .iter()
+        .map(|relation| relation.columns.known.len())
+        .sum()
 }
 
 pub fn alias_of(factor: &TableFactor) -> Option<&TableAlias> {

@@ -126,13 +126,8 @@ impl<'a> Judge<'a> {
                 AssignmentTarget::Tuple(names) => names,
             };
             columns.extend(self.columns(names.iter(), &relations[0])?);
-            self.resolver.expressions(
-                &assignment.value,
-                &Scope {
-                    relations: &relations,
-                    ..Scope::default()
-                },
-            )?;
+            self.resolver
+                .expressions(&assignment.value, &Scope::outermost(&relations))?;
         }
         Ok((self.target(&relations[0])?, columns))
     }
@@ -175,13 +170,8 @@ impl<'a> Judge<'a> {
         }
         let from = [target].into_iter().chain(others);
         let relations = self.resolver.from(from, &Scope::default())?;
-        self.resolver.expressions(
-            condition,
-            &Scope {
-                relations: &relations,
-                ..Scope::default()
-            },
-        )?;
+        self.resolver
+            .expressions(condition, &Scope::outermost(&relations))?;
         Ok(relations)
     }
 
@@ -211,10 +201,7 @@ impl<'a> Judge<'a> {
         names: impl Iterator<Item = &'n ObjectName>,
         relation: &Relation<'a>,
     ) -> Result<Vec<String>, Refusal> {
-        let scope = Scope {
-            relations: std::slice::from_ref(relation),
-            ..Scope::default()
-        };
+        let scope = Scope::outermost(std::slice::from_ref(relation));
         let mut columns = Vec::new();
         for name in names {
             let [name] = &parts(name, self.tables.dialect)?[..] else {

@@ -6,9 +6,7 @@ use sqlparser::ast::Ident;
 use sqlparser::tokenizer::Location;
 
 use crate::sql::catalog::TableName;
-use crate::sql::guard::scope::{
-    Field, Origin, Preference, Relation, Scope, Visibility, is_spelt_like,
-};
+use crate::sql::guard::scope::{Field, Origin, Preference, Relation, Scope, Visibility};
 use crate::sql::guard::tables::Tables;
 use crate::sql::guard::tree::Node;
 
@@ -149,7 +147,7 @@ impl Scope<'_, '_> {
             Origin::Unknown => None,
         };
         aliases
-            .filter(|alias| is_called(alias, name, tables))
+            .filter(|alias| alias.is_called(name, tables))
             .filter_map(target)
             .collect()
     }
@@ -179,7 +177,7 @@ fn columns_named(
         }
         let mut may_have_it = relation.columns.open;
         for field in &relation.columns.known {
-            if !is_called(field, column, tables) || (field.is_joined && qualifier.is_none()) {
+            if !field.is_called(column, tables) || (field.is_joined && qualifier.is_none()) {
                 continue;
             }
             match field.origin {
@@ -199,8 +197,4 @@ fn columns_named(
         true => (undeclared, false),
         false => (declared, is_sure),
     }
-}
-
-fn is_called(field: &Field, name: &Ident, tables: &Tables) -> bool {
-    tables.may_name(name, &field.name) && is_spelt_like(name, &field.name)
 }

@@ -13,7 +13,7 @@ use super::{Binding, COPY_COST, Resolver, Target};
 use crate::sql::dialect::Dialect;
 use crate::sql::guard::functions::is_harmless;
 use crate::sql::guard::path::{as_path, dotted, parts};
-use crate::sql::guard::scope::{Meaning, Relation, Scope, Visibility};
+use crate::sql::guard::scope::{Meaning, Relation, Scope};
 use crate::sql::guard::tables::Tables;
 use crate::sql::guard::tree::{Node, Visitor, flow, result, visit, visit_expressions};
 use crate::sql::guard::{Refusal, refuse};
@@ -109,9 +109,7 @@ impl<'a> Resolver<'a> {
             .filter(|_| is_callable(column, tables))
             .map(|name| scope.relations_named(name, tables));
         for owner in owners.unwrap_or_default() {
-            let is_declared = owner.columns.known.iter().any(|field| {
-                field.visibility == Visibility::Visible && tables.names(column, &field.name)
-            });
+            let is_declared = owner.columns.find_visible(column, tables).is_some();
             if !is_declared && (owner.has_hidden() || is_unsafe_call(column, tables)) {
                 return Err(scope.no_such_column(qualifier, column, tables));
             }

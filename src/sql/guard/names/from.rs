@@ -9,7 +9,9 @@ use super::{COPY_COST, NamedSource, Resolver, constraint_of, joins_an_array};
 use crate::sql::dialect::Dialect;
 use crate::sql::guard::path::parts;
 use crate::sql::guard::rewrite::pivot_expressions;
-use crate::sql::guard::scope::{Columns, Meaning, Relation, Scope, Visibility, alias_of};
+use crate::sql::guard::scope::{
+    Columns, Meaning, Relation, Scope, Visibility, alias_of, count_columns,
+};
 use crate::sql::guard::tree::Node;
 use crate::sql::guard::{Refusal, refuse};
 
@@ -73,7 +75,7 @@ impl<'a> Resolver<'a> {
 
             if constraint_of(&join.join_operator) == Some(&JoinConstraint::Natural) {
                 let (left, right) = relations.split_at(left);
-                self.spend(width(left) * width(right))?;
+                self.spend(count_columns(left) * count_columns(right))?;
                 if left.iter().chain(right).any(Relation::has_unseen)
                     || self.could_join_on_hidden(left, right)
                     || self.could_join_on_hidden(right, left)
@@ -178,10 +180,6 @@ impl<'a> Resolver<'a> {
     ) -> Result<(), Refusal> {
         let dialect = self.tables.dialect;
         let alias = alias_of(factor);
-        let unnamed = |columns| Relation {
-            columns,
-            ..Relation::default()
-        };
         let relation = match factor {
             TableFactor::Derived {
                 subquery,
@@ -193,7 +191,7 @@ impl<'a> Resolver<'a> {
                 let is_lateral = *lateral || dialect.rules().subqueries_may_be_lateral;
                 let scope = outer.inside(if is_lateral { relations } else { &[] });
                 self.expressions(sample, &scope)?;
-                unnamed(self.query(subquery, &scope)?)
+                Relation::unnamed(self.query(subquery, &scope)?)
             }
             TableFactor::NestedJoin {
                 table_with_joins, ..
@@ -240,11 +238,11 @@ impl<'a> Resolver<'a> {
                 for inner in &mut relations[first..] {
                     inner.columns.forget_origins();
                 }
-                unnamed(merged)
+                Relation::unnamed(merged)
             }
             TableFactor::Pivot { table, .. } => {
                 self.pivot(factor, table, outer)?;
-                unnamed(Columns::open())
+                Relation::unnamed(Columns::open())
             }
             _ => {
                 deferred.factors.push(factor);
@@ -298,12 +296,6 @@ impl<'a> Resolver<'a> {
         left: &Scope<'_, 'a>,
     ) -> Result<Relation<'a>, Refusal> {
         let dialect = self.tables.dialect;
-        let unnamed = |columns| {
-            Ok(Relation {
-                columns,
-                ..Relation::default()
-            })
-        };
         match factor {
             TableFactor::Table {
                 name,
@@ -359,14 +351,13 @@ impl<'a> Resolver<'a> {
                 self.function_rows(&ObjectName::from(vec![Ident::new("unnest")]), alias)
             }
             TableFactor::JsonTable { columns, .. } => {
-                unnamed(Columns::guessed(json_columns(columns)))
+                Ok(Relation::unnamed(Columns::guessed(json_columns(columns))))
             }
-            TableFactor::OpenJsonTable { columns, .. } => unnamed(Columns::guessed(
-                columns
-                    .iter()
-                    .map(|column| &*column.name.value)
-                    .chain(["key", "value", "type"]),
-            )),
+            TableFactor::OpenJsonTable { columns, .. } => {
+                let names = columns.iter().map(|column| &*column.name.value);
+                let names = names.chain(["key", "value", "type"]);
+                Ok(Relation::unnamed(Columns::guessed(names)))
+            }
             _ => refuse!(
                 "That kind of FROM item is not supported; read from tables, views and subqueries."
             ),
@@ -407,12 +398,11 @@ impl<'a> Resolver<'a> {
             && (self.reads_hidden || !self.tables.has_restricted_table_named(last))
         {
             self.bind_source(name, NamedSource::Unlisted(last.value.clone()));
-            let mut unlisted = Relation {
+            return Ok(Relation {
                 name: Some(self.tables.fold(last)),
+                columns: Columns::open(),
                 ..Relation::default()
-            };
-            unlisted.columns.open = true;
-            return Ok(unlisted);
+            });
         }
         let found = match hidden_or_not {
             Some(found) => found,
@@ -530,13 +520,6 @@ impl<'a> Resolver<'a> {
             ..Relation::default()
         })
     }
-}
-
-fn width(relations: &[Relation<'_>]) -> usize {
-    relations
-        .iter()
-        .map(|relation| relation.columns.known.len())
-        .sum()
 }
 
 fn json_columns(columns: &[JsonTableColumn]) -> Vec<String> {

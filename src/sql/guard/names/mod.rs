@@ -477,10 +477,7 @@ impl<'a> Resolver<'a> {
             return Ok(false);
         };
         self.spend(columns.known.len())?;
-        let is_meant = |field: &Field| {
-            field.visibility == Visibility::Visible && self.tables.names(name, &field.name)
-        };
-        let Some(field) = columns.known.iter().find(|field| is_meant(field)) else {
+        let Some(field) = columns.find_visible(name, self.tables) else {
             return Ok(false);
         };
         self.mark_resolved([name]);
