@@ -152,10 +152,7 @@ impl Prover<'_> {
             return;
         };
         let rows = self.grains[&relation].rows.clone();
-        let sources = || {
-            rows.iter()
-                .filter_map(|&row| self.model.facts(row).source.as_ref())
-        };
+        let sources = || rows.iter().filter_map(|&row| self.model.source(row));
         let is_optional = sources().all(|source| source.matched.is_some());
         let is_in_a_key = sources().any(|source| source.key_parts.contains(&column));
         let is_joined = self

@@ -114,7 +114,7 @@ impl Prover<'_> {
                 };
             }
         };
-        if relation.is_lateral && !self.model.fixed_by([]).loose(&grain.rows).is_empty() {
+        if relation.is_lateral && !self.model.fixed_by([]).has_all(&grain.rows) {
             return self.made_for_each(grain, earlier);
         }
         grain
@@ -268,7 +268,7 @@ impl Prover<'_> {
         }
         let fixed = self.model.fixed_by(groups.iter().copied());
         let mut tables = query.relations.iter().filter_map(|&relation| {
-            let is_many = !fixed.loose(&self.grains[&relation].rows).is_empty();
+            let is_many = !fixed.has_all(&self.grains[&relation].rows);
             Some((relation, resolved[relation].table().filter(|_| is_many)?))
         });
         let Some((first, left)) = tables.next() else {

@@ -101,7 +101,7 @@ impl Prover<'_> {
         if self.query[id].limit.rows == Some(1) {
             grain = self.one_row(grain, label);
         }
-        if self.is_small() && self.model.fixed_by([]).loose(&grain.rows).is_empty() {
+        if self.is_small() && self.model.fixed_by([]).has_all(&grain.rows) {
             self.proofs.one_row.insert(id);
         }
         grain
@@ -109,7 +109,7 @@ impl Prover<'_> {
 
     /// Whether the row has a known source, whose amounts have not been counted twice already.
     fn is_sound(&self, row: Attribute) -> bool {
-        let source = self.model.facts(row).source.as_ref();
+        let source = self.model.source(row);
         source.is_some_and(|source| source.repeats.is_none())
     }
 
@@ -162,8 +162,8 @@ impl Prover<'_> {
                     .get(place)
                     .map(|&own| &self.model.facts(own).amounts_of);
                 let fixed = |amounts: &Vec<_>| self.model.fixed_by(amounts.iter().copied());
-                let is_fixed = amounts
-                    .is_some_and(|own| own.is_empty() || fixed(own).loose(&arm.rows).is_empty());
+                let is_fixed =
+                    amounts.is_some_and(|own| own.is_empty() || fixed(own).has_all(&arm.rows));
                 let mut sources = amounts.unwrap_or(&arm.rows).iter();
                 (arm.rows.len() < 2 || is_fixed) && sources.all(|&row| self.is_sound(row))
             };
@@ -301,10 +301,10 @@ impl Prover<'_> {
         let fixed = self.model.fixed_by(groups.iter().copied());
         let constant = self.model.fixed_by([]);
         let is_named = |&row: &Attribute| {
-            let source = self.model.facts(row).source.as_ref();
+            let source = self.model.source(row);
             source.is_some_and(|source| source.is_table) && fixed.has(row) && !constant.has(row)
         };
-        if fixed.loose(rows).is_empty() {
+        if fixed.has_all(rows) {
             self.proofs.groups_are_rows.insert(id);
         }
         if rows.iter().any(is_named) {
@@ -317,9 +317,7 @@ impl Prover<'_> {
         for relation in relations {
             let own_rows = self.grains[relation].rows.iter().copied();
             let may_check = self.is_small() && rows.len() <= MAX_JOINED_ROWS;
-            if relations.len() == 1
-                || (may_check && self.model.fixed_by(own_rows).loose(rows).is_empty())
-            {
+            if relations.len() == 1 || (may_check && self.model.fixed_by(own_rows).has_all(rows)) {
                 self.proofs.unrepeated.insert(*relation);
             }
         }
@@ -379,7 +377,7 @@ impl Prover<'_> {
     /// it is joined to, so it carries no row's amount.
     fn total_of(&mut self, group_row: Attribute) -> Attribute {
         let column = self.model.add_column(group_row);
-        let source = self.model.facts(group_row).source.as_ref();
+        let source = self.model.source(group_row);
         if source.is_some_and(|source| source.key_parts.is_empty()) {
             self.model.facts_mut(column).amounts_of.clear();
         }

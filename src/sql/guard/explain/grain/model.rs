@@ -123,11 +123,16 @@ impl GrainModel {
     }
 
     fn matched(&self, row: Attribute) -> Option<Attribute> {
-        self.facts(row).source.as_ref()?.matched
+        self.source(row)?.matched
     }
 
     pub fn facts(&self, attribute: Attribute) -> &AttributeFacts {
         &self.facts[attribute.0]
+    }
+
+    /// Present if the attribute is a row's identity.
+    pub fn source(&self, row: Attribute) -> Option<&RowSource> {
+        self.facts(row).source.as_ref()
     }
 
     pub fn facts_mut(&mut self, attribute: Attribute) -> &mut AttributeFacts {
@@ -179,6 +184,10 @@ impl Fixed<'_> {
         let row = self.model.facts(attribute).row;
         self.attributes.contains(&attribute)
             || row.is_some_and(|row| self.attributes.contains(&row))
+    }
+
+    pub fn has_all(&self, rows: &[Attribute]) -> bool {
+        rows.iter().all(|&row| self.has(row))
     }
 
     /// The rows that are not fixed, and so may come several times over.

@@ -26,20 +26,17 @@ impl AggregateUse<'_> {
     /// Returns `None` if the keys show that the aggregate is right.
     pub fn judge(&self, model: &GrainModel) -> Option<Warning> {
         let by_groups = model.fixed_by(self.groups.iter().copied());
-        if by_groups.loose(self.rows).is_empty() {
+        if by_groups.has_all(self.rows) {
             return None;
         }
-        let sources = self
-            .amounts_of
-            .iter()
-            .filter_map(|&row| model.facts(row).source.as_ref());
+        let sources = self.amounts_of.iter().filter_map(|&row| model.source(row));
         let repeated = sources.filter_map(|source| source.repeats.clone()).next();
         if let (AggregateKind::Sum, Some([one, many])) = (self.kind, repeated) {
             let call = self.call.clone();
             return Some(Warning::MultipliedSum { call, one, many });
         }
         // Within a group the value is then a constant, which may well be counted or averaged.
-        let is_constant = self.amounts_of.iter().all(|&row| by_groups.has(row));
+        let is_constant = by_groups.has_all(&self.amounts_of);
         match self.kind {
             AggregateKind::Average if is_constant => None,
             AggregateKind::Count if is_constant => self.judge_count_of_rows(model),
@@ -52,12 +49,8 @@ impl AggregateUse<'_> {
 
     /// Whether no row counts twice across all the groups, so that the groups' values add up.
     pub fn takes_each_row_once(&self, model: &GrainModel) -> bool {
-        let fixes_all = |rows: &[Attribute]| {
-            model
-                .fixed_by(rows.iter().copied())
-                .loose(self.rows)
-                .is_empty()
-        };
+        let fixes_all =
+            |rows: &[Attribute]| model.fixed_by(rows.iter().copied()).has_all(self.rows);
         match self.amounts_of[..] {
             [] => self.rows.iter().any(|&row| fixes_all(&[row])),
             _ => fixes_all(&self.amounts_of),
@@ -80,11 +73,7 @@ impl AggregateUse<'_> {
             .filter(|name| name.is_name)
             .filter_map(|name| name.row);
         let with_names: Vec<Attribute> = rows.iter().copied().chain(named_rows).collect();
-        if !self
-            .fixed_with(&with_names, model)
-            .loose(self.rows)
-            .is_empty()
-        {
+        if !self.fixed_with(&with_names, model).has_all(self.rows) {
             return self.repetition(rows, &in_its_group, model);
         }
         // Each group is right, but a row may count in several of them.
@@ -121,7 +110,7 @@ impl AggregateUse<'_> {
         model: &GrainModel,
     ) -> Option<Warning> {
         let label = |row: Attribute| {
-            let source = model.facts(row).source.as_ref();
+            let source = model.source(row);
             source
                 .map(|source| source.label.clone())
                 .unwrap_or_default()
@@ -145,7 +134,7 @@ impl AggregateUse<'_> {
 /// Whether the keys say that there are several of these rows for each of those that are fixed, as
 /// against merely not saying that there is one.
 fn is_surely_many(row: Attribute, fixed: &Fixed<'_>, model: &GrainModel) -> bool {
-    let Some(source) = &model.facts(row).source else {
+    let Some(source) = model.source(row) else {
         return false;
     };
     let has_keys = !source.key_parts.is_empty();
@@ -166,7 +155,7 @@ fn joins_of(
     model: &GrainModel,
 ) -> impl Iterator<Item = (Attribute, Attribute)> {
     let is_of_row = move |attribute: Attribute| {
-        let source = model.facts(row).source.as_ref();
+        let source = model.source(row);
         let is_in_its_key = source.is_some_and(|source| source.key_parts.contains(&attribute));
         model.facts(attribute).row == Some(row) || is_in_its_key
     };
