@@ -11,6 +11,7 @@ use crate::sql::guard::resolved::{
 use crate::sql::result_shape::{Derivation, Unit};
 
 /// What is known of each expression, by its id.
+#[derive(Default)]
 pub struct Figures {
     /// Here `Additive` means only that the expression is a sum or a count. `Group` never occurs.
     derivations: Vec<Derivation>,
@@ -31,12 +32,7 @@ enum Addend {
 impl Figures {
     pub(super) fn of(described: &Described<'_>, proofs: &Proofs, units: &Units) -> Self {
         let query = described.query;
-        let mut figures = Self {
-            derivations: Vec::new(),
-            involves_a_figure: Vec::new(),
-            is_scaled_down: Vec::new(),
-            addends: Vec::new(),
-        };
+        let mut figures = Self::default();
         for id in (0..query.expressions.len()).map(ExprId) {
             let inputs = query.inputs(id);
             let is_scaled_down = scales_down(query, id)

@@ -32,7 +32,7 @@ pub use self::summary::{RowKind, ShortList, Summary};
 use self::times::Times;
 use self::units::Units;
 pub use self::warnings::Warning;
-use super::resolved::{ExprId, Operation, RelationId, ResolvedQuery};
+use super::resolved::{ExprId, RelationId, ResolvedQuery};
 use super::{CheckedSql, Guard};
 use crate::sql::catalog::{Catalog, Column, Table};
 
@@ -108,9 +108,7 @@ impl<'r> Described<'r> {
     /// The table's or the view's own column that an expression names.
     fn column(&self, id: ExprId) -> Option<&'r Column> {
         let (_, stored) = self.query.stored_column(id)?;
-        let Operation::Column(relation, _) = self.query[id].operation else {
-            return None;
-        };
+        let relation = self.query[id].relation()?;
         Some(self.table(relation)?.column(&stored.name).unwrap_or(stored))
     }
 }

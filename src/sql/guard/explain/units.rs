@@ -104,19 +104,8 @@ impl Units {
             }
             (Operation::Binary(Op::Multiply), &[left, right]) => of(left).times(of(right)),
             (Operation::Binary(Op::Divide), &[left, right]) => of(left).divided_by(of(right)),
-            (
-                Operation::Binary(
-                    Op::Eq | Op::NotEq | Op::Lt | Op::LtEq | Op::Gt | Op::GtEq | Op::And | Op::Or,
-                )
-                | Operation::Not
-                | Operation::IsNull
-                | Operation::Between
-                | Operation::InList
-                | Operation::Like { .. }
-                | Operation::InQuery(_)
-                | Operation::Exists(_),
-                _,
-            ) => Measure::count(),
+            (Operation::IsNotDistinct, _) => Measure::Unknown,
+            _ if query.is_test(id) => Measure::count(),
             (Operation::Case, _) => alike(&query.amount_operands(id)).varying(),
             (Operation::Subquery(_), _) => alike(&query.inputs(id)),
             (Operation::Call(call), _) if call.kind != CallKind::Unknown => {

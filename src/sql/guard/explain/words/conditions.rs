@@ -44,11 +44,7 @@ impl Words<'_> {
                 }
                 (Operation::InList, [value, items @ ..]) => {
                     let named = items.iter().take(NAMED_ITEMS).map(|&item| self.say(item));
-                    let items = with_more(
-                        named.collect::<Option<_>>()?,
-                        ", ",
-                        items.len().saturating_sub(NAMED_ITEMS),
-                    );
+                    let items = with_more(named.collect::<Option<_>>()?, ", ", items.len());
                     format!("{} is {not}one of {items}", self.say(*value)?)
                 }
                 (Operation::InQuery(_), &[value, ..]) => format!(
@@ -94,11 +90,7 @@ impl Words<'_> {
             .take(NAMED_ITEMS)
             .map(|&part| self.test(part, false));
         let glue = format!(" {} ", operator.to_string().to_lowercase());
-        Some(with_more(
-            named.collect::<Option<_>>()?,
-            &glue,
-            parts.len().saturating_sub(NAMED_ITEMS),
-        ))
+        Some(with_more(named.collect::<Option<_>>()?, &glue, parts.len()))
     }
 }
 

@@ -142,9 +142,8 @@ impl<'r> Words<'r> {
             let name = self.query.table_of(part).and_then(|_| self.value(part));
             names.extend(name.filter(|name| !names.contains(name)));
         }
-        let more = names.len().saturating_sub(NAMED_ITEMS);
-        names.truncate(NAMED_ITEMS);
-        (!names.is_empty()).then(|| with_more(names, ", ", more))
+        let total = names.len();
+        (!names.is_empty()).then(|| with_more(names, ", ", total))
     }
 
     fn say(&self, id: ExprId) -> Option<String> {
@@ -211,10 +210,7 @@ impl<'r> Words<'r> {
                 format!("{} (from another query)", self.say(only)?)
             }
             (Operation::Combined, arms) => {
-                let mut texts = arms
-                    .iter()
-                    .map(|&arm| self.say(arm))
-                    .collect::<Option<Vec<_>>>()?;
+                let mut texts = self.say_each(arms)?;
                 texts.dedup();
                 // Within a condition, this "or" would read as the condition's own OR.
                 if texts.len() > 1 && self.naming == Naming::Clear {
@@ -222,23 +218,26 @@ impl<'r> Words<'r> {
                 }
                 texts.join(" or ")
             }
-            (Operation::Other(Spelling::Short(sql)), _) if self.names_mean_what_they_say(id) => {
+            (Operation::Other(Spelling::Short(sql)), _)
+                if self.names_mean_what_they_say(id, sql) =>
+            {
                 sql.clone()
             }
             _ => return None,
         })
     }
 
+    fn say_each(&self, ids: &[ExprId]) -> Option<Vec<String>> {
+        ids.iter().map(|&id| self.say(id)).collect()
+    }
+
     /// Whether SQL can be shown as it is, since each name in it is a table's own column.
-    fn names_mean_what_they_say(&self, id: ExprId) -> bool {
+    fn names_mean_what_they_say(&self, id: ExprId, sql: &str) -> bool {
         let query = self.query;
         let is_plain = |part: ExprId| match (&query[part].operation, query[part].relation()) {
             (Operation::Candidates, _) => false,
             (_, Some(relation)) => query[relation].table().is_some(),
             _ => true,
-        };
-        let Operation::Other(Spelling::Short(sql)) = &query[id].operation else {
-            return false;
         };
         let parts = query.parts([id]);
         let mut columns = parts.iter().filter_map(|&part| query.stored_column(part));
@@ -285,13 +284,7 @@ impl<'r> Words<'r> {
             {
                 return None;
             }
-            _ => {
-                let arguments = arguments
-                    .iter()
-                    .map(|&own| self.say(own))
-                    .collect::<Option<Vec<_>>>()?;
-                format!("{}({})", call.name, arguments.join(", "))
-            }
+            _ => format!("{}({})", call.name, self.say_each(arguments)?.join(", ")),
         };
         if is_window {
             text += " across rows";
@@ -309,14 +302,12 @@ impl<'r> Words<'r> {
 
     fn say_aggregate(
         &self,
-        function: Aggregate,
+        mut function: Aggregate,
         call: &Call,
-        argument: Option<ExprId>,
+        mut argument: Option<ExprId>,
     ) -> Option<String> {
         let query = self.query;
         let mut is_conditional = call.filter.is_some();
-        let mut function = function;
-        let mut argument = argument;
         if let Some((_, value)) = argument.and_then(|own| query.conditional_value(own, function)) {
             is_conditional = true;
             argument = Some(value);
@@ -383,7 +374,10 @@ impl<'r> Words<'r> {
     }
 }
 
-fn with_more(mut named: Vec<String>, glue: &str, more: usize) -> String {
+/// Joins the first few items of a list that has `total` in all, and counts the rest.
+fn with_more(mut named: Vec<String>, glue: &str, total: usize) -> String {
+    let more = total.saturating_sub(NAMED_ITEMS);
+    named.truncate(NAMED_ITEMS);
     named.extend((more > 0).then(|| format!("{more} more")));
     named.join(glue)
 }
