@@ -199,12 +199,8 @@ impl FileTable {
             .grid
             .rows()
             .skip_while(|row| row.line <= self.header.line);
-        let LeftOut {
-            footer_line,
-            total_lines,
-            ..
-        } = &self.left_out;
-        let rows = below.take_while(move |row| Some(row.line) != *footer_line);
+        let total_lines = &self.left_out.total_lines;
+        let rows = below.take_while(|row| Some(row.line) != self.left_out.footer_line);
         let rows = rows.filter(|row| total_lines.binary_search(&row.line).is_err());
         rows.filter(|row| !self.header.is_repeated_by(row))
     }

@@ -106,7 +106,7 @@ fn test_in(alternative: &Expr) -> Option<(&Expr, &[Expr])> {
 }
 
 /// The operands of a chain of one operator, from left to right.
-pub fn operands<'a>(chain: &'a Expr, operator: &BinaryOperator) -> Vec<&'a Expr> {
+fn operands<'a>(chain: &'a Expr, operator: &BinaryOperator) -> Vec<&'a Expr> {
     let mut found = Vec::new();
     let mut pending = vec![chain];
     while let Some(expr) = pending.pop() {
@@ -121,7 +121,7 @@ pub fn operands<'a>(chain: &'a Expr, operator: &BinaryOperator) -> Vec<&'a Expr>
 }
 
 /// The text of a string literal, however it is cast or prefixed.
-pub fn string_in(expr: &Expr) -> Option<String> {
+fn string_in(expr: &Expr) -> Option<String> {
     match bare(expr) {
         Expr::Value(value) => value.value.clone().into_string(),
         _ => None,

@@ -54,15 +54,9 @@ pub fn postgres(url: Url) -> Result<Server> {
         variable("PGCHANNELBINDING").is_none_or(|value| value != "require"),
         "PGCHANNELBINDING=require is not supported; unset it, and use sslmode=verify-full"
     );
-    builder.root_certificate = builder
-        .root_certificate
-        .take()
-        .or_else(|| variable("PGSSLROOTCERT"));
-    builder.client_certificate = builder
-        .client_certificate
-        .take()
-        .or_else(|| variable("PGSSLCERT"));
-    builder.client_key = builder.client_key.take().or_else(|| variable("PGSSLKEY"));
+    builder.root_certificate = builder.root_certificate.or(variable("PGSSLROOTCERT"));
+    builder.client_certificate = builder.client_certificate.or(variable("PGSSLCERT"));
+    builder.client_key = builder.client_key.or(variable("PGSSLKEY"));
     if let Some(address) = variable("PGHOSTADDR").filter(|_| builder.passed("hostaddr").is_none()) {
         builder.pass("hostaddr", &address);
     }

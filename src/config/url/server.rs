@@ -89,16 +89,10 @@ impl Server {
                 postgres
             },
         );
-        let Tls {
-            root_certificate,
-            client_certificate,
-            client_key,
-            ..
-        } = &self.tls;
         for (name, path) in [
-            ("ssl-ca", root_certificate),
-            ("ssl-cert", client_certificate),
-            ("ssl-key", client_key),
+            ("ssl-ca", &self.tls.root_certificate),
+            ("ssl-cert", &self.tls.client_certificate),
+            ("ssl-key", &self.tls.client_key),
         ] {
             if let Some(path) = path {
                 url.query_pairs_mut().append_pair(name, path);

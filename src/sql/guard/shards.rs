@@ -79,14 +79,9 @@ fn merge<'a>(newest: &Table, tables: &'a Tables) -> Option<(Table, Vec<&'a Table
             .is_some_and(|shard| shard.series == *series)
     };
     let shards: Vec<&Table> = matched.into_iter().filter(is_own).collect();
-    let first = shards
-        .iter()
-        .map(|shard| &shard.name.table[prefix.len()..])
-        .min()?;
-    let last = shards
-        .iter()
-        .map(|shard| &shard.name.table[prefix.len()..])
-        .max()?;
+    let suffixes = shards.iter().map(|shard| &shard.name.table[prefix.len()..]);
+    let first = suffixes.clone().min()?;
+    let last = suffixes.max()?;
 
     let mut wildcard = Table {
         name: TableName::new(&series.schema, format!("{prefix}*")),
