@@ -45,7 +45,6 @@ pub struct ClientConfig {
 }
 
 impl McpConfig {
-    /// Where to listen.
     pub fn address(&self) -> SocketAddr {
         let loopback = SocketAddr::from((Ipv4Addr::LOCALHOST, DEFAULT_PORT));
         self.listen.unwrap_or(loopback)

@@ -16,7 +16,6 @@ const MAX_ROWS: usize = 20;
 /// Among fewer rows than this, one can well be the sum of the others by chance.
 const ROWS_TO_RULE_OUT_CHANCE: u64 = 3;
 
-/// The rows that are left out.
 #[derive(Default)]
 pub struct LeftOut {
     /// The line at which the footer starts, if there is one.
@@ -36,7 +35,6 @@ struct BodyTally {
     columns: Vec<ColumnTally>,
 }
 
-/// The counts and sums of one column.
 #[derive(Clone, Default)]
 struct ColumnTally {
     filled: u64,

@@ -89,7 +89,6 @@ impl Rows {
         digest([serde_json::to_vec(&(names, &self.rows)).expect("strings always serialize")])
     }
 
-    /// Readies the result for the store.
     pub fn pack(self) -> PackedRows {
         let digest = self.digest();
         let json = serde_json::to_string(&self).expect("strings always serialize");

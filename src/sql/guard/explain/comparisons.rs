@@ -84,7 +84,6 @@ impl Comparison {
         }
     }
 
-    /// Whether the text is a `LIKE` pattern.
     pub fn is_pattern(&self) -> bool {
         self.pattern.is_some()
     }

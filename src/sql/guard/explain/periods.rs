@@ -10,7 +10,6 @@ use crate::sql::guard::resolved::{ExprId, Operation, ResolvedQuery};
 use crate::sql::guard::{CheckedSql, Guard};
 use crate::sql::moment::{Moment, TimeUnit};
 
-/// The most bounds that are reported of one query.
 const MAX_BOUNDS: usize = 50;
 
 /// One end of a period that a query asks about.

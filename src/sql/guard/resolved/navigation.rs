@@ -70,7 +70,6 @@ impl<'a> ResolvedQuery<'a> {
         }
     }
 
-    /// The expression without its casts.
     pub fn without_casts(&self, mut id: ExprId) -> ExprId {
         while let Operation::Cast(_) = self[id].operation {
             id = self[id].operands[0];
