@@ -11,8 +11,7 @@ use sqlparser::ast::{
 use super::names::joins_an_array;
 use super::path::{dotted, parts, table_path};
 use super::tree::{Visitor, flow, result, visit};
-use super::types;
-use super::{Guard, Refusal, functions, keywords, refuse};
+use super::{Guard, Refusal, functions, keywords, refuse, types};
 use crate::sql::dialect::Dialect;
 
 /// Refuses the first construct under `node` that a query may not hold.
