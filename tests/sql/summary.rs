@@ -170,6 +170,25 @@ async fn no_filter_export_or_personal_column_hides_behind_its_spelling() {
 }
 
 #[tokio::test]
+async fn a_long_list_counts_each_item_once() {
+    let (workspace, _shop) = database(Engine::Sqlite, SHOP, "").await;
+    let conditions = Vec::from_iter((1..=14).chain([13, 14, 1]).map(|n| format!("total <> {n}")));
+    let sql = format!(
+        "SELECT count(*) FROM sales WHERE {}",
+        conditions.join(" AND ")
+    );
+    assert_has(&workspace.card_for(&sql).await, &["12; and 2 more"]);
+}
+
+#[tokio::test]
+async fn an_id_is_personal_where_it_stands_for_a_person_outside_the_database() {
+    let script = "CREATE TABLE users (id int, address_id int, national_id text, taxId text)";
+    let (workspace, _shop) = database(Engine::Sqlite, script, "").await;
+    let card = workspace.card_for("SELECT * FROM users").await;
+    assert_has(&card, &["secret: users.national_id, users.taxId."]);
+}
+
+#[tokio::test]
 async fn a_card_says_how_its_sql_differs_from_a_saved_query() {
     let workspace = Workspace::new("").await;
     let saved = "SELECT count(*) FROM orders WHERE status = 'paid' AND total > 5";

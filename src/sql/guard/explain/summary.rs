@@ -1,12 +1,14 @@
 //! What a query does, in words for an approver who reads no SQL.
 
+use std::collections::HashSet;
+
 use serde::{Deserialize, Serialize};
 
 use super::Analysis;
 use super::words::Words;
 use crate::sql::catalog::{Column, ColumnName, Table};
 use crate::sql::guard::resolved::{Aggregate, ExprId, Operation, Output};
-use crate::sql::sensitive::looks_private;
+use crate::sql::sensitive::{looks_private, looks_secret};
 
 /// How many columns, and how many conditions, are kept. The card says how many more there are.
 const MAX_ITEMS: usize = 12;
@@ -205,9 +207,8 @@ fn looks_personal((table, column): (&Table, &Column)) -> bool {
         .foreign_keys
         .iter()
         .any(|key| key.columns.contains(&column.name));
-    looks_private(&ColumnName::of(table, column))
-        && !is_a_key
-        && !column.name.to_lowercase().ends_with("id")
+    let is_an_id = is_a_key || column.name.to_lowercase().ends_with("id");
+    looks_secret(&column.name) || (looks_private(&ColumnName::of(table, column)) && !is_an_id)
 }
 
 /// Describes an output. The author can choose any alias, so an alias is followed by what it stands
@@ -230,9 +231,10 @@ fn meaning_of(output: &Output, words: &Words<'_>) -> String {
 impl FromIterator<String> for ShortList {
     fn from_iter<I: IntoIterator<Item = String>>(texts: I) -> Self {
         let mut list = Self::default();
+        let mut seen = HashSet::new();
         for text in texts {
             match list.first.len() {
-                _ if list.first.contains(&text) => {}
+                _ if !seen.insert(text.clone()) => {}
                 MAX_ITEMS.. => list.more += 1,
                 _ => list.first.push(text),
             }
