@@ -191,7 +191,7 @@ async fn a_waiting_card_keeps_its_own_file_and_a_forgotten_one_runs_nothing() {
 async fn a_quiet_thread_loses_its_file_and_is_told_so(store: &str) {
     let mut team = start(
         Kind::Discord,
-        &format!("{store}\n[limits]\nkeep_files = \"1s\""),
+        &format!("{store}\n[limits]\nkeep_files = \"6s\""),
     )
     .await;
     let waiting = team.card(&send(&team, SUM, "sales.csv", SALES).await).await;
