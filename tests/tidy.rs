@@ -68,13 +68,10 @@ fn every_way_to_name_a_module_is_seen() {
 fn a_layer_imports_only_from_itself_and_below() {
     let layers = layers();
     for Source { path, text } in sources() {
-        let Some((module, _)) = path.split_once('/') else {
-            assert!(
-                ["lib.rs", "main.rs", "calendar.rs", "ids.rs"].contains(&path.as_str()),
-                "{path} needs a folder"
-            );
+        if ["lib.rs", "main.rs"].contains(&path.as_str()) {
             continue;
-        };
+        }
+        let module = path.split(['/', '.']).next().unwrap();
         let own_layer = layers[module];
         for named in modules_named(&text) {
             let is_above = layers.get(named).is_some_and(|layer| *layer > own_layer);
