@@ -3,54 +3,30 @@
 use anyhow::Result;
 
 use super::Worker;
-use crate::ids::{MessageId, TurnId};
+use crate::ids::{Address, MessageId};
+use crate::job::change::Change;
 use crate::job::ending::Outcome;
-use crate::job::inbox::Submission;
 use crate::job::post::Post;
 use crate::job::question::Question;
-use crate::job::schedule::result::ScheduledResult;
+use crate::job::turn::Turn;
 use crate::job::{Job, Work};
-use crate::store::{Delivery, Lease};
+use crate::store::{Delivery, Lease, Queued};
 
-/// What a new thread is for.
-pub(super) enum Opener {
-    ScheduledResult(Box<ScheduledResult>),
-    Submission(Box<Submission>),
-}
-
-impl Opener {
-    /// Gives `None` for a post that opens no thread.
-    pub fn of(post: &Post) -> Option<Self> {
-        match post {
-            Post::ScheduledResult(result) => Some(Self::ScheduledResult(result.clone())),
-            Post::Submission(submission) => Some(Self::Submission(submission.clone())),
-            _ => None,
-        }
-    }
-
-    fn title(&self) -> String {
-        match self {
-            Self::ScheduledResult(result) => result.question.clone(),
-            Self::Submission(submission) => {
-                let call = &submission.call;
-                let subject = call.reason.as_ref().unwrap_or(&submission.text);
-                format!("{}: {subject}", call.client)
-            }
-        }
-    }
-}
-
-/// Has `posting` send the message, and starts the question under it. After a crash between the two,
-/// the message is found again.
-pub(super) async fn open_thread(
+/// Has `posting` send the message and, if that opens a thread, starts the question under it. After
+/// a crash between the two, the message is found again.
+pub(super) async fn post_and_open(
     worker: &Worker,
     lease: &Lease,
-    id: &TurnId,
-    opener: Opener,
+    queued: &Queued,
     posting: impl Future<Output = Delivery>,
 ) -> Result<Delivery> {
-    let store = &worker.bot.store;
-    if let Some(started) = store.job(id).await? {
+    let post = &queued.outgoing.post;
+    if !matches!(post, Post::ScheduledResult(_) | Post::Submission(_)) {
+        return Ok(posting.await);
+    }
+    let Worker { bot, chat } = worker;
+    let id = queued.turn.clone();
+    if let Some(started) = bot.store.job(&id).await? {
         let refused = || "its thread could not be opened".to_owned();
         return Ok(Delivery {
             message: started.turn().context.message.clone().ok_or_else(refused),
@@ -58,17 +34,31 @@ pub(super) async fn open_thread(
         });
     }
     let mut delivery = posting.await;
-    match (delivery.message.clone(), opener) {
-        (Ok(root), opener) => start_under(worker, root, lease, id, opener).await?,
-        (Err(reason), Opener::Submission(submission)) => {
+    match (delivery.message.clone(), post.clone()) {
+        (Ok(root), Post::ScheduledResult(result)) => {
+            let opened = chat.thread_under(&lease.address, root.clone(), &result.question);
+            let turn = result.turn(id, opened.thread);
+            let rules = bot.rules(&turn.database).clone();
+            let start = move |turn| Question::start_with_result(turn, result.run, &rules);
+            start_under(worker, root, &opened.address, turn, start).await?;
+        }
+        (Ok(root), Post::Submission(submission)) => {
+            let subject = submission.call.reason.as_ref().unwrap_or(&submission.text);
+            let title = format!("{}: {subject}", submission.call.client);
+            let opened = chat.thread_under(&lease.address, root.clone(), &title);
+            let turn = submission.turn(id, opened.thread);
+            let start = move |turn| Job::start(turn, Work::Question(submission.goal), None);
+            start_under(worker, root, &opened.address, turn, start).await?;
+        }
+        (Err(reason), Post::Submission(submission)) => {
             // The client is told, as the channel cannot be.
             delivery.apology = None;
-            let turn = submission.turn(id.clone(), lease.thread.clone());
+            let turn = submission.turn(id, lease.thread.clone());
             let reason = format!("The card could not be posted: {reason}.");
             let fail = move |turn| Question::turn_away(turn, Outcome::Failed, reason);
-            store.start_job(turn, &lease.address, fail).await?;
+            bot.store.start_job(turn, &lease.address, fail).await?;
         }
-        (Err(_), Opener::ScheduledResult(_)) => {}
+        _ => {}
     }
     Ok(delivery)
 }
@@ -76,28 +66,13 @@ pub(super) async fn open_thread(
 async fn start_under(
     worker: &Worker,
     root: MessageId,
-    lease: &Lease,
-    id: &TurnId,
-    opener: Opener,
+    address: &Address,
+    mut turn: Turn,
+    start: impl FnOnce(Turn) -> Change + Send + 'static,
 ) -> Result<()> {
-    let opened = worker
-        .chat
-        .thread_under(&lease.address, root.clone(), &opener.title());
-    let mut turn = match &opener {
-        Opener::ScheduledResult(result) => result.turn(id.clone(), opened.thread.clone()),
-        Opener::Submission(submission) => submission.turn(id.clone(), opened.thread.clone()),
-    };
+    let thread = turn.thread.clone();
     turn.context.message = Some(root);
-    let rules = worker.bot.rules(&turn.database).clone();
-    let start = move |turn| match opener {
-        Opener::ScheduledResult(result) => Question::start_with_result(turn, result.run, &rules),
-        Opener::Submission(submission) => Job::start(turn, Work::Question(submission.goal), None),
-    };
-    worker
-        .bot
-        .store
-        .start_job(turn, &opened.address, start)
-        .await?;
-    worker.bot.wakers.wake(&opened.thread);
+    worker.bot.store.start_job(turn, address, start).await?;
+    worker.bot.wakers.wake(&thread);
     Ok(())
 }

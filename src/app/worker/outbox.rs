@@ -10,7 +10,7 @@ use std::time::Duration;
 use anyhow::Result;
 
 use super::Worker;
-use super::opening::{Opener, open_thread};
+use super::opening::post_and_open;
 use super::report::TaskReport;
 use crate::app::chat::{ChatError, retry_for};
 use crate::ids::{Address, MessageId, TurnId, digest};
@@ -68,11 +68,10 @@ impl Worker {
                     apology: None,
                 }
             }
-            Some(parts) if let Some(opener) = Opener::of(&post.outgoing.post) => {
+            Some(parts) => {
                 let posting = self.post(target, &post, &parts, patience);
-                open_thread(self, lease, &post.turn, opener, posting).await?
+                post_and_open(self, lease, &post, posting).await?
             }
-            Some(parts) => self.post(target, &post, &parts, patience).await,
             None => undelivered("it could not be laid out".to_owned()),
         };
         // An apology that cannot be posted gets none of its own.
