@@ -11,7 +11,6 @@ use anyhow::Result;
 
 use super::Worker;
 use super::opening::post_and_open;
-use super::report::TaskReport;
 use crate::app::chat::{ChatError, retry_for};
 use crate::ids::{Address, MessageId, TurnId, digest};
 use crate::render::{self, Part, Setting};
@@ -35,7 +34,7 @@ struct PostTarget<'a> {
 }
 
 impl Worker {
-    pub(super) async fn send(&self, lease: &Lease, post: Queued) -> Result<TaskReport> {
+    pub(super) async fn send(&self, lease: &Lease, post: Queued) -> Result<Delivery> {
         let patience = PATIENCE.saturating_sub(Duration::from_millis(post.age_ms.unsigned_abs()));
         let address = match post.outgoing.slot {
             Slot::Review(..) => lease
@@ -45,14 +44,9 @@ impl Worker {
             _ => Some(lease.address.clone()),
         };
         let Some(address) = &address else {
-            let message = Err("there is no longer a review channel".to_owned());
-            let delivery = Delivery {
-                message,
+            return Ok(Delivery {
+                message: Err("there is no longer a review channel".to_owned()),
                 apology: None,
-            };
-            return Ok(TaskReport::Delivered {
-                seq: post.seq,
-                delivery,
             });
         };
         let target = PostTarget { lease, address };
@@ -84,10 +78,7 @@ impl Worker {
             *what += " in the review channel";
         }
         self.observe(&post, &delivery);
-        Ok(TaskReport::Delivered {
-            seq: post.seq,
-            delivery,
-        })
+        Ok(delivery)
     }
 
     /// Logs and counts what became of a post.

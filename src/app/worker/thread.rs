@@ -198,10 +198,10 @@ impl ThreadWorker<'_> {
             let lease = self.lease.clone();
             let cancel = self.cancel.clone();
             let send = async move {
-                cancel
-                    .run_until_cancelled(worker.send(&lease, post))
-                    .await
-                    .transpose()
+                let seq = post.seq;
+                let sending = cancel.run_until_cancelled(worker.send(&lease, post));
+                let delivery = sending.await.transpose()?;
+                Ok(delivery.map(|delivery| TaskReport::Delivered { seq, delivery }))
             };
             self.sender = Some(self.tasks.spawn(send).id());
         }
