@@ -7,7 +7,7 @@ use jiff::Timestamp;
 
 use super::attachment::{self, Attached, Attachment};
 use super::file::{self, MentionSubject};
-use super::request::{MentionRequest, ScheduledQuery};
+use super::request::MentionRequest;
 use super::{MAX_QUESTION_CHARS, clean};
 use crate::app::bot::Bot;
 use crate::app::chat::{ChatError, retry_for};
@@ -316,11 +316,9 @@ async fn read(
     let is_direct = mention.address.is_direct;
     Ok(match offload_if_large(bytes, read).await {
         MentionRequest::Work(work) => work,
-        MentionRequest::Schedule(request, query) => match query {
-            ScheduledQuery::Sql(sql) => Work::Schedule(Goal::Sql(sql), request),
-            ScheduledQuery::Drafted => Work::Schedule(Goal::Question, request),
-            ScheduledQuery::Last => schedule_last_query(bot, &mention.thread, request).await?,
-        },
+        MentionRequest::ScheduleLast(request) => {
+            schedule_last_query(bot, &mention.thread, request).await?
+        }
         MentionRequest::Revoke(id) => Work::Command(Request::Revoke { id, by }),
         MentionRequest::Forget(id) if bot.rules(&turn.database).is_approver(&by) => {
             Work::Command(Request::Forget(id))

@@ -25,7 +25,8 @@ pub enum MentionRequest {
     /// It is the same for anyone, anywhere.
     Work(Work),
     // The rest depend on who asks, or on what the thread holds.
-    Schedule(ScheduleRequest, ScheduledQuery),
+    /// A schedule for the query of the thread's last answer.
+    ScheduleLast(ScheduleRequest),
     Revoke(ApprovalId),
     Forget(String),
     Share(String),
@@ -33,15 +34,6 @@ pub enum MentionRequest {
         target: Option<TurnId>,
         sql: String,
     },
-}
-
-/// What a schedule is to run.
-pub enum ScheduledQuery {
-    /// The query of the thread's last answer.
-    Last,
-    Sql(String),
-    /// Whatever the model drafts for the request's subject.
-    Drafted,
 }
 
 /// Whether a mention may need the asker's groups, which can be slow to fetch.
@@ -212,10 +204,8 @@ impl MentionRequest {
             r"(?i)^(?:please\s+)?(?:send|run|post|repeat|schedule)\s+(?:me\s+|us\s+)?(?:this|that|it)\s+(.+)$"
         );
         if let Some(found) = plain.captures(text) {
-            return Some(Self::Schedule(
-                schedule_request(Timetable::read(&found[1]).ok()?, None, ""),
-                ScheduledQuery::Last,
-            ));
+            let timetable = Timetable::read(&found[1]).ok()?;
+            return Some(Self::ScheduleLast(schedule_request(timetable, None, "")));
         }
         let found =
             regex!(r#"(?is)^schedule:?\s+["“”„'‘`]([^"“”'’`]*)["“”'’`]\s*(.*)$"#).captures(text)?;
@@ -234,22 +224,14 @@ impl MentionRequest {
             }
             _ => (None, &found[2]),
         };
+        let request = |subject| schedule_request(timetable, condition, subject);
         Some(match own_sql(rest, dialect) {
-            Some(sql) => Self::Schedule(
-                schedule_request(timetable, condition, ""),
-                ScheduledQuery::Sql(sql),
-            ),
-            None if rest.is_empty() => Self::Schedule(
-                schedule_request(timetable, condition, ""),
-                ScheduledQuery::Last,
-            ),
+            Some(sql) => Self::Work(Work::Schedule(Goal::Sql(sql), request(""))),
+            None if rest.is_empty() => Self::ScheduleLast(request("")),
             None if rest.chars().count() > MAX_QUESTION_CHARS => Self::reply(Notice::TooLong {
                 limit: MAX_QUESTION_CHARS,
             }),
-            None => Self::Schedule(
-                schedule_request(timetable, condition, rest),
-                ScheduledQuery::Drafted,
-            ),
+            None => Self::Work(Work::Schedule(Goal::Question, request(rest))),
         })
     }
 
