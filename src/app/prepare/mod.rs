@@ -198,10 +198,7 @@ impl Preparer<'_> {
                 .map_err(PrepareError::DraftAgain)?,
             None => Notes::default(),
         };
-        if let Some(similar) = similar_saved::find(sql, self.viewer, &self.schema).await? {
-            notes.similar_saved = Some(similar.sentence);
-            notes.cautions.extend(similar.dispute);
-        }
+        similar_saved::add_to_notes(sql, self.viewer, &self.schema, &mut notes).await?;
         Ok(notes)
     }
 

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use anyhow::Result;
 
 use crate::app::viewer::Viewer;
+use crate::job::query::Notes;
 use crate::render::line;
 use crate::sql::guard::{CheckedSql, Guard};
 use crate::warehouse::Schema;
@@ -12,17 +13,12 @@ use crate::warehouse::Schema;
 /// How many saved queries that look alike are compared with a query.
 const CANDIDATES: usize = 5;
 
-pub struct SimilarSaved {
-    pub sentence: String,
-    /// Present if its last answer was marked as wrong.
-    pub dispute: Option<String>,
-}
-
-pub async fn find(
+pub async fn add_to_notes(
     sql: &CheckedSql,
     viewer: Viewer<'_>,
     schema: &Arc<Schema>,
-) -> Result<Option<SimilarSaved>> {
+    notes: &mut Notes,
+) -> Result<()> {
     let index = viewer
         .source
         .saved(&viewer.bot.store, viewer.versions().await?)
@@ -36,18 +32,18 @@ pub async fn find(
         found.extend(changed.map(|changed| (saved, changed)));
     }
     let Some((saved, changed)) = found.into_iter().min_by_key(|(_, changed)| changed.len()) else {
-        return Ok(None);
+        return Ok(());
     };
     let question = line(&saved.question, 150);
     let changes = Vec::from_iter(changed.iter().map(|[old, new]| format!("{new} for {old}")));
-    let sentence = if changes.is_empty() {
+    notes.similar_saved = Some(if changes.is_empty() {
         format!("This is the saved query for \"{question}\".")
     } else {
         let changes = line(&changes.join(", "), 300);
         format!("This is the saved query for \"{question}\", but for its values: {changes}.")
-    };
-    let dispute = saved.dispute;
-    Ok(Some(SimilarSaved { sentence, dispute }))
+    });
+    notes.cautions.extend(saved.dispute);
+    Ok(())
 }
 
 /// Each value of `old` with the one in its place, where those differ. Returns `None` if anything
