@@ -2,8 +2,9 @@
 
 use anyhow::{Context, Result};
 
-use super::{propose_plan, task};
+use super::{propose, task};
 use crate::agent::{self, Analysis, Evidence, FurtherPlan};
+use crate::app::prepare::Purpose;
 use crate::app::step::{Step, StepError};
 use crate::app::viewer::Viewer;
 use crate::job::proposal::Plan;
@@ -79,7 +80,8 @@ pub async fn analyse(
         found: Some(findings.clone()),
     };
     let is_last_attempt = question.attempts.len() + 1 >= MAX_ATTEMPTS;
-    match propose_plan(step, &sql, origin, plan, &task).await? {
+    let task = Some(&task);
+    match propose(step, &sql, origin, Purpose::Plan { plan, task }).await? {
         DraftResult::Refused(_) | DraftResult::Invalid(_) if is_last_attempt => {}
         DraftResult::Reply(_) => {}
         result => return Ok(result),

@@ -15,7 +15,7 @@ use super::bot::EXAMPLES;
 use super::prepare::{PrepareError, Purpose, prepare, sql_on, why_no_schedule};
 use super::step::{Step, StepError};
 use super::viewer::Viewer;
-use crate::agent::{self, DraftEvent, Task};
+use crate::agent::{self, DraftEvent};
 use crate::ids::ApprovalId;
 use crate::job::goal::Goal;
 use crate::job::notice::Notice;
@@ -100,7 +100,6 @@ async fn ask_model(
     };
     let task = task::gather(step, question, &prompt_schema, |_| {}).await?;
     let database = &viewer.source.database;
-    let reply = |notice| DraftResult::Reply(notice);
     let result = match agent::draft(agent, &task, &prompt_schema, database, viewer.trace).await? {
         DraftEvent::LookUp(lookup) => {
             return lookup::look_up(step, lookup, &task.taught, origin).await;
@@ -125,7 +124,8 @@ async fn ask_model(
                 rationale: drafted.rationale,
                 ..Plan::default()
             };
-            propose_plan(step, &drafted.sql, origin, plan, &task).await?
+            let task = Some(&task);
+            propose(step, &drafted.sql, origin, Purpose::Plan { plan, task }).await?
         }
         DraftEvent::Unusable(reason) => DraftResult::Invalid(Attempt::unrun("", reason)),
         DraftEvent::Ask(text) => DraftResult::AskedBack(text),
@@ -134,11 +134,11 @@ async fn ask_model(
             let nothing = Notice::Declined("This thread has no result to draw.".to_owned());
             redraw::redraw(step, question, kind)
                 .await?
-                .unwrap_or(reply(nothing))
+                .unwrap_or(DraftResult::Reply(nothing))
         }
-        DraftEvent::OutOfDepth => reply(Notice::OutOfDepth),
-        DraftEvent::Declined => reply(Notice::ModelDeclined),
-        DraftEvent::Reply(text) => reply(Notice::ModelReply(text)),
+        DraftEvent::OutOfDepth => DraftResult::Reply(Notice::OutOfDepth),
+        DraftEvent::Declined => DraftResult::Reply(Notice::ModelDeclined),
+        DraftEvent::Reply(text) => DraftResult::Reply(Notice::ModelReply(text)),
     };
     let drafts = &viewer.trace.metrics().drafts;
     match result {
@@ -184,17 +184,6 @@ async fn propose(
         Err(PrepareError::Declined(reason)) => DraftResult::Reply(Notice::Declined(reason)),
         Err(error @ (PrepareError::Check(_) | PrepareError::Step(_))) => return Err(error.into()),
     })
-}
-
-async fn propose_plan(
-    step: &Step<'_>,
-    text: &str,
-    origin: Origin,
-    plan: Plan,
-    task: &Task,
-) -> Result<DraftResult, StepError> {
-    let task = Some(task);
-    propose(step, text, origin, Purpose::Plan { plan, task }).await
 }
 
 /// No model repairs a person's own SQL, so its first failure ends the question.
