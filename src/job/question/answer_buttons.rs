@@ -127,7 +127,6 @@ pub(super) fn decide(
         return Err(EarlierAct::Disputed.by(by));
     }
     let sql = ending.sql.clone().ok_or(ActRefusal::Stale)?;
-    let standalone = buttons.standalone.clone();
     let person = decider.person();
     match act {
         Act::Press(action @ (Action::Save | Action::Replace)) => {
@@ -145,9 +144,8 @@ pub(super) fn decide(
         Act::Press(Action::LookUp) => {
             let lookup = buttons.lookup.take();
             let goal = Goal::LookUp(lookup.ok_or(EarlierAct::LookedUp.by_someone())?);
-            let mut second = second_try(question, Action::LookUp, goal, standalone, out.now_ms);
-            second.steps.push(PastStep::FoundNothing { sql });
-            start_second_try(second, &question.turn, person, out);
+            let step = PastStep::FoundNothing { sql };
+            start_second_try(question, Action::LookUp, goal, step, person, out);
         }
         Act::Dispute(note) => {
             buttons.disputed_by = Some(person.clone());
@@ -157,9 +155,8 @@ pub(super) fn decide(
                 note: note.clone(),
                 by: person.clone(),
             };
-            let mut second = second_try(question, Action::Wrong, goal, standalone, out.now_ms);
-            second.steps.push(PastStep::SentBack { sql, note });
-            start_second_try(second, &question.turn, person, out);
+            let step = PastStep::SentBack { sql, note };
+            start_second_try(question, Action::Wrong, goal, step, person, out);
         }
         Act::Schedule(timetable) => {
             let subject = buttons.schedulable.take();
@@ -243,30 +240,33 @@ fn dispute(
 
 /// A new question with the same words. It keeps the first asker, who thus still may not approve it
 /// under `second_person`.
-fn second_try(
+fn start_second_try(
     first: &Question,
     action: Action,
     goal: Goal,
-    standalone: Option<String>,
-    now_ms: i64,
-) -> Question {
+    step: PastStep,
+    by: &Person,
+    out: &mut Output,
+) {
     let mut turn = first.turn.clone();
     turn.id = action.started_turn(&first.turn.id);
-    turn.asked_ms = now_ms;
+    turn.asked_ms = out.now_ms;
     turn.version = None;
     if turn.requester == Requester::Schedule {
         turn.requester = Requester::ChatMember;
     }
     let mut second = Question::new(turn, goal, None);
-    let of = first.turn.id.clone();
-    second.second_try = Some(SecondTry { of, standalone });
-    second
-}
+    second.steps.push(step);
+    second.second_try = Some(SecondTry {
+        of: first.turn.id.clone(),
+        standalone: first
+            .answer_buttons()
+            .and_then(|own| own.standalone.clone()),
+    });
 
-fn start_second_try(second: Question, first: &Turn, by: &Person, out: &mut Output) {
     let mut output = Output::at(out.now_ms);
-    let mut detail = first.audit_detail();
-    detail["after"] = json!(first.id);
+    let mut detail = first.turn.audit_detail();
+    detail["after"] = json!(first.turn.id);
     output.record_by(by, AuditAction::Asked, detail);
     let job = second.into();
     out.effects
