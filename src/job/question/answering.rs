@@ -60,10 +60,7 @@ pub(super) fn decide_on_preview(
     let person = decider.person();
     let revision = &run.approved.revision;
     let detail = json!({ "result": run.digest });
-    let decided = |verdict| {
-        let decision = Decision::new(verdict, person, out.now_ms);
-        Post::Preview(PreviewStatus::Decided(decision))
-    };
+    let decided = |verdict| PreviewStatus::Decided(Decision::new(verdict, person, out.now_ms));
     match action {
         Action::Preview => {
             decider.may_approve(&question.turn, revision)?;
@@ -71,7 +68,8 @@ pub(super) fn decide_on_preview(
         }
         Action::Share => {
             decider.may_approve(&question.turn, revision)?;
-            pings::close_review(question, SlotKind::Preview, decided(Verdict::Shared), out);
+            let shared = Post::Preview(decided(Verdict::Shared));
+            pings::close_review(question, SlotKind::Preview, shared, out);
             out.record_by(person, AuditAction::Shared, detail);
             match revision.proposal.plan() {
                 Some(_) => investigation::share_results(question, &run.approved.by, out),
@@ -80,19 +78,19 @@ pub(super) fn decide_on_preview(
         }
         Action::Discard => {
             decider.may_steer(&question.turn, revision)?;
-            pings::close_review(
-                question,
-                SlotKind::Preview,
-                decided(Verdict::Discarded),
-                out,
-            );
+            discard(question, decided(Verdict::Discarded), out);
             out.record_by(person, AuditAction::Discarded, detail);
-            out.effects.push(Effect::DropRows(question.turn.id.clone()));
             ending::end(question, Outcome::Discarded, None, Some(person), out);
         }
         _ => return Err(EarlierAct::Approved.by(&run.approved.by)),
     }
     Ok(())
+}
+
+/// Takes a preview's buttons away, and erases its rows.
+pub(super) fn discard(question: &Question, status: PreviewStatus, out: &mut Output) {
+    pings::close_review(question, SlotKind::Preview, Post::Preview(status), out);
+    out.effects.push(Effect::DropRows(question.turn.id.clone()));
 }
 
 /// Shows the rows alone, as their wording has failed.

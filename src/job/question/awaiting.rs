@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{Question, State, Wait, ending, pings};
+use super::{Question, State, Wait, answering, ending, pings};
 use crate::job::approval::{ApprovalRequest, Terms};
 use crate::job::audit::AuditAction;
 use crate::job::authority::{Approved, Running};
@@ -16,7 +16,7 @@ use crate::job::new_approval::NewApproval;
 use crate::job::notice::Notice;
 use crate::job::past_step::PastStep;
 use crate::job::people::Person;
-use crate::job::post::{CardStatus, Decision, Post, PreviewStatus, Verdict};
+use crate::job::post::{CardStatus, Decision, PreviewStatus, Verdict};
 use crate::job::proposal::{Proposal, Revision};
 use crate::job::query::Query;
 use crate::job::refusal::ActRefusal;
@@ -80,9 +80,7 @@ pub(super) fn expire(question: &mut Question, out: &mut Output) {
         let at_ms = wait.deadline_ms;
         pings::close_card(question, revision, CardStatus::Expired { at_ms }, out);
     } else {
-        let expired = Post::Preview(PreviewStatus::Expired);
-        pings::close_review(question, SlotKind::Preview, expired, out);
-        out.effects.push(Effect::DropRows(question.turn.id.clone()));
+        answering::discard(question, PreviewStatus::Expired, out);
     }
     ending::end(question, Outcome::Expired, None, None, out);
     pings::tell_asker(question, Notice::Expired, out);

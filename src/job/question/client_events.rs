@@ -2,12 +2,12 @@
 
 use serde_json::json;
 
-use super::{Question, State, ending, pings};
+use super::{Question, State, answering, ending, pings};
 use crate::job::audit::AuditAction;
 use crate::job::change::{Effect, Output};
 use crate::job::client::{Keeping, clear_errors};
 use crate::job::ending::Outcome;
-use crate::job::post::{CardStatus, Decision, Post, PreviewStatus, Verdict};
+use crate::job::post::{CardStatus, Decision, PreviewStatus, Verdict};
 use crate::job::slot::SlotKind;
 
 /// The MCP client that asked has cancelled. Returns `None` if the question has ended, or is just
@@ -33,9 +33,7 @@ pub(in crate::job) fn withdraw(question: &mut Question, out: &mut Output) -> Opt
             pings::close_card(question, revision, CardStatus::Decided(decision), out)
         }
         State::Previewing { .. } => {
-            let post = Post::Preview(PreviewStatus::Decided(decision));
-            pings::close_review(question, SlotKind::Preview, post, out);
-            out.effects.push(Effect::DropRows(question.turn.id.clone()));
+            answering::discard(question, PreviewStatus::Decided(decision), out)
         }
         State::ReadingValues { .. } | State::Answering(_) | State::Ended { .. } => return None,
     }
