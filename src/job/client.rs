@@ -105,15 +105,6 @@ impl ClientCall {
         }
     }
 
-    /// Starts the time for which the outcome is kept.
-    pub(super) fn keep_outcome(&mut self, ended_ms: i64) {
-        let fetched_ms = None;
-        self.keeping = Keeping::Kept {
-            ended_ms,
-            fetched_ms,
-        };
-    }
-
     /// Returns the same results for the thread, without the errors, which may quote a value.
     pub(super) fn keep_results(&mut self, mut results: Vec<KeptResult>) -> Vec<KeptResult> {
         self.results.clone_from(&results);

@@ -7,7 +7,7 @@ use super::investigation::{Investigation, Sharing};
 use super::{Question, State, pings};
 use crate::job::audit::AuditAction;
 use crate::job::change::{Effect, Output};
-use crate::job::client::KeptResult;
+use crate::job::client::{Keeping, KeptResult};
 use crate::job::ending::{Ending, LastWords, Outcome};
 use crate::job::notice::Notice;
 use crate::job::people::Person;
@@ -32,7 +32,10 @@ pub(super) fn end(
     question.attempts.clear();
     question.steps.clear();
     if let Some(call) = question.turn.call_mut() {
-        call.keep_outcome(out.now_ms);
+        call.keeping = Keeping::Kept {
+            ended_ms: out.now_ms,
+            fetched_ms: None,
+        };
     }
     let buttons = None;
     question.enter(State::Ended { ending, buttons }, out);
@@ -128,21 +131,6 @@ pub(super) fn reword(question: &mut Question, version: Version, out: &mut Output
     }
     end(question, Outcome::Withdrawn, None, Some(&asker), out);
     out.notify(question.slot(SlotKind::End), Notice::Reworded);
-}
-
-/// Ends an MCP client's question before it has a thread. The client is told at once, so nothing is
-/// kept for it.
-pub(super) fn turn_away(
-    question: &mut Question,
-    outcome: Outcome,
-    reason: String,
-    out: &mut Output,
-) {
-    let (mut ending, detail) = Ending::new(outcome, Some(LastWords::without_values(reason)), None);
-    ending.was_turned_away = true;
-    out.record(AuditAction::Ended, detail);
-    let buttons = None;
-    question.enter(State::Ended { ending, buttons }, out);
 }
 
 /// Ends with words that only the MCP client is given. The thread gets the notice.

@@ -28,7 +28,7 @@ use super::authority::{Approved, ApprovedSql, Run, Running};
 use super::button::{Action, Ticket};
 use super::change::{Change, Output};
 use super::decision::{Act, Decider};
-use super::ending::{Ending, Outcome};
+use super::ending::{Ending, LastWords, Outcome};
 use super::goal::Goal;
 use super::notice::Notice;
 use super::past_step::{Attempt, PastStep};
@@ -168,11 +168,17 @@ impl Question {
         Change { job, output }
     }
 
-    /// An MCP client's question that ends at once. The audit tells of it, and no channel does.
+    /// An MCP client's question that ends at once. The audit tells of it, and no channel does. The
+    /// client is told at once, so nothing is kept for it.
     pub fn turn_away(turn: Turn, outcome: Outcome, reason: String) -> Change {
         let mut output = Output::of_new_turn(&turn);
+        let words = LastWords::without_values(reason);
+        let (mut ending, detail) = Ending::new(outcome, Some(words), None);
+        ending.was_turned_away = true;
+        output.record(AuditAction::Ended, detail);
         let mut question = Self::new(turn, Goal::Question, None);
-        ending::turn_away(&mut question, outcome, reason, &mut output);
+        let buttons = None;
+        question.enter(State::Ended { ending, buttons }, &mut output);
         let job = question.into();
         Change { job, output }
     }
