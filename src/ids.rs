@@ -108,7 +108,7 @@ impl ApprovalId {
 
     /// The id of its schedule job.
     pub fn job_id(&self) -> TurnId {
-        TurnId(digest(["keeper", &self.0])[..16].to_owned())
+        TurnId(short_digest(["keeper", &self.0]))
     }
 
     /// The thread of that turn, if it was given in `origin`. The terminal has no such jobs.
@@ -121,7 +121,7 @@ impl ApprovalId {
 impl TurnId {
     /// The same message always gives the same turn, so a redelivery meets the primary key.
     pub fn of_message(thread: &ThreadId, message: &MessageId) -> Self {
-        Self(digest([&thread.0, &message.0])[..16].to_owned())
+        Self(short_digest([&thread.0, &message.0]))
     }
 
     /// For a turn that no message starts.
@@ -137,7 +137,7 @@ impl TurnId {
 
     /// The turn that the button of this name starts, under this one's answer.
     pub fn branch(&self, button: &str) -> Self {
-        Self(digest([&self.0, button])[..16].to_owned())
+        Self(short_digest([&self.0, button]))
     }
 
     /// What the rows of one query of its plans are stored under.
@@ -147,7 +147,7 @@ impl TurnId {
 
     /// The turn for the next wording of the same message.
     pub fn successor(&self) -> Self {
-        Self(digest([&self.0])[..16].to_owned())
+        Self(short_digest([&self.0]))
     }
 }
 

@@ -6,7 +6,7 @@ use bigdecimal::{BigDecimal, RoundingMode, Signed, Zero};
 use serde::{Deserialize, Serialize};
 
 use super::{ColumnReading, ColumnRole, Notation, count, decimal, line, read_columns, rounded};
-use crate::ids::digest;
+use crate::ids::short_digest;
 use crate::sql::result_shape::ResultShape;
 use crate::sql::rows::Rows;
 
@@ -142,7 +142,7 @@ fn by_row(rows: &Rows, readings: &[ColumnReading]) -> Option<Vec<LabelledFigure>
                 .iter()
                 .map(|&at| row[at].as_deref().unwrap_or("NULL")),
         );
-        let key = digest(&cells)[..16].to_owned();
+        let key = short_digest(&cells);
         if figures.iter().any(|known| known.key == key) {
             return None;
         }

@@ -78,10 +78,7 @@ impl Head {
             hash: String::new(),
         };
         entry.hash = entry.hash_after(&self.hash);
-        *self = Self {
-            seq: entry.seq,
-            hash: entry.hash.clone(),
-        };
+        *self = entry.head();
         entry
     }
 
@@ -95,6 +92,13 @@ impl Entry {
     /// Whether it records this action.
     pub fn is(&self, action: AuditAction) -> bool {
         self.action == action.name()
+    }
+
+    fn head(&self) -> Head {
+        Head {
+            seq: self.seq,
+            hash: self.hash.clone(),
+        }
     }
 
     fn hash_after(&self, previous: &str) -> String {
@@ -172,13 +176,7 @@ impl Chains {
 
     /// Takes `entry` as its thread's head, without judging it.
     pub fn count(&mut self, entry: &Entry) {
-        self.heads.insert(
-            entry.thread.clone(),
-            Head {
-                seq: entry.seq,
-                hash: entry.hash.clone(),
-            },
-        );
+        self.heads.insert(entry.thread.clone(), entry.head());
         self.entries += 1;
         self.threads = self.heads.len() as u64;
     }
