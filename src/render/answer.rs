@@ -2,7 +2,7 @@
 //! Code writes every sentence about how many rows there are.
 
 use super::chart::{ChartInput, ChartRequest, Unfit};
-use super::pack::{pack, room};
+use super::pack::pack;
 use super::readable::{grid, readable};
 use super::table::Excerpt;
 use super::text::unbroken;
@@ -57,7 +57,7 @@ pub fn parts(answer: &Answer, context: &RenderContext<'_>) -> Vec<Part> {
         }
         _ => {
             let written = first_rows(rows, &answer.presentation, context.limits.table.rows);
-            let preview = Excerpt::of(&written, context.limits, room(context.limits));
+            let preview = Excerpt::of(&written, context.limits);
             let omission = preview.omission(rows);
             blocks.push(Block::Table(preview.table));
             if let Some(omission) = omission {
@@ -118,7 +118,7 @@ fn whole_grid(rows: &Rows, presentation: &Presentation, limits: &Limits) -> Opti
     let readings = read_columns(rows, &presentation.result_shape);
     [1, 0].into_iter().find_map(|across| {
         let grid = grid(rows, &written, &readings, across)?;
-        let excerpt = Excerpt::of(&grid, limits, room(limits));
+        let excerpt = Excerpt::of(&grid, limits);
         let has_whole_header = excerpt.table.rows[0]
             .iter()
             .skip(1)
@@ -243,7 +243,7 @@ fn spoken(value: &Option<String>) -> &str {
 
 /// A held result, in one message for an approver's eyes.
 pub fn preview(rows: &Rows, limits: &Limits) -> Message {
-    let preview = Excerpt::of(rows, limits, room(limits));
+    let preview = Excerpt::of(rows, limits);
     let remarks = [
         Some(format!(
             "Only you can see this preview of {}.",

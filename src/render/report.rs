@@ -4,7 +4,7 @@
 use super::answer::{NO_TABLE, first_rows, footer, preview, remainder, row_security};
 use super::card::heading;
 use super::chart::{self, ChartInput, ChartRequest};
-use super::pack::{pack, room};
+use super::pack::pack;
 use super::table::Excerpt;
 use super::{
     Block, File, Limits, Message, Part, RenderContext, bytes, count, csv, field, line, unbroken,
@@ -112,7 +112,7 @@ fn breakdown_blocks(breakdown: &Breakdown, limits: &Limits) -> [Block; 2] {
     };
     [
         Block::Text(format!("{} [{}]", breakdown.summary, breakdown.query)),
-        Block::Table(Excerpt::of(&rows, limits, room(limits)).table),
+        Block::Table(Excerpt::of(&rows, limits).table),
     ]
 }
 
@@ -155,7 +155,7 @@ fn table_blocks(
     if let Some(rows) = rows.filter(|rows| !rows.rows.is_empty()) {
         let presentation = findings.presentation_of(query);
         let written = first_rows(rows, &presentation, limits.table.rows);
-        let excerpt = Excerpt::of(&written, limits, room(limits));
+        let excerpt = Excerpt::of(&written, limits);
         sentences.extend(excerpt.omission(rows));
         table = Some(Block::Table(excerpt.table));
     }

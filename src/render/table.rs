@@ -2,6 +2,7 @@
 
 use unicode_width::UnicodeWidthStr;
 
+use super::pack::room;
 use super::{Block, Limits, count, line, visible};
 use crate::sql::rows::{Kind, Rows};
 
@@ -63,8 +64,9 @@ pub struct Excerpt {
 }
 
 impl Excerpt {
-    /// As much of `rows` as fits the limits, and the `room` that is left in the message.
-    pub fn of(rows: &Rows, limits: &Limits, room: usize) -> Self {
+    /// As much of `rows` as fits the limits, and one message.
+    pub fn of(rows: &Rows, limits: &Limits) -> Self {
+        let room = room(limits);
         let mut bounds = limits.table;
         loop {
             let mut preview = Self::across(rows, bounds);
