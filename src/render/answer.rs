@@ -10,7 +10,7 @@ use super::{
     Block, File, Limits, Message, Notation, Part, RenderContext, bytes, chart, count, csv, field,
     line, read_columns,
 };
-use crate::job::button::{Action, Button};
+use crate::job::button::Action;
 use crate::job::notice::{Notice, Redrawn};
 use crate::job::past_step::UnseenValue;
 use crate::job::post::{Answer, Written};
@@ -93,7 +93,7 @@ pub fn parts(answer: &Answer, context: &RenderContext<'_>) -> Vec<Part> {
     let footer = footer(&size, answer.duration_ms, [&answer.approver], context);
     let tail = Message {
         blocks: vec![footer],
-        buttons: buttons(answer),
+        buttons: context.buttons(&answer.actions, answer.ticket.as_ref()),
     };
     // Files come last, so that a refused upload cannot take the answer with it.
     pack(blocks, tail, context)
@@ -170,16 +170,6 @@ fn chart_file(
 
 fn no_chart(reason: &Unfit) -> Block {
     Block::Text(format!("There is no chart: {reason}."))
-}
-
-fn buttons(answer: &Answer) -> Vec<Button> {
-    let button = |&action| {
-        Some(Button {
-            action,
-            ticket: answer.ticket.clone()?,
-        })
-    };
-    answer.actions.iter().filter_map(button).collect()
 }
 
 /// What is said in place of "there are none", when that rests on values which nobody has seen.

@@ -152,12 +152,7 @@ pub fn parts(post: &Post, context: &RenderContext<'_>) -> Vec<Part> {
         pack::pack(pinged.collect(), tail, context)
     };
     let message = |text: String, buttons| of_blocks(vec![Block::Text(text)], buttons);
-    let cancel = |ticket: &Ticket| {
-        vec![Button {
-            action: Action::Cancel,
-            ticket: ticket.clone(),
-        }]
-    };
+    let cancel = |ticket: &Ticket| context.buttons(&[Action::Cancel], Some(ticket));
     let held = |client: Option<&ClientName>, ticket: &Ticket| {
         let with_whom = client.map_or(String::new(), |name| format!(" with the agent {name}"));
         let text = format!(
@@ -168,7 +163,7 @@ pub fn parts(post: &Post, context: &RenderContext<'_>) -> Vec<Part> {
             .into_iter()
             .chain([Block::Text(text)]);
         let actions = [Action::Preview, Action::Share, Action::Discard];
-        of_blocks(blocks.collect(), card::buttons(&actions, ticket, context))
+        of_blocks(blocks.collect(), context.buttons(&actions, Some(ticket)))
     };
     match post {
         Post::Card(card) => card::parts(card, context),
@@ -280,6 +275,18 @@ pub fn refusal_with_input(refusal: &ActRefusal, text: &str, limits: &Limits) -> 
         .into_iter()
         .chain(pieces.into_iter().map(|piece| Message::of(vec![piece])))
         .collect()
+}
+
+impl RenderContext<'_> {
+    /// Those of the actions that work where the post appears. With no ticket there are none.
+    fn buttons(&self, actions: &[Action], ticket: Option<&Ticket>) -> Vec<Button> {
+        let works = |action: &&Action| self.setting != Setting::Direct || !action.needs_witnesses();
+        let button = |&action| {
+            let ticket = ticket?.clone();
+            Some(Button { action, ticket })
+        };
+        actions.iter().filter(works).filter_map(button).collect()
+    }
 }
 
 impl Message {

@@ -9,7 +9,7 @@ use super::table::Excerpt;
 use super::{
     Block, File, Limits, Message, Part, RenderContext, bytes, count, csv, field, line, unbroken,
 };
-use crate::job::button::{Action, Button};
+use crate::job::button::Action;
 use crate::job::report::{Breakdown, Findings, FinishedQuery, Report};
 use crate::sql::rows::{Heading, Kind, Rows};
 
@@ -58,13 +58,9 @@ pub fn parts(report: &Report, context: &RenderContext<'_>) -> Vec<Part> {
             blocks.extend(shortfall.map(Block::Text));
         }
     }
-    let wrong = report.ticket.clone().map(|ticket| Button {
-        action: Action::Wrong,
-        ticket,
-    });
     let tail = Message {
         blocks: vec![footer_of(&report.queries, context)],
-        buttons: Vec::from_iter(wrong),
+        buttons: context.buttons(&[Action::Wrong], report.ticket.as_ref()),
     };
     let messages = pack(blocks, tail, context).into_iter();
     messages.chain(files.into_iter().map(Part::File)).collect()

@@ -15,7 +15,7 @@ use super::pack::pack;
 use super::span::decided;
 use super::{Block, Message, Part, RenderContext, Setting, Span, approval, field, line};
 use crate::ids::ClientName;
-use crate::job::button::{Action, Button, Ticket};
+use crate::job::button::{Action, Ticket};
 use crate::job::post::{Card, CardStatus};
 use crate::job::proposal::Proposal;
 use crate::job::query::{Origin, Query};
@@ -26,14 +26,7 @@ const LEARN_TIP: &str = "I cannot see how values are stored here, so I may have 
 
 /// The messages of a card. Only the last has buttons.
 pub fn parts(card: &Card, context: &RenderContext<'_>) -> Vec<Part> {
-    let revision = &card.revision;
-    let proposal = &revision.proposal;
-    let ticket = Ticket {
-        turn: context.turn.clone(),
-        revision: revision.number,
-        digest: proposal.digest(),
-    };
-    let kind = if proposal.is_write() { "WRITE · " } else { "" };
+    let proposal = &card.revision.proposal;
     let client = card.caller.as_ref().map(|caller| &caller.client);
     let mut blocks = Vec::from_iter(origin(client, context));
     match proposal {
@@ -48,11 +41,7 @@ pub fn parts(card: &Card, context: &RenderContext<'_>) -> Vec<Part> {
                 .flat_map(|query| body(card, query)),
         ),
     }
-    pack(
-        blocks,
-        tail(&card.status, actions(card), &ticket, kind, context),
-        context,
-    )
+    pack(blocks, tail(card, context), context)
 }
 
 fn actions(card: &Card) -> &'static [Action] {
@@ -75,70 +64,51 @@ fn actions(card: &Card) -> &'static [Action] {
 }
 
 /// The end of any card: its status, and its buttons for as long as it waits.
-fn tail(
-    status: &CardStatus,
-    actions: &[Action],
-    ticket: &Ticket,
-    kind: &str,
-    context: &RenderContext<'_>,
-) -> Message {
+fn tail(card: &Card, context: &RenderContext<'_>) -> Message {
     let bold = |text: &str| Span::Bold(text.to_owned());
-    let (mut status, actions) = match *status {
-        CardStatus::Waiting { .. } if !context.limits.shows_waits => (Vec::new(), actions),
+    let mut status = match card.status {
+        CardStatus::Waiting { .. } if !context.limits.shows_waits => Vec::new(),
         CardStatus::Waiting { deadline_ms } => {
             let place = if context.setting == Setting::Direct {
                 " in the review channel"
             } else {
                 ""
             };
-            let until = Span::Text(format!("{place} until "));
-            (
-                vec![
-                    bold("Waiting for approval"),
-                    until,
-                    Span::Time { at_ms: deadline_ms },
-                ],
-                actions,
-            )
+            vec![
+                bold("Waiting for approval"),
+                Span::Text(format!("{place} until ")),
+                Span::Time { at_ms: deadline_ms },
+            ]
         }
-        CardStatus::Decided(ref decision) => (decided(decision), &[][..]),
+        CardStatus::Decided(ref decision) => decided(decision),
         CardStatus::Allowed(ref matches) => match &matches[..] {
-            [only] => (approval::allowed_beforehand(only), &[][..]),
-            _ => (vec![bold("Each query was allowed beforehand")], &[][..]),
+            [only] => approval::allowed_beforehand(only),
+            _ => vec![bold("Each query was allowed beforehand")],
         },
-        CardStatus::Expired { at_ms } => {
-            let spans = vec![
-                bold("Expired"),
-                Span::text(" at "),
-                Span::Time { at_ms },
-                Span::text("; nothing was run"),
-            ];
-            (spans, &[][..])
-        }
+        CardStatus::Expired { at_ms } => vec![
+            bold("Expired"),
+            Span::text(" at "),
+            Span::Time { at_ms },
+            Span::text("; nothing was run"),
+        ],
     };
     for approver in context.pings {
         status.extend([Span::text(" "), Span::Ping(approver.clone())]);
     }
+    let proposal = &card.revision.proposal;
+    let ticket = Ticket {
+        turn: context.turn.clone(),
+        revision: card.revision.number,
+        digest: proposal.digest(),
+    };
+    let kind = if proposal.is_write() { "WRITE · " } else { "" };
     let note = format!("{kind}Turn {} · Revision {}", ticket.turn, ticket.revision);
     let status = (!status.is_empty()).then_some(Block::Line(status));
+    let is_waiting = matches!(card.status, CardStatus::Waiting { .. });
     Message {
         blocks: status.into_iter().chain([Block::Note(note)]).collect(),
-        buttons: buttons(actions, ticket, context),
+        buttons: context.buttons(actions(card), is_waiting.then_some(&ticket)),
     }
-}
-
-/// Those of the actions that work where the post appears.
-pub(super) fn buttons(
-    actions: &[Action],
-    ticket: &Ticket,
-    context: &RenderContext<'_>,
-) -> Vec<Button> {
-    let works = |action: &&Action| context.setting != Setting::Direct || !action.needs_witnesses();
-    let button = |&action| Button {
-        action,
-        ticket: ticket.clone(),
-    };
-    actions.iter().filter(works).map(button).collect()
 }
 
 /// In the review channel, a line on where the question was asked, by a person or by a `client`.
