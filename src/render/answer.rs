@@ -83,7 +83,7 @@ pub fn parts(answer: &Answer, context: &RenderContext<'_>) -> Vec<Part> {
 
     if context.limits.file_bytes.is_some() {
         let request = ChartRequest::read(&answer.question);
-        match chart_file(rows, answer, request, context) {
+        match chart_of(rows, answer, request, context) {
             Ok(file) => files.insert(0, file),
             Err(reason) if request.wants_one() => blocks.push(no_chart(&reason)),
             Err(_) => {}
@@ -141,7 +141,7 @@ pub fn redrawn(redrawn: &Redrawn, context: &RenderContext<'_>) -> Vec<Part> {
                 "Outside a terminal, a chart needs --chart FILE.".to_owned(),
             ));
         }
-        Some((rows, answer)) => match chart_file(rows, answer, redrawn.kind.into(), context) {
+        Some((rows, answer)) => match chart_of(rows, answer, redrawn.kind.into(), context) {
             Ok(chart) => file = Some(Part::File(chart)),
             Err(reason) => blocks.push(no_chart(&reason)),
         },
@@ -154,18 +154,19 @@ pub fn redrawn(redrawn: &Redrawn, context: &RenderContext<'_>) -> Vec<Part> {
         .collect()
 }
 
-fn chart_file(
+fn chart_of(
     rows: &Rows,
     answer: &Answer,
     request: ChartRequest,
     context: &RenderContext<'_>,
 ) -> Result<File, Unfit> {
-    let drawing = chart::draw(&ChartInput::of(answer, rows, request), context.fonts)?;
-    Ok(File {
-        name: format!("chart-{}.png", context.turn),
-        bytes: drawing.png(context.fonts)?.into(),
-        description: Some(drawing.description),
-    })
+    let input = ChartInput {
+        rows,
+        presentation: &answer.presentation,
+        request,
+        is_partial: answer.may_have_more,
+    };
+    chart::file(format!("chart-{}.png", context.turn), &input, context.fonts)
 }
 
 fn no_chart(reason: &Unfit) -> Block {

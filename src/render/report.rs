@@ -205,15 +205,11 @@ fn chart_files(
         let input = ChartInput {
             rows: rows?,
             presentation: &findings.presentation_of(query),
-            request: ChartRequest::read(""),
+            request: ChartRequest::Nothing,
             is_partial: query.may_have_more(rows?),
         };
-        let drawing = chart::draw(&input, context.fonts).ok()?;
-        Some(File {
-            name: format!("chart-{}-{}.png", query.number, context.turn),
-            bytes: drawing.png(context.fonts).ok()?.into(),
-            description: Some(drawing.description),
-        })
+        let name = format!("chart-{}-{}.png", query.number, context.turn);
+        chart::file(name, &input, context.fonts).ok()
     };
     results.iter().filter_map(draw).take(MAX_CHARTS).collect()
 }

@@ -21,8 +21,7 @@ pub use self::fonts::Fonts;
 use self::plan::{Chart, MAX_POINTS, Planner, without_totals};
 pub use self::request::ChartRequest;
 use super::role::{ColumnReading, read_columns};
-use super::{Notation, count, line};
-use crate::job::post::Answer;
+use super::{File, Notation, count, line};
 use crate::job::presentation::{ChartAdvice, ChartChoice, ChartKind, Presentation};
 use crate::sql::rows::Rows;
 
@@ -151,6 +150,16 @@ pub fn draw(input: &ChartInput<'_>, fonts: &Fonts) -> Result<Drawing, Unfit> {
     Err(Unfit::Script)
 }
 
+/// That chart as a picture to attach.
+pub(super) fn file(name: String, input: &ChartInput<'_>, fonts: &Fonts) -> Result<File, Unfit> {
+    let drawing = draw(input, fonts)?;
+    Ok(File {
+        name,
+        bytes: drawing.png(fonts)?.into(),
+        description: Some(drawing.description),
+    })
+}
+
 /// The model's choice or else the structure's, as the kind that the asker has named.
 fn choice_for(
     input: &ChartInput<'_>,
@@ -189,18 +198,6 @@ fn paint(chart: &Chart, mut canvas: Canvas<'_>) -> String {
         }
     }
     canvas.finish()
-}
-
-impl<'a> ChartInput<'a> {
-    /// That of an answer, whose rows these are.
-    pub fn of(answer: &'a Answer, rows: &'a Rows, request: ChartRequest) -> Self {
-        Self {
-            rows,
-            presentation: &answer.presentation,
-            request,
-            is_partial: answer.may_have_more,
-        }
-    }
 }
 
 impl Drawing {
