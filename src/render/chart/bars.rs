@@ -82,12 +82,6 @@ pub fn ends_of_bars(chart: &Chart, panel: &Panel) -> Vec<f64> {
     if chart.kind != ChartKind::Stacked {
         return panel.values().collect();
     }
-    let stack = |at: usize| {
-        panel
-            .series
-            .iter()
-            .filter_map(|series| series.values[at])
-            .sum()
-    };
-    (0..chart.labels.texts.len()).map(stack).collect()
+    let labels = 0..chart.labels.texts.len();
+    labels.map(|at| panel.stack(at)).collect()
 }

@@ -293,30 +293,19 @@ impl Planner<'_> {
         let [panel] = panels else {
             return Err(Unfit::NoParts);
         };
-        let stack = |at: usize| {
-            panel
-                .series
-                .iter()
-                .filter_map(|series| series.values[at])
-                .sum::<f64>()
-        };
         let are_shares = panel.is_in_percent
-            && (0..panel.series[0].values.len()).all(|at| (99.0..101.0).contains(&stack(at)));
+            && (0..panel.series[0].values.len()).all(|at| (99.0..101.0).contains(&panel.stack(at)));
         // A sum over all rows beside one over some of them is the whole, and no part.
         let is_conditional = |at: usize| self.readings[at].output.is_conditional;
         let adds_up = |&at: &usize| {
             (self.readings[at].adds_up() || are_shares)
                 && is_conditional(at) == is_conditional(choice.y[0])
         };
-        let mut values = panel
-            .series
-            .iter()
-            .flat_map(|series| series.values.iter().flatten());
         let is_whole = choice.series.is_none() || self.has_all_rows;
         if panel.series.len() < 2
             || !is_whole
             || !choice.y.iter().all(adds_up)
-            || values.any(|value| *value < 0.0)
+            || panel.values().any(|value| value < 0.0)
         {
             return Err(Unfit::NoParts);
         }
@@ -475,11 +464,15 @@ impl Chart {
 }
 
 impl Panel {
-    /// All its values.
     pub fn values(&self) -> impl Iterator<Item = f64> {
         self.series
             .iter()
             .flat_map(|series| series.values.iter().flatten().copied())
+    }
+
+    /// The sum of its series at one label.
+    pub fn stack(&self, at: usize) -> f64 {
+        self.series.iter().filter_map(|own| own.values[at]).sum()
     }
 
     /// A value, short enough for a label.
