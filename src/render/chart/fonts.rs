@@ -1,16 +1,12 @@
 //! The fonts that charts are drawn with: an embedded one, and the admin's for other scripts.
 
+use anyhow::{Result, ensure};
 use resvg::usvg::{Font, FontData, FontKey, FontResolver};
 use skrifa::instance::{LocationRef, Size};
 use skrifa::{FontRef, MetadataProvider};
 
 /// The fonts to try for each character, in order.
 pub struct Fonts(Vec<FontData>);
-
-/// The error for a file that cannot be read as a font.
-#[derive(Debug, thiserror::Error)]
-#[error("it is not a TrueType or OpenType font")]
-pub struct NotAFont;
 
 impl Default for Fonts {
     fn default() -> Self {
@@ -23,8 +19,9 @@ impl Fonts {
     ///
     /// # Errors
     /// Fails when the bytes are no font.
-    pub fn with_fallback(bytes: Vec<u8>) -> Result<Self, NotAFont> {
-        FontRef::from_index(&bytes, 0).map_err(|_| NotAFont)?;
+    pub fn with_fallback(bytes: Vec<u8>) -> Result<Self> {
+        let is_a_font = FontRef::from_index(&bytes, 0).is_ok();
+        ensure!(is_a_font, "it is not a TrueType or OpenType font");
         let mut fonts = Self::default();
         fonts.0.push(FontData::new(bytes, 0));
         Ok(fonts)
