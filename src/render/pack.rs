@@ -19,10 +19,7 @@ pub fn pack(blocks: Vec<Block>, tail: Message, context: &RenderContext<'_>) -> V
                 parts.len() + 1,
                 context.turn
             )));
-            parts.push(Part::Message(Message {
-                blocks: std::mem::take(current),
-                buttons: Vec::new(),
-            }));
+            parts.push(Part::Message(Message::of(std::mem::take(current))));
         }
         parts.extend(file.map(Part::File));
     };
