@@ -176,7 +176,6 @@ impl Platform {
         PersonId(format!("{}:{id}", self.name()))
     }
 
-    /// The id of one of its threads.
     pub fn thread(self, id: impl fmt::Display) -> ThreadId {
         ThreadId(format!("{}:{id}", self.name()))
     }
@@ -196,7 +195,6 @@ impl ThreadId {
 }
 
 impl PersonId {
-    /// Where they are known.
     pub fn platform(&self) -> Option<Platform> {
         Platform::of(&self.0)
     }

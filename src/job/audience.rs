@@ -68,7 +68,6 @@ impl Reader {
             .chain([Audience::Everyone])
     }
 
-    /// Whether it belongs to this audience.
     pub fn is_in(&self, audience: &Audience) -> bool {
         self.audiences().any(|own| own == *audience)
     }
@@ -100,7 +99,6 @@ impl<T> ByAudience<T> {
         reader.audiences().filter(passes).collect()
     }
 
-    /// Whether any audience's `T` passes the test.
     pub fn any(&self, test: impl Fn(&T) -> bool) -> bool {
         self.0.values().any(test)
     }

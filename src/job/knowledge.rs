@@ -55,7 +55,6 @@ pub struct KnowledgeProposal {
 }
 
 impl KnowledgeEntry {
-    /// Its text, if it is a fact.
     pub fn fact(&self) -> Option<&str> {
         match self {
             Self::Fact(text) => Some(text),

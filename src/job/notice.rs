@@ -164,7 +164,6 @@ pub struct PendingList {
     pub is_of_one_channel: bool,
 }
 
-/// One waiting card in that list.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct PendingCard {
     pub subject: String,

@@ -123,7 +123,6 @@ impl PastStep {
         self
     }
 
-    /// The look-up, if it was one.
     pub fn lookup(&self) -> Option<&Lookup> {
         match self {
             Self::LookedUp { lookup, .. } => Some(lookup),
@@ -135,7 +134,6 @@ impl PastStep {
         }
     }
 
-    /// The values that it has found.
     pub fn found(&self) -> &[Profile] {
         match self {
             Self::LookedUp { found, .. } => found,

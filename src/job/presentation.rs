@@ -37,7 +37,6 @@ pub struct ChartChoice {
     pub title: String,
 }
 
-/// The charts that can be drawn.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum ChartKind {

@@ -23,7 +23,6 @@ const MAX_INLINE_CHARS: usize = 2000;
 /// What is said of a query that reads no table.
 pub const NO_TABLE: &str = "Its result is only what the SQL itself states or calls.";
 
-/// The messages and files of an answer.
 pub fn parts(answer: &Answer, context: &RenderContext<'_>) -> Vec<Part> {
     let none = Rows::default();
     let rows = context.rows.unwrap_or(&none);
@@ -192,7 +191,6 @@ pub fn doubt(unseen: &[UnseenValue], may_look_up: bool) -> String {
     )
 }
 
-/// The message that reports a write.
 pub fn written(written: &Written, context: &RenderContext<'_>) -> Vec<Part> {
     let size = count(written.rows, "row");
     let footer = footer(&size, written.duration_ms, [&written.approver], context);

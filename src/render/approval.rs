@@ -160,7 +160,6 @@ pub fn verdict(condition: &Condition, holds: bool) -> String {
     }
 }
 
-/// What the thread is told when one is given.
 pub(super) fn given(approval: &StandingApproval) -> String {
     let StandingApproval { id, .. } = approval;
     let by = line(&approval.by.name, 60);
@@ -180,7 +179,6 @@ pub(super) fn given(approval: &StandingApproval) -> String {
     format!("{text}\n\"revoke {id}\" ends that.")
 }
 
-/// What the thread is told when one is revoked.
 pub(super) fn revoked(Revocation { id, twins }: &Revocation) -> String {
     let mut text = format!("{id} is revoked. Nothing more will run under it.");
     if !twins.is_empty() {

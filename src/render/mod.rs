@@ -84,7 +84,6 @@ pub enum Block {
     Note(String),
 }
 
-/// A file to attach.
 #[derive(Clone, Debug, PartialEq)]
 pub struct File {
     /// Holds the turn id, so it is unique within the thread.

@@ -19,7 +19,6 @@ const MAX_CHARTS: usize = 2;
 /// A query, and its rows unless it failed.
 type QueryAndRows<'a> = (&'a FinishedQuery, Option<&'a Rows>);
 
-/// The messages and files of a report.
 pub fn parts(report: &Report, context: &RenderContext<'_>) -> Vec<Part> {
     let findings = &report.findings;
     let rows = context.results.iter().map(Option::as_ref);

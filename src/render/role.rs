@@ -32,7 +32,6 @@ pub enum ColumnRole {
     BareNumber,
 }
 
-/// One reading for each column.
 pub fn read_columns(rows: &Rows, result_shape: &ResultShape) -> Vec<ColumnReading> {
     let has_shape = result_shape.columns.len() == rows.columns.len();
     let mut readings = Vec::new();

@@ -29,7 +29,6 @@ pub enum Span {
 }
 
 impl Span {
-    /// Plain text.
     pub fn text(text: impl Into<String>) -> Self {
         Self::Text(text.into())
     }

@@ -12,7 +12,6 @@ use crate::ids::{ThreadId, TurnId};
 use crate::job::post::Answer;
 use crate::sql::rows::Rows;
 
-/// How long a result is kept.
 const KEPT_FOR: Duration = Duration::from_secs(600);
 /// The most memory that one result may take, and that all may. The oldest make room.
 const RESULT_BYTES: usize = 2 << 20;
@@ -21,7 +20,6 @@ const ALL_BYTES: usize = 16 << 20;
 const CELL_OVERHEAD: usize = 40;
 const RESULT_OVERHEAD: usize = 4096;
 
-/// The results, by thread.
 #[derive(Default)]
 pub struct LastResults(Arc<DashMap<ThreadId, Arc<LastResult>>>);
 

@@ -28,7 +28,6 @@ const COLUMNS_FOR_A_QUESTION: usize = 60;
 const QUESTION_WAIT: Duration = Duration::from_secs(6);
 /// How long one round of reads may go on. What is left is read when a question needs it.
 const ROUND_TIME: Duration = Duration::from_secs(600);
-/// How many columns are read at once.
 const READS_AT_ONCE: usize = 3;
 
 /// The columns that are to be read.

@@ -25,7 +25,6 @@ pub struct Attachment {
     pub download: Option<Download>,
 }
 
-/// How to fetch a file.
 #[derive(Clone)]
 pub struct Download {
     pub url: Url,

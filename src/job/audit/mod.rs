@@ -89,7 +89,6 @@ impl Head {
 }
 
 impl Entry {
-    /// Whether it records this action.
     pub fn is(&self, action: AuditAction) -> bool {
         self.action == action.name()
     }

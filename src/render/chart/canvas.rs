@@ -18,7 +18,6 @@ pub const COLOURS: [&str; MAX_SERIES] = [
     "#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00",
 ];
 
-/// A picture in the making.
 pub struct Canvas<'a> {
     pub fonts: &'a Fonts,
     pub notation: &'a Notation,
@@ -61,7 +60,6 @@ impl<'a> Canvas<'a> {
         canvas
     }
 
-    /// The whole picture.
     pub fn finish(self) -> String {
         let height = self.y.ceil();
         let svg = self.svg;
@@ -164,7 +162,6 @@ impl<'a> Canvas<'a> {
         );
     }
 
-    /// The width of the widest text.
     pub fn widest(&self, texts: impl Iterator<Item = String>, size: f64) -> f64 {
         texts
             .map(|text| self.fonts.width(&text, size))

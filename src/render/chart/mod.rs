@@ -39,7 +39,6 @@ pub struct ChartInput<'a> {
     pub is_partial: bool,
 }
 
-/// A chart that has been drawn.
 #[derive(Debug, PartialEq)]
 pub struct Drawing {
     pub svg: String,

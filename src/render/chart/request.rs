@@ -4,7 +4,6 @@ use regex::regex;
 
 use crate::job::presentation::ChartKind;
 
-/// What is asked for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ChartRequest {
     Nothing,
@@ -56,12 +55,10 @@ impl ChartRequest {
         Some(Self::read(text)).filter(|request| says_no_more && request.wants_one())
     }
 
-    /// Whether a chart is asked for.
     pub fn wants_one(self) -> bool {
         matches!(self, Self::AnyChart | Self::Kind(_))
     }
 
-    /// The kind, if one is named.
     pub fn kind(self) -> Option<ChartKind> {
         match self {
             Self::Kind(kind) => Some(kind),
