@@ -201,14 +201,31 @@ pub struct FileReport {
     pub unread: Vec<Unread>,
 }
 
+/// Whether a notice's text may hold a value from a row. The audit keeps no such text.
+enum Quotes {
+    NoValue,
+    Values,
+}
+
 impl Notice {
     /// How a job that ends with this notice has ended.
     pub fn outcome(&self) -> Outcome {
+        self.as_ending().0
+    }
+
+    pub(super) fn last_words(&self) -> LastWords {
+        match self.as_ending().1 {
+            Quotes::NoValue => LastWords::without_values(self.to_string()),
+            Quotes::Values => LastWords::with_values(self.to_string(), None),
+        }
+    }
+
+    fn as_ending(&self) -> (Outcome, Quotes) {
         match self {
-            Self::Help | Self::FileRead(_) | Self::FileUnreadable(_) => Outcome::NeedsInput,
-            Self::Reply(_)
-            | Self::ModelReply(_)
-            | Self::SavedQueries(_)
+            Self::Help => (Outcome::NeedsInput, Quotes::NoValue),
+            Self::FileRead(_) | Self::FileUnreadable(_) => (Outcome::NeedsInput, Quotes::Values),
+            Self::Reply(_) | Self::ModelReply(_) => (Outcome::Replied, Quotes::Values),
+            Self::SavedQueries(_)
             | Self::Knowledge(_)
             | Self::Pending(_)
             | Self::Redrawn(_)
@@ -218,7 +235,7 @@ impl Notice {
             | Self::Remembered { .. }
             | Self::Given(_)
             | Self::Revoked(_)
-            | Self::Edited { .. } => Outcome::Replied,
+            | Self::Edited { .. } => (Outcome::Replied, Quotes::NoValue),
             Self::TooLong { .. }
             | Self::TooMany { .. }
             | Self::NotRead(_)
@@ -231,25 +248,35 @@ impl Notice {
             | Self::MayNotForget
             | Self::EditRefused(_)
             | Self::NoCardToEdit
-            | Self::SeveralCardsToEdit => Outcome::Refused,
-            _ => Outcome::Failed,
-        }
-    }
-
-    pub(super) fn last_words(&self) -> LastWords {
-        let may_quote_a_cell = match self {
-            Self::GaveUp(attempts) => attempts.last().is_some_and(|last| last.ran),
-            Self::Reply(_)
-            | Self::ModelReply(_)
-            | Self::QueryFailed { .. }
-            | Self::FileRead(_)
-            | Self::FileUnreadable(_) => true,
-            _ => false,
-        };
-        if may_quote_a_cell {
-            LastWords::with_values(self.to_string(), None)
-        } else {
-            LastWords::without_values(self.to_string())
+            | Self::SeveralCardsToEdit => (Outcome::Refused, Quotes::NoValue),
+            Self::QueryFailed { .. } => (Outcome::Failed, Quotes::Values),
+            Self::GaveUp(attempts) if attempts.last().is_some_and(|last| last.ran) => {
+                (Outcome::Failed, Quotes::Values)
+            }
+            Self::GaveUp(_) | Self::Failed(_) => (Outcome::Failed, Quotes::NoValue),
+            // These end no job, or are given their outcome by the code that ends it.
+            Self::Reminder { .. }
+            | Self::Rejected { .. }
+            | Self::Expired
+            | Self::NotRunAgain { .. }
+            | Self::EndsSoon(_)
+            | Self::RanOut(_)
+            | Self::ScheduleFailed { .. }
+            | Self::CheckedAgain(_)
+            | Self::Reworded
+            | Self::RewordedTooLate
+            | Self::LookingUp(_)
+            | Self::RepliedToClient
+            | Self::RejectedForClient { .. }
+            | Self::Repairing { .. }
+            | Self::ApprovalTooOld
+            | Self::Cancelled { .. }
+            | Self::DraftCancelled { .. }
+            | Self::WriteUnknown
+            | Self::Saved { .. }
+            | Self::Disputed { .. }
+            | Self::Allowed { .. }
+            | Self::Undelivered { .. } => (Outcome::Failed, Quotes::NoValue),
         }
     }
 }

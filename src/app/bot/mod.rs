@@ -11,7 +11,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, LazyLock};
 
 use anyhow::{Context, Result};
-
+use strum::VariantArray;
 use tokio::runtime::Handle;
 use tokio::sync::Semaphore;
 use tokio_util::task::TaskTracker;
@@ -102,7 +102,7 @@ impl Bot {
             sources.insert(name.clone(), DataSource::new(database, config)?);
         }
         let configured = |platform| Some((platform, config.platform(platform)?.clone()));
-        let platforms = [Platform::Slack, Platform::Discord].into_iter();
+        let platforms = Platform::VARIANTS.iter().copied();
         Ok(Self {
             store: store.with_lease_term(config.store.lease),
             platforms: platforms.filter_map(configured).collect(),

@@ -44,10 +44,12 @@ impl Worker {
             _ => Some(lease.address.clone()),
         };
         let Some(address) = &address else {
-            return Ok(Delivery {
+            let delivery = Delivery {
                 message: Err("there is no longer a review channel".to_owned()),
                 apology: None,
-            });
+            };
+            self.observe(&post, &delivery);
+            return Ok(delivery);
         };
         let target = PostTarget { lease, address };
         let mut delivery = match self.render(target, &post).await? {

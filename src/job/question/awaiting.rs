@@ -131,7 +131,8 @@ fn require_offered(proposal: &Proposal, action: Action) -> Result<(), ActRefusal
         (_, Action::Edit | Action::Revise) if proposal.renewal().is_some() => {
             Err(ActRefusal::RenewalCannotBeChanged)
         }
-        _ => Ok(()),
+        (Proposal::Queries { .. } | Proposal::Write(_), _) => Ok(()),
+        (Proposal::Lookup { .. } | Proposal::StandingApproval { .. }, _) => Ok(()),
     }
 }
 

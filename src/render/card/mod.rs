@@ -29,18 +29,18 @@ pub fn parts(card: &Card, context: &RenderContext<'_>) -> Vec<Part> {
     let proposal = &card.revision.proposal;
     let client = card.caller.as_ref().map(|caller| &caller.client);
     let mut blocks = Vec::from_iter(origin(client, context));
-    match proposal {
-        Proposal::Knowledge(knowledge) => blocks.extend(knowledge_body(card, knowledge)),
-        _ if let Some(plan) = proposal.plan() => {
-            blocks.extend(plan_body(card, plan, context.setting))
+    blocks.extend(match proposal {
+        Proposal::Queries {
+            plan: Some(plan), ..
+        } => plan_body(card, plan, context.setting),
+        Proposal::Queries { queries, .. } => {
+            queries.iter().flat_map(|query| body(card, query)).collect()
         }
-        _ => blocks.extend(
-            proposal
-                .queries()
-                .iter()
-                .flat_map(|query| body(card, query)),
-        ),
-    }
+        Proposal::Write(query)
+        | Proposal::Lookup { query, .. }
+        | Proposal::StandingApproval { query, .. } => body(card, query),
+        Proposal::Knowledge(knowledge) => knowledge_body(card, knowledge),
+    });
     pack(blocks, tail(card, context), context)
 }
 
