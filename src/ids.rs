@@ -32,8 +32,7 @@ macro_rules! id {
 }
 
 id! {
-    /// The key of a checkpoint: `discord:<thread>`, `slack:<team>:<channel>:<ts>` or
-    /// `terminal:<id>`.
+    /// `discord:<thread>`, `slack:<team>:<channel>:<ts>` or `terminal:<id>`.
     ThreadId
 }
 id! {

@@ -140,10 +140,10 @@ async fn reach_databases(bot: &Bot) -> Result<()> {
             Err(error @ warehouse::WarehouseError::Unavailable(_)) if is_any_up => {
                 tracing::warn!(
                     "{}; the others are served meanwhile",
-                    super::describe(&database.explain(error))
+                    super::describe(&database.describe_error(error))
                 );
             }
-            Err(error) => return Err(database.explain(error)),
+            Err(error) => return Err(database.describe_error(error)),
         }
     }
     Ok(())

@@ -58,7 +58,7 @@ use self::tries::Failure;
 use self::turn::{Turn, Version};
 use crate::ids::TurnId;
 
-/// The checkpoint that the store keeps for one turn.
+/// A turn's checkpoint: all that is needed to go on with it, in any process.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Job {

@@ -88,7 +88,7 @@ impl Database {
         database
             .schema()
             .await
-            .map_err(|error| database.explain(error))?;
+            .map_err(|error| database.describe_error(error))?;
         Ok(database)
     }
 
@@ -180,7 +180,7 @@ impl Database {
     }
 
     /// A failure to read the catalog, as an admin should be told it.
-    pub fn explain(&self, error: WarehouseError) -> anyhow::Error {
+    pub fn describe_error(&self, error: WarehouseError) -> anyhow::Error {
         let Self { name, url, .. } = self;
         match error {
             WarehouseError::Fatal(reason)

@@ -78,7 +78,7 @@ impl Bot {
             database
                 .schema()
                 .await
-                .map_err(|error| database.explain(error))?;
+                .map_err(|error| database.describe_error(error))?;
             bind_old_approvals(&bot.store, database).await?;
         }
         Ok(bot)

@@ -52,7 +52,7 @@ pub async fn gather(
         question: subject.clone(),
         is_about_file: viewer.turn.file.is_some(),
         history,
-        steps: showable_steps(&question.steps, prompt_schema).await,
+        steps: showable_steps(&question.past_steps, prompt_schema).await,
         attempts: showable_attempts(&question.attempts, schema).await,
         saved,
         taught,

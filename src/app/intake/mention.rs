@@ -70,7 +70,7 @@ pub async fn ask(bot: &Bot, mention: Mention) -> Result<Option<Job>> {
         let per_hour = bot.questions_per_hour;
         Work::Reply(Notice::TooMany { per_hour })
     } else {
-        read_with_file(bot, &mention, &mut turn, &mut remark, text, attached).await?
+        read_request(bot, &mention, &mut turn, &mut remark, text, attached).await?
     };
     let work = keep_out_of_agents_thread(bot, &mention, work).await?;
     let tells_of_erasure = matches!(work, Work::Reply(Notice::FileErased { .. }));
@@ -246,7 +246,7 @@ async fn is_over_limit(bot: &Bot, turn: &Turn) -> Result<bool> {
 }
 
 /// Works out whether the mention is about a file, and then what it asks for.
-async fn read_with_file(
+async fn read_request(
     bot: &Bot,
     mention: &Mention,
     turn: &mut Turn,
@@ -258,9 +258,9 @@ async fn read_with_file(
     let about = match file::subject(bot, mention, &turn.id, brought, &text).await? {
         MentionSubject::Replied(notice) => return Ok(Work::Reply(notice)),
         MentionSubject::File(about) => about,
-        MentionSubject::Database => return read(bot, mention, turn, text, attached).await,
+        MentionSubject::Database => return read_words(bot, mention, turn, text, attached).await,
         MentionSubject::Erased(file) => {
-            let work = read(bot, mention, turn, text, attached).await?;
+            let work = read_words(bot, mention, turn, text, attached).await?;
             if !is_a_query(&work) {
                 return Ok(work);
             }
@@ -286,7 +286,7 @@ async fn read_with_file(
         }
     }
     Ok(
-        match read(bot, mention, turn, about.text, attached).await? {
+        match read_words(bot, mention, turn, about.text, attached).await? {
             work if is_a_query(&work) => work,
             Work::Question(Goal::Learn | Goal::Remember(_)) => declined(
                 "I keep nothing about an attached file. To teach me about the database, mention me \
@@ -301,7 +301,7 @@ async fn read_with_file(
     )
 }
 
-async fn read(
+async fn read_words(
     bot: &Bot,
     mention: &Mention,
     turn: &Turn,

@@ -37,7 +37,7 @@ pub enum MentionRequest {
 }
 
 /// Whether a mention may need the asker's groups, which can be slow to fetch.
-pub fn is_command(text: &str) -> bool {
+pub fn needs_groups(text: &str) -> bool {
     let first_word = text
         .split_whitespace()
         .next()

@@ -154,7 +154,7 @@ async fn locate(
     let roles = match spoken.roles.clone() {
         Some(roles) => roles,
         // Only a command must have them.
-        None if intake::is_command(spoken.text) => role_ids(
+        None if intake::needs_groups(spoken.text) => role_ids(
             retry_for(PATIENCE, || discord.access(user, &channel))
                 .await?
                 .roles,

@@ -137,7 +137,7 @@ async fn ask(
     };
     let text = text::as_typed(&event.text, &slack.user);
     let listed = intake::listed_approvers(bot, database);
-    if intake::is_command(&text) {
+    if intake::needs_groups(&text) {
         slack.add_groups(&mut actor, &listed).await;
     } else if !listed.contains(&actor.person.id) {
         slack.add_recent_groups(&mut actor, &listed).await;

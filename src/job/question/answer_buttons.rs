@@ -256,7 +256,7 @@ fn start_second_try(
         turn.requester = Requester::ChatMember;
     }
     let mut second = Question::new(turn, goal, None);
-    second.steps.push(step);
+    second.past_steps.push(step);
     second.second_try = Some(SecondTry {
         of: first.turn.id.clone(),
         standalone: first

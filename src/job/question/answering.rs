@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::answer_buttons::AnswerButtons;
-use super::{Question, State, Wait, ending, investigation, pings};
+use super::{Question, State, Wait, ending, investigation, review_posts};
 use crate::job::audit::AuditAction;
 use crate::job::authority::Run;
 use crate::job::button::Action;
@@ -47,7 +47,7 @@ pub(super) fn preview_or_answer(
 pub(super) fn hold_for_preview(question: &mut Question, run: Run, rules: &Rules, out: &mut Output) {
     let wait = Wait::new(&question.turn, rules, out.now_ms);
     question.enter(State::Previewing { run, wait }, out);
-    pings::call_for_review(question, SlotKind::Preview, None, rules, out);
+    review_posts::call_for_review(question, SlotKind::Preview, None, rules, out);
 }
 
 pub(super) fn decide_on_preview(
@@ -69,7 +69,7 @@ pub(super) fn decide_on_preview(
         Action::Share => {
             decider.may_approve(&question.turn, revision)?;
             let shared = Post::Preview(decided(Verdict::Shared));
-            pings::close_review(question, SlotKind::Preview, shared, out);
+            review_posts::close_review(question, SlotKind::Preview, shared, out);
             out.record_by(person, AuditAction::Shared, detail);
             match revision.proposal.plan() {
                 Some(_) => investigation::share_results(question, &run.approved.by, out),
@@ -89,7 +89,7 @@ pub(super) fn decide_on_preview(
 
 /// Takes a preview's buttons away, and erases its rows.
 pub(super) fn discard(question: &Question, status: PreviewStatus, out: &mut Output) {
-    pings::close_review(question, SlotKind::Preview, Post::Preview(status), out);
+    review_posts::close_review(question, SlotKind::Preview, Post::Preview(status), out);
     out.effects.push(Effect::DropRows(question.turn.id.clone()));
 }
 

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{Question, State, Wait, answering, ending, pings};
+use super::{Question, State, Wait, answering, ending, review_posts};
 use crate::job::approval::{ApprovalRequest, Terms};
 use crate::job::audit::AuditAction;
 use crate::job::authority::{Approved, Running};
@@ -71,19 +71,19 @@ pub(super) fn show_card(
     }
     let wait = Wait::new(&question.turn, rules, out.now_ms);
     question.enter(State::Awaiting { revision, wait }, out);
-    pings::call_for_review(question, SlotKind::Card, awaited_since_ms, rules, out);
+    review_posts::call_for_review(question, SlotKind::Card, awaited_since_ms, rules, out);
 }
 
 /// Ends a wait, for a card or for a preview, that no person has ended in time.
 pub(super) fn expire(question: &mut Question, out: &mut Output) {
     if let State::Awaiting { revision, wait } = &question.state {
         let at_ms = wait.deadline_ms;
-        pings::close_card(question, revision, CardStatus::Expired { at_ms }, out);
+        review_posts::close_card(question, revision, CardStatus::Expired { at_ms }, out);
     } else {
         answering::discard(question, PreviewStatus::Expired, out);
     }
     ending::end(question, Outcome::Expired, None, None, out);
-    pings::tell_asker(question, Notice::Expired, out);
+    review_posts::tell_asker(question, Notice::Expired, out);
 }
 
 pub(super) fn decide(
@@ -237,7 +237,7 @@ impl<'a> WaitingCard<'a> {
                 Some(_) => Notice::RejectedForClient { by, reason },
                 None => Notice::Rejected { by, reason },
             };
-            pings::tell_asker(self.question, notice, self.out);
+            review_posts::tell_asker(self.question, notice, self.out);
         }
     }
 
@@ -257,7 +257,7 @@ impl<'a> WaitingCard<'a> {
             proposal, replaces, ..
         } = self.revision;
         self.question.attempts.clear();
-        self.question.steps.push(PastStep::SentBack {
+        self.question.past_steps.push(PastStep::SentBack {
             sql: proposal.whole_sql(),
             note: note.clone(),
         });
@@ -308,7 +308,7 @@ impl<'a> WaitingCard<'a> {
         self.out
             .record_by(person, action, self.revision.audit_detail());
         let status = CardStatus::Decided(Decision::new(verdict, person, self.out.now_ms));
-        pings::close_card(self.question, self.revision, status, self.out);
+        review_posts::close_card(self.question, self.revision, status, self.out);
     }
 
     fn person(&self) -> &'a Person {

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{Question, State, answering, ending, pings};
+use super::{Question, State, answering, ending, review_posts};
 use crate::job::audit::AuditAction;
 use crate::job::change::{Effect, Output};
 use crate::job::client::{Keeping, clear_errors};
@@ -30,7 +30,7 @@ pub(in crate::job) fn withdraw(question: &mut Question, out: &mut Output) -> Opt
             out.notify(question.slot(SlotKind::End), notice);
         }
         State::Awaiting { revision, .. } => {
-            pings::close_card(question, revision, CardStatus::Decided(decision), out)
+            review_posts::close_card(question, revision, CardStatus::Decided(decision), out)
         }
         State::Previewing { .. } => {
             answering::discard(question, PreviewStatus::Decided(decision), out)

@@ -63,7 +63,7 @@ pub(super) fn finish(
             if let Goal::LookUp(_) = goal {
                 question.state = State::Drafting(Goal::Question);
             }
-            question.steps.push(step);
+            question.past_steps.push(step);
             question.tries.next_step();
         }
         DraftResult::Refused(attempt) => count_attempt(question, attempt, Outcome::Refused, out),

@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::answer_buttons::AnswerButtons;
 use super::investigation::{Investigation, Sharing};
-use super::{Question, State, pings};
+use super::{Question, State, review_posts};
 use crate::job::audit::AuditAction;
 use crate::job::change::{Effect, Output};
 use crate::job::client::{Keeping, KeptResult};
@@ -28,9 +28,9 @@ pub(super) fn end(
     ending.sql = question.revision().and_then(|own| own.proposal.asked_sql());
     out.record(AuditAction::Ended, detail);
     break_off(question, outcome, out);
-    out.drops_values |= !question.steps.is_empty();
+    out.drops_values |= !question.past_steps.is_empty();
     question.attempts.clear();
-    question.steps.clear();
+    question.past_steps.clear();
     if let Some(call) = question.turn.call_mut() {
         call.keeping = Keeping::Kept {
             ended_ms: out.now_ms,
@@ -121,7 +121,7 @@ pub(super) fn reword(question: &mut Question, version: Version, out: &mut Output
         State::Drafting(_) if is_undecided => {}
         State::Awaiting { revision, .. } if is_undecided => {
             let decision = Decision::new(Verdict::Reworded, &asker, out.now_ms);
-            pings::close_card(question, revision, CardStatus::Decided(decision), out);
+            review_posts::close_card(question, revision, CardStatus::Decided(decision), out);
         }
         _ => {
             question.turn.version = Some(version);

@@ -127,8 +127,8 @@ pub(super) fn share_results(question: &mut Question, approver: &Person, out: &mu
 
 pub(super) fn analyse(question: &mut Question, approver: &Person, out: &mut Output) {
     question.attempts.clear();
-    question.steps.retain(|step| *step != PastStep::Ran);
-    question.steps.push(PastStep::Ran);
+    question.past_steps.retain(|step| *step != PastStep::Ran);
+    question.past_steps.push(PastStep::Ran);
     let approver = approver.clone();
     question.enter(State::Drafting(Goal::Analyse { approver }), out);
 }

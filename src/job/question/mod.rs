@@ -3,7 +3,8 @@
 //! Invariant: the only ways into [`State::Running`] are a click, by someone entitled, that names
 //! the waiting revision and its digest, and a standing approval that matches each query.
 //!
-//! This file has the states and the events. Each of the others handles the events of one state.
+//! This file has the states and the events. `drafting`, `awaiting`, `running` and `answering` each
+//! handle the events of one state, and `answer_buttons` those after an answer.
 
 mod answer_buttons;
 mod answering;
@@ -12,7 +13,7 @@ pub(super) mod client_events;
 mod drafting;
 mod ending;
 pub mod investigation;
-mod pings;
+mod review_posts;
 mod running;
 
 use serde::{Deserialize, Serialize};
@@ -52,7 +53,7 @@ pub struct Question {
     /// SQL that failed, for the model to repair.
     pub attempts: Vec<Attempt>,
     /// Its look-ups, and the drafts that were sent back.
-    pub steps: Vec<PastStep>,
+    pub past_steps: Vec<PastStep>,
     /// What its plans have run, until it ends.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub investigation: Option<Box<Investigation>>,
@@ -141,7 +142,7 @@ impl Question {
             turn,
             revisions: 0,
             attempts: Vec::new(),
-            steps: Vec::new(),
+            past_steps: Vec::new(),
             investigation: None,
             tokens: 0,
             second_try: None,
@@ -195,7 +196,7 @@ impl Question {
             }
             State::Awaiting { wait, .. } | State::Previewing { wait, .. } => {
                 if out.now_ms < wait.deadline_ms {
-                    pings::remind(self, rules, out);
+                    review_posts::remind(self, rules, out);
                 } else {
                     awaiting::expire(self, out);
                 }

@@ -220,7 +220,9 @@ fn resume_after_lookup(
     found: Vec<Profile>,
     out: &mut Output,
 ) {
-    question.steps.push(PastStep::LookedUp { lookup, found });
+    question
+        .past_steps
+        .push(PastStep::LookedUp { lookup, found });
     let sent_back = approved.revision.replaces.clone().unwrap_or_default();
     draft_again(question, &approved.query().origin, sent_back, out);
 }

@@ -149,7 +149,7 @@ fn question(old: &Value) -> Value {
     }
     let added = json!({
         "turn": turn(old),
-        "steps": steps,
+        "past_steps": steps,
         "tokens": or(&old["tokens"], json!(0)),
         "schedule_request": old["wish"],
         "tries": tries(old),

@@ -1,4 +1,4 @@
-//! Who is told that a question waits for them, and where.
+//! Posts and edits the card or the preview that a question waits on, and pings whoever can decide.
 //!
 //! Invariant: only approvers and the asker are ever pinged.
 
