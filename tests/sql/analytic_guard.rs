@@ -191,7 +191,7 @@ async fn the_engine_knows_every_listed_function(dialect: Dialect) {
 }
 
 #[tokio::test]
-#[ignore = "needs ClickHouse; use tests/run"]
+#[ignore = "needs ClickHouse; use tests/run with COUNTERSIGN_TEST_SLOW=1"]
 async fn no_engine_of_clickhouse_shows_hidden_rows_under_another_name() {
     let (workspace, shop) = guarded_shop(Dialect::Clickhouse).await;
     let script = "CREATE TABLE merged AS merge('OWN', '^salaries$') -- ENGINE;

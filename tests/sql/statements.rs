@@ -115,7 +115,7 @@ async fn every_statement_is_true_on_duckdb() {
 }
 
 #[tokio::test]
-#[ignore = "needs ClickHouse; use tests/run"]
+#[ignore = "needs ClickHouse; use tests/run with COUNTERSIGN_TEST_SLOW=1"]
 async fn every_statement_is_true_on_clickhouse() {
     check_cases(Dialect::Clickhouse).await;
 }

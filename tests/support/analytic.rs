@@ -42,7 +42,7 @@ macro_rules! on_each_analytic_engine {
             }
 
             #[tokio::test]
-            #[ignore = "needs ClickHouse; use tests/run"]
+            #[ignore = "needs ClickHouse; use tests/run with COUNTERSIGN_TEST_SLOW=1"]
             async fn clickhouse() {
                 super::$name(Dialect::Clickhouse).await;
             }

@@ -408,7 +408,7 @@ async fn doctor_and_login_sql_know_the_engine(dialect: Dialect) {
 }
 
 #[tokio::test]
-#[ignore = "needs ClickHouse; use tests/run"]
+#[ignore = "needs ClickHouse; use tests/run with COUNTERSIGN_TEST_SLOW=1"]
 async fn clickhouse_works_under_each_kind_of_read_only_login() {
     let (workspace, shop) = guarded_shop(Dialect::Clickhouse).await;
     for login in ["level1:", "level2:"] {

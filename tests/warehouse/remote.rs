@@ -19,7 +19,7 @@ const POLICY: &str = "hidden_tables = [\"salaries\"]\nhidden_columns = [\"custom
     profile_columns = [\"orders.status\"]";
 
 #[tokio::test]
-#[ignore = "needs the BigQuery emulator; use tests/run"]
+#[ignore = "needs the BigQuery emulator; use tests/run with COUNTERSIGN_TEST_SLOW=1"]
 async fn bigquery_completes_a_turn_on_the_emulator() {
     let api = required("COUNTERSIGN_TEST_BIGQUERY");
     let script = "
@@ -368,7 +368,7 @@ async fn a_bigquery_job_outlives_a_shutdown_but_not_a_cancel() {
 }
 
 #[tokio::test]
-#[ignore = "needs the SQL Server imitation; use tests/run"]
+#[ignore = "needs the SQL Server imitation; use tests/run with COUNTERSIGN_TEST_SLOW=1"]
 async fn sql_server_completes_a_turn_on_the_imitation() {
     let url = required("COUNTERSIGN_TEST_SQLSERVER_IMITATION");
     let workspace = Workspace::new(&format!("[databases.shop]\nurl = \"{url}\"\n{POLICY}")).await;
