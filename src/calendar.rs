@@ -20,6 +20,39 @@ pub enum CalendarUnit {
     Day,
 }
 
+/// The day on which a team's weeks start.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Serialize,
+    Deserialize,
+    strum::Display,
+    strum::EnumString,
+)]
+#[strum(ascii_case_insensitive)]
+#[serde(rename_all = "snake_case")]
+pub enum WeekStart {
+    #[default]
+    Monday,
+    Tuesday,
+    Wednesday,
+    Thursday,
+    Friday,
+    Saturday,
+    Sunday,
+}
+
+impl WeekStart {
+    /// The first day of the week that holds `day`.
+    pub fn first_day(self, day: Date) -> Date {
+        let first = Weekday::Monday.wrapping_add(self as i64);
+        day.saturating_sub(day.weekday().since(first).days())
+    }
+}
+
 impl CalendarUnit {
     /// The first day of the unit that holds `day`.
     pub fn first_day(self, day: Date) -> Date {

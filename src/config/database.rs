@@ -9,7 +9,8 @@ use serde::Deserialize;
 use url::Url;
 
 use super::Secret;
-use super::values::{approvers, channels, duration, time_zone};
+use super::values::{approvers, channels, duration, time_zone, week_start};
+use crate::calendar::WeekStart;
 use crate::ids::{ChannelId, PersonId};
 use crate::sql::catalog::Pattern;
 use crate::sql::guard::{Policy, Writes};
@@ -42,6 +43,8 @@ pub struct DatabaseConfig {
     /// Absent means the database's own.
     #[serde(deserialize_with = "time_zone")]
     pub timezone: Option<TimeZone>,
+    #[serde(deserialize_with = "week_start")]
+    pub week_starts: WeekStart,
     pub knowledge: Option<PathBuf>,
     pub dbt_manifest: Option<PathBuf>,
     #[serde(deserialize_with = "approvers")]
@@ -154,6 +157,7 @@ impl Default for DatabaseConfig {
             api_url: None,
             timeout: Duration::from_secs(30),
             timezone: None,
+            week_starts: WeekStart::default(),
             knowledge: None,
             dbt_manifest: None,
             approvers: None,

@@ -8,6 +8,7 @@ use jiff::{Span, SpanRelativeTo};
 use serde::de::{DeserializeOwned, Error, IntoDeserializer};
 use serde::{Deserialize, Deserializer};
 
+use crate::calendar::WeekStart;
 use crate::ids::{ChannelId, PersonId, Platform};
 
 /// A value that people write with or without quotes.
@@ -119,6 +120,15 @@ pub fn time_zone<'de, D: Deserializer<'de>>(from: D) -> Result<Option<TimeZone>,
     TimeZone::get(name.trim()).map(Some).map_err(|_| {
         D::Error::custom(format!(
             "\"{name}\" is not a time zone; write one like \"Europe/Berlin\""
+        ))
+    })
+}
+
+pub fn week_start<'de, D: Deserializer<'de>>(from: D) -> Result<WeekStart, D::Error> {
+    let name = String::deserialize(from)?;
+    name.trim().parse().map_err(|_| {
+        D::Error::custom(format!(
+            "\"{name}\" is not a day of the week; write one like \"monday\""
         ))
     })
 }

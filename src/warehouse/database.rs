@@ -148,6 +148,7 @@ impl Database {
             max_bytes: beside.max_bytes,
             timeout: beside.timeout,
             timezone: beside.timezone.clone(),
+            week_starts: beside.week_starts,
             preview: beside.preview,
             // Whoever can read the thread has the file itself.
             shown_columns: vec![Pattern("*.*".to_owned())],
