@@ -9,6 +9,7 @@ mod extended;
 pub mod finder;
 pub mod guard;
 pub mod moment;
+pub mod moving;
 pub mod profile;
 pub mod result_shape;
 pub mod rows;

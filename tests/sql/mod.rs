@@ -7,6 +7,7 @@ mod gold;
 mod grain;
 pub mod guard;
 mod hiding;
+mod moving_dates;
 mod side_doors;
 mod statements;
 mod summary;

@@ -21,6 +21,7 @@ mod lex;
 mod limit;
 mod memory;
 mod misread;
+mod moving;
 mod names;
 mod passing;
 mod path;
@@ -58,6 +59,7 @@ pub use self::explain::{
 pub use self::hold::Hold;
 use self::lex::Tokens;
 pub use self::memory::Memory;
+pub use self::moving::MovingSql;
 pub use self::policy::{Policy, PolicyError, Writes};
 use self::resolved::ResolvedQuery;
 pub use self::statements::{TitledSql, statements};

@@ -68,6 +68,13 @@ impl Template {
         self.structure == other.structure && pairs.all(fits)
     }
 
+    /// Whether `other` is the same query, but for any literal at each of these positions.
+    pub fn differs_only_at(&self, other: &Self, positions: &[usize]) -> bool {
+        let mut pairs = self.literals.iter().zip(&other.literals).enumerate();
+        self.structure == other.structure
+            && pairs.all(|(at, (own, other))| own.text == other.text || positions.contains(&at))
+    }
+
     /// The literals that can be chosen to vary, each by its position and with its place.
     pub fn choices(&self) -> impl Iterator<Item = (usize, &str)> {
         let literals = self.literals.iter().enumerate();

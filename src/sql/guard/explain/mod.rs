@@ -12,6 +12,8 @@ mod figures;
 mod filters;
 mod grain;
 mod lineage;
+mod moving_periods;
+mod outputs;
 mod periods;
 mod reads;
 mod result_shape;

@@ -83,6 +83,11 @@ fn is_negated(query: &ResolvedQuery<'_>, id: ExprId) -> bool {
 }
 
 fn moment_in(query: &ResolvedQuery<'_>, id: ExprId) -> Option<Moment> {
+    Moment::read(literal_in(query, id)?)
+}
+
+/// The literal that an expression is, or only converts.
+pub(super) fn literal_in<'a>(query: &'a ResolvedQuery<'_>, id: ExprId) -> Option<&'a str> {
     let mut id = query.without_casts(id);
     if let (Some(call), &[only]) = (query[id].call(), query.arguments(id))
         && ["date", "timestamp"].contains(&call.name.as_str())
@@ -90,7 +95,7 @@ fn moment_in(query: &ResolvedQuery<'_>, id: ExprId) -> Option<Moment> {
         id = only;
     }
     match &query[id].operation {
-        Operation::Text(text) | Operation::Number(text) => Moment::read(text),
+        Operation::Text(text) | Operation::Number(text) => Some(text),
         _ => None,
     }
 }
@@ -102,30 +107,37 @@ fn on_the_column(
     tested: ExprId,
     mut limit: DateLimit,
 ) -> Option<DateBound> {
-    let mut tested = query.without_casts(tested);
-    if let Some(Truncation {
-        date,
-        unit,
-        gives_start,
-    }) = truncation(query, tested)
+    let cut = truncation(query, query.without_casts(tested));
+    if let (
+        DateLimit::Until(day),
+        Some(Truncation {
+            unit,
+            gives_start: true,
+            ..
+        }),
+    ) = (limit, cut)
     {
+        // The date stands for a stretch that it begins, of up to a year.
+        limit = DateLimit::Until(match unit {
+            Some(TimeUnit::Day) => day,
+            Some(TimeUnit::Month) => day.last_of_month(),
+            _ => day.saturating_add(6.days()).last_of_year(),
+        });
+    }
+    let column = column_under(query, tested)?;
+    Some(DateBound { column, limit })
+}
+
+/// The column that an expression is, or only cuts back to a day, a month or a year.
+pub(super) fn column_under(query: &ResolvedQuery<'_>, tested: ExprId) -> Option<ColumnName> {
+    let mut tested = query.without_casts(tested);
+    if let Some(Truncation { date, .. }) = truncation(query, tested) {
         tested = date;
-        if let (DateLimit::Until(day), true) = (limit, gives_start) {
-            // The date stands for a stretch that it begins, of up to a year.
-            limit = DateLimit::Until(match unit {
-                Some(TimeUnit::Day) => day,
-                Some(TimeUnit::Month) => day.last_of_month(),
-                _ => day.saturating_add(6.days()).last_of_year(),
-            });
-        }
     } else if let (Some(call), &[date]) = (query[tested].call(), query.arguments(tested))
         && call.name == "date"
     {
         tested = date;
     }
     let (table, column) = query.passed_column(query.without_casts(tested))?;
-    Some(DateBound {
-        column: ColumnName::of(table, column),
-        limit,
-    })
+    Some(ColumnName::of(table, column))
 }
