@@ -35,6 +35,8 @@ pub enum Kind {
     Date,
     /// PostgreSQL's booleans, which it prints as `t` and `f`.
     Truth,
+    /// PostgreSQL's `money`, which it prints with a currency sign and separators.
+    Money,
     /// Anything else, such as arrays, bytes, and SQLite columns of mixed types.
     Other,
 }
@@ -107,6 +109,12 @@ impl Rows {
 
     pub fn column(&self, at: usize) -> impl Iterator<Item = Option<&str>> + Clone {
         self.rows.iter().map(move |row| row[at].as_deref())
+    }
+}
+
+impl PackedRows {
+    pub fn unpack(&self) -> Rows {
+        serde_json::from_str(&self.json).expect("it was packed from rows")
     }
 }
 

@@ -335,10 +335,10 @@ impl Schema {
         offload(move || schema.judge(&sql)).await
     }
 
-    /// Whether the guard passes an earlier text, which may be a plan of several statements.
+    /// Whether the guard passes an earlier text, which may have several statements or moving dates.
     pub async fn passes(self: &Arc<Self>, text: &str) -> bool {
         let schema = self.clone();
-        let text = text.to_owned();
+        let text = crate::sql::moving::filled_for_checking(text);
         offload(move || {
             let statements = guard::statements(&text, schema.guard.dialect());
             let passes = |own: &guard::TitledSql| schema.judge(&own.sql).is_ok();

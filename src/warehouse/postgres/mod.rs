@@ -351,6 +351,7 @@ fn headings(row: &PgRow) -> Vec<Heading> {
         "INT2" | "INT4" | "INT8" | "NUMERIC" | "FLOAT4" | "FLOAT8" => Kind::Number,
         "TEXT" | "VARCHAR" | "CHAR" | "NAME" => Kind::Text,
         "DATE" | "TIMESTAMP" | "TIMESTAMPTZ" => Kind::Date,
+        "MONEY" => Kind::Money,
         "BOOL" => Kind::Truth,
         _ => Kind::Other,
     };

@@ -3,11 +3,13 @@
 //! Invariant: each is built from a [`Permit`], which only [`AllowedColumns`] gives, and only for a
 //! visible column that an admin has listed or an approver has allowed.
 
+mod latest;
 mod lookup;
 mod plan;
 
 use std::collections::HashMap;
 
+pub use self::latest::LatestValue;
 pub use self::lookup::{ValueLookup, found_in, lookup_sql};
 pub use self::plan::{ByteBudget, ProfilePlan, is_worth_profiling};
 use super::Database;
