@@ -424,6 +424,7 @@ impl Slack {
                         "id": user(who),
                         "team_id": "T1",
                         "name": who.name(),
+                        "tz": if who == Who::Cy { "Australia/Sydney" } else { "UTC" },
                         "is_restricted": who == Who::Guest,
                         "is_bot": who == Who::Robot,
                     },
@@ -647,11 +648,11 @@ impl Slack {
                     .bytes
                     .filter(|bytes| bytes.len() == upload.length)
                     .ok_or("invalid_arguments: an upload of the wrong length")?;
-                argument("channel_id")?;
+                let channel = argument("channel_id")?;
                 let slack = self.clone();
                 let seen = Seen {
                     id: self.ts(),
-                    thread: argument("thread_ts")?,
+                    thread: argument("thread_ts").unwrap_or(channel),
                     file: Some((upload.name, bytes)),
                     wire: json!({ "alt_txt": upload.alt_txt }),
                     ..Seen::default()
