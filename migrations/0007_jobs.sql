@@ -2,3 +2,8 @@
 ALTER TABLE countersign_turns ADD COLUMN format BIGINT NOT NULL DEFAULT 6;
 ALTER TABLE countersign_outbox ADD COLUMN format BIGINT NOT NULL DEFAULT 6;
 CREATE INDEX countersign_turns_old ON countersign_turns (id) WHERE format < 7;
+ALTER TABLE countersign_allowances ADD COLUMN format BIGINT NOT NULL DEFAULT 6;
+CREATE INDEX countersign_allowances_old ON countersign_allowances (id) WHERE format < 7;
+
+-- Finds the schedules that were last run by a clock that was ahead.
+CREATE INDEX countersign_allowances_used ON countersign_allowances (used_ms);

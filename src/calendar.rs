@@ -6,9 +6,8 @@ use jiff::civil::{Date, Weekday};
 use jiff::{Span, ToSpan};
 use serde::{Deserialize, Serialize};
 
-/// A stretch of the calendar. Schedules store these names.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, strum::EnumString)]
-#[serde(rename_all = "snake_case")]
+/// A stretch of the calendar.
+#[derive(Clone, Copy, Debug, PartialEq, strum::EnumString)]
 #[strum(serialize_all = "snake_case")]
 pub enum CalendarUnit {
     Year,
@@ -16,7 +15,6 @@ pub enum CalendarUnit {
     Month,
     /// From Monday.
     Week,
-    WeekFromSunday,
     Day,
 }
 
@@ -56,15 +54,13 @@ impl WeekStart {
 impl CalendarUnit {
     /// The first day of the unit that holds `day`.
     pub fn first_day(self, day: Date) -> Date {
-        let back_to = |weekday| day.saturating_sub(day.weekday().since(weekday).days());
         match self {
             Self::Year => day.first_of_year(),
             Self::Quarter => day
                 .first_of_month()
                 .saturating_sub(((day.month() - 1) % 3).months()),
             Self::Month => day.first_of_month(),
-            Self::Week => back_to(Weekday::Monday),
-            Self::WeekFromSunday => back_to(Weekday::Sunday),
+            Self::Week => WeekStart::Monday.first_day(day),
             Self::Day => day,
         }
     }
@@ -80,7 +76,7 @@ impl CalendarUnit {
             Self::Year => count.years(),
             Self::Quarter => (count * 3).months(),
             Self::Month => count.months(),
-            Self::Week | Self::WeekFromSunday => count.weeks(),
+            Self::Week => count.weeks(),
             Self::Day => count.days(),
         }
     }

@@ -80,10 +80,10 @@ impl ApprovalGroup {
         let mut by_tables: HashMap<Vec<String>, Vec<usize>> = HashMap::new();
         let mut questions = Vec::new();
         for (at, approval) in all.iter().enumerate() {
-            let structure = approval.identity.template.structure.clone();
+            let structure = approval.query().identity.template.structure.clone();
             by_structure.entry(structure).or_default().push(at);
             by_tables
-                .entry(approval.tables.clone())
+                .entry(approval.query().tables.clone())
                 .or_default()
                 .push(at);
             questions.push(SavedQuery {
@@ -111,7 +111,7 @@ impl<'a> ApplicableApprovals<'a> {
     /// The standing approvals whose SQL differs from this template only in their free literals.
     pub fn matching(&self, template: &Template) -> impl Iterator<Item = &'a StandingApproval> {
         let alike = self.of_structure(template);
-        alike.filter(|approval| approval.matches(template))
+        alike.filter(|approval| approval.matching(template).is_some())
     }
 
     /// For a query that matches no standing approval, the most similar one, if any is close.
@@ -122,6 +122,7 @@ impl<'a> ApplicableApprovals<'a> {
     ) -> Option<&'a StandingApproval> {
         let differing_values = |approval: &&StandingApproval| {
             let pairs = approval
+                .query()
                 .identity
                 .template
                 .literals
@@ -131,7 +132,7 @@ impl<'a> ApplicableApprovals<'a> {
                 .enumerate()
                 .filter(|(_, (own, other))| own.text != other.text);
             changed
-                .filter(|(at, _)| !approval.free.contains(at))
+                .filter(|(at, _)| !approval.query().free.contains(at))
                 .count()
         };
         let alike = self.of_structure(template).min_by_key(differing_values);
@@ -140,11 +141,11 @@ impl<'a> ApplicableApprovals<'a> {
             let on_same_tables = groups
                 .flat_map(|group| group.at(group.by_tables.get(&sql.facts().tables)))
                 .take(COMPARED);
-            let short =
-                on_same_tables.filter(|own| own.sql.len() + sql.text().len() <= MAX_COMPARED_BYTES);
+            let short = on_same_tables
+                .filter(|own| own.query().sql.len() + sql.text().len() <= MAX_COMPARED_BYTES);
             let scored = short.map(|own| {
                 (
-                    TextDiff::from_words(own.sql.as_str(), sql.text()).ratio(),
+                    TextDiff::from_words(own.query().sql.as_str(), sql.text()).ratio(),
                     own,
                 )
             });

@@ -125,9 +125,16 @@ fn unexplained(reply: &str, task: &Task, prompt_schema: &PromptSchema) -> String
 
 /// Takes unfounded figures out of what the model says of its SQL, and adds what code can tell.
 fn check_rationale(drafted: &mut DraftedSql, task: &Task, prompt_schema: &PromptSchema) {
-    let DraftedSql { sql, rationale, .. } = drafted;
+    let DraftedSql {
+        sql,
+        rationale,
+        schedule,
+    } = drafted;
     let without_figures = |text: &str| task.without_figures(text, sql);
     rationale.explanation = without_figures(&rationale.explanation);
+    if let Some(schedule) = schedule {
+        schedule.title = without_figures(&schedule.title);
+    }
     for assumption in &mut rationale.assumptions {
         *assumption = without_figures(assumption);
     }

@@ -45,7 +45,7 @@ pub use self::allowed_index::Grantee;
 pub use self::analysis::{Analysis, Evidence, FurtherPlan, analyse};
 pub use self::lookup::{LookupPlan, answer as answer_lookup, plan_lookup};
 pub use self::prompt_schema::PromptSchema;
-pub use self::reply::{DraftEvent, is_statement, own_sql, several_fenced};
+pub use self::reply::{DraftEvent, fenced_statements, is_statement, own_sql, several_fenced};
 pub use self::row_limit::{may_have_more, names_the_count};
 pub use self::source::DataSource;
 pub use self::task::{Exchange, Task};

@@ -11,12 +11,15 @@ use super::lookup;
 use super::prompt_schema::{PromptSchema, SCHEMA_CHARS};
 use super::task::{Exchange, Task};
 use super::values::VALUES_CHARS;
+use crate::calendar::WeekStart;
 use crate::config::DatabaseConfig;
 use crate::job::past_step::{Attempt, PastStep};
+use crate::job::schedule::{EarlierSql, ScheduleRequest};
 use crate::model::{ModelRequest, PromptMessage};
-use crate::render::{line, shorten};
+use crate::render::{line, shorten, zone_name};
 use crate::sql::dialect::Dialect;
 use crate::sql::guard::Warning;
+use crate::sql::moving::Now;
 use crate::system::telemetry::data;
 
 const HISTORY_CHARS: usize = 5000;
@@ -47,7 +50,10 @@ static REPLY_SCHEMA: LazyLock<Value> = LazyLock::new(|| {
             "type": "string",
             "enum": ["none", "schemas", "tables", "search", "table", "profile"],
         },
-        "schedule": text, "alert": text, "target": text,
+        "schedule": text,
+        "alert": text,
+        "title": text,
+        "target": text,
         "word": text,
     }))
 });
@@ -136,6 +142,7 @@ pub fn request(input: &PromptInput<'_>) -> ModelRequest {
         shared_tables,
         values.shared,
     ]);
+    let zone = &prompt_schema.schema.time_zone;
     let briefing = paragraphs([
         own_tables,
         wide_tables,
@@ -144,7 +151,10 @@ pub fn request(input: &PromptInput<'_>) -> ModelRequest {
         examples,
         allowed,
         remarks,
-        today(&prompt_schema.schema.time_zone),
+        today(zone, input.config.week_starts),
+        task.schedule
+            .as_ref()
+            .map_or(String::new(), |own| about_schedule(own, zone)),
         format!("Question: {}", task.question),
     ]);
 
@@ -193,13 +203,29 @@ fn rules(dialect: Dialect, config: &DatabaseConfig) -> String {
     )
 }
 
-fn today(zone: &TimeZone) -> String {
+fn today(zone: &TimeZone, week_starts: WeekStart) -> String {
     let today = Timestamp::now().to_zoned_datetime(zone.clone());
-    let zone_name = zone
-        .iana_name()
-        .map_or_else(|| today.strftime("UTC%:z").to_string(), str::to_owned);
     let date = today.strftime("%A, %Y-%m-%d");
-    format!("Today is {date} in the time zone {zone_name}.")
+    let zone = zone_name(&today);
+    format!("Today is {date} in the time zone {zone}. Weeks start on {week_starts}.")
+}
+
+fn about_schedule(request: &ScheduleRequest, zone: &TimeZone) -> String {
+    let cron = request.timetable.cron();
+    let mut text = format!("The SQL is for the schedule \"{cron}\", so write moving dates.");
+    if let Some(condition) = &request.condition {
+        text += &format!(" It is an alert for when {condition}.");
+    }
+    if let Some(EarlierSql { sql, written_ms }) = &request.earlier {
+        let written = Now::new(*written_ms, zone, WeekStart::default()).at;
+        text += &format!(
+            " It repeats the SQL below, which was written on {}. Change only the dates that stand \
+             for a period relative to that day. If the question names no period, say in the \
+             assumptions how you read each date.\n```sql\n{sql}\n```",
+            written.strftime("%A, %Y-%m-%d")
+        );
+    }
+    text
 }
 
 /// A step as what the model said, and what it was told.
@@ -385,12 +411,13 @@ fn allowed(task: &Task) -> String {
     for approval in &task.allowed {
         let question = line(&approval.question, 300);
         let free = approval
+            .query()
             .free_places()
             .map(|place| format!("-- May vary: {place}\n"));
         let example = format!(
             "-- {question}\n{}{}\n",
             String::from_iter(free),
-            approval.sql
+            approval.query().sql
         );
         if text.len() + example.len() <= EXAMPLE_CHARS {
             text += &example;

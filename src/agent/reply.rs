@@ -12,6 +12,7 @@ use crate::job::schedule::{Condition, ScheduleRequest, Timetable};
 use crate::model::{Reply, StopReason};
 use crate::sql::dialect::Dialect;
 use crate::sql::guard::{Guard, straighten};
+use crate::sql::moving::filled_for_checking;
 
 /// What the model has come to.
 #[derive(Debug, PartialEq)]
@@ -142,7 +143,8 @@ fn from_object(object: &Value) -> DraftEvent {
         (Some("ask"), _, Some(message)) => DraftEvent::Ask(message),
         (Some("reply"), _, Some(message)) => DraftEvent::Reply(message),
         (action, Some(sql), _) => {
-            let schedule = match schedule_request(field("schedule"), field("alert")) {
+            let schedule = match schedule_request(field("schedule"), field("alert"), field("title"))
+            {
                 Ok(schedule) => schedule,
                 Err(reason) => return DraftEvent::Unusable(reason),
             };
@@ -175,6 +177,7 @@ fn from_object(object: &Value) -> DraftEvent {
 fn schedule_request(
     schedule: Option<String>,
     alert: Option<String>,
+    title: Option<String>,
 ) -> Result<Option<ScheduleRequest>, &'static str> {
     if schedule.is_none() && alert.is_none() {
         return Ok(None);
@@ -182,17 +185,10 @@ fn schedule_request(
     let timetable = Timetable::read(schedule.as_deref().unwrap_or("hourly")).map_err(
         |_| "The schedule is not five fields of cron. It can run at most once a minute.",
     )?;
-    let read = |alert: String| match Condition::read(&alert) {
-        Some((condition, "")) => Ok(condition),
-        _ => Err(
-            "The alert is not \"any rows\", \"no rows\", or a column, a sign and a plain number.",
-        ),
-    };
     Ok(Some(ScheduleRequest {
-        timetable,
-        condition: alert.map(read).transpose()?,
-        subject: String::new(),
-        written_ms: None,
+        condition: alert.as_deref().map(Condition::read_whole).transpose()?,
+        title: title.unwrap_or_default(),
+        ..ScheduleRequest::new(timetable)
     }))
 }
 
@@ -335,9 +331,30 @@ pub fn several_fenced(text: &str) -> Option<String> {
     (are_sql && !is_talk).then(|| blocks.join("\n;\n"))
 }
 
+/// Each fenced statement with the words before it, and then the words after the last. Returns
+/// `None` unless there is a fence, and each holds SQL.
+pub fn fenced_statements(text: &str) -> Option<(Vec<(String, &str)>, String)> {
+    let without_fences = |words: &str| {
+        let fence = regex!(r"(?i)`{3,}(?:[a-z-]*sql[a-z]*|postgres|bigquery|[a-z]+\s*$)?");
+        fence.replace_all(words, "").trim().to_owned()
+    };
+    let mut found = Vec::new();
+    let mut rest = text;
+    for block in fenced_blocks(text) {
+        let opening = rest.find("```")?;
+        let start = opening + rest[opening..].find(block)?;
+        found.push((without_fences(&rest[..start]), block));
+        rest = rest[start + block.len()..].trim_start_matches('`');
+    }
+    let are_sql = found
+        .iter()
+        .all(|(_, block)| statement_start().is_match(block));
+    (are_sql && !found.is_empty()).then(|| (found, rest.trim().to_owned()))
+}
+
 /// Whether the text parses as SQL, whether or not the guard would pass it.
 pub fn is_statement(sql: &str, dialect: Dialect) -> bool {
-    Guard::without_catalog(dialect, 1).parses(&straighten(sql, dialect))
+    Guard::without_catalog(dialect, 1).parses(&straighten(&filled_for_checking(sql), dialect))
 }
 
 /// The SQL in a mention that is nothing but SQL. English can parse too ("select users from

@@ -12,6 +12,7 @@ use super::values::{KnownValues, ValueMatch};
 use crate::job::approval::StandingApproval;
 use crate::job::past_step::{Attempt, PastStep};
 use crate::job::saving::normalize_question;
+use crate::job::schedule::ScheduleRequest;
 use crate::store::SavedQuery;
 
 /// What the model is asked to draft, and all that bears on it.
@@ -24,6 +25,8 @@ pub struct Task {
     pub history: Vec<Exchange>,
     /// What people wrote in the thread before the question, oldest first.
     pub remarks: Vec<String>,
+    /// Present if it is already known that the SQL is for a schedule.
+    pub schedule: Option<ScheduleRequest>,
     /// What this turn has been through, oldest first.
     pub steps: Vec<PastStep>,
     pub attempts: Vec<Attempt>,
@@ -75,8 +78,14 @@ impl Task {
                 .filter_map(|exchange| exchange.sql.as_deref()),
         );
         earlier.extend(self.steps.iter().filter_map(PastStep::sql));
+        let to_repeat = self.schedule.iter().flat_map(|own| &own.earlier);
+        earlier.extend(to_repeat.map(|own| own.sql.as_str()));
         earlier.extend(self.ran.iter().map(String::as_str));
-        earlier.extend(self.allowed.iter().map(|allowed| allowed.sql.as_str()));
+        earlier.extend(
+            self.allowed
+                .iter()
+                .map(|allowed| allowed.query().sql.as_str()),
+        );
         let clues = TableClues {
             subject: &self.subject(),
             definitions: &self.definitions(prompt_schema),

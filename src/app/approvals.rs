@@ -52,7 +52,7 @@ pub(super) async fn find_matches(step: &Step<'_>, proposal: &Proposal) -> Result
             .extend(nearest.map(|(approval, mismatch)| NearApproval {
                 place,
                 id: approval.id.clone(),
-                sql: approval.sql.clone(),
+                sql: approval.query().sql.clone(),
                 mismatch,
             }));
     }
@@ -82,7 +82,7 @@ pub(super) async fn why_not_in_force(
     let viewer = step.viewer;
     let schema = viewer.schema().await.ok()?;
     let approval = bound(viewer.bot, approval).await.ok()?;
-    let sql = schema.check(&approval.sql).await.ok();
+    let sql = schema.check(&approval.query().sql).await.ok();
     let identity = sql.and_then(|sql| identity_of(&sql, &schema).ok());
     let giver = giver_of(step, &approval).await.ok()?;
     let target = viewer.source.database.target();
@@ -139,7 +139,7 @@ async fn giver_of(
 /// have been given since the start, on a card that was posted before the upgrade.
 async fn bound<'a>(bot: &Bot, approval: &'a StandingApproval) -> Result<Cow<'a, StandingApproval>> {
     let source = bot.sources.get(&approval.database);
-    let Some(source) = source.filter(|_| approval.identity.released_basis.is_some()) else {
+    let Some(source) = source.filter(|_| approval.query().identity.released_basis.is_some()) else {
         return Ok(Cow::Borrowed(approval));
     };
     bind_old_approvals(&bot.store, &source.database).await?;

@@ -33,13 +33,15 @@ pub enum Ran {
     Query(Executed, u64),
     /// Each query of the plan has been reported as it ended.
     Plan,
+    /// A schedule's queries are reported together, as an alert keeps no rows unless it has news.
+    Scheduled(Vec<QueryEnd>),
     Mismatch(MismatchReason),
 }
 
 /// Runs the queries from this place in their list on.
 ///
 /// # Errors
-/// Fails on an outage, and when a query that is in no plan fails.
+/// Fails on an outage, and when a question's only query fails.
 pub async fn run_queries(
     step: &Step<'_>,
     approved: &Approved,
@@ -48,6 +50,8 @@ pub async fn run_queries(
     let database = &step.viewer.source.database;
     let proposal = &approved.revision.proposal;
     let is_plan = proposal.plan().is_some();
+    let is_scheduled = matches!(step.job, Job::Schedule(_));
+    let mut unreported = Vec::new();
     let mut clock = Instant::now();
     let mut reader = database.reader(step.cancel()).await?;
     if is_plan {
@@ -64,7 +68,7 @@ pub async fn run_queries(
                 let sql = job
                     .approved_sql()
                     .context("the job has no authority to run")?;
-                if is_plan {
+                if is_plan && !is_scheduled {
                     period = asked_period(&admission).await;
                 }
                 database
@@ -74,7 +78,7 @@ pub async fn run_queries(
             Err(error) => Err(error),
         };
         let duration_ms = observe(step.viewer.trace, query, clock, &outcome);
-        if !is_plan {
+        if !is_plan && !is_scheduled {
             return Ok(Ran::Query(outcome?, duration_ms));
         }
         let end = QueryEnd {
@@ -86,11 +90,18 @@ pub async fn run_queries(
                 period,
             },
         };
-        step.commit(Progress::Question(question::Progress::QueryEnded(end)))
-            .await?;
+        if is_scheduled {
+            unreported.push(end);
+        } else {
+            let ended = question::Progress::QueryEnded(end);
+            step.commit(Progress::Question(ended)).await?;
+        }
         clock = Instant::now();
     }
-    Ok(Ran::Plan)
+    Ok(match is_scheduled {
+        true => Ran::Scheduled(unreported),
+        false => Ran::Plan,
+    })
 }
 
 /// The running step of a question.
@@ -122,7 +133,7 @@ pub async fn run(
                 rows,
                 duration_ms,
             },
-            Ok(Ran::Plan) => RunResult::PlanEnded,
+            Ok(Ran::Plan | Ran::Scheduled(_)) => RunResult::PlanEnded,
             Ok(Ran::Mismatch(mismatch)) => RunResult::Mismatch(mismatch),
             Err(StepError::Warehouse(WarehouseError::Sql(error))) => RunResult::QueryFailed(error),
             Err(StepError::Warehouse(WarehouseError::CommitLost)) => RunResult::WriteLost,
@@ -148,7 +159,7 @@ async fn confirm<'a>(
     let bot = step.viewer.bot;
     let from = step.job.step_id();
     let Some(matched) = approved.approval_for(place) else {
-        let confirmed = bot.store.confirm_click(step.lease, from).await?;
+        let confirmed = bot.store.confirm_click(step.lease, from, place).await?;
         return Ok(Ok(Cow::Owned(confirmed)));
     };
     let Some(stored) = bot.store.approval(&matched.id).await? else {
@@ -162,10 +173,11 @@ async fn confirm<'a>(
     if let Err(mismatch) = match_query(step, stored.approval(), &query).await? {
         return Ok(Err(mismatch));
     }
-    let run = approved.run_key(&from.turn, place);
+    // All the queries of one scheduled run are one use of their approval.
+    let run = approved.run_key(&from.turn, if matched.is_schedule { 0 } else { place });
     let confirmed = bot
         .store
-        .use_approval(step.lease, from, &matched.id, run)
+        .use_approval(step.lease, from, place, &matched.id, run)
         .await;
     // The first confirmation queues the card that shows the SQL.
     bot.wakers.wake(&step.lease.thread);

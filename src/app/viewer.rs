@@ -6,7 +6,8 @@ use anyhow::Result;
 
 use super::bot::Bot;
 use crate::agent::{DataSource, Grantee, PromptSchema, Taught};
-use crate::ids::Address;
+use crate::ids::{Address, ApprovalId};
+use crate::job::approval::StandingApproval;
 use crate::job::audience::Reader;
 use crate::job::knowledge::ApprovedFact;
 use crate::job::review::Rules;
@@ -64,6 +65,12 @@ impl Viewer<'_> {
         self.source
             .taught(store, &reader, prompt_schema, versions)
             .await
+    }
+
+    /// One of the channel's standing approvals or schedules, if the turn's thread may see it.
+    pub async fn approval(&self, id: &ApprovalId) -> Result<Option<StandingApproval>> {
+        let stored = self.bot.store.approval(id).await?;
+        Ok(stored.and_then(|stored| stored.shown_to(self.turn, &self.reader())))
     }
 
     pub async fn saved_queries(&self) -> Result<Vec<SavedQuery>> {

@@ -7,7 +7,7 @@ use jiff::civil::DateTime;
 use serde::{Deserialize, Serialize};
 
 use super::people::{Actor, Person};
-use super::query::{Query, QueryIdentity};
+use super::query::{Query, QueryIdentity, titled_statements};
 use super::refusal::ActRefusal;
 use super::review::Rules;
 use super::schedule::Schedule;
@@ -32,14 +32,12 @@ pub struct StandingApproval {
     /// only people: the two have their rows go to different places.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub client: Option<ClientName>,
+    /// For a schedule, its title.
     pub question: String,
-    pub sql: String,
-    pub tables: Vec<String>,
+    /// Only a schedule can have more than one.
+    pub queries: Vec<AllowedQuery>,
     /// Where the database was.
     pub target: String,
-    pub identity: QueryIdentity,
-    /// The positions of the literals that may vary.
-    pub free: Vec<usize>,
     /// Whoever asked the question.
     pub owner: Person,
     /// Whoever wrote its SQL, or whose note led to it.
@@ -53,16 +51,44 @@ pub struct StandingApproval {
     pub schedule: Option<Schedule>,
 }
 
+/// One text that a standing approval lets run.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct AllowedQuery {
+    /// It is empty unless the query is one of several.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub title: String,
+    /// A schedule's has its moving dates as they were written.
+    pub sql: String,
+    pub tables: Vec<String>,
+    pub identity: QueryIdentity,
+    /// The positions of the literals that may vary.
+    pub free: Vec<usize>,
+}
+
 /// The terms of an approval that a card asks for. A waiting card's digest covers this as JSON.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ApprovalRequest {
     pub question: String,
-    pub free: Vec<usize>,
+    pub queries: Vec<AllowedQuery>,
     pub days: u32,
     pub schedule: Option<Schedule>,
     /// A schedule's next few times, on the clock of its zone.
     pub upcoming: Vec<DateTime>,
+    pub dates: Option<ScheduleDates>,
     pub renewal: Option<Box<Renewal>>,
+    /// What the buttons carry, if the card was posted by an earlier store format.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub posted_digest: Option<String>,
+}
+
+/// What a schedule's card says of its dates.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ScheduleDates {
+    /// Each period in words, with its values in the upcoming runs.
+    pub moving: Vec<(String, Vec<String>)>,
+    pub fixed: Vec<String>,
+    /// The zone in which they are counted.
+    pub zone: String,
 }
 
 /// The approval that a renewal is to replace, and the people who stay behind it.
@@ -73,6 +99,17 @@ pub struct Renewal {
     pub author: Option<Person>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub client: Option<ClientName>,
+    /// Present for an edit of a schedule.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub before: Option<ScheduleBefore>,
+}
+
+/// A schedule as it stands, for the card of an edit to show the difference.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ScheduleBefore {
+    pub title: String,
+    pub schedule: Schedule,
+    pub sql: String,
 }
 
 /// What an approver has filled in on the form of Always allow.
@@ -163,13 +200,14 @@ impl StandingApproval {
             return Err(MismatchReason::Differs);
         }
         let identity = query.identity.as_ref();
-        self.require_in_force(identity, &query.target, giver, rules, now_ms)?;
+        let allowed = self.require_in_force(identity, &query.target, giver, rules, now_ms)?;
         let template = &identity.ok_or(MismatchReason::Redefined)?.template;
         let involved = [Some(&turn.asker), query.origin.author()];
         if rules.second_person && involved.iter().flatten().any(|own| own.id == self.by.id) {
             return Err(MismatchReason::GiversOwnQuestion);
         }
-        let values = template.choices().filter(|(at, _)| self.free.contains(at));
+        let values = template.choices();
+        let values = values.filter(|(at, _)| self.schedule.is_none() && allowed.free.contains(at));
         Ok(ApprovalMatch {
             id: self.id.clone(),
             by: self.by.clone(),
@@ -181,7 +219,7 @@ impl StandingApproval {
         })
     }
 
-    /// The checks that do not depend on who asks.
+    /// The checks that do not depend on who asks. Gives the allowed query that matches.
     ///
     /// # Errors
     /// Gives the first that fails.
@@ -192,39 +230,56 @@ impl StandingApproval {
         giver: Option<&Actor>,
         rules: &Rules,
         now_ms: i64,
-    ) -> Result<(), MismatchReason> {
-        let giver = giver.filter(|giver| giver.person.id == self.by.id);
-        Err(match (identity, giver) {
-            _ if !rules.standing_approvals => MismatchReason::SwitchedOff,
-            _ if now_ms >= self.ends_ms => MismatchReason::Ended,
-            _ if target != self.target => MismatchReason::DatabaseMoved,
-            (None, _) => MismatchReason::Redefined,
-            (Some(identity), _) if !self.matches(&identity.template) => MismatchReason::Differs,
-            (Some(identity), _)
-                if identity.reads.is_none() || identity.reads != self.identity.reads =>
-            {
-                MismatchReason::Redefined
-            }
+    ) -> Result<&AllowedQuery, MismatchReason> {
+        if !rules.standing_approvals {
+            return Err(MismatchReason::SwitchedOff);
+        } else if now_ms >= self.ends_ms {
+            return Err(MismatchReason::Ended);
+        } else if target != self.target {
+            return Err(MismatchReason::DatabaseMoved);
+        }
+        let identity = identity.ok_or(MismatchReason::Redefined)?;
+        let allowed = self.matching(&identity.template);
+        let allowed = allowed.ok_or(MismatchReason::Differs)?;
+        if identity.reads.is_none() || identity.reads != allowed.identity.reads {
+            return Err(MismatchReason::Redefined);
+        }
+        Err(match giver.filter(|giver| giver.person.id == self.by.id) {
             _ if rules.second_person && self.is_self_given => MismatchReason::SelfGiven,
-            (_, Some(giver)) if giver.has_unknown_groups && !giver.is_among(&rules.approvers) => {
+            Some(giver) if giver.has_unknown_groups && !giver.is_among(&rules.approvers) => {
                 MismatchReason::GiverIsUnknown
             }
-            (_, Some(giver)) if rules.is_approver(giver) => return Ok(()),
+            Some(giver) if rules.is_approver(giver) => return Ok(allowed),
             _ => MismatchReason::GiverIsNoApprover,
         })
     }
 
-    /// Whether that is its own query, token for token, but for its free literals.
-    pub fn matches(&self, template: &Template) -> bool {
-        self.identity.template.admits(template, &self.free)
+    /// Its own query that is the same, token for token, but for its free literals. Code fills in a
+    /// schedule's, so those need not be of one kind.
+    pub fn matching(&self, template: &Template) -> Option<&AllowedQuery> {
+        self.queries.iter().find(|allowed| {
+            let own = &allowed.identity.template;
+            match self.schedule {
+                Some(_) => own.differs_only_at(template, &allowed.free),
+                None => own.admits(template, &allowed.free),
+            }
+        })
     }
 
-    /// The place of each literal that may vary.
-    pub fn free_places(&self) -> impl Iterator<Item = &str> {
-        let choices = self.identity.template.choices();
-        choices
-            .filter(|(at, _)| self.free.contains(at))
-            .map(|(_, place)| place)
+    /// Its only query, or the first of a schedule's.
+    pub fn query(&self) -> &AllowedQuery {
+        self.queries.first().expect("an approval has a query")
+    }
+
+    /// Names it as the approval that a card is to replace.
+    pub fn as_renewed(&self) -> Renewal {
+        Renewal {
+            id: self.id.clone(),
+            owner: self.owner.clone(),
+            author: self.author.clone(),
+            client: self.client.clone(),
+            before: None,
+        }
     }
 
     /// The word that people use for it.
@@ -235,6 +290,35 @@ impl StandingApproval {
     }
 }
 
+impl AllowedQuery {
+    /// The query's very text. Returns `None` for one that can have no standing approval.
+    pub fn new(query: &Query, free: Vec<usize>) -> Option<Self> {
+        Some(Self {
+            title: String::new(),
+            sql: query.sql.text().to_owned(),
+            tables: query.sql.facts().tables.clone(),
+            identity: query.identity.clone()?,
+            free,
+        })
+    }
+
+    /// The place of each literal that may vary.
+    pub fn free_places(&self) -> impl Iterator<Item = &str> {
+        let choices = self.identity.template.choices();
+        choices
+            .filter(|(at, _)| self.free.contains(at))
+            .map(|(_, place)| place)
+    }
+
+    /// All of them as one text, as a person would edit it. Each title is a comment.
+    pub fn whole_sql(queries: &[Self]) -> String {
+        match queries {
+            [only] => only.sql.clone(),
+            _ => titled_statements(queries.iter().map(|own| (&*own.title, &*own.sql))),
+        }
+    }
+}
+
 impl ApprovalMatch {
     pub(super) fn is_for(&self, query: &Query) -> bool {
         self.digest == query.digest()
@@ -242,6 +326,20 @@ impl ApprovalMatch {
 }
 
 impl ApprovalRequest {
+    /// One with no title and no schedule, which replaces nothing.
+    pub fn new(queries: Vec<AllowedQuery>, days: u32) -> Self {
+        Self {
+            question: String::new(),
+            queries,
+            days,
+            schedule: None,
+            upcoming: Vec::new(),
+            dates: None,
+            renewal: None,
+            posted_digest: None,
+        }
+    }
+
     /// What Always allow gives on these terms.
     pub(super) fn of_terms(terms: &Terms, turn: &Turn, query: &Query) -> Result<Self, ActRefusal> {
         let template = &query.identity.as_ref().ok_or(ActRefusal::Stale)?.template;
@@ -256,11 +354,10 @@ impl ApprovalRequest {
         }
         Ok(Self {
             question: query.subject(turn),
-            free,
-            days: terms.days,
-            schedule: None,
-            upcoming: Vec::new(),
-            renewal: None,
+            ..Self::new(
+                vec![AllowedQuery::new(query, free).ok_or(ActRefusal::Stale)?],
+                terms.days,
+            )
         })
     }
 }

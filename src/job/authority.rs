@@ -12,7 +12,8 @@ use super::client::KeptResult;
 use super::people::Person;
 use super::proposal::{Proposal, Revision};
 use super::query::Query;
-use crate::ids::TurnId;
+use super::report::FinishedQuery;
+use crate::ids::{TurnId, digest};
 use crate::sql::rows::PackedRows;
 
 /// A revision that holds SQL, and what lets it run.
@@ -198,6 +199,23 @@ impl Run {
             is_cut: rows.cut.is_some(),
             digest: rows.digest.clone(),
             duration_ms,
+            remark: None,
+        }
+    }
+
+    /// Stands for all the queries of a list.
+    pub(super) fn of_finished(approved: Approved, queries: &[FinishedQuery]) -> Self {
+        let digests = queries.iter().flat_map(|query| &query.outcome);
+        let digest = match (approved.revision.proposal.plan(), queries) {
+            (None, [_]) => digests.cloned().collect(),
+            _ => digest(digests),
+        };
+        Self {
+            approved,
+            rows: queries.iter().map(|query| query.row_count).sum(),
+            is_cut: queries.iter().any(|query| query.is_cut),
+            digest,
+            duration_ms: queries.iter().map(|query| query.run.duration_ms).sum(),
             remark: None,
         }
     }

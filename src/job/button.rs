@@ -58,6 +58,8 @@ pub enum Action {
     LookUp,
     /// Asks for an answer's query to run by itself.
     Schedule,
+    /// Ends the schedule whose post it is on.
+    Stop,
     /// Lets everyone use what was taught in a private place.
     ShareWithEveryone,
 }

@@ -12,6 +12,7 @@ use super::notice::Notice;
 use super::people::Person;
 use super::post::{Outgoing, Post};
 use super::saving::Saving;
+use super::schedule::Condition;
 use super::slot::Slot;
 use super::turn::Turn;
 use crate::ids::{ApprovalId, ClientName, PersonId, TurnId};
@@ -45,7 +46,7 @@ pub struct Output {
 pub enum Effect {
     KeepRows(TurnId, PackedRows),
     DropRows(TurnId),
-    /// Replaces what a schedule's next run is compared with.
+    /// Replaces what a schedule keeps of its last run.
     KeepSnapshot(ApprovalId, Option<String>),
     SaveQuery(Saving, Audience),
     /// Saves a query for everyone, in the place of a private one.
@@ -88,17 +89,23 @@ impl Change {
     /// Has the renewal that it gives go on from where the renewed approval stands.
     pub fn carry_over(&mut self, renewed: Renewed) {
         for effect in &mut self.output.effects {
-            let Effect::Approve(new, first_change) = effect else {
+            let Effect::Approve(new, _) = effect else {
                 continue;
             };
             new.audience = renewed.audience.clone();
             new.approval.client.clone_from(&renewed.approval.client);
-            new.snapshot.clone_from(&renewed.snapshot);
-            if let Some(Job::Schedule(job)) = first_change.as_mut().map(|own| &mut own.job) {
-                job.is_holding = renewed.is_holding;
+            // What an alert has told is no guide to another condition, or to other rows.
+            if watched_by(&new.approval) == watched_by(&renewed.approval) {
+                new.snapshot.clone_from(&renewed.snapshot);
             }
         }
     }
+}
+
+/// An alert's condition and its SQL.
+fn watched_by(approval: &StandingApproval) -> Option<(&Condition, &str)> {
+    let condition = approval.schedule.as_ref()?.condition.as_ref()?;
+    Some((condition, &approval.query().sql))
 }
 
 /// What a renewal takes over, wherever and by whomever it was asked for.
@@ -106,8 +113,6 @@ pub struct Renewed {
     pub approval: StandingApproval,
     pub audience: Audience,
     pub snapshot: Option<String>,
-    /// Whether an alert's condition held at its last check.
-    pub is_holding: bool,
 }
 
 impl Output {

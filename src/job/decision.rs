@@ -95,6 +95,12 @@ impl<'a> Decider<'a> {
         self.require_asker_or(self.rules.is_approver(self.actor), turn)
     }
 
+    /// For stopping a schedule, which whoever gave it may do too.
+    pub(super) fn require_involved_or(self, giver: &Person, turn: &Turn) -> Result<(), ActRefusal> {
+        let is_giver = self.person().id == giver.id;
+        self.require_asker_or(is_giver || self.rules.is_approver(self.actor), turn)
+    }
+
     fn require_asker_or(self, is_approver: bool, turn: &Turn) -> Result<(), ActRefusal> {
         if is_approver || self.person().id == turn.asker.id {
             return Ok(());

@@ -53,6 +53,7 @@ use self::review::Rules;
 use self::saving::PrivateEntry;
 use self::schedule::ScheduleRequest;
 use self::schedule::job::ScheduleJob;
+use self::schedule::result::ScheduledResult;
 use self::slot::SlotKind;
 use self::tries::Failure;
 use self::turn::{Turn, Version};
@@ -107,8 +108,8 @@ impl Job {
             output.notify(SlotKind::Remark.of(0), remark);
         }
         let job = match work {
-            Work::Question(goal) => Question::new(turn, goal, None).into(),
-            Work::Schedule(goal, request) => Question::new(turn, goal, Some(request)).into(),
+            Work::Question(goal) => Question::new(turn, goal).into(),
+            Work::Schedule(goal, request) => Question::for_schedule(turn, goal, request).into(),
             Work::Command(request) => Command::new(turn, request).into(),
             Work::Reply(notice) => Command::replied(turn, notice, &mut output).into(),
         };
@@ -155,16 +156,16 @@ impl Job {
         })
     }
 
-    /// Lets the next query run, and audits its start. The caller holds the thread's lock, and has
-    /// found that any standing approval for the query is still in the store.
-    pub fn confirm_run(&self, from: &StepId, now_ms: i64) -> Option<Change> {
+    /// Lets the query at this place run, and audits its start. The caller holds the thread's lock,
+    /// and has found that any standing approval for the query is still in the store.
+    pub fn confirm_run(&self, from: &StepId, place: usize, now_ms: i64) -> Option<Change> {
         if self.step_id() != *from {
             return None;
         }
         self.change(now_ms, |job, out| match job {
-            Self::Question(question) => question.confirm_run(out),
+            Self::Question(question) => question.confirm_run(place, out),
             Self::Command(_) => None,
-            Self::Schedule(schedule) => schedule.confirm_run(out),
+            Self::Schedule(schedule) => schedule.confirm_run(place, out),
         })
     }
 
@@ -191,7 +192,7 @@ impl Job {
             Self::Command(own) if shares => own.offers.share(&own.turn, ticket, decider, out)?,
             Self::Question(question) => question.decide(ticket, act, decider, out)?,
             Self::Command(command) => command.decide(ticket, &act, decider, out)?,
-            Self::Schedule(_) => return Err(ActRefusal::Stale),
+            Self::Schedule(schedule) => schedule.decide(&act, decider, out)?,
         }
         Ok(Change { job, output })
     }
@@ -251,6 +252,14 @@ impl Job {
     pub fn wake(&self, now_ms: i64) -> Option<Change> {
         self.change(now_ms, |job, out| match job {
             Self::Schedule(schedule) => schedule.wake(out),
+            Self::Question(_) | Self::Command(_) => None,
+        })
+    }
+
+    /// Notes that the platform has refused a schedule's result for good.
+    pub fn note_lost_post(&self, result: &ScheduledResult, now_ms: i64) -> Option<Change> {
+        self.change(now_ms, |job, _| match job {
+            Self::Schedule(schedule) => schedule.note_lost_post(result),
             Self::Question(_) | Self::Command(_) => None,
         })
     }

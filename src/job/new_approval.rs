@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::approval::{ApprovalRequest, DAY_MS, MAX_DAYS, StandingApproval};
+use super::approval::{AllowedQuery, ApprovalRequest, DAY_MS, MAX_DAYS, StandingApproval};
 use super::audience::Audience;
 use super::decision::Decider;
 use super::proposal::Revision;
@@ -16,13 +16,13 @@ pub struct NewApproval {
     pub approval: StandingApproval,
     pub audience: Audience,
     pub replaces: Option<ApprovalId>,
-    /// What a schedule's first run is compared with.
+    /// What a schedule keeps of the last run of the one that it replaces.
     pub snapshot: Option<String>,
     schedules_per_channel: u32,
 }
 
 impl NewApproval {
-    /// The decider has been found entitled to approve the revision, whose only query this is.
+    /// The decider has been found entitled to approve the revision, whose first query this is.
     pub(super) fn new(
         request: ApprovalRequest,
         query: &Query,
@@ -36,7 +36,11 @@ impl NewApproval {
             return Err(ActRefusal::Declined(reason.to_owned()));
         }
         let (replaces, owner, author, client) = match request.renewal {
-            Some(own) => (Some(own.id), own.owner, own.author, own.client),
+            Some(renewed) => {
+                let editor = query.origin.author().filter(|_| renewed.before.is_some());
+                let author = editor.cloned().or(renewed.author);
+                (Some(renewed.id), renewed.owner, author, renewed.client)
+            }
             None => (
                 None,
                 turn.asker.clone(),
@@ -50,11 +54,8 @@ impl NewApproval {
             channel: turn.approval_channel().ok_or(ActRefusal::Stale)?,
             client,
             question: request.question,
-            sql: query.sql.text().to_owned(),
-            tables: query.sql.facts().tables.clone(),
+            queries: request.queries,
             target: query.target.clone(),
-            identity: query.identity.clone().ok_or(ActRefusal::Stale)?,
-            free: request.free,
             owner,
             author,
             by: decider.person().clone(),
@@ -93,8 +94,8 @@ impl NewApproval {
             "id": approval.id,
             "channel": approval.channel,
             "client": approval.client,
-            "sql": approval.sql,
-            "may_vary": Vec::from_iter(approval.free_places()),
+            "sql": AllowedQuery::whole_sql(&approval.queries),
+            "may_vary": Vec::from_iter(approval.queries.iter().flat_map(AllowedQuery::free_places)),
             "schedule": approval.schedule,
             "ends_ms": approval.ends_ms,
             "replaces": self.replaces,

@@ -41,6 +41,13 @@ pub enum Notice {
         is_paused: bool,
     },
     CheckedAgain(ApprovalId),
+    Stopped {
+        id: ApprovalId,
+        title: String,
+        by: String,
+    },
+    /// A schedule from an earlier store format has been paused.
+    NeedsNewDates(Box<StandingApproval>),
     Help,
     TooLong {
         limit: usize,
@@ -263,6 +270,8 @@ impl Notice {
             | Self::RanOut(_)
             | Self::ScheduleFailed { .. }
             | Self::CheckedAgain(_)
+            | Self::Stopped { .. }
+            | Self::NeedsNewDates(_)
             | Self::Reworded
             | Self::RewordedTooLate
             | Self::LookingUp(_)

@@ -49,6 +49,12 @@ pub enum Post {
     /// Its message opens a thread, as does that of a submission.
     ScheduledResult(Box<ScheduledResult>),
     Submission(Box<Submission>),
+    /// The SQL, the files and the receipt of a scheduled run, in its thread.
+    RunRecord {
+        result: Box<ScheduledResult>,
+        /// What its Wrong button carries.
+        ticket: Option<Ticket>,
+    },
     /// Word that a client's results are ready for it. The thread is never shown them.
     Handover(ClientName, Vec<KeptResult>),
 }

@@ -5,11 +5,11 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::approval::{ApprovalRequest, NearApproval, Renewal};
+use super::approval::{AllowedQuery, ApprovalRequest, NearApproval, Renewal};
 use super::knowledge::KnowledgeProposal;
 use super::past_step::PendingLookup;
 use super::people::Person;
-use super::query::{Query, Rationale};
+use super::query::{Query, Rationale, titled_statements};
 use super::report::Findings;
 use super::review::Rules;
 use super::schedule::ScheduleRequest;
@@ -33,9 +33,10 @@ pub enum Proposal {
         query: Box<Query>,
         pending: PendingLookup,
     },
-    /// A new schedule, or the renewal of a schedule or a standing approval. Approving runs nothing.
+    /// A new or edited schedule, or the renewal of a schedule or a standing approval.
     StandingApproval {
-        query: Box<Query>,
+        /// With any moving dates filled in for now.
+        queries: Vec<Query>,
         request: Box<ApprovalRequest>,
         /// What a new schedule was asked for as, which holds for the next revision too.
         asked_for: Option<ScheduleRequest>,
@@ -70,10 +71,8 @@ impl Proposal {
     /// Its statements, in the order in which they would run. Knowledge has none.
     pub fn queries(&self) -> &[Query] {
         match self {
-            Self::Queries { queries, .. } => queries,
-            Self::Write(query)
-            | Self::Lookup { query, .. }
-            | Self::StandingApproval { query, .. } => std::slice::from_ref(query),
+            Self::Queries { queries, .. } | Self::StandingApproval { queries, .. } => queries,
+            Self::Write(query) | Self::Lookup { query, .. } => std::slice::from_ref(query),
             Self::Knowledge(_) => &[],
         }
     }
@@ -135,22 +134,37 @@ impl Proposal {
 
     /// All its SQL as one text, as a person would edit it. In a plan, each purpose is a comment.
     pub fn whole_sql(&self) -> String {
-        let statement = |query: &Query| match query.rationale.explanation.as_str() {
-            _ if self.plan().is_none() => query.sql.text().to_owned(),
-            "" => format!("{};", query.sql.text()),
-            purpose => format!("-- {purpose}\n{};", query.sql.text()),
-        };
-        Vec::from_iter(self.queries().iter().map(statement)).join("\n\n")
+        match self {
+            Self::StandingApproval { request, .. } => AllowedQuery::whole_sql(&request.queries),
+            _ => self.plain_sql(),
+        }
+    }
+
+    /// The same with any moving dates filled in.
+    fn plain_sql(&self) -> String {
+        match self.queries() {
+            [only] if self.plan().is_none() => only.sql.text().to_owned(),
+            queries => {
+                let queries = queries.iter();
+                titled_statements(queries.map(|own| (&*own.rationale.explanation, own.sql.text())))
+            }
+        }
     }
 
     /// That text, if it is what the asker wanted, so that a follow-up can build on it.
     pub fn asked_sql(&self) -> Option<String> {
         match self {
             Self::Queries { .. } | Self::Write(_) | Self::StandingApproval { .. } => {
-                Some(self.whole_sql())
+                Some(self.plain_sql())
             }
             Self::Lookup { .. } | Self::Knowledge(_) => None,
         }
+    }
+
+    /// Whether it asks for the same text and terms as an approval has, which are then not to be
+    /// changed on its card.
+    pub fn is_plain_renewal(&self) -> bool {
+        self.renewal().is_some_and(|own| own.before.is_none())
     }
 
     /// A click names this, so that it approves nothing but what it saw.
@@ -162,8 +176,12 @@ impl Proposal {
             } => queries.iter().map(Query::digest).collect(),
             Self::Queries { queries, .. } => short_digest(queries.iter().map(Query::digest)),
             Self::Write(query) | Self::Lookup { query, .. } => query.digest(),
-            Self::StandingApproval { query, request, .. } => {
-                short_digest([&query.target, query.sql.text(), &json!(request).to_string()])
+            Self::StandingApproval {
+                queries, request, ..
+            } => {
+                let terms = json!(request).to_string();
+                let whole = || short_digest(queries.iter().map(Query::digest).chain([terms]));
+                request.posted_digest.clone().unwrap_or_else(whole)
             }
             Self::Knowledge(proposal) => proposal.entry.digest(),
         }

@@ -35,6 +35,7 @@ pub enum ActRefusal {
     RenewalCannotBeChanged,
     /// What a card would renew has been revoked or renewed since.
     NothingToRenew,
+    NothingToStop,
     /// The channel has as many schedules as this limit.
     TooManySchedules(u32),
     NoModel,

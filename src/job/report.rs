@@ -20,8 +20,10 @@ pub struct Report {
     pub is_cut_short: bool,
     /// Whether an approver has previewed the results and released them.
     pub was_shared: bool,
-    /// What its button carries.
+    /// What its buttons carry.
     pub ticket: Option<Ticket>,
+    #[serde(default)]
+    pub has_schedule_button: bool,
 }
 
 /// One query of a plan, once it has run.

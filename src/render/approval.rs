@@ -4,18 +4,17 @@ use std::fmt;
 
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
-use regex::regex;
 
+use super::schedule::{self, when};
 use super::{Block, Span, count, field, line, time};
 use crate::ids::{ApprovalId, ClientName};
 use crate::job::approval::{
-    ApprovalMatch, ApprovalRequest, MismatchReason, Revocation, StandingApproval,
+    AllowedQuery, ApprovalMatch, ApprovalRequest, MismatchReason, Renewal, Revocation,
+    StandingApproval,
 };
 use crate::job::notice::Notice;
+use crate::job::schedule::Schedule;
 use crate::job::schedule::job::ScheduleJob;
-use crate::job::schedule::result::ScheduledResult;
-use crate::job::schedule::{Condition, Schedule};
-use crate::sql::guard::Template;
 
 pub struct ApprovalEntry {
     pub approval: StandingApproval,
@@ -30,78 +29,31 @@ pub struct ApprovalEntry {
 }
 
 /// What a card says of the standing approval that it asks for.
-pub(super) fn request_blocks(
-    request: &ApprovalRequest,
-    template: &Template,
-    asker: &str,
-) -> Vec<Block> {
+pub(super) fn request_blocks(request: &ApprovalRequest, asker: &str) -> Vec<Block> {
     let noun = request
         .schedule
         .as_ref()
         .map_or("standing approval", Schedule::noun);
-    let label = match &request.renewal {
-        Some(renewal) => format!("{asker} asks to renew {noun} {}", renewal.id),
+    let label = match request.renewal.as_deref() {
+        Some(Renewal {
+            id, before: None, ..
+        }) => format!("{asker} asks to renew {noun} {id}"),
+        Some(Renewal { id, .. }) => format!("{asker} asks to change {noun} {id}"),
         None => format!("{asker} asks for this {noun}"),
     };
     let mut blocks = vec![field(&label, request.question.clone())];
     let term = count(request.days.into(), "day");
-    let Some(schedule) = &request.schedule else {
-        let free = template
-            .choices()
-            .filter(|(at, _)| request.free.contains(at));
-        let renewed = request.renewal.as_ref();
-        let whom = whom(renewed.and_then(|renewal| renewal.client.as_ref()));
-        blocks.push(Block::Text(format!(
-            "Approving lets this SQL run {whom} with no click, for {term}."
-        )));
-        blocks.extend(free.map(|(_, place)| field("May vary", place.to_owned())));
+    if let Some(schedule) = &request.schedule {
+        blocks.extend(schedule::terms_blocks(request, schedule, &term));
         return blocks;
-    };
-    blocks.push(field("When", when(schedule)));
-    let times = request
-        .upcoming
-        .iter()
-        .map(|at| at.strftime("%a %Y-%m-%d %H:%M").to_string());
-    blocks.push(field("Next", Vec::from_iter(times).join(", ")));
-    for date in &schedule.dates {
-        let days = request
-            .upcoming
-            .iter()
-            .filter_map(|at| Some(date.on(at.date())?.to_string()));
-        let written = &template.literals[date.position].text;
-        blocks.push(field(
-            "Date",
-            format!(
-                "{written} stands for {date}. In those runs: {}",
-                Vec::from_iter(days).join(", ")
-            ),
-        ));
     }
-    let is_fixed = |at: &usize| {
-        let has_a_year = regex!(r"^N?'?(?:19|20)[0-9]{2}\b").is_match(&template.literals[*at].text);
-        has_a_year && !request.free.contains(at)
-    };
-    let fixed = Vec::from_iter(
-        (0..template.literals.len())
-            .filter(is_fixed)
-            .map(|at| template.literals[at].text.as_str()),
-    );
-    if !fixed.is_empty() {
-        blocks.push(field(
-            "⚠ The same in every run",
-            line(&fixed.join(", "), 300),
-        ));
-    }
-    let posts = match &schedule.condition {
-        Some(condition) => {
-            blocks.push(field("Condition", condition.to_string()));
-            "It posts where it was first asked for, when that starts to hold, and when it ends."
-        }
-        None => "Each result is posted where it was first asked for.",
-    };
+    let renewed = request.renewal.as_ref();
+    let whom = whom(renewed.and_then(|renewal| renewal.client.as_ref()));
     blocks.push(Block::Text(format!(
-        "Approving starts it, for {term}, and runs nothing now. {posts}"
+        "Approving lets this SQL run {whom} with no click, for {term}."
     )));
+    let free = request.queries.iter().flat_map(AllowedQuery::free_places);
+    blocks.extend(free.map(|place| field("May vary", place.to_owned())));
     blocks
 }
 
@@ -126,40 +78,6 @@ pub(super) fn allowed_beforehand(matched: &ApprovalMatch) -> Vec<Span> {
     ]
 }
 
-/// The message that opens a run's thread.
-pub(super) fn scheduled_result_blocks(scheduled_result: &ScheduledResult) -> Vec<Block> {
-    let label = if scheduled_result.is_alert {
-        "Alert"
-    } else {
-        "Scheduled"
-    };
-    let mut blocks = vec![field(label, line(&scheduled_result.question, 300))];
-    blocks.extend(scheduled_result.verdict.clone().map(Block::Text));
-    let lateness = match (scheduled_result.is_late, scheduled_result.follows_a_gap) {
-        (false, _) => "",
-        (true, false) => ". This run is late.",
-        (true, true) => ". This run is late, and those that were missed before it are left out.",
-    };
-    let mut due = vec![
-        Span::text("Due at "),
-        Span::Time {
-            at_ms: scheduled_result.due_ms,
-        },
-    ];
-    due.extend(scheduled_result.is_late.then(|| Span::text(lateness)));
-    blocks.push(Block::Line(due));
-    blocks
-}
-
-/// What an alert says when its condition starts or stops holding.
-pub fn verdict(condition: &Condition, holds: bool) -> String {
-    if holds {
-        format!("This now holds: {condition}.")
-    } else {
-        format!("This no longer holds: {condition}.")
-    }
-}
-
 pub(super) fn given(approval: &StandingApproval) -> String {
     let StandingApproval { id, .. } = approval;
     let by = line(&approval.by.name, 60);
@@ -176,7 +94,11 @@ pub(super) fn given(approval: &StandingApproval) -> String {
             may_vary(approval)
         ),
     };
-    format!("{text}\n\"revoke {id}\" ends that.")
+    let to_change = match approval.schedule {
+        Some(_) => format!(" \"edit {id}\" changes it."),
+        None => String::new(),
+    };
+    format!("{text}\n\"revoke {id}\" ends that.{to_change}")
 }
 
 pub(super) fn revoked(Revocation { id, twins }: &Revocation) -> String {
@@ -233,7 +155,10 @@ impl fmt::Display for ApprovalEntry {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let approval = &self.approval;
         writeln!(f, "{} · {}", approval.id, line(&approval.question, 150))?;
-        writeln!(f, "{}", line(&approval.sql, 200))?;
+        match &approval.queries[..] {
+            [only] => writeln!(f, "{}", line(&only.sql, 200))?,
+            several => writeln!(f, "It has {} queries.", several.len())?,
+        }
         match &approval.schedule {
             Some(schedule) => write!(
                 f,
@@ -316,14 +241,10 @@ fn whom(client: Option<&ClientName>) -> String {
 }
 
 fn may_vary(approval: &StandingApproval) -> String {
-    match Vec::from_iter(approval.free_places()).join("; ") {
+    match Vec::from_iter(approval.query().free_places()).join("; ") {
         places if places.is_empty() => "No value may vary.".to_owned(),
         places => format!("May vary: {}.", line(&places, 600)),
     }
-}
-
-fn when(schedule: &Schedule) -> String {
-    format!("{} ({})", schedule.timetable.in_words(), schedule.zone)
 }
 
 fn day(at_ms: i64) -> String {

@@ -8,7 +8,6 @@ mod approval;
 mod card;
 pub mod chart;
 mod client;
-mod comparison;
 pub mod csv;
 mod file;
 mod knowledge;
@@ -19,6 +18,7 @@ mod queue;
 mod readable;
 mod report;
 mod role;
+pub mod schedule;
 mod sentences;
 mod sharing;
 mod span;
@@ -29,9 +29,8 @@ mod understood;
 use bytes::Bytes;
 
 pub use self::answer::{NO_TABLE, doubt, preview, remainder, row_security, summary};
-pub use self::approval::{ApprovalEntry, approval_list, no_such_approval, verdict};
+pub use self::approval::{ApprovalEntry, approval_list, no_such_approval};
 use self::chart::Fonts;
-pub use self::comparison::{Snapshot, compare};
 pub use self::file::file_stands_alone;
 pub use self::notation::{Notation, decimal, rounded};
 pub use self::queue::{pending, where_to_ask};
@@ -40,7 +39,9 @@ pub use self::role::{ColumnReading, ColumnRole, read_columns};
 pub use self::span::Span;
 pub use self::table::{TableLimits, TextTable};
 
-pub use self::text::{bytes, count, grouped, json, line, shorten, time, unbroken, visible};
+pub use self::text::{
+    bytes, count, grouped, json, line, shorten, time, unbroken, visible, zone_name,
+};
 pub use self::understood::understood;
 use crate::ids::{ClientName, PersonId, TurnId};
 use crate::job::button::{Action, Button, Ticket};
@@ -116,7 +117,7 @@ pub struct RenderContext<'a> {
     pub receipt: &'a str,
     /// The result, for an answer.
     pub rows: Option<&'a Rows>,
-    /// For a report, the result of each of its queries.
+    /// For a report or a scheduled run, the result of each of its queries.
     pub results: &'a [Option<Rows>],
     /// The answer that those rows belong to, for a post that draws them again.
     pub redrawn: Option<&'a Answer>,
@@ -172,10 +173,8 @@ pub fn parts(post: &Post, context: &RenderContext<'_>) -> Vec<Part> {
         }
         Post::Answer(answer) => answer::parts(answer, context),
         Post::Report(report) => report::parts(report, context),
-        Post::ScheduledResult(scheduled_result) => of_blocks(
-            approval::scheduled_result_blocks(scheduled_result),
-            Vec::new(),
-        ),
+        Post::ScheduledResult(result) => schedule::channel_post(result, context),
+        Post::RunRecord { result, ticket } => schedule::record(result, ticket.as_ref(), context),
         Post::Submission(submission) => of_blocks(client::opening_blocks(submission), Vec::new()),
         Post::Handover(name, results) => client::handover(name, results, context),
         Post::Written(written) => answer::written(written, context),
@@ -325,6 +324,7 @@ pub fn emphasis(action: Action) -> Emphasis {
         | Action::Replace
         | Action::Wrong
         | Action::Schedule
+        | Action::Stop
         | Action::ShareWithEveryone
         | Action::LookUp => Emphasis::Plain,
     }
@@ -348,6 +348,7 @@ pub fn label(action: Action) -> &'static str {
         Action::Wrong => "Wrong",
         Action::LookUp => "Look up",
         Action::Schedule => "Schedule",
+        Action::Stop => "Stop",
         Action::ShareWithEveryone => "Share with everyone",
     }
 }

@@ -57,9 +57,11 @@ pub fn parts(report: &Report, context: &RenderContext<'_>) -> Vec<Part> {
             blocks.extend(shortfall.map(Block::Text));
         }
     }
+    let mut actions = vec![Action::Wrong];
+    actions.extend(report.has_schedule_button.then_some(Action::Schedule));
     let tail = Message {
         blocks: vec![footer_of(&report.queries, context)],
-        buttons: context.buttons(&[Action::Wrong], report.ticket.as_ref()),
+        buttons: context.buttons(&actions, report.ticket.as_ref()),
     };
     let messages = pack(blocks, tail, context).into_iter();
     messages.chain(files.into_iter().map(Part::File)).collect()
@@ -214,7 +216,7 @@ fn chart_files(
 }
 
 /// The file, and a sentence on what it lacks, if the platform's `limit` has cut it.
-fn csv_file(
+pub(super) fn csv_file(
     number: usize,
     rows: &Rows,
     limit: usize,
@@ -234,7 +236,7 @@ fn csv_file(
     (file, shortfall)
 }
 
-fn footer_of(queries: &[FinishedQuery], context: &RenderContext<'_>) -> Block {
+pub(super) fn footer_of(queries: &[FinishedQuery], context: &RenderContext<'_>) -> Block {
     let size = match queries.len() {
         1 => "1 query".to_owned(),
         several => format!("{several} queries"),

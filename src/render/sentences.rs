@@ -19,7 +19,8 @@ You can also send your own SQL for review, or one of these:\n\
 • \"edit\" and new SQL replaces a waiting card's.\n\
 • \"pending\" lists the cards that wait.\n\
 • \"Send this every Monday at 9\" and \"Tell me when…\" ask for a schedule.\n\
-• \"allowed\" and \"schedules\" list what runs with no click, and \"revoke\" and an id ends one.\n\
+• \"allowed\" and \"schedules\" list what runs with no click, and \"revoke\" and an id ends one. \
+    \"edit\" and an id changes a schedule.\n\
 • \"learn\" lets me see how values are stored, for one approval.\n\
 • \"remember\" and a fact teaches it to me.\n\
 • \"knowledge\" lists what I was taught, and \"saved\" the saved queries.\n\
@@ -64,6 +65,19 @@ impl fmt::Display for Notice {
                     )
                 }
             }
+            Self::Stopped { id, title, by } => write!(
+                f,
+                "{} stopped \"{}\" ({id}). Nothing more will run under it.",
+                line(by, 60),
+                line(title, 150)
+            ),
+            Self::NeedsNewDates(approval) => write!(
+                f,
+                "The {} is paused, because an upgrade could not convert its dates. Say \"edit {}\", \
+                 and write them as moving dates on the card.",
+                approval::title(approval),
+                approval.id
+            ),
             Self::CheckedAgain(id) => write!(f, "Alert {id} is being checked again."),
             Self::Reminder { deadline_ms, .. } => {
                 write!(f, "The card waits until {}.", time(*deadline_ms))
@@ -294,6 +308,10 @@ impl fmt::Display for ActRefusal {
             Self::RenewalCannotBeChanged => {
                 f.write_str("A renewal keeps its SQL. For other SQL, reject it and ask anew.")
             }
+            Self::NothingToStop => f.write_str(
+                "That schedule has ended, or a renewal or an edit has replaced it. Say \"schedules\" \
+                 to list those that run.",
+            ),
             Self::NothingToRenew => f.write_str(
                 "What this card would renew has been revoked or renewed since, or has run out. \
                  Please reject it.",

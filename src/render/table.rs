@@ -58,8 +58,8 @@ impl TextTable {
 /// The part of a result that a message shows, and how much that is.
 pub struct Excerpt {
     pub table: TextTable,
-    rows: usize,
-    columns: usize,
+    pub rows: usize,
+    pub columns: usize,
     shortened: bool,
 }
 

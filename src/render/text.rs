@@ -1,6 +1,6 @@
 //! Small pieces of text: lines, counts, times and sizes.
 
-use jiff::Timestamp;
+use jiff::{Timestamp, ZonedDateTime};
 use regex::{Captures, Regex, regex};
 
 /// How many blanks in a row [`unbroken`] keeps.
@@ -116,4 +116,10 @@ pub fn bytes(bytes: u64) -> String {
             units[power as usize]
         ),
     }
+}
+
+/// The name of its zone, or else its offset.
+pub fn zone_name(at: &ZonedDateTime) -> String {
+    let name = at.time_zone().iana_name();
+    name.map_or_else(|| at.strftime("UTC%:z").to_string(), str::to_owned)
 }

@@ -13,9 +13,12 @@ use super::engine::returned::{Json, Returned};
 use super::engine::statement::{Statement, sql};
 use super::engine::work::Urgency;
 use crate::ids::{ApprovalId, ChannelId};
+use crate::job::Job;
 use crate::job::approval::StandingApproval;
 use crate::job::audience::{Audience, ByAudience, Reader};
 use crate::job::change::Renewed;
+use crate::job::schedule::job::CLOCK_SLACK_MS;
+use crate::job::turn::Turn;
 
 /// Matches the JSON of a standing approval that has a digest of store format 5. Within a text, each
 /// quote is escaped.
@@ -46,9 +49,14 @@ struct UnreadApproval {
     audience: Json<Audience>,
 }
 
+#[derive(Deserialize)]
+struct IdRow {
+    id: ApprovalId,
+}
+
 impl Store {
     /// One standing approval, unless it has been revoked. It is for running or ending that, and may
-    /// be shown only to a reader for whom [`StoredApproval::is_seen_by`] holds.
+    /// be shown only through [`StoredApproval::shown_to`].
     pub async fn approval(&self, id: &ApprovalId) -> Result<Option<StoredApproval>> {
         let select = sql!(
             "SELECT body, audience, uses, used_ms, snapshot FROM countersign_allowances
@@ -145,6 +153,29 @@ impl Store {
             .await
     }
 
+    /// Wakes each schedule whose last run lies in the future, as it does once a clock that was ahead
+    /// has been set right. It would otherwise rest until that clock's next due time.
+    pub async fn wake_schedules_from_the_future(&self) -> Result<()> {
+        let select = sql!(
+            "SELECT id FROM countersign_allowances WHERE used_ms > {now} + $1 AND kind = 'schedule'",
+            CLOCK_SLACK_MS
+        );
+        for IdRow { id } in self.engine.read(select).await?.all()? {
+            self.wake_schedule(&id).await?;
+            let update = "UPDATE countersign_allowances SET used_ms = {now} WHERE id = $1";
+            self.engine.write(sql!(update, id.as_str())).await?;
+        }
+        Ok(())
+    }
+
+    /// Has the job of a standing approval look at that again.
+    pub(super) async fn wake_schedule(&self, id: &ApprovalId) -> Result<()> {
+        if let Some(job) = self.job(&id.job_id()).await? {
+            self.change_job(job.turn(), Job::wake).await?;
+        }
+        Ok(())
+    }
+
     /// How many of a channel's have not ended, those of its private threads too.
     pub async fn count_approvals(
         &self,
@@ -161,18 +192,20 @@ impl StoredApproval {
         &self.body.0
     }
 
-    pub(super) fn into_renewed(self, is_holding: bool) -> Renewed {
+    pub(super) fn into_renewed(self) -> Renewed {
         Renewed {
             approval: self.body.0,
             audience: self.audience.0,
             snapshot: self.snapshot,
-            is_holding,
         }
     }
 
-    /// Whether it may be shown there.
-    pub fn is_seen_by(&self, reader: &Reader) -> bool {
-        reader.is_in(&self.audience.0)
+    /// The approval, if it is of the turn's channel and database, and may be shown to its reader.
+    pub fn shown_to(self, turn: &Turn, reader: &Reader) -> Option<StandingApproval> {
+        let approval = self.body.0;
+        let is_at_home = approval.database == turn.database
+            && turn.approval_channel().as_ref() == Some(&approval.channel);
+        (is_at_home && reader.is_in(&self.audience.0)).then_some(approval)
     }
 }
 
@@ -214,8 +247,8 @@ pub(super) fn insert(approval: &StandingApproval, audience: &Audience) -> Result
         .map_or(ApprovalKind::Standing, |_| ApprovalKind::Schedule);
     Ok(sql!(
         "INSERT INTO countersign_allowances (id, warehouse, channel, kind, given_ms, ends_ms, \
-         uses, body, audience)
-         VALUES ($1, $2, $3, $4, $5, $6, 0, $7, $8)",
+         uses, body, audience, format)
+         VALUES ($1, $2, $3, $4, $5, $6, 0, $7, $8, 7)",
         approval.id.as_str(),
         approval.database.as_str(),
         approval.channel.as_str(),

@@ -145,20 +145,14 @@ impl Store {
             thread::lock(thread),
             thread::one_job(thread, &button.ticket.turn),
             approvals::lock(predecessor),
-            sql!(
-                "SELECT body FROM countersign_turns WHERE id = $1",
-                &predecessor.job_id()
-            ),
             approvals::count(channel, database, ApprovalKind::Schedule),
         ];
         let person = person.clone();
         let button = button.clone();
-        let record = move |[locked, jobs, renewed, its_job, schedules]: [Returned; 5]| {
+        let record = move |[locked, jobs, renewed, schedules]: [Returned; 4]| {
             let mut thread = LockedThread::load(locked, jobs)?.context("the thread is gone")?;
-            let its_job = its_job.bodies()?.pop().and_then(Job::into_schedule);
-            let is_holding = its_job.is_some_and(|job| job.is_holding);
             let renewed = renewed.optional::<StoredApproval>()?;
-            let renewed = renewed.map(|stored| stored.into_renewed(is_holding));
+            let renewed = renewed.map(StoredApproval::into_renewed);
             let schedules = schedules.value("count")?.unwrap_or(0);
             let judged = thread.judge(&button, decide).and_then(|mut change| {
                 match change.new_approval() {

@@ -99,12 +99,12 @@ impl Store {
         Ok(outcome)
     }
 
-    /// Lets the next query of a clicked plan run, and returns the job as it then stands.
+    /// Lets the query at this place in a clicked plan run, and returns the job as it then stands.
     ///
     /// # Errors
     /// Fails when the job has moved on, or another worker has its thread.
-    pub async fn confirm_click(&self, lease: &Lease, step: StepId) -> Result<Job> {
-        self.with_lease(lease, move |thread| thread.confirm_run(&step))
+    pub async fn confirm_click(&self, lease: &Lease, step: StepId, place: usize) -> Result<Job> {
+        self.with_lease(lease, move |thread| thread.confirm_run(&step, place))
             .await
     }
 
@@ -117,6 +117,7 @@ impl Store {
         &self,
         lease: &Lease,
         step: StepId,
+        place: usize,
         id: &ApprovalId,
         run: String,
     ) -> Result<Option<Job>> {
@@ -131,7 +132,10 @@ impl Store {
             if used.count() == 0 {
                 return Ok((None, Vec::new()));
             }
-            Ok((Some(thread.confirm_run(&step)?), thread.into_writes()?))
+            Ok((
+                Some(thread.confirm_run(&step, place)?),
+                thread.into_writes()?,
+            ))
         };
         self.engine.transact(Urgency::Routine, first, start).await
     }

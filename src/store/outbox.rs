@@ -64,7 +64,12 @@ impl Delivery {
         let mut detail = json!({ "post": outgoing.slot, "edit": outgoing.replaces });
         match &self.message {
             Ok(message) => {
-                detail["message"] = json!(message);
+                match &outgoing.post {
+                    Post::ScheduledResult(result) if let Some(thread) = &result.card_thread => {
+                        detail["handed_to"] = json!(thread)
+                    }
+                    _ => detail["message"] = json!(message),
+                }
                 Record::by_bot(AuditAction::Delivered, detail)
             }
             Err(reason) => {
@@ -138,11 +143,12 @@ pub(super) fn delete(thread: &ThreadId, post: &Queued, delivery: &Delivery) -> V
             let erase = |query: &FinishedQuery| results::delete(&post.turn.of_query(query.number));
             return report.queries.iter().map(erase).chain([delete]).collect();
         }
-        // With no thread, nothing else will ever take the rows.
-        Post::ScheduledResult(_) => delivery
-            .message
-            .is_err()
-            .then(|| results::delete(&post.turn)),
+        // The question in its thread takes the rows over.
+        Post::ScheduledResult(_) if delivery.message.is_ok() => None,
+        Post::ScheduledResult(result) | Post::RunRecord { result, .. } => {
+            let ids = result.rows_ids(&post.turn);
+            return ids.iter().map(results::delete).chain([delete]).collect();
+        }
         Post::Card(card) if matches!(card.status, CardStatus::Allowed(_)) => None,
         Post::Notice(_) | Post::Written(_) | Post::Submission(_) | Post::Handover(..) => None,
         // It will be edited once more.

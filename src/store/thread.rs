@@ -270,10 +270,10 @@ impl LockedThread {
         }
     }
 
-    /// Lets the next query of a step run, and returns its job as it then stands.
-    pub(super) fn confirm_run(&mut self, step: &StepId) -> Result<Job> {
+    /// Lets the query at this place run, and returns its job as it then stands.
+    pub(super) fn confirm_run(&mut self, step: &StepId, place: usize) -> Result<Job> {
         let job = self.job(&step.turn);
-        let change = job.and_then(|job| job.confirm_run(step, self.now_ms()));
+        let change = job.and_then(|job| job.confirm_run(step, place, self.now_ms()));
         self.apply(change.ok_or(JobMovedOn)?).cloned()
     }
 
@@ -294,6 +294,12 @@ impl LockedThread {
         self.writes
             .extend(outbox::delete(&self.row.id, &post, &delivery));
         self.record(&post.turn, delivery.record(&post.outgoing));
+        if let (Post::ScheduledResult(result), Err(_)) = (&post.outgoing.post, &delivery.message)
+            && let Some(job) = self.job(&result.schedule.job_id())
+            && let Some(change) = job.note_lost_post(result, self.now_ms())
+        {
+            self.apply(change)?;
+        }
         let Some(apology) = delivery.apology else {
             return Ok(());
         };

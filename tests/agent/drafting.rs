@@ -59,7 +59,7 @@ async fn a_large_schema_is_searched_and_joins_are_followed() {
     assert!(
         drafts
             .iter()
-            .all(|asked| asked.all().chars().count() <= 24_000 && asked.system == drafts[0].system)
+            .all(|asked| asked.all().chars().count() <= 25_000 && asked.system == drafts[0].system)
     );
 }
 

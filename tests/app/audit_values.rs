@@ -88,8 +88,7 @@ async fn a_schedules_changes_and_failures_are_kept_without_their_values() {
     team.workspace
         .sqlite("shop.db", "UPDATE staff SET pay = 7 WHERE pay > 5");
     team.make_due(&id, 0).await;
-    let second = team.wait(&channel, "a second run", |seen| seen.id != first.id);
-    team.sees(&second.await.id, "987,654").await;
+    team.sees(&channel, "987,654").await;
     team.make_due(&schedule(FAILS).await, 0).await;
     team.sees(&channel, "Zelda").await;
     team.finish().await;

@@ -6,7 +6,7 @@ use crate::support::model::{self, COUNT_USERS};
 use crate::support::room::{Place, Seen, Who};
 use crate::support::servers::{Engine, Scratch, cases};
 use crate::support::team::{Kind, Team};
-use crate::support::{assert_has, assert_lacks, until};
+use crate::support::{assert_has, assert_lacks};
 
 const CONFIG: &str = "[limits]\nquestions_per_hour = 1000\n\
     [platform]\nreview_channel = \"#6\"\ndirect_messages = true";
@@ -103,7 +103,7 @@ impl Spot {
             let allow = async { drop(team.submit(Who::Bo, &form, &terms).await) };
             after(team, &card.thread, allow, "Receipt").await;
             let schedule = format!("schedule \"0 9 1 1 *\" SELECT upper('{word}') AS animal");
-            approve(team, &self.card(team, &schedule).await, "started this").await;
+            approve(team, &self.card(team, &schedule).await, "First run").await;
         }
 
         let card = self.card(team, PUBLIC_QUESTION).await;
@@ -136,7 +136,8 @@ impl Spot {
             .map(str::to_owned),
         );
         for id in ids {
-            commands.extend(["share", "renew", "forget"].map(|verb| format!("{verb} {id}")));
+            commands
+                .extend(["share", "renew", "edit", "forget"].map(|verb| format!("{verb} {id}")));
         }
         for command in commands {
             shown += &self.hears(team, &command, "Turn ").await.text;
@@ -255,16 +256,13 @@ async fn check_where_schedules_post(team: &Team, kind: Kind) {
         let id = spot.own_ids(team).await.pop().unwrap();
         team.make_due(&id, 0).await;
         let row = spot.word.to_uppercase();
-        let posted = until("the schedule's rows", async || {
-            let threads = Vec::from_iter(team.room().state().threads.keys().cloned());
-            let mut posts = threads.iter().flat_map(|id| team.room().messages(id));
-            posts.find(|seen| seen.text.contains(&row))
-        })
-        .await;
         let opened_in = spot.thread.map_or(team.channel(spot.place), str::to_owned);
-        let opening = team.sees(&opened_in, "Due at").await;
-        let expected = spot.thread.unwrap_or(&opening.id);
-        assert_eq!(posted.thread, expected);
+        assert_has(&team.sees(&opened_in, "Due at").await.text, &[&row]);
+        let threads = Vec::from_iter(team.room().state().threads.keys().cloned());
+        let posts = threads.iter().flat_map(|id| team.room().messages(id));
+        let is_a_result =
+            |seen: &Seen| seen.text.contains(&row) && !seen.text.contains("First run");
+        assert_eq!(posts.filter(is_a_result).count(), 1);
     }
     let public = team.transcript(&team.channel(PUBLIC.place));
     assert_eq!(public.matches("Due at").count(), 1, "{public}");

@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use countersign::internals::ids::{ApprovalId, ChannelId, ClientName, TurnId};
 use countersign::internals::job::approval::{
-    ApprovalRequest, Matching, MismatchReason, Revocation, StandingApproval, Terms,
+    AllowedQuery, ApprovalRequest, Matching, MismatchReason, Revocation, StandingApproval, Terms,
 };
 use countersign::internals::job::audience::Audience;
 use countersign::internals::job::button::{Action, Ticket};
@@ -33,7 +33,7 @@ use countersign::internals::job::report::QueryRun;
 use countersign::internals::job::review::Rules;
 use countersign::internals::job::saving::PrivateEntry;
 use countersign::internals::job::schedule::job::{self as schedule, DueAction, ScheduleJob};
-use countersign::internals::job::schedule::result::Finding;
+use countersign::internals::job::schedule::result::{AlertPost, SectionNotes};
 use countersign::internals::job::schedule::{Schedule, Timetable};
 use countersign::internals::job::tries::Failure;
 use countersign::internals::job::turn::{Requester, Turn, Version};
@@ -109,6 +109,7 @@ fn every_promise_holds_under_any_order_of_events() {
         command:Reply command:Revoke command:ForgetFact command:ForgetQuery command:OfferToShare \
         schedule:Retire schedule:Expire schedule:Remind schedule:Run schedule:Rest \
         schedule:Prepared schedule:Ran schedule:Mismatch schedule:Refused schedule:QueryFailed \
+        schedule:Skipped schedule:ReadingLatestDates \
         form:edit form:revise form:reject_with_reason form:wrong form:always_allow form:schedule";
     let buttons = Action::VARIANTS.iter().map(|action| action.name());
     for event in expected.split_whitespace().chain(buttons) {
@@ -221,7 +222,10 @@ impl World {
                 job.advance(&from, progress, &self.rules, self.now_ms)
                     .is_none()
             );
-            assert!(job.confirm_run(&from, self.now_ms).is_none());
+            assert!(
+                job.confirm_run(&from, next_place(job), self.now_ms)
+                    .is_none()
+            );
         }
         None
     }
@@ -246,6 +250,7 @@ impl World {
             12 => Act::Reject("no".to_owned()),
             13 => Act::Dispute("wrong".to_owned()),
             14 => Act::Allow(Terms::default()),
+            16..20 if matches!(job, Job::Schedule(_)) => Act::Press(Action::Stop),
             15 => Act::Schedule(Timetable::read("hourly").unwrap()),
             _ => Act::Press(*self.random.choice(Action::VARIANTS).unwrap()),
         };
@@ -266,6 +271,10 @@ impl World {
                 .iter()
                 .any(|own| own.action.name() == action)
         };
+        if audited("revoked") {
+            let is_owner = change.job.turn().asker == actor(who).person;
+            assert!(who < 3 || is_owner || self.rules.approvers.is_empty());
+        }
         if ["approved", "rejected", "edited", "revised"]
             .into_iter()
             .any(audited)
@@ -302,7 +311,7 @@ impl World {
         if job.status() == "running"
             && job.approved_sql().is_none()
             && self.random.u8(..5) > 0
-            && let Some(change) = job.confirm_run(&from, self.now_ms)
+            && let Some(change) = job.confirm_run(&from, next_place(&job), self.now_ms)
         {
             let is_unclicked = change.output.records[0].detail["allowance"].is_string();
             self.commit(change);
@@ -463,8 +472,8 @@ impl World {
                 remarks: Vec::new(),
             }),
             16..20 if question.turn.call().is_none() => Proposal::StandingApproval {
-                query: Box::new(first),
-                request: Box::new(hourly_for_a_day()),
+                request: Box::new(hourly_for_a_day(&first)),
+                queries: vec![first],
                 asked_for: None,
             },
             _ => one_read(first),
@@ -539,8 +548,12 @@ impl World {
                 Progress::Woke(action)
             }
             State::Preparing(_) if self.random.u8(..10) == 0 => Progress::Refused("No.".to_owned()),
+            State::Preparing(_) if self.random.u8(..10) == 0 => Progress::Skipped,
+            State::Running(..) if self.random.u8(..10) == 0 => {
+                Progress::ReadingLatestDates(Vec::new())
+            }
             State::Preparing(run) => {
-                let number = approval.sql.split_whitespace().nth(1).unwrap();
+                let number = approval.query().sql.split_whitespace().nth(1).unwrap();
                 let number = number.parse().unwrap();
                 let query = query(number, Origin::Scheduled);
                 let giver = Actor::new(approval.by.clone(), Vec::new());
@@ -562,14 +575,33 @@ impl World {
                 Progress::QueryFailed(VALUE.to_owned())
             }
             State::Running(run, running) => {
-                let result = schedule::RunResult {
-                    rows: Rows::default().pack(),
-                    duration_ms: 1,
-                    finding: Finding {
-                        holds: self.random.bool().then(|| self.random.bool()),
-                        remark: Some(VALUE.to_owned()),
+                let end = QueryEnd {
+                    number: 1,
+                    outcome: Ok(Rows::default().pack()),
+                    run: QueryRun {
+                        duration_ms: 1,
                         snapshot: None,
+                        period: None,
                     },
+                };
+                let notes = SectionNotes {
+                    warnings: vec![VALUE.to_owned()],
+                    ..SectionNotes::default()
+                };
+                let alert = schedule::AlertOutcome {
+                    holds: true,
+                    post: self.random.bool().then(|| AlertPost {
+                        verdict: VALUE.to_owned(),
+                        holds: true,
+                        watched: None,
+                        rows: None,
+                    }),
+                    makes_up_for: None,
+                };
+                let result = schedule::RunResult {
+                    queries: vec![(end, notes)],
+                    alert: self.random.bool().then_some(alert),
+                    ..Default::default()
                 };
                 Progress::Ran(*run, Box::new(running.approved.clone()), Box::new(result))
             }
@@ -637,7 +669,7 @@ impl World {
             assert!(!is_for_client || !format!("{:?}", outgoing.post).contains(VALUE));
             seen.read(&outgoing.post, outgoing.slot.to_string(), &id, self.now_ms);
             match outgoing.post {
-                Post::Answer(_) => assert!(self.rows.remove(id.as_str())),
+                Post::Answer(_) | Post::RunRecord { .. } => assert!(self.rows.remove(id.as_str())),
                 Post::Report(report) => {
                     for query in report.queries.iter().filter(|own| own.outcome.is_ok()) {
                         assert!(self.rows.remove(id.of_query(query.number).as_str()));
@@ -646,7 +678,7 @@ impl World {
                 Post::ScheduledResult(result) => {
                     let mut turn = result.turn(subject.clone(), job.turn().thread.clone());
                     turn.asked_ms = self.now_ms;
-                    started.push(Question::start_with_result(turn, result.run, &self.rules));
+                    started.push(Question::start_with_result(turn, *result, &self.rules));
                 }
                 _ => {}
             }
@@ -707,6 +739,8 @@ impl Onlooker {
             ) => Some(ticket.clone()),
             Post::Answer(answer) => return self.tickets.extend(answer.ticket.clone()),
             Post::Report(report) => return self.tickets.extend(report.ticket.clone()),
+            Post::RunRecord { ticket, .. } => return self.tickets.extend(ticket.clone()),
+            Post::ScheduledResult(result) => return self.tickets.push(result.stop_ticket()),
             Post::ShareOffer(offer) => return self.tickets.push(offer.ticket.clone()),
             _ => None,
         };
@@ -738,19 +772,21 @@ fn as_write(query: Query) -> Query {
     serde_json::from_value(stored).unwrap()
 }
 
-fn hourly_for_a_day() -> ApprovalRequest {
+fn next_place(job: &Job) -> usize {
+    job.as_question().map_or(0, Question::next_place)
+}
+
+fn hourly_for_a_day(query: &Query) -> ApprovalRequest {
     ApprovalRequest {
-        question: "Why?".to_owned(),
-        free: Vec::new(),
-        days: 1,
         schedule: Some(Schedule {
             timetable: Timetable::read("hourly").unwrap(),
             zone: "UTC".to_owned(),
-            dates: Vec::new(),
             condition: None,
+            week_starts: Default::default(),
+            dates_zone: None,
+            needs_new_dates: false,
         }),
-        upcoming: Vec::new(),
-        renewal: None,
+        ..ApprovalRequest::new(vec![AllowedQuery::new(query, Vec::new()).unwrap()], 1)
     }
 }
 
@@ -761,11 +797,8 @@ fn approval_of(query: &Query, turn: &Turn) -> StandingApproval {
         channel: ChannelId::from_number(1),
         client: turn.client().cloned(),
         question: String::new(),
-        sql: query.sql.text().to_owned(),
-        tables: Vec::new(),
+        queries: vec![AllowedQuery::new(query, Vec::new()).unwrap()],
         target: String::new(),
-        identity: query.identity.clone().unwrap(),
-        free: Vec::new(),
         owner: actor(3).person,
         author: None,
         by: actor(2).person,

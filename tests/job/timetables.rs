@@ -1,14 +1,10 @@
-//! A schedule's times, its moving dates and an alert's condition, with no bot around them.
+//! A schedule's times, with no bot around them.
 
-use countersign::internals::job::schedule::{Condition, Schedule, Timetable, moving_dates};
-use countersign::internals::sql::dialect::Dialect;
-use countersign::internals::sql::rows::{Cut, Heading, Kind, Rows};
+use countersign::internals::job::schedule::Timetable;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
-use crate::sql::templates::template;
 use crate::support::assert_has;
-use crate::support::servers::cases;
 
 fn ms(text: &str) -> i64 {
     text.parse::<Timestamp>().unwrap().as_millisecond()
@@ -67,78 +63,4 @@ fn a_time_of_day_is_due_once_a_day_through_both_changes_of_summer_time() {
             }
         }
     }
-}
-
-#[test]
-fn dates_move_with_the_period_that_they_stand_for() {
-    let cases = std::fs::read_to_string(cases("moving-dates.txt")).unwrap();
-    for case in cases.lines().filter(|line| !line.starts_with('#')) {
-        let [words, today, written, expected] = Vec::from_iter(case.split('|').map(str::trim))[..]
-        else {
-            panic!("{case}");
-        };
-        let test = |date: &str| match date.strip_prefix('<') {
-            Some(end) => format!("d < '{end}'"),
-            None => format!("d >= '{date}'"),
-        };
-        let tests = Vec::from_iter(written.split(' ').map(test));
-        let sql = format!("SELECT 1 FROM t WHERE {}", tests.join(" AND "));
-        let written = written.replace('<', "");
-        let template = template(Dialect::Postgres, &sql).unwrap();
-        let schedule = Schedule {
-            timetable: Timetable::read("daily").unwrap(),
-            zone: "UTC".to_owned(),
-            dates: moving_dates(&template, words, today.parse().unwrap()),
-            condition: None,
-        };
-        let mut dates = Vec::from_iter(written.split(' ').map(str::to_owned));
-        for (position, literal) in schedule
-            .literals_on(jiff::civil::date(2027, 3, 10), &template)
-            .unwrap()
-        {
-            dates[position - 1] = literal.replace('\'', "");
-        }
-        assert_eq!(dates.join(" "), expected, "{words}: {written}");
-    }
-}
-
-#[test]
-fn a_result_that_cannot_be_judged_is_never_taken_for_no() {
-    let rows = |values: &[Option<&str>], cut| Rows {
-        columns: vec![Heading::new("late", Kind::Number)],
-        rows: values
-            .iter()
-            .map(|value| vec![value.map(str::to_owned)])
-            .collect(),
-        cut,
-        filtered: Vec::new(),
-    };
-    let cases = [
-        ("late > 200", rows(&[Some("200")], None), Some(false)),
-        (
-            "> 200",
-            rows(&[Some("200.000000000000000001")], None),
-            Some(true),
-        ),
-        (
-            "LATE <= -1.5",
-            rows(&[None, Some("-2")], Some(Cut::Rows)),
-            Some(true),
-        ),
-        ("any rows", rows(&[], None), Some(false)),
-        ("no rows", rows(&[], None), Some(true)),
-        ("> 200", rows(&[], None), None),
-        ("> 200", rows(&[Some("1"), None], None), None),
-        ("> 200", rows(&[Some("NaN")], None), None),
-        ("> 200", rows(&[Some("1")], Some(Cut::Rows)), None),
-        ("other > 200", rows(&[Some("1")], None), None),
-    ];
-    for (text, rows, verdict) in cases {
-        assert_eq!(
-            Condition::read(text).unwrap().0.holds(&rows).ok(),
-            verdict,
-            "{text}"
-        );
-    }
-    assert!(Condition::read("> 1,000").is_none());
 }

@@ -229,13 +229,15 @@ impl Upgrade {
         self.scene.record(act).await;
     }
 
-    /// Returns the thread that the schedule's result opens.
+    /// Returns the schedule's result, and the thread that this opens.
     async fn release_schedule(&mut self, name: &str) -> String {
         let id = self.scene.team.given_id(&self.threads[name]).await;
         self.release(&id, &format!("\"{name}\" gets a worker"))
             .await;
         let opened = self.scene.last_opened(Place::Listed);
-        self.scene.team.transcript(&opened)
+        let posts = self.scene.messages(&self.scene.team.channel(Place::Listed));
+        let result = posts.iter().find(|seen| seen.id == opened).unwrap();
+        format!("{}\n{}", result.text, self.scene.team.transcript(&opened))
     }
 
     async fn fetch(&mut self, turn: &str) -> Value {
@@ -283,7 +285,10 @@ impl Upgrade {
         self.shows("unsent standing approval", &["\" ends that."]);
         self.shows("unsent lists", &["Saved queries:", "Rents are monthly"]);
         let result = self.release_schedule("unsent scheduled result").await;
-        assert_has(&result, &["Scheduled beforehand by bo", "· Receipt"]);
+        assert_has(
+            &result,
+            &["stores: 3", "Approved by bo, for schedule", "· Receipt"],
+        );
     }
 
     async fn check_agents(&mut self) {
@@ -383,7 +388,7 @@ impl Upgrade {
         let workspace = &self.scene.team.workspace;
         workspace.sqlite("shop.db", "UPDATE sales SET amount = 500 WHERE id = 1");
         let result = self.release_schedule("schedule").await;
-        assert_has(&result, &["revenue for Aarau: down 200"]);
+        assert_has(&result, &["600  -200 (25.0%)"]);
         let result = self.release_schedule("alert").await;
         assert_has(&result, &["This no longer holds"]);
         self.scene.ask(Ada, "allowed").await;

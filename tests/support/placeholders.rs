@@ -18,6 +18,7 @@ pub fn with_placeholders(text: &str) -> String {
         ),
         (regex!(r"\b20(2[1-9]|[3-9]\d)-\d\d-\d\dT[\d:.]+Z"), "<time>"),
         (regex!(r"\b20(2[1-9]|[3-9]\d)-\d\d-\d\d"), "<date>"),
+        (regex!(r"\b199\d-01-01|\b20[01]\d-01-01"), "<date>"),
         (regex!(r"\b(Mon|Tue|Wed|Thu|Fri|Sat|Sun) <"), "<weekday> <"),
         (regex!(r"terminal:[0-9a-f]{12}"), "terminal:<thread>"),
     ];

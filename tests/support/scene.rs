@@ -132,8 +132,9 @@ impl Scene {
 
     /// The thread under a channel's last message.
     pub fn last_opened(&self, place: Place) -> String {
-        let mut messages = self.team.room().messages(&self.team.channel(place));
-        messages.pop().expect("the channel has a message").id
+        let posts = self.messages(&self.team.channel(place));
+        let opening = posts.into_iter().rfind(|seen| seen.file.is_none());
+        opening.unwrap().id
     }
 
     /// Goes on with a thread or a channel that began before the scene. Its earlier messages are

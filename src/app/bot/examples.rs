@@ -73,7 +73,7 @@ impl Bot {
         let mut nearest = Vec::new();
         for approval in Vec::from_iter(lasting.take(EXAMPLES)) {
             if !schema.guard.mentions_hidden(&approval.question)
-                && schema.check(&approval.sql).await.is_ok()
+                && schema.check(&approval.query().sql).await.is_ok()
             {
                 nearest.push(approval.clone());
             }

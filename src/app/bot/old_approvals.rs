@@ -6,6 +6,7 @@
 use anyhow::Result;
 
 use crate::job::approval::StandingApproval;
+use crate::sql::moving::filled_for_checking;
 use crate::store::Store;
 use crate::system::runtime::offload;
 use crate::warehouse::{Database, Schema};
@@ -13,8 +14,9 @@ use crate::warehouse::{Database, Schema};
 /// The database's catalog is read only if it has any such approvals.
 pub async fn bind_old_approvals(store: &Store, database: &Database) -> Result<()> {
     let mut approvals = store.approvals_with_released_basis(&database.name).await?;
-    approvals
-        .retain(|own| own.identity.released_basis.is_some() && own.target == database.target());
+    approvals.retain(|own| {
+        own.query().identity.released_basis.is_some() && own.target == database.target()
+    });
     if approvals.is_empty() {
         return Ok(());
     }
@@ -30,9 +32,11 @@ pub async fn bind_old_approvals(store: &Store, database: &Database) -> Result<()
 
 fn bind(mut approval: StandingApproval, schema: &Schema) -> StandingApproval {
     let guard = &schema.guard;
-    let old_basis = approval.identity.released_basis.take();
-    let sql = guard.check(&approval.sql).ok();
-    let unchanged = sql.filter(|sql| guard.released_basis(sql) == old_basis);
-    approval.identity.reads = unchanged.and_then(|sql| guard.basis(&sql).ok());
+    for query in &mut approval.queries {
+        let old_basis = query.identity.released_basis.take();
+        let sql = guard.check(&filled_for_checking(&query.sql)).ok();
+        let unchanged = sql.filter(|sql| guard.released_basis(sql) == old_basis);
+        query.identity.reads = unchanged.and_then(|sql| guard.basis(&sql).ok());
+    }
     approval
 }

@@ -51,6 +51,11 @@ pub trait Chat: Send + Sync {
         listed: &[PersonId],
     ) -> Result<Option<Actor>, ChatError>;
 
+    /// The name of a person's own time zone, on a platform that tells it.
+    async fn time_zone_of(&self, _person: &PersonId) -> Option<String> {
+        None
+    }
+
     /// The channel that this one is a thread of, on a platform whose threads are channels.
     async fn parent_of(&self, _channel: &ChannelId) -> Result<Option<ChannelId>, ChatError> {
         Ok(None)

@@ -5,7 +5,7 @@ use anyhow::Result;
 use super::knowledge::forget;
 use crate::agent::Grantee;
 use crate::app::approvals::why_not_in_force;
-use crate::app::prepare::zone_of;
+use crate::app::schedule::zone_of;
 use crate::app::step::Step;
 use crate::app::viewer::Viewer;
 use crate::ids::ApprovalId;
@@ -100,7 +100,7 @@ async fn revocation(viewer: Viewer<'_>, revoked: &StandingApproval) -> Result<Re
     let versions = viewer.versions().await?;
     let index = viewer.source.allowed(&viewer.bot.store, versions).await?;
     let allowed = index.of(&Grantee::of(revoked), &viewer.reader());
-    let alike = allowed.matching(&revoked.identity.template);
+    let alike = allowed.matching(&revoked.query().identity.template);
     let twins = alike.filter(|other| revoked.schedule.is_none() && other.id != revoked.id);
     Ok(Revocation {
         id: revoked.id.clone(),

@@ -29,6 +29,7 @@ pub async fn analyse(
         && !viewer.rules().preview;
     let agent = viewer.bot.agent.as_ref();
     let Some(agent) = agent.filter(|agent| may_be_shown && agent.reads_results()) else {
+        evidence.partial_period = investigation.remark.clone().or(evidence.partial_period);
         return Ok(tables_alone(evidence));
     };
 

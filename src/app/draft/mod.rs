@@ -7,22 +7,25 @@ mod redraw;
 mod task;
 mod values;
 
-use jiff::Timestamp;
+use jiff::tz::TimeZone;
+use regex::regex;
 
 pub use self::values::read_all_allowed;
 use super::approvals::find_matches;
 use super::bot::EXAMPLES;
-use super::prepare::{PrepareError, Purpose, prepare, sql_on, why_no_schedule};
+use super::prepare::{PrepareError, Purpose, chosen_request, prepare, why_no_schedule};
 use super::step::{Step, StepError};
 use super::viewer::Viewer;
 use crate::agent::{self, DraftEvent};
 use crate::ids::ApprovalId;
+use crate::job::approval::AllowedQuery;
 use crate::job::goal::Goal;
 use crate::job::notice::Notice;
 use crate::job::past_step::Attempt;
 use crate::job::proposal::Plan;
 use crate::job::query::{Origin, Rationale};
 use crate::job::question::{DraftResult, Question};
+use crate::job::schedule::{EarlierSql, ScheduleRequest};
 use crate::job::tries::Failure;
 use crate::model::ModelError;
 use crate::render;
@@ -35,12 +38,24 @@ pub async fn draft(
     goal: &Goal,
 ) -> Result<DraftResult, StepError> {
     let viewer = step.viewer;
-    if question.schedule_request.is_some()
-        && let Some(reason) = why_no_schedule(viewer).await?
+    if let Some(request) = &question.schedule_request
+        && let Some(reason) = why_no_schedule(viewer, request).await?
     {
         return Ok(DraftResult::Reply(Notice::Declined(reason)));
     }
+    let earlier = question
+        .schedule_request
+        .iter()
+        .flat_map(|own| &own.earlier)
+        .next();
     match goal {
+        Goal::Question
+            if let Some(EarlierSql { sql, .. }) = earlier
+                && !needs_new_dates(viewer, sql) =>
+        {
+            let purpose = own_sql_purpose(step, question).await;
+            propose_own_sql(step, sql, purpose).await
+        }
         Goal::Question => ask_model(step, question, Origin::Model).await,
         Goal::Revise { note, by, .. } => {
             let origin = Origin::Revised {
@@ -50,12 +65,7 @@ pub async fn draft(
             ask_model(step, question, origin).await
         }
         Goal::Sql(sql) => {
-            let purpose = Purpose::Answer {
-                question,
-                rationale: Rationale::default(),
-                schedule: None,
-                task: None,
-            };
+            let purpose = own_sql_purpose(step, question).await;
             propose_own_sql(step, sql, purpose).await
         }
         Goal::Plan(text) => {
@@ -71,6 +81,38 @@ pub async fn draft(
         Goal::Learn => knowledge::learn(step).await,
         Goal::Renew { id, days } => renew(step, id, *days).await,
     }
+}
+
+/// Whether SQL that was written for one day may hold a date, and there is a model to rewrite that.
+fn needs_new_dates(viewer: Viewer<'_>, sql: &str) -> bool {
+    let without_limits = regex!(r"(?m)^LIMIT [0-9]+;?$").replace_all(sql, "");
+    let has_a_model = viewer.bot.agent.iter().any(|own| !own.model().is_small());
+    has_a_model && without_limits.contains(|letter: char| letter.is_ascii_digit())
+}
+
+async fn own_sql_purpose<'a>(step: &Step<'_>, question: &'a Question) -> Purpose<'a> {
+    let rationale = Rationale::default();
+    match question.schedule_request.clone() {
+        Some(request) => Purpose::Schedule {
+            request: in_askers_zone(step, request).await,
+            rationale,
+            task: None,
+        },
+        None => Purpose::Answer {
+            question,
+            rationale,
+            task: None,
+        },
+    }
+}
+
+/// A time with no zone is on the asker's own clock, where the platform says which that is.
+async fn in_askers_zone(step: &Step<'_>, mut request: ScheduleRequest) -> Box<ScheduleRequest> {
+    if request.timetable.zone.is_none() {
+        let zone = step.chat.time_zone_of(&step.viewer.turn.asker.id).await;
+        request.timetable.zone = zone.filter(|name| TimeZone::get(name).is_ok());
+    }
+    Box::new(request)
 }
 
 async fn ask_model(
@@ -104,20 +146,23 @@ async fn ask_model(
         DraftEvent::LookUp(lookup) => {
             return lookup::look_up(step, lookup, &task.taught, origin).await;
         }
-        DraftEvent::Sql(drafted) => {
-            let purpose = Purpose::Answer {
-                question,
+        DraftEvent::Sql(drafted) | DraftEvent::Plan(drafted)
+            if let Some(request) = chosen_request(question, drafted.schedule.clone(), &origin) =>
+        {
+            let purpose = Purpose::Schedule {
+                request: in_askers_zone(step, request).await,
                 rationale: drafted.rationale,
-                schedule: drafted.schedule,
                 task: Some(&task),
             };
             propose(step, &drafted.sql, origin, purpose).await?
         }
-        DraftEvent::Plan(drafted)
-            if drafted.schedule.is_some() || question.schedule_request.is_some() =>
-        {
-            let error = "A schedule runs one query, and never a plan.";
-            DraftResult::Refused(Attempt::unrun(&drafted.sql, error))
+        DraftEvent::Sql(drafted) => {
+            let purpose = Purpose::Answer {
+                question,
+                rationale: drafted.rationale,
+                task: Some(&task),
+            };
+            propose(step, &drafted.sql, origin, purpose).await?
         }
         DraftEvent::Plan(drafted) => {
             let plan = Plan {
@@ -180,6 +225,9 @@ async fn propose(
         Err(PrepareError::Check(CheckError::Database(WarehouseError::Fatal(reason)))) => {
             DraftResult::Reply(Notice::CannotPropose(reason))
         }
+        Err(PrepareError::Unschedulable(reason)) => {
+            DraftResult::Refused(Attempt::unrun(sql, &reason))
+        }
         Err(PrepareError::DraftAgain(step)) => DraftResult::DraftAgain(step),
         Err(PrepareError::Declined(reason)) => DraftResult::Reply(Notice::Declined(reason)),
         Err(error @ (PrepareError::Check(_) | PrepareError::Step(_))) => return Err(error.into()),
@@ -208,20 +256,10 @@ async fn renew(
     id: &ApprovalId,
     days: Option<u32>,
 ) -> Result<DraftResult, StepError> {
-    let viewer = step.viewer;
-    let schema = viewer.schema().await?;
-    let stored = viewer.bot.store.approval(id).await?;
-    let seen = stored
-        .as_ref()
-        .filter(|own| own.is_seen_by(&viewer.reader()));
-    let old = seen.map(|stored| stored.approval()).filter(|old| {
-        old.database == viewer.turn.database
-            && viewer.turn.approval_channel().as_ref() == Some(&old.channel)
-    });
-    let Some(old) = old else {
+    let Some(old) = &step.viewer.approval(id).await? else {
         return Ok(DraftResult::Reply(render::no_such_approval(id)));
     };
-    let sql = sql_on(Timestamp::now().as_millisecond(), old, &schema.guard)?;
+    let sql = AllowedQuery::whole_sql(&old.queries);
     propose_own_sql(step, &sql, Purpose::Renewal { old, days }).await
 }
 

@@ -66,7 +66,6 @@ pub async fn redraw(
             follows_up: true,
             ..Rationale::default()
         },
-        schedule: None,
         task: None,
     };
     propose(step, sql, Origin::Model, purpose).await.map(Some)

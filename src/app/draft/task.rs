@@ -58,7 +58,14 @@ pub async fn gather(
         taught,
         ..Task::default()
     };
-    if let Some(grantee) = viewer.grantee() {
+    if let Some(mut request) = question.schedule_request.clone() {
+        if let Some(earlier) = &request.earlier
+            && !schema.passes(&earlier.sql).await
+        {
+            request.earlier = None;
+        }
+        task.schedule = Some(request);
+    } else if let Some(grantee) = viewer.grantee() {
         let text = &viewer.turn.text;
         task.allowed = bot
             .nearest_allowed(source, &grantee, &reader, text, schema, versions)

@@ -160,10 +160,17 @@ async fn act(
     click: &Click,
     act: Act,
 ) -> Result<Result<Job, ActRefusal>> {
-    let Some(thread) = thread_of(bot, click).await? else {
-        return Ok(Err(ActRefusal::Stale));
-    };
     let ticket = &click.button.ticket;
+    let thread = match act.action() {
+        Action::Stop => thread_to_stop(bot, ticket)
+            .await?
+            .ok_or(ActRefusal::NothingToStop),
+        _ => thread_of(bot, click).await?.ok_or(ActRefusal::Stale),
+    };
+    let thread = match thread {
+        Ok(thread) => thread,
+        Err(refusal) => return Ok(Err(refusal)),
+    };
     if act.action() == Action::ShareWithEveryone && is_outdated_offer(bot, ticket).await? {
         let reason = "That entry has since been removed, replaced, disputed or shared.";
         return Ok(Err(ActRefusal::Declined(reason.to_owned())));
@@ -207,7 +214,7 @@ async fn record(
             ClickPlace::Direct(_) if act.action().needs_witnesses() => {
                 return Err(ActRefusal::NeedsReviewChannel);
             }
-            ClickPlace::Thread(_, channel) => Some(channel),
+            ClickPlace::Thread(_, channel) | ClickPlace::Channel(channel) => Some(channel),
             ClickPlace::Direct(_) | ClickPlace::Review(_) => turn.context.channel.as_ref(),
             ClickPlace::Terminal(_) => None,
         };
@@ -248,9 +255,20 @@ async fn is_outdated_offer(bot: &Bot, ticket: &Ticket) -> Result<bool> {
     Ok(current.as_ref() != Ok(offered))
 }
 
+/// The thread of the schedule that a Stop button is for, unless that has been revoked or replaced.
+async fn thread_to_stop(bot: &Bot, ticket: &Ticket) -> Result<Option<ThreadId>> {
+    let job = bot.store.job(&ticket.turn).await?;
+    let Some(job) = job.and_then(Job::into_schedule) else {
+        return Ok(None);
+    };
+    let approval = bot.store.approval(&job.approval).await?;
+    Ok(approval.map(|_| job.turn.thread))
+}
+
 /// The review channel can decide only what was announced in it.
 async fn thread_of(bot: &Bot, click: &Click) -> Result<Option<ThreadId>> {
     Ok(match &click.place {
+        ClickPlace::Channel(_) => None,
         ClickPlace::Thread(thread, _)
         | ClickPlace::Direct(thread)
         | ClickPlace::Terminal(thread) => Some(thread.clone()),

@@ -19,7 +19,6 @@ use crate::job::notice::Notice;
 use crate::job::people::Actor;
 use crate::job::question::State;
 use crate::job::refusal::ActRefusal;
-use crate::job::schedule::ScheduleRequest;
 use crate::job::turn::{ChannelContext, Requester, Turn, Version};
 use crate::job::{Job, Work};
 use crate::render;
@@ -316,8 +315,9 @@ async fn read_words(
     let is_direct = mention.address.is_direct;
     Ok(match offload_if_large(bytes, read).await {
         MentionRequest::Work(work) => work,
-        MentionRequest::ScheduleLast(request) => {
-            schedule_last_query(bot, &mention.thread, request).await?
+        MentionRequest::Schedule(words) => words.start(bot, turn).await?,
+        MentionRequest::EditSchedule(id, words) => {
+            words.edit(id, bot, turn, &mention.address).await?
         }
         MentionRequest::Revoke(id) => Work::Command(Request::Revoke { id, by }),
         MentionRequest::Forget(id) if bot.rules(&turn.database).is_approver(&by) => {
@@ -361,28 +361,4 @@ async fn cards_with_sql(bot: &Bot, thread: &ThreadId) -> Result<Vec<Ticket>> {
         }
     }
     Ok(tickets)
-}
-
-/// Schedules the thread's newest query that was answered or still waits, under its question.
-async fn schedule_last_query(
-    bot: &Bot,
-    thread: &ThreadId,
-    mut request: ScheduleRequest,
-) -> Result<Work> {
-    for question in bot
-        .store
-        .latest_jobs(thread, 10)
-        .await?
-        .iter()
-        .filter_map(Job::as_question)
-    {
-        if let Some((subject, sql)) = question.query_to_repeat() {
-            request.subject = subject;
-            request.written_ms = Some(question.turn.asked_ms);
-            return Ok(Work::Schedule(Goal::Sql(sql), request));
-        }
-    }
-    Ok(declined(
-        "This thread has no query to repeat. Ask the question first, or put it after the schedule.",
-    ))
 }

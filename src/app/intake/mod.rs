@@ -7,6 +7,7 @@ mod file;
 mod mention;
 mod place;
 mod request;
+mod schedule;
 mod terms;
 
 pub use self::attachment::{Attachment, Download};
@@ -30,7 +31,9 @@ pub fn listed_approvers(bot: &Bot, database: &str) -> Vec<PersonId> {
 /// The same for a click, whose place may not say which database it is about.
 pub async fn approvers_for(bot: &Bot, place: &ClickPlace, button: &Button) -> Vec<PersonId> {
     let database = match place {
-        ClickPlace::Thread(_, channel) => bot.channels.get(channel).cloned(),
+        ClickPlace::Thread(_, channel) | ClickPlace::Channel(channel) => {
+            bot.channels.get(channel).cloned()
+        }
         _ => bot
             .store
             .job(&button.ticket.turn)

@@ -9,6 +9,8 @@ use crate::ids::{Address, ChannelId, Platform, ThreadId};
 pub enum ClickPlace {
     /// A thread in a listed channel.
     Thread(ThreadId, ChannelId),
+    /// A listed channel itself, where schedules post.
+    Channel(ChannelId),
     Direct(ThreadId),
     /// The review channel of this platform, whose buttons belong to questions in other threads.
     Review(Platform),
@@ -34,7 +36,10 @@ impl ClickPlace {
             return Some(Self::Review(platform));
         }
         let listed = listed_channel(bot, chat, platform, channel).await.ok()??;
-        Some(Self::Thread(thread?, listed))
+        Some(match thread {
+            Some(thread) => Self::Thread(thread, listed),
+            None => Self::Channel(listed),
+        })
     }
 }
 

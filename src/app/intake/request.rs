@@ -4,6 +4,7 @@ use regex::regex;
 
 use super::MAX_QUESTION_CHARS;
 use super::attachment::Attached;
+use super::schedule::ScheduleWords;
 use super::terms::read_days;
 use crate::agent::{asks_for_overview, is_statement, own_sql, several_fenced};
 use crate::ids::{ApprovalId, TurnId};
@@ -12,7 +13,6 @@ use crate::job::command::Request;
 use crate::job::goal::Goal;
 use crate::job::knowledge::ENTRY_ID_DIGITS;
 use crate::job::notice::Notice;
-use crate::job::schedule::{Condition, ScheduleRequest, Timetable};
 use crate::sql::dialect::Dialect;
 use crate::sql::guard::{MAX_SQL_CHARS, statements};
 
@@ -25,8 +25,8 @@ pub enum MentionRequest {
     /// It is the same for anyone, anywhere.
     Work(Work),
     // The rest depend on who asks, or on what the thread holds.
-    /// A schedule for the query of the thread's last answer.
-    ScheduleLast(ScheduleRequest),
+    Schedule(ScheduleWords),
+    EditSchedule(ApprovalId, ScheduleWords),
     Revoke(ApprovalId),
     Forget(String),
     Share(String),
@@ -111,7 +111,9 @@ impl MentionRequest {
                 "Say \"revoke\" and an id from \"allowed\" or \"schedules\".".to_owned(),
             ),
             ("renew", _) if let Some(renewal) = Self::read_renewal(rest) => renewal,
-            _ if let Some(schedule) = Self::read_schedule(text, dialect) => schedule,
+            _ if let Some(words) = ScheduleWords::read_new(text, dialect) => {
+                words.map_or_else(Self::malformed, Self::Schedule)
+            }
             ("saved", "") => Self::Work(Work::Command(Request::ListSaved)),
             ("knowledge" | "knowledge?", "") => Self::Work(Work::Command(Request::ListKnowledge)),
             ("remember" | "remember:" | "remember,", _)
@@ -191,53 +193,13 @@ impl MentionRequest {
         )
     }
 
-    /// Reads `schedule "WHEN" [when CONDITION] [SQL or question]`, or "send this" and a plain
-    /// phrase.
-    fn read_schedule(text: &str, dialect: Dialect) -> Option<Self> {
-        let schedule_request = |timetable, condition, subject: &str| ScheduleRequest {
-            timetable,
-            condition,
-            subject: subject.to_owned(),
-            written_ms: None,
-        };
-        let plain = regex!(
-            r"(?i)^(?:please\s+)?(?:send|run|post|repeat|schedule)\s+(?:me\s+|us\s+)?(?:this|that|it)\s+(.+)$"
-        );
-        if let Some(found) = plain.captures(text) {
-            let timetable = Timetable::read(&found[1]).ok()?;
-            return Some(Self::ScheduleLast(schedule_request(timetable, None, "")));
-        }
-        let found =
-            regex!(r#"(?is)^schedule:?\s+["“”„'‘`]([^"“”'’`]*)["“”'’`]\s*(.*)$"#).captures(text)?;
-        let timetable = match Timetable::read(&found[1]) {
-            Ok(timetable) => timetable,
-            Err(reason) => return Some(Self::malformed(reason)),
-        };
-        let (word, after_word) = split_word(&found[2]);
-        let may_have_condition = regex!("(?i)^(?:when|if)$").is_match(word);
-        let (condition, rest) = match Condition::read(after_word) {
-            Some((condition, rest)) if may_have_condition => (Some(condition), rest),
-            None if may_have_condition && regex!(r"^\w*\s*[<>=!]").is_match(after_word) => {
-                let advice = "I cannot read that condition. Write a column, a sign and a number \
-                    with no separators, as in \"when overdue > 1000\".";
-                return Some(Self::malformed(advice.to_owned()));
-            }
-            _ => (None, &found[2]),
-        };
-        let request = |subject| schedule_request(timetable, condition, subject);
-        Some(match own_sql(rest, dialect) {
-            Some(sql) => Self::Work(Work::Schedule(Goal::Sql(sql), request(""))),
-            None if rest.is_empty() => Self::ScheduleLast(request("")),
-            None if rest.chars().count() > MAX_QUESTION_CHARS => Self::reply(Notice::TooLong {
-                limit: MAX_QUESTION_CHARS,
-            }),
-            None => Self::Work(Work::Schedule(Goal::Question, request(rest))),
-        })
-    }
-
-    /// Reads what follows `edit`: SQL, perhaps after a turn's id.
+    /// Reads what follows `edit`: SQL, perhaps after a turn's id, or a schedule's id and its changes.
     fn read_edit(text: &str, dialect: Dialect) -> Option<Self> {
         let (word, rest) = split_word(text);
+        if let Some(id) = ApprovalId::parse(word.trim_matches(['`', '.', ':'])) {
+            let words = ScheduleWords::read(rest, dialect);
+            return Some(words.map_or_else(Self::malformed, |words| Self::EditSchedule(id, words)));
+        }
         let target = TurnId::parse(word);
         let edited = if target.is_some() { rest } else { text };
         let sql = own_sql(edited, dialect)

@@ -32,21 +32,25 @@ pub async fn prepare_edit(
         return Ok(Err(ActRefusal::Stale));
     };
     // What the model said may not hold for the new text.
-    let purpose = match old.plan() {
-        Some(plan) => Purpose::Plan {
+    let purpose = match (&question.schedule_request, old.plan()) {
+        (Some(request), _) => Purpose::Schedule {
+            request: Box::new(request.clone()),
+            rationale: Rationale::default(),
+            task: None,
+        },
+        (None, Some(plan)) => Purpose::Plan {
             plan: Plan {
                 rationale: Rationale::default(),
                 ..plan.clone()
             },
             task: None,
         },
-        None => Purpose::Answer {
+        (None, None) => Purpose::Answer {
             question,
             rationale: Rationale {
                 follows_up: old_query.rationale.follows_up,
                 ..Rationale::default()
             },
-            schedule: None,
             task: None,
         },
     };
@@ -79,7 +83,9 @@ fn refusal_for(error: PrepareError) -> Result<ActRefusal> {
             }
             error => ActRefusal::Database(error.to_string()),
         },
-        PrepareError::Declined(reason) => ActRefusal::Declined(reason),
+        PrepareError::Declined(reason) | PrepareError::Unschedulable(reason) => {
+            ActRefusal::Declined(reason)
+        }
         PrepareError::Step(StepError::Internal(error)) => return Err(error),
         PrepareError::Step(StepError::Failed(_) | StepError::Overtaken)
         | PrepareError::DraftAgain(_) => bail!("an edit was treated as a model's draft"),

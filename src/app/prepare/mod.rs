@@ -10,10 +10,12 @@ mod similar_saved;
 
 use std::sync::Arc;
 
+use jiff::Timestamp;
+
 pub use self::check::check_plan;
 use self::check::{Checked, observe};
 pub(super) use self::edit::prepare_edit;
-pub(super) use self::schedule::{sql_on, why_no_schedule, zone_of};
+pub(super) use self::schedule::{chosen_request, why_no_schedule};
 use super::approvals::identity_of;
 use super::step::StepError;
 use super::viewer::Viewer;
@@ -25,16 +27,15 @@ use crate::job::query::{Notes, Origin, Query, Rationale};
 use crate::job::question::Question;
 use crate::job::schedule::ScheduleRequest;
 use crate::job::tries::Failure;
+use crate::sql::moving::{self, Now};
 use crate::warehouse::{CheckError, Schema, WarehouseError};
 
 /// What the SQL is for. A `task` is what the model that wrote it was given.
 pub(super) enum Purpose<'a> {
-    /// One statement, which may turn out to be a write or to ask for a schedule.
+    /// One statement, which may turn out to be a write.
     Answer {
         question: &'a Question,
         rationale: Rationale,
-        /// The schedule that the model has read in the question.
-        schedule: Option<ScheduleRequest>,
         task: Option<&'a Task>,
     },
     /// Several reads, each under a comment that gives its purpose.
@@ -43,11 +44,19 @@ pub(super) enum Purpose<'a> {
         task: Option<&'a Task>,
     },
     Lookup(PendingLookup),
+    /// One read or several, which may have moving dates.
+    Schedule {
+        request: Box<ScheduleRequest>,
+        rationale: Rationale,
+        task: Option<&'a Task>,
+    },
     Renewal {
         old: &'a StandingApproval,
         days: Option<u32>,
     },
-    ScheduledRun,
+    ScheduledRun {
+        now: &'a Now,
+    },
 }
 
 /// Why there is no proposal.
@@ -58,6 +67,8 @@ pub(super) enum PrepareError {
     DraftAgain(PastStep),
     /// A sentence on why it can have no schedule or renewal.
     Declined(String),
+    /// A sentence on why other SQL is needed for the schedule that is asked for.
+    Unschedulable(String),
     Step(StepError),
 }
 
@@ -76,28 +87,20 @@ pub(super) async fn prepare(
         Purpose::Answer {
             question,
             rationale,
-            schedule,
             task,
-        } => {
-            preparer
-                .answer(sql, question, rationale, schedule, task)
-                .await
-        }
+        } => preparer.answer(sql, question, rationale, task).await,
         Purpose::Plan { plan, task } => preparer.plan(sql, plan, task).await,
         Purpose::Lookup(pending) => {
             let query = Box::new(preparer.plain_query(sql).await?);
             Ok(Proposal::Lookup { query, pending })
         }
-        Purpose::Renewal { old, days } => schedule::renewal(
-            preparer.plain_query(sql).await?,
-            old,
-            days,
-            &preparer.schema,
-        ),
-        Purpose::ScheduledRun => Ok(Proposal::Queries {
-            queries: vec![preparer.plain_query(sql).await?],
-            plan: None,
-        }),
+        Purpose::Schedule {
+            request,
+            rationale,
+            task,
+        } => preparer.schedule(sql, *request, rationale, task).await,
+        Purpose::Renewal { old, days } => preparer.renewal(old, days).await,
+        Purpose::ScheduledRun { now } => preparer.scheduled_run(sql, now).await,
     }
 }
 
@@ -113,10 +116,9 @@ impl Preparer<'_> {
         sql: &str,
         question: &Question,
         rationale: Rationale,
-        schedule: Option<ScheduleRequest>,
         task: Option<&Task>,
     ) -> Result<Proposal, PrepareError> {
-        let checked = self.check(sql).await?;
+        let checked = self.check(&self.for_one_run(sql, task)).await?;
         let mut notes = self.notes_on(&checked, task).await?;
         if let Some(task) = task {
             advice::compare_with_saved(&checked.sql, question, task, &mut notes);
@@ -132,9 +134,7 @@ impl Preparer<'_> {
                 .clone_from(&edited.notes.corrects_saved);
         }
         let query = self.query(checked, rationale, notes);
-        if let Some(request) = schedule::chosen_request(question, schedule, &query) {
-            schedule::new_schedule(query, request, self.viewer, &self.schema).await
-        } else if query.sql.facts().write.is_some() {
+        if query.sql.facts().write.is_some() {
             Ok(Proposal::Write(Box::new(query)))
         } else {
             Ok(Proposal::Queries {
@@ -151,6 +151,7 @@ impl Preparer<'_> {
         plan: Plan,
         task: Option<&Task>,
     ) -> Result<Proposal, PrepareError> {
+        let text = &self.for_one_run(text, task);
         let checking = check_plan(text, plan.earlier_queries, self.viewer.source, &self.schema);
         let mut queries = Vec::new();
         for checked in observe(text, checking, self.viewer.trace).await? {
@@ -172,6 +173,17 @@ impl Preparer<'_> {
         }
         let plan = Some(Box::new(plan));
         Ok(Proposal::Queries { queries, plan })
+    }
+
+    /// A model may write moving dates in a query that is to run only now. A person's SQL is never
+    /// changed, and nor is text in braces that the question itself is about.
+    fn for_one_run(&self, sql: &str, task: Option<&Task>) -> String {
+        let week_starts = self.viewer.source.database.config.week_starts;
+        let now_ms = Timestamp::now().as_millisecond();
+        let now = Now::new(now_ms, &self.schema.time_zone, week_starts);
+        let is_the_models = task.is_some_and(|task| !moving::has_dates(&task.subject()));
+        let filled = is_the_models.then(|| moving::fill(sql, &now).ok());
+        filled.flatten().unwrap_or_else(|| sql.to_owned())
     }
 
     /// For SQL that code has written, which is compared with nothing.
@@ -198,6 +210,11 @@ impl Preparer<'_> {
                 .map_err(PrepareError::DraftAgain)?,
             None => Notes::default(),
         };
+        if moving::has_dates(sql.text()) {
+            let caution = "Text in double braces is filled in only in a schedule. Here it is compared \
+                as it stands.";
+            notes.cautions.insert(0, caution.to_owned());
+        }
         similar_saved::add_to_notes(sql, self.viewer, &self.schema, &mut notes).await?;
         Ok(notes)
     }
@@ -244,7 +261,7 @@ impl From<PrepareError> for StepError {
             PrepareError::Check(CheckError::Database(error)) => return error.into(),
             PrepareError::Check(CheckError::Refused(refusal)) => refusal.to_string(),
             PrepareError::DraftAgain(step) => step.objection().unwrap_or_default(),
-            PrepareError::Declined(reason) => reason,
+            PrepareError::Declined(reason) | PrepareError::Unschedulable(reason) => reason,
         };
         Self::Failed(Failure::Fatal(reason))
     }

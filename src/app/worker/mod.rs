@@ -29,6 +29,7 @@ use crate::store::Lease;
 const MAX_THREADS: usize = 1024;
 /// How long work waits at start-up for the platform to say who can read some threads.
 const WIDENING_WAIT: Duration = Duration::from_secs(5);
+const CLOCK_CHECK: Duration = Duration::from_secs(15);
 /// How long steps get to finish after SIGTERM.
 const DRAIN: Duration = Duration::from_secs(20);
 
@@ -48,6 +49,7 @@ impl Worker {
         drop(tokio::time::timeout(WIDENING_WAIT, &mut widening).await);
         let mut threads = JoinSet::new();
         let give_up = CancellationToken::new();
+        let _clock_check = AbortOnDropHandle::new(tokio::spawn(self.clone().check_the_clock()));
         while !stop.is_cancelled() {
             match self
                 .bot
@@ -76,6 +78,20 @@ impl Worker {
         if tokio::time::timeout(DRAIN, all_finish).await.is_err() {
             give_up.cancel();
             threads.join_all().await;
+        }
+    }
+
+    /// A schedule that has run by a clock that was ahead would otherwise rest for that long.
+    async fn check_the_clock(self) {
+        loop {
+            if let Err(error) = self.bot.store.wake_schedules_from_the_future().await {
+                let error = format!("{error:#}");
+                tracing::debug!(
+                    error,
+                    "cannot look for schedules that ran ahead of the clock"
+                );
+            }
+            tokio::time::sleep(CLOCK_CHECK).await;
         }
     }
 

@@ -1,6 +1,6 @@
 //! Posts whose message opens a thread, and the question that then starts in it.
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 
 use super::Worker;
 use crate::ids::{Address, MessageId};
@@ -8,6 +8,7 @@ use crate::job::change::Change;
 use crate::job::ending::Outcome;
 use crate::job::post::Post;
 use crate::job::question::Question;
+use crate::job::schedule::result::ScheduledResult;
 use crate::job::turn::Turn;
 use crate::job::{Job, Work};
 use crate::store::{Delivery, Lease, Queued};
@@ -33,13 +34,18 @@ pub(super) async fn post_and_open(
             apology: None,
         });
     }
+    if let Post::ScheduledResult(result) = post
+        && let Some(thread) = &result.card_thread
+    {
+        return hand_to_cards_thread(worker, result.turn(id, thread.clone()), result).await;
+    }
     let mut delivery = posting.await;
     match (delivery.message.clone(), post.clone()) {
         (Ok(root), Post::ScheduledResult(result)) => {
-            let opened = chat.thread_under(&lease.address, root.clone(), &result.question);
+            let opened = chat.thread_under(&lease.address, root.clone(), &result.title);
             let turn = result.turn(id, opened.thread);
             let rules = bot.rules(&turn.database).clone();
-            let start = move |turn| Question::start_with_result(turn, result.run, &rules);
+            let start = move |turn| Question::start_with_result(turn, *result, &rules);
             start_under(worker, root, &opened.address, turn, start).await?;
         }
         (Ok(root), Post::Submission(submission)) => {
@@ -61,6 +67,26 @@ pub(super) async fn post_and_open(
         _ => {}
     }
     Ok(delivery)
+}
+
+/// A schedule's first run is posted by the outbox of its card's thread, after the word that it has
+/// been approved.
+async fn hand_to_cards_thread(
+    worker: &Worker,
+    turn: Turn,
+    result: &ScheduledResult,
+) -> Result<Delivery> {
+    let address = worker.bot.store.address_of(&turn.thread).await?;
+    let address = address.context("a schedule's card has no thread")?;
+    let root = address.root.clone().unwrap_or(MessageId::from_number(0));
+    let rules = worker.bot.rules(&turn.database).clone();
+    let result = result.clone();
+    let start = move |turn| Question::start_with_result(turn, result, &rules);
+    start_under(worker, root.clone(), &address, turn, start).await?;
+    Ok(Delivery {
+        message: Ok(root),
+        apology: None,
+    })
 }
 
 async fn start_under(

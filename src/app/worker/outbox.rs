@@ -143,9 +143,7 @@ impl Worker {
                 (Ok(_), _) => {}
                 // No later part goes out, so a card whose SQL is not all there never gets its
                 // buttons.
-                (Err(reason), _)
-                    if !matches!(post.outgoing.post, Post::Answer(_) | Post::Report(_)) =>
-                {
+                (Err(reason), _) if !can_go_without(&post.outgoing.post, part) => {
                     return undelivered(reason);
                 }
                 (Err(reason), Part::File(file)) => refused.push((file.name.clone(), reason)),
@@ -258,6 +256,15 @@ impl Worker {
                     .await?;
                 self.chat.receive_report(&post.turn, report, &results);
             }
+            // Under a preview its rows are not loaded, and so cannot be shown.
+            Post::ScheduledResult(result)
+                if result.card_thread.is_some() || self.bot.rules(&result.database).preview => {}
+            Post::ScheduledResult(result) | Post::RunRecord { result, .. } => {
+                _permit = Some(self.bot.unpacking.acquire().await?);
+                for id in result.rows_ids(&post.turn) {
+                    results.push(self.bot.store.rows(&id).await?);
+                }
+            }
             Post::Notice(Notice::Redrawn(redrawn)) => {
                 earlier = last_results.get(&lease.thread, &redrawn.of);
                 if let Some(earlier) = &earlier {
@@ -301,6 +308,15 @@ impl Worker {
     }
 }
 
+/// Whether the rest of a post is still worth sending once this part has been refused.
+fn can_go_without(post: &Post, part: &Part) -> bool {
+    match post {
+        Post::Answer(_) | Post::Report(_) | Post::RunRecord { .. } => true,
+        Post::ScheduledResult(_) => matches!(part, Part::File(_)),
+        _ => false,
+    }
+}
+
 /// A process that was frozen must learn whether it still holds the thread before it speaks.
 fn require_fresh(lease: &Lease) -> Result<(), ChatError> {
     if lease.age() > lease.term / 2 {
@@ -327,7 +343,7 @@ fn input_bytes(post: &Post, rows: Option<&Rows>) -> usize {
             let replaced = card.revision.replaces.as_deref().unwrap_or_default();
             card.revision.proposal.whole_sql().len() + replaced.len()
         }
-        (Post::Report(_), _) => usize::MAX,
+        (Post::Report(_) | Post::ScheduledResult(_) | Post::RunRecord { .. }, _) => usize::MAX,
         // Even two rows may get a chart, which is never small work.
         (_, Some(rows)) if rows.rows.len() > 1 => rows.bytes().max(SMALL_INPUT_BYTES + 1),
         (_, Some(rows)) => rows.bytes(),

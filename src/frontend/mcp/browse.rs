@@ -34,8 +34,8 @@ impl ToolCall<'_> {
         });
         let saved = saved.map(|query| json!({ "question": query.question, "sql": query.sql }));
         let allowed = allowed.iter().map(|approval| {
-            let may_vary = Vec::from_iter(approval.free_places());
-            json!({ "question": approval.question, "sql": approval.sql, "may_vary": may_vary })
+            let may_vary = Vec::from_iter(approval.query().free_places());
+            json!({ "question": approval.question, "sql": approval.query().sql, "may_vary": may_vary })
         });
         let tables = prompt_schema.search(&words);
         let mut found = json!({

@@ -243,6 +243,10 @@ impl Chat for Slack {
         })
     }
 
+    async fn time_zone_of(&self, person: &PersonId) -> Option<String> {
+        self.member(person.own_part()).await.ok()?.time_zone
+    }
+
     async fn prepare_to_post(&self, to: &Address) -> Result<(), ChatError> {
         self.require_served(to).await
     }

@@ -33,6 +33,7 @@ const BARRING_FLAGS: [&str; 5] = [
 pub struct Member {
     person: Person,
     is_insider: bool,
+    pub(super) time_zone: Option<String>,
 }
 
 pub enum Membership {
@@ -131,7 +132,7 @@ impl Slack {
         self.api.call("conversations.info", arguments).await
     }
 
-    async fn member(&self, id: &str) -> Result<Member, ChatError> {
+    pub(super) async fn member(&self, id: &str) -> Result<Member, ChatError> {
         let fetch = async {
             let call = || self.api.call("users.info", json!({ "user": id }));
             let reply = retry_for(PATIENCE, call).await?;
@@ -162,6 +163,7 @@ impl Slack {
             Ok(Member {
                 person,
                 is_insider: is_ours && !is_barred,
+                time_zone: user["tz"].as_str().map(str::to_owned),
             })
         };
         self.members.get(id, fetch).await

@@ -17,7 +17,7 @@ use crate::job::people::Person;
 use crate::job::query::{Origin, Query};
 use crate::job::refusal::{ActRefusal, EarlierAct};
 use crate::job::saving::{EntryContent, PrivateEntry, Saving};
-use crate::job::schedule::ScheduleRequest;
+use crate::job::schedule::{EarlierSql, ScheduleRequest};
 use crate::job::slot::SlotKind;
 use crate::job::turn::{Requester, Turn};
 use crate::job::{Job, Work};
@@ -73,9 +73,10 @@ impl AnswerButtons {
         }
     }
 
-    /// A report has only Wrong, as several queries can be neither saved nor scheduled.
-    pub(super) fn for_report(sql: &str) -> Self {
+    /// Several queries cannot be saved. `schedulable` is what a schedule of them would go by.
+    pub(super) fn for_report(sql: &str, schedulable: Option<String>) -> Self {
         Self {
+            schedulable,
             digest: short_digest([sql]),
             ..Self::default()
         }
@@ -161,12 +162,14 @@ pub(super) fn decide(
         Act::Schedule(timetable) => {
             let subject = buttons.schedulable.take();
             let request = ScheduleRequest {
-                timetable,
-                condition: None,
                 subject: subject.ok_or(EarlierAct::Scheduled.by_someone())?,
-                written_ms: Some(question.turn.asked_ms),
+                earlier: Some(EarlierSql {
+                    sql,
+                    written_ms: question.turn.asked_ms,
+                }),
+                ..ScheduleRequest::new(timetable)
             };
-            ask_for_schedule(&question.turn, sql, request, person, out);
+            ask_for_schedule(&question.turn, request, person, out);
         }
         Act::Press(Action::Schedule) if buttons.schedulable.is_none() => {
             return Err(EarlierAct::Scheduled.by_someone());
@@ -255,7 +258,7 @@ fn start_second_try(
     if turn.requester == Requester::Schedule {
         turn.requester = Requester::ChatMember;
     }
-    let mut second = Question::new(turn, goal, None);
+    let mut second = Question::new(turn, goal);
     second.past_steps.push(step);
     second.second_try = Some(SecondTry {
         of: first.turn.id.clone(),
@@ -275,13 +278,7 @@ fn start_second_try(
 
 /// Starts the question whose card asks for the schedule. Whoever has pressed the button will own
 /// it.
-fn ask_for_schedule(
-    first: &Turn,
-    sql: String,
-    request: ScheduleRequest,
-    by: &Person,
-    out: &mut Output,
-) {
+fn ask_for_schedule(first: &Turn, request: ScheduleRequest, by: &Person, out: &mut Output) {
     let mut turn = Turn {
         id: Action::Schedule.started_turn(&first.id),
         asker: by.clone(),
@@ -291,6 +288,6 @@ fn ask_for_schedule(
         ..first.clone()
     };
     turn.context.asker_groups.clear();
-    let start = Job::start(turn, Work::Schedule(Goal::Sql(sql), request), None);
+    let start = Job::start(turn, Work::Schedule(Goal::Question, request), None);
     out.effects.push(Effect::Start(Box::new(start)));
 }

@@ -72,7 +72,7 @@ pub(super) fn decide_on_preview(
             review_posts::close_review(question, SlotKind::Preview, shared, out);
             out.record_by(person, AuditAction::Shared, detail);
             match revision.proposal.plan() {
-                Some(_) => investigation::share_results(question, &run.approved.by, out),
+                Some(_) => investigation::share_results(question, &run, out),
                 None => question.enter(State::Answering(run), out),
             }
         }

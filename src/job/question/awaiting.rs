@@ -128,7 +128,7 @@ fn require_offered(proposal: &Proposal, action: Action) -> Result<(), ActRefusal
         (_, Action::Approve | Action::Reject) => Ok(()),
         (Proposal::Knowledge(_), _) => Err(ActRefusal::Stale),
         (Proposal::Lookup { .. }, Action::Edit) => Err(ActRefusal::LookupCannotBeEdited),
-        (_, Action::Edit | Action::Revise) if proposal.renewal().is_some() => {
+        (_, Action::Edit | Action::Revise) if proposal.is_plain_renewal() => {
             Err(ActRefusal::RenewalCannotBeChanged)
         }
         (Proposal::Queries { .. } | Proposal::Write(_), _) => Ok(()),
@@ -154,7 +154,10 @@ impl<'a> WaitingCard<'a> {
                 let running = State::Running(Running::new(approved));
                 self.question.enter(running, self.out);
             }
-            Proposal::StandingApproval { query, request, .. } => {
+            Proposal::StandingApproval {
+                queries, request, ..
+            } => {
+                let query = queries.first().ok_or(ActRefusal::Stale)?;
                 let given = self.give(query, ApprovalRequest::clone(request))?;
                 ending::reply(self.question, given, Some(approver), self.out);
             }
@@ -262,10 +265,10 @@ impl<'a> WaitingCard<'a> {
             note: note.clone(),
         });
         // The next card shows what has changed, which a look-up says nothing about.
-        let sql = proposal
-            .asked_sql()
-            .or(replaces.clone())
-            .unwrap_or_default();
+        let sql = match proposal {
+            Proposal::Lookup { .. } => replaces.clone().unwrap_or_default(),
+            _ => proposal.whole_sql(),
+        };
         let drafting = State::Drafting(Goal::Revise { sql, note, by });
         self.question.enter(drafting, self.out);
     }

@@ -6,16 +6,19 @@ use super::answer_buttons::AnswerButtons;
 use super::investigation::{Investigation, Sharing};
 use super::{Question, State, review_posts};
 use crate::job::audit::AuditAction;
+use crate::job::button::Action;
 use crate::job::change::{Effect, Output};
 use crate::job::client::{Keeping, KeptResult};
 use crate::job::ending::{Ending, LastWords, Outcome};
 use crate::job::notice::Notice;
 use crate::job::people::Person;
 use crate::job::post::{CardStatus, Decision, Post, Verdict};
+use crate::job::query::titled_statements;
 use crate::job::refusal::ActRefusal;
 use crate::job::report::{Findings, Report};
+use crate::job::schedule::MAX_SCHEDULED_QUERIES;
 use crate::job::slot::SlotKind;
-use crate::job::turn::Version;
+use crate::job::turn::{Requester, Version};
 
 pub(super) fn end(
     question: &mut Question,
@@ -166,7 +169,10 @@ pub(super) fn conclude(
     out: &mut Output,
 ) -> Option<()> {
     let Investigation {
-        queries, sharing, ..
+        queries,
+        sharing,
+        may_be_scheduled,
+        ..
     } = take_investigation(question, out)?;
     let has_rows = queries.iter().any(|query| query.outcome.is_ok());
     let outcome = if has_rows {
@@ -181,8 +187,7 @@ pub(super) fn conclude(
     end(question, outcome, words, approver, out);
 
     // A follow-up can build on the SQL that has run.
-    let statements = queries.iter().map(|query| format!("{};", query.sql.text()));
-    let sql = Vec::from_iter(statements).join("\n\n");
+    let sql = titled_statements(queries.iter().map(|query| ("", query.sql.text())));
     question.ending_mut()?.sql = Some(sql.clone());
     if is_for_client {
         let results = queries.iter().map(KeptResult::of_query).collect();
@@ -190,7 +195,11 @@ pub(super) fn conclude(
         return Some(());
     }
     if has_rows {
-        add_buttons(question, AnswerButtons::for_report(&sql));
+        let is_schedulable = may_be_scheduled
+            && question.turn.requester == Requester::ChatMember
+            && queries.len() <= MAX_SCHEDULED_QUERIES;
+        let subject = is_schedulable.then(|| question.turn.text.clone());
+        add_buttons(question, AnswerButtons::for_report(&sql, subject));
     }
     let report = Report {
         findings,
@@ -199,6 +208,7 @@ pub(super) fn conclude(
         is_cut_short: false,
         was_shared: sharing == Sharing::Shared,
         ticket: question.ticket(),
+        has_schedule_button: question.answer_actions().contains(&Action::Schedule),
     };
     out.post(
         question.slot(SlotKind::Report),
@@ -234,6 +244,7 @@ fn break_off(question: &mut Question, outcome: Outcome, out: &mut Output) {
         is_cut_short: true,
         was_shared: investigation.sharing == Sharing::Shared,
         ticket: None,
+        has_schedule_button: false,
     };
     out.post(
         question.slot(SlotKind::Report),

@@ -9,7 +9,7 @@ use serde_json::json;
 use super::{Question, State};
 use crate::ids::TurnId;
 use crate::job::audit::AuditAction;
-use crate::job::authority::{Approved, ran_detail};
+use crate::job::authority::{Approved, Run, ran_detail};
 use crate::job::change::{Effect, Output};
 use crate::job::ending::run_failed_detail;
 use crate::job::goal::Goal;
@@ -37,6 +37,12 @@ pub struct Investigation {
     pub(super) sharing: Sharing,
     /// Whether its last plan was a person's own SQL, which has no question for a model to answer.
     pub(super) is_own_sql: bool,
+    /// Whether its queries could have a standing approval where it was asked.
+    #[serde(default)]
+    pub(super) may_be_scheduled: bool,
+    /// What code has said of a scheduled run's results.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub remark: Option<String>,
 }
 
 /// Whether the results have had to wait for an approver.
@@ -86,20 +92,50 @@ impl Investigation {
         rules: &Rules,
         out: &mut Output,
     ) -> Option<()> {
-        let query = approved.queries().get(place)?;
-        let outcome = end.outcome.map_err(|error| rules.showable_error(error));
-        let (action, mut detail) = match &outcome {
-            Ok(rows) => (AuditAction::Ran, ran_detail(rows, end.run.duration_ms)),
-            Err(error) => (AuditAction::RunFailed, run_failed_detail(error)),
-        };
-        detail["query"] = json!(end.number);
-        out.record(action, detail);
+        let (query, rows) = end.finish(approved, place, rules, out)?;
         if rules.preview {
             self.sharing = Sharing::Held;
         }
+        self.may_be_scheduled = approved.query().identity.is_some();
+        let keep = |rows| Effect::KeepRows(turn.of_query(query.number), rows);
+        out.effects.extend(rows.map(keep));
+        self.queries.push(query);
+        Some(())
+    }
+
+    /// A schedule's results, which wait for an approver.
+    pub(super) fn held(queries: Vec<FinishedQuery>) -> Self {
+        Self {
+            queries,
+            sharing: Sharing::Held,
+            is_own_sql: true,
+            ..Self::default()
+        }
+    }
+}
+
+impl QueryEnd {
+    /// Audits the end of the query at this place. Returns what is kept of that, and its rows.
+    pub(in crate::job) fn finish(
+        self,
+        approved: &Approved,
+        place: usize,
+        rules: &Rules,
+        out: &mut Output,
+    ) -> Option<(FinishedQuery, Option<PackedRows>)> {
+        let query = approved.queries().get(place)?;
+        let outcome = self.outcome.map_err(|error| rules.showable_error(error));
+        let (action, mut detail) = match &outcome {
+            Ok(rows) => (AuditAction::Ran, ran_detail(rows, self.run.duration_ms)),
+            Err(error) => (AuditAction::RunFailed, run_failed_detail(error)),
+        };
+        if approved.revision.proposal.plan().is_some() {
+            detail["query"] = json!(self.number);
+        }
+        out.record(action, detail);
         let rows = outcome.as_ref();
-        self.queries.push(FinishedQuery {
-            number: end.number,
+        let finished = FinishedQuery {
+            number: self.number,
             purpose: query.rationale.explanation.clone(),
             sql: query.sql.clone(),
             is_from_model: query.origin.is_from_model(),
@@ -107,22 +143,19 @@ impl Investigation {
             outcome: rows.map(|rows| rows.digest.clone()).map_err(String::clone),
             row_count: rows.map_or(0, |rows| rows.count),
             is_cut: rows.is_ok_and(|rows| rows.cut.is_some()),
-            run: end.run,
-        });
-        if let Ok(rows) = outcome {
-            out.effects
-                .push(Effect::KeepRows(turn.of_query(end.number), rows));
-        }
-        Some(())
+            run: self.run,
+        };
+        Some((finished, outcome.ok()))
     }
 }
 
 /// An approver has released the results of a plan.
-pub(super) fn share_results(question: &mut Question, approver: &Person, out: &mut Output) {
+pub(super) fn share_results(question: &mut Question, run: &Run, out: &mut Output) {
     if let Some(investigation) = &mut question.investigation {
         investigation.sharing = Sharing::Shared;
+        investigation.remark.clone_from(&run.remark);
     }
-    analyse(question, approver, out);
+    analyse(question, &run.approved.by, out);
 }
 
 pub(super) fn analyse(question: &mut Question, approver: &Person, out: &mut Output) {

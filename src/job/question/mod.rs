@@ -15,6 +15,7 @@ mod ending;
 pub mod investigation;
 mod review_posts;
 mod running;
+mod scheduled;
 
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -39,6 +40,7 @@ use super::proposal::Revision;
 use super::refusal::{ActRefusal, EarlierAct};
 use super::review::Rules;
 use super::schedule::ScheduleRequest;
+use super::schedule::result::ScheduledResult;
 use super::sharing::ShareOffers;
 use super::slot::{Slot, SlotKind};
 use super::tries::{Failure, Tries};
@@ -137,7 +139,7 @@ pub enum Progress {
 
 /// The events.
 impl Question {
-    pub(super) fn new(turn: Turn, goal: Goal, schedule_request: Option<ScheduleRequest>) -> Self {
+    pub(super) fn new(turn: Turn, goal: Goal) -> Self {
         Self {
             turn,
             revisions: 0,
@@ -146,25 +148,28 @@ impl Question {
             investigation: None,
             tokens: 0,
             second_try: None,
-            schedule_request,
+            schedule_request: None,
             tries: Tries::default(),
             offers: ShareOffers::default(),
             state: State::Drafting(goal),
         }
     }
 
-    /// Starts with a schedule's query already run. It shows the SQL, and goes on to the answer or
-    /// to its preview.
-    pub fn start_with_result(turn: Turn, run: Run, rules: &Rules) -> Change {
+    /// One whose card is to ask for a schedule. A note on a running one starts from its SQL.
+    pub(super) fn for_schedule(turn: Turn, goal: Goal, request: ScheduleRequest) -> Self {
+        let mut question = Self::new(turn, goal.clone());
+        question.schedule_request = Some(request);
+        if let Goal::Revise { sql, note, .. } = goal {
+            question.past_steps.push(PastStep::SentBack { sql, note });
+        }
+        question
+    }
+
+    /// Starts with a schedule's queries already run.
+    pub fn start_with_result(turn: Turn, result: ScheduledResult, rules: &Rules) -> Change {
         let mut output = Output::at(turn.asked_ms);
-        let mut detail = turn.audit_detail();
-        detail["run"] = json!(run.approved.audit_detail(0));
-        detail["result"] = json!(run.digest);
-        output.record(AuditAction::Reported, detail);
-        let mut question = Self::new(turn, Goal::Question, None);
-        question.revisions = run.approved.revision.number;
-        running::show_unclicked(&question, &run.approved, None, &mut output);
-        answering::preview_or_answer(&mut question, run, rules, &mut output);
+        let mut question = Self::new(turn, Goal::Question);
+        scheduled::tell(&mut question, result, rules, &mut output);
         let job = question.into();
         Change { job, output }
     }
@@ -177,7 +182,7 @@ impl Question {
         let (mut ending, detail) = Ending::new(outcome, Some(words), None);
         ending.was_turned_away = true;
         output.record(AuditAction::Ended, detail);
-        let mut question = Self::new(turn, Goal::Question, None);
+        let mut question = Self::new(turn, Goal::Question);
         let buttons = None;
         question.enter(State::Ended { ending, buttons }, &mut output);
         let job = question.into();
@@ -285,8 +290,8 @@ impl Question {
         Some(())
     }
 
-    pub(super) fn confirm_run(&mut self, out: &mut Output) -> Option<()> {
-        running::confirm(self, out)
+    pub(super) fn confirm_run(&mut self, place: usize, out: &mut Output) -> Option<()> {
+        (place == self.next_place()).then(|| running::confirm(self, out))?
     }
 
     pub(super) fn decide(
@@ -409,7 +414,9 @@ impl Question {
         }
         if let Some(Revision { proposal, .. }) = self.revision() {
             let subject = proposal.queries().first()?.subject(&self.turn);
-            return Some((subject, proposal.asked_sql()?));
+            return proposal
+                .asked_sql()
+                .map(|_| (subject, proposal.whole_sql()));
         }
         let subject = self.answer_buttons()?.subject().unwrap_or(&self.turn.text);
         Some((subject.clone(), self.ending()?.sql.clone()?))

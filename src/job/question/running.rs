@@ -4,7 +4,6 @@ use serde_json::json;
 
 use super::investigation::{self, QueryEnd, Sharing};
 use super::{MAX_ATTEMPTS, Question, State, answering, awaiting, ending};
-use crate::ids::digest;
 use crate::job::approval::{MismatchReason, NearApproval};
 use crate::job::audit::AuditAction;
 use crate::job::authority::{Approved, Authority, Run, ran_detail};
@@ -199,15 +198,7 @@ fn finish_round(
         return Some(());
     }
     investigation.sharing = Sharing::Held;
-    let digests = investigation.queries.iter().flat_map(|own| &own.outcome);
-    let run = Run {
-        approved,
-        rows: 0,
-        is_cut: false,
-        digest: digest(digests),
-        duration_ms: 0,
-        remark: None,
-    };
+    let run = Run::of_finished(approved, &investigation.queries);
     answering::hold_for_preview(question, run, rules, out);
     Some(())
 }

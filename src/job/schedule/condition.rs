@@ -1,27 +1,35 @@
-//! What an alert asks of a result.
+//! What an alert asks of a result, as a person or the model writes it.
 
 use std::cmp::Ordering;
 use std::fmt;
 
-use bigdecimal::BigDecimal;
-use regex::regex;
+use regex::{Captures, regex};
 use serde::{Deserialize, Serialize};
 
-use crate::render::{decimal, line};
-use crate::sql::rows::Rows;
+use crate::render::line;
 
-/// Something that is true or false of a result.
+const FORMS: &str = "I cannot read that condition. Write \"any rows\", \"no rows\", a comparison \
+    such as overdue > 1000, or a change such as revenue decreases by 10%. Put a name of several \
+    words in quotes, and no separator in a number.";
+
+/// Something that is true or false of a result. With no name, a column is the last.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Condition {
     AnyRows,
     NoRows,
-    /// Some row's value stands in this relation to the threshold. With no name, the column is the
-    /// last.
+    /// Some row's value stands in this relation to the threshold.
     Threshold {
         column: Option<String>,
         relation: Inequality,
         threshold: String,
+    },
+    /// Some row's value has moved by at least this much since the last run.
+    Change {
+        column: Option<String>,
+        direction: Direction,
+        amount: String,
+        is_percent: bool,
     },
 }
 
@@ -37,102 +45,124 @@ pub enum Inequality {
     Unequal,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "lowercase")]
+pub enum Direction {
+    Increases,
+    Decreases,
+    Changes,
+}
+
 impl Condition {
     /// Reads a condition at the start of a text, such as `overdue > 200`, and gives what follows
-    /// it.
-    pub fn read(text: &str) -> Option<(Self, &str)> {
-        let form = regex!(
-            r"(?xi) ^ \s* (?: (?<rows> any | no ) \s+ rows?
-            | (?<column> \w+ )? \s* (?<sign> [<>!]= | <> | [<>=] ) \s* (?<number> -?[0-9]{1,30} (?: \.[0-9]{1,30} )? ) )
-            (?: :? \s+ | :? $ )"
-        );
-        let found = form.captures(text)?;
-        let rest = &text[found[0].len()..];
-        if let Some(word) = found.name("rows") {
-            let wants_any = word.as_str().eq_ignore_ascii_case("any");
-            return Some((
-                if wants_any {
-                    Self::AnyRows
-                } else {
-                    Self::NoRows
-                },
-                rest,
-            ));
-        }
-        let relation = match &found["sign"] {
-            ">" => Inequality::Above,
-            ">=" => Inequality::AtLeast,
-            "<" => Inequality::Below,
-            "<=" => Inequality::AtMost,
-            "=" => Inequality::Equal,
-            _ => Inequality::Unequal,
-        };
-        let condition = Self::Threshold {
-            column: found
-                .name("column")
-                .map(|column| column.as_str().to_owned()),
-            relation,
-            threshold: found["number"].to_owned(),
-        };
-        Some((condition, rest))
-    }
-
-    /// Whether it holds.
+    /// it. The caller must refuse a rest that could be part of the condition, as in `> 1 000`.
     ///
     /// # Errors
-    /// Says why the result cannot decide that. Doubt is never taken for "no".
-    pub fn holds(&self, rows: &Rows) -> Result<bool, String> {
-        let has_rows = !rows.rows.is_empty() || rows.cut.is_some();
-        let (column, relation, threshold) = match self {
-            Self::AnyRows => return Ok(has_rows),
-            Self::NoRows => return Ok(!has_rows),
-            Self::Threshold {
+    /// Gives a sentence on the forms that can be read.
+    pub fn read(text: &str) -> Result<(Self, &str), &'static str> {
+        let form = regex!(
+            r#"(?xi) ^ \s* (?: (?<rows> any | no ) \s+ rows?
+            | (?: (?<name> \w+ ) \b | ["“„'‘`] (?<quoted> [^"“”'’`\n]{1,128} ) ["“”'’`] )?? \s*
+              (?: (?<sign> [<>!]= | <> | [<>=] ) \s* (?<number> -?[0-9]{1,30} (?: \.[0-9]{1,60} )? )
+                | (?: (?<up> increases | rises ) | (?<down> decreases | falls | drops ) | changes )
+                  \s+ by \s+ (?<amount> [0-9]{1,30} (?: \.[0-9]{1,30} )? ) (?<percent> \ ?% )? ) )
+            (?<rest> [:\s] | $ )"#
+        );
+        let found = form.captures(text).ok_or(FORMS)?;
+        let rest = found.name("rest").map_or("", |rest| &text[rest.start()..]);
+        Ok((Self::of(&found), rest))
+    }
+
+    /// Reads a text that is a condition and nothing else.
+    ///
+    /// # Errors
+    /// Gives a sentence on the forms that can be read.
+    pub fn read_whole(text: &str) -> Result<Self, &'static str> {
+        let (condition, rest) = Self::read(text)?;
+        rest.trim().is_empty().then_some(condition).ok_or(FORMS)
+    }
+
+    fn of(found: &Captures<'_>) -> Self {
+        let text = |name| found.name(name).map(|part| part.as_str().to_owned());
+        let column = text("name").or(text("quoted"));
+        if let Some(amount) = text("amount") {
+            return Self::Change {
                 column,
+                direction: match (text("up"), text("down")) {
+                    (Some(_), _) => Direction::Increases,
+                    (_, Some(_)) => Direction::Decreases,
+                    (None, None) => Direction::Changes,
+                },
+                amount,
+                is_percent: text("percent").is_some(),
+            };
+        }
+        let relation = match text("sign").as_deref() {
+            None if found["rows"].eq_ignore_ascii_case("any") => return Self::AnyRows,
+            None => return Self::NoRows,
+            Some(">") => Inequality::Above,
+            Some(">=") => Inequality::AtLeast,
+            Some("<") => Inequality::Below,
+            Some("<=") => Inequality::AtMost,
+            Some("=") => Inequality::Equal,
+            Some(_) => Inequality::Unequal,
+        };
+        Self::Threshold {
+            column,
+            relation,
+            threshold: found["number"].to_owned(),
+        }
+    }
+
+    /// The name of the column that it is about, if it names one.
+    pub fn column(&self) -> Option<&str> {
+        match self {
+            Self::AnyRows | Self::NoRows => None,
+            Self::Threshold { column, .. } | Self::Change { column, .. } => column.as_deref(),
+        }
+    }
+
+    /// The place of the column that it is about, among columns of these names.
+    ///
+    /// # Errors
+    /// Says that there is none of its name.
+    pub fn place_among<'a>(
+        &self,
+        names: impl IntoIterator<Item = &'a str>,
+    ) -> Result<Option<usize>, String> {
+        let names = Vec::from_iter(names.into_iter().map(str::to_lowercase));
+        match (self, self.column()) {
+            (Self::AnyRows | Self::NoRows, _) => Ok(None),
+            (_, None) => Ok(names.len().checked_sub(1)),
+            (_, Some(name)) => {
+                let found = names.iter().rposition(|own| *own == name.to_lowercase());
+                let missing = || format!("the result has no column {}", line(name, 60));
+                found.map(Some).ok_or_else(missing)
+            }
+        }
+    }
+
+    /// Whether it watches for a value that is too low, so that no value at all is worth telling.
+    pub fn watches_for_less(&self) -> bool {
+        match self {
+            Self::AnyRows | Self::NoRows => false,
+            Self::Threshold {
                 relation,
                 threshold,
-            } => (column, relation, threshold),
-        };
-        let threshold = decimal(threshold).ok_or("the threshold is no number")?;
-        let at = match column {
-            Some(name) => {
-                let found = rows
-                    .columns
-                    .iter()
-                    .rposition(|own| own.name.eq_ignore_ascii_case(name));
-                found.ok_or_else(|| format!("the result has no column {}", line(name, 60)))?
-            }
-            None => rows
-                .columns
-                .len()
-                .checked_sub(1)
-                .ok_or("the result has no column")?,
-        };
-        let values: Vec<Option<BigDecimal>> =
-            rows.column(at).map(|value| decimal(value?)).collect();
-        if values
-            .iter()
-            .flatten()
-            .any(|value| relation.admits(value.cmp(&threshold)))
-        {
-            return Ok(true);
-        }
-        let name = line(&rows.columns[at].name, 60);
-        if rows.cut.is_some() {
-            Err("the result was cut, so not every row could be judged".to_owned())
-        } else if values.is_empty() {
-            Err("the query returned no row, so there was no value to judge".to_owned())
-        } else if values.contains(&None) {
-            Err(format!(
-                "{name} had a value that is missing, or is no number"
-            ))
-        } else {
-            Ok(false)
+                ..
+            } => match relation {
+                Inequality::Below | Inequality::AtMost => true,
+                Inequality::Equal => threshold.parse() == Ok(0.0),
+                Inequality::Above | Inequality::AtLeast | Inequality::Unequal => false,
+            },
+            Self::Change { direction, .. } => *direction != Direction::Increases,
         }
     }
 }
 
 impl Inequality {
-    fn admits(self, ordering: Ordering) -> bool {
+    pub(super) fn admits(self, ordering: Ordering) -> bool {
         match self {
             Self::Above => ordering.is_gt(),
             Self::AtLeast => ordering.is_ge(),
@@ -146,26 +176,37 @@ impl Inequality {
 
 impl fmt::Display for Condition {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (column, relation, threshold) = match self {
-            Self::AnyRows => return f.write_str("the query returns any row"),
-            Self::NoRows => return f.write_str("the query returns no row"),
+        let column = line(self.column().unwrap_or("the last column"), 60);
+        match self {
+            Self::AnyRows => f.write_str("the query returns any row"),
+            Self::NoRows => f.write_str("the query returns no row"),
             Self::Threshold {
-                column,
                 relation,
                 threshold,
-            } => (column, relation, threshold),
-        };
-        let relation = match relation {
-            Inequality::Above => "above",
-            Inequality::AtLeast => "at least",
-            Inequality::Below => "below",
-            Inequality::AtMost => "at most",
-            Inequality::Equal => "exactly",
-            Inequality::Unequal => "other than",
-        };
-        let column = column
-            .as_deref()
-            .map_or("the last column".to_owned(), |name| line(name, 60));
-        write!(f, "{column} is {relation} {threshold}")
+                ..
+            } => {
+                let relation = match relation {
+                    Inequality::Above => "above",
+                    Inequality::AtLeast => "at least",
+                    Inequality::Below => "below",
+                    Inequality::AtMost => "at most",
+                    Inequality::Equal => "exactly",
+                    Inequality::Unequal => "other than",
+                };
+                write!(f, "{column} is {relation} {threshold}")
+            }
+            Self::Change {
+                direction,
+                amount,
+                is_percent,
+                ..
+            } => {
+                let unit = if *is_percent { "%" } else { "" };
+                write!(
+                    f,
+                    "{column} {direction} by {amount}{unit} or more since the last run"
+                )
+            }
+        }
     }
 }

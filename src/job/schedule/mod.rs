@@ -1,23 +1,26 @@
-//! Schedules: their times, the dates that move with them, an alert's condition, and their job.
+//! Schedules: their times, an alert's condition, what is kept from run to run, and their job.
 //!
 //! Invariant: a run's SQL and its verdict follow from these alone, and never from a model. The time
 //! and its zone are passed in.
 
+pub mod alert;
 mod condition;
-mod dates;
+pub mod figures;
 pub mod job;
-mod periods;
+pub mod last_run;
 pub mod result;
 mod timetable;
 
-use jiff::civil::Date;
 use serde::{Deserialize, Serialize};
 
 pub use self::condition::Condition;
-pub use self::dates::MovingDate;
-pub use self::periods::moving_dates;
 pub use self::timetable::Timetable;
-use crate::sql::guard::Template;
+use crate::calendar::WeekStart;
+use crate::ids::ApprovalId;
+
+/// How many queries one schedule can hold. An alert has one.
+pub const MAX_SCHEDULED_QUERIES: usize = 10;
+pub const MAX_TITLE_CHARS: usize = 130;
 
 /// A schedule as someone asks for it, before it has SQL.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -27,30 +30,55 @@ pub struct ScheduleRequest {
     pub condition: Option<Condition>,
     /// The question that its SQL answers, without the schedule. It is empty for a person's own SQL.
     pub subject: String,
-    /// When its SQL was written, if that was before it was asked for.
-    pub written_ms: Option<i64>,
+    /// It is empty if nobody has given one.
+    #[serde(default)]
+    pub title: String,
+    /// Present if it is to repeat SQL that was written for one day.
+    #[serde(default)]
+    pub earlier: Option<EarlierSql>,
+    /// The schedule that it is an edit of.
+    #[serde(default)]
+    pub replaces: Option<ApprovalId>,
 }
 
-/// When a query runs by itself, and for which dates.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct EarlierSql {
+    pub sql: String,
+    pub written_ms: i64,
+}
+
+/// When some queries run by themselves, and by which calendar their dates move.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Schedule {
     pub timetable: Timetable,
-    /// The name of the zone in which its times and its days are counted.
+    /// The name of the zone of its times.
     pub zone: String,
-    pub dates: Vec<MovingDate>,
     pub condition: Option<Condition>,
+    /// As the database had it at the approval.
+    pub week_starts: WeekStart,
+    /// The zone in which its dates are counted, if that is not the database's. Only a schedule from
+    /// an earlier store format has one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub dates_zone: Option<String>,
+    /// Whether it is from an earlier store format, and its dates could not be converted.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub needs_new_dates: bool,
+}
+
+impl ScheduleRequest {
+    pub fn new(timetable: Timetable) -> Self {
+        Self {
+            timetable,
+            condition: None,
+            subject: String::new(),
+            title: String::new(),
+            earlier: None,
+            replaces: None,
+        }
+    }
 }
 
 impl Schedule {
-    /// The literals that a run on this day takes, each with its position in the template.
-    pub fn literals_on(&self, day: Date, template: &Template) -> Option<Vec<(usize, String)>> {
-        let literal = |date: &MovingDate| {
-            let written = &template.literals.get(date.position)?.text;
-            Some((date.position, date.spell(day, written)?))
-        };
-        self.dates.iter().map(literal).collect()
-    }
-
     /// The word that people use for it.
     pub fn noun(&self) -> &'static str {
         if self.condition.is_some() {

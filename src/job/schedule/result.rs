@@ -1,14 +1,16 @@
-//! How a scheduled run's result gets into a thread that people can use.
+//! A scheduled run's result, and how it gets into a thread that people can use.
 //!
 //! It is a post in the schedule's own outbox. Its message opens a thread, in which a question then
-//! starts with its query already run, and answers as any other does.
+//! starts with its queries already run. The first run opens none: it is told in the card's thread.
 
 use serde::{Deserialize, Serialize};
 
-use crate::ids::{ThreadId, TurnId};
-use crate::job::authority::Run;
+use super::last_run::Snapshot;
+use crate::ids::{ApprovalId, ThreadId, TurnId};
+use crate::job::authority::Approved;
+use crate::job::button::Ticket;
 use crate::job::people::Person;
-use crate::job::review::Rules;
+use crate::job::report::FinishedQuery;
 use crate::job::turn::{ChannelContext, Requester, Turn};
 
 /// A run that starts this long after its time is late.
@@ -16,17 +18,19 @@ const LATE_MS: i64 = 60_000;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ScheduledResult {
-    pub question: String,
-    pub due_ms: i64,
-    pub is_late: bool,
-    pub follows_a_gap: bool,
-    pub is_alert: bool,
-    /// What an alert has found, unless the result waits for an approver's preview.
-    pub verdict: Option<String>,
-    owner: Person,
-    database: String,
-    context: ChannelContext,
-    pub run: Run,
+    pub schedule: ApprovalId,
+    pub title: String,
+    pub due: DueRun,
+    /// Present for the first run: the thread of the schedule's card.
+    pub card_thread: Option<ThreadId>,
+    pub alert: Option<AlertPost>,
+    /// When the run was due that this one is compared with, if that is known.
+    pub last_due_ms: Option<i64>,
+    pub sections: Vec<Section>,
+    pub approved: Approved,
+    pub(super) owner: Person,
+    pub database: String,
+    pub(super) context: ChannelContext,
 }
 
 /// One run of a schedule.
@@ -36,46 +40,46 @@ pub struct DueRun {
     pub started_ms: i64,
     /// Whether earlier due times were missed, and get no run.
     pub follows_a_gap: bool,
+    /// Whether it is the run that the approval itself brings.
+    #[serde(default)]
+    pub is_first: bool,
 }
 
-/// What code has made of a scheduled run's rows.
-#[derive(Clone, Debug, Default)]
-pub struct Finding {
-    /// Present for an alert: whether its condition holds.
-    pub holds: Option<bool>,
-    /// The alert's verdict, or the change since the last run.
+/// What an alert's post says.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct AlertPost {
+    pub verdict: String,
+    pub holds: bool,
+    /// The place of the condition's column.
+    pub watched: Option<usize>,
+    /// The rows to show, if not the first ones.
+    pub rows: Option<Vec<usize>>,
+}
+
+/// One query of a run.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Section {
+    pub query: FinishedQuery,
+    pub notes: SectionNotes,
+}
+
+/// What code has found out about one query's result.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct SectionNotes {
+    /// Whether its SQL has moving dates, and so differs from the card's.
+    pub has_moving_dates: bool,
+    /// What its periods were in this run.
+    pub periods: Vec<String>,
+    pub warnings: Vec<String>,
+    /// What it is to be compared with.
+    pub earlier: Option<Snapshot>,
+    /// Present if it is not compared in that way: some sentences in the place of that.
     pub remark: Option<String>,
-    /// What to compare the next run with.
-    pub snapshot: Option<String>,
 }
 
 impl ScheduledResult {
-    pub(super) fn new(
-        schedule: &Turn,
-        due: DueRun,
-        mut run: Run,
-        finding: &Finding,
-        rules: &Rules,
-    ) -> Self {
-        let is_alert = finding.holds.is_some();
-        run.remark.clone_from(&finding.remark);
-        // The schedule numbers its revisions by its runs, and the new question has just the one.
-        run.approved.revision.number = 1;
-        Self {
-            question: schedule.text.clone(),
-            due_ms: due.due_ms,
-            is_late: due.follows_a_gap || run.approved.at_ms - due.due_ms >= LATE_MS,
-            follows_a_gap: due.follows_a_gap,
-            is_alert,
-            verdict: run.remark.clone().filter(|_| is_alert && !rules.preview),
-            owner: schedule.asker.clone(),
-            database: schedule.database.clone(),
-            context: schedule.context.clone(),
-            run,
-        }
-    }
-
-    /// The turn that tells it, in the thread that it has opened.
+    /// The turn that tells it, in its thread.
     pub fn turn(&self, id: TurnId, thread: ThreadId) -> Turn {
         Turn::new(
             id,
@@ -84,7 +88,39 @@ impl ScheduledResult {
             &self.owner,
             Requester::Schedule,
             self.context.clone(),
-            &self.question,
+            &self.title,
         )
+    }
+
+    pub fn is_late(&self) -> bool {
+        let delay_ms = self.approved.at_ms - self.due.due_ms;
+        !self.due.is_first && (self.due.follows_a_gap || delay_ms >= LATE_MS)
+    }
+
+    /// What each query's rows are stored under. They are where the run's question will look for them.
+    pub fn rows_ids(&self, run: &TurnId) -> Vec<TurnId> {
+        match &self.sections[..] {
+            [_] => vec![run.clone()],
+            several => (1..=several.len()).map(|own| run.of_query(own)).collect(),
+        }
+    }
+
+    /// What its Stop button carries.
+    pub fn stop_ticket(&self) -> Ticket {
+        Ticket {
+            turn: self.schedule.job_id(),
+            revision: 0,
+            digest: self.schedule.to_string(),
+        }
+    }
+
+    /// Its verdict and its warnings, for a result that is told only after a preview.
+    pub fn remarks(&self) -> Option<String> {
+        let verdict = self.alert.iter().map(|alert| alert.verdict.clone());
+        let notes = self.sections.iter().map(|section| &section.notes);
+        let others = notes.flat_map(|own| own.warnings.iter().chain(&own.remark).cloned());
+        verdict
+            .chain(others)
+            .reduce(|all, next| format!("{all} {next}"))
     }
 }

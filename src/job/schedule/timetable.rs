@@ -66,6 +66,10 @@ impl Timetable {
         })
     }
 
+    pub fn cron(&self) -> &str {
+        &self.cron
+    }
+
     /// As the cron library puts it.
     pub fn in_words(&self) -> String {
         let words = self

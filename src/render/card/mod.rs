@@ -2,6 +2,7 @@
 
 mod plan;
 mod sections;
+mod standing;
 mod summary;
 
 pub(super) use self::plan::heading;
@@ -10,6 +11,7 @@ use self::sections::{
     changes, cost_blocks, explanation_block, near_approval_blocks, question_blocks, reading_blocks,
     summary_blocks, values_used, warning_blocks,
 };
+use self::standing::approval_body;
 use super::knowledge::{column_list, knowledge_body};
 use super::pack::pack;
 use super::span::decided;
@@ -36,9 +38,10 @@ pub fn parts(card: &Card, context: &RenderContext<'_>) -> Vec<Part> {
         Proposal::Queries { queries, .. } => {
             queries.iter().flat_map(|query| body(card, query)).collect()
         }
-        Proposal::Write(query)
-        | Proposal::Lookup { query, .. }
-        | Proposal::StandingApproval { query, .. } => body(card, query),
+        Proposal::Write(query) | Proposal::Lookup { query, .. } => body(card, query),
+        Proposal::StandingApproval {
+            queries, request, ..
+        } => approval_body(card, queries, request),
         Proposal::Knowledge(knowledge) => knowledge_body(card, knowledge),
     });
     pack(blocks, tail(card, context), context)
@@ -51,7 +54,7 @@ fn actions(card: &Card) -> &'static [Action] {
         Proposal::Queries { .. } if proposal.allowable_query().is_some() => {
             &[Approve, AlwaysAllow, Reject, Edit, Revise, RejectWithReason]
         }
-        Proposal::StandingApproval { .. } if proposal.renewal().is_some() => {
+        Proposal::StandingApproval { .. } if proposal.is_plain_renewal() => {
             &[Approve, Reject, RejectWithReason]
         }
         Proposal::Queries { .. } | Proposal::Write(_) | Proposal::StandingApproval { .. } => {

@@ -19,7 +19,13 @@ pub(super) fn plan_body(card: &Card, plan: &Plan, setting: Setting<'_>) -> Vec<B
     if !matches!(setting, Setting::Review { .. }) || plan.found.is_none() {
         blocks.extend(reason_blocks(plan));
     }
-    blocks.push(Block::Text(scope(card, plan)));
+    if proposal
+        .queries()
+        .iter()
+        .any(|own| own.origin != Origin::Scheduled)
+    {
+        blocks.push(Block::Text(scope(card, plan)));
+    }
     blocks.extend(reading_blocks(&plan.rationale));
     let cautions = plan.rationale.cautions.iter().take(3).cloned();
     blocks.extend(cautions.map(|caution| field("⚠ Warning", caution)));

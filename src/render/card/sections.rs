@@ -19,10 +19,8 @@ pub(super) fn question_blocks(card: &Card, query: &Query) -> Vec<Block> {
         Origin::Written(_) => "Run the SQL below.".to_owned(),
         _ => card.question.clone(),
     };
-    let mut blocks = match (&card.revision.proposal, &query.identity) {
-        (Proposal::StandingApproval { request, .. }, Some(identity)) => {
-            approval::request_blocks(request, &identity.template, &asker)
-        }
+    let mut blocks = match &card.revision.proposal {
+        Proposal::StandingApproval { request, .. } => approval::request_blocks(request, &asker),
         _ if let Some(caller) = &card.caller => client::caller_blocks(caller, card),
         _ if query.origin == Origin::Scheduled => {
             vec![field(&format!("Scheduled for {asker}"), question)]

@@ -13,7 +13,7 @@ use sqlparser::keywords::{Keyword, RESERVED_FOR_COLUMN_ALIAS};
 use sqlparser::tokenizer::{Span, Token};
 
 use super::calls::{arguments, name_of};
-use super::layout::{lay_out, outermost};
+use super::layout::outermost;
 use super::lex::Tokens;
 use super::piece::Piece;
 use super::tree::visit_expressions;
@@ -122,20 +122,6 @@ impl Guard {
                 structure: digest(structure),
                 literals,
             })
-        })
-    }
-
-    /// Replaces the literals at these positions of the SQL's template. The result has yet to be
-    /// checked.
-    pub fn with_literals(&self, sql: &str, replacements: &[(usize, String)]) -> Option<String> {
-        with_stack_for(sql, || {
-            let mut tokens = Tokens::read(sql, self.dialect).ok()?;
-            let pieces = tokens.pieces.iter_mut();
-            let mut literals = Vec::from_iter(pieces.filter(|piece| kind_of(piece).is_some()));
-            for (at, text) in replacements {
-                literals.get_mut(*at)?.text.clone_from(text);
-            }
-            Some(lay_out(&tokens))
         })
     }
 }

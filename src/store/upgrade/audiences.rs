@@ -10,7 +10,6 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use crate::ids::{ClientName, Platform, ThreadId};
-use crate::job::Job;
 use crate::job::approval::{DAY_MS, MAX_DAYS, StandingApproval};
 use crate::job::audience::Audience;
 use crate::job::saving::normalize_question;
@@ -133,10 +132,7 @@ impl Store {
             approval.id.as_str()
         );
         self.engine.write(shorten).await?;
-        if let Some(job) = self.job(&approval.id.job_id()).await? {
-            self.change_job(job.turn(), Job::wake).await?;
-        }
-        Ok(())
+        self.wake_schedule(&approval.id).await
     }
 
     async fn history(&self) -> Result<History> {

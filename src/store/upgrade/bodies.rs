@@ -1,4 +1,4 @@
-//! Converts the turns and the posts that store formats 1 to 6 have left, once.
+//! Converts the turns, posts and standing approvals that store formats 1 to 6 have left, once.
 //!
 //! A body that cannot be converted is logged and left as it is, so that it costs only its own
 //! thread, and nothing is lost.
@@ -8,8 +8,10 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::old_json;
+use super::{old_approvals, old_json};
+use crate::ids::ApprovalId;
 use crate::job::Job;
+use crate::job::approval::StandingApproval;
 use crate::job::post::Outgoing;
 use crate::store::Store;
 use crate::store::engine::returned::Returned;
@@ -28,6 +30,13 @@ struct OldPost {
     seq: i64,
     turn_id: String,
     body: String,
+}
+
+#[derive(Deserialize)]
+struct OldApproval {
+    id: ApprovalId,
+    body: String,
+    snapshot: Option<String>,
 }
 
 /// Works in batches, which keep the write lock short and the memory small.
@@ -73,6 +82,40 @@ pub async fn convert_posts(store: &Store) -> Result<()> {
             post.seq
         );
         store.engine.write(update.erasing()).await?;
+    }
+    Ok(())
+}
+
+/// Follows [`convert_turns`], as a schedule's job knows whether its alert holds.
+pub async fn convert_approvals(store: &Store) -> Result<()> {
+    let select = sql!("SELECT id, body, snapshot FROM countersign_allowances WHERE format < 7");
+    let all: Vec<OldApproval> = store.engine.read(select).await?.all()?;
+    for batch in all.chunks(500) {
+        let mut writes = Vec::new();
+        for OldApproval { id, body, snapshot } in batch {
+            let reshape = |old| old_approvals::approval(&old);
+            let Some(body) = convert::<StandingApproval>(body, reshape, id.as_str()) else {
+                continue;
+            };
+            let approval: StandingApproval = serde_json::from_str(&body)?;
+            let mut last_run = String::new();
+            if approval.schedule.is_some() {
+                let job = store.job(&id.job_id()).await.unwrap_or_default();
+                let is_holding = job
+                    .and_then(Job::into_schedule)
+                    .is_some_and(|own| own.is_holding);
+                let kept = old_approvals::last_run(&approval, snapshot.as_deref(), is_holding);
+                last_run = serde_json::to_string(&kept)?;
+            }
+            if approval.schedule.is_some_and(|own| own.needs_new_dates) {
+                store.wake_schedule(id).await?;
+            }
+            let update = "UPDATE countersign_allowances
+                SET body = $1, snapshot = nullif($2, ''), format = 7 WHERE id = $3 AND format < 7";
+            writes.push(sql!(update, body, last_run, id.as_str()).erasing());
+        }
+        let write = move |[]: [Returned; 0]| Ok(((), writes));
+        store.engine.transact(Urgency::Routine, [], write).await?;
     }
     Ok(())
 }

@@ -3,7 +3,9 @@
 
 mod audiences;
 mod bodies;
+mod old_approvals;
 mod old_json;
+mod values;
 
 use anyhow::Result;
 
@@ -12,5 +14,6 @@ use super::Store;
 pub(super) async fn run(store: &Store) -> Result<()> {
     bodies::convert_turns(store).await?;
     bodies::convert_posts(store).await?;
+    bodies::convert_approvals(store).await?;
     store.upgrade_entries().await
 }

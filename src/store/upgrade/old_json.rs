@@ -1,10 +1,13 @@
-//! The JSON of store formats 1 to 6, reshaped into that of format 7. No other module knows the old
-//! shapes.
+//! The JSON of store formats 1 to 6, reshaped into that of format 7. No module outside this folder
+//! knows the old shapes.
 //!
 //! A part that is missing reads as null, and a key that today's types do not have is ignored. So an
 //! old object is often passed on whole, with only its new keys added.
 
 use serde_json::{Value, json};
+
+use super::old_approvals;
+use super::values::{items, or, variant, with};
 
 /// Keys that have only changed their names, wherever they stand.
 const RENAMED: [(&str, &str); 10] = [
@@ -59,12 +62,48 @@ pub fn outgoing(old: Value) -> Value {
             let actions = or(&data["actions"], json!(["save"]));
             json!({ "answer": with(data, json!({ "ticket": data["save"], "actions": actions })) })
         }
-        "bulletin" => {
-            json!({ "scheduled_result": with(data, json!({ "run": run(&data["run"]) })) })
+        "bulletin" => json!({ "scheduled_result": scheduled_result(data) }),
+        "notice" if let (name @ ("given" | "ends_soon" | "ran_out"), approval) = variant(data) => {
+            json!({ "notice": { name: old_approvals::approval(approval) } })
         }
         _ => old["post"].clone(),
     };
     with(&old, json!({ "post": post }))
+}
+
+/// It used to have one query, and the sentences on its change were written beforehand.
+fn scheduled_result(old: &Value) -> Value {
+    let run = run(&old["run"]);
+    let approved = &run["approved"];
+    let id = &approved["authority"]["standing_approvals"][0]["id"];
+    let name = approved["by"]["name"].as_str().unwrap_or_default();
+    let query = json!({
+        "number": 1,
+        "purpose": "",
+        "sql": approved["revision"]["proposal"]["queries"]["queries"][0]["sql"],
+        "is_from_model": false,
+        "approver": format!("{name}, for schedule {}", id.as_str().unwrap_or_default()),
+        "outcome": { "Ok": run["digest"] },
+        "row_count": run["rows"],
+        "is_cut": run["is_cut"] == true,
+        "run": { "duration_ms": run["duration_ms"] },
+    });
+    let (mut alert, mut remark) = (Value::Null, run["remark"].clone());
+    if old["is_alert"] == true {
+        let holds = remark
+            .as_str()
+            .is_some_and(|text| text.starts_with("This now holds"));
+        alert = json!({ "verdict": remark.take(), "holds": holds });
+    }
+    let added = json!({
+        "schedule": id,
+        "title": old["question"],
+        "due": with(old, json!({ "started_ms": old["due_ms"] })),
+        "alert": alert,
+        "sections": [{ "query": query, "notes": { "has_moving_dates": true, "remark": remark } }],
+        "approved": approved,
+    });
+    with(old, added)
 }
 
 fn turn(old: &Value) -> Value {
@@ -211,7 +250,8 @@ fn revision(old: &Value) -> Value {
     let proposal = if draft["lookup"].is_object() {
         json!({ "lookup": { "query": first, "pending": draft["lookup"] } })
     } else if draft["grant"].is_object() {
-        json!({ "standing_approval": { "query": first, "request": draft["grant"] } })
+        let request = old_approvals::request(draft);
+        json!({ "standing_approval": { "queries": [first], "request": request } })
     } else if draft["sql"]["facts"]["write"].is_object() {
         json!({ "write": first })
     } else {
@@ -275,33 +315,4 @@ fn renamed(value: Value) -> Value {
         })),
         other => other,
     }
-}
-
-/// The name of an enum's variant, and its data.
-fn variant(value: &Value) -> (&str, &Value) {
-    match value.as_object().and_then(|fields| fields.iter().next()) {
-        Some((name, data)) => (name, data),
-        None => (value.as_str().unwrap_or_default(), &Value::Null),
-    }
-}
-
-/// The object with further keys, which replace any of the same names.
-fn with(object: &Value, added: Value) -> Value {
-    let fields = [object, &added]
-        .into_iter()
-        .filter_map(Value::as_object)
-        .flatten();
-    Value::from_iter(fields.map(|(key, value)| (key.as_str(), value.clone())))
-}
-
-fn or(value: &Value, otherwise: Value) -> Value {
-    if value.is_null() {
-        otherwise
-    } else {
-        value.clone()
-    }
-}
-
-fn items(list: &Value) -> &[Value] {
-    list.as_array().map_or(&[], Vec::as_slice)
 }

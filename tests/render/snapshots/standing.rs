@@ -4,7 +4,7 @@ use super::{compare, open_shop};
 use crate::on_both_platforms;
 use crate::support::room::Who::{Ada, Bo, Cy};
 use crate::support::scene::Scene;
-use crate::support::shop::{BY_TOWN, COUNT};
+use crate::support::shop::{BY_TOWN, COUNT, PAID};
 use crate::support::team::Kind;
 
 const YEARLY: &str = "schedule \"0 9 1 1 *\"";
@@ -79,8 +79,26 @@ async fn an_alert_speaks_when_its_condition_changes(kind: Kind) {
     let id = scene.last_id(&thread);
     run_after(&mut scene, &id, "UPDATE sales SET amount = 900").await;
     scene.ask(Ada, "schedules").await;
-    run_after(&mut scene, &id, "DELETE FROM sales").await;
-    let refill = "INSERT INTO sales VALUES (1, 1, '2020-08-01', 'Paid', 5)";
+    run_after(&mut scene, &id, "UPDATE sales SET amount = 'many'").await;
+    let refill = "UPDATE sales SET amount = 5";
     run_after(&mut scene, &id, refill).await;
     compare("alerts", kind, scene).await;
+}
+
+on_both_platforms!(a_digest_is_asked_for_posted_edited_and_stopped);
+async fn a_digest_is_asked_for_posted_edited_and_stopped(kind: Kind) {
+    let mut scene = open_shop(kind, "").await;
+    let recent =
+        format!("{COUNT} WHERE sold_on >= '{{{{now-30y/y}}}}' AND sold_on < '{{{{now/y}}}}'");
+    let digest =
+        format!("{YEARLY} Key figures\nSales\n```{recent}```\nRevenue by town\n```{BY_TOWN}```");
+    let thread = scene.ask(Ada, &digest).await;
+    scene.click(Bo, &thread, "Approve").await;
+    let id = scene.team.given_id(&thread).await;
+    run_after(&mut scene, &id, "DELETE FROM sales WHERE id = 6").await;
+    let edit = format!("edit {id} \"0 7 1 1 *\" -- Sales\n{recent};\n-- Paid\n{PAID}");
+    let thread = scene.ask(Ada, &edit).await;
+    scene.click(Bo, &thread, "Approve").await;
+    scene.click(Ada, &thread, "Stop").await;
+    compare("digests", kind, scene).await;
 }

@@ -4,32 +4,35 @@
 //! Invariant: a due time is taken, and the next one set, in one change under that thread's lock. So
 //! each due time gets one run, however many replicas wake for it.
 
+mod run;
+
 use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::result::{DueRun, Finding, ScheduledResult};
-use crate::ids::{ApprovalId, TurnId};
+pub use self::run::{AlertOutcome, RunResult};
+use super::alert::LostPost;
+use super::result::{DueRun, ScheduledResult};
+use crate::ids::{ApprovalId, ThreadId, TurnId};
 use crate::job::Job;
 use crate::job::approval::{ApprovalMatch, DAY_MS, MismatchReason, StandingApproval};
 use crate::job::audit::AuditAction;
-use crate::job::authority::{Approved, ApprovedSql, Run, Running, ran_detail};
+use crate::job::authority::{Approved, ApprovedSql, Running};
+use crate::job::button::Action;
 use crate::job::change::{Change, Effect, Output};
-use crate::job::ending::{Ending, LastWords, Outcome};
+use crate::job::decision::{Act, Decider};
+use crate::job::ending::{Ending, Outcome};
 use crate::job::notice::Notice;
 use crate::job::people::Person;
-use crate::job::post::Post;
 use crate::job::proposal::{Proposal, Revision};
+use crate::job::refusal::ActRefusal;
 use crate::job::review::Rules;
 use crate::job::slot::SlotKind;
 use crate::job::tries::{Failure, MAX_TRIES, Tries};
 use crate::job::turn::{ChannelContext, Requester, Turn};
-use crate::sql::rows::PackedRows;
 
-/// How many runs in a row may fail before a schedule is paused.
-const MAX_FAILURES: u32 = 3;
-/// Outages alone pause it only once they have lasted this long.
-const LONG_OUTAGE_MS: i64 = DAY_MS;
+/// A run that seems to have started this far in the future shows that the clock was wrong then.
+pub const CLOCK_SLACK_MS: i64 = 120_000;
 /// The reminder comes this long before the end, or a quarter of a shorter term before it.
 const NOTICE_MS: i64 = 7 * DAY_MS;
 const RETRY_MS: i64 = 10_000;
@@ -44,8 +47,23 @@ pub struct ScheduleJob {
     /// How many runs have had their SQL prepared.
     runs: u32,
     was_reminded: bool,
+    /// The thread in which the first run is told.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    card_thread: Option<ThreadId>,
     /// Absent before the first run.
     next_run_ms: Option<i64>,
+    /// When the last run began.
+    #[serde(default)]
+    last_start_ms: i64,
+    /// How often the clock has been found to have gone back. A due time can then come again.
+    #[serde(default)]
+    clock_corrections: u32,
+    /// The place of the query that is running.
+    #[serde(default)]
+    place: usize,
+    /// A post of an alert that the next check has to make up for.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub lost_post: Option<LostPost>,
     /// Whether an alert's condition held at its last check.
     pub is_holding: bool,
     /// How many runs in a row have failed.
@@ -78,19 +96,17 @@ pub enum Progress {
     Woke(DueAction),
     Prepared(Box<Proposal>, DueRun, Vec<ApprovalMatch>),
     Ran(DueRun, Box<Approved>, Box<RunResult>),
+    /// The step is about to read how far some allowed columns have been loaded, and goes on.
+    ReadingLatestDates(Vec<String>),
+    /// The clocks have gone back, so that the run's period holds no time as it is written. The
+    /// runs before and after it cover that time.
+    Skipped,
     /// A step of a run has found that the approval does not let it go on.
     Mismatch(MismatchReason),
     /// The guard no longer passes the SQL.
     Refused(String),
     /// The database has reported an error on the run, or an alert cannot be judged by its rows.
     QueryFailed(String),
-}
-
-#[derive(Clone, Debug)]
-pub struct RunResult {
-    pub rows: PackedRows,
-    pub duration_ms: u64,
-    pub finding: Finding,
 }
 
 /// What the job finds to do when it wakes.
@@ -100,6 +116,11 @@ pub enum DueAction {
     Retire,
     Expire(Box<StandingApproval>),
     Remind(Box<StandingApproval>),
+    AskForNewDates(Box<StandingApproval>),
+    /// The last run was taken by a clock that was ahead.
+    CorrectClock {
+        next_ms: Option<i64>,
+    },
     Run {
         run: DueRun,
         next_ms: i64,
@@ -134,7 +155,12 @@ impl ScheduleJob {
             tries: Tries::default(),
             runs: 0,
             was_reminded: false,
+            card_thread: approval.schedule.as_ref().map(|_| given_in.thread.clone()),
             next_run_ms: None,
+            last_start_ms: 0,
+            clock_corrections: 0,
+            place: 0,
+            lost_post: None,
             is_holding: false,
             failures: 0,
             failing_since_ms: 0,
@@ -168,17 +194,37 @@ impl ScheduleJob {
         if reminder_ms.is_some_and(|reminder_ms| now_ms >= reminder_ms) {
             return DueAction::Remind(Box::new(approval));
         }
+        let next_ms = approval
+            .schedule
+            .as_ref()
+            .and_then(|own| own.timetable.after(now_ms, zone));
+        let run_at = |run| DueAction::Run {
+            run,
+            next_ms: next_ms.unwrap_or(approval.ends_ms),
+        };
         match (&approval.schedule, self.next_run_ms(&approval, zone)) {
+            (Some(schedule), Some(_)) if schedule.needs_new_dates => {
+                DueAction::AskForNewDates(Box::new(approval))
+            }
+            (Some(_), Some(_)) if self.last_start_ms > now_ms + CLOCK_SLACK_MS => {
+                DueAction::CorrectClock { next_ms }
+            }
+            (Some(_), _) if self.card_thread.is_some() && self.next_run_ms.is_none() => {
+                run_at(DueRun {
+                    due_ms: now_ms,
+                    started_ms: now_ms,
+                    follows_a_gap: false,
+                    is_first: true,
+                })
+            }
             (Some(schedule), Some(first_ms)) if first_ms <= now_ms => {
                 let due_ms = schedule.timetable.latest(first_ms, now_ms, zone);
-                let run = DueRun {
+                run_at(DueRun {
                     due_ms,
                     started_ms: now_ms,
                     follows_a_gap: due_ms != first_ms,
-                };
-                let next_ms = schedule.timetable.after(now_ms, zone);
-                let next_ms = next_ms.unwrap_or(approval.ends_ms);
-                DueAction::Run { run, next_ms }
+                    is_first: false,
+                })
             }
             (_, run_ms) => {
                 let sooner = run_ms.into_iter().chain(reminder_ms);
@@ -226,7 +272,7 @@ impl ScheduleJob {
         let State::Running(_, running) = &self.state else {
             return None;
         };
-        running.approved_sql(&self.turn.id, 0)
+        running.approved_sql(&self.turn.id, self.place)
     }
 
     fn present_run(&self) -> Option<DueRun> {
@@ -238,7 +284,11 @@ impl ScheduleJob {
 
     /// The id under which a run is audited, and its result posted.
     fn run_id(&self, run: DueRun) -> TurnId {
-        self.turn.id.branch(&run.due_ms.to_string())
+        self.turn.id.branch(&match self.clock_corrections {
+            _ if run.is_first => "first".to_owned(),
+            0 => run.due_ms.to_string(),
+            corrections => format!("{} {corrections}", run.due_ms),
+        })
     }
 
     fn file_under_present_run(&self, out: &mut Output) {
@@ -253,10 +303,10 @@ impl ScheduleJob {
             return None;
         }
         self.file_under_present_run(out);
-        if self.present_run().is_some() {
+        if let Some(run) = self.present_run() {
             if !self.tries.has_more() {
                 self.fail_run(format!("the run was interrupted {MAX_TRIES} times"), out);
-            } else if self.next_run_ms.is_some_and(|next_ms| now_ms >= next_ms) {
+            } else if !run.is_first && self.next_run_ms.is_some_and(|next_ms| now_ms >= next_ms) {
                 self.end_run(Outcome::Expired, None, out);
             }
         }
@@ -276,12 +326,53 @@ impl ScheduleJob {
         matches!(self.state, State::Resting { .. }).then(|| self.rest(out.now_ms, out))
     }
 
-    pub(in crate::job) fn confirm_run(&mut self, out: &mut Output) -> Option<()> {
+    pub(in crate::job) fn confirm_run(&mut self, place: usize, out: &mut Output) -> Option<()> {
         self.file_under_present_run(out);
         let State::Running(_, running) = &mut self.state else {
             return None;
         };
-        out.records.push(running.confirm(0)?);
+        out.records.push(running.confirm(place)?);
+        self.place = place;
+        Some(())
+    }
+
+    /// Its only button is the Stop on its posts.
+    pub(in crate::job) fn decide(
+        &mut self,
+        act: &Act,
+        decider: Decider<'_>,
+        out: &mut Output,
+    ) -> Result<(), ActRefusal> {
+        if act.action() != Action::Stop {
+            return Err(ActRefusal::Stale);
+        } else if self.ending().is_some() {
+            return Err(ActRefusal::NothingToStop);
+        }
+        decider.require_involved_or(&self.giver, &self.turn)?;
+        let by = decider.person();
+        self.file_under_present_run(out);
+        out.record_by(by, AuditAction::Revoked, json!({ "id": self.approval }));
+        out.effects.push(Effect::Revoke(self.approval.clone()));
+        self.end(Outcome::Cancelled, out);
+        let stopped = Notice::Stopped {
+            id: self.approval.clone(),
+            title: self.turn.text.clone(),
+            by: by.name.clone(),
+        };
+        out.notify(SlotKind::Saved.of(self.runs), stopped);
+        Ok(())
+    }
+
+    /// Of several lost posts, the one to make up for is the last that said the condition held.
+    pub(in crate::job) fn note_lost_post(&mut self, result: &ScheduledResult) -> Option<()> {
+        let condition_held = result.alert.as_ref()?.holds;
+        if condition_held || self.lost_post.is_none() {
+            let due_ms = result.due.due_ms;
+            self.lost_post = Some(LostPost {
+                due_ms,
+                condition_held,
+            });
+        }
         Some(())
     }
 
@@ -301,7 +392,15 @@ impl ScheduleJob {
                 self.enter(State::Running(run, Box::new(Running::new(approved))), out);
             }
             Progress::Ran(run, approved, result) => {
-                self.finish_run(run, *approved, *result, rules, out)
+                self.finish_run(run, *approved, *result, rules, out)?
+            }
+            Progress::ReadingLatestDates(sql) => {
+                let detail = json!({ "what": "the latest dates of allowed columns", "sql": sql });
+                out.record(AuditAction::LookedUp, detail);
+            }
+            Progress::Skipped => {
+                let reason = "the clocks went back, so its period held no time".to_owned();
+                self.end_run(Outcome::Cancelled, Some(reason), out)
             }
             Progress::Mismatch(MismatchReason::Revoked | MismatchReason::Ended) => {
                 self.end_run(Outcome::Cancelled, None, out)
@@ -353,8 +452,20 @@ impl ScheduleJob {
                 }
                 self.rest(out.now_ms, out);
             }
+            DueAction::AskForNewDates(approval) => {
+                self.pause = Some("its dates could not be converted in an upgrade".to_owned());
+                self.tell_owner(Notice::NeedsNewDates(approval), out);
+                self.rest(out.now_ms, out);
+            }
+            DueAction::CorrectClock { next_ms } => {
+                self.next_run_ms = next_ms.or(self.next_run_ms);
+                self.last_start_ms = 0;
+                self.clock_corrections += 1;
+                self.rest(out.now_ms, out);
+            }
             // A run is audited as its owner's question.
             DueAction::Run { run, next_ms } => {
+                self.last_start_ms = run.started_ms;
                 self.next_run_ms = Some(next_ms);
                 self.enter(State::Preparing(run), out);
                 self.file_under_present_run(out);
@@ -367,106 +478,8 @@ impl ScheduleJob {
         }
     }
 
-    /// An alert's result is posted only when its condition has started or stopped holding.
-    fn finish_run(
-        &mut self,
-        due: DueRun,
-        approved: Approved,
-        result: RunResult,
-        rules: &Rules,
-        out: &mut Output,
-    ) {
-        let RunResult {
-            rows,
-            duration_ms,
-            finding,
-        } = result;
-        out.record(AuditAction::Ran, ran_detail(&rows, duration_ms));
-        let is_alert = finding.holds.is_some();
-        if finding.holds != Some(self.is_holding) {
-            let run = Run::new(approved, &rows, duration_ms);
-            let result = ScheduledResult::new(&self.turn, due, run, &finding, rules);
-            let post = Post::ScheduledResult(Box::new(result));
-            let posted = out.post(SlotKind::End.of(self.runs), post);
-            posted
-                .pings
-                .extend(is_alert.then(|| self.turn.asker.id.clone()));
-            out.effects.extend([
-                Effect::KeepRows(self.run_id(due), rows),
-                Effect::KeepSnapshot(self.approval.clone(), finding.snapshot),
-            ]);
-        }
-        // Otherwise its silence could not be told from a further failure.
-        if is_alert && self.failures > 0 {
-            let notice = Notice::CheckedAgain(self.approval.clone());
-            out.notify(SlotKind::Remark.of(self.runs), notice);
-        }
-        self.is_holding = finding.holds.unwrap_or_default();
-        self.failures = 0;
-        self.end_run(Outcome::Answered, None, out);
-    }
-
-    /// Tries again until the outage has lasted too long, or the next run is near.
-    fn wait_out(&mut self, reason: String, rules: &Rules, out: &mut Output) -> Option<()> {
-        let started_ms = self.present_run()?.started_ms;
-        let until_ms = started_ms.saturating_add(rules.outage_wait_ms(&self.turn));
-        if out.now_ms + 2 * RETRY_MS < until_ms.min(self.next_run_ms?) {
-            self.tries.uncount();
-            out.pause_ms = RETRY_MS;
-        } else if self.failures + 1 >= MAX_FAILURES
-            && out.now_ms - self.failing_since_ms < LONG_OUTAGE_MS
-        {
-            // The owner has been told twice, and it is too soon to pause.
-            self.failures += 1;
-            self.end_run(Outcome::Failed, Some(reason), out);
-        } else {
-            self.fail_run(reason, out);
-        }
-        Some(())
-    }
-
-    fn fail_run(&mut self, reason: String, out: &mut Output) {
-        if self.failures == 0 {
-            self.failing_since_ms = out.now_ms;
-        }
-        self.failures += 1;
-        if self.failures < MAX_FAILURES {
-            return self.end_failed_run(reason, out);
-        }
-        let failures = self.failures;
-        let reason = format!("{failures} runs in a row have failed. The last time, {reason}");
-        self.pause(reason, out);
-    }
-
-    fn pause(&mut self, reason: String, out: &mut Output) {
-        self.pause = Some(reason.clone());
-        self.end_failed_run(reason, out);
-    }
-
-    fn end_failed_run(&mut self, reason: String, out: &mut Output) {
-        let notice = Notice::ScheduleFailed {
-            id: self.approval.clone(),
-            question: self.turn.text.clone(),
-            reason: reason.clone(),
-            is_paused: self.pause.is_some(),
-        };
-        self.tell_owner(notice, out);
-        self.end_run(Outcome::Failed, Some(reason), out);
-    }
-
     fn tell_owner(&self, notice: Notice, out: &mut Output) {
         out.ping(&self.turn.asker.id, SlotKind::End.of(self.runs), notice);
-    }
-
-    /// The `reason` for a failure may be the database's own message.
-    fn end_run(&mut self, outcome: Outcome, reason: Option<String>, out: &mut Output) {
-        let words = reason.map(|reason| LastWords::with_values(reason, None));
-        let (_, mut detail) = Ending::new(outcome, words, None);
-        if self.pause.is_some() {
-            detail["paused"] = json!(true);
-        }
-        out.record(AuditAction::Ended, detail);
-        self.rest(out.now_ms, out);
     }
 
     fn end(&mut self, outcome: Outcome, out: &mut Output) {

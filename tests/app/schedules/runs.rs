@@ -1,76 +1,31 @@
-//! Schedules and alerts, through the real binary. A due time is brought forward in the store.
+//! How a schedule is asked for, runs, fails and is renewed.
 
-use jiff::ToSpan;
 use serde_json::json;
 
+use super::{BY_TOWN, SELDOM, count_posts, day, post, run, shop, start};
 use crate::on_both_platforms;
 use crate::support::model::{self, COUNT_USERS};
-use crate::support::room::{Call, Fault, Place, Seen, Who};
+use crate::support::room::{Call, Fault, Place, Who};
 use crate::support::team::{Kind, Team};
 use crate::support::{assert_has, assert_lacks, until};
 
-/// It is never due by itself while a test runs.
-const SELDOM: &str = "schedule \"0 0 29 2 *\"";
-const BY_TOWN: &str = "SELECT town, sum(total) AS revenue FROM sales GROUP BY 1 ORDER BY 1";
-
-async fn shop(kind: Kind, keys: &str) -> Team {
-    let mut team = Team::prepare(
-        kind,
-        &format!("[databases.shop]\nurl = \"shop.db\"\n{keys}"),
-    )
-    .await;
-    let script = "CREATE TABLE sales (town TEXT, total INTEGER, day TEXT);
-        INSERT INTO sales VALUES ('Aarau', 100, '2020-01-01'), ('Bern', 300, '2020-01-01')";
-    team.workspace.sqlite("shop.db", script);
-    team.serve().await;
-    team
-}
-
-async fn start(team: &Team, text: &str) -> String {
-    let card = team.card_for(text).await;
-    team.click(Who::Bo, &card, "Approve").await;
-    team.given_id(&card.thread).await
-}
-
-/// Brings one run forward, and waits for its end.
-async fn run(team: &Team, id: &str) {
-    let ended = async || {
-        let entries = team.workspace.audited("ended").await.into_iter();
-        entries
-            .filter(|entry| entry["thread"].as_str().unwrap().ends_with(id))
-            .count()
-    };
-    let before = ended().await;
-    team.make_due(id, 0).await;
-    until("the run to end", async || {
-        (ended().await > before).then_some(())
-    })
-    .await;
-}
-
-/// The channel's post of this number, counting from 1.
-async fn post(team: &Team, number: usize) -> Seen {
-    let channel = team.channel(Place::Listed);
-    until("a post", async || {
-        team.room().messages(&channel).get(number - 1).cloned()
-    })
-    .await
-}
-
-on_both_platforms!(each_run_opens_a_thread_with_its_answer_and_what_has_changed);
-async fn each_run_opens_a_thread_with_its_answer_and_what_has_changed(kind: Kind) {
+on_both_platforms!(each_run_posts_its_result_and_opens_a_thread_with_its_record);
+async fn each_run_posts_its_result_and_opens_a_thread_with_its_record(kind: Kind) {
     let mut team = shop(kind, "").await;
     let id = start(&team, &format!("{SELDOM} {BY_TOWN}")).await;
-    assert!(team.workspace.audited("run_started").await.is_empty());
+    assert_eq!(count_posts(&team), 0);
     team.room().fail_next(Call::Post, Fault::StoredButError);
     run(&team, &id).await;
     let first = post(&team, 1).await;
-    assert_lacks(&team.sees(&first.id, "· Receipt").await.text, &["last run"]);
+    assert_has(&first.text, &["Aarau", "Nothing has changed."]);
+    assert_lacks(&first.text, &["FROM sales", "Receipt"]);
+    let record = team.sees(&first.id, "· Receipt").await;
     assert_has(
-        &team.transcript(&first.id),
-        &["FROM sales", "Scheduled beforehand by bo"],
+        &record.text,
+        &["FROM sales", "Approved by bo, for schedule"],
     );
-    team.file(&first.id, ".png").await;
+    team.file(&team.channel(Place::Listed), ".png").await;
+    team.file(&first.id, ".csv").await;
 
     team.workspace.sqlite(
         "shop.db",
@@ -81,10 +36,11 @@ async fn each_run_opens_a_thread_with_its_answer_and_what_has_changed(kind: Kind
     let second = post(&team, 2).await;
     assert_lacks(&second.text, &["late"]);
     let changes = [
-        "over all rows shown: up 50 (12.5%), from 400 to 450",
-        "revenue for Aarau: up 50 (50.0%), from 100 to 150",
+        "150  +50 (50.0%)",
+        "over all its rows: 450, up 50 (12.5%) from 400",
     ];
-    assert_has(&team.sees(&second.id, "· Receipt").await.text, &changes);
+    assert_has(&second.text, &changes);
+    team.sees(&second.id, "· Receipt").await;
     assert_eq!(team.workspace.model.calls(), 0);
     assert_eq!(
         team.alter_store(
@@ -107,7 +63,7 @@ async fn each_run_opens_a_thread_with_its_answer_and_what_has_changed(kind: Kind
     // A schedule is no permission to run its SQL at other times.
     team.card_for(BY_TOWN).await;
 
-    team.sees(&team.mention(Who::Ada, "schedules").await, "Used 2 times")
+    team.sees(&team.mention(Who::Ada, "schedules").await, "Used 3 times")
         .await;
     team.sees(
         &team.mention(Who::Ada, &format!("revoke {id}")).await,
@@ -116,16 +72,16 @@ async fn each_run_opens_a_thread_with_its_answer_and_what_has_changed(kind: Kind
     .await;
     run(&team, &id).await;
     team.finish().await;
-    assert_eq!(team.room().messages(&team.channel(Place::Listed)).len(), 2);
+    assert_eq!(count_posts(&team), 2);
     let readers = team.workspace.run(&["audit", "--table", "sales"]).await.out;
     assert_eq!(
         readers.matches(&format!("under {id}")).count(),
-        2,
+        3,
         "{readers}"
     );
     assert_eq!(
         team.workspace.run(&["usage", "--json"]).await.json()["total"]["scheduled_runs"],
-        2
+        3
     );
 }
 
@@ -201,31 +157,24 @@ async fn words_a_button_and_the_model_each_bring_one_card(kind: Kind) {
 #[tokio::test]
 async fn after_downtime_only_the_latest_run_happens_with_its_own_dates() {
     let mut team = shop(Kind::Slack, "[limits]\nschedules_per_channel = 1").await;
-    let today = jiff::tz::TimeZone::UTC
-        .to_datetime(jiff::Timestamp::now())
-        .date();
-    let day = |back: i64| (today - back.days()).to_string();
-    let sql = format!(
-        "SELECT count(*) FROM sales WHERE day >= '{}' AND day < '{today}' AND day > '2019-01-01'",
-        day(1)
-    );
+    let sql = "SELECT count(*) FROM sales WHERE day >= '{{now-1d/d}}' AND day < '{{now/d}}' \
+        AND day > '2019-01-01'";
     // Its time of day is due neither now nor while this test runs.
-    let weekday = (today - 3.days()).strftime("%a").to_string();
+    let weekday = day(3).strftime("%a").to_string();
     let card = team
         .card_for(&format!("schedule \"0 12 * * {weekday}\" {sql}"))
         .await;
     assert_has(
         &card.text,
         &[
-            &format!(
-                "stands for the day before the run. In those runs: {}",
-                day(-3)
-            ),
+            &format!("Period: yesterday. In those runs: {}", day(-3)),
             "same in every run: '2019-01-01'",
         ],
     );
     team.click(Who::Bo, &card, "Approve").await;
     let id = team.given_id(&card.thread).await;
+    team.sees(&card.thread, &format!("day >= '{}'", day(1)))
+        .await;
     team.sees(
         &team.mention(Who::Ada, &format!("{SELDOM} SELECT 1")).await,
         "limit of 1 schedule",
@@ -244,38 +193,7 @@ async fn after_downtime_only_the_latest_run_happens_with_its_own_dates() {
         &[&format!("day >= '{}'\n  AND day < '{}'", day(4), day(3))],
     );
     team.finish().await;
-    assert_eq!(team.workspace.audited("run_started").await.len(), 1);
-}
-
-on_both_platforms!(an_alert_speaks_when_its_condition_starts_and_ends_or_a_check_fails);
-async fn an_alert_speaks_when_its_condition_starts_and_ends_or_a_check_fails(kind: Kind) {
-    let mut team = shop(kind, "").await;
-    let id = start(
-        &team,
-        &format!("{SELDOM} when top > 500 SELECT max(total) AS top FROM sales"),
-    )
-    .await;
-    for total in ["500", "501", "900", "NULL", "900", "1", "2"] {
-        team.workspace
-            .sqlite("shop.db", &format!("UPDATE sales SET total = {total}"));
-        run(&team, &id).await;
-    }
-    let expected = [
-        "This now holds: top is above 500.",
-        "failed, so it tells nothing: top had a value that is missing",
-        "is being checked again",
-        "This no longer holds",
-    ];
-    for (number, text) in (1..).zip(expected) {
-        assert_has(&post(&team, number).await.text, &[text]);
-    }
-    let raised = post(&team, 1).await;
-    assert_eq!(raised.pings, ["ada"]);
-    team.sees(&raised.id, "top: 501").await;
-    team.sees(&post(&team, 4).await.id, "top: 1").await;
-    team.finish().await;
-    assert_eq!(team.room().messages(&team.channel(Place::Listed)).len(), 4);
-    assert_eq!(team.alter_store("DELETE FROM countersign_results"), 0);
+    assert_eq!(team.workspace.audited("run_started").await.len(), 2);
 }
 
 #[tokio::test]
@@ -301,8 +219,7 @@ async fn repeated_failure_or_a_refusal_pauses_it_until_it_is_renewed() {
 
     let renewed = start(&team, &format!("renew {id}")).await;
     run(&team, &renewed).await;
-    team.sees(&post(&team, 4).await.id, "The answer is 2.")
-        .await;
+    assert_has(&post(&team, 4).await.text, &["sum(total): 2, down 398"]);
     team.configure("[databases.shop]\nurl = \"shop.db\"\nhidden_columns = [\"sales.total\"]");
     team.restart().await;
     run(&team, &renewed).await;
@@ -311,7 +228,7 @@ async fn repeated_failure_or_a_refusal_pauses_it_until_it_is_renewed() {
         &["is paused, because the guard now refuses"],
     );
     team.finish().await;
-    assert_eq!(team.workspace.audited("run_started").await.len(), 4);
+    assert_eq!(team.workspace.audited("run_started").await.len(), 6);
 }
 
 #[tokio::test]
@@ -319,7 +236,14 @@ async fn under_preview_a_scheduled_result_is_held_and_nothing_of_it_is_kept() {
     let mut team = shop(Kind::Discord, "preview = true\napprovers = [\"@bo\"]").await;
     let id = start(&team, &format!("{SELDOM} {BY_TOWN}")).await;
     run(&team, &id).await;
-    let thread = post(&team, 1).await.id;
+    let opening = post(&team, 1).await;
+    assert_lacks(&opening.text, &["Aarau", "300"]);
+    assert_eq!(
+        team.room().messages(&opening.thread).len(),
+        1,
+        "it has no chart"
+    );
+    let thread = opening.id;
     let held = team.with_button(&thread, "Share").await;
     assert_eq!(held.pings, ["bo"]);
     assert_lacks(&team.transcript(&thread), &["Aarau"]);
@@ -352,6 +276,7 @@ async fn a_renewal_goes_on_from_its_predecessor_and_only_one_card_can_give_it() 
     team.is_told(Who::Bo, &second.thread, "revoked or renewed since")
         .await;
 
+    team.sees(&first.thread, "This already holds").await;
     team.workspace
         .sqlite("shop.db", "UPDATE sales SET total = 1");
     run(&team, &renewed).await;
@@ -383,12 +308,8 @@ async fn a_comparison_outlives_a_renewal_and_tells_of_rows_that_come_and_go() {
     );
     run(&team, &renewed).await;
     assert_has(
-        &team.sees(&post(&team, 2).await.id, "· Receipt").await.text,
-        &[
-            "Aarau: up 0.333 (0.3%)",
-            "Chur: new, at 300",
-            "Gone, or now without a figure: 1 row",
-        ],
+        &post(&team, 2).await.text,
+        &["+0.333 (0.3%)", "new", "New: 1 row", "Gone: 1 row"],
     );
     team.finish().await;
 }
@@ -418,5 +339,37 @@ async fn under_preview_the_list_does_not_say_whether_an_alert_holds() {
         .sees(&team.mention(Who::Ada, "schedules").await, &id)
         .await;
     assert_lacks(&list.text, &["It holds", "does not hold"]);
+    team.finish().await;
+}
+
+#[tokio::test]
+async fn a_clock_that_was_a_day_ahead_silences_nothing() {
+    const DAY_MS: i64 = 86_400_000;
+    let mut team = shop(Kind::Slack, "").await;
+    let id = start(&team, &format!("schedule \"0 * * * *\" {BY_TOWN}")).await;
+    let next_run_ms = |team: &Team| {
+        let store = rusqlite::Connection::open(team.workspace.path("countersign.db")).unwrap();
+        let select = "SELECT due_ms FROM countersign_turns WHERE status = 'resting'";
+        store.query_row(select, [], |row| row.get::<_, i64>(0)).ok()
+    };
+    let now_ms = jiff::Timestamp::now().as_millisecond();
+    let rests = async || next_run_ms(&team).filter(|at_ms| at_ms % 3_600_000 == 0);
+    let planned_ms = until("the schedule to rest", rests).await;
+    team.kill().await;
+    let ahead_ms = planned_ms + DAY_MS;
+    team.alter_store(&format!(
+        "UPDATE countersign_turns SET due_ms = {ahead_ms}, body = json_set(body,
+             '$.schedule.state.resting.until_ms', {ahead_ms}, '$.schedule.next_run_ms', {ahead_ms},
+             '$.schedule.last_start_ms', {now_ms} + {DAY_MS})
+         WHERE status = 'resting'"
+    ));
+    team.alter_store(&format!(
+        "UPDATE countersign_allowances SET used_ms = used_ms + {DAY_MS}"
+    ));
+    team.serve().await;
+    let is_today = |at_ms: &i64| (planned_ms..=planned_ms + 3_600_000).contains(at_ms);
+    until("today's run", async || next_run_ms(&team).filter(is_today)).await;
+    run(&team, &id).await;
+    assert_has(&post(&team, 1).await.text, &["Aarau"]);
     team.finish().await;
 }

@@ -1,0 +1,227 @@
+//! A result read as figures under labels, so that its rows can be found again in the next run's.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+
+use bigdecimal::BigDecimal;
+use regex::regex;
+
+use super::last_run::Snapshot;
+use crate::ids::short_digest;
+use crate::render::{ColumnReading, ColumnRole, read_columns};
+use crate::sql::result_shape::{Derivation, ResultShape};
+use crate::sql::rows::{Kind, Rows};
+
+/// A result with more figures than this is not compared row by row.
+pub const MAX_COMPARED_FIGURES: usize = 5000;
+
+pub struct Figures<'a> {
+    pub rows: &'a Rows,
+    /// The places of the columns that say what a row is about.
+    pub labels: Vec<usize>,
+    /// The places of the columns of figures. The main one is first.
+    pub columns: Vec<usize>,
+    /// A digest for each row, if those tell all the rows of a whole result apart.
+    keys: Option<Vec<String>>,
+    readings: Vec<ColumnReading>,
+    may_hold_totals: bool,
+}
+
+impl<'a> Figures<'a> {
+    /// `watched` is the column that an alert's condition is about.
+    pub fn of(rows: &'a Rows, shape: &ResultShape, watched: Option<usize>) -> Self {
+        let readings = read_columns(rows, shape);
+        let is_figure = |at: &usize| {
+            Some(*at) == watched
+                || readings[*at].is_measurable()
+                || rows.columns[*at].kind == Kind::Money
+        };
+        let (mut columns, mut labels): (Vec<usize>, Vec<usize>) =
+            (0..readings.len()).partition(is_figure);
+        let is_stored = |at: &usize| {
+            let derivation = readings[*at].output.derivation;
+            matches!(derivation, Derivation::Plain | Derivation::Group)
+        };
+        labels.retain(is_stored);
+
+        let is_quantity = |at: &usize| readings[*at].role != ColumnRole::BareNumber;
+        let first_quantity = columns.iter().copied().find(is_quantity);
+        let main = watched.or(first_quantity).or(columns.last().copied());
+        columns.sort_by_key(|&at| Some(at) != main);
+        // Nothing says whether a bare number counts or names, so it names only if nothing else does.
+        if labels.is_empty() && rows.rows.len() > 1 {
+            let names = |at: &mut usize| Some(*at) != main && is_stored(at) && !is_quantity(at);
+            labels.extend(columns.extract_if(.., names));
+        }
+        let mut figures = Self {
+            rows,
+            labels,
+            columns,
+            keys: None,
+            readings,
+            may_hold_totals: shape.has_subtotals || shape.may_hold_totals,
+        };
+        figures.keys = figures.distinct_keys();
+        figures
+    }
+
+    /// A lone row is the same row as the last run's, whichever period it is labelled with.
+    fn distinct_keys(&self) -> Option<Vec<String>> {
+        let count = self.rows.rows.len();
+        if self.rows.cut.is_some() || count * self.columns.len() > MAX_COMPARED_FIGURES {
+            return None;
+        }
+        let mut labels = self.labels.clone();
+        labels.retain(|&at| count > 1 || self.readings[at].time_order.is_none());
+        let keys = Vec::from_iter((0..count).map(|row| self.digest_of(row, &labels)));
+        (HashSet::<_>::from_iter(&keys).len() == count).then_some(keys)
+    }
+
+    /// What an alert knows each row by. Rows with the same labels are numbered.
+    pub(super) fn identities(&self, watched: Option<usize>) -> Vec<String> {
+        let mut labels = self.labels.clone();
+        if labels.is_empty() {
+            let is_stored_number = |at: &usize| {
+                let ColumnReading { role, output, .. } = &self.readings[*at];
+                *role == ColumnRole::BareNumber && output.derivation == Derivation::Plain
+            };
+            let numbers = self.columns.iter().copied().filter(is_stored_number);
+            labels.extend(numbers.filter(|&at| Some(at) != watched));
+        }
+        (0..self.rows.rows.len())
+            .map(|row| self.digest_of(row, &labels))
+            .collect()
+    }
+
+    fn digest_of(&self, row: usize, labels: &[usize]) -> String {
+        short_digest(
+            labels
+                .iter()
+                .map(|&at| self.cell(row, at).unwrap_or("NULL")),
+        )
+    }
+
+    pub fn cell(&self, row: usize, column: usize) -> Option<&'a str> {
+        self.rows.rows[row][column].as_deref()
+    }
+
+    /// A cell's exact value, unless it is missing or no number.
+    pub fn value(&self, row: usize, column: usize) -> Option<BigDecimal> {
+        let text = self.cell(row, column)?;
+        match self.rows.columns[column].kind {
+            Kind::Money => money(text),
+            _ => number(text),
+        }
+    }
+
+    /// Whether its rows can be looked for in another run's.
+    pub fn has_keys(&self) -> bool {
+        self.keys.is_some()
+    }
+
+    /// Whether the earlier result had this row.
+    pub fn was_in(&self, earlier: &Snapshot, row: usize) -> bool {
+        let key = self.keys.as_ref().map(|keys| &keys[row]);
+        key.is_some_and(|key| earlier.by_row.contains_key(key))
+    }
+
+    /// What a cell held in the earlier result.
+    pub fn earlier_value(
+        &self,
+        earlier: &Snapshot,
+        row: usize,
+        column: usize,
+    ) -> Option<BigDecimal> {
+        let values = earlier.by_row.get(&self.keys.as_ref()?[row])?;
+        let is_main = self.columns.first() == Some(&column);
+        let named = values.get(self.unique_name(column)?);
+        number(named.or(values.get(Snapshot::MAIN_FIGURE).filter(|_| is_main))?)
+    }
+
+    /// The sum of each column that is proved to add up, by its name.
+    pub fn totals(&self) -> Vec<(&'a str, BigDecimal)> {
+        let is_whole = self.rows.cut.is_none() && !self.may_hold_totals;
+        let total = |&at: &usize| {
+            let values = self.rows.column(at).flatten().map(number);
+            let sum = values.reduce(|all, next| Some(all? + next?))??;
+            Some((self.unique_name(at)?, sum))
+        };
+        let columns = self.columns.iter();
+        let additive = columns.filter(|&&at| is_whole && self.readings[at].adds_up());
+        additive.filter_map(total).collect()
+    }
+
+    /// What is kept until the next run.
+    pub fn snapshot(&self) -> Snapshot {
+        let figures_of = |row: usize| -> BTreeMap<String, String> {
+            let figure = |&at: &usize| {
+                let value = self.value(row, at)?.to_plain_string();
+                Some((self.unique_name(at)?.to_owned(), value))
+            };
+            self.columns.iter().filter_map(figure).collect()
+        };
+        let keys = self.keys.iter().flatten().enumerate();
+        let totals = self.totals().into_iter();
+        Snapshot {
+            digest: self.rows.digest(),
+            rows: self
+                .rows
+                .cut
+                .is_none()
+                .then_some(self.rows.rows.len() as u64),
+            totals: totals
+                .map(|(name, sum)| (name.to_owned(), sum.to_plain_string()))
+                .collect(),
+            by_row: keys
+                .map(|(row, key)| (key.clone(), figures_of(row)))
+                .collect(),
+            was_partial: false,
+        }
+    }
+
+    fn unique_name(&self, column: usize) -> Option<&'a str> {
+        let columns = &self.rows.columns;
+        let name = &columns[column].name;
+        (columns.iter().filter(|own| own.name == *name).count() == 1).then_some(name)
+    }
+}
+
+/// Makes each of several equal identities different, by how many came before it.
+pub(super) fn numbered(identities: impl IntoIterator<Item = String>) -> Vec<String> {
+    let mut seen: HashMap<String, u32> = HashMap::new();
+    let number = |identity: String| {
+        let earlier = seen.entry(identity.clone()).or_default();
+        *earlier += 1;
+        match *earlier {
+            1 => identity,
+            count => format!("{identity}-{count}"),
+        }
+    };
+    identities.into_iter().map(number).collect()
+}
+
+/// A number of any length. The exponent is bounded, as a comparison may have to write it out.
+pub fn number(text: &str) -> Option<BigDecimal> {
+    let form = regex!(r"^-?[0-9]*\.?[0-9]+(?:[eE][+-]?[0-9]{1,3})?$");
+    form.is_match(text).then(|| text.parse().ok())?
+}
+
+/// The server's locale chooses the separators. A last group of two digits can only be the cents,
+/// while one of three could be either, unless the same separator comes before it too.
+fn money(text: &str) -> Option<BigDecimal> {
+    let amount = regex!("[0-9](?:.*[0-9])?").find(text)?.as_str();
+    let groups = Vec::from_iter(amount.split(|letter: char| !letter.is_ascii_digit()));
+    let separators = Vec::from_iter(amount.chars().filter(|letter| !letter.is_ascii_digit()));
+    let places = match (groups.last()?.len(), &separators[..]) {
+        (_, []) => 0,
+        (3, [.., before, last]) if before == last => 0,
+        (3, ['.' | ',']) => return None,
+        (3, [_]) => 0,
+        (places, _) => places,
+    };
+    let sign = if text.contains(['-', '(', '−']) {
+        "-"
+    } else {
+        ""
+    };
+    format!("{sign}{}e-{places}", groups.concat()).parse().ok()
+}
