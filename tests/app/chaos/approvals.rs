@@ -1,6 +1,6 @@
 //! The fault run's standing approvals, schedules and alerts.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::sync::Mutex;
 
 use super::say;
@@ -77,7 +77,7 @@ pub async fn allow_and_revoke(platform: &Platform, number: u64, revocations: &Re
     );
 }
 
-/// Two schedules and two alerts, whose condition changes every few seconds.
+/// A schedule, a digest and two alerts, whose condition changes every few seconds.
 pub async fn start_schedules(platform: &Platform, first_number: u64) -> Vec<String> {
     let mut ids = Vec::new();
     for number in first_number..first_number + 4 {
@@ -86,9 +86,12 @@ pub async fn start_schedules(platform: &Platform, first_number: u64) -> Vec<Stri
         } else {
             ""
         };
-        let sql = format!(
+        let mut sql = format!(
             "SELECT 'allowed-{number}' AS marker, extract(epoch FROM now())::bigint / 3 % 2 AS n"
         );
+        if number % 4 == 1 {
+            sql = format!("\"Digest\" {sql}; {sql} WHERE now() >= '{{{{now-1d/d}}}}'; {sql}");
+        }
         ids.extend(
             give(
                 platform,
@@ -151,31 +154,42 @@ pub async fn judge(
         .await;
 
     let of_schedules = "FROM countersign_audit WHERE thread_id LIKE '%:keeper:%'";
-    let runs = store
-        .number(&format!(
-            "SELECT count(*) {of_schedules} AND action = 'ran'"
-        ))
-        .await;
-    let doubled = runs
-        - store
-            .number(&format!(
-                "SELECT count(DISTINCT turn_id) {of_schedules} AND action = 'ran'"
-            ))
-            .await;
+    let count = async |what: &str| {
+        let select = format!("SELECT count({what}) {of_schedules} AND action = 'ran'");
+        store.number(&select).await
+    };
+    let runs = count("DISTINCT turn_id").await;
+    let digests = count("CASE WHEN detail::jsonb ->> 'query' = '3' THEN 1 END").await;
+    let doubled = count("*").await - runs - 2 * digests;
     let mut threads = 0;
     let mut misreported = 0;
     for platform in platforms {
         let posts = platform.room().messages(&platform.channel(Place::Listed));
+        let mut verdicts = HashMap::new();
         for opening in posts.iter().filter(|post| post.text.contains("Due at")) {
             threads += 1;
-            misreported += i64::from(
-                platform
-                    .transcript(&opening.id)
-                    .matches("· Receipt")
-                    .count()
-                    != 1,
-            );
+            let receipts = platform
+                .transcript(&opening.id)
+                .matches("· Receipt")
+                .count();
+            let markers = opening.text.matches("marker: allowed-").count();
+            let is_whole = markers
+                == if opening.text.contains("Digest") {
+                    3
+                } else {
+                    1
+                };
+            // An alert's verdicts must take turns.
+            let holds = opening.text.contains("This now holds");
+            let is_repeat = opening.text.contains("Alert:")
+                && verdicts.insert(opening.button("Stop"), holds) == Some(holds);
+            misreported += i64::from(receipts != 1 || !is_whole || is_repeat);
         }
+        let all = Vec::from_iter(platform.room().state().threads.keys().cloned());
+        let first_runs = all
+            .iter()
+            .map(|id| platform.transcript(id).matches("First run:").count());
+        threads += first_runs.sum::<usize>() as i64;
     }
     let reports = format!("SELECT count(*) {of_schedules} AND action = 'ran'");
     let alerts = "SELECT (detail::jsonb ->> 'id') FROM countersign_audit
@@ -189,27 +203,15 @@ pub async fn judge(
         .number("SELECT count(*) FROM countersign_audit WHERE action = 'reported'")
         .await;
     misreported += (told - threads).abs();
-    // An alert's verdicts must take turns.
-    misreported += store
-        .number(
-            "SELECT count(*) FROM (
-             SELECT text = lag(text) OVER (PARTITION BY alert ORDER BY seq) AS is_repeat FROM (
-                 SELECT run.thread_id AS alert, run.seq, told.detail::jsonb ->> 'text' AS text
-                 FROM countersign_audit AS run JOIN countersign_audit AS told USING (turn_id)
-                 WHERE run.action = 'ran' AND told.action = 'ended' \
-                     AND told.detail LIKE '%holds:%') AS verdicts
-         ) AS pairs WHERE is_repeat",
-        )
-        .await;
     println!(
         "{covered} runs under a standing approval, {unauthorised} without authority; {} revocations, \
          {too_late} runs after one",
         revocations.len()
     );
     println!(
-        "{runs} scheduled runs, {doubled} doubled; {threads} threads opened, {misreported} lost \
+        "{runs} scheduled runs, {digests} of them digests, {doubled} doubled; {threads} told, {misreported} lost \
          or doubled"
     );
-    assert!(runs > 0 && threads > 0 && covered > runs);
+    assert!(digests > 0 && threads > 0 && covered > runs);
     unauthorised + too_late + doubled + misreported
 }
