@@ -3,6 +3,7 @@
 mod alerts;
 mod dates;
 mod digests;
+mod model_answered;
 mod old;
 mod runs;
 
