@@ -376,3 +376,23 @@ async fn sql_is_told_from_questions_and_a_revised_query_is_not_saved_under_the_o
         .await;
     assert_has(&ran.out, &["stands by itself", "No queries are saved"]);
 }
+
+/// Leaves two cards waiting, and returns their thread.
+async fn two_waiting_cards(workspace: &Workspace) -> String {
+    let typed = "SELECT 'first' AS one\nl\nSELECT 'second' AS two\nl\n";
+    workspace.type_into(&["chat"], typed).await;
+    string(&workspace.audited("asked").await[0]["thread"])
+}
+
+#[tokio::test]
+async fn each_waiting_card_is_shown_just_before_its_own_prompt() {
+    let workspace = Workspace::new("").await;
+    let thread = two_waiting_cards(&workspace).await;
+    let resumed = workspace
+        .type_into(&["chat", "--thread", &thread], "y\nn\n")
+        .await;
+    let place = |text: &str| resumed.out.find(text).unwrap();
+    assert!(place("SELECT 'first'") < place("The answer is first"));
+    assert!(place("The answer is first") < place("SELECT 'second'"));
+    assert!(place("SELECT 'second'") < place("Rejected by"));
+}

@@ -86,7 +86,7 @@ impl Conversation {
         })
     }
 
-    /// Joins an earlier thread, shows any card that waits there, and returns its unfinished turns.
+    /// Joins an earlier thread, and returns its unfinished turns.
     ///
     /// # Errors
     /// Fails on a thread that does not exist, or that belongs to a platform.
@@ -109,12 +109,6 @@ impl Conversation {
                 "that thread is about the database {}; choose it with --database or --database-url",
                 other.database
             );
-        }
-        for question in open.iter().filter_map(Job::as_question) {
-            if let Some(post) = question.waiting_post() {
-                self.screen
-                    .show_post(&post, &question.turn.id, &self.bot().fonts);
-            }
         }
         Ok(open.iter().map(|job| job.turn().id.clone()).collect())
     }
@@ -170,6 +164,12 @@ impl Conversation {
             let Some(prompt) = Prompt::of(question) else {
                 return Ok(job.into());
             };
+            // A prompt names no turn, so the card that it is about must be the last one shown.
+            if self.screen.last_prompted().as_ref() != Some(id)
+                && let Some(post) = question.waiting_post()
+            {
+                self.screen.show_post(&post, id, &self.bot().fonts);
+            }
             let (action, text) = match &mut reviewer {
                 Reviewer::Yes => (prompt.yes, None),
                 Reviewer::Person(input) => match prompt.ask(input, &self.screen).await {

@@ -1,6 +1,7 @@
 //! Prints posts. Colour is dropped where it is not wanted, as under `NO_COLOR` or in a pipe.
 
 use std::io::Write;
+use std::sync::Mutex;
 use std::time::Duration;
 
 use anstyle::{AnsiColor, Style};
@@ -18,12 +19,15 @@ use crate::job::report::{FinishedQuery, Report};
 use crate::render::chart::Fonts;
 use crate::render::{self, Block, Limits, Message, Part, Setting, Span, TableLimits};
 use crate::sql::rows::Rows;
+use crate::system::mutex::lock;
 use crate::system::runtime::offload;
 
 /// The terminal as a [`Chat`].
 pub struct Screen {
     voice: Voice,
     limits: Limits,
+    /// The turn of the last message that had buttons.
+    last_prompted: Mutex<Option<TurnId>>,
     results: DashMap<TurnId, Vec<ShownResult>>,
 }
 
@@ -70,6 +74,7 @@ impl Screen {
                 shows_waits: true,
                 table,
             },
+            last_prompted: Mutex::default(),
             results: DashMap::new(),
         }
     }
@@ -88,7 +93,19 @@ impl Screen {
 
     /// Prints a message, without its buttons.
     pub fn show(&self, message: &Message) {
+        self.note_buttons(message);
         self.voice.print(&message.blocks);
+    }
+
+    /// The turn that a person would take a prompt to be about, as its card or answer came last.
+    pub fn last_prompted(&self) -> Option<TurnId> {
+        lock(&self.last_prompted).clone()
+    }
+
+    fn note_buttons(&self, message: &Message) {
+        if let Some(button) = message.buttons.first() {
+            *lock(&self.last_prompted) = Some(button.ticket.turn.clone());
+        }
     }
 
     pub(super) fn show_post(&self, post: &Post, turn: &TurnId, fonts: &Fonts) {
@@ -198,6 +215,7 @@ impl Chat for Screen {
 
     async fn post(&self, _: &Address, _key: &str, part: &Part) -> Result<MessageId, ChatError> {
         if let Part::Message(message) = part {
+            self.note_buttons(message);
             self.print_aside(&message.blocks).await;
         }
         Ok(MessageId::from_number(fastrand::u64(..)))
