@@ -396,3 +396,13 @@ async fn each_waiting_card_is_shown_just_before_its_own_prompt() {
     assert!(place("The answer is first") < place("SELECT 'second'"));
     assert!(place("SELECT 'second'") < place("Rejected by"));
 }
+
+#[tokio::test]
+async fn a_card_that_a_typed_edit_brings_gets_its_prompt() {
+    let workspace = Workspace::new("").await;
+    let chat = workspace
+        .type_into(&["chat"], "SELECT 1\nl\nedit SELECT 2\ny\n")
+        .await;
+    assert_has(&chat.out, &["The answer is 2."]);
+    assert_eq!(workspace.model.calls(), 0);
+}

@@ -84,8 +84,18 @@ pub async fn chat(mut config: Config, args: ChatArgs) -> Result<ExitCode> {
                 }
             }
         };
+        let cards_before = conversation.screen.prompts_shown();
         let (Finished { job, .. }, was_interrupted) =
             finish(&conversation, &id, Reviewer::Person(&mut input)).await?;
+        // The command `edit` brings the next card of another turn.
+        if job.as_question().is_none() && conversation.screen.prompts_shown() > cards_before {
+            queue.extend(
+                conversation
+                    .screen
+                    .last_prompted()
+                    .filter(|other| *other != id),
+            );
+        }
         let results = conversation.screen.take_results(&id);
         if let Err(error) = args.write_files(&results, job.turn(), &bot, Voice::Stdout) {
             eprintln!("error: {}", describe(&error));

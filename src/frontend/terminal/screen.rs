@@ -26,8 +26,8 @@ use crate::system::runtime::offload;
 pub struct Screen {
     voice: Voice,
     limits: Limits,
-    /// The turn of the last message that had buttons.
-    last_prompted: Mutex<Option<TurnId>>,
+    /// The turn of each message that has had buttons.
+    prompted: Mutex<Vec<TurnId>>,
     results: DashMap<TurnId, Vec<ShownResult>>,
 }
 
@@ -74,7 +74,7 @@ impl Screen {
                 shows_waits: true,
                 table,
             },
-            last_prompted: Mutex::default(),
+            prompted: Mutex::default(),
             results: DashMap::new(),
         }
     }
@@ -99,12 +99,16 @@ impl Screen {
 
     /// The turn that a person would take a prompt to be about, as its card or answer came last.
     pub fn last_prompted(&self) -> Option<TurnId> {
-        lock(&self.last_prompted).clone()
+        lock(&self.prompted).last().cloned()
+    }
+
+    pub fn prompts_shown(&self) -> usize {
+        lock(&self.prompted).len()
     }
 
     fn note_buttons(&self, message: &Message) {
         if let Some(button) = message.buttons.first() {
-            *lock(&self.last_prompted) = Some(button.ticket.turn.clone());
+            lock(&self.prompted).push(button.ticket.turn.clone());
         }
     }
 
