@@ -7,3 +7,7 @@ CREATE INDEX countersign_allowances_old ON countersign_allowances (id) WHERE for
 
 -- Finds the schedules that were last run by a clock that was ahead.
 CREATE INDEX countersign_allowances_used ON countersign_allowances (used_ms);
+
+-- Format 1 gave the terminal's threads no channel.
+UPDATE countersign_threads SET address = replace(address, '"channel":""', '"channel":"terminal"')
+WHERE platform = 'terminal';

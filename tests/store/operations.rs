@@ -607,6 +607,10 @@ async fn the_first_format_still_opens(workspace: Workspace, scratch: Scratch) {
         &["How many users are there?"],
     );
     let waiting = workspace.audited("edited").await.remove(0);
+    assert_has(
+        &workspace.run(&["ask", "pending"]).await.out,
+        &[&string(&waiting["thread"])],
+    );
     assert_eq!(
         workspace
             .run(&[
