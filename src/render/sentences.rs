@@ -181,8 +181,8 @@ impl fmt::Display for Notice {
             ),
             Self::Saved { by } => write!(
                 f,
-                "{} saved this query. The same question will reuse it, or take it as an example \
-                 if its values could change, and will still need approval.",
+                "{} saved this query. I will take it as an example for questions like this one, which \
+                 will still need approval.",
                 line(by, 60)
             ),
             Self::SavedQueries(saved) if saved.is_empty() => f.write_str(
