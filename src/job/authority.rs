@@ -141,7 +141,10 @@ impl Approved {
             detail["sql"] = json!(sql.text());
             detail["tables"] = json!(sql.facts().tables);
         }
-        detail["reads"] = json!(sql.facts().reads);
+        // A card from an earlier store format does not know its columns.
+        if !sql.facts().reads.is_empty() || sql.facts().tables.is_empty() {
+            detail["reads"] = json!(sql.facts().reads);
+        }
         if let Some(approval) = self.approval_for(place) {
             detail["allowance"] = json!(approval.id);
             detail["allowed_by"] = json!(approval.by);
