@@ -438,10 +438,13 @@ impl<'a> Relation<'a> {
             if names.len() > NAMED_COLUMNS {
                 names.splice(NAMED_COLUMNS.., ["…"]);
             }
-            let names = names.join(", ");
+            let choice = match names.is_empty() {
+                true => String::new(),
+                false => format!(", from: {}", names.join(", ")),
+            };
             refuse!(
                 "Whole rows of {name} include columns that may not be read; list the columns that \
-                 you need, from: {names}."
+                 you need{choice}."
             );
         }
         Ok(())
