@@ -181,7 +181,11 @@ fn answer(wording: Option<String>, result: Option<&ShownResult>) -> Option<Strin
     let needs_summary = wording.is_none() || result.may_have_more;
     let mut sentences = Vec::from_iter(wording);
     if needs_summary {
-        sentences.push(render::summary(&result.rows, result.may_have_more));
+        let summary = render::summary(&result.rows, result.may_have_more);
+        sentences.push(match &result.query {
+            Some(query) => format!("Query {}: {summary}", query.number),
+            None => summary,
+        });
     }
     if result.reads_no_table {
         sentences.push(format!("The query read no table. {}", render::NO_TABLE));
