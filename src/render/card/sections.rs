@@ -36,16 +36,21 @@ pub(super) fn question_blocks(card: &Card, query: &Query) -> Vec<Block> {
 
 /// What code can tell of the SQL.
 pub(super) fn summary_blocks(query: &Query, summary: Option<&Summary>) -> Vec<Block> {
+    let mut blocks = summary_without_period(query, summary);
+    blocks.extend(summary.and_then(summary::period_block));
+    blocks.extend(query.notes.similar_saved.clone().map(Block::Text));
+    blocks
+}
+
+pub(super) fn summary_without_period(query: &Query, summary: Option<&Summary>) -> Vec<Block> {
     let facts = query.sql.facts();
     let tables = facts.tables.join(", ");
-    let mut blocks = match summary {
+    match summary {
         _ if facts.write.is_some() => vec![field("Tables", tables)],
         _ if tables.is_empty() => vec![field("Reads", format!("no table. {NO_TABLE}"))],
         Some(summary) => summary::blocks(summary, tables),
         None => vec![field("Reads", tables)],
-    };
-    blocks.extend(query.notes.similar_saved.clone().map(Block::Text));
-    blocks
+    }
 }
 
 /// The model's words stand behind a label, so that they cannot pass for a line of the summary.

@@ -1,7 +1,8 @@
 //! The body of a card that asks for a schedule, or for the renewal of a standing approval.
 
 use super::sections::{
-    changes, cost_blocks, question_blocks, reading_blocks, summary_blocks, warning_blocks,
+    changes, cost_blocks, question_blocks, reading_blocks, summary_blocks, summary_without_period,
+    warning_blocks,
 };
 use super::{author_block, heading};
 use crate::job::approval::ApprovalRequest;
@@ -37,12 +38,11 @@ pub(super) fn approval_body(
         }
         let summary = query.sql.facts().summary.as_ref();
         blocks.extend(warning_blocks(query, summary));
-        let mut lines = summary_blocks(query, summary);
-        // Its periods have been given above, for the runs to come.
-        if moving::has_dates(&allowed.sql) {
-            lines.retain(|line| !matches!(line, Block::Field { label, .. } if label == "Period"));
-        }
-        blocks.extend(lines);
+        // Periods that move have been given above, for the runs to come.
+        blocks.extend(match moving::has_dates(&allowed.sql) {
+            true => summary_without_period(query, summary),
+            false => summary_blocks(query, summary),
+        });
         blocks.push(Block::sql(&allowed.sql));
         blocks.extend(cost_blocks(query));
     }

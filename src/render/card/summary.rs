@@ -7,7 +7,7 @@ use crate::sql::guard::{RowKind, ShortList, Summary};
 /// A table of this many rows may give an export even through a filter.
 const LARGE_TABLE_ROWS: u64 = 10_000;
 
-/// What comes back, from where, and under which conditions.
+/// What comes back, from where, and under which conditions but those on dates.
 pub fn blocks(summary: &Summary, tables: String) -> Vec<Block> {
     let columns = list(&summary.columns, ", ");
     let groups = list(&summary.groups, ", ");
@@ -41,8 +41,12 @@ pub fn blocks(summary: &Summary, tables: String) -> Vec<Block> {
         };
         blocks.push(field("Filters", filters.to_owned()));
     }
-    blocks.extend(has_period.then(|| field("Period", list(&summary.periods, "; "))));
     blocks
+}
+
+pub fn period_block(summary: &Summary) -> Option<Block> {
+    let has_period = !summary.periods.first.is_empty();
+    has_period.then(|| field("Period", list(&summary.periods, "; ")))
 }
 
 /// The warnings of an export, and of personal data.
