@@ -113,6 +113,12 @@ impl<'a> Figures<'a> {
         }
     }
 
+    /// Whether its rows are of days or other periods, which are new in each run.
+    pub fn is_labelled_by_time(&self) -> bool {
+        let mut labels = self.labels.iter();
+        self.has_keys() && labels.any(|&at| self.readings[at].time_order.is_some())
+    }
+
     /// Whether its rows can be looked for in another run's.
     pub fn has_keys(&self) -> bool {
         self.keys.is_some()

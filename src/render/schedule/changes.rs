@@ -274,7 +274,7 @@ impl Shown<'_> {
             ));
         } else if rows.rows.len() * self.figures.columns.len() > MAX_COMPARED_FIGURES {
             lines.push("• It has changed, and is too long to compare row by row.".to_owned());
-        } else {
+        } else if !self.figures.is_labelled_by_time() {
             lines.push(format!(
                 "• No row could be matched with one of the last run, which had {}.",
                 count(earlier_count, "row")
@@ -330,6 +330,11 @@ fn percentage(old: &BigDecimal, new: &BigDecimal) -> String {
     format!(" ({}%)", Notation::new("en").quantity(&percent))
 }
 
+/// Two places are kept even if both are zero, as in a sum of money.
 fn written(figure: &BigDecimal) -> String {
-    Notation::new("en").quantity(&rounded(figure))
+    let shown = match figure.fractional_digit_count() {
+        2 => figure.clone(),
+        _ => rounded(figure),
+    };
+    Notation::new("en").quantity(&shown)
 }
