@@ -11,6 +11,9 @@ pub struct Presentation {
     /// The asker's language and region, as a tag such as `de-CH`. It is empty if unknown.
     pub locale: String,
     pub chart: ChartAdvice,
+    /// For a chart that has been given none. If it is empty, the columns' names make one.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub title: String,
 }
 
 /// What the model that worded an answer has said about its chart.

@@ -145,6 +145,7 @@ impl Findings {
                 None if self.finding.is_empty() => ChartAdvice::Unsaid,
                 None => ChartAdvice::NoChart,
             },
+            ..Presentation::default()
         }
     }
 

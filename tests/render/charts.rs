@@ -42,8 +42,8 @@ fn draw(sql: &str, rows: &Rows, question: &str, chart: ChartAdvice) -> Result<Dr
     let checked = guard.explain(guard.check(&format!("SELECT {sql}")).unwrap(), &catalog);
     let presentation = Presentation {
         result_shape: checked.facts().result_shape.clone(),
-        locale: String::new(),
         chart,
+        ..Presentation::default()
     };
     let input = ChartInput {
         rows,

@@ -1,6 +1,7 @@
 //! What code makes of a run's rows: an alert's verdict, and what each result is compared with.
 
 use super::staleness::{LatestDates, Staleness};
+use crate::agent::found_nothing;
 use crate::job::question::investigation::QueryEnd;
 use crate::job::schedule::Condition;
 use crate::job::schedule::alert::{Check, LostPost, News};
@@ -29,6 +30,8 @@ pub struct QueryResult {
     /// With its moving dates as they were written.
     pub allowed_sql: String,
     pub shape: ResultShape,
+    /// Those of its card that bear on how its figures are to be read.
+    pub warnings: Vec<String>,
 }
 
 /// What can be told from the rows alone.
@@ -123,7 +126,10 @@ impl Judge {
             watched,
             rows: match news {
                 News::Holds { rows, .. } | News::NoData { rows } => Some(rows),
-                News::Ended | News::DoesNotHold => None,
+                // Of many rows that meet no condition, only a first run shows some.
+                News::Ended | News::DoesNotHold => {
+                    (rows.rows.len() > 1 && !self.due.is_first).then(Vec::new)
+                }
             },
         });
         verdict.watched = watched;
@@ -194,7 +200,8 @@ impl Judge {
         latest: &LatestDates,
         notes: &mut SectionNotes,
     ) -> Option<Snapshot> {
-        let found_nothing = crate::agent::found_nothing(rows, &result.shape);
+        notes.warnings.clone_from(&result.warnings);
+        let found_nothing = found_nothing(rows, &result.shape);
         let staleness = latest.staleness(&result.periods, &self.now);
         notes.warnings.extend(staleness.warning(found_nothing));
         if result

@@ -103,11 +103,13 @@ pub async fn run(
     let periods = periods_of(approval, &now, &schema).await;
     let mut results = Vec::new();
     for (place, (end, periods)) in ends.into_iter().zip(periods).enumerate() {
+        let facts = approved.queries()[place].sql.facts();
         results.push(QueryResult {
+            warnings: facts.warnings.iter().map(ToString::to_string).collect(),
             end,
             periods,
             allowed_sql: approval.queries[place].sql.clone(),
-            shape: approved.queries()[place].sql.facts().result_shape.clone(),
+            shape: facts.result_shape.clone(),
         });
     }
     let kept = stored.as_ref().and_then(|own| own.snapshot.as_deref());

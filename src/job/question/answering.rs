@@ -125,6 +125,7 @@ pub(super) fn answer(question: &mut Question, run: &Run, worded: Worded, out: &m
             result_shape: query.sql.facts().result_shape.clone(),
             locale: worded.locale,
             chart: worded.chart,
+            ..Presentation::default()
         },
         reads_no_table: query.reads_no_table(),
         may_have_more: worded.may_have_more,

@@ -103,6 +103,9 @@ pub fn draw(input: &ChartInput<'_>, fonts: &Fonts) -> Result<Drawing, Unfit> {
     let mut rows = without_totals(all, &presentation.result_shape)?;
     let readings = read_columns(&rows, &presentation.result_shape);
     let mut choice = choice_for(input, &rows, &readings)?;
+    if choice.title.is_empty() {
+        choice.title = line(&presentation.title, 60);
+    }
     // Where the fonts lack the asker's script, the data's own words may still do.
     for locale in [presentation.locale.as_str(), "en"] {
         let notation = &Notation::new(locale);

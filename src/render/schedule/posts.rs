@@ -27,9 +27,9 @@ pub fn channel_post(result: &ScheduledResult, context: &RenderContext<'_>) -> Ve
     } else {
         blocks.extend(result_blocks(result, context));
     }
-    blocks.extend(times(result));
+    let turn = Block::Note(format!("Turn {}", context.turn));
     let tail = Message {
-        blocks: vec![Block::Note(format!("Turn {}", context.turn))],
+        blocks: times(result).into_iter().chain([turn]).collect(),
         buttons: context.buttons(&[Action::Stop], Some(&result.stop_ticket())),
     };
     let messages = pack(blocks, tail, context).into_iter();
@@ -92,12 +92,19 @@ fn is_shown_whole(rows: &Rows) -> bool {
 /// What all the queries have in common is said once.
 fn result_blocks(result: &ScheduledResult, context: &RenderContext<'_>) -> Vec<Block> {
     let sections = &result.sections;
-    let shared = |of: fn(&Section) -> &Vec<String>| {
-        let first = sections.first().map(of);
-        first.filter(|first| sections.iter().all(|own| of(own) == *first))
+    let first = sections.first().map(|section| &section.notes);
+    let shared_periods = first.map(|notes| &notes.periods);
+    let shared_periods =
+        shared_periods.filter(|first| sections.iter().all(|own| own.notes.periods == **first));
+    let is_shared = |warning: &&String| {
+        sections
+            .iter()
+            .all(|own| own.notes.warnings.contains(warning))
     };
-    let shared_periods = shared(|section| &section.notes.periods);
-    let shared_warnings = shared(|section| &section.notes.warnings);
+    let shared_warnings = first
+        .iter()
+        .flat_map(|notes| &notes.warnings)
+        .filter(is_shared);
     let period_block =
         |periods: &Vec<String>| (!periods.is_empty()).then(|| field("Period", periods.join("; ")));
     let warning_block = |warning: &String| field("⚠ Warning", warning.clone());
@@ -110,7 +117,7 @@ fn result_blocks(result: &ScheduledResult, context: &RenderContext<'_>) -> Vec<B
             .map(|own| Block::Text(own.verdict.clone())),
     );
     blocks.extend(shared_periods.and_then(period_block));
-    blocks.extend(shared_warnings.into_iter().flatten().map(warning_block));
+    blocks.extend(shared_warnings.map(warning_block));
     for (Section { query, notes }, rows) in sections.iter().zip(context.results) {
         let title = match query.purpose.as_str() {
             "" => format!("Query {}", query.number),
@@ -133,7 +140,7 @@ fn result_blocks(result: &ScheduledResult, context: &RenderContext<'_>) -> Vec<B
             None => blocks.extend((sections.len() > 1).then_some(Block::Heading(title))),
         }
         blocks.extend(period_block(&notes.periods).filter(|_| shared_periods.is_none()));
-        let warnings = notes.warnings.iter().filter(|_| shared_warnings.is_none());
+        let warnings = notes.warnings.iter().filter(|warning| !is_shared(warning));
         blocks.extend(warnings.map(warning_block));
         let (Some(shown), Some(rows)) = (shown, rows) else {
             let error = query.outcome.as_ref().err();
@@ -197,6 +204,10 @@ fn main_chart(result: &ScheduledResult, context: &RenderContext<'_>) -> Option<F
     let draw = |(section, rows): (&Section, &Option<Rows>)| {
         let presentation = Presentation {
             result_shape: section.query.sql.facts().result_shape.clone(),
+            title: match section.query.purpose.as_str() {
+                "" => result.title.clone(),
+                purpose => purpose.to_owned(),
+            },
             ..Presentation::default()
         };
         let input = ChartInput {

@@ -201,3 +201,21 @@ async fn an_edit_is_a_card_that_shows_the_difference_and_then_replaces_it() {
     assert_eq!(count_posts(&team), 1);
     assert_eq!(team.alter_store("DELETE FROM countersign_allowances"), 1);
 }
+
+#[tokio::test]
+async fn a_cards_warning_about_the_figures_goes_with_each_post() {
+    let mut team = shop(Kind::Slack, "").await;
+    let sql = "SELECT sum(a.total) AS revenue FROM sales a CROSS JOIN sales b";
+    let card = team.card_for(&format!("{SELDOM} {sql}")).await;
+    let is_warning = |line: &&str| line.contains("Warning");
+    let warning = card.text.lines().find(is_warning).unwrap().to_owned();
+    team.click(Who::Bo, &card, "Approve").await;
+    let id = team.given_id(&card.thread).await;
+    team.wait(&card.thread, "the first run", |seen| {
+        seen.text.contains("First run")
+    })
+    .await;
+    run(&team, &id).await;
+    assert_has(&post(&team, 1).await.text, &[&warning]);
+    team.finish().await;
+}
