@@ -1,4 +1,6 @@
 //! SQL Server's catalog, and what the login may do in it.
+//!
+//! `HAS_PERMS_BY_NAME` takes an object's name in brackets, and a column's name without them.
 
 use super::{Client, rows};
 use crate::sql::catalog::Catalog;
@@ -35,7 +37,7 @@ pub async fn login_can_write(client: &mut Client) -> Result<bool> {
          FROM {OBJECTS}
          JOIN sys.columns c ON c.object_id = o.object_id
          WHERE o.type IN ('U', 'V')
-             AND HAS_PERMS_BY_NAME({name}, 'OBJECT', 'UPDATE', QUOTENAME(c.name),
+             AND HAS_PERMS_BY_NAME({name}, 'OBJECT', 'UPDATE', c.name,
                'COLUMN') = 1; SELECT CASE WHEN IS_SRVROLEMEMBER('sysadmin') = 1
                OR IS_MEMBER('db_owner') = 1 OR IS_MEMBER('db_datawriter') = 1 OR {} THEN 1
                ELSE 0 END",
@@ -76,7 +78,7 @@ pub async fn read(client: &mut Client, schemas: &[String]) -> Result<Catalog> {
         "SELECT s.name, o.name, c.name, t.name, CAST(p.value AS nvarchar(4000)), NULL,
              k.definition,
              CASE WHEN HAS_PERMS_BY_NAME(QUOTENAME(s.name) + '.' + QUOTENAME(o.name), 'OBJECT',
-                 'SELECT', QUOTENAME(c.name), 'COLUMN') = 0
+                 'SELECT', c.name, 'COLUMN') = 0
                THEN 'denied' END
          FROM {OBJECTS}
          JOIN sys.columns c ON c.object_id = o.object_id
