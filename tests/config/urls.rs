@@ -25,6 +25,11 @@ fn each_form_gives_its_place_its_login_and_its_tls() {
             VerifyHost,
         ),
         (
+            "postgresql://u:p;w@db.example/shop?sslmode=require&channel_binding=require",
+            "postgresql://db.example/shop",
+            VerifyHost,
+        ),
+        (
             "postgres://u:p;w@[::1]/shop?host=db.example",
             "postgres://[::1]/shop host=db.example",
             VerifyHost,
@@ -150,7 +155,7 @@ fn an_option_that_would_not_be_honoured_is_refused_by_name() {
         ("postgres://h/shop?sslmod=require", "sslmod"),
         ("postgres://h/shop?sslmode=verify", "sslmode"),
         (
-            "postgres://h/shop?channel_binding=require",
+            "postgres://h/shop?sslmode=disable&channel_binding=require",
             "channel_binding",
         ),
         (

@@ -36,6 +36,8 @@ pub fn postgres(url: Url) -> Result<Server> {
             ("connecttimeout" | "logintimeout", _) => {
                 builder.connect_timeout = option.time(Duration::from_secs)?
             }
+            // The driver cannot bind the channel. A verified certificate stops the same attack.
+            ("channelbinding", "require") => builder.set_mode(TlsMode::VerifyHost, option)?,
             // These ask for what every connection does anyway.
             ("pgbouncer", "true" | "false")
             | ("statementcachecapacity" | "statementcachesize" | "preparethreshold", "0")
@@ -50,10 +52,10 @@ pub fn postgres(url: Url) -> Result<Server> {
     if let Some(value) = variable("PGSSLMODE").filter(|_| builder.mode.is_none()) {
         builder.take_common(&UrlOption::new("sslmode", &value))?;
     }
-    ensure!(
-        variable("PGCHANNELBINDING").is_none_or(|value| value != "require"),
-        "PGCHANNELBINDING=require is not supported; unset it, and use sslmode=verify-full"
-    );
+    if variable("PGCHANNELBINDING").is_some_and(|value| value == "require") {
+        let option = UrlOption::new("PGCHANNELBINDING", "require");
+        builder.set_mode(TlsMode::VerifyHost, &option)?;
+    }
     builder.root_certificate = builder.root_certificate.or(variable("PGSSLROOTCERT"));
     builder.client_certificate = builder.client_certificate.or(variable("PGSSLCERT"));
     builder.client_key = builder.client_key.or(variable("PGSSLKEY"));
