@@ -196,7 +196,8 @@ fn snowflake(catalog: &Catalog, login: &str) -> Vec<String> {
     let name = dialect.quote(&login.to_uppercase());
     let mut statements = vec![
         format!(
-            "-- Run this as an admin. Then give {name} a key or a token, and USAGE on a warehouse."
+            "-- Run this as an admin. Then give {name} USAGE on a warehouse, and a key, or a token and a \
+             network policy."
         ),
         format!("-- {THEN_UNLIST}"),
         format!("CREATE OR REPLACE ROLE {name};"),

@@ -472,6 +472,30 @@ impl Database {
         with_metadata_timeout(self.warehouse.login_can_write()).await
     }
 
+    /// The login's grants that may do more than read.
+    pub async fn unknown_grants(&self) -> Result<Vec<String>> {
+        with_metadata_timeout(self.warehouse.unknown_grants()).await
+    }
+
+    /// Takes a constant query, which reads no table, through the check and the run of any other.
+    ///
+    /// # Errors
+    /// Fails when either does.
+    pub async fn try_a_query(&self, schema: &Arc<Schema>) -> std::result::Result<(), CheckError> {
+        let (sql, _) = self.check("SELECT 1 AS one", schema).await?;
+        let job = ReadJob {
+            key: format!("doctor-{:016x}", fastrand::u64(..)),
+            max_rows: self.config.max_rows,
+            max_bytes: self.config.max_bytes,
+            max_bytes_billed: None,
+            timeout: self.config.timeout,
+            cancel: CancellationToken::new(),
+            hand_over: CancellationToken::new(),
+        };
+        self.warehouse.read(sql.text(), &job).await?;
+        Ok(())
+    }
+
     /// The schemas outside `schemas` in which the login could read.
     ///
     /// # Errors

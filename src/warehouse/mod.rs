@@ -105,6 +105,11 @@ pub trait Warehouse: Send + Sync {
     /// Whether the login could change data, were the session not read-only.
     async fn login_can_write(&self) -> Result<bool>;
 
+    /// Where only the login's grants keep a session read-only: those of unknown effect.
+    async fn unknown_grants(&self) -> Result<Vec<String>> {
+        Ok(Vec::new())
+    }
+
     /// The schemas that are not allowed, but in which the login could read, where the engine can
     /// tell.
     async fn other_readable_schemas(&self) -> Result<Vec<String>> {

@@ -64,7 +64,12 @@ impl Snowflake {
             grants: HashMap::from([
                 (
                     "ROLE PUBLIC",
-                    vec![["CREATE SCHEMA", "DATABASE", "SNOWFLAKE_LEARNING_DB"]],
+                    vec![
+                        ["CREATE SCHEMA", "DATABASE", "SNOWFLAKE_LEARNING_DB"],
+                        ["MANAGE ACCESS ON CHART ARTIFACTS", "ACCOUNT", "XY123"],
+                        ["MANAGE ACCESS ON THREAD ARTIFACTS", "ACCOUNT", "XY123"],
+                        ["VIEW LINEAGE", "ACCOUNT", "XY123"],
+                    ],
                 ),
                 ("USER BOT", vec![["USAGE", "ROLE", "READER"]]),
                 (

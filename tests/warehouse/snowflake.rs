@@ -41,7 +41,6 @@ async fn only_an_approved_query_wakes_the_warehouse() {
     let mut team = team(&snowflake).await;
     team.workspace.model.answers(COUNT, "That is how many.");
     let card = team.card_for("How many orders?").await;
-    assert_has(&team.workspace.run(&["doctor"]).await.out, &["3 tables"]);
     assert_eq!(snowflake.billed(), 0);
     let heard = team.workspace.model.heard();
     assert_has(
@@ -123,6 +122,27 @@ async fn a_login_that_can_write_through_any_role_is_refused() {
             "EXECUTE MANAGED TASK",
         ),
         (
+            "ROLE PUBLIC",
+            ["MANAGE GRANTS", "ACCOUNT", "XY123"],
+            "GRANTS",
+        ),
+        (
+            "ROLE PUBLIC",
+            ["CREATE DATABASE", "ACCOUNT", "XY123"],
+            "CREATE",
+        ),
+        ("ROLE READER", ["MODIFY", "WAREHOUSE", "SMALL"], "MODIFY"),
+        (
+            "ROLE READER",
+            ["OPERATE", "TASK", "SHOP.PUBLIC.LOAD"],
+            "OPERATE",
+        ),
+        (
+            "ROLE READER",
+            ["DELETE", "ICEBERG_TABLE", "SHOP.PUBLIC.T"],
+            "DELETE",
+        ),
+        (
             "USER BOT",
             ["OWNERSHIP", "TABLE", "SHOP.PUBLIC.ORDERS"],
             "OWNERSHIP",
@@ -149,6 +169,31 @@ async fn a_login_that_can_write_through_any_role_is_refused() {
         ran.fails_with(&["this login can write", named]);
         assert_eq!(snowflake.billed(), 0);
     }
+}
+
+#[tokio::test]
+async fn doctor_names_a_grant_that_it_does_not_know_and_runs_a_query() {
+    let (workspace, snowflake) = shop("").await;
+    assert_has(
+        &workspace.run(&["doctor"]).await.out,
+        &["3 tables", "cannot write"],
+    );
+    let novel = ["MANAGE SNOWMEN", "ACCOUNT", "XY123"];
+    let add = |grants: &mut Vec<_>| grants.push(novel);
+    snowflake
+        .account()
+        .grants
+        .entry("ROLE PUBLIC")
+        .and_modify(add);
+    let doctor = workspace.run(&["doctor"]).await;
+    assert_eq!(doctor.code, 0, "{doctor:?}");
+    assert_has(&doctor.out, &["ROLE PUBLIC has MANAGE SNOWMEN on ACCOUNT"]);
+    assert_lacks(&doctor.out, &["cannot write", "ARTIFACTS"]);
+
+    snowflake.account().error = Some("No active warehouse selected in the current session.");
+    let doctor = workspace.run(&["doctor"]).await;
+    assert_eq!(doctor.code, 1, "{doctor:?}");
+    assert_has(&doctor.out, &["SELECT 1 has failed", "No active warehouse"]);
 }
 
 #[tokio::test]

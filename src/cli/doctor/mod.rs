@@ -95,17 +95,13 @@ impl DoctorReport {
         if let Some(tables) = source.database.understood(&schema) {
             ok(&part, &tables.replace('\n', "\n      "));
         }
-        match source.database.login_can_write().await {
-            Ok(true) => warn(
-                &part,
-                "the login could write; sessions are read-only, but give it only SELECT as well",
-            ),
-            Ok(false) => ok(&part, "the login cannot write"),
-            Err(error) => warn(
-                &part,
-                &format!("cannot tell whether the login could write ({error})"),
-            ),
-        }
+        let tried = source.database.try_a_query(&schema).await;
+        self.check(
+            &part,
+            tried.map_err(|error| anyhow!("SELECT 1 has failed, as any query would ({error})")),
+            |()| "a query is checked and runs".to_owned(),
+        );
+        report_rights(&part, &source.database).await;
         if let Some(reachable) = source.database.check_writer().await {
             self.check(
                 &part,
@@ -318,6 +314,29 @@ impl DoctorReport {
     fn fail(&mut self, part: &str, error: &anyhow::Error) {
         self.failures += 1;
         print("FAIL", AnsiColor::Red, part, &describe(error));
+    }
+}
+
+async fn report_rights(part: &str, database: &Database) {
+    let rights = tokio::try_join!(database.login_can_write(), database.unknown_grants());
+    match rights {
+        Ok((true, _)) => warn(
+            part,
+            "the login could write; sessions are read-only, but give it only SELECT as well",
+        ),
+        Ok((false, unknown)) if unknown.is_empty() => ok(part, "the login cannot write"),
+        Ok((false, unknown)) => warn(
+            part,
+            &format!(
+                "the bot does not know what these grants allow, so check that they change \
+                 nothing: {}",
+                line(&unknown.join("; "), 2000)
+            ),
+        ),
+        Err(error) => warn(
+            part,
+            &format!("cannot tell whether the login could write ({error})"),
+        ),
     }
 }
 

@@ -94,7 +94,7 @@ impl Warehouse for Snowflake {
     }
 
     async fn catalog(&self) -> Result<Catalog> {
-        if let Some(grant) = grants::first_to_write(self).await? {
+        if let Some(grant) = grants::read(self).await?.writing.first() {
             return Err(WarehouseError::Fatal(format!(
                 "Snowflake has no read-only mode, and this login can write ({grant}); use one \
                  whose every role can only read, as docs/databases.md shows"
@@ -129,7 +129,11 @@ impl Warehouse for Snowflake {
     }
 
     async fn login_can_write(&self) -> Result<bool> {
-        Ok(grants::first_to_write(self).await?.is_some())
+        Ok(!grants::read(self).await?.writing.is_empty())
+    }
+
+    async fn unknown_grants(&self) -> Result<Vec<String>> {
+        Ok(grants::read(self).await?.unknown)
     }
 
     async fn has_changed(&self, tables: &[&Table]) -> Result<bool> {
