@@ -1,19 +1,34 @@
 """ClickHouse's HTTP interface, in front of chdb, which is the real engine but cannot listen.
 
-Usage: clickhouse.py PORT FOLDER. chdb has one user, so the logins here are only a password and the
-`readonly` level that a profile would give. A late error is framed as ClickHouse 25.11 and later do,
-or as older servers do for the login `old`.
+Usage: clickhouse.py PORT FOLDER. Users, grants and profiles are the engine's own, but all have one
+password, which is checked here. A late error is framed as ClickHouse 25.11 and later do, or as
+older servers do for the login `old`.
 """
 
 import base64
+import contextlib
 import sys
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 from urllib.parse import parse_qsl, urlsplit
 
 import chdb
 
 PASSWORD = "stand-in-secret"
-READONLY = {"default": 0, "old": 0, "level1": 1, "level2": 2}
+# The access rules that a server's own default file has.
+CONFIG = """<clickhouse>
+<access_control_improvements>
+  <allow_impersonate_user>1</allow_impersonate_user>
+  <select_from_system_db_requires_grant>true</select_from_system_db_requires_grant>
+  <select_from_information_schema_requires_grant>true</select_from_information_schema_requires_grant>
+</access_control_improvements>
+<user_directories><users_xml><path>{path}</path></users_xml></user_directories>
+<profiles><default/></profiles>
+<users><default>
+  <password/><profile>default</profile><access_management>1</access_management>
+  <networks><ip>::/0</ip></networks>
+</default></users>
+</clickhouse>"""
 # A server sends its status once this much of a result is ready.
 BUFFER_BYTES = 1 << 20
 TAG = "abcdefghijklmnop"
@@ -34,11 +49,11 @@ class Front(BaseHTTPRequestHandler):
         sql = self.rfile.read(int(self.headers["Content-Length"])).decode()
         login = self.headers.get("Authorization", "").removeprefix("Basic ")
         user, _, password = base64.b64decode(login).decode().partition(":")
-        if user not in READONLY or password != PASSWORD:
+        if password != PASSWORD:
             return self.reply(403, b"Code: 516. DB::Exception: Authentication failed.\n")
         self.has_started = False
         self.is_old = user == "old"
-        connection = chdb.connect(sys.argv[2])
+        connection = chdb.connect(ADDRESS)
         try:
             self.run(connection, user, sql)
         except ConnectionError:
@@ -52,12 +67,14 @@ class Front(BaseHTTPRequestHandler):
         settings = dict(parse_qsl(urlsplit(self.path).query))
         output = settings.pop("default_format", "TabSeparated")
         query_id = settings.pop("query_id", "")
+        if user not in ("default", "old"):
+            connection.query(f"EXECUTE AS `{user}`")
         connection.query(f"USE `{settings.pop('database', 'default')}`")
         # chdb picks a query's id itself, so the client's is kept where KILL can find it.
-        connection.query(f"SET log_comment = {literal(query_id)}, max_threads = 1")
+        # Under readonly = 1, nothing can be set.
+        with contextlib.suppress(Exception):
+            connection.query(f"SET log_comment = {literal(query_id)}, max_threads = 1")
         sql = sql.replace("KILL QUERY WHERE query_id", "KILL QUERY WHERE Settings['log_comment']")
-        if READONLY[user]:
-            connection.query(f"SET readonly = {READONLY[user]}")
         if settings:
             pairs = (f"{name} = {literal(value)}" for name, value in settings.items())
             connection.query("SET " + ", ".join(pairs))
@@ -112,6 +129,9 @@ class Front(BaseHTTPRequestHandler):
         self.wfile.write(b"%x\r\n%s\r\n" % (len(data), data))
 
 
+config = Path(sys.argv[2] + ".xml")
+config.write_text(CONFIG.format(path=config))
+ADDRESS = f"{sys.argv[2]}?config-file={config}"
 # The engine stops with its last connection.
-first = chdb.connect(sys.argv[2])
+first = chdb.connect(ADDRESS)
 ThreadingHTTPServer(("127.0.0.1", int(sys.argv[1])), Front).serve_forever()

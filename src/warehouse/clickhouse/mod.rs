@@ -5,6 +5,7 @@
 
 mod catalog;
 mod engines;
+mod profile;
 mod statement;
 mod values;
 
@@ -14,10 +15,11 @@ use std::time::Duration;
 use async_trait::async_trait;
 use regex::regex;
 
+use self::profile::Profile;
 use self::statement::ClickHouseStatement;
 use super::endpoint::{DefaultPorts, HttpEndpoint};
-use super::introspect::{TextRow, text};
-use super::{METADATA_TIMEOUT, ReadJob, Result, Settings, Warehouse, WarehouseError, stream};
+use super::introspect::TextRow;
+use super::{METADATA_TIMEOUT, ReadJob, Result, Settings, Warehouse, stream};
 use crate::config::Server;
 use crate::sql::catalog::{Catalog, mentions};
 use crate::sql::dialect::Dialect;
@@ -53,50 +55,14 @@ impl ClickHouse {
         Ok(stream::fetch(statement).await?.rows)
     }
 
-    /// The `readonly` of the login's own profile.
-    async fn readonly_level(&self) -> Result<String> {
-        let rows = self
-            .fetch("SELECT value FROM system.settings WHERE name = 'readonly'")
-            .await?;
-        Ok(rows.first().map(|row| text(row, 0)).unwrap_or_default())
-    }
-
     /// A statement that can change nothing, with as many limits as the login may set.
     async fn confined<'a>(
         &'a self,
         sql: &str,
         timeout: Duration,
     ) -> Result<ClickHouseStatement<'a>> {
-        let zone = self.settings.zone_name();
-        let level = self.readonly_level().await?;
-        if level == "1" && zone.is_some() {
-            let advice = "a login with readonly = 1 cannot set `timezone`; remove that, or give \
-                          the login readonly = 2";
-            return Err(WarehouseError::Fatal(advice.to_owned()));
-        }
-        let mut settings = Vec::new();
-        if level != "1" {
-            // The bot's own timeout fires first. This one stops the query if the bot has died.
-            let seconds = timeout.as_secs() + 2;
-            settings.extend([
-                ("max_execution_time", seconds.to_string()),
-                // A profile may ask for part of a result in place of an error.
-                ("timeout_overflow_mode", "throw".to_owned()),
-                ("read_overflow_mode", "throw".to_owned()),
-                ("result_overflow_mode", "throw".to_owned()),
-                ("group_by_overflow_mode", "throw".to_owned()),
-                // Otherwise a subquery finds a table where the guard has found a CTE.
-                ("enable_global_with_statement", "1".to_owned()),
-                (
-                    "cancel_http_readonly_queries_on_client_close",
-                    "1".to_owned(),
-                ),
-            ]);
-            settings.extend(zone.map(|zone| ("session_timezone", zone.to_owned())));
-        }
-        if !["1", "2"].contains(&level.as_str()) {
-            settings.push(("readonly", "1".to_owned()));
-        }
+        let profile = Profile::read(self).await?;
+        let settings = profile.changes_for(timeout, self.settings.zone_name())?;
         Ok(ClickHouseStatement::new(self, sql, settings))
     }
 
@@ -154,9 +120,7 @@ impl Warehouse for ClickHouse {
         let writes =
             regex!(r"^GRANT .*\b(?:ALL|ALTER|CREATE|DROP|INSERT|OPTIMIZE|SYSTEM|TRUNCATE)\b.* ON ");
         let grants = catalog::grants(self).await?;
-        Ok(
-            self.readonly_level().await? == "0"
-                && grants.iter().any(|grant| writes.is_match(grant)),
-        )
+        Ok(!Profile::read(self).await?.is_read_only()
+            && grants.iter().any(|grant| writes.is_match(grant)))
     }
 }
