@@ -1,11 +1,18 @@
-//! Trino, over its client protocol. A query runs in a read-only transaction.
+//! Trino, over its client protocol.
+//!
+//! A read-only transaction would not do, because a gateway sends its statements to different
+//! clusters. So before it runs any SQL, Trino itself is made to confirm that this is a query.
 
 mod catalog;
 mod statement;
+mod time_limit;
+
+use std::sync::Mutex;
 
 use async_trait::async_trait;
 
 use self::statement::TrinoStatement;
+use self::time_limit::TimeLimit;
 use super::endpoint::{DefaultPorts, HttpEndpoint};
 use super::introspect::TextRow;
 use super::{METADATA_TIMEOUT, ReadJob, Result, Settings, Warehouse, WarehouseError, stream};
@@ -13,6 +20,7 @@ use crate::config::Server;
 use crate::sql::catalog::{Catalog, Table};
 use crate::sql::dialect::Dialect;
 use crate::sql::rows::{Estimate, Rows};
+use crate::system::mutex::lock;
 
 pub struct Trino {
     endpoint: HttpEndpoint,
@@ -21,6 +29,8 @@ pub struct Trino {
     /// The catalog for a name that does not give one.
     catalog: String,
     schema: Option<String>,
+    /// As it was when the catalog was last read.
+    time_limit: Mutex<TimeLimit>,
 }
 
 impl Trino {
@@ -36,12 +46,14 @@ impl Trino {
             settings,
             catalog: path.next().unwrap_or_default(),
             schema: path.next(),
+            time_limit: Mutex::default(),
         })
     }
 
     /// Runs SQL that changes nothing.
     async fn fetch(&self, sql: &str) -> Result<Vec<TextRow>> {
-        let statement = TrinoStatement::new(self, sql, METADATA_TIMEOUT);
+        let time_limit = lock(&self.time_limit).for_timeout(METADATA_TIMEOUT);
+        let statement = TrinoStatement::new(self, sql, time_limit);
         Ok(stream::fetch(statement).await?.rows)
     }
 }
@@ -55,17 +67,22 @@ impl Warehouse for Trino {
     }
 
     async fn catalog(&self) -> Result<Catalog> {
+        let time_limit = TimeLimit::read(self).await?;
+        *lock(&self.time_limit) = time_limit;
         catalog::read(self).await
     }
 
+    /// Nothing but a query can follow EXISTS.
     async fn check(&self, sql: &str) -> Result<Estimate> {
-        self.fetch(&format!("EXPLAIN (TYPE VALIDATE) {sql}"))
+        self.fetch(&format!("EXPLAIN (TYPE VALIDATE) SELECT EXISTS ({sql}\n)"))
             .await?;
         Ok(Estimate::default())
     }
 
     async fn read(&self, sql: &str, job: &ReadJob) -> Result<Rows> {
-        stream::read(TrinoStatement::new(self, sql, job.timeout).read_only(), job).await
+        job.within_job_limits(self.check(sql)).await?;
+        let time_limit = lock(&self.time_limit).for_timeout(job.timeout);
+        stream::read(TrinoStatement::new(self, sql, time_limit), job).await
     }
 
     fn can_be_brought_down(&self) -> bool {
@@ -74,7 +91,7 @@ impl Warehouse for Trino {
 
     async fn login_can_write(&self) -> Result<bool> {
         Err(WarehouseError::Fatal(
-            "Trino does not say; its transactions are read-only".to_owned(),
+            "Trino does not say; it is sent only queries".to_owned(),
         ))
     }
 

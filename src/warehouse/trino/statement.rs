@@ -20,15 +20,12 @@ use crate::warehouse::stream::RowStream;
 use crate::warehouse::{Result, WarehouseError, endpoint};
 
 const MAX_PAGE_BYTES: usize = 32 << 20;
-/// What a request says in place of a transaction's id, to be given one.
-const NO_TRANSACTION: &str = "NONE";
 
 pub struct TrinoStatement<'a> {
     trino: &'a Trino,
     sql: String,
-    timeout: Duration,
-    /// Present if it runs in a transaction.
-    transaction: Option<String>,
+    /// For the server to enforce, in place of its own.
+    time_limit: Option<Duration>,
     /// Present for as long as the statement has not ended.
     next: Option<Url>,
     columns: Vec<TrinoColumn>,
@@ -66,23 +63,14 @@ struct TrinoError {
 
 impl<'a> TrinoStatement<'a> {
     /// Sends nothing yet.
-    pub fn new(trino: &'a Trino, sql: &str, timeout: Duration) -> Self {
+    pub fn new(trino: &'a Trino, sql: &str, time_limit: Option<Duration>) -> Self {
         Self {
             trino,
             sql: sql.to_owned(),
-            timeout,
-            transaction: None,
+            time_limit,
             next: None,
             columns: Vec::new(),
             rows: VecDeque::new(),
-        }
-    }
-
-    /// The same statement, in a transaction that can change nothing.
-    pub fn read_only(self) -> Self {
-        Self {
-            transaction: Some(NO_TRANSACTION.to_owned()),
-            ..self
         }
     }
 
@@ -105,37 +93,30 @@ impl<'a> TrinoStatement<'a> {
     }
 
     /// A statement starts only when its first page is asked for, so this is safe to repeat.
-    fn submission(&self, sql: &str) -> RequestBuilder {
+    fn submission(&self) -> RequestBuilder {
         let trino = self.trino;
-        // The bot's own timeout fires first. This one stops the query if the bot has died.
-        let limit = format!("query_max_run_time={}s", self.timeout.as_secs() + 2);
+        let limit = self
+            .time_limit
+            .map(|limit| format!("query_max_run_time={}s", limit.as_secs()));
         let zone = trino.settings.zone_name();
         let headers = [
             ("X-Trino-Source", Some("countersign")),
             ("X-Trino-Catalog", Some(trino.catalog.as_str())),
             ("X-Trino-Schema", trino.schema.as_deref()),
             ("X-Trino-Time-Zone", zone),
-            ("X-Trino-Session", Some(limit.as_str())),
+            ("X-Trino-Session", limit.as_deref()),
             // Without it, times are cut to milliseconds.
             ("X-Trino-Client-Capabilities", Some("PARAMETRIC_DATETIME")),
-            ("X-Trino-Transaction-Id", self.transaction.as_deref()),
         ];
         let mut request = self
             .request(Method::POST, "/v1/statement")
-            .body(sql.to_owned());
+            .body(self.sql.clone());
         for (name, value) in headers {
             if let Some(value) = value {
                 request = request.header(name, value);
             }
         }
         request
-    }
-
-    async fn submit(&mut self, sql: &str) -> Result<()> {
-        self.columns.clear();
-        self.rows.clear();
-        let response = self.trino.endpoint.send(|| self.submission(sql)).await?;
-        self.take_page(response).await
     }
 
     /// Says whether there was a further page.
@@ -158,10 +139,6 @@ impl<'a> TrinoStatement<'a> {
                 "it no longer knows the query".to_owned(),
             ));
         }
-        let started = response.headers().get("X-Trino-Started-Transaction-Id");
-        if let Some(id) = started.and_then(|id| id.to_str().ok()) {
-            self.transaction = Some(id.to_owned());
-        }
         let body = endpoint::page(response, MAX_PAGE_BYTES).await?;
         let page = serde_json::from_slice::<TrinoPage>(&body)
             .ok()
@@ -177,31 +154,13 @@ impl<'a> TrinoStatement<'a> {
         self.rows.extend(page.data.into_iter().flatten());
         Ok(())
     }
-
-    async fn run_whole(&mut self, sql: &str) -> Result<()> {
-        self.submit(sql).await?;
-        while self.advance().await? {}
-        Ok(())
-    }
-
-    fn is_in_a_transaction(&self) -> bool {
-        self.transaction
-            .as_ref()
-            .is_some_and(|id| id != NO_TRANSACTION)
-    }
 }
 
 #[async_trait]
 impl RowStream for TrinoStatement<'_> {
     async fn start(&mut self) -> Result<Vec<Heading>> {
-        if self.transaction.is_some() {
-            self.run_whole("START TRANSACTION READ ONLY").await?;
-            if !self.is_in_a_transaction() {
-                let reason = "nothing was run, because Trino started no read-only transaction";
-                return Err(WarehouseError::Fatal(reason.to_owned()));
-            }
-        }
-        self.submit(&self.sql.clone()).await?;
+        let response = self.trino.endpoint.send(|| self.submission()).await?;
+        self.take_page(response).await?;
         while self.columns.is_empty() && self.advance().await? {}
         Ok(self.columns.iter().map(TrinoColumn::heading).collect())
     }
@@ -220,9 +179,6 @@ impl RowStream for TrinoStatement<'_> {
     async fn close(&mut self) {
         if let Some(next) = self.next.take() {
             drop(self.request(Method::DELETE, next.path()).send().await);
-        }
-        if self.is_in_a_transaction() {
-            drop(self.run_whole("ROLLBACK").await);
         }
     }
 }
