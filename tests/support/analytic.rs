@@ -159,6 +159,15 @@ impl Analytic {
         )
     }
 
+    /// The session in which Trino has just run this SQL.
+    pub async fn trino_session_of(&self, sql: &str) -> Value {
+        let url = format!("http://{}/v1/query", required("COUNTERSIGN_TEST_TRINO"));
+        let request = self.client.get(url).header("X-Trino-User", "admin");
+        let queries: Value = request.send().await.unwrap().json().await.unwrap();
+        let query = items(&queries).iter().find(|query| query["query"] == sql);
+        query.unwrap()["session"].clone()
+    }
+
     async fn run_on_clickhouse(&self, sql: &str) -> Printed {
         let host = required("COUNTERSIGN_TEST_CLICKHOUSE");
         let request = self

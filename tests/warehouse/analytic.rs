@@ -7,15 +7,18 @@ use countersign::internals::config::{DatabaseConfig, DatabaseUrl, Env};
 use countersign::internals::sql::dialect::Dialect;
 use countersign::internals::sql::rows::Cut;
 use countersign::internals::warehouse::{self, ReadJob, Warehouse, WarehouseError};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::on_each_analytic_engine;
 use crate::support::analytic::Analytic;
 use crate::support::room::Who;
+use crate::support::servers::required;
 use crate::support::team::{Kind, Team};
 use crate::support::workspace::Workspace;
-use crate::support::{assert_has, assert_lacks, string, until};
+use crate::support::{assert_has, assert_lacks, items, string, until};
 use crate::warehouse::engines::job;
+
+const LARGEST: &str = "SELECT max(total) FROM orders";
 
 fn open(url: &str) -> Box<dyn Warehouse> {
     let url = DatabaseUrl::parse(url, "".as_ref()).unwrap();
@@ -390,40 +393,139 @@ async fn doctor_and_login_sql_know_the_engine(dialect: Dialect) {
     assert_lacks(&login.out, &["salaries"]);
     match dialect {
         Dialect::Duckdb => assert_has(&login.out, &["has no logins"]),
-        Dialect::Clickhouse => {
-            assert_lacks(&login.out, &["email"]);
-            // chdb has no users to make, but it does parse what would make them.
-            for statement in login.out.lines().filter(|line| !line.starts_with("--")) {
-                shop.run(&format!("EXPLAIN AST {statement}")).await.unwrap();
-            }
-        }
-        _ => {
-            let rules = login.json();
-            assert_eq!(
-                rules[0]["columns"],
-                json!([{ "name": "email", "allow": false }])
-            );
-        }
+        Dialect::Clickhouse => shop.execute(&login.out).await,
+        _ => add_trino_rules(&login.json()),
     }
+    if dialect == Dialect::Duckdb {
+        return;
+    }
+    let url = shop.url.replace("//default", "//countersign_reader");
+    let url = url.replace("//bot", "//countersign_reader");
+    let warehouse = open(&url);
+    until("the login to work", async || {
+        warehouse
+            .read("SELECT name FROM customers", &job())
+            .await
+            .ok()
+    })
+    .await;
+    for sql in ["SELECT email FROM customers", "SELECT * FROM salaries"] {
+        let outcome = warehouse.read(sql, &job()).await;
+        assert!(
+            matches!(outcome, Err(WarehouseError::Sql(_))),
+            "{outcome:?}"
+        );
+    }
+    match dialect {
+        Dialect::Clickhouse => workspace.configure(&shop.guarded_config().replace(&shop.url, &url)),
+        _ => workspace.use_database(&url, ""),
+    }
+    let doctor = workspace.run(&["doctor"]).await;
+    assert_eq!(doctor.code, 0, "{doctor:?}");
+    assert_has(&doctor.out, &["3 tables", "a query is checked and runs"]);
+    assert_eq!(workspace.value_of(LARGEST).await, "980.25");
+}
+
+/// Trino reads its file again within a second.
+fn add_trino_rules(added: &Value) {
+    let path = required("COUNTERSIGN_TEST_TRINO_RULES");
+    let mut rules: Value = serde_json::from_slice(&std::fs::read(&path).unwrap()).unwrap();
+    rules["tables"] = [items(added), items(&rules["tables"])].concat().into();
+    let draft = format!("{path}.new");
+    std::fs::write(&draft, rules.to_string()).unwrap();
+    std::fs::rename(draft, path).unwrap();
+}
+
+/// The URL of a new login on ClickHouse, with these settings, that may read the shop.
+async fn clickhouse_login(shop: &Analytic, settings: &str) -> String {
+    let user = format!("user{:x}", fastrand::u64(..));
+    let script = format!(
+        "CREATE USER {user} SETTINGS {settings};\nGRANT SELECT ON {}.* TO {user}",
+        shop.name
+    );
+    shop.execute(&script).await;
+    shop.url.replace("//default", &format!("//{user}"))
 }
 
 #[tokio::test]
 #[ignore = "needs ClickHouse; use tests/run with COUNTERSIGN_TEST_SLOW=1"]
-async fn clickhouse_works_under_each_kind_of_read_only_login() {
+async fn clickhouse_works_under_each_profile_and_raises_no_limit() {
     let (workspace, shop) = guarded_shop(Dialect::Clickhouse).await;
-    for login in ["level1:", "level2:"] {
-        let url = shop.url.replace("default:", login);
+    let thirty_seconds = ReadJob {
+        timeout: Duration::from_secs(30),
+        ..job()
+    };
+    for (settings, time_limit) in [
+        ("readonly = 1", "0"),
+        ("readonly = 2", "32"),
+        ("readonly = 2, max_execution_time MAX 60", "32"),
+        ("readonly = 2, max_execution_time MAX 20", "20"),
+        ("readonly = 2, max_execution_time = 100 MIN 50", "50"),
+        ("readonly = 2, max_execution_time = 100 CONST", "100"),
+        ("max_execution_time = 10", "10"),
+        (
+            "max_rows_to_read = 100000, read_overflow_mode = 'break'",
+            "32",
+        ),
+    ] {
+        let url = clickhouse_login(&shop, settings).await;
         workspace.use_database(&url, "");
-        assert_eq!(
-            workspace.value_of("SELECT max(total) FROM orders").await,
-            "980.25"
-        );
-        assert!(open(&url).read("DROP TABLE orders", &job()).await.is_err());
+        assert_eq!(workspace.value_of(LARGEST).await, "980.25", "{settings}");
+        let sql = "SELECT getSetting('max_execution_time'), getSetting('read_overflow_mode')";
+        let rows = open(&url).read(sql, &thirty_seconds).await.unwrap().rows;
+        assert_eq!(json!(rows), json!([[time_limit, "throw"]]), "{settings}");
     }
+    let cutting = "readonly = 1, max_rows_in_distinct = 1, distinct_overflow_mode = 'break'";
+    workspace.use_database(&clickhouse_login(&shop, cutting).await, "");
+    assert_has(
+        &workspace.value_of(LARGEST).await,
+        &["may not set distinct_overflow_mode to throw"],
+    );
     workspace.use_database(&shop.url.replace("stand-in", "wrong"), "");
     let ran = workspace.run(&["ask", "--yes", "--sql", "SELECT 1"]).await;
     ran.fails_with(&["ClickHouse refused the login"]);
     assert_lacks(&ran.err, &["wrong-secret"]);
+}
+
+#[tokio::test]
+#[ignore = "needs Trino; use tests/run with COUNTERSIGN_TEST_SLOW=1"]
+async fn a_login_with_only_its_own_schema_works_on_trino() {
+    let (workspace, shop) = guarded_shop(Dialect::Trino).await;
+    let lake = format!("iceberg.{}", shop.name);
+    shop.execute(&format!(
+        "CREATE SCHEMA {lake};
+         CREATE TABLE {lake}.people AS SELECT id, email FROM customers;
+         CREATE MATERIALIZED VIEW {lake}.copied AS SELECT email AS address FROM {lake}.people"
+    ))
+    .await;
+    for login in ["//bot", "//narrow"] {
+        let url = shop
+            .url
+            .replace("//bot", login)
+            .replace("/memory/", "/iceberg/");
+        workspace.use_database(&url, "hidden_columns = [\"people.email\"]");
+        assert_eq!(workspace.value_of("SELECT max(id) FROM people").await, "6");
+        let copied = workspace.value_of("SELECT address FROM copied").await;
+        assert_has(&copied, &["There is no table copied"]);
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs Trino; use tests/run with COUNTERSIGN_TEST_SLOW=1"]
+async fn the_servers_time_limit_is_only_ever_lowered_on_trino() {
+    let (_workspace, shop) = guarded_shop(Dialect::Trino).await;
+    let warehouse = open(&shop.url);
+    warehouse.catalog().await.unwrap();
+    for (seconds, sent) in [(30, json!("32s")), (3600, json!(null))] {
+        let timeout = Duration::from_secs(seconds);
+        let sql = format!("SELECT {seconds} AS {}", shop.name);
+        warehouse
+            .read(&sql, &ReadJob { timeout, ..job() })
+            .await
+            .unwrap();
+        let session = shop.trino_session_of(&sql).await;
+        assert_eq!(session["systemProperties"]["query_max_run_time"], sent);
+    }
 }
 
 #[tokio::test]
