@@ -11,6 +11,7 @@ use super::new_approval::NewApproval;
 use super::notice::Notice;
 use super::people::Person;
 use super::post::{Outgoing, Post};
+use super::refusal::ActRefusal;
 use super::saving::Saving;
 use super::schedule::Condition;
 use super::slot::Slot;
@@ -87,18 +88,28 @@ impl Change {
     }
 
     /// Has the renewal that it gives go on from where the renewed approval stands.
-    pub fn carry_over(&mut self, renewed: Renewed) {
+    ///
+    /// # Errors
+    /// Refuses an edit that would take a private thread's words out into its channel.
+    pub fn carry_over(&mut self, renewed: Renewed) -> Result<(), ActRefusal> {
         for effect in &mut self.output.effects {
             let Effect::Approve(new, _) = effect else {
                 continue;
             };
-            new.audience = renewed.audience.clone();
+            match &new.audience {
+                own if *own == renewed.audience => {}
+                Audience::Thread(_) if new.is_an_edit => return Err(ActRefusal::EditedInPrivate),
+                // The channel has been made private since.
+                Audience::Channel(_) if new.is_an_edit && !renewed.audience.is_private() => {}
+                _ => new.audience = renewed.audience.clone(),
+            }
             new.approval.client.clone_from(&renewed.approval.client);
             // What an alert has told is no guide to another condition, or to other rows.
             if watched_by(&new.approval) == watched_by(&renewed.approval) {
                 new.snapshot.clone_from(&renewed.snapshot);
             }
         }
+        Ok(())
     }
 }
 

@@ -16,6 +16,8 @@ pub struct NewApproval {
     pub approval: StandingApproval,
     pub audience: Audience,
     pub replaces: Option<ApprovalId>,
+    /// Whether it brings other words or SQL than the one that it replaces.
+    pub is_an_edit: bool,
     /// What a schedule keeps of the last run of the one that it replaces.
     pub snapshot: Option<String>,
     schedules_per_channel: u32,
@@ -35,6 +37,7 @@ impl NewApproval {
             let reason = "Standing approvals are switched off.";
             return Err(ActRefusal::Declined(reason.to_owned()));
         }
+        let is_an_edit = request.renewal.iter().any(|own| own.before.is_some());
         let (replaces, owner, author, client) = match request.renewal {
             Some(renewed) => {
                 let editor = query.origin.author().filter(|_| renewed.before.is_some());
@@ -68,6 +71,7 @@ impl NewApproval {
             approval,
             audience: decider.audience()?.clone(),
             replaces,
+            is_an_edit,
             snapshot: None,
             schedules_per_channel: decider.rules.schedules_per_channel,
         })

@@ -35,6 +35,8 @@ pub enum ActRefusal {
     RenewalCannotBeChanged,
     /// What a card would renew has been revoked or renewed since.
     NothingToRenew,
+    /// A schedule of the whole channel is to be changed from a private thread.
+    EditedInPrivate,
     NothingToStop,
     /// The channel has as many schedules as this limit.
     TooManySchedules(u32),

@@ -316,6 +316,10 @@ impl fmt::Display for ActRefusal {
                 "What this card would renew has been revoked or renewed since, or has run out. \
                  Please reject it.",
             ),
+            Self::EditedInPrivate => f.write_str(
+                "That schedule posts in the channel, and not everyone there can read this thread. \
+                 Please reject this, and edit it in the channel.",
+            ),
             Self::TooManySchedules(limit) => write!(
                 f,
                 "This channel has the limit of {}. Say \"schedules\" to list them, and \"revoke\" \

@@ -157,7 +157,7 @@ impl Store {
             let judged = thread.judge(&button, decide).and_then(|mut change| {
                 match change.new_approval() {
                     Some(new) if new.replaces.is_none() => new.require_room(schedules)?,
-                    Some(_) => change.carry_over(renewed.ok_or(ActRefusal::NothingToRenew)?),
+                    Some(_) => change.carry_over(renewed.ok_or(ActRefusal::NothingToRenew)?)?,
                     None => {}
                 }
                 Ok(change)
