@@ -433,6 +433,11 @@ impl Column {
             !data_type.contains(['[', '<']) && !data_type.contains("range") && !self.is_compound();
         is_one_value && (data_type.contains("date") || data_type.starts_with("timestamp"))
     }
+
+    /// Whether the declared type is a date with a time of day.
+    pub fn is_timestamp(&self) -> bool {
+        self.is_date() && self.data_type.to_lowercase().contains("time")
+    }
 }
 
 /// A dotted name from the configuration, such as `orders.status` or `*.email`.

@@ -23,7 +23,7 @@ use crate::job::schedule::{
 };
 use crate::render::{self, line};
 use crate::sql::guard::{CheckedSql, MovingSql, TitledSql, statements};
-use crate::sql::moving::{self, Now};
+use crate::sql::moving::{self, Now, Period};
 use crate::store::ApprovalKind;
 use crate::system::runtime::{offload, offload_if_large};
 use crate::warehouse::CheckError;
@@ -106,18 +106,19 @@ impl Preparer<'_> {
         }
         let is_alone = queries.len() == 1;
         let first = &mut queries[0];
-        let comment = is_alone.then(|| std::mem::take(&mut first.allowed.title));
+        if is_alone {
+            let comment = std::mem::take(&mut first.allowed.title);
+            if asked_for.title.is_empty() {
+                asked_for.title = comment;
+            }
+        }
         first.query.rationale = rationale;
         let all_tables = queries.iter().flat_map(|own| &own.allowed.tables);
         if asked_for.subject.is_empty() && self.origin.is_from_model() {
             asked_for.subject = queries[0].query.subject(self.viewer.turn);
         }
-        let given = [
-            Some(&asked_for.title),
-            comment.as_ref(),
-            Some(&asked_for.subject),
-        ];
-        let title = match given.into_iter().flatten().find(|own| !own.is_empty()) {
+        let given = [&asked_for.title, &asked_for.subject];
+        let title = match given.into_iter().find(|own| !own.is_empty()) {
             Some(title) => title.clone(),
             None => render::schedule::default_title(queries.len(), all_tables),
         };
@@ -281,7 +282,7 @@ impl Preparer<'_> {
             zone: render::zone_name(&now_at(&now_ms).at),
         };
         for ScheduledQuery { moving, .. } in queries {
-            for period in &moving.periods {
+            for period in &Vec::from_iter(moving.periods.iter().flat_map(Period::as_stated)) {
                 let values = runs
                     .iter()
                     .map(|now| render::schedule::period_in_run(period, now));

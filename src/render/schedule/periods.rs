@@ -60,10 +60,7 @@ pub fn period_in_run(period: &Period, now: &Now) -> String {
 /// Each different period of a query, in a run at `now`.
 pub fn periods_in_run(periods: &[Period], now: &Now) -> Vec<String> {
     let mut said = Vec::new();
-    for period in periods
-        .iter()
-        .filter(|own| !matches!(own.bounds, Bounds::Other(_)))
-    {
+    for period in periods.iter().filter(|own| own.column.is_some()) {
         let dates = period_in_run(period, now);
         if !said.contains(&dates) {
             said.push(dates);

@@ -67,10 +67,8 @@ impl Guard {
             let has_a_date = markers.pattern.is_match(literal);
             has_a_date.then(|| MovingValue::new(&markers.restore(literal)))
         });
-        periods.extend(unplaced.into_iter().map(|literal| Period {
-            column: None,
-            bounds: Bounds::Other(MovingValue::new(&markers.restore(literal))),
-        }));
+        let other = |literal| Period::of_other(MovingValue::new(&markers.restore(literal)));
+        periods.extend(unplaced.into_iter().map(other));
         periods.iter().try_for_each(|own| judge_period(own, now))?;
         let literals = template.literals.iter().enumerate();
         let fixed =
@@ -86,6 +84,14 @@ impl Guard {
 
 /// `{{now}}` alone is today's date, which is easily taken for the time of the run.
 fn judge_period(period: &Period, now: &Now) -> Result<(), Refusal> {
+    if let Some(date) = period.date_taken_whole().filter(|_| period.has_times) {
+        refuse!(
+            "{} is compared with times of day, so it stands for midnight, and not for its whole \
+             day. Start the period with >= and end it with <, as in >= '{{{{now-1d/d}}}}' and \
+             < '{{{{now/d}}}}'.",
+            date.text
+        );
+    }
     let Bounds::Between(from, until) = &period.bounds else {
         return Ok(());
     };

@@ -75,5 +75,8 @@ pub fn replace_dates(
 /// It also matches a mistake, such as `{{today}}` or a brace that is missing, which would otherwise
 /// be compared as plain text. It leaves PostgreSQL's arrays, such as `{{1,2},{3,4}}`, alone.
 fn placeholder() -> &'static regex::Regex {
-    regex!(r"\{\{\s*(?:(?i:now)\b[^{}'\n]{0,100}\}{0,2}|[A-Za-z_$][^{},'\n]{0,100}\}\})")
+    regex!(
+        r"(?x) \{\{ \s* (?: (?i:now) \b [^{}'\n]{0,100} \}{0,2} | [A-Za-z_$] [^{},'\n]{0,100} \}\} )
+        | \{ now [-+/] [^{},'\n]{0,100} \}{1,2}"
+    )
 }

@@ -10,8 +10,11 @@ use crate::sql::moment::{Moment, TimeUnit};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Period {
-    /// The table's own column that is compared with it, if one is.
+    /// The table's own column, if the bounds are known to be all that is asked of it. Without one,
+    /// they may be shifted or incomplete, and are not to be stated as a period.
     pub column: Option<ColumnName>,
+    /// Whether the values that are compared are known to have a time of day.
+    pub has_times: bool,
     pub bounds: Bounds,
 }
 
@@ -49,6 +52,38 @@ pub struct Stretch {
 }
 
 impl Period {
+    /// A date of which nothing is known but its value.
+    pub fn of_other(value: MovingValue) -> Self {
+        Self {
+            column: None,
+            has_times: false,
+            bounds: Bounds::Other(value),
+        }
+    }
+
+    /// Itself if it is known, or else each of its dates alone.
+    pub fn as_stated(&self) -> Vec<Self> {
+        match self.column {
+            Some(_) => vec![self.clone()],
+            None => Vec::from_iter(self.values().into_iter().cloned().map(Self::of_other)),
+        }
+    }
+
+    /// A date with no time that is compared by `=`, `>` or `<=`. Among dates it stands for a whole
+    /// day, and among times only for its midnight.
+    pub fn date_taken_whole(&self) -> Option<&MovingValue> {
+        let values = match &self.bounds {
+            Bounds::Between(from, until) => [from.if_exclusive(), until.if_inclusive()],
+            Bounds::From(from) => [from.if_exclusive(), None],
+            Bounds::Until(until) => [until.if_inclusive(), None],
+            Bounds::Equal(value) => [Some(value), None],
+            Bounds::Other(_) => [None, None],
+        };
+        let has_no_time = |date: &MovingDate| date.precision() >= Some(DateUnit::Day);
+        let mut values = values.into_iter().flatten();
+        values.find(|value| value.date.as_ref().is_some_and(has_no_time))
+    }
+
     /// The stretch that a run is mainly about. Earlier ones are what that is compared with.
     pub fn latest_stretch(periods: &[Self], now: &Now) -> Option<Stretch> {
         let is_a_comparison = |period: &Self| !matches!(period.bounds, Bounds::Other(_));
@@ -112,6 +147,14 @@ impl Period {
 }
 
 impl Bound {
+    fn if_inclusive(&self) -> Option<&MovingValue> {
+        self.is_inclusive.then_some(&self.value)
+    }
+
+    fn if_exclusive(&self) -> Option<&MovingValue> {
+        (!self.is_inclusive).then_some(&self.value)
+    }
+
     fn as_start(&self, now: &Now) -> Option<ZonedDateTime> {
         let (start, end) = self.value.extent(now)?;
         Some(if self.is_inclusive { start } else { end })
@@ -150,8 +193,10 @@ impl MovingValue {
 }
 
 impl Stretch {
+    /// Two that share only the second in which one ends and the other starts do not overlap.
     pub fn overlaps(self, other: Self) -> bool {
-        self == other || (self.start_ms < other.end_ms && other.start_ms < self.end_ms)
+        let shared_ms = self.end_ms.min(other.end_ms) - self.start_ms.max(other.start_ms);
+        self == other || shared_ms > 1000
     }
 
     pub fn is_empty(self) -> bool {

@@ -140,3 +140,40 @@ async fn the_model_rewrites_the_dates_of_a_query_that_is_to_be_repeated() {
     assert_has(&own, &["town = '{{now}}'", "filled in only in a schedule"]);
     team.finish().await;
 }
+
+#[tokio::test]
+async fn a_period_is_stated_only_where_it_is_known() {
+    let mut team = shop(Kind::Slack, "").await;
+    let events = "CREATE TABLE events (at TIMESTAMP, day DATE)";
+    team.workspace.sqlite("shop.db", events);
+    let schedule =
+        |condition: &str| format!("{SELDOM} SELECT count(*) FROM events WHERE {condition}");
+    for condition in [
+        "NOT (day >= '{{now/w}}')",
+        "day NOT BETWEEN '{{now-1w/w}}' AND '{{now/w}}'",
+        "date(day, '+30 days') >= '{{now-1d/d}}' AND date(day, '+30 days') < '{{now/d}}'",
+        "day >= date('{{now/w}}', '-7 days') AND day < '{{now/w}}'",
+        "date(day, 'start of month') = '{{now-1M/M}}'",
+    ] {
+        let card = team.card_for(&schedule(condition)).await;
+        assert_lacks(&card.text, &["runs: from", "runs: before", " to 20"]);
+        team.click(Who::Bo, &card, "Approve").await;
+        assert_lacks(
+            &team.sees(&card.thread, "First run").await.text,
+            &["Period"],
+        );
+    }
+    for condition in [
+        "at BETWEEN '{{now-1w/w}}' AND '{{now/w-1d}}'",
+        "at > '{{now-1d/d}}' AND at < '{{now/d}}'",
+        "at = '{{now-1d/d}}'",
+    ] {
+        let thread = team.mention(Who::Ada, &schedule(condition)).await;
+        team.sees(&thread, "stands for midnight").await;
+        team.card_for(&schedule(
+            &condition.replace("at ", "date(at) ").replace(" > ", " >= "),
+        ))
+        .await;
+    }
+    team.finish().await;
+}

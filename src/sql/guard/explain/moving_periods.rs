@@ -5,8 +5,10 @@ use std::collections::HashSet;
 use sqlparser::ast::BinaryOperator;
 
 use super::periods::{column_under, literal_in};
+use super::times::truncation;
 use crate::sql::guard::resolved::{ExprId, Operation, ResolvedQuery};
 use crate::sql::guard::{CheckedSql, Guard};
+use crate::sql::moment::TimeUnit;
 use crate::sql::moving::{Bound, Bounds, MovingValue, Period};
 
 impl Guard {
@@ -18,19 +20,53 @@ impl Guard {
     ) -> Vec<Period> {
         let found = self.with_resolved(&sql.text, |query| {
             let mut periods = Vec::new();
+            let negated = negated(query);
             for tests in conjunctions(query) {
-                let bounds = tests
-                    .iter()
-                    .filter_map(|&test| bounds_in(query, test, &mut moving));
-                periods.extend(paired(bounds).into_iter().map(|(tested, bounds)| Period {
-                    column: column_under(query, tested),
-                    bounds,
-                }));
+                let plain = tests.iter().filter(|test| !negated.contains(test));
+                let bounds = plain.filter_map(|&test| bounds_in(query, test, &mut moving));
+                for (tested, bounds) in paired(bounds) {
+                    periods.push(period_of(query, tested, bounds, &tests));
+                }
             }
             periods
         });
         found.unwrap_or_default()
     }
+}
+
+/// `tests` are those that must hold together with the bounds.
+fn period_of(
+    query: &ResolvedQuery<'_>,
+    tested: ExprId,
+    bounds: Bounds,
+    tests: &[ExprId],
+) -> Period {
+    let is_about_it = |test: &&ExprId| {
+        query[**test].operation != Operation::Not && query[**test].operands.contains(&tested)
+    };
+    let is_one_sided = matches!(bounds, Bounds::From(_) | Bounds::Until(_));
+    let has_another_side = is_one_sided && tests.iter().filter(is_about_it).count() > 1;
+    let stored = query.passed_column(tested);
+    let computed = match stored {
+        Some(_) => tested,
+        None => query.definitions(tested).last().unwrap_or(tested),
+    };
+    // The start of a month stands for all of it, which no bound on a day says.
+    let is_a_longer_start = truncation(query, query.without_casts(computed))
+        .is_some_and(|cut| cut.gives_start && cut.unit != Some(TimeUnit::Day));
+    let is_known = !has_another_side && !is_a_longer_start;
+    Period {
+        column: column_under(query, computed).filter(|_| is_known),
+        has_times: stored.is_some_and(|(_, column)| column.is_timestamp()),
+        bounds,
+    }
+}
+
+/// All that stands under a NOT.
+fn negated(query: &ResolvedQuery<'_>) -> HashSet<ExprId> {
+    let written = query.written_expressions().into_iter();
+    let negations = written.filter(|&id| query[id].operation == Operation::Not);
+    query.parts(negations).into_iter().collect()
 }
 
 /// The lists of tests that must hold together. Each test is in one list.
