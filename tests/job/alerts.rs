@@ -3,17 +3,27 @@
 use countersign::internals::job::schedule::Condition;
 use countersign::internals::job::schedule::alert::{Check, News};
 use countersign::internals::job::schedule::figures::Figures;
-use countersign::internals::job::schedule::last_run::Told;
+use countersign::internals::job::schedule::last_run::{Snapshot, Told};
 use countersign::internals::sql::moving::Stretch;
 use countersign::internals::sql::result_shape::ResultShape;
 use countersign::internals::sql::rows::{Cut, Heading, Kind, Rows};
 
-/// Reads rows such as `a=1 b=-`, or a lone value with no label. A dash is NULL.
+const DAY_MS: i64 = 86_400_000;
+
+/// Reads rows such as `a=1 b=-` or `a=7=1`, or a lone value with no label. A dash is NULL.
 fn rows(text: &str) -> Rows {
     let cell = |text: &str| (text != "-").then(|| text.to_owned());
     let mut columns = vec![Heading::new("n", Kind::Number)];
     if text.contains('=') {
         columns.insert(0, Heading::new("item", Kind::Text));
+    }
+    if text
+        .split_whitespace()
+        .any(|row| row.matches('=').count() == 2)
+    {
+        let is_of_days = text.contains("2027-");
+        let kind = if is_of_days { Kind::Date } else { Kind::Number };
+        columns.insert(1, Heading::new("size", kind));
     }
     let row = |text: &str| text.split('=').map(cell).collect();
     Rows {
@@ -23,39 +33,38 @@ fn rows(text: &str) -> Rows {
     }
 }
 
-fn check(condition: &str, rows: &Rows, earlier: Option<&Rows>) -> Result<Check, String> {
+fn check(condition: &str, rows: &Rows, earlier: &mut Snapshot) -> Result<Check, String> {
     let condition = Condition::read_whole(condition).unwrap();
     let watched = condition.place_among(rows.columns.iter().map(|own| own.name.as_str()))?;
     let shape = ResultShape::default();
-    let earlier = earlier.map(|rows| Figures::of(rows, &shape, watched).snapshot());
     let figures = Figures::of(rows, &shape, watched);
-    Check::new(&condition, &figures, watched, earlier.as_ref())
+    let check = Check::new(&condition, &figures, watched, Some(earlier));
+    *earlier = figures.snapshot_after(earlier);
+    check
 }
 
 /// Takes runs such as `3@ a=1 b=2`, each perhaps with the day that it is about.
 fn posts(condition: &str, runs: &str) -> String {
     let mut told = Told::default();
-    let mut earlier: Option<Rows> = None;
+    let mut earlier = Snapshot::default();
     let mut said = Vec::new();
     for run in runs.split('|') {
         let (day, result) = run.split_once('@').unwrap_or(("", run));
         let period = day.trim().parse::<i64>().ok().map(|day| Stretch {
-            start_ms: day,
-            end_ms: day + 2,
+            start_ms: day * DAY_MS,
+            end_ms: (day + 2) * DAY_MS + 1000,
         });
         let rows = rows(result);
-        let same_columns = earlier.as_ref().filter(|own| own.columns == rows.columns);
-        let (news, now_told) = check(condition, &rows, same_columns)
+        let (news, now_told) = check(condition, &rows, &mut earlier)
             .unwrap()
             .news(&told, period);
         said.push(match news {
             Some(News::Holds { rows, .. }) => format!("holds{rows:?}"),
-            Some(News::Ended) => "ended".to_owned(),
+            Some(News::Ended { .. }) => "ended".to_owned(),
             Some(News::NoData { .. }) => "no-data".to_owned(),
             Some(News::DoesNotHold) | None => "-".to_owned(),
         });
         told = now_told;
-        earlier = Some(rows);
     }
     said.join(" ")
 }
@@ -89,7 +98,7 @@ fn each_event_is_told_once() {
         (
             "any rows",
             "a=1 | a=2 | a=2 a=3 | a=2 b=1 |",
-            "holds[0] - holds[1] holds[1] ended",
+            "holds[0] - holds[0, 1] holds[1] ended",
         ),
         (
             "any rows",
@@ -104,6 +113,31 @@ fn each_event_is_told_once() {
             "- - holds[0] holds[0] - -",
         ),
         ("n increases by 5", "a=1 b=1 | b=6 a=5 c=9", "- holds[0]"),
+        (
+            "<= 0",
+            "a=1=5 a=2=0 | a=1=0 a=2=0 | a=1=0 a=2=5 a=3=0",
+            "holds[1] holds[0] holds[2]",
+        ),
+        (
+            "<= 0",
+            "a=1 b=0 | a=- b=0 | a=- b=9 | a=9 b=9",
+            "holds[1] no-data - ended",
+        ),
+        (
+            "decreases by 10%",
+            "a=5 b=300 | a=5 | a=5 | a=5 b=10",
+            "- no-data - holds[1]",
+        ),
+        (
+            "decreases by 10%",
+            "a=5 b=300 | a=5 b=- | a=5 b=10",
+            "- no-data holds[1]",
+        ),
+        (
+            "decreases by 10%",
+            "a=2027-01-01=5 b=2027-01-01=9 | a=2027-01-02=5 b=2027-01-02=1",
+            "- holds[1]",
+        ),
         ("changes by 50%", "0 | 0 | 1 | -1", "- - holds[0] holds[0]"),
     ];
     for (condition, runs, expected) in cases {
@@ -130,7 +164,7 @@ fn a_result_that_cannot_be_judged_is_never_taken_for_no() {
         ("increases by 1", rows("a=1 a=2"), None),
     ];
     for (condition, rows, holds) in cases {
-        let found = check(condition, &rows, None).ok();
+        let found = check(condition, &rows, &mut Snapshot::default()).ok();
         assert_eq!(found.map(|own| own.holds()), holds, "{condition}: {rows:?}");
     }
 }

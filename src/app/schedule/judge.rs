@@ -125,9 +125,9 @@ impl Judge {
             holds: check.holds(),
             watched,
             rows: match news {
-                News::Holds { rows, .. } | News::NoData { rows } => Some(rows),
+                News::Holds { rows, .. } | News::NoData { rows, .. } => Some(rows),
                 // Of many rows that meet no condition, only a first run shows some.
-                News::Ended | News::DoesNotHold => {
+                News::Ended { .. } | News::DoesNotHold => {
                     (rows.rows.len() > 1 && !self.due.is_first).then(Vec::new)
                 }
             },
@@ -217,16 +217,14 @@ impl Judge {
             return None;
         }
         notes.earlier = self.earlier(result).cloned();
-        let snapshot = Snapshot {
-            was_partial: matches!(staleness, Staleness::StopsEarly { .. }),
-            ..Figures::of(rows, &result.shape, watched).snapshot()
+        let figures = Figures::of(rows, &result.shape, watched);
+        let snapshot = match &notes.earlier {
+            Some(earlier) if is_an_alert => figures.snapshot_after(earlier),
+            Some(_) | None => figures.snapshot(),
         };
-        // An alert goes on from its last value, through any runs that have none.
-        let has_no_value = snapshot.by_row.values().all(|row| row.is_empty());
-        let last_value = notes
-            .earlier
-            .clone()
-            .filter(|_| is_an_alert && has_no_value);
-        last_value.or(Some(snapshot))
+        Some(Snapshot {
+            was_partial: matches!(staleness, Staleness::StopsEarly { .. }),
+            ..snapshot
+        })
     }
 }

@@ -93,6 +93,11 @@ impl LatestDates {
         let Some(latest) = latest else {
             return Staleness::Fresh;
         };
+        let has_a_time = latest.unit == TimeUnit::Instant;
+        // Its text holds times, among which such a bound does not mean what it does among dates.
+        if has_a_time && period.date_taken_whole().is_some() && value.contains(':') {
+            return Staleness::Fresh;
+        }
 
         let on_the_clock = |at_ms| -> DateTime {
             zone.to_datetime(Timestamp::from_millisecond(at_ms).unwrap_or_default())
@@ -109,7 +114,13 @@ impl LatestDates {
             TimeUnit::Instant => latest.start < start,
             _ => latest.last_day() < start.date(),
         };
-        if !has_none && latest.last_day() >= last_day {
+        // Business may be quiet for some hours, but hardly for a third of a longer period.
+        let end = DateTime::from(last_day.saturating_add(1.day()));
+        let is_over = end <= now.at.datetime();
+        let gap = end.duration_since(latest.start);
+        let stops_in_the_day = has_a_time && is_over && gap > end.duration_since(start) / 3;
+        let is_of_days = on_the_clock(stretch.end_ms) == end;
+        if !has_none && latest.last_day() >= last_day && !(is_of_days && stops_in_the_day) {
             return Staleness::Fresh;
         }
         Staleness::StopsEarly {

@@ -8,7 +8,7 @@ use bigdecimal::{BigDecimal, Zero};
 use serde::{Deserialize, Serialize};
 
 use super::condition::{Condition, Direction};
-use super::figures::{Figures, MAX_COMPARED_FIGURES, number, numbered};
+use super::figures::{Figures, MAX_COMPARED_FIGURES, number, numbered, without_number};
 use super::last_run::{Snapshot, Told};
 use crate::render::line;
 use crate::sql::moving::Stretch;
@@ -21,7 +21,10 @@ pub struct Check {
     identities: Vec<String>,
     /// The rows that have no value, where the condition watches for a low one.
     pub without_data: Vec<usize>,
+    /// What those are known by, and then the rows that a fall was to be measured in, but are gone.
     identities_without_data: Vec<String>,
+    /// What every row is known by.
+    present: BTreeSet<String>,
     has_rows: bool,
     is_about_change: bool,
 }
@@ -30,15 +33,11 @@ pub struct Check {
 #[derive(Clone, Debug, PartialEq)]
 pub enum News {
     /// These rows are new to the channel, and so many others still meet the condition.
-    Holds {
-        rows: Vec<usize>,
-        others: usize,
-    },
-    Ended,
-    /// There is no row, or these have no value.
-    NoData {
-        rows: Vec<usize>,
-    },
+    Holds { rows: Vec<usize>, others: usize },
+    /// So many of the rows that met the condition are no longer in the result.
+    Ended { gone: usize },
+    /// There is no row, or these have no value, or so many that had one are gone.
+    NoData { rows: Vec<usize>, gone: usize },
     /// It is told only where an answer is owed: on the first run, and after a post was lost.
     DoesNotHold,
 }
@@ -69,6 +68,15 @@ impl Check {
                 "its rows cannot be compared with the last run's: each needs labels of its own, and \
                  the whole result can have at most {MAX_COMPARED_FIGURES} figures"
             ));
+        }
+        let earlier = earlier.filter(|_| is_about_change);
+        let gone = earlier.map_or(Vec::new(), |own| figures.gone_from(own));
+        let is_all_new =
+            earlier.is_some_and(|own| !gone.is_empty() && gone.len() == own.by_row.len());
+        if is_all_new && figures.is_labelled_by_time() {
+            let reason = "none of its dates was in the last run, so nothing can be compared; leave \
+                the date out of its columns";
+            return Err(reason.to_owned());
         }
         let mut meeting = Vec::new();
         let mut without_data = Vec::new();
@@ -101,9 +109,15 @@ impl Check {
             let whole = (counts_if_empty && !has_rows).then(Told::whole_result);
             numbered(chosen.iter().map(|&row| all[row].clone()).chain(whole))
         };
+        let mut identities_without_data =
+            identities_of(&without_data, condition.watches_for_less());
+        if has_rows && condition.watches_for_less() && !figures.is_labelled_by_time() {
+            identities_without_data.extend(gone.into_iter().cloned());
+        }
         Ok(Self {
             identities: identities_of(&meeting, *condition == Condition::NoRows),
-            identities_without_data: identities_of(&without_data, condition.watches_for_less()),
+            identities_without_data,
+            present: numbered(all).into_iter().collect(),
             meeting,
             without_data,
             has_rows,
@@ -130,19 +144,27 @@ impl Check {
         let is_known_not_to_hold = !self.holds() && !lacks_a_value;
         let nothing = BTreeSet::new();
         let known = if is_a_new_event { &nothing } else { &told.rows };
+        let has_held = !told.rows.is_empty() || told.awaits_end;
         let news = if let Some(rows) = unknown(&self.identities, &self.meeting, known) {
             let others = self.meeting.len() - rows.len();
             Some(News::Holds { rows, others })
-        } else if !told.rows.is_empty() && is_known_not_to_hold {
-            Some(News::Ended)
+        } else if has_held && is_known_not_to_hold {
+            let gone = told.rows.difference(&self.present).count();
+            Some(News::Ended { gone })
         } else {
             let identities = &self.identities_without_data;
             let rows = unknown(identities, &self.without_data, &told.without_data);
-            rows.map(|rows| News::NoData { rows })
+            let gone = identities[self.without_data.len()..].iter();
+            let gone = gone.filter(|own| self.has_rows && !told.without_data.contains(*own));
+            rows.map(|rows| News::NoData {
+                rows,
+                gone: gone.count(),
+            })
         };
         let lasting = self.identities.iter().filter(|_| !self.is_about_change);
         let now_told = Told {
             rows: lasting.cloned().collect(),
+            awaits_end: has_held && !self.holds() && lacks_a_value,
             period: match news {
                 Some(News::Holds { .. }) => period,
                 _ => told.period.or(period).filter(|_| self.holds()),
@@ -159,12 +181,14 @@ impl Check {
     }
 }
 
-/// The rows whose identities are not known, unless every identity is.
+/// The rows whose identities are not known, unless every identity is. Of several rows that nothing
+/// tells apart, any may be the new one, and so all are given.
 fn unknown(identities: &[String], rows: &[usize], known: &BTreeSet<String>) -> Option<Vec<usize>> {
-    let is_new = |identity: &String| !known.contains(identity);
-    let new = identities.iter().zip(rows).filter(|(own, _)| is_new(own));
-    let has_any = identities.iter().any(is_new);
-    has_any.then(|| new.map(|(_, &row)| row).collect())
+    let new = identities.iter().filter(|own| !known.contains(*own));
+    let new = BTreeSet::from_iter(new.map(|own| without_number(own)));
+    let pairs = identities.iter().zip(rows);
+    let chosen = pairs.filter(|(own, _)| new.contains(without_number(own)));
+    (!new.is_empty()).then(|| chosen.map(|(_, &row)| row).collect())
 }
 
 /// Any rise from zero is more than any percentage of it.

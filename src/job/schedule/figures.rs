@@ -41,16 +41,20 @@ impl<'a> Figures<'a> {
             let derivation = readings[*at].output.derivation;
             matches!(derivation, Derivation::Plain | Derivation::Group)
         };
-        labels.retain(is_stored);
+        let computed_labels = Vec::from_iter(labels.extract_if(.., |at| !is_stored(at)));
 
         let is_quantity = |at: &usize| readings[*at].role != ColumnRole::BareNumber;
         let first_quantity = columns.iter().copied().find(is_quantity);
         let main = watched.or(first_quantity).or(columns.last().copied());
         columns.sort_by_key(|&at| Some(at) != main);
-        // Nothing says whether a bare number counts or names, so it names only if nothing else does.
-        if labels.is_empty() && rows.rows.len() > 1 {
+        // Nothing says whether a bare number counts or names, so it names only if the labels fall
+        // short. So does text such as `max(name)`.
+        if !tells_rows_apart(rows, &labels) {
             let names = |at: &mut usize| Some(*at) != main && is_stored(at) && !is_quantity(at);
             labels.extend(columns.extract_if(.., names));
+        }
+        if !tells_rows_apart(rows, &labels) {
+            labels.extend(computed_labels);
         }
         let mut figures = Self {
             rows,
@@ -64,19 +68,25 @@ impl<'a> Figures<'a> {
         figures
     }
 
-    /// A lone row is the same row as the last run's, whichever period it is labelled with.
+    /// A time that all the rows share says which run they are of, and not which row each is.
     fn distinct_keys(&self) -> Option<Vec<String>> {
         let count = self.rows.rows.len();
         if self.rows.cut.is_some() || count * self.columns.len() > MAX_COMPARED_FIGURES {
             return None;
         }
         let mut labels = self.labels.clone();
-        labels.retain(|&at| count > 1 || self.readings[at].time_order.is_none());
+        labels.retain(|&at| self.readings[at].time_order.is_none() || self.varies(at));
         let keys = Vec::from_iter((0..count).map(|row| self.digest_of(row, &labels)));
         (HashSet::<_>::from_iter(&keys).len() == count).then_some(keys)
     }
 
-    /// What an alert knows each row by. Rows with the same labels are numbered.
+    fn varies(&self, column: usize) -> bool {
+        let mut values = self.rows.column(column);
+        let first = values.next();
+        values.any(|value| Some(value) != first)
+    }
+
+    /// What an alert knows each row by. Several rows may have the same.
     pub(super) fn identities(&self, watched: Option<usize>) -> Vec<String> {
         let mut labels = self.labels.clone();
         if labels.is_empty() {
@@ -116,7 +126,8 @@ impl<'a> Figures<'a> {
     /// Whether its rows are of days or other periods, which are new in each run.
     pub fn is_labelled_by_time(&self) -> bool {
         let mut labels = self.labels.iter();
-        self.has_keys() && labels.any(|&at| self.readings[at].time_order.is_some())
+        self.has_keys()
+            && labels.any(|&at| self.readings[at].time_order.is_some() && self.varies(at))
     }
 
     /// Whether its rows can be looked for in another run's.
@@ -128,6 +139,12 @@ impl<'a> Figures<'a> {
     pub fn was_in(&self, earlier: &Snapshot, row: usize) -> bool {
         let key = self.keys.as_ref().map(|keys| &keys[row]);
         key.is_some_and(|key| earlier.by_row.contains_key(key))
+    }
+
+    /// The keys of the earlier result's rows that this one lacks.
+    pub(super) fn gone_from<'e>(&self, earlier: &'e Snapshot) -> Vec<&'e String> {
+        let own = HashSet::<_>::from_iter(self.keys.iter().flatten());
+        Vec::from_iter(earlier.by_row.keys().filter(|key| !own.contains(key)))
     }
 
     /// What a cell held in the earlier result.
@@ -184,11 +201,37 @@ impl<'a> Figures<'a> {
         }
     }
 
+    /// An alert goes on from each row's last value, through any runs that have none for it. The
+    /// days of a series do not come back, and so are not kept.
+    pub fn snapshot_after(&self, earlier: &Snapshot) -> Snapshot {
+        let mut snapshot = self.snapshot();
+        let main = self.columns.first().and_then(|&at| self.unique_name(at));
+        for (key, values) in &earlier.by_row {
+            let has_room = snapshot.by_row.len() < MAX_COMPARED_FIGURES;
+            match snapshot.by_row.get_mut(key) {
+                Some(own) if main.is_some_and(|name| !own.contains_key(name)) => {
+                    own.clone_from(values);
+                }
+                None if has_room && !self.is_labelled_by_time() => {
+                    snapshot.by_row.insert(key.clone(), values.clone());
+                }
+                Some(_) | None => {}
+            }
+        }
+        snapshot
+    }
+
     fn unique_name(&self, column: usize) -> Option<&'a str> {
         let columns = &self.rows.columns;
         let name = &columns[column].name;
         (columns.iter().filter(|own| own.name == *name).count() == 1).then_some(name)
     }
+}
+
+fn tells_rows_apart(rows: &Rows, labels: &[usize]) -> bool {
+    let mut seen = HashSet::new();
+    let mut all = rows.rows.iter();
+    all.all(|row| seen.insert(Vec::from_iter(labels.iter().map(|&at| &row[at]))))
 }
 
 /// Makes each of several equal identities different, by how many came before it.
@@ -203,6 +246,10 @@ pub(super) fn numbered(identities: impl IntoIterator<Item = String>) -> Vec<Stri
         }
     };
     identities.into_iter().map(number).collect()
+}
+
+pub(super) fn without_number(identity: &str) -> &str {
+    identity.split_once('-').map_or(identity, |(own, _)| own)
 }
 
 /// A number of any length. The exponent is bounded, as a comparison may have to write it out.

@@ -39,9 +39,11 @@ pub struct Snapshot {
 pub struct Told {
     /// The rows that meet the condition, each by a digest of its labels.
     pub rows: BTreeSet<String>,
+    /// Whether it has held, and missing values have since kept it from being seen to end.
+    pub awaits_end: bool,
     /// The period that the last post was about.
     pub period: Option<Stretch>,
-    /// The same for the rows that have no value.
+    /// The rows that have no value, likewise.
     pub without_data: BTreeSet<String>,
 }
 

@@ -35,12 +35,23 @@ pub fn verdict(found: &Verdict<'_>) -> String {
             "This now holds for {} more, beside the {others} already told: {condition}.",
             count(rows.len() as u64, "row")
         ),
-        News::Ended if found.lacks_data => {
+        News::Ended { .. } if found.lacks_data => {
             format!(
                 "This no longer holds: {condition}. There is no data, as the query returns no row."
             )
         }
-        News::Ended => format!("This no longer holds: {condition}."),
+        News::Ended { gone: 0 } => format!("This no longer holds: {condition}."),
+        News::Ended { gone } => format!(
+            "This no longer holds: {condition}. The result no longer has {} that met it.",
+            count(*gone as u64, "row")
+        ),
+        News::NoData {
+            gone: gone @ 1.., ..
+        } => format!(
+            "The result no longer has {} of an earlier run, for which I cannot tell whether \
+             {condition}.",
+            count(*gone as u64, "row")
+        ),
         News::NoData { .. } => format!("There is no data, so I cannot tell whether {condition}."),
         News::DoesNotHold if is_about_change && !found.has_earlier => {
             "The next run will be compared with this one.".to_owned()
