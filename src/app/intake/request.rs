@@ -197,7 +197,7 @@ impl MentionRequest {
     fn read_edit(text: &str, dialect: Dialect) -> Option<Self> {
         let (word, rest) = split_word(text);
         if let Some(id) = ApprovalId::parse(word.trim_matches(['`', '.', ':'])) {
-            let words = ScheduleWords::read(rest, dialect);
+            let words = ScheduleWords::read_edit(rest, dialect);
             return Some(words.map_or_else(Self::malformed, |words| Self::EditSchedule(id, words)));
         }
         let target = TurnId::parse(word);

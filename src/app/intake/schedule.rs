@@ -28,6 +28,7 @@ pub struct ScheduleWords {
     condition: Option<Condition>,
     title: Option<String>,
     body: Body,
+    is_an_edit: bool,
 }
 
 #[derive(Default)]
@@ -46,7 +47,8 @@ impl ScheduleWords {
         let plain = regex!(
             r"(?i)^(?:please\s+)?(?:send|run|post|repeat|schedule)\s+(?:me\s+|us\s+)?(?:this|that|it)\s+(.+)$"
         );
-        if let Some(found) = plain.captures(text) {
+        let recurs = regex!(r"(?i)\b(?:every|each|\w+ly|\w+days)\b|\*");
+        if let Some(found) = plain.captures(text).filter(|own| recurs.is_match(&own[1])) {
             return Some(Ok(Self {
                 timetable: Some(Timetable::read(&found[1]).ok()?),
                 ..Self::default()
@@ -54,25 +56,36 @@ impl ScheduleWords {
         }
         let keyword = regex!(r"(?i)^schedule:?\s+").find(text)?;
         let rest = &text[keyword.end()..];
-        quoted(rest).map(|_| Self::read(rest, dialect))
+        quoted(rest).map(|_| Self::default().read_rest(rest, dialect))
     }
 
-    /// Reads `["WHEN"] ["TITLE"] [when CONDITION] [SQL or words]`.
+    /// Reads what follows `edit` and an id.
     ///
     /// # Errors
     /// Gives a sentence on the part that cannot be read.
-    pub fn read(text: &str, dialect: Dialect) -> Result<Self, String> {
-        let mut words = Self::default();
+    pub fn read_edit(text: &str, dialect: Dialect) -> Result<Self, String> {
+        let words = Self {
+            is_an_edit: true,
+            ..Self::default()
+        };
+        words.read_rest(text, dialect)
+    }
+
+    /// Reads `["WHEN"] ["TITLE"] [when CONDITION] [SQL or words]`.
+    fn read_rest(self, text: &str, dialect: Dialect) -> Result<Self, String> {
+        let mut words = self;
         let mut rest = text.trim();
         if let Some((when, after)) = quoted(rest) {
             words.timetable = Some(Timetable::read(when)?);
+            let next_line = after.split(['\n', '`']).next().unwrap_or_default().trim();
+            if !next_line.is_empty() && Timetable::read(&format!("{when} {next_line}")).is_ok() {
+                return Err("Put the whole time, with any zone, between the quotes.".to_owned());
+            }
             rest = after;
         }
         rest = words.take_title(rest);
         let mut may_be_words = true;
-        if let Some(keyword) = regex!(r"(?i)^(?:when|if)\s").find(rest) {
-            let (condition, after) = Condition::read(&rest[keyword.end()..])?;
-            words.condition = Some(condition);
+        if let Some(after) = words.take_condition(rest)? {
             may_be_words = after.trim_start_matches(' ').starts_with(':');
             rest = words.take_title(after.trim_start_matches([':', ' ', '\n', '\t']));
         }
@@ -89,6 +102,28 @@ impl ScheduleWords {
         Ok(words)
     }
 
+    /// Gives what follows the condition, if the text starts with one.
+    fn take_condition<'a>(&mut self, text: &'a str) -> Result<Option<&'a str>, String> {
+        let Some(keyword) = condition_start().find(text) else {
+            return Ok(None);
+        };
+        let (condition, after) = Condition::read(&text[keyword.end()..])?;
+        self.condition = Some(condition);
+        Ok(Some(after))
+    }
+
+    /// Whether the words around a lone fence are titles and terms, and not a note on its SQL.
+    fn is_laid_out(&self, text: &str, after: &str) -> bool {
+        let before = text.split("```").next().unwrap_or_default();
+        let is_under_a_title = !self.is_an_edit && before.trim_end_matches(' ').ends_with('\n');
+        match after {
+            "" => is_under_a_title && self.condition.is_none(),
+            _ => {
+                condition_start().is_match(after) || (self.condition.is_some() && before.is_empty())
+            }
+        }
+    }
+
     /// A question may begin with a quotation too, and so a title is followed by no other words.
     fn take_title<'a>(&mut self, text: &'a str) -> &'a str {
         let is_a_title = |(_, after): &(&str, &str)| {
@@ -103,9 +138,11 @@ impl ScheduleWords {
     }
 
     /// The line above each of several fences is its query's title. Any line above that is the
-    /// schedule's own.
+    /// schedule's own, unless it is a condition.
     fn take_sql(&mut self, text: &str, dialect: Dialect) -> Result<Option<String>, String> {
-        let Some((fenced, after)) = fenced_statements(text).filter(|(all, _)| all.len() > 1) else {
+        let fenced = fenced_statements(text);
+        let fenced = fenced.filter(|(all, after)| all.len() > 1 || self.is_laid_out(text, after));
+        let Some((fenced, after)) = fenced else {
             let pieces = statements(text, dialect);
             let are_sql =
                 pieces.len() > 1 && pieces.iter().all(|own| is_statement(&own.sql, dialect));
@@ -124,6 +161,14 @@ impl ScheduleWords {
                 .lines()
                 .map(|own| own.trim_matches([' ', '*', ':', '#']));
             let mut lines = Vec::from_iter(lines.filter(|own| !own.is_empty()));
+            for own in lines.extract_if(.., |own| condition_start().is_match(own)) {
+                if self
+                    .take_condition(own)?
+                    .is_some_and(|rest| !rest.is_empty())
+                {
+                    return Err(AFTER_A_CONDITION.to_owned());
+                }
+            }
             let has_its_own = others_have_titles && !block.trim_start().starts_with("--");
             if place == 0 && self.title.is_none() && lines.len() > usize::from(has_its_own) {
                 self.title = Some(line(lines.remove(0), MAX_TITLE_CHARS));
@@ -199,6 +244,10 @@ impl ScheduleWords {
         };
         Ok(Work::Schedule(goal, request))
     }
+}
+
+fn condition_start() -> &'static regex::Regex {
+    regex!(r"(?i)^(?:when|if)\s")
 }
 
 /// The text in the quotes that start this one, and what follows them.

@@ -5,7 +5,7 @@ use serde_json::json;
 use super::{BY_TOWN, SELDOM, count_posts, day, post, run, shop, start};
 use crate::on_both_platforms;
 use crate::support::model;
-use crate::support::room::Who;
+use crate::support::room::{Place, Who};
 use crate::support::team::Kind;
 use crate::support::{assert_has, assert_lacks};
 
@@ -217,5 +217,77 @@ async fn a_cards_warning_about_the_figures_goes_with_each_post() {
     .await;
     run(&team, &id).await;
     assert_has(&post(&team, 1).await.text, &[&warning]);
+    team.finish().await;
+}
+
+#[tokio::test]
+async fn an_edit_in_a_private_thread_does_not_reach_the_channel() {
+    let mut team = shop(Kind::Discord, "").await;
+    let id = start(&team, &format!("{SELDOM} \"Public\" {TOTAL}")).await;
+    let private = "777000777";
+    team.discord().open_private_thread(Place::Listed, private);
+    let edit = format!("edit {id} {TOTAL} WHERE town <> 'hush'");
+    team.say(Who::Cy, Place::Listed, Some(private), &edit).await;
+    let card = team.with_button(private, "Approve").await;
+    team.click(Who::Bo, &card, "Approve").await;
+    team.is_told(Who::Bo, private, "edit it in the channel").await;
+    let listing = team.mention(Who::Ada, "schedules").await;
+    assert_lacks(&team.sees(&listing, &id).await.text, &["hush"]);
+    team.finish().await;
+}
+
+#[tokio::test]
+async fn the_lines_around_fences_are_read_or_refused() {
+    let mut team = shop(Kind::Slack, "").await;
+    let fence = format!("```{TOTAL}```");
+    let two = format!("A\n{fence}\nB\n{fence}");
+    let cases = [
+        (format!("{SELDOM} Key figures\n{fence}"), "Key figures"),
+        (
+            format!("{SELDOM} Low stock\nwhen < 5\n{fence}"),
+            "is below 5",
+        ),
+        (
+            format!("{SELDOM} Both\nwhen > 5\n{two}"),
+            "An alert has one query",
+        ),
+        (
+            format!("{SELDOM} {fence}\nwhen > 5"),
+            "after the last query",
+        ),
+        (
+            format!("{SELDOM} when > 5\n{fence} thanks!"),
+            "after the last query",
+        ),
+        (
+            format!("schedule \"every Monday\" at 17:30\n{two}"),
+            "between the quotes",
+        ),
+        (
+            format!("{SELDOM} Europe/Berlin\n{two}"),
+            "between the quotes",
+        ),
+        (
+            format!("{SELDOM} {TOTAL} WHERE day > '{{now-1d}}'"),
+            "is no moving date",
+        ),
+    ];
+    for (text, said) in cases {
+        team.sees(&team.mention(Who::Ada, &text).await, said).await;
+    }
+    assert_eq!(team.workspace.model.calls(), 0);
+    team.finish().await;
+}
+
+#[tokio::test]
+async fn a_load_that_stops_early_in_the_last_day_is_told() {
+    let mut team = shop(Kind::Slack, "profile_columns = [\"sales.day\"]").await;
+    let stall = format!("UPDATE sales SET day = '{} 01:00:00'", day(1));
+    team.workspace.sqlite("shop.db", &stall);
+    let sql = format!("{TOTAL} WHERE day >= '{{{{now-1d/d}}}}' AND day < '{{{{now/d}}}}'");
+    let card = team.card_for(&format!("{SELDOM} {sql}")).await;
+    team.click(Who::Bo, &card, "Approve").await;
+    let latest = format!("the latest sales.day is {} 01:00", day(1));
+    team.sees(&card.thread, &latest).await;
     team.finish().await;
 }
