@@ -8,8 +8,8 @@ use jiff::tz::TimeZone;
 use serde::Deserialize;
 use url::Url;
 
-use super::Secret;
 use super::values::{approvers, channels, duration, time_zone, week_start};
+use super::{CommandLine, Secret};
 use crate::calendar::WeekStart;
 use crate::ids::{ChannelId, PersonId};
 use crate::sql::catalog::Pattern;
@@ -22,6 +22,7 @@ use crate::sql::guard::{Policy, Writes};
 pub struct DatabaseConfig {
     pub url: Option<Secret>,
     pub url_env: Option<String>,
+    pub password_command: Option<CommandLine>,
     #[serde(deserialize_with = "channels")]
     pub channels: Vec<ChannelId>,
     pub schemas: Vec<String>,
@@ -63,6 +64,7 @@ pub struct DatabaseConfig {
 pub struct WritesConfig {
     pub url: Option<Secret>,
     pub url_env: Option<String>,
+    pub password_command: Option<CommandLine>,
     pub tables: Vec<Pattern>,
     #[serde(deserialize_with = "approvers")]
     pub approvers: Option<Vec<PersonId>>,
@@ -143,6 +145,7 @@ impl Default for DatabaseConfig {
         Self {
             url: None,
             url_env: None,
+            password_command: None,
             channels: Vec::new(),
             schemas: Vec::new(),
             hidden_tables: Vec::new(),
@@ -174,6 +177,7 @@ impl Default for WritesConfig {
         Self {
             url: None,
             url_env: None,
+            password_command: None,
             tables: Vec::new(),
             approvers: None,
             max_rows: 100,

@@ -78,6 +78,15 @@ impl Env {
         values.find(|value| !value.is_empty()).map(Secret)
     }
 
+    /// What `.env` adds to the process's environment, for a program that is started.
+    pub(super) fn only_in_file(&self) -> impl Iterator<Item = (&str, &str)> {
+        let is_unset = |name: &str| std::env::var_os(name).is_none_or(|value| value.is_empty());
+        let values = self.file.iter();
+        values
+            .map(|(name, value)| (name.as_str(), value.expose()))
+            .filter(move |(name, value)| !value.is_empty() && is_unset(name))
+    }
+
     /// For a setting that is no secret.
     pub fn plain(&self, name: &str) -> Option<String> {
         self.get(name).map(|value| value.0)

@@ -3,6 +3,8 @@
 mod database;
 mod env;
 mod mcp;
+mod model;
+mod secret_command;
 mod url;
 mod values;
 
@@ -19,8 +21,10 @@ use serde::de::DeserializeOwned;
 pub use self::database::DatabaseConfig;
 pub use self::env::{Env, Secret, read_text, redact};
 pub use self::mcp::{ClientConfig, McpConfig};
+pub use self::model::{ModelConfig, Provider};
+pub use self::secret_command::{CommandFailure, CommandLine, SecretCommand, with_secret};
 pub use self::url::{DataFiles, DatabaseUrl, Server, Tls, TlsMode};
-use self::values::{approvers, channels, duration, lower_case};
+use self::values::{approvers, channels, duration};
 use crate::ids::{Address, ChannelId, PersonId, Platform};
 use crate::job::review::Rules;
 
@@ -65,32 +69,6 @@ impl Default for StoreConfig {
             lease: Duration::from_secs(10),
         }
     }
-}
-
-#[derive(Clone, Debug, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct ModelConfig {
-    #[serde(deserialize_with = "lower_case")]
-    pub provider: Option<Provider>,
-    pub name: Option<String>,
-    pub base_url: Option<Url>,
-    #[serde(deserialize_with = "duration")]
-    pub timeout: Duration,
-    pub max_tokens: u32,
-    pub effort: Option<String>,
-    pub anthropic_version: String,
-    /// Whether cell values may reach the model.
-    pub share_values: bool,
-    /// Whether what people wrote earlier in a thread may reach it.
-    pub share_threads: bool,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Provider {
-    Openai,
-    Anthropic,
-    Builtin,
 }
 
 #[derive(Debug, Deserialize)]
@@ -275,6 +253,24 @@ impl Config {
         DatabaseUrl::parse(url.expose(), &self.folder)
     }
 
+    /// Like [`Self::url`], for a section that may also have a `password_command`.
+    ///
+    /// # Errors
+    /// Fails too when the URL leaves the command no place.
+    pub fn url_with_login(
+        &self,
+        url: Option<&Secret>,
+        url_env: Option<&str>,
+        password_command: Option<&CommandLine>,
+    ) -> Result<DatabaseUrl> {
+        let url = self.url(url, url_env)?;
+        let Some(line) = password_command else {
+            return Ok(url);
+        };
+        let command = SecretCommand::new("password_command", line, &self.folder, &self.env);
+        url.with_password_command(command)
+    }
+
     /// How a database's turns are reviewed: by its own settings, or else by `[review]`.
     pub fn rules(&self, database: &DatabaseConfig) -> Rules {
         let millis = |time: Duration| i64::try_from(time.as_millis()).unwrap_or(i64::MAX / 2);
@@ -393,6 +389,7 @@ impl Config {
             (1..=600).contains(&self.store.lease.as_secs()),
             "`lease` under [store] must be from 1s to 10m"
         );
+        self.model.validate()?;
         for (name, database) in &self.databases {
             database
                 .validate()
@@ -434,22 +431,6 @@ pub fn read_toml<T: DeserializeOwned>(path: &Path) -> Result<T> {
             redact(message.trim())
         )
     })
-}
-
-impl Default for ModelConfig {
-    fn default() -> Self {
-        Self {
-            provider: None,
-            name: None,
-            base_url: None,
-            timeout: Duration::from_secs(120),
-            max_tokens: 8192,
-            effort: None,
-            anthropic_version: "2026-10-21".to_owned(),
-            share_values: true,
-            share_threads: true,
-        }
-    }
 }
 
 impl Default for ReviewConfig {

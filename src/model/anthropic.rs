@@ -1,48 +1,74 @@
-//! Anthropic's messages API.
+//! Anthropic's messages API, at Anthropic itself and in the clouds.
+
+use std::sync::Mutex;
 
 use async_trait::async_trait;
+use reqwest::RequestBuilder;
 use serde_json::{Value, json};
 
-use super::endpoint::{Endpoint, Vendor};
+use super::endpoint::{Endpoint, Failure, Vendor};
 use super::{Model, ModelError, ModelRequest, Reply, StopReason, TokenUsage};
 use crate::config::{Config, ModelConfig};
+use crate::system::mutex::lock;
 
 const DEFAULT_MODEL: &str = "claude-sonnet-5-6";
 const VENDOR: Vendor = Vendor {
     base: "https://api.anthropic.com",
     base_variable: "ANTHROPIC_BASE_URL",
     key_variable: "ANTHROPIC_API_KEY",
+    key_header: Some("x-api-key"),
 };
 
 pub struct Anthropic {
     endpoint: Endpoint,
     name: String,
     config: ModelConfig,
+    /// For a key that belongs to no one workspace.
+    workspace: Option<String>,
+    /// The form that the server is known, or at first expected, to take.
+    format: Mutex<ReplyFormat>,
+}
+
+/// How a structured reply is asked for. The prompt describes it in any case.
+#[derive(Clone, Copy, PartialEq)]
+enum ReplyFormat {
+    Schema,
+    Text,
 }
 
 impl Anthropic {
     /// Takes the address and the key from the configuration. It makes no call.
     pub fn new(config: &Config, name: Option<String>) -> anyhow::Result<Self> {
-        let endpoint = Endpoint::new(config, VENDOR)?;
         Ok(Self {
-            endpoint,
+            endpoint: Endpoint::new(config, VENDOR)?,
             name: name.unwrap_or_else(|| DEFAULT_MODEL.to_owned()),
             config: config.model.clone(),
+            workspace: config.env.plain("ANTHROPIC_WORKSPACE_ID"),
+            format: Mutex::new(ReplyFormat::Schema),
         })
     }
-}
 
-#[async_trait]
-impl Model for Anthropic {
-    fn name(&self) -> &str {
-        &self.name
+    fn base_ends_with(&self, end: &str) -> bool {
+        let path = self.endpoint.base.path();
+        path.trim_end_matches('/').ends_with(end)
     }
 
-    fn may_cut_prompts(&self) -> bool {
-        !self.endpoint.is_vendors_own()
+    /// Vertex takes the model in the path, and the version in the body.
+    fn is_on_vertex(&self) -> bool {
+        self.base_ends_with("/publishers/anthropic")
     }
 
-    async fn complete(&self, request: &ModelRequest) -> Result<Reply, ModelError> {
+    fn path(&self) -> String {
+        if self.is_on_vertex() {
+            format!("models/{}:rawPredict", self.name)
+        } else if self.base_ends_with("/v1") {
+            "messages".to_owned()
+        } else {
+            "v1/messages".to_owned()
+        }
+    }
+
+    fn body(&self, request: &ModelRequest, format: ReplyFormat) -> Value {
         let cached = |text: &str| {
             json!([
                 { "type": "text", "text": text, "cache_control": { "type": "ephemeral" } },
@@ -57,40 +83,66 @@ impl Model for Anthropic {
             };
             messages.push(json!({ "role": message.role, "content": content }));
         }
-        let mut body = json!({
-            "model": self.name,
-            "max_tokens": request.max_tokens.unwrap_or(self.config.max_tokens),
-            "system": cached(&request.system),
-            "messages": messages,
-        });
-        if let Some(schema) = request.schema {
+        let mut body = if self.is_on_vertex() {
+            json!({ "anthropic_version": self.config.anthropic_version })
+        } else {
+            json!({ "model": self.name })
+        };
+        body["max_tokens"] = json!(request.max_tokens.unwrap_or(self.config.max_tokens));
+        body["system"] = cached(&request.system);
+        body["messages"] = Value::Array(messages);
+        if let (Some(schema), ReplyFormat::Schema) = (request.schema, format) {
             body["output_config"]["format"] = json!({ "type": "json_schema", "schema": schema });
         }
         if let Some(effort) = &self.config.effort {
             body["output_config"]["effort"] = json!(effort);
         }
-        let headers = |request: reqwest::RequestBuilder| {
-            let request = request.header("anthropic-version", &self.config.anthropic_version);
-            self.endpoint.key.iter().fold(request, |request, key| {
-                request.header("x-api-key", key.expose())
-            })
+        body
+    }
+
+    fn add_headers(&self, request: RequestBuilder) -> RequestBuilder {
+        let request = request.header("anthropic-version", &self.config.anthropic_version);
+        match &self.workspace {
+            Some(workspace) => request.header("anthropic-workspace-id", workspace),
+            None => request,
+        }
+    }
+
+    async fn post(&self, request: &ModelRequest, format: ReplyFormat) -> Result<Reply, Failure> {
+        let body = self.body(request, format);
+        let headers = |call| self.add_headers(call);
+        self.endpoint.post(&self.path(), &body, headers, read).await
+    }
+}
+
+#[async_trait]
+impl Model for Anthropic {
+    fn name(&self) -> &str {
+        &self.name
+    }
+
+    fn may_cut_prompts(&self) -> bool {
+        !self.endpoint.is_vendors_own()
+    }
+
+    async fn complete(&self, request: &ModelRequest) -> Result<Reply, ModelError> {
+        let format = *lock(&self.format);
+        let failure = match self.post(request, format).await {
+            Ok(reply) => return Ok(reply),
+            Err(failure) => failure,
         };
-        // A base is written both with and without the version.
-        let path = if self
-            .endpoint
-            .base
-            .path()
-            .trim_end_matches('/')
-            .ends_with("/v1")
-        {
-            "messages"
-        } else {
-            "v1/messages"
-        };
-        self.endpoint
-            .post(path, &body, headers, read)
-            .await
-            .map_err(|failure| failure.error)
+        let has_sent_a_schema = format == ReplyFormat::Schema && request.schema.is_some();
+        let objection = failure.objection.unwrap_or_default();
+        let names = |word| objection.contains(word);
+        if !(has_sent_a_schema && ["output_config", "format", "schema"].into_iter().any(names)) {
+            return Err(failure.error);
+        }
+        let reply = self.post(request, ReplyFormat::Text).await;
+        let reply = reply.map_err(|failure| failure.error)?;
+        // Only a form that has worked is kept, so that one bad request cannot spoil the later ones.
+        tracing::info!("the model's server takes no schema for a reply");
+        *lock(&self.format) = ReplyFormat::Text;
+        Ok(reply)
     }
 }
 

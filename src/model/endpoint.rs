@@ -3,15 +3,15 @@
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow};
 use backon::Retryable;
-use reqwest::header::CONTENT_TYPE;
-use reqwest::{RequestBuilder, StatusCode};
+use reqwest::header::{CONTENT_TYPE, HeaderMap};
+use reqwest::{RequestBuilder, Response, StatusCode};
 use serde_json::Value;
 use url::Url;
 
 use super::{ModelError, RAISE_CONTEXT, Reply};
-use crate::config::{Config, Secret};
+use crate::config::{Config, Secret, SecretCommand, with_secret};
 use crate::render::line;
 use crate::system::http;
 use crate::system::mutex::lock;
@@ -35,11 +35,16 @@ pub struct Vendor {
     pub base: &'static str,
     pub base_variable: &'static str,
     pub key_variable: &'static str,
+    /// The header for that key, if it is no bearer token.
+    pub key_header: Option<&'static str>,
 }
 
 pub struct Endpoint {
     pub base: Url,
-    pub key: Option<Secret>,
+    key: Option<Secret>,
+    key_command: Option<SecretCommand>,
+    /// The configured ones, which come last.
+    headers: HeaderMap,
     vendor: Vendor,
     /// The setting that gave the address, for advice to name.
     base_setting: &'static str,
@@ -82,16 +87,20 @@ impl Endpoint {
                 }
                 (configured, _) => (configured.clone(), "`base_url` under [model]"),
             };
-        let (base, key) = match base {
-            Some(base) => (base, config.env.get(vendor.key_variable)),
-            None => (
-                vendor.base.parse()?,
-                Some(config.env.require(vendor.key_variable, "your API key")?),
-            ),
+        let key_command =
+            config.model.api_key_command.as_ref().map(|line| {
+                SecretCommand::new("api_key_command", line, &config.folder, &config.env)
+            });
+        let key = match (&key_command, &base) {
+            (Some(_), _) => None,
+            (None, Some(_)) => config.env.get(vendor.key_variable),
+            (None, None) => Some(config.env.require(vendor.key_variable, "your API key")?),
         };
         Ok(Self {
-            base,
+            base: base.unwrap_or(vendor.base.parse()?),
             key,
+            key_command,
+            headers: config.model.headers.clone(),
             vendor,
             base_setting,
             client: http::client()?,
@@ -124,9 +133,13 @@ impl Endpoint {
                 retry: Retry::Never,
             });
         }
-        let try_once = || {
+        let request = || {
             let request = headers(self.client.post(http::join(&self.base, path)));
-            self.send(request.timeout(self.timeout).json(body), &read)
+            request.timeout(self.timeout).json(body)
+        };
+        let try_once = || async {
+            let (response, key) = self.send(request).await?;
+            self.receive(response, key, &read).await
         };
         let pause_after = |failure: &Failure, backoff: Option<Duration>| match failure.retry {
             Retry::Soon => backoff,
@@ -144,15 +157,54 @@ impl Endpoint {
         outcome
     }
 
+    /// Asks for a document, once.
+    pub async fn get(&self, path: &str, timeout: Duration) -> Result<Value> {
+        let request = || {
+            self.client
+                .get(http::join(&self.base, path))
+                .timeout(timeout)
+        };
+        let (response, _) = self.send(request).await.map_err(|failure| failure.error)?;
+        let document = async { http::json(response.error_for_status()?).await };
+        document
+            .await
+            .map_err(|error| anyhow!(http::describe(error)))
+    }
+
+    /// Gives the response, and the key that it answers.
     async fn send(
         &self,
-        request: RequestBuilder,
+        request: impl Fn() -> RequestBuilder,
+    ) -> Result<(Response, Option<Secret>), Failure> {
+        let attempt = |token: Option<Secret>| {
+            let request = match (&token, &self.key, self.vendor.key_header) {
+                // A cloud takes its own tokens as bearer tokens, whichever API it copies.
+                (Some(key), ..) | (None, Some(key), None) => request().bearer_auth(key.expose()),
+                (None, Some(key), Some(name)) => request().header(name, key.expose()),
+                (None, None, _) => request(),
+            };
+            let sending = request.headers(self.headers.clone()).send();
+            async { Ok((sending.await?, token.or_else(|| self.key.clone()))) }
+        };
+        let is_refused = |sent: &reqwest::Result<(Response, _)>| {
+            sent.as_ref()
+                .is_ok_and(|(response, _)| matches!(response.status().as_u16(), 401 | 403))
+        };
+        let sent = with_secret(self.key_command.as_ref(), attempt, is_refused).await;
+        let sent = sent.map_err(|failure| Failure {
+            error: ModelError::Unavailable(failure.to_string()),
+            objection: None,
+            retry: Retry::Never,
+        })?;
+        sent.map_err(|error| self.unreachable(error))
+    }
+
+    async fn receive(
+        &self,
+        response: Response,
+        key: Option<Secret>,
         read: impl Fn(&Value) -> Result<Reply, Value>,
     ) -> Result<Reply, Failure> {
-        let response = request
-            .send()
-            .await
-            .map_err(|error| self.unreachable(error))?;
         let status = response.status();
         let headers = response.headers().clone();
         let bytes = http::body(response, http::MAX_REPLY_BYTES)
@@ -187,7 +239,7 @@ impl Endpoint {
         let advice = headers.get("x-should-retry").map(|value| value == "true");
         let is_passing = advice.unwrap_or(matches!(status.as_u16(), 408 | 409 | 429 | 500..));
         let retry = is_passing.then(|| retry_after(&headers).map_or(Retry::Soon, Retry::After));
-        Err(self.refusal(sent_status, status, &error, retry))
+        Err(self.refusal(sent_status, status, &error, retry, key))
     }
 
     fn unreachable(&self, error: reqwest::Error) -> Failure {
@@ -218,6 +270,7 @@ impl Endpoint {
         status: StatusCode,
         error: &Value,
         retry: Option<Retry>,
+        key: Option<Secret>,
     ) -> Failure {
         let message = [&error["message"], &error["detail"], error]
             .into_iter()
@@ -226,8 +279,13 @@ impl Endpoint {
             .filter(|message| !message.is_empty())
             .unwrap_or("no reason given")
             .to_owned();
-        if let Some(key) = &self.key {
-            message = message.replace(key.expose(), "***");
+        let header_values = self.headers.values().filter_map(|own| own.to_str().ok());
+        // A value as short as a team's name is no key, and would blot out ordinary words.
+        let header_keys = header_values
+            .flat_map(str::split_whitespace)
+            .filter(|word| word.len() >= 12);
+        for secret in key.iter().map(Secret::expose).chain(header_keys) {
+            message = message.replace(secret, "***");
         }
         let message = line(message.trim_end_matches('.'), 300);
         let codes = [
@@ -247,12 +305,16 @@ impl Endpoint {
             matches!(status.as_u16(), 400 | 422).then(|| error.to_string().to_lowercase());
         let reason = match retry {
             // The provider's own message quotes part of the key.
-            _ if status == StatusCode::UNAUTHORIZED => {
-                format!(
+            _ if status == StatusCode::UNAUTHORIZED => match &self.key_command {
+                Some(command) => format!(
+                    "the model's API rejected the key that `{}` gave",
+                    command.key
+                ),
+                None => format!(
                     "the model's API rejected the key; set {} to a valid one",
                     self.vendor.key_variable
-                )
-            }
+                ),
+            },
             _ if is_broke || status == StatusCode::PAYMENT_REQUIRED => {
                 format!(
                     "the model's account is out of credit ({message}); top it up, or raise its \

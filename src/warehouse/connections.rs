@@ -1,4 +1,4 @@
-//! Idle connections to one server.
+//! Connections to one of sqlx's servers: opening them, and keeping the idle ones.
 //!
 //! sqlx's pool takes a dropped connection back and waits for its query to end, and it reports a
 //! refused connection as a timeout. Here a connection is closed unless it is handed back on
@@ -7,6 +7,10 @@
 use std::sync::Mutex;
 use std::time::Duration;
 
+use super::{Result, WarehouseError, in_time};
+use crate::config::{Secret, Server, with_secret};
+use crate::sql::dialect::Dialect;
+use crate::store::describe_connect_failure;
 use crate::system::mutex::lock;
 
 const MAX_IDLE: usize = 4;
@@ -35,6 +39,24 @@ impl<C> IdleConnections<C> {
     pub fn close_all(&self) {
         lock(&self.0).clear();
     }
+}
+
+/// Opens a connection by `attempt`, which is given the password if a command supplies it.
+pub async fn log_in<C, Attempt: Future<Output = sqlx::Result<C>>>(
+    server: &Server,
+    dialect: Dialect,
+    attempt: impl Fn(Option<Secret>) -> Attempt,
+) -> Result<C> {
+    let in_good_time = |password| {
+        let connecting = attempt(password);
+        in_time(server.connect_timeout, async { Ok(connecting.await) })
+    };
+    let is_refused =
+        |outcome: &Result<sqlx::Result<C>>| matches!(outcome, Ok(Err(sqlx::Error::Database(_))));
+    let command = server.password_command.as_deref();
+    let connected = with_secret(command, in_good_time, is_refused).await??;
+    connected
+        .map_err(|error| WarehouseError::Unavailable(describe_connect_failure(&error, dialect)))
 }
 
 /// Whether a ping comes back within two seconds.

@@ -99,13 +99,19 @@ impl Database {
     pub fn new(name: &str, root: &Config, store: Option<&Store>) -> anyhow::Result<Self> {
         let config = root.database(name)?;
         let place = || format!("in [databases.{name}]");
-        let url = root
-            .url(config.url.as_ref(), config.url_env.as_deref())
-            .with_context(place)?;
-        let write_url = config
-            .writes
-            .as_ref()
-            .map(|writes| root.url(writes.url.as_ref(), writes.url_env.as_deref()));
+        let url = root.url_with_login(
+            config.url.as_ref(),
+            config.url_env.as_deref(),
+            config.password_command.as_ref(),
+        );
+        let url = url.with_context(place)?;
+        let write_url = config.writes.as_ref().map(|writes| {
+            root.url_with_login(
+                writes.url.as_ref(),
+                writes.url_env.as_deref(),
+                writes.password_command.as_ref(),
+            )
+        });
         let write_url = write_url.transpose().with_context(place)?;
         let urls = [Some(&url), write_url.as_ref()]
             .map(|url| url.map(DatabaseUrl::to_string).unwrap_or_default());

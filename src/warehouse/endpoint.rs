@@ -1,5 +1,6 @@
-//! An engine that is reached over HTTP: its address, its trust, and its failures.
+//! An engine that is reached over HTTP: its address, its trust, its login and its failures.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
@@ -8,7 +9,7 @@ use reqwest::{Certificate, Client, RequestBuilder, Response, StatusCode};
 use url::Url;
 
 use super::{Result, WarehouseError};
-use crate::config::{Server, TlsMode};
+use crate::config::{Secret, SecretCommand, Server, TlsMode, with_secret};
 use crate::sql::dialect::Dialect;
 use crate::system::http;
 use crate::system::retry::{backoff, retry_after};
@@ -22,7 +23,12 @@ pub struct HttpEndpoint {
     pub client: Client,
     pub base: Url,
     dialect: Dialect,
+    sign: Signer,
+    password_command: Option<Arc<SecretCommand>>,
 }
+
+/// Adds the login to a request. It is given the password if a command supplies it.
+pub type Signer = Box<dyn Fn(RequestBuilder, Option<Secret>) -> RequestBuilder + Send + Sync>;
 
 pub struct DefaultPorts {
     pub plain: u16,
@@ -31,7 +37,12 @@ pub struct DefaultPorts {
 
 impl HttpEndpoint {
     /// The host that the URL names, under its settings for TLS.
-    pub fn of(server: &Server, ports: DefaultPorts, dialect: Dialect) -> anyhow::Result<Self> {
+    pub fn of(
+        server: &Server,
+        ports: DefaultPorts,
+        dialect: Dialect,
+        sign: Signer,
+    ) -> anyhow::Result<Self> {
         let (scheme, port) = match server.tls.mode {
             TlsMode::Off => ("http", ports.plain),
             _ => ("https", ports.tls),
@@ -42,11 +53,12 @@ impl HttpEndpoint {
             format!("{scheme}://{host}:{port}").parse()?,
             server,
             dialect,
+            sign,
         )
     }
 
     /// As [`Self::of`], at another address.
-    pub fn at(base: Url, server: &Server, dialect: Dialect) -> anyhow::Result<Self> {
+    pub fn at(base: Url, server: &Server, dialect: Dialect, sign: Signer) -> anyhow::Result<Self> {
         let mut builder = http::builder()
             .redirect(reqwest::redirect::Policy::none())
             .danger_accept_invalid_certs(server.tls.mode == TlsMode::Required);
@@ -62,6 +74,8 @@ impl HttpEndpoint {
             client: builder.build()?,
             base,
             dialect,
+            sign,
+            password_command: server.password_command.clone(),
         })
     }
 
@@ -69,7 +83,7 @@ impl HttpEndpoint {
     /// busy.
     pub async fn send(&self, request: impl Fn() -> RequestBuilder) -> Result<Response> {
         let try_once = || async {
-            match self.send_once(request()).await {
+            match self.send_once(&request).await {
                 Ok(busy) if matches!(busy.status().as_u16(), 429 | 502..=504) => Err(busy),
                 outcome => Ok(outcome),
             }
@@ -83,9 +97,15 @@ impl HttpEndpoint {
         outcome.map_err(|busy| self.failure(busy.status()))?
     }
 
-    /// Fails only if no reply comes.
-    pub async fn send_once(&self, request: RequestBuilder) -> Result<Response> {
-        request.send().await.map_err(|error| {
+    /// Sends a request that may take effect only once. Fails only if no reply comes.
+    pub async fn send_once(&self, request: impl Fn() -> RequestBuilder) -> Result<Response> {
+        let attempt = |password| (self.sign)(request(), password).send();
+        let is_refused = |sent: &reqwest::Result<Response>| {
+            sent.as_ref()
+                .is_ok_and(|reply| matches!(reply.status().as_u16(), 401 | 403))
+        };
+        let sent = with_secret(self.password_command.as_deref(), attempt, is_refused).await?;
+        sent.map_err(|error| {
             let cause = http::describe(error);
             let is_tls = regex::regex!(r"certificate|corrupt message|handshake|InvalidContentType")
                 .is_match(&cause);

@@ -36,7 +36,7 @@ use tokio_util::sync::CancellationToken;
 pub use self::database::{Admission, CheckError, Database, Executed, RunTokens};
 pub use self::duckdb::remove_abandoned_copies;
 pub use self::schema::{Schema, explain_hold};
-use crate::config::{DatabaseConfig, DatabaseUrl, Env};
+use crate::config::{CommandFailure, DatabaseConfig, DatabaseUrl, Env};
 use crate::datafile::FileOptions;
 use crate::sql::catalog::{Catalog, Table};
 use crate::sql::dialect::Dialect;
@@ -193,6 +193,13 @@ pub enum WarehouseError {
     Cancelled,
     #[error("the connection was lost during the commit")]
     CommitLost,
+}
+
+/// A vault that is down now may be up later.
+impl From<CommandFailure> for WarehouseError {
+    fn from(failure: CommandFailure) -> Self {
+        Self::Unavailable(failure.to_string())
+    }
 }
 
 pub type Result<T> = std::result::Result<T, WarehouseError>;

@@ -2,4 +2,5 @@
 
 #[cfg(feature = "builtin-model")]
 mod builtin;
+mod clouds;
 mod servers;

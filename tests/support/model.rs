@@ -14,6 +14,7 @@ use serde_json::{Value, json};
 use super::{items, string};
 
 pub const KEY: &str = "sk-stand-in-secret";
+pub const VERTEX: &str = "/v1/projects/p/locations/global/publishers/anthropic";
 pub const COUNT_USERS: &str = "SELECT count(*) AS users FROM users";
 
 #[derive(Clone, Debug)]
@@ -26,6 +27,7 @@ pub struct Asked {
     /// The starts of the prompt that the provider would write to its cache.
     pub cached: Vec<String>,
     pub body: Value,
+    pub headers: HeaderMap,
 }
 
 /// A server that copies OpenAI's API, in its own way.
@@ -48,6 +50,8 @@ pub enum Server {
     DeepSeek,
     Gemini,
     Bedrock,
+    /// Anthropic itself, with a key that belongs to no one workspace.
+    SharedKey,
     /// It knows nothing but the fields of the first chat completions.
     Old,
 }
@@ -250,8 +254,11 @@ impl Server {
                 json!([{ "error": { "code": 400, "message": "enum[0]: cannot be empty" } }])
                     .to_string(),
             )),
-            Self::Bedrock if !body["max_tokens"].is_null() => {
+            Self::Bedrock if !body["max_tokens"].is_null() && body["system"].is_null() => {
                 refuse("Unsupported parameter: 'max_tokens'")
+            }
+            Self::Bedrock if !body["output_config"]["format"].is_null() => {
+                refuse("output_config.format: Extra inputs are not permitted")
             }
             Self::Old => {
                 let fields = body.as_object().unwrap().keys();
@@ -299,17 +306,23 @@ async fn api(
         )
             .into_response()
     };
-    let is_anthropic = uri.path() == "/v1/messages";
+    let is_vertex = uri.path() == format!("{VERTEX}/models/claude-sonnet-5-6:rawPredict");
+    let is_anthropic = is_vertex || uri.path() == "/v1/messages";
+    let bearer = header("authorization").trim_start_matches("Bearer ");
     let messages = items(&body["messages"]);
     let (key, schema, system, turns) = match uri.path() {
-        "/v1/messages" => (
-            header("x-api-key"),
+        _ if is_anthropic => (
+            if is_vertex || !bearer.is_empty() {
+                bearer
+            } else {
+                header("x-api-key")
+            },
             &body["output_config"]["format"]["schema"],
             &body["system"],
             messages,
         ),
         "/v1/chat/completions" => (
-            header("authorization").trim_start_matches("Bearer "),
+            bearer,
             &body["response_format"]["json_schema"]["schema"],
             &messages[0]["content"],
             &messages[1..],
@@ -332,7 +345,11 @@ async fn api(
     if key != KEY {
         return error(401, &format!("Incorrect API key provided: {key}"));
     }
-    if !body["model"].is_string()
+    if server == Server::SharedKey && header("anthropic-workspace-id").is_empty() {
+        return error(400, "anthropic-workspace-id is required for this key");
+    }
+    if body["model"].is_string() == is_vertex
+        || body["anthropic_version"].is_string() != is_vertex
         || !has_cap
         || is_sampled
         || !alternates
@@ -380,6 +397,7 @@ async fn api(
         messages,
         cached,
         body: body.clone(),
+        headers: headers.clone(),
     };
     let reported = server.reported_tokens(&asked);
     let script = model.script.lock().unwrap().clone();

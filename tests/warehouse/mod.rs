@@ -2,6 +2,7 @@
 
 pub mod analytic;
 pub mod engines;
+mod passwords;
 mod remote;
 mod row_security;
 mod session;

@@ -380,3 +380,14 @@ async fn analysts_sql_passes_and_the_escapes_are_refused() {
         - SELECT 1 ->> DROP TABLE orders => further statement"#,
     );
 }
+
+#[tokio::test]
+async fn a_command_can_supply_the_token() {
+    let (workspace, _snowflake) = shop(super::passwords::COMMAND).await;
+    workspace.write("password", "expired");
+    let ran = workspace.run(&["ask", "--sql", COUNT]).await;
+    ran.fails_with(&["Snowflake refused"]);
+    workspace.write(".env", "");
+    workspace.write("password", TOKEN);
+    assert_eq!(workspace.ask_sql(COUNT).await["status"], "answered");
+}

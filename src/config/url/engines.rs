@@ -305,6 +305,7 @@ impl Builder {
             schemas: self.schemas,
             time_zone: self.time_zone,
             connect_timeout: self.connect_timeout,
+            password_command: None,
         })
     }
 }

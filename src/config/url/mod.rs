@@ -10,6 +10,7 @@ mod server;
 
 use std::fmt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use anyhow::{Result, bail, ensure};
 use regex::regex;
@@ -17,6 +18,7 @@ use url::Url;
 
 pub use self::files::DataFiles;
 pub use self::server::{Server, Tls, TlsMode};
+use super::SecretCommand;
 use crate::sql::dialect::Dialect;
 
 const MALFORMED: &str = "the URL is malformed; check the host and port, and percent-encode any #, \
@@ -96,6 +98,38 @@ impl DatabaseUrl {
                  bigquery, duckdb, clickhouse, trino or snowflake"
             ),
         })
+    }
+
+    /// Has the password come from a command.
+    ///
+    /// # Errors
+    /// Fails on an engine with no password, on a URL that has a secret of its own, and where the
+    /// engine would not take one.
+    pub fn with_password_command(mut self, command: SecretCommand) -> Result<Self> {
+        let dialect = self.dialect();
+        let (Self::Postgres(server)
+        | Self::Mysql(server)
+        | Self::SqlServer(server)
+        | Self::Clickhouse(server)
+        | Self::Trino(server)
+        | Self::Snowflake(server)) = &mut self
+        else {
+            bail!("{dialect} takes no password; remove `password_command`");
+        };
+        let has_secret = |option| server.option(option).is_some();
+        ensure!(
+            server.password().is_empty()
+                && !["password", "token", "private_key_file"]
+                    .into_iter()
+                    .any(has_secret),
+            "the URL has a password, a token or a key of its own; remove it, or `password_command`"
+        );
+        ensure!(
+            dialect != Dialect::Trino || server.tls.mode != TlsMode::Off,
+            over_http::TRINO_NEEDS_TLS
+        );
+        server.password_command = Some(Arc::new(command));
+        Ok(self)
     }
 
     pub fn dialect(&self) -> Dialect {

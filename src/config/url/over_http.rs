@@ -7,6 +7,9 @@ use super::engines::{Builder, is_this_machine};
 use super::option::UrlOption;
 use super::server::{Server, TlsMode};
 
+pub const TRINO_NEEDS_TLS: &str =
+    "Trino takes a password or a token only over TLS; add ssl=true to the URL";
+
 /// Reads `clickhouse://USER:PASSWORD@HOST:PORT/DATABASE`.
 pub fn clickhouse(url: Url) -> Result<Server> {
     ensure!(
@@ -41,7 +44,7 @@ pub fn trino(url: Url) -> Result<Server> {
     let has_secret = !server.password().is_empty() || server.option("token").is_some();
     ensure!(
         !has_secret || server.tls.mode != TlsMode::Off,
-        "Trino takes a password or a token only over TLS; add ssl=true to the URL"
+        TRINO_NEEDS_TLS
     );
     Ok(server)
 }

@@ -1,11 +1,13 @@
 //! A database server, and how to connect to it.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::tz::TimeZone;
 use url::Url;
 
 use super::option::{decode, last_value};
+use crate::config::SecretCommand;
 use crate::sql::dialect::Dialect;
 
 /// A URL whose every option has been understood.
@@ -18,6 +20,8 @@ pub struct Server {
     pub schemas: Vec<String>,
     pub time_zone: Option<TimeZone>,
     pub connect_timeout: Duration,
+    /// It gives the password, where the URL has none.
+    pub password_command: Option<Arc<SecretCommand>>,
 }
 
 #[derive(Clone, PartialEq, Eq)]

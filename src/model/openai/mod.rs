@@ -8,14 +8,12 @@ use std::time::Duration;
 
 use anyhow::Context;
 use async_trait::async_trait;
-use reqwest::RequestBuilder;
 use serde_json::{Value, json};
 
 use self::style::{ReplyFormat, RequestStyle};
 use super::endpoint::{Endpoint, Vendor};
 use super::{Model, ModelError, ModelRequest, Reply};
 use crate::config::{Config, ModelConfig};
-use crate::system::http;
 use crate::system::mutex::lock;
 
 const DEFAULT_MODEL: &str = "gpt-6.2-sol";
@@ -24,6 +22,7 @@ const VENDOR: Vendor = Vendor {
     base: "https://api.openai.com/v1",
     base_variable: "OPENAI_BASE_URL",
     key_variable: "OPENAI_API_KEY",
+    key_header: None,
 };
 
 pub struct OpenAi {
@@ -40,15 +39,7 @@ pub struct OpenAi {
 /// Fails when the server cannot be reached, or does not answer with a list.
 pub async fn served_models(config: &Config) -> anyhow::Result<Vec<String>> {
     let endpoint = Endpoint::new(config, VENDOR)?;
-    let request = http::client()?.get(http::join(&endpoint.base, "models"));
-    let request = authorize(request, &endpoint);
-    let listing = async {
-        let response = request.timeout(LISTING_TIMEOUT).send().await?;
-        http::json(response.error_for_status()?).await
-    };
-    let listing = listing
-        .await
-        .map_err(|error| anyhow::anyhow!(http::describe(error)));
+    let listing = endpoint.get("models", LISTING_TIMEOUT).await;
     let listing = listing.context("the server did not list its models")?;
     let models = listing["data"].as_array().into_iter().flatten();
     Ok(models
@@ -134,10 +125,9 @@ impl Model for OpenAi {
         let reply = loop {
             let body = self.body(request, style);
             let read = |response: &Value| reply::read(response, request);
-            let headers = |call| authorize(call, &self.endpoint);
             let failure = match self
                 .endpoint
-                .post("chat/completions", &body, headers, read)
+                .post("chat/completions", &body, |call| call, read)
                 .await
             {
                 Ok(reply) => break reply,
@@ -155,12 +145,5 @@ impl Model for OpenAi {
             *lock(&self.style) = style;
         }
         Ok(reply)
-    }
-}
-
-fn authorize(request: RequestBuilder, endpoint: &Endpoint) -> RequestBuilder {
-    match &endpoint.key {
-        Some(key) => request.bearer_auth(key.expose()),
-        None => request,
     }
 }

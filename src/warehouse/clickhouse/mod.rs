@@ -17,10 +17,10 @@ use regex::regex;
 
 use self::profile::Profile;
 use self::statement::ClickHouseStatement;
-use super::endpoint::{DefaultPorts, HttpEndpoint};
+use super::endpoint::{DefaultPorts, HttpEndpoint, Signer};
 use super::introspect::TextRow;
 use super::{METADATA_TIMEOUT, ReadJob, Result, Settings, Warehouse, stream};
-use crate::config::Server;
+use crate::config::{Secret, Server};
 use crate::sql::catalog::{Catalog, mentions};
 use crate::sql::dialect::Dialect;
 use crate::sql::rows::{Estimate, Rows};
@@ -42,7 +42,7 @@ impl ClickHouse {
             tls: 8443,
         };
         Ok(Self {
-            endpoint: HttpEndpoint::of(server, ports, Dialect::Clickhouse)?,
+            endpoint: HttpEndpoint::of(server, ports, Dialect::Clickhouse, signer(server))?,
             server: server.clone(),
             settings,
             definitions: Mutex::default(),
@@ -123,4 +123,14 @@ impl Warehouse for ClickHouse {
         Ok(!Profile::read(self).await?.is_read_only()
             && grants.iter().any(|grant| writes.is_match(grant)))
     }
+}
+
+fn signer(server: &Server) -> Signer {
+    let user = Some(server.user()).filter(|user| !user.is_empty());
+    let user = user.unwrap_or("default".to_owned());
+    let own_password = Secret::from(server.password());
+    Box::new(move |request, password| {
+        let password = password.as_ref().unwrap_or(&own_password);
+        request.basic_auth(&user, Some(password.expose()))
+    })
 }

@@ -66,15 +66,10 @@ impl<'a> ClickHouseStatement<'a> {
         let ClickHouse {
             endpoint, server, ..
         } = self.clickhouse;
-        let user = Some(server.user()).filter(|user| !user.is_empty());
         let database = server.option("dbname").or(server.database());
         endpoint
             .client
             .post(endpoint.base.clone())
-            .basic_auth(
-                user.unwrap_or("default".to_owned()),
-                Some(server.password()),
-            )
             .query(&[("database", database)])
             .body(sql)
     }
@@ -132,10 +127,13 @@ impl<'a> ClickHouseStatement<'a> {
 impl RowStream for ClickHouseStatement<'_> {
     async fn start(&mut self) -> Result<Vec<Heading>> {
         let endpoint = &self.clickhouse.endpoint;
-        let request = self.request(self.sql.clone());
-        let request = request.query(&[("query_id", self.id.as_str()), ("default_format", FORMAT)]);
         self.may_be_running = true;
-        let sent = endpoint.send_once(request.query(&self.settings)).await;
+        let request = || {
+            let request = self.request(self.sql.clone());
+            let own = [("query_id", self.id.as_str()), ("default_format", FORMAT)];
+            request.query(&own).query(&self.settings)
+        };
+        let sent = endpoint.send_once(request).await;
         let response = self.response.insert(sent?);
         let status = response.status();
         self.frames_errors = response
@@ -190,8 +188,8 @@ impl RowStream for ClickHouseStatement<'_> {
     async fn close(&mut self) {
         self.response = None;
         if self.may_be_running {
-            let kill = self.request(format!("KILL QUERY WHERE query_id = '{}'", self.id));
-            drop(kill.send().await);
+            let kill = || self.request(format!("KILL QUERY WHERE query_id = '{}'", self.id));
+            drop(self.clickhouse.endpoint.send_once(kill).await);
         }
     }
 }

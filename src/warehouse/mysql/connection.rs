@@ -13,8 +13,7 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpStream};
 
 use super::{SQL, values};
-use crate::config::Server;
-use crate::store::describe_connect_failure;
+use crate::config::{Secret, Server, TlsMode};
 use crate::warehouse::introspect::TextRow;
 use crate::warehouse::meter::Meter;
 use crate::warehouse::{Result, WarehouseError};
@@ -25,15 +24,24 @@ pub struct Connection {
 }
 
 impl Connection {
-    pub async fn open(server: &Server, options: &MySqlConnectOptions) -> Result<Self> {
+    /// Logs in with `password`, or else with the URL's own.
+    pub async fn open(
+        server: &Server,
+        mut options: MySqlConnectOptions,
+        password: Option<Secret>,
+    ) -> sqlx::Result<Self> {
+        if let Some(password) = password {
+            // A cloud's server asks for its token as it is, so only a verified one is given it.
+            let is_verified = server.tls.mode >= TlsMode::VerifyAuthority;
+            options = options.password(password.expose());
+            options = options.enable_cleartext_plugin(is_verified);
+        }
         let meter = Meter::default();
         let driver = match options.get_socket() {
             #[cfg(unix)]
-            Some(path) => connect_by_socket(path, options, &meter).await,
-            _ => connect_by_tcp(server, options, &meter).await,
+            Some(path) => connect_by_socket(path, &options, &meter).await?,
+            _ => connect_by_tcp(server, &options, &meter).await?,
         };
-        let driver = driver
-            .map_err(|error| WarehouseError::Unavailable(describe_connect_failure(&error, SQL)))?;
         Ok(Self { driver, meter })
     }
 

@@ -21,10 +21,10 @@ use self::connection::{Connection, failure};
 use self::session::MysqlSession;
 pub use self::write::MysqlWriter;
 use super::collect::Collector;
-use super::connections::{IdleConnections, answers};
+use super::connections::{IdleConnections, answers, log_in};
 use super::introspect::{TextRow, firsts, text};
 use super::transaction::{self, SessionServer, SessionSnapshot};
-use super::{ReadJob, ReadSnapshot, Result, Settings, Warehouse, WarehouseError, in_time};
+use super::{ReadJob, ReadSnapshot, Result, Settings, Warehouse, WarehouseError};
 use crate::config::Server;
 use crate::sql::catalog::Catalog;
 use crate::sql::dialect::Dialect::Mysql as SQL;
@@ -67,8 +67,8 @@ impl Mysql {
                 return Ok(session);
             }
         }
-        let opening = Connection::open(&self.server, &self.options);
-        let connection = in_time(self.server.connect_timeout, opening).await?;
+        let attempt = |password| Connection::open(&self.server, self.options.clone(), password);
+        let connection = log_in(&self.server, SQL, attempt).await?;
         MysqlSession::new(connection, &self.server, self.settings.time_zone.as_ref()).await
     }
 

@@ -21,15 +21,14 @@ use tokio::sync::OnceCell;
 
 use self::relay::Relay;
 use super::collect::{Collector, MAX_ROW_BYTES};
-use super::connections::{IdleConnections, answers};
+use super::connections::{IdleConnections, answers, log_in};
 use super::introspect::{TextRow, firsts, text};
 use super::transaction::{self, SessionServer, SessionSnapshot};
-use super::{ReadJob, ReadSnapshot, Result, Settings, Warehouse, WarehouseError, in_time};
+use super::{ReadJob, ReadSnapshot, Result, Settings, Warehouse, WarehouseError};
 use crate::config::Server;
 use crate::sql::catalog::{Catalog, Quoting};
 use crate::sql::dialect::Dialect::Postgres as SQL;
 use crate::sql::rows::{Estimate, Heading, Kind, Rows};
-use crate::store::describe_connect_failure;
 
 /// Raised by the server, on purpose, in place of a row that is too large to send.
 const TOO_LARGE: &str = "countersign_row_too_large";
@@ -74,12 +73,8 @@ impl Postgres {
                 return Ok(connection);
             }
         }
-        let connect = async {
-            let connection = self.relay.connect().await;
-            connection
-                .map_err(|error| WarehouseError::Unavailable(describe_connect_failure(&error, SQL)))
-        };
-        let mut connection = in_time(self.relay.server.connect_timeout, connect).await?;
+        let attempt = |password| self.relay.connect(password);
+        let mut connection = log_in(&self.relay.server, SQL, attempt).await?;
         self.is_supported
             .get_or_try_init(|| refuse_other_engines(&mut connection))
             .await?;

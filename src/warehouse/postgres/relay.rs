@@ -19,7 +19,7 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::OnceCell;
 
 use super::TOO_LARGE;
-use crate::config::{Server, Tls, TlsMode};
+use crate::config::{Secret, Server, Tls, TlsMode};
 use crate::warehouse::collect::MAX_ROW_BYTES;
 
 /// Above the largest row, so that the query's own check on that comes first.
@@ -47,7 +47,8 @@ impl Relay {
         })
     }
 
-    pub async fn connect(&self) -> sqlx::Result<PgConnection> {
+    /// Logs in with `password`, or else with the URL's own.
+    pub async fn connect(&self, password: Option<Secret>) -> sqlx::Result<PgConnection> {
         let options = &self.options;
         let mut socket = self.open().await?;
         send(&mut socket, &startup_message(options)).await?;
@@ -74,15 +75,8 @@ impl Relay {
             .username(options.get_username())
             .statement_cache_capacity(0)
             .disable_statement_logging();
-        // The driver gives its password back only within a URL.
-        if let Some(password) = options
-            .clone()
-            .host("localhost")
-            .username("user")
-            .to_url_lossy()
-            .password()
-        {
-            local = local.password(&percent_decode_str(password).decode_utf8_lossy());
+        if let Some(password) = password.or_else(|| self.own_password()) {
+            local = local.password(password.expose());
         }
         let start_relay = async move {
             let mut client = accept(&listener, &token).await?;
@@ -92,6 +86,14 @@ impl Relay {
         };
         let (connection, ()) = tokio::try_join!(local.connect(), start_relay)?;
         Ok(connection)
+    }
+
+    /// The driver gives its password back only within a URL.
+    fn own_password(&self) -> Option<Secret> {
+        let options = self.options.clone().host("localhost").username("user");
+        let url = options.to_url_lossy();
+        let password = percent_decode_str(url.password()?).decode_utf8_lossy();
+        Some(password.into_owned().into())
     }
 
     async fn open(&self) -> sqlx::Result<ServerSocket> {

@@ -14,31 +14,49 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 use crate::config::{Env, Secret, Server, read_text};
+use crate::warehouse::endpoint::Signer;
 
 /// Each request gets a new JWT, so its life need only allow for a clock that is off.
 const JWT_SECONDS: i64 = 600;
 
-/// What proves who the bot is.
-pub enum SnowflakeLogin {
-    Token(Secret),
-    KeyPair {
-        key: RsaKeyPair,
-        /// `ACCOUNT.USER`.
-        subject: String,
-        fingerprint: String,
-    },
+/// Uses the key that the URL names, or else a token: the command's, the URL's password, or
+/// SNOWFLAKE_TOKEN.
+pub fn signer(server: &Server, env: &Env) -> Result<Signer> {
+    if let Some(path) = server.option("private_key_file") {
+        let key = UserKey::read(server, &path)?;
+        return Ok(Box::new(move |request, _| {
+            sign(request, "KEYPAIR_JWT", &key.token())
+        }));
+    }
+    let what = "a programmatic access token, unless the URL has a private_key_file,";
+    let own_token: Secret = match server.password() {
+        none if none.is_empty() && server.password_command.is_none() => {
+            env.require("SNOWFLAKE_TOKEN", what)?
+        }
+        token => token.into(),
+    };
+    Ok(Box::new(move |request, token| {
+        let token = token.as_ref().unwrap_or(&own_token);
+        sign(request, "PROGRAMMATIC_ACCESS_TOKEN", token.expose())
+    }))
 }
 
-impl SnowflakeLogin {
-    /// Uses the key that the URL names, or else a token: the URL's password, or SNOWFLAKE_TOKEN.
-    pub fn new(server: &Server, env: &Env) -> Result<Self> {
-        let Some(path) = server.option("private_key_file") else {
-            let what = "a programmatic access token, unless the URL has a private_key_file,";
-            return Ok(Self::Token(match server.password() {
-                token if token.is_empty() => env.require("SNOWFLAKE_TOKEN", what)?,
-                token => token.into(),
-            }));
-        };
+fn sign(request: RequestBuilder, kind: &str, token: &str) -> RequestBuilder {
+    request
+        .bearer_auth(token)
+        .header("X-Snowflake-Authorization-Token-Type", kind)
+}
+
+/// A user's private key.
+struct UserKey {
+    key: RsaKeyPair,
+    /// `ACCOUNT.USER`.
+    subject: String,
+    fingerprint: String,
+}
+
+impl UserKey {
+    fn read(server: &Server, path: &str) -> Result<Self> {
         ensure!(
             !server.user().is_empty(),
             "a key pair needs its user in the URL"
@@ -64,34 +82,22 @@ impl SnowflakeLogin {
             .url
             .host_str()
             .and_then(|host| host.split('.').next());
-        Ok(Self::KeyPair {
+        Ok(Self {
             subject: format!("{}.{}", account.unwrap_or_default(), server.user()).to_uppercase(),
             fingerprint: BASE64_STANDARD.encode(Sha256::digest(public.as_ref())),
             key,
         })
     }
 
-    pub fn sign(&self, request: RequestBuilder) -> RequestBuilder {
-        let (kind, token) = match self {
-            Self::Token(token) => ("PROGRAMMATIC_ACCESS_TOKEN", token.expose().to_owned()),
-            Self::KeyPair {
-                key,
-                subject,
-                fingerprint,
-            } => {
-                let now = Timestamp::now().as_second();
-                let claims = json!({
-                    "iss": format!("{subject}.SHA256:{fingerprint}"),
-                    "sub": subject,
-                    "iat": now,
-                    "exp": now + JWT_SECONDS,
-                });
-                ("KEYPAIR_JWT", jwt(&claims, key))
-            }
-        };
-        request
-            .bearer_auth(token)
-            .header("X-Snowflake-Authorization-Token-Type", kind)
+    fn token(&self) -> String {
+        let now = Timestamp::now().as_second();
+        let claims = json!({
+            "iss": format!("{}.SHA256:{}", self.subject, self.fingerprint),
+            "sub": self.subject,
+            "iat": now,
+            "exp": now + JWT_SECONDS,
+        });
+        jwt(&claims, &self.key)
     }
 }
 

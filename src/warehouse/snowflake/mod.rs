@@ -15,7 +15,6 @@ use std::sync::Mutex;
 use async_trait::async_trait;
 use jiff::tz::TimeZone;
 
-use self::login::SnowflakeLogin;
 use self::statement::SnowflakeStatement;
 use super::endpoint::HttpEndpoint;
 use super::{METADATA_TIMEOUT, ReadJob, Result, Settings, Warehouse, WarehouseError, stream};
@@ -29,7 +28,6 @@ const DOMAIN: &str = ".snowflakecomputing.";
 
 pub struct Snowflake {
     endpoint: HttpEndpoint,
-    login: SnowflakeLogin,
     settings: Settings,
     database: String,
     schema: String,
@@ -53,8 +51,12 @@ impl Snowflake {
         let base = config.api_url.clone().unwrap_or(base.parse()?);
         let mut path = server.path().into_iter().map(|part| stored(&part));
         Ok(Self {
-            endpoint: HttpEndpoint::at(base, server, Dialect::Snowflake)?,
-            login: SnowflakeLogin::new(server, env)?,
+            endpoint: HttpEndpoint::at(
+                base,
+                server,
+                Dialect::Snowflake,
+                login::signer(server, env)?,
+            )?,
             settings: Settings::from(config),
             database: path.next().unwrap_or_default(),
             schema: path.next().unwrap_or("PUBLIC".to_owned()),

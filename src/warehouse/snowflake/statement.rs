@@ -93,11 +93,8 @@ impl<'a> SnowflakeStatement<'a> {
     fn request(&self, method: Method, path: &str) -> RequestBuilder {
         let endpoint = &self.snowflake.endpoint;
         let url = http::join(&endpoint.base, &format!("api/v2/statements{path}"));
-        let request = endpoint
-            .client
-            .request(method, url)
-            .header(ACCEPT, "application/json");
-        self.snowflake.login.sign(request)
+        let request = endpoint.client.request(method, url);
+        request.header(ACCEPT, "application/json")
     }
 
     fn submission(&self) -> RequestBuilder {
@@ -211,8 +208,9 @@ impl RowStream for SnowflakeStatement<'_> {
 
     async fn close(&mut self) {
         if self.is_running && !self.hand_over.is_cancelled() {
-            let cancel = self.request(Method::POST, &format!("{}/cancel", self.handle));
-            drop(cancel.json(&json!({})).send().await);
+            let path = format!("{}/cancel", self.handle);
+            let cancel = || self.request(Method::POST, &path).json(&json!({}));
+            drop(self.snowflake.endpoint.send_once(cancel).await);
         }
     }
 }

@@ -18,7 +18,7 @@ use super::collect::{Collector, MAX_ROW_BYTES};
 use super::introspect::TextRow;
 use super::meter::{Meter, Metered};
 use super::{ReadJob, Result, Settings, Warehouse, WarehouseError, in_time};
-use crate::config::{Server, TlsMode};
+use crate::config::{Secret, Server, TlsMode, with_secret};
 use crate::sql::catalog::Catalog;
 use crate::sql::dialect::Dialect;
 use crate::sql::rows::{Estimate, Rows};
@@ -30,7 +30,7 @@ struct Client {
 
 pub struct SqlServer {
     config: Config,
-    connect_timeout: Duration,
+    server: Server,
     settings: Settings,
 }
 
@@ -61,38 +61,52 @@ impl SqlServer {
         }
         Self {
             config,
-            connect_timeout: server.connect_timeout,
+            server: server.clone(),
             settings,
         }
     }
 
-    /// A connection serves one call. Closing it rolls back whatever is open.
-    async fn connect(&self) -> Result<Client> {
+    /// Logs in with `password`, or else with the URL's own. With no user, it is an Entra token.
+    async fn log_in(&self, password: Option<Secret>) -> tiberius::Result<Client> {
+        let mut config = self.config.clone();
+        match (self.server.user(), password) {
+            (_, None) => {}
+            (user, Some(token)) if user.is_empty() => {
+                config.authentication(AuthMethod::aad_token(token.expose()));
+            }
+            (user, Some(password)) => {
+                config.authentication(AuthMethod::sql_server(user, password.expose()));
+            }
+        }
         let meter = Meter::default();
         let connect = async |config: Config| {
             let stream = TcpStream::connect(config.get_addr()).await?;
             stream.set_nodelay(true)?;
             tiberius::Client::connect(config, meter.wrap(stream).compat_write()).await
         };
-        let connect_or_follow = async {
-            match connect(self.config.clone()).await {
-                Err(tiberius::error::Error::Routing { host, port }) => {
-                    let mut config = self.config.clone();
-                    config.host(host.split('\\').next().unwrap_or(&host));
-                    config.port(port);
-                    connect(config).await
-                }
-                outcome => outcome,
+        let driver = match connect(config.clone()).await {
+            Err(tiberius::error::Error::Routing { host, port }) => {
+                config.host(host.split('\\').next().unwrap_or(&host));
+                config.port(port);
+                connect(config).await?
             }
+            outcome => outcome?,
         };
-        let connected = in_time(self.connect_timeout, async {
-            connect_or_follow.await.map_err(connect_failure)
-        })
-        .await?;
-        let mut client = Client {
-            driver: connected,
-            meter,
+        Ok(Client { driver, meter })
+    }
+
+    /// A connection serves one call. Closing it rolls back whatever is open.
+    async fn connect(&self) -> Result<Client> {
+        let attempt = |password| {
+            let connecting = self.log_in(password);
+            in_time(self.server.connect_timeout, async { Ok(connecting.await) })
         };
+        let is_refused = |outcome: &Result<tiberius::Result<Client>>| {
+            matches!(outcome, Ok(Err(tiberius::error::Error::Server(_))))
+        };
+        let command = self.server.password_command.as_deref();
+        let connected = with_secret(command, attempt, is_refused).await??;
+        let mut client = connected.map_err(connect_failure)?;
         // A long value is cut by the server at two bytes a character, just above what a row may
         // hold.
         let setup = format!(

@@ -13,10 +13,10 @@ use async_trait::async_trait;
 
 use self::statement::TrinoStatement;
 use self::time_limit::TimeLimit;
-use super::endpoint::{DefaultPorts, HttpEndpoint};
+use super::endpoint::{DefaultPorts, HttpEndpoint, Signer};
 use super::introspect::TextRow;
 use super::{METADATA_TIMEOUT, ReadJob, Result, Settings, Warehouse, WarehouseError, stream};
-use crate::config::Server;
+use crate::config::{Secret, Server};
 use crate::sql::catalog::{Catalog, Table};
 use crate::sql::dialect::Dialect;
 use crate::sql::rows::{Estimate, Rows};
@@ -24,7 +24,6 @@ use crate::system::mutex::lock;
 
 pub struct Trino {
     endpoint: HttpEndpoint,
-    server: Server,
     settings: Settings,
     /// The catalog for a name that does not give one.
     catalog: String,
@@ -41,8 +40,7 @@ impl Trino {
         };
         let mut path = server.path().into_iter().map(|part| part.to_lowercase());
         Ok(Self {
-            endpoint: HttpEndpoint::of(server, ports, Dialect::Trino)?,
-            server: server.clone(),
+            endpoint: HttpEndpoint::of(server, ports, Dialect::Trino, signer(server))?,
             settings,
             catalog: path.next().unwrap_or_default(),
             schema: path.next(),
@@ -98,4 +96,18 @@ impl Warehouse for Trino {
     async fn has_changed(&self, tables: &[&Table]) -> Result<bool> {
         catalog::has_changed(self, tables).await
     }
+}
+
+fn signer(server: &Server) -> Signer {
+    let user = server.user();
+    let token = server.option("token");
+    let own_password = Secret::from(server.password());
+    Box::new(move |request, password| {
+        let request = request.header("X-Trino-User", &user);
+        match (&token, password.as_ref().unwrap_or(&own_password).expose()) {
+            (Some(token), _) => request.bearer_auth(token),
+            (None, "") => request,
+            (None, password) => request.basic_auth(&user, Some(password)),
+        }
+    })
 }

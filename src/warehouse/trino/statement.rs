@@ -76,20 +76,10 @@ impl<'a> TrinoStatement<'a> {
 
     /// Only the path is taken from the server, so that the login goes to no other origin.
     fn request(&self, method: Method, path: &str) -> RequestBuilder {
-        let Trino {
-            endpoint, server, ..
-        } = self.trino;
+        let endpoint = &self.trino.endpoint;
         let mut url = endpoint.base.clone();
         url.set_path(path);
-        let request = endpoint
-            .client
-            .request(method, url)
-            .header("X-Trino-User", server.user());
-        match (server.option("token"), server.password()) {
-            (Some(token), _) => request.bearer_auth(token),
-            (None, password) if password.is_empty() => request,
-            (None, password) => request.basic_auth(server.user(), Some(password)),
-        }
+        endpoint.client.request(method, url)
     }
 
     /// A statement starts only when its first page is asked for, so this is safe to repeat.
@@ -178,7 +168,8 @@ impl RowStream for TrinoStatement<'_> {
 
     async fn close(&mut self) {
         if let Some(next) = self.next.take() {
-            drop(self.request(Method::DELETE, next.path()).send().await);
+            let cancel = || self.request(Method::DELETE, next.path());
+            drop(self.trino.endpoint.send_once(cancel).await);
         }
     }
 }
