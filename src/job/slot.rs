@@ -45,6 +45,22 @@ pub enum SlotKind {
     Share,
 }
 
+/// Where a post goes. Each has its own queue, since a platform limits each channel by itself.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Destination {
+    Thread,
+    ReviewChannel,
+}
+
+impl Slot {
+    pub fn destination(self) -> Destination {
+        match self {
+            Self::Review(..) => Destination::ReviewChannel,
+            Self::OfRevision(..) | Self::Delay | Self::Apology => Destination::Thread,
+        }
+    }
+}
+
 impl SlotKind {
     pub fn of(self, revision: u32) -> Slot {
         Slot::OfRevision(self, revision)

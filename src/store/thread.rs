@@ -19,7 +19,7 @@ use crate::job::new_approval::NewApproval;
 use crate::job::people::Person;
 use crate::job::post::{Outgoing, Post};
 use crate::job::refusal::ActRefusal;
-use crate::job::slot::Slot;
+use crate::job::slot::{Destination, Slot};
 use crate::job::turn::Requester;
 use crate::job::{Job, StepId};
 
@@ -277,9 +277,15 @@ impl LockedThread {
         self.apply(change.ok_or(JobMovedOn)?).cloned()
     }
 
-    /// The oldest post in the outbox, which from now on counts as attempted.
-    pub fn attempt_post(&mut self) -> Option<Queued> {
-        let post = self.outbox.first()?;
+    /// The post that is to go there next, which from now on counts as attempted. The thread never
+    /// waits for the review channel. That waits for the thread, so that nothing is announced before
+    /// it can be read.
+    pub fn attempt_post(&mut self, destination: Destination) -> Option<Queued> {
+        let goes_there = |post: &&Queued| post.outgoing.slot.destination() == destination;
+        let post = match destination {
+            Destination::Thread => self.outbox.iter().find(goes_there)?,
+            Destination::ReviewChannel => self.outbox.first().filter(goes_there)?,
+        };
         self.writes.push(outbox::count_attempt(&self.row.id, post));
         Some(post.clone())
     }

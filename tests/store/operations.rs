@@ -9,6 +9,7 @@ use countersign::internals::job::notice::Notice;
 use countersign::internals::job::query::Origin;
 use countersign::internals::job::question::{self, DraftResult};
 use countersign::internals::job::review::Rules;
+use countersign::internals::job::slot::Destination;
 use countersign::internals::job::{Job, Progress, Work};
 use countersign::internals::store::{LeaseLost, LockedThread, Store};
 use futures_util::future::join_all;
@@ -235,7 +236,7 @@ async fn a_worker_that_wakes_after_a_takeover_writes_nothing(
         .start_job(turn(THREAD, "a"), &address(), decline)
         .await
         .unwrap();
-    let attempt = |thread: &mut LockedThread| Ok(thread.attempt_post().unwrap());
+    let attempt = |thread: &mut LockedThread| Ok(thread.attempt_post(Destination::Thread).unwrap());
     let old = store.claim(&thread).await.unwrap().unwrap();
     let post = store.with_lease(&old, attempt).await.unwrap();
     assert!(!post.attempted && store.claim(&thread).await.unwrap().is_none());

@@ -14,6 +14,7 @@ use crate::job::change::Change;
 use crate::job::command::CommandResult;
 use crate::job::decision::{Act, Decider};
 use crate::job::notice::Notice;
+use crate::job::slot::Destination;
 use crate::job::{Job, Progress, StepId};
 use crate::store::{LockedThread, Queued};
 use crate::system::telemetry::Spending;
@@ -21,14 +22,14 @@ use crate::system::telemetry::Spending;
 /// What the worker's tasks are still doing.
 #[derive(Clone)]
 pub struct InFlight {
-    pub is_sending: bool,
+    pub sending_to: Vec<Destination>,
     pub steps: Vec<StepId>,
 }
 
 /// What the worker is to do now that its check-in has been committed.
 #[derive(Default)]
 pub struct NextWork {
-    pub post: Option<Queued>,
+    pub posts: Vec<Queued>,
     /// Jobs whose next step is now on record as started.
     pub started: Vec<Job>,
     /// Steps in flight whose jobs have moved on without them, as after a Cancel.
@@ -81,11 +82,15 @@ impl<'a> CheckIn<'a> {
             }
         }
         self.start_due_steps(&in_flight.steps)?;
-        if !in_flight.is_sending {
-            self.next.post = self.thread.attempt_post();
+        for destination in [Destination::Thread, Destination::ReviewChannel] {
+            if !in_flight.sending_to.contains(&destination) {
+                self.next
+                    .posts
+                    .extend(self.thread.attempt_post(destination));
+            }
         }
-        let is_busy = in_flight.is_sending || !in_flight.steps.is_empty();
-        let has_new_work = self.next.post.is_some() || !self.next.started.is_empty();
+        let is_busy = !in_flight.sending_to.is_empty() || !in_flight.steps.is_empty();
+        let has_new_work = !self.next.posts.is_empty() || !self.next.started.is_empty();
         Ok(if is_busy || has_new_work {
             self.next
         } else {

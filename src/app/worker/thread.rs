@@ -27,6 +27,7 @@ use crate::warehouse::RunTokens;
 
 use crate::ids::Platform;
 use crate::job::StepId;
+use crate::job::slot::Destination;
 use crate::store::{Lease, LeaseLost};
 
 /// How long a cancelled query gets to be stopped on its server, and a write to finish.
@@ -42,8 +43,8 @@ struct ThreadWorker<'a> {
     cancel: CancellationToken,
     /// Tells the steps that another worker will go on with their jobs.
     hand_over: CancellationToken,
-    /// The task that is sending a post. Posts go one at a time, in order.
-    sender: Option<Id>,
+    /// The tasks that are sending posts. To each destination they go one at a time, in order.
+    senders: HashMap<Id, Destination>,
     /// The tasks that are taking steps, each with its own way to stop.
     steps: HashMap<Id, (StepId, CancellationToken)>,
     /// Kept until they are committed, so that a short outage of the store costs no work.
@@ -64,7 +65,7 @@ pub async fn work(worker: &Worker, lease: &Lease, give_up: &CancellationToken) -
         tasks: JoinSet::new(),
         cancel: CancellationToken::new(),
         hand_over: CancellationToken::new(),
-        sender: None,
+        senders: HashMap::new(),
         steps: HashMap::new(),
         reports: Vec::new(),
         waiting: Vec::new(),
@@ -115,7 +116,7 @@ impl ThreadWorker<'_> {
     async fn check_in(&mut self) -> Result<NextWork> {
         let steps = self.steps.values().map(|(step, _)| step.clone()).collect();
         let in_flight = InFlight {
-            is_sending: self.sender.is_some(),
+            sending_to: self.senders.values().copied().collect(),
             steps,
         };
         let carry_on = move |check_in: CheckIn<'_>| check_in.carry_on(&in_flight);
@@ -193,7 +194,8 @@ impl ThreadWorker<'_> {
         {
             cancel.cancel();
         }
-        if let Some(post) = next.post {
+        for post in next.posts {
+            let destination = post.outgoing.slot.destination();
             let worker = self.worker.clone();
             let lease = self.lease.clone();
             let cancel = self.cancel.clone();
@@ -203,7 +205,8 @@ impl ThreadWorker<'_> {
                 let delivery = sending.await.transpose()?;
                 Ok(delivery.map(|delivery| TaskReport::Delivered { seq, delivery }))
             };
-            self.sender = Some(self.tasks.spawn(send).id());
+            self.senders
+                .insert(self.tasks.spawn(send).id(), destination);
         }
         for job in next.started {
             let id = job.step_id();
@@ -221,7 +224,7 @@ impl ThreadWorker<'_> {
 
     fn collect(&mut self, task: Result<(Id, Result<Option<TaskReport>>), JoinError>) -> Result<()> {
         let (id, outcome) = task.unwrap_or_else(|panic| (panic.id(), Err(panic.into())));
-        self.sender.take_if(|sender| *sender == id);
+        self.senders.remove(&id);
         let step = self.steps.remove(&id);
         self.reports.extend(outcome.map_err(|error| match step {
             Some((step, _)) => error.context(format!("turn {}", step.turn)),
