@@ -2,5 +2,6 @@
 
 mod mcp;
 mod mentions;
+mod slack;
 mod sockets;
 mod terminal;

@@ -1055,8 +1055,11 @@ async fn api(State(discord): State<Arc<Discord>>, request: Request) -> Response 
     let uri = request.uri().clone();
     let token = header("authorization");
     let agent = header("user-agent");
-    if let Some(text) = uri.path().strip_prefix("/attachments/") {
-        return hex::decode(text).unwrap().into_response();
+    if let Some(number) = uri.path().strip_prefix("/attachments/") {
+        return discord
+            .room
+            .download(number.parse().unwrap())
+            .into_response();
     }
     let mut body = Value::Null;
     let mut file = None;

@@ -4,6 +4,7 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard};
 
+use axum::body::Bytes;
 use serde_json::Value;
 use tokio::sync::watch;
 
@@ -94,6 +95,9 @@ pub struct State {
     pub files_on_their_way: usize,
     /// Who cannot see which channel. A channel that is named here is a private one.
     pub shut_out: Vec<(Who, Place)>,
+    /// The files that people have attached, and how often any has been fetched.
+    pub attachments: Vec<Bytes>,
+    pub downloads: usize,
 }
 
 #[derive(Clone, Default)]
@@ -135,6 +139,19 @@ impl Room {
                 })
                 .is_some()
         })
+    }
+
+    /// Keeps a file, and returns the number in its address.
+    pub fn attach(&self, bytes: &[u8]) -> usize {
+        let mut state = self.state();
+        state.attachments.push(Bytes::copy_from_slice(bytes));
+        state.attachments.len() - 1
+    }
+
+    pub fn download(&self, number: usize) -> Bytes {
+        let mut state = self.state();
+        state.downloads += 1;
+        state.attachments[number].clone()
     }
 
     pub fn breach(&self, what: impl Into<String>) {

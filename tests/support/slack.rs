@@ -37,6 +37,10 @@ pub struct Slack {
     /// The types of block that it refuses, whatever they hold.
     pub refused_blocks: Mutex<Vec<&'static str>>,
     pub is_socket_mode_off: AtomicBool,
+    /// Who belongs to the organisation, but only to another of its workspaces.
+    pub in_another_workspace: Mutex<Vec<Who>>,
+    /// A channel that takes no post or edit for now.
+    pub rate_limited: Mutex<Option<Place>>,
     /// What a new socket says in place of the greeting.
     pub first_frame: Mutex<Option<Value>>,
     counter: AtomicU64,
@@ -262,16 +266,25 @@ impl Slack {
         }
     }
 
+    /// Puts a message in its thread, and tells the bot nothing.
+    pub fn store(&self, said: &Said) {
+        let message = &said.event["event"];
+        let mut history = self.history.lock().unwrap();
+        let thread = history.entry(said.thread.clone()).or_default();
+        if thread.iter().all(|known| known["ts"] != message["ts"]) {
+            thread.push(message.clone());
+        }
+    }
+
+    /// Sends this one event, and waits for its acknowledgement.
+    pub async fn deliver_alone(&self, event: &Value) {
+        assert!(self.envelope("events_api", event).await.is_some());
+    }
+
     /// Returns whether the event was acknowledged, at once or on one of three redeliveries.
     pub async fn deliver(&self, said: &Said) -> bool {
         let message = &said.event["event"];
-        {
-            let mut history = self.history.lock().unwrap();
-            let thread = history.entry(said.thread.clone()).or_default();
-            if thread.iter().all(|known| known["ts"] != message["ts"]) {
-                thread.push(message.clone());
-            }
-        }
+        self.store(said);
         if self.missing_scopes.lock().unwrap().contains(&"im:history")
             && message["type"] == "message"
         {
@@ -392,7 +405,7 @@ impl Slack {
         };
         Ok(match method {
             "auth.test" => {
-                json!({ "user_id": "UBOT", "bot_id": "B1", "team_id": "T1", "user": "countersign" })
+                json!({ "user_id": "UBOT", "bot_id": "B1", "team_id": "T1", "enterprise_id": "E1", "user": "countersign" })
             }
             "apps.connections.open" => {
                 let warning = self
@@ -419,10 +432,13 @@ impl Slack {
                     .into_iter()
                     .find(|who| Some(&user(*who)) == form.get("user"))
                     .ok_or("user_not_found")?;
+                let is_elsewhere = self.in_another_workspace.lock().unwrap().contains(&who);
+                let team = if is_elsewhere { "T2" } else { "T1" };
                 json!({
                     "user": {
                         "id": user(who),
-                        "team_id": "T1",
+                        "team_id": team,
+                        "enterprise_user": { "enterprise_id": "E1", "teams": [team] },
                         "name": who.name(),
                         "tz": if who == Who::Cy { "Australia/Sydney" } else { "UTC" },
                         "is_restricted": who == Who::Guest,
@@ -455,10 +471,13 @@ impl Slack {
             "conversations.members" => {
                 let id = argument("channel")?;
                 let shut_out = self.room.state().shut_out.clone();
+                let elsewhere = self.in_another_workspace.lock().unwrap().clone();
                 let is_member = |who: &Who| {
-                    !shut_out
-                        .iter()
-                        .any(|(own, place)| own == who && channel(*place) == id)
+                    // This one channel is shared between the workspaces.
+                    (!elsewhere.contains(who) || id == channel(Place::AlsoListed))
+                        && !shut_out
+                            .iter()
+                            .any(|(own, place)| own == who && channel(*place) == id)
                 };
                 let members = Who::ALL
                     .into_iter()
@@ -574,9 +593,15 @@ impl Slack {
                     .cloned()
                     .unwrap_or_default();
                 all.extend(own.map(message));
+                let is_inclusive = form.get("inclusive").is_some_and(|own| own == "true");
+                let precedes = |a: &str, b: &str| a < b || (is_inclusive && a == b);
                 all.retain(|each| {
-                    form.get("latest")
-                        .is_none_or(|latest| string(&each["ts"]) < *latest)
+                    let ts = string(&each["ts"]);
+                    let is_root = ts == place;
+                    form.get("latest").is_none_or(|last| precedes(&ts, last))
+                        && (is_root
+                            || method == "conversations.history"
+                            || form.get("oldest").is_none_or(|first| precedes(first, &ts)))
                 });
                 all.sort_by_key(|each| string(&each["ts"]));
                 if method == "conversations.history" {
@@ -916,9 +941,10 @@ async fn api(
     };
     // Several methods ignore a JSON body, so this one reads only forms.
     let is_form = header("content-type").starts_with("application/x-www-form-urlencoded");
-    let form = url::form_urlencoded::parse(if is_form { &body } else { &[] })
-        .into_owned()
-        .collect();
+    let form: HashMap<String, String> =
+        url::form_urlencoded::parse(if is_form { &body } else { &[] })
+            .into_owned()
+            .collect();
     let missing = slack.missing_scopes.lock().unwrap().clone();
     let planned = slack
         .errors
@@ -926,7 +952,14 @@ async fn api(
         .unwrap()
         .extract_if(.., |(planned, _)| *planned == method)
         .next();
-    let outcome = match call.and_then(|call| slack.room.fault(call)) {
+    let limited = slack.rate_limited.lock().unwrap().map(channel);
+    let fault = match call {
+        Some(Call::Post | Call::Edit) if limited.as_ref() == form.get("channel") => {
+            Some(Fault::RateLimit)
+        }
+        _ => call.and_then(|call| slack.room.fault(call)),
+    };
+    let outcome = match fault {
         _ if let Some((_, code)) = planned => Err(code.to_owned()),
         _ if header("authorization") != format!("Bearer {token}") => Err("invalid_auth".to_owned()),
         _ if missing.contains(&scope) => Err("missing_scope".to_owned()),
@@ -980,10 +1013,9 @@ async fn upload(
     "OK"
 }
 
-/// A file's bytes are in its address.
 async fn download(
     State(slack): State<Arc<Slack>>,
-    Path(bytes): Path<String>,
+    Path(place): Path<usize>,
     headers: HeaderMap,
 ) -> Response {
     let has_token = headers
@@ -993,5 +1025,5 @@ async fn download(
         return axum::response::Html("<!DOCTYPE html><title>Sign in | Slack</title>")
             .into_response();
     }
-    hex::decode(bytes).unwrap().into_response()
+    slack.room.download(place).into_response()
 }

@@ -322,14 +322,14 @@ impl Platform {
         }
     }
 
-    /// Adds a file to a message. The stand-in serves its bytes from its address.
+    /// Adds a file to a message.
     pub fn attach(&self, said: &mut Said, name: &str, bytes: &[u8]) {
         let (files, file) = match self {
             Self::Slack(slack) => {
                 let url = format!(
                     "http://127.0.0.1:{}/files/{}",
                     slack.port.get().unwrap(),
-                    hex::encode(bytes)
+                    self.room().attach(bytes)
                 );
                 (
                     &mut said.event["event"]["files"],
@@ -340,7 +340,7 @@ impl Platform {
                 let url = format!(
                     "http://127.0.0.1:{}/attachments/{}",
                     discord.port.get().unwrap(),
-                    hex::encode(bytes)
+                    self.room().attach(bytes)
                 );
                 (
                     &mut said.event["attachments"],

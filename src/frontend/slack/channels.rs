@@ -2,19 +2,22 @@
 
 use std::collections::HashSet;
 use std::sync::Arc;
+use std::time::Duration;
 
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use super::payload::{MembersPage, RepliesPage, SlackMessage};
+use super::payload::{MembersPage, MessageEvent, RepliesPage, SharedFile, SlackMessage};
 use super::{Slack, text};
-use crate::app::chat::{ChatError, ThreadMessage, read_reply};
+use crate::app::chat::{ChatError, ThreadMessage, read_reply, retry_for};
 use crate::ids::{Address, ChannelId, MessageId, Platform};
 use crate::system::http::string;
 
 /// How many pages are read of a channel's members, and of a thread before a question.
 const MEMBER_PAGES: usize = 100;
 const THREAD_PAGES: usize = 10;
+/// A rate limit lasts for up to a minute.
+const LOOKUP_PATIENCE: Duration = Duration::from_secs(90);
 
 impl Slack {
     /// Up to `most` pages of a list that Slack gives out by cursor.
@@ -83,6 +86,32 @@ impl Slack {
         let all = pages.await?.into_iter().flat_map(|page| page.messages);
         let earlier = all.take_while(|earlier| earlier.ts != *message);
         Ok(earlier.filter_map(remark).collect())
+    }
+
+    /// The files of a message. It has none as far as the bot knows, if Slack will not show it.
+    pub(super) async fn files_of(
+        &self,
+        event: &MessageEvent,
+    ) -> Result<Option<Vec<SharedFile>>, ChatError> {
+        // A reply comes after the message that starts its thread.
+        let arguments = json!({
+            "channel": event.channel,
+            "ts": event.thread_ts.as_ref().unwrap_or(&event.ts),
+            "oldest": event.ts,
+            "latest": event.ts,
+            "inclusive": true,
+            "limit": 2,
+        });
+        let call = || self.api.call("conversations.replies", arguments.clone());
+        let page: RepliesPage = match retry_for(LOOKUP_PATIENCE, call).await {
+            Ok(reply) => read_reply(reply)?,
+            Err(ChatError::Refused(_)) => return Ok(None),
+            Err(error) => return Err(error),
+        };
+        let mut messages = page.messages.into_iter();
+        Ok(messages
+            .find(|message| message.ts == event.ts)
+            .and_then(|message| message.files))
     }
 
     pub(super) async fn permalink(

@@ -11,12 +11,12 @@ use serde_json::{Value, json};
 
 use super::ack::Ack;
 use super::messages::Location;
-use super::payload::{ButtonPress, FormPlace, FormSubmission, SlackEvent, SlackPayload};
+use super::payload::{ButtonPress, FormPlace, FormSubmission, SlackEvent, SlackPayload, is_direct};
 use super::people::Membership;
 use super::{Slack, blocks, mention};
 use crate::app::bot::Bot;
 use crate::app::intake::{self, Click, ClickPlace, Form, Reaction, Surface};
-use crate::ids::{Address, ChannelId, Platform};
+use crate::ids::{Address, Platform};
 use crate::job::button::Button;
 use crate::job::people::Person;
 use crate::job::refusal::ActRefusal;
@@ -186,9 +186,4 @@ async fn click(
         input: input.map(str::to_owned),
     };
     intake::click(bot, slack, &click, SURFACE).await
-}
-
-/// The id of a direct conversation starts with its own letter.
-fn is_direct(channel: &ChannelId) -> bool {
-    channel.as_str().starts_with('D')
 }

@@ -1,6 +1,10 @@
 //! What people say to the bot: a mention, a direct message, or the reply to a question of its own.
 
+use std::convert::Infallible;
+use std::time::Duration;
+
 use anyhow::Result;
+use tokio_util::sync::CancellationToken;
 
 use super::messages::Location;
 use super::payload::{MessageEvent, SharedFile};
@@ -15,8 +19,40 @@ use crate::job::people::Actor;
 use crate::job::turn::Requester;
 use crate::render;
 
-/// Takes up a message that names the bot.
-pub async fn mentioned(slack: &Slack, bot: &Bot, event: MessageEvent) -> Result<()> {
+/// How long an `app_mention` waits for the `message` event of the same message.
+const TWIN_WAIT: Duration = Duration::from_millis(200);
+
+/// Takes up an `app_mention`, which may lack the files of its message. To answer without them would
+/// put a question about a file to the database. So unless the `message` event shows that there are
+/// none, the message is looked up.
+pub async fn mentioned(slack: &Slack, bot: &Bot, mut event: MessageEvent) -> Result<()> {
+    if !event.has_files() {
+        let has_none = sign_of_no_files(slack, &event).await;
+        let shown = tokio::time::timeout(TWIN_WAIT, has_none.cancelled()).await;
+        if shown.is_err() {
+            event.files = slack.files_of(&event).await?;
+        }
+    }
+    take_up_once(slack, bot, event).await
+}
+
+/// Fires once a `message` event has shown that this message has no files.
+async fn sign_of_no_files(slack: &Slack, event: &MessageEvent) -> CancellationToken {
+    let new = async { Ok::<_, Infallible>(CancellationToken::new()) };
+    let Ok(sign) = slack.seen_without_files.get(&event.key(), new).await;
+    sign
+}
+
+/// A message may come as two events. Only one of them should fetch its files, or be replied to.
+async fn take_up_once(slack: &Slack, bot: &Bot, event: MessageEvent) -> Result<()> {
+    if !event.has_files() && !event.is_direct() {
+        return take_up(slack, bot, event).await;
+    }
+    let key = event.key();
+    slack.taken_up.get(&key, take_up(slack, bot, event)).await
+}
+
+async fn take_up(slack: &Slack, bot: &Bot, event: MessageEvent) -> Result<()> {
     // What a person posts through an app has a `bot_id` too, so only the user's own record tells.
     let Some(user) = event.user.clone() else {
         return Ok(());
@@ -53,7 +89,7 @@ pub async fn mentioned(slack: &Slack, bot: &Bot, event: MessageEvent) -> Result<
     }
 }
 
-/// Takes up any other message, if it is a direct one or answers the bot.
+/// Takes up a `message` event, if it is a direct one, brings the bot a file, or answers it.
 pub async fn overheard(slack: &Slack, bot: &Bot, event: MessageEvent) -> Result<()> {
     let is_plain = matches!(
         event.subtype.as_deref(),
@@ -66,10 +102,14 @@ pub async fn overheard(slack: &Slack, bot: &Bot, event: MessageEvent) -> Result<
     else {
         return Ok(());
     };
-    // A mention comes as an event of its own, and words to someone else are not for the bot.
+    let is_a_mention = text::mentions(&event.text, &slack.user);
+    if is_a_mention && !event.has_files() {
+        sign_of_no_files(slack, &event).await.cancel();
+    }
+    // A mention with no file comes as an event of its own. Words to others are not for the bot.
     let may_be_a_reply = bot.channels.contains_key(&event.channel) && !event.text.contains("<@");
     let is_for_us = match &event.thread_ts {
-        _ if event.is_direct() => true,
+        _ if event.is_direct() || (is_a_mention && event.has_files()) => true,
         Some(root) if may_be_a_reply => {
             let thread = slack.thread(&event.channel, root);
             intake::awaits_reply(bot, &thread, &Platform::Slack.person(user)).await?
@@ -77,7 +117,7 @@ pub async fn overheard(slack: &Slack, bot: &Bot, event: MessageEvent) -> Result<
         _ => false,
     };
     if is_for_us {
-        mentioned(slack, bot, event).await?;
+        take_up_once(slack, bot, event).await?;
     }
     Ok(())
 }

@@ -20,6 +20,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 use async_trait::async_trait;
 use serde_json::{Value, json};
+use tokio_util::sync::CancellationToken;
 
 use self::api::SlackApi;
 use self::payload::{RepliesPage, SlackMessage, UploadOffer};
@@ -76,6 +77,9 @@ pub struct Slack {
     recent_groups: Cache<Arc<HashSet<String>>>,
     /// Who has lately been told where to ask, and in which channel.
     redirected: Cache<()>,
+    /// By [`payload::MessageEvent::key`].
+    seen_without_files: Cache<CancellationToken>,
+    taken_up: Cache<()>,
 }
 
 impl Slack {
@@ -99,6 +103,8 @@ impl Slack {
             channel_members: self.channel_members.empty_copy(),
             recent_groups: self.recent_groups.empty_copy(),
             redirected: self.redirected.empty_copy(),
+            seen_without_files: self.seen_without_files.empty_copy(),
+            taken_up: self.taken_up.empty_copy(),
         })
     }
 
@@ -192,6 +198,8 @@ impl SlackLogin {
             channel_members: Cache::new(Duration::from_secs(30)),
             recent_groups: Cache::new(Duration::from_secs(300)),
             redirected: Cache::new(Duration::from_secs(60)),
+            seen_without_files: Cache::new(Duration::from_secs(5)),
+            taken_up: Cache::new(Duration::from_secs(60)),
         }))
     }
 
@@ -325,13 +333,17 @@ impl Chat for Slack {
         self.remarks_before(at, message).await
     }
 
-    /// Only full members of the workspace get this far, and they can read any public channel.
+    /// Only full members get this far. They can read any public channel of their own workspaces.
     async fn is_open_to(&self, person: Option<&PersonId>, at: &Address) -> Result<bool, ChatError> {
         let Some(person) = person else {
             return Ok(true);
         };
+        let user = person.own_part();
         let is_public = self.channel_info(&at.channel).await?["channel"]["is_private"] == false;
-        Ok(is_public || self.is_member(person.own_part(), &at.channel).await?)
+        if is_public && self.member(user).await?.is_in_workspace {
+            return Ok(true);
+        }
+        self.is_member(user, &at.channel).await
     }
 
     async fn is_public(&self, channel: &ChannelId) -> Result<bool, ChatError> {

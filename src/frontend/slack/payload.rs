@@ -33,7 +33,6 @@ pub enum SlackEvent {
 /// A message in a channel that the bot is in, or one sent to it directly.
 #[derive(Deserialize)]
 pub struct MessageEvent {
-    channel_type: Option<String>,
     /// Present for all but a plain message, such as an edit or someone's joining.
     pub subtype: Option<String>,
     pub channel: ChannelId,
@@ -49,8 +48,23 @@ pub struct MessageEvent {
 
 impl MessageEvent {
     pub fn is_direct(&self) -> bool {
-        self.channel_type.as_deref() == Some("im")
+        is_direct(&self.channel)
     }
+
+    pub fn has_files(&self) -> bool {
+        self.files.as_ref().is_some_and(|files| !files.is_empty())
+    }
+
+    /// The same for every event about this wording of the message.
+    pub fn key(&self) -> String {
+        let edited = self.edited.as_ref().map_or("", |edited| &edited.ts);
+        format!("{} {} {edited}", self.channel, self.ts)
+    }
+}
+
+/// The id of a direct conversation starts with its own letter.
+pub fn is_direct(channel: &ChannelId) -> bool {
+    channel.as_str().starts_with('D')
 }
 
 /// When a message was last edited, in seconds since 1970.

@@ -33,6 +33,8 @@ const BARRING_FLAGS: [&str; 5] = [
 pub struct Member {
     person: Person,
     is_insider: bool,
+    /// On Enterprise Grid, an insider may belong only to another workspace of the organisation.
+    pub(super) is_in_workspace: bool,
     pub(super) time_zone: Option<String>,
 }
 
@@ -140,7 +142,10 @@ impl Slack {
             // Slack's own bot, which relays reminders, is not flagged as one.
             let is_barred =
                 id == "USLACKBOT" || BARRING_FLAGS.iter().any(|flag| user[flag] == true);
-            let is_ours = user["team_id"] == *self.team
+            let workspaces = user["enterprise_user"]["teams"].as_array();
+            let mut workspaces = workspaces.into_iter().flatten().chain([&user["team_id"]]);
+            let is_in_workspace = workspaces.any(|team| *team == *self.team);
+            let is_ours = is_in_workspace
                 || self
                     .enterprise
                     .as_ref()
@@ -163,6 +168,7 @@ impl Slack {
             Ok(Member {
                 person,
                 is_insider: is_ours && !is_barred,
+                is_in_workspace,
                 time_zone: user["tz"].as_str().map(str::to_owned),
             })
         };

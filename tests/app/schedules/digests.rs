@@ -230,7 +230,8 @@ async fn an_edit_in_a_private_thread_does_not_reach_the_channel() {
     team.say(Who::Cy, Place::Listed, Some(private), &edit).await;
     let card = team.with_button(private, "Approve").await;
     team.click(Who::Bo, &card, "Approve").await;
-    team.is_told(Who::Bo, private, "edit it in the channel").await;
+    team.is_told(Who::Bo, private, "edit it in the channel")
+        .await;
     let listing = team.mention(Who::Ada, "schedules").await;
     assert_lacks(&team.sees(&listing, &id).await.text, &["hush"]);
     team.finish().await;
