@@ -8,6 +8,9 @@ CREATE INDEX countersign_allowances_old ON countersign_allowances (id) WHERE for
 -- Finds the schedules that were last run by a clock that was ahead.
 CREATE INDEX countersign_allowances_used ON countersign_allowances (used_ms);
 
+-- Who attached a file, so that no one person can take up the room for all.
+ALTER TABLE countersign_files ADD COLUMN given_by TEXT NOT NULL DEFAULT '';
+
 -- Format 1 gave the terminal's threads no channel.
 UPDATE countersign_threads SET address = replace(address, '"channel":""', '"channel":"terminal"')
 WHERE platform = 'terminal';

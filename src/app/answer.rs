@@ -17,9 +17,8 @@ const WORDING_TIMEOUT: Duration = Duration::from_secs(60);
 pub async fn word(viewer: Viewer<'_>, run: &Run) -> Result<Worded> {
     let Viewer { bot, turn, .. } = viewer;
     let query = run.approved.query();
-    let permit = bot.unpacking.acquire().await?;
-    let rows = bot.store.rows(&turn.id).await?.unwrap_or_default();
-    drop(permit);
+    let (rows, _reservation) = bot.store.result(&turn.id, &bot.memory).await?;
+    let rows = rows.unwrap_or_default();
 
     let fills_a_limit = agent::may_have_more(&turn.text, query, &rows);
     let row_count = rows.rows.len();

@@ -53,7 +53,7 @@ pub async fn run_queries(
     let is_scheduled = matches!(step.job, Job::Schedule(_));
     let mut unreported = Vec::new();
     let mut clock = Instant::now();
-    let mut reader = database.reader(step.cancel()).await?;
+    let mut reader = database.reader(step.cancel(), step.memory.clone()).await?;
     if is_plan {
         reader = reader.for_plan_of(approved.queries().len());
     }
@@ -193,6 +193,7 @@ async fn outcome_in_plan(
         Ok(Executed::Wrote(..)) => Err(anyhow::anyhow!("a plan has no writes").into()),
         Err(
             stop @ (WarehouseError::Cancelled
+            | WarehouseError::NoMemory
             | WarehouseError::Unavailable(_)
             | WarehouseError::Interrupted(_)),
         ) => Err(stop.into()),

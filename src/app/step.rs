@@ -1,5 +1,7 @@
 //! A step is one piece of a job's slow work. This is what every step is given, and how one fails.
 
+use std::sync::Arc;
+
 use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 
@@ -8,6 +10,7 @@ use super::viewer::Viewer;
 use crate::job::tries::Failure;
 use crate::job::{Job, Progress, StepId};
 use crate::store::{JobMovedOn, Lease};
+use crate::system::memory::LazyReservation;
 use crate::warehouse::{RunTokens, WarehouseError};
 
 pub struct Step<'a> {
@@ -17,6 +20,8 @@ pub struct Step<'a> {
     pub chat: &'a dyn Chat,
     pub lease: &'a Lease,
     pub tokens: &'a RunTokens,
+    /// For the results of its queries. It lasts until they have been stored.
+    pub memory: &'a Arc<LazyReservation>,
     pub interim: &'a mpsc::UnboundedSender<InterimReport>,
 }
 

@@ -63,6 +63,7 @@ pub async fn run(config: Config) -> Result<ExitCode> {
     let mut serving_mcp = None;
     if let Some(own) = &config.mcp {
         let server = McpServer {
+            paged: Default::default(),
             bot: bot.clone(),
             clients,
             chats: platforms.chats.clone(),

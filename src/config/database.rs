@@ -8,7 +8,7 @@ use jiff::tz::TimeZone;
 use serde::Deserialize;
 use url::Url;
 
-use super::values::{approvers, channels, duration, time_zone, week_start};
+use super::values::{approvers, channels, duration, size, time_zone, week_start};
 use super::{CommandLine, Secret};
 use crate::calendar::WeekStart;
 use crate::ids::{ChannelId, PersonId};
@@ -34,8 +34,10 @@ pub struct DatabaseConfig {
     pub profile_columns: Vec<Pattern>,
     pub max_rows: u64,
     /// The size limit of a result.
+    #[serde(deserialize_with = "size")]
     pub max_bytes: usize,
     /// For BigQuery only.
+    #[serde(deserialize_with = "size")]
     pub max_bytes_billed: u64,
     /// For BigQuery and Snowflake.
     pub api_url: Option<Url>,

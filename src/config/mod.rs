@@ -128,12 +128,16 @@ pub struct ChartsConfig {
 pub struct LimitsConfig {
     pub model_calls: std::num::NonZeroUsize,
     pub queries: std::num::NonZeroUsize,
+    /// How many bytes of results and files may be in hand at once.
+    #[serde(deserialize_with = "values::size")]
+    pub memory: usize,
     pub questions_per_hour: u32,
     pub schedules_per_channel: u32,
     /// How long a draft or an approved query waits out an outage.
     #[serde(deserialize_with = "values::some_duration")]
     pub outage_wait: Option<Duration>,
     /// The largest data file that may be attached to a question. Zero means that none is read.
+    #[serde(deserialize_with = "values::size")]
     pub file_bytes: usize,
     /// How long a thread may be quiet before its file is erased.
     #[serde(deserialize_with = "values::duration")]
@@ -389,6 +393,10 @@ impl Config {
             (1..=600).contains(&self.store.lease.as_secs()),
             "`lease` under [store] must be from 1s to 10m"
         );
+        ensure!(
+            self.limits.memory >= 1 << 20,
+            "`memory` under [limits] must be at least \"1MiB\""
+        );
         self.model.validate()?;
         for (name, database) in &self.databases {
             database
@@ -450,6 +458,7 @@ impl Default for LimitsConfig {
         Self {
             model_calls: count(64),
             queries: count(8),
+            memory: 64 << 20,
             questions_per_hour: 1000,
             schedules_per_channel: 200,
             outage_wait: None,

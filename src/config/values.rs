@@ -3,6 +3,7 @@
 use std::net::{Ipv4Addr, SocketAddr};
 use std::time::Duration;
 
+use bytesize::ByteSize;
 use jiff::tz::TimeZone;
 use jiff::{Span, SpanRelativeTo};
 use serde::de::{DeserializeOwned, Error, IntoDeserializer};
@@ -110,6 +111,19 @@ pub fn duration<'de, D: Deserializer<'de>>(from: D) -> Result<Duration, D::Error
         .ok_or_else(|| {
             D::Error::custom(format!(
                 "\"{text}\" is not a length of time; write one like \"30s\", \"15m\" or \"2d\""
+            ))
+        })
+}
+
+/// `"64MiB"`, `"2 GB"`, or a number of bytes.
+pub fn size<'de, D: Deserializer<'de>, T: TryFrom<u64>>(from: D) -> Result<T, D::Error> {
+    let text = Typed::deserialize(from)?.text();
+    let bytes = text.parse::<ByteSize>().ok();
+    bytes
+        .and_then(|bytes| bytes.as_u64().try_into().ok())
+        .ok_or_else(|| {
+            D::Error::custom(format!(
+                "\"{text}\" is not a size; write one like \"64MiB\""
             ))
         })
 }

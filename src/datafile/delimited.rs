@@ -5,7 +5,8 @@ use std::collections::HashMap;
 use anyhow::{Result, bail, ensure};
 use regex::regex;
 
-use super::grid::{Grid, GridCell, GridRow, records, split_rows};
+use super::MAX_COLUMNS;
+use super::grid::{Grid, GridCell, GridRow, MAX_ROW_BYTES, records, split_rows};
 use super::options::{DELIMITERS, FileOptions};
 
 /// How many rows are looked at to find the delimiter.
@@ -30,7 +31,7 @@ pub fn grid(bytes: &[u8], options: &FileOptions) -> Result<Grid> {
     }
     let delimiter = options.delimiter.or(named.map(|(delimiter, _)| delimiter));
     let delimiter = delimiter.unwrap_or_else(|| likeliest_delimiter(&text));
-    require_closed_quotes(&text, delimiter)?;
+    require_sound_rows(&text, delimiter)?;
     Ok(Grid::Text { text, delimiter })
 }
 
@@ -64,8 +65,9 @@ fn likeliest_delimiter(text: &str) -> u8 {
         .map_or(0, |(_, delimiter)| delimiter)
 }
 
-/// Refuses a quote that is left open, which would take the rows after it into one cell.
-fn require_closed_quotes(text: &str, delimiter: u8) -> Result<()> {
+/// Refuses a row that is too long or too wide, and a quote that is left open, which would take the
+/// rows after it into one cell.
+fn require_sound_rows(text: &str, delimiter: u8) -> Result<()> {
     let mark = format!("\\x{delimiter:02x}");
     let cell = format!(r#"(?:"(?:[^"]|"")*" *|(?:[^"{mark}\n][^{mark}\n]*)?)"#);
     let well_formed = regex::Regex::new(&format!(r"^\n*{cell}(?:{mark}{cell})*\n?$"))?;
@@ -76,6 +78,18 @@ fn require_closed_quotes(text: &str, delimiter: u8) -> Result<()> {
                 "a quote on line {line} is not closed where its cell ends; close it, or remove it"
             );
         }
+        ensure!(
+            record
+                .iter()
+                .skip(MAX_COLUMNS)
+                .all(|cell| cell.trim().is_empty()),
+            "it has more than {MAX_COLUMNS} columns"
+        );
+        ensure!(
+            written.len() <= MAX_ROW_BYTES,
+            "the row on line {line} is longer than the limit of {} MiB",
+            MAX_ROW_BYTES >> 20
+        );
         line += written.matches('\n').count();
     }
     Ok(())

@@ -1,10 +1,16 @@
 //! A file's rows and cells, before anything is known of its header or its types.
 
+use std::io::Read;
+
 use regex::regex;
 
+use super::MAX_COLUMNS;
 use super::date::CellDate;
 use super::number::WrittenNumber;
 use super::options::DecimalMark;
+
+/// The longest row of a text file. Its cells may take ten times as much.
+pub const MAX_ROW_BYTES: usize = 4 << 20;
 
 /// Rows that can be iterated several times.
 pub enum Grid {
@@ -91,7 +97,7 @@ impl GridCell {
     }
 }
 
-/// The rows of a delimited text that are not empty.
+/// The rows of a delimited text that are not empty, up to the last column that a table may have.
 pub fn split_rows(text: &str, delimiter: u8) -> impl Iterator<Item = GridRow> {
     let mut next_line = 1;
     let mut last_end = 0;
@@ -99,7 +105,7 @@ pub fn split_rows(text: &str, delimiter: u8) -> impl Iterator<Item = GridRow> {
         let blank_lines = written.len() - written.trim_start_matches('\n').len();
         let line = next_line + blank_lines as u64;
         next_line += written.matches('\n').count() as u64;
-        let cells = Vec::from_iter(record.iter().map(GridCell::of_text));
+        let cells = Vec::from_iter(record.iter().take(MAX_COLUMNS).map(GridCell::of_text));
         if cells.iter().all(|cell| cell.text.is_empty()) {
             return None;
         }
@@ -112,15 +118,19 @@ pub fn split_rows(text: &str, delimiter: u8) -> impl Iterator<Item = GridRow> {
     })
 }
 
-/// Each record, with its text and that of any blank lines before it.
+/// Each record, with its text and that of any blank lines before it. One that is too long
+/// is cut a little past the limit, and is the last.
 pub fn records(text: &str, delimiter: u8) -> impl Iterator<Item = (csv::StringRecord, &str)> {
     let mut reader = csv::ReaderBuilder::new()
         .delimiter(delimiter)
         .has_headers(false)
         .flexible(true)
-        .from_reader(text.as_bytes());
+        .from_reader(text.as_bytes().take(0));
     let mut start = 0;
     std::iter::from_fn(move || {
+        let read_ahead = text.len() - reader.get_ref().get_ref().len();
+        let stop = text.ceil_char_boundary(start + MAX_ROW_BYTES + 1);
+        reader.get_mut().set_limit((stop - read_ahead) as u64);
         let mut record = csv::StringRecord::new();
         let has_record = reader
             .read_record(&mut record)

@@ -17,6 +17,7 @@ mod options;
 
 use std::io::Write;
 use std::path::Path;
+use std::time::Instant;
 
 use anyhow::{Context, Result, bail, ensure};
 
@@ -31,6 +32,23 @@ use crate::sql::credential::names_credential;
 const MAX_COLUMNS: usize = 2000;
 /// A cell that a short row leaves out takes memory in the table, but no space in the file.
 const MAX_ABSENT_CELLS: usize = 20_000_000;
+
+/// What reading one file may cost.
+#[derive(Clone, Copy)]
+pub struct ReadLimits {
+    /// What a workbook may unpack to.
+    pub bytes: u64,
+    pub sheets: usize,
+    /// The work stops at the first row after this time.
+    pub deadline: Instant,
+}
+
+impl ReadLimits {
+    fn require_time(&self) -> Result<()> {
+        ensure!(Instant::now() < self.deadline, "it takes too long to read");
+        Ok(())
+    }
+}
 
 /// The kinds of file that can be a database's tables.
 #[derive(Clone, Copy, PartialEq)]
@@ -50,6 +68,7 @@ pub struct FileTable {
     grid: Grid,
     header: Header,
     left_out: LeftOut,
+    limits: ReadLimits,
 }
 
 pub struct FileColumn {
@@ -81,24 +100,32 @@ impl FileFormat {
 ///
 /// # Errors
 /// Names what is wrong or ambiguous, and the setting that would decide it.
-pub fn read_delimited(bytes: &[u8], options: &FileOptions) -> Result<FileTable> {
-    FileTable::new(delimited::grid(bytes, options)?, options)
+pub fn read_delimited(
+    bytes: &[u8],
+    options: &FileOptions,
+    limits: ReadLimits,
+) -> Result<FileTable> {
+    FileTable::new(delimited::grid(bytes, options)?, options, limits)
 }
 
-/// A table for each visible sheet that is not empty. The workbook may unpack to at most
-/// `max_bytes`.
+/// A table for each visible sheet that is not empty.
 ///
 /// # Errors
 /// Fails as [`read_delimited`] does, and on a workbook that is damaged or too large.
 pub fn read_workbook(
     bytes: &[u8],
     options: &FileOptions,
-    max_bytes: u64,
+    limits: ReadLimits,
 ) -> Result<Vec<FileTable>> {
-    let sheets = excel::sheets(bytes, max_bytes)?;
+    let sheets = excel::sheets(bytes, limits)?;
     ensure!(
         !sheets.is_empty(),
         "it has no visible sheet that holds anything"
+    );
+    ensure!(
+        sheets.len() <= limits.sheets || options.sheet.is_some(),
+        "it has more than the limit of {} sheets; sheet=1 reads the first alone",
+        limits.sheets
     );
     let has_several = sheets.len() > 1;
     let mut tables = Vec::new();
@@ -111,7 +138,7 @@ pub fn read_workbook(
             true => format!("in the sheet {name} (sheet={number} reads it alone)"),
             false => format!("in the sheet {name}"),
         };
-        let table = FileTable::new(grid, options).with_context(place)?;
+        let table = FileTable::new(grid, options, limits).with_context(place)?;
         let sheet = has_several.then_some(name);
         tables.push(FileTable { sheet, ..table });
     }
@@ -123,12 +150,8 @@ pub fn read_workbook(
 }
 
 impl FileTable {
-    fn new(grid: Grid, options: &FileOptions) -> Result<Self> {
+    fn new(grid: Grid, options: &FileOptions, limits: ReadLimits) -> Result<Self> {
         let header = Header::find(&grid, options)?;
-        ensure!(
-            header.width <= MAX_COLUMNS,
-            "it has more than {MAX_COLUMNS} columns"
-        );
         let mut table = Self {
             sheet: None,
             columns: Vec::new(),
@@ -136,6 +159,7 @@ impl FileTable {
             grid,
             header,
             left_out: LeftOut::default(),
+            limits,
         };
         table.left_out = footer::find(table.rows(), table.header.width, options)?;
         table.notes.append(&mut table.left_out.notes);
@@ -143,6 +167,7 @@ impl FileTable {
         let mut absent_cells = 0;
         let mut surveys = vec![ColumnSurvey::default(); table.header.width];
         for row in table.rows() {
+            limits.require_time()?;
             table.header.require_room_for(&row)?;
             let absent = table.header.cells_absent_from(&row);
             short_lines.extend((absent > 0).then_some(row.line));
@@ -185,9 +210,11 @@ impl FileTable {
     pub fn write_rows(&self, out: impl Write) -> Result<()> {
         let mut writer = csv::Writer::from_writer(out);
         for row in self.rows() {
+            self.limits.require_time()?;
             for column in &self.columns {
                 let cell = row.cells.get(column.place);
-                writer.write_field(cell.map(|cell| column.kind.spell(cell)).unwrap_or_default())?;
+                let value = cell.map(|cell| column.kind.spell(cell));
+                writer.write_field(value.unwrap_or_default())?;
             }
             writer.write_record(None::<&[u8]>)?;
         }

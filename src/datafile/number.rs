@@ -5,6 +5,9 @@ use regex::regex;
 
 use super::options::DecimalMark;
 
+/// Far more than any engine's type can hold. Parsing takes time by the square of the length.
+const MAX_CHARS: usize = 80;
+
 /// A number, and what was written beside it.
 #[derive(Clone, PartialEq)]
 pub struct WrittenNumber {
@@ -21,11 +24,14 @@ impl WrittenNumber {
     /// Returns `None` for text that is not a number, including a code such as `007` and a telephone
     /// number.
     pub fn read(text: &str, mark: DecimalMark) -> Option<Self> {
+        if text.len() > MAX_CHARS {
+            return None;
+        }
         let is_plain = !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit());
         if is_plain {
             return Self::of_digits("", text, "", "", "");
         }
-        if text.len() > 80 || !text.contains(|letter: char| letter.is_ascii_digit()) {
+        if !text.contains(|letter: char| letter.is_ascii_digit()) {
             return None;
         }
         let found = regex!(

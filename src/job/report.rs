@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::button::Ticket;
 use super::presentation::{ChartAdvice, ChartChoice, Presentation};
+use crate::ids::TurnId;
 use crate::sql::catalog::ColumnName;
 use crate::sql::guard::CheckedSql;
 use crate::sql::rows::Rows;
@@ -121,6 +122,12 @@ impl Report {
 }
 
 impl FinishedQuery {
+    /// The ids under which the rows of these queries of a turn are kept.
+    pub fn rows_ids(queries: &[Self], turn: &TurnId) -> Vec<TurnId> {
+        let id = |query: &Self| turn.of_query(query.number);
+        queries.iter().map(id).collect()
+    }
+
     /// Whether a model's query gave its rows without reading any data.
     pub fn reads_no_table(&self) -> bool {
         self.is_from_model && self.sql.facts().tables.is_empty()

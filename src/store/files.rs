@@ -1,6 +1,5 @@
 //! The data files that are attached in threads, until they are erased.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -9,8 +8,10 @@ use base64::engine::general_purpose::STANDARD;
 use serde::Deserialize;
 
 use super::Store;
-use super::engine::statement::sql;
-use crate::ids::{FileId, ThreadId};
+use super::engine::returned::Returned;
+use super::engine::statement::{Statement, sql};
+use super::engine::work::Urgency;
+use crate::ids::{FileId, PersonId, ThreadId};
 use crate::job::Job;
 use crate::job::turn::AttachedFile;
 use crate::system::runtime::offload_if_large;
@@ -20,6 +21,13 @@ pub enum ThreadFile {
     Kept(AttachedFile),
     /// Only its description is left.
     Erased(AttachedFile),
+}
+
+/// How many bytes the kept files have.
+#[derive(Clone, Copy, Default, Deserialize)]
+pub struct FileUsage {
+    pub of_everyone: u64,
+    pub of_giver: u64,
 }
 
 /// A row of the files, without its contents.
@@ -37,27 +45,41 @@ struct ErasedFile {
 }
 
 impl Store {
-    /// Makes a file its thread's newest.
+    /// Makes a file its thread's newest, if `has_room` says so of the files that are kept already.
+    /// Says whether it did.
     pub async fn keep_file(
         &self,
         thread: &ThreadId,
+        giver: &PersonId,
         file: &AttachedFile,
-        contents: Arc<Vec<u8>>,
-    ) -> Result<()> {
+        contents: Vec<u8>,
+        has_room: impl FnOnce(FileUsage) -> bool + Send + 'static,
+    ) -> Result<bool> {
         let bytes = contents.len();
-        let encoded = offload_if_large(bytes, move || STANDARD.encode(&*contents)).await;
+        let encoded = offload_if_large(bytes, move || STANDARD.encode(contents)).await;
         let upsert = sql!(
-            "INSERT INTO countersign_files (id, thread_id, given_ms, bytes, body, contents)
-             VALUES ($1, $2, {now}, $3, $4, $5)
+            "INSERT INTO countersign_files (id, thread_id, given_ms, given_by, bytes, body, contents)
+             VALUES ($1, $2, {now}, $3, $4, $5, $6)
              ON CONFLICT (id) DO UPDATE SET given_ms = excluded.given_ms, bytes = excluded.bytes,
-                 body = excluded.body, contents = excluded.contents",
+                 given_by = excluded.given_by, body = excluded.body, contents = excluded.contents",
             file.id.as_str(),
             thread,
+            giver,
             i64::try_from(bytes)?,
             serde_json::to_string(file)?,
             encoded
         );
-        self.engine.write(upsert.erasing()).await.map(drop)
+        let first = [Statement::lock_limit("files".to_owned()), usage(giver)];
+        let keep = |[_, usage]: [Returned; 2]| {
+            let is_kept = has_room(usage.optional()?.unwrap_or_default());
+            Ok((is_kept, Vec::from_iter(is_kept.then(|| upsert.erasing()))))
+        };
+        self.engine.transact(Urgency::Routine, first, keep).await
+    }
+
+    pub async fn file_usage(&self, giver: &PersonId) -> Result<FileUsage> {
+        let usage = self.engine.read(usage(giver)).await?.optional()?;
+        Ok(usage.unwrap_or_default())
     }
 
     /// Stores the settings with which a file is read from now on.
@@ -87,13 +109,13 @@ impl Store {
         }))
     }
 
-    /// Whether a file's contents are still there.
-    pub async fn has_file(&self, id: &FileId) -> Result<bool> {
+    /// How many bytes a file has, if its contents are still there.
+    pub async fn size_of_file(&self, id: &FileId) -> Result<Option<usize>> {
         let select = sql!(
-            "SELECT id FROM countersign_files WHERE id = $1 AND bytes > 0",
+            "SELECT bytes FROM countersign_files WHERE id = $1 AND bytes > 0",
             id.as_str()
         );
-        Ok(self.engine.read(select).await?.count() > 0)
+        self.engine.read(select).await?.value("bytes")
     }
 
     /// Those contents, unless they have been erased.
@@ -107,14 +129,6 @@ impl Store {
         };
         let contents = offload_if_large(body.len(), move || STANDARD.decode(body)).await;
         contents.map(Some).context("the store holds a damaged file")
-    }
-
-    /// How many bytes all the kept files have together.
-    pub async fn size_of_files(&self) -> Result<u64> {
-        let select =
-            sql!("SELECT CAST(coalesce(sum(bytes), 0) AS BIGINT) AS bytes FROM countersign_files");
-        let size = self.engine.read(select).await?.value("bytes")?;
-        size.context("a sum gave no row")
     }
 
     /// Erases a thread's files, and all trace that it had any.
@@ -136,7 +150,8 @@ impl Store {
     /// Erases the files of the threads that have no open turn, and whose audit has had no entry
     /// for so long. In such a thread, a file that another has replaced goes at once.
     pub async fn erase_quiet_files(&self, quiet_for: Duration) -> Result<()> {
-        if self.size_of_files().await? == 0 {
+        let kept = sql!("SELECT count(*) AS count FROM countersign_files WHERE bytes > 0");
+        if self.count(kept).await? == 0 {
             return Ok(());
         }
         let erase = sql!(
@@ -179,4 +194,13 @@ impl Store {
         }
         Ok(())
     }
+}
+
+fn usage(giver: &PersonId) -> Statement {
+    sql!(
+        "SELECT CAST(coalesce(sum(bytes), 0) AS BIGINT) AS of_everyone,
+             CAST(coalesce(sum(bytes) FILTER (WHERE given_by = $1), 0) AS BIGINT) AS of_giver
+         FROM countersign_files",
+        giver
+    )
 }

@@ -2,6 +2,7 @@
 //! or a model goes through one kind of HTTP client.
 
 pub mod http;
+pub mod memory;
 pub mod mutex;
 pub mod retry;
 pub mod runtime;

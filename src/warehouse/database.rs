@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, anyhow};
-use tokio::sync::Semaphore;
+use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio_util::sync::CancellationToken;
 
 use super::duckdb::{DuckDb, FileSource};
@@ -27,6 +27,7 @@ use crate::sql::dialect::Dialect;
 use crate::sql::guard::{self, CheckedSql, Write};
 use crate::sql::rows::{Estimate, Rows};
 use crate::store::Store;
+use crate::system::memory::LazyReservation;
 
 /// The bounds of one profile query: its time, its result, and the bytes that it is billed for.
 const PROFILE_TIMEOUT: Duration = Duration::from_secs(5);
@@ -44,9 +45,16 @@ pub struct Database {
     warehouse: Box<dyn Warehouse>,
     writer: Option<Box<dyn Writer>>,
     schemas: SchemaCache,
-    /// Checks have permits of their own, so that slow queries hold back no card.
-    queries: Semaphore,
-    checks: Semaphore,
+    /// Checks have permits of their own, so that slow queries hold back no card. The files
+    /// that are attached beside a database share its permits.
+    queries: Arc<Semaphore>,
+    checks: Arc<Semaphore>,
+}
+
+/// A place among a database's running queries, held while a file is read.
+pub struct FilePlace<'a> {
+    beside: &'a Database,
+    _permit: Option<SemaphorePermit<'a>>,
 }
 
 /// Why SQL gets no card.
@@ -133,22 +141,31 @@ impl Database {
             ),
             url,
             config: config.clone(),
-            queries: Semaphore::new(root.limits.queries.get()),
-            checks: Semaphore::new(root.limits.queries.get()),
+            queries: Arc::new(Semaphore::new(root.limits.queries.get())),
+            checks: Arc::new(Semaphore::new(root.limits.queries.get())),
         })
     }
 
-    /// The database that a file's contents make. It takes the caps and the time zone of `beside`,
-    /// and none of its policy.
+    /// Waits for a place among the running queries, in which to read an attached file.
+    pub async fn place_for_file(&self) -> FilePlace<'_> {
+        FilePlace {
+            beside: self,
+            _permit: self.queries.acquire().await.ok(),
+        }
+    }
+
+    /// The database that a file's contents make. It takes the caps and the time zone of the one in
+    /// whose place it is read, and none of its policy. The contents are not kept in memory.
     ///
     /// # Errors
-    /// Fails on a setting that is not known.
-    pub fn on_attached_file(
+    /// Says why the file cannot be read.
+    pub async fn on_attached_file(
         file: &AttachedFile,
-        contents: Arc<Vec<u8>>,
-        beside: &DatabaseConfig,
+        contents: Vec<u8>,
+        place: &FilePlace<'_>,
         env: &Env,
-    ) -> anyhow::Result<Self> {
+    ) -> Result<Self> {
+        let beside = &place.beside.config;
         let config = DatabaseConfig {
             max_rows: beside.max_rows,
             max_bytes: beside.max_bytes,
@@ -161,10 +178,11 @@ impl Database {
             ..DatabaseConfig::default()
         };
         let mut options = FileOptions::default();
-        options.take_leading(&file.settings)?;
+        let settings = options.take_leading(&file.settings);
+        settings.map_err(|error| WarehouseError::Fatal(error.to_string()))?;
         let source = FileSource {
             path: file.name.replace(['/', '\\'], "_").into(),
-            contents: Some(contents),
+            contents: Some(Arc::new(contents)),
             options,
             limits: ATTACHED_FILE,
             hidden_tables: Vec::new(),
@@ -176,13 +194,13 @@ impl Database {
                 options: source.options.clone(),
             }),
             target: digest([&name, &file.settings]),
-            warehouse: Box::new(DuckDb::on_data_files(source, Settings::from(&config), env)),
+            warehouse: Box::new(DuckDb::on_copy_of(source, Settings::from(&config), env).await?),
             writer: None,
             schemas: SchemaCache::new(&name, Dialect::Duckdb, &config, None),
             name,
             config,
-            queries: Semaphore::new(1),
-            checks: Semaphore::new(1),
+            queries: place.beside.queries.clone(),
+            checks: place.beside.checks.clone(),
         })
     }
 
@@ -296,13 +314,18 @@ impl Database {
     ///
     /// # Errors
     /// Fails when `cancel` fires first.
-    pub async fn reader(&self, cancel: &CancellationToken) -> Result<QueryReader<'_>> {
+    pub async fn reader(
+        &self,
+        cancel: &CancellationToken,
+        memory: Arc<LazyReservation>,
+    ) -> Result<QueryReader<'_>> {
         let permit = cancel.run_until_cancelled(self.queries.acquire()).await;
         let permit = permit.and_then(std::result::Result::ok);
         let permit = permit.ok_or(WarehouseError::Cancelled)?;
         Ok(QueryReader::new(
             &*self.warehouse,
             self.config.max_bytes,
+            memory,
             permit,
         ))
     }
@@ -332,7 +355,7 @@ impl Database {
         tokens: &RunTokens,
         reader: &mut QueryReader<'_>,
     ) -> Result<Executed> {
-        let job = self.job_for(approved, admission, tokens.clone(), reader.max_bytes)?;
+        let job = self.job_for(approved, admission, tokens.clone(), reader)?;
         let sql = &admission.sql;
         let writer = self.writer.as_ref().filter(|_| !reader.is_for_plan);
         if let (Some(write), Some(writer)) = (&sql.facts().write, writer) {
@@ -353,7 +376,7 @@ impl Database {
         approved: &ApprovedSql<'_>,
         admission: &Admission,
         RunTokens { cancel, hand_over }: RunTokens,
-        max_bytes: usize,
+        reader: &QueryReader<'_>,
     ) -> Result<ReadJob> {
         let carded = &approved.query().sql;
         if admission.sql.text() != carded.text() {
@@ -367,11 +390,12 @@ impl Database {
         Ok(ReadJob {
             key: approved.key(),
             max_rows,
-            max_bytes,
+            max_bytes: reader.max_bytes,
             max_bytes_billed: None,
             timeout: self.config.timeout,
             cancel,
             hand_over,
+            memory: Some(reader.memory.clone()),
         })
     }
 
@@ -440,14 +464,10 @@ impl Database {
             }
             max_bytes_billed = Some(cap);
         }
+        let timeout = self.config.timeout.min(PROFILE_TIMEOUT);
         let job = ReadJob {
-            key: format!("profile-{:016x}", fastrand::u64(..)),
-            max_rows: u64::from(u16::MAX),
-            max_bytes: PROFILE_BYTES,
             max_bytes_billed,
-            timeout: self.config.timeout.min(PROFILE_TIMEOUT),
-            cancel: CancellationToken::new(),
-            hand_over: CancellationToken::new(),
+            ..ReadJob::of_our_own(u16::MAX.into(), PROFILE_BYTES, timeout)
         };
         self.warehouse.read(query.sql(), &job).await
     }
@@ -489,15 +509,8 @@ impl Database {
     /// Fails when either does.
     pub async fn try_a_query(&self, schema: &Arc<Schema>) -> std::result::Result<(), CheckError> {
         let (sql, _) = self.check("SELECT 1 AS one", schema).await?;
-        let job = ReadJob {
-            key: format!("doctor-{:016x}", fastrand::u64(..)),
-            max_rows: self.config.max_rows,
-            max_bytes: self.config.max_bytes,
-            max_bytes_billed: None,
-            timeout: self.config.timeout,
-            cancel: CancellationToken::new(),
-            hand_over: CancellationToken::new(),
-        };
+        let config = &self.config;
+        let job = ReadJob::of_our_own(config.max_rows, config.max_bytes, config.timeout);
         self.warehouse.read(sql.text(), &job).await?;
         Ok(())
     }

@@ -37,11 +37,13 @@ pub use self::database::{Admission, CheckError, Database, Executed, RunTokens};
 pub use self::duckdb::remove_abandoned_copies;
 pub use self::schema::{Schema, explain_hold};
 use crate::config::{CommandFailure, DatabaseConfig, DatabaseUrl, Env};
-use crate::datafile::FileOptions;
+use crate::datafile::{FileFormat, FileOptions};
+use crate::job::turn::AttachedFile;
 use crate::sql::catalog::{Catalog, Table};
 use crate::sql::dialect::Dialect;
 use crate::sql::guard::{Barrier, Write};
 use crate::sql::rows::{Estimate, Rows};
+use crate::system::memory::LazyReservation;
 
 /// Bounds the calls that have no job of their own, should the server fall silent.
 const METADATA_TIMEOUT: Duration = Duration::from_secs(90);
@@ -49,6 +51,7 @@ const METADATA_TIMEOUT: Duration = Duration::from_secs(90);
 /// The limits on the data files that an admin has named.
 const OWN_FILES: duckdb::ImportLimits = duckdb::ImportLimits {
     sheet_bytes: 1 << 30,
+    sheets: usize::MAX,
     parquet_bytes: None,
     time: Duration::from_secs(900),
 };
@@ -56,6 +59,7 @@ const OWN_FILES: duckdb::ImportLimits = duckdb::ImportLimits {
 /// Anyone in a channel can attach a file, so what it may cost is far less.
 const ATTACHED_FILE: duckdb::ImportLimits = duckdb::ImportLimits {
     sheet_bytes: 100 << 20,
+    sheets: 100,
     parquet_bytes: Some(500 << 20),
     time: Duration::from_secs(60),
 };
@@ -164,6 +168,8 @@ pub struct ReadJob {
     /// Fires along with `cancel` when the query is still wanted, and another worker will take it
     /// up.
     pub hand_over: CancellationToken,
+    /// What a large result must wait for. Our own reads are not counted.
+    pub memory: Option<Arc<LazyReservation>>,
 }
 
 /// Why a database failed, by what the turn should do about it.
@@ -189,6 +195,9 @@ pub enum WarehouseError {
         collect::MAX_ROW_BYTES >> 20
     )]
     RowTooLarge,
+    /// The query ran out of time after it had waited for the memory budget.
+    #[error("other large results and files fill the bot's `memory`")]
+    NoMemory,
     #[error("the query was cancelled")]
     Cancelled,
     #[error("the connection was lost during the commit")]
@@ -299,6 +308,20 @@ impl From<&DatabaseConfig> for Settings {
 }
 
 impl ReadJob {
+    /// For a query of the bot's own, which nobody can cancel.
+    fn of_our_own(max_rows: u64, max_bytes: usize, timeout: Duration) -> Self {
+        Self {
+            key: format!("own-{:016x}", fastrand::u64(..)),
+            max_rows,
+            max_bytes,
+            max_bytes_billed: None,
+            timeout,
+            cancel: CancellationToken::new(),
+            hand_over: CancellationToken::new(),
+            memory: None,
+        }
+    }
+
     /// Runs `work` until it ends, is cancelled or times out. In the last two cases the caller must
     /// still stop it on the server.
     async fn within_job_limits<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
@@ -348,4 +371,13 @@ fn within_cap(rows: u64, write: &Write) -> Result<u64> {
         )));
     }
     Ok(rows)
+}
+
+/// About how many bytes are in hand while an attached file of this size is read. What a workbook
+/// unpacks to is known only afterwards.
+pub fn bytes_to_read(file: &AttachedFile, size: usize) -> usize {
+    match FileFormat::of(file.name.as_ref()) {
+        Ok(Some(FileFormat::Excel)) => ATTACHED_FILE.sheet_bytes as usize,
+        _ => size,
+    }
 }

@@ -1,9 +1,12 @@
 //! Where a read is sent: to a session of its own, or to the snapshot that a plan's queries share.
 
+use std::sync::Arc;
+
 use tokio::sync::SemaphorePermit;
 
-use super::{ReadJob, ReadSnapshot, Result, Warehouse};
+use super::{ReadJob, ReadSnapshot, Result, Warehouse, WarehouseError};
 use crate::sql::rows::Rows;
+use crate::system::memory::LazyReservation;
 
 /// Reads a list of queries one after another. It holds one place among the running queries for all
 /// of them, so that no snapshot stays open while it waits for one.
@@ -15,6 +18,8 @@ pub struct QueryReader<'a> {
     snapshot_id: Option<u32>,
     /// A plan's queries divide the database's cap on a result's size among them.
     pub(super) max_bytes: usize,
+    /// One reservation serves all of the queries.
+    pub(super) memory: Arc<LazyReservation>,
     _permit: SemaphorePermit<'a>,
 }
 
@@ -22,6 +27,7 @@ impl<'a> QueryReader<'a> {
     pub(super) fn new(
         warehouse: &'a dyn Warehouse,
         max_bytes: usize,
+        memory: Arc<LazyReservation>,
         permit: SemaphorePermit<'a>,
     ) -> Self {
         Self {
@@ -30,6 +36,7 @@ impl<'a> QueryReader<'a> {
             snapshot: None,
             snapshot_id: None,
             max_bytes,
+            memory,
             _permit: permit,
         }
     }
@@ -52,9 +59,13 @@ impl<'a> QueryReader<'a> {
             self.snapshot = job.within_job_limits(beginning).await?;
             self.snapshot_id = self.snapshot.is_some().then(|| fastrand::u32(..));
         }
-        match &mut self.snapshot {
+        let outcome = match &mut self.snapshot {
             Some(snapshot) => snapshot.read(sql, job).await,
             None => self.warehouse.read(sql, job).await,
+        };
+        match (outcome, self.memory.take_has_waited()) {
+            (Err(WarehouseError::Timeout(_)), true) => Err(WarehouseError::NoMemory),
+            (outcome, _) => outcome,
         }
     }
 }

@@ -6,7 +6,6 @@
 use std::time::Duration;
 
 use async_trait::async_trait;
-use tokio_util::sync::CancellationToken;
 
 use super::collect::Collector;
 use super::introspect::TextRow;
@@ -36,7 +35,7 @@ pub async fn read(mut stream: impl RowStream, job: &ReadJob) -> Result<Rows> {
     let gather = async {
         let mut collector = Collector::new(stream.start().await?, job);
         while let Some(row) = stream.next_row().await? {
-            if collector.push(row)?.is_break() {
+            if collector.push(row).await?.is_break() {
                 break;
             }
         }
@@ -54,15 +53,7 @@ pub async fn read(mut stream: impl RowStream, job: &ReadJob) -> Result<Rows> {
 
 /// Reads all the rows of a statement of our own. A catalog with rows missing must never be used.
 pub async fn fetch(stream: impl RowStream) -> Result<Rows> {
-    let job = ReadJob {
-        key: String::new(),
-        max_rows: u64::MAX,
-        max_bytes: LISTING_BYTES,
-        max_bytes_billed: None,
-        timeout: METADATA_TIMEOUT,
-        cancel: CancellationToken::new(),
-        hand_over: CancellationToken::new(),
-    };
+    let job = ReadJob::of_our_own(u64::MAX, LISTING_BYTES, METADATA_TIMEOUT);
     let rows = read(stream, &job).await?;
     if rows.cut.is_some() {
         let advice = "the catalog is too large to read; list fewer `schemas`";

@@ -2,7 +2,9 @@
 
 use std::io::{Cursor, Write};
 
-use countersign::internals::datafile::{FileOptions, FileTable, read_delimited, read_workbook};
+use countersign::internals::datafile::{
+    FileOptions, FileTable, ReadLimits, read_delimited, read_workbook,
+};
 use serde_json::json;
 
 use crate::support::analytic::duckdb;
@@ -28,7 +30,7 @@ fn described(table: &FileTable) -> String {
 fn read(bytes: impl AsRef<[u8]>, settings: &str) -> Result<FileTable, String> {
     let mut options = FileOptions::default();
     assert_eq!(options.take_leading(settings).unwrap(), "");
-    read_delimited(bytes.as_ref(), &options).map_err(|error| format!("{error:#}"))
+    read_delimited(bytes.as_ref(), &options, limits(1 << 20)).map_err(|error| format!("{error:#}"))
 }
 
 /// A workbook with these sheets. A cell that starts with `=` is a number, `?` is a formula that
@@ -286,7 +288,7 @@ fn a_workbook_gives_a_table_for_each_sheet_within_its_limit() {
         ("Shops", &[&["name"], &["Hill"]]),
     ]);
     let options = FileOptions::default();
-    let tables = read_workbook(&bytes, &options, 1 << 20).unwrap();
+    let tables = read_workbook(&bytes, &options, limits(1 << 20)).unwrap();
     assert_eq!(
         Vec::from_iter(
             tables
@@ -302,7 +304,7 @@ fn a_workbook_gives_a_table_for_each_sheet_within_its_limit() {
         ]
     );
     let refusal = |bytes: &[u8], limit| {
-        read_workbook(bytes, &options, limit)
+        read_workbook(bytes, &options, limits(limit))
             .err()
             .unwrap()
             .to_string()
@@ -312,7 +314,7 @@ fn a_workbook_gives_a_table_for_each_sheet_within_its_limit() {
         ..FileOptions::default()
     };
     assert_eq!(
-        described(&read_workbook(&bytes, &second, 1 << 20).unwrap()[0]),
+        described(&read_workbook(&bytes, &second, limits(1 << 20)).unwrap()[0]),
         "name VARCHAR\nHill\n"
     );
     let unsaved = workbook(&[("One", &[&["n"], &["?"]])]);
@@ -417,4 +419,12 @@ async fn a_file_that_cannot_be_used_says_what_to_do_in_one_line() {
     workspace.set("COUNTERSIGN_DUCKDB", "no-such-program");
     let ran = ask(&workspace, "open.csv?decimal=comma", "SELECT 1").await;
     ran.fails_with(&["pip install duckdb-cli"]);
+}
+
+fn limits(bytes: u64) -> ReadLimits {
+    ReadLimits {
+        bytes,
+        sheets: 3,
+        deadline: std::time::Instant::now() + crate::support::PATIENCE,
+    }
 }

@@ -32,6 +32,7 @@ pub fn job() -> ReadJob {
         timeout: Duration::from_secs(60),
         cancel: CancellationToken::new(),
         hand_over: CancellationToken::new(),
+        memory: None,
     }
 }
 

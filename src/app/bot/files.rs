@@ -9,7 +9,6 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use dashmap::DashMap;
-use tokio::sync::Semaphore;
 
 use super::Bot;
 use crate::agent::DataSource;
@@ -28,8 +27,6 @@ pub struct OpenFiles {
     /// How long a thread may be quiet before its file is erased.
     pub kept_for: Duration,
     open: DashMap<AttachedFile, (Arc<DataSource>, Instant)>,
-    /// Files are read one at a time, as that takes many times their size in memory.
-    reading: Semaphore,
     env: Env,
 }
 
@@ -81,21 +78,28 @@ impl Bot {
             Ok(beside) => beside,
             Err(error) => return Ok(Err(error)),
         };
-        if !self.store.has_file(&file.id).await? {
+        let Some(size) = self.store.size_of_file(&file.id).await? else {
             return erased();
-        }
+        };
         if let Some(source) = self.files.get(file) {
             return Ok(Ok(source));
         }
-        let _permit = self.files.reading.acquire().await?;
+        let place = beside.database.place_for_file().await;
+        let _reservation = self
+            .memory
+            .reserve(warehouse::bytes_to_read(file, size))
+            .await;
         if let Some(source) = self.files.get(file) {
             return Ok(Ok(source));
         }
         let Some(contents) = self.store.file_contents(&file.id).await? else {
             return erased();
         };
-        let config = &beside.database.config;
-        let database = Database::on_attached_file(file, contents.into(), config, &self.files.env)?;
+        let database =
+            match Database::on_attached_file(file, contents, &place, &self.files.env).await {
+                Ok(database) => database,
+                Err(error) => return Ok(Err(error)),
+            };
         if let Err(error) = database.schema().await {
             return Ok(Err(error));
         }
@@ -113,7 +117,7 @@ impl Bot {
         open.retain(|_, (_, used)| used.elapsed() < IDLE_TIME);
         self.store.erase_quiet_files(self.files.kept_for).await?;
         for file in Vec::from_iter(open.iter().map(|entry| entry.key().clone())) {
-            if !self.store.has_file(&file.id).await? {
+            if self.store.size_of_file(&file.id).await?.is_none() {
                 open.remove(&file);
             }
         }
@@ -145,7 +149,6 @@ impl OpenFiles {
             max_bytes: config.limits.file_bytes,
             kept_for: config.limits.keep_files,
             open: DashMap::new(),
-            reading: Semaphore::new(1),
             env: config.env.clone(),
         }
     }

@@ -13,7 +13,6 @@ use std::sync::{Arc, LazyLock};
 use anyhow::{Context, Result};
 use strum::VariantArray;
 use tokio::runtime::Handle;
-use tokio::sync::Semaphore;
 use tokio_util::task::TaskTracker;
 
 pub use self::examples::EXAMPLES;
@@ -30,6 +29,7 @@ use crate::job::review::Rules;
 use crate::job::turn::Turn;
 use crate::render::chart::Fonts;
 use crate::store::{Decided, Store};
+use crate::system::memory::MemoryBudget;
 use crate::system::telemetry::{Telemetry, Trace};
 use crate::warehouse::Database;
 
@@ -52,9 +52,7 @@ pub struct Bot {
     pub words_answers: bool,
     pub wakers: Wakers,
     pub last_results: LastResults,
-    /// Bounds how many stored results are being unpacked at once, as each takes several times its
-    /// size.
-    pub unpacking: Semaphore,
+    pub memory: MemoryBudget,
     /// The reads of values that go on after the question that started them has its draft.
     pub background: TaskTracker,
     /// Where a listener hands whatever talks to a database.
@@ -118,7 +116,7 @@ impl Bot {
             words_answers: true,
             wakers: Wakers::default(),
             last_results: LastResults::default(),
-            unpacking: Semaphore::new(2),
+            memory: MemoryBudget::new(config.limits.memory),
             background: TaskTracker::new(),
             workers_thread: Handle::current(),
         })

@@ -93,10 +93,11 @@ pub async fn analyse(
 }
 
 async fn evidence(viewer: Viewer<'_>, queries: &[FinishedQuery]) -> Result<Evidence> {
-    let _permit = viewer.bot.unpacking.acquire().await?;
-    let results = viewer.bot.store.rows_of(&viewer.turn.id, queries).await?;
+    let Viewer { bot, turn, .. } = viewer;
+    let ids = FinishedQuery::rows_ids(queries, &turn.id);
+    let loaded = bot.store.results(&ids, &bot.memory).await?;
     let queries = queries.to_vec();
-    Ok(offload(move || Evidence::new(queries, results)).await)
+    Ok(offload(move || Evidence::new(queries, loaded.results)).await)
 }
 
 fn tables_alone(evidence: Evidence) -> DraftResult {

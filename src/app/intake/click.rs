@@ -19,6 +19,7 @@ use crate::job::decision::{Act, Decider};
 use crate::job::people::{Actor, Person};
 use crate::job::question::State;
 use crate::job::refusal::{ActRefusal, EarlierAct};
+use crate::job::report::FinishedQuery;
 use crate::job::schedule::Timetable;
 use crate::job::turn::Turn;
 use crate::render::{self, Limits, Message};
@@ -345,16 +346,16 @@ async fn respond(bot: &Bot, click: &Click, job: &Job, surface: Surface<'_>) -> R
         }
         Action::Preview if question.investigation.is_some() => {
             let queries = question.finished_queries();
-            let results = bot.store.rows_of(&turn.id, queries).await?;
-            Reaction::Private(render::previews(queries, &results, surface.limits))
+            let ids = FinishedQuery::rows_ids(queries, &turn.id);
+            let loaded = bot.store.results(&ids, &bot.memory).await?;
+            Reaction::Private(render::previews(queries, &loaded.results, surface.limits))
         }
-        Action::Preview => bot
-            .store
-            .rows(&turn.id)
-            .await?
-            .map_or(Reaction::Nothing, |rows| {
+        Action::Preview => match bot.store.result(&turn.id, &bot.memory).await? {
+            (Some(rows), _reservation) => {
                 Reaction::Private(vec![render::preview(&rows, surface.limits)])
-            }),
+            }
+            (None, _) => Reaction::Nothing,
+        },
         _ => Reaction::Nothing,
     })
 }

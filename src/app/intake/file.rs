@@ -1,7 +1,5 @@
 //! Works out which data file a mention is about, if any: one that it brings, or its thread's.
 
-use std::sync::Arc;
-
 use anyhow::Result;
 use regex::regex;
 use sha2::{Digest, Sha256};
@@ -17,11 +15,13 @@ use crate::job::notice::{FileReport, Notice};
 use crate::job::turn::{AttachedFile, Requester};
 use crate::render::{self, line};
 use crate::sql::dialect::Dialect;
-use crate::store::ThreadFile;
+use crate::store::{FileUsage, ThreadFile};
 use crate::system::runtime::offload_if_large;
 
-/// How many files of the largest size the store may hold at once.
+/// How many files of the largest size the store may hold at once, and how many of one person's.
 const FULL_FILES: u64 = 100;
+const FULL_FILES_EACH: u64 = 25;
+const NO_ROOM: &str = "too many attached files are in use; please try again later";
 
 /// What a mention is about.
 pub enum MentionSubject {
@@ -103,35 +103,52 @@ async fn take_new_file(
     attachment: &Attachment,
     text: &str,
 ) -> Result<MentionSubject> {
-    let not_read = |reason| {
-        Ok(MentionSubject::Replied(Notice::NotRead(vec![
-            attachment.unread(reason),
-        ])))
+    let kept = match split_settings("", text) {
+        Ok((settings, text)) => keep(bot, mention, attachment, settings)
+            .await?
+            .map(|file| (file, text)),
+        Err(error) => Err(error.to_string()),
     };
-    let (settings, text) = match split_settings("", text) {
-        Ok(split) => split,
-        Err(error) => return not_read(error.to_string()),
-    };
-    let max_bytes = bot.files.max_bytes as u64;
+    Ok(match kept {
+        Ok((file, text)) => MentionSubject::File(FileQuestion {
+            reading: Some(read(bot, mention, &file).await?),
+            file,
+            text: text.to_owned(),
+        }),
+        Err(reason) => MentionSubject::Replied(Notice::NotRead(vec![attachment.unread(reason)])),
+    })
+}
+
+/// Fetches a file and stores it, or gives the reason why not.
+async fn keep(
+    bot: &Bot,
+    mention: &Mention,
+    attachment: &Attachment,
+    settings: String,
+) -> Result<Result<AttachedFile, String>> {
+    let giver = &mention.actor.person.id;
+    let max_bytes = bot.files.max_bytes;
     if max_bytes == 0 {
-        return not_read("an admin has turned attached data files off".to_owned());
+        return Ok(Err("an admin has turned attached data files off".to_owned()));
     }
-    if bot.store.size_of_files().await? >= max_bytes.saturating_mul(FULL_FILES) {
-        return not_read("too many attached files are in use; please try again later".to_owned());
+    let mut reservation = bot.memory.reserve(max_bytes).await;
+    if let Some(reason) = lack_of_room(bot.store.file_usage(giver).await?, max_bytes) {
+        return Ok(Err(reason.to_owned()));
     }
-    let contents = match attachment.contents(bot.files.max_bytes).await {
-        Ok(Some(contents)) if contents.is_empty() => return not_read("it is empty".to_owned()),
-        Ok(Some(contents)) => Arc::new(contents),
+    let contents = match attachment.contents(max_bytes).await {
+        Ok(Some(contents)) if contents.is_empty() => return Ok(Err("it is empty".to_owned())),
+        Ok(Some(contents)) => contents,
         Ok(None) => {
-            return not_read(format!(
-                "it is larger than the limit of {}",
-                render::bytes(max_bytes)
-            ));
+            let limit = render::bytes(max_bytes as u64);
+            return Ok(Err(format!("it is larger than the limit of {limit}")));
         }
-        Err(reason) => return not_read(reason),
+        Err(reason) => return Ok(Err(reason)),
     };
-    let own = contents.clone();
-    let sha256 = offload_if_large(own.len(), move || hex::encode(Sha256::digest(&*own))).await;
+    reservation.shrink_to(contents.len());
+    let (sha256, contents) = offload_if_large(contents.len(), move || {
+        (hex::encode(Sha256::digest(&contents)), contents)
+    })
+    .await;
     let name = short_name(&attachment.name);
     let file = AttachedFile {
         id: FileId::of(&mention.thread, &name, &sha256),
@@ -139,14 +156,35 @@ async fn take_new_file(
         sha256,
         settings,
     };
-    bot.store
-        .keep_file(&mention.thread, &file, contents)
-        .await?;
-    Ok(MentionSubject::File(FileQuestion {
-        reading: Some(read(bot, mention, &file).await?),
-        file,
-        text: text.to_owned(),
-    }))
+    let has_room = move |usage| lack_of_room(usage, max_bytes).is_none();
+    let keeping = bot
+        .store
+        .keep_file(&mention.thread, giver, &file, contents, has_room);
+    Ok(match keeping.await {
+        Ok(true) => Ok(file),
+        Ok(false) => {
+            let usage = bot.store.file_usage(giver).await?;
+            Err(lack_of_room(usage, max_bytes).unwrap_or(NO_ROOM).to_owned())
+        }
+        // A store that takes the reply but not the file would not take it on a later try either.
+        Err(error) => {
+            tracing::warn!(
+                error = format!("{error:#}"),
+                "cannot store an attached file"
+            );
+            Err("my store would not take it, as happens when its disk is full".to_owned())
+        }
+    })
+}
+
+fn lack_of_room(usage: FileUsage, max_bytes: usize) -> Option<&'static str> {
+    let bytes_of = |files: u64| files.saturating_mul(max_bytes as u64);
+    if usage.of_giver >= bytes_of(FULL_FILES_EACH) {
+        return Some(
+            "too many of your files are in use; say \"forget the file\" in the threads of some",
+        );
+    }
+    (usage.of_everyone >= bytes_of(FULL_FILES)).then_some(NO_ROOM)
 }
 
 /// The name on one line. Its ending says how the file is read, so only its stem is shortened.

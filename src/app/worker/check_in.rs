@@ -67,6 +67,7 @@ impl<'a> CheckIn<'a> {
                     from,
                     progress,
                     spending,
+                    ..
                 } => check_in.record_progress(&from, progress, spending)?,
                 TaskReport::Edited(from, edit) => check_in.edit_card(&from, edit)?,
             }

@@ -11,16 +11,18 @@ use anyhow::Result;
 
 use super::Worker;
 use super::opening::post_and_open;
+use crate::app::bot::Bot;
 use crate::app::chat::{ChatError, retry_for};
 use crate::ids::{Address, MessageId, TurnId, digest};
 use crate::render::{self, Part, Setting};
 use crate::sql::rows::Rows;
-use crate::store::{Delivery, Lease, Queued};
+use crate::store::{Delivery, Lease, LoadedResults, Queued};
+use crate::system::memory::Reservation;
 use crate::system::runtime::{SMALL_INPUT_BYTES, offload_if_large};
 
 use crate::job::notice::Notice;
 use crate::job::post::Post;
-use crate::job::report::Report;
+use crate::job::report::{FinishedQuery, Report};
 use crate::job::slot::{Slot, SlotKind};
 
 /// A post that no try has delivered for this long is given up.
@@ -52,7 +54,8 @@ impl Worker {
             return Ok(delivery);
         };
         let target = PostTarget { lease, address };
-        let mut delivery = match self.render(target, &post).await? {
+        let (parts, _reservation) = self.render(target, &post).await?;
+        let mut delivery = match parts {
             Some(parts) if post.outgoing.replaces => {
                 let id = self
                     .bot
@@ -200,12 +203,7 @@ impl Worker {
 
     /// A report may come a day after its first queries ran, so today's rules have the last word.
     /// While the database is down its catalog cannot be read, and nothing counts as newly hidden.
-    async fn withhold_what_is_barred(
-        &self,
-        turn: &TurnId,
-        report: &mut Report,
-        results: &mut [Option<Rows>],
-    ) -> Result<()> {
+    async fn barred_queries(&self, turn: &TurnId, report: &Report) -> Result<Vec<usize>> {
         let source = match self.bot.store.job(turn).await? {
             Some(job) => self.bot.source_of(job.turn()).await?.ok(),
             None => None,
@@ -216,54 +214,62 @@ impl Worker {
         }
         let needs_preview =
             source.is_none_or(|source| source.database.config.preview && !report.was_shared);
-        for (place, rows) in results.iter_mut().enumerate() {
+        let mut barred = Vec::new();
+        for (place, query) in report.queries.iter().enumerate() {
             let is_hidden = match &schema {
-                Some(schema) => !schema.passes(report.queries[place].sql.text()).await,
+                Some(schema) => !schema.passes(query.sql.text()).await,
                 None => false,
             };
-            if (needs_preview || is_hidden) && rows.take().is_some() {
-                report.withhold(place);
-            }
+            barred.extend((needs_preview || is_hidden).then_some(place));
         }
-        Ok(())
+        Ok(barred)
     }
 
     /// Gives `None` after a panic. It would panic on every try, and hold back the thread's other
-    /// posts.
-    async fn render(&self, target: PostTarget<'_>, post: &Queued) -> Result<Option<Vec<Part>>> {
+    /// posts. The reservation is for the rows, which the parts still hold.
+    async fn render(
+        &self,
+        target: PostTarget<'_>,
+        post: &Queued,
+    ) -> Result<(Option<Vec<Part>>, Reservation)> {
+        let Bot {
+            store,
+            memory,
+            last_results,
+            ..
+        } = &*self.bot;
         let lease = target.lease;
         let is_direct = lease.address.is_direct;
         let link = self.link_for(target, post).await?;
-        let last_results = &self.bot.last_results;
         let mut post = post.clone();
         let mut rows = None;
-        let mut results = Vec::new();
-        let mut _permit = None;
+        let mut loaded = LoadedResults::default();
         let mut earlier = None;
         match &mut post.outgoing.post {
             Post::Answer(answer) => {
-                _permit = Some(self.bot.unpacking.acquire().await?);
-                rows = self.bot.store.rows(&post.turn).await?;
+                (rows, loaded.reservation) = store.result(&post.turn, memory).await?;
                 if let Some(rows) = &rows {
                     last_results.keep(&lease.thread, &post.turn, rows, answer);
                     self.chat.receive_rows(&post.turn, rows, answer);
                 }
             }
             Post::Report(report) => {
-                _permit = Some(self.bot.unpacking.acquire().await?);
-                results = self.bot.store.rows_of(&post.turn, &report.queries).await?;
-                self.withhold_what_is_barred(&post.turn, report, &mut results)
-                    .await?;
-                self.chat.receive_report(&post.turn, report, &results);
+                let barred = self.barred_queries(&post.turn, report).await?;
+                let ids = FinishedQuery::rows_ids(&report.queries, &post.turn);
+                loaded = store.results(&ids, memory).await?;
+                for place in barred {
+                    if loaded.results[place].take().is_some() {
+                        report.withhold(place);
+                    }
+                }
+                self.chat
+                    .receive_report(&post.turn, report, &loaded.results);
             }
             // Under a preview its rows are not loaded, and so cannot be shown.
             Post::ScheduledResult(result)
                 if result.card_thread.is_some() || self.bot.rules(&result.database).preview => {}
             Post::ScheduledResult(result) | Post::RunRecord { result, .. } => {
-                _permit = Some(self.bot.unpacking.acquire().await?);
-                for id in result.rows_ids(&post.turn) {
-                    results.push(self.bot.store.rows(&id).await?);
-                }
+                loaded = store.results(&result.rows_ids(&post.turn), memory).await?;
             }
             Post::Notice(Notice::Redrawn(redrawn)) => {
                 earlier = last_results.get(&lease.thread, &redrawn.of);
@@ -294,7 +300,7 @@ impl Worker {
                 turn: &post.turn,
                 receipt: &post.receipt,
                 rows: rows.as_ref(),
-                results: &results,
+                results: &loaded.results,
                 redrawn: earlier.as_ref().map(|earlier| &earlier.answer),
                 limits,
                 fonts,
@@ -304,7 +310,10 @@ impl Worker {
             }))
             .ok()
         };
-        Ok(offload_if_large(input_bytes, render).await)
+        Ok((
+            offload_if_large(input_bytes, render).await,
+            loaded.reservation,
+        ))
     }
 }
 

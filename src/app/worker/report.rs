@@ -1,10 +1,13 @@
 //! What a worker's tasks tell it.
 
+use std::sync::Arc;
+
 use crate::app::commands::CardEdit;
 use crate::job::question::{self, RunResult};
 use crate::job::tries::Failure;
 use crate::job::{Progress, StepId, schedule};
 use crate::store::Delivery;
+use crate::system::memory::LazyReservation;
 use crate::system::telemetry::Spending;
 
 const NO_ROOM: &str = "the query ran, but the store would not take its result";
@@ -20,6 +23,8 @@ pub enum TaskReport {
         progress: Progress,
         /// What the step's model calls have cost, if it made any.
         spending: Option<Spending>,
+        /// The part of the budget that any rows in the report take up.
+        _memory: Option<Arc<LazyReservation>>,
     },
     /// The step of the command `edit`, which changes two jobs.
     Edited(StepId, CardEdit),

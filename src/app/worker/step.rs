@@ -1,5 +1,6 @@
 //! Takes the step that a job's state calls for, and shows meanwhile that the bot is at work.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
@@ -18,6 +19,7 @@ use crate::job::tries::Failure;
 use crate::job::turn::Turn;
 use crate::job::{Job, Progress, command};
 use crate::store::Lease;
+use crate::system::memory::LazyReservation;
 use crate::warehouse::{RunTokens, WarehouseError};
 
 /// Work that ends sooner than this shows no sign of activity.
@@ -38,17 +40,20 @@ pub async fn take(
     interim: mpsc::UnboundedSender<InterimReport>,
 ) -> Result<Option<TaskReport>> {
     let turn = job.turn();
-    let report = |progress, spending| TaskReport::Stepped {
+    let report = |progress, spending, memory| TaskReport::Stepped {
         from: job.step_id(),
         progress,
         spending,
+        _memory: memory,
     };
     let source = match worker.bot.source_of(turn).await? {
         Ok(source) => source,
-        Err(error) => return Ok(Some(report(failure_of(error, turn), None))),
+        Err(error) => return Ok(Some(report(failure_of(error, turn), None, None))),
     };
     let trace = worker.bot.trace(turn);
     let trace = trace.context("the turn's database is not open")?;
+    let max_bytes = source.database.config.max_bytes;
+    let memory = Arc::new(LazyReservation::new(&worker.bot.memory, max_bytes));
     let step = Step {
         viewer: Viewer {
             bot: &worker.bot,
@@ -61,6 +66,7 @@ pub async fn take(
         chat: &*worker.chat,
         lease: &lease,
         tokens: &tokens,
+        memory: &memory,
         interim: &interim,
     };
     let outcome = match &job {
@@ -88,7 +94,7 @@ pub async fn take(
         Err(StepError::Overtaken) => return Ok(None),
         Err(StepError::Internal(error)) => return Err(error),
     };
-    Ok(Some(report(progress, trace.spending())))
+    Ok(Some(report(progress, trace.spending(), Some(memory))))
 }
 
 async fn of_question(
@@ -202,6 +208,7 @@ fn failure_of(error: WarehouseError, turn: &Turn) -> Progress {
         WarehouseError::Interrupted(cause) => {
             Failure::Interrupted(format!("the database {name} broke off ({cause})"))
         }
+        WarehouseError::NoMemory => Failure::Outage(error.to_string()),
         other => Failure::Fatal(other.to_string()),
     })
 }

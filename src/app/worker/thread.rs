@@ -169,7 +169,7 @@ impl ThreadWorker<'_> {
             Some(task) = self.tasks.join_next_with_id() => finished.push(task),
             Some(interim) = interims.recv() => {
                 let InterimReport { from, progress, committed } = interim;
-                self.reports.push(TaskReport::Stepped { from, progress, spending: None });
+                self.reports.push(TaskReport::Stepped { from, progress, spending: None, _memory: None });
                 self.waiting.push(committed);
             }
             () = waker.notified() => {}

@@ -9,6 +9,7 @@ mod clients;
 mod gate;
 mod outcome;
 mod page;
+mod paging;
 mod submit;
 mod tools;
 mod wait;
@@ -22,6 +23,7 @@ use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 
 pub use self::clients::{McpClient, load_clients};
+use self::paging::PagedResults;
 use crate::app::bot::Bot;
 use crate::app::chat::Chat;
 use crate::config::McpConfig;
@@ -33,6 +35,7 @@ pub struct McpServer {
     pub clients: Vec<Arc<McpClient>>,
     /// The platforms that have let the bot in so far.
     pub chats: Arc<DashMap<Platform, Arc<dyn Chat>>>,
+    pub paged: PagedResults,
     /// Ends every wait, and then the server.
     pub stop: CancellationToken,
 }

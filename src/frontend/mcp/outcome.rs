@@ -221,12 +221,11 @@ impl ToolCall<'_> {
         {
             return Ok(Err(HIDDEN_SINCE.to_owned()));
         }
-        let bot = &self.server.bot;
-        let _permit = bot.unpacking.acquire().await;
-        let Some(rows) = bot.store.rows(&kept.rows_id(turn)).await? else {
+        let loading = self.server.paged.get(&self.server.bot, kept.rows_id(turn));
+        let Some(result) = loading.await? else {
             return Ok(Err(ERASED.to_owned()));
         };
-        let page = ResultPage::new(kept, rows, offset, bytes);
+        let page = ResultPage::new(kept, &result.rows, offset, bytes);
         page.map(Ok).map_err(CallError::Refused)
     }
 

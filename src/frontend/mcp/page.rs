@@ -28,7 +28,7 @@ impl ResultPage {
     /// Gives a sentence on an offset that is past the end.
     pub fn new(
         kept: &KeptResult,
-        mut rows: Rows,
+        rows: &Rows,
         offset: usize,
         bytes: usize,
     ) -> Result<Self, String> {
@@ -48,12 +48,12 @@ impl ResultPage {
 
         let mut sentences = Vec::new();
         if offset == 0 && next_offset.is_none() {
-            sentences.push(render::summary(&rows, kept.may_have_more));
+            sentences.push(render::summary(rows, kept.may_have_more));
         } else {
             sentences.push(place(offset, end, row_count));
             sentences.extend(next_offset.map(|next| way_on(kept, next)));
             sentences.extend(
-                render::remainder(&rows, kept.may_have_more)
+                render::remainder(rows, kept.may_have_more)
                     .map(|remainder| format!("Of all the pages together: {remainder}")),
             );
         }
@@ -68,8 +68,13 @@ impl ResultPage {
             next_offset,
             cut: rows.cut,
         };
-        rows.rows = rows.rows.drain(offset..end).collect();
-        let mut object = ResultObject::new(Some(kept.sql.clone()), rows);
+        let page = Rows {
+            columns: rows.columns.clone(),
+            rows: rows.rows[offset..end].to_vec(),
+            cut: rows.cut,
+            filtered: rows.filtered.clone(),
+        };
+        let mut object = ResultObject::new(Some(kept.sql.clone()), page);
         object.truncated |= next_offset.is_some();
         object.page = Some(marks);
         Ok(Self { object, sentences })

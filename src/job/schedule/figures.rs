@@ -252,8 +252,13 @@ pub(super) fn without_number(identity: &str) -> &str {
     identity.split_once('-').map_or(identity, |(own, _)| own)
 }
 
-/// A number of any length. The exponent is bounded, as a comparison may have to write it out.
+/// The length is bounded, as parsing takes time by its square. So is the exponent, as a comparison
+/// may have to write it out.
 pub fn number(text: &str) -> Option<BigDecimal> {
+    const MAX_CHARS: usize = 2000;
+    if text.len() > MAX_CHARS {
+        return None;
+    }
     let form = regex!(r"^-?[0-9]*\.?[0-9]+(?:[eE][+-]?[0-9]{1,3})?$");
     form.is_match(text).then(|| text.parse().ok())?
 }

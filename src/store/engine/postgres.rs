@@ -130,6 +130,10 @@ fn spell(sql: &str) -> String {
     )
     .replace("{for_update}", "FOR UPDATE")
     .replace("{skip_locked}", "SKIP LOCKED")
+    .replace(
+        "{advisory_lock}",
+        "pg_advisory_xact_lock(hashtext('countersign'), hashtext($1))",
+    )
 }
 
 fn values(row: &PgRow) -> Result<Vec<StoredValue>> {

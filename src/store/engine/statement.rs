@@ -1,7 +1,7 @@
 //! A statement and its parameters, before an engine has spelt it.
 //!
-//! A statement is written once, with `$1` for a parameter, and `{now}`, `{for_update}` and
-//! `{skip_locked}` for what the two engines spell differently.
+//! A statement is written once, with `$1` for a parameter, and `{now}`, `{for_update}`,
+//! `{skip_locked}` and `{advisory_lock}` for what the two engines spell differently.
 
 use std::sync::Arc;
 
@@ -35,6 +35,14 @@ macro_rules! sql {
 pub(in crate::store) use sql;
 
 impl Statement {
+    /// Has the transactions that count toward one limit take turns. It follows any thread's lock.
+    pub fn lock_limit(name: String) -> Self {
+        sql!(
+            "SELECT count(*) AS count FROM (SELECT {advisory_lock}) AS locked",
+            name
+        )
+    }
+
     /// Marks a statement that deletes results.
     pub fn erasing(self) -> Self {
         Self {

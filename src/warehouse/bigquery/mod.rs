@@ -147,7 +147,11 @@ impl BigQuery {
                 Collector::new(fields.iter().map(values::heading).collect(), job)
             });
             for row in items(&page["rows"]) {
-                if gathered.push(values::cells(row, fields, &zone))?.is_break() {
+                if gathered
+                    .push(values::cells(row, fields, &zone))
+                    .await?
+                    .is_break()
+                {
                     return Ok(gathered.finish());
                 }
             }

@@ -13,12 +13,14 @@ const MESSAGE_BYTES: u64 = 64 << 10;
 pub struct ChildGroup(Child);
 
 impl ChildGroup {
-    /// Starts a command whose input and errors are piped, and gives it all its input.
-    pub async fn start(command: &mut Command, input: &str) -> io::Result<Self> {
+    /// Starts a command whose input and errors are piped, and gives it all its input. On Linux it
+    /// can take no more than `max_bytes` of memory, beside what its threads need.
+    pub async fn start(command: &mut Command, input: &str, max_bytes: u64) -> io::Result<Self> {
         // This also keeps a terminal's Ctrl-C for the bot, which then stops the child itself.
         #[cfg(unix)]
         command.process_group(0);
         let mut group = Self(command.kill_on_drop(true).spawn()?);
+        cap_memory(&group.0, max_bytes)?;
         if let Some(mut pipe) = group.0.stdin.take() {
             // A child that has already failed reads nothing, and its own message says why.
             drop(pipe.write_all(input.as_bytes()).await);
@@ -40,6 +42,29 @@ impl ChildGroup {
         let status = self.0.wait().await?;
         Ok((status, String::from_utf8_lossy(&message).into_owned()))
     }
+}
+
+#[cfg(target_os = "linux")]
+fn cap_memory(child: &Child, max_bytes: u64) -> io::Result<()> {
+    use rustix::process::{Pid, Resource, Rlimit, getrlimit, prlimit};
+    /// The limit counts address space, of which each thread's stack and heap use little.
+    const THREAD_BYTES: u64 = 32 << 20;
+    let threads = std::thread::available_parallelism()?.get() as u64;
+    let inherited = getrlimit(Resource::Data).current.unwrap_or(u64::MAX);
+    let bytes = Some(inherited.min(max_bytes + threads * THREAD_BYTES));
+    let limit = Rlimit {
+        current: bytes,
+        maximum: bytes,
+    };
+    if let Some(pid) = child.id().and_then(|id| Pid::from_raw(id.cast_signed())) {
+        prlimit(Some(pid), Resource::Data, limit)?;
+    }
+    Ok(())
+}
+
+#[cfg(not(target_os = "linux"))]
+fn cap_memory(_child: &Child, _max_bytes: u64) -> io::Result<()> {
+    Ok(())
 }
 
 #[cfg(unix)]

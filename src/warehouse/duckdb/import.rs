@@ -3,14 +3,14 @@
 use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, ensure};
 
-use super::program::DuckDbProgram;
+use super::program::{DISK_IS_FULL, DuckDbProgram};
 use super::scratch::ScratchFolder;
 use super::stamp;
-use crate::datafile::{self, FileFormat, FileOptions, FileTable};
+use crate::datafile::{self, FileFormat, FileOptions, FileTable, ReadLimits};
 use crate::render::{self, line};
 use crate::sql::catalog::{Pattern, TableName};
 use crate::sql::dialect::Dialect;
@@ -38,23 +38,20 @@ pub struct FileSource {
 pub struct ImportLimits {
     /// The limit for a text file, and for a workbook once it is unpacked. Each is held in memory.
     pub sheet_bytes: u64,
+    /// How many sheets of one workbook are read. Each takes DuckDB a third of a MiB.
+    pub sheets: usize,
     /// The limit for a Parquet file once it is unpacked, if there is one.
     pub parquet_bytes: Option<u64>,
     pub time: Duration,
 }
 
 pub struct Import {
-    /// The files' version when they were read.
-    pub version: String,
     folder: Arc<ScratchFolder>,
 }
 
 impl FileSource {
     /// Text that changes whenever one of the files does.
     pub(super) fn version(&self) -> Result<String> {
-        if self.contents.is_some() {
-            return Ok(String::new());
-        }
         let files = self.files().map_err(explain)?;
         files.iter().map(|(path, _)| stamp(path)).collect()
     }
@@ -101,9 +98,10 @@ impl FileSource {
     }
 
     /// Writes clean copies into the folder, and returns the SQL that loads them.
-    fn script(&self, folder: &ScratchFolder) -> anyhow::Result<String> {
+    fn script(&self, folder: &ScratchFolder, deadline: Instant) -> anyhow::Result<String> {
         let mut script = LoadScript {
             folder,
+            deadline,
             tables: Vec::new(),
             sql: String::new(),
         };
@@ -121,6 +119,11 @@ impl FileSource {
         script: &mut LoadScript<'_>,
     ) -> anyhow::Result<()> {
         let stem = path.file_stem().unwrap_or_default().to_string_lossy();
+        let limits = ReadLimits {
+            bytes: self.limits.sheet_bytes,
+            sheets: self.limits.sheets,
+            deadline: script.deadline,
+        };
         let tables = match (format, &self.contents) {
             (FileFormat::Parquet, None) => return script.add_parquet(&stem, path, self.limits),
             (FileFormat::Parquet, Some(contents)) => {
@@ -129,10 +132,14 @@ impl FileSource {
                 return script.add_parquet(&stem, &copy, self.limits);
             }
             (FileFormat::Delimited, _) => {
-                vec![datafile::read_delimited(&self.bytes(path)?, &self.options)?]
+                vec![datafile::read_delimited(
+                    &self.bytes(path)?,
+                    &self.options,
+                    limits,
+                )?]
             }
             (FileFormat::Excel, _) => {
-                datafile::read_workbook(&self.bytes(path)?, &self.options, self.limits.sheet_bytes)?
+                datafile::read_workbook(&self.bytes(path)?, &self.options, limits)?
             }
         };
         tables
@@ -159,20 +166,16 @@ impl Import {
     ///
     /// # Errors
     /// Names the file that cannot be read, and the setting that would help.
-    pub(super) async fn of(
-        source: &FileSource,
-        version: String,
-        program: &DuckDbProgram,
-    ) -> Result<Self> {
-        program.require().await?;
+    pub(super) async fn of(source: &FileSource, program: &DuckDbProgram) -> Result<Self> {
         let folder = Arc::new(ScratchFolder::new().map_err(|error| explain(error.into()))?);
         let import = Self {
-            version,
             folder: folder.clone(),
         };
         let own = source.clone();
+        let time = source.limits.time;
+        let deadline = Instant::now() + time;
         let load = async {
-            let script = offload(move || own.script(&folder))
+            let script = offload(move || own.script(&folder, deadline))
                 .await
                 .map_err(explain)?;
             program
@@ -194,7 +197,6 @@ impl Import {
                     other => other,
                 })
         };
-        let time = source.limits.time;
         let too_slow = |_| {
             WarehouseError::Fatal(format!(
                 "reading {} took more than {time:?}",
@@ -212,6 +214,7 @@ impl Import {
 
 struct LoadScript<'a> {
     folder: &'a ScratchFolder,
+    deadline: Instant,
     tables: Vec<String>,
     sql: String,
 }
@@ -295,5 +298,12 @@ fn name_of(path: &Path) -> String {
 }
 
 fn explain(error: anyhow::Error) -> WarehouseError {
+    let is_out_of_room = error
+        .chain()
+        .filter_map(|cause| cause.downcast_ref::<std::io::Error>())
+        .any(|cause| cause.kind() == std::io::ErrorKind::StorageFull);
+    if is_out_of_room {
+        return WarehouseError::Unavailable(DISK_IS_FULL.to_owned());
+    }
     WarehouseError::Fatal(format!("{error:#}"))
 }

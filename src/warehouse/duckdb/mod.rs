@@ -33,7 +33,15 @@ pub struct DuckDb {
 enum DuckDbStorage {
     OwnFile(PathBuf),
     /// The copy is made when it is first needed, and again whenever the files change.
-    Imported(FileSource, Mutex<Option<Arc<Import>>>),
+    Imported(FileSource, Mutex<Option<Reading>>),
+    /// Of a file that cannot change, and is not kept.
+    Copy(Arc<Import>),
+}
+
+/// What has come of reading the files at one version. A broken file is not read twice.
+struct Reading {
+    version: String,
+    outcome: Result<Arc<Import>>,
 }
 
 /// The file that statements run on. A copy lasts for as long as this does.
@@ -59,27 +67,60 @@ impl DuckDb {
         }
     }
 
+    /// Reads the files now.
+    pub(super) async fn on_copy_of(
+        source: FileSource,
+        settings: Settings,
+        env: &Env,
+    ) -> Result<Self> {
+        let program = DuckDbProgram::new(env);
+        program.require().await?;
+        let import = Import::of(&source, &program).await?;
+        Ok(Self {
+            program,
+            storage: DuckDbStorage::Copy(Arc::new(import)),
+            settings,
+        })
+    }
+
     async fn open(&self) -> Result<OpenFile> {
-        let (source, latest) = match &self.storage {
-            DuckDbStorage::Imported(source, latest) => (source, latest),
+        let import = match &self.storage {
             DuckDbStorage::OwnFile(path) => {
                 return Ok(OpenFile {
                     path: path.clone(),
                     _import: None,
                 });
             }
+            DuckDbStorage::Copy(import) => import.clone(),
+            DuckDbStorage::Imported(source, latest) => {
+                self.import_if_changed(source, &mut *latest.lock().await)
+                    .await?
+            }
         };
-        let mut latest = latest.lock().await;
-        let version = source.version()?;
-        let import = match latest.take().filter(|import| import.version == version) {
-            Some(import) => import,
-            None => Arc::new(Import::of(source, version, &self.program).await?),
-        };
-        *latest = Some(import.clone());
         Ok(OpenFile {
             path: import.path(),
             _import: Some(import),
         })
+    }
+
+    async fn import_if_changed(
+        &self,
+        source: &FileSource,
+        latest: &mut Option<Reading>,
+    ) -> Result<Arc<Import>> {
+        let version = source.version()?;
+        if let Some(reading) = latest.as_ref().filter(|own| own.version == version) {
+            return reading.outcome.clone();
+        }
+        *latest = None;
+        self.program.require().await?;
+        let outcome = Import::of(source, &self.program).await.map(Arc::new);
+        // Any other failure is the machine's, and may pass.
+        if matches!(outcome, Ok(_) | Err(WarehouseError::Fatal(_))) {
+            let outcome = outcome.clone();
+            *latest = Some(Reading { version, outcome });
+        }
+        outcome
     }
 
     /// The configured zone, or else the machine's, as in DuckDB's shell.
@@ -118,6 +159,7 @@ impl Warehouse for DuckDb {
     async fn schema_version(&self) -> Result<String> {
         match &self.storage {
             DuckDbStorage::Imported(source, _) => source.version(),
+            DuckDbStorage::Copy(_) => Ok(String::new()),
             DuckDbStorage::OwnFile(path) => {
                 let log = stamp(&path.with_added_extension("wal")).unwrap_or_default();
                 Ok(stamp(path)? + &log)

@@ -30,6 +30,11 @@ const MISSING: &str = "this needs the program `duckdb`; get it with `pip install
     from duckdb.org, and put it on the PATH, or its path in COUNTERSIGN_DUCKDB";
 const LOCKED_DOWN: &str = "SET autoinstall_known_extensions = false; \
     SET autoload_known_extensions = false; SET memory_limit = '1GiB';";
+pub const DISK_IS_FULL: &str = "the disk of the bot's temporary folder is full";
+/// DuckDB keeps to its `memory_limit` only for rows, and not for one large value. So the process
+/// is capped too: a little above that limit, or far below it where no row is read.
+const PROCESS_BYTES: u64 = 1536 << 20;
+const PROCESS_BYTES_TO_BIND: u64 = 256 << 20;
 /// JSON can spell one byte in six.
 const MAX_LINE_BYTES: u64 = 6 * MAX_ROW_BYTES as u64;
 
@@ -43,6 +48,7 @@ pub struct DuckDbProgram {
 pub struct DuckDbStatement {
     command: Command,
     script: String,
+    max_bytes: u64,
     running: Option<(ChildGroup, BufReader<ChildStdout>)>,
 }
 
@@ -94,6 +100,10 @@ impl DuckDbProgram {
         Ok(DuckDbStatement {
             command,
             script,
+            max_bytes: match session.reads_rows {
+                true => PROCESS_BYTES,
+                false => PROCESS_BYTES_TO_BIND,
+            },
             running: None,
         })
     }
@@ -105,7 +115,7 @@ impl DuckDbProgram {
             .args(["-cmd", LOCKED_DOWN])
             .arg(file)
             .stdout(Stdio::null());
-        finish(spawn(&mut command, script).await?).await
+        finish(spawn(&mut command, script, PROCESS_BYTES).await?).await
     }
 
     /// Fails if the program is missing, and says how to get it.
@@ -178,7 +188,7 @@ impl DuckDbStatement {
 #[async_trait]
 impl RowStream for DuckDbStatement {
     async fn start(&mut self) -> Result<Vec<Heading>> {
-        let mut child = spawn(&mut self.command, &self.script).await?;
+        let mut child = spawn(&mut self.command, &self.script, self.max_bytes).await?;
         let output = child.take_output().expect("its output is piped");
         self.running = Some((child, BufReader::new(output)));
         let described = self.next_values().await?.unwrap_or_default();
@@ -200,8 +210,8 @@ impl RowStream for DuckDbStatement {
     }
 }
 
-async fn spawn(command: &mut Command, script: &str) -> Result<ChildGroup> {
-    let started = ChildGroup::start(command, script).await;
+async fn spawn(command: &mut Command, script: &str, max_bytes: u64) -> Result<ChildGroup> {
+    let started = ChildGroup::start(command, script, max_bytes).await;
     started.map_err(|error| WarehouseError::Unavailable(format!("DuckDB did not start: {error}")))
 }
 
@@ -215,6 +225,9 @@ async fn finish(child: ChildGroup) -> Result<()> {
     let cannot_open = regex!(r"^(?:Error: unable to open database|IO Error|Serialization Error)");
     Err(match message {
         message if message.is_empty() => broke_off(status),
+        message if message.contains("No space left on device") => {
+            WarehouseError::Unavailable(DISK_IS_FULL.to_owned())
+        }
         message if !cannot_open.is_match(&message) => WarehouseError::Sql(message),
         message if message.contains("Could not set lock") => {
             WarehouseError::Unavailable("another program has the file open for writing".to_owned())

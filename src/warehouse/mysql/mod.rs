@@ -209,7 +209,7 @@ async fn read(connection: &mut Connection, sql: &str, job: &ReadJob) -> Result<R
     let mut stream = sqlx::raw_sql(AssertSqlSafe(sql)).fetch(&mut *driver);
     while let Some(row) = stream.try_next().await.map_err(out_of_step)? {
         meter.reset();
-        if collector.push(values::cells(&row)?)?.is_break() {
+        if collector.push(values::cells(&row)?).await?.is_break() {
             return Ok(collector.finish());
         }
     }

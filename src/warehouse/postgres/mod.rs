@@ -296,7 +296,8 @@ async fn read(connection: &mut PgConnection, sql: &str, job: &ReadJob) -> Result
     while let Some(row) = stream.try_next().await.map_err(failure)? {
         if collector
             .get_or_insert_with(|| Collector::new(headings(&row), job))
-            .push(cells(&row)?)?
+            .push(cells(&row)?)
+            .await?
             .is_break()
         {
             break;

@@ -18,6 +18,7 @@ use rusqlite::config::DbConfig;
 use rusqlite::hooks::{AuthContext, Authorization};
 use rusqlite::limits::Limit;
 use rusqlite::{Connection, ErrorCode, OpenFlags};
+use tokio::runtime::Handle;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use self::authorizer::{CurrentBarrier, reads_only};
@@ -170,6 +171,7 @@ fn read(connection: &Connection, sql: &str, job: &ReadJob) -> Result<Rows> {
     // A type belongs to each value, so a column's kind is known only once its values are.
     let mut kinds = vec![None; statement.column_count()];
     let mut collector = Collector::new(headings, job);
+    let runtime = Handle::current();
     let mut rows = statement.query([])?;
     while let Some(row) = rows.next()? {
         let mut cells = Vec::with_capacity(kinds.len());
@@ -190,7 +192,7 @@ fn read(connection: &Connection, sql: &str, job: &ReadJob) -> Result<Rows> {
             }
             cells.push(cell.map(|(text, _)| text));
         }
-        if collector.push(cells)?.is_break() {
+        if runtime.block_on(collector.push(cells))?.is_break() {
             break;
         }
     }

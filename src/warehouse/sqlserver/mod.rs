@@ -178,7 +178,7 @@ async fn read(client: &mut Client, sql: &str, job: &ReadJob) -> Result<Rows> {
         }
     };
     let mut stream = driver.simple_query(sql).await.map_err(failure)?;
-    let mut collector: Option<Collector> = None;
+    let mut collector: Option<Collector<'_>> = None;
     while let Some(item) = stream.try_next().await.map_err(failure)? {
         meter.reset();
         match (item, &mut collector) {
@@ -189,7 +189,7 @@ async fn read(client: &mut Client, sql: &str, job: &ReadJob) -> Result<Rows> {
                 ))
             }
             (QueryItem::Row(row), Some(collector)) => {
-                if collector.push(values::cells(&row)?)?.is_break() {
+                if collector.push(values::cells(&row)?).await?.is_break() {
                     break;
                 }
             }

@@ -119,6 +119,7 @@ fn spell(sql: &str) -> String {
     sql.replace("{now}", "CAST(unixepoch('subsec') * 1000 AS BIGINT)")
         .replace("{for_update}", "")
         .replace("{skip_locked}", "")
+        .replace("{advisory_lock}", "$1")
         .replace('$', "?")
 }
 
