@@ -152,6 +152,12 @@ pub fn parts(post: &Post, context: &RenderContext<'_>) -> Vec<Part> {
         pack::pack(pinged.collect(), tail, context)
     };
     let message = |text: String, buttons| of_blocks(vec![Block::Text(text)], buttons);
+    let reply = |text: String| {
+        let (blocks, whole) = pack::abridge(text, context);
+        let mut parts = of_blocks(blocks, Vec::new());
+        parts.extend(whole.map(Part::File));
+        parts
+    };
     let cancel = |ticket: &Ticket| context.buttons(&[Action::Cancel], Some(ticket));
     let held = |client: Option<&ClientName>, ticket: &Ticket| {
         let with_whom = client.map_or(String::new(), |name| format!(" with the agent {name}"));
@@ -209,11 +215,11 @@ pub fn parts(post: &Post, context: &RenderContext<'_>) -> Vec<Part> {
             ];
             of_blocks(vec![Block::Line(spans)], Vec::new())
         }
-        Post::Notice(Notice::ModelReply(text)) => message(text::quotation(text), Vec::new()),
+        Post::Notice(Notice::ModelReply(text)) => reply(text::quotation(text)),
         Post::Notice(notice) if let Some(blocks) = sentences::quoting_blocks(notice) => {
             of_blocks(blocks.into(), Vec::new())
         }
-        Post::Notice(notice) => message(notice.to_string(), Vec::new()),
+        Post::Notice(notice) => reply(notice.to_string()),
         Post::Running(Some(ticket)) => {
             message("The query is still running.".to_owned(), cancel(ticket))
         }

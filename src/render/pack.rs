@@ -5,6 +5,8 @@ use super::{Block, File, Limits, Message, Part, RenderContext, unbroken, visible
 /// Room kept in every message for its notes. It is the same whatever they say, so a card's
 /// messages break at the same places before and after its decision.
 const NOTE_ROOM: usize = 480;
+/// How many messages a reply in plain words may take.
+const MAX_MESSAGES: usize = 3;
 
 /// `tail` joins the last message.
 pub fn pack(blocks: Vec<Block>, tail: Message, context: &RenderContext<'_>) -> Vec<Part> {
@@ -77,6 +79,28 @@ pub fn pack(blocks: Vec<Block>, tail: Message, context: &RenderContext<'_>) -> V
     parts
 }
 
+/// A text in no more than a few messages. Of a longer one the start and the end are shown, and a
+/// file holds all of it.
+pub fn abridge(text: String, context: &RenderContext<'_>) -> (Vec<Block>, Option<File>) {
+    let pieces = split(Block::Text(text.clone()), context.limits);
+    let [first, .., last] = &pieces[..] else {
+        return (vec![Block::Text(text)], None);
+    };
+    if pieces.len() <= MAX_MESSAGES {
+        return (vec![Block::Text(text)], None);
+    }
+    let name = format!("reply-{}.txt", context.turn);
+    let gap = Block::Text(format!(
+        "… Much is left out here. All of it is in {name}, below."
+    ));
+    let whole = File {
+        name,
+        bytes: visible(&text).into(),
+        description: None,
+    };
+    (vec![first.clone(), gap, last.clone()], Some(whole))
+}
+
 /// What one block may cost.
 pub fn room(limits: &Limits) -> usize {
     limits.capacity - NOTE_ROOM
@@ -108,7 +132,9 @@ pub fn split(block: Block, limits: &Limits) -> Vec<Block> {
             _ => Block::Text(text.to_owned()),
         };
         let fits = |end: usize| (limits.cost)(&piece(&rest[..end])) <= room(limits);
-        let (end, next) = if fits(rest.len()) {
+        // Costing all that is left, for every piece, would take time by the square of the length.
+        let may_fit = rest.len() <= limits.capacity.saturating_mul(char::MAX_LEN_UTF8);
+        let (end, next) = if may_fit && fits(rest.len()) {
             (rest.len(), rest.len())
         } else {
             break_point(rest, longest_prefix(rest, limits.capacity, fits))
