@@ -209,23 +209,30 @@ fn extract_sql(text: &str) -> Option<String> {
         } else {
             rest
         };
-        let mut ends: Vec<usize> = rest
-            .match_indices([';', '\n'])
-            .map(|(at, _)| at)
-            .chain([rest.len()])
-            .collect();
         // A line is left off only if it is plainly a sentence, so that a broken query is never
         // proposed as its own first half.
-        ends.retain(|&end| {
-            is_prose(&rest[end..]) && rest[..end].matches('\'').count().is_multiple_of(2)
+        let rest = rest.trim_end_matches([';', ' ', '\n', '\r']);
+        let mut ends = outside_strings(rest, [';', '\n']).filter(|&end| {
+            // Within a run of such marks, only the first can end the statement.
+            let before = rest[..end].trim_end_matches([' ', '\t', '\r']);
+            !before.ends_with([';', '\n']) && is_prose(&rest[end..])
         });
-        let sql = rest[..ends.first().copied().unwrap_or(rest.len())].trim();
+        let sql = rest[..ends.next().unwrap_or(rest.len())].trim();
         let is_shouted = !start.as_str().contains(|c: char| c.is_lowercase());
         if is_shouted || parses_in_a_common_dialect(sql) {
             return Some(sql.to_owned());
         }
     }
     None
+}
+
+/// The places of these marks that are not within a SQL string.
+fn outside_strings(sql: &str, marks: [char; 2]) -> impl Iterator<Item = usize> {
+    let mut is_in_string = false;
+    sql.char_indices().filter_map(move |(at, letter)| {
+        is_in_string ^= letter == '\'';
+        (!is_in_string && marks.contains(&letter)).then_some(at)
+    })
 }
 
 /// A statement that stands in quotes, alone or after a label such as `SQLQuery:`.
@@ -249,7 +256,7 @@ fn parses_in_a_common_dialect(sql: &str) -> bool {
 
 fn is_prose(rest: &str) -> bool {
     let sentence = regex!(
-        r"^(?:;\s*|[ \t]*\n\s*)\**(?<first>\p{Lu}[\p{Ll}']*)[:,]?\**(?:[ \t]+\p{L}[^\n]*[.:!?]\s*(?:\n|$)|[ \t]*\n)"
+        r"^[;\s]*\**(?<first>\p{Lu}[\p{Ll}']*)[:,]?\**(?:[ \t]+\p{L}[^\n]*[.:!?]\s*(?:\n|$)|[ \t]*\n)"
     );
     const CLAUSES: [&str; 20] = [
         "Select",
@@ -273,10 +280,9 @@ fn is_prose(rest: &str) -> bool {
         "Else",
         "End",
     ];
-    rest.trim_matches([';', ' ', '\n', '\r']).is_empty()
-        || sentence
-            .captures(rest)
-            .is_some_and(|found| !CLAUSES.contains(&&found["first"]))
+    sentence
+        .captures(rest)
+        .is_some_and(|found| !CLAUSES.contains(&&found["first"]))
 }
 
 /// A fence closes only outside a SQL string, which may itself hold backticks. An unclosed one runs
@@ -293,18 +299,24 @@ fn fenced_blocks(text: &str) -> Vec<&str> {
             opening.end()
         };
         let body = &rest[start..];
-        let closes = |&at: &usize| {
-            body[..at].ends_with('\n') || body[..at].matches('\'').count().is_multiple_of(2)
-        };
-        // A name in backticks may end right at the fence.
-        let fences = body
-            .match_indices("```")
-            .map(|(at, _)| at + body[at..].len() - body[at..].trim_start_matches('`').len() - 3);
-        let end = fences.into_iter().find(closes).unwrap_or(body.len());
+        let end = closing_fence(body).unwrap_or(body.len());
         blocks.push(&body[..end]);
         rest = body[end..].trim_start_matches('`');
     }
     blocks
+}
+
+/// A name in backticks may end right at the fence, which is then the last three of the run.
+fn closing_fence(body: &str) -> Option<usize> {
+    let mut is_in_string = false;
+    for found in regex!("'|`{3,}").find_iter(body) {
+        if found.as_str() == "'" {
+            is_in_string = !is_in_string;
+        } else if !is_in_string || body[..found.end() - 3].ends_with('\n') {
+            return Some(found.end() - 3);
+        }
+    }
+    None
 }
 
 /// All that the fences hold, if the text starts with one. Each block ends a statement.
