@@ -131,11 +131,13 @@ impl Bot {
     }
 }
 
-/// Does [`Bot::erase_old_files`] for ever. It begins with the copies that a killed process left.
+/// Drops old results, and does [`Bot::erase_old_files`], for ever. It begins with the copies
+/// that a killed process left.
 pub async fn keep_erasing_files(bot: Arc<Bot>) {
     warehouse::remove_abandoned_copies();
     let pause = (bot.files.kept_for / 4).min(Duration::from_secs(60));
     loop {
+        bot.last_results.drop_old();
         if let Err(error) = bot.erase_old_files().await {
             tracing::warn!(error = format!("{error:#}"), "cannot erase old files yet");
         }

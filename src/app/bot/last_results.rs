@@ -2,29 +2,30 @@
 //!
 //! Invariant: these rows are in this process's memory alone, and may be lost at any time.
 
-use std::sync::Arc;
-use std::time::Duration;
-
-use dashmap::DashMap;
-use tokio::time::Instant;
+use std::collections::VecDeque;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
 
 use crate::ids::{ThreadId, TurnId};
 use crate::job::post::Answer;
 use crate::sql::rows::Rows;
+use crate::system::mutex::lock;
 
 const KEPT_FOR: Duration = Duration::from_secs(600);
 /// The most memory that one result may take, and that all may. The oldest make room.
 const RESULT_BYTES: usize = 2 << 20;
-const ALL_BYTES: usize = 16 << 20;
+const ALL_BYTES: usize = 8 << 20;
 /// What a value and a result take beyond their text.
 const CELL_OVERHEAD: usize = 40;
-const RESULT_OVERHEAD: usize = 4096;
+const RESULT_OVERHEAD: usize = 16 << 10;
 
+/// Oldest first.
 #[derive(Default)]
-pub struct LastResults(Arc<DashMap<ThreadId, Arc<LastResult>>>);
+pub struct LastResults(Mutex<VecDeque<Arc<LastResult>>>);
 
 /// An answer's rows, and all else that its chart was made from.
 pub struct LastResult {
+    thread: ThreadId,
     pub turn: TurnId,
     pub rows: Rows,
     pub answer: Answer,
@@ -35,46 +36,35 @@ pub struct LastResult {
 impl LastResults {
     /// Takes the place of the thread's earlier result, even if it is itself too large to keep.
     pub fn keep(&self, thread: &ThreadId, turn: &TurnId, rows: &Rows, answer: &Answer) {
-        self.0.remove(thread);
+        let mut results = lock(&self.0);
+        results.retain(|result| result.thread != *thread);
         let cells = rows.rows.len() * rows.columns.len();
         let bytes = rows.bytes() + cells * CELL_OVERHEAD + RESULT_OVERHEAD;
         if bytes > RESULT_BYTES {
             return;
         }
-        self.make_room(bytes);
-        let since = Instant::now();
-        let result = LastResult {
+        let mut all_bytes = bytes + results.iter().map(|result| result.bytes).sum::<usize>();
+        while let Some(oldest) = results.pop_front_if(|_| all_bytes > ALL_BYTES) {
+            all_bytes -= oldest.bytes;
+        }
+        results.push_back(Arc::new(LastResult {
+            thread: thread.clone(),
             turn: turn.clone(),
             rows: rows.clone(),
             answer: answer.clone(),
-            since,
+            since: Instant::now(),
             bytes,
-        };
-        self.0.insert(thread.clone(), Arc::new(result));
-        let results = self.0.clone();
-        let thread = thread.clone();
-        tokio::spawn(async move {
-            tokio::time::sleep_until(since + KEPT_FOR).await;
-            results.remove_if(&thread, |_, result| result.since == since);
-        });
+        }));
     }
 
     /// The thread's result, if it is still that of this turn.
     pub fn get(&self, thread: &ThreadId, turn: &TurnId) -> Option<Arc<LastResult>> {
-        let result = self.0.get(thread)?.clone();
-        (result.turn == *turn).then_some(result)
+        self.drop_old();
+        let is_it = |result: &&Arc<LastResult>| result.thread == *thread && result.turn == *turn;
+        lock(&self.0).iter().find(is_it).cloned()
     }
 
-    fn make_room(&self, bytes: usize) {
-        while self.0.iter().map(|result| result.bytes).sum::<usize>() + bytes > ALL_BYTES {
-            let ages = self
-                .0
-                .iter()
-                .map(|result| (result.since, result.key().clone()));
-            let Some((_, oldest)) = ages.min_by_key(|(since, _)| *since) else {
-                return;
-            };
-            self.0.remove(&oldest);
-        }
+    pub fn drop_old(&self) {
+        lock(&self.0).retain(|result| result.since.elapsed() < KEPT_FOR);
     }
 }
