@@ -30,6 +30,18 @@ pub struct UsageArgs {
     json: bool,
 }
 
+#[derive(Default)]
+struct UsageReport {
+    total: UsageTally,
+    of_clients: UsageTally,
+    /// By id.
+    by_person: BTreeMap<String, UsageTally>,
+    by_channel: BTreeMap<String, UsageTally>,
+    by_client: BTreeMap<String, UsageTally>,
+    /// When each person last asked, and their name then.
+    names: BTreeMap<String, (i64, String)>,
+}
+
 #[derive(Default, Serialize)]
 struct UsageTally {
     questions: u64,
@@ -47,32 +59,17 @@ struct UsageTally {
 /// Prints the whole, each person, each channel, and each MCP client.
 pub async fn run(config: Config, args: UsageArgs) -> Result<ExitCode> {
     let store = open_existing(&config).await?;
-    let mut turns = history::summaries(&store, &Filter::between(args.since, args.until)).await?;
-    turns.retain(Summary::is_a_question);
-    // A person may have changed their name, and goes by the last.
-    let names: BTreeMap<_, _> = turns
-        .iter()
-        .map(|turn| (&turn.asker_id, &turn.asker))
-        .collect();
-    let mut total = UsageTally::default();
-    let mut of_clients = UsageTally::default();
-    let mut by_person = BTreeMap::<&str, UsageTally>::new();
-    let mut by_channel = BTreeMap::<&str, UsageTally>::new();
-    let mut by_client = BTreeMap::<&str, UsageTally>::new();
-    for turn in &turns {
-        let person = if args.json {
-            &turn.asker_id
-        } else {
-            names[&turn.asker_id]
-        };
-        total.add(turn);
-        by_person.entry(person).or_default().add(turn);
-        by_channel.entry(&turn.channel).or_default().add(turn);
-        if let Some(client) = &turn.client {
-            by_client.entry(client).or_default().add(turn);
-            of_clients.add(turn);
-        }
-    }
+    let mut report = UsageReport::default();
+    let filter = Filter::between(args.since, args.until);
+    history::visit_turns(&store, &filter, |turn| report.add(&turn)).await?;
+    let UsageReport {
+        total,
+        of_clients,
+        by_person,
+        by_channel,
+        by_client,
+        names,
+    } = report;
     let mut out = std::io::stdout();
     if args.json {
         let report = json!({
@@ -82,7 +79,7 @@ pub async fn run(config: Config, args: UsageArgs) -> Result<ExitCode> {
             "by_client": by_client,
         });
         writeln!(out, "{}", render::json(&report))?;
-    } else if turns.is_empty() {
+    } else if by_person.is_empty() {
         writeln!(out, "Nothing was asked in that time.")?;
     } else {
         let outcomes = total
@@ -96,7 +93,8 @@ pub async fn run(config: Config, args: UsageArgs) -> Result<ExitCode> {
             "Models: {}",
             if models.is_empty() { "none" } else { &models }
         )?;
-        writeln!(out, "\n{}", table("person", &by_person, &total))?;
+        let by_name = by_person.iter().map(|(id, tally)| (&names[id].1, tally));
+        writeln!(out, "\n{}", table("person", by_name, &total))?;
         writeln!(out, "\n{}", table("channel", &by_channel, &total))?;
         if !by_client.is_empty() {
             writeln!(out, "\n{}", table("agent", &by_client, &of_clients))?;
@@ -105,7 +103,11 @@ pub async fn run(config: Config, args: UsageArgs) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-fn table(subject: &str, tallies: &BTreeMap<&str, UsageTally>, total: &UsageTally) -> String {
+fn table<'a>(
+    subject: &str,
+    tallies: impl IntoIterator<Item = (&'a String, &'a UsageTally)>,
+    total: &'a UsageTally,
+) -> String {
     let header = [
         subject,
         "questions",
@@ -120,13 +122,39 @@ fn table(subject: &str, tallies: &BTreeMap<&str, UsageTally>, total: &UsageTally
         "cached",
         "tokens out",
     ];
-    let mut tallies = Vec::from_iter(tallies.iter().map(|(name, tally)| (*name, tally)));
-    tallies.sort_by_key(|(_, tally)| std::cmp::Reverse(tally.questions));
+    let mut tallies = Vec::from_iter(
+        tallies
+            .into_iter()
+            .map(|(name, tally)| (name.as_str(), tally)),
+    );
+    tallies.sort_by_key(|(name, tally)| (std::cmp::Reverse(tally.questions), *name));
     tallies.push(("all", total));
     let mut rows = vec![header.map(str::to_owned).into()];
     rows.extend(tallies.into_iter().map(|(name, tally)| tally.row(name)));
     let numeric = (0..header.len()).map(|at| at > 0).collect();
     TextTable { rows, numeric }.aligned()
+}
+
+impl UsageReport {
+    fn add(&mut self, turn: &Summary) {
+        if !turn.is_a_question() {
+            return;
+        }
+        let add_under = |key: &String, tallies: &mut BTreeMap<String, UsageTally>| {
+            tallies.entry(key.clone()).or_default().add(turn);
+        };
+        self.total.add(turn);
+        add_under(&turn.asker_id, &mut self.by_person);
+        add_under(&turn.channel, &mut self.by_channel);
+        if let Some(client) = &turn.client {
+            add_under(client, &mut self.by_client);
+            self.of_clients.add(turn);
+        }
+        let latest = self.names.entry(turn.asker_id.clone()).or_default();
+        if turn.asked_ms >= latest.0 {
+            *latest = (turn.asked_ms, turn.asker.clone());
+        }
+    }
 }
 
 impl UsageTally {

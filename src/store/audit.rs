@@ -57,12 +57,40 @@ impl Store {
         }
     }
 
-    /// One thread's entries, in order.
-    pub(super) async fn audit_of(&self, thread: &ThreadId) -> Result<Vec<Entry>> {
+    /// As [`Self::walk_audit`], for one thread.
+    pub(super) async fn walk_audit_of(
+        &self,
+        thread: &ThreadId,
+        visit: &mut impl FnMut(Entry) -> Result<()>,
+    ) -> Result<()> {
+        let mut last_seq = i64::MIN;
+        loop {
+            let page = sql!(
+                "SELECT thread_id, seq, turn_id, at_ms, actor, action, detail, hash
+                 FROM countersign_audit WHERE thread_id = $1 AND seq > $2 ORDER BY seq LIMIT $3",
+                thread,
+                last_seq,
+                PAGE
+            );
+            let rows = self.engine.read(page).await?.all::<EntryRow>()?;
+            let is_last_page = (rows.len() as i64) < PAGE;
+            for row in rows {
+                last_seq = row.seq;
+                visit(row.into_entry())?;
+            }
+            if is_last_page {
+                return Ok(());
+            }
+        }
+    }
+
+    /// The entries of the turn with this id, oldest first. A schedule's run and a client's call each
+    /// have entries in two threads.
+    pub async fn audit_of_turn(&self, turn: &str) -> Result<Vec<Entry>> {
         let select = sql!(
             "SELECT thread_id, seq, turn_id, at_ms, actor, action, detail, hash
-             FROM countersign_audit WHERE thread_id = $1 ORDER BY seq",
-            thread
+             FROM countersign_audit WHERE turn_id = $1 ORDER BY at_ms, thread_id, seq",
+            turn.to_lowercase()
         );
         let rows = self.engine.read(select).await?.all::<EntryRow>()?;
         Ok(rows.into_iter().map(EntryRow::into_entry).collect())

@@ -13,7 +13,6 @@ const MAX_CANDIDATES: usize = 20_000;
 /// Something that a thread's entries must show. Text is matched as a part, in any letter case.
 pub enum AuditClue {
     Thread(String),
-    Turn(String),
     /// A turn that has not ended.
     OpenTurn,
     /// The id or the name of someone who acted.
@@ -45,9 +44,7 @@ impl Store {
         threads.sort();
         threads.dedup();
         for thread in threads {
-            for entry in self.audit_of(&thread).await? {
-                visit(entry)?;
-            }
+            self.walk_audit_of(&thread, &mut visit).await?;
         }
         Ok(())
     }
@@ -63,13 +60,6 @@ impl AuditClue {
                 sql!(
                     "SELECT thread_id FROM countersign_audit WHERE thread_id = $1 LIMIT 1",
                     thread
-                )
-            }
-            Self::Turn(turn) => {
-                sql!(
-                    "SELECT thread_id FROM countersign_audit WHERE turn_id = $1 LIMIT $2",
-                    turn.to_lowercase(),
-                    limit
                 )
             }
             Self::OpenTurn => sql!(
@@ -94,10 +84,11 @@ impl AuditClue {
             ),
             Self::AskedBetween { since_ms, until_ms } => sql!(
                 "SELECT thread_id FROM countersign_audit
-                 WHERE at_ms >= $1 AND at_ms < $2 AND action = $3 LIMIT $4",
+                 WHERE at_ms >= $1 AND at_ms < $2 AND action IN ($3, $4) LIMIT $5",
                 since_ms,
                 until_ms,
                 AuditAction::Asked.name(),
+                AuditAction::RunStarted.name(),
                 limit
             ),
         }

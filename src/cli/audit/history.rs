@@ -20,6 +20,8 @@ use crate::system::telemetry::Spending;
 /// Where a turn can stand before it ends.
 const OPEN_STATES: [&str; 5] = ["drafting", "awaiting", "running", "previewing", "answering"];
 const OPEN: &str = "open";
+/// The outcome of an alert's check that has had nothing to say.
+const CHECKED: &str = "checked";
 
 /// Which turns to list. A turn must meet every condition.
 #[derive(Args, Default, PartialEq)]
@@ -77,22 +79,36 @@ pub struct Summary {
 
 /// The turns that match, oldest first.
 pub async fn summaries(store: &Store, filter: &Filter) -> Result<Vec<Summary>> {
-    let mut matches = Vec::new();
-    let mut open = HashMap::<TurnId, Summary>::new();
+    let mut turns = Vec::new();
+    visit_turns(store, filter, |turn| turns.push(turn)).await?;
+    turns.sort_by_key(|turn| turn.asked_ms);
+    Ok(turns)
+}
+
+/// Visits the turns that match, in no order, holding few at a time.
+pub async fn visit_turns(
+    store: &Store,
+    filter: &Filter,
+    mut visit: impl FnMut(Summary),
+) -> Result<()> {
+    let mut unfinished = Vec::new();
     let mut close = |open: &mut HashMap<TurnId, Summary>| {
-        matches.extend(
-            open.drain()
-                .map(|(_, turn)| turn)
-                .filter(|turn| filter.admits(turn)),
-        )
+        for (_, turn) in open.drain().filter(|(_, turn)| filter.admits(turn)) {
+            if turn.outcome == OPEN {
+                unfinished.push(turn);
+            } else {
+                visit(turn);
+            }
+        }
     };
-    let visit = |entry: Entry| {
-        // Entries come thread by thread, so only one thread's turns are held at a time.
-        if entry.seq == 1 {
+    let mut open = HashMap::new();
+    let read = |entry: Entry| {
+        // Entries come thread by thread, and the runs in a schedule's thread one after another.
+        let starts_a_run = entry.detail["due_ms"].is_number() && starts_a_turn(&entry);
+        if entry.seq == 1 || starts_a_run {
             close(&mut open);
         }
-        // A schedule job is asked nothing, and a run of a schedule is summed up where it ran.
-        if entry.is(AuditAction::Asked) {
+        if starts_a_turn(&entry) {
             open.insert(entry.turn.clone(), Summary::starting_with(&entry));
         }
         if let Some(turn) = open.get_mut(&entry.turn) {
@@ -100,16 +116,27 @@ pub async fn summaries(store: &Store, filter: &Filter) -> Result<Vec<Summary>> {
         }
         Ok(())
     };
-    store.walk_audit_with(filter.clue(), visit).await?;
+    store.walk_audit_with(filter.clue(), read).await?;
     close(&mut open);
-    for turn in matches.iter_mut().filter(|turn| turn.outcome == OPEN) {
+    for mut turn in unfinished {
         if let Some(stored) = store.job(&turn.turn).await? {
             stored.status().clone_into(&mut turn.outcome);
         }
+        if filter.admits_outcome(&turn.outcome) {
+            visit(turn);
+        }
     }
-    matches.retain(|turn| filter.admits_outcome(&turn.outcome));
-    matches.sort_by_key(|turn| turn.asked_ms);
-    Ok(matches)
+    Ok(())
+}
+
+/// A schedule job is asked nothing, and a run of a schedule is summed up where it ran.
+fn starts_a_turn(entry: &Entry) -> bool {
+    entry.is(AuditAction::Asked) || is_a_check(entry)
+}
+
+/// Whether it is the entry with which an alert's check starts, and which is all of a silent one.
+fn is_a_check(entry: &Entry) -> bool {
+    entry.is(AuditAction::RunStarted) && entry.detail["due_ms"].is_number()
 }
 
 impl Summary {
@@ -147,7 +174,7 @@ impl Summary {
             database: text(entry, "database"),
             approvers: Vec::new(),
             tables: BTreeSet::new(),
-            outcome: OPEN.to_owned(),
+            outcome: if is_a_check(entry) { CHECKED } else { OPEN }.to_owned(),
             has_person: false,
         }
     }
@@ -241,6 +268,8 @@ impl Filter {
         let is_open = outcome == OPEN || OPEN_STATES.contains(&outcome.as_str());
         Some(if is_open {
             AuditClue::OpenTurn
+        } else if outcome == CHECKED {
+            AuditClue::Detail(AuditAction::RunStarted, "due_ms".to_owned())
         } else {
             AuditClue::Detail(AuditAction::Ended, outcome)
         })
@@ -300,7 +329,7 @@ fn outcome_names() -> PossibleValuesParser {
     let endings = Outcome::value_variants()
         .iter()
         .map(|outcome| outcome.name());
-    PossibleValuesParser::new(endings.chain(OPEN_STATES).chain([OPEN]))
+    PossibleValuesParser::new(endings.chain(OPEN_STATES).chain([OPEN, CHECKED]))
 }
 
 /// Reads a date or a time from the command line.

@@ -3,6 +3,7 @@
 pub mod history;
 mod verify;
 
+use std::collections::HashSet;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -20,7 +21,7 @@ use crate::job::audit::{Chains, Entry};
 use crate::render;
 use crate::render::{TextTable, csv, line, time, visible};
 use crate::sql::rows::{Heading, Kind, Rows};
-use crate::store::{AuditClue, Store};
+use crate::store::Store;
 
 #[derive(Args)]
 pub struct AuditArgs {
@@ -129,20 +130,11 @@ fn list(turns: &[Summary], out: &mut impl Write) -> Result<()> {
 }
 
 async fn show(store: &Store, turn: &str, out: &mut impl Write) -> Result<()> {
-    let mut entries = Vec::new();
-    let collect = |entry: Entry| {
-        entries.extend((entry.turn.as_str().eq_ignore_ascii_case(turn)).then_some(entry));
-        Ok(())
-    };
-    store
-        .walk_audit_with(Some(AuditClue::Turn(turn.to_owned())), collect)
-        .await?;
+    let entries = store.audit_of_turn(turn).await?;
     ensure!(
         !entries.is_empty(),
         "the audit has no turn {turn}; copy its id from the foot of a card"
     );
-    // A schedule's run and a client's call each have entries in two threads.
-    entries.sort_by_key(|entry| entry.at_ms);
     let own_thread = entries[0].thread.clone();
     writeln!(out, "Turn {turn} in {own_thread}")?;
     for entry in entries {
@@ -179,11 +171,6 @@ async fn export(
     format: ExportFormat,
     out: &mut impl Write,
 ) -> Result<()> {
-    let chosen = if filter.is_empty() {
-        None
-    } else {
-        Some(history::summaries(store, filter).await?)
-    };
     let key = |thread: &str, turn: &str| {
         if matches!(format, ExportFormat::Jsonl) {
             thread.to_owned()
@@ -191,12 +178,13 @@ async fn export(
             turn.to_owned()
         }
     };
-    let chosen: Option<std::collections::HashSet<String>> = chosen.map(|turns| {
-        turns
-            .iter()
-            .map(|turn| key(turn.thread.as_str(), turn.turn.as_str()))
-            .collect()
-    });
+    let mut chosen = (!filter.is_empty()).then(HashSet::new);
+    if let Some(keys) = &mut chosen {
+        let choose = |turn: Summary| {
+            keys.insert(key(turn.thread.as_str(), turn.turn.as_str()));
+        };
+        history::visit_turns(store, filter, choose).await?;
+    }
     let columns = [
         "time", "thread", "seq", "turn", "actor", "action", "detail", "hash",
     ]

@@ -246,3 +246,61 @@ async fn money_and_long_decimals_are_numbers_on_postgres() {
     }
     team.finish().await;
 }
+
+#[tokio::test]
+async fn a_silent_check_is_one_entry_that_every_report_counts() {
+    let mut team = shop(Kind::Slack, "").await;
+    let alert = format!("{SELDOM} when top > 500 SELECT max(total) AS top FROM sales");
+    let id = start(&team, &alert).await;
+    let since = jiff::Timestamp::now().to_string();
+    for change in ["UPDATE sales SET total = 1", "UPDATE sales SET total = 2"] {
+        run_after(&team, &id, change).await;
+    }
+    run_after(&team, &id, "UPDATE sales SET total = 501").await;
+    run_after(&team, &id, "DROP TABLE sales").await;
+    team.finish().await;
+
+    let workspace = &team.workspace;
+    let entries = workspace.run(&["audit", "export"]).await.lines();
+    let runs = entries
+        .iter()
+        .filter(|own| own["detail"]["due_ms"].is_number());
+    let actions_of = |run: &serde_json::Value| {
+        let is_of_run = |own: &&serde_json::Value| {
+            own["turn"] == run["turn"]
+                && own["thread"] == run["thread"]
+                && own["action"] != "delivered"
+        };
+        let actions = entries.iter().filter(is_of_run);
+        Vec::from_iter(actions.map(|own| own["action"].as_str().unwrap())).join(" ")
+    };
+    assert_eq!(
+        Vec::from_iter(runs.map(actions_of))[1..],
+        [
+            "run_started",
+            "run_started",
+            "run_started ran ended",
+            "asked ended"
+        ]
+    );
+    let listing = [
+        "audit",
+        "--outcome",
+        "checked",
+        "--table",
+        "sales",
+        "--person",
+        "ada",
+    ];
+    let listing = workspace.run(&listing).await.out;
+    assert_eq!(
+        listing.matches(&format!("under {id}")).count(),
+        2,
+        "{listing}"
+    );
+    let usage = workspace
+        .run(&["usage", "--json", "--since", &since])
+        .await
+        .json();
+    assert_eq!(usage["total"]["scheduled_runs"], 4);
+}

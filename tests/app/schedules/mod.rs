@@ -9,10 +9,11 @@ mod runs;
 
 use jiff::ToSpan;
 use jiff::civil::Date;
+use serde_json::Value;
 
 use crate::support::room::{Place, Seen, Who};
 use crate::support::team::{Kind, Team};
-use crate::support::until;
+use crate::support::{string, until};
 
 /// It is never due by itself while a test runs.
 const SELDOM: &str = "schedule \"0 0 29 2 *\"";
@@ -43,16 +44,21 @@ async fn start(team: &Team, text: &str) -> String {
 
 /// Brings one run forward, and waits for its end.
 async fn run(team: &Team, id: &str) {
-    let ended = async || {
-        let entries = team.workspace.audited("ended").await.into_iter();
-        entries
-            .filter(|entry| entry["thread"].as_str().unwrap().ends_with(id))
-            .count()
+    let entries = async || {
+        let export = team.workspace.run(&["audit", "export"]).await.lines();
+        let is_own = |entry: &&Value| string(&entry["thread"]).ends_with(id);
+        let starts_or_ends =
+            |entry: &&Value| entry["detail"]["due_ms"].is_number() || entry["action"] == "ended";
+        export.iter().filter(is_own).filter(starts_or_ends).count()
     };
-    let before = ended().await;
+    let before = entries().await;
     team.make_due(id, 0).await;
+    let is_under_way = format!(
+        "UPDATE countersign_turns SET status = status
+         WHERE status IN ('drafting', 'running') AND thread_id LIKE '%:keeper:{id}'"
+    );
     until("the run to end", async || {
-        (ended().await > before).then_some(())
+        (entries().await > before && team.alter_store(&is_under_way) == 0).then_some(())
     })
     .await;
 }

@@ -8,7 +8,7 @@ mod run;
 
 use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
-use serde_json::json;
+use serde_json::{Value, json};
 
 pub use self::run::{AlertOutcome, RunResult};
 use super::alert::LostPost;
@@ -61,6 +61,8 @@ pub struct ScheduleJob {
     /// The place of the query that is running.
     #[serde(default)]
     place: usize,
+    #[serde(default)]
+    opening: RunOpening,
     /// A post of an alert that the next check has to make up for.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub lost_post: Option<LostPost>,
@@ -88,6 +90,19 @@ pub enum State {
     Preparing(DueRun),
     Running(DueRun, Box<Running>),
     Ended(Ending),
+}
+
+/// How the audit opens the present run. An alert may be checked every minute, so a check that has
+/// nothing to say is one entry, written before its query runs.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum RunOpening {
+    /// With an entry of its own, as its owner's question.
+    #[default]
+    Asked,
+    NotYet,
+    /// Within the entry for the start of its query.
+    WithQuery,
 }
 
 /// What a step has come to, with the data of the state that it began in.
@@ -124,6 +139,8 @@ pub enum DueAction {
     Run {
         run: DueRun,
         next_ms: i64,
+        /// Whether it is posted only if it has news.
+        may_be_silent: bool,
     },
     Rest {
         until_ms: i64,
@@ -160,6 +177,7 @@ impl ScheduleJob {
             last_start_ms: 0,
             clock_corrections: 0,
             place: 0,
+            opening: RunOpening::Asked,
             lost_post: None,
             is_holding: false,
             failures: 0,
@@ -198,8 +216,10 @@ impl ScheduleJob {
             .schedule
             .as_ref()
             .and_then(|own| own.timetable.after(now_ms, zone));
-        let run_at = |run| DueAction::Run {
+        let is_alert = approval.schedule.iter().any(|own| own.condition.is_some());
+        let run_at = |run: DueRun| DueAction::Run {
             run,
+            may_be_silent: is_alert && !run.is_first,
             next_ms: next_ms.unwrap_or(approval.ends_ms),
         };
         match (&approval.schedule, self.next_run_ms(&approval, zone)) {
@@ -328,11 +348,22 @@ impl ScheduleJob {
 
     pub(in crate::job) fn confirm_run(&mut self, place: usize, out: &mut Output) -> Option<()> {
         self.file_under_present_run(out);
-        let State::Running(_, running) = &mut self.state else {
+        let State::Running(run, running) = &mut self.state else {
             return None;
         };
-        out.records.push(running.confirm(place)?);
+        let run = *run;
+        let mut started = running.confirm(place)?;
         self.place = place;
+        if self.opening == RunOpening::NotYet {
+            let mut detail = self.run_detail(run);
+            detail
+                .as_object_mut()?
+                .append(started.detail.as_object_mut()?);
+            out.record_by(&self.turn.asker, started.action, detail);
+            self.opening = RunOpening::WithQuery;
+        } else {
+            out.records.push(started);
+        }
         Some(())
     }
 
@@ -463,19 +494,37 @@ impl ScheduleJob {
                 self.clock_corrections += 1;
                 self.rest(out.now_ms, out);
             }
-            // A run is audited as its owner's question.
-            DueAction::Run { run, next_ms } => {
+            DueAction::Run {
+                run,
+                next_ms,
+                may_be_silent,
+            } => {
                 self.last_start_ms = run.started_ms;
                 self.next_run_ms = Some(next_ms);
                 self.enter(State::Preparing(run), out);
                 self.file_under_present_run(out);
-                let mut detail = self.turn.audit_detail();
-                detail["schedule"] = json!(self.approval);
-                detail["due_ms"] = json!(run.due_ms);
-                out.record_by(&self.turn.asker, AuditAction::Asked, detail);
+                self.opening = RunOpening::NotYet;
+                if !may_be_silent {
+                    self.open_run_in_audit(out);
+                }
             }
             DueAction::Rest { until_ms } => self.rest(until_ms, out),
         }
+    }
+
+    /// Audits the present run as its owner's question, unless the audit has it already.
+    fn open_run_in_audit(&mut self, out: &mut Output) {
+        if let (RunOpening::NotYet, Some(run)) = (self.opening, self.present_run()) {
+            out.record_by(&self.turn.asker, AuditAction::Asked, self.run_detail(run));
+            self.opening = RunOpening::Asked;
+        }
+    }
+
+    fn run_detail(&self, run: DueRun) -> Value {
+        let mut detail = self.turn.audit_detail();
+        detail["schedule"] = json!(self.approval);
+        detail["due_ms"] = json!(run.due_ms);
+        detail
     }
 
     fn tell_owner(&self, notice: Notice, out: &mut Output) {

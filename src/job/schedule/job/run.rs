@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{RETRY_MS, ScheduleJob};
+use super::{RETRY_MS, RunOpening, ScheduleJob};
 use crate::job::approval::DAY_MS;
 use crate::job::audit::AuditAction;
 use crate::job::authority::Approved;
@@ -66,6 +66,7 @@ impl ScheduleJob {
                 .take_if(|lost| Some(*lost) == alert.makes_up_for);
         }
         let is_alert = result.alert.is_some();
+        let mut is_silent = false;
         let alert = result.alert.and_then(|outcome| outcome.post);
         if !is_alert || alert.is_some() {
             // The schedule numbers its revisions by its runs, and the run's question has just one.
@@ -95,10 +96,17 @@ impl ScheduleJob {
             // Otherwise its silence could not be told from a further failure.
             let notice = Notice::CheckedAgain(self.approval.clone());
             out.notify(SlotKind::Remark.of(self.runs), notice);
+        } else {
+            is_silent = true;
         }
         let keep = |json| Effect::KeepSnapshot(self.approval.clone(), Some(json));
         out.effects.extend(result.to_keep.map(keep));
         self.failures = 0;
+        if is_silent && self.opening == RunOpening::WithQuery {
+            out.records.clear();
+            self.rest(out.now_ms, out);
+            return Some(());
+        }
         let outcome = match has_rows {
             true => Outcome::Answered,
             false => Outcome::Failed,
@@ -162,6 +170,7 @@ impl ScheduleJob {
 
     /// The `reason` for a failure may be the database's own message.
     pub(super) fn end_run(&mut self, outcome: Outcome, reason: Option<String>, out: &mut Output) {
+        self.open_run_in_audit(out);
         let words = reason.map(|reason| LastWords::with_values(reason, None));
         let (_, mut detail) = Ending::new(outcome, words, None);
         if self.pause.is_some() {
