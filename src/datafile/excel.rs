@@ -14,7 +14,7 @@ const DAMAGED: &str =
     "it is not a workbook that can be opened; save it again as .xlsx, with no password";
 
 /// Each sheet's name and rows. Neither the archive nor its cells may come to more than the limit.
-pub fn sheets(bytes: &[u8], limits: ReadLimits) -> Result<Vec<(String, Grid)>> {
+pub fn sheets(bytes: &[u8], limits: &ReadLimits) -> Result<Vec<(String, Grid)>> {
     let max_bytes = limits.bytes;
     let too_large = || {
         format!(
@@ -34,7 +34,7 @@ pub fn sheets(bytes: &[u8], limits: ReadLimits) -> Result<Vec<(String, Grid)>> {
     let mut sheets = Vec::new();
     let mut used_bytes = 0;
     for sheet in listed {
-        limits.require_time()?;
+        limits.stop_if_abandoned()?;
         let mut reader = workbook
             .worksheet_cells_reader(&sheet.name)
             .context(DAMAGED)?;
@@ -60,7 +60,7 @@ pub fn sheets(bytes: &[u8], limits: ReadLimits) -> Result<Vec<(String, Grid)>> {
             let last_line = rows.last().map_or(0, |last| last.line);
             ensure!(line >= last_line, DAMAGED);
             if line > last_line {
-                limits.require_time()?;
+                limits.stop_if_abandoned()?;
                 let follows_a_gap = line > last_line + 1;
                 rows.push(GridRow {
                     line,

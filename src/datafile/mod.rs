@@ -17,7 +17,7 @@ mod options;
 
 use std::io::Write;
 use std::path::Path;
-use std::time::Instant;
+use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
 
@@ -34,18 +34,18 @@ const MAX_COLUMNS: usize = 2000;
 const MAX_ABSENT_CELLS: usize = 20_000_000;
 
 /// What reading one file may cost.
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub struct ReadLimits {
     /// What a workbook may unpack to.
     pub bytes: u64,
     pub sheets: usize,
-    /// The work stops at the first row after this time.
-    pub deadline: Instant,
+    /// It is asked at each row. The work stops once nobody waits for it, as after a timeout.
+    pub is_abandoned: Arc<dyn Fn() -> bool + Send + Sync>,
 }
 
 impl ReadLimits {
-    fn require_time(&self) -> Result<()> {
-        ensure!(Instant::now() < self.deadline, "it takes too long to read");
+    fn stop_if_abandoned(&self) -> Result<()> {
+        ensure!(!(self.is_abandoned)(), "the reading was stopped");
         Ok(())
     }
 }
@@ -103,7 +103,7 @@ impl FileFormat {
 pub fn read_delimited(
     bytes: &[u8],
     options: &FileOptions,
-    limits: ReadLimits,
+    limits: &ReadLimits,
 ) -> Result<FileTable> {
     FileTable::new(delimited::grid(bytes, options)?, options, limits)
 }
@@ -115,7 +115,7 @@ pub fn read_delimited(
 pub fn read_workbook(
     bytes: &[u8],
     options: &FileOptions,
-    limits: ReadLimits,
+    limits: &ReadLimits,
 ) -> Result<Vec<FileTable>> {
     let sheets = excel::sheets(bytes, limits)?;
     ensure!(
@@ -150,7 +150,7 @@ pub fn read_workbook(
 }
 
 impl FileTable {
-    fn new(grid: Grid, options: &FileOptions, limits: ReadLimits) -> Result<Self> {
+    fn new(grid: Grid, options: &FileOptions, limits: &ReadLimits) -> Result<Self> {
         let header = Header::find(&grid, options)?;
         let mut table = Self {
             sheet: None,
@@ -159,7 +159,7 @@ impl FileTable {
             grid,
             header,
             left_out: LeftOut::default(),
-            limits,
+            limits: limits.clone(),
         };
         table.left_out = footer::find(table.rows(), table.header.width, options)?;
         table.notes.append(&mut table.left_out.notes);
@@ -167,7 +167,7 @@ impl FileTable {
         let mut absent_cells = 0;
         let mut surveys = vec![ColumnSurvey::default(); table.header.width];
         for row in table.rows() {
-            limits.require_time()?;
+            limits.stop_if_abandoned()?;
             table.header.require_room_for(&row)?;
             let absent = table.header.cells_absent_from(&row);
             short_lines.extend((absent > 0).then_some(row.line));
@@ -210,7 +210,7 @@ impl FileTable {
     pub fn write_rows(&self, out: impl Write) -> Result<()> {
         let mut writer = csv::Writer::from_writer(out);
         for row in self.rows() {
-            self.limits.require_time()?;
+            self.limits.stop_if_abandoned()?;
             for column in &self.columns {
                 let cell = row.cells.get(column.place);
                 let value = cell.map(|cell| column.kind.spell(cell));

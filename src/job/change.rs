@@ -87,6 +87,20 @@ impl Change {
         })
     }
 
+    /// The fact in a person's words that it adds, if it adds one, and whom that serves.
+    pub fn new_fact(&self) -> Option<(&ApprovedFact, &Audience)> {
+        let mut added = self
+            .output
+            .effects
+            .iter()
+            .filter_map(|effect| match effect {
+                Effect::KeepFact(fact, audience) => Some((fact, audience)),
+                Effect::ShareFact { fact, .. } => Some((fact, &Audience::Everyone)),
+                _ => None,
+            });
+        added.find(|(fact, _)| fact.entry.fact().is_some())
+    }
+
     /// Has the renewal that it gives go on from where the renewed approval stands.
     ///
     /// # Errors

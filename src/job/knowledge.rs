@@ -13,6 +13,8 @@ use crate::sql::profile::Permission;
 
 /// How many hex digits the id of an approved fact or of a saved query has.
 pub const ENTRY_ID_DIGITS: usize = 12;
+/// How many facts may serve one place on one database.
+pub const MAX_FACTS: usize = 500;
 
 /// Something that an approver can agree to once, for later questions on a database.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

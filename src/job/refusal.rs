@@ -40,6 +40,7 @@ pub enum ActRefusal {
     NothingToStop,
     /// The channel has as many schedules as this limit.
     TooManySchedules(u32),
+    TooManyFacts,
     NoModel,
     NoNote,
     /// A whole sentence on why what was typed cannot be done.

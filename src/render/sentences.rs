@@ -4,6 +4,7 @@ use std::fmt;
 
 use super::knowledge::{ONLY_HERE, column_list, learnt};
 use super::{Block, approval, count, field, file, line, time, unbroken};
+use crate::job::knowledge::MAX_FACTS;
 use crate::job::notice::Notice;
 use crate::job::post::{DelayLine, Verdict, Written};
 use crate::job::refusal::{ActRefusal, EarlierAct};
@@ -319,6 +320,11 @@ impl fmt::Display for ActRefusal {
             Self::EditedInPrivate => f.write_str(
                 "That schedule posts in the channel, and not everyone there can read this thread. \
                  Please reject this, and edit it in the channel.",
+            ),
+            Self::TooManyFacts => write!(
+                f,
+                "This database has the limit of {MAX_FACTS} facts. Say \"knowledge\" to list them, \
+                 and \"forget\" with an id to remove one."
             ),
             Self::TooManySchedules(limit) => write!(
                 f,

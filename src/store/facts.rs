@@ -57,6 +57,16 @@ impl Store {
     }
 }
 
+/// Selects what serves this audience.
+pub(super) fn select_for(database: &str, audience: &Audience) -> Statement {
+    sql!(
+        "SELECT body FROM countersign_standing WHERE warehouse = $1 AND audience IN ($2, $3)",
+        database,
+        audience,
+        &Audience::Everyone
+    )
+}
+
 /// Agreeing to the same fact again changes only who gave it, and when.
 pub(super) fn insert(
     database: &str,

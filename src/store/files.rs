@@ -45,16 +45,16 @@ struct ErasedFile {
 }
 
 impl Store {
-    /// Makes a file its thread's newest, if `has_room` says so of the files that are kept already.
-    /// Says whether it did.
-    pub async fn keep_file(
+    /// Makes a file its thread's newest, unless there is an objection to it beside the files that
+    /// are kept already. Returns that objection.
+    pub async fn keep_file<T: Send + 'static>(
         &self,
         thread: &ThreadId,
         giver: &PersonId,
         file: &AttachedFile,
         contents: Vec<u8>,
-        has_room: impl FnOnce(FileUsage) -> bool + Send + 'static,
-    ) -> Result<bool> {
+        objection: impl FnOnce(FileUsage) -> Option<T> + Send + 'static,
+    ) -> Result<Option<T>> {
         let bytes = contents.len();
         let encoded = offload_if_large(bytes, move || STANDARD.encode(contents)).await;
         let upsert = sql!(
@@ -69,17 +69,22 @@ impl Store {
             serde_json::to_string(file)?,
             encoded
         );
-        let first = [Statement::lock_limit("files".to_owned()), usage(giver)];
+        let first = [
+            Statement::lock_limit("files".to_owned()),
+            usage(giver, file.id.as_str()),
+        ];
         let keep = |[_, usage]: [Returned; 2]| {
-            let is_kept = has_room(usage.optional()?.unwrap_or_default());
-            Ok((is_kept, Vec::from_iter(is_kept.then(|| upsert.erasing()))))
+            let objection = objection(usage.optional()?.unwrap_or_default());
+            let writes = Vec::from_iter(objection.is_none().then(|| upsert.erasing()));
+            Ok((objection, writes))
         };
         self.engine.transact(Urgency::Routine, first, keep).await
     }
 
-    pub async fn file_usage(&self, giver: &PersonId) -> Result<FileUsage> {
-        let usage = self.engine.read(usage(giver)).await?.optional()?;
-        Ok(usage.unwrap_or_default())
+    /// What the files of the other threads take.
+    pub async fn file_usage(&self, giver: &PersonId, thread: &ThreadId) -> Result<FileUsage> {
+        let usage = self.engine.read(usage(giver, thread.as_str())).await?;
+        Ok(usage.optional()?.unwrap_or_default())
     }
 
     /// Stores the settings with which a file is read from now on.
@@ -196,11 +201,14 @@ impl Store {
     }
 }
 
-fn usage(giver: &PersonId) -> Statement {
+/// It leaves out the file or the thread with the id `except`, so that a mention which comes twice
+/// is not refused for its own file.
+fn usage(giver: &PersonId, except: &str) -> Statement {
     sql!(
         "SELECT CAST(coalesce(sum(bytes), 0) AS BIGINT) AS of_everyone,
              CAST(coalesce(sum(bytes) FILTER (WHERE given_by = $1), 0) AS BIGINT) AS of_giver
-         FROM countersign_files",
-        giver
+         FROM countersign_files WHERE id <> $2 AND thread_id <> $2",
+        giver,
+        except
     )
 }

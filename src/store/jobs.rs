@@ -1,25 +1,18 @@
-//! New jobs, decisions, reads and pruning. None of them needs a lease.
+//! New jobs, reads and pruning. None of them needs a lease.
 
-use std::ops::ControlFlow::{Break, Continue};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 
 use super::Store;
-use super::approvals::{self, ApprovalKind, StoredApproval};
 use super::engine::returned::{Json, Returned};
-use super::engine::statement::sql;
-use super::engine::work::Urgency;
+use super::engine::statement::{Statement, sql};
+use super::engine::work::{Urgency, Writes};
 use super::thread::{self, Decided, LockedThread};
 use crate::ids::{Address, PersonId, ThreadId, TurnId};
 use crate::job::Job;
-use crate::job::approval::StandingApproval;
-use crate::job::button::Button;
 use crate::job::change::Change;
-use crate::job::new_approval::NewApproval;
-use crate::job::people::Person;
 use crate::job::question::Question;
-use crate::job::refusal::ActRefusal;
 use crate::job::turn::Turn;
 
 impl Store {
@@ -38,15 +31,33 @@ impl Store {
             thread::lock(&turn.thread),
             thread::one_job(&turn.thread, &turn.id),
         ];
-        let decide = |[_, locked, jobs]: [Returned; 3]| {
-            let mut thread =
-                LockedThread::load(locked, jobs)?.context("a new thread has no row")?;
-            if thread.job(&turn.id).is_some() {
-                return Ok((None, Vec::new()));
+        let decide = |[_, locked, jobs]: [Returned; 3]| start_in(locked, jobs, turn, start);
+        self.engine.transact(Urgency::Urgent, first, decide).await
+    }
+
+    /// As [`Self::start_job`], but starts `turn_away` if the asker has had `per_hour` questions in
+    /// the last hour. Mentions that come together are counted one after another.
+    pub async fn start_job_within_limit(
+        &self,
+        turn: Turn,
+        address: &Address,
+        per_hour: u32,
+        start: impl FnOnce(Turn) -> Change + Send + 'static,
+        turn_away: impl FnOnce(Turn) -> Change + Send + 'static,
+    ) -> Result<Option<Job>> {
+        let first = [
+            thread::create(&turn.thread, address)?,
+            thread::lock(&turn.thread),
+            thread::one_job(&turn.thread, &turn.id),
+            Statement::lock_limit(format!("questions of {}", turn.asker.id)),
+            count_questions(&turn.asker.id, per_hour),
+        ];
+        let decide = move |[_, locked, jobs, _, questions]: [Returned; 5]| {
+            if questions.value("count")?.unwrap_or(0) < per_hour {
+                start_in(locked, jobs, turn, start)
+            } else {
+                start_in(locked, jobs, turn, turn_away)
             }
-            let asked_ms = thread.now_ms();
-            let job = thread.apply(start(Turn { asked_ms, ..turn }))?.clone();
-            Ok((Some(job), thread.into_writes()?))
         };
         self.engine.transact(Urgency::Urgent, first, decide).await
     }
@@ -72,100 +83,6 @@ impl Store {
             Ok((Decided { job, was_open }, thread.into_writes()?))
         };
         self.engine.transact(Urgency::Urgent, first, change).await
-    }
-
-    /// Puts a person's act to the job as it stands under the lock. A final refusal is audited too.
-    ///
-    /// # Errors
-    /// After a failure the decision may or may not have been recorded. A second try finds out.
-    pub async fn record_act(
-        &self,
-        thread: &ThreadId,
-        person: &Person,
-        button: &Button,
-        decide: impl FnOnce(&Job, i64) -> Result<Change, ActRefusal> + Clone + Send + 'static,
-    ) -> Result<Result<Decided, ActRefusal>> {
-        let first = [
-            thread::lock(thread),
-            thread::one_job(thread, &button.ticket.turn),
-        ];
-        let act = (person.clone(), button.clone(), decide.clone());
-        let transaction = self
-            .engine
-            .transact(Urgency::Urgent, first, move |[locked, jobs]| {
-                let (person, button, decide) = act;
-                let Some(mut thread) = LockedThread::load(locked, jobs)? else {
-                    return Ok((Break(Err(ActRefusal::Stale)), Vec::new()));
-                };
-                match thread.judge(&button, decide) {
-                    Ok(ref change)
-                        if let Some(new) = change.new_approval()
-                            && new.depends_on_others() =>
-                    {
-                        Ok((Continue(new.clone()), Vec::new()))
-                    }
-                    Err(refusal @ ActRefusal::AudienceUnknown) => {
-                        Ok((Break(Err(refusal)), Vec::new()))
-                    }
-                    judged => {
-                        let outcome = thread.apply_or_audit_refusal(&person, &button, judged)?;
-                        Ok((Break(outcome), thread.into_writes()?))
-                    }
-                }
-            });
-        match transaction.await? {
-            Break(outcome) => Ok(outcome),
-            Continue(new_approval) => {
-                self.record_new_approval(thread, person, button, &new_approval, decide)
-                    .await
-            }
-        }
-    }
-
-    /// As [`Self::record_act`], for an act that has been found to give an approval like
-    /// `expected`. The act is judged again, with any approval that it replaces locked, so that
-    /// only one card can renew that, and none after its revocation.
-    async fn record_new_approval(
-        &self,
-        thread: &ThreadId,
-        person: &Person,
-        button: &Button,
-        expected: &NewApproval,
-        decide: impl FnOnce(&Job, i64) -> Result<Change, ActRefusal> + Send + 'static,
-    ) -> Result<Result<Decided, ActRefusal>> {
-        let StandingApproval {
-            id,
-            channel,
-            database,
-            ..
-        } = &expected.approval;
-        // A new approval's own id matches nothing yet.
-        let predecessor = expected.replaces.as_ref().unwrap_or(id);
-        let first = [
-            thread::lock(thread),
-            thread::one_job(thread, &button.ticket.turn),
-            approvals::lock(predecessor),
-            approvals::count(channel, database, ApprovalKind::Schedule),
-        ];
-        let person = person.clone();
-        let button = button.clone();
-        let record = move |[locked, jobs, renewed, schedules]: [Returned; 4]| {
-            let mut thread = LockedThread::load(locked, jobs)?.context("the thread is gone")?;
-            let renewed = renewed.optional::<StoredApproval>()?;
-            let renewed = renewed.map(StoredApproval::into_renewed);
-            let schedules = schedules.value("count")?.unwrap_or(0);
-            let judged = thread.judge(&button, decide).and_then(|mut change| {
-                match change.new_approval() {
-                    Some(new) if new.replaces.is_none() => new.require_room(schedules)?,
-                    Some(_) => change.carry_over(renewed.ok_or(ActRefusal::NothingToRenew)?)?,
-                    None => {}
-                }
-                Ok(change)
-            });
-            let outcome = thread.apply_or_audit_refusal(&person, &button, judged)?;
-            Ok((outcome, thread.into_writes()?))
-        };
-        self.engine.transact(Urgency::Urgent, first, record).await
     }
 
     /// Returns `None` also for a turn whose job is no question.
@@ -239,25 +156,9 @@ impl Store {
         Ok(address.map(|Json(address)| address))
     }
 
-    /// Whether someone has asked `limit` questions in the last hour. Mentions that were turned
-    /// away are left out, so that trying again does not lengthen a lockout.
+    /// Whether someone has asked `limit` questions in the last hour.
     pub async fn is_at_hourly_limit(&self, asker: &PersonId, limit: u32) -> Result<bool> {
-        // An index alone answers this one, which is enough for anyone well below the limit.
-        let mentions = sql!(
-            "SELECT count(*) AS count FROM countersign_turns
-             WHERE asker = $1 AND asked_ms > {now} - 3600000",
-            asker
-        );
-        if self.count(mentions).await? < limit.into() {
-            return Ok(false);
-        }
-        let questions = sql!(
-            "SELECT count(*) AS count FROM countersign_turns
-             WHERE asker = $1 AND asked_ms > {now} - 3600000 AND status <> $2",
-            asker,
-            thread::TURNED_AWAY
-        );
-        Ok(self.count(questions).await? >= limit.into())
+        Ok(self.count(count_questions(asker, limit)).await? >= limit.into())
     }
 
     /// Deletes finished jobs that were asked more than `age` ago, and counts them. The audit
@@ -281,4 +182,35 @@ impl Store {
             }
         }
     }
+}
+
+/// Takes the rows of [`thread::lock`] and [`thread::one_job`].
+fn start_in(
+    locked: Returned,
+    jobs: Returned,
+    turn: Turn,
+    start: impl FnOnce(Turn) -> Change,
+) -> Writes<Option<Job>> {
+    let mut thread = LockedThread::load(locked, jobs)?.context("a new thread has no row")?;
+    if thread.job(&turn.id).is_some() {
+        return Ok((None, Vec::new()));
+    }
+    let asked_ms = thread.now_ms();
+    let job = thread.apply(start(Turn { asked_ms, ..turn }))?.clone();
+    Ok((Some(job), thread.into_writes()?))
+}
+
+/// Counts someone's questions of the last hour, or gives 0 if an index alone shows that they are
+/// below `limit`. Mentions that were turned away are left out, so that trying again does not
+/// lengthen a lockout.
+fn count_questions(asker: &PersonId, limit: u32) -> Statement {
+    sql!(
+        "SELECT CASE WHEN count(*) < $2 THEN 0 ELSE (
+             SELECT count(*) FROM countersign_turns
+             WHERE asker = $1 AND asked_ms > {now} - 3600000 AND status <> $3) END AS count
+         FROM countersign_turns WHERE asker = $1 AND asked_ms > {now} - 3600000",
+        asker,
+        i64::from(limit),
+        thread::TURNED_AWAY
+    )
 }

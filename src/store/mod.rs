@@ -4,6 +4,7 @@
 //! a job's change, its audit entries and its posts commit together; every write by a worker
 //! presents a [`Lease`]; and all times come from the database's clock.
 
+mod acts;
 mod admin;
 mod approvals;
 mod audiences;

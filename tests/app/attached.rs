@@ -2,13 +2,13 @@
 
 use serde_json::json;
 
-use crate::datafile::workbook;
 use crate::on_both_platforms;
 use crate::support::analytic::duckdb;
 use crate::support::model::{object, sql};
 use crate::support::room::{Ack, Place, Said, Who};
 use crate::support::servers::{Engine, Scratch};
 use crate::support::team::{Kind, Team};
+use crate::support::workbook::workbook;
 use crate::support::{assert_has, assert_lacks, until};
 
 const SALES: &[u8] = b"Sales;\nitem;amount\nprivate-tea;1.200,50\nJam;0,25\nTotal;1.200,75\n";

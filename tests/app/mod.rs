@@ -7,6 +7,7 @@ mod chaos;
 mod conversation;
 mod faults;
 mod investigations;
+mod limits;
 mod outages;
 mod privacy;
 mod review;

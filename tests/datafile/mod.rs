@@ -1,6 +1,6 @@
 //! Data files as people save them: first the reader alone, and then through the binary and DuckDB.
 
-use std::io::{Cursor, Write};
+use std::sync::Arc;
 
 use countersign::internals::datafile::{
     FileOptions, FileTable, ReadLimits, read_delimited, read_workbook,
@@ -8,6 +8,7 @@ use countersign::internals::datafile::{
 use serde_json::json;
 
 use crate::support::analytic::duckdb;
+use crate::support::workbook::workbook;
 use crate::support::workspace::Workspace;
 use crate::support::{assert_has, assert_lacks};
 
@@ -30,63 +31,7 @@ fn described(table: &FileTable) -> String {
 fn read(bytes: impl AsRef<[u8]>, settings: &str) -> Result<FileTable, String> {
     let mut options = FileOptions::default();
     assert_eq!(options.take_leading(settings).unwrap(), "");
-    read_delimited(bytes.as_ref(), &options, limits(1 << 20)).map_err(|error| format!("{error:#}"))
-}
-
-/// A workbook with these sheets. A cell that starts with `=` is a number, `?` is a formula that
-/// has no value, and `^` is merged with the cell above it, in the first column.
-pub fn workbook(sheets: &[(&str, &[&[&str]])]) -> Vec<u8> {
-    let mut archive = zip::ZipWriter::new(Cursor::new(Vec::new()));
-    let mut add = |name: &str, text: &str| {
-        archive
-            .start_file(name, zip::write::SimpleFileOptions::default())
-            .unwrap();
-        archive.write_all(text.as_bytes()).unwrap();
-    };
-    let office = "http://schemas.openxmlformats.org/officeDocument/2006/relationships";
-    let mut listed = String::new();
-    let mut links = String::new();
-    for (number, (name, rows)) in (1..).zip(sheets) {
-        listed += &format!(r#"<sheet name="{name}" sheetId="{number}" r:id="s{number}"/>"#);
-        links += &format!(
-            r#"<Relationship Id="s{number}" Type="{office}/worksheet" Target="worksheets/{number}.xml"/>"#
-        );
-        let cell = |text: &&str| match text.strip_prefix('=') {
-            Some(number) => format!("<c><v>{number}</v></c>"),
-            None if *text == "?" => "<c><f>1+1</f><v/></c>".to_owned(),
-            None if *text == "^" => "<c/>".to_owned(),
-            None => format!(r#"<c t="inlineStr"><is><t>{text}</t></is></c>"#),
-        };
-        let row =
-            |cells: &&[&str]| format!("<row>{}</row>", String::from_iter(cells.iter().map(cell)));
-        let merged = (0..rows.len()).filter(|&at| rows[at][0] == "^");
-        let merged =
-            String::from_iter(merged.map(|at| format!(r#"<mergeCell ref="A{at}:A{}"/>"#, at + 1)));
-        let rows = String::from_iter(rows.iter().map(row));
-        add(
-            &format!("xl/worksheets/{number}.xml"),
-            &format!(
-                "<worksheet><sheetData>{rows}</sheetData><mergeCells>{merged}</mergeCells>\
-                 </worksheet>"
-            ),
-        );
-    }
-    let root = format!(
-        r#"<Relationship Id="w" Type="{office}/officeDocument" Target="xl/workbook.xml"/>"#
-    );
-    add(
-        "_rels/.rels",
-        &format!("<Relationships>{root}</Relationships>"),
-    );
-    add(
-        "xl/workbook.xml",
-        &format!(r#"<workbook xmlns:r="{office}"><sheets>{listed}</sheets></workbook>"#),
-    );
-    add(
-        "xl/_rels/workbook.xml.rels",
-        &format!("<Relationships>{links}</Relationships>"),
-    );
-    archive.finish().unwrap().into_inner()
+    read_delimited(bytes.as_ref(), &options, &limits(1 << 20)).map_err(|error| format!("{error:#}"))
 }
 
 #[test]
@@ -288,7 +233,7 @@ fn a_workbook_gives_a_table_for_each_sheet_within_its_limit() {
         ("Shops", &[&["name"], &["Hill"]]),
     ]);
     let options = FileOptions::default();
-    let tables = read_workbook(&bytes, &options, limits(1 << 20)).unwrap();
+    let tables = read_workbook(&bytes, &options, &limits(1 << 20)).unwrap();
     assert_eq!(
         Vec::from_iter(
             tables
@@ -304,7 +249,7 @@ fn a_workbook_gives_a_table_for_each_sheet_within_its_limit() {
         ]
     );
     let refusal = |bytes: &[u8], limit| {
-        read_workbook(bytes, &options, limits(limit))
+        read_workbook(bytes, &options, &limits(limit))
             .err()
             .unwrap()
             .to_string()
@@ -314,7 +259,7 @@ fn a_workbook_gives_a_table_for_each_sheet_within_its_limit() {
         ..FileOptions::default()
     };
     assert_eq!(
-        described(&read_workbook(&bytes, &second, limits(1 << 20)).unwrap()[0]),
+        described(&read_workbook(&bytes, &second, &limits(1 << 20)).unwrap()[0]),
         "name VARCHAR\nHill\n"
     );
     let unsaved = workbook(&[("One", &[&["n"], &["?"]])]);
@@ -421,10 +366,74 @@ async fn a_file_that_cannot_be_used_says_what_to_do_in_one_line() {
     ran.fails_with(&["pip install duckdb-cli"]);
 }
 
+#[test]
+fn a_row_that_is_too_wide_or_too_long_is_refused() {
+    let refusal = |text: String| read(text, "").err().unwrap();
+    assert_has(&refusal("a,".repeat(2001)), &["more than 2000 columns"]);
+    assert_has(
+        &refusal("é,\"\n\",".repeat(1 << 20)),
+        &["more than 2000 columns"],
+    );
+    for cell in ["7", "é"] {
+        let long = format!("id,amount\n1,2\n3,{}\n5,6\n", cell.repeat(5 << 20));
+        assert_has(
+            &refusal(long),
+            &["line 3 is longer than the limit of 4 MiB"],
+        );
+    }
+    // Excel can pad each row to its last column.
+    let padded = format!("id,amount{0}\n1,2{0}\n", ",".repeat(16_382));
+    assert_eq!(
+        described(&read(padded, "").unwrap()),
+        "id BIGINT, amount BIGINT\n1,2\n"
+    );
+}
+
+#[test]
+fn long_rows_within_the_limit_are_all_read() {
+    let row = format!("1,{}\n", "é".repeat(3 << 19));
+    let table = described(&read(format!("id,note\n{}", row.repeat(3)), "").unwrap());
+    assert!(table == format!("id BIGINT, note VARCHAR\n{}", row.repeat(3)));
+}
+
+#[test]
+fn a_run_of_digits_that_no_type_holds_is_text() {
+    let table = read(format!("id,code\n1,{0}\n2,{0}\n", "7".repeat(1 << 20)), "").unwrap();
+    assert_eq!(table.columns[1].sql_type(), "VARCHAR");
+}
+
+#[test]
+fn reading_stops_when_it_is_abandoned_and_at_the_limit_of_sheets() {
+    let options = FileOptions::default();
+    let late = ReadLimits {
+        is_abandoned: Arc::new(|| true),
+        ..limits(1 << 20)
+    };
+    let rows: &[&[&str]] = &[&["id"], &["=1"]];
+    let four = workbook(&["a", "b", "c", "d"].map(|name| (name, rows)));
+    let refusals = [
+        (read_delimited(b"id\n1\n", &options, &late).err(), "stopped"),
+        (read_workbook(&four, &options, &late).err(), "stopped"),
+        (
+            read_workbook(&four, &options, &limits(1 << 20)).err(),
+            "limit of 3 sheets",
+        ),
+    ];
+    for (refusal, reason) in refusals {
+        assert_has(&refusal.unwrap().to_string(), &[reason]);
+    }
+    let mut last = options;
+    last.take_leading("sheet=4").unwrap();
+    assert_eq!(
+        read_workbook(&four, &last, &limits(1 << 20)).unwrap().len(),
+        1
+    );
+}
+
 fn limits(bytes: u64) -> ReadLimits {
     ReadLimits {
         bytes,
         sheets: 3,
-        deadline: std::time::Instant::now() + crate::support::PATIENCE,
+        is_abandoned: Arc::new(|| false),
     }
 }

@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use super::room::Who;
 use super::team::Team;
 use super::until;
 
@@ -47,4 +48,15 @@ pub fn outline(result: &Value) -> String {
     let lines: String = result.as_object().unwrap().iter().map(line).collect();
     let varying = regex::regex!(r#"(?m)\b(link|thread|receipt|\w+_ms)("?: ?)("[^"]*"|\d+)"#);
     varying.replace_all(&lines, "$1$2<$1>").into_owned()
+}
+
+/// Has Bo approve a turn's card, once its thread has been opened.
+pub async fn approve(team: &Team, turn: &Value) {
+    let thread = until("the turn's thread", async || {
+        let thread = result(team, turn).await["thread"].take();
+        Some(thread.as_str()?.rsplit(':').next()?.to_owned())
+    })
+    .await;
+    team.click(Who::Bo, &team.card(&thread).await, "Approve")
+        .await;
 }

@@ -18,6 +18,7 @@ pub mod slack;
 pub mod snowflake;
 pub mod team;
 pub mod tls;
+pub mod workbook;
 pub mod workspace;
 
 use std::time::{Duration, Instant};

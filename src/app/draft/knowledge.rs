@@ -6,22 +6,18 @@ use super::values::read_all_allowed;
 use crate::app::step::{Step, StepError};
 use crate::app::viewer::Viewer;
 use crate::job::approval::Matching;
-use crate::job::knowledge::{KnowledgeEntry, KnowledgeProposal};
+use crate::job::knowledge::{KnowledgeEntry, KnowledgeProposal, MAX_FACTS};
 use crate::job::notice::Notice;
 use crate::job::proposal::Proposal;
 use crate::job::question::DraftResult;
+use crate::job::refusal::ActRefusal;
 use crate::system::runtime::offload;
-
-/// How many facts one database may have.
-const MAX_FACTS: usize = 500;
 
 pub async fn remember(viewer: Viewer<'_>, fact: &str) -> Result<DraftResult> {
     let known = viewer.facts().await?;
     if known.iter().filter_map(|own| own.entry.fact()).count() >= MAX_FACTS {
-        return Ok(DraftResult::Reply(Notice::Declined(format!(
-            "This database has the limit of {MAX_FACTS} facts. Say \"knowledge\" to list them, and \
-             \"forget\" with an id to remove one."
-        ))));
+        let reason = ActRefusal::TooManyFacts.to_string();
+        return Ok(DraftResult::Reply(Notice::Declined(reason)));
     }
     // To say this only of such a fact would tell anyone which names are hidden.
     let config = &viewer.source.database.config;

@@ -21,7 +21,6 @@ use crate::system::runtime::offload_if_large;
 /// How many files of the largest size the store may hold at once, and how many of one person's.
 const FULL_FILES: u64 = 100;
 const FULL_FILES_EACH: u64 = 25;
-const NO_ROOM: &str = "too many attached files are in use; please try again later";
 
 /// What a mention is about.
 pub enum MentionSubject {
@@ -132,7 +131,8 @@ async fn keep(
         return Ok(Err("an admin has turned attached data files off".to_owned()));
     }
     let mut reservation = bot.memory.reserve(max_bytes).await;
-    if let Some(reason) = lack_of_room(bot.store.file_usage(giver).await?, max_bytes) {
+    let usage = bot.store.file_usage(giver, &mention.thread).await?;
+    if let Some(reason) = lack_of_room(usage, max_bytes) {
         return Ok(Err(reason.to_owned()));
     }
     let contents = match attachment.contents(max_bytes).await {
@@ -156,16 +156,13 @@ async fn keep(
         sha256,
         settings,
     };
-    let has_room = move |usage| lack_of_room(usage, max_bytes).is_none();
+    let objection = move |usage| lack_of_room(usage, max_bytes);
     let keeping = bot
         .store
-        .keep_file(&mention.thread, giver, &file, contents, has_room);
+        .keep_file(&mention.thread, giver, &file, contents, objection);
     Ok(match keeping.await {
-        Ok(true) => Ok(file),
-        Ok(false) => {
-            let usage = bot.store.file_usage(giver).await?;
-            Err(lack_of_room(usage, max_bytes).unwrap_or(NO_ROOM).to_owned())
-        }
+        Ok(None) => Ok(file),
+        Ok(Some(reason)) => Err(reason.to_owned()),
         // A store that takes the reply but not the file would not take it on a later try either.
         Err(error) => {
             tracing::warn!(
@@ -184,7 +181,8 @@ fn lack_of_room(usage: FileUsage, max_bytes: usize) -> Option<&'static str> {
             "too many of your files are in use; say \"forget the file\" in the threads of some",
         );
     }
-    (usage.of_everyone >= bytes_of(FULL_FILES)).then_some(NO_ROOM)
+    let is_full = usage.of_everyone >= bytes_of(FULL_FILES);
+    is_full.then_some("too many attached files are in use; please try again later")
 }
 
 /// The name on one line. Its ending says how the file is read, so only its stem is shortened.

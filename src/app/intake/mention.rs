@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use futures_util::TryFutureExt;
 use jiff::Timestamp;
 
 use super::attachment::{self, Attached, Attachment};
@@ -50,6 +51,37 @@ pub struct Mention {
 /// # Errors
 /// After a failure the mention may or may not have been recorded, so it is safe to ask again.
 pub async fn ask(bot: &Bot, mention: Mention) -> Result<Option<Job>> {
+    match read(bot, &mention).await? {
+        Some(new) => new.start(bot, &mention.address).await,
+        None => Ok(None),
+    }
+}
+
+/// Like [`ask`], but waits out an outage of the store, as a platform may never send the mention
+/// again. Once it has been read, its files are not fetched again.
+///
+/// # Errors
+/// Fails when the store has been failing for ten minutes.
+pub async fn ask_with_retries(bot: &Bot, mention: Mention) -> Result<()> {
+    const PATIENCE: Duration = Duration::from_secs(600);
+    let unclear = |error: anyhow::Error| ChatError::Unclear(format!("{error:#}"));
+    let read_once = || read(bot, &mention).map_err(unclear);
+    if let Some(new) = retry_for(PATIENCE, read_once).await? {
+        let start_once = || new.clone().start(bot, &mention.address).map_err(unclear);
+        retry_for(PATIENCE, start_once).await?;
+    }
+    Ok(())
+}
+
+/// A mention that has been read, and has no job yet.
+#[derive(Clone)]
+struct NewJob {
+    turn: Turn,
+    work: Work,
+    remark: Option<Notice>,
+}
+
+async fn read(bot: &Bot, mention: &Mention) -> Result<Option<NewJob>> {
     let mut attached = attachment::read(&mention.attachments).await;
     let text = clean(&format!("{}\n{}", mention.text, attached.text));
     let mut turn = mention.turn(bot, &text);
@@ -62,64 +94,60 @@ pub async fn ask(bot: &Bot, mention: Mention) -> Result<Option<Job>> {
     let unread = std::mem::take(&mut attached.unread);
     let mut remark = (!unread.is_empty()).then_some(Notice::NotRead(unread));
     let has_nothing_else = text.is_empty() && attached.data_file.is_none();
+    // The limit is enforced as the job starts. Reading a file comes before that, and costs much.
+    let may_read_a_file = attached.data_file.is_some() || mention.is_a_reply();
     let work = if let Some(notice) = remark.take_if(|_| attached.is_incomplete || has_nothing_else)
     {
         Work::Reply(notice)
-    } else if is_over_limit(bot, &turn).await? {
-        let per_hour = bot.questions_per_hour;
-        Work::Reply(Notice::TooMany { per_hour })
+    } else if may_read_a_file && is_over_limit(bot, &turn).await? {
+        too_many(bot)
     } else {
-        read_request(bot, &mention, &mut turn, &mut remark, text, attached).await?
+        read_request(bot, mention, &mut turn, &mut remark, text, attached).await?
     };
-    let work = keep_out_of_agents_thread(bot, &mention, work).await?;
-    let tells_of_erasure = matches!(work, Work::Reply(Notice::FileErased { .. }));
-    let started = start_job(bot, turn, &mention.address, work, remark).await?;
-    if tells_of_erasure {
-        bot.store.forget_erased_files(&mention.thread).await?;
-    }
-    Ok(started)
+    let work = keep_out_of_agents_thread(bot, mention, work).await?;
+    Ok(Some(NewJob { turn, work, remark }))
 }
 
-/// Like [`ask`], but waits out an outage of the store, as a platform may never send the mention
-/// again.
-///
-/// # Errors
-/// Fails when the store has been failing for ten minutes.
-pub async fn ask_with_retries(bot: &Bot, mention: Mention) -> Result<()> {
-    let try_once = || async {
-        let asked = ask(bot, mention.clone()).await;
-        asked.map_err(|error| ChatError::Unclear(format!("{error:#}")))
-    };
-    retry_for(Duration::from_secs(600), try_once).await?;
-    Ok(())
+impl NewJob {
+    async fn start(self, bot: &Bot, address: &Address) -> Result<Option<Job>> {
+        let Self { turn, work, remark } = self;
+        let thread = turn.thread.clone();
+        let tells_of_erasure = matches!(work, Work::Reply(Notice::FileErased { .. }));
+        let start = move |turn| Job::start(turn, work, remark);
+        let started = if turn.is_in_terminal() {
+            bot.store.start_job(turn, address, start).await?
+        } else {
+            let refusal = too_many(bot);
+            let turn_away = move |turn| Job::start(turn, refusal, None);
+            let per_hour = bot.questions_per_hour;
+            bot.store
+                .start_job_within_limit(turn, address, per_hour, start, turn_away)
+                .await?
+        };
+        if let Some(job) = &started {
+            bot.log_if_ended(job);
+            bot.wakers.wake(&thread);
+        }
+        if tells_of_erasure {
+            bot.store.forget_erased_files(&thread).await?;
+        }
+        Ok(started)
+    }
+}
+
+fn too_many(bot: &Bot) -> Work {
+    let per_hour = bot.questions_per_hour;
+    Work::Reply(Notice::TooMany { per_hour })
 }
 
 /// Like [`ask`], where the front end already knows what the mention asks for.
 pub async fn start(bot: &Bot, mention: &Mention, work: Work) -> Result<Option<Job>> {
-    start_job(
-        bot,
-        mention.turn(bot, &mention.text),
-        &mention.address,
+    let new = NewJob {
+        turn: mention.turn(bot, &mention.text),
         work,
-        None,
-    )
-    .await
-}
-
-async fn start_job(
-    bot: &Bot,
-    turn: Turn,
-    address: &Address,
-    work: Work,
-    remark: Option<Notice>,
-) -> Result<Option<Job>> {
-    let start = move |turn| Job::start(turn, work, remark);
-    let started = bot.store.start_job(turn, address, start).await?;
-    if let Some(job) = &started {
-        bot.log_if_ended(job);
-        bot.wakers.wake(&job.turn().thread);
-    }
-    Ok(started)
+        remark: None,
+    };
+    new.start(bot, &mention.address).await
 }
 
 /// Whether the bot has just asked this person something back in this thread, so that their next

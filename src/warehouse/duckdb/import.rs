@@ -3,9 +3,10 @@
 use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::{Context, ensure};
+use tokio_util::sync::CancellationToken;
 
 use super::program::{DISK_IS_FULL, DuckDbProgram};
 use super::scratch::ScratchFolder;
@@ -98,15 +99,23 @@ impl FileSource {
     }
 
     /// Writes clean copies into the folder, and returns the SQL that loads them.
-    fn script(&self, folder: &ScratchFolder, deadline: Instant) -> anyhow::Result<String> {
+    fn script(
+        &self,
+        folder: &ScratchFolder,
+        abandoned: CancellationToken,
+    ) -> anyhow::Result<String> {
+        let limits = ReadLimits {
+            bytes: self.limits.sheet_bytes,
+            sheets: self.limits.sheets,
+            is_abandoned: Arc::new(move || abandoned.is_cancelled()),
+        };
         let mut script = LoadScript {
             folder,
-            deadline,
             tables: Vec::new(),
             sql: String::new(),
         };
         for (path, format) in self.files()? {
-            self.add(&path, format, &mut script)
+            self.add(&path, format, &limits, &mut script)
                 .with_context(|| format!("cannot read {}", self.label(&path)))?;
         }
         Ok(script.sql)
@@ -116,14 +125,10 @@ impl FileSource {
         &self,
         path: &Path,
         format: FileFormat,
+        limits: &ReadLimits,
         script: &mut LoadScript<'_>,
     ) -> anyhow::Result<()> {
         let stem = path.file_stem().unwrap_or_default().to_string_lossy();
-        let limits = ReadLimits {
-            bytes: self.limits.sheet_bytes,
-            sheets: self.limits.sheets,
-            deadline: script.deadline,
-        };
         let tables = match (format, &self.contents) {
             (FileFormat::Parquet, None) => return script.add_parquet(&stem, path, self.limits),
             (FileFormat::Parquet, Some(contents)) => {
@@ -173,9 +178,10 @@ impl Import {
         };
         let own = source.clone();
         let time = source.limits.time;
-        let deadline = Instant::now() + time;
+        let abandoned = CancellationToken::new();
+        let _stop_on_drop = abandoned.clone().drop_guard();
         let load = async {
-            let script = offload(move || own.script(&folder, deadline))
+            let script = offload(move || own.script(&folder, abandoned))
                 .await
                 .map_err(explain)?;
             program
@@ -214,7 +220,6 @@ impl Import {
 
 struct LoadScript<'a> {
     folder: &'a ScratchFolder,
-    deadline: Instant,
     tables: Vec<String>,
     sql: String,
 }

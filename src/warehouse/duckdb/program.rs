@@ -223,7 +223,11 @@ async fn finish(child: ChildGroup) -> Result<()> {
     // The further lines offer names in place of a mistaken one, and those may be hidden.
     let message = shorten(message.lines().next().unwrap_or_default(), 1000);
     let cannot_open = regex!(r"^(?:Error: unable to open database|IO Error|Serialization Error)");
+    let is_out_of_memory = regex!(r"^(?:Out of Memory Error|.*std::bad_alloc)");
     Err(match message {
+        message if is_out_of_memory.is_match(&message) => {
+            WarehouseError::Sql("it needs more memory than DuckDB is allowed".to_owned())
+        }
         message if message.is_empty() => broke_off(status),
         message if message.contains("No space left on device") => {
             WarehouseError::Unavailable(DISK_IS_FULL.to_owned())
