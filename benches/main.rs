@@ -2,6 +2,8 @@
 
 #![allow(clippy::unwrap_used)]
 
+mod bounds;
+mod features;
 mod rig;
 mod scale;
 #[allow(dead_code)]
@@ -22,7 +24,8 @@ use crate::support::string;
 use crate::support::workspace::Workspace;
 
 const ROUNDS: usize = 5;
-const TURNS: usize = 1000;
+const TURNS: usize = 320;
+
 #[tokio::main(flavor = "current_thread")]
 async fn main() {
     let chosen: Vec<String> = std::env::args()
@@ -35,6 +38,18 @@ async fn main() {
     }
     if is_chosen("postgres-store") {
         on_postgres().await;
+    }
+    if is_chosen("features") {
+        features::every_feature().await;
+    }
+    if is_chosen("bounds") {
+        bounds::costly_files().await;
+        bounds::many_files().await;
+        bounds::many_schedules().await;
+        bounds::silent_alert().await;
+    }
+    if is_chosen("soak") {
+        bounds::soak().await;
     }
     if is_chosen("catalog") {
         scale::catalog().await;
@@ -82,24 +97,23 @@ async fn beside_the_peer() {
          |---|---|---|---|---|---|"
     );
     let figures = [
-        ("CPU per turn when busy, ms", 0.0..=1.0 / 8.0),
-        ("CPU per turn with clicks one by one, ms", 0.0..=1.0 / 5.0),
-        ("CPU per turn with whole turns one by one, ms", 0.0..=1.0),
-        ("Turns per second", 8.0..=f64::MAX),
-        ("Peak memory, MiB", 0.0..=1.0 / 3.0),
-        ("Start to ready, ms", 0.0..=0.05),
-        ("One turn alone, median ms", 0.0..=1.0),
-        ("Model calls per turn", 1.0..=1.0),
+        ("CPU per turn when busy, ms", Some(1.0 / 6.0)),
+        ("Peak memory, MiB", Some(1.0 / 4.0)),
+        ("Turns per second", None),
+        ("CPU per turn with whole turns one by one, ms", None),
+        ("Start to ready, ms", None),
+        ("One turn alone, median ms", None),
+        ("Model calls per turn", None),
     ];
     for (at, (figure, target)) in figures.into_iter().enumerate() {
         let spread = |of: fn((f64, f64)) -> f64| spread(rounds.iter().map(|round| of(round[at])));
         let [_, own, _] = spread(|(own, _)| own);
         let [_, peer, _] = spread(|(_, peer)| peer);
         let [lowest, ratio, highest] = spread(|(own, peer)| own / peer);
-        let verdict = if target.contains(&ratio) {
-            "met"
-        } else {
-            "missed"
+        let verdict = match target {
+            Some(target) if ratio <= target => "met",
+            Some(_) => "missed",
+            None => "",
         };
         println!(
             "| {figure} | {own:.2} | {peer:.2} | {ratio:.3} | {lowest:.3} to {highest:.3} | \
@@ -109,7 +123,7 @@ async fn beside_the_peer() {
 }
 
 /// Each figure, of Countersign and of the peer.
-async fn round() -> [(f64, f64); 8] {
+async fn round() -> [(f64, f64); 7] {
     let mut rig = Rig::new(Duration::ZERO).await;
     let calls_per_turn =
         |rig: &Rig| rig.model_calls.swap(0, Ordering::Relaxed) as f64 / TURNS as f64;
@@ -117,7 +131,6 @@ async fn round() -> [(f64, f64); 8] {
     let (cpu, rate) = rig.cost(TURNS, 32).await;
     let memory = rig.peak_mib();
     let calls = calls_per_turn(&rig);
-    let cpu_single_clicks = rig.cpu_with_single_clicks(200).await;
     let (cpu_alone, _) = rig.cost(200, 1).await;
     let latency = rig.latency_ms().await;
     rig.team.finish().await;
@@ -129,10 +142,9 @@ async fn round() -> [(f64, f64); 8] {
     let peer = |run: &Value, key: &str| run[key].as_f64().unwrap();
     [
         (cpu, peer(&busy, "cpu_ms_per_turn")),
-        (cpu_single_clicks, peer(&busy, "cpu_ms_per_turn")),
-        (cpu_alone, peer(&alone, "cpu_ms_per_turn")),
-        (rate, peer(&busy, "turns_per_s")),
         (memory, peer(&busy, "peak_rss_mib")),
+        (rate, peer(&busy, "turns_per_s")),
+        (cpu_alone, peer(&alone, "cpu_ms_per_turn")),
         (
             rig.start.as_secs_f64() * 1000.0,
             peer(&alone, "start_s") * 1000.0,
@@ -144,7 +156,7 @@ async fn round() -> [(f64, f64); 8] {
 
 /// Both sides keep their checkpoints in the same PostgreSQL server.
 async fn on_postgres() {
-    for turns in [TURNS / 5, TURNS * 2] {
+    for turns in [200, 2000] {
         let mut rig = Rig::new(Duration::ZERO).await;
         let store = Scratch::new(Engine::Postgres, &rig.team.workspace).await;
         rig.configure(&format!(

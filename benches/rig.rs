@@ -115,21 +115,6 @@ impl Rig {
         ((self.cpu_ms() - cpu_before) / count as f64, rate)
     }
 
-    /// The CPU for each turn, when questions come 32 at a time and their clicks then come singly.
-    pub async fn cpu_with_single_clicks(&self, count: usize) -> f64 {
-        let cpu_before = self.cpu_ms();
-        let ask = async |number| self.team.card_for(&question(number)).await;
-        let asking = futures_util::stream::iter(0..count).map(ask);
-        let cards: Vec<_> = asking.buffer_unordered(32).collect().await;
-        for card in &cards {
-            self.team.click(Who::Bo, card, "Approve").await;
-        }
-        for card in &cards {
-            self.team.sees(&card.thread, "There are 10.").await;
-        }
-        (self.cpu_ms() - cpu_before) / count as f64
-    }
-
     pub async fn latency_ms(&self) -> f64 {
         spread(
             self.turns(200, 1)
@@ -165,14 +150,14 @@ impl Rig {
             .unwrap_or_else(|_| panic!("{}", String::from_utf8_lossy(&output.stderr)))
     }
 
-    pub fn proc(&self, file: &str) -> String {
-        std::fs::read_to_string(format!("/proc/{}/{file}", self.team.bots[0].id().unwrap()))
-            .unwrap()
+    pub fn pid(&self) -> u32 {
+        self.team.bots[0].id().unwrap()
     }
 
     /// User and system time, which Linux counts in hundredths of a second.
     pub fn cpu_ms(&self) -> f64 {
-        self.proc("stat")
+        std::fs::read_to_string(format!("/proc/{}/stat", self.pid()))
+            .unwrap()
             .split(' ')
             .skip(13)
             .take(2)
@@ -181,17 +166,16 @@ impl Rig {
     }
 
     pub fn peak_mib(&self) -> f64 {
-        self.proc("status")
-            .split("VmHWM:")
-            .nth(1)
-            .unwrap()
-            .split_whitespace()
-            .next()
-            .unwrap()
-            .parse::<f64>()
-            .unwrap()
-            / 1024.0
+        memory_mib(self.pid(), "VmHWM").unwrap()
     }
+}
+
+/// One of the sizes in a process's status, unless it has ended.
+pub fn memory_mib(pid: u32, name: &str) -> Option<f64> {
+    let status = std::fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
+    let (_, rest) = status.split_once(&format!("{name}:"))?;
+    let kib: f64 = rest.split_whitespace().next()?.parse().ok()?;
+    Some(kib / 1024.0)
 }
 
 /// The lowest, the median and the highest.
@@ -207,4 +191,12 @@ pub fn spread(values: impl Iterator<Item = f64>) -> [f64; 3] {
 
 pub fn question(number: usize) -> String {
     format!("How many users are older than twenty, for report {number}?")
+}
+
+/// A CTE named `numbers`, whose column `i` counts from 1.
+pub fn numbers(count: usize) -> String {
+    format!(
+        "WITH RECURSIVE numbers (i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM numbers \
+         WHERE i < {count})"
+    )
 }

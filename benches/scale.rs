@@ -5,8 +5,7 @@ use std::time::{Duration, Instant};
 use futures_util::future::join_all;
 use serde_json::{Map, json};
 
-use crate::rig::Rig;
-
+use crate::rig::{Rig, numbers};
 use crate::support::room::Who;
 
 /// Every table has eight columns, a foreign key, and a dbt model that describes it.
@@ -104,8 +103,8 @@ pub async fn standing_approvals() {
         .await;
     team.alter_store(&format!(
         "{} INSERT INTO countersign_allowances (id, warehouse, channel, kind, given_ms, ends_ms, \
-         uses, audience, body)
-         SELECT printf('%012x', i), warehouse, channel, kind, given_ms, ends_ms, 0, audience,
+         uses, audience, format, body)
+         SELECT printf('%012x', i), warehouse, channel, kind, given_ms, ends_ms, 0, audience, format,
              json_set(body,
              '$.id', printf('%012x', i), '$.question', 'How many users come after ' || i || '?',
              '$.identity.template.literals[0].text', '' || (i + 1))
@@ -224,12 +223,4 @@ pub async fn audit() {
             );
         }
     }
-}
-
-/// A CTE named `numbers`, whose column `i` counts from 1.
-fn numbers(count: u32) -> String {
-    format!(
-        "WITH RECURSIVE numbers (i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM numbers \
-         WHERE i < {count})"
-    )
 }
