@@ -20,7 +20,7 @@ const FEATURES: [(Feature, usize, &str); 17] = [
     (Feature::Question, 100, "tables"),
     (Feature::Browse, 100, "tables"),
     (Feature::Export, 1000, "rows"),
-    (Feature::LongSql, 2500, "characters"),
+    (Feature::LongSql, 900, "characters"),
     (Feature::Chart, 100, "days"),
     (Feature::Plan, 200, "rows in each of five"),
     (Feature::Write, 10, "rows"),

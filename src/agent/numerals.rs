@@ -121,10 +121,10 @@ fn value_of_sign(sign: &str) -> Option<String> {
 
 fn value_of_word(word: &str, language: &str) -> Option<String> {
     let multiplies = regex!(
-        r"(?x) ^ (?: hundreds? | thousands? | [mb]il+i?[oóa](?:n|rd)\w{0,2} | trillions? | lakhs?
-            | crores? | bn | \w*hundert | \w*tausend | mio | mrd | tsd | mil | mille | milliers? | mila
-            | [mb]ilh(?:ão|ões|ares) | [mb]ilj(?:oen|ard|on)\w{0,2} | duizend | honderd | tusen
-            | tys | tysi\w+ | mln | mld | тыс\w* | млн | млрд | миллион\w* | миллиард\w* | ribu | juta ) $"
+        r"(?x) ^ (?: hundreds? | thousands? | [mb]il+i?[oóa](?:n|rd).{0,2} | trillions? | lakhs?
+            | crores? | bn | .*hundert | .*tausend | mio | mrd | tsd | mil | mille | milliers? | mila
+            | [mb]ilh(?:ão|ões|ares) | [mb]ilj(?:oen|ard|on).{0,2} | duizend | honderd | tusen
+            | tys | tysi.+ | mln | mld | тыс.* | млн | млрд | миллион.* | миллиард.* | ribu | juta ) $"
     );
     if multiplies.is_match(word) {
         return Some(word.to_owned());

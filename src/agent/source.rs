@@ -21,7 +21,7 @@ use crate::job::knowledge::{ApprovedFact, KnowledgeEntry};
 use crate::sql::catalog::ColumnName;
 use crate::sql::guard::CheckedSql;
 use crate::store::{ProfileId, RowTally, Store, StoredProfile, Versions};
-use crate::system::runtime::offload;
+use crate::system::runtime::{offload, offload_if_large};
 use crate::warehouse::{Database, Schema};
 
 /// A database, and all that the team knows about it.
@@ -87,12 +87,17 @@ impl DataSource {
     pub async fn explain(&self, sql: CheckedSql, schema: &Arc<Schema>) -> CheckedSql {
         // Those take a while to gather on a large catalog, so SQL that needs none does not wait.
         let reads_one_table = matches!(schema.guard.tables_of(&sql)[..], [only] if !only.is_view());
+        let bytes = sql.text().len();
         if reads_one_table && !self.knowledge.current().await.describes_tables() {
             let schema = schema.clone();
-            return offload(move || schema.guard.explain(sql, &schema.visible)).await;
+            return offload_if_large(bytes, move || schema.guard.explain(sql, &schema.visible))
+                .await;
         }
         let described = self.prompt_schema(schema).await;
-        offload(move || described.schema.guard.explain(sql, &described.catalog)).await
+        offload_if_large(bytes, move || {
+            described.schema.guard.explain(sql, &described.catalog)
+        })
+        .await
     }
 
     /// The saved queries. They are read from the store only if their version is new.

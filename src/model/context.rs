@@ -66,6 +66,9 @@ async fn is_cut(
 }
 
 fn looks_cut(request: &ModelRequest, reported: u64) -> bool {
+    if reported < SMALLEST_PROMPT {
+        return false;
+    }
     let in_system = fewest_tokens(&request.system);
     let in_messages: u64 = request
         .messages
@@ -74,7 +77,7 @@ fn looks_cut(request: &ModelRequest, reported: u64) -> bool {
         .sum();
     // A server keeps the system prompt, or else fills its context. Any lower figure is no real
     // count.
-    if reported < in_system.clamp(SMALLEST_PROMPT, SMALLEST_CONTEXT / 2) {
+    if reported < in_system.min(SMALLEST_CONTEXT / 2) {
         return false;
     }
     let is_near_a_multiple_of = |unit: u64| (reported % unit + 2) % unit <= 4;

@@ -77,11 +77,11 @@ fn role_of_numbers<'a>(
 ) -> ColumnRole {
     let names_a_thing = regex!(
         r"(?x) \b (?: id | key | code | number | no | nr | zip | phone | sku | isbn | version | rank
-            | order | cent(?:er|re) | account | ref | \w+\ num
+            | order | cent(?:er|re) | account | ref | \S+\ num
             | year | yr | quarter | month | week | day | hour | lat | latitude | lon | lng | longitude
             ) $"
     );
-    let is_over_a_period = regex!(r"\b(?:this|last|per|by) \w+$").is_match(name);
+    let is_over_a_period = regex!(r"\b(?:this|last|per|by) \S+$").is_match(name);
     let may_name_a_thing = names_a_thing.is_match(name) && !is_over_a_period;
     let has_a_unit = !matches!(output.unit, Unit::Unknown | Unit::OfColumn(_));
     match output.derivation {

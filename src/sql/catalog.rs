@@ -405,7 +405,7 @@ impl Column {
 
     /// Whether the type wraps other types, as `Array(String)` does.
     pub fn is_compound(&self) -> bool {
-        regex!(r"(?i)\b(?:array|map|nested|row|struct|tuple|union|enum\d*|\w*function)\(")
+        regex!(r"(?i)\b(?:array|map|nested|row|struct|tuple|union|enum\d*|[a-z]*function)\(")
             .is_match(&self.data_type)
     }
 

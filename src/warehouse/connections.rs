@@ -48,7 +48,7 @@ pub async fn log_in<C, Attempt: Future<Output = sqlx::Result<C>>>(
     attempt: impl Fn(Option<Secret>) -> Attempt,
 ) -> Result<C> {
     let in_good_time = |password| {
-        let connecting = attempt(password);
+        let connecting = Box::pin(attempt(password));
         in_time(server.connect_timeout, async { Ok(connecting.await) })
     };
     let is_refused =

@@ -13,7 +13,7 @@ use crate::sql::dialect::Dialect;
 use crate::sql::guard::{self, CheckedSql, Guard, Hold, Memory, Policy, PolicyError, straighten};
 use crate::sql::rows::Estimate;
 use crate::store::Store;
-use crate::system::runtime::offload;
+use crate::system::runtime::{offload, offload_if_large};
 
 /// A catalog is read again after this long, even if its version has not changed.
 const CATALOG_AGE: Duration = Duration::from_secs(300);
@@ -332,14 +332,14 @@ impl Schema {
     ) -> std::result::Result<CheckedSql, guard::Refusal> {
         let schema = self.clone();
         let sql = sql.to_owned();
-        offload(move || schema.judge(&sql)).await
+        offload_if_large(sql.len(), move || schema.judge(&sql)).await
     }
 
     /// Whether the guard passes an earlier text, which may have several statements or moving dates.
     pub async fn passes(self: &Arc<Self>, text: &str) -> bool {
         let schema = self.clone();
         let text = crate::sql::moving::filled_for_checking(text);
-        offload(move || {
+        offload_if_large(text.len(), move || {
             let statements = guard::statements(&text, schema.guard.dialect());
             let passes = |own: &guard::TitledSql| schema.judge(&own.sql).is_ok();
             !statements.is_empty() && statements.iter().all(passes)
@@ -353,7 +353,7 @@ impl Schema {
     ) -> std::result::Result<(CheckedSql, Estimate), guard::Refusal> {
         let schema = self.clone();
         let sql = sql.to_owned();
-        offload(move || {
+        offload_if_large(sql.len(), move || {
             let checked = schema.judge(&sql)?;
             let estimate = schema.guard.estimate(&checked);
             Ok((checked, estimate))

@@ -70,20 +70,26 @@ impl Bot {
         file: &AttachedFile,
         database: &str,
     ) -> Result<Result<Arc<DataSource>, WarehouseError>> {
-        let erased = || {
-            let reason = format!("{} has been erased; attach it again", file.name);
-            Ok(Err(WarehouseError::Fatal(reason)))
-        };
         let beside = match self.configured(database) {
             Ok(beside) => beside,
             Err(error) => return Ok(Err(error)),
         };
         let Some(size) = self.store.size_of_file(&file.id).await? else {
-            return erased();
+            return Ok(Err(erased(file)));
         };
         if let Some(source) = self.files.get(file) {
             return Ok(Ok(source));
         }
+        // It is boxed because it is large, and every step and post would carry that size.
+        Box::pin(self.read_file(file, size, beside)).await
+    }
+
+    async fn read_file(
+        &self,
+        file: &AttachedFile,
+        size: usize,
+        beside: &DataSource,
+    ) -> Result<Result<Arc<DataSource>, WarehouseError>> {
         let place = beside.database.place_for_file().await;
         let _reservation = self
             .memory
@@ -93,7 +99,7 @@ impl Bot {
             return Ok(Ok(source));
         }
         let Some(contents) = self.store.file_contents(&file.id).await? else {
-            return erased();
+            return Ok(Err(erased(file)));
         };
         let database =
             match Database::on_attached_file(file, contents, &place, &self.files.env).await {
@@ -129,6 +135,10 @@ impl Bot {
             WarehouseError::Fatal(format!("the database {database} is no longer configured"))
         })
     }
+}
+
+fn erased(file: &AttachedFile) -> WarehouseError {
+    WarehouseError::Fatal(format!("{} has been erased; attach it again", file.name))
 }
 
 /// Drops old results, and does [`Bot::erase_old_files`], for ever. It begins with the copies

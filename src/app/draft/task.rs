@@ -75,7 +75,7 @@ pub async fn gather(
         task.remarks = remarks_in_thread(step, schema).await;
     }
     add_results(&mut task);
-    add_values(step, &mut task, prompt_schema, versions).await?;
+    Box::pin(add_values(step, &mut task, prompt_schema, versions)).await?;
     Ok(task)
 }
 

@@ -59,7 +59,7 @@ pub async fn subject(
         return Ok(MentionSubject::Database);
     }
     if let Some(attachment) = brought {
-        return take_new_file(bot, mention, attachment, text).await;
+        return Box::pin(take_new_file(bot, mention, attachment, text)).await;
     }
     if regex!(r"(?i)^(?:forget|erase) (?:the|this|that|my) file[.!]?$").is_match(text) {
         return forget(bot, mention, stored)

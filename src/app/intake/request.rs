@@ -56,7 +56,7 @@ fn is_greeting(text: &str) -> bool {
     let greeting = regex!(
         r"(?ix) ^ (?: hello | hi | hey | hiya | howdy | yo | greetings | good\ (?:morning|afternoon|evening|day) )
         (?: \W+ (?: there | all | everyone | bot | countersign ) )? (?: \W+ how\ are\ you (?:\ doing | \ today)? )?
-        (?: \W | :[\w+-]+: )* $"
+        (?: \W | :[a-z0-9_+-]+: )* $"
     );
     greeting.is_match(text)
 }
@@ -66,7 +66,7 @@ fn is_thanks(text: &str) -> bool {
     let thanks = regex!(
         r"(?ix) ^ (?: (?: ok(?:ay)? | great | perfect | nice | cool ) \W+ )?
         (?: (?:many\ )? thanks (?:\ a\ lot | \ so\ much)? | thank\ you (?:\ very\ much | \ so\ much)? | thx | ty | cheers )
-        (?: [^\w?] | :[\w+-]+: )* $"
+        (?: [^\w?] | :[a-z0-9_+-]+: )* $"
     );
     thanks.is_match(text)
 }

@@ -201,7 +201,7 @@ impl ThreadWorker<'_> {
             let cancel = self.cancel.clone();
             let send = async move {
                 let seq = post.seq;
-                let sending = cancel.run_until_cancelled(worker.send(&lease, post));
+                let sending = cancel.run_until_cancelled(Box::pin(worker.send(&lease, post)));
                 let delivery = sending.await.transpose()?;
                 Ok(delivery.map(|delivery| TaskReport::Delivered { seq, delivery }))
             };

@@ -45,11 +45,13 @@ async fn sign_of_no_files(slack: &Slack, event: &MessageEvent) -> CancellationTo
 
 /// A message may come as two events. Only one of them should fetch its files, or be replied to.
 async fn take_up_once(slack: &Slack, bot: &Bot, event: MessageEvent) -> Result<()> {
-    if !event.has_files() && !event.is_direct() {
-        return take_up(slack, bot, event).await;
+    let key = (event.has_files() || event.is_direct()).then(|| event.key());
+    // It is boxed because it is large, and every other event would carry that size.
+    let taking_up = Box::pin(take_up(slack, bot, event));
+    match key {
+        Some(key) => slack.taken_up.get(&key, taking_up).await,
+        None => taking_up.await,
     }
-    let key = event.key();
-    slack.taken_up.get(&key, take_up(slack, bot, event)).await
 }
 
 async fn take_up(slack: &Slack, bot: &Bot, event: MessageEvent) -> Result<()> {

@@ -51,7 +51,7 @@ pub fn filled_for_checking(text: &str) -> String {
 
 /// Whether the text has a moving date, or something that was meant as one.
 pub fn has_dates(text: &str) -> bool {
-    placeholder().is_match(text)
+    text.contains('{') && placeholder().is_match(text)
 }
 
 /// Puts what `replace` gives in the place of each moving date. It is told how that was written.
@@ -62,6 +62,9 @@ pub fn replace_dates(
     text: &str,
     mut replace: impl FnMut(&str, MovingDate) -> Result<String, String>,
 ) -> Result<String, String> {
+    if !has_dates(text) {
+        return Ok(text.to_owned());
+    }
     let mut replaced = String::new();
     let mut done = 0;
     for found in placeholder().find_iter(text) {

@@ -33,7 +33,7 @@ pub struct DuckDb {
 enum DuckDbStorage {
     OwnFile(PathBuf),
     /// The copy is made when it is first needed, and again whenever the files change.
-    Imported(FileSource, Mutex<Option<Reading>>),
+    Imported(Box<FileSource>, Mutex<Option<Reading>>),
     /// Of a file that cannot change, and is not kept.
     Copy(Arc<Import>),
 }
@@ -62,7 +62,7 @@ impl DuckDb {
     pub(super) fn on_data_files(source: FileSource, settings: Settings, env: &Env) -> Self {
         Self {
             program: DuckDbProgram::new(env),
-            storage: DuckDbStorage::Imported(source, Mutex::default()),
+            storage: DuckDbStorage::Imported(Box::new(source), Mutex::default()),
             settings,
         }
     }

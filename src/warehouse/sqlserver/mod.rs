@@ -98,7 +98,7 @@ impl SqlServer {
     /// A connection serves one call. Closing it rolls back whatever is open.
     async fn connect(&self) -> Result<Client> {
         let attempt = |password| {
-            let connecting = self.log_in(password);
+            let connecting = Box::pin(self.log_in(password));
             in_time(self.server.connect_timeout, async { Ok(connecting.await) })
         };
         let is_refused = |outcome: &Result<tiberius::Result<Client>>| {

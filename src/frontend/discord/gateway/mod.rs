@@ -203,9 +203,9 @@ impl Gateway {
                 let Some(interaction) = read(&dispatch) else {
                     return;
                 };
-                self.listener
-                    .tasks
-                    .spawn(async move { interaction::handle(&discord, &bot, interaction).await });
+                self.listener.tasks.spawn(async move {
+                    Box::pin(interaction::handle(&discord, &bot, interaction)).await
+                });
             }
             _ => {}
         }
