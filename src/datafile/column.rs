@@ -88,7 +88,11 @@ impl ColumnSurvey {
             return;
         }
         self.values += 1;
-        self.booleans += u64::from(cell.text.to_lowercase().parse::<bool>().is_ok());
+        self.booleans += u64::from(
+            ["true", "false"]
+                .iter()
+                .any(|word| cell.text.eq_ignore_ascii_case(word)),
+        );
         let numbers = MARKS.map(|mark| cell.number(mark));
         if disagree(&numbers) {
             self.ambiguous_number.get_or_insert(line);

@@ -20,15 +20,23 @@ pub struct CellDate<'a> {
 impl<'a> CellDate<'a> {
     /// Gives `None` for text that has no such form.
     pub fn read(text: &'a str) -> Option<Self> {
-        let found = regex!(
+        // The usual form is settled without the slow pattern.
+        if regex!("^[0-9]{4}-[0-9]{2}-[0-9]{2}$").is_match(text) {
+            return Some(Self {
+                parts: [&text[..4], &text[5..7], &text[8..]],
+                time: None,
+                offset: None,
+            });
+        }
+        let form = regex!(
             r"(?xi) ^ ( [0-9]{1,4} | [a-z]{3,9} ) ( [-/.] | \.?\ ) ( [0-9]{1,2} | [a-z]{3,9} )
             ( [-/.] | [.,]?\ ) ( [0-9]{1,4} )
             (?: (?: T | ,?\ + ) (?<hour> [0-9]{1,2} ) : (?<minute> [0-9]{2} )
                 (?: : (?<second> [0-9]{2} ) (?: [.,] (?<fraction> [0-9]{1,9} ) )? )?
                 \s* (?<half> [ap] m )?
                 \s* (?<offset> z | utc | [+-] [0-9]{2} (?: :? [0-9]{2} )? )? )? $"
-        )
-        .captures(text)?;
+        );
+        let found = form.is_match(text).then(|| form.captures(text))??;
         let part = |at| found.get(at).map_or("", |part| part.as_str());
         let parts = [part(1), part(3), part(5)];
         let has_name = parts.into_iter().any(is_name);

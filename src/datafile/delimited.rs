@@ -22,7 +22,7 @@ pub fn grid(bytes: &[u8], options: &FileOptions) -> Result<Grid> {
          encoding=windows-1252",
         encoding.name()
     );
-    let mut text = text.replace("\r\n", "\n").replace('\r', "\n");
+    let mut text = regex!("\r\n?").replace_all(&text, "\n").into_owned();
     // Excel reads a first line such as `sep=;` as naming the delimiter.
     let named = regex!(r#"^"?(?i:sep)=([\t,;|])"?\n"#).captures(&text);
     let named = named.map(|found| (found[1].as_bytes()[0], found[0].len()));

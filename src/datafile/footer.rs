@@ -134,7 +134,9 @@ impl BodyTally {
             column.filled += u64::from(!cell.is_missing());
             column.figures += u64::from(numbers.iter().any(Option::is_some) || cell.is_date());
             for (sum, number) in column.sums.iter_mut().zip(numbers) {
-                *sum += number.unwrap_or_default();
+                if let Some(number) = number {
+                    *sum += number;
+                }
             }
         }
         Ok(())

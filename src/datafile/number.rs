@@ -7,6 +7,8 @@ use super::options::DecimalMark;
 
 /// Far more than any engine's type can hold. Parsing takes time by the square of the length.
 const MAX_CHARS: usize = 80;
+/// Those of a currency's code, and of an exponent.
+const MAX_LETTERS: usize = 4;
 
 /// A number, and what was written beside it.
 #[derive(Clone, PartialEq)]
@@ -27,23 +29,33 @@ impl WrittenNumber {
         if text.len() > MAX_CHARS {
             return None;
         }
-        let is_plain = !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit());
-        if is_plain {
-            return Self::of_digits("", text, "", "", "");
-        }
-        if !text.contains(|letter: char| letter.is_ascii_digit()) {
-            return None;
-        }
-        let found = regex!(
-            r"(?x) ^ (?<before> [^0-9.,]* ) (?<digits> [0-9.,] [0-9.,'’\s]* [0-9] | [0-9] )
-            (?<exponent> [eE] [+-] [0-9]{1,3} )? (?<after> [^0-9.,]* ) $"
-        )
-        .captures(text)?;
-        let (sign, unit) = sign_and_unit(&found["before"], &found["after"])?;
         let decimal_mark = match mark {
             DecimalMark::Point => '.',
             DecimalMark::Comma => ',',
         };
+        // Most cells are plain numbers or plain words, and are settled without the slow pattern.
+        let is_digits =
+            |part: &str| !part.is_empty() && part.bytes().all(|own| own.is_ascii_digit());
+        match text.split_once(['.', ',']) {
+            None if is_digits(text) => return Self::of_digits("", text, "", "", ""),
+            Some((whole, fraction)) if is_digits(whole) && is_digits(fraction) => {
+                if text.contains(decimal_mark) {
+                    return Self::of_digits("", whole, fraction, "", "");
+                }
+                return Self::of_digits("", &ungrouped(text)?, "", "", "");
+            }
+            _ => {}
+        }
+        let letters = text.chars().filter(|own| own.is_alphabetic()).count();
+        if letters > MAX_LETTERS || !text.contains(|letter: char| letter.is_ascii_digit()) {
+            return None;
+        }
+        let form = regex!(
+            r"(?x) ^ (?<before> [^0-9.,]* ) (?<digits> [0-9.,] [0-9.,'’\s]* [0-9] | [0-9] )
+            (?<exponent> [eE] [+-] [0-9]{1,3} )? (?<after> [^0-9.,]* ) $"
+        );
+        let found = form.is_match(text).then(|| form.captures(text))??;
+        let (sign, unit) = sign_and_unit(&found["before"], &found["after"])?;
         let digits = &found["digits"];
         let (whole, fraction) = digits.split_once(decimal_mark).unwrap_or((digits, ""));
         let is_telephone = text.starts_with('+') && fraction.is_empty() && whole.len() > 7;
