@@ -148,10 +148,11 @@ impl Bot {
         self.wakers.wake(&decided.job.turn().thread);
     }
 
-    /// Logs and traces a job's ending, if it has one.
+    /// Announces, logs and traces a job's ending, if it has one.
     pub fn log_if_ended(&self, job: &Job) {
         let Some(ending) = job.ending() else { return };
         let turn = job.turn();
+        self.wakers.endings.announce(&turn.id);
         let outcome = ending.outcome.name();
         tracing::info!(turn = %turn.id, thread = %turn.thread, outcome, "turn ended");
         if let Some(trace) = self.trace(turn) {

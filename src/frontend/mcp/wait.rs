@@ -69,11 +69,13 @@ impl ToolCall<'_> {
     ) -> Result<Option<Job>, CallError> {
         let mut time_up = std::pin::pin!(tokio::time::sleep(wait));
         loop {
+            let ending = self.server.bot.wakers.endings.of(id);
             let job = self.own_job(id).await?;
             if job.as_ref().is_some_and(&is_ready) {
                 return Ok(job);
             }
             tokio::select! {
+                () = ending => {}
                 () = tokio::time::sleep(POLL) => {}
                 () = &mut time_up => return self.own_job(id).await,
                 () = self.server.stop.cancelled() => return Ok(job),
