@@ -51,7 +51,7 @@ pub async fn costly_files() {
             team.sees(&thread, "").await;
             if !question.is_empty() {
                 team.follow_up(Who::Ada, &thread, question).await;
-                team.sees(&thread, "memory").await;
+                team.card(&thread).await;
             }
         })
         .await;
@@ -188,6 +188,7 @@ async fn with_peak_of_children<T>(pid: u32, work: impl Future<Output = T>) -> (T
             let children = children.split_whitespace().flat_map(str::parse);
             peak = peak.max(
                 children
+                    .filter(|child| has_started(*child))
                     .filter_map(|child| memory_mib(child, "VmRSS"))
                     .sum(),
             );
@@ -199,4 +200,11 @@ async fn with_peak_of_children<T>(pid: u32, work: impl Future<Output = T>) -> (T
         never = sample => never,
     };
     (outcome, peak)
+}
+
+/// Until a child has started its program, it counts its parent's memory, and has its thread's name.
+fn has_started(pid: u32) -> bool {
+    let name = std::fs::read_to_string(format!("/proc/{pid}/comm")).unwrap_or_default();
+    let program = std::fs::read_link(format!("/proc/{pid}/exe")).unwrap_or_default();
+    program.ends_with(name.trim())
 }

@@ -173,7 +173,7 @@ impl Trial {
 
     /// What a person would type.
     fn request(&self) -> String {
-        let all = "SELECT * FROM sales";
+        let all = "SELECT * FROM sales WHERE id > 0";
         let fenced =
             |offset| format!("```\nSELECT id, total + {offset} AS total FROM sales\n```\n");
         let five = String::from_iter((0..5).map(fenced));
