@@ -246,7 +246,7 @@ impl Trial {
                     tokio::select! { _ = told(&channel) => {}, _ = told(thread) => {} }
                 }
                 Feature::Browse | Feature::Knowledge => drop(team.sees(thread, "").await),
-                Feature::Learn => drop(team.sees(thread, "I have read").await),
+                Feature::Learn => drop(team.sees(thread, "I know the values").await),
                 Feature::Preview => {
                     let held = team.with_button(thread, "Share").await;
                     team.click(Who::Bo, &held, "Preview").await;

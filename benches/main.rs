@@ -42,9 +42,11 @@ async fn main() {
     if is_chosen("features") {
         features::every_feature().await;
     }
-    if is_chosen("bounds") {
+    if is_chosen("files") {
         bounds::costly_files().await;
         bounds::many_files().await;
+    }
+    if is_chosen("schedules") {
         bounds::many_schedules().await;
         bounds::silent_alert().await;
     }

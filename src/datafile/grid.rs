@@ -123,9 +123,10 @@ pub fn split_rows(text: &str, delimiter: u8) -> impl Iterator<Item = GridRow> {
 pub fn records(text: &str, delimiter: u8) -> impl Iterator<Item = (csv::StringRecord, &str)> {
     let mut reader = csv::ReaderBuilder::new()
         .delimiter(delimiter)
-        .has_headers(false)
         .flexible(true)
         .from_reader(text.as_bytes().take(0));
+    // With headers given, the first record is read like any other, and no copies of it are kept.
+    reader.set_byte_headers(csv::ByteRecord::new());
     let mut start = 0;
     std::iter::from_fn(move || {
         let read_ahead = text.len() - reader.get_ref().get_ref().len();
@@ -136,6 +137,7 @@ pub fn records(text: &str, delimiter: u8) -> impl Iterator<Item = (csv::StringRe
             .read_record(&mut record)
             .expect("text in memory can be read");
         let end = reader.position().byte() as usize;
-        has_record.then(|| (record, &text[std::mem::replace(&mut start, end)..end]))
+        let is_cut = end - start > MAX_ROW_BYTES;
+        (has_record || is_cut).then(|| (record, &text[std::mem::replace(&mut start, end)..end]))
     })
 }
