@@ -13,6 +13,8 @@ use serde::Deserialize;
 pub struct Env {
     /// The values of `.env`, by upper-case name.
     file: HashMap<String, Secret>,
+    /// Those names as they are written.
+    spellings: Vec<String>,
     /// The names whose value lost some text, because a `$` in it was read as an unset variable.
     mangled: HashSet<String>,
 }
@@ -31,6 +33,7 @@ impl Env {
             String::new()
         };
         let mut values = HashMap::new();
+        let mut spellings = Vec::new();
         for entry in dotenvy::from_read_iter(text.as_bytes()) {
             // The library's own message quotes the line, secret and all.
             let (name, value) = entry.map_err(|error| {
@@ -51,10 +54,12 @@ impl Env {
                 )
             })?;
             values.insert(name.to_uppercase(), Secret(value));
+            spellings.push(name);
         }
         let mangled = mangled_names(&text, &values);
         Ok(Self {
             file: values,
+            spellings,
             mangled,
         })
     }
@@ -62,6 +67,7 @@ impl Env {
     /// As if `.env` had this line at its end.
     pub fn add(&mut self, name: &str, value: &str) {
         self.mangled.remove(name);
+        self.spellings.push(name.to_owned());
         self.file.insert(name.to_owned(), Secret(value.to_owned()));
     }
 
@@ -81,9 +87,9 @@ impl Env {
     /// What `.env` adds to the process's environment, for a program that is started.
     pub(super) fn only_in_file(&self) -> impl Iterator<Item = (&str, &str)> {
         let is_unset = |name: &str| std::env::var_os(name).is_none_or(|value| value.is_empty());
-        let values = self.file.iter();
-        values
-            .map(|(name, value)| (name.as_str(), value.expose()))
+        let names = self.spellings.iter();
+        names
+            .filter_map(|name| Some((name.as_str(), self.file.get(&name.to_uppercase())?.expose())))
             .filter(move |(name, value)| !value.is_empty() && is_unset(name))
     }
 

@@ -126,16 +126,28 @@ impl SecretCommand {
             .spawn()
             .map_err(|error| format!("could not be started ({error})"))?;
         let output = child.stdout.take().expect("its output is piped");
-        let mut printed = String::new();
         let mut output = output.take(MAX_BYTES as u64 + 1);
-        let length = output.read_to_string(&mut printed).await;
-        if length.map_err(|_| "printed something other than text")? > MAX_BYTES {
+        let mut printed = Vec::new();
+        // A helper that it leaves running may hold its output open.
+        let shortly_after_its_end = async {
+            drop(child.wait().await);
+            tokio::time::sleep(Duration::from_millis(100)).await;
+        };
+        let read_all = async { while let Ok(1..) = output.read_buf(&mut printed).await {} };
+        tokio::select! {
+            biased;
+            () = read_all => {}
+            () = shortly_after_its_end => {}
+        }
+        if printed.len() > MAX_BYTES {
             return Err(format!("printed more than {} KiB", MAX_BYTES >> 10));
         }
         let status = child.wait().await.map_err(|error| error.to_string())?;
         if !status.success() {
             return Err(format!("failed ({status})"));
         }
+        let printed =
+            String::from_utf8(printed).map_err(|_| "printed something other than text")?;
         match printed.trim_matches(['\r', '\n']) {
             "" => Err("printed nothing".to_owned()),
             lines if lines.contains(char::is_control) => {

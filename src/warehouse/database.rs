@@ -228,6 +228,9 @@ impl Database {
             WarehouseError::Sql(reason) => {
                 anyhow!("cannot read the catalog of database {name} at {url} ({reason})")
             }
+            other if self.config.password_command.is_some() => {
+                anyhow!("cannot reach database {name} at {url} ({other})")
+            }
             other => anyhow!(
                 "cannot reach database {name} at {url} ({other}); check that it is up, and its \
                  `url`"

@@ -38,11 +38,14 @@ async fn a_commands_key_is_reused_and_fetched_again_once_it_is_refused() {
 
 #[tokio::test]
 async fn a_command_sees_the_env_file_and_its_arguments_stay_text() {
-    let workspace = Workspace::new(r#"api_key_command = ["printenv", "VAULT_TOKEN"]"#).await;
-    workspace.write(".env", format!("VAULT_TOKEN={}", model::KEY));
+    let workspace = Workspace::new(r#"api_key_command = ["printenv", "vault_token"]"#).await;
+    workspace.write(".env", format!("vault_token={}", model::KEY));
     assert_has(&answer(&workspace).await, &["It comes to 10."]);
 
-    workspace.configure(r#"api_key_command = ["echo", "$VAULT_TOKEN; touch made"]"#);
+    workspace.configure(r#"api_key_command = ["sh", "-c", "sleep 35 & echo $vault_token"]"#);
+    assert_has(&answer(&workspace).await, &["It comes to 10."]);
+
+    workspace.configure(r#"api_key_command = ["echo", "$vault_token; touch made"]"#);
     assert_has(&answer(&workspace).await, &["rejected the key"]);
     assert!(!workspace.path("made").exists());
 }
