@@ -86,7 +86,9 @@ pub async fn run(config: Config, args: UsageArgs) -> Result<ExitCode> {
             .outcomes
             .iter()
             .map(|(name, count)| format!("{count} {name}"));
-        writeln!(out, "Outcomes: {}", Vec::from_iter(outcomes).join(", "))?;
+        if total.questions > 0 {
+            writeln!(out, "Outcomes: {}", Vec::from_iter(outcomes).join(", "))?;
+        }
         let models = Vec::from_iter(total.models.iter().cloned()).join(", ");
         writeln!(
             out,

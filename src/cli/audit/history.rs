@@ -10,7 +10,8 @@ use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
 use serde::Deserialize;
 
-use crate::ids::{Platform, ThreadId, TurnId};
+use crate::ids::{ApprovalId, Platform, ThreadId, TurnId};
+use crate::job::Job;
 use crate::job::audit::{AuditAction, Entry};
 use crate::job::ending::Outcome;
 use crate::job::people::Person;
@@ -72,6 +73,8 @@ pub struct Summary {
     /// For each card that was approved, how long that took.
     pub approval_waits_ms: Vec<i64>,
     pub spendings: Vec<Spending>,
+    /// The alert, if it is a check that may have been silent.
+    check_of: Option<ApprovalId>,
     had_a_card: bool,
     proposed_ms: i64,
     has_person: bool,
@@ -105,6 +108,9 @@ pub async fn visit_turns(
     let read = |entry: Entry| {
         // Entries come thread by thread, and the runs in a schedule's thread one after another.
         let starts_a_run = entry.detail["due_ms"].is_number() && starts_a_turn(&entry);
+        if starts_a_run {
+            open.values_mut().for_each(Summary::end_if_silent);
+        }
         if entry.seq == 1 || starts_a_run {
             close(&mut open);
         }
@@ -119,7 +125,14 @@ pub async fn visit_turns(
     store.walk_audit_with(filter.clue(), read).await?;
     close(&mut open);
     for mut turn in unfinished {
-        if let Some(stored) = store.job(&turn.turn).await? {
+        if let Some(schedule) = &turn.check_of {
+            match store.job(&schedule.job_id()).await? {
+                Some(Job::Schedule(job)) if job.is_running(&turn.turn) => {
+                    "running".clone_into(&mut turn.outcome);
+                }
+                _ => turn.end_if_silent(),
+            }
+        } else if let Some(stored) = store.job(&turn.turn).await? {
             stored.status().clone_into(&mut turn.outcome);
         }
         if filter.admits_outcome(&turn.outcome) {
@@ -148,6 +161,13 @@ impl Summary {
         self.had_a_card || !self.spendings.is_empty() || !is_talk
     }
 
+    /// For a run that is known to be over.
+    fn end_if_silent(&mut self) {
+        if self.check_of.is_some() && self.outcome == OPEN {
+            CHECKED.clone_into(&mut self.outcome);
+        }
+    }
+
     fn starting_with(entry: &Entry) -> Self {
         let platform = entry.thread.platform().map_or("unknown", Platform::name);
         let channel = entry.detail["channel"].as_str().unwrap_or(platform);
@@ -156,6 +176,7 @@ impl Summary {
         } else {
             ""
         };
+        let schedule = ApprovalId::deserialize(&entry.detail["schedule"]).ok();
         Self {
             turn: entry.turn.clone(),
             asker_id: entry.actor.clone(),
@@ -174,7 +195,8 @@ impl Summary {
             database: text(entry, "database"),
             approvers: Vec::new(),
             tables: BTreeSet::new(),
-            outcome: if is_a_check(entry) { CHECKED } else { OPEN }.to_owned(),
+            outcome: OPEN.to_owned(),
+            check_of: schedule.filter(|_| is_a_check(entry)),
             has_person: false,
         }
     }

@@ -304,3 +304,21 @@ async fn a_silent_check_is_one_entry_that_every_report_counts() {
         .json();
     assert_eq!(usage["total"]["scheduled_runs"], 4);
 }
+
+#[tokio::test]
+async fn a_check_that_is_under_way_is_not_listed_as_checked() {
+    let mut team = shop(Kind::Slack, "").await;
+    let sql = "WITH RECURSIVE n (i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n \
+        WHERE i < (SELECT max(total) FROM sales)) SELECT min(i) AS least FROM n";
+    let id = start(&team, &format!("{SELDOM} when least > 5 {sql}")).await;
+    team.workspace
+        .sqlite("shop.db", "UPDATE sales SET total = 1e15");
+    team.make_due(&id, 0).await;
+    let listed = async |outcome| {
+        let listing = team.workspace.run(&["audit", "--outcome", outcome]).await;
+        listing.out.contains(&id)
+    };
+    until("the check", async || listed("running").await.then_some(())).await;
+    assert!(!listed("checked").await);
+    team.kill().await;
+}

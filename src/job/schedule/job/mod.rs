@@ -295,6 +295,12 @@ impl ScheduleJob {
         running.approved_sql(&self.turn.id, self.place)
     }
 
+    /// Whether the run with this id is under way.
+    pub fn is_running(&self, id: &TurnId) -> bool {
+        self.present_run()
+            .is_some_and(|run| self.run_id(run) == *id)
+    }
+
     fn present_run(&self) -> Option<DueRun> {
         match self.state {
             State::Preparing(run) | State::Running(run, _) => Some(run),
