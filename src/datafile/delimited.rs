@@ -87,7 +87,7 @@ fn require_sound_rows(text: &str, delimiter: u8) -> Result<()> {
         );
         ensure!(
             written.len() <= MAX_ROW_BYTES,
-            "the row on line {line} is longer than the limit of {} MiB",
+            "the row or the gap from line {line} on is longer than the limit of {} MiB",
             MAX_ROW_BYTES >> 20
         );
         line += written.matches('\n').count();

@@ -214,9 +214,11 @@ impl FileTable {
             for column in &self.columns {
                 let cell = row.cells.get(column.place);
                 let value = cell.map(|cell| column.kind.spell(cell));
-                writer.write_field(value.unwrap_or_default())?;
+                writer
+                    .write_field(value.unwrap_or_default())
+                    .map_err(into_io)?;
             }
-            writer.write_record(None::<&[u8]>)?;
+            writer.write_record(None::<&[u8]>).map_err(into_io)?;
         }
         Ok(writer.flush()?)
     }
@@ -237,5 +239,13 @@ impl FileColumn {
     /// The column's type, as DuckDB spells it.
     pub fn sql_type(&self) -> String {
         self.kind.to_string()
+    }
+}
+
+/// The library's own error hides that of the system, by which a full disk is told.
+fn into_io(error: csv::Error) -> std::io::Error {
+    match error.into_kind() {
+        csv::ErrorKind::Io(cause) => cause,
+        other => std::io::Error::other(format!("{other:?}")),
     }
 }

@@ -378,9 +378,11 @@ fn a_row_that_is_too_wide_or_too_long_is_refused() {
         let long = format!("id,amount\n1,2\n3,{}\n5,6\n", cell.repeat(5 << 20));
         assert_has(
             &refusal(long),
-            &["line 3 is longer than the limit of 4 MiB"],
+            &["line 3 on is longer than the limit of 4 MiB"],
         );
     }
+    let gap = format!("id,note\n1,a\n{}2,b\n", "\n".repeat(5 << 20));
+    assert_has(&refusal(gap), &["gap from line 3"]);
     // Excel can pad each row to its last column.
     let padded = format!("id,amount{0}\n1,2{0}\n", ",".repeat(16_382));
     assert_eq!(

@@ -1,6 +1,7 @@
 //! Copies data files into a private DuckDB file, so that no query needs permission to read a file.
 
 use std::fs::File;
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -54,7 +55,14 @@ impl FileSource {
     /// Text that changes whenever one of the files does.
     pub(super) fn version(&self) -> Result<String> {
         let files = self.files().map_err(explain)?;
-        files.iter().map(|(path, _)| stamp(path)).collect()
+        let version_of = |(path, _): &(PathBuf, FileFormat)| {
+            let stamp = stamp(path)?;
+            // A file can become readable without changing.
+            let opened =
+                File::open(path).with_context(|| format!("cannot read {}", self.label(path)));
+            opened.map(|_| stamp).map_err(explain)
+        };
+        files.iter().map(version_of).collect()
     }
 
     /// In a folder, other files and the folders within are passed over.
@@ -303,12 +311,16 @@ fn name_of(path: &Path) -> String {
 }
 
 fn explain(error: anyhow::Error) -> WarehouseError {
-    let is_out_of_room = error
-        .chain()
-        .filter_map(|cause| cause.downcast_ref::<std::io::Error>())
-        .any(|cause| cause.kind() == std::io::ErrorKind::StorageFull);
-    if is_out_of_room {
-        return WarehouseError::Unavailable(DISK_IS_FULL.to_owned());
+    let mut causes = error.chain();
+    let of_system = causes.find_map(|cause| cause.downcast_ref::<std::io::Error>());
+    match of_system
+        .filter(|cause| cause.raw_os_error().is_some())
+        .map(std::io::Error::kind)
+    {
+        Some(ErrorKind::StorageFull) => WarehouseError::Unavailable(DISK_IS_FULL.to_owned()),
+        None | Some(ErrorKind::NotFound | ErrorKind::PermissionDenied) => {
+            WarehouseError::Fatal(format!("{error:#}"))
+        }
+        Some(_) => WarehouseError::Unavailable(format!("{error:#}")),
     }
-    WarehouseError::Fatal(format!("{error:#}"))
 }
