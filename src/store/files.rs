@@ -11,16 +11,21 @@ use super::Store;
 use super::engine::returned::Returned;
 use super::engine::statement::{Statement, sql};
 use super::engine::work::Urgency;
-use crate::ids::{FileId, PersonId, ThreadId};
+use crate::ids::{FileId, PersonId, ThreadId, TurnId};
 use crate::job::Job;
 use crate::job::turn::AttachedFile;
 use crate::system::runtime::offload_if_large;
+
+/// A file that has not arrived after so long was being fetched by a process that has ended.
+const ARRIVAL_MS: i64 = 600_000;
 
 /// The file that a thread was given last.
 pub enum ThreadFile {
     Kept(AttachedFile),
     /// Only its description is left.
     Erased(AttachedFile),
+    /// It has been attached, and is being fetched.
+    Arriving,
 }
 
 /// How many bytes the kept files have.
@@ -33,6 +38,7 @@ pub struct FileUsage {
 /// A row of the files, without its contents.
 #[derive(Deserialize)]
 struct FileRow {
+    /// Empty for a file that is arriving.
     body: String,
     bytes: i64,
 }
@@ -45,6 +51,23 @@ struct ErasedFile {
 }
 
 impl Store {
+    /// Notes that a file is arriving in a thread, until [`Self::end_arrival`].
+    pub async fn begin_arrival(&self, thread: &ThreadId, turn: &TurnId) -> Result<()> {
+        let upsert = sql!(
+            "INSERT INTO countersign_files (id, thread_id, given_ms, bytes, body)
+             VALUES ($1, $2, {now}, 0, '')
+             ON CONFLICT (id) DO UPDATE SET given_ms = excluded.given_ms",
+            turn,
+            thread
+        );
+        self.engine.write(upsert).await.map(drop)
+    }
+
+    pub async fn end_arrival(&self, turn: &TurnId) -> Result<()> {
+        let delete = sql!("DELETE FROM countersign_files WHERE id = $1", turn);
+        self.engine.write(delete).await.map(drop)
+    }
+
     /// Makes a file its thread's newest, unless there is an objection to it beside the files that
     /// are kept already. Returns that objection.
     pub async fn keep_file<T: Send + 'static>(
@@ -101,12 +124,17 @@ impl Store {
     pub async fn file_of(&self, thread: &ThreadId) -> Result<Option<ThreadFile>> {
         let select = sql!(
             "SELECT body, bytes FROM countersign_files WHERE thread_id = $1
+                 AND (body <> '' OR given_ms > {now} - $2)
              ORDER BY given_ms DESC LIMIT 1",
-            thread
+            thread,
+            ARRIVAL_MS
         );
         let Some(row) = self.engine.read(select).await?.optional::<FileRow>()? else {
             return Ok(None);
         };
+        if row.body.is_empty() {
+            return Ok(Some(ThreadFile::Arriving));
+        }
         let file = serde_json::from_str(&row.body)?;
         Ok(Some(match row.bytes {
             0 => ThreadFile::Erased(file),
@@ -146,7 +174,7 @@ impl Store {
     /// Drops what is left of a thread's erased files, once it has been told of them.
     pub async fn forget_erased_files(&self, thread: &ThreadId) -> Result<()> {
         let delete = sql!(
-            "DELETE FROM countersign_files WHERE thread_id = $1 AND bytes = 0",
+            "DELETE FROM countersign_files WHERE thread_id = $1 AND bytes = 0 AND body <> ''",
             thread
         );
         self.engine.write(delete).await.map(drop)
@@ -166,7 +194,8 @@ impl Store {
                  WHERE thread_id = file.thread_id AND due_ms IS NOT NULL)
              AND (
                  EXISTS (SELECT 1 FROM countersign_files AS newer
-                     WHERE newer.thread_id = file.thread_id AND newer.given_ms > file.given_ms)
+                     WHERE newer.thread_id = file.thread_id AND newer.given_ms > file.given_ms
+                         AND newer.body <> '')
                  OR given_ms < {now} - $1 AND NOT EXISTS (SELECT 1 FROM countersign_audit
                      WHERE thread_id = file.thread_id AND at_ms >= {now} - $1)
              )

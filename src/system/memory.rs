@@ -8,6 +8,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use futures_util::FutureExt;
 use tokio::sync::{OnceCell, OwnedSemaphorePermit, Semaphore, watch};
+use tokio::task::unconstrained;
 
 /// Up to this size nothing is reserved, so that an ordinary answer never queues behind an export.
 pub const SMALL_BYTES: usize = 256 << 10;
@@ -70,14 +71,6 @@ impl Reservation {
     pub fn is_empty(&self) -> bool {
         self.0.is_none()
     }
-
-    /// Gives back all but so many bytes.
-    pub fn shrink_to(&mut self, bytes: usize) {
-        if let Some(permit) = &mut self.0 {
-            let spare = permit.num_permits().saturating_sub(kib(bytes) as usize);
-            drop(permit.split(spare));
-        }
-    }
 }
 
 impl LazyReservation {
@@ -93,7 +86,10 @@ impl LazyReservation {
     /// Makes the reservation, unless it has been made.
     pub async fn make(&self) {
         let reserve = || self.budget.reserve(self.bytes);
-        if self.made.get_or_init(reserve).now_or_never().is_none() {
+        if unconstrained(self.made.get_or_init(reserve))
+            .now_or_never()
+            .is_none()
+        {
             self.has_waited.store(true, Ordering::Relaxed);
             self.made.get_or_init(reserve).await;
         }

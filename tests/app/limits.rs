@@ -27,6 +27,16 @@ async fn send(team: &Team, who: Who, name: &str, bytes: &[u8]) -> String {
     said.thread
 }
 
+/// A large result's rows stay in hand until the faults are cleared, as its file cannot be sent.
+async fn fill_memory(team: &Team) -> Seen {
+    let card = team.card_for(LARGE).await;
+    team.room().state().faults = vec![(Call::Upload, Fault::RateLimit); 100];
+    team.click(Who::Bo, &card, "Approve").await;
+    let is_held_up = async || (team.room().state().injected > 0).then_some(());
+    until("the upload", is_held_up).await;
+    card
+}
+
 fn lines(file: &[u8]) -> usize {
     String::from_utf8_lossy(file).lines().count()
 }
@@ -64,14 +74,8 @@ async fn results_plans_and_files_take_turns_in_a_budget_that_holds_just_one() {
 async fn a_large_result_waits_for_memory_and_a_small_one_does_not() {
     let config = format!("{LITTLE_MEMORY}[databases.shop]\nurl = \"sample\"\ntimeout = \"1s\"");
     let mut team = Team::start(Kind::Slack, &config).await;
-    let held = team.card_for(LARGE).await;
     let waiting = team.card_for(LARGE).await;
-    // Its rows stay in hand for as long as their file cannot be sent.
-    team.room().state().faults = vec![(Call::Upload, Fault::RateLimit); 100];
-    team.click(Who::Bo, &held, "Approve").await;
-    let is_held_up = async || (team.room().state().injected > 0).then_some(());
-    until("the upload", is_held_up).await;
-
+    let held = fill_memory(&team).await;
     team.click(Who::Bo, &waiting, "Approve").await;
     team.approve(&team.card_for("SELECT 1 AS one").await).await;
     team.sees(&waiting.thread, "fill the bot's `memory`").await;
@@ -198,7 +202,7 @@ on_both_platforms!(a_file_that_the_store_has_no_room_for_gets_a_reply_at_once);
 async fn a_file_that_the_store_has_no_room_for_gets_a_reply_at_once(kind: Kind) {
     let mut team = Team::start(kind, "").await;
     team.alter_store(
-        "CREATE TRIGGER full BEFORE INSERT ON countersign_files
+        "CREATE TRIGGER full BEFORE INSERT ON countersign_files WHEN new.bytes > 0
          BEGIN SELECT raise(ABORT, 'database or disk is full'); END",
     );
     let thread = send(&team, Who::Ada, "ids.csv", b"id\n1\n").await;
@@ -278,4 +282,69 @@ async fn a_model_that_loops_after_its_query_still_gets_a_card() {
         let answer = workspace.ask("How many users?").await;
         assert_eq!(answer["rows"], json!([["10"]]), "{again:?}");
     }
+}
+
+#[tokio::test]
+#[ignore = "needs DuckDB; use tests/run"]
+async fn a_file_that_waits_for_memory_keeps_its_follow_ups_and_its_edit_and_holds_up_no_query() {
+    let mut team = Team::start(Kind::Discord, &format!("{LITTLE_MEMORY}queries = 1")).await;
+    fill_memory(&team).await;
+    let csv = format!(
+        "id,note\n{}",
+        format!("1,{}\n", "x".repeat(600)).repeat(1000)
+    );
+    let count = |name| format!("SELECT count(*) AS {name} FROM users");
+    let thread = team.mention(Who::Ada, "help").await;
+    team.sees(&thread, "").await;
+    let mut said = team.compose(
+        Who::Ada,
+        Place::Listed,
+        Some(&thread),
+        &count("old_wording"),
+    );
+    team.attach(&mut said, "users.csv", csv.as_bytes());
+    team.deliver(&said).await;
+    let arriving = "UPDATE countersign_files SET bytes = 0 WHERE body = ''";
+    until("the file", async || {
+        (team.alter_store(arriving) == 1).then_some(())
+    })
+    .await;
+    team.edit(&said, &count("new_wording")).await;
+    team.follow_up(Who::Ada, &said.thread, &count("later"))
+        .await;
+
+    let rows: &[&[&str]] = &[&["id"], &["=1"]];
+    let sheet = send(&team, Who::Bo, "ids.xlsx", &workbook(&[("ids", rows)])).await;
+    let kept = "UPDATE countersign_files SET bytes = bytes WHERE bytes > 0";
+    until("the workbook", async || {
+        (team.alter_store(kept) == 1).then_some(())
+    })
+    .await;
+    team.approve(&team.card_for("SELECT 1 AS one").await).await;
+
+    team.room().state().faults.clear();
+    for name in ["later", "new_wording"] {
+        let card = team.sees(&said.thread, name).await;
+        assert_has(&card.text, &["users.csv (attached)"]);
+    }
+    team.sees(&sheet, "ids (1 row)").await;
+    team.finish().await;
+}
+
+#[tokio::test]
+async fn a_preview_that_must_wait_for_memory_says_so_in_time() {
+    let config = format!(
+        "{LITTLE_MEMORY}[databases.open]\nurl = \"sample\"\nchannels = [\"#1\", \"#5\"]\n\
+         [databases.held]\nurl = \"sample\"\nchannels = [\"#2\"]\npreview = true"
+    );
+    let mut team = Team::start(Kind::Slack, &config).await;
+    let thread = team.say(Who::Ada, Place::AlsoListed, None, LARGE).await;
+    team.click(Who::Bo, &team.card(&thread).await, "Approve")
+        .await;
+    let held = team.with_button(&thread, "Preview").await;
+    fill_memory(&team).await;
+    team.click(Who::Bo, &held, "Preview").await;
+    team.is_told(Who::Bo, &thread, "press Preview again").await;
+    team.room().state().faults.clear();
+    team.finish().await;
 }

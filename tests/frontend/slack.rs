@@ -2,11 +2,14 @@
 
 use serde_json::{Value, json};
 
-use crate::support::room::{Place, Said, Who};
+use crate::support::room::{Call, Fault, Place, Said, Who};
 use crate::support::team::{Kind, Team};
-use crate::support::{assert_has, assert_lacks};
+use crate::support::{assert_has, assert_lacks, until};
 
 const REVIEWED: &str = "[platform]\nreview_channel = \"#6\"\ndirect_messages = true";
+
+/// One of the events that Slack may send for a message.
+type Event = fn(&Said) -> Value;
 
 fn file_share(said: &Said) -> Value {
     let mut event = said.event.clone();
@@ -29,7 +32,7 @@ fn whole_mention(said: &Said) -> Value {
 async fn a_mentions_file_is_read_once_whichever_events_come() {
     let mut team = Team::start(Kind::Slack, "").await;
     let slack = team.slack();
-    let orders: [&[fn(&Said) -> Value]; 5] = [
+    let orders: [&[Event]; 5] = [
         &[file_share],
         &[bare_mention],
         &[bare_mention, file_share],
@@ -102,5 +105,23 @@ async fn a_rate_limit_on_the_review_channel_holds_up_no_answer() {
 
     *team.slack().rate_limited.lock().unwrap() = None;
     team.sees(&review, "Approved by").await;
+    team.finish().await;
+}
+
+#[tokio::test]
+async fn a_mention_that_cannot_be_looked_up_waits_for_its_other_event() {
+    let mut team = Team::start(Kind::Slack, "").await;
+    let slack = team.slack();
+    let mut said = team.compose(Who::Ada, Place::Listed, None, "");
+    team.attach(&mut said, "q.sql", b"SELECT 1 AS from_file");
+    team.room().fail_next(Call::History, Fault::Refuse);
+    let late = async {
+        let is_refused = async || (team.room().state().injected > 0).then_some(());
+        until("the look-up", is_refused).await;
+        slack.deliver_alone(&file_share(&said)).await;
+    };
+    let bare = bare_mention(&said);
+    tokio::join!(slack.deliver_alone(&bare), late);
+    team.sees(&said.thread, "from_file").await;
     team.finish().await;
 }

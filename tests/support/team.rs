@@ -333,7 +333,7 @@ impl Platform {
                 );
                 (
                     &mut said.event["event"]["files"],
-                    json!({ "id": "F1", "name": name, "url_private_download": url }),
+                    json!({ "id": "F1", "name": name, "size": bytes.len(), "url_private_download": url }),
                 )
             }
             Self::Discord(discord) => {

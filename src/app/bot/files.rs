@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use dashmap::DashMap;
+use futures_util::FutureExt;
 
 use super::Bot;
 use crate::agent::DataSource;
@@ -90,11 +91,19 @@ impl Bot {
         size: usize,
         beside: &DataSource,
     ) -> Result<Result<Arc<DataSource>, WarehouseError>> {
-        let place = beside.database.place_for_file().await;
-        let _reservation = self
-            .memory
-            .reserve(warehouse::bytes_to_read(file, size))
-            .await;
+        let bytes = warehouse::bytes_to_read(file, size);
+        // It waits for neither while it holds the other, so that it holds up no query.
+        let (place, _reservation) = loop {
+            let place = beside.database.place_for_file().await;
+            if let Some(reservation) = self.memory.reserve(bytes).now_or_never() {
+                break (place, reservation);
+            }
+            drop(place);
+            let reservation = self.memory.reserve(bytes).await;
+            if let Some(place) = beside.database.place_for_file().now_or_never() {
+                break (place, reservation);
+            }
+        };
         if let Some(source) = self.files.get(file) {
             return Ok(Ok(source));
         }

@@ -19,6 +19,8 @@ const MAX_BYTES: usize = MAX_SQL_CHARS * 4;
 #[derive(Clone)]
 pub struct Attachment {
     pub name: String,
+    /// In bytes, if the platform says.
+    pub size: Option<usize>,
     /// Whether the platform knows it for SQL or plain text, whatever its name.
     pub is_marked_as_text: bool,
     /// Absent for a file that is kept outside the platform.

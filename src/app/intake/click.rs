@@ -17,6 +17,7 @@ use crate::job::audience::{Audience, Reader};
 use crate::job::button::{Action, Button, Ticket};
 use crate::job::decision::{Act, Decider};
 use crate::job::people::{Actor, Person};
+use crate::job::question::Question;
 use crate::job::question::State;
 use crate::job::refusal::{ActRefusal, EarlierAct};
 use crate::job::report::FinishedQuery;
@@ -25,6 +26,9 @@ use crate::job::turn::Turn;
 use crate::render::{self, Limits, Message};
 use crate::store::Decided;
 use crate::system::runtime::run_on;
+
+/// A click is to be acknowledged within three seconds, even while its rows wait for memory.
+const PREVIEW_WAIT: Duration = Duration::from_secs(2);
 
 /// A press of a button, or a form that was sent, in terms that no platform owns.
 pub struct Click {
@@ -344,20 +348,32 @@ async fn respond(bot: &Bot, click: &Click, job: &Job, surface: Surface<'_>) -> R
                 choices,
             })
         }
-        Action::Preview if question.investigation.is_some() => {
-            let queries = question.finished_queries();
-            let ids = FinishedQuery::rows_ids(queries, &turn.id);
-            let loaded = bot.store.results(&ids, &bot.memory).await?;
-            Reaction::Private(render::previews(queries, &loaded.results, surface.limits))
-        }
-        Action::Preview => match bot.store.result(&turn.id, &bot.memory).await? {
-            (Some(rows), _reservation) => {
-                Reaction::Private(vec![render::preview(&rows, surface.limits)])
+        Action::Preview => {
+            let previewing = preview(bot, question, surface);
+            match tokio::time::timeout(PREVIEW_WAIT, previewing).await {
+                Ok(reaction) => reaction?,
+                Err(_too_slow) => Reaction::Private(vec![render::private(
+                    "I am busy with other large results. Please press Preview again in a moment.",
+                )]),
             }
-            (None, _) => Reaction::Nothing,
-        },
+        }
         _ => Reaction::Nothing,
     })
+}
+
+async fn preview(bot: &Bot, question: &Question, surface: Surface<'_>) -> Result<Reaction> {
+    let turn = &question.turn.id;
+    if question.investigation.is_some() {
+        let queries = question.finished_queries();
+        let ids = FinishedQuery::rows_ids(queries, turn);
+        let loaded = bot.store.results(&ids, &bot.memory).await?;
+        let previews = render::previews(queries, &loaded.results, surface.limits);
+        return Ok(Reaction::Private(previews));
+    }
+    let (rows, _reservation) = bot.store.result(turn, &bot.memory).await?;
+    Ok(rows.map_or(Reaction::Nothing, |rows| {
+        Reaction::Private(vec![render::preview(&rows, surface.limits)])
+    }))
 }
 
 impl Reaction {

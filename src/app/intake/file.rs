@@ -1,5 +1,7 @@
 //! Works out which data file a mention is about, if any: one that it brings, or its thread's.
 
+use std::time::Duration;
+
 use anyhow::Result;
 use regex::regex;
 use sha2::{Digest, Sha256};
@@ -21,6 +23,9 @@ use crate::system::runtime::offload_if_large;
 /// How many files of the largest size the store may hold at once, and how many of one person's.
 const FULL_FILES: u64 = 100;
 const FULL_FILES_EACH: u64 = 25;
+/// It ends well before the store would take the arrival for abandoned.
+const MEMORY_WAIT: Duration = Duration::from_mins(5);
+const ARRIVAL_POLL: Duration = Duration::from_millis(200);
 
 /// What a mention is about.
 pub enum MentionSubject {
@@ -50,8 +55,8 @@ pub async fn subject(
     text: &str,
 ) -> Result<MentionSubject> {
     let may_have_file = mention.is_a_reply() && mention.requester != Requester::TerminalUser;
-    let stored = match may_have_file {
-        true => bot.store.file_of(&mention.thread).await?,
+    let stored = match may_have_file && brought.is_none() {
+        true => file_once_arrived(bot, mention).await?,
         false => None,
     };
     // A mention that comes again starts no second turn, and must not change the file again either.
@@ -59,7 +64,7 @@ pub async fn subject(
         return Ok(MentionSubject::Database);
     }
     if let Some(attachment) = brought {
-        return Box::pin(take_new_file(bot, mention, attachment, text)).await;
+        return Box::pin(take_new_file(bot, mention, turn, attachment, text)).await;
     }
     if regex!(r"(?i)^(?:forget|erase) (?:the|this|that|my) file[.!]?$").is_match(text) {
         return forget(bot, mention, stored)
@@ -67,7 +72,7 @@ pub async fn subject(
             .map(MentionSubject::Replied);
     }
     let mut file = match stored {
-        None => return Ok(MentionSubject::Database),
+        None | Some(ThreadFile::Arriving) => return Ok(MentionSubject::Database),
         Some(ThreadFile::Erased(file)) => return Ok(MentionSubject::Erased(file)),
         Some(ThreadFile::Kept(file)) => file,
     };
@@ -96,16 +101,30 @@ pub async fn subject(
     Ok(MentionSubject::File(FileQuestion { file, ..question }))
 }
 
+/// A question that follows a file closely must not go to the database, or to an earlier file.
+async fn file_once_arrived(bot: &Bot, mention: &Mention) -> Result<Option<ThreadFile>> {
+    loop {
+        match bot.store.file_of(&mention.thread).await? {
+            Some(ThreadFile::Arriving) => tokio::time::sleep(ARRIVAL_POLL).await,
+            settled => return Ok(settled),
+        }
+    }
+}
+
 async fn take_new_file(
     bot: &Bot,
     mention: &Mention,
+    turn: &TurnId,
     attachment: &Attachment,
     text: &str,
 ) -> Result<MentionSubject> {
     let kept = match split_settings("", text) {
-        Ok((settings, text)) => keep(bot, mention, attachment, settings)
-            .await?
-            .map(|file| (file, text)),
+        Ok((settings, text)) => {
+            bot.store.begin_arrival(&mention.thread, turn).await?;
+            let kept = keep(bot, mention, attachment, settings).await;
+            bot.store.end_arrival(turn).await?;
+            kept?.map(|file| (file, text))
+        }
         Err(error) => Err(error.to_string()),
     };
     Ok(match kept {
@@ -130,7 +149,12 @@ async fn keep(
     if max_bytes == 0 {
         return Ok(Err("an admin has turned attached data files off".to_owned()));
     }
-    let mut reservation = bot.memory.reserve(max_bytes).await;
+    let expected_bytes = attachment.size.unwrap_or(max_bytes).min(max_bytes);
+    let reserving = tokio::time::timeout(MEMORY_WAIT, bot.memory.reserve(expected_bytes));
+    let Ok(_reservation) = reserving.await else {
+        let reason = "other large results and files fill my memory; please send it again later";
+        return Ok(Err(reason.to_owned()));
+    };
     let usage = bot.store.file_usage(giver, &mention.thread).await?;
     if let Some(reason) = lack_of_room(usage, max_bytes) {
         return Ok(Err(reason.to_owned()));
@@ -144,7 +168,6 @@ async fn keep(
         }
         Err(reason) => return Ok(Err(reason)),
     };
-    reservation.shrink_to(contents.len());
     let (sha256, contents) = offload_if_large(contents.len(), move || {
         (hex::encode(Sha256::digest(&contents)), contents)
     })

@@ -66,9 +66,16 @@ pub async fn ask_with_retries(bot: &Bot, mention: Mention) -> Result<()> {
     const PATIENCE: Duration = Duration::from_secs(600);
     let unclear = |error: anyhow::Error| ChatError::Unclear(format!("{error:#}"));
     let read_once = || read(bot, &mention).map_err(unclear);
-    if let Some(new) = retry_for(PATIENCE, read_once).await? {
+    // The earlier wording's job may start while an edit is being read, and must then give way.
+    let readings = if mention.edited_ms.is_some() { 2 } else { 1 };
+    for _ in 0..readings {
+        let Some(new) = retry_for(PATIENCE, read_once).await? else {
+            break;
+        };
         let start_once = || new.clone().start(bot, &mention.address).map_err(unclear);
-        retry_for(PATIENCE, start_once).await?;
+        if retry_for(PATIENCE, start_once).await?.is_some() {
+            break;
+        }
     }
     Ok(())
 }

@@ -280,6 +280,7 @@ fn attachment(discord: &Discord, file: &serenity::all::Attachment) -> Attachment
         if_refused,
     });
     Attachment {
+        size: Some(file.size as usize),
         name: file.filename.clone(),
         is_marked_as_text: false,
         download,

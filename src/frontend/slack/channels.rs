@@ -88,7 +88,7 @@ impl Slack {
         Ok(earlier.filter_map(remark).collect())
     }
 
-    /// The files of a message. It has none as far as the bot knows, if Slack will not show it.
+    /// The files of a message.
     pub(super) async fn files_of(
         &self,
         event: &MessageEvent,
@@ -103,11 +103,7 @@ impl Slack {
             "limit": 2,
         });
         let call = || self.api.call("conversations.replies", arguments.clone());
-        let page: RepliesPage = match retry_for(LOOKUP_PATIENCE, call).await {
-            Ok(reply) => read_reply(reply)?,
-            Err(ChatError::Refused(_)) => return Ok(None),
-            Err(error) => return Err(error),
-        };
+        let page: RepliesPage = read_reply(retry_for(LOOKUP_PATIENCE, call).await?)?;
         let mut messages = page.messages.into_iter();
         Ok(messages
             .find(|message| message.ts == event.ts)

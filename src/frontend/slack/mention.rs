@@ -1,10 +1,12 @@
 //! What people say to the bot: a mention, a direct message, or the reply to a question of its own.
 
 use std::convert::Infallible;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
-use tokio_util::sync::CancellationToken;
+use tokio::sync::SetOnce;
+use tokio::time::timeout;
 
 use super::messages::Location;
 use super::payload::{MessageEvent, SharedFile};
@@ -19,28 +21,42 @@ use crate::job::people::Actor;
 use crate::job::turn::Requester;
 use crate::render;
 
-/// How long an `app_mention` waits for the `message` event of the same message.
+/// How long an `app_mention` waits for the `message` event of the same message: at first, and once
+/// Slack has refused to show the message.
 const TWIN_WAIT: Duration = Duration::from_millis(200);
+const LAST_TWIN_WAIT: Duration = Duration::from_secs(2);
 
 /// Takes up an `app_mention`, which may lack the files of its message. To answer without them would
-/// put a question about a file to the database. So unless the `message` event shows that there are
-/// none, the message is looked up.
+/// put a question about a file to the database. So unless the `message` event comes too, the message
+/// is looked up.
 pub async fn mentioned(slack: &Slack, bot: &Bot, mut event: MessageEvent) -> Result<()> {
-    if !event.has_files() {
-        let has_none = sign_of_no_files(slack, &event).await;
-        let shown = tokio::time::timeout(TWIN_WAIT, has_none.cancelled()).await;
-        if shown.is_err() {
-            event.files = slack.files_of(&event).await?;
+    if event.has_files() {
+        return take_up_once(slack, bot, event).await;
+    }
+    let twin_has_files = twin_has_files(slack, &event).await;
+    if timeout(TWIN_WAIT, twin_has_files.wait()).await.is_err() {
+        match slack.files_of(&event).await {
+            Ok(files) => event.files = files,
+            // Without that scope, no `message` event comes either.
+            Err(ChatError::Refused(code)) if code == "missing_scope" => {}
+            Err(ChatError::Refused(code)) => {
+                tracing::warn!(code, "cannot look for a mention's files");
+                drop(timeout(LAST_TWIN_WAIT, twin_has_files.wait()).await);
+            }
+            Err(error) => return Err(error.into()),
         }
+    }
+    if twin_has_files.get() == Some(&true) {
+        return Ok(());
     }
     take_up_once(slack, bot, event).await
 }
 
-/// Fires once a `message` event has shown that this message has no files.
-async fn sign_of_no_files(slack: &Slack, event: &MessageEvent) -> CancellationToken {
-    let new = async { Ok::<_, Infallible>(CancellationToken::new()) };
-    let Ok(sign) = slack.seen_without_files.get(&event.key(), new).await;
-    sign
+/// It is set once the `message` event of this mention has come.
+async fn twin_has_files(slack: &Slack, event: &MessageEvent) -> Arc<SetOnce<bool>> {
+    let unset = async { Ok::<_, Infallible>(Arc::default()) };
+    let Ok(has_files) = slack.twins.get(&event.key(), unset).await;
+    has_files
 }
 
 /// A message may come as two events. Only one of them should fetch its files, or be replied to.
@@ -105,8 +121,9 @@ pub async fn overheard(slack: &Slack, bot: &Bot, event: MessageEvent) -> Result<
         return Ok(());
     };
     let is_a_mention = text::mentions(&event.text, &slack.user);
-    if is_a_mention && !event.has_files() {
-        sign_of_no_files(slack, &event).await.cancel();
+    if is_a_mention {
+        let twin_has_files = twin_has_files(slack, &event).await;
+        twin_has_files.set(event.has_files()).unwrap_or_default();
     }
     // A mention with no file comes as an event of its own. Words to others are not for the bot.
     let may_be_a_reply = bot.channels.contains_key(&event.channel) && !event.text.contains("<@");
@@ -221,6 +238,7 @@ fn attachment(slack: &Slack, file: SharedFile) -> Attachment {
     let name = first_of([file.name, file.title]);
     Attachment {
         name: name.unwrap_or_else(|| "the attached file".to_owned()),
+        size: file.size,
         // A snippet's name need have no ending.
         is_marked_as_text: matches!(file.filetype.as_deref(), Some("sql" | "text")),
         download: url.and_then(|url| slack.api.download(url)),

@@ -20,7 +20,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 use async_trait::async_trait;
 use serde_json::{Value, json};
-use tokio_util::sync::CancellationToken;
+use tokio::sync::SetOnce;
 
 use self::api::SlackApi;
 use self::payload::{RepliesPage, SlackMessage, UploadOffer};
@@ -78,7 +78,7 @@ pub struct Slack {
     /// Who has lately been told where to ask, and in which channel.
     redirected: Cache<()>,
     /// By [`payload::MessageEvent::key`].
-    seen_without_files: Cache<CancellationToken>,
+    twins: Cache<Arc<SetOnce<bool>>>,
     taken_up: Cache<()>,
 }
 
@@ -103,7 +103,7 @@ impl Slack {
             channel_members: self.channel_members.empty_copy(),
             recent_groups: self.recent_groups.empty_copy(),
             redirected: self.redirected.empty_copy(),
-            seen_without_files: self.seen_without_files.empty_copy(),
+            twins: self.twins.empty_copy(),
             taken_up: self.taken_up.empty_copy(),
         })
     }
@@ -198,7 +198,7 @@ impl SlackLogin {
             channel_members: Cache::new(Duration::from_secs(30)),
             recent_groups: Cache::new(Duration::from_secs(300)),
             redirected: Cache::new(Duration::from_secs(60)),
-            seen_without_files: Cache::new(Duration::from_secs(5)),
+            twins: Cache::new(Duration::from_secs(5)),
             taken_up: Cache::new(Duration::from_secs(60)),
         }))
     }

@@ -78,6 +78,7 @@ pub struct EditMark {
 pub struct SharedFile {
     pub name: Option<String>,
     pub title: Option<String>,
+    pub size: Option<usize>,
     pub filetype: Option<String>,
     pub url_private_download: Option<String>,
     pub url_private: Option<String>,
