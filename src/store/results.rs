@@ -33,7 +33,11 @@ impl Store {
             found.push(self.result_up_to(SMALL_BYTES / ids.len(), id).await?);
         }
         let bytes = found.iter().flatten().map(|row| row.bytes).sum();
-        let reservation = budget.reserve(bytes).await;
+        let reservation = match bytes {
+            ..=SMALL_BYTES => Reservation::default(),
+            // The rows are in hand beside their stored form, and then beside their CSV.
+            _ => budget.reserve(2 * bytes).await,
+        };
         let mut results = Vec::new();
         for (id, row) in ids.iter().zip(found) {
             let row = match row {
