@@ -7,8 +7,9 @@
 use std::sync::Mutex;
 use std::time::Duration;
 
-use super::{Result, WarehouseError, in_time};
-use crate::config::{Secret, Server, with_secret};
+use super::login::attempt_login;
+use super::{Result, WarehouseError};
+use crate::config::{Secret, Server};
 use crate::sql::dialect::Dialect;
 use crate::store::describe_connect_failure;
 use crate::system::mutex::lock;
@@ -47,14 +48,8 @@ pub async fn log_in<C, Attempt: Future<Output = sqlx::Result<C>>>(
     dialect: Dialect,
     attempt: impl Fn(Option<Secret>) -> Attempt,
 ) -> Result<C> {
-    let in_good_time = |password| {
-        let connecting = Box::pin(attempt(password));
-        in_time(server.connect_timeout, async { Ok(connecting.await) })
-    };
-    let is_refused =
-        |outcome: &Result<sqlx::Result<C>>| matches!(outcome, Ok(Err(sqlx::Error::Database(_))));
-    let command = server.password_command.as_deref();
-    let connected = with_secret(command, in_good_time, is_refused).await??;
+    let is_refusal = |error: &sqlx::Error| matches!(error, sqlx::Error::Database(_));
+    let connected = attempt_login(server, attempt, is_refusal).await?;
     connected
         .map_err(|error| WarehouseError::Unavailable(describe_connect_failure(&error, dialect)))
 }

@@ -12,6 +12,7 @@ mod database;
 mod duckdb;
 mod endpoint;
 mod introspect;
+mod login;
 mod meter;
 mod mysql;
 mod postgres;

@@ -16,9 +16,10 @@ use tokio_util::compat::{Compat, TokioAsyncWriteCompatExt};
 
 use super::collect::{Collector, MAX_ROW_BYTES};
 use super::introspect::TextRow;
+use super::login::attempt_login;
 use super::meter::{Meter, Metered};
-use super::{ReadJob, Result, Settings, Warehouse, WarehouseError, in_time};
-use crate::config::{Secret, Server, TlsMode, with_secret};
+use super::{ReadJob, Result, Settings, Warehouse, WarehouseError};
+use crate::config::{Secret, Server, TlsMode};
 use crate::sql::catalog::Catalog;
 use crate::sql::dialect::Dialect;
 use crate::sql::rows::{Estimate, Rows};
@@ -97,15 +98,9 @@ impl SqlServer {
 
     /// A connection serves one call. Closing it rolls back whatever is open.
     async fn connect(&self) -> Result<Client> {
-        let attempt = |password| {
-            let connecting = Box::pin(self.log_in(password));
-            in_time(self.server.connect_timeout, async { Ok(connecting.await) })
-        };
-        let is_refused = |outcome: &Result<tiberius::Result<Client>>| {
-            matches!(outcome, Ok(Err(tiberius::error::Error::Server(_))))
-        };
-        let command = self.server.password_command.as_deref();
-        let connected = with_secret(command, attempt, is_refused).await??;
+        let attempt = |password| self.log_in(password);
+        let is_refusal = |error: &_| matches!(error, tiberius::error::Error::Server(_));
+        let connected = attempt_login(&self.server, attempt, is_refusal).await?;
         let mut client = connected.map_err(connect_failure)?;
         // A long value is cut by the server at two bytes a character, just above what a row may
         // hold.
