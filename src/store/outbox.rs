@@ -140,8 +140,8 @@ pub(super) fn delete(thread: &ThreadId, post: &Queued, delivery: &Delivery) -> V
     let sequel = match content {
         Post::Answer(_) => Some(results::delete(&post.turn)),
         Post::Report(report) => {
-            let erase = |query: &FinishedQuery| results::delete(&post.turn.of_query(query.number));
-            return report.queries.iter().map(erase).chain([delete]).collect();
+            let ids = FinishedQuery::rows_ids(&report.queries, &post.turn);
+            return ids.iter().map(results::delete).chain([delete]).collect();
         }
         // The question in its thread takes the rows over.
         Post::ScheduledResult(_) if delivery.message.is_ok() => None,
