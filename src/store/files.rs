@@ -18,14 +18,13 @@ use crate::system::runtime::offload_if_large;
 
 /// A file that has not arrived after so long was being fetched by a process that has ended.
 const ARRIVAL_MS: i64 = 600_000;
+const ARRIVAL_POLL: Duration = Duration::from_millis(200);
 
 /// The file that a thread was given last.
 pub enum ThreadFile {
     Kept(AttachedFile),
     /// Only its description is left.
     Erased(AttachedFile),
-    /// It has been attached, and is being fetched.
-    Arriving,
 }
 
 /// How many bytes the kept files have.
@@ -120,8 +119,24 @@ impl Store {
         self.engine.write(update.erasing()).await.map(drop)
     }
 
-    /// A thread's newest file, if it has any.
-    pub async fn file_of(&self, thread: &ThreadId) -> Result<Option<ThreadFile>> {
+    /// A thread's newest file, if it has any. It waits for one that is arriving, so that a question
+    /// that follows a file closely goes neither to the database nor to an earlier file.
+    pub async fn file_once_arrived(&self, thread: &ThreadId) -> Result<Option<ThreadFile>> {
+        while let Some(row) = self.newest_file(thread).await? {
+            if row.body.is_empty() {
+                tokio::time::sleep(ARRIVAL_POLL).await;
+                continue;
+            }
+            let file = serde_json::from_str(&row.body)?;
+            return Ok(Some(match row.bytes {
+                0 => ThreadFile::Erased(file),
+                _ => ThreadFile::Kept(file),
+            }));
+        }
+        Ok(None)
+    }
+
+    async fn newest_file(&self, thread: &ThreadId) -> Result<Option<FileRow>> {
         let select = sql!(
             "SELECT body, bytes FROM countersign_files WHERE thread_id = $1
                  AND (body <> '' OR given_ms > {now} - $2)
@@ -129,17 +144,7 @@ impl Store {
             thread,
             ARRIVAL_MS
         );
-        let Some(row) = self.engine.read(select).await?.optional::<FileRow>()? else {
-            return Ok(None);
-        };
-        if row.body.is_empty() {
-            return Ok(Some(ThreadFile::Arriving));
-        }
-        let file = serde_json::from_str(&row.body)?;
-        Ok(Some(match row.bytes {
-            0 => ThreadFile::Erased(file),
-            _ => ThreadFile::Kept(file),
-        }))
+        self.engine.read(select).await?.optional()
     }
 
     /// How many bytes a file has, if its contents are still there.

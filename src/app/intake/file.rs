@@ -25,7 +25,6 @@ const FULL_FILES: u64 = 100;
 const FULL_FILES_EACH: u64 = 25;
 /// It ends well before the store would take the arrival for abandoned.
 const MEMORY_WAIT: Duration = Duration::from_mins(5);
-const ARRIVAL_POLL: Duration = Duration::from_millis(200);
 
 /// What a mention is about.
 pub enum MentionSubject {
@@ -56,7 +55,7 @@ pub async fn subject(
 ) -> Result<MentionSubject> {
     let may_have_file = mention.is_a_reply() && mention.requester != Requester::TerminalUser;
     let stored = match may_have_file && brought.is_none() {
-        true => file_once_arrived(bot, mention).await?,
+        true => bot.store.file_once_arrived(&mention.thread).await?,
         false => None,
     };
     // A mention that comes again starts no second turn, and must not change the file again either.
@@ -72,7 +71,7 @@ pub async fn subject(
             .map(MentionSubject::Replied);
     }
     let mut file = match stored {
-        None | Some(ThreadFile::Arriving) => return Ok(MentionSubject::Database),
+        None => return Ok(MentionSubject::Database),
         Some(ThreadFile::Erased(file)) => return Ok(MentionSubject::Erased(file)),
         Some(ThreadFile::Kept(file)) => file,
     };
@@ -99,16 +98,6 @@ pub async fn subject(
     }
     question.reading = Some(read(bot, mention, &file).await?);
     Ok(MentionSubject::File(FileQuestion { file, ..question }))
-}
-
-/// A question that follows a file closely must not go to the database, or to an earlier file.
-async fn file_once_arrived(bot: &Bot, mention: &Mention) -> Result<Option<ThreadFile>> {
-    loop {
-        match bot.store.file_of(&mention.thread).await? {
-            Some(ThreadFile::Arriving) => tokio::time::sleep(ARRIVAL_POLL).await,
-            settled => return Ok(settled),
-        }
-    }
 }
 
 async fn take_new_file(
