@@ -83,12 +83,10 @@ pub fn pack(blocks: Vec<Block>, tail: Message, context: &RenderContext<'_>) -> V
 /// file holds all of it.
 pub fn abridge(text: String, context: &RenderContext<'_>) -> (Vec<Block>, Option<File>) {
     let pieces = split(Block::Text(text.clone()), context.limits);
-    let [first, .., last] = &pieces[..] else {
-        return (vec![Block::Text(text)], None);
+    let (first, last) = match &pieces[..] {
+        [first, .., last] if pieces.len() > MAX_MESSAGES => (first, last),
+        _ => return (vec![Block::Text(text)], None),
     };
-    if pieces.len() <= MAX_MESSAGES {
-        return (vec![Block::Text(text)], None);
-    }
     let name = format!("reply-{}.txt", context.turn);
     let gap = Block::Text(format!(
         "… Much is left out here. All of it is in {name}, below."

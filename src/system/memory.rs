@@ -10,7 +10,7 @@ use futures_util::FutureExt;
 use tokio::sync::{OnceCell, OwnedSemaphorePermit, Semaphore, watch};
 use tokio::task::unconstrained;
 
-/// Up to this size nothing is reserved, so that an ordinary answer never queues behind an export.
+/// Up to this size nothing is reserved, so an ordinary answer does not wait for the budget.
 pub const SMALL_BYTES: usize = 256 << 10;
 
 /// Bytes are given out first come, first served. Its clones share them.

@@ -59,12 +59,10 @@ impl<'a> Collector<'a> {
 
     async fn make_room(&mut self) -> Result<()> {
         let is_small = self.job.max_bytes - self.bytes_left <= SMALL_BYTES;
-        if let Some(memory) = self
-            .job
-            .memory
-            .as_ref()
-            .filter(|_| !is_small && !self.has_room)
-        {
+        if is_small || self.has_room {
+            return Ok(());
+        }
+        if let Some(memory) = &self.job.memory {
             self.job.within_job_limits(memory.make().map(Ok)).await?;
             self.has_room = true;
         }

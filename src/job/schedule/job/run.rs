@@ -66,9 +66,10 @@ impl ScheduleJob {
                 .take_if(|lost| Some(*lost) == alert.makes_up_for);
         }
         let is_alert = result.alert.is_some();
-        let mut is_silent = false;
         let alert = result.alert.and_then(|outcome| outcome.post);
-        if !is_alert || alert.is_some() {
+        let is_told = !is_alert || alert.is_some();
+        let is_silent = !is_told && self.failures == 0;
+        if is_told {
             // The schedule numbers its revisions by its runs, and the run's question has just one.
             approved.revision.number = 1;
             let result = ScheduledResult {
@@ -96,8 +97,6 @@ impl ScheduleJob {
             // Otherwise its silence could not be told from a further failure.
             let notice = Notice::CheckedAgain(self.approval.clone());
             out.notify(SlotKind::Remark.of(self.runs), notice);
-        } else {
-            is_silent = true;
         }
         let keep = |json| Effect::KeepSnapshot(self.approval.clone(), Some(json));
         out.effects.extend(result.to_keep.map(keep));
