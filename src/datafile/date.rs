@@ -1,4 +1,4 @@
-//! Dates as people write them, with or without a time of day.
+//! Dates as people write them, with or without a time of day. A month stands for its first day.
 
 use jiff::civil::{Date, Time};
 use regex::{Captures, regex};
@@ -6,8 +6,8 @@ use regex::{Captures, regex};
 use super::options::DateOrder;
 use crate::calendar::find_month;
 
-/// A year of two digits is in the 1900s from this one on, as POSIX has it.
-const FIRST_OLD_YEAR: i16 = 69;
+/// Where POSIX starts the hundred years in which a year of two digits lies.
+pub const USUAL_FIRST_YEAR: i16 = 1969;
 
 /// A date whose parts may yet be read in several orders.
 pub struct CellDate<'a> {
@@ -15,6 +15,8 @@ pub struct CellDate<'a> {
     pub time: Option<Time>,
     /// Its offset from UTC, such as `+02:00`.
     pub offset: Option<&'a str>,
+    /// Whether it names no day.
+    pub is_month: bool,
 }
 
 impl<'a> CellDate<'a> {
@@ -26,8 +28,37 @@ impl<'a> CellDate<'a> {
                 parts: [&text[..4], &text[5..7], &text[8..]],
                 time: None,
                 offset: None,
+                is_month: false,
             });
         }
+        Self::read_day(text).or_else(|| Self::read_month(text))
+    }
+
+    fn read_month(text: &'a str) -> Option<Self> {
+        // With a space before it, a number of two digits is a day.
+        let form = regex!(
+            r"(?xi) ^ (?: ( (?:19|20)[0-9]{2} ) [-/m\ ] ( [0-9]{1,2} | [a-z]{3,9} )
+            | ( [0-9]{1,2} ) [-/.] ( (?:19|20)[0-9]{2} )
+            | ( [a-z]{3,9} ) [.,]? [-/\ ]? ( [0-9]{4} )
+            | ( [a-z]{3,9} ) (?: [-/] | \ ? ['’] ) ( [0-9]{2} ) ) $"
+        );
+        let found = form.is_match(text).then(|| form.captures(text))??;
+        let (_, [first, second]) = found.extract();
+        let month = Self {
+            parts: match (is_name(first), first.len()) {
+                (true, _) => [first, "1", second],
+                (false, 4) => [first, second, "1"],
+                (false, _) => [second, first, "1"],
+            },
+            time: None,
+            offset: None,
+            is_month: true,
+        };
+        month.in_order(DateOrder::Ymd, USUAL_FIRST_YEAR)?;
+        Some(month)
+    }
+
+    fn read_day(text: &'a str) -> Option<Self> {
         let form = regex!(
             r"(?xi) ^ ( [0-9]{1,4} | [a-z]{3,9} ) ( [-/.] | \.?\ ) ( [0-9]{1,2} | [a-z]{3,9} )
             ( [-/.] | [.,]?\ ) ( [0-9]{1,4} )
@@ -63,12 +94,13 @@ impl<'a> CellDate<'a> {
             parts,
             time,
             offset,
+            is_month: false,
         })
     }
 
     /// The day that it is in this order, if it is one. A date that can have only one order has
-    /// that, whichever is asked for.
-    pub fn in_order(&self, order: DateOrder) -> Option<Date> {
+    /// that, whichever is asked for. A year of two digits is `first_year` or one of the 99 after it.
+    pub fn in_order(&self, order: DateOrder, first_year: i16) -> Option<Date> {
         let [first, second, third] = self.parts;
         let (year, month, day) = match order {
             _ if is_name(first) => (third, first, second),
@@ -82,8 +114,7 @@ impl<'a> CellDate<'a> {
         };
         let year = match (year.len(), year.parse::<i16>().ok()?) {
             (4, year) => year,
-            (2, year @ FIRST_OLD_YEAR..) => 1900 + year,
-            (2, year) => 2000 + year,
+            (2, year) => first_year + (year - first_year).rem_euclid(100),
             _ => return None,
         };
         let named = || find_month(|name| name.starts_with(&month.to_lowercase()));

@@ -3,11 +3,12 @@
 use std::collections::HashMap;
 
 use anyhow::{Result, bail, ensure};
-use regex::regex;
+use regex::{Captures, Regex, regex};
 
 use super::MAX_COLUMNS;
+use super::ambiguity::{Ambiguity, Reading};
 use super::grid::{Grid, GridCell, GridRow, MAX_ROW_BYTES, records, split_rows};
-use super::options::{DELIMITERS, FileOptions};
+use super::options::{DELIMITERS, FileOptions, QuoteEscape};
 
 /// How many rows are looked at to find the delimiter.
 const SAMPLE_ROWS: usize = 200;
@@ -31,6 +32,9 @@ pub fn grid(bytes: &[u8], options: &FileOptions) -> Result<Grid> {
     }
     let delimiter = options.delimiter.or(named.map(|(delimiter, _)| delimiter));
     let delimiter = delimiter.unwrap_or_else(|| likeliest_delimiter(&text));
+    if text.contains("\\\"") {
+        text = with_doubled_quotes(text, delimiter, options.quotes)?;
+    }
     require_sound_rows(&text, delimiter)?;
     Ok(Grid::Text { text, delimiter })
 }
@@ -65,12 +69,59 @@ fn likeliest_delimiter(text: &str) -> u8 {
         .map_or(0, |(_, delimiter)| delimiter)
 }
 
+/// Rewrites a text whose quotes are escaped with a backslash. A cell may also simply end in one, so
+/// the choice goes to the reading under which every quote is closed where its cell ends.
+fn with_doubled_quotes(text: String, delimiter: u8, given: Option<QuoteEscape>) -> Result<String> {
+    let mark = format!("\\x{delimiter:02x}");
+    let escaped = Regex::new(&format!(r#"(?ms)(?:^|{mark})"(?:[^"\\]|\\.|"")*""#))?;
+    let rewrite = |cell: &Captures<'_>| {
+        let escapes = regex!(r#"\\["\\]"#);
+        let unescape = |own: &Captures<'_>| if &own[0] == r"\\" { r"\" } else { "\"\"" };
+        escapes.replace_all(&cell[0], unescape).into_owned()
+    };
+    let rewritten = escaped.replace_all(&text, rewrite).into_owned();
+    let well_formed = well_formed(delimiter)?;
+    let is_sound = |text: &str| records(text, delimiter).all(|(_, row)| well_formed.is_match(row));
+    let escape = match given {
+        Some(escape) => escape,
+        None if rewritten == text || !is_sound(&rewritten) => QuoteEscape::Doubled,
+        None if !is_sound(&text) => QuoteEscape::Backslash,
+        None => {
+            let differing = split_rows(&text, delimiter)
+                .zip(split_rows(&rewritten, delimiter))
+                .find(|(one, other)| one.cells != other.cells);
+            let Some((plain, unescaped)) = differing else {
+                return Ok(text);
+            };
+            bail!(Ambiguity::new(
+                format!(
+                    "a backslash on line {} may be text, or may escape a quote",
+                    plain.line
+                ),
+                [
+                    Reading::new("It is text", "quotes=doubled", plain.sample()),
+                    Reading::new("It escapes", "quotes=backslash", unescaped.sample()),
+                ]
+            ));
+        }
+    };
+    Ok(match escape {
+        QuoteEscape::Doubled => text,
+        QuoteEscape::Backslash => rewritten,
+    })
+}
+
+/// Matches a row in which each quote is closed where its cell ends.
+fn well_formed(delimiter: u8) -> Result<Regex> {
+    let mark = format!("\\x{delimiter:02x}");
+    let cell = format!(r#"(?:"(?:[^"]|"")*" *|(?:[^"{mark}\n][^{mark}\n]*)?)"#);
+    Ok(Regex::new(&format!(r"^\n*{cell}(?:{mark}{cell})*\n?$"))?)
+}
+
 /// Refuses a row that is too long or too wide, and a quote that is left open, which would take the
 /// rows after it into one cell.
 fn require_sound_rows(text: &str, delimiter: u8) -> Result<()> {
-    let mark = format!("\\x{delimiter:02x}");
-    let cell = format!(r#"(?:"(?:[^"]|"")*" *|(?:[^"{mark}\n][^{mark}\n]*)?)"#);
-    let well_formed = regex::Regex::new(&format!(r"^\n*{cell}(?:{mark}{cell})*\n?$"))?;
+    let well_formed = well_formed(delimiter)?;
     let mut line = 1;
     for (record, written) in records(text, delimiter) {
         if record.iter().any(|cell| cell.contains('\n')) && !well_formed.is_match(written) {

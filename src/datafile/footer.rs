@@ -1,14 +1,17 @@
-//! Finds the rows of a table that are not data: totals, and the remarks at its end.
+//! Finds the rows of a table that are labelled as totals, and the remarks at its end.
+//!
+//! Invariant: a row is left out unasked only if it cannot be data. It is then labelled as a total
+//! and adds up, or follows such a total, or has nothing but words where the others have a figure.
 
 use std::collections::VecDeque;
 
-use anyhow::{Result, bail, ensure};
-use bigdecimal::{BigDecimal, Zero};
+use anyhow::{Result, bail};
 
-use super::column::MARKS;
+use super::ambiguity::{Ambiguity, Reading};
 use super::grid::{GridCell, GridRow};
 use super::label::{TotalLabel, follows_a_total};
 use super::options::{FileOptions, TotalRows};
+use super::totals::{self, Totals, is_near, is_same};
 use crate::render::count;
 
 /// The longest footer that is detected without the `footer` option.
@@ -22,80 +25,111 @@ pub struct LeftOut {
     pub footer_line: Option<u64>,
     /// The lines of the totals above the footer, in order.
     pub total_lines: Vec<u64>,
+    /// The line of a labelled total, if the rows above it come to twice as much.
+    pub doubled_total: Option<u64>,
     /// Notes on the footer, on rows labelled as totals, and on a doubtful row that was kept.
     pub notes: Vec<String>,
+}
+
+/// What the rows from some row to the last one are.
+#[derive(Clone, Copy, PartialEq)]
+enum Tail {
+    Data,
+    Doubtful,
+    Footer,
 }
 
 /// Counts and sums of the data rows so far, column by column.
 struct BodyTally {
     rows: u64,
+    /// How many of them have just one cell.
+    lone_cells: u64,
     /// What to do with rows that are labelled as totals, if the options say.
-    totals: Option<TotalRows>,
-    total_lines: Vec<u64>,
+    choice: Option<TotalRows>,
+    totals: Totals,
+    doubled_total: Option<u64>,
     columns: Vec<ColumnTally>,
 }
 
 #[derive(Clone, Default)]
 struct ColumnTally {
     filled: u64,
-    /// How many cells are numbers or dates.
+    /// How many cells are numbers, dates or times.
     figures: u64,
     /// The sum when the cells are read with a decimal point, and with a decimal comma.
-    sums: [BigDecimal; 2],
+    sums: [f64; 2],
 }
 
 /// Finds the rows to leave out. `rows` are all the rows below the header.
 ///
 /// # Errors
-/// Fails on a row that may or may not be a total.
+/// Fails with an [`Ambiguity`] on rows that may or may not be data.
 pub fn find(
     rows: impl Iterator<Item = GridRow>,
     width: usize,
     options: &FileOptions,
 ) -> Result<LeftOut> {
-    let keeps_all = (options.footer == Some(0)).then_some(TotalRows::Keep);
     let mut body = BodyTally {
         rows: 0,
-        totals: options.totals.or(keeps_all),
-        total_lines: Vec::new(),
+        lone_cells: 0,
+        choice: options.totals,
+        totals: Totals::default(),
+        doubled_total: None,
         columns: vec![ColumnTally::default(); width],
     };
     let mut last = VecDeque::new();
+    let mut last_amount_line = 0;
     for row in rows {
+        if options.footer == Some(0) && row.filled().any(GridCell::is_amount) {
+            last_amount_line = row.line;
+        }
         last.push_back(row);
         if last.len() > options.footer.unwrap_or(MAX_ROWS)
             && let Some(row) = last.pop_front()
         {
-            body.add_data(&row)?;
+            body.add(&row);
         }
     }
     let mut odd_last_line = None;
+    let mut doubted = Vec::new();
     // Each row in turn is tried as the footer's first.
-    while options.footer.is_none() && !body.is_followed_by_footer(last.make_contiguous())? {
-        if let Some(row) = last.pop_front() {
-            odd_last_line = body.is_odd(&row).then_some(row.line);
-            body.add_data(&row)?;
+    while options.footer.is_none() {
+        let tail = body.judge(last.make_contiguous());
+        let Some(row) = last.pop_front_if(|_| tail != Tail::Footer) else {
+            break;
+        };
+        odd_last_line = body.is_odd(&row).then_some(row.line);
+        body.add(&row);
+        if tail == Tail::Doubtful || !doubted.is_empty() {
+            doubted.push(row);
         }
     }
+
     let mut left_out = LeftOut::default();
+    let labelled = body.totals;
+    // Whoever keeps the last rows has kept a total among them.
+    let is_kept = labelled.lines == [last_amount_line];
+    let choice = options.totals.or(is_kept.then_some(TotalRows::Keep));
+    let cause = "is labelled as a total, so a sum could count rows twice";
+    let choice = labelled.choose(choice, "totals", cause)?;
+    if !doubted.is_empty() {
+        bail!(question_on(&doubted, last.len()));
+    }
     if let Some(first) = last.front() {
         let rows = count(last.len() as u64, "row");
         left_out.footer_line = Some(first.line);
-        left_out.notes.push(format!(
+        let note = format!(
             "A footer of {rows}, from line {} on, is left out.",
             first.line
-        ));
+        );
+        left_out.notes.push(note);
     }
-    if let Some(first) = body.total_lines.first() {
-        let rows = count(body.total_lines.len() as u64, "row");
-        let is_dropped = body.totals == Some(TotalRows::Drop);
-        let fate = if is_dropped { "Left out" } else { "Kept" };
-        left_out.notes.push(format!(
-            "{fate}: {rows} labelled as a total, from line {first} on."
-        ));
-        if is_dropped {
-            left_out.total_lines = body.total_lines;
-        }
+    left_out
+        .notes
+        .extend(labelled.note(choice, "labelled as a total"));
+    if choice == TotalRows::Drop {
+        left_out.total_lines = labelled.lines;
+        left_out.doubled_total = body.doubled_total;
     }
     if let Some(line) = odd_last_line.filter(|line| !left_out.total_lines.contains(line)) {
         left_out.notes.push(format!(
@@ -106,82 +140,94 @@ pub fn find(
     Ok(left_out)
 }
 
+/// Asks about the last rows but for so many `sure_rows`, which are a footer in any case. A gap
+/// among them may be where the data ends.
+fn question_on(doubted: &[GridRow], sure_rows: usize) -> Ambiguity {
+    let leave_out_from = |at: usize| {
+        let rows = &doubted[at..];
+        let label = format!("Leave out {}", count(rows.len() as u64, "row"));
+        let setting = format!("footer={}", rows.len() + sure_rows);
+        Reading::new(
+            &label,
+            &setting,
+            totals::sample("Left out", rows, rows.len()),
+        )
+    };
+    let kept = totals::sample("Kept as data", doubted, doubted.len());
+    let mut readings = vec![
+        Reading::new("Keep as data", &format!("footer={sure_rows}"), kept),
+        leave_out_from(0),
+    ];
+    let after_gap = (1..doubted.len()).find(|&at| doubted[at].follows_a_gap);
+    readings.extend(after_gap.map(leave_out_from));
+    let line = doubted[0].line;
+    let cause = match doubted[0].filled().any(GridCell::is_amount) {
+        true => format!("line {line} adds up the rows above it, and so may be their total"),
+        false => format!("line {line} has only words, and so may be a remark or a row of data"),
+    };
+    Ambiguity::new(cause, readings)
+}
+
 impl BodyTally {
-    fn add_data(&mut self, row: &GridRow) -> Result<()> {
+    /// Until the options say otherwise, a labelled total is counted as if it were left out.
+    fn add(&mut self, row: &GridRow) {
         if self.is_labelled_total(row) {
             let mut pairs = self.columns.iter().zip(&row.cells);
-            let is_half = self.rows > 2 && pairs.any(|(column, cell)| column.is_twice(cell));
-            ensure!(
-                !is_half || self.totals == Some(TotalRows::Keep) || !self.total_lines.is_empty(),
-                "the rows above line {} come to twice its total, so they hold subtotals with no \
-                 label; remove those, or say totals=keep",
-                row.line
-            );
-            self.total_lines.push(row.line);
-            match self.totals {
-                Some(TotalRows::Drop) => return Ok(()),
-                Some(TotalRows::Keep) => {}
-                None => bail!(
-                    "line {} is labelled as a total, so a sum could count rows twice; say \
-                     totals=drop to leave out every such row, or totals=keep if they are data",
-                    row.line
-                ),
+            let is_half = |(column, cell): (&ColumnTally, _)| {
+                column.has(cell, |sum, own| is_same(sum, own * 2.0))
+            };
+            if self.rows > 2 && self.totals.lines.is_empty() && pairs.any(is_half) {
+                self.doubled_total = Some(row.line);
+            }
+            self.totals.add(row);
+            if self.choice != Some(TotalRows::Keep) {
+                return;
             }
         }
         self.rows += 1;
+        self.lone_cells += u64::from(row.filled().nth(1).is_none());
         for (column, cell) in self.columns.iter_mut().zip(&row.cells) {
-            let numbers = numbers_in(cell);
+            let amounts = cell.amounts();
             column.filled += u64::from(!cell.is_missing());
-            column.figures += u64::from(numbers.iter().any(Option::is_some) || cell.is_date());
-            for (sum, number) in column.sums.iter_mut().zip(numbers) {
-                if let Some(number) = number {
-                    *sum += number;
-                }
+            column.figures += u64::from(amounts.iter().any(Option::is_some) || cell.is_date());
+            for (sum, amount) in column.sums.iter_mut().zip(amounts) {
+                *sum += amount.unwrap_or(0.0);
             }
         }
-        Ok(())
     }
 
-    fn is_followed_by_footer(&self, rest: &[GridRow]) -> Result<bool> {
+    fn judge(&self, rest: &[GridRow]) -> Tail {
         let mut is_set_apart = false;
         let mut follows_total = false;
-        let mut doubted = None;
+        let mut tail = Tail::Footer;
         for row in rest {
             is_set_apart |= row.follows_a_gap;
-            if self.is_surely_total(row) {
-                is_set_apart = true;
+            if self.is_proven_total(row) {
                 follows_total = true;
             } else if follows_total && is_an_afterword(row) {
                 continue;
             } else if self.may_be_total(row) {
-                doubted = Some(row.line);
-            } else if self.rows == 0 || !self.is_remark(row, is_set_apart) {
-                return Ok(false);
+                tail = Tail::Doubtful;
+            } else {
+                match self.judge_remark(row, is_set_apart || follows_total) {
+                    Tail::Data => return Tail::Data,
+                    Tail::Doubtful if !follows_total => tail = Tail::Doubtful,
+                    Tail::Doubtful | Tail::Footer => {}
+                }
             }
         }
-        if let Some(line) = doubted {
-            bail!(
-                "line {line} adds up the rows above it, and so may be their total; say how many of \
-                 the last rows are no data, as in footer={}, or footer=0 to keep them all",
-                rest.len()
-            );
-        }
-        Ok(true)
+        tail
     }
 
-    fn is_surely_total(&self, row: &GridRow) -> bool {
+    /// Whether the row says that it is a total, and its numbers bear that out.
+    fn is_proven_total(&self, row: &GridRow) -> bool {
         let pairs = self.columns.iter().zip(&row.cells);
-        let mut numbers = pairs.filter(|(_, cell)| cell.is_numeric());
-        let is_near = |(column, cell): (&ColumnTally, _)| column.rounds_to(cell);
+        let mut amounts = pairs.filter(|(_, cell)| cell.is_amount());
+        let adds_up = |(column, cell): (&ColumnTally, _)| column.has(cell, is_near);
         match TotalLabel::of(row) {
-            TotalLabel::Whole => self.rows > 0 && numbers.any(is_near),
-            TotalLabel::Partial => self.rows > 1 && numbers.all(is_near),
-            TotalLabel::Faint | TotalLabel::None => {
-                self.rows >= ROWS_TO_RULE_OUT_CHANCE
-                    && self.sums_in(row) > 0
-                    && self.is_unlike_data(row)
-                    && self.is_all_sums(row)
-            }
+            TotalLabel::Whole => self.rows > 0 && amounts.any(adds_up),
+            TotalLabel::Partial => self.rows > 1 && amounts.all(adds_up),
+            TotalLabel::Faint | TotalLabel::None => false,
         }
     }
 
@@ -210,9 +256,8 @@ impl BodyTally {
     /// it as one more event.
     fn is_all_sums(&self, row: &GridRow) -> bool {
         let mut pairs = self.columns.iter().zip(&row.cells);
-        pairs.all(|(column, cell)| {
-            !cell.is_date() && (!cell.is_numeric() || column.adds_up_to(cell))
-        })
+        pairs
+            .all(|(column, cell)| !cell.is_date() && (!cell.is_amount() || column.adds_up_to(cell)))
     }
 
     /// Whether the row leaves out a cell that every other row has, or has words where the others
@@ -222,7 +267,7 @@ impl BodyTally {
             let cell = row.cells.get(place).filter(|cell| !cell.is_missing());
             match cell {
                 None => self.rows > 0 && column.filled == self.rows,
-                Some(cell) => column.holds_figures() && !cell.is_numeric() && !cell.is_date(),
+                Some(cell) => column.holds_figures() && !cell.is_figure(),
             }
         })
     }
@@ -236,8 +281,8 @@ impl BodyTally {
             || (is_rare && (lacks_first || self.sums_in(row) > 0))
     }
 
-    /// A shop or a song may be called Total. So unless the `totals` option is set, the row must
-    /// also have a total's shape, position or sum.
+    /// A shop or a song may be called Total. So until one total has been found, the row must also
+    /// have a total's shape, position or sum.
     fn is_labelled_total(&self, row: &GridRow) -> bool {
         let label = TotalLabel::of(row);
         if label < TotalLabel::Partial {
@@ -245,46 +290,54 @@ impl BodyTally {
         }
         let words = row
             .filled()
-            .filter(|cell| !cell.is_numeric() && !cell.is_missing());
-        let starts_with_its_label = words.count() == 1 && !row.cells[0].is_numeric();
+            .filter(|cell| !cell.is_amount() && !cell.is_missing());
+        let starts_with_its_label = words.count() == 1 && !row.cells[0].is_amount();
         let is_an_event = row.filled().any(GridCell::is_date);
         let mut pairs = self.columns.iter().zip(&row.cells);
-        self.totals.is_some()
+        self.choice.is_some()
+            || !self.totals.lines.is_empty()
             || starts_with_its_label
             || (self.is_unlike_data(row) && !is_an_event)
             || (self.rows == 0 && label == TotalLabel::Whole)
-            || pairs.any(|(column, cell)| {
-                column.rounds_to(cell) && !column.sums.iter().all(Zero::is_zero)
-            })
+            || pairs
+                .any(|(column, cell)| column.has(cell, |sum, own| sum != 0.0 && is_near(sum, own)))
     }
 
-    /// Whether the row is a remark that stands alone, such as who made the export.
-    fn is_remark(&self, row: &GridRow, is_set_apart: bool) -> bool {
-        let filled = Vec::from_iter(row.filled());
-        let first = filled[0];
-        if first.is_numeric() || first.is_date() {
-            return false;
-        }
-        let is_labelled = filled.len() <= 2 && first.text.ends_with(':');
-        if filled.len() > 1 {
-            return is_labelled && is_set_apart;
-        }
-        let used =
-            Vec::from_iter((0..self.columns.len()).filter(|&at| self.columns[at].filled > 0));
-        let place = row.cells.iter().position(|cell| !cell.text.is_empty());
-        let Some(&first_used) = used
-            .first()
-            .filter(|&&first_used| place <= Some(first_used))
+    /// Judges a row as a remark, such as who made the export.
+    fn judge_remark(&self, row: &GridRow, is_set_apart: bool) -> Tail {
+        let mut used = self
+            .columns
+            .iter()
+            .enumerate()
+            .filter(|(_, own)| own.filled > 0);
+        let mut filled = row
+            .cells
+            .iter()
+            .enumerate()
+            .filter(|(_, own)| !own.text.is_empty());
+        let (Some((first_used, column)), Some((place, first))) = (used.next(), filled.next())
         else {
-            return false;
+            return Tail::Data;
         };
+        let is_alone = filled.next().is_none();
+        let has_its_shape = is_alone || (row.is_label_and_value() && is_set_apart);
+        if !has_its_shape || place > first_used || first.is_figure() || first.is_missing() {
+            return Tail::Data;
+        }
+        let has_other_columns = used.next().is_some();
         let is_sentence = first.text.contains(':') || first.text.split(' ').count() > 3;
-        // In a list of people, a name alone is one more row.
-        let is_a_name = !first.text.contains(|letter: char| letter.is_ascii_digit())
-            && !self.columns.iter().any(ColumnTally::holds_figures);
-        let is_cut_short = row.cells.len() < self.columns.len() && !is_a_name;
-        let is_out_of_place = self.columns[first_used].holds_figures() && !first.is_missing();
-        is_out_of_place || (used.len() > 1 && (is_set_apart || is_sentence || is_cut_short))
+        let has_digit = first.text.contains(|letter: char| letter.is_ascii_digit());
+        let is_cut_short = row.cells.len() < self.columns.len()
+            && (has_digit || self.columns.iter().any(ColumnTally::holds_figures));
+        let stands_out = self.lone_cells == 0 && (is_sentence || is_cut_short);
+        // In a table of one column, such a row is one more cell.
+        if column.holds_figures() && (has_other_columns || is_set_apart) {
+            Tail::Footer
+        } else if has_other_columns && (is_set_apart || stands_out) {
+            Tail::Doubtful
+        } else {
+            Tail::Data
+        }
     }
 }
 
@@ -294,28 +347,15 @@ impl ColumnTally {
     }
 
     fn adds_up_to(&self, cell: &GridCell) -> bool {
-        let mut pairs = self.sums.iter().zip(numbers_in(cell));
-        pairs.any(|(sum, number)| !sum.is_zero() && number.as_ref() == Some(sum))
+        self.has(cell, |sum, own| sum != 0.0 && is_same(sum, own))
     }
 
-    fn is_twice(&self, cell: &GridCell) -> bool {
-        let mut pairs = self.sums.iter().zip(numbers_in(cell));
-        pairs.any(|(sum, number)| !sum.is_zero() && number == Some(sum.half()))
-    }
-
-    /// Whether the cell is within 0.1% of the column's sum. A total that was worked out before its
-    /// rows were rounded is off by a little.
-    fn rounds_to(&self, cell: &GridCell) -> bool {
-        let is_near =
-            |sum: &BigDecimal, number: BigDecimal| (sum - number).abs() * 1000 <= sum.abs();
-        let mut pairs = self.sums.iter().zip(numbers_in(cell));
+    /// Whether the column's sum and the cell's amount are so related, under either decimal mark.
+    fn has(&self, cell: &GridCell, are_related: impl Fn(f64, f64) -> bool) -> bool {
+        let mut pairs = self.sums.iter().zip(cell.amounts());
         self.figures > 0
-            && pairs.any(|(sum, number)| number.is_some_and(|number| is_near(sum, number)))
+            && pairs.any(|(&sum, amount)| amount.is_some_and(|own| are_related(sum, own)))
     }
-}
-
-fn numbers_in(cell: &GridCell) -> [Option<BigDecimal>; 2] {
-    MARKS.map(|mark| Some(cell.number(mark)?.value()))
 }
 
 /// Whether the row is of a kind that follows a total: another total, an average, or the date of the

@@ -1,13 +1,16 @@
 //! A file's rows and cells, before anything is known of its header or its types.
 
 use std::io::Read;
+use std::ops::RangeInclusive;
 
 use regex::regex;
 
 use super::MAX_COLUMNS;
 use super::date::CellDate;
 use super::number::WrittenNumber;
-use super::options::DecimalMark;
+use super::options::{DecimalMark, MARKS, TimeUnit};
+use super::time::CellTime;
+use crate::render::line;
 
 /// The longest row of a text file. Its cells may take ten times as much.
 pub const MAX_ROW_BYTES: usize = 4 << 20;
@@ -15,11 +18,17 @@ pub const MAX_ROW_BYTES: usize = 4 << 20;
 /// Rows that can be iterated several times.
 pub enum Grid {
     /// The text is split anew on each pass, since its cells would take many times its size.
-    Text {
-        text: String,
-        delimiter: u8,
+    Text { text: String, delimiter: u8 },
+    Sheet {
+        rows: Vec<GridRow>,
+        merges: Vec<Merge>,
     },
-    Sheet(Vec<GridRow>),
+}
+
+/// A cell that is merged over several columns.
+pub struct Merge {
+    pub line: u64,
+    pub places: RangeInclusive<usize>,
 }
 
 /// A row that is not empty.
@@ -36,17 +45,35 @@ pub struct GridRow {
 #[derive(Clone, Default, PartialEq)]
 pub struct GridCell {
     pub text: String,
-    /// Whether the file stores the cell as a number, so that a point in it is surely a decimal
-    /// point.
-    pub is_number: bool,
+    pub stored_as: Storage,
+}
+
+/// What a workbook knows of a cell, beyond its text.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Storage {
+    #[default]
+    Text,
+    /// A point in it is surely a decimal point.
+    Number,
+    /// It is surely no time of day.
+    Duration,
 }
 
 impl Grid {
     pub fn rows(&self) -> Box<dyn Iterator<Item = GridRow> + '_> {
         match self {
             Self::Text { text, delimiter } => Box::new(split_rows(text, *delimiter)),
-            Self::Sheet(rows) => Box::new(rows.iter().cloned()),
+            Self::Sheet { rows, .. } => Box::new(rows.iter().cloned()),
         }
+    }
+
+    /// The places that each merged cell of a row covers.
+    pub fn merges_in(&self, row: &GridRow) -> Vec<RangeInclusive<usize>> {
+        let Self::Sheet { merges, .. } = self else {
+            return Vec::new();
+        };
+        let own = merges.iter().filter(|merge| merge.line == row.line);
+        own.map(|merge| merge.places.clone()).collect()
     }
 }
 
@@ -55,6 +82,17 @@ impl GridRow {
     pub fn filled(&self) -> impl Iterator<Item = &GridCell> {
         self.cells.iter().filter(|cell| !cell.text.is_empty())
     }
+
+    /// Whether it has the form of `Made by:, Accounts`.
+    pub fn is_label_and_value(&self) -> bool {
+        let labels = self.filled().map(|cell| cell.text.ends_with(':'));
+        Vec::from_iter(labels.take(3)) == [true, false]
+    }
+
+    /// Its first cells, as an example for a person.
+    pub fn sample(&self) -> String {
+        sample_of(self.filled().map(|cell| cell.text.as_str()))
+    }
 }
 
 impl GridCell {
@@ -62,39 +100,67 @@ impl GridCell {
     pub fn of_text(text: &str) -> Self {
         Self {
             text: text.trim().to_owned(),
-            is_number: false,
+            stored_as: Storage::Text,
         }
     }
 
     /// The cell's number, if it is one when `mark` is the file's decimal mark.
     pub fn number(&self, mark: DecimalMark) -> Option<WrittenNumber> {
-        WrittenNumber::read(
-            &self.text,
-            if self.is_number {
-                DecimalMark::Point
-            } else {
-                mark
-            },
-        )
+        match self.stored_as {
+            Storage::Number => WrittenNumber::read(&self.text, DecimalMark::Point),
+            Storage::Text | Storage::Duration => WrittenNumber::read(&self.text, mark),
+        }
     }
 
     /// Whether the cell is a number under either decimal mark.
     pub fn is_numeric(&self) -> bool {
-        self.number(DecimalMark::Point).is_some() || self.number(DecimalMark::Comma).is_some()
+        MARKS.into_iter().any(|mark| self.number(mark).is_some())
+    }
+
+    /// What the cell adds to a sum under each of [`MARKS`], if it is a number or a duration.
+    pub fn amounts(&self) -> [Option<f64>; 2] {
+        if let Some(time) = CellTime::read(&self.text) {
+            return [Some(time.microseconds(TimeUnit::Hours) as f64); 2];
+        }
+        MARKS.map(|mark| self.number(mark)?.plain.parse().ok())
+    }
+
+    pub fn is_amount(&self) -> bool {
+        self.is_numeric() || CellTime::read(&self.text).is_some()
     }
 
     pub fn is_date(&self) -> bool {
         CellDate::read(&self.text).is_some()
     }
 
-    /// Whether the cell is empty, or holds a mark for a missing value, such as `n/a`.
+    /// Whether the cell is a number, a date or a time.
+    pub fn is_figure(&self) -> bool {
+        self.is_amount() || self.is_date()
+    }
+
+    /// Whether the cell is empty, is an error value, or holds a mark such as `n/a`.
     pub fn is_missing(&self) -> bool {
         // Accountants write a nil amount as a dash, beside the currency's sign.
         let mark = regex!(
-            r"(?xi) ^ (?: \p{Sc}? \s* [-–—]{1,2} \s* \p{Sc}? | \#?n/a | nan? | null | \\n )? $"
+            r"(?xi) ^ (?: \p{Sc}? \s* [-–—]{1,2} \s* \p{Sc}? | n/a | nan? | null | \\n )? $"
         );
-        mark.is_match(&self.text)
+        mark.is_match(&self.text) || self.is_error()
     }
+
+    /// Whether the cell is what a spreadsheet shows for a formula that has failed, in any language.
+    pub fn is_error(&self) -> bool {
+        let error = regex!(
+            r"(?x) ^ (?: \# [¡¿]? \p{Lu} [\p{Lu}_/.0]* [!?] | \# (?i: n/[abd] | nv | getting_data )
+            | Err:[0-9]{3} ) $"
+        );
+        self.text.starts_with(['#', 'E']) && error.is_match(&self.text)
+    }
+}
+
+/// The first of some texts on one short line.
+pub fn sample_of<'a>(texts: impl Iterator<Item = &'a str>) -> String {
+    let texts = Vec::from_iter(texts.take(12).map(|text| line(text, 40)));
+    line(&texts.join(" | "), 120)
 }
 
 /// The rows of a delimited text that are not empty, up to the last column that a table may have.

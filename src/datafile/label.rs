@@ -38,7 +38,7 @@ impl TotalLabel {
             }
         };
         let plainest = row.filled().map(of_cell).max().unwrap_or(Self::None);
-        if plainest == Self::None || !row.filled().any(GridCell::is_numeric) {
+        if plainest == Self::None || !row.filled().any(GridCell::is_amount) {
             return Self::None;
         }
         plainest

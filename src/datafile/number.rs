@@ -52,7 +52,7 @@ impl WrittenNumber {
         }
         let form = regex!(
             r"(?x) ^ (?<before> [^0-9.,]* ) (?<digits> [0-9.,] [0-9.,'’\s]* [0-9] | [0-9] )
-            (?<exponent> [eE] [+-] [0-9]{1,3} )? (?<after> [^0-9.,]* ) $"
+            (?<exponent> [eE] [+-]? [0-9]{1,3} )? (?<after> [^0-9.,]* ) $"
         );
         let found = form.is_match(text).then(|| form.captures(text))??;
         let (sign, unit) = sign_and_unit(&found["before"], &found["after"])?;
@@ -63,11 +63,26 @@ impl WrittenNumber {
             return None;
         }
         let exponent = found.name("exponent").map_or("", |own| own.as_str());
+        // No program writes a number as 12E3, which is a code.
+        if digits.len() > 1 && fraction.is_empty() && regex!("^[eE][0-9]").is_match(exponent) {
+            return None;
+        }
         Self::of_digits(sign, &ungrouped(whole)?, fraction, exponent, &unit)
     }
 
-    pub fn value(&self) -> BigDecimal {
-        self.plain.parse().unwrap_or_default()
+    /// The first number in a text such as `110*` or `<5`.
+    pub fn within(text: &str, mark: DecimalMark) -> Option<Self> {
+        let number = regex!(
+            r"(?x) \( \p{Sc}? [0-9][0-9.,]* \) | (?: \B [-−] )? \p{Sc}? [-−]? (?: \B [.,] )?
+            [0-9]+ (?: [.,'’] [0-9]+ | \s [0-9]{3} \b )* (?: \s? % )?"
+        );
+        Self::read(number.find(text)?.as_str(), mark)
+    }
+
+    /// How many digits it has, from the first that is not zero to the last that is not.
+    pub fn significant_digits(&self) -> usize {
+        let digits = self.plain.trim_matches(['-', '0', '.']);
+        digits.len() - usize::from(digits.contains('.'))
     }
 
     fn of_digits(

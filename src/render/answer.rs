@@ -70,7 +70,7 @@ pub fn parts(answer: &Answer, context: &RenderContext<'_>) -> Vec<Part> {
         blocks.push(Block::Text(format!("The query read no table. {NO_TABLE}")));
     }
     blocks.extend(remainder(rows, answer.may_have_more).map(Block::Text));
-    blocks.extend(row_security(&rows.filtered).map(Block::Text));
+    blocks.extend(caveats(rows).map(Block::Text));
     if let Some(question) = &answer.corrects_saved {
         let question = line(question, 200);
         blocks.push(Block::Text(if answer.actions.contains(&Action::Replace) {
@@ -211,8 +211,21 @@ pub fn summary(rows: &Rows, may_have_more: bool) -> String {
     }
 }
 
+/// What must be said of the data that a result rests on, if anything.
+pub fn caveats(rows: &Rows) -> Option<String> {
+    let all = [row_security(&rows.filtered), of_cells(&rows.caveats)];
+    all.into_iter()
+        .flatten()
+        .reduce(|all, next| format!("{all} {next}"))
+}
+
+/// The caveats on a data file's columns, as one short text.
+pub(super) fn of_cells(caveats: &[String]) -> Option<String> {
+    (!caveats.is_empty()).then(|| line(&caveats.join(" "), 600))
+}
+
 /// The caveat for a query that reads these filtered tables, if it reads any.
-pub fn row_security(filtered: &[String]) -> Option<String> {
+pub(super) fn row_security(filtered: &[String]) -> Option<String> {
     let tables = line(&filtered.join(", "), 150);
     (!filtered.is_empty()).then(|| {
         format!(
@@ -240,7 +253,7 @@ pub fn preview(rows: &Rows, limits: &Limits) -> Message {
         )),
         preview.omission(rows),
         remainder(rows, false),
-        row_security(&rows.filtered),
+        caveats(rows),
     ];
     let remarks: Vec<String> = remarks.into_iter().flatten().collect();
     Message::of(vec![

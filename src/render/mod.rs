@@ -28,7 +28,7 @@ mod understood;
 
 use bytes::Bytes;
 
-pub use self::answer::{NO_TABLE, doubt, preview, remainder, row_security, summary};
+pub use self::answer::{NO_TABLE, caveats, doubt, preview, remainder, summary};
 pub use self::approval::{ApprovalEntry, approval_list, no_such_approval};
 use self::chart::Fonts;
 pub use self::file::file_stands_alone;

@@ -1,7 +1,7 @@
 //! The report of an investigation: the finding, its evidence, what was not checked, and every
 //! result.
 
-use super::answer::{NO_TABLE, first_rows, footer, preview, remainder, row_security};
+use super::answer::{NO_TABLE, caveats, first_rows, footer, preview, remainder};
 use super::card::heading;
 use super::chart::{self, ChartInput, ChartRequest};
 use super::pack::pack;
@@ -170,7 +170,7 @@ fn outcome(query: &FinishedQuery, rows: Option<&Rows>) -> String {
     };
     let all = format!("{}.", count(rows.rows.len() as u64, "row"));
     let mut sentences = vec![remainder(rows, query.may_have_more(rows)).unwrap_or(all)];
-    sentences.extend(row_security(&rows.filtered));
+    sentences.extend(caveats(rows));
     if query.reads_no_table() {
         sentences.push(format!("It read no table. {NO_TABLE}"));
     }

@@ -6,6 +6,8 @@ use crate::sql::catalog::{Catalog, Table};
 /// How many tables are described, and how many columns of each.
 const TABLES: usize = 30;
 const COLUMNS: usize = 100;
+/// For how many sheets the reason is given why they are left out.
+const LEFT_OUT: usize = 10;
 
 /// A line for each table, and one for whatever was noted as it was read.
 pub fn understood(catalog: &Catalog) -> String {
@@ -20,6 +22,18 @@ pub fn understood(catalog: &Catalog) -> String {
         );
     }
     lines.extend(more(catalog.tables.len(), TABLES, "more table"));
+    lines.extend(
+        catalog
+            .left_out
+            .iter()
+            .take(LEFT_OUT)
+            .map(|own| line(own, 600)),
+    );
+    lines.extend(more(
+        catalog.left_out.len(),
+        LEFT_OUT,
+        "more left-out sheet",
+    ));
     lines.join("\n")
 }
 

@@ -47,6 +47,8 @@ pub struct Catalog {
     pub composite_types: Arc<[Definition]>,
     /// Whether an outer join gives a zero or an empty text, and not NULL, where it finds no row.
     pub outer_joins_give_defaults: bool,
+    /// For data files, a sentence on each sheet that gave no table.
+    pub left_out: Vec<String>,
 }
 
 /// A function, a composite type, a view or a table that is not itself in the catalog.
@@ -204,6 +206,8 @@ pub struct Column {
     pub name: String,
     pub data_type: String,
     pub comment: Option<String>,
+    /// For a data file, the sentences that go with any result that rests on this column.
+    pub caveats: Vec<String>,
     /// All the values that the column may hold, where an enum type, a CHECK or a dbt test lists
     /// them.
     pub labels: Vec<String>,

@@ -16,7 +16,7 @@ use super::{
     with_metadata_timeout,
 };
 use crate::config::{Config, DataFiles, DatabaseConfig, DatabaseUrl, Env};
-use crate::datafile::FileOptions;
+use crate::datafile::{Ambiguity, FileOptions};
 use crate::ids::digest;
 use crate::job::authority::ApprovedSql;
 use crate::job::query::Query;
@@ -208,6 +208,9 @@ impl Database {
     pub fn describe_error(&self, error: WarehouseError) -> anyhow::Error {
         let Self { name, url, .. } = self;
         match error {
+            WarehouseError::Ambiguous(ambiguity) => {
+                self.describe_error(WarehouseError::Fatal(ambiguity.to_string()))
+            }
             WarehouseError::Fatal(reason)
                 if let DatabaseUrl::Files(files) = url
                     && reason.contains('=') =>
@@ -241,6 +244,11 @@ impl Database {
     /// For data files, what has been made of them.
     pub fn understood(&self, schema: &Schema) -> Option<String> {
         matches!(self.url, DatabaseUrl::Files(_)).then(|| render::understood(&schema.visible))
+    }
+
+    /// The first question that keeps a data file, or one of its sheets, from being read.
+    pub async fn ambiguity(&self) -> Option<Ambiguity> {
+        self.warehouse.ambiguity().await
     }
 
     pub fn dialect(&self) -> Dialect {
@@ -441,7 +449,11 @@ impl Database {
         }
         let rows = reader.read(sql.text(), job).await;
         let rows = rows.map_err(|error| self.during_statement(error))?;
-        Ok(Rows { filtered, ..rows })
+        Ok(Rows {
+            filtered,
+            caveats: schema.guard.caveats(sql),
+            ..rows
+        })
     }
 
     /// An error, as it counts once a statement has been handed over.

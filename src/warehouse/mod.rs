@@ -38,7 +38,7 @@ pub use self::database::{Admission, CheckError, Database, Executed, RunTokens};
 pub use self::duckdb::remove_abandoned_copies;
 pub use self::schema::{Schema, explain_hold};
 use crate::config::{CommandFailure, DatabaseConfig, DatabaseUrl, Env};
-use crate::datafile::{FileFormat, FileOptions};
+use crate::datafile::{Ambiguity, FileFormat, FileOptions};
 use crate::job::turn::AttachedFile;
 use crate::sql::catalog::{Catalog, Table};
 use crate::sql::dialect::Dialect;
@@ -71,6 +71,12 @@ pub trait Warehouse: Send + Sync {
     async fn prepare(&self) -> Result<()> {
         Ok(())
     }
+
+    /// For data files, the first question that keeps them or one of their sheets from being read.
+    async fn ambiguity(&self) -> Option<Ambiguity> {
+        None
+    }
+
     /// Text that changes whenever the catalog does, and is cheap to read.
     async fn schema_version(&self) -> Result<String>;
 
@@ -188,6 +194,9 @@ pub enum WarehouseError {
     /// Neither other SQL nor another try would help.
     #[error("{0}")]
     Fatal(String),
+    /// A data file needs a setting.
+    #[error(transparent)]
+    Ambiguous(Ambiguity),
     #[error("the query ran past the limit of {0:?} and was stopped")]
     Timeout(Duration),
     #[error(

@@ -1,9 +1,13 @@
 //! Data files as people save them: first the reader alone, and then through the binary and DuckDB.
 
+mod layouts;
+mod parts;
+mod values;
+
 use std::sync::Arc;
 
 use countersign::internals::datafile::{
-    FileOptions, FileTable, ReadLimits, read_delimited, read_workbook,
+    Ambiguity, FileOptions, FileTable, ReadContext, read_delimited, read_workbook,
 };
 use serde_json::json;
 
@@ -34,6 +38,26 @@ fn read(bytes: impl AsRef<[u8]>, settings: &str) -> Result<FileTable, String> {
     read_delimited(bytes.as_ref(), &options, &limits(1 << 20)).map_err(|error| format!("{error:#}"))
 }
 
+/// The rows alone.
+fn rows_of(text: &str, settings: &str) -> String {
+    let described = described(&read(text, settings).expect(text));
+    described.split_once('\n').unwrap().1.to_owned()
+}
+
+/// The question that a file raises, as the settings and the sample of each reading.
+fn question(text: &str) -> Vec<String> {
+    let outcome = read_delimited(text.as_bytes(), &FileOptions::default(), &limits(1 << 20));
+    let ambiguity: Ambiguity = outcome.err().expect(text).downcast().expect(text);
+    let readings = ambiguity.readings.iter();
+    Vec::from_iter(readings.map(|own| format!("{}: {}", own.settings, own.sample)))
+}
+
+fn sheet(rows: &[&[&str]]) -> FileTable {
+    let bytes = workbook(&[("One", rows)]);
+    let workbook = read_workbook(&bytes, &FileOptions::default(), &limits(20 << 20));
+    workbook.unwrap().tables.remove(0)
+}
+
 #[test]
 fn a_file_as_people_save_it_reads_as_a_clean_one() {
     let expected = described(&read(CLEAN, "").unwrap());
@@ -58,7 +82,7 @@ fn a_file_as_people_save_it_reads_as_a_clean_one() {
         format!("Sales for 2024,,\n,,\n{CLEAN}"),
         format!("Report:,Sales\nMade by:,Accounts\n\n{CLEAN}"),
         format!("{CLEAN}Total,,1197.80\n"),
-        format!("{CLEAN},,1197.80\n\nExported on Monday\n"),
+        format!("{CLEAN}\nExported on Monday\n"),
         format!("{CLEAN}(4 rows)\n"),
         format!("{CLEAN}Total,,1197.81\nAverage,,299.45\nGenerated,2024-03-03,\n"),
         CLEAN.replace("2024-02-14", "day,item,amount\n2024-02-14"),
@@ -104,7 +128,7 @@ fn whatever_is_left_out_is_told_of() {
         notes("id,song,length\n1,Zero,160\n2,Soma,399\n5,Total Eclipse,330\n9,Today,200\n"),
         ""
     );
-    let table = read("n,m\n1,a\n2,b\n3,c\nmany,d\n", "").unwrap();
+    let table = read("n,m\n1,a\n2,b\n3,c\nmany,d\n", "odd=text").unwrap();
     assert_eq!(
         table.notes,
         ["n is text, as line 5 holds no number like the others."]
@@ -207,8 +231,9 @@ fn a_broken_file_is_refused_with_its_line_and_no_value() {
         ("a,b\nx,1\ny,2\nw,4\nprivate,3,4\n", "line 5 has more cells"),
         (
             "a,b\nprivate,3\nx,1\ny,2\nGrand Total,3\n",
-            "come to twice its total",
+            "line 5 is labelled as a total",
         ),
+        ("a,b\nx,1\ny,2\nz,private\n", "its cell on line 4 is none"),
         ("PK\u{3}\u{4}\0\0private", "it is not UTF-8 text"),
     ] {
         let refusal = read(text, "").err().expect(text);
@@ -233,7 +258,9 @@ fn a_workbook_gives_a_table_for_each_sheet_within_its_limit() {
         ("Shops", &[&["name"], &["Hill"]]),
     ]);
     let options = FileOptions::default();
-    let tables = read_workbook(&bytes, &options, &limits(1 << 20)).unwrap();
+    let tables = read_workbook(&bytes, &options, &limits(1 << 20))
+        .unwrap()
+        .tables;
     assert_eq!(
         Vec::from_iter(
             tables
@@ -251,15 +278,19 @@ fn a_workbook_gives_a_table_for_each_sheet_within_its_limit() {
     let refusal = |bytes: &[u8], limit| {
         read_workbook(bytes, &options, &limits(limit))
             .err()
+            .map(|error| format!("{error:#}"))
             .unwrap()
-            .to_string()
     };
     let second = FileOptions {
         sheet: Some(2),
         ..FileOptions::default()
     };
     assert_eq!(
-        described(&read_workbook(&bytes, &second, &limits(1 << 20)).unwrap()[0]),
+        described(
+            &read_workbook(&bytes, &second, &limits(1 << 20))
+                .unwrap()
+                .tables[0]
+        ),
         "name VARCHAR\nHill\n"
     );
     let unsaved = workbook(&[("One", &[&["n"], &["?"]])]);
@@ -345,7 +376,7 @@ async fn a_file_that_cannot_be_used_says_what_to_do_in_one_line() {
     workspace.write("torn.parquet", "PAR1");
     workspace.write("old.xls", "x");
     for (url, advice) in [
-        ("open.csv", "decimal=point or decimal=comma"),
+        ("open.csv", "decimal=point (decimal point) or decimal=comma"),
         ("open.csv?decimal=maybe", "decimal=point or decimal=comma"),
         ("open.csv?colour=red", "a file's settings are"),
         ("torn.parquet", "cannot read torn.parquet"),
@@ -407,7 +438,7 @@ fn a_run_of_digits_that_no_type_holds_is_text() {
 #[test]
 fn reading_stops_when_it_is_abandoned_and_at_the_limit_of_sheets() {
     let options = FileOptions::default();
-    let late = ReadLimits {
+    let late = ReadContext {
         is_abandoned: Arc::new(|| true),
         ..limits(1 << 20)
     };
@@ -427,15 +458,19 @@ fn reading_stops_when_it_is_abandoned_and_at_the_limit_of_sheets() {
     let mut last = options;
     last.take_leading("sheet=4").unwrap();
     assert_eq!(
-        read_workbook(&four, &last, &limits(1 << 20)).unwrap().len(),
+        read_workbook(&four, &last, &limits(1 << 20))
+            .unwrap()
+            .tables
+            .len(),
         1
     );
 }
 
-fn limits(bytes: u64) -> ReadLimits {
-    ReadLimits {
+fn limits(bytes: u64) -> ReadContext {
+    ReadContext {
         bytes,
         sheets: 3,
         is_abandoned: Arc::new(|| false),
+        this_year: 2027,
     }
 }

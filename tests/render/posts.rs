@@ -31,6 +31,7 @@ pub fn rows(table: &str) -> Rows {
     let columns = lines.next().unwrap().map(heading).collect();
     Rows {
         filtered: Vec::new(),
+        caveats: Vec::new(),
         columns,
         rows: lines
             .map(|line| {
@@ -237,6 +238,7 @@ fn any_post_fits_both_platforms() {
             rows: cells.collect(),
             columns,
             filtered: Vec::new(),
+            caveats: Vec::new(),
             cut: random.bool().then_some(Cut::Bytes),
         };
         let literal = noise(random, 2000).replace(['\u{202E}', '\u{1b}'], "");

@@ -2,8 +2,9 @@
 
 use std::io::{Cursor, Write};
 
-/// A workbook with these sheets. A cell that starts with `=` is a number, `?` is a formula that
-/// has no value, and `^` is merged with the cell above it, in the first column.
+/// A workbook with these sheets. A cell that starts with `=` is a number, with `@` one that is
+/// formatted as a date, with `~` one that is formatted as a duration, and with `#` an error value.
+/// `?` is a formula that has no value. `^` is merged with the cell above, and `<` with the one before.
 pub fn workbook(sheets: &[(&str, &[&[&str]])]) -> Vec<u8> {
     let mut archive = zip::ZipWriter::new(Cursor::new(Vec::new()));
     let mut add = |name: &str, text: &str| {
@@ -20,26 +21,45 @@ pub fn workbook(sheets: &[(&str, &[&[&str]])]) -> Vec<u8> {
         links += &format!(
             r#"<Relationship Id="s{number}" Type="{office}/worksheet" Target="worksheets/{number}.xml"/>"#
         );
-        let cell = |text: &&str| match text.strip_prefix('=') {
-            Some(number) => format!("<c><v>{number}</v></c>"),
-            None if *text == "?" => "<c><f>1+1</f><v/></c>".to_owned(),
-            None if *text == "^" => "<c/>".to_owned(),
-            None => format!(r#"<c t="inlineStr"><is><t>{text}</t></is></c>"#),
-        };
-        let row =
-            |cells: &&[&str]| format!("<row>{}</row>", String::from_iter(cells.iter().map(cell)));
-        let merged = (0..rows.len()).filter(|&at| rows[at][0] == "^");
-        let merged =
-            String::from_iter(merged.map(|at| format!(r#"<mergeCell ref="A{at}:A{}"/>"#, at + 1)));
-        let rows = String::from_iter(rows.iter().map(row));
+        let mut merged = String::new();
+        let mut written = String::new();
+        for (line, cells) in (1..).zip(rows.iter()) {
+            written += "<row>";
+            for (letter, text) in (b'A'..).zip(cells.iter()) {
+                let [before, column] = [letter - 1, letter].map(char::from);
+                let own = format!("{column}{line}");
+                let (attributes, content) = match text.split_at_checked(1).unwrap_or(("", text)) {
+                    ("=", number) => ("", format!("<v>{number}</v>")),
+                    ("@", days) => (r#"s="1""#, format!("<v>{days}</v>")),
+                    ("~", days) => (r#"s="2""#, format!("<v>{days}</v>")),
+                    ("#", _) => (r#"t="e""#, format!("<v>{text}</v>")),
+                    ("?", "") => ("", "<f>1+1</f><v/>".to_owned()),
+                    (mark @ ("^" | "<"), "") => {
+                        let first = match mark {
+                            "^" => format!("{column}{}", line - 1),
+                            _ => format!("{before}{line}"),
+                        };
+                        merged += &format!(r#"<mergeCell ref="{first}:{own}"/>"#);
+                        ("", String::new())
+                    }
+                    _ => (r#"t="inlineStr""#, format!("<is><t>{text}</t></is>")),
+                };
+                written += &format!(r#"<c r="{own}" {attributes}>{content}</c>"#);
+            }
+            written += "</row>";
+        }
         add(
             &format!("xl/worksheets/{number}.xml"),
             &format!(
-                "<worksheet><sheetData>{rows}</sheetData><mergeCells>{merged}</mergeCells>\
+                "<worksheet><sheetData>{written}</sheetData><mergeCells>{merged}</mergeCells>\
                  </worksheet>"
             ),
         );
     }
+    add(
+        "xl/styles.xml",
+        r#"<styleSheet><cellXfs><xf numFmtId="0"/><xf numFmtId="14"/><xf numFmtId="46"/></cellXfs></styleSheet>"#,
+    );
     let root = format!(
         r#"<Relationship Id="w" Type="{office}/officeDocument" Target="xl/workbook.xml"/>"#
     );

@@ -190,6 +190,6 @@ fn answer(wording: Option<String>, result: Option<&ShownResult>) -> Option<Strin
     if result.reads_no_table {
         sentences.push(format!("The query read no table. {}", render::NO_TABLE));
     }
-    sentences.extend(render::row_security(&result.rows.filtered));
+    sentences.extend(render::caveats(&result.rows));
     Some(sentences.join(" "))
 }

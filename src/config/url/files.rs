@@ -39,8 +39,14 @@ pub fn read(text: &str, folder: &Path) -> Result<Option<DatabaseUrl>> {
         return Ok(None);
     }
     let mut options = FileOptions::default();
-    for option in option::read(query)? {
-        options.set(&option.name, &option.value)?;
+    // A setting may start with a file's name, so the rules for a server's options do not fit.
+    for setting in query
+        .unwrap_or_default()
+        .split('&')
+        .filter(|own| !own.is_empty())
+    {
+        let (name, value) = setting.split_once('=').unwrap_or((setting, ""));
+        options.set(&option::decode(name), &option::decode(value))?;
     }
     let path = std::path::absolute(path)?.components().collect();
     Ok(Some(DatabaseUrl::Files(DataFiles { path, options })))

@@ -60,7 +60,7 @@ impl ResultPage {
         if kept.reads_no_table {
             sentences.push(format!("The query read no table. {}", render::NO_TABLE));
         }
-        sentences.extend(render::row_security(&rows.filtered));
+        sentences.extend(render::caveats(rows));
 
         let marks = PageMarks {
             row_count,
@@ -73,6 +73,7 @@ impl ResultPage {
             rows: rows.rows[offset..end].to_vec(),
             cut: rows.cut,
             filtered: rows.filtered.clone(),
+            caveats: rows.caveats.clone(),
         };
         let mut object = ResultObject::new(Some(kept.sql.clone()), page);
         object.truncated |= next_offset.is_some();

@@ -7,8 +7,8 @@ use crate::job::approval::{ApprovalMatch, MismatchReason, NearApproval};
 use crate::job::post::Card;
 use crate::job::proposal::Proposal;
 use crate::job::query::{Origin, Query, Rationale};
-use crate::render::answer::NO_TABLE;
-use crate::render::{Block, approval, bytes, client, count, field, line, row_security};
+use crate::render::answer::{NO_TABLE, of_cells, row_security};
+use crate::render::{Block, approval, bytes, client, count, field, line};
 use crate::sql::guard::{Summary, Warning};
 use crate::sql::rows::Estimate;
 
@@ -120,6 +120,7 @@ pub(super) fn warning_blocks(
 ) -> impl Iterator<Item = Block> {
     let mut warnings = summary.map_or(Vec::new(), |own| summary::warnings(own, query));
     warnings.extend(row_security(&query.estimate.filtered));
+    warnings.extend(of_cells(&query.estimate.caveats));
     for (table, rows) in &query.estimate.full_scans {
         let rows = count(*rows, "row");
         warnings.push(format!("This reads all of {table}, about {rows}."));

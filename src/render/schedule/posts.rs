@@ -5,7 +5,7 @@ use crate::job::button::{Action, Ticket};
 use crate::job::presentation::Presentation;
 use crate::job::schedule::figures::Figures;
 use crate::job::schedule::result::{ScheduledResult, Section};
-use crate::render::answer::{remainder, row_security};
+use crate::render::answer::{caveats, remainder};
 use crate::render::chart::{self, ChartInput, ChartRequest};
 use crate::render::pack::pack;
 use crate::render::report::{csv_file, footer_of};
@@ -153,7 +153,7 @@ fn result_blocks(result: &ScheduledResult, context: &RenderContext<'_>) -> Vec<B
         blocks.extend(shown.blocks(lone_value.is_some(), context.limits));
         let remarks = [
             remainder(rows, false),
-            row_security(&rows.filtered),
+            caveats(rows),
             notes.remark.clone(),
             match &notes.earlier {
                 None if is_compared => Some("It is not compared with the last run.".to_owned()),

@@ -3,6 +3,7 @@
 use regex::regex;
 use serde_json::{Map, Value};
 
+use super::script::Findings;
 use super::{DuckDb, OpenFile};
 use crate::sql::catalog::Catalog;
 use crate::sql::dialect::Dialect;
@@ -82,7 +83,7 @@ pub async fn read(duckdb: &DuckDb, file: &OpenFile) -> Result<Catalog> {
         checks,
         ..Listing::default()
     };
-    Ok(Catalog {
+    let mut catalog = Catalog {
         name: name.first().map(|row| text(row, 0)),
         search_path: vec!["main".to_owned()],
         tables: listing.into_tables(Dialect::Duckdb),
@@ -92,7 +93,21 @@ pub async fn read(duckdb: &DuckDb, file: &OpenFile) -> Result<Catalog> {
         schemas: firsts(&all_schemas),
         time_zone: Some(duckdb.time_zone()),
         ..Catalog::default()
-    })
+    };
+    if let Some(import) = &file.import {
+        add_findings(&mut catalog, &import.findings);
+    }
+    Ok(catalog)
+}
+
+fn add_findings(catalog: &mut Catalog, findings: &Findings) {
+    catalog.left_out.clone_from(&findings.left_out);
+    for (name, caveats) in &findings.caveats {
+        let table = catalog.tables.iter_mut().find(|own| own.name == name.table);
+        if let Some(column) = table.and_then(|table| table.column_mut(&name.column)) {
+            column.caveats.clone_from(caveats);
+        }
+    }
 }
 
 /// Runs the queries as one statement, since each statement costs a process. DuckDB keeps the order

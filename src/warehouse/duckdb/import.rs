@@ -7,15 +7,19 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
+use regex::regex;
 use tokio_util::sync::CancellationToken;
 
+use super::parts::{ParquetParts, is_parquet};
 use super::program::{DISK_IS_FULL, DuckDbProgram};
 use super::scratch::ScratchFolder;
+use super::script::{Findings, LoadScript, table_name};
 use super::stamp;
-use crate::datafile::{self, FileFormat, FileOptions, FileTable, ReadLimits};
+use crate::datafile::{self, Ambiguity, FileFormat, FileOptions, ReadContext};
 use crate::render::{self, line};
-use crate::sql::catalog::{Pattern, TableName};
-use crate::sql::dialect::Dialect;
+use crate::sql::catalog::Pattern;
 use crate::system::runtime::offload;
 use crate::warehouse::{Result, WarehouseError};
 
@@ -49,37 +53,66 @@ pub struct ImportLimits {
 
 pub struct Import {
     folder: Arc<ScratchFolder>,
+    pub findings: Findings,
+}
+
+/// A file, or a folder of Parquet parts.
+struct DataFile {
+    path: PathBuf,
+    contents: Contents,
+}
+
+enum Contents {
+    Delimited,
+    Excel,
+    Parquet(ParquetParts),
 }
 
 impl FileSource {
     /// Text that changes whenever one of the files does.
     pub(super) fn version(&self) -> Result<String> {
-        let files = self.files().map_err(explain)?;
-        let version_of = |(path, _): &(PathBuf, FileFormat)| {
-            let stamp = stamp(path)?;
-            // A file can become readable without changing.
-            let opened =
-                File::open(path).with_context(|| format!("cannot read {}", self.label(path)));
-            opened.map(|_| stamp).map_err(explain)
-        };
-        files.iter().map(version_of).collect()
+        let mut version = String::new();
+        for file in self.files().map_err(explain)? {
+            let paths = match &file.contents {
+                Contents::Parquet(parts) => &parts.paths,
+                Contents::Delimited | Contents::Excel => std::slice::from_ref(&file.path),
+            };
+            for path in paths {
+                version += &stamp(path)?;
+                // A file can become readable without changing.
+                let place = || format!("cannot read {}", self.label(&file.path));
+                File::open(path).with_context(place).map_err(explain)?;
+            }
+        }
+        Ok(version)
     }
 
-    /// In a folder, other files and the folders within are passed over.
-    fn files(&self) -> anyhow::Result<Vec<(PathBuf, FileFormat)>> {
+    /// In a folder, other files are passed over. So are the folders within, but for those that are
+    /// named as Parquet files.
+    fn files(&self) -> anyhow::Result<Vec<DataFile>> {
         if self.contents.is_some() || !self.path.is_dir() {
             let format = FileFormat::of(&self.path)?.unwrap_or(FileFormat::Delimited);
-            return Ok(vec![(self.path.clone(), format)]);
+            return Ok(vec![DataFile::new(self.path.clone(), format)]);
         }
         let mut files = Vec::new();
         for entry in self.path.read_dir()? {
             let path = entry?.path();
             // Excel keeps a lock under such a name while a workbook is open.
-            if name_of(&path).starts_with(['.', '~']) || !path.is_file() {
+            if name_of(&path).starts_with(['.', '~']) {
                 continue;
             }
-            let format = FileFormat::of(&path).with_context(|| self.label(&path))?;
-            files.extend(format.map(|format| (path, format)));
+            if path.is_file() {
+                let format = FileFormat::of(&path).with_context(|| self.label(&path))?;
+                files.extend(format.map(|format| DataFile::new(path, format)));
+            } else if path.is_dir() && is_parquet(&path) {
+                files.extend(self.parts_in(&path)?);
+            }
+        }
+        let is_a_part = |file: &DataFile| file.path.is_file() && is_parquet(&file.path);
+        if files.iter().all(is_a_part)
+            && let Some(table) = self.parts_in(&self.path)?
+        {
+            return Ok(vec![table]);
         }
         let folder = self.path.display();
         ensure!(
@@ -90,16 +123,28 @@ impl FileSource {
             files.len() <= MAX_FILES,
             "{folder} has more than {MAX_FILES} data files"
         );
-        files.sort_by(|one, other| one.0.cmp(&other.0));
+        files.sort_by(|one, other| one.path.cmp(&other.path));
         Ok(files)
+    }
+
+    fn parts_in(&self, folder: &Path) -> anyhow::Result<Option<DataFile>> {
+        let place = || format!("cannot read {}", self.label(folder));
+        let parts = ParquetParts::in_folder(folder).with_context(place)?;
+        Ok(parts.map(|parts| DataFile {
+            path: folder.to_owned(),
+            contents: Contents::Parquet(parts),
+        }))
+    }
+
+    fn is_hidden(&self, path: &Path) -> bool {
+        let table = table_name(&path.file_stem().unwrap_or_default().to_string_lossy());
+        let mut hidden = self.hidden_tables.iter();
+        hidden.any(|pattern| pattern.matches_table(&table))
     }
 
     /// What an error calls one of its files.
     fn label(&self, path: &Path) -> String {
-        let stem = path.file_stem().unwrap_or_default().to_string_lossy();
-        let table = TableName::new("main", table_name(&stem));
-        let mut hidden = self.hidden_tables.iter();
-        if hidden.any(|pattern| pattern.matches_table(&table)) {
+        if self.is_hidden(path) {
             "the file of a hidden table".to_owned()
         } else {
             name_of(path)
@@ -111,53 +156,66 @@ impl FileSource {
         &self,
         folder: &ScratchFolder,
         abandoned: CancellationToken,
-    ) -> anyhow::Result<String> {
-        let limits = ReadLimits {
+    ) -> anyhow::Result<(String, Findings)> {
+        let context = ReadContext {
             bytes: self.limits.sheet_bytes,
             sheets: self.limits.sheets,
             is_abandoned: Arc::new(move || abandoned.is_cancelled()),
+            this_year: TimeZone::UTC.to_datetime(Timestamp::now()).year(),
         };
-        let mut script = LoadScript {
-            folder,
-            tables: Vec::new(),
-            sql: String::new(),
-        };
-        for (path, format) in self.files()? {
-            self.add(&path, format, &limits, &mut script)
-                .with_context(|| format!("cannot read {}", self.label(&path)))?;
+        let mut script = LoadScript::new(folder);
+        for file in self.files()? {
+            self.add(&file, &context, &mut script).map_err(|error| {
+                match error.is::<Ambiguity>() {
+                    true => self.locate(error, &file.path),
+                    false => error.context(format!("cannot read {}", self.label(&file.path))),
+                }
+            })?;
         }
-        Ok(script.sql)
+        Ok((script.sql, script.findings))
     }
 
     fn add(
         &self,
-        path: &Path,
-        format: FileFormat,
-        limits: &ReadLimits,
+        file: &DataFile,
+        context: &ReadContext,
         script: &mut LoadScript<'_>,
     ) -> anyhow::Result<()> {
+        let path = &file.path;
         let stem = path.file_stem().unwrap_or_default().to_string_lossy();
-        let tables = match (format, &self.contents) {
-            (FileFormat::Parquet, None) => return script.add_parquet(&stem, path, self.limits),
-            (FileFormat::Parquet, Some(contents)) => {
+        let options = self.options.within(&scope_of(path));
+        let max_bytes = self.limits.parquet_bytes;
+        match (&file.contents, &self.contents) {
+            (Contents::Parquet(parts), None) => script.add_parquet(&stem, parts, max_bytes),
+            (Contents::Parquet(_), Some(contents)) => {
                 let copy = script.folder.join("attached.parquet");
                 std::fs::write(&copy, &**contents)?;
-                return script.add_parquet(&stem, &copy, self.limits);
+                script.add_parquet(&stem, &ParquetParts::of_file(&copy), max_bytes)
             }
-            (FileFormat::Delimited, _) => {
-                vec![datafile::read_delimited(
-                    &self.bytes(path)?,
-                    &self.options,
-                    limits,
-                )?]
+            (Contents::Delimited, _) => {
+                let table = datafile::read_delimited(&self.bytes(path)?, &options, context)?;
+                script.add_table(&stem, &table)
             }
-            (FileFormat::Excel, _) => {
-                datafile::read_workbook(&self.bytes(path)?, &self.options, limits)?
+            (Contents::Excel, _) => {
+                let workbook = datafile::read_workbook(&self.bytes(path)?, &options, context)?;
+                let findings = &mut script.findings;
+                for error in workbook.left_out {
+                    let error = self.locate(error, path);
+                    findings
+                        .left_out
+                        .push(format!("A sheet is left out: {error:#}."));
+                    findings.ambiguity = findings.ambiguity.take().or(error.downcast().ok());
+                }
+                let mut tables = workbook.tables.iter();
+                tables.try_for_each(|table| script.add_table(&stem, table))
             }
-        };
-        tables
-            .iter()
-            .try_for_each(|table| script.add_table(&stem, table))
+        }
+    }
+
+    /// Names the file in an error. An answer about one file of a folder is not to hold for the others.
+    fn locate(&self, error: anyhow::Error, path: &Path) -> anyhow::Error {
+        let scope = (path != self.path && !self.is_hidden(path)).then(|| scope_of(path));
+        datafile::locate(error, &format!("in {}", self.label(path)), scope.as_deref())
     }
 
     fn bytes(&self, path: &Path) -> anyhow::Result<Arc<Vec<u8>>> {
@@ -174,6 +232,17 @@ impl FileSource {
     }
 }
 
+impl DataFile {
+    fn new(path: PathBuf, format: FileFormat) -> Self {
+        let contents = match format {
+            FileFormat::Delimited => Contents::Delimited,
+            FileFormat::Excel => Contents::Excel,
+            FileFormat::Parquet => Contents::Parquet(ParquetParts::of_file(&path)),
+        };
+        Self { path, contents }
+    }
+}
+
 impl Import {
     /// Reads every file whole.
     ///
@@ -181,20 +250,19 @@ impl Import {
     /// Names the file that cannot be read, and the setting that would help.
     pub(super) async fn of(source: &FileSource, program: &DuckDbProgram) -> Result<Self> {
         let folder = Arc::new(ScratchFolder::new().map_err(|error| explain(error.into()))?);
-        let import = Self {
-            folder: folder.clone(),
-        };
+        let own_folder = folder.clone();
         let own = source.clone();
         let time = source.limits.time;
         let abandoned = CancellationToken::new();
         let _stop_on_drop = abandoned.clone().drop_guard();
         let load = async {
-            let script = offload(move || own.script(&folder, abandoned))
+            let (script, findings) = offload(move || own.script(&own_folder, abandoned))
                 .await
                 .map_err(explain)?;
             program
-                .fill(&import.path(), &script)
+                .fill(&folder.join(DATABASE), &script)
                 .await
+                .map(|()| findings)
                 .map_err(|error| match error {
                     // DuckDB's message may name any file or column.
                     WarehouseError::Sql(_) if source.options.withholds_names => {
@@ -217,8 +285,8 @@ impl Import {
                 name_of(&source.path)
             ))
         };
-        tokio::time::timeout(time, load).await.map_err(too_slow)??;
-        Ok(import)
+        let findings = tokio::time::timeout(time, load).await.map_err(too_slow)??;
+        Ok(Self { folder, findings })
     }
 
     pub fn path(&self) -> PathBuf {
@@ -226,84 +294,10 @@ impl Import {
     }
 }
 
-struct LoadScript<'a> {
-    folder: &'a ScratchFolder,
-    tables: Vec<String>,
-    sql: String,
-}
-
-impl LoadScript<'_> {
-    fn add_table(&mut self, stem: &str, table: &FileTable) -> anyhow::Result<()> {
-        let name = match &table.sheet {
-            Some(sheet) => self.claim(&format!("{stem}_{sheet}"))?,
-            None => self.claim(stem)?,
-        };
-        let clean = self.folder.join(format!("{}.csv", self.tables.len()));
-        table.write_rows(File::create(&clean)?)?;
-        let column = |column: &datafile::FileColumn| {
-            format!(
-                "{} {}",
-                Dialect::Duckdb.quote(&column.name),
-                column.sql_type()
-            )
-        };
-        let columns = Vec::from_iter(table.columns.iter().map(column)).join(", ");
-        self.sql += &format!(
-            "CREATE TABLE {name} ({columns});\n\
-             COPY {name} FROM {} (FORMAT csv, AUTO_DETECT false, HEADER false, DELIMITER ',', \
-             QUOTE '\"', ESCAPE '\"', MAX_LINE_SIZE 16000000);\n\
-             COMMENT ON TABLE {name} IS {};\n",
-            exactly(&clean),
-            Dialect::Duckdb.literal(&table.notes.join(" "))
-        );
-        Ok(())
-    }
-
-    fn add_parquet(&mut self, stem: &str, path: &Path, limits: ImportLimits) -> anyhow::Result<()> {
-        let name = self.claim(stem)?;
-        let path = exactly(path);
-        if let Some(limit) = limits.parquet_bytes {
-            // Runs of one value, and one long text in many rows, take next to no room in the file.
-            let refusal = format!(
-                "error('it unpacks to more than the limit of {}')",
-                render::bytes(limit)
-            );
-            self.sql += &format!(
-                "SELECT {refusal} FROM parquet_metadata({path}) \
-                 HAVING sum(greatest(total_uncompressed_size, 8 * num_values)) > {limit};\n\
-                 SELECT {refusal} FROM (SELECT sum(strlen(COLUMNS(*)::VARCHAR)) \
-                 FROM read_parquet({path})) WHERE list_sum(list_value(*COLUMNS(*))) > {limit};\n"
-            );
-        }
-        self.sql += &format!(
-            "CREATE TABLE {name} AS FROM read_parquet({path}, hive_partitioning = false);\n"
-        );
-        Ok(())
-    }
-
-    /// Reserves a table's name, and returns it in quotes. Fails if another file has taken it.
-    fn claim(&mut self, stem: &str) -> anyhow::Result<String> {
-        let name = table_name(stem);
-        ensure!(
-            self.tables
-                .iter()
-                .all(|taken| !taken.eq_ignore_ascii_case(&name)),
-            "another file gives a table the name {name} too; rename one of them"
-        );
-        self.tables.push(name.clone());
-        Ok(Dialect::Duckdb.quote(&name))
-    }
-}
-
-/// A name with a dot or a slash would pass for that of a file.
-fn table_name(stem: &str) -> String {
-    line(stem, 100).replace(['.', '/', '\\'], "_")
-}
-
-/// A path as a SQL string, escaped so that DuckDB does not read it as a glob.
-fn exactly(path: &Path) -> String {
-    let path = path.to_string_lossy();
-    Dialect::Duckdb.literal(&regex::regex!(r"[*?\[]").replace_all(&path, "[$0]"))
+/// What a setting calls a file, such as `sales_csv`.
+fn scope_of(path: &Path) -> String {
+    let name = name_of(path).to_lowercase();
+    regex!(r"\W").replace_all(&name, "_").into_owned()
 }
 
 fn name_of(path: &Path) -> String {
@@ -311,6 +305,10 @@ fn name_of(path: &Path) -> String {
 }
 
 fn explain(error: anyhow::Error) -> WarehouseError {
+    let error = match error.downcast::<Ambiguity>() {
+        Ok(ambiguity) => return WarehouseError::Ambiguous(ambiguity),
+        Err(error) => error,
+    };
     let mut causes = error.chain();
     let of_system = causes.find_map(|cause| cause.downcast_ref::<std::io::Error>());
     match of_system

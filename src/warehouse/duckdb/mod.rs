@@ -3,8 +3,10 @@
 mod catalog;
 mod child;
 mod import;
+mod parts;
 mod program;
 mod scratch;
+mod script;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -21,6 +23,7 @@ pub use self::scratch::remove_abandoned_copies;
 use super::introspect::TextRow;
 use super::{METADATA_TIMEOUT, ReadJob, Result, Settings, Warehouse, WarehouseError, stream};
 use crate::config::Env;
+use crate::datafile::Ambiguity;
 use crate::sql::catalog::Catalog;
 use crate::sql::rows::{Estimate, Rows};
 
@@ -47,7 +50,7 @@ struct Reading {
 /// The file that statements run on. A copy lasts for as long as this does.
 struct OpenFile {
     path: PathBuf,
-    _import: Option<Arc<Import>>,
+    import: Option<Arc<Import>>,
 }
 
 impl DuckDb {
@@ -88,7 +91,7 @@ impl DuckDb {
             DuckDbStorage::OwnFile(path) => {
                 return Ok(OpenFile {
                     path: path.clone(),
-                    _import: None,
+                    import: None,
                 });
             }
             DuckDbStorage::Copy(import) => import.clone(),
@@ -99,7 +102,7 @@ impl DuckDb {
         };
         Ok(OpenFile {
             path: import.path(),
-            _import: Some(import),
+            import: Some(import),
         })
     }
 
@@ -116,7 +119,10 @@ impl DuckDb {
         self.program.require().await?;
         let outcome = Import::of(source, &self.program).await.map(Arc::new);
         // Any other failure is the machine's, and may pass.
-        if matches!(outcome, Ok(_) | Err(WarehouseError::Fatal(_))) {
+        if matches!(
+            outcome,
+            Ok(_) | Err(WarehouseError::Fatal(_) | WarehouseError::Ambiguous(_))
+        ) {
             let outcome = outcome.clone();
             *latest = Some(Reading { version, outcome });
         }
@@ -154,6 +160,14 @@ impl DuckDb {
 impl Warehouse for DuckDb {
     async fn prepare(&self) -> Result<()> {
         self.open().await.map(drop)
+    }
+
+    async fn ambiguity(&self) -> Option<Ambiguity> {
+        match self.open().await {
+            Ok(file) => file.import?.findings.ambiguity.clone(),
+            Err(WarehouseError::Ambiguous(ambiguity)) => Some(ambiguity),
+            Err(_) => None,
+        }
     }
 
     async fn schema_version(&self) -> Result<String> {
