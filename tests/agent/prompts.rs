@@ -152,9 +152,14 @@ async fn a_partitioned_table_has_its_partitions_joins() {
 async fn built_by_dbt(keys: &str) -> (Workspace, Scratch) {
     let keys = format!("dbt_manifest = \"target/manifest.json\"\n{keys}");
     let (workspace, shop) = database(Engine::Postgres, "CREATE TABLE cleaned (x int)", &keys).await;
+    dbt("build", &workspace, &shop).await;
+    (workspace, shop)
+}
+
+async fn dbt(command: &str, workspace: &Workspace, shop: &Scratch) {
     let url: url::Url = shop.url.parse().unwrap();
     let built = tokio::process::Command::new(required("COUNTERSIGN_TEST_DBT"))
-        .args(["build", "--no-send-anonymous-usage-stats"])
+        .args([command, "--no-send-anonymous-usage-stats"])
         .current_dir(cases("dbt"))
         .env("DBT_TARGET_PATH", workspace.path("target"))
         .env("DBT_LOG_PATH", workspace.path("logs"))
@@ -166,7 +171,6 @@ async fn built_by_dbt(keys: &str) -> (Workspace, Scratch) {
         .await
         .unwrap();
     assert!(built.status.success(), "{built:?}");
-    (workspace, shop)
 }
 
 #[tokio::test]
@@ -185,6 +189,41 @@ async fn a_real_dbt_build_gives_keys_and_values() {
         ],
     );
     assert_lacks(&prompt, &["A step that has no table"]);
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL and dbt; use tests/run"]
+async fn a_real_dbt_build_or_parse_gives_constraints_and_doctor_counts_them() {
+    let (workspace, shop) = built_by_dbt("").await;
+    // A build leaves a foreign key's table as a name, and a parse as a call of ref().
+    for command in ["build", "parse"] {
+        dbt(command, &workspace, &shop).await;
+        assert_has(
+            &prompt_for(&workspace, "How much stock?").await,
+            &[
+                "label text KEY, KEY (shop, shelf))",
+                "stock(item integer KEY",
+                "keeper integer -> people.person_key",
+                "counter integer -> people.person_key",
+                "(at_shop, on_shelf) -> shelves (shop, shelf)",
+            ],
+        );
+    }
+    assert_has(
+        &workspace.run(&["doctor"]).await.out,
+        &[
+            "the dbt manifest has 8 tables, of which the bot sees 8; it gives 1 description, 6 keys, 5 joins",
+        ],
+    );
+    workspace.use_database("sample", "dbt_manifest = \"other.json\"");
+    workspace.write(
+        "other.json",
+        r#"{"nodes": {"a": {"resource_type": "model", "name": "far"}}}"#,
+    );
+    assert_has(
+        &workspace.run(&["doctor"]).await.out,
+        &["has 1 table, and the bot sees none"],
+    );
 }
 
 #[tokio::test]

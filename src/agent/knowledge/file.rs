@@ -146,9 +146,9 @@ impl TableEntry {
                 format!("the join of {column} needs a table and a column, as in \"{target}.id\"")
             })?;
             note.joins.push(NotedJoin {
-                column,
+                columns: vec![column],
                 target: reference(target),
-                target_column: target_column.trim().to_owned(),
+                target_columns: vec![target_column.trim().to_owned()],
             });
         }
         Ok(note)

@@ -7,7 +7,7 @@ mod finder;
 mod metric;
 mod note;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 pub use self::file::export;
 pub use self::files::KnowledgeFiles;
@@ -27,6 +27,20 @@ pub struct Knowledge {
     pub queries: Vec<SavedQuery>,
     notes: Vec<TableNote>,
     manifest_tables: Vec<Pattern>,
+    manifest_metrics: usize,
+}
+
+/// How much a dbt manifest says of the tables that the bot can see.
+#[derive(Default)]
+pub struct ManifestYield {
+    /// How many tables it has, and how many of those are visible in the database.
+    pub tables: usize,
+    pub found_tables: usize,
+    pub descriptions: usize,
+    pub keys: usize,
+    pub joins: usize,
+    pub value_lists: usize,
+    pub metrics: usize,
 }
 
 impl Knowledge {
@@ -51,6 +65,42 @@ impl Knowledge {
         for note in &self.notes {
             note.add_to(catalog, finder, &showable);
         }
+    }
+
+    /// Counts what the manifest would add if the catalog had nothing but its tables and columns.
+    pub fn manifest_yield(&self, visible: &Catalog, whole: &Catalog) -> ManifestYield {
+        let mut catalog = visible.clone();
+        for table in &mut catalog.tables {
+            table.comment = None;
+            table.unique_keys.clear();
+            table.foreign_keys.clear();
+            for column in &mut table.columns {
+                column.comment = None;
+                column.labels.clear();
+            }
+        }
+        let finder = self.finder(visible, whole);
+        let mut found = BTreeSet::new();
+        for note in self.notes.iter().filter(|note| note.table.is_from_dbt) {
+            note.add_to(&mut catalog, &finder, &|_| true);
+            found.extend(note.table.find(&finder));
+        }
+        let mut counts = ManifestYield {
+            tables: self.manifest_tables.len(),
+            found_tables: found.len(),
+            metrics: self.manifest_metrics,
+            ..ManifestYield::default()
+        };
+        for table in &catalog.tables {
+            counts.descriptions += usize::from(table.comment.is_some());
+            counts.keys += table.unique_keys.len();
+            counts.joins += table.foreign_keys.len();
+            for column in &table.columns {
+                counts.descriptions += usize::from(column.comment.is_some());
+                counts.value_lists += usize::from(!column.labels.is_empty());
+            }
+        }
+        counts
     }
 
     /// The tables and columns that the knowledge file names, but that the catalog does not show.

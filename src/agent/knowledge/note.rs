@@ -31,12 +31,12 @@ pub struct TableNote {
     pub joins: Vec<NotedJoin>,
 }
 
-/// A column that refers to a column of another table.
+/// Columns that refer to as many columns of another table.
 #[derive(Clone)]
 pub struct NotedJoin {
-    pub column: String,
+    pub columns: Vec<String>,
     pub target: TableReference,
-    pub target_column: String,
+    pub target_columns: Vec<String>,
 }
 
 impl TableReference {
@@ -139,7 +139,7 @@ impl TableNote {
         };
         let mut unknown_names = Vec::new();
         let in_keys = self.unique_keys.iter().flatten();
-        let in_joins = self.joins.iter().map(|join| &join.column);
+        let in_joins = self.joins.iter().flat_map(|join| &join.columns);
         let measures = self.units.keys().chain(&self.additive);
         for name in self
             .columns
@@ -154,7 +154,8 @@ impl TableNote {
         }
         for join in &self.joins {
             if join.foreign_key(catalog, finder).is_none() {
-                unknown_names.push(format!("{}.{}", join.target.pattern.0, join.target_column));
+                let target = &join.target.pattern.0;
+                unknown_names.push(format!("{target}.{}", join.target_columns.join(", ")));
             }
         }
         unknown_names
@@ -164,11 +165,10 @@ impl TableNote {
 impl NotedJoin {
     fn foreign_key(&self, catalog: &Catalog, finder: &ReferenceFinder) -> Option<ForeignKey> {
         let target = &catalog.tables[*self.target.find(finder).first()?];
-        let target_column = target.column(&self.target_column)?;
         Some(ForeignKey {
-            columns: vec![self.column.clone()],
+            columns: self.columns.clone(),
             target: target.name.clone(),
-            target_columns: vec![target_column.name.clone()],
+            target_columns: target.spell_columns(&self.target_columns)?,
             is_guess: false,
         })
     }

@@ -10,6 +10,7 @@ use anstyle::AnsiColor;
 use anyhow::{Result, anyhow, ensure};
 
 use super::{describe, exit_code};
+use crate::agent::knowledge::ManifestYield;
 use crate::agent::{Agent, DataSource};
 use crate::app::bot;
 use crate::app::chat::Chat;
@@ -140,6 +141,10 @@ impl DoctorReport {
         store: Option<&Store>,
     ) {
         let knowledge = source.knowledge.current().await;
+        if source.database.config.dbt_manifest.is_some() {
+            let whole = schema.guard.catalog().unwrap_or(&schema.visible);
+            report_manifest(part, &knowledge.manifest_yield(&schema.visible, whole));
+        }
         let unknown_names = knowledge.unknown_names(&schema.visible);
         if !unknown_names.is_empty() {
             let unknown_names = unknown_names.join(", ");
@@ -315,6 +320,32 @@ impl DoctorReport {
         self.failures += 1;
         print("FAIL", AnsiColor::Red, part, &describe(error));
     }
+}
+
+fn report_manifest(part: &str, counts: &ManifestYield) {
+    let tables = count(counts.tables as u64, "table");
+    if counts.found_tables == 0 {
+        let advice = "check that it was built for this database, and `schemas`";
+        return warn(
+            part,
+            &format!("the dbt manifest has {tables}, and the bot sees none of them; {advice}"),
+        );
+    }
+    let gains = [
+        (counts.descriptions, "description"),
+        (counts.keys, "key"),
+        (counts.joins, "join"),
+        (counts.value_lists, "value list"),
+        (counts.metrics, "metric"),
+    ];
+    let gains = gains
+        .map(|(number, noun)| count(number as u64, noun))
+        .join(", ");
+    let found = counts.found_tables;
+    ok(
+        part,
+        &format!("the dbt manifest has {tables}, of which the bot sees {found}; it gives {gains}"),
+    );
 }
 
 async fn report_rights(part: &str, database: &Database) {

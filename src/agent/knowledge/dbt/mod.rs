@@ -1,5 +1,7 @@
-//! dbt's `manifest.json`: its descriptions, its metrics, and what its tests say of keys and values.
+//! dbt's `manifest.json`: its descriptions, its metrics, and what its tests and constraints say
+//! of keys and values.
 
+mod constraints;
 mod metrics;
 mod semantic;
 
@@ -11,6 +13,7 @@ use regex::regex;
 use serde::Deserialize;
 use serde_json::Value;
 
+use self::constraints::Constraint;
 use self::semantic::{SemanticLayer, SemanticModel};
 use super::Knowledge;
 use super::note::{NotedJoin, TableNote, TableReference};
@@ -40,6 +43,7 @@ struct Node {
     identifier: Option<String>,
     description: Option<String>,
     columns: BTreeMap<String, NodeColumn>,
+    constraints: Vec<Constraint>,
     config: NodeConfig,
     depends_on: Dependencies,
     test_metadata: Option<GenericTest>,
@@ -51,6 +55,7 @@ struct Node {
 #[serde(default)]
 struct NodeColumn {
     description: Option<String>,
+    constraints: Vec<Constraint>,
 }
 
 #[derive(Default, Deserialize)]
@@ -88,10 +93,14 @@ pub fn read_into(knowledge: &mut Knowledge, path: &Path) -> Result<()> {
         knowledge.manifest_tables.extend(table);
         knowledge.notes.extend(node.descriptions());
         knowledge.notes.extend(manifest.note_from_test(node));
+        knowledge
+            .notes
+            .extend(constraints::note_on(node, &manifest));
     }
     let layer = SemanticLayer(manifest.semantic_models.into_values().collect());
     knowledge.notes.extend(layer.keys());
     knowledge.metrics = metrics::read(manifest.metrics.into_values(), &layer);
+    knowledge.manifest_metrics = knowledge.metrics.len();
     Ok(())
 }
 
@@ -104,7 +113,8 @@ impl Manifest {
         if node.config.r#where.is_some() || may_be_broken {
             return None;
         }
-        let target = self.referred_to(node, &test.kwargs["to"]);
+        let target = test.kwargs["to"].as_str();
+        let target = target.and_then(|call| self.referred_to(node, call));
         let mut dependencies = node.depends_on.nodes.iter();
         let other_than_target = dependencies.find(|id| Some(*id) != target);
         let tested = node.attached_node.as_ref().or(other_than_target).or(target);
@@ -122,25 +132,24 @@ impl Manifest {
                     .insert(column("column_name")?, strings("values")?);
             }
             "relationships" => note.joins.push(NotedJoin {
-                column: column("column_name")?,
+                columns: vec![column("column_name")?],
                 target: self.table(target?)?,
-                target_column: column("field")?,
+                target_columns: vec![column("field")?],
             }),
             _ => return None,
         }
         Some(note)
     }
 
-    /// The id of the node that a test's `ref('users')` or `source('shop', 'users')` means.
-    fn referred_to<'a>(&self, test: &'a Node, call: &Value) -> Option<&'a String> {
-        let call = call.as_str()?;
+    /// The id of the node that another's `ref('users')` or `source('shop', 'users')` means.
+    fn referred_to<'a>(&self, from: &'a Node, call: &str) -> Option<&'a String> {
         let is_source = call.contains("source(");
         let names = regex!(r#"['"]([^'"]+)['"]"#).captures_iter(call);
         let names: Vec<&str> = names.map(|found| found.extract::<1>().1[0]).collect();
         let is_meant = |node: &Node| {
             names.contains(&node.name.as_str()) && is_source == (node.resource_type == "source")
         };
-        let mut ids = test.depends_on.nodes.iter();
+        let mut ids = from.depends_on.nodes.iter();
         ids.find(|id| self.nodes.get(*id).is_some_and(is_meant))
     }
 

@@ -102,9 +102,9 @@ impl SemanticLayer {
                     && let Some(target) = owner.table()
                 {
                     note.joins.push(NotedJoin {
-                        column: entity.column(),
+                        columns: vec![entity.column()],
                         target,
-                        target_column: key.column(),
+                        target_columns: vec![key.column()],
                     });
                 }
             }
