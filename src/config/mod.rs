@@ -206,6 +206,14 @@ impl Config {
         Ok(())
     }
 
+    /// Has a database of data files read them with other settings, for as long as the process runs.
+    pub fn use_files(&mut self, name: &str, files: &DataFiles) {
+        if let Some(database) = self.databases.get_mut(name) {
+            database.url = Some(files.to_string().into());
+            database.url_env = None;
+        }
+    }
+
     /// One database's section.
     ///
     /// # Errors

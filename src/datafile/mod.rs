@@ -26,7 +26,7 @@ use std::sync::Arc;
 
 use anyhow::{Result, bail, ensure};
 
-pub use self::ambiguity::{Ambiguity, locate};
+pub use self::ambiguity::{Ambiguity, Reading, locate};
 pub use self::options::FileOptions;
 pub use self::table::{FileColumn, FileTable};
 use crate::render::line;

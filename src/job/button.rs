@@ -62,6 +62,8 @@ pub enum Action {
     Stop,
     /// Lets everyone use what was taught in a private place.
     ShareWithEveryone,
+    /// Chooses one reading of an ambiguous file.
+    ReadAs,
 }
 
 impl Ticket {

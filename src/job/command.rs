@@ -9,6 +9,7 @@ use super::button::{Action, Ticket};
 use super::change::{Effect, Output};
 use super::decision::{Act, Decider};
 use super::ending::{Ending, LastWords, Outcome};
+use super::file_question::{FileQuestion, Readings};
 use super::knowledge::ApprovedFact;
 use super::notice::Notice;
 use super::people::{Actor, Person};
@@ -18,8 +19,9 @@ use super::saving::PrivateEntry;
 use super::sharing::ShareOffers;
 use super::slot::SlotKind;
 use super::tries::{Failure, Tries};
-use super::turn::Turn;
-use crate::ids::ApprovalId;
+use super::turn::{AttachedFile, Turn};
+use super::{Job, Work};
+use crate::ids::{ApprovalId, FileId};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Command {
@@ -27,6 +29,9 @@ pub struct Command {
     pub(super) tries: Tries,
     #[serde(default, skip_serializing_if = "ShareOffers::is_empty")]
     pub(super) offers: ShareOffers,
+    /// Present if its reply asks how a file is to be read.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    readings: Option<Readings>,
     state: State,
 }
 
@@ -60,6 +65,11 @@ pub enum Request {
         sql: String,
         by: Actor,
     },
+    /// Adds settings to the thread's file, and takes up the turn's words again.
+    ReadFile {
+        file: FileId,
+        settings: String,
+    },
 }
 
 /// What a command's step has come to. The step has found the asker entitled to any removal.
@@ -70,6 +80,16 @@ pub enum CommandResult {
     ForgetFact(ApprovedFact),
     ForgetQuery { id: String },
     OfferToShare(Box<PrivateEntry>),
+    FileRead(Box<AfterReading>),
+}
+
+/// What follows once a file has been read with new settings.
+#[derive(Clone, Debug)]
+pub struct AfterReading {
+    pub file: AttachedFile,
+    pub work: Work,
+    pub remark: Option<Notice>,
+    pub question: Option<FileQuestion>,
 }
 
 impl Command {
@@ -84,8 +104,15 @@ impl Command {
         // Help asks the person nothing, so their next words must name the bot again.
         ending.awaits_reply &= notice != Notice::Help;
         out.record(AuditAction::Ended, detail);
+        let readings = match &notice {
+            Notice::FileAmbiguous(question) => Some(question.readings()),
+            _ => None,
+        };
         out.notify(SlotKind::End.of(0), notice);
-        Self::in_state(turn, State::Ended(ending))
+        Self {
+            readings,
+            ..Self::in_state(turn, State::Ended(ending))
+        }
     }
 
     fn in_state(turn: Turn, state: State) -> Self {
@@ -93,6 +120,7 @@ impl Command {
             turn,
             tries: Tries::default(),
             offers: ShareOffers::default(),
+            readings: None,
             state,
         }
     }
@@ -152,6 +180,15 @@ impl Command {
                 self.end(Outcome::Replied, None, None, out);
                 self.offers.offer(&self.turn, *entry, out);
             }
+            CommandResult::FileRead(after) => {
+                self.end(Outcome::Replied, None, None, out);
+                let turn = Turn {
+                    file: Some(Box::new(after.file)),
+                    ..self.turn.continued("file", out.now_ms)
+                };
+                let next = Job::start_with_file(turn, after.work, after.remark, after.question);
+                out.effects.push(Effect::Start(Box::new(next)));
+            }
         }
         Some(())
     }
@@ -169,7 +206,7 @@ impl Command {
         Some(())
     }
 
-    /// Its only button is the Cancel of a delay.
+    /// Its buttons are the Cancel of a delay, and the readings of a file.
     pub(super) fn decide(
         &mut self,
         ticket: &Ticket,
@@ -177,6 +214,9 @@ impl Command {
         decider: Decider<'_>,
         out: &mut Output,
     ) -> Result<(), ActRefusal> {
+        if let (Some(readings), Action::ReadAs) = (&mut self.readings, act.action()) {
+            return readings.choose(&self.turn, ticket, decider, out);
+        }
         if let Some(ending) = self.ending() {
             return Err(ending.too_late());
         }

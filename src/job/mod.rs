@@ -15,6 +15,7 @@ pub mod client;
 pub mod command;
 pub mod decision;
 pub mod ending;
+pub mod file_question;
 pub mod goal;
 pub mod inbox;
 pub mod knowledge;
@@ -41,10 +42,11 @@ use serde::{Deserialize, Serialize};
 
 use self::authority::ApprovedSql;
 use self::button::{Action, Ticket};
-use self::change::{Change, Output};
+use self::change::{Change, Effect, Output};
 use self::command::{Command, CommandResult};
 use self::decision::{Act, Decider};
 use self::ending::Ending;
+use self::file_question::FileQuestion;
 use self::goal::Goal;
 use self::notice::Notice;
 use self::question::{Question, client_events};
@@ -114,6 +116,26 @@ impl Job {
             Work::Reply(notice) => Command::replied(turn, notice, &mut output).into(),
         };
         Change { job, output }
+    }
+
+    /// Like [`Self::start`], where a file has just been read. The question about a sheet that was left
+    /// out gets a job of its own, as it may be answered whenever the first job has ended.
+    pub fn start_with_file(
+        turn: Turn,
+        work: Work,
+        remark: Option<Notice>,
+        question: Option<FileQuestion>,
+    ) -> Change {
+        let asking = question.map(|question| {
+            let own_turn = turn.continued("sheet", turn.asked_ms);
+            Self::start(own_turn, Work::Reply(Notice::FileAmbiguous(question)), None)
+        });
+        let mut change = Self::start(turn, work, remark);
+        change
+            .output
+            .effects
+            .extend(asking.map(Box::new).map(Effect::Start));
+        change
     }
 
     /// Counts a try at the next step, or acts on a deadline. Returns `None` if nothing is due.

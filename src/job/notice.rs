@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::approval::{MismatchReason, Revocation, StandingApproval};
 use super::ending::{LastWords, Outcome};
+use super::file_question::FileQuestion;
 use super::knowledge::ApprovedFact;
 use super::past_step::Attempt;
 use super::presentation::ChartKind;
@@ -59,6 +60,12 @@ pub enum Notice {
     FileRead(FileReport),
     /// Why a file cannot be read. It is kept, since a setting may be all that it lacks.
     FileUnreadable(String),
+    FileAmbiguous(FileQuestion),
+    /// It takes that question's place.
+    ReadingChosen {
+        by: String,
+        label: String,
+    },
     FileErased {
         name: String,
         database: String,
@@ -230,7 +237,12 @@ impl Notice {
     fn as_ending(&self) -> (Outcome, Quotes) {
         match self {
             Self::Help => (Outcome::NeedsInput, Quotes::NoValue),
-            Self::FileRead(_) | Self::FileUnreadable(_) => (Outcome::NeedsInput, Quotes::Values),
+            Self::FileAmbiguous(question) if question.is_about_a_left_out_sheet => {
+                (Outcome::Replied, Quotes::Values)
+            }
+            Self::FileRead(_) | Self::FileUnreadable(_) | Self::FileAmbiguous(_) => {
+                (Outcome::NeedsInput, Quotes::Values)
+            }
             Self::Reply(_) | Self::ModelReply(_) => (Outcome::Replied, Quotes::Values),
             Self::SavedQueries(_)
             | Self::Knowledge(_)
@@ -272,6 +284,7 @@ impl Notice {
             | Self::CheckedAgain(_)
             | Self::Stopped { .. }
             | Self::NeedsNewDates(_)
+            | Self::ReadingChosen { .. }
             | Self::Reworded
             | Self::RewordedTooLate
             | Self::LookingUp(_)

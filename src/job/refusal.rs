@@ -66,6 +66,7 @@ pub enum EarlierAct {
     Disputed,
     LookedUp,
     Scheduled,
+    ChoseReading,
     /// The turn ended without a person's act, as on a failure.
     Other,
 }

@@ -101,6 +101,16 @@ impl Turn {
         }
     }
 
+    /// A further turn with the same asker and words. `cause` tells it from any other of this one.
+    pub(super) fn continued(&self, cause: &str, now_ms: i64) -> Self {
+        Self {
+            id: self.id.branch(cause),
+            asked_ms: now_ms,
+            version: None,
+            ..self.clone()
+        }
+    }
+
     /// The MCP call that it serves, unless a person or a schedule has asked.
     pub fn call(&self) -> Option<&ClientCall> {
         match &self.requester {

@@ -2,7 +2,8 @@
 
 use jiff::SignedDuration;
 
-use super::unbroken;
+use super::{Block, line, unbroken};
+use crate::job::file_question::FileQuestion;
 use crate::job::notice::{FileReport, Unread};
 
 /// The command that erases a thread's file.
@@ -45,6 +46,27 @@ pub(super) fn unreadable(reason: &str) -> String {
          here, or with another file, or say {FORGET}.",
         unbroken(reason.trim_end_matches('.'))
     )
+}
+
+/// The question with no sample, and so with no value of the file.
+pub(super) fn question(question: &FileQuestion) -> String {
+    let cause = line(&question.ambiguity.cause, 500);
+    match question.is_about_a_left_out_sheet {
+        true => format!("I can read that sheet too, but {cause}. Which reading is right?"),
+        false => format!("Before I go on: {cause}. Which reading is right?"),
+    }
+}
+
+pub(super) fn question_blocks(asked: &FileQuestion) -> Vec<Block> {
+    let mut blocks = vec![Block::Text(question(asked))];
+    for reading in &asked.ambiguity.readings {
+        blocks.push(Block::Heading(reading.label.clone()));
+        blocks.push(Block::Code {
+            language: "",
+            text: reading.sample.clone(),
+        });
+    }
+    blocks
 }
 
 pub(super) fn erased(name: &str, database: &str) -> String {

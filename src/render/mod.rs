@@ -215,6 +215,10 @@ pub fn parts(post: &Post, context: &RenderContext<'_>) -> Vec<Part> {
             ];
             of_blocks(vec![Block::Line(spans)], Vec::new())
         }
+        Post::Notice(Notice::FileAmbiguous(question)) => of_blocks(
+            file::question_blocks(question),
+            question.buttons(context.turn),
+        ),
         Post::Notice(Notice::ModelReply(text)) => reply(text::quotation(text)),
         Post::Notice(notice) if let Some(blocks) = sentences::quoting_blocks(notice) => {
             of_blocks(blocks.into(), Vec::new())
@@ -332,13 +336,15 @@ pub fn emphasis(action: Action) -> Emphasis {
         | Action::Schedule
         | Action::Stop
         | Action::ShareWithEveryone
+        | Action::ReadAs
         | Action::LookUp => Emphasis::Plain,
     }
 }
 
 /// The word on a button.
-pub fn label(action: Action) -> &'static str {
-    match action {
+pub fn label(button: &Button) -> &str {
+    match button.action {
+        Action::ReadAs => &button.ticket.digest,
         Action::Approve => "Approve",
         Action::AlwaysAllow => "Always allow",
         Action::Reject => "Reject",

@@ -120,6 +120,10 @@ impl fmt::Display for Notice {
             }
             Self::FileRead(report) => f.write_str(&file::report(report)),
             Self::FileUnreadable(reason) => f.write_str(&file::unreadable(reason)),
+            Self::FileAmbiguous(question) => f.write_str(&file::question(question)),
+            Self::ReadingChosen { by, label } => {
+                write!(f, "{} chose how the file is read: {label}.", line(by, 60))
+            }
             Self::FileErased { name, database } => f.write_str(&file::erased(name, database)),
             Self::Reworded => {
                 f.write_str("The question was edited, so I am starting again from its new wording.")
@@ -417,6 +421,7 @@ impl fmt::Display for EarlierAct {
             Self::Shared => "shared",
             Self::Disputed => "marked as wrong",
             Self::Scheduled => "sent to be scheduled",
+            Self::ChoseReading => "chosen",
             Self::LookedUp => "looked up",
             Self::Other => "decided",
         })

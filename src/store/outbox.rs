@@ -131,6 +131,11 @@ pub(super) fn delete(thread: &ThreadId, post: &Queued, delivery: &Delivery) -> V
         thread,
         post.seq
     );
+    // Its samples are cells of a file, which may be erased later.
+    let delete = match post.outgoing.post {
+        Post::Notice(Notice::FileAmbiguous(_)) => delete.erasing(),
+        _ => delete,
+    };
     let Outgoing {
         slot,
         replaces,
@@ -150,10 +155,10 @@ pub(super) fn delete(thread: &ThreadId, post: &Queued, delivery: &Delivery) -> V
             return ids.iter().map(results::delete).chain([delete]).collect();
         }
         Post::Card(card) if matches!(card.status, CardStatus::Allowed(_)) => None,
-        Post::Notice(_) | Post::Written(_) | Post::Submission(_) | Post::Handover(..) => None,
         // It will be edited once more.
         Post::Delay(DelayLine::Outage { .. }) if *replaces => None,
         Post::Card(_)
+        | Post::Notice(Notice::FileAmbiguous(_) | Notice::ReadingChosen { .. })
         | Post::ShareOffer(_)
         | Post::Running(_)
         | Post::Delay(_)
@@ -162,6 +167,7 @@ pub(super) fn delete(thread: &ThreadId, post: &Queued, delivery: &Delivery) -> V
             Ok(message) => Some(keep_message(&post.turn, *slot, message)),
             Err(_) => None,
         },
+        Post::Notice(_) | Post::Written(_) | Post::Submission(_) | Post::Handover(..) => None,
     };
     [delete].into_iter().chain(sequel).collect()
 }

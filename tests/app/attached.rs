@@ -14,21 +14,27 @@ use crate::support::{assert_has, assert_lacks, until};
 const SALES: &[u8] = b"Sales;\nitem;amount\nprivate-tea;1.200,50\nJam;0,25\nTotal;1.200,75\n";
 const SUM: &str = "SELECT sum(amount) AS total FROM sales";
 
-fn with_file(team: &Team, thread: Option<&str>, text: &str, name: &str, bytes: &[u8]) -> Said {
+pub(super) fn with_file(
+    team: &Team,
+    thread: Option<&str>,
+    text: &str,
+    name: &str,
+    bytes: &[u8],
+) -> Said {
     let mut said = team.compose(Who::Ada, Place::Listed, thread, text);
     team.attach(&mut said, name, bytes);
     said
 }
 
 /// Returns the new thread.
-async fn send(team: &Team, text: &str, name: &str, bytes: &[u8]) -> String {
+pub(super) async fn send(team: &Team, text: &str, name: &str, bytes: &[u8]) -> String {
     let said = with_file(team, None, text, name, bytes);
     assert!(team.deliver(&said).await);
     said.thread
 }
 
 /// A team whose bot keeps its copies in the folder `temp`.
-async fn start(kind: Kind, config: &str) -> Team {
+pub(super) async fn start(kind: Kind, config: &str) -> Team {
     let mut team = Team::prepare(kind, config).await;
     let temp = team.workspace.path("temp");
     std::fs::create_dir(&temp).unwrap();
@@ -130,7 +136,7 @@ async fn a_setting_makes_a_file_readable_and_the_question_goes_on(kind: Kind) {
     let mut team = start(kind, "").await;
     let file = b"header;amount\n1;2.500\n2;1.250\n";
     let thread = send(&team, &format!("{SUM} WHERE header=1"), "sales.csv", file).await;
-    team.sees(&thread, "decimal=point or decimal=comma").await;
+    team.sees(&thread, "Which reading is right?").await;
     team.follow_up(Who::Ada, &thread, "decimal=perhaps").await;
     team.sees(&thread, "write decimal=point").await;
     team.follow_up(Who::Bo, &thread, "decimal=point").await;

@@ -6,6 +6,7 @@ mod audit_values;
 mod chaos;
 mod conversation;
 mod faults;
+mod file_questions;
 mod investigations;
 mod limits;
 mod outages;

@@ -14,7 +14,10 @@ use futures_util::FutureExt;
 use super::Bot;
 use crate::agent::DataSource;
 use crate::config::{Config, Env};
+use crate::job::file_question::FileQuestion;
+use crate::job::notice::{FileReport, Notice};
 use crate::job::turn::{AttachedFile, Turn};
+use crate::render;
 use crate::sql::dialect::Dialect;
 use crate::warehouse::{self, Database, WarehouseError};
 
@@ -35,6 +38,14 @@ pub struct OpenFiles {
 pub enum TurnSource<'a> {
     Configured(&'a DataSource),
     Attached(Arc<DataSource>),
+}
+
+/// What has come of reading a file.
+pub enum FileReading {
+    /// With any question about a sheet that was left out.
+    Read(FileReport, Option<FileQuestion>),
+    /// The reply that says why not.
+    NotRead(Notice),
 }
 
 impl Bot {
@@ -83,6 +94,43 @@ impl Bot {
         }
         // It is boxed because it is large, and every step and post would carry that size.
         Box::pin(self.read_file(file, size, beside)).await
+    }
+
+    /// Reads a file, and says what its thread is to be told.
+    ///
+    /// # Errors
+    /// Fails when the store does.
+    pub async fn report_on_file(&self, file: &AttachedFile, database: &str) -> Result<FileReading> {
+        let source = match self.open_file(file, database).await? {
+            Ok(source) => source,
+            Err(WarehouseError::Ambiguous(ambiguity)) => {
+                return Ok(FileReading::NotRead(Notice::FileAmbiguous(FileQuestion {
+                    ambiguity,
+                    is_about_a_left_out_sheet: false,
+                })));
+            }
+            Err(error) => {
+                return Ok(FileReading::NotRead(Notice::FileUnreadable(
+                    error.to_string(),
+                )));
+            }
+        };
+        let report = FileReport {
+            name: file.name.clone(),
+            understood: render::understood(&source.database.schema().await?.visible),
+            database: database.to_owned(),
+            kept_for: self.files.kept_for,
+            unread: Vec::new(),
+        };
+        let question = source
+            .database
+            .ambiguity()
+            .await
+            .map(|ambiguity| FileQuestion {
+                ambiguity,
+                is_about_a_left_out_sheet: true,
+            });
+        Ok(FileReading::Read(report, question))
     }
 
     async fn read_file(

@@ -17,7 +17,7 @@ use tokio_util::task::TaskTracker;
 
 pub use self::examples::EXAMPLES;
 use self::files::OpenFiles;
-pub use self::files::keep_erasing_files;
+pub use self::files::{FileReading, keep_erasing_files};
 use self::last_results::LastResults;
 pub use self::old_approvals::bind_old_approvals;
 use self::wakers::Wakers;
@@ -71,15 +71,24 @@ impl Bot {
         holds_store: Option<&Store>,
         databases: impl IntoIterator<Item = &'a String>,
     ) -> Result<Self> {
-        let bot = Self::new(config, store, holds_store, databases)?;
-        for DataSource { database, .. } in bot.sources.values() {
+        Self::new(config, store, holds_store, databases)?
+            .connect()
+            .await
+    }
+
+    /// Reads the catalog of each database.
+    ///
+    /// # Errors
+    /// Fails when one cannot be read.
+    pub async fn connect(self) -> Result<Self> {
+        for DataSource { database, .. } in self.sources.values() {
             database
                 .schema()
                 .await
                 .map_err(|error| database.describe_error(error))?;
-            bind_old_approvals(&bot.store, database).await?;
+            bind_old_approvals(&self.store, database).await?;
         }
-        Ok(bot)
+        Ok(self)
     }
 
     /// Like [`Self::open`], but connects to no database yet.

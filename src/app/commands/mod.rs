@@ -1,6 +1,7 @@
 //! The step of a command. None needs a model, and all but `edit` work while the database is down.
 
 mod approvals;
+mod file;
 mod knowledge;
 mod pending;
 
@@ -43,6 +44,7 @@ pub(super) async fn carry_out(step: &Step<'_>, request: &Request) -> Result<Done
         Request::Forget(id) => knowledge::forget(viewer, id).await?,
         Request::ForgetOwn(id) => knowledge::forget_own(viewer, id).await?,
         Request::Share(id) => knowledge::share(viewer, id).await?,
+        Request::ReadFile { file, settings } => file::read_again(viewer, file, settings).await?,
         Request::Edit { ticket, sql, by } => return edit(step, ticket, sql, by).await,
     }))
 }

@@ -9,11 +9,11 @@ use sha2::{Digest, Sha256};
 use super::attachment::Attachment;
 use super::{MAX_QUESTION_CHARS, Mention};
 use crate::agent::own_sql;
-use crate::app::bot::Bot;
+use crate::app::bot::{Bot, FileReading};
 use crate::datafile::FileOptions;
 use crate::ids::{FileId, TurnId};
 use crate::job::Job;
-use crate::job::notice::{FileReport, Notice};
+use crate::job::notice::Notice;
 use crate::job::turn::{AttachedFile, Requester};
 use crate::render::{self, line};
 use crate::sql::dialect::Dialect;
@@ -29,7 +29,7 @@ const MEMORY_WAIT: Duration = Duration::from_mins(5);
 /// What a mention is about.
 pub enum MentionSubject {
     Database,
-    File(FileQuestion),
+    File(FileMention),
     /// The thread's file, which is gone.
     Erased(AttachedFile),
     /// It has been dealt with, and gets this reply.
@@ -37,12 +37,12 @@ pub enum MentionSubject {
 }
 
 /// A mention that is about a file.
-pub struct FileQuestion {
+pub struct FileMention {
     pub file: AttachedFile,
     /// Its words, less any settings.
     pub text: String,
-    /// Present if the file is new or has new settings: what has been made of it, or why nothing.
-    pub reading: Option<Result<FileReport, String>>,
+    /// Present if the file is new or has new settings.
+    pub reading: Option<FileReading>,
 }
 
 /// Keeps and reads the data file that a mention brings, or applies its settings to the thread's.
@@ -83,7 +83,7 @@ pub async fn subject(
             )));
         }
     };
-    let mut question = FileQuestion {
+    let mut question = FileMention {
         file: file.clone(),
         text: rest.to_owned(),
         reading: None,
@@ -96,8 +96,8 @@ pub async fn subject(
     if rest.is_empty() {
         question.text = question_to_repeat(bot, mention, &file.id).await?;
     }
-    question.reading = Some(read(bot, mention, &file).await?);
-    Ok(MentionSubject::File(FileQuestion { file, ..question }))
+    question.reading = Some(bot.report_on_file(&file, &mention.database).await?);
+    Ok(MentionSubject::File(FileMention { file, ..question }))
 }
 
 async fn take_new_file(
@@ -117,8 +117,8 @@ async fn take_new_file(
         Err(error) => Err(error.to_string()),
     };
     Ok(match kept {
-        Ok((file, text)) => MentionSubject::File(FileQuestion {
-            reading: Some(read(bot, mention, &file).await?),
+        Ok((file, text)) => MentionSubject::File(FileMention {
+            reading: Some(bot.report_on_file(&file, &mention.database).await?),
             file,
             text: text.to_owned(),
         }),
@@ -229,24 +229,6 @@ async fn question_to_repeat(bot: &Bot, mention: &Mention, id: &FileId) -> Result
     let question = last.map(|turn| turn.text.clone());
     let whole = question.filter(|question| question.chars().count() < MAX_QUESTION_CHARS);
     Ok(whole.unwrap_or_default())
-}
-
-async fn read(
-    bot: &Bot,
-    mention: &Mention,
-    file: &AttachedFile,
-) -> Result<Result<FileReport, String>> {
-    let source = match bot.open_file(file, &mention.database).await? {
-        Ok(source) => source,
-        Err(error) => return Ok(Err(error.to_string())),
-    };
-    Ok(Ok(FileReport {
-        name: file.name.clone(),
-        understood: render::understood(&source.database.schema().await?.visible),
-        database: mention.database.clone(),
-        kept_for: bot.files.kept_for,
-        unread: Vec::new(),
-    }))
 }
 
 async fn forget(bot: &Bot, mention: &Mention, stored: Option<ThreadFile>) -> Result<Notice> {

@@ -10,11 +10,12 @@ use super::attachment::{self, Attached, Attachment};
 use super::file::{self, MentionSubject};
 use super::request::MentionRequest;
 use super::{MAX_QUESTION_CHARS, clean};
-use crate::app::bot::Bot;
+use crate::app::bot::{Bot, FileReading};
 use crate::app::chat::{ChatError, retry_for};
 use crate::ids::{Address, ChannelId, MessageId, PersonId, ThreadId, TurnId};
 use crate::job::button::Ticket;
 use crate::job::command::Request;
+use crate::job::file_question::FileQuestion;
 use crate::job::goal::Goal;
 use crate::job::notice::Notice;
 use crate::job::people::Actor;
@@ -85,7 +86,15 @@ pub async fn ask_with_retries(bot: &Bot, mention: Mention) -> Result<()> {
 struct NewJob {
     turn: Turn,
     work: Work,
-    remark: Option<Notice>,
+    remarks: Remarks,
+}
+
+/// What is said beside the work.
+#[derive(Clone, Default)]
+struct Remarks {
+    first: Option<Notice>,
+    /// About a sheet of the mention's file.
+    question: Option<FileQuestion>,
 }
 
 async fn read(bot: &Bot, mention: &Mention) -> Result<Option<NewJob>> {
@@ -99,28 +108,41 @@ async fn read(bot: &Bot, mention: &Mention) -> Result<Option<NewJob>> {
         turn.id = id;
     }
     let unread = std::mem::take(&mut attached.unread);
-    let mut remark = (!unread.is_empty()).then_some(Notice::NotRead(unread));
+    let mut remarks = Remarks {
+        first: (!unread.is_empty()).then_some(Notice::NotRead(unread)),
+        question: None,
+    };
     let has_nothing_else = text.is_empty() && attached.data_file.is_none();
     // The limit is enforced as the job starts. Reading a file comes before that, and costs much.
     let may_read_a_file = attached.data_file.is_some() || mention.is_a_reply();
-    let work = if let Some(notice) = remark.take_if(|_| attached.is_incomplete || has_nothing_else)
+    let work = if let Some(notice) = remarks
+        .first
+        .take_if(|_| attached.is_incomplete || has_nothing_else)
     {
         Work::Reply(notice)
     } else if may_read_a_file && is_over_limit(bot, &turn).await? {
         too_many(bot)
     } else {
-        read_request(bot, mention, &mut turn, &mut remark, text, attached).await?
+        read_request(bot, mention, &mut turn, &mut remarks, text, attached).await?
     };
     let work = keep_out_of_agents_thread(bot, mention, work).await?;
-    Ok(Some(NewJob { turn, work, remark }))
+    Ok(Some(NewJob {
+        turn,
+        work,
+        remarks,
+    }))
 }
 
 impl NewJob {
     async fn start(self, bot: &Bot, address: &Address) -> Result<Option<Job>> {
-        let Self { turn, work, remark } = self;
+        let Self {
+            turn,
+            work,
+            remarks,
+        } = self;
         let thread = turn.thread.clone();
         let tells_of_erasure = matches!(work, Work::Reply(Notice::FileErased { .. }));
-        let start = move |turn| Job::start(turn, work, remark);
+        let start = move |turn| Job::start_with_file(turn, work, remarks.first, remarks.question);
         let started = if turn.is_in_terminal() {
             bot.store.start_job(turn, address, start).await?
         } else {
@@ -152,7 +174,7 @@ pub async fn start(bot: &Bot, mention: &Mention, work: Work) -> Result<Option<Jo
     let new = NewJob {
         turn: mention.turn(bot, &mention.text),
         work,
-        remark: None,
+        remarks: Remarks::default(),
     };
     new.start(bot, &mention.address).await
 }
@@ -284,7 +306,7 @@ async fn read_request(
     bot: &Bot,
     mention: &Mention,
     turn: &mut Turn,
-    remark: &mut Option<Notice>,
+    remarks: &mut Remarks,
     text: String,
     attached: Attached,
 ) -> Result<Work> {
@@ -308,15 +330,16 @@ async fn read_request(
     turn.text = render::shorten(&about.text, MAX_QUESTION_CHARS);
     match about.reading {
         None => {}
-        Some(Err(reason)) => return Ok(Work::Reply(Notice::FileUnreadable(reason))),
-        Some(Ok(mut report)) => {
-            if let Some(Notice::NotRead(unread)) = remark.take() {
+        Some(FileReading::NotRead(reply)) => return Ok(Work::Reply(reply)),
+        Some(FileReading::Read(mut report, question)) => {
+            remarks.question = question;
+            if let Some(Notice::NotRead(unread)) = remarks.first.take() {
                 report.unread = unread;
             }
             if about.text.is_empty() {
                 return Ok(Work::Reply(Notice::FileRead(report)));
             }
-            *remark = Some(Notice::FileRead(report));
+            remarks.first = Some(Notice::FileRead(report));
         }
     }
     Ok(
@@ -329,6 +352,7 @@ async fn read_request(
             // The other commands are about the channel's database, or about a card.
             work => {
                 turn.file = None;
+                remarks.question = None;
                 work
             }
         },

@@ -14,7 +14,7 @@ pub use self::attachment::{Attachment, Download};
 pub use self::click::{Click, Form, Reaction, Surface, click};
 pub use self::mention::{Mention, ask, ask_with_retries, awaits_reply, start, thread_to_continue};
 pub use self::place::{ClickPlace, channel_for_direct_message, listed_channel};
-pub use self::request::{asks_for_pending, needs_groups, needs_model};
+pub use self::request::{asks_for_pending, needs_groups, needs_model, query_in};
 use crate::app::bot::Bot;
 use crate::ids::PersonId;
 use crate::job::button::Button;

@@ -80,6 +80,16 @@ pub fn needs_model(text: &str, dialect: Dialect) -> bool {
     ) && !asks_for_overview(text)
 }
 
+/// The query that these words ask for, if they ask for one.
+pub fn query_in(text: &str, dialect: Dialect) -> Option<Goal> {
+    match MentionRequest::read(text, &Attached::default(), dialect) {
+        MentionRequest::Work(Work::Question(
+            goal @ (Goal::Question | Goal::Sql(_) | Goal::Plan(_)),
+        )) => Some(goal),
+        _ => None,
+    }
+}
+
 impl MentionRequest {
     /// `text` is the whole mention, and ends with the text of any `attached` file.
     pub fn read(text: &str, attached: &Attached, dialect: Dialect) -> Self {

@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 use clap::{ArgGroup, Args};
 use serde_json::json;
 
-use super::{ChatArgs, INTERRUPTED, close, finish, model_line, open};
+use super::{Attendance, ChatArgs, INTERRUPTED, close, finish, model_line, open};
 use crate::agent::Agent;
 use crate::app::intake::needs_model;
 use crate::cli::exit_code;
@@ -50,7 +50,7 @@ pub struct AskArgs {
 pub async fn ask(mut config: Config, args: AskArgs) -> Result<ExitCode> {
     let database = args.chat.database.choose(&mut config)?;
     let question = args.question.join(" ");
-    let mut bot = open(&config, &database).await?;
+    let mut bot = open(&mut config, &database, Attendance::of(args.yes)).await?;
     let opened = &bot.sources[&database].database;
     let dialect = opened.dialect();
     if dialect == Dialect::Duckdb

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use regex::regex;
 
-use super::{ChatArgs, INTERRUPTED, close, finish, model_line, open};
+use super::{Attendance, ChatArgs, INTERRUPTED, close, finish, model_line, open};
 use crate::agent::Agent;
 use crate::app::bot::Bot;
 use crate::cli::describe;
@@ -34,7 +34,7 @@ const SAMPLE_QUESTIONS: &str = "
 /// Takes one question after another, until the input ends.
 pub async fn chat(mut config: Config, args: ChatArgs) -> Result<ExitCode> {
     let database = args.database.choose(&mut config)?;
-    let mut bot = open(&config, &database).await?;
+    let mut bot = open(&mut config, &database, Attendance::of(false)).await?;
     bot.agent = Some(Agent::open(&config).await?);
     let bot = Arc::new(bot);
     let mut conversation = Conversation::new(bot.clone(), &database, Screen::new(Voice::Stdout))?;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use clap::Args;
 
-use super::{close, finish, open};
+use super::{Attendance, close, finish, open};
 use crate::cli::{DatabaseArgs, exit_code};
 use crate::config::Config;
 use crate::frontend::terminal::{Conversation, Input, Reviewer, Screen, Voice};
@@ -25,7 +25,7 @@ pub struct LearnArgs {
 /// Shows the card, and reads the columns once it is approved. It fails if it is not.
 pub async fn learn(mut config: Config, args: LearnArgs) -> Result<ExitCode> {
     let database = args.database.choose(&mut config)?;
-    let bot = Arc::new(open(&config, &database).await?);
+    let bot = Arc::new(open(&mut config, &database, Attendance::of(args.yes)).await?);
     let mut screen = Screen::new(Voice::Stdout);
     if args.yes {
         screen = screen.without_waits();

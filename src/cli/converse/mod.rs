@@ -3,6 +3,7 @@
 mod ask;
 mod chat;
 mod learn;
+mod readings;
 
 use std::io::{IsTerminal, Write};
 use std::path::PathBuf;
@@ -48,9 +49,40 @@ pub struct ChatArgs {
     chart: Option<PathBuf>,
 }
 
-async fn open(config: &Config, database: &String) -> Result<Bot> {
+/// Whether a person may be asked how a data file is to be read.
+#[derive(Clone, Copy, PartialEq)]
+enum Attendance {
+    Attended,
+    Unattended,
+}
+
+impl Attendance {
+    /// `--yes` is for scripts, which must not wait for anyone.
+    fn of(says_yes: bool) -> Self {
+        match std::io::stdin().is_terminal() && !says_yes {
+            true => Self::Attended,
+            false => Self::Unattended,
+        }
+    }
+}
+
+async fn open(config: &mut Config, database: &String, attendance: Attendance) -> Result<Bot> {
     let store = Store::open(&config.store_url()?).await?;
-    Bot::open(config, store.clone(), Some(&store), [database]).await
+    let mut chosen = None;
+    loop {
+        let bot = Bot::new(config, store.clone(), Some(&store), [database])?;
+        if attendance == Attendance::Attended
+            && let Some(files) = readings::ask(&bot.sources[database].database).await?
+        {
+            config.use_files(database, &files);
+            chosen = Some(files.options);
+            continue;
+        }
+        if let Some(options) = chosen {
+            eprintln!("To be spared the question next time, end the path with ?{options}");
+        }
+        return bot.connect().await;
+    }
 }
 
 async fn close(bot: &Bot, code: ExitCode) -> Result<ExitCode> {

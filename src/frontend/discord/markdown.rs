@@ -44,7 +44,7 @@ pub fn content(message: &Message, roles: &[String]) -> String {
 pub fn buttons(message: &Message) -> Vec<CreateActionRow> {
     let button = |button: &Button| {
         CreateButton::new(button.to_string())
-            .label(render::label(button.action))
+            .label(render::label(button))
             .style(match render::emphasis(button.action) {
                 Emphasis::Go => ButtonStyle::Success,
                 Emphasis::Stop => ButtonStyle::Danger,

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use super::text::escape;
 use crate::app::intake::Form;
 use crate::job::approval::STANDING_DAYS;
-use crate::job::button::Button;
+use crate::job::button::{Action, Button};
 use crate::render::{self, Block, Emphasis, Limits, Message, Span, TableLimits, TextTable};
 
 /// The most that a form's input holds.
@@ -107,7 +107,7 @@ enum Element<'a> {
     },
     Button {
         text: Box<Self>,
-        action_id: &'static str,
+        action_id: String,
         value: String,
         #[serde(skip_serializing_if = "Option::is_none")]
         style: Option<&'static str>,
@@ -145,7 +145,7 @@ pub fn bare_text(message: &Message) -> Value {
     json!({ "text": escape(&text), "parse": "none", "link_names": false })
 }
 
-fn with_blocks(message: &Message, mut blocks: Vec<Element<'_>>) -> Value {
+fn with_blocks<'a>(message: &'a Message, mut blocks: Vec<Element<'a>>) -> Value {
     if !message.buttons.is_empty() {
         blocks.push(Element::Actions {
             elements: message.buttons.iter().map(button).collect(),
@@ -273,16 +273,20 @@ fn cell(text: &str) -> Element<'_> {
     }
 }
 
-fn button(button: &Button) -> Element<'static> {
+fn button(button: &Button) -> Element<'_> {
     let style = match render::emphasis(button.action) {
         Emphasis::Go => Some("primary"),
         Emphasis::Stop => Some("danger"),
         Emphasis::Plain => None,
     };
-    let text = Box::new(plain(render::label(button.action)));
+    let text = Box::new(plain(render::label(button)));
     Element::Button {
         text,
-        action_id: button.action.name(),
+        // No two buttons of a message may have the same.
+        action_id: match button.action {
+            Action::ReadAs => format!("{}_{}", button.action.name(), button.ticket.revision),
+            action => action.name().to_owned(),
+        },
         value: button.to_string(),
         style,
     }

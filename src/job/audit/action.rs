@@ -6,6 +6,7 @@
 pub enum AuditAction {
     Asked,
     Reworded,
+    ChoseReading,
     LookedUp,
     ModelUsed,
     DraftFailed,

@@ -251,10 +251,7 @@ fn start_second_try(
     by: &Person,
     out: &mut Output,
 ) {
-    let mut turn = first.turn.clone();
-    turn.id = action.started_turn(&first.turn.id);
-    turn.asked_ms = out.now_ms;
-    turn.version = None;
+    let mut turn = first.turn.continued(action.name(), out.now_ms);
     if turn.requester == Requester::Schedule {
         turn.requester = Requester::ChatMember;
     }
@@ -280,12 +277,9 @@ fn start_second_try(
 /// it.
 fn ask_for_schedule(first: &Turn, request: ScheduleRequest, by: &Person, out: &mut Output) {
     let mut turn = Turn {
-        id: Action::Schedule.started_turn(&first.id),
         asker: by.clone(),
         text: request.subject.clone(),
-        asked_ms: out.now_ms,
-        version: None,
-        ..first.clone()
+        ..first.continued(Action::Schedule.name(), out.now_ms)
     };
     turn.context.asker_groups.clear();
     let start = Job::start(turn, Work::Schedule(Goal::Question, request), None);
