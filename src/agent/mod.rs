@@ -6,6 +6,7 @@
 
 mod allowed_index;
 mod analysis;
+mod attached;
 mod browse;
 mod definitions;
 mod doubt;
@@ -43,6 +44,7 @@ pub use self::overview::{asks_for_overview, overview};
 
 pub use self::allowed_index::Grantee;
 pub use self::analysis::{Analysis, Evidence, FurtherPlan, analyse};
+pub use self::attached::{FileTables, lookup_in_file};
 pub use self::lookup::{LookupPlan, answer as answer_lookup, plan_lookup};
 pub use self::prompt_schema::PromptSchema;
 pub use self::reply::{DraftEvent, fenced_statements, is_statement, own_sql, several_fenced};

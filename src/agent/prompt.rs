@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use serde_json::{Value, json};
 
+use super::attached::lookup_in_file;
 use super::lookup;
 use super::prompt_schema::{PromptSchema, SCHEMA_CHARS};
 use super::task::{Exchange, Task};
@@ -27,9 +28,8 @@ const EXAMPLE_CHARS: usize = 3000;
 
 const INSTRUCTIONS: &str = include_str!("instructions.txt").trim_ascii_end();
 
-const ABOUT_FILE: &str = "The tables are a file that was attached in this thread. It cannot be \
-    joined to the team's database or to another file. If the question needs that, reply that it \
-    cannot be done.";
+const ABOUT_FILE: &str = "The tables are a file that was attached in this thread. The team's \
+    database cannot be reached just now. If the question needs it, reply with that.";
 
 /// Flat, with no nulls and no empty choice, which is the form that every provider's strict mode
 /// accepts.
@@ -150,6 +150,9 @@ pub fn request(input: &PromptInput<'_>) -> ModelRequest {
         definitions,
         examples,
         allowed,
+        task.file.as_ref().map_or(String::new(), |file| {
+            file.section(prompt_schema, dialect_rules(Dialect::Duckdb))
+        }),
         remarks,
         today(zone, input.config.week_starts),
         task.schedule
@@ -232,7 +235,10 @@ fn about_schedule(request: &ScheduleRequest, zone: &TimeZone) -> String {
 fn retell(step: &PastStep, input: &PromptInput<'_>) -> [PromptMessage; 2] {
     match step {
         PastStep::LookedUp { lookup, found } => {
-            let answer = lookup::answer(lookup, found, input.prompt_schema, &input.task.taught);
+            let file = input.task.file.as_ref().map(|file| &*file.alone);
+            let file = file.filter(|file| lookup_in_file(lookup, file).is_some());
+            let prompt_schema = file.unwrap_or(input.prompt_schema);
+            let answer = lookup::answer(lookup, found, prompt_schema, &input.task.taught);
             [
                 PromptMessage::assistant(lookup::as_reply(lookup)),
                 PromptMessage::user(answer),

@@ -51,7 +51,7 @@ impl DataSource {
         Ok(Self::with(database, knowledge, shares_values))
     }
 
-    /// A source that stands in for this one in a thread. The team knows nothing about it.
+    /// A source that stands beside this one in a thread. The team knows nothing about it.
     pub fn substitute(&self, database: Database) -> Result<Self> {
         let knowledge = KnowledgeFiles::open(&database.config, &Config::default())?;
         Ok(Self::with(database, knowledge, self.shares_values))
@@ -93,11 +93,9 @@ impl DataSource {
             return offload_if_large(bytes, move || schema.guard.explain(sql, &schema.visible))
                 .await;
         }
-        let described = self.prompt_schema(schema).await;
-        offload_if_large(bytes, move || {
-            described.schema.guard.explain(sql, &described.catalog)
-        })
-        .await
+        let described = self.prompt_schema(schema.without_file()).await;
+        let schema = schema.clone();
+        offload_if_large(bytes, move || schema.guard.explain(sql, &described.catalog)).await
     }
 
     /// The saved queries. They are read from the store only if their version is new.

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use regex::regex;
 
+use super::attached::FileTables;
 use super::definitions::ChosenDefinitions;
 use super::numerals;
 use super::prompt_schema::{PromptSchema, TableClues};
@@ -19,8 +20,10 @@ use crate::store::SavedQuery;
 #[derive(Default)]
 pub struct Task {
     pub question: String,
-    /// Whether the tables are those of an attached file.
+    /// Whether the tables are those of an attached file, as the database cannot be read.
     pub is_about_file: bool,
+    /// The file that is attached beside the database.
+    pub file: Option<FileTables>,
     /// The thread's earlier turns, oldest first.
     pub history: Vec<Exchange>,
     /// What people wrote in the thread before the question, oldest first.

@@ -47,19 +47,30 @@ pub async fn run_queries(
     approved: &Approved,
     first_place: usize,
 ) -> Result<Ran, StepError> {
-    let database = &step.viewer.source.database;
+    let own = &step.viewer.source.database;
+    let beside = step
+        .viewer
+        .on_database()
+        .map(|viewer| &viewer.source.database);
+    let database_of = |query: &Query| beside.filter(|_| query.sent.is_some());
+    let main = approved
+        .queries()
+        .iter()
+        .find_map(database_of)
+        .unwrap_or(own);
     let proposal = &approved.revision.proposal;
     let is_plan = proposal.plan().is_some();
     let is_scheduled = matches!(step.job, Job::Schedule(_));
     let mut unreported = Vec::new();
     let mut clock = Instant::now();
-    let mut reader = database.reader(step.cancel(), step.memory.clone()).await?;
+    let mut reader = main.reader(step.cancel(), step.memory.clone()).await?;
     if is_plan {
         reader = reader.for_plan_of(approved.queries().len());
     }
     for (place, query) in approved.queries().iter().enumerate().skip(first_place) {
         let mut period = None;
-        let outcome = match database.admit(query).await {
+        let database = database_of(query).unwrap_or(own);
+        let outcome = match database.admit(query, beside.and(Some(own))).await {
             Ok(admission) => {
                 let job = match confirm(step, approved, place, &admission).await? {
                     Ok(job) => job,
@@ -236,7 +247,7 @@ fn observe(
 }
 
 /// Where the query's period ends, if it asks about one.
-async fn asked_period(Admission { sql, schema }: &Admission) -> Option<AskedPeriod> {
+async fn asked_period(Admission { sql, schema, .. }: &Admission) -> Option<AskedPeriod> {
     let today = schema.time_zone.to_datetime(Timestamp::now()).date();
     let schema = Arc::clone(schema);
     let sql = sql.clone();

@@ -43,7 +43,12 @@ pub enum StepError {
     Internal(anyhow::Error),
 }
 
-impl Step<'_> {
+impl<'a> Step<'a> {
+    /// The same step, in another view of its turn.
+    pub fn seen_by(&self, viewer: Viewer<'a>) -> Self {
+        Self { viewer, ..*self }
+    }
+
     pub fn cancel(&self) -> &CancellationToken {
         &self.tokens.cancel
     }

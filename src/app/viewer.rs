@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
-use super::bot::Bot;
+use super::bot::{Bot, Schemas};
 use crate::agent::{DataSource, Grantee, PromptSchema, Taught};
 use crate::ids::{Address, ApprovalId};
 use crate::job::approval::StandingApproval;
@@ -22,12 +22,44 @@ pub struct Viewer<'a> {
     pub turn: &'a Turn,
     /// Where the turn's posts go.
     pub address: &'a Address,
-    /// The turn's file, or else its database.
+    /// At first the turn's file, or else its database.
     pub source: &'a DataSource,
+    /// The turn's file, once `source` is the database beside it.
+    pub file: Option<&'a DataSource>,
     pub trace: &'a Trace,
 }
 
 impl Viewer<'_> {
+    /// The view of the database, if this one is of a file that stands beside it.
+    pub fn on_database(&self) -> Option<Self> {
+        let database = self.bot.sources.get(&self.turn.database)?;
+        self.is_on_file().then_some(Self {
+            source: database,
+            file: Some(self.source),
+            ..*self
+        })
+    }
+
+    pub fn is_on_file(&self) -> bool {
+        self.turn.file.is_some() && self.file.is_none()
+    }
+
+    /// The view that a model drafts in. While the database cannot be read, that is the file's alone.
+    pub async fn widest(&self) -> Self {
+        match self.on_database() {
+            Some(wider) if wider.schema().await.is_ok() => wider,
+            _ => *self,
+        }
+    }
+
+    /// The schemas that SQL in this view may be written for.
+    pub async fn schemas(&self) -> Result<Schemas, WarehouseError> {
+        match self.file {
+            Some(file) => self.bot.schemas_of(self.turn, file).await,
+            None => Ok(Schemas(vec![self.schema().await?])),
+        }
+    }
+
     pub fn rules(&self) -> &Rules {
         self.bot.rules(&self.turn.database)
     }

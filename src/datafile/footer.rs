@@ -244,9 +244,15 @@ impl BodyTally {
             && (self.is_unlike_data(row) || (is_rare && self.is_all_sums(row)))
     }
 
-    /// How many numbers of the row are the sums of their columns.
+    /// How many numbers of the row are the sums of their columns. The first of several columns may
+    /// well number the rows, and the third is then the sum of the first two.
     fn sums_in(&self, row: &GridRow) -> usize {
-        let pairs = self.columns.iter().zip(&row.cells);
+        let may_be_third = self.rows == 2 && self.columns.len() > 1;
+        let pairs = self
+            .columns
+            .iter()
+            .zip(&row.cells)
+            .skip(usize::from(may_be_third));
         pairs
             .filter(|(column, cell)| column.adds_up_to(cell))
             .count()

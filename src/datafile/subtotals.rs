@@ -80,14 +80,16 @@ pub fn find(
 impl Search<'_> {
     fn run(mut self, width: usize, least_groups: usize) -> BTreeSet<u64> {
         let mut lines = BTreeSet::new();
+        // A number in the first of several columns is an id, and the third is the sum of two.
+        let places = usize::from(width > 1)..width;
         // The subtotals of a town are taken out before those of its region are looked for.
         for shape in self.sparse_shapes() {
-            let by_column = (0..width).map(|place| self.of_shape(&shape, place));
+            let by_column = places.clone().map(|place| self.of_shape(&shape, place));
             lines.extend(by_column.max_by_key(Vec::len).unwrap_or_default());
             self.rows.retain(|row| !lines.contains(&row.line));
         }
         if lines.is_empty() {
-            let by_column = (0..width).map(|place| self.in_a_chain(place, least_groups));
+            let by_column = places.map(|place| self.in_a_chain(place, least_groups));
             lines.extend(by_column.max_by_key(Vec::len).unwrap_or_default());
         }
         lines

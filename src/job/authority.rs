@@ -134,11 +134,15 @@ impl Approved {
     /// approval that it runs under.
     pub(super) fn audit_detail(&self, place: usize) -> Option<Value> {
         let proposal = &self.revision.proposal;
-        let sql = &proposal.queries().get(place)?.sql;
+        let query = proposal.queries().get(place)?;
+        let sql = &query.sql;
         let mut detail = self.revision.audit_detail();
         if proposal.plan().is_some() {
             detail["query"] = json!(proposal.number_of(place));
-            detail["sql"] = json!(sql.text());
+            detail["sql"] = json!(query.folded_sql());
+            if let Some(sent) = detail.get_mut("sent") {
+                *sent = json!(query.sent);
+            }
             detail["tables"] = json!(sql.facts().tables);
         }
         // A card from an earlier store format does not know its columns.

@@ -207,7 +207,7 @@ pub struct FileReport {
     pub name: String,
     /// Its tables, columns and types.
     pub understood: String,
-    /// The configured database, whose place it takes.
+    /// The configured database, beside which it stands.
     pub database: String,
     /// How long the thread may be quiet before the file is erased.
     pub kept_for: Duration,

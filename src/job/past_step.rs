@@ -167,7 +167,10 @@ impl Lookup {
         let mut columns = Vec::new();
         let mut words = Vec::new();
         for UnseenValue { column, text } in unseen.iter().take(Self::MAX_ITEMS) {
-            columns.push(format!("{}.{column}", column.table.schema));
+            columns.push(match column.table.is_attached() {
+                true => column.to_string(),
+                false => format!("{}.{column}", column.table.schema),
+            });
             words.push(text.trim_matches(['%', ' ']).to_owned());
         }
         columns.dedup();

@@ -142,11 +142,16 @@ impl Proposal {
 
     /// The same with any moving dates filled in.
     fn plain_sql(&self) -> String {
+        self.joined(|query| query.sql.text().to_owned())
+    }
+
+    fn joined(&self, text_of: impl Fn(&Query) -> String) -> String {
         match self.queries() {
-            [only] if self.plan().is_none() => only.sql.text().to_owned(),
+            [only] if self.plan().is_none() => text_of(only),
             queries => {
-                let queries = queries.iter();
-                titled_statements(queries.map(|own| (&*own.rationale.explanation, own.sql.text())))
+                let texts = Vec::from_iter(queries.iter().map(text_of));
+                let titles = queries.iter().map(|own| own.rationale.explanation.as_str());
+                titled_statements(titles.zip(texts.iter().map(String::as_str)))
             }
         }
     }
@@ -229,6 +234,10 @@ impl Revision {
         }
         detail["sql"] = json!(self.proposal.whole_sql());
         detail["tables"] = json!(tables);
+        if queries.iter().any(|query| query.sent.is_some()) {
+            detail["sql"] = json!(self.proposal.joined(Query::folded_sql));
+            detail["sent"] = json!(Vec::from_iter(queries.iter().flat_map(Query::sent_tables)));
+        }
         detail
     }
 }

@@ -23,6 +23,21 @@ pub struct Query {
     /// Present if a standing approval could be given for it, or could match it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub identity: Option<QueryIdentity>,
+    /// Present if it runs on the database although its turn has an attached file: those of the file's
+    /// tables that are written into it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sent: Option<Vec<SentTable>>,
+}
+
+/// A table of an attached file, as a statement holds it. It has none of the cells.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct SentTable {
+    pub name: String,
+    pub columns: Vec<String>,
+    pub rows: u64,
+    /// The size and the digest of its CTE.
+    pub bytes: u64,
+    pub sha256: String,
 }
 
 /// Who wrote a query's SQL.
@@ -101,9 +116,36 @@ pub struct QueryIdentity {
 }
 
 impl Query {
-    /// Covers the SQL and the database that it is for.
+    /// Covers the SQL, the database that it is for, and any cells that it sends there.
     pub(super) fn digest(&self) -> String {
-        short_digest([&self.target, self.sql.text()])
+        let sent = self.sent_tables().iter().map(|table| table.sha256.as_str());
+        short_digest([&self.target, self.sql.text()].into_iter().chain(sent))
+    }
+
+    pub fn sent_tables(&self) -> &[SentTable] {
+        self.sent.as_deref().unwrap_or_default()
+    }
+
+    /// The SQL, under a comment for each table that is written into it.
+    pub fn folded_sql(&self) -> String {
+        let fold = |SentTable {
+                        name,
+                        rows,
+                        bytes,
+                        sha256,
+                        ..
+                    }: &SentTable| {
+            let rows = if *rows == 1 {
+                "1 row".to_owned()
+            } else {
+                format!("{rows} rows")
+            };
+            format!(
+                "-- WITH {name} AS ({rows}, {bytes} bytes, SHA-256 {})\n",
+                &sha256[..12]
+            )
+        };
+        String::from_iter(self.sent_tables().iter().map(fold)) + self.sql.text()
     }
 
     pub fn cautions(&self) -> impl Iterator<Item = &String> {

@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 
 use super::client::ClientCall;
 use super::people::Person;
+use super::query::Query;
 use crate::ids::{ChannelId, ClientName, FileId, MessageId, PersonId, ThreadId, TurnId, digest};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -13,7 +14,7 @@ pub struct Turn {
     pub thread: ThreadId,
     /// The configured database, whose rules of review apply even where there is a `file`.
     pub database: String,
-    /// Present if its SQL runs on an attached file, in place of that database.
+    /// Present if its SQL may also read an attached file.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub file: Option<Box<AttachedFile>>,
     /// The person who answers for it, also where a schedule or a client acts for them.
@@ -57,7 +58,7 @@ pub struct ChannelContext {
     pub asker_groups: Vec<PersonId>,
 }
 
-/// A data file that takes the database's place in one thread. The store keeps its contents apart.
+/// A data file that stands beside the database in one thread. The store keeps its contents apart.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct AttachedFile {
     pub id: FileId,
@@ -146,11 +147,23 @@ impl Turn {
         }
     }
 
-    /// What its SQL runs on, as a post names it.
+    /// Its file, or else its database, as a post names it.
     pub fn source_name(&self) -> String {
         match &self.file {
             Some(file) => format!("{} (attached)", file.name),
             None => self.database.clone(),
+        }
+    }
+
+    /// What these queries of its own read, as a card names it.
+    pub(super) fn source_of(&self, queries: &[Query]) -> String {
+        let reads_file = |query: &Query| query.sent.as_ref().is_none_or(|sent| !sent.is_empty());
+        if queries.iter().all(|query| query.sent.is_none()) {
+            self.source_name()
+        } else if queries.iter().any(reads_file) {
+            format!("{}, with {}", self.database, self.source_name())
+        } else {
+            self.database.clone()
         }
     }
 

@@ -2,18 +2,13 @@
 
 use jiff::SignedDuration;
 
-use super::{Block, line, unbroken};
+use super::{Block, count, line, unbroken};
 use crate::job::file_question::FileQuestion;
 use crate::job::notice::{FileReport, Unread};
+use crate::sql::inline;
 
 /// The command that erases a thread's file.
 const FORGET: &str = "\"forget the file\"";
-
-/// Says that SQL on a file can reach nothing else.
-pub fn file_stands_alone(name: &str, database: &str) -> String {
-    let name = unbroken(name);
-    format!("This thread reads only {name}, which cannot be joined to the database {database}.")
-}
 
 pub(super) fn report(report: &FileReport) -> String {
     let FileReport {
@@ -27,9 +22,9 @@ pub(super) fn report(report: &FileReport) -> String {
         format!("I read {} as:", unbroken(name)),
         understood.clone(),
         format!(
-            "{} I erase the file once the thread has been quiet for {kept_for:#}, or when someone \
-             says {FORGET}.",
-            file_stands_alone(name, database)
+            "A table of up to {} can be joined to the database {database}. I erase the file once the \
+             thread has been quiet for {kept_for:#}, or when someone says {FORGET}.",
+            count(inline::MAX_ROWS, "row")
         ),
     ];
     lines.extend(report.unread.iter().map(not_read));

@@ -31,7 +31,6 @@ use bytes::Bytes;
 pub use self::answer::{NO_TABLE, caveats, doubt, preview, remainder, summary};
 pub use self::approval::{ApprovalEntry, approval_list, no_such_approval};
 use self::chart::Fonts;
-pub use self::file::file_stands_alone;
 pub use self::notation::{Notation, decimal, rounded};
 pub use self::queue::{pending, where_to_ask};
 pub use self::report::previews;
@@ -121,6 +120,8 @@ pub struct RenderContext<'a> {
     pub results: &'a [Option<Rows>],
     /// The answer that those rows belong to, for a post that draws them again.
     pub redrawn: Option<&'a Answer>,
+    /// For a card, the whole text of each query that sends cells of a file, by the query's place.
+    pub statements: &'a [(usize, String)],
     pub pings: &'a [PersonId],
     pub setting: Setting<'a>,
     pub limits: &'a Limits,

@@ -249,7 +249,7 @@ impl Catalog {
 
     /// The table's name as a query must spell it.
     pub fn spell(&self, name: &TableName, dialect: Dialect) -> String {
-        if self.search_path.first() == Some(&name.schema) {
+        if name.is_attached() || self.search_path.first() == Some(&name.schema) {
             return dialect.spell(&name.table);
         }
         Vec::from_iter(name.path(dialect).map(|part| dialect.spell(part))).join(".")
@@ -257,6 +257,9 @@ impl Catalog {
 
     /// The table's name for a person to read.
     pub fn label(&self, name: &TableName) -> String {
+        if name.is_attached() {
+            return format!("{} (file)", name.table);
+        }
         if self.search_path.first() == Some(&name.schema) {
             return name.table.clone();
         }
@@ -357,6 +360,15 @@ impl TableName {
             schema: schema.into(),
             table: table.into(),
         }
+    }
+
+    /// A table of an attached file, beside those of a database. It is in no schema.
+    pub fn attached(table: &str) -> Self {
+        Self::new("", table)
+    }
+
+    pub fn is_attached(&self) -> bool {
+        self.schema.is_empty()
     }
 
     /// `schema.table`, with both parts quoted.

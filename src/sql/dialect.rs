@@ -110,6 +110,7 @@ impl Dialect {
                     text.replace('\\', "\\\\")
                         .replace('\'', "\\'")
                         .replace('\n', "\\n")
+                        .replace('\r', "\\r")
                 )
             }
         }

@@ -8,6 +8,7 @@ pub mod dialect;
 mod extended;
 pub mod finder;
 pub mod guard;
+pub mod inline;
 pub mod moment;
 pub mod moving;
 pub mod profile;

@@ -4,10 +4,11 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, anyhow};
-use tokio::sync::{Semaphore, SemaphorePermit};
+use tokio::sync::{OnceCell, Semaphore, SemaphorePermit};
 use tokio_util::sync::CancellationToken;
 
 use super::duckdb::{DuckDb, FileSource};
+use super::joined::JoinedFile;
 use super::profile::{ByteBudget, ProfileQuery};
 use super::reader::QueryReader;
 use super::schema::{FreshSchema, Schema, SchemaCache};
@@ -25,6 +26,7 @@ use crate::render;
 use crate::sql::catalog::{Pattern, RowSecurity, Table};
 use crate::sql::dialect::Dialect;
 use crate::sql::guard::{self, CheckedSql, Write};
+use crate::sql::inline;
 use crate::sql::rows::{Estimate, Rows};
 use crate::store::Store;
 use crate::system::memory::LazyReservation;
@@ -49,6 +51,8 @@ pub struct Database {
     /// that are attached beside a database share its permits.
     queries: Arc<Semaphore>,
     checks: Arc<Semaphore>,
+    /// For an attached file, its tables as the database beside it knows them.
+    pub(super) joinable_tables: OnceCell<Vec<Table>>,
 }
 
 /// A place among a database's running queries, held while a file is read.
@@ -70,6 +74,8 @@ pub enum CheckError {
 pub struct Admission {
     pub sql: CheckedSql,
     pub schema: Arc<Schema>,
+    /// That SQL, with any cells of an attached file that it was approved with.
+    statement: String,
 }
 
 /// The means to stop a run, as a [`ReadJob`] has them.
@@ -143,6 +149,7 @@ impl Database {
             config: config.clone(),
             queries: Arc::new(Semaphore::new(root.limits.queries.get())),
             checks: Arc::new(Semaphore::new(root.limits.queries.get())),
+            joinable_tables: OnceCell::new(),
         })
     }
 
@@ -201,6 +208,7 @@ impl Database {
             config,
             queries: place.beside.queries.clone(),
             checks: place.beside.checks.clone(),
+            joinable_tables: OnceCell::new(),
         })
     }
 
@@ -307,9 +315,14 @@ impl Database {
         {
             return Err(admits_nothing(table, schema).into());
         } else {
+            // Before approval, the database gets an attached table's columns and none of its cells.
+            let attached = schema.guard.attached_reads(&sql);
+            let without_cells = |table| inline::cte(self.dialect(), table, &[Vec::new()]);
+            let ctes = Vec::from_iter(attached.iter().map(without_cells));
+            let text = inline::with_ctes(&ctes, sql.text());
             let Estimate {
                 bytes, bytes_cap, ..
-            } = with_metadata_timeout(self.warehouse.check(sql.text()))
+            } = with_metadata_timeout(self.warehouse.check(&text))
                 .await
                 .map_err(|error| self.during_statement(error))?;
             estimate = Estimate {
@@ -341,18 +354,28 @@ impl Database {
         ))
     }
 
-    /// Has today's policy pass a query unchanged.
+    /// Has today's policy pass a query unchanged. `file` is the one that is attached to its turn.
     ///
     /// # Errors
     /// Fails when the policy or the target has changed.
-    pub async fn admit(&self, query: &Query) -> Result<Admission> {
+    pub async fn admit(&self, query: &Query, file: Option<&Self>) -> Result<Admission> {
         if query.target != self.target {
             return Err(not_run(
                 "the database's address has changed since the card was posted; ask again",
             ));
         }
-        let (sql, schema) = self.check_again(&query.sql).await?;
-        Ok(Admission { sql, schema })
+        let file = file.filter(|_| !query.sent_tables().is_empty());
+        let file = file.map(|file| JoinedFile::new(file, self));
+        let (sql, schema) = self.check_again(&query.sql, file).await?;
+        let statement = match file {
+            Some(file) => file.statement(query).await?,
+            None => sql.text().to_owned(),
+        };
+        Ok(Admission {
+            sql,
+            schema,
+            statement,
+        })
     }
 
     /// Runs approved SQL, in the place that the reader holds.
@@ -411,12 +434,19 @@ impl Database {
     }
 
     /// Puts approved SQL to today's guard, which must pass the very same text.
-    async fn check_again(&self, approved: &CheckedSql) -> Result<(CheckedSql, Arc<Schema>)> {
+    async fn check_again(
+        &self,
+        approved: &CheckedSql,
+        file: Option<JoinedFile<'_>>,
+    ) -> Result<(CheckedSql, Arc<Schema>)> {
         let mut schema = self.schema().await?;
         let tables = schema.guard.tables_of(approved);
         if with_metadata_timeout(self.warehouse.has_changed(&tables)).await? {
             self.schemas.forget().await;
             schema = self.schema().await?;
+        }
+        if let Some(file) = file {
+            schema = file.beside(schema).await?;
         }
         let sql = match schema.check(approved.text()).await {
             Ok(sql) => sql,
@@ -437,7 +467,11 @@ impl Database {
     async fn read(
         &self,
         reader: &mut QueryReader<'_>,
-        Admission { sql, schema }: &Admission,
+        Admission {
+            sql,
+            schema,
+            statement,
+        }: &Admission,
         job: &ReadJob,
     ) -> Result<Rows> {
         let mut filtered = Vec::new();
@@ -447,7 +481,7 @@ impl Database {
                 filtered.push(schema.visible.label(&table.name));
             }
         }
-        let rows = reader.read(sql.text(), job).await;
+        let rows = reader.read_on(&*self.warehouse, statement, job).await;
         let rows = rows.map_err(|error| self.during_statement(error))?;
         Ok(Rows {
             filtered,
@@ -485,6 +519,18 @@ impl Database {
             ..ReadJob::of_our_own(u16::MAX.into(), PROFILE_BYTES, timeout)
         };
         self.warehouse.read(query.sql(), &job).await
+    }
+
+    /// Runs a query of our own on an attached file.
+    pub(super) async fn read_own(
+        &self,
+        sql: &str,
+        max_rows: u64,
+        max_bytes: usize,
+    ) -> Result<Rows> {
+        let _permit = self.checks.acquire().await;
+        let job = ReadJob::of_our_own(max_rows, max_bytes, METADATA_TIMEOUT);
+        self.warehouse.read(sql, &job).await
     }
 
     /// The most that one profile query, or all those of one question, may be billed for.

@@ -12,6 +12,7 @@ mod database;
 mod duckdb;
 mod endpoint;
 mod introspect;
+mod joined;
 mod login;
 mod meter;
 mod mysql;
@@ -36,6 +37,7 @@ use tokio_util::sync::CancellationToken;
 
 pub use self::database::{Admission, CheckError, Database, Executed, RunTokens};
 pub use self::duckdb::remove_abandoned_copies;
+pub use self::joined::{JoinedFile, is_joinable};
 pub use self::schema::{Schema, explain_hold};
 use crate::config::{CommandFailure, DatabaseConfig, DatabaseUrl, Env};
 use crate::datafile::{Ambiguity, FileFormat, FileOptions};

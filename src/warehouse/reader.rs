@@ -53,6 +53,17 @@ impl<'a> QueryReader<'a> {
     }
 
     pub(super) async fn read(&mut self, sql: &str, job: &ReadJob) -> Result<Rows> {
+        self.read_on(self.warehouse, sql, job).await
+    }
+
+    /// One query of a plan may be on an attached file, which never changes, and so is as good as part
+    /// of the snapshot.
+    pub(super) async fn read_on(
+        &mut self,
+        warehouse: &dyn Warehouse,
+        sql: &str,
+        job: &ReadJob,
+    ) -> Result<Rows> {
         self.snapshot.take_if(|snapshot| !snapshot.is_open());
         if self.is_for_plan && self.snapshot.is_none() {
             let beginning = self.warehouse.snapshot(job.timeout);
@@ -60,8 +71,10 @@ impl<'a> QueryReader<'a> {
             self.snapshot_id = self.snapshot.is_some().then(|| fastrand::u32(..));
         }
         let outcome = match &mut self.snapshot {
-            Some(snapshot) => snapshot.read(sql, job).await,
-            None => self.warehouse.read(sql, job).await,
+            Some(snapshot) if std::ptr::addr_eq(warehouse, self.warehouse) => {
+                snapshot.read(sql, job).await
+            }
+            _ => warehouse.read(sql, job).await,
         };
         match (outcome, self.memory.take_has_waited()) {
             (Err(WarehouseError::Timeout(_)), true) => Err(WarehouseError::NoMemory),

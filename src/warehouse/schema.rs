@@ -34,6 +34,8 @@ pub struct Schema {
     pub holds: Vec<Hold>,
     /// The zone in which "today" is counted.
     pub time_zone: TimeZone,
+    /// Present if its guard also knows the tables of an attached file.
+    without_file: Option<Arc<Self>>,
 }
 
 /// Builds one database's [`Schema`], and keeps the latest.
@@ -362,7 +364,28 @@ impl Schema {
     }
 
     fn judge(&self, sql: &str) -> std::result::Result<CheckedSql, guard::Refusal> {
-        self.guard.check(&straighten(sql, self.guard.dialect()))
+        let sql = self.guard.check(&straighten(sql, self.guard.dialect()))?;
+        if let Some(own) = &self.without_file {
+            own.guard
+                .check_with_ctes(&sql, &self.guard.attached_reads(&sql))?;
+        }
+        Ok(sql)
+    }
+
+    /// The same, under which SQL may also read these tables of an attached file.
+    pub(super) fn with_file(self: &Arc<Self>, tables: &[Table]) -> Self {
+        Self {
+            guard: self.guard.with_attached(tables),
+            visible: self.visible.clone(),
+            holds: Vec::new(),
+            time_zone: self.time_zone.clone(),
+            without_file: Some(self.clone()),
+        }
+    }
+
+    /// The database's own schema.
+    pub fn without_file(self: &Arc<Self>) -> &Arc<Self> {
+        self.without_file.as_ref().unwrap_or(self)
     }
 
     fn new(
@@ -403,6 +426,7 @@ impl Schema {
             guard,
             holds,
             time_zone,
+            without_file: None,
         })
     }
 }

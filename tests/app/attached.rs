@@ -71,17 +71,14 @@ async fn a_file_is_its_threads_database_across_a_restart(kind: Kind) {
         &[
             "sales (2 rows): item VARCHAR, amount DECIMAL(38,2)",
             "A footer of 1 row",
-            "cannot be joined to the database",
+            "can be joined to the database",
             "sales.csv (attached)",
         ],
     );
     assert_eq!(card.button("Always allow"), None);
     let heard = team.workspace.model.heard();
-    assert_has(&heard, &["DuckDB", "It cannot be joined"]);
-    assert_lacks(
-        &(heard + &team.transcript(&thread)),
-        &["private-tea", "users("],
-    );
+    assert_has(&heard, &["runs in DuckDB", "A query may also join"]);
+    assert_lacks(&(heard + &team.transcript(&thread)), &["private-tea"]);
 
     team.restart().await;
     let answer = team.approve(&card).await;
@@ -94,11 +91,10 @@ async fn a_file_is_its_threads_database_across_a_restart(kind: Kind) {
     team.follow_up(
         Who::Bo,
         &thread,
-        "SELECT item FROM sales JOIN users ON true",
+        "SELECT item FROM sales JOIN nothing ON true",
     )
     .await;
-    team.sees(&thread, "columns. This thread reads only sales.csv")
-        .await;
+    team.sees(&thread, "There is no table nothing").await;
     for (command, reply) in [
         ("learn", "I keep nothing about an attached file"),
         ("send this every Monday at 9", "no query to repeat"),

@@ -40,7 +40,7 @@ async fn each_doubt_is_one_click_and_then_the_question_goes_on(kind: Kind) {
     team.click(Who::Bo, &odd, "Count as missing").await;
     let card = team.card(&thread).await;
     let caveat = "amount has 1 cell with no number, counted as missing.";
-    assert_has(&card.text, &["Ada asks", "What was the best day?", caveat]);
+    assert_has(&card.text, &["ada asks", "What was the best day?", caveat]);
     assert_has(
         &team.approve(&card).await.text,
         &["110", "Feb 1, 2024", caveat],

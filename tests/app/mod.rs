@@ -8,6 +8,7 @@ mod conversation;
 mod faults;
 mod file_questions;
 mod investigations;
+mod joined;
 mod limits;
 mod outages;
 mod privacy;

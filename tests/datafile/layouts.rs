@@ -118,6 +118,7 @@ fn last_rows_that_may_be_data_are_asked_about() {
     // In a list that has such rows anyway, one more is no remark.
     let unassigned = "task,owner\nPlan,\nWrite,Ann\nTest,Bob\nBook a room for Friday,\n";
     assert_eq!(rows_of(unassigned, "").lines().count(), 4);
+    assert_eq!(rows_of("id,pay\n1,50\n2,60\n3,\n", "").lines().count(), 3);
     let hours = "who,worked\nAnn,37:30\nBob,8:00\nTotal,45:30\n";
     assert_eq!(rows_of(hours, ""), "Ann,37:30:00\nBob,08:00:00\n");
 }

@@ -67,6 +67,7 @@ fn parts(post: &Post, rows: &Rows, limits: &Limits) -> Vec<Part> {
             rows: Some(rows),
             results: &[],
             redrawn: None,
+            statements: &[],
             pings: &[],
             setting: render::Setting::Thread,
             limits,
@@ -256,6 +257,7 @@ fn any_post_fits_both_platforms() {
         let query = Query {
             sql,
             rationale,
+            sent: None,
             identity: None,
             ..crate::support::jobs::query(1, Origin::Model)
         };

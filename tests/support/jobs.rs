@@ -34,6 +34,7 @@ pub fn query(number: u32, origin: Origin) -> Query {
         origin,
         rationale: Default::default(),
         notes: Default::default(),
+        sent: None,
         identity: Some(identity),
     }
 }

@@ -16,10 +16,11 @@ use crate::agent::DataSource;
 use crate::config::{Config, Env};
 use crate::job::file_question::FileQuestion;
 use crate::job::notice::{FileReport, Notice};
+use crate::job::query::Query;
 use crate::job::turn::{AttachedFile, Turn};
 use crate::render;
 use crate::sql::dialect::Dialect;
-use crate::warehouse::{self, Database, WarehouseError};
+use crate::warehouse::{self, Database, JoinedFile, Schema, WarehouseError};
 
 /// How long a copy that nobody uses stays open, and how many may be open.
 const IDLE_TIME: Duration = Duration::from_secs(600);
@@ -38,6 +39,21 @@ pub struct OpenFiles {
 pub enum TurnSource<'a> {
     Configured(&'a DataSource),
     Attached(Arc<DataSource>),
+}
+
+/// A database's schema, or else a file's and that of the database with the file beside it.
+pub struct Schemas(pub Vec<Arc<Schema>>);
+
+impl Schemas {
+    /// Whether today's guard passes an earlier text, for any of them.
+    pub async fn pass(&self, text: &str) -> bool {
+        for schema in &self.0 {
+            if schema.passes(text).await {
+                return true;
+            }
+        }
+        false
+    }
 }
 
 /// What has come of reading a file.
@@ -63,6 +79,43 @@ impl Bot {
         })
     }
 
+    /// The schemas that a turn's SQL may be written for. `source` is the one from [`Self::source_of`].
+    ///
+    /// # Errors
+    /// Fails when the file or the database cannot be read.
+    pub async fn schemas_of(
+        &self,
+        turn: &Turn,
+        source: &DataSource,
+    ) -> Result<Schemas, WarehouseError> {
+        let mut schemas = vec![source.database.schema().await?];
+        if turn.file.is_some() {
+            let database = &self.configured(&turn.database)?.database;
+            let file = JoinedFile::new(&source.database, database);
+            schemas.push(file.beside(database.schema().await?).await?);
+        }
+        Ok(Schemas(schemas))
+    }
+
+    /// The whole text of a query that sends cells of its turn's file to the database.
+    ///
+    /// # Errors
+    /// As [`Self::source_of`].
+    pub async fn statement_of(
+        &self,
+        turn: &Turn,
+        query: &Query,
+    ) -> Result<Result<String, WarehouseError>> {
+        let file = self.source_of(turn).await?;
+        let write = async {
+            let database = &self.configured(&turn.database)?.database;
+            JoinedFile::new(&file?.database, database)
+                .statement(query)
+                .await
+        };
+        Ok(write.await)
+    }
+
     /// The SQL of a turn that is about `file`, if there is one, or else about `database`. It is
     /// `None` if that database is not open.
     pub fn dialect_of(&self, database: &str, file: Option<&AttachedFile>) -> Option<Dialect> {
@@ -73,7 +126,7 @@ impl Bot {
         })
     }
 
-    /// Reads a file that the store keeps, in place of the database named `database`.
+    /// Reads a file that the store keeps, beside the database named `database`.
     ///
     /// # Errors
     /// As [`Self::source_of`].

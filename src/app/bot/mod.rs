@@ -17,7 +17,7 @@ use tokio_util::task::TaskTracker;
 
 pub use self::examples::EXAMPLES;
 use self::files::OpenFiles;
-pub use self::files::{FileReading, keep_erasing_files};
+pub use self::files::{FileReading, Schemas, keep_erasing_files};
 use self::last_results::LastResults;
 pub use self::old_approvals::bind_old_approvals;
 use self::wakers::Wakers;

@@ -33,18 +33,20 @@ pub async fn analyse(
         return Ok(tables_alone(evidence));
     };
 
-    let prompt_schema = viewer.prompt_schema().await?;
+    let widest = step.seen_by(viewer.widest().await);
+    let prompt_schema = widest.viewer.prompt_schema().await?;
+    let schemas = widest.viewer.schemas().await?;
     for query in &investigation.queries {
-        if !prompt_schema.schema.passes(query.sql.text()).await {
+        if !schemas.pass(query.sql.text()).await {
             evidence.withhold(query.number);
         }
     }
     let room = investigation.room_left(question.tokens);
-    let task = task::gather(step, question, &prompt_schema, |task| {
+    let task = task::gather(&widest, question, &prompt_schema, |task| {
         task.add_results(&evidence, room)
     });
     let task = task.await?;
-    let database = &viewer.source.database;
+    let database = &widest.viewer.source.database;
     let analysing = agent::analyse(
         agent,
         &task,

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 
 use super::propose;
-use crate::agent::{self, LookupPlan, Taught};
+use crate::agent::{self, LookupPlan};
 use crate::app::prepare::Purpose;
 use crate::app::step::{Step, StepError};
 use crate::job::past_step::{Lookup, PastStep};
@@ -16,11 +16,19 @@ use crate::system::telemetry::Observation;
 pub async fn look_up(
     step: &Step<'_>,
     lookup: Lookup,
-    taught: &Taught,
     origin: Origin,
 ) -> Result<DraftResult, StepError> {
-    let viewer = step.viewer;
+    let mut in_file = None;
+    if step.viewer.is_on_file() {
+        in_file = agent::lookup_in_file(&lookup, &*step.viewer.prompt_schema().await?);
+    }
+    let (lookup, viewer) = match in_file {
+        Some(lookup) => (lookup, step.viewer),
+        None => (lookup, step.viewer.widest().await),
+    };
+    let step = &step.seen_by(viewer);
     let prompt_schema = viewer.prompt_schema().await?;
+    let taught = &*viewer.taught(&prompt_schema).await?;
     let reading = match agent::plan_lookup(&lookup, &prompt_schema, taught) {
         LookupPlan::NothingToRead => None,
         LookupPlan::Read(reading) => Some(reading),

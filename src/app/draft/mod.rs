@@ -72,10 +72,7 @@ pub async fn draft(
             let plan = Plan::default();
             propose_own_sql(step, text, Purpose::Plan { plan, task: None }).await
         }
-        Goal::LookUp(lookup) => {
-            let taught = viewer.taught(&viewer.prompt_schema().await?).await?;
-            lookup::look_up(step, lookup.clone(), &taught, Origin::Model).await
-        }
+        Goal::LookUp(lookup) => lookup::look_up(step, lookup.clone(), Origin::Model).await,
         Goal::Analyse { .. } => analysis::analyse(step, question, Origin::Model).await,
         Goal::Remember(fact) => Ok(knowledge::remember(viewer, fact).await?),
         Goal::Learn => knowledge::learn(step).await,
@@ -134,17 +131,18 @@ async fn ask_model(
     {
         return Ok(result);
     }
-    let prompt_schema = viewer.prompt_schema().await?;
+    let widest = viewer.widest().await;
+    let prompt_schema = widest.prompt_schema().await?;
     let Some(agent) = &viewer.bot.agent else {
         return Err(StepError::Failed(Failure::Fatal(
             "no model is open".to_owned(),
         )));
     };
-    let task = task::gather(step, question, &prompt_schema, |_| {}).await?;
-    let database = &viewer.source.database;
+    let task = task::gather(&step.seen_by(widest), question, &prompt_schema, |_| {}).await?;
+    let database = &widest.source.database;
     let result = match agent::draft(agent, &task, &prompt_schema, database, viewer.trace).await? {
         DraftEvent::LookUp(lookup) => {
-            return lookup::look_up(step, lookup, &task.taught, origin).await;
+            return lookup::look_up(step, lookup, origin).await;
         }
         DraftEvent::Sql(drafted) | DraftEvent::Plan(drafted)
             if let Some(request) = chosen_request(question, drafted.schedule.clone(), &origin) =>
@@ -203,21 +201,13 @@ async fn propose(
     origin: Origin,
     purpose: Purpose<'_>,
 ) -> Result<DraftResult, StepError> {
-    let turn = step.viewer.turn;
     Ok(match prepare(sql, origin, purpose, step.viewer).await {
         Ok(proposal) => {
             let matching = find_matches(step, &proposal).await?;
             DraftResult::Proposed(Box::new(proposal), matching)
         }
         Err(PrepareError::Check(CheckError::Refused(refusal))) => {
-            let mut error = refusal.to_string();
-            if let Some(file) = &turn.file {
-                error = format!(
-                    "{error} {}",
-                    render::file_stands_alone(&file.name, &turn.database)
-                );
-            }
-            DraftResult::Refused(Attempt::unrun(sql, &error))
+            DraftResult::Refused(Attempt::unrun(sql, &refusal.to_string()))
         }
         Err(PrepareError::Check(CheckError::Database(WarehouseError::Sql(error)))) => {
             DraftResult::Invalid(Attempt::unrun(sql, &error))

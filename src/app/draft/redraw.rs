@@ -2,6 +2,7 @@
 
 use super::propose;
 use super::task::HISTORY_TURNS;
+use crate::app::bot::Schemas;
 use crate::app::prepare::Purpose;
 use crate::app::step::{Step, StepError};
 use crate::job::Job;
@@ -22,7 +23,7 @@ pub async fn redraw(
     kind: Option<ChartKind>,
 ) -> Result<Option<DraftResult>, StepError> {
     let viewer = step.viewer;
-    let schema = viewer.schema().await?;
+    let Schemas(schemas) = viewer.widest().await.schemas().await?;
     let earlier = viewer
         .bot
         .store
@@ -40,11 +41,14 @@ pub async fn redraw(
     let Some(sql) = answered.and_then(|ending| ending.sql.as_ref()) else {
         return Ok(None);
     };
-    if !schema
-        .check(sql)
-        .await
-        .is_ok_and(|sql| sql.facts().write.is_none())
-    {
+    let mut is_a_read = false;
+    for schema in schemas {
+        is_a_read |= schema
+            .check(sql)
+            .await
+            .is_ok_and(|sql| sql.facts().write.is_none());
+    }
+    if !is_a_read {
         return Ok(None);
     }
     let of = last.turn.id.clone();

@@ -7,7 +7,8 @@ use std::time::Duration;
 use anyhow::Result;
 
 use super::values::add_values;
-use crate::agent::{Exchange, PromptSchema, Task};
+use crate::agent::{Exchange, FileTables, PromptSchema, Task};
+use crate::app::bot::Schemas;
 use crate::app::chat::ThreadMessage;
 use crate::app::step::{Step, StepError};
 use crate::app::viewer::Viewer;
@@ -16,7 +17,7 @@ use crate::job::ending::Outcome;
 use crate::job::past_step::{Attempt, PastStep};
 use crate::job::question::Question;
 use crate::render::line;
-use crate::warehouse::Schema;
+use crate::warehouse::{JoinedFile, Schema};
 
 /// How many earlier turns a follow-up can build on.
 pub const HISTORY_TURNS: u8 = 8;
@@ -36,6 +37,17 @@ pub async fn gather(
     let viewer = step.viewer;
     let Viewer { bot, source, .. } = viewer;
     let schema = &prompt_schema.schema;
+    let schemas = viewer.schemas().await?;
+    let file = match viewer.file {
+        Some(file) => Some(FileTables {
+            alone: file.prompt_schema(&file.database.schema().await?).await,
+            joined: JoinedFile::new(&file.database, &source.database)
+                .tables()
+                .await?
+                .to_vec(),
+        }),
+        None => None,
+    };
     let reader = viewer.reader();
     let versions = viewer.versions().await?;
     // What the SQL is to answer leaves out the words that ask for a schedule.
@@ -45,15 +57,16 @@ pub async fn gather(
         .unwrap_or(&viewer.turn.text);
     let (saved, history, taught) = tokio::try_join!(
         bot.nearest_saved(source, &reader, subject, schema, versions),
-        history(viewer, question, schema),
+        history(viewer, question, schema, &schemas),
         source.taught(&bot.store, &reader, prompt_schema, versions)
     )?;
     let mut task = Task {
         question: subject.clone(),
-        is_about_file: viewer.turn.file.is_some(),
+        is_about_file: viewer.is_on_file(),
         history,
-        steps: showable_steps(&question.past_steps, prompt_schema).await,
-        attempts: showable_attempts(&question.attempts, schema).await,
+        steps: showable_steps(&question.past_steps, prompt_schema, file.as_ref(), &schemas).await,
+        file,
+        attempts: showable_attempts(&question.attempts, &schemas).await,
         saved,
         taught,
         ..Task::default()
@@ -82,7 +95,8 @@ pub async fn gather(
 async fn history(
     viewer: Viewer<'_>,
     question: &Question,
-    schema: &Arc<Schema>,
+    schema: &Schema,
+    schemas: &Schemas,
 ) -> Result<Vec<Exchange>> {
     let mut earlier = viewer
         .bot
@@ -98,7 +112,7 @@ async fn history(
             .reason
             .take_if(|reason| schema.guard.mentions_hidden(reason));
         match &exchange.sql {
-            Some(sql) if !schema.passes(sql).await => {}
+            Some(sql) if !schemas.pass(sql).await => {}
             _ => history.push(exchange),
         }
     }
@@ -145,18 +159,28 @@ fn exchange(earlier: &Job) -> Option<Exchange> {
 }
 
 /// The steps, less what has been hidden since they were taken. A reviewer's note stays.
-async fn showable_steps(steps: &[PastStep], prompt_schema: &PromptSchema) -> Vec<PastStep> {
+async fn showable_steps(
+    steps: &[PastStep],
+    prompt_schema: &PromptSchema,
+    file: Option<&FileTables>,
+    schemas: &Schemas,
+) -> Vec<PastStep> {
+    let is_visible = |column| {
+        prompt_schema.subject(column).is_some()
+            || file.is_some_and(|file| file.alone.subject(column).is_some())
+    };
     let mut kept = Vec::new();
-    for step in steps.iter().cloned() {
+    for step in steps {
         let mut found = step.found().iter();
-        let mut is_showable = found.all(|profile| prompt_schema.subject(&profile.column).is_some());
+        let mut is_showable = found.all(|profile| is_visible(&profile.column));
         if let Some(sql) = step.sql() {
-            is_showable = prompt_schema.schema.passes(sql).await;
+            is_showable = schemas.pass(sql).await;
         }
         if is_showable {
-            kept.push(step);
+            kept.push(step.clone());
         } else if let PastStep::SentBack { note, .. } = step {
             let sql = String::new();
+            let note = note.clone();
             kept.push(PastStep::SentBack { sql, note });
         }
     }
@@ -164,10 +188,10 @@ async fn showable_steps(steps: &[PastStep], prompt_schema: &PromptSchema) -> Vec
 }
 
 /// The error of a run may quote a value of a column that has been hidden since.
-async fn showable_attempts(attempts: &[Attempt], schema: &Arc<Schema>) -> Vec<Attempt> {
+async fn showable_attempts(attempts: &[Attempt], schemas: &Schemas) -> Vec<Attempt> {
     let mut attempts = attempts.to_vec();
     for attempt in attempts.iter_mut().filter(|attempt| attempt.ran) {
-        if schema.check(&attempt.sql).await.is_err() {
+        if !schemas.pass(&attempt.sql).await {
             *attempt = Attempt::unrun("", "The database has changed since.");
         }
     }

@@ -35,7 +35,12 @@ pub async fn on_models_sql(
     }
     let schema = schema.clone();
     let own_sql = sql.clone();
-    let values = task.values.clone();
+    // The values that are known are the database's, whose tables may be named as a file's are.
+    let values = if viewer.is_on_file() {
+        Arc::default()
+    } else {
+        task.values.clone()
+    };
     let steps = task.steps.clone();
     let (check, period_outside) = offload(move || {
         let check = values.check_literals(&schema.guard.comparisons(&own_sql), &steps);
@@ -88,8 +93,7 @@ pub fn compare_with_saved(sql: &CheckedSql, question: &Question, task: &Task, no
 
 /// Whether this is the first draft on a database of which no values may be read yet.
 pub async fn is_first_use(viewer: Viewer<'_>, task: &Task) -> Result<bool> {
-    let could_learn =
-        task.taught.shares_values && task.taught.allowed.is_empty() && !task.is_about_file;
+    let could_learn = task.taught.shares_values && task.taught.allowed.is_empty();
     if !could_learn || viewer.source.has_drafted.swap(true, Ordering::Relaxed) {
         return Ok(false);
     }

@@ -63,6 +63,7 @@ pub async fn prepare_edit(
             turn,
             address: &address.context("the turn has no thread")?,
             source: &source,
+            file: None,
             trace: &bot.trace(turn).context("the turn's database is not open")?,
         };
         prepare(sql, origin_after(old_query, by), purpose, viewer).await

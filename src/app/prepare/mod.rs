@@ -12,8 +12,8 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-pub use self::check::check_plan;
 use self::check::{Checked, observe};
+pub use self::check::{Sources, check_plan};
 pub(super) use self::edit::prepare_edit;
 pub(super) use self::schedule::{chosen_request, why_no_schedule};
 use super::approvals::identity_of;
@@ -120,7 +120,7 @@ impl Preparer<'_> {
     ) -> Result<Proposal, PrepareError> {
         let checked = self.check(&self.for_one_run(sql, task)).await?;
         let mut notes = self.notes_on(&checked, task).await?;
-        if let Some(task) = task {
+        if let Some(task) = task.filter(|_| self.viewer.turn.file.is_none()) {
             advice::compare_with_saved(&checked.sql, question, task, &mut notes);
             notes.suggests_learn = advice::is_first_use(self.viewer, task).await?;
         }
@@ -152,7 +152,7 @@ impl Preparer<'_> {
         task: Option<&Task>,
     ) -> Result<Proposal, PrepareError> {
         let text = &self.for_one_run(text, task);
-        let checking = check_plan(text, plan.earlier_queries, self.viewer.source, &self.schema);
+        let checking = check_plan(text, plan.earlier_queries, self.sources());
         let mut queries = Vec::new();
         for checked in observe(text, checking, self.viewer.trace).await? {
             let notes = self
@@ -188,12 +188,39 @@ impl Preparer<'_> {
 
     /// For SQL that code has written, which is compared with nothing.
     async fn plain_query(&self, sql: &str) -> Result<Query, PrepareError> {
-        let checked = self.check(sql).await?;
+        let sources = Sources {
+            database: None,
+            ..self.sources()
+        };
+        let mut checked = self.check_against(sql, sources).await?;
+        checked.sent = self.viewer.file.map(|_| Vec::new());
         Ok(self.query(checked, Rationale::default(), Notes::default()))
     }
 
+    fn sources(&self) -> Sources<'_> {
+        Sources {
+            source: self.viewer.source,
+            schema: &self.schema,
+            database: self.viewer.on_database().map(|own| own.source),
+        }
+    }
+
+    /// The view of whatever the SQL runs on.
+    fn viewer_of(&self, checked: &Checked) -> Viewer<'_> {
+        let on_database = self.viewer.on_database().filter(|_| checked.sent.is_some());
+        on_database.unwrap_or(self.viewer)
+    }
+
     async fn check(&self, sql: &str) -> Result<Checked, PrepareError> {
-        let checking = async { Ok([Checked::new(sql, self.viewer.source, &self.schema).await?]) };
+        self.check_against(sql, self.sources()).await
+    }
+
+    async fn check_against(
+        &self,
+        sql: &str,
+        sources: Sources<'_>,
+    ) -> Result<Checked, PrepareError> {
+        let checking = async { Ok([Checked::new(sql, sources).await?]) };
         let [checked] = observe(sql, checking, self.viewer.trace).await?;
         Ok(checked)
     }
@@ -205,9 +232,11 @@ impl Preparer<'_> {
     ) -> Result<Notes, PrepareError> {
         let sql = &checked.sql;
         let mut notes = match task {
-            Some(task) => advice::on_models_sql(sql, task, self.viewer, &self.schema)
-                .await
-                .map_err(PrepareError::DraftAgain)?,
+            Some(task) => {
+                advice::on_models_sql(sql, task, self.viewer_of(checked), &checked.schema)
+                    .await
+                    .map_err(PrepareError::DraftAgain)?
+            }
             None => Notes::default(),
         };
         if moving::has_dates(sql.text()) {
@@ -220,7 +249,7 @@ impl Preparer<'_> {
     }
 
     fn query(&self, checked: Checked, rationale: Rationale, notes: Notes) -> Query {
-        let viewer = self.viewer;
+        let viewer = self.viewer_of(&checked);
         let is_allowable = viewer.rules().standing_approvals && viewer.grantee().is_some();
         let identity = is_allowable.then(|| identity_of(&checked.sql, &self.schema).ok());
         Query {
@@ -231,6 +260,7 @@ impl Preparer<'_> {
             origin: self.origin.clone(),
             rationale,
             notes,
+            sent: checked.sent,
         }
     }
 }

@@ -7,7 +7,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 
 use super::Worker;
 use super::opening::post_and_open;
@@ -19,6 +19,7 @@ use crate::sql::rows::Rows;
 use crate::store::{Delivery, Lease, LoadedResults, Queued};
 use crate::system::memory::Reservation;
 use crate::system::runtime::{SMALL_INPUT_BYTES, offload_if_large};
+use crate::warehouse::WarehouseError;
 
 use crate::job::notice::Notice;
 use crate::job::post::Post;
@@ -54,7 +55,15 @@ impl Worker {
             return Ok(delivery);
         };
         let target = PostTarget { lease, address };
-        let (parts, _reservation) = self.render(target, &post).await?;
+        let statements = match self.statements_for(&post).await? {
+            Ok(statements) => statements,
+            Err(reason) => {
+                let delivery = undelivered(reason);
+                self.observe(&post, &delivery);
+                return Ok(delivery);
+            }
+        };
+        let (parts, _reservation) = self.render(target, &post, statements).await?;
         let mut delivery = match parts {
             Some(parts) if post.outgoing.replaces => {
                 let id = self
@@ -204,25 +213,53 @@ impl Worker {
     /// A report may come a day after its first queries ran, so today's rules have the last word.
     /// While the database is down its catalog cannot be read, and nothing counts as newly hidden.
     async fn barred_queries(&self, turn: &TurnId, report: &Report) -> Result<Vec<usize>> {
-        let source = match self.bot.store.job(turn).await? {
+        let job = self.bot.store.job(turn).await?;
+        let source = match &job {
             Some(job) => self.bot.source_of(job.turn()).await?.ok(),
             None => None,
         };
-        let mut schema = None;
-        if let Some(source) = &source {
-            schema = source.database.schema().await.ok();
+        let mut schemas = None;
+        if let Some((job, source)) = job.as_ref().zip(source.as_ref()) {
+            schemas = self.bot.schemas_of(job.turn(), source).await.ok();
         }
         let needs_preview =
             source.is_none_or(|source| source.database.config.preview && !report.was_shared);
         let mut barred = Vec::new();
         for (place, query) in report.queries.iter().enumerate() {
-            let is_hidden = match &schema {
-                Some(schema) => !schema.passes(query.sql.text()).await,
+            let is_hidden = match &schemas {
+                Some(schemas) => !schemas.pass(query.sql.text()).await,
                 None => false,
             };
             barred.extend((needs_preview || is_hidden).then_some(place));
         }
         Ok(barred)
+    }
+
+    /// The whole text of each query of a new card that sends cells of a file, by its place. The inner
+    /// error says why the file can no longer give them.
+    async fn statements_for(&self, post: &Queued) -> Result<Result<Vec<(usize, String)>, String>> {
+        let queries = match &post.outgoing.post {
+            Post::Card(card) if !post.outgoing.replaces => card.revision.proposal.queries(),
+            _ => &[],
+        };
+        let mut statements = Vec::new();
+        for (place, query) in queries.iter().enumerate() {
+            if query.sent_tables().is_empty() {
+                continue;
+            }
+            let job = self
+                .bot
+                .store
+                .job(&post.turn)
+                .await?
+                .context("the post has no turn")?;
+            match Box::pin(self.bot.statement_of(job.turn(), query)).await? {
+                Ok(statement) => statements.push((place, statement)),
+                Err(WarehouseError::Fatal(reason)) => return Ok(Err(reason)),
+                Err(passing) => return Err(passing.into()),
+            }
+        }
+        Ok(Ok(statements))
     }
 
     /// Gives `None` after a panic. It would panic on every try, and hold back the thread's other
@@ -231,6 +268,7 @@ impl Worker {
         &self,
         target: PostTarget<'_>,
         post: &Queued,
+        statements: Vec<(usize, String)>,
     ) -> Result<(Option<Vec<Part>>, Reservation)> {
         let Bot {
             store,
@@ -302,6 +340,7 @@ impl Worker {
                 rows: rows.as_ref(),
                 results: &loaded.results,
                 redrawn: earlier.as_ref().map(|earlier| &earlier.answer),
+                statements: &statements,
                 limits,
                 fonts,
             };

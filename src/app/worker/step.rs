@@ -60,6 +60,7 @@ pub async fn take(
             turn,
             address: &lease.address,
             source: &source,
+            file: None,
             trace: &trace,
         },
         job: &job,
@@ -200,7 +201,10 @@ async fn showing_activity<T>(step: &Step<'_>, work: impl Future<Output = T>) -> 
 }
 
 fn failure_of(error: WarehouseError, turn: &Turn) -> Progress {
-    let name = turn.source_name();
+    let name = match &turn.file {
+        Some(file) => format!("{}, or my copy of {},", turn.database, file.name),
+        None => turn.database.clone(),
+    };
     Progress::Failed(match error {
         WarehouseError::Unavailable(cause) => {
             Failure::Outage(format!("the database {name} cannot be reached ({cause})"))

@@ -13,7 +13,7 @@ use crate::render::{count, shorten};
 use crate::sql::guard::{CheckedSql, statements};
 use crate::system::runtime::offload_if_large;
 
-use crate::app::prepare::check_plan;
+use crate::app::prepare::{Sources, check_plan};
 use crate::job::client::{Caller, ClientCall};
 use crate::job::ending::Outcome;
 use crate::job::goal::Goal;
@@ -47,7 +47,12 @@ impl ToolCall<'_> {
         // Its turn makes the same checks again.
         let checked = if is_plan.await {
             submission.goal = Goal::Plan(sql.clone());
-            let queries = check_plan(&sql, 0, source, &schema).await;
+            let sources = Sources {
+                source,
+                schema: &schema,
+                database: None,
+            };
+            let queries = check_plan(&sql, 0, sources).await;
             queries.map(|queries| Vec::from_iter(queries.into_iter().map(|query| query.sql)))
         } else {
             submission.goal = Goal::Sql(sql.clone());

@@ -123,6 +123,7 @@ impl Screen {
                 rows: None,
                 results: &[],
                 redrawn: None,
+                statements: &[],
                 limits: &self.limits,
                 fonts,
             },

@@ -517,7 +517,7 @@ impl Question {
             asker: self.turn.asker.name.clone(),
             caller: self.turn.call().map(|call| call.caller()),
             question: self.turn.text.clone(),
-            database: self.turn.source_name(),
+            database: self.turn.source_of(revision.proposal.queries()),
             is_about_file: self.turn.file.is_some(),
             revision: revision.clone(),
             status,

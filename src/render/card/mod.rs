@@ -9,14 +9,14 @@ pub(super) use self::plan::heading;
 use self::plan::plan_body;
 use self::sections::{
     changes, cost_blocks, explanation_block, near_approval_blocks, question_blocks, reading_blocks,
-    summary_blocks, values_used, warning_blocks,
+    sent_block, statement_name, summary_blocks, values_used, warning_blocks,
 };
 use self::standing::approval_body;
 use super::knowledge::{column_list, knowledge_body};
 use super::pack::pack;
 use super::span::decided;
-use super::{Block, Message, Part, RenderContext, Setting, Span, approval, field, line};
-use crate::ids::ClientName;
+use super::{Block, File, Message, Part, RenderContext, Setting, Span, approval, field, line};
+use crate::ids::{ClientName, TurnId};
 use crate::job::button::{Action, Ticket};
 use crate::job::post::{Card, CardStatus};
 use crate::job::proposal::Proposal;
@@ -34,17 +34,29 @@ pub fn parts(card: &Card, context: &RenderContext<'_>) -> Vec<Part> {
     blocks.extend(match proposal {
         Proposal::Queries {
             plan: Some(plan), ..
-        } => plan_body(card, plan, context.setting),
-        Proposal::Queries { queries, .. } => {
-            queries.iter().flat_map(|query| body(card, query)).collect()
-        }
-        Proposal::Write(query) | Proposal::Lookup { query, .. } => body(card, query),
+        } => plan_body(card, plan, context),
+        Proposal::Queries { queries, .. } => queries
+            .iter()
+            .flat_map(|query| body(card, query, context.turn))
+            .collect(),
+        Proposal::Write(query) | Proposal::Lookup { query, .. } => body(card, query, context.turn),
         Proposal::StandingApproval {
             queries, request, ..
         } => approval_body(card, queries, request),
         Proposal::Knowledge(knowledge) => knowledge_body(card, knowledge),
     });
-    pack(blocks, tail(card, context), context)
+    // The files come first, so that no card gets its buttons without them.
+    let file = |(place, text): &(usize, String)| {
+        Part::File(File {
+            name: statement_name(card, *place, context.turn),
+            bytes: text.clone().into(),
+            description: None,
+        })
+    };
+    let files = context.statements.iter().map(file);
+    files
+        .chain(pack(blocks, tail(card, context), context))
+        .collect()
 }
 
 fn actions(card: &Card) -> &'static [Action] {
@@ -139,7 +151,7 @@ pub(super) fn origin(client: Option<&ClientName>, context: &RenderContext<'_>) -
 }
 
 /// All of a card of one query but its status and its buttons.
-fn body(card: &Card, query: &Query) -> Vec<Block> {
+fn body(card: &Card, query: &Query, turn: &TurnId) -> Vec<Block> {
     let facts = query.sql.facts();
     let lookup = match &card.revision.proposal {
         Proposal::Lookup { pending, .. } => Some(pending),
@@ -163,7 +175,8 @@ fn body(card: &Card, query: &Query) -> Vec<Block> {
     blocks.extend(reading_blocks(&query.rationale));
     blocks.extend(near_approval_blocks(card, 0, query));
     let replaced = card.revision.replaces.as_ref().filter(|_| lookup.is_none());
-    blocks.extend(sql_blocks(query.sql.text(), replaced));
+    blocks.extend(sql_blocks(query, replaced));
+    blocks.extend(sent_block(card, 0, turn));
     if let CardStatus::Allowed(matches) = &card.status {
         blocks.extend(matches.iter().filter_map(values_used));
     }
@@ -202,13 +215,13 @@ fn author_block(card: &Card, query: &Query) -> Block {
 }
 
 /// The whole SQL, after what has changed in it since the last revision.
-fn sql_blocks(sql: &str, replaced: Option<&String>) -> Vec<Block> {
+fn sql_blocks(query: &Query, replaced: Option<&String>) -> Vec<Block> {
     let mut blocks = Vec::new();
-    if let Some(diff) = replaced.and_then(|old| changes(old, sql)) {
+    if let Some(diff) = replaced.and_then(|old| changes(old, query.sql.text())) {
         blocks.push(Block::Text("What changed:".to_owned()));
         blocks.push(diff);
         blocks.push(Block::Text("The whole SQL:".to_owned()));
     }
-    blocks.push(Block::sql(sql));
+    blocks.push(Block::sql(&query.folded_sql()));
     blocks
 }

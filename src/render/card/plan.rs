@@ -2,21 +2,21 @@
 
 use super::sections::{
     changes, cost_blocks, explanation_block, near_approval_blocks, question_blocks, reading_blocks,
-    summary_blocks, values_used, warning_blocks,
+    sent_block, summary_blocks, values_used, warning_blocks,
 };
 use crate::job::post::{Card, CardStatus};
 use crate::job::proposal::Plan;
 use crate::job::query::Origin;
 use crate::job::report::Claim;
-use crate::render::{Block, Setting, approval, client, field, line};
+use crate::render::{Block, RenderContext, Setting, approval, client, field, line};
 
 /// All of a plan's card but its status and its buttons.
-pub(super) fn plan_body(card: &Card, plan: &Plan, setting: Setting<'_>) -> Vec<Block> {
+pub(super) fn plan_body(card: &Card, plan: &Plan, context: &RenderContext<'_>) -> Vec<Block> {
     let proposal = &card.revision.proposal;
     let first = proposal.queries().iter().take(1);
     let mut blocks = Vec::from_iter(first.flat_map(|query| question_blocks(card, query)));
     // Results go only to where the question was asked.
-    if !matches!(setting, Setting::Review { .. }) || plan.found.is_none() {
+    if !matches!(context.setting, Setting::Review { .. }) || plan.found.is_none() {
         blocks.extend(reason_blocks(plan));
     }
     if proposal
@@ -52,7 +52,8 @@ pub(super) fn plan_body(card: &Card, plan: &Plan, setting: Setting<'_>) -> Vec<B
         blocks.extend(summary_blocks(query, summary));
         blocks.extend(cost_blocks(query));
         blocks.extend(near_approval_blocks(card, place, query));
-        blocks.push(Block::sql(query.sql.text()));
+        blocks.push(Block::sql(&query.folded_sql()));
+        blocks.extend(sent_block(card, place, context.turn));
         if let CardStatus::Allowed(matches) = &card.status
             && let Some(matched) = matches.get(place)
         {

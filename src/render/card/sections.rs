@@ -3,10 +3,11 @@
 use similar::{ChangeTag, TextDiff};
 
 use super::summary;
+use crate::ids::TurnId;
 use crate::job::approval::{ApprovalMatch, MismatchReason, NearApproval};
 use crate::job::post::Card;
 use crate::job::proposal::Proposal;
-use crate::job::query::{Origin, Query, Rationale};
+use crate::job::query::{Origin, Query, Rationale, SentTable};
 use crate::render::answer::{NO_TABLE, of_cells, row_security};
 use crate::render::{Block, approval, bytes, client, count, field, line};
 use crate::sql::guard::{Summary, Warning};
@@ -97,6 +98,42 @@ pub(super) fn near_approval_blocks(card: &Card, place: usize, query: &Query) -> 
         None => vec![Block::Text(format!(
             "Standing approval {id} does not apply, because {mismatch}."
         ))],
+    }
+}
+
+/// Which cells of an attached file the query at this place takes to the database, if any.
+pub(super) fn sent_block(card: &Card, place: usize, turn: &TurnId) -> Option<Block> {
+    let describe = |table: &SentTable| match &table.columns[..] {
+        [] => format!("the number of rows of {}", table.name),
+        columns => format!(
+            "{} of {} ({})",
+            count(table.rows, "row"),
+            table.name,
+            line(&columns.join(", "), 300)
+        ),
+    };
+    let tables = card.revision.proposal.queries().get(place)?.sent_tables();
+    let cells = tables
+        .iter()
+        .map(describe)
+        .reduce(|all, next| format!("{all}; {next}"))?;
+    let file = statement_name(card, place, turn);
+    Some(field(
+        "Sends to the database",
+        format!("{cells}. The whole text that runs is in {file}."),
+    ))
+}
+
+/// The name of the file that holds the whole text of the query at this place.
+pub(super) fn statement_name(card: &Card, place: usize, turn: &TurnId) -> String {
+    let revision = &card.revision;
+    match revision.proposal.plan() {
+        Some(_) => format!(
+            "query-{turn}-{}-{}.sql",
+            revision.number,
+            revision.proposal.number_of(place)
+        ),
+        None => format!("query-{turn}-{}.sql", revision.number),
     }
 }
 

@@ -7,6 +7,7 @@
 
 mod aggregates;
 mod ambiguous_names;
+mod attached;
 mod barrier;
 mod bridge;
 mod calls;
@@ -81,6 +82,7 @@ const MAX_JOINS: usize = 200;
 const STACK_PER_BYTE: usize = if cfg!(debug_assertions) { 4096 } else { 1024 };
 
 /// Judges SQL for one database, under one policy and one state of its catalog.
+#[derive(Clone)]
 pub struct Guard {
     dialect: Dialect,
     /// Absent when only statements and functions are judged.
@@ -254,7 +256,7 @@ impl Guard {
             sql.facts
                 .tables
                 .iter()
-                .any(|label| label.ends_with(&name.table) && *label == catalog.label(name))
+                .any(|label| label.contains(&name.table) && *label == catalog.label(name))
         };
         let is_named = |table: &&Table| {
             is_listed(&table.name)

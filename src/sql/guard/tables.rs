@@ -19,6 +19,7 @@ use crate::sql::dialect::Dialect;
 const MAX_SUGGESTIONS_COMPARED: usize = 20_000;
 
 /// A catalog under its policy, indexed for looking names up.
+#[derive(Clone)]
 pub struct Tables {
     pub catalog: Catalog,
     pub dialect: Dialect,
@@ -60,6 +61,22 @@ impl Tables {
             hidden_columns,
             secrets: HashMap::new(),
         }
+    }
+
+    /// Adds the tables of an attached file.
+    pub fn attach(&mut self, attached: &[Table]) {
+        for table in attached {
+            let same_named = self.by_name.entry(table.name.table.to_lowercase());
+            same_named.or_default().push(self.catalog.tables.len());
+            self.catalog.tables.push(table.clone());
+        }
+    }
+
+    /// The table of an attached file that a name means.
+    pub fn find_attached(&self, parts: &[Ident]) -> Option<&Table> {
+        let [name] = parts else { return None };
+        let mut same_named = self.named(&name.value.to_lowercase());
+        same_named.find(|own| own.name.is_attached() && self.names(name, &own.name.table))
     }
 
     /// The tables that a name reads: one, or several for a BigQuery wildcard.
