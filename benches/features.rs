@@ -16,7 +16,7 @@ const BY_DAY: &str = "SELECT day, sum(total) AS revenue FROM sales GROUP BY day 
 const SELDOM: &str = "schedule \"0 0 29 2 *\"";
 
 /// What is timed, its usual size, and what that counts.
-const FEATURES: [(Feature, usize, &str); 17] = [
+const FEATURES: [(Feature, usize, &str); 18] = [
     (Feature::Question, 100, "tables"),
     (Feature::Browse, 100, "tables"),
     (Feature::Export, 1000, "rows"),
@@ -26,6 +26,7 @@ const FEATURES: [(Feature, usize, &str); 17] = [
     (Feature::Write, 10, "rows"),
     (Feature::CsvFile, 40_000, "rows"),
     (Feature::Workbook, 5000, "rows"),
+    (Feature::JoinedFile, 100, "rows"),
     (Feature::StandingApproval, 1000, "rows"),
     (Feature::Schedule, 1000, "rows"),
     (Feature::Alert, 1000, "rows"),
@@ -47,6 +48,7 @@ enum Feature {
     Write,
     CsvFile,
     Workbook,
+    JoinedFile,
     StandingApproval,
     Schedule,
     Alert,
@@ -192,6 +194,7 @@ impl Trial {
             Feature::CsvFile | Feature::Workbook => {
                 "SELECT sum(total) AS total FROM sales".to_owned()
             }
+            Feature::JoinedFile => "SELECT sum(sales.total - targets.total) AS above FROM sales JOIN targets USING (id)".to_owned(),
             Feature::Schedule => format!("{SELDOM} {BY_DAY}"),
             Feature::Alert => format!("{SELDOM} when revenue > 500 {BY_DAY}"),
             Feature::Digest => format!("{SELDOM}\n{five}"),
@@ -204,6 +207,7 @@ impl Trial {
     fn file(&self) -> Option<(&'static str, Vec<u8>)> {
         match self.feature {
             Feature::CsvFile => Some(("sales.csv", sales_csv(self.size))),
+            Feature::JoinedFile => Some(("targets.csv", sales_csv(self.size))),
             Feature::Workbook => {
                 let mut rows: Vec<&[&str]> = vec![&["town", "item", "units", "total"]];
                 rows.resize(self.size + 1, &["Aarau", "Tea", "=3", "=12.5"]);
@@ -279,6 +283,7 @@ impl Trial {
             Feature::Chart => arguments.extend(["--chart", "rows.png"]),
             Feature::Write | Feature::Schedule | Feature::Alert | Feature::Digest => return None,
             Feature::StandingApproval | Feature::Pending | Feature::Preview => return None,
+            Feature::JoinedFile => return None,
             _ => {}
         }
         if let Some((name, bytes)) = self.file() {
