@@ -226,7 +226,7 @@ impl<'a> JoinedFile<'a> {
         let convert_column = |column: &Column| {
             let kind = CellType::of_duckdb(&column.data_type);
             let change = kind.change_in(self.dialect);
-            let caveat = change.map(|change| format!("{} is {change} here.", column.name));
+            let caveat = change.map(|change| format!("The database gets {} {change}.", column.name));
             Column {
                 name: column.name.clone(),
                 data_type: kind.name(self.dialect),
