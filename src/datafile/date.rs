@@ -127,6 +127,11 @@ impl<'a> CellDate<'a> {
         self.parts.into_iter().any(is_name)
     }
 
+    /// Whether it is such as `Jan-05`.
+    pub fn may_be_a_day_of_no_year(&self) -> bool {
+        self.is_month && is_name(self.parts[0]) && matches!(self.parts[2].parse(), Ok(1..=31))
+    }
+
     /// Whether its century is left unsaid.
     pub fn has_short_year(&self) -> bool {
         let is_long_year = |part: &&str| part.len() == 4 && part.parse::<u16>().is_ok();

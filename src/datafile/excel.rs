@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::io::{Cursor, Read};
+use std::ops::Range;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use bigdecimal::BigDecimal;
@@ -9,6 +10,7 @@ use calamine::{DataRef, Dimensions, ExcelDateTime, Reader, SheetType, SheetVisib
 use regex::regex;
 
 use super::grid::{Grid, GridCell, GridRow, MAX_ROW_BYTES, Merge, Storage};
+use super::merged::MergedNumber;
 use super::{MAX_COLUMNS, ReadContext, time};
 use crate::render;
 
@@ -149,21 +151,40 @@ impl Workbook<'_> {
             row.cells.resize(width, GridCell::default());
         }
         let mut merges = Vec::new();
+        let mut merged_numbers = Vec::new();
         for range in self
             .sheets
             .merge_cells_by_sheet_name(sheet)
             .context(DAMAGED)?
         {
-            let filled = fill_down(&mut rows, &range, max_bytes - self.used_bytes);
-            self.used_bytes += filled.with_context(|| too_large(self.context))?;
+            let place = range.start.1 as usize;
+            if let Some((covered, cell)) = merged_down(&rows, &range) {
+                self.used_bytes += ((cell.text.len() + 1) * covered.len()) as u64;
+                ensure!(self.used_bytes <= max_bytes, too_large(self.context));
+                match cell.stored_as {
+                    Storage::Number | Storage::Duration => merged_numbers.push(MergedNumber {
+                        rows: covered,
+                        place,
+                    }),
+                    Storage::Text => {
+                        for row in &mut rows[covered] {
+                            row.cells[place] = cell.clone();
+                        }
+                    }
+                }
+            }
             if range.end.1 > range.start.1 {
                 merges.push(Merge {
                     line: u64::from(range.start.0) + 1,
-                    places: range.start.1 as usize..=range.end.1 as usize,
+                    places: place..=range.end.1 as usize,
                 });
             }
         }
-        Ok(Grid::Sheet { rows, merges })
+        Ok(Grid::Sheet {
+            rows,
+            merges,
+            merged_numbers,
+        })
     }
 }
 
@@ -206,30 +227,14 @@ fn too_large(context: &ReadContext) -> String {
     format!("it unpacks to more than the limit of {limit}")
 }
 
-/// Copies a label that is merged over several rows into each of them. A number stays in the first
-/// row, so that it is counted once. Returns the bytes that this takes, or `None` if that is over
-/// `max_bytes`.
-fn fill_down(rows: &mut [GridRow], range: &Dimensions, max_bytes: u64) -> Option<u64> {
+/// The places of the rows that a merged cell covers, if they are several, and that cell.
+fn merged_down(rows: &[GridRow], range: &Dimensions) -> Option<(Range<usize>, GridCell)> {
     let [first_line, last_line] = [range.start.0, range.end.0].map(|row| u64::from(row) + 1);
-    let place = range.start.1 as usize;
     let start = rows.partition_point(|row| row.line < first_line);
-    let end = rows.partition_point(|row| row.line <= last_line).max(start);
-    let merged = &mut rows[start..end];
-    let first = merged.first().filter(|row| row.line == first_line);
-    let label = first
-        .and_then(|row| row.cells.get(place))
-        .filter(|cell| cell.stored_as == Storage::Text);
-    let Some(label) = label.cloned() else {
-        return Some(0);
-    };
-    let bytes = ((label.text.len() + 1) * merged.len()) as u64;
-    if bytes > max_bytes {
-        return None;
-    }
-    for row in merged {
-        row.cells[place] = label.clone();
-    }
-    Some(bytes)
+    let end = rows.partition_point(|row| row.line <= last_line);
+    let first = rows.get(start).filter(|row| row.line == first_line)?;
+    let cell = first.cells.get(range.start.1 as usize)?;
+    (end > start + 1 && !cell.text.is_empty()).then(|| (start..end, cell.clone()))
 }
 
 /// Unpacks the archive to measure it, since its declared sizes cannot be trusted. Counting stops

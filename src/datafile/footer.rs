@@ -1,7 +1,7 @@
 //! Finds the rows of a table that are labelled as totals, and the remarks at its end.
 //!
 //! Invariant: a row is left out unasked only if it cannot be data. It is then labelled as a total
-//! and adds up, or follows such a total, or has nothing but words where the others have a figure.
+//! and adds up, or follows such a total, or is a remark where the others have a figure.
 
 use std::collections::VecDeque;
 
@@ -223,10 +223,17 @@ impl BodyTally {
     fn is_proven_total(&self, row: &GridRow) -> bool {
         let pairs = self.columns.iter().zip(&row.cells);
         let mut amounts = pairs.filter(|(_, cell)| cell.is_amount());
-        let adds_up = |(column, cell): (&ColumnTally, _)| column.has(cell, is_near);
+        let words = row.filled().filter(|cell| !cell.is_amount());
         match TotalLabel::of(row) {
-            TotalLabel::Whole => self.rows > 0 && amounts.any(adds_up),
-            TotalLabel::Partial => self.rows > 1 && amounts.all(adds_up),
+            TotalLabel::Whole => {
+                self.rows > 0 && amounts.any(|(column, cell)| column.has(cell, is_near))
+            }
+            // With a date or other words of its own, it may be a shop such as Total Wine.
+            TotalLabel::Partial => {
+                self.rows > 1
+                    && words.count() == 1
+                    && amounts.all(|(column, cell)| column.has(cell, is_same))
+            }
             TotalLabel::Faint | TotalLabel::None => false,
         }
     }
@@ -336,10 +343,11 @@ impl BodyTally {
         let is_cut_short = row.cells.len() < self.columns.len()
             && (has_digit || self.columns.iter().any(ColumnTally::holds_figures));
         let stands_out = self.lone_cells == 0 && (is_sentence || is_cut_short);
+        let is_a_remark = first.text.contains(':') || (is_cut_short && first.text.contains(' '));
         // In a table of one column, such a row is one more cell.
-        if column.holds_figures() && (has_other_columns || is_set_apart) {
+        if column.holds_figures() && (is_set_apart || (has_other_columns && is_a_remark)) {
             Tail::Footer
-        } else if has_other_columns && (is_set_apart || stands_out) {
+        } else if has_other_columns && (is_set_apart || stands_out || column.holds_figures()) {
             Tail::Doubtful
         } else {
             Tail::Data

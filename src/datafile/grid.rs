@@ -7,6 +7,7 @@ use regex::regex;
 
 use super::MAX_COLUMNS;
 use super::date::CellDate;
+use super::merged::MergedNumber;
 use super::number::WrittenNumber;
 use super::options::{DecimalMark, MARKS, TimeUnit};
 use super::time::CellTime;
@@ -22,6 +23,7 @@ pub enum Grid {
     Sheet {
         rows: Vec<GridRow>,
         merges: Vec<Merge>,
+        merged_numbers: Vec<MergedNumber>,
     },
 }
 

@@ -162,16 +162,17 @@ impl<'a> Top<'a> {
         }
         let at = self.or_a_row_above(first_full)?;
         let here = self.rows[at].line;
+        let lower = (at + 1..self.rows.len()).find(|&own| self.is_another_header(own, at));
         if self.is_like_data(at) {
             let none = format!("First row: {}", self.rows[at].sample());
             let mut readings = vec![Reading::new("No names", "header=0", none)];
-            readings.extend((at.saturating_sub(1)..=at).map(|own| self.reading(own..=own)));
+            let places = (at.saturating_sub(1)..=at).chain(lower);
+            readings.extend(places.map(|own| self.reading(own..=own)));
             let cause = format!("line {here} looks like data, and not like the names of columns");
             bail!(Ambiguity::new(cause, readings));
         }
-        let Some(lower) = (at + 1..self.rows.len()).find(|&own| self.is_another_header(own, at))
-        else {
-            return Ok(at..=at);
+        let Some(lower) = lower else {
+            return self.or_with_the_next(at);
         };
         let there = self.rows[lower].line;
         let other = if lower == at + 1 {
@@ -223,7 +224,9 @@ impl<'a> Top<'a> {
             });
             let is_title = upper.filled().count() == 1 && !self.lacks_names(at + 1);
             let is_upper = fits && !merges.is_empty() && !is_title && !lower.follows_a_gap;
-            (is_upper && !self.is_like_data(at + 1)).then_some(at + 1)
+            // Numbers name columns too, beside a name that is merged over both rows.
+            let shares_a_name = upper.filled().next() == lower.filled().next();
+            (is_upper && (shares_a_name || !self.is_like_data(at + 1))).then_some(at + 1)
         };
         let lower_rows = std::iter::successors(heads_the_next(first), |&at| heads_the_next(at));
         Some(first..=lower_rows.take(MAX_HEADER_ROWS - 1).last()?)
@@ -262,6 +265,25 @@ impl<'a> Top<'a> {
             ),
             [self.reading(other), self.reading(full..=full)]
         ))
+    }
+
+    /// A row under the header that lacks only the label with which all the others start may hold
+    /// years or units, though they look like data.
+    fn or_with_the_next(&self, at: usize) -> Result<RangeInclusive<usize>> {
+        let has_label = |row: &GridRow| !row.cells[0].text.is_empty();
+        if let [next, below @ ..] = &self.rows[at + 1..]
+            && !has_label(next)
+            && next.filled().count() + 1 >= self.usual.max(3)
+            && below.len() > 1
+            && below.iter().all(has_label)
+        {
+            let line = next.line;
+            bail!(Ambiguity::new(
+                format!("line {line} alone has no first cell, so it may name the columns too"),
+                [self.reading(at..=at + 1), self.reading(at..=at)]
+            ));
+        }
+        Ok(at..=at)
     }
 
     /// Whether a row is a second row of names, a row of units, or the header of another table.

@@ -13,6 +13,7 @@ mod footer;
 mod grid;
 mod header;
 mod label;
+mod merged;
 mod number;
 mod options;
 mod subtotals;

@@ -70,13 +70,14 @@ impl WrittenNumber {
         Self::of_digits(sign, &ungrouped(whole)?, fraction, exponent, &unit)
     }
 
-    /// The first number in a text such as `110*` or `<5`.
+    /// The first number in a text such as `110*`, `<5` or `05`.
     pub fn within(text: &str, mark: DecimalMark) -> Option<Self> {
         let number = regex!(
-            r"(?x) \( \p{Sc}? [0-9][0-9.,]* \) | (?: \B [-−] )? \p{Sc}? [-−]? (?: \B [.,] )?
+            r"(?x) \( \p{Sc}? [0-9][0-9.,]* \) | (?: \B [-−–] )? \p{Sc}? [-−–]? (?: \B [.,] )?
             [0-9]+ (?: [.,'’] [0-9]+ | \s [0-9]{3} \b )* (?: \s? % )?"
         );
-        Self::read(number.find(text)?.as_str(), mark)
+        let unpadded = regex!("^0+([0-9])").replace(number.find(text)?.as_str(), "$1");
+        Self::read(&unpadded, mark)
     }
 
     /// How many digits it has, from the first that is not zero to the last that is not.
@@ -125,7 +126,7 @@ impl WrittenNumber {
 
 /// Accountants write a debt in brackets, and some programs put its minus last.
 fn sign_and_unit(before: &str, after: &str) -> Option<(&'static str, String)> {
-    let is_sign = |letter: char| "+-−()".contains(letter);
+    let is_sign = |letter: char| "+-−–()".contains(letter);
     let around = format!("{before}|{after}");
     let signs: String = around
         .chars()
@@ -133,7 +134,7 @@ fn sign_and_unit(before: &str, after: &str) -> Option<(&'static str, String)> {
         .collect();
     let sign = match signs.as_str() {
         "|" | "+|" => "",
-        "-|" | "−|" | "|-" | "(|)" => "-",
+        "-|" | "−|" | "–|" | "|-" | "(|)" => "-",
         _ => return None,
     };
     let unit = around.replace(

@@ -30,6 +30,7 @@ pub struct FileOptions {
     /// The first of the hundred years in which a year of two digits lies.
     pub years: Option<i16>,
     pub times: Option<TimeUnit>,
+    pub merged: Option<MergedNumbers>,
     /// Whether cells stay text, whatever they look like.
     pub keeps_text: bool,
     /// The settings for one file, sheet or column, by their whole names, such as `sheet2.header`.
@@ -93,6 +94,14 @@ pub enum TimeUnit {
     Minutes,
 }
 
+/// Which rows have a number whose cell is merged over several.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Display, EnumString)]
+#[strum(serialize_all = "lowercase")]
+pub enum MergedNumbers {
+    Each,
+    Once,
+}
+
 /// Both marks, in the order of their declaration, so that `mark as usize` is an index.
 pub(super) const MARKS: [DecimalMark; 2] = [DecimalMark::Point, DecimalMark::Comma];
 pub(super) const ORDERS: [DateOrder; 3] = [DateOrder::Dmy, DateOrder::Mdy, DateOrder::Ymd];
@@ -124,6 +133,7 @@ impl FileOptions {
             "quotes" => self.quotes = parse(value, "write quotes=doubled or quotes=backslash")?,
             "odd" => self.odd = parse(value, "write odd=text, odd=blank or odd=strip")?,
             "times" => self.times = parse(value, "write times=hours or times=minutes")?,
+            "merged" => self.merged = parse(value, "write merged=each or merged=once")?,
             "sheet" => self.sheet = parse(value, "sheet takes a sheet's number")?,
             "footer" => self.footer = parse(value, "footer takes a number of rows")?,
             "type" if value == "text" => self.keeps_text = true,
@@ -155,7 +165,7 @@ impl FileOptions {
             }
             _ => bail!(
                 "a file's settings are decimal, dates, years, times, odd, type, delimiter, quotes, \
-                 header, footer, totals, subtotals, sheet and encoding"
+                 header, footer, totals, subtotals, merged, sheet and encoding"
             ),
         }
         Ok(())
@@ -185,7 +195,7 @@ impl FileOptions {
                 (?: decimal | dates | delimiter | header | footer | (?:sub)?totals | sheet
                     | encoding ) = [\w-]+
                 | type=text | years=[0-9]{4} | times=(?:hours|minutes)
-                | odd=(?:text|blank|strip) | quotes=(?:doubled|backslash)
+                | odd=(?:text|blank|strip) | quotes=(?:doubled|backslash) | merged=(?:each|once)
             ) ) \b [`"”,.;&\s]*"#
         );
         while let Some(found) = setting.captures(text) {
@@ -210,6 +220,11 @@ impl FileOptions {
         }
         Ok(text)
     }
+}
+
+/// What a setting calls the column at this place.
+pub(super) fn scope_of(place: usize) -> String {
+    format!("column{}", place + 1)
 }
 
 /// Writes the options as the query string of a URL, without its question mark. A standing approval
@@ -237,6 +252,7 @@ impl fmt::Display for FileOptions {
             self.odd.map(|cells| format!("odd={cells}")),
             self.years.map(|year| format!("years={year:04}")),
             self.times.map(|unit| format!("times={unit}")),
+            self.merged.map(|rows| format!("merged={rows}")),
             self.keeps_text.then(|| "type=text".to_owned()),
         ];
         let scoped = self.scoped.iter();

@@ -5,13 +5,15 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::grid::GridRow;
+use super::grid::{GridCell, GridRow};
 use super::totals::{is_near, is_same};
 
 /// Subtotals are for people to read, so a table that has them shows them within so many cells.
 const MAX_CELLS: usize = 100_000;
 /// How many patterns of empty cells are tried, from the commonest on.
 const MAX_SHAPES: usize = 8;
+/// How many groups of a single row may follow each other.
+const MAX_LONE_GROUPS: usize = 3;
 
 pub struct Subtotals {
     pub lines: BTreeSet<u64>,
@@ -26,6 +28,8 @@ struct Row {
     shape: Vec<bool>,
     /// The label in its first cell, or else in that of the nearest row above.
     group: usize,
+    /// Whether it has a word or an empty cell. Nobody could tell a subtotal that has neither.
+    may_be_total: bool,
     amounts: Vec<[Option<f64>; 2]>,
 }
 
@@ -55,6 +59,7 @@ pub fn find(
             line: row.line,
             shape: row.cells.iter().map(|cell| !cell.text.is_empty()).collect(),
             group,
+            may_be_total: !row.cells.iter().all(GridCell::is_amount),
             amounts: row.cells.iter().map(|cell| cell.amounts()).collect(),
         });
     }
@@ -64,7 +69,11 @@ pub fn find(
         if is_above {
             rows.reverse();
         }
-        Search { rows, mark }.run(width, least_groups)
+        let search = Search { rows, mark };
+        let whole = search.total_of_all().filter(|_| is_above);
+        let mut lines = search.run(width, least_groups);
+        lines.extend(whole);
+        lines
     };
     let found = [(0, false), (1, false), (0, true), (1, true)].map(search);
     Subtotals {
@@ -93,6 +102,23 @@ impl Search<'_> {
             lines.extend(by_column.max_by_key(Vec::len).unwrap_or_default());
         }
         lines
+    }
+
+    /// The last row's line, if in each column it adds up all the others, and they are too many for
+    /// that to be chance.
+    fn total_of_all(&self) -> Option<u64> {
+        let (last, others) = self
+            .rows
+            .split_last()
+            .filter(|(_, others)| others.len() > 2)?;
+        let adds_up = |place: usize| {
+            let amounts = others.iter().filter_map(|own| self.amount(own, place));
+            let terms = amounts.clone().filter(|amount| *amount != 0.0).count();
+            let amount = self.amount(last, place)?;
+            Some(terms > 2 && amount != 0.0 && is_same_when_rounded(amounts.sum(), amount))
+        };
+        let checks = Vec::from_iter((0..last.amounts.len()).filter_map(adds_up));
+        (last.may_be_total && !checks.is_empty() && !checks.contains(&false)).then_some(last.line)
     }
 
     /// The shapes with more empty cells than some other row has. The fullest comes first.
@@ -145,7 +171,7 @@ impl Search<'_> {
         // One row alone has to add up in every column.
         let is_pattern = whole_group.is_some_and(|(row, added)| match lines.len() {
             1 => candidates == 1 && self.sums_up_wholly(row, added),
-            found => found * 2 > candidates,
+            found => found * 2 > candidates && self.sums_up_widely(row, added),
         });
         if is_pattern { lines } else { Vec::new() }
     }
@@ -161,7 +187,7 @@ impl Search<'_> {
         let mut found: &[&Row] = &[];
         for (at, row) in rows.iter().enumerate().rev() {
             sum += self.amount(row, place).unwrap_or(0.0);
-            if is_near(sum, amount) && (at == 0 || at + 1 < rows.len()) {
+            if is_about(sum, amount) && (at == 0 || at + 1 < rows.len()) {
                 found = &rows[at..];
             }
         }
@@ -169,40 +195,75 @@ impl Search<'_> {
     }
 
     fn sums_up_wholly(&self, row: &Row, added: &[&Row]) -> bool {
-        (0..row.amounts.len()).all(|place| {
-            let sum = added.iter().filter_map(|own| self.amount(own, place)).sum();
-            self.amount(row, place)
-                .is_none_or(|amount| is_near(sum, amount))
-        })
+        (0..row.amounts.len()).all(|place| self.sums_up_in(place, row, added) != Some(false))
     }
 
-    /// The rows that each add up exactly all those since the last such row, if these groups make up
-    /// most of the table.
+    /// A subtotal may have an id or an average beside its sums, but in a wide table some column
+    /// adds up by chance.
+    fn sums_up_widely(&self, row: &Row, added: &[&Row]) -> bool {
+        let places = (1..row.amounts.len()).filter(|&place| self.amount(row, place) != Some(0.0));
+        let checks = places.filter_map(|place| self.sums_up_in(place, row, added));
+        let (sums, others): (Vec<bool>, Vec<bool>) = checks.partition(|is_sum| *is_sum);
+        sums.len() * 2 > others.len()
+    }
+
+    /// Gives `None` if the row has no amount there.
+    fn sums_up_in(&self, place: usize, row: &Row, added: &[&Row]) -> Option<bool> {
+        let sum = added.iter().filter_map(|own| self.amount(own, place)).sum();
+        Some(is_about(sum, self.amount(row, place)?))
+    }
+
+    /// The rows that each add up all those since the last such row, if these groups make up most of
+    /// the table.
     fn in_a_chain(&self, place: usize, least_groups: usize) -> Vec<u64> {
         let mut lines = Vec::new();
-        let mut start = 0;
+        let mut groups = 0;
+        let mut covered = 0;
+        // The lines and amounts since the last subtotal, and their sum.
+        let mut open: Vec<(u64, f64)> = Vec::new();
         let mut sum = 0.0;
-        let mut terms = 0;
         let mut grand_total = 0.0;
         for (at, row) in self.rows.iter().enumerate() {
-            let amount = self.amount(row, place).unwrap_or(0.0);
-            let is_subtotal = terms > 1 && is_same(sum, amount);
-            let is_grand_total = terms == 0 && lines.len() > 1 && is_same(grand_total, amount);
-            if amount == 0.0 {
+            let Some(amount) = self.amount(row, place).filter(|own| *own != 0.0) else {
                 continue;
-            } else if is_subtotal || is_grand_total {
+            };
+            if open.is_empty() && groups > 1 && is_same_when_rounded(grand_total, amount) {
                 lines.push(row.line);
-                start = at + 1;
-                sum = 0.0;
-                terms = 0;
-            } else {
-                sum += amount;
-                grand_total += amount;
-                terms += 1;
+                covered = at + 1;
+                continue;
+            }
+            let lone = Vec::from_iter(lone_groups(&open));
+            let of_first = |count: usize| lone[..count].iter().map(|own| own.1).sum::<f64>();
+            let is_subtotal_after = |&count: &usize| {
+                let rest = sum - 2.0 * of_first(count);
+                open.len() > 2 * count + 1 && is_same_when_rounded(rest, amount)
+            };
+            match (0..=lone.len()).find(is_subtotal_after) {
+                Some(count) if row.may_be_total => {
+                    grand_total += sum - of_first(count);
+                    lines.extend(lone[..count].iter().map(|own| own.0));
+                    lines.push(row.line);
+                    groups += 1;
+                    covered = at + 1;
+                    open.clear();
+                    sum = 0.0;
+                }
+                _ => {
+                    open.push((row.line, amount));
+                    sum += amount;
+                }
             }
         }
-        let is_pattern = lines.len() >= least_groups && start * 4 >= self.rows.len() * 3;
-        if is_pattern { lines } else { Vec::new() }
+        let last = Vec::from_iter(lone_groups(&open));
+        covered += 2 * last.len();
+        lines.extend(last.iter().map(|own| own.0));
+        // One row equals the next by chance too often for such groups to make a pattern alone.
+        let is_pattern = groups > 0 && lines.len() >= least_groups;
+        if is_pattern && covered * 4 >= self.rows.len() * 3 {
+            lines
+        } else {
+            Vec::new()
+        }
     }
 
     fn amount(&self, row: &Row, place: usize) -> Option<f64> {
@@ -214,4 +275,23 @@ impl Search<'_> {
 fn is_one_group(first: &Row, added: &[&Row], rows: &[&Row]) -> bool {
     let of_group = rows.iter().filter(|row| row.group == first.group);
     added.iter().all(|row| row.group == first.group) && of_group.count() == added.len()
+}
+
+/// The second of each pair of equal amounts at the start, which may be a row and its subtotal.
+fn lone_groups(rows: &[(u64, f64)]) -> impl Iterator<Item = (u64, f64)> {
+    let pairs = rows.chunks_exact(2).take(MAX_LONE_GROUPS);
+    let equal = pairs.take_while(|pair| is_same(pair[0].1, pair[1].1));
+    equal.map(|pair| pair[1])
+}
+
+fn is_about(sum: f64, amount: f64) -> bool {
+    is_near(sum, amount) || is_same_when_rounded(sum, amount)
+}
+
+/// Whether an amount is a sum, or is one off in its last place as 35.8 is from 35.7. That counts only
+/// for three digits or more.
+fn is_same_when_rounded(sum: f64, amount: f64) -> bool {
+    let is_one_off = |step: f64| is_same(sum + step, amount) || is_same(sum - step, amount);
+    let mut steps = [1.0, 0.1, 0.01].into_iter();
+    is_same(sum, amount) || steps.any(|step| amount.abs() >= 100.0 * step && is_one_off(step))
 }

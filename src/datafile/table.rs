@@ -8,10 +8,10 @@ use super::column::ColumnType;
 use super::footer::{self, LeftOut};
 use super::grid::{Grid, GridRow};
 use super::header::Header;
-use super::options::{FileOptions, TotalRows};
+use super::options::{FileOptions, TotalRows, scope_of};
 use super::survey::{self, ColumnSurvey, Subject};
 use super::totals::Totals;
-use super::{ReadContext, subtotals};
+use super::{ReadContext, merged, subtotals};
 use crate::render::count;
 use crate::sql::credential::names_credential;
 
@@ -34,13 +34,20 @@ pub struct FileColumn {
     pub name: String,
     /// Those of the table's notes that must go with any query on this column.
     pub caveats: Vec<String>,
+    /// Whether it is text with digits, which a person would put in another order.
+    pub sorts_as_words: bool,
     place: usize,
     kind: ColumnType,
 }
 
 impl FileTable {
-    pub(super) fn new(grid: Grid, options: &FileOptions, context: &ReadContext) -> Result<Self> {
+    pub(super) fn new(
+        mut grid: Grid,
+        options: &FileOptions,
+        context: &ReadContext,
+    ) -> Result<Self> {
         let header = Header::find(&grid, options)?;
+        merged::fill(&mut grid, header.last_line(), options)?;
         let mut table = Self {
             sheet: None,
             columns: Vec::new(),
@@ -69,6 +76,7 @@ impl FileTable {
             table.columns.push(FileColumn {
                 name,
                 caveats: conclusion.caveats,
+                sorts_as_words: conclusion.sorts_as_words,
                 place,
                 kind: conclusion.kind,
             });
@@ -187,11 +195,6 @@ impl FileColumn {
     pub fn sql_type(&self) -> String {
         self.kind.to_string()
     }
-}
-
-/// What a setting calls the column at this place.
-fn scope_of(place: usize) -> String {
-    format!("column{}", place + 1)
 }
 
 /// The library's own error hides that of the system, by which a full disk is told.

@@ -19,7 +19,9 @@ pub struct CellTime {
 pub enum TimeForm {
     /// As `9:05`, which may also be minutes and seconds.
     TwoParts,
-    /// As `9:05:00` or `9:05 pm`.
+    /// As `9:05:00`.
+    ThreeParts,
+    /// As `9:05 pm`.
     Clock,
     /// As `2 days 04:00:00`, `1h 30m` or `1:23.45`.
     Duration,
@@ -76,6 +78,7 @@ impl CellTime {
             (Some(days), ..) => (TimeForm::Duration, days * DAY + on_the_clock + fraction),
             (None, None, Some(_)) => (TimeForm::Duration, on_the_clock / 60 + fraction),
             (None, None, None) if part("half").is_none() => (TimeForm::TwoParts, on_the_clock),
+            _ if part("half").is_none() => (TimeForm::ThreeParts, on_the_clock + fraction),
             _ => (TimeForm::Clock, on_the_clock + fraction),
         };
         let microseconds = part("minus").map_or(length, |_| -length);
@@ -84,15 +87,18 @@ impl CellTime {
 
     fn with_units(text: &str) -> Option<Self> {
         let form = regex!(
-            r"(?x) ^ (?: ([0-9]{1,6}) \ ? (?: h | hrs? | hours? ) \ ? )?
-            (?: ([0-9]{1,6}) \ ? (?: m | mins? | minutes? ) \ ? )?
-            (?: ([0-9]{1,6}) \ ? (?: s | secs? | seconds? ) )? $"
+            r"(?x) ^ (?: ( [0-9]{1,5} (?: \. [0-9]{1,2} )? ) \ ? (?: d | days? ) ,? \ ? )?
+            (?: ( [0-9]{1,6} (?: \. [0-9]{1,2} )? ) \ ? (?: h | hrs? | hours? ) ,? \ ? )?
+            (?: ( [0-9]{1,6} (?: \. [0-9]{1,2} )? ) \ ? (?: m | mins? | minutes? ) ,? \ ? )?
+            (?: ( [0-9]{1,6} (?: \. [0-9]{1,2} )? ) \ ? (?: s | secs? | seconds? ) )? $"
         );
         let may_match = text.ends_with(|last: char| last.is_ascii_lowercase());
         let found = (may_match && form.is_match(text)).then(|| form.captures(text))??;
-        let length =
-            |(at, unit): (usize, i64)| Some(found.get(at)?.as_str().parse::<i64>().ok()? * unit);
-        let lengths = Vec::from_iter((1..).zip([HOUR, MINUTE, SECOND]).filter_map(length));
+        let length = |(at, unit): (usize, i64)| {
+            let amount: f64 = found.get(at)?.as_str().parse().ok()?;
+            Some((amount * 100.0).round() as i64 * (unit / 100))
+        };
+        let lengths = Vec::from_iter((1..).zip([DAY, HOUR, MINUTE, SECOND]).filter_map(length));
         Some(Self {
             microseconds: lengths.iter().sum(),
             form: match lengths.len() {

@@ -208,6 +208,9 @@ pub struct Column {
     pub comment: Option<String>,
     /// For a data file, the sentences that go with any result that rests on this column.
     pub caveats: Vec<String>,
+    /// For a data file, whether it is text that a person would put in another order, as `9M` and
+    /// `10M`.
+    pub sorts_as_words: bool,
     /// All the values that the column may hold, where an enum type, a CHECK or a dbt test lists
     /// them.
     pub labels: Vec<String>,

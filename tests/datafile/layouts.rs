@@ -32,6 +32,12 @@ fn merged_cells_settle_a_header_of_several_rows() {
         "Region VARCHAR, Plan Q1 BIGINT, Plan Q2 BIGINT, Actual 2023 BIGINT, Actual 2024 BIGINT\n\
          North,1,10,2,20\nSouth,3,30,4,40\n"
     );
+    let table = sheet(&[
+        &["Region", "Week", "<"],
+        &["^", "=1", "=2"],
+        &["North", "=5", "=10"],
+    ]);
+    assert_has(&described(&table), &["Week 2 BIGINT\nNorth,5,10"]);
     // Here the second row is data, since City has a cell under it.
     let table = sheet(&[
         &["Name", "<", "City"],
@@ -39,6 +45,31 @@ fn merged_cells_settle_a_header_of_several_rows() {
         &["Bob", "Ray", "York"],
     ]);
     assert_has(&described(&table), &["Ann,Lee,Hull\nBob"]);
+}
+
+#[test]
+fn a_number_that_is_merged_over_rows_is_asked_about() {
+    let rows: &[&[&str]] = &[&["year", "sales"], &["=7", "=1"], &["^", "=20"]];
+    let bytes = workbook(&[("One", rows)]);
+    let read = |settings| {
+        let mut options = FileOptions::default();
+        options.take_leading(settings).unwrap();
+        match read_workbook(&bytes, &options, &limits(1 << 20)) {
+            Ok(book) => described(&book.tables[0]),
+            Err(error) => error.to_string(),
+        }
+    };
+    assert_has(&read(""), &["column1.merged=each", "column1.merged=once"]);
+    assert_has(&read("column1.merged=each"), &["7,1\n7,20"]);
+    assert_has(&read("merged=once"), &["7,1\n,20"]);
+}
+
+#[test]
+fn a_row_of_figures_with_no_label_may_be_part_of_the_header() {
+    for second in [",2023,2023", ",1000s,2015 USD", ",1,2"] {
+        let text = format!("Region,Plan,Actual\n{second}\nNorth,2010,20\nSouth,2040,45\n");
+        assert_eq!(settings_offered(&text)[0], "header=1-2", "{text}");
+    }
 }
 
 #[test]
@@ -76,6 +107,8 @@ fn a_block_above_the_table_is_asked_about() {
         &settings_offered(&format!("{summary}{table}")).join(" "),
         &["header=3"],
     );
+    let as_wide = format!("Account,12345,EUR\nBalance,168,EUR\n\n{table}");
+    assert_eq!(settings_offered(&as_wide).last().unwrap(), "header=4");
     // Rows that are too empty to be data, above words that are surely names, are a title.
     for title in ["Account,Main\nPeriod,2024\n\n", "Statement,,2024-02-01\n"] {
         assert_eq!(names(&format!("{title}{table}"), ""), "Date|Item|Amount");
@@ -115,6 +148,14 @@ fn last_rows_that_may_be_data_are_asked_about() {
         assert_eq!(settings_offered(&text), ["footer=0", "footer=1"]);
         assert_eq!(rows_of(&text, "footer=0").lines().count(), 4);
     }
+    for last in ["Fix login,,", "104A,,"] {
+        let text = format!("id,task,hours\n101,Write,5\n102,Test,6\n{last}\n");
+        assert_eq!(settings_offered(&text), ["footer=0", "footer=1"]);
+    }
+    for shop in ["2024-01-05,Total Wine,3000", ",Total Energies,3001"] {
+        let text = format!("day,shop,paid\n2024-01-03,Aldi,1000\n2024-01-04,Lidl,2000\n{shop}\n");
+        assert_eq!(settings_offered(&text), ["totals=drop", "totals=keep"]);
+    }
     // In a list that has such rows anyway, one more is no remark.
     let unassigned = "task,owner\nPlan,\nWrite,Ann\nTest,Bob\nBook a room for Friday,\n";
     assert_eq!(rows_of(unassigned, "").lines().count(), 4);
@@ -138,6 +179,10 @@ fn subtotals_with_no_label_are_asked_about_and_then_left_out() {
         "E,,150\nE,a,100\nE,b,50\nW,,250\nW,c,200\nW,d,47\nW,e,3\n",
         "E,a,100\nE,b,50\nE,East,150\nW,c,200\nW,d,50\nW,West,250\n",
         "E,East,150\nE,a,100\nE,b,50\nW,West,250\nW,c,200\nW,d,50\n",
+        "E,a,100\nE,b,50\nE,East,150\nN,e,3\nN,North,3\nW,c,200\nW,d,47\nW,West,247\n",
+        "E,East,150\nE,a,75\nE,b,75\nW,West,247\nW,c,200\nW,d,47\nN,North,3\nN,e,3\n",
+        "E,a,100\nE,b,50\nE,East,151\nW,c,200\nW,d,50\nW,West,250\n",
+        "Every region,any,400\nE,a,100\nE,b,50\nW,c,250\n",
         ",,400\nE,a,100\nE,b,50\nW,c,250\n",
     ] {
         let text = format!("region,shop,sales\n{rows}");
@@ -168,6 +213,24 @@ fn plain_tables_with_gaps_are_seldom_taken_for_reports() {
         questions += usize::from(read(&text, "").is_err());
     }
     assert!(questions <= 9, "{questions} of 300");
+}
+
+#[test]
+fn a_wide_table_of_small_numbers_with_gaps_is_seldom_taken_for_a_report() {
+    let mut random = fastrand::Rng::with_seed(36);
+    let mut questions = 0;
+    for _ in 0..30 {
+        let mut text = Vec::from_iter((0..25).map(|at| format!("c{at}"))).join(",");
+        for row in 0..200 {
+            let mut cells = Vec::from_iter((0..25).map(|_| random.u8(..3).to_string()));
+            if row % 50 == 25 {
+                cells[random.usize(23..25)].clear();
+            }
+            text += &format!("\n{}", cells.join(","));
+        }
+        questions += usize::from(read(&text, "").is_err());
+    }
+    assert!(questions <= 3, "{questions} of 30");
 }
 
 #[test]

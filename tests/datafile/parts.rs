@@ -37,6 +37,9 @@ async fn a_folder_of_parts_is_one_table() {
         ("lake/private/part-00000.parquet", "SELECT 8 AS n"),
         ("hive/year=2023/000000_0", "SELECT 1 AS n"),
         ("hive/year=2024/a.parquet", "SELECT 2 AS n"),
+        ("n=9/t/year=2024/a.parquet", "SELECT 2 AS n"),
+        ("mixed/year=2024/a.parquet", "SELECT 2 AS n"),
+        ("mixed/month=5/a.parquet", "SELECT 2 AS n"),
         ("delta/part-00000.parquet", "SELECT 1 AS n"),
     ] {
         write_part(&workspace, name, query).await;
@@ -57,9 +60,15 @@ async fn a_folder_of_parts_is_one_table() {
     let ran = ask(&workspace, "lake", "SELECT n FROM private").await;
     assert_eq!(ran.json()["status"], "refused");
     std::fs::create_dir(workspace.path("delta/_delta_log")).unwrap();
-    ask(&workspace, "delta", "SELECT 1")
-        .await
-        .fails_with(&["may hold deleted rows"]);
+    workspace.write("hive/year=2024/b.parquet", "");
+    for (url, cause) in [
+        ("delta", "may hold deleted rows"),
+        ("n=9/t", "would be read as a column"),
+        ("mixed", "give different columns"),
+        ("hive", "is an empty file"),
+    ] {
+        ask(&workspace, url, "SELECT 1").await.fails_with(&[cause]);
+    }
 }
 
 #[tokio::test]

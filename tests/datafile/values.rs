@@ -29,6 +29,20 @@ fn values_that_have_an_order_get_a_type_that_keeps_it() {
             &["9.5", "1.2E7", "5e3"][..],
             "DECIMAL(38,1) 9.5|12000000|5000|",
         ),
+        (&["–3", "12"], "BIGINT -3|12|"),
+        (&["45m", "2h"], "INTERVAL 00:45:00|02:00:00|"),
+        (
+            &["1d 2h", "3 days", "1.5 hours"],
+            "INTERVAL 26:00:00|72:00:00|01:30:00|",
+        ),
+        (
+            &["Dec-23", "Jan-24", "Apr-24"],
+            "DATE 2023-12-01|2024-01-01|2024-04-01|",
+        ),
+        (
+            &["March", "Sept", "Jan"],
+            "ENUM('Jan', 'March', 'Sept') March|Sept|Jan|",
+        ),
         (&["$1,200", "$95"], "BIGINT 1200|95|"),
         (&["£1,200", "(£3,000)"], "BIGINT 1200|-3000|"),
         (
@@ -82,6 +96,9 @@ fn values_that_have_an_order_get_a_type_that_keeps_it() {
         (&["45m", "5m"], "VARCHAR 45m|5m|"),
         (&["Jan 24", "Feb 2"], "VARCHAR Jan 24|Feb 2|"),
         (&["007", "12", "13"], "VARCHAR 007|12|13|"),
+        (&["05", "12", "13"], "VARCHAR 05|12|13|"),
+        (&["4", "4", "f", "r", "f"], "VARCHAR 4|4|f|r|f|"),
+        (&["3G", "4G"], "VARCHAR 3G|4G|"),
         (&["#1", "#N/A"], "VARCHAR #1|#N/A|"),
     ] {
         assert_eq!(read_as(cells, ""), expected);
@@ -90,10 +107,6 @@ fn values_that_have_an_order_get_a_type_that_keeps_it() {
     assert_eq!(
         read_as(&["Jan-2024"], "column2.type=text"),
         "VARCHAR Jan-2024|"
-    );
-    assert_has(
-        &read_as(&["Mar", "Sept"], ""),
-        &["ENUM('Jan', 'Feb', 'Mar'", "Mar|Sept|"],
     );
 }
 
@@ -135,6 +148,48 @@ fn an_odd_cell_is_asked_about_and_then_counted() {
 }
 
 #[test]
+fn measures_with_something_beside_them_are_asked_about() {
+    for (cells, stripped) in [
+        (&["9", "110*", "<5", "12*"][..], "BIGINT 9|110|5|12|"),
+        (&["9", "05", "110"], "BIGINT 9|5|110|"),
+        (&["9,5 kg", "110 kg"], "DECIMAL(38,1) 9.5|110|"),
+    ] {
+        assert_has(question(&column(cells)).last().unwrap(), &["odd=strip"]);
+        assert_eq!(read_as(cells, "odd=strip"), stripped);
+    }
+    assert_eq!(question(&column(&["9 kg", "110 kg"])).len(), 2);
+}
+
+#[test]
+fn a_time_of_two_parts_among_others_is_asked_about() {
+    assert_eq!(
+        question(&column(&["58:12", "1:02:30"])),
+        [
+            "column2.times=minutes: 58:12 is 00:58:12",
+            "column2.times=hours: 58:12 is 58:12:00"
+        ]
+    );
+    assert_eq!(question(&column(&["1:23.45", "1:24"])).len(), 2);
+}
+
+#[test]
+fn two_digits_after_a_month_may_be_a_day() {
+    let weeks = ["Jan-05", "Jan-12", "Feb-02"];
+    assert_eq!(
+        question(&column(&weeks)),
+        [
+            "column2.years=1969: Jan-05 is a month of 2005",
+            "column2.type=text: Jan-05 has no year, so the column stays text and sorts as words do"
+        ]
+    );
+    assert_has(&read_as(&weeks, "years=1969"), &["DATE 2005-01-01|"]);
+    let year = jiff::civil::date(2023, 1, 1).series(jiff::Span::new().days(1));
+    let days = Vec::from_iter(year.take(365).map(|day| day.strftime("%b-%d").to_string()));
+    let days = Vec::from_iter(days.iter().map(String::as_str));
+    assert_eq!(question(&column(&days)).len(), 2);
+}
+
+#[test]
 fn a_short_year_that_lands_far_ahead_is_asked_about() {
     let cells = ["3/14/55", "11/2/87", "7/30/01"];
     assert_eq!(
@@ -162,6 +217,7 @@ fn a_number_or_a_date_with_two_readings_is_shown_under_each() {
         ]
     );
     assert_eq!(question(&column(&["1,859 €"])).len(), 2);
+    assert_has(&question("price;litres\n£1,859;40,125\n")[0], &["40,125"]);
     assert_eq!(
         question(&column(&["01/02/2024"])),
         [
@@ -270,4 +326,32 @@ async fn the_card_and_the_answer_count_the_missing_cells_of_the_columns_that_are
     assert_has(&ran.err, &[&format!("Warning: {caveat}")]);
     let ran = ask(&workspace, "m.csv", "SELECT max(item) FROM m").await;
     assert_eq!(ran.json()["answer"], "The answer is d.");
+}
+
+#[tokio::test]
+#[ignore = "needs DuckDB; use tests/run"]
+async fn a_query_that_orders_text_with_digits_is_told_how_that_sorts() {
+    let workspace = Workspace::new("").await;
+    workspace.write(
+        "f.csv",
+        "raised,month,zip\n$9.5M,Jan,01234\n$1.2B,Mar,90210\n",
+    );
+    for (sql, is_told) in [
+        ("SELECT max(raised) FROM f", true),
+        ("SELECT r FROM (SELECT raised AS r FROM f) ORDER BY 1", true),
+        ("SELECT count(*) FROM f WHERE raised > '$2'", true),
+        ("SELECT rank() OVER (ORDER BY raised) FROM f", true),
+        (
+            "SELECT rank() OVER (PARTITION BY raised ORDER BY zip) FROM f",
+            false,
+        ),
+        (
+            "SELECT raised FROM f WHERE month <> 'Dec' ORDER BY month",
+            false,
+        ),
+    ] {
+        let ran = ask(&workspace, "f.csv", sql).await;
+        assert_eq!(ran.json()["status"], "answered", "{ran:?}");
+        assert_eq!(ran.err.contains("sorts as words do"), is_told, "{sql}");
+    }
 }

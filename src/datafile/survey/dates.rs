@@ -1,5 +1,7 @@
 //! A column's cells, read as dates in each order of day, month and year.
 
+use std::collections::BTreeSet;
+
 use jiff::civil::Date;
 
 use super::{Conclusion, Example, Fit, Subject, disagree, only};
@@ -20,6 +22,9 @@ pub struct DateSurvey {
     months: u64,
     /// How many of those are written as `2024-01`.
     padded_months: u64,
+    /// The first cell such as `Jan-05`, and the month of each, counted from the year zero.
+    of_month_or_day: Option<Example>,
+    months_or_days: BTreeSet<i32>,
 }
 
 #[derive(Default)]
@@ -59,6 +64,11 @@ impl DateSurvey {
         self.months += u64::from(date.is_month);
         let is_padded = cell.text.len() == 7 && cell.text.find('-') == Some(4);
         self.padded_months += u64::from(date.is_month && is_padded);
+        if let Some(month) = days[0].filter(|_| date.may_be_a_day_of_no_year()) {
+            Example::keep_first(&mut self.of_month_or_day, cell, line);
+            let number = i32::from(month.year()) * 12 + i32::from(month.month());
+            self.months_or_days.insert(number);
+        }
         true
     }
 
@@ -69,7 +79,7 @@ impl DateSurvey {
     /// Whether its dates are all written as `2024-01`. Those sort rightly as text, and `2011-12` may
     /// as well be a season.
     pub fn has_only_padded_months(&self) -> bool {
-        self.padded_months == self.best_fit().cells
+        self.padded_months > 0 && self.padded_months == self.best_fit().cells
     }
 
     /// The order in which all the cells are dates, if there is just one.
@@ -87,6 +97,11 @@ impl DateSurvey {
         options: &FileOptions,
     ) -> Result<Conclusion, Ambiguity> {
         let name = subject.name;
+        if let (None, Some(example)) = (options.years, &self.of_month_or_day)
+            && !self.has_a_run_of_months()
+        {
+            return Err(question_on_month(example, subject));
+        }
         let orders = self.best_orders();
         let order = match (options.dates, &self.ambiguous) {
             (Some(order), _) if orders.contains(&order) => order,
@@ -137,6 +152,13 @@ impl DateSurvey {
         Ok(conclusion)
     }
 
+    /// Whether cells such as `Jan-05` lie as months do. Days would scatter over up to 31 years.
+    fn has_a_run_of_months(&self) -> bool {
+        let months = Vec::from_iter(&self.months_or_days);
+        let is_close = |pair: &[&i32]| pair[1] - pair[0] < 12;
+        months.windows(2).all(is_close) && months[months.len() - 1] - months[0] < 25 * 12
+    }
+
     fn question_on_order(&self, example: &Example, orders: &[DateOrder], name: &str) -> Ambiguity {
         let Example { line, text } = example;
         let reading = |&order: &DateOrder| {
@@ -174,6 +196,25 @@ impl UnderOrder {
             *latest = own();
         }
     }
+}
+
+fn question_on_month(Example { line, text }: &Example, subject: &Subject<'_>) -> Ambiguity {
+    let digits = &text[text.len() - 2..];
+    let readings = [
+        Reading::new(
+            "Month and year",
+            &format!("years={USUAL_FIRST_YEAR}"),
+            format!("{text} is a month of 20{digits}"),
+        ),
+        Reading::new(
+            "Month and day",
+            "type=text",
+            format!("{text} has no year, so the column stays text and sorts as words do"),
+        ),
+    ];
+    let name = subject.name;
+    let cause = format!("the two digits in {name} may be a year or a day, as on line {line}");
+    Ambiguity::new(cause, readings).within(subject.scope)
 }
 
 /// Offers the hundred years up to this one, the usual ones, and this century, as far as they differ

@@ -3,24 +3,17 @@
 mod dates;
 mod numbers;
 mod times;
-
-use std::collections::BTreeSet;
+mod words;
 
 use self::dates::DateSurvey;
 use self::numbers::NumberSurvey;
 use self::times::TimeSurvey;
+use self::words::WordSurvey;
 use super::ambiguity::{Ambiguity, Reading};
 use super::column::ColumnType;
 use super::grid::GridCell;
 use super::options::{FileOptions, OddCells};
-use crate::calendar::MONTH_NAMES;
 use crate::render::{count, line};
-
-/// How many different words of a column are kept: one for each month, and one to show that there
-/// are more.
-const MAX_WORDS: usize = 13;
-/// So few different words among figures, such as "pending", count once each.
-const FEW_WORDS: usize = 3;
 
 /// What a column's cells have shown so far.
 pub struct ColumnSurvey {
@@ -30,12 +23,13 @@ pub struct ColumnSurvey {
     /// How many cells are neither empty nor a mark for a missing value.
     values: u64,
     errors: u64,
-    booleans: u64,
-    /// Whether a cell has only digits and yet is no number, as `007` is not.
-    has_code: bool,
-    /// How many cells are no figure of any kind, and the first of their different texts.
-    word_cells: u64,
-    words: BTreeSet<String>,
+    /// How many digits the first value's first number has, and whether another's has more or fewer.
+    first_length: Option<usize>,
+    has_several_lengths: bool,
+    /// The first number, date or time, and whether another differs.
+    first_figure: Option<String>,
+    has_several_figures: bool,
+    words: WordSurvey,
     numbers: NumberSurvey,
     dates: DateSurvey,
     times: TimeSurvey,
@@ -48,6 +42,8 @@ pub struct Conclusion {
     pub notes: Vec<String>,
     /// Sentences that also go with every query on the column, and with its answer.
     pub caveats: Vec<String>,
+    /// Whether it is text with digits, which a person would put in another order.
+    pub sorts_as_words: bool,
 }
 
 /// The column that a conclusion is about.
@@ -81,12 +77,7 @@ enum Figure {
 /// Gives each column that has no decimal mark or date order of its own the one that the others
 /// show. That is only where all the columns that allow just one reading agree on it.
 pub fn share_conventions(surveys: &mut [ColumnSurvey]) {
-    let marks = surveys.iter().filter_map(|own| own.numbers.only_mark());
-    let marks_of_money = surveys.iter().filter_map(|own| own.numbers.mark_of_money());
-    let mark = match marks.clone().next() {
-        Some(_) => agreed(marks),
-        None => agreed(marks_of_money),
-    };
+    let mark = agreed(surveys.iter().filter_map(|own| own.numbers.only_mark()));
     let order = agreed(surveys.iter().filter_map(|own| own.dates.only_order()));
     for ColumnSurvey { options, .. } in surveys {
         options.decimal = options.decimal.or(mark);
@@ -100,10 +91,11 @@ impl ColumnSurvey {
             filled: 0,
             values: 0,
             errors: 0,
-            booleans: 0,
-            has_code: false,
-            word_cells: 0,
-            words: BTreeSet::new(),
+            first_length: None,
+            has_several_lengths: false,
+            first_figure: None,
+            has_several_figures: false,
+            words: WordSurvey::default(),
             numbers: NumberSurvey::new(&options),
             dates: DateSurvey::new(&options),
             times: TimeSurvey::default(),
@@ -118,20 +110,19 @@ impl ColumnSurvey {
             return;
         }
         self.values += 1;
+        let from_digits = cell.text.bytes().skip_while(|own| !own.is_ascii_digit());
+        let length = from_digits.take_while(u8::is_ascii_digit).count();
+        self.has_several_lengths |= *self.first_length.get_or_insert(length) != length;
         let is_number = self.numbers.add(cell, line);
         // Of all numbers only one such as 10.2024 can be a date too, and reading a date is slow.
         let may_be_date = !is_number || cell.text.contains(".20");
         let is_date = self.dates.add(cell, line, may_be_date);
         let is_time = self.times.add(cell, line, !is_number && !is_date);
         if is_number || is_date || is_time {
-            return;
-        }
-        let is_boolean = ["true", "false"].map(|word| cell.text.eq_ignore_ascii_case(word));
-        self.booleans += u64::from(is_boolean.contains(&true));
-        self.has_code |= cell.text.bytes().all(|byte| byte.is_ascii_digit());
-        self.word_cells += 1;
-        if self.words.len() < MAX_WORDS && !self.words.contains(&cell.text) {
-            self.words.insert(cell.text.clone());
+            let first = self.first_figure.get_or_insert_with(|| cell.text.clone());
+            self.has_several_figures |= *first != cell.text;
+        } else {
+            self.words.add(&cell.text);
         }
     }
 
@@ -142,14 +133,27 @@ impl ColumnSurvey {
     /// # Errors
     /// Fails when the cells have several readings, and the options choose none.
     pub fn conclude(&self, subject: &Subject<'_>) -> Result<Conclusion, Ambiguity> {
-        if self.options.keeps_text || self.values == 0 || self.has_code {
+        let mut conclusion = self.choose_type(subject)?;
+        if matches!(conclusion.kind, ColumnType::Text) && conclusion.caveats.is_empty() {
+            let with_digits = self.values - self.words.cells + self.words.with_digits;
+            let is_padded = self.has_even_codes() || self.dates.has_only_padded_months();
+            conclusion.sorts_as_words = with_digits * 2 > self.values && !is_padded;
+        }
+        Ok(conclusion)
+    }
+
+    fn choose_type(&self, subject: &Subject<'_>) -> Result<Conclusion, Ambiguity> {
+        let has_codes = self.words.has_code || self.has_even_codes();
+        if self.options.keeps_text || self.values == 0 || has_codes {
             return Ok(Conclusion::of(ColumnType::Text));
         }
-        if self.booleans == self.values {
+        if self.words.booleans == self.values {
             return Ok(Conclusion::of(ColumnType::Boolean));
         }
         let name = subject.name;
-        if let Some(months) = self.month_names() {
+        if self.words.cells == self.values
+            && let Some(months) = self.words.in_order_of_months()
+        {
             let note =
                 format!("{name} sorts from January to December, but < and > compare it as text.");
             return Ok(Conclusion::of(ColumnType::Ordered(months)).with_note(note));
@@ -171,7 +175,7 @@ impl ColumnSurvey {
         let mut conclusion = match figure {
             Figure::Number => self.numbers.conclude(name, &self.options)?,
             Figure::Date => self.dates.conclude(subject, &self.options)?,
-            Figure::Time => self.times.conclude(name, &self.options),
+            Figure::Time => self.times.conclude(subject, &self.options)?,
         };
         let stripped = match conclusion.kind {
             ColumnType::Text => return Ok(conclusion),
@@ -192,6 +196,11 @@ impl ColumnSurvey {
         Ok(conclusion)
     }
 
+    /// Whether zeros pad its numbers to one length, at which they sort rightly as text.
+    fn has_even_codes(&self) -> bool {
+        self.words.padded > 0 && !self.has_several_lengths
+    }
+
     /// The kind of figure that the column is made of, unless it is mostly of something else.
     fn commonest_figure(&self) -> Option<(Figure, &Fit)> {
         let times = self.times.fit().map(|fit| (Figure::Time, fit));
@@ -201,11 +210,18 @@ impl ColumnSurvey {
         ]);
         let (figure, fit) = fits.max_by_key(|(_, fit)| fit.cells)?;
         let mut odd = self.values - fit.cells;
-        if self.words.len() <= FEW_WORDS && fit.cells * 10 >= self.values {
-            odd = odd - self.word_cells + self.words.len() as u64;
+        if let Some(words) = self.words.few()
+            && self.has_several_figures
+            && fit.cells * 10 >= self.values
+        {
+            odd = odd - self.words.cells + words;
         }
+        let is_mostly_figures = fit.cells > 0 && fit.cells >= odd;
+        let is_mostly_measures = figure == Figure::Number
+            && self.has_several_lengths
+            && (fit.cells + self.words.measures()) * 2 > self.values;
         let stays_text = figure == Figure::Date && self.dates.has_only_padded_months();
-        (fit.cells > 0 && fit.cells >= odd && !stays_text).then_some((figure, fit))
+        ((is_mostly_figures || is_mostly_measures) && !stays_text).then_some((figure, fit))
     }
 
     fn question_on(&self, misfit: &Example, figure: Figure, subject: &Subject<'_>) -> Ambiguity {
@@ -227,29 +243,14 @@ impl ColumnSurvey {
             let sample = format!("{text} is {number}, and a cell with no number has no value");
             readings.push(Reading::new("Use the number in it", "odd=strip", sample));
         }
-        let cause = format!(
-            "{} holds {noun}s, but its cell on line {} is none",
-            subject.name, misfit.line
-        );
+        let Subject { name, .. } = subject;
+        let line = misfit.line;
+        let mut cause = format!("{name} holds {noun}s, but its cell on line {line} is none");
+        if self.words.cells == self.values {
+            cause = format!("{name} has something beside its numbers, as on line {line}");
+            readings.remove(0);
+        }
         Ambiguity::new(cause, readings).within(subject.scope)
-    }
-
-    /// All twelve months as the column spells them, if it holds nothing else.
-    fn month_names(&self) -> Option<Vec<String>> {
-        let spellings: [fn(&str) -> String; 3] = [
-            |name| name[..1].to_uppercase() + &name[1..],
-            str::to_uppercase,
-            str::to_owned,
-        ];
-        let lists = spellings.into_iter().flat_map(|spell| {
-            let short = MONTH_NAMES.map(|name| spell(&name[..3]));
-            let mut with_sept = short.clone();
-            with_sept[8] = spell("sept");
-            [MONTH_NAMES.map(spell), short, with_sept]
-        });
-        let mut lists = lists.filter(|_| self.word_cells == self.values && self.words.len() > 1);
-        let months = lists.find(|months| self.words.iter().all(|word| months.contains(word)))?;
-        Some(months.into())
     }
 }
 
@@ -259,6 +260,7 @@ impl Conclusion {
             kind,
             notes: Vec::new(),
             caveats: Vec::new(),
+            sorts_as_words: false,
         }
     }
 

@@ -95,7 +95,7 @@ impl NumberSurvey {
     }
 
     /// No price has three decimal places after a comma, so such a comma is for thousands.
-    pub fn mark_of_money(&self) -> Option<DecimalMark> {
+    fn mark_of_money(&self) -> Option<DecimalMark> {
         (self.ambiguous.is_some() && !self.has_open_number).then_some(DecimalMark::Point)
     }
 
@@ -107,15 +107,14 @@ impl NumberSurvey {
     /// A cell that has something beside its number, and that number.
     pub fn first_stripped(&self) -> Option<(&str, String)> {
         let text = &self.first_marked.as_ref()?.text;
-        Some((
-            text,
-            WrittenNumber::within(text, self.best_marks()[0])?.plain,
-        ))
+        let mut marks = self.best_marks().into_iter();
+        let number = marks.find_map(|mark| WrittenNumber::within(text, mark))?;
+        Some((text, number.plain))
     }
 
     pub fn conclude(&self, name: &str, options: &FileOptions) -> Result<Conclusion, Ambiguity> {
         let marks = self.best_marks();
-        let mark = match (options.decimal, &self.ambiguous) {
+        let mark = match (options.decimal.or(self.mark_of_money()), &self.ambiguous) {
             (Some(mark), _) if marks.contains(&mark) => mark,
             (_, Some(example)) if marks.len() > 1 => return Err(question_on(example, name)),
             _ => marks[0],
@@ -148,7 +147,7 @@ impl NumberSurvey {
 
     /// The marks under which the most cells are numbers. There is at least one.
     fn best_marks(&self) -> Vec<DecimalMark> {
-        let cells = |mark: &DecimalMark| self.under[*mark as usize].fit.cells;
+        let cells = |&mark: &DecimalMark| self.under[mark as usize].fit.cells + self.stripped(mark);
         let most = MARKS.iter().map(cells).max();
         MARKS
             .into_iter()

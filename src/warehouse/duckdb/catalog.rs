@@ -5,7 +5,7 @@ use serde_json::{Map, Value};
 
 use super::script::Findings;
 use super::{DuckDb, OpenFile};
-use crate::sql::catalog::Catalog;
+use crate::sql::catalog::{Catalog, Column, ColumnName};
 use crate::sql::dialect::Dialect;
 use crate::warehouse::introspect::{Listing, TextRow, definitions, firsts, text, user_types};
 use crate::warehouse::{Result, WarehouseError};
@@ -103,11 +103,20 @@ pub async fn read(duckdb: &DuckDb, file: &OpenFile) -> Result<Catalog> {
 fn add_findings(catalog: &mut Catalog, findings: &Findings) {
     catalog.left_out.clone_from(&findings.left_out);
     for (name, caveats) in &findings.caveats {
-        let table = catalog.tables.iter_mut().find(|own| own.name == name.table);
-        if let Some(column) = table.and_then(|table| table.column_mut(&name.column)) {
+        if let Some(column) = column_in(catalog, name) {
             column.caveats.clone_from(caveats);
         }
     }
+    for name in &findings.sorted_as_words {
+        if let Some(column) = column_in(catalog, name) {
+            column.sorts_as_words = true;
+        }
+    }
+}
+
+fn column_in<'a>(catalog: &'a mut Catalog, name: &ColumnName) -> Option<&'a mut Column> {
+    let table = catalog.tables.iter_mut().find(|own| own.name == name.table);
+    table?.column_mut(&name.column)
 }
 
 /// Runs the queries as one statement, since each statement costs a process. DuckDB keeps the order

@@ -1,5 +1,6 @@
 //! A table that Spark, Hive or Arrow has written as a folder of Parquet files.
 
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
@@ -47,12 +48,36 @@ impl ParquetParts {
         }
         let beside = folder.with_file_name("metadata");
         let logs = [folder.join("_delta_log"), folder.join(".hoodie")];
+        let is_icebergs = folder.ends_with("data") && beside.is_dir();
         ensure!(
-            !logs.iter().any(|log| log.exists()) && !(folder.ends_with("data") && beside.is_dir()),
+            !is_icebergs && !logs.iter().any(|log| log.exists()),
             "it is a Delta, Hudi or Iceberg table, whose files may hold deleted rows; export it as \
              plain Parquet"
         );
+        parts.require_one_layout(folder)?;
         Ok(Some(parts))
+    }
+
+    /// DuckDB takes a column from each `name=value` in a part's whole path, and lets it replace a
+    /// column that the part has.
+    fn require_one_layout(&self, folder: &Path) -> Result<()> {
+        ensure!(
+            !self.is_partitioned || keys_in(folder).is_empty(),
+            "its path has a folder with = in its name, which would be read as a column; give the \
+             table's outermost folder, or move it"
+        );
+        let keys_of = |path: &Path| keys_in(path.parent().unwrap_or(path));
+        for path in &self.paths {
+            ensure!(
+                keys_of(path) == keys_of(&self.paths[0]),
+                "its parts stand in folders that give different columns"
+            );
+            ensure!(
+                path.metadata()?.len() > 0,
+                "one of its parts is an empty file, as after a copy that broke off"
+            );
+        }
+        Ok(())
     }
 
     fn gather(&mut self, folder: &Path, depth: usize) -> Result<()> {
@@ -85,6 +110,12 @@ impl ParquetParts {
 
 pub fn is_parquet(path: &Path) -> bool {
     matches!(FileFormat::of(path), Ok(Some(FileFormat::Parquet)))
+}
+
+/// The name in each `name=value` of a path.
+fn keys_in(folder: &Path) -> Vec<String> {
+    let key = |name: &OsStr| Some(name.to_string_lossy().split_once('=')?.0.to_owned());
+    folder.iter().filter_map(key).collect()
 }
 
 /// Hive gives its files a number, and no ending.

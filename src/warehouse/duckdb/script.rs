@@ -28,6 +28,7 @@ pub struct Findings {
     /// The question whose answer would let one of those be read.
     pub ambiguity: Option<Ambiguity>,
     pub caveats: Vec<(ColumnName, Vec<String>)>,
+    pub sorted_as_words: Vec<ColumnName>,
 }
 
 impl<'a> LoadScript<'a> {
@@ -61,12 +62,17 @@ impl<'a> LoadScript<'a> {
             exactly(&clean),
             Dialect::Duckdb.literal(&table.notes.join(" "))
         );
-        for own in table.columns.iter().filter(|own| !own.caveats.is_empty()) {
+        for own in &table.columns {
             let column = ColumnName {
                 table: name.clone(),
                 column: own.name.clone(),
             };
-            self.findings.caveats.push((column, own.caveats.clone()));
+            if own.sorts_as_words {
+                self.findings.sorted_as_words.push(column.clone());
+            }
+            if !own.caveats.is_empty() {
+                self.findings.caveats.push((column, own.caveats.clone()));
+            }
         }
         Ok(())
     }

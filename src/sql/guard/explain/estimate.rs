@@ -49,26 +49,6 @@ impl Guard {
         estimate.table_rows = sizes.sum::<Option<u64>>().filter(|rows| *rows > 0);
         estimate
     }
-
-    /// What the catalog has to say of the columns that the statement reads.
-    pub fn caveats(&self, sql: &CheckedSql) -> Vec<String> {
-        let mut columns = self
-            .tables_of(sql)
-            .into_iter()
-            .flat_map(|table| &table.columns);
-        let mut caveats = Vec::new();
-        if columns.any(|column| !column.caveats.is_empty()) {
-            self.with_resolved(&sql.text, |query| {
-                for (table, places) in query.reads.tables.values() {
-                    let own = places
-                        .iter()
-                        .flat_map(|&place| &table.columns[place].caveats);
-                    caveats.extend(own.cloned());
-                }
-            });
-        }
-        caveats
-    }
 }
 
 /// All that the statement filters, joins or sorts by, or takes an extreme of.

@@ -6,6 +6,7 @@
 //! does not follow is left unsaid.
 
 mod basis;
+mod caveats;
 mod comparisons;
 mod estimate;
 mod figures;
