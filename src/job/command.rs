@@ -9,10 +9,11 @@ use super::button::{Action, Ticket};
 use super::change::{Effect, Output};
 use super::decision::{Act, Decider};
 use super::ending::{Ending, LastWords, Outcome};
-use super::file_question::{FileQuestion, Readings};
+use super::file_question::{AFTER_READING, FileQuestion, Readings};
 use super::knowledge::ApprovedFact;
 use super::notice::Notice;
 use super::people::{Actor, Person};
+use super::post::Post;
 use super::refusal::ActRefusal;
 use super::review::Rules;
 use super::saving::PrivateEntry;
@@ -21,7 +22,7 @@ use super::slot::SlotKind;
 use super::tries::{Failure, Tries};
 use super::turn::{AttachedFile, Turn};
 use super::{Job, Work};
-use crate::ids::{ApprovalId, FileId};
+use crate::ids::ApprovalId;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Command {
@@ -67,7 +68,8 @@ pub enum Request {
     },
     /// Adds settings to the thread's file, and takes up the turn's words again.
     ReadFile {
-        file: FileId,
+        /// As it was read when the question arose.
+        file: Box<AttachedFile>,
         settings: String,
     },
 }
@@ -136,6 +138,10 @@ impl Command {
         }
     }
 
+    pub(super) fn offers_readings(&self) -> bool {
+        matches!(self.readings, Some(Readings::Offered(_)))
+    }
+
     pub(super) fn ending_mut(&mut self) -> Option<&mut Ending> {
         match &mut self.state {
             State::Working(_) => None,
@@ -184,7 +190,7 @@ impl Command {
                 self.end(Outcome::Replied, None, None, out);
                 let turn = Turn {
                     file: Some(Box::new(after.file)),
-                    ..self.turn.continued("file", out.now_ms)
+                    ..self.turn.continued(AFTER_READING, out.now_ms)
                 };
                 let next = Job::start_with_file(turn, after.work, after.remark, after.question);
                 out.effects.push(Effect::Start(Box::new(next)));
@@ -235,6 +241,9 @@ impl Command {
     pub(super) fn reword(&mut self, out: &mut Output) {
         let asker = self.turn.asker.clone();
         out.record_by(&asker, AuditAction::Reworded, json!({}));
+        if self.readings.take().is_some() {
+            return out.edit(SlotKind::End.of(0), Post::Notice(Notice::Reworded));
+        }
         self.end(Outcome::Withdrawn, None, Some(&asker), out);
         out.notify(SlotKind::End.of(0), Notice::Reworded);
     }

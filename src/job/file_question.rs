@@ -18,6 +18,9 @@ use super::{Job, Work};
 use crate::datafile::{Ambiguity, Reading};
 use crate::ids::TurnId;
 
+/// Names the turn that takes up a mention's words once a reading has been chosen, and the one after it.
+pub const AFTER_READING: &str = "reading";
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct FileQuestion {
     pub ambiguity: Ambiguity,
@@ -92,10 +95,10 @@ impl Readings {
             Post::Notice(Notice::ReadingChosen { by, label }),
         );
 
-        let file = file.id.clone();
+        let file = file.clone();
         let next = Turn {
             file: None,
-            ..turn.continued(Action::ReadAs.name(), out.now_ms)
+            ..turn.continued(AFTER_READING, out.now_ms)
         };
         let work = Work::Command(Request::ReadFile { file, settings });
         out.effects

@@ -222,7 +222,8 @@ impl Job {
     /// Takes an edit of the mention. A turn answers one wording, so the job is withdrawn if nothing
     /// has been decided yet, and otherwise says that it is too late.
     pub fn reword(&self, version: Version, now_ms: i64) -> Option<Change> {
-        if !self.turn().is_outdated_by(&version) || self.gives_way() {
+        let is_over = self.gives_way() && !self.offers_readings();
+        if !self.turn().is_outdated_by(&version) || is_over {
             return None;
         }
         self.change(now_ms, |job, out| {
@@ -240,6 +241,11 @@ impl Job {
         let had_a_card = self.as_question().is_some_and(|own| own.revisions > 0);
         self.ending()
             .is_some_and(|ending| ending.outcome == ending::Outcome::Withdrawn || !had_a_card)
+    }
+
+    /// Whether it has asked how a file is to be read, and nobody has chosen.
+    pub fn offers_readings(&self) -> bool {
+        matches!(self, Self::Command(command) if command.offers_readings())
     }
 
     /// Erases its last words, which may quote an attached file that has been erased.

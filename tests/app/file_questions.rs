@@ -3,7 +3,7 @@
 use super::attached::{send, start, with_file};
 use crate::on_both_platforms;
 use crate::support::pty::Session;
-use crate::support::room::Who;
+use crate::support::room::{Seen, Who};
 use crate::support::team::Kind;
 use crate::support::workbook::workbook;
 use crate::support::workspace::Workspace;
@@ -100,6 +100,48 @@ async fn a_reading_is_not_applied_to_a_file_that_came_later() {
     team.sees(&thread, "other (1 row)").await;
     team.click(Who::Ada, &question, "Day first").await;
     team.sees(&thread, "has since been erased or replaced")
+        .await;
+    team.finish().await;
+}
+
+const DATED: &[u8] = b"day;amount\n01/02/2024;9\n03/02/2024;110\n";
+
+#[tokio::test]
+#[ignore = "needs DuckDB; use tests/run"]
+async fn a_further_question_gets_the_readings_again_and_only_the_first_choice_counts() {
+    let mut team = start(Kind::Slack, "").await;
+    let thread = send(&team, "SELECT 1 FROM sales", "sales.csv", DATED).await;
+    let first = team.sees(&thread, "Which reading is right?").await;
+    team.follow_up(Who::Ada, &thread, BEST).await;
+    let is_second = |seen: &Seen| seen.id != first.id && seen.button("Day first").is_some();
+    let second = team.wait(&thread, "the readings again", is_second).await;
+    team.click(Who::Ada, &second, "Day first").await;
+    let card = team.card(&thread).await;
+    team.click(Who::Ada, &first, "Month first").await;
+    team.sees(&thread, "That changes nothing").await;
+    assert_has(&team.approve(&card).await.text, &["Feb 1, 2024"]);
+    team.finish().await;
+}
+
+#[tokio::test]
+#[ignore = "needs DuckDB; use tests/run"]
+async fn an_edit_of_the_mention_withdraws_its_readings_or_the_card_that_followed_them() {
+    let mut team = start(Kind::Discord, "").await;
+    let said = with_file(&team, None, "SELECT 1 FROM sales", "sales.csv", DATED);
+    let thread = &said.thread;
+    team.deliver(&said).await;
+    let first = team.sees(thread, "Which reading is right?").await;
+    team.edit(&said, "SELECT 2 FROM sales").await;
+    let has_lost_buttons = |id: String| move |seen: &Seen| seen.id == id && seen.buttons.is_empty();
+    team.wait(thread, "no readings", has_lost_buttons(first.id))
+        .await;
+    let second = team.with_button(thread, "Day first").await;
+    team.click(Who::Ada, &second, "Day first").await;
+    let card = team.card(thread).await;
+    assert_has(&card.text, &["SELECT 2"]);
+    team.edit(&said, "dates=dmy SELECT 3 FROM sales").await;
+    assert_has(&team.next_card(&card).await.text, &["SELECT 3"]);
+    team.wait(thread, "a withdrawn card", has_lost_buttons(card.id))
         .await;
     team.finish().await;
 }

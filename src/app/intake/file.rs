@@ -25,6 +25,8 @@ const FULL_FILES: u64 = 100;
 const FULL_FILES_EACH: u64 = 25;
 /// It ends well before the store would take the arrival for abandoned.
 const MEMORY_WAIT: Duration = Duration::from_mins(5);
+/// How far back in a thread a question is looked for.
+const RECENT_JOBS: u8 = 10;
 
 /// What a mention is about.
 pub enum MentionSubject {
@@ -98,6 +100,22 @@ pub async fn subject(
     }
     question.reading = Some(bot.report_on_file(&file, &mention.database).await?);
     Ok(MentionSubject::File(FileMention { file, ..question }))
+}
+
+/// The question about the thread's file that must be answered before any query, if there is one.
+pub async fn open_question(
+    bot: &Bot,
+    mention: &Mention,
+    file: &AttachedFile,
+) -> Result<Option<Notice>> {
+    let jobs = bot.store.latest_jobs(&mention.thread, RECENT_JOBS).await?;
+    if !jobs.iter().any(Job::offers_readings) {
+        return Ok(None);
+    }
+    Ok(match bot.report_on_file(file, &mention.database).await? {
+        FileReading::NotRead(question @ Notice::FileAmbiguous(_)) => Some(question),
+        FileReading::NotRead(_) | FileReading::Read(..) => None,
+    })
 }
 
 async fn take_new_file(
@@ -221,7 +239,7 @@ fn split_settings<'a>(earlier: &str, text: &'a str) -> Result<(String, &'a str)>
 /// What this person last asked about the file, or nothing. Another's question is not taken over,
 /// since its author could then approve it under `second_person`.
 async fn question_to_repeat(bot: &Bot, mention: &Mention, id: &FileId) -> Result<String> {
-    let jobs = bot.store.latest_jobs(&mention.thread, 10).await?;
+    let jobs = bot.store.latest_jobs(&mention.thread, RECENT_JOBS).await?;
     let last = jobs.iter().map(Job::turn).find(|turn| {
         turn.asker.id == mention.actor.person.id
             && turn.file.as_ref().is_some_and(|file| file.id == *id)

@@ -15,7 +15,7 @@ use crate::app::chat::{ChatError, retry_for};
 use crate::ids::{Address, ChannelId, MessageId, PersonId, ThreadId, TurnId};
 use crate::job::button::Ticket;
 use crate::job::command::Request;
-use crate::job::file_question::FileQuestion;
+use crate::job::file_question::{AFTER_READING, FileQuestion};
 use crate::job::goal::Goal;
 use crate::job::notice::Notice;
 use crate::job::people::Actor;
@@ -254,11 +254,18 @@ async fn supersede_edited_turn(
         id = id.successor();
         latest = Some(job);
     }
-    let Some(latest) = latest else {
+    let Some(mut latest) = latest else {
         return Ok(Some(id));
     };
     if !latest.turn().is_outdated_by(version) {
         return Ok(None);
+    }
+    while let Some(job) = bot
+        .store
+        .job(&latest.turn().id.branch(AFTER_READING))
+        .await?
+    {
+        latest = job;
     }
     let version = version.clone();
     let reword = move |job: &Job, now_ms| job.reword(version, now_ms);
@@ -326,7 +333,8 @@ async fn read_request(
             }));
         }
     };
-    turn.file = Some(Box::new(about.file));
+    turn.file = Some(Box::new(about.file.clone()));
+    let is_read_anew = about.reading.is_some();
     turn.text = render::shorten(&about.text, MAX_QUESTION_CHARS);
     match about.reading {
         None => {}
@@ -344,7 +352,10 @@ async fn read_request(
     }
     Ok(
         match read_words(bot, mention, turn, about.text, attached).await? {
-            work if is_a_query(&work) => work,
+            work if is_a_query(&work) && is_read_anew => work,
+            work if is_a_query(&work) => file::open_question(bot, mention, &about.file)
+                .await?
+                .map_or(work, Work::Reply),
             Work::Question(Goal::Learn | Goal::Remember(_)) => declined(
                 "I keep nothing about an attached file. To teach me about the database, mention me \
              outside this thread.",
