@@ -167,9 +167,9 @@ impl Turn {
         }
     }
 
-    /// Whether the SQL of another turn runs on the same data as this one's.
-    pub fn has_source_of(&self, other: &Self) -> bool {
-        self.database == other.database && self.file == other.file
+    /// Whether its SQL may read all the data that an earlier turn's could.
+    pub fn can_read_all_of(&self, earlier: &Self) -> bool {
+        self.database == earlier.database && (earlier.file.is_none() || self.file == earlier.file)
     }
 
     /// Whether `version` is news. An edit may come late or twice, or only take away a link's

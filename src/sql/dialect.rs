@@ -64,13 +64,18 @@ impl Dialect {
         }
     }
 
+    /// What the engine makes of a name that is not in quotes.
+    pub fn fold(self, name: &str) -> String {
+        match self {
+            Self::Postgres => name.to_ascii_lowercase(),
+            Self::Snowflake => name.to_ascii_uppercase(),
+            _ => name.to_owned(),
+        }
+    }
+
     /// A name as a query must spell it: in quotes only where the engine needs them.
     pub fn spell(self, name: &str) -> String {
-        let keeps_case = match self {
-            Self::Postgres => !name.contains(|c: char| c.is_ascii_uppercase()),
-            Self::Snowflake => !name.contains(|c: char| c.is_ascii_lowercase()),
-            _ => true,
-        };
+        let keeps_case = self.fold(name) == name;
         let is_word = name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
             && name.starts_with(|c: char| !c.is_ascii_digit());
         if is_word && keeps_case && !may_be_reserved(name) {

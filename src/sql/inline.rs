@@ -11,6 +11,10 @@ use super::dialect::Dialect;
 pub const MAX_ROWS: u64 = 1000;
 /// Of the cells that are written, with one more byte for each.
 pub const MAX_BYTES: usize = 256 << 10;
+/// Trino and ClickHouse give a quotient or an average only as many places as its decimals have.
+const PLACES_FOR_QUOTIENTS: u8 = 6;
+/// How many digits a float is sure to keep.
+const FLOAT_DIGITS: usize = 15;
 
 /// The types that a file's column can have in any engine.
 #[derive(Clone, Copy, PartialEq)]
@@ -154,6 +158,9 @@ impl CellType {
                 (Dialect::Sqlite, 0) | (Dialect::Bigquery, ..=9) => "NUMERIC",
                 (Dialect::Sqlite, _) => "REAL",
                 (Dialect::Bigquery, _) => "BIGNUMERIC",
+                (Dialect::Trino | Dialect::Clickhouse, 1..PLACES_FOR_QUOTIENTS) => {
+                    return Self::Decimal(PLACES_FOR_QUOTIENTS).name(dialect);
+                }
                 _ => {
                     decimal = format!("Decimal(38, {places})");
                     &decimal
@@ -199,6 +206,11 @@ impl CellType {
             // A backslash at the end of a line joins it to the next, even within a string.
             (Self::Text, Dialect::Tsql) if text.contains("\\\n") || text.contains("\\\r") => true,
             (Self::Text, _) => text.contains('\0'),
+            (Self::Decimal(0), Dialect::Sqlite) => text.parse::<i64>().is_err(),
+            (Self::Decimal(_), Dialect::Sqlite) => {
+                let digits = text.trim_matches(['-', '0', '.']).replace('.', "");
+                digits.len() > FLOAT_DIGITS
+            }
             (Self::Float, _) => !text.parse().is_ok_and(f64::is_finite),
             (Self::Date | Self::Timestamp | Self::Instant, Dialect::Clickhouse) => {
                 !matches!(year(), Some(1900..2300))

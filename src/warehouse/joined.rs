@@ -112,7 +112,7 @@ impl<'a> JoinedFile<'a> {
             ))
         };
         let mut table = tables
-            .find(|own| own.name.table == name)
+            .find(|own| own.name.table.eq_ignore_ascii_case(name))
             .ok_or_else(gone)?
             .clone();
         table.columns.retain(|own| columns.contains(&own.name));
@@ -174,7 +174,7 @@ impl<'a> JoinedFile<'a> {
             if let Some(row) = read.column(place).position(is_lost) {
                 return Err(WarehouseError::Fatal(format!(
                     "row {} of {name} has a value of {} that {} cannot be given exactly; correct it \
-                     in the file",
+                     in the file, or leave that column out",
                     row + 1,
                     column.name,
                     self.dialect
@@ -226,17 +226,23 @@ impl<'a> JoinedFile<'a> {
         let convert_column = |column: &Column| {
             let kind = CellType::of_duckdb(&column.data_type);
             let change = kind.change_in(self.dialect);
-            let caveat = change.map(|change| format!("The database gets {} {change}.", column.name));
+            let caveat =
+                change.map(|change| format!("The database gets {} {change}.", column.name));
+            // Months' names lose their order with their type.
+            let was_ordered = column.data_type.starts_with("ENUM");
+            let remark =
+                change.or(was_ordered.then_some("sorts as words do, so order it by a CASE"));
             Column {
                 name: column.name.clone(),
                 data_type: kind.name(self.dialect),
-                comment: change.map(str::to_owned),
+                comment: remark.map(str::to_owned),
+                sorts_as_words: column.sorts_as_words || was_ordered,
                 caveats: column.caveats.iter().cloned().chain(caveat).collect(),
                 ..Column::default()
             }
         };
         Table {
-            name: TableName::attached(&table.name.table),
+            name: TableName::attached(&self.dialect.fold(&table.name.table)),
             columns: table.columns.iter().map(convert_column).collect(),
             estimated_rows: table.estimated_rows,
             ..Table::default()

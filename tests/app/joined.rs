@@ -5,7 +5,7 @@ use countersign::internals::system::http;
 use serde_json::json;
 use sha2::{Digest, Sha256};
 
-use super::attached::send;
+use super::attached::{send, with_file};
 use crate::support::analytic::Analytic;
 use crate::support::model::{object, sql};
 use crate::support::room::Who;
@@ -169,10 +169,18 @@ async fn each_query_runs_where_its_tables_are_and_nothing_hidden_is_reached() {
             "DELETE FROM sales WHERE id IN (SELECT id FROM t)",
             "Only a query",
         ),
+        ("stores.csv", "SELECT rent FROM main.stores", "no column"),
     ] {
         team.sees(&send(&team, query, name, file).await, reason)
             .await;
     }
+    let long_ids = b"id\n12345678901234567891\n12345678901234567892\n";
+    let thread = send(&team, "SELECT t.id FROM t, sales", "t.csv", long_ids).await;
+    team.sees(&thread, "cannot be given exactly").await;
+    let by_month = "SELECT month FROM t, stores ORDER BY month";
+    let thread = send(&team, by_month, "t.csv", b"month\nJan\nFeb\n").await;
+    team.sees(&thread, "month is text, and sorts as words do")
+        .await;
     let twice = "SELECT sum(t.rent) FROM t JOIN sales ON store_id = t.id";
     let card = team.card(&send(&team, twice, "t.csv", file).await).await;
     assert_has(&card.text, &["Warning", "repeats"]);
@@ -228,6 +236,7 @@ async fn look_ups_and_plans_reach_both_the_file_and_the_database() {
         ("Database: shop\n", "Aarau"),
     ] {
         assert_has(&card.text, &[database]);
+        assert_lacks(&card.text, &["Always allow"]);
         assert_lacks(&team.workspace.model.heard(), &[value]);
         team.click(Who::Bo, &card, "Approve").await;
         card = team.next_card(&card).await;
@@ -237,6 +246,31 @@ async fn look_ups_and_plans_reach_both_the_file_and_the_database() {
     team.click(Who::Bo, &card, "Approve").await;
     team.sees(&thread, "Receipt").await;
     assert_has(&team.transcript(&thread), &["875.25", "49.5"]);
+    team.finish().await;
+}
+
+#[tokio::test]
+#[ignore = "needs DuckDB; use tests/run"]
+async fn a_question_with_a_file_builds_on_the_threads_earlier_ones() {
+    let mut team = start(Kind::Slack, "").await;
+    team.workspace.model.answers(AGAINST_TARGET, "Here.");
+    let earlier = "SELECT sum(amount) AS takings FROM sales";
+    let card = team.card_for(earlier).await;
+    team.approve(&card).await;
+    let thread = Some(card.thread.as_str());
+    team.deliver(&with_file(
+        &team,
+        thread,
+        "Is that on target?",
+        "targets.csv",
+        TARGETS,
+    ))
+    .await;
+    team.next_card(&card).await;
+    assert_has(
+        &team.workspace.model.asked().last().unwrap().all(),
+        &[earlier],
+    );
     team.finish().await;
 }
 
@@ -312,7 +346,8 @@ async fn cells_stay_literals(mut team: Team, dialect: Dialect, config: &str) {
             .unwrap();
     }
     let query = "SELECT t.n, t.column1, t.cost * 2 AS doubled, t.share, t.born, t.seen, t.due, t.starts, \
-        t.worked / 3600 AS hours, CASE WHEN t.ok THEN 'yes' END AS fine FROM one JOIN t ON one.id = 1 ORDER BY t.n";
+        t.worked / 3600 AS hours, CASE WHEN t.ok THEN 'yes' END AS fine, t.cost / 3 AS third \
+        FROM one JOIN t ON one.id = 1 ORDER BY t.n";
     let thread = send(&team, query, "t.csv", &file.into_inner().unwrap()).await;
     team.approve(&team.card(&thread).await).await;
     let result = team.file(&thread, ".csv").await;
@@ -330,6 +365,7 @@ async fn cells_stay_literals(mut team: Team, dialect: Dialect, config: &str) {
     let numbers = [2, 3, 8].map(|at| last[at].parse::<f64>().unwrap());
     assert_eq!(numbers, [0.5, 0.333333333333333, 37.5]);
     for (at, part) in [
+        (10, "0.0833"),
         (4, "1955-03-14"),
         (5, "09:30:00"),
         (6, "07:30:00"),
@@ -363,6 +399,27 @@ async fn sqlite_takes_a_files_cells() {
 #[ignore = "needs DuckDB and PostgreSQL; use tests/run"]
 async fn postgres_takes_a_files_cells() {
     cells_stay_literals_on(Engine::Postgres).await;
+}
+
+#[tokio::test]
+#[ignore = "needs DuckDB, PostgreSQL, and MariaDB or MySQL; use tests/run"]
+async fn a_bare_name_in_another_letter_case_never_means_the_table_of_postgres_or_mysql() {
+    for (engine, outcome) in [
+        (Engine::Postgres, "1 row of one (id)"),
+        (Engine::Mysql, "Write the file's table as `One`"),
+    ] {
+        let mut team = Team::prepare(Kind::Slack, "").await;
+        let database = Scratch::new(engine, &team.workspace).await;
+        database
+            .execute(&format!("{ONE_ROW}; CREATE TABLE two (n int)"))
+            .await;
+        team.configure(&database.config());
+        team.serve().await;
+        let query = "SELECT sum(id) FROM one, two";
+        team.sees(&send(&team, query, "One.csv", b"id\n7\n").await, outcome)
+            .await;
+        team.finish().await;
+    }
 }
 
 #[tokio::test]

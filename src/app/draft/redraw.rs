@@ -36,7 +36,7 @@ pub async fn redraw(
     let answered = last.ending().filter(|ending| {
         ending.outcome == Outcome::Answered
             && !last.is_disputed()
-            && last.turn.has_source_of(viewer.turn)
+            && viewer.turn.can_read_all_of(&last.turn)
     });
     let Some(sql) = answered.and_then(|ending| ending.sql.as_ref()) else {
         return Ok(None);

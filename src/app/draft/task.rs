@@ -105,7 +105,8 @@ async fn history(
         .await?;
     // The answer that this question has a second try at is among its own steps.
     let retried = question.second_try.as_ref().map(|own| &own.of);
-    earlier.retain(|job| job.turn().has_source_of(viewer.turn) && Some(&job.turn().id) != retried);
+    earlier
+        .retain(|job| viewer.turn.can_read_all_of(job.turn()) && Some(&job.turn().id) != retried);
     let mut history = Vec::new();
     for mut exchange in earlier.iter().filter_map(exchange) {
         exchange

@@ -96,14 +96,19 @@ async fn schema_for_database(
             .tables_of(&checked)
             .iter()
             .any(|own| !own.name.is_attached()),
-        // Both guards refuse it, so the names in it only decide whose reason is given.
+        // The database's guard refuses it, so its names decide whether that reason is given.
         Err(_) => {
             let is_named = |table: &Table| {
                 let name = table.name.table.to_lowercase();
                 let mut own = file_schema.visible.tables.iter();
-                mentions(&text, &name) && own.all(|own| own.name.table.to_lowercase() != name)
+                match own.any(|own| own.name.table.to_lowercase() == name) {
+                    true => {
+                        mentions(&text, &name) && mentions(&text, &table.name.schema.to_lowercase())
+                    }
+                    false => mentions(&text, &name) && !fits_the_file,
+                }
             };
-            !fits_the_file && joined.visible.tables.iter().any(is_named)
+            joined.visible.tables.iter().any(is_named)
         }
     };
     Ok(is_for_database.then_some(joined))

@@ -169,7 +169,7 @@ fn body(card: &Card, query: &Query, turn: &TurnId) -> Vec<Block> {
     blocks.extend(warning_blocks(query, summary));
     blocks.extend(summary_blocks(query, summary));
     blocks.push(match lookup {
-        Some(pending) => lookup_block(&pending.columns),
+        Some(pending) => lookup_block(card, &pending.columns),
         None => author_block(card, query),
     });
     blocks.extend(reading_blocks(&query.rationale));
@@ -188,17 +188,23 @@ fn body(card: &Card, query: &Query, turn: &TurnId) -> Vec<Block> {
     blocks
 }
 
-fn lookup_block(columns: &[ColumnName]) -> Block {
-    let them = match columns {
-        [_] => "that column",
-        _ => "those columns",
-    };
-    Block::Text(format!(
+fn lookup_block(card: &Card, columns: &[ColumnName]) -> Block {
+    let mut text = format!(
         "First I need to see values of {}. They go to the model, and are not posted here. I then \
-         draft the query by myself. \"Always allow\" also lets me read all the values of {them} for \
-         later questions, with no card.",
+         draft the query by myself.",
         column_list(columns)
-    ))
+    );
+    if actions(card).contains(&Action::AlwaysAllow) {
+        let them = match columns {
+            [_] => "that column",
+            _ => "those columns",
+        };
+        text += &format!(
+            " \"Always allow\" also lets me read all the values of {them} for later questions, with \
+             no card."
+        );
+    }
+    Block::Text(text)
 }
 
 /// Who wrote the SQL, or what the model says of it.

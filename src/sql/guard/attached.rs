@@ -2,7 +2,7 @@
 //!
 //! Such a table will be a CTE, so its bare name means it and no table of the database.
 
-use super::{CheckedSql, Guard, Refusal};
+use super::{CheckedSql, Guard, Refusal, refuse};
 use crate::sql::catalog::Table;
 use crate::sql::inline;
 
@@ -46,6 +46,12 @@ impl Guard {
                 .iter()
                 .map(|own| inline::outline(self.dialect, own)),
         );
-        self.check(&inline::with_ctes(&ctes, &sql.text)).map(drop)
+        match self.check(&inline::with_ctes(&ctes, &sql.text)) {
+            Err(_) if !ctes.is_empty() => refuse!(
+                "The file's table cannot be sent under its name; give the file another name, and \
+                 attach it again."
+            ),
+            checked => checked.map(drop),
+        }
     }
 }

@@ -277,7 +277,10 @@ impl ShapeJudge<'_> {
     fn is_surely_no_system_table(&self, name: &[Ident]) -> bool {
         let is_its_own = |cte: &CteName| matches!(name, [only] if (&only.value, only.quote_style) == (&cte.name.value, cte.name.quote_style));
         let mut tables = self.guard.tables.iter();
-        if tables.clone().any(|own| own.find_attached(name).is_some()) {
+        if tables
+            .clone()
+            .any(|own| own.find_attached(name).is_ok_and(|found| found.is_some()))
+        {
             return true;
         }
         self.ctes

@@ -72,11 +72,18 @@ impl Tables {
         }
     }
 
-    /// The table of an attached file that a name means.
-    pub fn find_attached(&self, parts: &[Ident]) -> Option<&Table> {
-        let [name] = parts else { return None };
+    /// The table of an attached file that a name means. In another letter case the name is refused,
+    /// since DuckDB would take it for the file's table, and the database for its own.
+    pub fn find_attached(&self, parts: &[Ident]) -> Result<Option<&Table>, Refusal> {
+        let [name] = parts else { return Ok(None) };
         let mut same_named = self.named(&name.value.to_lowercase());
-        same_named.find(|own| own.name.is_attached() && self.names(name, &own.name.table))
+        match same_named.find(|own| own.name.is_attached()) {
+            Some(table) if !self.names(name, &table.name.table) => refuse!(
+                "Write the file's table as {}, and put the schema before any other of that name.",
+                self.dialect.spell(&table.name.table)
+            ),
+            found => Ok(found),
+        }
     }
 
     /// The tables that a name reads: one, or several for a BigQuery wildcard.

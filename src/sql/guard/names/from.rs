@@ -406,7 +406,7 @@ impl<'a> Resolver<'a> {
         }
         let found = match hidden_or_not {
             Some(found) => found,
-            None if let Some(table) = self.tables.find_attached(name) => vec![table],
+            None if let Some(table) = self.tables.find_attached(name)? => vec![table],
             None => self.tables.find(name)?,
         };
         let names = found.iter().map(|table| table.name.clone());
