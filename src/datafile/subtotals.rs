@@ -14,6 +14,8 @@ const MAX_CELLS: usize = 100_000;
 const MAX_SHAPES: usize = 8;
 /// How many groups of a single row may follow each other.
 const MAX_LONE_GROUPS: usize = 3;
+/// In a wide table, some column comes to a smaller sum by chance.
+const LARGE_SUM: f64 = 50.0;
 
 pub struct Subtotals {
     pub lines: BTreeSet<u64>,
@@ -171,7 +173,12 @@ impl Search<'_> {
         // One row alone has to add up in every column.
         let is_pattern = whole_group.is_some_and(|(row, added)| match lines.len() {
             1 => candidates == 1 && self.sums_up_wholly(row, added),
-            found => found * 2 > candidates && self.sums_up_widely(row, added),
+            found => {
+                let is_large = self
+                    .amount(row, place)
+                    .is_some_and(|own| own.abs() >= LARGE_SUM);
+                found * 2 > candidates && (is_large || self.sums_up_widely(row, added))
+            }
         });
         if is_pattern { lines } else { Vec::new() }
     }
@@ -198,13 +205,12 @@ impl Search<'_> {
         (0..row.amounts.len()).all(|place| self.sums_up_in(place, row, added) != Some(false))
     }
 
-    /// A subtotal may have an id or an average beside its sums, but in a wide table some column
-    /// adds up by chance.
+    /// Whether half the row's amounts are sums. The others may be ids or averages.
     fn sums_up_widely(&self, row: &Row, added: &[&Row]) -> bool {
         let places = (1..row.amounts.len()).filter(|&place| self.amount(row, place) != Some(0.0));
         let checks = places.filter_map(|place| self.sums_up_in(place, row, added));
         let (sums, others): (Vec<bool>, Vec<bool>) = checks.partition(|is_sum| *is_sum);
-        sums.len() * 2 > others.len()
+        sums.len() >= others.len()
     }
 
     /// Gives `None` if the row has no amount there.
