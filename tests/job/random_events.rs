@@ -141,6 +141,18 @@ impl World {
         turn.context.is_announced = random.bool();
         let first = match random.u8(..10) {
             0 => Job::start(turn, Work::Command(Request::ListSaved), None),
+            3 if random.bool() => {
+                let file = json!({ "id": "f", "name": "t.csv", "sha256": "", "settings": "" });
+                turn.file = serde_json::from_value(file).unwrap();
+                let reading =
+                    json!({ "label": "Day first", "settings": "dates=dmy", "sample": VALUE });
+                let question = json!({
+                    "ambiguity": { "cause": "it has two readings", "readings": [reading] },
+                    "is_about_a_left_out_sheet": false,
+                });
+                let notice = Notice::FileAmbiguous(serde_json::from_value(question).unwrap());
+                Job::start(turn, Work::Reply(notice), None)
+            }
             1 | 2 => {
                 let client = ClientName::parse("agent").unwrap();
                 let call = ClientCall::new(
@@ -741,6 +753,10 @@ impl Onlooker {
             Post::Report(report) => return self.tickets.extend(report.ticket.clone()),
             Post::RunRecord { ticket, .. } => return self.tickets.extend(ticket.clone()),
             Post::ScheduledResult(result) => return self.tickets.push(result.stop_ticket()),
+            Post::Notice(Notice::FileAmbiguous(question)) => {
+                let buttons = question.buttons(turn).into_iter();
+                return self.tickets.extend(buttons.map(|own| own.ticket));
+            }
             Post::ShareOffer(offer) => return self.tickets.push(offer.ticket.clone()),
             _ => None,
         };

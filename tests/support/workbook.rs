@@ -25,8 +25,8 @@ pub fn workbook(sheets: &[(&str, &[&[&str]])]) -> Vec<u8> {
         let mut written = String::new();
         for (line, cells) in (1..).zip(rows.iter()) {
             written += "<row>";
-            for (letter, text) in (b'A'..).zip(cells.iter()) {
-                let [before, column] = [letter - 1, letter].map(char::from);
+            for (number, text) in (1..).zip(cells.iter()) {
+                let [before, column] = [number - 1, number].map(letters);
                 let own = format!("{column}{line}");
                 let (attributes, content) = match text.split_at_checked(1).unwrap_or(("", text)) {
                     ("=", number) => ("", format!("<v>{number}</v>")),
@@ -76,4 +76,12 @@ pub fn workbook(sheets: &[(&str, &[&[&str]])]) -> Vec<u8> {
         &format!("<Relationships>{links}</Relationships>"),
     );
     archive.finish().unwrap().into_inner()
+}
+
+/// The name of the column with this number: A for 1, and AA for 27.
+fn letters(number: u8) -> String {
+    match number.checked_sub(1) {
+        None => String::new(),
+        Some(place) => format!("{}{}", letters(place / 26), char::from(b'A' + place % 26)),
+    }
 }
