@@ -58,7 +58,6 @@ pub struct Run {
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_cut: bool,
     pub digest: String,
-    pub duration_ms: u64,
     /// What code says of a scheduled run's result.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub remark: Option<String>,
@@ -199,13 +198,12 @@ impl ApprovedSql<'_> {
 }
 
 impl Run {
-    pub(super) fn new(approved: Approved, rows: &PackedRows, duration_ms: u64) -> Self {
+    pub(super) fn new(approved: Approved, rows: &PackedRows) -> Self {
         Self {
             approved,
             rows: rows.count,
             is_cut: rows.cut.is_some(),
             digest: rows.digest.clone(),
-            duration_ms,
             remark: None,
         }
     }
@@ -222,7 +220,6 @@ impl Run {
             rows: queries.iter().map(|query| query.row_count).sum(),
             is_cut: queries.iter().any(|query| query.is_cut),
             digest,
-            duration_ms: queries.iter().map(|query| query.run.duration_ms).sum(),
             remark: None,
         }
     }
@@ -236,8 +233,8 @@ impl Run {
             is_cut: self.is_cut,
             may_have_more,
             reads_no_table: query.reads_no_table(),
+            caveats: query.caveats(),
             approver: self.approved.approver(0),
-            duration_ms: self.duration_ms,
         }
     }
 }

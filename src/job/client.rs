@@ -5,6 +5,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::query::Caveats;
 use super::report::FinishedQuery;
 use crate::ids::{ClientName, TurnId};
 
@@ -60,8 +61,9 @@ pub struct KeptResult {
     pub may_have_more: bool,
     /// Whether a model's query gave them without reading any data.
     pub reads_no_table: bool,
+    #[serde(default)]
+    pub caveats: Caveats,
     pub approver: String,
-    pub duration_ms: u64,
 }
 
 impl ClientCall {
@@ -123,8 +125,8 @@ impl KeptResult {
             is_cut: query.is_cut,
             may_have_more: query.is_from_model && fills_its_limit,
             reads_no_table: query.reads_no_table(),
+            caveats: query.caveats.clone(),
             approver: query.approver.clone(),
-            duration_ms: query.run.duration_ms,
         }
     }
 

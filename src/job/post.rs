@@ -10,6 +10,7 @@ use super::notice::Notice;
 use super::people::Person;
 use super::presentation::Presentation;
 use super::proposal::Revision;
+use super::query::Caveats;
 use super::report::Report;
 use super::saving::EntryContent;
 use super::schedule::result::ScheduledResult;
@@ -169,13 +170,14 @@ pub struct Answer {
     pub wording: Option<String>,
     #[serde(default)]
     pub presentation: Presentation,
+    #[serde(default)]
+    pub caveats: Caveats,
     /// Whether a model's query gave these rows without reading any data.
     #[serde(default)]
     pub reads_no_table: bool,
     /// Whether the rows fill a LIMIT that nobody asked for.
     pub may_have_more: bool,
     pub approver: String,
-    pub duration_ms: u64,
     /// What its buttons carry.
     pub ticket: Option<Ticket>,
     pub actions: Vec<Action>,
@@ -190,7 +192,6 @@ pub struct Written {
     pub write: Write,
     pub rows: u64,
     pub approver: String,
-    pub duration_ms: u64,
 }
 
 impl Outgoing {

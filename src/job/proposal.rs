@@ -9,7 +9,7 @@ use super::approval::{AllowedQuery, ApprovalRequest, NearApproval, Renewal};
 use super::knowledge::KnowledgeProposal;
 use super::past_step::PendingLookup;
 use super::people::Person;
-use super::query::{Query, Rationale, titled_statements};
+use super::query::{Caveats, Query, Rationale, titled_statements};
 use super::report::Findings;
 use super::review::Rules;
 use super::schedule::ScheduleRequest;
@@ -125,6 +125,19 @@ impl Proposal {
         let identity = self.allowable_query().and_then(|own| own.identity.as_ref());
         let choices = identity.iter().flat_map(|own| own.template.choices());
         choices.map(|(_, place)| place.to_owned()).collect()
+    }
+
+    /// Those of the query at this place, with those of its plan as a whole.
+    pub(super) fn caveats_of(&self, place: usize) -> Caveats {
+        let query = self.queries().get(place);
+        let mut caveats = query.map(Query::caveats).unwrap_or_default();
+        if let Some(Plan { rationale, .. }) = self.plan() {
+            caveats.extend(Caveats {
+                assumptions: rationale.assumptions.clone(),
+                warnings: rationale.cautions.iter().take(3).cloned().collect(),
+            });
+        }
+        caveats
     }
 
     /// The number by which people know the query at this place in the list.

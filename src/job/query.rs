@@ -98,9 +98,21 @@ pub struct Notes {
     /// Present if it is a saved query, or differs from one only in its values: a sentence on that.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub similar_saved: Option<String>,
+    /// The SQL of the thread's last query, if the question builds on that.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub follows: Option<String>,
     /// Whether its card is to mention `learn`.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub suggests_learn: bool,
+}
+
+/// What must go with a result, wherever it is passed on.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Caveats {
+    pub assumptions: Vec<String>,
+    /// Those of its card's warnings that change how it is to be read.
+    pub warnings: Vec<String>,
 }
 
 /// What makes a query the one that it is: its tokens, and what its names stand for.
@@ -152,6 +164,17 @@ impl Query {
         self.rationale.cautions.iter().chain(&self.notes.cautions)
     }
 
+    pub fn caveats(&self) -> Caveats {
+        let of_sql = self.sql.facts().warnings.iter();
+        let mut warnings = Vec::from_iter(of_sql.map(ToString::to_string));
+        warnings.extend(self.notes.period_outside.clone());
+        warnings.extend(self.cautions().take(3).cloned());
+        Caveats {
+            assumptions: self.rationale.assumptions.clone(),
+            warnings,
+        }
+    }
+
     /// Whether a model's query gives its rows without reading any data.
     pub fn reads_no_table(&self) -> bool {
         self.origin.is_from_model() && self.sql.facts().tables.is_empty()
@@ -166,6 +189,20 @@ impl Query {
             },
             (_, Some(restated)) => restated.clone(),
             (_, None) => turn.text.clone(),
+        }
+    }
+}
+
+impl Caveats {
+    /// Adds those that it does not have yet.
+    pub fn extend(&mut self, other: Self) {
+        let lists = [
+            (&mut self.assumptions, other.assumptions),
+            (&mut self.warnings, other.warnings),
+        ];
+        for (own, mut more) in lists {
+            more.retain(|sentence| !own.contains(sentence));
+            own.append(&mut more);
         }
     }
 }

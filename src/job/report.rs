@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::button::Ticket;
 use super::presentation::{ChartAdvice, ChartChoice, Presentation};
+use super::query::Caveats;
 use crate::ids::TurnId;
 use crate::sql::catalog::ColumnName;
 use crate::sql::guard::CheckedSql;
@@ -42,6 +43,8 @@ pub struct FinishedQuery {
     pub row_count: u64,
     #[serde(default)]
     pub is_cut: bool,
+    #[serde(default)]
+    pub caveats: Caveats,
     pub run: QueryRun,
 }
 

@@ -15,10 +15,12 @@ use crate::job::notice::{Notice, Redrawn};
 use crate::job::past_step::UnseenValue;
 use crate::job::post::{Answer, Written};
 use crate::job::presentation::Presentation;
+use crate::job::query::Caveats;
 use crate::sql::rows::{Cut, Rows};
 
 /// A longer value goes in a table and a file, rather than in a sentence.
 const MAX_INLINE_CHARS: usize = 2000;
+const MAX_ASSUMPTIONS: usize = 10;
 
 /// What is said of a query that reads no table.
 pub const NO_TABLE: &str = "Its result is only what the SQL itself states or calls.";
@@ -34,24 +36,24 @@ pub fn parts(answer: &Answer, context: &RenderContext<'_>) -> Vec<Part> {
             blocks.push(Block::Text(summary(rows, false)));
             blocks.push(field("Columns", line(&names.join(", "), 300)));
         }
-        ([row], [column])
+        ([row], [_])
             if row[0]
                 .as_ref()
                 .is_none_or(|value| value.chars().count() <= MAX_INLINE_CHARS) =>
         {
             let written = first_rows(rows, &answer.presentation, 1);
-            blocks.push(match (&answer.wording, rows.cut) {
-                (None, None) => Block::Text(unbroken(&summary(&written, false))),
-                _ => Block::Field {
-                    label: line(&column.name, 60),
-                    value: spoken(&written.rows[0][0]).to_owned(),
-                },
-            });
+            let value = spoken(&written.rows[0][0]);
+            match (&answer.wording, rows.cut) {
+                (None, None) => blocks.push(Block::Text(unbroken(&summary(&written, false)))),
+                (Some(wording), None) if states(wording, value) => {}
+                _ => blocks.push(field(&line(&written.columns[0].name, 60), value.to_owned())),
+            }
         }
         _ if !answer.may_have_more
             && let Some(grid) = whole_grid(rows, &answer.presentation, context.limits) =>
         {
-            blocks.push(Block::Heading(line(&rows.columns[2].name, 60)));
+            let headings = first_rows(rows, &answer.presentation, 0).columns;
+            blocks.push(Block::Heading(line(&headings[2].name, 60)));
             blocks.push(grid);
         }
         _ => {
@@ -71,6 +73,7 @@ pub fn parts(answer: &Answer, context: &RenderContext<'_>) -> Vec<Part> {
     }
     blocks.extend(remainder(rows, answer.may_have_more).map(Block::Text));
     blocks.extend(caveats(rows).map(Block::Text));
+    blocks.extend(caveat_blocks(&answer.caveats));
     if let Some(question) = &answer.corrects_saved {
         let question = line(question, 200);
         blocks.push(Block::Text(if answer.actions.contains(&Action::Replace) {
@@ -88,8 +91,8 @@ pub fn parts(answer: &Answer, context: &RenderContext<'_>) -> Vec<Part> {
             Err(_) => {}
         }
     }
-    let size = count(rows.rows.len() as u64, "row");
-    let footer = footer(&size, answer.duration_ms, [&answer.approver], context);
+    let size = (rows.rows.len() > 1).then(|| count(rows.rows.len() as u64, "row"));
+    let footer = footer(size, [&answer.approver], context);
     let tail = Message {
         blocks: vec![footer],
         buttons: context.buttons(&answer.actions, answer.ticket.as_ref()),
@@ -99,6 +102,36 @@ pub fn parts(answer: &Answer, context: &RenderContext<'_>) -> Vec<Part> {
         .into_iter()
         .chain(files.into_iter().map(Part::File))
         .collect()
+}
+
+/// Whether a sentence has this very value, and not as a part of another.
+fn states(sentence: &str, value: &str) -> bool {
+    sentence.match_indices(value).any(|(at, _)| {
+        let before = sentence[..at].chars().next_back();
+        let after = sentence[at + value.len()..].trim_start_matches(['.', ',']);
+        before.is_none_or(char::is_whitespace)
+            && after.chars().next().is_none_or(char::is_whitespace)
+    })
+}
+
+pub(super) fn caveat_blocks(caveats: &Caveats) -> impl Iterator<Item = Block> {
+    let warnings = caveats.warnings.iter().cloned().map(warning_block);
+    warnings.chain(assumption_blocks(&caveats.assumptions))
+}
+
+/// The same, for a reader that gets one text.
+pub fn caveat_sentences(caveats: &Caveats) -> impl Iterator<Item = String> {
+    let sentence = |block: Block| format!("{}.", block.plain().trim_end_matches('.'));
+    caveat_blocks(caveats).map(sentence)
+}
+
+pub(super) fn warning_block(text: String) -> Block {
+    field("⚠ Warning", text)
+}
+
+pub(super) fn assumption_blocks(assumptions: &[String]) -> impl Iterator<Item = Block> {
+    let shown = assumptions.iter().take(MAX_ASSUMPTIONS);
+    shown.map(|assumption| field("Assumes", line(assumption, 300)))
 }
 
 pub(super) fn first_rows(rows: &Rows, presentation: &Presentation, most: usize) -> Rows {
@@ -192,8 +225,7 @@ pub fn doubt(unseen: &[UnseenValue], may_look_up: bool) -> String {
 }
 
 pub fn written(written: &Written, context: &RenderContext<'_>) -> Vec<Part> {
-    let size = count(written.rows, "row");
-    let footer = footer(&size, written.duration_ms, [&written.approver], context);
+    let footer = footer(None, [&written.approver], context);
     let blocks = vec![Block::Text(written.to_string())];
     pack(blocks, Message::of(vec![footer]), context)
 }
@@ -316,18 +348,9 @@ fn attachment(
     }
 }
 
-fn duration(ms: u64) -> String {
-    if ms < 1000 {
-        format!("{ms} ms")
-    } else {
-        format!("{:.1} s", ms as f64 / 1000.0)
-    }
-}
-
-/// The last line of a result: its `size`, how long it took, who approved it, and its receipt.
+/// The last line of a result: its `size` where that is not plain, who approved it, and its receipt.
 pub(super) fn footer<'a>(
-    size: &str,
-    duration_ms: u64,
+    size: Option<String>,
     approvers: impl IntoIterator<Item = &'a String>,
     context: &RenderContext<'_>,
 ) -> Block {
@@ -338,8 +361,8 @@ pub(super) fn footer<'a>(
         }
     }
     Block::Note(format!(
-        "{size} · {} · Approved by {} · Turn {} · Receipt {}",
-        duration(duration_ms),
+        "{}Approved by {} · Turn {} · Receipt {}",
+        size.map_or(String::new(), |size| format!("{size} · ")),
         line(&distinct.join("; "), 300),
         context.turn,
         context.receipt

@@ -65,7 +65,7 @@ pub(super) fn allowed_beforehand(matched: &ApprovalMatch) -> Vec<Span> {
         "Allowed"
     };
     vec![
-        Span::Bold(format!("{what} beforehand")),
+        Span::Bold(what.to_owned()),
         Span::Text(format!(" by {} at ", line(&matched.by.name, 60))),
         Span::Time {
             at_ms: matched.given_ms,

@@ -70,9 +70,8 @@ pub(super) fn handover(
         "The result goes to the agent {client} alone, and is not posted here."
     )));
     let rows = results.iter().flat_map(|result| &result.outcome).sum();
-    let duration_ms = results.iter().map(|result| result.duration_ms).sum();
     let approvers = results.iter().map(|result| &result.approver);
-    let footer = footer(&count(rows, "row"), duration_ms, approvers, context);
+    let footer = footer(Some(count(rows, "row")), approvers, context);
     pack(blocks, Message::of(vec![footer]), context)
 }
 

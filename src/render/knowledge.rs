@@ -42,7 +42,6 @@ pub(super) fn knowledge_body(card: &Card, proposal: &KnowledgeProposal) -> Vec<B
         ],
     };
     blocks.extend(proposal.remarks.iter().cloned().map(Block::Text));
-    blocks.push(field("Database", card.database.clone()));
     blocks
 }
 

@@ -28,7 +28,7 @@ mod understood;
 
 use bytes::Bytes;
 
-pub use self::answer::{NO_TABLE, caveats, doubt, preview, remainder, summary};
+pub use self::answer::{NO_TABLE, caveat_sentences, caveats, doubt, preview, remainder, summary};
 pub use self::approval::{ApprovalEntry, approval_list, no_such_approval};
 use self::chart::Fonts;
 pub use self::notation::{Notation, decimal, rounded};
@@ -106,8 +106,6 @@ pub struct Limits {
     /// Absent where files cannot be attached.
     pub file_bytes: Option<usize>,
     pub table: TableLimits,
-    /// Whether a card says until when it waits. One that is approved at once need not.
-    pub shows_waits: bool,
 }
 
 /// What is needed to lay a post out, beside the post itself.
@@ -124,6 +122,8 @@ pub struct RenderContext<'a> {
     pub statements: &'a [(usize, String)],
     pub pings: &'a [PersonId],
     pub setting: Setting<'a>,
+    /// Whether the bot has several databases, so that a card must name its own.
+    pub names_database: bool,
     pub limits: &'a Limits,
     pub fonts: &'a Fonts,
 }
@@ -144,18 +144,21 @@ pub enum Setting<'a> {
 /// The parts of a post, in order. For a post that can be edited, the last part is the one to edit.
 pub fn parts(post: &Post, context: &RenderContext<'_>) -> Vec<Part> {
     let turn_note = Block::Note(format!("Turn {}", context.turn));
-    let of_blocks = |blocks: Vec<Block>, buttons| {
+    let with_tail = |blocks: Vec<Block>, tail| {
         let pinged = span::pings(context.pings).into_iter().chain(blocks);
+        pack::pack(pinged.collect(), tail, context)
+    };
+    let of_blocks = |blocks: Vec<Block>, buttons| {
         let tail = Message {
             blocks: vec![turn_note.clone()],
             buttons,
         };
-        pack::pack(pinged.collect(), tail, context)
+        with_tail(blocks, tail)
     };
     let message = |text: String, buttons| of_blocks(vec![Block::Text(text)], buttons);
-    let reply = |text: String| {
+    let reply = |text: String, note: Option<&Block>| {
         let (blocks, whole) = pack::abridge(text, context);
-        let mut parts = of_blocks(blocks, Vec::new());
+        let mut parts = with_tail(blocks, Message::of(Vec::from_iter(note.cloned())));
         parts.extend(whole.map(Part::File));
         parts
     };
@@ -166,9 +169,7 @@ pub fn parts(post: &Post, context: &RenderContext<'_>) -> Vec<Part> {
             "The query has run. An approver can preview the result privately, then share \
              it{with_whom} or discard it."
         );
-        let blocks = card::origin(client, context)
-            .into_iter()
-            .chain([Block::Text(text)]);
+        let blocks = card::origin(context).into_iter().chain([Block::Text(text)]);
         let actions = [Action::Preview, Action::Share, Action::Discard];
         of_blocks(blocks.collect(), context.buttons(&actions, Some(ticket)))
     };
@@ -220,11 +221,13 @@ pub fn parts(post: &Post, context: &RenderContext<'_>) -> Vec<Part> {
             file::question_blocks(question),
             question.buttons(context.turn),
         ),
-        Post::Notice(Notice::ModelReply(text)) => reply(text::quotation(text)),
+        // Nothing has been proposed or changed, so there is nothing to look up in the audit.
+        Post::Notice(Notice::ModelReply(text)) => reply(text::quotation(text), None),
+        Post::Notice(notice @ (Notice::Help | Notice::Reply(_))) => reply(notice.to_string(), None),
         Post::Notice(notice) if let Some(blocks) = sentences::quoting_blocks(notice) => {
             of_blocks(blocks.into(), Vec::new())
         }
-        Post::Notice(notice) => reply(notice.to_string()),
+        Post::Notice(notice) => reply(notice.to_string(), Some(&turn_note)),
         Post::Running(Some(ticket)) => {
             message("The query is still running.".to_owned(), cancel(ticket))
         }

@@ -8,7 +8,7 @@ use crate::sql::moment::TimeUnit;
 use crate::sql::result_shape::Derivation;
 use crate::sql::rows::{Heading, Kind, Rows};
 
-/// The first rows, up to `most`, with their numbers, dates and truths written out.
+/// The first rows, up to `most`, with their headings, numbers, dates and truths written out.
 pub fn readable(rows: &Rows, readings: &[ColumnReading], notation: &Notation, most: usize) -> Rows {
     let first = &rows.rows[..rows.rows.len().min(most)];
     let mut written = vec![Vec::new(); first.len()];
@@ -19,8 +19,12 @@ pub fn readable(rows: &Rows, readings: &[ColumnReading], notation: &Notation, mo
             row.push(value.map(|value| write(value, reading, places.unwrap_or(0), notation)));
         }
     }
+    let heading = |(column, reading): (&Heading, &ColumnReading)| Heading {
+        name: reading.heading(&column.name),
+        ..column.clone()
+    };
     Rows {
-        columns: rows.columns.clone(),
+        columns: rows.columns.iter().zip(readings).map(heading).collect(),
         rows: written,
         ..Rows::default()
     }
@@ -38,6 +42,10 @@ fn telling_places(value: &str) -> i64 {
 fn write(value: &str, reading: &ColumnReading, places: i64, notation: &Notation) -> String {
     let number = || {
         let number = decimal(value)?;
+        if let Some(own_places) = reading.places() {
+            let needed = number.normalized().fractional_digit_count();
+            return Some(number.with_scale(needed.max(own_places)));
+        }
         let places = places.max(0);
         Some(number.with_scale(number.fractional_digit_count().clamp(places.min(2), places)))
     };
@@ -100,7 +108,7 @@ pub fn grid(
             return None;
         }
     }
-    let names = &rows.columns;
+    let names = &written.columns;
     let corner = format!("{} ↓ {} →", names[down].name, names[across].name);
     let mut grid = Rows::default();
     grid.columns.push(Heading::new(corner, Kind::Text));

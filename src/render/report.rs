@@ -1,7 +1,9 @@
 //! The report of an investigation: the finding, its evidence, what was not checked, and every
 //! result.
 
-use super::answer::{NO_TABLE, caveats, first_rows, footer, preview, remainder};
+use super::answer::{
+    NO_TABLE, caveat_blocks, caveats, first_rows, footer, preview, remainder, warning_block,
+};
 use super::card::heading;
 use super::chart::{self, ChartInput, ChartRequest};
 use super::pack::pack;
@@ -10,6 +12,7 @@ use super::{
     Block, File, Limits, Message, Part, RenderContext, bytes, count, csv, field, line, unbroken,
 };
 use crate::job::button::Action;
+use crate::job::query::Caveats;
 use crate::job::report::{Breakdown, Findings, FinishedQuery, Report};
 use crate::sql::rows::{Heading, Kind, Rows};
 
@@ -29,6 +32,7 @@ pub fn parts(report: &Report, context: &RenderContext<'_>) -> Vec<Part> {
     for breakdown in &findings.breakdowns {
         blocks.extend(breakdown_blocks(breakdown, context.limits));
     }
+    blocks.extend(caveat_blocks(&caveats_of(&report.queries)));
     blocks.extend(list("Not checked", not_checked(report)));
     // Where nothing can be attached, the tables are the only way to see the results.
     if has_finding && context.limits.file_bytes.is_some() {
@@ -93,10 +97,29 @@ fn finding_blocks(report: &Report) -> Vec<Block> {
         (true, true) => Block::Text("These are the results so far.".to_owned()),
     }];
     let partial = findings.partial_period.clone();
-    blocks.extend(partial.map(|sentence| field("⚠ Warning", sentence)));
+    blocks.extend(partial.map(warning_block));
     let evidence = findings.evidence.iter().map(|claim| claim.cited());
     blocks.extend(list("Evidence", evidence.collect()));
     blocks
+}
+
+/// Each once. A warning that only some of the queries have gives their numbers.
+fn caveats_of(queries: &[FinishedQuery]) -> Caveats {
+    let answered = Vec::from_iter(queries.iter().filter(|query| query.outcome.is_ok()));
+    let mut all = Caveats::default();
+    for query in &answered {
+        all.extend(query.caveats.clone());
+    }
+    for warning in &mut all.warnings {
+        let warned = answered
+            .iter()
+            .filter(|own| own.caveats.warnings.contains(warning));
+        let numbers = Vec::from_iter(warned.map(|own| format!(" [{}]", own.number)));
+        if numbers.len() < answered.len() {
+            *warning += &numbers.concat();
+        }
+    }
+    all
 }
 
 fn breakdown_blocks(breakdown: &Breakdown, limits: &Limits) -> [Block; 2] {
@@ -237,11 +260,5 @@ pub(super) fn csv_file(
 }
 
 pub(super) fn footer_of(queries: &[FinishedQuery], context: &RenderContext<'_>) -> Block {
-    let size = match queries.len() {
-        1 => "1 query".to_owned(),
-        several => format!("{several} queries"),
-    };
-    let duration_ms = queries.iter().map(|query| query.run.duration_ms).sum();
-    let approvers = queries.iter().map(|query| &query.approver);
-    footer(&size, duration_ms, approvers, context)
+    footer(None, queries.iter().map(|query| &query.approver), context)
 }

@@ -3,6 +3,7 @@
 //! The engine's type and the query's expression decide how a value is written. A column's name can
 //! only withhold something, and the look of its values can only give them an order.
 
+use iso_currency::Currency;
 use regex::regex;
 
 use crate::sql::catalog::in_words;
@@ -145,6 +146,38 @@ impl ColumnReading {
     /// Whether its values can be set against each other, as by a difference or a bar.
     pub fn is_measurable(&self) -> bool {
         matches!(self.role, ColumnRole::Quantity | ColumnRole::BareNumber)
+    }
+
+    /// Its name in words, or what it computes if the engine has made the name up.
+    pub fn title(&self, name: &str) -> String {
+        let says_nothing = regex!(r"^(?:[a-z]\w?|sum|avg|f\d+_|_col\d+|\?column\?|)$|\(");
+        let description = self.output.description.as_deref();
+        let description = description.filter(|_| says_nothing.is_match(name));
+        description.unwrap_or(name).replace('_', " ")
+    }
+
+    /// Its title, with any unit that the team has declared.
+    pub fn heading(&self, name: &str) -> String {
+        let title = self.title(name);
+        match &self.output.unit {
+            Unit::Named(unit)
+                if !title
+                    .to_lowercase()
+                    .ends_with(&format!(" {}", unit.to_lowercase())) =>
+            {
+                format!("{title} ({unit})")
+            }
+            _ => title,
+        }
+    }
+
+    /// How many decimal places its unit has: none for a count, and for a currency its own.
+    pub fn places(&self) -> Option<i64> {
+        match &self.output.unit {
+            Unit::Count if self.output.derivation == Derivation::Additive => Some(0),
+            Unit::Named(unit) => Currency::from_code(unit)?.exponent().map(i64::from),
+            _ => None,
+        }
     }
 
     /// Whether its rows are proved to add up.

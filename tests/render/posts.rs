@@ -51,9 +51,9 @@ fn answer(wording: Option<String>) -> Post {
         reads_no_table: false,
         may_have_more: true,
         approver: "*".repeat(200),
-        duration_ms: 1,
         ticket: None,
         actions: Vec::new(),
+        caveats: Default::default(),
         corrects_saved: Some("*".repeat(300)),
     }))
 }
@@ -70,6 +70,7 @@ fn parts(post: &Post, rows: &Rows, limits: &Limits) -> Vec<Part> {
             statements: &[],
             pings: &[],
             setting: render::Setting::Thread,
+            names_database: true,
             limits,
             fonts: &Fonts::default(),
         },

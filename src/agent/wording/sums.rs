@@ -72,6 +72,10 @@ impl FigureWriter<'_> {
         let reading = &column.reading;
         let written = match reading.role {
             ColumnRole::Quantity => decimal(value).map(|number| {
+                let needed = number.normalized().fractional_digit_count();
+                if let Some(places) = reading.places().filter(|places| needed <= *places) {
+                    return self.notation.quantity(&number.with_scale(places));
+                }
                 let lacks_a_zero = column.has_cents && number.fractional_digit_count() == 1;
                 self.quantity(&if lacks_a_zero {
                     number.with_scale(2)

@@ -124,6 +124,9 @@ impl Preparer<'_> {
             advice::compare_with_saved(&checked.sql, question, task, &mut notes);
             notes.suggests_learn = advice::is_first_use(self.viewer, task).await?;
         }
+        if let Some(task) = task.filter(|_| rationale.follows_up) {
+            notes.follows = task.history.iter().rev().find_map(|own| own.sql.clone());
+        }
         // An edit corrects the same saved query as the SQL that it replaces.
         if let Some(edited) = question
             .revision()

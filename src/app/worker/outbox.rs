@@ -335,6 +335,7 @@ impl Worker {
             let context = render::RenderContext {
                 pings: &post.outgoing.pings,
                 setting,
+                names_database: worker.bot.sources.len() > 1,
                 turn: &post.turn,
                 receipt: &post.receipt,
                 rows: rows.as_ref(),

@@ -72,11 +72,6 @@ pub async fn ask(mut config: Config, args: AskArgs) -> Result<ExitCode> {
         Voice::Stdout
     };
     let screen = Screen::new(voice);
-    let screen = if args.yes {
-        screen.without_waits()
-    } else {
-        screen
-    };
     let mut conversation = Conversation::new(bot.clone(), &database, screen)?;
     let waiting = match &args.chat.thread {
         Some(thread) => conversation.resume(thread).await?,
@@ -191,5 +186,6 @@ fn answer(wording: Option<String>, result: Option<&ShownResult>) -> Option<Strin
         sentences.push(format!("The query read no table. {}", render::NO_TABLE));
     }
     sentences.extend(render::caveats(&result.rows));
+    sentences.extend(render::caveat_sentences(&result.caveats));
     Some(sentences.join(" "))
 }

@@ -26,10 +26,7 @@ pub struct LearnArgs {
 pub async fn learn(mut config: Config, args: LearnArgs) -> Result<ExitCode> {
     let database = args.database.choose(&mut config)?;
     let bot = Arc::new(open(&mut config, &database, Attendance::of(args.yes)).await?);
-    let mut screen = Screen::new(Voice::Stdout);
-    if args.yes {
-        screen = screen.without_waits();
-    }
+    let screen = Screen::new(Voice::Stdout);
     let conversation = Conversation::new(bot.clone(), &database, screen)?;
     let id = conversation.ask("learn", Some(Goal::Learn)).await?;
     let mut input = Input::open()?;

@@ -17,7 +17,6 @@ pub static LIMITS: Limits = Limits {
     cost: |each| block(each, &[]).encode_utf16().count() + 1,
     fenced: true,
     has_table_blocks: false,
-    shows_waits: true,
     // The limit is 10 MiB, for the file and its wrapping.
     file_bytes: Some(10_000_000),
     table: TableLimits {

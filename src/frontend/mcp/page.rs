@@ -61,6 +61,7 @@ impl ResultPage {
             sentences.push(format!("The query read no table. {}", render::NO_TABLE));
         }
         sentences.extend(render::caveats(rows));
+        sentences.extend(render::caveat_sentences(&kept.caveats));
 
         let marks = PageMarks {
             row_count,

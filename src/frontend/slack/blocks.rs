@@ -34,7 +34,6 @@ pub static LIMITS: Limits = Limits {
     },
     fenced: false,
     has_table_blocks: true,
-    shows_waits: true,
     file_bytes: Some(50 << 20),
     table: TableLimits {
         // The header is one of the hundred rows.

@@ -15,6 +15,7 @@ use crate::ids::{Address, ChannelId, MessageId, PersonId, Platform, TurnId};
 use crate::job::people::{Actor, Person};
 use crate::job::post::{Answer, Post};
 use crate::job::presentation::{ChartAdvice, Presentation};
+use crate::job::query::Caveats;
 use crate::job::report::{FinishedQuery, Report};
 use crate::render::chart::Fonts;
 use crate::render::{self, Block, Limits, Message, Part, Setting, Span, TableLimits};
@@ -37,6 +38,7 @@ pub struct ShownResult {
     pub presentation: Presentation,
     pub may_have_more: bool,
     pub reads_no_table: bool,
+    pub caveats: Caveats,
     /// Present if it is one of a plan's queries. One that has failed has no rows.
     pub query: Option<FinishedQuery>,
     /// What the report that it is part of has found.
@@ -71,18 +73,11 @@ impl Screen {
                 fenced: false,
                 file_bytes: None,
                 has_table_blocks: false,
-                shows_waits: true,
                 table,
             },
             prompted: Mutex::default(),
             results: DashMap::new(),
         }
-    }
-
-    /// The same screen, for cards that are approved at once.
-    pub fn without_waits(mut self) -> Self {
-        self.limits.shows_waits = false;
-        self
     }
 
     /// The result of each of a turn's queries, once they have been shown.
@@ -120,6 +115,7 @@ impl Screen {
                 receipt: "",
                 pings: &[],
                 setting: Setting::Thread,
+                names_database: false,
                 rows: None,
                 results: &[],
                 redrawn: None,
@@ -267,6 +263,7 @@ impl Chat for Screen {
             presentation: answer.presentation.clone(),
             may_have_more: answer.may_have_more,
             reads_no_table: answer.reads_no_table,
+            caveats: answer.caveats.clone(),
             query: None,
             finding: None,
         };
@@ -280,6 +277,7 @@ impl Chat for Screen {
                 presentation: report.findings.presentation_of(query),
                 may_have_more: query.may_have_more(&rows),
                 reads_no_table: query.reads_no_table(),
+                caveats: query.caveats.clone(),
                 query: Some(query.clone()),
                 finding: report.findings.text(),
                 rows,

@@ -127,10 +127,10 @@ pub(super) fn answer(question: &mut Question, run: &Run, worded: Worded, out: &m
             chart: worded.chart,
             ..Presentation::default()
         },
+        caveats: query.caveats(),
         reads_no_table: query.reads_no_table(),
         may_have_more: worded.may_have_more,
         approver: approved.approver(0),
-        duration_ms: run.duration_ms,
         ticket: question.ticket(),
         actions: question.answer_actions(),
         corrects_saved: query.notes.corrects_saved.clone(),

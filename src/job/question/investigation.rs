@@ -143,6 +143,7 @@ impl QueryEnd {
             outcome: rows.map(|rows| rows.digest.clone()).map_err(String::clone),
             row_count: rows.map_or(0, |rows| rows.count),
             is_cut: rows.is_ok_and(|rows| rows.cut.is_some()),
+            caveats: approved.revision.proposal.caveats_of(place),
             run: self.run,
         };
         Some((finished, outcome.ok()))

@@ -132,7 +132,7 @@ pub(super) fn finish(
     match result {
         RunResult::Read { rows, duration_ms } => {
             out.record(AuditAction::Ran, ran_detail(&rows, duration_ms));
-            let run = Run::new(approved, &rows, duration_ms);
+            let run = Run::new(approved, &rows);
             out.effects
                 .push(Effect::KeepRows(question.turn.id.clone(), rows));
             answering::preview_or_answer(question, run, rules, out);
@@ -157,7 +157,6 @@ pub(super) fn finish(
                 write,
                 rows,
                 approver: approved.by.name.clone(),
-                duration_ms,
             };
             let words = Some(LastWords::without_values(written.to_string()));
             ending::end(question, Outcome::Answered, words, Some(&approved.by), out);

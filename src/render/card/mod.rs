@@ -8,29 +8,28 @@ mod summary;
 pub(super) use self::plan::heading;
 use self::plan::plan_body;
 use self::sections::{
-    changes, cost_blocks, explanation_block, near_approval_blocks, question_blocks, reading_blocks,
-    sent_block, statement_name, summary_blocks, values_used, warning_blocks,
+    cost_blocks, explanation_block, near_approval_blocks, question_blocks, reading_blocks,
+    sent_block, sql_block, statement_name, summary_blocks, values_used, warning_blocks,
+    what_changed,
 };
 use self::standing::approval_body;
 use super::knowledge::{column_list, knowledge_body};
 use super::pack::pack;
-use super::span::decided;
+use super::span::{decided, pings};
 use super::{Block, File, Message, Part, RenderContext, Setting, Span, approval, field, line};
-use crate::ids::{ClientName, TurnId};
+use crate::ids::TurnId;
 use crate::job::button::{Action, Ticket};
 use crate::job::post::{Card, CardStatus};
 use crate::job::proposal::Proposal;
 use crate::job::query::{Origin, Query};
 use crate::sql::catalog::ColumnName;
 
-const LEARN_TIP: &str = "I cannot see how values are stored here, so I may have to guess. Say \
-\"learn\" to let me see them, for one approval.";
+const LEARN_TIP: &str = "Say \"learn\", and I need not guess how values are stored.";
 
 /// The messages of a card. Only the last has buttons.
 pub fn parts(card: &Card, context: &RenderContext<'_>) -> Vec<Part> {
     let proposal = &card.revision.proposal;
-    let client = card.caller.as_ref().map(|caller| &caller.client);
-    let mut blocks = Vec::from_iter(origin(client, context));
+    let mut blocks = Vec::from_iter(origin(context));
     blocks.extend(match proposal {
         Proposal::Queries {
             plan: Some(plan), ..
@@ -45,6 +44,9 @@ pub fn parts(card: &Card, context: &RenderContext<'_>) -> Vec<Part> {
         } => approval_body(card, queries, request),
         Proposal::Knowledge(knowledge) => knowledge_body(card, knowledge),
     });
+    if context.names_database || card.is_about_file {
+        blocks.push(field("Database", card.database.clone()));
+    }
     // The files come first, so that no card gets its buttons without them.
     let file = |(place, text): &(usize, String)| {
         Part::File(File {
@@ -81,24 +83,16 @@ fn actions(card: &Card) -> &'static [Action] {
 /// The end of any card: its status, and its buttons for as long as it waits.
 fn tail(card: &Card, context: &RenderContext<'_>) -> Message {
     let bold = |text: &str| Span::Bold(text.to_owned());
-    let mut status = match card.status {
-        CardStatus::Waiting { .. } if !context.limits.shows_waits => Vec::new(),
-        CardStatus::Waiting { deadline_ms } => {
-            let place = if context.setting == Setting::Direct {
-                " in the review channel"
-            } else {
-                ""
-            };
-            vec![
-                bold("Waiting for approval"),
-                Span::Text(format!("{place} until ")),
-                Span::Time { at_ms: deadline_ms },
-            ]
+    let status = match card.status {
+        CardStatus::Waiting { .. } if context.setting == Setting::Direct => {
+            vec![bold("Waiting for approval in the review channel")]
         }
+        // Its buttons say so.
+        CardStatus::Waiting { .. } => Vec::new(),
         CardStatus::Decided(ref decision) => decided(decision),
         CardStatus::Allowed(ref matches) => match &matches[..] {
             [only] => approval::allowed_beforehand(only),
-            _ => vec![bold("Each query was allowed beforehand")],
+            _ => vec![bold("Each query has a standing approval")],
         },
         CardStatus::Expired { at_ms } => vec![
             bold("Expired"),
@@ -107,9 +101,6 @@ fn tail(card: &Card, context: &RenderContext<'_>) -> Message {
             Span::text("; nothing was run"),
         ],
     };
-    for approver in context.pings {
-        status.extend([Span::text(" "), Span::Ping(approver.clone())]);
-    }
     let proposal = &card.revision.proposal;
     let ticket = Ticket {
         turn: context.turn.clone(),
@@ -117,17 +108,23 @@ fn tail(card: &Card, context: &RenderContext<'_>) -> Message {
         digest: proposal.digest(),
     };
     let kind = if proposal.is_write() { "WRITE · " } else { "" };
-    let note = format!("{kind}Turn {} · Revision {}", ticket.turn, ticket.revision);
+    let note = match ticket.revision {
+        1 => format!("{kind}Turn {}", ticket.turn),
+        later => format!("{kind}Turn {} · Revision {later}", ticket.turn),
+    };
     let status = (!status.is_empty()).then_some(Block::Line(status));
     let is_waiting = matches!(card.status, CardStatus::Waiting { .. });
     Message {
-        blocks: status.into_iter().chain([Block::Note(note)]).collect(),
+        blocks: [status, pings(context.pings), Some(Block::Note(note))]
+            .into_iter()
+            .flatten()
+            .collect(),
         buttons: context.buttons(actions(card), is_waiting.then_some(&ticket)),
     }
 }
 
-/// In the review channel, a line on where the question was asked, by a person or by a `client`.
-pub(super) fn origin(client: Option<&ClientName>, context: &RenderContext<'_>) -> Option<Block> {
+/// In the review channel, a line on where the question was asked.
+pub(super) fn origin(context: &RenderContext<'_>) -> Option<Block> {
     let Setting::Review { is_direct, link } = context.setting else {
         return None;
     };
@@ -143,10 +140,7 @@ pub(super) fn origin(client: Option<&ClientName>, context: &RenderContext<'_>) -
     Some(Block::Line(vec![
         Span::text("Asked in "),
         place,
-        Span::text(match client {
-            Some(_) => ".",
-            None => ". The answer goes only there.",
-        }),
+        Span::text("."),
     ]))
 }
 
@@ -166,21 +160,22 @@ fn body(card: &Card, query: &Query, turn: &TurnId) -> Vec<Block> {
         blocks.push(Block::Heading(heading));
     }
     blocks.extend(question_blocks(card, query));
+    if lookup.is_none() {
+        blocks.extend(change_blocks(card, query));
+    }
     blocks.extend(warning_blocks(query, summary));
     blocks.extend(summary_blocks(query, summary));
-    blocks.push(match lookup {
-        Some(pending) => lookup_block(card, &pending.columns),
+    blocks.extend(match lookup {
+        Some(pending) => Some(lookup_block(card, &pending.columns)),
         None => author_block(card, query),
     });
     blocks.extend(reading_blocks(&query.rationale));
     blocks.extend(near_approval_blocks(card, 0, query));
-    let replaced = card.revision.replaces.as_ref().filter(|_| lookup.is_none());
-    blocks.extend(sql_blocks(query, replaced));
+    blocks.push(sql_block(&query.folded_sql(), query));
     blocks.extend(sent_block(card, 0, turn));
     if let CardStatus::Allowed(matches) = &card.status {
         blocks.extend(matches.iter().filter_map(values_used));
     }
-    blocks.push(field("Database", card.database.clone()));
     blocks.extend(cost_blocks(query));
     if query.notes.suggests_learn {
         blocks.push(field("Tip", LEARN_TIP.to_owned()));
@@ -190,8 +185,7 @@ fn body(card: &Card, query: &Query, turn: &TurnId) -> Vec<Block> {
 
 fn lookup_block(card: &Card, columns: &[ColumnName]) -> Block {
     let mut text = format!(
-        "First I need to see values of {}. They go to the model, and are not posted here. I then \
-         draft the query by myself.",
+        "First I need the values of {}. Only the model sees them.",
         column_list(columns)
     );
     if actions(card).contains(&Action::AlwaysAllow) {
@@ -199,35 +193,35 @@ fn lookup_block(card: &Card, columns: &[ColumnName]) -> Block {
             [_] => "that column",
             _ => "those columns",
         };
-        text += &format!(
-            " \"Always allow\" also lets me read all the values of {them} for later questions, with \
-             no card."
-        );
+        text += &format!(" \"Always allow\" lets me read all of {them} from now on.");
     }
     Block::Text(text)
 }
 
 /// Who wrote the SQL, or what the model says of it.
-fn author_block(card: &Card, query: &Query) -> Block {
-    match &query.origin {
-        Origin::Edited(by) | Origin::Written(by) if card.revision.replaces.is_some() => {
-            Block::Text(format!("{} edited the SQL.", line(&by.name, 60)))
-        }
-        Origin::Model if query.rationale.explanation.is_empty() => {
-            Block::Text("The model drafted this SQL, and gave no explanation.".to_owned())
-        }
-        _ => explanation_block(&query.rationale),
-    }
+fn author_block(card: &Card, query: &Query) -> Option<Block> {
+    editor_block(card, query).or_else(|| explanation_block(&query.rationale))
 }
 
-/// The whole SQL, after what has changed in it since the last revision.
-fn sql_blocks(query: &Query, replaced: Option<&String>) -> Vec<Block> {
-    let mut blocks = Vec::new();
-    if let Some(diff) = replaced.and_then(|old| changes(old, query.sql.text())) {
-        blocks.push(Block::Text("What changed:".to_owned()));
-        blocks.push(diff);
-        blocks.push(Block::Text("The whole SQL:".to_owned()));
-    }
-    blocks.push(Block::sql(&query.folded_sql()));
-    blocks
+fn editor_block(card: &Card, query: &Query) -> Option<Block> {
+    let (Origin::Edited(by) | Origin::Written(by)) = &query.origin else {
+        return None;
+    };
+    let text = format!("{} edited the SQL.", line(&by.name, 60));
+    card.revision.replaces.as_ref().map(|_| Block::Text(text))
+}
+
+/// How the SQL differs from the last revision's, or else from the thread's last query. A follow-up
+/// that keeps few of that one's lines is easier to read by itself.
+fn change_blocks(card: &Card, query: &Query) -> Vec<Block> {
+    let sql = query.sql.text();
+    let has_most_of = |earlier: &&String| {
+        let kept = earlier
+            .lines()
+            .filter(|line| sql.lines().any(|own| own == *line));
+        kept.count() * 2 >= earlier.lines().count().max(sql.lines().count())
+    };
+    let followed = query.notes.follows.as_ref().filter(has_most_of);
+    let earlier = card.revision.replaces.as_ref().or(followed);
+    earlier.map_or(Vec::new(), |earlier| what_changed(earlier, sql))
 }

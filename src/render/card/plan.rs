@@ -1,58 +1,53 @@
-//! The body of a card that holds several queries. Each is shown as it would be alone.
+//! The body of a card that holds several queries: their purposes, what they share, and then each.
 
+use super::editor_block;
 use super::sections::{
-    changes, cost_blocks, explanation_block, near_approval_blocks, question_blocks, reading_blocks,
-    sent_block, summary_blocks, values_used, warning_blocks,
+    cost_blocks, explanation_block, near_approval_blocks, question_blocks, reading_blocks,
+    sent_block, sql_block, summary_blocks, values_used, warning_blocks, what_changed,
 };
 use crate::job::post::{Card, CardStatus};
 use crate::job::proposal::Plan;
-use crate::job::query::Origin;
-use crate::job::report::Claim;
-use crate::render::{Block, RenderContext, Setting, approval, client, field, line};
+use crate::job::query::Query;
+use crate::job::report::{Claim, Findings};
+use crate::render::answer::warning_block;
+use crate::render::{Block, RenderContext, Setting, approval, client, field};
 
 /// All of a plan's card but its status and its buttons.
 pub(super) fn plan_body(card: &Card, plan: &Plan, context: &RenderContext<'_>) -> Vec<Block> {
     let proposal = &card.revision.proposal;
-    let first = proposal.queries().iter().take(1);
+    let queries = proposal.queries();
+    let first = queries.iter().take(1);
     let mut blocks = Vec::from_iter(first.flat_map(|query| question_blocks(card, query)));
     // Results go only to where the question was asked.
-    if !matches!(context.setting, Setting::Review { .. }) || plan.found.is_none() {
-        blocks.extend(reason_blocks(plan));
+    let shows_findings = !matches!(context.setting, Setting::Review { .. });
+    blocks.extend(
+        plan.found
+            .as_ref()
+            .filter(|_| shows_findings)
+            .map(found_block),
+    );
+    blocks.extend(purpose_blocks(card));
+    if let Some(old) = &card.revision.replaces {
+        blocks.extend(queries.first().and_then(|query| editor_block(card, query)));
+        blocks.extend(what_changed(old, &proposal.whole_sql()));
     }
-    if proposal
-        .queries()
-        .iter()
-        .any(|own| own.origin != Origin::Scheduled)
-    {
-        blocks.push(Block::Text(scope(card, plan)));
+    let cautions = plan.rationale.cautions.iter().take(3).cloned();
+    blocks.extend(cautions.map(warning_block));
+
+    let facts = Vec::from_iter(queries.iter().map(fact_blocks));
+    let is_shared = |block: &&Block| facts.iter().all(|own| own.contains(block));
+    blocks.extend(facts.iter().take(1).flatten().filter(is_shared).cloned());
+    if shows_findings || plan.found.is_none() {
+        blocks.extend(explanation_block(&plan.rationale));
     }
     blocks.extend(reading_blocks(&plan.rationale));
-    let cautions = plan.rationale.cautions.iter().take(3).cloned();
-    blocks.extend(cautions.map(|caution| field("⚠ Warning", caution)));
-    if let Some(old) = &card.revision.replaces
-        && let Some(diff) = changes(old, &proposal.whole_sql())
-    {
-        blocks.push(Block::Text("What changed:".to_owned()));
-        blocks.push(diff);
-    }
-    for (place, query) in proposal.queries().iter().enumerate() {
-        let number = proposal.number_of(place);
-        let purpose = &query.rationale.explanation;
-        if card.caller.is_some() && !purpose.is_empty() {
-            blocks.push(heading(number, ""));
-            blocks.push(field(
-                "Its title (untrusted text)",
-                client::quoted(purpose, 200),
-            ));
-        } else {
-            blocks.push(heading(number, purpose));
+    for (place, query) in queries.iter().enumerate() {
+        if queries.len() > 1 {
+            blocks.push(heading(proposal.number_of(place), ""));
         }
-        let summary = query.sql.facts().summary.as_ref();
-        blocks.extend(warning_blocks(query, summary));
-        blocks.extend(summary_blocks(query, summary));
-        blocks.extend(cost_blocks(query));
+        blocks.extend(facts[place].iter().filter(|own| !is_shared(own)).cloned());
         blocks.extend(near_approval_blocks(card, place, query));
-        blocks.push(Block::sql(&query.folded_sql()));
+        blocks.push(sql_block(&query.folded_sql(), query));
         blocks.extend(sent_block(card, place, context.turn));
         if let CardStatus::Allowed(matches) = &card.status
             && let Some(matched) = matches.get(place)
@@ -63,7 +58,11 @@ pub(super) fn plan_body(card: &Card, plan: &Plan, context: &RenderContext<'_>) -
             );
         }
     }
-    blocks.push(field("Database", card.database.clone()));
+    if plan.earlier_queries > 0 && !matches!(card.status, CardStatus::Allowed(_)) {
+        blocks.push(Block::Text(
+            "Reject reports what was found so far.".to_owned(),
+        ));
+    }
     blocks
 }
 
@@ -75,38 +74,34 @@ pub fn heading(number: usize, purpose: &str) -> Block {
     })
 }
 
-/// What has been found so far, and what the model says of the plan.
-fn reason_blocks(plan: &Plan) -> Vec<Block> {
-    let Some(found) = &plan.found else {
-        return vec![explanation_block(&plan.rationale)];
+fn purpose_blocks(card: &Card) -> Vec<Block> {
+    let proposal = &card.revision.proposal;
+    let purpose_block = |(place, query): (usize, &Query)| {
+        let label = format!("Query {}", proposal.number_of(place));
+        match (query.rationale.explanation.as_str(), &card.caller) {
+            ("", _) => None,
+            (purpose, None) => Some(field(&label, purpose.to_owned())),
+            (purpose, Some(_)) => {
+                let label = format!("{label}'s title (untrusted text)");
+                Some(field(&label, client::quoted(purpose, 200)))
+            }
+        }
     };
-    let mut sentences = Vec::from_iter(found.finding.iter().map(Claim::cited));
-    sentences.extend(found.partial_period.clone());
-    vec![
-        field("Found so far", sentences.join(" ")),
-        field("Why more", line(&plan.rationale.explanation, 400)),
-    ]
+    let queries = proposal.queries().iter().enumerate();
+    queries.filter_map(purpose_block).collect()
 }
 
-/// What a decision on the card is about.
-fn scope(card: &Card, plan: &Plan) -> String {
-    let queries = card.revision.proposal.queries();
-    let what = match (queries.len(), plan.earlier_queries) {
-        (1, 0) => "This plan has one query.".to_owned(),
-        (1, _) => "This plan has one further query.".to_owned(),
-        (count, 0) => format!("This plan has {count} queries."),
-        (count, _) => format!("This plan has {count} further queries."),
-    };
-    let edit = match queries.first().map(|query| &query.origin) {
-        Some(Origin::Edited(by) | Origin::Written(by)) if card.revision.replaces.is_some() => {
-            format!(" {} edited it.", line(&by.name, 60))
-        }
-        _ => String::new(),
-    };
-    let decision = match (&card.status, plan.earlier_queries) {
-        (CardStatus::Allowed(_), _) => "",
-        (_, 0) => " One approval covers exactly the SQL below.",
-        (_, _) => " Rejecting it ends with a report of what was found so far.",
-    };
-    format!("{what}{edit}{decision}")
+/// What code can tell of one query.
+fn fact_blocks(query: &Query) -> Vec<Block> {
+    let summary = query.sql.facts().summary.as_ref();
+    let mut blocks = Vec::from_iter(warning_blocks(query, summary));
+    blocks.extend(summary_blocks(query, summary));
+    blocks.extend(cost_blocks(query));
+    blocks
+}
+
+fn found_block(found: &Findings) -> Block {
+    let mut sentences = Vec::from_iter(found.finding.iter().map(Claim::cited));
+    sentences.extend(found.partial_period.clone());
+    field("Found so far", sentences.join(" "))
 }

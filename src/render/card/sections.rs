@@ -8,23 +8,26 @@ use crate::job::approval::{ApprovalMatch, MismatchReason, NearApproval};
 use crate::job::post::Card;
 use crate::job::proposal::Proposal;
 use crate::job::query::{Origin, Query, Rationale, SentTable};
-use crate::render::answer::{NO_TABLE, of_cells, row_security};
+use crate::render::answer::{NO_TABLE, assumption_blocks, of_cells, row_security, warning_block};
 use crate::render::{Block, approval, bytes, client, count, field, line};
-use crate::sql::guard::{Summary, Warning};
+use crate::sql::guard::{Summary, Write};
 use crate::sql::rows::Estimate;
+
+/// Tables with fewer rows than this cost too little to mention.
+const NOTABLE_ROWS: u64 = 100_000;
 
 /// What people have asked for. `query` is the card's first.
 pub(super) fn question_blocks(card: &Card, query: &Query) -> Vec<Block> {
     let asker = line(&card.asker, 60);
-    let question = match query.origin {
-        Origin::Written(_) => "Run the SQL below.".to_owned(),
-        _ => card.question.clone(),
-    };
+    let question = card.question.clone();
     let mut blocks = match &card.revision.proposal {
         Proposal::StandingApproval { request, .. } => approval::request_blocks(request, &asker),
         _ if let Some(caller) = &card.caller => client::caller_blocks(caller, card),
         _ if query.origin == Origin::Scheduled => {
             vec![field(&format!("Scheduled for {asker}"), question)]
+        }
+        _ if matches!(query.origin, Origin::Written(_)) => {
+            vec![Block::Heading(format!("{asker} asks to run SQL"))]
         }
         _ => vec![field(&format!("{asker} asks"), question)],
     };
@@ -55,8 +58,9 @@ pub(super) fn summary_without_period(query: &Query, summary: Option<&Summary>) -
 }
 
 /// The model's words stand behind a label, so that they cannot pass for a line of the summary.
-pub(super) fn explanation_block(rationale: &Rationale) -> Block {
-    field("Explanation", line(&rationale.explanation, 400))
+pub(super) fn explanation_block(rationale: &Rationale) -> Option<Block> {
+    let explanation = line(&rationale.explanation, 400);
+    (!explanation.is_empty()).then(|| field("Explanation", explanation))
 }
 
 /// How the model has read the question.
@@ -65,9 +69,7 @@ pub(super) fn reading_blocks(rationale: &Rationale) -> Vec<Block> {
     if let Some(restated) = &rationale.restated {
         blocks.push(field("Read as", line(restated, 400)));
     }
-    for assumption in rationale.assumptions.iter().take(5) {
-        blocks.push(field("Assumes", line(assumption, 300)));
-    }
+    blocks.extend(assumption_blocks(&rationale.assumptions));
     for definition in rationale.definitions.iter().take(5) {
         blocks.push(field("Uses", definition.clone()));
     }
@@ -93,7 +95,7 @@ pub(super) fn near_approval_blocks(card: &Card, place: usize, query: &Query) -> 
                 "It is near standing approval {id}, but differs from it:"
             )),
             diff,
-            Block::Text("The whole SQL:".to_owned()),
+            Block::Text("SQL:".to_owned()),
         ],
         None => vec![Block::Text(format!(
             "Standing approval {id} does not apply, because {mismatch}."
@@ -141,20 +143,34 @@ pub(super) fn statement_name(card: &Card, place: usize, turn: &TurnId) -> String
 pub(super) fn cost_blocks(query: &Query) -> Vec<Block> {
     let facts = query.sql.facts();
     let estimate = estimate(&query.estimate);
-    let Some(write) = &facts.write else {
-        return Vec::from_iter(estimate.map(|estimate| field("Estimate", estimate)));
-    };
-    let row_cap = format!("rolls back above {}", count(write.max_rows, "row"));
-    vec![
-        field("Estimate", estimate.unwrap_or_else(|| "none".to_owned())),
-        field("Row cap", row_cap),
-    ]
+    let row_cap = |write: &Write| format!("rolls back above {}", count(write.max_rows, "row"));
+    let blocks = [
+        estimate.map(|estimate| field("Estimate", estimate)),
+        facts
+            .write
+            .as_ref()
+            .map(|write| field("Row cap", row_cap(write))),
+    ];
+    blocks.into_iter().flatten().collect()
+}
+
+/// The text to approve, with a comment on the limit that the bot has put in.
+pub(super) fn sql_block(sql: &str, query: &Query) -> Block {
+    Block::sql(&match query.sql.facts().row_cap {
+        Some(cap) if sql.ends_with(&format!("LIMIT {cap}")) => format!("{sql} -- row cap"),
+        Some(cap) => format!("{sql}\n-- {cap} is the row cap"),
+        None => sql.to_owned(),
+    })
 }
 
 pub(super) fn warning_blocks(
     query: &Query,
     summary: Option<&Summary>,
 ) -> impl Iterator<Item = Block> {
+    warnings(query, summary).into_iter().map(warning_block)
+}
+
+pub fn warnings(query: &Query, summary: Option<&Summary>) -> Vec<String> {
     let mut warnings = summary.map_or(Vec::new(), |own| summary::warnings(own, query));
     warnings.extend(row_security(&query.estimate.filtered));
     warnings.extend(of_cells(&query.estimate.caveats));
@@ -162,16 +178,15 @@ pub(super) fn warning_blocks(
         let rows = count(*rows, "row");
         warnings.push(format!("This reads all of {table}, about {rows}."));
     }
-    warnings.extend(query.sql.facts().warnings.iter().map(Warning::to_string));
-    warnings.extend(query.notes.period_outside.clone());
-    warnings.extend(query.cautions().take(3).cloned());
-    warnings.into_iter().map(|text| field("⚠ Warning", text))
+    warnings.extend(query.caveats().warnings);
+    warnings
 }
 
 fn estimate(estimate: &Estimate) -> Option<String> {
     let figures = [
         estimate
             .table_rows
+            .filter(|rows| *rows >= NOTABLE_ROWS)
             .map(|rows| format!("its tables hold about {}", count(rows, "row"))),
         estimate
             .bytes
@@ -189,8 +204,14 @@ fn estimate(estimate: &Estimate) -> Option<String> {
         .reduce(|all, next| format!("{all}, {next}"))
 }
 
+/// Nothing, if no line differs.
+pub(super) fn what_changed(old: &str, new: &str) -> Vec<Block> {
+    let labelled = |diff| vec![Block::Text("What changed:".to_owned()), diff];
+    changes(old, new).map_or(Vec::new(), labelled)
+}
+
 /// The lines that differ, if any do.
-pub(super) fn changes(old: &str, new: &str) -> Option<Block> {
+fn changes(old: &str, new: &str) -> Option<Block> {
     let old = format!("{old}\n");
     let new = format!("{new}\n");
     let diff = TextDiff::from_lines(&old, &new);

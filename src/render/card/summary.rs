@@ -29,18 +29,14 @@ pub fn blocks(summary: &Summary, tables: String) -> Vec<Block> {
     if let Some(most) = summary.most_rows {
         returns += &format!("; at most {}", count(most, "row"));
     }
-    let mut blocks = vec![field("Returns", returns), field("Reads", tables)];
+    let has_filters = !summary.filters.first.is_empty();
     let has_period = !summary.periods.first.is_empty();
-    if !summary.filters.first.is_empty() {
-        blocks.push(field("Filters", list(&summary.filters, "; ")));
-    } else if !has_period {
-        let filters = if summary.has_joins {
-            "only the joins between its tables"
-        } else {
-            "none"
-        };
-        blocks.push(field("Filters", filters.to_owned()));
-    }
+    let reads = match has_filters || has_period || summary.has_joins {
+        true => tables,
+        false => format!("all of {tables}"),
+    };
+    let mut blocks = vec![field("Returns", returns), field("Reads", reads)];
+    blocks.extend(has_filters.then(|| field("Filters", list(&summary.filters, "; "))));
     blocks
 }
 

@@ -382,14 +382,7 @@ impl Planner<'_> {
 
     /// A column's name or, where that says nothing, what it works out.
     pub fn name(&self, at: usize) -> String {
-        let name = &self.rows.columns[at].name;
-        let says_nothing = regex!(r"^(?:[a-z]\w?|sum|avg|f\d_|\?column\?|)$|\(").is_match(name);
-        let description = self.readings[at]
-            .output
-            .description
-            .as_ref()
-            .filter(|_| says_nothing);
-        line(&description.unwrap_or(name).replace('_', " "), 40)
+        line(&self.readings[at].title(&self.rows.columns[at].name), 40)
     }
 
     /// Fails if a value is neither NULL nor a number that can be drawn.

@@ -5,7 +5,7 @@ use crate::job::button::{Action, Ticket};
 use crate::job::presentation::Presentation;
 use crate::job::schedule::figures::Figures;
 use crate::job::schedule::result::{ScheduledResult, Section};
-use crate::render::answer::{caveats, remainder};
+use crate::render::answer::{caveats, remainder, warning_block};
 use crate::render::chart::{self, ChartInput, ChartRequest};
 use crate::render::pack::pack;
 use crate::render::report::{csv_file, footer_of};
@@ -107,7 +107,6 @@ fn result_blocks(result: &ScheduledResult, context: &RenderContext<'_>) -> Vec<B
         .filter(is_shared);
     let period_block =
         |periods: &Vec<String>| (!periods.is_empty()).then(|| field("Period", periods.join("; ")));
-    let warning_block = |warning: &String| field("⚠ Warning", warning.clone());
     let is_compared = sections.iter().any(|own| own.notes.earlier.is_some());
 
     let mut blocks = Vec::from_iter(
@@ -117,7 +116,7 @@ fn result_blocks(result: &ScheduledResult, context: &RenderContext<'_>) -> Vec<B
             .map(|own| Block::Text(own.verdict.clone())),
     );
     blocks.extend(shared_periods.and_then(period_block));
-    blocks.extend(shared_warnings.map(warning_block));
+    blocks.extend(shared_warnings.cloned().map(warning_block));
     for (Section { query, notes }, rows) in sections.iter().zip(context.results) {
         let title = match query.purpose.as_str() {
             "" => format!("Query {}", query.number),
@@ -141,7 +140,7 @@ fn result_blocks(result: &ScheduledResult, context: &RenderContext<'_>) -> Vec<B
         }
         blocks.extend(period_block(&notes.periods).filter(|_| shared_periods.is_none()));
         let warnings = notes.warnings.iter().filter(|warning| !is_shared(warning));
-        blocks.extend(warnings.map(warning_block));
+        blocks.extend(warnings.cloned().map(warning_block));
         let (Some(shown), Some(rows)) = (shown, rows) else {
             let error = query.outcome.as_ref().err();
             let error = error.map_or("its rows are no longer kept".to_owned(), |own| {

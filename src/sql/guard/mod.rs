@@ -112,6 +112,9 @@ pub struct Facts {
     pub tables: Vec<String>,
     /// The author's own row limit, if it is a number that the clamp left alone.
     pub limit: Option<u64>,
+    /// The row limit, if it is the clamp's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub row_cap: Option<u64>,
     /// The row limits of the query's subqueries and CTEs.
     pub inner_limits: Vec<u64>,
     /// Present if the query orders its rows: each sort key's place in the result, where it has one.
@@ -230,7 +233,9 @@ impl Guard {
                 ..Facts::default()
             };
             if let Statement::Query(query) = &statement {
-                facts.limit = limit::written(query).filter(|limit| *limit <= self.max_rows);
+                let limit = limit::written(query);
+                facts.limit = limit.filter(|limit| *limit <= self.max_rows);
+                facts.row_cap = limit.filter(|limit| limit.checked_sub(1) == Some(self.max_rows));
                 facts.inner_limits = limit::inner(query);
                 facts.order = limit::sort_keys(query);
             }
