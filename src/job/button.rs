@@ -43,8 +43,11 @@ pub enum Action {
     /// Approves, and lets the SQL run again, or a look-up's columns be read, with no click.
     AlwaysAllow,
     Reject,
+    /// Gives the reason for a rejection, and rejects a card that still waits.
     RejectWithReason,
+    /// Takes new SQL, or a note to the model.
     Edit,
+    /// Takes only a note.
     Revise,
     Cancel,
     Preview,

@@ -87,6 +87,12 @@ impl Ending {
         self.outcome == Outcome::Cancelled && self.by.is_none()
     }
 
+    /// Whether this person has rejected it, and has not said why.
+    pub fn awaits_reason_from(&self, person: &Person) -> bool {
+        let is_theirs = self.by.as_ref().is_some_and(|by| by.id == person.id);
+        self.outcome == Outcome::Rejected && self.text.is_none() && is_theirs
+    }
+
     /// What someone is told who presses a button afterwards.
     pub(super) fn too_late(&self) -> ActRefusal {
         let earlier = match self.outcome {

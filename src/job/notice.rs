@@ -24,6 +24,11 @@ pub enum Notice {
         by: String,
         reason: Option<String>,
     },
+    /// Why a card was rejected, said afterwards.
+    Reason {
+        by: String,
+        reason: String,
+    },
     Expired,
     Pending(PendingList),
     Given(Box<StandingApproval>),
@@ -276,6 +281,7 @@ impl Notice {
             // These end no job, or are given their outcome by the code that ends it.
             Self::Reminder { .. }
             | Self::Rejected { .. }
+            | Self::Reason { .. }
             | Self::Expired
             | Self::NotRunAgain { .. }
             | Self::EndsSoon(_)

@@ -43,6 +43,7 @@ pub enum ActRefusal {
     TooManyFacts,
     NoModel,
     NoNote,
+    NoteAndSql,
     /// A whole sentence on why what was typed cannot be done.
     Declined(String),
     /// What the guard said of an edit.

@@ -224,6 +224,10 @@ pub fn parts(post: &Post, context: &RenderContext<'_>) -> Vec<Part> {
         // Nothing has been proposed or changed, so there is nothing to look up in the audit.
         Post::Notice(Notice::ModelReply(text)) => reply(text::quotation(text), None),
         Post::Notice(notice @ (Notice::Help | Notice::Reply(_))) => reply(notice.to_string(), None),
+        Post::Notice(Notice::Reason { by, reason }) => {
+            let label = format!("{}'s reason", line(by, 60));
+            of_blocks(vec![field(&label, reason.clone())], Vec::new())
+        }
         Post::Notice(notice) if let Some(blocks) = sentences::quoting_blocks(notice) => {
             of_blocks(blocks.into(), Vec::new())
         }
@@ -268,15 +272,20 @@ pub fn private(text: &str) -> Message {
     Message::of(vec![Block::Text(shorten(&visible(text), 800))])
 }
 
+/// What only the person who has just rejected a card sees. `button` takes their reason.
+pub fn offer_of_reason(button: Button) -> Message {
+    Message {
+        buttons: vec![button],
+        ..private("Rejected.")
+    }
+}
+
 /// Why a form's text was not accepted, with the text itself so that nothing typed is lost.
-pub fn refusal_with_input(refusal: &ActRefusal, text: &str, limits: &Limits) -> Vec<Message> {
-    let pieces = pack::split(
-        Block::Code {
-            language: "",
-            text: text.to_owned(),
-        },
-        limits,
-    );
+pub fn refusal_with_input(refusal: &ActRefusal, typed: &[&str], limits: &Limits) -> Vec<Message> {
+    let pieces = typed.iter().flat_map(|text| {
+        let text = (*text).to_owned();
+        pack::split(Block::Code { language: "", text }, limits)
+    });
     let mut reason = private(&refusal.to_string());
     if let ActRefusal::NotApprover(listed) = refusal
         && !listed.is_empty()
@@ -285,7 +294,7 @@ pub fn refusal_with_input(refusal: &ActRefusal, text: &str, limits: &Limits) -> 
     }
     [reason]
         .into_iter()
-        .chain(pieces.into_iter().map(|piece| Message::of(vec![piece])))
+        .chain(pieces.map(|piece| Message::of(vec![piece])))
         .collect()
 }
 
@@ -352,9 +361,8 @@ pub fn label(button: &Button) -> &str {
         Action::Approve => "Approve",
         Action::AlwaysAllow => "Always allow",
         Action::Reject => "Reject",
-        Action::RejectWithReason => "Reject with a reason",
-        Action::Edit => "Edit",
-        Action::Revise => "Revise",
+        Action::RejectWithReason => "Add a reason",
+        Action::Edit | Action::Revise => "Edit",
         Action::Cancel => "Cancel",
         Action::Preview => "Preview",
         Action::Share => "Share",

@@ -94,6 +94,9 @@ impl fmt::Display for Notice {
                 let lines = blocks.map(|block| unbroken(&block.plain()));
                 f.write_str(&Vec::from_iter(lines).join("\n"))
             }
+            Self::Reason { by, reason } => {
+                write!(f, "{}'s reason: {}", line(by, 60), unbroken(reason))
+            }
             Self::Expired => f.write_str(
                 "Nobody decided this in time, so it has expired. Please ask again if you still \
                  need it.",
@@ -355,10 +358,11 @@ impl fmt::Display for ActRefusal {
                  followed by the new SQL."
             ),
             Self::LookupCannotBeEdited => f.write_str(
-                "A look-up cannot be edited. Revise it, or reject it and send your own SQL.",
+                "A look-up's SQL cannot be edited. Write a note, or reject it and send your own SQL.",
             ),
             Self::NoModel => f.write_str("No model is set up to draft with; edit the SQL instead."),
             Self::Declined(reason) => f.write_str(reason),
+            Self::NoteAndSql => f.write_str("Change the SQL or write a note, but not both."),
             Self::NoNote => f.write_str("That needs a few words."),
             Self::Guard(refusal) => refusal.fmt(f),
             Self::Outage(cause) => {

@@ -250,8 +250,7 @@ async fn an_approved_look_up_goes_to_the_model_and_outlives_all_that_follows(kin
     for note in ["first note", "second note"] {
         card = team.next_card(&card).await;
         team.restart().await;
-        let form = team.open_form(Who::Bo, &card, "Revise").await;
-        team.submit(Who::Bo, &form, note).await;
+        team.revise(Who::Bo, &card, note).await;
     }
     card = team.next_card(&card).await;
     team.click(Who::Bo, &card, "Approve").await;
@@ -474,8 +473,7 @@ async fn a_column_that_is_hidden_later_leaves_the_turns_steps() {
     team.finish().await;
     team.configure("[databases.shop]\nurl = \"shop.db\"\nhidden_columns = [\"*.floors\"]");
     team.serve().await;
-    let form = team.open_form(Who::Bo, &card, "Revise").await;
-    team.submit(Who::Bo, &form, "count them all").await;
+    team.revise(Who::Bo, &card, "count them all").await;
     team.next_card(&card).await;
     let prompt = team.workspace.model.asked().pop().unwrap().all();
     assert_has(&prompt, &["count them all"]);

@@ -81,9 +81,12 @@ async fn a_reason_reaches_the_asker_the_audit_and_the_next_draft(kind: Kind) {
     let mut team = Team::start(kind, APPROVERS).await;
     let reason = "Leave out *test* accounts @everyone";
     let card = team.card_for("How many users?").await;
-    let form = team.open_form(Who::Bo, &card, "Reject with a reason").await;
-    team.submit(Who::Bo, &form, reason).await;
-    assert_eq!(team.sees(&card.thread, reason).await.pings, ["ada"]);
+    team.reject(Who::Bo, &card, reason).await;
+    assert_eq!(
+        team.sees(&card.thread, "rejected this").await.pings,
+        ["ada"]
+    );
+    team.sees(&card.thread, reason).await;
     team.follow_up(Who::Ada, &card.thread, "Try again").await;
     let second = team.next_card(&card).await;
     assert_has(&team.workspace.model.asked()[1].all(), &[reason]);

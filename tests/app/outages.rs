@@ -61,12 +61,7 @@ async fn a_hung_model_can_be_cancelled(kind: Kind) {
         .await;
     team.click(Who::Ada, &line, "Cancel").await;
     team.sees(&thread, "cancelled the draft").await;
-    assert!(
-        team.sees(&thread, "took longer than usual")
-            .await
-            .buttons
-            .is_empty()
-    );
+    team.misses(&line).await;
 
     team.workspace.model.drafts(|_| model::sql(COUNT_USERS));
     team.follow_up(Who::Ada, &thread, "And now?").await;

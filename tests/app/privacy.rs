@@ -112,10 +112,8 @@ impl Spot {
         let note = format!("It counts {word}");
         let wrong = async { drop(team.submit(self.who, &form, &note).await) };
         let again = after(team, &card.thread, wrong, "Waiting for approval").await;
-        let form = team
-            .open_form(self.who, &again, "Reject with a reason")
+        team.reject(self.who, &again, &format!("Still {word}"))
             .await;
-        team.submit(self.who, &form, &format!("Still {word}")).await;
 
         self.card(team, &format!("Which users but {word}ish?"))
             .await;

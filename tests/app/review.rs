@@ -214,12 +214,13 @@ async fn revise_brings_a_new_draft_from_a_note(kind: Kind) {
         model::sql("SELECT count(*) FROM orders WHERE status <> 'refunded'"),
     ]);
     let card = team.card_for("How many orders?").await;
-    team.submit(
-        Who::Bo,
-        &team.open_form(Who::Bo, &card, "Revise").await,
-        "exclude refunds",
-    )
-    .await;
+    let form = team.open_form(Who::Bo, &card, "Edit").await;
+    let both = team.submit_with_note(Who::Bo, &form, "SELECT 1", "exclude refunds");
+    match both.await {
+        Ack::FormError(reason) => assert_has(&reason, &["not both"]),
+        _ => drop(team.is_told(Who::Bo, &card.thread, "exclude refunds").await),
+    }
+    team.revise(Who::Bo, &card, "exclude refunds").await;
     assert_has(
         &team.next_card(&card).await.text,
         &[
@@ -258,12 +259,7 @@ async fn cancel(kind: Kind, engine: Engine) {
         .await;
     team.click(Who::Ada, &running, "Cancel").await;
     team.sees(&card.thread, "cancelled the query").await;
-    assert!(
-        team.sees(&card.thread, "no longer running")
-            .await
-            .buttons
-            .is_empty()
-    );
+    team.misses(&running).await;
     until("the server to stop the query", async || {
         (shop.slow_queries_running().await == 0).then_some(())
     })

@@ -45,12 +45,10 @@ async fn no_text_of_a_person_a_model_or_a_row_starts_a_line(kind: Kind) {
     let long = format!("{FORGED} ").repeat(230);
     check(&team.card_for(&format!("Count. {long}")).await.thread);
     let card = team.card_for("How many users?").await;
-    let form = team.open_form(Who::Bo, &card, "Revise").await;
-    team.submit(Who::Bo, &form, &forged).await;
+    team.revise(Who::Bo, &card, &forged).await;
     let card = team.next_card(&card).await;
-    let form = team.open_form(Who::Bo, &card, "Reject with a reason").await;
-    team.submit(Who::Bo, &form, &forged).await;
-    check(&team.sees(&card.thread, "rejected this").await.thread);
+    team.reject(Who::Bo, &card, &forged).await;
+    check(&team.sees(&card.thread, "'s reason").await.thread);
     let answer = team.approve(&team.card_for("How many users?").await).await;
     let form = team.open_form(Who::Bo, &answer, "Wrong").await;
     team.submit(Who::Bo, &form, &forged).await;

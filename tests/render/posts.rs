@@ -298,7 +298,7 @@ fn any_post_fits_both_platforms() {
             );
             let private = render::refusal_with_input(
                 &countersign::internals::job::refusal::ActRefusal::Unverified(noise(random, 900)),
-                &noise(random, 2000),
+                &[&noise(random, 2000)],
                 limits,
             )
             .into_iter()

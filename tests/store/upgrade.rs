@@ -249,8 +249,8 @@ impl Upgrade {
 
     async fn check_interrupted_steps(&mut self) {
         self.shows("drafting", &["Waiting for approval"]);
-        self.shows("running", &["The answer is 8.", "no longer running"]);
-        self.shows("running plan", &["3 queries ·", "no longer running"]);
+        self.shows("running", &["The answer is 8."]);
+        self.shows("running plan", &["Receipt"]);
         self.shows("wording", &["It comes to 6."]);
         // Format 5 did not record whether a result has all its rows, so it gets no breakdown.
         self.shows("weighing", &["[3] The change by town. 3 rows."]);

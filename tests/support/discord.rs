@@ -487,19 +487,21 @@ impl Discord {
         .await
     }
 
-    pub async fn submit(&self, who: Who, form: &Form, text: &str) -> Ack {
-        let input = json!({
-            "type": 4,
-            "custom_id": form.wire["components"][0]["components"][0]["custom_id"],
-            "value": text,
-        });
+    pub async fn submit(&self, who: Who, form: &Form, text: &str, note: &str) -> Ack {
+        let rows = items(&form.wire["components"]).iter().rev();
+        assert!(note.is_empty() || rows.len() == 2, "the form takes no note");
+        let fill = |(row, value): (&Value, &str)| {
+            let id = &row["components"][0]["custom_id"];
+            json!({ "type": 1, "components": [{ "type": 4, "custom_id": id, "value": value }] })
+        };
+        let rows = Vec::from_iter(rows.zip([text, note]).map(fill));
         self.interact(
             who,
             &form.thread,
             5,
             json!({
                 "custom_id": form.wire["custom_id"],
-                "components": [{ "type": 1, "components": [input] }],
+                "components": rows,
             }),
         )
         .await
@@ -820,7 +822,7 @@ impl Discord {
                     (false, Some(_), _) => return refuse(404, 10_015, "Unknown Webhook"),
                     (true, _, Some(5 | 6)) => {}
                     (true, _, Some(9)) => {
-                        let input = &data["components"][0]["components"][0];
+                        let input = &items(&data["components"]).last().unwrap()["components"][0];
                         let fits = [
                             (&data["title"], 45),
                             (&data["custom_id"], 100),

@@ -115,6 +115,14 @@ impl Scene {
         self.submit(who, &form, text).await;
     }
 
+    /// Sends a note with Edit.
+    pub async fn revise(&mut self, who: Who, thread: &str, note: &str) {
+        let card = self.with_button(thread, "Edit");
+        assert_eq!(self.team.revise(who, &card, note).await, Ack::Plain);
+        self.record(&format!("{} sends a note: {note}", who.name()))
+            .await;
+    }
+
     /// The thread's last message that has this button now.
     pub fn with_button(&self, thread: &str, label: &str) -> Seen {
         let mut messages = self.team.room().messages(thread).into_iter();

@@ -345,10 +345,16 @@ impl Slack {
             .map_or(Ack::Missed, |_| Ack::Plain)
     }
 
-    pub async fn submit(&self, who: Who, form: &Form, text: &str) -> Ack {
+    pub async fn submit(&self, who: Who, form: &Form, text: &str, note: &str) -> Ack {
         let mut view = form.wire.clone();
         // For a form with check boxes, the text is their values, a semicolon, and the last field's.
         let (input, boxes) = items(&form.wire["blocks"]).split_last().unwrap();
+        let is_a_note = |block: &&Value| block["element"]["type"] == "plain_text_input";
+        let (notes, boxes): (Vec<_>, Vec<_>) = boxes.iter().partition(is_a_note);
+        assert!(
+            note.is_empty() || !notes.is_empty(),
+            "the form takes no note"
+        );
         let (ticked, text) = text
             .split_once(';')
             .filter(|_| !boxes.is_empty())
@@ -359,6 +365,11 @@ impl Slack {
                 string(&block["element"]["action_id"]),
             )
         };
+        for (block, action) in notes.into_iter().map(field) {
+            let value = Some(note).filter(|own| !own.is_empty());
+            view["state"]["values"][block][action] =
+                json!({ "type": "plain_text_input", "value": value });
+        }
         for block in boxes {
             let options = items(&block["element"]["options"]).iter();
             let selected =

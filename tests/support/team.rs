@@ -443,10 +443,48 @@ impl Platform {
     }
 
     pub async fn submit(&self, who: Who, form: &Form, text: &str) -> Ack {
+        self.submit_with_note(who, form, text, "").await
+    }
+
+    pub async fn submit_with_note(&self, who: Who, form: &Form, text: &str, note: &str) -> Ack {
         match self {
-            Self::Slack(slack) => slack.submit(who, form, text).await,
-            Self::Discord(discord) => discord.submit(who, form, text).await,
+            Self::Slack(slack) => slack.submit(who, form, text, note).await,
+            Self::Discord(discord) => discord.submit(who, form, text, note).await,
         }
+    }
+
+    /// Presses Edit, leaves any SQL as it is, and sends a note.
+    pub async fn revise(&self, who: Who, card: &Seen, note: &str) -> Ack {
+        let form = self.open_form(who, card, "Edit").await;
+        match form.text.as_str() {
+            "" => self.submit(who, &form, note).await,
+            sql => self.submit_with_note(who, &form, sql, note).await,
+        }
+    }
+
+    /// Waits until a message has been taken away.
+    pub async fn misses(&self, gone: &Seen) {
+        let is_gone = || {
+            self.room()
+                .messages(&gone.thread)
+                .iter()
+                .all(|seen| seen.id != gone.id)
+        };
+        until("a message to go", async || is_gone().then_some(())).await;
+    }
+
+    /// Presses Reject, and then adds the reason.
+    pub async fn reject(&self, who: Who, card: &Seen, reason: &str) {
+        self.click(who, card, "Reject").await;
+        let names_the_card = |seen: &Seen| {
+            seen.button("Add a reason")
+                .is_some_and(|own| own.contains(&card.turn()))
+        };
+        let offer = self
+            .wait(&card.thread, "an offer to add a reason", names_the_card)
+            .await;
+        let form = self.open_form(who, &offer, "Add a reason").await;
+        assert_eq!(self.submit(who, &form, reason).await, Ack::Plain);
     }
 
     /// Presses Always allow, ticks these numbers on its form, and returns the id that is given.

@@ -5,26 +5,24 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
-use super::{ClickPlace, MAX_QUESTION_CHARS, clean, terms};
+use super::form::{self, Form, Typed};
+use super::{ClickPlace, clean};
 use crate::app::bot::Bot;
 use crate::app::chat::audience::AudienceFinder;
 use crate::app::chat::{Chat, ChatError, retry_for};
 use crate::app::commands::private_entry;
-use crate::app::prepare::prepare_edit;
 use crate::ids::ThreadId;
 use crate::job::Job;
 use crate::job::audience::{Audience, Reader};
 use crate::job::button::{Action, Button, Ticket};
 use crate::job::decision::{Act, Decider};
 use crate::job::people::{Actor, Person};
-use crate::job::question::{Question, State};
+use crate::job::question::Question;
 use crate::job::refusal::{ActRefusal, EarlierAct};
 use crate::job::report::FinishedQuery;
-use crate::job::schedule::Timetable;
 use crate::job::turn::Turn;
 use crate::render::{self, Limits, Message};
 use crate::store::Decided;
-use crate::system::runtime::run_on;
 
 /// A click is to be acknowledged within three seconds, even while its rows wait for memory.
 const PREVIEW_WAIT: Duration = Duration::from_secs(2);
@@ -37,6 +35,8 @@ pub struct Click {
     pub button: Button,
     /// What was typed, when this is a form being submitted.
     pub input: Option<String>,
+    /// What was typed into the further field of Edit's form.
+    pub note: String,
 }
 
 /// What only the person who clicked sees.
@@ -46,17 +46,6 @@ pub enum Reaction {
     Form(Form),
     /// The card stands as it was.
     Refused(ActRefusal),
-}
-
-/// A form, for a front end to open. What is sent back is one text.
-pub struct Form {
-    pub button: Button,
-    pub title: &'static str,
-    pub label: &'static str,
-    pub text: String,
-    /// What can be ticked, if anything. `text` is then the same list, for where that cannot be
-    /// shown.
-    pub choices: Vec<String>,
 }
 
 /// What a front end can show to one person.
@@ -97,64 +86,26 @@ async fn try_click(
     surface: Surface<'_>,
 ) -> Result<Reaction> {
     let action = click.button.action;
-    let is_form = matches!(
-        action,
-        Action::Edit
-            | Action::Revise
-            | Action::Wrong
-            | Action::RejectWithReason
-            | Action::AlwaysAllow
-            | Action::Schedule
-    );
     // For a form this changes nothing. It only finds out whether the person may use one.
     let job = match act(bot, chat, click, Act::Press(action)).await? {
         Ok(job) => job,
         Err(refusal) if is_repeat(click, &refusal) => return Ok(Reaction::Nothing),
         Err(refusal) => return Ok(Reaction::Refused(refusal)),
     };
-    let (Some(input), true) = (click.input.as_deref().map(clean), is_form) else {
+    let (Some(input), Ok(actor)) = (&click.input, &click.actor) else {
         return respond(bot, click, &job, surface).await;
     };
-    let submitted = match (action, &click.actor) {
-        (Action::Edit, Ok(actor)) => {
-            check_edit(bot.clone(), job, actor.person.clone(), input).await?
-        }
-        (Action::AlwaysAllow, _) => terms::read(&input).map(Act::Allow),
-        (Action::Schedule, _) => Timetable::read(&input)
-            .map(Act::Schedule)
-            .map_err(ActRefusal::Declined),
-        _ if input.is_empty() => Err(ActRefusal::NoNote),
-        (Action::RejectWithReason, _) => {
-            Ok(Act::Reject(render::shorten(&input, MAX_QUESTION_CHARS)))
-        }
-        _ if bot.agent.is_none() => Err(ActRefusal::NoModel),
-        (Action::Wrong, _) => Ok(Act::Dispute(render::shorten(&input, MAX_QUESTION_CHARS))),
-        _ => Ok(Act::Revise(render::shorten(&input, MAX_QUESTION_CHARS))),
+    let typed = Typed {
+        text: clean(input),
+        note: clean(&click.note),
     };
+    let submitted = form::read(bot, job, action, &actor.person, typed).await?;
     Ok(match submitted {
         Ok(submitted) => act(bot, chat, click, submitted)
             .await?
             .map_or_else(Reaction::Refused, |_| Reaction::Nothing),
         Err(refusal) => Reaction::Refused(refusal),
     })
-}
-
-/// A check may read a whole catalog, which is no work for the thread that acknowledges clicks.
-async fn check_edit(
-    bot: Arc<Bot>,
-    job: Job,
-    by: Person,
-    sql: String,
-) -> Result<Result<Act, ActRefusal>> {
-    let workers_thread = bot.workers_thread.clone();
-    run_on(&workers_thread, async move {
-        let Some(question) = job.as_question() else {
-            return Ok(Err(ActRefusal::Stale));
-        };
-        let prepared = prepare_edit(&bot, question, &by, &sql).await?;
-        Ok(prepared.map(|proposal| Act::Edit(Box::new(proposal))))
-    })
-    .await
 }
 
 /// The platform is asked who can read the thread only if the act leaves something behind.
@@ -313,39 +264,17 @@ async fn respond(bot: &Bot, click: &Click, job: &Job, surface: Surface<'_>) -> R
     let Some(question) = job.as_question() else {
         return Ok(Reaction::Nothing);
     };
-    let turn = &question.turn;
-    let form = |title, label, text: &str| {
-        Reaction::Form(Form {
-            button: click.button.clone(),
-            title,
-            label,
-            text: text.to_owned(),
-            choices: Vec::new(),
-        })
-    };
-    let sql = question.last_sql().unwrap_or_default();
-    Ok(match click.button.action {
-        Action::Edit if sql.encode_utf16().count() > surface.form_chars => {
-            Reaction::Refused(ActRefusal::TooLongForForm(turn.id.clone()))
-        }
-        Action::Edit => form("Edit the SQL", "SQL", &sql),
-        Action::Revise => form("Ask for a new draft", "What should change?", ""),
-        Action::RejectWithReason => form("Reject with a reason", "Why?", ""),
-        Action::Wrong => form("Mark the answer as wrong", "What is wrong with it?", ""),
-        Action::Schedule => form(
-            "Schedule this query",
-            "When? In words, or as cron",
-            "every Monday at 9",
-        ),
-        Action::AlwaysAllow if let State::Awaiting { revision, .. } = question.state() => {
-            let choices = revision.proposal.choices();
-            Reaction::Form(Form {
-                button: click.button.clone(),
-                title: "Always allow",
-                label: "Put an x at each «value» that may vary",
-                text: terms::checklist(&choices),
-                choices,
-            })
+    let button = &click.button;
+    if let Some(form) = form::open(bot, question, button, surface.form_chars) {
+        return Ok(form.map_or_else(Reaction::Refused, Reaction::Form));
+    }
+    Ok(match button.action {
+        // The terminal takes a reason with the rejection.
+        Action::Reject if !question.turn.is_in_terminal() => {
+            Reaction::Private(vec![render::offer_of_reason(Button {
+                action: Action::RejectWithReason,
+                ..button.clone()
+            })])
         }
         Action::Preview => {
             let previewing = preview(bot, question, surface);
@@ -377,13 +306,11 @@ async fn preview(bot: &Bot, question: &Question, surface: Surface<'_>) -> Result
 
 impl Reaction {
     /// What to show where a form cannot stay open. Text that was `typed` and refused is given back.
-    pub fn into_messages(self, typed: Option<&str>, surface: Surface<'_>) -> Vec<Message> {
+    pub fn into_messages(self, typed: &[&str], surface: Surface<'_>) -> Vec<Message> {
         match self {
             Self::Nothing | Self::Form(_) => Vec::new(),
             Self::Private(messages) => messages,
-            Self::Refused(refusal) => {
-                render::refusal_with_input(&refusal, typed.unwrap_or_default(), surface.limits)
-            }
+            Self::Refused(refusal) => render::refusal_with_input(&refusal, typed, surface.limits),
         }
     }
 }

@@ -294,8 +294,8 @@ async fn keep_out_of_agents_thread(bot: &Bot, mention: &Mention, work: Work) -> 
         return Ok(work);
     }
     Ok(declined(
-        "This thread is an agent's, and no rows are posted in it. To change its query, use Edit or \
-         Revise on its card. To ask for yourself, mention me in the channel.",
+        "This thread is an agent's, and no rows are posted in it. To change its query, use Edit \
+         on its card. To ask for yourself, mention me in the channel.",
     ))
 }
 

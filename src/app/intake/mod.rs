@@ -4,6 +4,7 @@
 mod attachment;
 mod click;
 mod file;
+mod form;
 mod mention;
 mod place;
 mod request;
@@ -11,7 +12,8 @@ mod schedule;
 mod terms;
 
 pub use self::attachment::{Attachment, Download};
-pub use self::click::{Click, Form, Reaction, Surface, click};
+pub use self::click::{Click, Reaction, Surface, click};
+pub use self::form::Form;
 pub use self::mention::{Mention, ask, ask_with_retries, awaits_reply, start, thread_to_continue};
 pub use self::place::{ClickPlace, channel_for_direct_message, listed_channel};
 pub use self::request::{asks_for_pending, needs_groups, needs_model, query_in};

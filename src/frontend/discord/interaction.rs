@@ -30,6 +30,10 @@ const REPLY_WITH_MESSAGE: u8 = 4;
 const REPLY_LATER: u8 = 5;
 const ACKNOWLEDGE: u8 = 6;
 
+/// The ids of a form's fields.
+const INPUT: &str = "text";
+const NOTE: &str = "note";
+
 /// What someone did: pressed a button, or submitted a form.
 struct UserInteraction {
     /// The thread in which it happened.
@@ -41,6 +45,7 @@ struct UserInteraction {
     button: String,
     /// What was typed into the form.
     input: Option<String>,
+    note: String,
 }
 
 /// Sends the replies to one interaction.
@@ -63,10 +68,13 @@ pub async fn handle(discord: &Discord, bot: &Arc<Bot>, interaction: Interaction)
     let Some(interaction) = UserInteraction::of(interaction) else {
         return;
     };
-    let typed = interaction.input.as_deref();
+    let typed = &[
+        &interaction.note,
+        interaction.input.as_deref().unwrap_or_default(),
+    ];
     let mut reacting = std::pin::pin!(react(discord, bot, &interaction));
     // However long a button takes, an acknowledgement must mean that its decision is stored.
-    let patience = if typed.is_some() {
+    let patience = if interaction.input.is_some() {
         ACK_WITHIN
     } else {
         Duration::MAX
@@ -124,6 +132,7 @@ async fn react(discord: &Discord, bot: &Arc<Bot>, interaction: &UserInteraction)
         actor: Ok(actor(&interaction.user, roles)),
         button,
         input: interaction.input.clone(),
+        note: interaction.note.clone(),
     };
     intake::click(bot, discord, &click, SURFACE).await
 }
@@ -138,24 +147,29 @@ impl UserInteraction {
                 user: click.user,
                 button: click.data.custom_id,
                 input: None,
+                note: String::new(),
             }),
             Interaction::Modal(form) => {
-                let mut fields = form
-                    .data
-                    .components
-                    .into_iter()
-                    .flat_map(|row| row.components);
-                let text = fields.find_map(|field| match field {
-                    ActionRowComponent::InputText(field) => field.value,
-                    _ => None,
-                });
-                let input = Some(text.unwrap_or_default());
+                let rows = form.data.components.iter();
+                let typed_in = |id: &str| {
+                    let mut fields = rows.clone().flat_map(|row| &row.components);
+                    let text = fields.find_map(|field| match field {
+                        ActionRowComponent::InputText(own) if own.custom_id == id => {
+                            own.value.clone()
+                        }
+                        _ => None,
+                    });
+                    text.unwrap_or_default()
+                };
+                let input = Some(typed_in(INPUT));
+                let note = typed_in(NOTE);
                 Some(Self {
                     here: form.channel_id,
                     member: form.member,
                     user: form.user,
                     button: form.data.custom_id,
                     input,
+                    note,
                 })
             }
             _ => None,
@@ -214,6 +228,7 @@ impl<'a> Responder<'a> {
         let flags = MessageFlags::EPHEMERAL | MessageFlags::SUPPRESS_EMBEDS;
         json!({
             "content": markdown::content(message, &roles),
+            "components": markdown::buttons(message),
             "flags": flags.bits(),
             "allowed_mentions": markdown::no_mentions(),
         })
@@ -237,12 +252,21 @@ impl<'a> Responder<'a> {
 }
 
 fn modal(form: Form) -> Value {
-    let mut field = CreateInputText::new(InputTextStyle::Paragraph, form.label, "text")
-        .max_length(markdown::FORM_CHARS as u16);
+    let field = |label, id| {
+        CreateInputText::new(InputTextStyle::Paragraph, label, id)
+            .max_length(markdown::FORM_CHARS as u16)
+    };
+    let mut main = field(form.label, INPUT);
     if !form.text.is_empty() {
-        field = field.value(form.text);
+        main = main.value(form.text);
     }
-    let modal = CreateModal::new(form.button.to_string(), form.title)
-        .components(vec![CreateActionRow::InputText(field)]);
+    let note = form
+        .note_label
+        .map(|label| field(label, NOTE).required(false));
+    let rows = note
+        .into_iter()
+        .chain([main])
+        .map(CreateActionRow::InputText);
+    let modal = CreateModal::new(form.button.to_string(), form.title).components(rows.collect());
     json!(CreateInteractionResponse::Modal(modal))
 }

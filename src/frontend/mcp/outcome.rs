@@ -255,7 +255,9 @@ fn last_words(ending: &Ending) -> Option<String> {
     let by = by.unwrap_or_else(|| "This client".to_owned());
     Some(match (ending.outcome, &ending.text) {
         (Outcome::Rejected, Some(reason)) => format!("{by} rejected this: {reason}"),
-        (Outcome::Rejected, None) => format!("{by} rejected this, and gave no reason."),
+        (Outcome::Rejected, None) => format!(
+            "{by} rejected this, and has given no reason yet. If one follows, get_result will have it."
+        ),
         (Outcome::Discarded, _) => format!("The query ran, but {by} did not release its result."),
         (Outcome::Cancelled, _) => format!("{by} cancelled this."),
         (Outcome::Expired, None) => {

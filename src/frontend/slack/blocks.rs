@@ -11,8 +11,10 @@ use crate::render::{self, Block, Emphasis, Limits, Message, Span, TableLimits, T
 
 /// The most that a form's input holds.
 pub const FORM_CHARS: usize = 3000;
-/// The id of a form's only block, and of the input in it.
+/// The id of a form's main block, and of the input in each block.
 pub const INPUT: &str = "text";
+/// The id of the block for a note.
+pub const NOTE: &str = "note";
 
 /// The most that a section holds, once its text is escaped.
 const SECTION_UNITS: usize = 3000;
@@ -299,12 +301,15 @@ pub fn modal(form: &Form, origin: &Value) -> Value {
         "multiline": true,
         "max_length": FORM_CHARS,
     });
+    let note = form.note_label.map(|label| {
+        json!({ "type": "input", "block_id": NOTE, "optional": true, "label": plain(label), "element": input })
+    });
     if !form.text.is_empty() {
         input["initial_value"] = json!(form.text);
     }
-    let mut fields = vec![
-        json!({ "type": "input", "block_id": INPUT, "label": plain(form.label), "element": input }),
-    ];
+    let main =
+        json!({ "type": "input", "block_id": INPUT, "label": plain(form.label), "element": input });
+    let mut fields = Vec::from_iter(note.into_iter().chain([main]));
     if !form.choices.is_empty() {
         fields = choice_fields(&form.choices);
     }

@@ -91,7 +91,7 @@ async fn press(slack: &Slack, bot: &Arc<Bot>, pressed: ButtonPress, ack: Ack) {
     if let Reaction::Form(form) = &reaction {
         open_form(slack, &location, form, &pressed.trigger_id).await;
     }
-    for message in reaction.into_messages(None, SURFACE) {
+    for message in reaction.into_messages(&[], SURFACE) {
         slack.tell(&location, &message).await;
     }
 }
@@ -120,14 +120,21 @@ async fn submit(slack: &Slack, bot: &Arc<Bot>, submission: FormSubmission, ack: 
         root,
     };
     let input = &view.state.text(blocks::INPUT);
-    let reacting = click(slack, bot, &location, Some(&view.callback_id), Some(input));
+    let note = &view.state.typed(blocks::NOTE);
+    let reacting = click(
+        slack,
+        bot,
+        &location,
+        Some(&view.callback_id),
+        Some((input, note)),
+    );
     let mut reacting = std::pin::pin!(reacting);
     match tokio::time::timeout(ACK_WITHIN, &mut reacting).await {
         Ok(Reaction::Refused(refusal)) => ack.send(Some(form_error(&refusal))),
         Ok(_) => ack.send(None),
         Err(_too_slow) => {
             ack.send(None);
-            for message in reacting.await.into_messages(Some(input), SURFACE) {
+            for message in reacting.await.into_messages(&[note, input], SURFACE) {
                 slack.tell(&location, &message).await;
             }
         }
@@ -145,7 +152,7 @@ async fn click(
     bot: &Arc<Bot>,
     location: &Location,
     button: Option<&str>,
-    input: Option<&str>,
+    input_and_note: Option<(&str, &str)>,
 ) -> Reaction {
     let Location {
         user,
@@ -183,7 +190,8 @@ async fn click(
         place,
         actor,
         button,
-        input: input.map(str::to_owned),
+        input: input_and_note.map(|(input, _)| input.to_owned()),
+        note: input_and_note.unwrap_or_default().1.to_owned(),
     };
     intake::click(bot, slack, &click, SURFACE).await
 }

@@ -148,13 +148,18 @@ pub struct ElementValue {
 }
 
 impl FormState {
-    /// The text of the field with this id. Beside check boxes, it is a number of days.
-    pub fn text(&self, id: &str) -> String {
-        let field = self.values.get(id).and_then(|block| block.get(id));
-        let typed = field
-            .and_then(|field| field.value.clone())
-            .unwrap_or_default();
-        if self.values.len() == 1 {
+    /// What was typed into the block with this id.
+    pub fn typed(&self, block: &str) -> String {
+        let mut fields = self.values.get(block).into_iter().flat_map(HashMap::values);
+        fields
+            .find_map(|field| field.value.clone())
+            .unwrap_or_default()
+    }
+
+    /// The same with what is ticked, if there are check boxes. Beside those it is a number of days.
+    pub fn text(&self, block: &str) -> String {
+        let typed = self.typed(block);
+        if !self.values.keys().any(|id| id.starts_with("choices")) {
             return typed;
         }
         let fields = self.values.values().flat_map(HashMap::values);

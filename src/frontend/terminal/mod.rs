@@ -233,13 +233,14 @@ impl Conversation {
             actor: Ok(self.actor.clone()),
             button: Button { action, ticket },
             input,
+            note: String::new(),
         };
         let surface = Surface {
             limits: self.screen.limits(),
             form_chars: usize::MAX,
         };
         let reaction = intake::click(self.bot(), &*self.screen, &click, surface).await;
-        let messages = reaction.into_messages(click.input.as_deref(), surface);
+        let messages = reaction.into_messages(click.input.as_deref().as_slice(), surface);
         messages
             .iter()
             .for_each(|message| self.screen.show(message));

@@ -91,6 +91,19 @@ pub(super) fn add_buttons(question: &mut Question, added: AnswerButtons) {
     }
 }
 
+/// The reason stays with the question, for the thread's next draft or for its client.
+pub(super) fn add_reason(question: &mut Question, reason: String, by: &Person, out: &mut Output) {
+    out.record_by(by, AuditAction::Noted, json!({ "reason": reason }));
+    if let Some(ending) = question.ending_mut() {
+        ending.text = Some(reason.clone());
+    }
+    let by = by.name.clone();
+    out.notify(
+        question.slot(SlotKind::Remark),
+        Notice::Reason { by, reason },
+    );
+}
+
 pub(super) fn cancel(
     question: &mut Question,
     by: &Person,

@@ -320,6 +320,14 @@ impl Question {
             {
                 answer_buttons::decide(self, act, decider, out)
             }
+            (State::Ended { ending, .. }, Action::RejectWithReason)
+                if ending.awaits_reason_from(decider.person()) =>
+            {
+                if let Act::Reject(reason) = act {
+                    ending::add_reason(self, reason, decider.person(), out);
+                }
+                Ok(())
+            }
             (State::Ended { ending, .. }, _) => Err(ending.too_late()),
             (State::Drafting(_) | State::ReadingValues { .. }, Action::Cancel) => {
                 decider.require_involved(&self.turn)?;

@@ -62,17 +62,15 @@ pub fn parts(card: &Card, context: &RenderContext<'_>) -> Vec<Part> {
 }
 
 fn actions(card: &Card) -> &'static [Action] {
-    use Action::{AlwaysAllow, Approve, Edit, Reject, RejectWithReason, Revise};
+    use Action::{AlwaysAllow, Approve, Edit, Reject, Revise};
     let proposal = &card.revision.proposal;
     match proposal {
         Proposal::Queries { .. } if proposal.allowable_query().is_some() => {
-            &[Approve, AlwaysAllow, Reject, Edit, Revise, RejectWithReason]
+            &[Approve, AlwaysAllow, Reject, Edit]
         }
-        Proposal::StandingApproval { .. } if proposal.is_plain_renewal() => {
-            &[Approve, Reject, RejectWithReason]
-        }
+        Proposal::StandingApproval { .. } if proposal.is_plain_renewal() => &[Approve, Reject],
         Proposal::Queries { .. } | Proposal::Write(_) | Proposal::StandingApproval { .. } => {
-            &[Approve, Reject, Edit, Revise, RejectWithReason]
+            &[Approve, Reject, Edit]
         }
         Proposal::Lookup { .. } if card.is_about_file => &[Approve, Reject, Revise],
         Proposal::Lookup { .. } => &[Approve, AlwaysAllow, Reject, Revise],

@@ -384,14 +384,8 @@ async fn an_edit_and_a_rejection_are_reported(kind: Kind) {
     assert_has(&string(&result["sql"]), &["count(*)"]);
 
     let pending = agent.submit("SELECT id FROM customers").await;
-    let form = team
-        .open_form(
-            Who::Bo,
-            &card_of(&team, &pending).await,
-            "Reject with a reason",
-        )
-        .await;
-    team.submit(Who::Bo, &form, "Use the test data").await;
+    let card = card_of(&team, &pending).await;
+    team.reject(Who::Bo, &card, "Use the test data").await;
     let result = agent.result(&pending).await;
     assert_eq!(result["status"], "rejected");
     assert_eq!(result["answer"], "bo rejected this: Use the test data");

@@ -30,8 +30,9 @@ async fn an_agents_card_is_followed_by_a_handover(kind: Kind) {
     let pending = agent::call(&scene.team, "ask", question).await;
     scene.record("the agent asks a question").await;
     let thread = scene.last_opened(Place::Listed);
+    scene.click(Bo, &thread, "Reject").await;
     scene
-        .fill_in(Bo, &thread, "Reject with a reason", "Use the test data")
+        .fill_in(Bo, &thread, "Add a reason", "Use the test data")
         .await;
     fetch(&mut scene, &pending).await;
 

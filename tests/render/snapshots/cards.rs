@@ -49,9 +49,10 @@ async fn a_card_is_edited_revised_and_rejected(kind: Kind) {
     scene.reply(Ada, &thread, "edit DROP TABLE sales").await;
     let edit = format!("edit {COUNT} WHERE amount > 400");
     scene.reply(Ada, &thread, &edit).await;
-    scene.fill_in(Cy, &thread, "Revise", "Count them all").await;
+    scene.revise(Cy, &thread, "Count them all").await;
+    scene.click(Bo, &thread, "Reject").await;
     scene
-        .fill_in(Bo, &thread, "Reject with a reason", "Ask finance")
+        .fill_in(Bo, &thread, "Add a reason", "Ask finance")
         .await;
     scene.reply(Ada, &thread, &edit).await;
 
