@@ -194,6 +194,16 @@ pub struct Written {
     pub approver: String,
 }
 
+impl Post {
+    /// Whether it only says that a wait is over, so that the line about that wait can go.
+    pub fn ends_a_wait(&self) -> bool {
+        matches!(
+            self,
+            Self::Running(None) | Self::Delay(DelayLine::Over { reason: None })
+        )
+    }
+}
+
 impl Outgoing {
     pub fn new(slot: Slot, post: Post) -> Self {
         Self {

@@ -383,6 +383,10 @@ impl Chat for Brittle {
         Ok(())
     }
 
+    async fn delete(&self, _: &Address, _: &MessageId) -> Result<(), ChatError> {
+        Ok(())
+    }
+
     async fn find(&self, _: &Address, _: &str, _: &Part) -> Result<Option<MessageId>, ChatError> {
         Ok(None)
     }

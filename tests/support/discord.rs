@@ -807,6 +807,12 @@ impl Discord {
                 seen if self.room.edit(seen.clone()) => Ok(own_message(&seen)),
                 _ => refuse(404, 10_008, "Unknown Message"),
             },
+            ("DELETE", ["channels", thread, "messages", id]) => {
+                match self.room.delete(thread, id) {
+                    true => Ok(Value::Null),
+                    false => refuse(404, 10_008, "Unknown Message"),
+                }
+            }
             ("POST", ["interactions", _, token, "callback"] | ["webhooks", BOT, token]) => {
                 let mut interactions = self.interactions.lock().unwrap();
                 let pending = interactions.get_mut(*token).unwrap();

@@ -141,6 +141,14 @@ impl Room {
         })
     }
 
+    /// Returns whether the message existed.
+    pub fn delete(&self, thread: &str, id: &str) -> bool {
+        self.thread(thread).send_if_modified(|messages| {
+            let place = messages.iter().position(|seen| seen.id == id);
+            place.map(|place| messages.remove(place)).is_some()
+        })
+    }
+
     /// Keeps a file, and returns the number in its address.
     pub fn attach(&self, bytes: &[u8]) -> usize {
         let mut state = self.state();

@@ -216,7 +216,7 @@ impl Scene {
 
     /// Leaves out the line about a slow query, which on a busy machine any query may get.
     pub fn messages(&self, thread: &str) -> Vec<Seen> {
-        let slowness = regex::regex!("^The query is (still|no longer) running");
+        let slowness = regex::regex!("^The query is still running");
         let mut messages = self.team.room().messages(thread);
         messages.retain(|seen| !slowness.is_match(&seen.text));
         // Slack shows a file a moment after it was sent. Ids have the order of sending.

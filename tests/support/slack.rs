@@ -551,6 +551,15 @@ impl Slack {
                 self.room.add(seen);
                 reply
             }
+            "chat.delete" => {
+                argument("channel")?;
+                let id = argument("ts")?;
+                let thread = self.parents.lock().unwrap().get(&id).cloned();
+                if !thread.is_some_and(|thread| self.room.delete(&thread, &id)) {
+                    return Err("message_not_found".to_owned());
+                }
+                json!({})
+            }
             "chat.update" => {
                 let thread = self
                     .parents

@@ -77,6 +77,9 @@ pub trait Chat: Send + Sync {
         message: &Message,
     ) -> Result<(), ChatError>;
 
+    /// Takes a message of the bot's own away.
+    async fn delete(&self, to: &Address, id: &MessageId) -> Result<(), ChatError>;
+
     /// Looks in the thread for a part that an earlier try may have posted.
     async fn find(
         &self,

@@ -72,7 +72,9 @@ impl Worker {
                     .message_id(&post.turn, post.outgoing.slot)
                     .await?;
                 Delivery {
-                    message: self.update(target, id, &parts, patience).await,
+                    message: self
+                        .update(target, id, &post.outgoing.post, &parts, patience)
+                        .await,
                     apology: None,
                 }
             }
@@ -115,6 +117,7 @@ impl Worker {
         &self,
         PostTarget { lease, address }: PostTarget<'_>,
         id: Option<MessageId>,
+        post: &Post,
         parts: &[Part],
         patience: Duration,
     ) -> Result<MessageId, String> {
@@ -123,6 +126,13 @@ impl Worker {
         };
         let try_once = || async {
             require_fresh(lease)?;
+            if post.ends_a_wait() {
+                match self.chat.delete(address, &id).await {
+                    // The line must at least lose its button.
+                    Err(ChatError::Refused(_)) => {}
+                    outcome => return outcome,
+                }
+            }
             self.chat.update(address, &id, message).await
         };
         let updated = retry_for(patience, try_once).await;

@@ -318,8 +318,13 @@ impl Chat for Discord {
         Ok(())
     }
 
-    /// A nonce is remembered for only a few minutes, and history does not show it. Every message
-    /// names its turn, so its text identifies it.
+    async fn delete(&self, to: &Address, id: &MessageId) -> Result<(), ChatError> {
+        let path = format!("channels/{}/messages/{id}", to.innermost());
+        Ok(self.rest.delete(&path).await?)
+    }
+
+    /// A nonce is remembered for only a few minutes, and history does not show it. Every message but
+    /// small talk names its turn, so its text identifies it.
     async fn find(
         &self,
         to: &Address,

@@ -100,6 +100,12 @@ impl Rest {
         self.call(method, path, |request| request.json(body)).await
     }
 
+    pub async fn delete(&self, path: &str) -> Result<(), RestError> {
+        self.call(Method::DELETE, path, |request| request)
+            .await
+            .map(drop)
+    }
+
     /// Posts a message with one file, once.
     pub async fn upload(&self, path: &str, body: &Value, file: &File) -> Result<Value, RestError> {
         let form = Form::new().text("payload_json", body.to_string()).part(

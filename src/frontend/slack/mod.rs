@@ -279,6 +279,11 @@ impl Chat for Slack {
         self.edit_message(to, id, message).await.map(drop)
     }
 
+    async fn delete(&self, to: &Address, id: &MessageId) -> Result<(), ChatError> {
+        let arguments = json!({ "channel": to.channel, "ts": id });
+        self.api.call("chat.delete", arguments).await.map(drop)
+    }
+
     async fn find(
         &self,
         to: &Address,

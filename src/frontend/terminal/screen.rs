@@ -231,6 +231,10 @@ impl Chat for Screen {
         Ok(())
     }
 
+    async fn delete(&self, _: &Address, _: &MessageId) -> Result<(), ChatError> {
+        Ok(())
+    }
+
     async fn find(&self, _: &Address, _: &str, _: &Part) -> Result<Option<MessageId>, ChatError> {
         Ok(None)
     }
