@@ -14,3 +14,10 @@ ALTER TABLE countersign_files ADD COLUMN given_by TEXT NOT NULL DEFAULT '';
 -- Format 1 gave the terminal's threads no channel.
 UPDATE countersign_threads SET address = replace(address, '"channel":""', '"channel":"terminal"')
 WHERE platform = 'terminal';
+
+-- The cards that one entry of `pending` has shown, which its buttons decide.
+CREATE TABLE countersign_listings (
+    id        TEXT PRIMARY KEY,
+    tickets   TEXT NOT NULL,
+    listed_ms BIGINT NOT NULL
+);

@@ -145,6 +145,11 @@ impl TurnId {
         self.branch(&format!("query {number}"))
     }
 
+    /// What a button carries in place of a turn, if it decides these cards.
+    pub fn of_listing(cards: impl IntoIterator<Item = String>) -> Self {
+        Self(short_digest(cards))
+    }
+
     /// The turn for the next wording of the same message.
     pub fn successor(&self) -> Self {
         Self(short_digest([&self.0]))

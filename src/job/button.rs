@@ -70,6 +70,24 @@ pub enum Action {
 }
 
 impl Ticket {
+    const LISTED: &str = "listed";
+
+    /// Stands for all the cards that one entry of `pending` shows.
+    pub fn of_listing(cards: &[Self]) -> Self {
+        let names = cards
+            .iter()
+            .map(|own| format!("{}:{}:{}", own.turn, own.revision, own.digest));
+        Self {
+            turn: TurnId::of_listing(names),
+            revision: 0,
+            digest: Self::LISTED.to_owned(),
+        }
+    }
+
+    pub fn is_of_a_listing(&self) -> bool {
+        self.digest == Self::LISTED
+    }
+
     /// For the Cancel button of a step that has no SQL yet, and so no digest.
     pub(super) fn without_sql(turn: &TurnId, revision: u32) -> Self {
         Self {

@@ -5,6 +5,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::approval::{MismatchReason, Revocation, StandingApproval};
+use super::button::Ticket;
 use super::ending::{LastWords, Outcome};
 use super::file_question::FileQuestion;
 use super::knowledge::ApprovedFact;
@@ -176,18 +177,30 @@ pub struct KnowledgeList {
 
 /// What `pending` lists, oldest first.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct PendingList {
-    pub cards: Vec<PendingCard>,
-    pub has_more: bool,
+    pub entries: Vec<PendingEntry>,
+    /// How many cards wait, with those that are not listed.
+    pub waiting: usize,
     /// Whether it leaves out other channels, because a whole channel will read it.
     pub is_of_one_channel: bool,
 }
 
+/// One card, or several that have the same SQL.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct PendingCard {
+pub struct PendingEntry {
+    pub questions: Vec<PendingQuestion>,
+    pub warnings: Vec<String>,
+    /// The SQL and what the buttons carry, unless a decision needs more than that text.
+    pub decision: Option<(String, Ticket)>,
+}
+
+/// The cards of one entry that ask the same. The thread and the link are the oldest's.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct PendingQuestion {
     pub subject: String,
-    pub asker: String,
-    pub asked_ms: i64,
+    /// One for each card.
+    pub askers: Vec<String>,
     pub thread: ThreadId,
     pub link: Option<String>,
 }

@@ -128,7 +128,7 @@ impl Proposal {
     }
 
     /// Those of the query at this place, with those of its plan as a whole.
-    pub(super) fn caveats_of(&self, place: usize) -> Caveats {
+    pub fn caveats_of(&self, place: usize) -> Caveats {
         let query = self.queries().get(place);
         let mut caveats = query.map(Query::caveats).unwrap_or_default();
         if let Some(Plan { rationale, .. }) = self.plan() {

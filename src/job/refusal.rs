@@ -44,6 +44,7 @@ pub enum ActRefusal {
     NoModel,
     NoNote,
     NoteAndSql,
+    OldList,
     /// A whole sentence on why what was typed cannot be done.
     Declined(String),
     /// What the guard said of an edit.

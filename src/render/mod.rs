@@ -30,9 +30,10 @@ use bytes::Bytes;
 
 pub use self::answer::{NO_TABLE, caveat_sentences, caveats, doubt, preview, remainder, summary};
 pub use self::approval::{ApprovalEntry, approval_list, no_such_approval};
+pub use self::card::{marked_sql, warnings};
 use self::chart::Fonts;
 pub use self::notation::{Notation, decimal, rounded};
-pub use self::queue::{pending, where_to_ask};
+pub use self::queue::{decided_entry, pending, where_to_ask};
 pub use self::report::previews;
 pub use self::role::{ColumnReading, ColumnRole, read_columns};
 pub use self::span::Span;
@@ -194,7 +195,11 @@ pub fn parts(post: &Post, context: &RenderContext<'_>) -> Vec<Part> {
             ))]))]
         }
         Post::Notice(Notice::Redrawn(redrawn)) => answer::redrawn(redrawn, context),
-        Post::Notice(Notice::Pending(list)) => of_blocks(queue::pending_blocks(list), Vec::new()),
+        Post::Notice(Notice::Pending(list)) => {
+            let messages = queue::pending(list, context.limits).into_iter();
+            let with_note = |own: Message| of_blocks(own.blocks, own.buttons);
+            messages.flat_map(with_note).collect()
+        }
         Post::Notice(Notice::Reminder { asker, deadline_ms }) => {
             let label = format!("{}'s card", line(asker, 60));
             let card = match context.setting {

@@ -1,65 +1,136 @@
 //! What helps people find their way: the waiting cards, the approvers, and where to ask.
 
-use super::pack::room;
+use std::collections::BTreeSet;
+
+use super::answer::warning_block;
+use super::pack::{room, split};
 use super::span::joined;
-use super::{Block, Limits, Message, Span, line};
+use super::{Block, Limits, Message, Span, count, field, line};
 use crate::ids::{ChannelId, PersonId};
-use crate::job::notice::PendingList;
+use crate::job::button::{Action, Button};
+use crate::job::notice::{PendingEntry, PendingList, PendingQuestion};
+use crate::job::post::Verdict;
+use crate::job::refusal::ActRefusal;
 
 /// How many approvers or channels one line names.
 const MAX_NAMED: usize = 10;
+/// So many fit a message. The audit has them all.
+const MAX_REFUSALS: usize = 4;
 
-/// A heading, and a line for each card.
-pub fn pending_blocks(list: &PendingList) -> Vec<Block> {
+/// The count, and then a message for each entry. Those with warnings come last, under a heading.
+pub fn pending(list: &PendingList, limits: &Limits) -> Vec<Message> {
     let place = if list.is_of_one_channel {
         " in this channel"
     } else {
         ""
     };
-    if list.cards.is_empty() {
-        return vec![Block::Text(format!("No card is waiting{place}."))];
+    if list.waiting == 0 {
+        return vec![Message::of(vec![Block::Text(format!(
+            "No card is waiting{place}."
+        ))])];
     }
+    let questions = list.entries.iter().flat_map(|entry| &entry.questions);
+    let listed: usize = questions.map(|question| question.askers.len()).sum();
     let mut blocks = vec![Block::Heading(format!(
-        "Waiting for approval{place}, oldest first"
+        "{} waiting{place}",
+        count(list.waiting as u64, "card")
     ))];
-    for card in &list.cards {
-        let label = line(&card.subject, 60);
-        let subject = match &card.link {
-            Some(url) => Span::Link {
-                label,
-                url: url.clone(),
-            },
-            None => Span::Text(format!("{label} ({})", card.thread)),
-        };
-        blocks.push(Block::Line(vec![
-            Span::text("• "),
-            subject,
-            Span::Text(format!(" · {} · ", line(&card.asker, 30))),
-            Span::Time {
-                at_ms: card.asked_ms,
-            },
-        ]));
+    if listed < list.waiting {
+        let text =
+            format!("Here are {listed}, from the oldest on. Say \"pending\" again for the next.");
+        blocks.push(Block::Text(text));
     }
-    blocks.extend(
-        list.has_more
-            .then(|| Block::Text("Newer ones are waiting too.".to_owned())),
+    let mut messages = vec![Message::of(blocks)];
+    let (plain, warned): (Vec<_>, Vec<_>) =
+        list.entries.iter().partition(|own| own.warnings.is_empty());
+    messages.extend(
+        plain
+            .into_iter()
+            .flat_map(|entry| entry_messages(entry, limits)),
     );
-    blocks
+    if !warned.is_empty() {
+        messages.push(Message::of(vec![Block::Heading(
+            "⚠ With warnings".to_owned(),
+        )]));
+    }
+    messages.extend(
+        warned
+            .into_iter()
+            .flat_map(|entry| entry_messages(entry, limits)),
+    );
+    messages
 }
 
-/// The list, in as many messages for one reader as it needs.
-pub fn pending(list: &PendingList, limits: &Limits) -> Vec<Message> {
-    let mut messages = Vec::new();
-    let mut current = Message::default();
-    for block in pending_blocks(list) {
-        let cost: usize = current.blocks.iter().chain([&block]).map(limits.cost).sum();
-        if cost > room(limits) {
-            messages.push(std::mem::take(&mut current));
+/// An entry has buttons only if their own message shows all of it. Otherwise it leads to its cards.
+fn entry_messages(entry: &PendingEntry, limits: &Limits) -> Vec<Message> {
+    let fits = |blocks: &[Block]| blocks.iter().map(limits.cost).sum::<usize>() <= room(limits);
+    let mut blocks = Vec::from_iter(entry.questions.iter().map(question_line));
+    let warnings = entry.warnings.iter().cloned().map(warning_block);
+    blocks.extend(warnings.flat_map(|warning| split(warning, limits)));
+    if let Some((sql, ticket)) = &entry.decision {
+        let mut whole = blocks.clone();
+        whole.extend(split(Block::sql(sql), limits));
+        if fits(&whole) && !(limits.fenced && sql.contains("```")) {
+            let button = |action| Button {
+                action,
+                ticket: ticket.clone(),
+            };
+            let buttons = [Action::Approve, Action::Reject].map(button).into();
+            return vec![Message {
+                blocks: whole,
+                buttons,
+            }];
         }
-        current.blocks.push(block);
     }
-    messages.push(current);
+    blocks.push(Block::Text("Decide it on its card.".to_owned()));
+    let mut messages = vec![Message::default()];
+    for block in blocks {
+        match messages.last_mut() {
+            Some(last) if fits(&[&last.blocks[..], std::slice::from_ref(&block)].concat()) => {
+                last.blocks.push(block)
+            }
+            _ => messages.push(Message::of(vec![block])),
+        }
+    }
     messages
+}
+
+fn question_line(question: &PendingQuestion) -> Block {
+    let label = line(&question.subject, 150);
+    let subject = match question.link.clone() {
+        Some(url) => Span::Link { label, url },
+        None => Span::Text(format!("{label} ({})", question.thread)),
+    };
+    let askers = format!("{}: ", names(&question.askers));
+    Block::Line(vec![Span::Bold(askers), subject])
+}
+
+/// Each once.
+fn names(askers: &[String]) -> String {
+    let distinct = BTreeSet::from_iter(askers.iter().map(|name| line(name, 60)));
+    line(&Vec::from_iter(distinct).join(", "), 600)
+}
+
+/// What takes an entry's place once it has been decided. `refusals` has each card that was not, by
+/// its asker.
+pub fn decided_entry(
+    verdict: Verdict,
+    askers: &[String],
+    refusals: &[(String, ActRefusal)],
+) -> Message {
+    let decided = field(&format!("{verdict} for"), names(askers));
+    let refused = |(asker, refusal): &(String, ActRefusal)| {
+        field(
+            &format!("Not for {}", line(asker, 30)),
+            line(&refusal.to_string(), 100),
+        )
+    };
+    Message::of(
+        [decided]
+            .into_iter()
+            .chain(refusals.iter().take(MAX_REFUSALS).map(refused))
+            .collect(),
+    )
 }
 
 /// The line that follows "You are not one of the approvers".

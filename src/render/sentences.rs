@@ -101,11 +101,9 @@ impl fmt::Display for Notice {
                 "Nobody decided this in time, so it has expired. Please ask again if you still \
                  need it.",
             ),
-            Self::Pending(list) => write!(
-                f,
-                "I listed {}.",
-                count(list.cards.len() as u64, "waiting card")
-            ),
+            Self::Pending(list) => {
+                write!(f, "I found {}.", count(list.waiting as u64, "waiting card"))
+            }
             Self::TooLong { limit } => write!(
                 f,
                 "That is too long: the limit is {}. Please shorten it.",
@@ -363,6 +361,7 @@ impl fmt::Display for ActRefusal {
             Self::NoModel => f.write_str("No model is set up to draft with; edit the SQL instead."),
             Self::Declined(reason) => f.write_str(reason),
             Self::NoteAndSql => f.write_str("Change the SQL or write a note, but not both."),
+            Self::OldList => f.write_str("That list is out of date. Please ask for it again."),
             Self::NoNote => f.write_str("That needs a few words."),
             Self::Guard(refusal) => refusal.fmt(f),
             Self::Outage(cause) => {

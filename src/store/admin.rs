@@ -18,7 +18,7 @@ use crate::sql::dialect::Dialect;
 
 /// The store's tables. A warehouse never shows one of these names, so the store cannot be queried
 /// even when it shares a database with the data.
-pub const TABLES: [&str; 15] = [
+pub const TABLES: [&str; 16] = [
     "countersign_threads",
     "countersign_turns",
     "countersign_results",
@@ -33,6 +33,7 @@ pub const TABLES: [&str; 15] = [
     "countersign_allowances",
     "countersign_files",
     "countersign_disputes",
+    "countersign_listings",
     MIGRATIONS_TABLE,
 ];
 const MIGRATIONS_TABLE: &str = "countersign_migrations";

@@ -17,6 +17,7 @@ mod hidden;
 mod inbox;
 mod jobs;
 mod lease;
+mod listings;
 mod outbox;
 mod private;
 mod profiles;

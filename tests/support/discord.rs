@@ -76,6 +76,7 @@ struct Pending {
     thread: String,
     at: Instant,
     is_form: bool,
+    clicked: Option<Seen>,
     acknowledge: Option<oneshot::Sender<()>>,
 }
 
@@ -515,6 +516,10 @@ impl Discord {
             thread: thread.to_owned(),
             at: Instant::now(),
             is_form: kind == 5,
+            clicked: self.room.messages(thread).into_iter().rfind(|seen| {
+                let has_it = seen.buttons.iter().any(|own| data["custom_id"] == own.1);
+                has_it && seen.private_to.is_none_or(|reader| reader == who)
+            }),
             acknowledge: Some(acknowledge),
         };
         self.interactions
@@ -827,6 +832,16 @@ impl Discord {
                     }
                     (false, Some(_), _) => return refuse(404, 10_015, "Unknown Webhook"),
                     (true, _, Some(5 | 6)) => {}
+                    (true, _, Some(7)) => {
+                        let Some(old) = pending.clicked.clone() else {
+                            return refuse(400, 50_035, "no message to update");
+                        };
+                        let private_to = old.private_to;
+                        self.room.edit(Seen {
+                            private_to,
+                            ..read(data, &old.id, &old.thread)?
+                        });
+                    }
                     (true, _, Some(9)) => {
                         let input = &items(&data["components"]).last().unwrap()["components"][0];
                         let fits = [

@@ -88,6 +88,7 @@ impl Slack {
         let routes = Router::new()
             .route("/api/{method}", post(api))
             .route("/upload/{id}", post(upload))
+            .route("/actions/{thread}/{ts}", post(respond))
             .route("/files/{hex}", get(download))
             .with_state(slack.clone());
         slack.port.set(super::serve(routes).await).unwrap();
@@ -331,12 +332,13 @@ impl Slack {
             "team": { "id": "T1" },
             "channel": { "id": channel },
             "trigger_id": trigger,
+            "response_url": format!("http://127.0.0.1:{}/actions/{}/{}", self.port.get().unwrap(), seen.thread, seen.id),
             "container": {
                 "type": "message",
                 "message_ts": seen.id,
                 "thread_ts": thread_ts,
                 "channel_id": channel,
-                "is_ephemeral": false,
+                "is_ephemeral": seen.private_to.is_some(),
             },
             "actions": [{ "type": "button", "action_id": value.split(':').next(), "value": value }],
         });
@@ -1018,6 +1020,32 @@ async fn api(
         .filter(|scope| !missing.contains(scope))
         .collect();
     ([("x-oauth-scopes", scopes.join(","))], Json(reply)).into_response()
+}
+
+async fn respond(
+    State(slack): State<Arc<Slack>>,
+    Path((thread, ts)): Path<(String, String)>,
+    headers: HeaderMap,
+    Json(body): Json<Value>,
+) -> &'static str {
+    match read_blocks(&body) {
+        Ok((text, buttons))
+            if body["replace_original"] == true && !headers.contains_key("authorization") =>
+        {
+            let mut messages = slack.room.messages(&thread).into_iter();
+            let old = messages.find(|seen| seen.id == ts).unwrap();
+            slack.room.edit(Seen {
+                text,
+                buttons,
+                links: Vec::new(),
+                ..old
+            });
+        }
+        other => slack
+            .room
+            .breach(format!("a bad response to a click: {other:?}")),
+    }
+    "ok"
 }
 
 async fn upload(

@@ -6,7 +6,7 @@ mod knowledge;
 mod pending;
 
 pub use self::knowledge::private_entry;
-pub use self::pending::{PendingReader, pending_messages};
+pub use self::pending::{CardPlace, CardView, PendingReader, pending_messages};
 use super::prepare::prepare_edit;
 use super::step::{Step, StepError};
 use crate::job::button::Ticket;

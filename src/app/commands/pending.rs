@@ -7,14 +7,19 @@ use crate::app::chat::Chat;
 use crate::app::step::Step;
 use crate::app::viewer::Viewer;
 use crate::ids::{Address, ChannelId, PersonId, Platform};
+use crate::job::button::Ticket;
 use crate::job::command::CommandResult;
-use crate::job::notice::{Notice, PendingCard, PendingList};
+use crate::job::notice::{Notice, PendingEntry, PendingList, PendingQuestion};
+use crate::job::proposal::Proposal;
 use crate::job::question::{Question, State};
 use crate::job::slot::{Slot, SlotKind};
+use crate::job::turn::Turn;
 use crate::render::{self, Message, line};
 
-/// How many cards one list holds.
-const LISTED: usize = 20;
+const MAX_ENTRIES: usize = 30;
+/// What one entry holds. Its click is answered within three seconds, and it fits one message.
+const MAX_CARDS_EACH: usize = 30;
+const MAX_QUESTIONS_EACH: usize = 4;
 
 /// Who will read a list.
 #[derive(Clone, Copy)]
@@ -23,6 +28,27 @@ pub enum PendingReader<'a> {
     Person(&'a PersonId),
     /// Everyone in a channel, who can be sure to see only that channel's cards.
     Channel(&'a ChannelId),
+}
+
+/// Which waiting cards a reader may see.
+pub struct CardView<'a> {
+    chat: &'a dyn Chat,
+    reader: PendingReader<'a>,
+    /// The review channel, if the reader may see that.
+    review: Option<Address>,
+}
+
+/// Where a reader finds a card.
+pub enum CardPlace<'a> {
+    Thread,
+    Review(&'a Address),
+}
+
+/// Cards that one click may decide, or one card that no list can.
+struct Group {
+    entry: PendingEntry,
+    tickets: Vec<Ticket>,
+    sql: Option<String>,
 }
 
 /// The list for a front end to show at once, with no job.
@@ -50,78 +76,207 @@ pub(super) async fn list_in_thread(step: &Step<'_>) -> Result<CommandResult> {
     Ok(CommandResult::Reply(Notice::Pending(list)))
 }
 
-/// A card's link leads to its thread or, for a reader who cannot see that, to its announcement.
+impl<'a> CardView<'a> {
+    pub async fn new(
+        bot: &Bot,
+        chat: &'a dyn Chat,
+        platform: Platform,
+        reader: PendingReader<'a>,
+    ) -> Self {
+        let mut view = Self {
+            chat,
+            reader,
+            review: None,
+        };
+        if let Some(review) = bot.review_address(platform)
+            && view.may_read(&review).await
+        {
+            view.review = Some(review);
+        }
+        view
+    }
+
+    /// `address` is that of the turn's thread.
+    pub async fn place_of(&self, turn: &Turn, address: &Address) -> Option<CardPlace<'_>> {
+        if self.may_read(address).await {
+            return Some(CardPlace::Thread);
+        }
+        let review = self.review.as_ref().filter(|_| turn.context.is_announced);
+        review.map(CardPlace::Review)
+    }
+
+    async fn may_read(&self, address: &Address) -> bool {
+        let person = match self.reader {
+            _ if address.is_direct => return false,
+            PendingReader::Person(person) => Some(person),
+            PendingReader::Channel(channel) if *channel != address.channel => return false,
+            PendingReader::Channel(_) => None,
+        };
+        self.chat.is_open_to(person, address).await.unwrap_or(false)
+    }
+}
+
 async fn list(
     bot: &Bot,
     chat: &dyn Chat,
     platform: Platform,
     reader: PendingReader<'_>,
 ) -> Result<PendingList> {
-    let may_see = async |address: &Address| {
-        let is_open = match reader {
-            _ if address.is_direct => return false,
-            PendingReader::Person(person) => chat.is_open_to(Some(person), address).await,
-            PendingReader::Channel(channel) if *channel != address.channel => return false,
-            PendingReader::Channel(_) => chat.is_open_to(None, address).await,
-        };
-        is_open.unwrap_or(false)
-    };
-    let mut review = bot.review_address(platform);
-    if let Some(address) = &review
-        && !may_see(address).await
-    {
-        review = None;
-    }
-    let is_of_one_channel = matches!(reader, PendingReader::Channel(_)) && review.is_none();
-    let mut list = PendingList {
-        is_of_one_channel: is_of_one_channel && platform != Platform::Terminal,
-        ..PendingList::default()
-    };
+    let view = CardView::new(bot, chat, platform, reader).await;
+    let mut waiting = 0;
+    let mut groups: Vec<Group> = Vec::new();
     for (id, address) in bot.store.waiting_turns(platform).await? {
-        let sees_thread = may_see(&address).await;
-        if !sees_thread && review.is_none() {
-            continue;
-        }
         let Some(question) = bot.store.question(&id).await? else {
             continue;
         };
-        let kind = match question.state() {
-            State::Previewing { .. } => SlotKind::Preview,
-            _ => SlotKind::Card,
+        let (Some(_), Some(ticket)) = (question.deadline_ms(), question.ticket()) else {
+            continue;
         };
-        let (address, slot) = match &review {
-            _ if sees_thread => (&address, kind.of(question.revisions)),
-            Some(review) if question.turn.context.is_announced => {
-                (review, Slot::Review(kind, question.revisions))
+        let Some(place) = view.place_of(&question.turn, &address).await else {
+            continue;
+        };
+        waiting += 1;
+        let sql = decidable_sql(&question).filter(|_| platform != Platform::Terminal);
+        let subject = subject_of(&question);
+        let is_alike = |group: &Group| {
+            sql.is_some()
+                && group.sql == sql
+                && group.tickets[0].digest == ticket.digest
+                && group.has_room_for(&subject)
+        };
+        let at = match groups.iter().position(is_alike) {
+            Some(at) => at,
+            None if groups.len() == MAX_ENTRIES => continue,
+            None => {
+                groups.push(Group::new(sql));
+                groups.len() - 1
             }
-            _ => continue,
         };
-        if list.cards.len() == LISTED {
-            list.has_more = true;
-            break;
+        let group = &mut groups[at];
+        if !group.asks(&subject) {
+            group.entry.questions.push(PendingQuestion {
+                subject: subject.clone(),
+                askers: Vec::new(),
+                thread: question.turn.thread.clone(),
+                link: link_to(bot, chat, &question, &address, place).await?,
+            });
         }
-        let message = bot.store.message_id(&id, slot).await?;
-        let link = chat.link(address, message.as_ref()).await;
-        list.cards.push(entry(&question, link));
+        group.add(&question, &subject, ticket);
     }
-    Ok(list)
+    let decidable = groups.iter().filter(|group| group.sql.is_some());
+    let listings = Vec::from_iter(decidable.map(|group| group.tickets.clone()));
+    bot.store.keep_listings(&listings).await?;
+    let is_of_one_channel = matches!(reader, PendingReader::Channel(_)) && view.review.is_none();
+    Ok(PendingList {
+        entries: groups.into_iter().map(Group::into_entry).collect(),
+        waiting,
+        is_of_one_channel: is_of_one_channel && platform != Platform::Terminal,
+    })
 }
 
-fn entry(question: &Question, link: Option<String>) -> PendingCard {
+/// The text of a card that asks for nothing but some reads. Any other says more than a list can.
+fn decidable_sql(question: &Question) -> Option<String> {
+    let State::Awaiting { revision, .. } = question.state() else {
+        return None;
+    };
+    let Proposal::Queries { queries, .. } = &revision.proposal else {
+        return None;
+    };
+    if question.turn.file.is_some() {
+        return None;
+    }
+    let texts = queries
+        .iter()
+        .map(|query| render::marked_sql(query.sql.text(), query));
+    Some(Vec::from_iter(texts).join("\n;\n"))
+}
+
+async fn link_to(
+    bot: &Bot,
+    chat: &dyn Chat,
+    question: &Question,
+    thread: &Address,
+    place: CardPlace<'_>,
+) -> Result<Option<String>> {
+    let kind = match question.state() {
+        State::Previewing { .. } => SlotKind::Preview,
+        _ => SlotKind::Card,
+    };
+    let (address, slot) = match place {
+        CardPlace::Thread => (thread, kind.of(question.revisions)),
+        CardPlace::Review(review) => (review, Slot::Review(kind, question.revisions)),
+    };
+    let message = bot.store.message_id(&question.turn.id, slot).await?;
+    Ok(chat.link(address, message.as_ref()).await)
+}
+
+impl Group {
+    fn new(sql: Option<String>) -> Self {
+        let entry = PendingEntry {
+            questions: Vec::new(),
+            warnings: Vec::new(),
+            decision: None,
+        };
+        let tickets = Vec::new();
+        Self {
+            entry,
+            tickets,
+            sql,
+        }
+    }
+
+    fn asks(&self, subject: &str) -> bool {
+        self.entry
+            .questions
+            .iter()
+            .any(|own| own.subject == subject)
+    }
+
+    fn has_room_for(&self, subject: &str) -> bool {
+        self.tickets.len() < MAX_CARDS_EACH
+            && (self.asks(subject) || self.entry.questions.len() < MAX_QUESTIONS_EACH)
+    }
+
+    fn add(&mut self, question: &Question, subject: &str, ticket: Ticket) {
+        let turn = &question.turn;
+        let asker = match turn.client() {
+            Some(client) => format!("the agent {client} for {}", turn.asker.name),
+            None => turn.asker.name.clone(),
+        };
+        let mut questions = self.entry.questions.iter_mut();
+        if let Some(same) = questions.find(|own| own.subject == subject) {
+            same.askers.push(asker);
+        }
+        self.tickets.push(ticket);
+        let Some(revision) = question.revision() else {
+            return;
+        };
+        for (place, query) in revision.proposal.queries().iter().enumerate() {
+            let mut warnings = render::warnings(query, query.sql.facts().summary.as_ref());
+            warnings.extend(revision.proposal.caveats_of(place).warnings);
+            for warning in warnings {
+                if !self.entry.warnings.contains(&warning) {
+                    self.entry.warnings.push(warning);
+                }
+            }
+        }
+    }
+
+    fn into_entry(self) -> PendingEntry {
+        let decision = self.sql.map(|sql| (sql, Ticket::of_listing(&self.tickets)));
+        PendingEntry {
+            decision,
+            ..self.entry
+        }
+    }
+}
+
+fn subject_of(question: &Question) -> String {
     let turn = &question.turn;
     let proposal = question.revision().map(|revision| &revision.proposal);
     let is_write = proposal.is_some_and(|proposal| proposal.is_write());
     let mark = if is_write { "WRITE: " } else { "" };
     let query = proposal.and_then(|proposal| proposal.queries().first());
-    let restated = query.and_then(|query| query.rationale.restated.as_ref());
-    PendingCard {
-        subject: format!("{mark}{}", line(restated.unwrap_or(&turn.text), 100)),
-        asker: match turn.client() {
-            Some(client) => format!("{client} for {}", turn.asker.name),
-            None => turn.asker.name.clone(),
-        },
-        asked_ms: turn.asked_ms,
-        thread: turn.thread.clone(),
-        link,
-    }
+    let subject = query.map_or(turn.text.clone(), |query| query.subject(turn));
+    format!("{mark}{}", line(&subject, 150))
 }

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 
 use super::form::{self, Form, Typed};
-use super::{ClickPlace, clean};
+use super::{ClickPlace, clean, listing};
 use crate::app::bot::Bot;
 use crate::app::chat::audience::AudienceFinder;
 use crate::app::chat::{Chat, ChatError, retry_for};
@@ -43,6 +43,8 @@ pub struct Click {
 pub enum Reaction {
     Nothing,
     Private(Vec<Message>),
+    /// It takes the place of the message that has the button, where the platform can do that.
+    Replace(Message),
     Form(Form),
     /// The card stands as it was.
     Refused(ActRefusal),
@@ -85,6 +87,9 @@ async fn try_click(
     click: &Click,
     surface: Surface<'_>,
 ) -> Result<Reaction> {
+    if let ClickPlace::Listing(platform) = click.place {
+        return listing::decide(bot, chat, platform, click).await;
+    }
     let action = click.button.action;
     // For a form this changes nothing. It only finds out whether the person may use one.
     let job = match act(bot, chat, click, Act::Press(action)).await? {
@@ -109,7 +114,7 @@ async fn try_click(
 }
 
 /// The platform is asked who can read the thread only if the act leaves something behind.
-async fn act(
+pub(super) async fn act(
     bot: &Arc<Bot>,
     chat: &dyn Chat,
     click: &Click,
@@ -172,6 +177,7 @@ async fn record(
             ClickPlace::Thread(_, channel) | ClickPlace::Channel(channel) => Some(channel),
             ClickPlace::Direct(_) | ClickPlace::Review(_) => turn.context.channel.as_ref(),
             ClickPlace::Terminal(_) => None,
+            ClickPlace::Listing(_) => return Err(ActRefusal::Stale),
         };
         let is_served = bot.sources.contains_key(&turn.database)
             && channel.is_none_or(|channel| bot.channels.get(channel) == Some(&turn.database));
@@ -223,7 +229,7 @@ async fn thread_to_stop(bot: &Bot, ticket: &Ticket) -> Result<Option<ThreadId>> 
 /// The review channel can decide only what was announced in it.
 async fn thread_of(bot: &Bot, click: &Click) -> Result<Option<ThreadId>> {
     Ok(match &click.place {
-        ClickPlace::Channel(_) => None,
+        ClickPlace::Channel(_) | ClickPlace::Listing(_) => None,
         ClickPlace::Thread(thread, _)
         | ClickPlace::Direct(thread)
         | ClickPlace::Terminal(thread) => Some(thread.clone()),
@@ -239,7 +245,7 @@ async fn thread_of(bot: &Bot, click: &Click) -> Result<Option<ThreadId>> {
 }
 
 /// A double click, or one click that reached two replicas, needs no reply.
-fn is_repeat(click: &Click, refusal: &ActRefusal) -> bool {
+pub(super) fn is_repeat(click: &Click, refusal: &ActRefusal) -> bool {
     let (
         ActRefusal::Decided {
             earlier,
@@ -310,6 +316,7 @@ impl Reaction {
         match self {
             Self::Nothing | Self::Form(_) => Vec::new(),
             Self::Private(messages) => messages,
+            Self::Replace(message) => vec![message],
             Self::Refused(refusal) => render::refusal_with_input(&refusal, typed, surface.limits),
         }
     }

@@ -37,6 +37,31 @@ pub struct Typed {
     pub note: String,
 }
 
+impl Form {
+    fn new(button: &Button, title: &'static str, label: &'static str, text: &str) -> Self {
+        Self {
+            button: button.clone(),
+            title,
+            label,
+            text: text.to_owned(),
+            note_label: None,
+            choices: Vec::new(),
+        }
+    }
+
+    pub(super) fn for_reason(button: &Button) -> Self {
+        Self::new(button, "Reason for rejecting", "Why?", "")
+    }
+}
+
+/// A reason or a note, as it is kept.
+pub fn words(text: &str) -> Result<String, ActRefusal> {
+    match text {
+        "" => Err(ActRefusal::NoNote),
+        _ => Ok(render::shorten(text, MAX_QUESTION_CHARS)),
+    }
+}
+
 /// Gives `None` if the button has no form. `max_chars` is what a field holds, in UTF-16 units.
 pub fn open(
     bot: &Bot,
@@ -44,14 +69,7 @@ pub fn open(
     button: &Button,
     max_chars: usize,
 ) -> Option<Result<Form, ActRefusal>> {
-    let form = |title, label, text: &str| Form {
-        button: button.clone(),
-        title,
-        label,
-        text: text.to_owned(),
-        note_label: None,
-        choices: Vec::new(),
-    };
+    let form = |title, label, text: &str| Form::new(button, title, label, text);
     let sql = question.last_sql().unwrap_or_default();
     let is_too_long = sql.encode_utf16().count() > max_chars;
     let first_query = question
@@ -74,7 +92,7 @@ pub fn open(
             ..form("Edit", "SQL", &sql)
         },
         Action::Revise => form("Edit", "Say what should change", ""),
-        Action::RejectWithReason => form("Reason for rejecting", "Why?", ""),
+        Action::RejectWithReason => Form::for_reason(button),
         Action::Wrong => form("Mark the answer as wrong", "What is wrong with it?", ""),
         Action::Schedule => form(
             "Schedule this query",
@@ -102,10 +120,6 @@ pub async fn read(
     by: &Person,
     Typed { text, note }: Typed,
 ) -> Result<Result<Act, ActRefusal>> {
-    let words = |text: &str| match text {
-        "" => Err(ActRefusal::NoNote),
-        _ => Ok(render::shorten(text, MAX_QUESTION_CHARS)),
-    };
     let for_model = |text: &str| {
         let words = words(text)?;
         bot.agent.as_ref().map(|_| words).ok_or(ActRefusal::NoModel)

@@ -5,6 +5,7 @@ mod attachment;
 mod click;
 mod file;
 mod form;
+mod listing;
 mod mention;
 mod place;
 mod request;

@@ -3,6 +3,7 @@
 use crate::app::bot::Bot;
 use crate::app::chat::{Chat, ChatError};
 use crate::ids::{Address, ChannelId, Platform, ThreadId};
+use crate::job::button::Button;
 
 /// Where a button was.
 #[derive(Clone)]
@@ -15,6 +16,8 @@ pub enum ClickPlace {
     /// The review channel of this platform, whose buttons belong to questions in other threads.
     Review(Platform),
     Terminal(ThreadId),
+    /// An entry of `pending`, wherever that was shown. Each of its cards has a place of its own.
+    Listing(Platform),
 }
 
 impl ClickPlace {
@@ -26,8 +29,12 @@ impl ClickPlace {
         platform: Platform,
         address: &Address,
         thread: Option<ThreadId>,
+        button: &Button,
     ) -> Option<Self> {
         let config = bot.platforms.get(&platform)?;
+        if button.ticket.is_of_a_listing() {
+            return Some(Self::Listing(platform));
+        }
         let channel = &address.channel;
         if address.is_direct {
             return thread.filter(|_| config.direct_messages).map(Self::Direct);

@@ -29,6 +29,7 @@ const SURFACE: Surface<'static> = Surface {
 const REPLY_WITH_MESSAGE: u8 = 4;
 const REPLY_LATER: u8 = 5;
 const ACKNOWLEDGE: u8 = 6;
+const REPLACE_MESSAGE: u8 = 7;
 
 /// The ids of a form's fields.
 const INPUT: &str = "text";
@@ -83,6 +84,14 @@ pub async fn handle(discord: &Discord, bot: &Arc<Bot>, interaction: Interaction)
         Ok(Reaction::Form(form)) => {
             responder.reply(modal(form)).await;
         }
+        Ok(Reaction::Replace(message)) => {
+            let mut data = responder.private(&message).await;
+            // Who sees a message cannot change.
+            data["flags"] = json!(MessageFlags::SUPPRESS_EMBEDS.bits());
+            responder
+                .reply(json!({ "type": REPLACE_MESSAGE, "data": data }))
+                .await;
+        }
         Ok(reaction) => {
             let mut messages = reaction.into_messages(typed, SURFACE).into_iter();
             let first = match messages.next() {
@@ -119,7 +128,8 @@ async fn react(discord: &Discord, bot: &Arc<Bot>, interaction: &UserInteraction)
         ..Address::channel(ids::ChannelId::from_number(here))
     };
     let thread = Some(Platform::Discord.thread(here));
-    let Some(place) = ClickPlace::find(bot, discord, Platform::Discord, &address, thread).await
+    let Some(place) =
+        ClickPlace::find(bot, discord, Platform::Discord, &address, thread, &button).await
     else {
         return misplaced;
     };

@@ -106,6 +106,13 @@ impl SlackApi {
             .map(drop)
     }
 
+    /// Sends a message to the address that came with a click, which takes no token.
+    pub async fn respond(&self, url: &str, body: &Value) -> Result<(), ChatError> {
+        send(self.client.post(url).timeout(TIMEOUT).json(body))
+            .await
+            .map(drop)
+    }
+
     fn request(&self, method: &str, token: &Secret) -> RequestBuilder {
         self.client
             .post(http::join(&self.base, method))

@@ -91,6 +91,11 @@ async fn press(slack: &Slack, bot: &Arc<Bot>, pressed: ButtonPress, ack: Ack) {
     if let Reaction::Form(form) = &reaction {
         open_form(slack, &location, form, &pressed.trigger_id).await;
     }
+    if let (Reaction::Replace(message), Some(url)) = (&reaction, &pressed.response_url)
+        && slack.replace(url, message).await.is_ok()
+    {
+        return;
+    }
     for message in reaction.into_messages(&[], SURFACE) {
         slack.tell(&location, &message).await;
     }
@@ -169,7 +174,9 @@ async fn click(
         ..Address::channel(channel.clone())
     };
     let thread = root.as_ref().map(|root| slack.thread(channel, root));
-    let Some(place) = ClickPlace::find(bot, slack, Platform::Slack, &address, thread).await else {
+    let Some(place) =
+        ClickPlace::find(bot, slack, Platform::Slack, &address, thread, &button).await
+    else {
         return misplaced;
     };
     let listed = intake::approvers_for(bot, &place, &button).await;

@@ -75,6 +75,15 @@ impl Slack {
         .await
     }
 
+    /// The only way to change a message that one person alone sees. `url` came with their click.
+    pub(super) async fn replace(&self, url: &str, message: &Message) -> Result<(), ChatError> {
+        let mut body = blocks::rich(message);
+        let laid_out = body["blocks"].as_str().unwrap_or_default();
+        body["blocks"] = serde_json::from_str(laid_out).unwrap_or_default();
+        body["replace_original"] = json!(true);
+        self.api.respond(url, &body).await
+    }
+
     /// Shows a message to that person alone.
     pub(super) async fn tell(&self, location: &Location, message: &Message) {
         let mut arguments = json!({ "channel": location.channel, "user": location.user });

@@ -93,6 +93,8 @@ pub struct ButtonPress {
     pub actions: Vec<ElementValue>,
     /// What lets the bot open a form, for three seconds.
     pub trigger_id: String,
+    /// Where a message can be sent to replace the one that has the button.
+    pub response_url: Option<String>,
 }
 
 #[derive(Deserialize)]

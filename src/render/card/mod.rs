@@ -12,6 +12,7 @@ use self::sections::{
     sent_block, sql_block, statement_name, summary_blocks, values_used, warning_blocks,
     what_changed,
 };
+pub use self::sections::{marked_sql, warnings};
 use self::standing::approval_body;
 use super::knowledge::{column_list, knowledge_body};
 use super::pack::pack;

@@ -155,12 +155,16 @@ pub(super) fn cost_blocks(query: &Query) -> Vec<Block> {
 }
 
 /// The text to approve, with a comment on the limit that the bot has put in.
-pub(super) fn sql_block(sql: &str, query: &Query) -> Block {
-    Block::sql(&match query.sql.facts().row_cap {
+pub fn marked_sql(sql: &str, query: &Query) -> String {
+    match query.sql.facts().row_cap {
         Some(cap) if sql.ends_with(&format!("LIMIT {cap}")) => format!("{sql} -- row cap"),
         Some(cap) => format!("{sql}\n-- {cap} is the row cap"),
         None => sql.to_owned(),
-    })
+    }
+}
+
+pub(super) fn sql_block(sql: &str, query: &Query) -> Block {
+    Block::sql(&marked_sql(sql, query))
 }
 
 pub(super) fn warning_blocks(

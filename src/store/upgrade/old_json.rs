@@ -47,6 +47,11 @@ pub fn outgoing(old: Value) -> Value {
     let old = renamed(old);
     let (kind, data) = variant(&old["post"]);
     let post = match kind {
+        // That list had no SQL to show.
+        "notice" if variant(data).0 == "pending" => {
+            let reply = "I was upgraded meanwhile. Please say \"pending\" again.";
+            json!({ "notice": { "reply": reply } })
+        }
         // The note that the bot had begun to work, which is no longer sent as a message.
         "notice" if data == "working" => {
             let post = json!({ "notice": { "reply": "Looking into it…" } });
