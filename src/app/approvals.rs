@@ -8,12 +8,15 @@ use jiff::Timestamp;
 use super::bot::{Bot, bind_old_approvals};
 use super::chat::ChatError;
 use super::step::Step;
+use super::viewer::Viewer;
+use crate::job::Job;
 use crate::job::approval::{
     ApprovalMatch, Matching, MismatchReason, NearApproval, StandingApproval,
 };
 use crate::job::people::Actor;
 use crate::job::proposal::Proposal;
 use crate::job::query::{Query, QueryIdentity};
+use crate::job::question::State;
 use crate::render::line;
 use crate::sql::guard::CheckedSql;
 use crate::warehouse::Schema;
@@ -57,6 +60,44 @@ pub(super) async fn find_matches(step: &Step<'_>, proposal: &Proposal) -> Result
             }));
     }
     Ok(matching)
+}
+
+/// Runs the cards that wait in an approval's channel, and that it matches. The step is one of the
+/// approval's own job.
+pub(super) async fn run_waiting_cards(step: &Step<'_>, approval: &StandingApproval) -> Result<()> {
+    let Viewer { bot, turn, .. } = step.viewer;
+    let Some(platform) = turn.thread.platform() else {
+        return Ok(());
+    };
+    for (id, address) in bot.store.waiting_turns(platform).await? {
+        let Some(question) = bot.store.question(&id).await? else {
+            continue;
+        };
+        let turn = &question.turn;
+        let (State::Awaiting { revision, .. }, Some(ticket)) =
+            (question.state(), question.ticket())
+        else {
+            continue;
+        };
+        if turn.database != approval.database
+            || turn.approval_channel().as_ref() != Some(&approval.channel)
+        {
+            continue;
+        }
+        let viewer = Viewer {
+            turn,
+            address: &address,
+            ..step.viewer
+        };
+        let matches = find_matches(&step.seen_by(viewer), &revision.proposal)
+            .await?
+            .matches;
+        if matches.iter().any(|own| own.id == approval.id) {
+            let allow = move |job: &Job, now_ms| job.allow(&ticket, matches, now_ms);
+            bot.wake_after_act(&bot.store.change_job(turn, allow).await?);
+        }
+    }
+    Ok(())
 }
 
 /// Whether the approval matches a query of the step's turn, as its giver stands now.

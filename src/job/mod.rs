@@ -40,6 +40,7 @@ pub mod turn;
 
 use serde::{Deserialize, Serialize};
 
+use self::approval::ApprovalMatch;
 use self::authority::ApprovedSql;
 use self::button::{Action, Ticket};
 use self::change::{Change, Effect, Output};
@@ -217,6 +218,18 @@ impl Job {
             Self::Schedule(schedule) => schedule.decide(&act, decider, out)?,
         }
         Ok(Change { job, output })
+    }
+
+    /// Runs the card that the ticket names, under standing approvals that have come while it waited.
+    pub fn allow(
+        &self,
+        ticket: &Ticket,
+        matches: Vec<ApprovalMatch>,
+        now_ms: i64,
+    ) -> Option<Change> {
+        self.change(now_ms, |job, out| {
+            job.as_question_mut()?.allow(ticket, matches, out)
+        })
     }
 
     /// Takes an edit of the mention. A turn answers one wording, so the job is withdrawn if nothing

@@ -98,6 +98,8 @@ pub enum CardStatus {
     },
     /// It never had any, as a standing approval matches each of its queries.
     Allowed(Vec<ApprovalMatch>),
+    /// The same has come to be true while it waited.
+    AllowedSince(Vec<ApprovalMatch>),
 }
 
 /// Whether a result still waits to be shared, and if not, why.

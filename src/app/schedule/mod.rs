@@ -8,7 +8,7 @@ use std::sync::Arc;
 use jiff::tz::TimeZone;
 
 use self::judge::{Judge, QueryResult};
-use super::approvals::match_query;
+use super::approvals::{match_query, run_waiting_cards};
 use super::prepare::{PrepareError, Purpose, prepare};
 use super::run::{Ran, run_queries};
 use super::step::{Step, StepError};
@@ -24,20 +24,16 @@ use crate::store::StoredApproval;
 use crate::system::runtime::{offload, offload_if_large};
 use crate::warehouse::{CheckError, Schema};
 
-pub async fn wake(
-    viewer: Viewer<'_>,
-    job: &ScheduleJob,
-    at_ms: i64,
-) -> Result<Progress, StepError> {
-    Ok(Progress::Woke(
-        match viewer.bot.store.approval(&job.approval).await? {
-            Some(stored) => {
-                let approval = stored.approval();
-                job.due_action(approval.clone(), &zone_of(approval), at_ms)
-            }
-            None => DueAction::Retire,
-        },
-    ))
+pub async fn wake(step: &Step<'_>, job: &ScheduleJob, at_ms: i64) -> Result<Progress, StepError> {
+    let Some(stored) = step.viewer.bot.store.approval(&job.approval).await? else {
+        return Ok(Progress::Woke(DueAction::Retire));
+    };
+    let approval = stored.approval();
+    let action = job.due_action(approval.clone(), &zone_of(approval), at_ms);
+    if approval.schedule.is_none() && matches!(action, DueAction::Rest { .. }) {
+        run_waiting_cards(step, approval).await?;
+    }
+    Ok(Progress::Woke(action))
 }
 
 /// The SQL with its dates filled in goes through the guard and the match, as anyone's would.

@@ -138,7 +138,7 @@ async fn of_schedule(
 ) -> Result<schedule_job::Progress, StepError> {
     use schedule_job::State;
     match job.state() {
-        State::Waking { at_ms } => schedule::wake(step.viewer, job, *at_ms).await,
+        State::Waking { at_ms } => schedule::wake(step, job, *at_ms).await,
         State::Preparing(run) => cancellable(step, schedule::prepare_run(step, job, *run)).await,
         State::Running(run, running) => {
             Box::pin(schedule::run(step, job, *run, &running.approved)).await

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::{Question, State, Wait, answering, ending, review_posts};
-use crate::job::approval::{ApprovalRequest, Terms};
+use crate::job::approval::{ApprovalMatch, ApprovalRequest, Terms};
 use crate::job::audit::AuditAction;
 use crate::job::authority::{Approved, Running};
 use crate::job::button::Action;
@@ -84,6 +84,25 @@ pub(super) fn expire(question: &mut Question, out: &mut Output) {
     }
     ending::end(question, Outcome::Expired, None, None, out);
     review_posts::tell_asker(question, Notice::Expired, out);
+}
+
+/// Runs the waiting card with no click, if each of its queries has a match.
+pub(super) fn allow(
+    question: &mut Question,
+    matches: Vec<ApprovalMatch>,
+    out: &mut Output,
+) -> Option<()> {
+    let State::Awaiting { revision, wait } = &question.state else {
+        return None;
+    };
+    if out.now_ms >= wait.deadline_ms {
+        return None;
+    }
+    let mut running = Running::new(Approved::by_matches(revision, matches.clone(), out.now_ms)?);
+    running.was_shown = true;
+    review_posts::close_card(question, revision, CardStatus::AllowedSince(matches), out);
+    question.enter(State::Running(running), out);
+    Some(())
 }
 
 pub(super) fn decide(

@@ -25,6 +25,7 @@ pub use self::answering::Worded;
 pub use self::drafting::{DraftResult, MAX_ATTEMPTS};
 use self::investigation::{Investigation, QueryEnd};
 pub use self::running::RunResult;
+use super::approval::ApprovalMatch;
 use super::audit::AuditAction;
 use super::authority::{Approved, ApprovedSql, Run, Running};
 use super::button::{Action, Ticket};
@@ -346,6 +347,15 @@ impl Question {
             (State::Drafting(Goal::Revise { by, .. }), _) => Err(EarlierAct::SentBack.by(&by)),
             (State::Drafting(_), _) => Err(ActRefusal::Stale),
         }
+    }
+
+    pub(super) fn allow(
+        &mut self,
+        ticket: &Ticket,
+        matches: Vec<ApprovalMatch>,
+        out: &mut Output,
+    ) -> Option<()> {
+        (self.ticket()? == *ticket).then(|| awaiting::allow(self, matches, out))?
     }
 
     pub(super) fn reword(&mut self, version: Version, out: &mut Output) {

@@ -89,10 +89,12 @@ fn tail(card: &Card, context: &RenderContext<'_>) -> Message {
         // Its buttons say so.
         CardStatus::Waiting { .. } => Vec::new(),
         CardStatus::Decided(ref decision) => decided(decision),
-        CardStatus::Allowed(ref matches) => match &matches[..] {
-            [only] => approval::allowed_beforehand(only),
-            _ => vec![bold("Each query has a standing approval")],
-        },
+        CardStatus::Allowed(ref matches) | CardStatus::AllowedSince(ref matches) => {
+            match &matches[..] {
+                [only] => approval::allowed_beforehand(only),
+                _ => vec![bold("Each query has a standing approval")],
+            }
+        }
         CardStatus::Expired { at_ms } => vec![
             bold("Expired"),
             Span::text(" at "),
