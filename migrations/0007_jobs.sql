@@ -21,3 +21,18 @@ CREATE TABLE countersign_listings (
     tickets   TEXT NOT NULL,
     listed_ms BIGINT NOT NULL
 );
+
+-- Each approver's last ping: which post had it, and how many cards that said were waiting.
+CREATE TABLE countersign_pings (
+    person    TEXT PRIMARY KEY,
+    pinged_ms BIGINT NOT NULL,
+    post      TEXT NOT NULL,
+    waiting   BIGINT NOT NULL
+);
+
+-- The cards that have come since then, of which the approver has not been told.
+CREATE TABLE countersign_withheld_pings (
+    person  TEXT NOT NULL,
+    turn_id TEXT NOT NULL,
+    PRIMARY KEY (person, turn_id)
+);

@@ -11,7 +11,7 @@ use tokio_util::sync::CancellationToken;
 use super::platforms::Platforms;
 use crate::agent::Agent;
 use crate::app::bot::{Bot, bind_old_approvals, keep_erasing_files};
-
+use crate::app::worker::pings::keep_pinging;
 use crate::config::Config;
 use crate::frontend::discord::{self, Discord};
 use crate::frontend::mcp::{self, McpServer};
@@ -51,6 +51,7 @@ pub async fn run(config: Config) -> Result<ExitCode> {
         tokio::spawn(keep_catalog_fresh(bot.clone(), database.clone()));
     }
     tokio::spawn(keep_erasing_files(bot.clone()));
+    tokio::spawn(keep_pinging(bot.clone()));
     let mut signal = std::pin::pin!(signal()?);
     let mut platforms = Platforms::new(bot.clone())?;
     if let Some(slack) = slack {

@@ -50,7 +50,7 @@ use self::ending::Ending;
 use self::file_question::FileQuestion;
 use self::goal::Goal;
 use self::notice::Notice;
-use self::question::{Question, client_events};
+use self::question::{Question, client_events, review_posts};
 use self::refusal::ActRefusal;
 use self::review::Rules;
 use self::saving::PrivateEntry;
@@ -60,7 +60,7 @@ use self::schedule::result::ScheduledResult;
 use self::slot::SlotKind;
 use self::tries::Failure;
 use self::turn::{Turn, Version};
-use crate::ids::TurnId;
+use crate::ids::{PersonId, TurnId};
 
 /// A turn's checkpoint: all that is needed to go on with it, in any process.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -229,6 +229,13 @@ impl Job {
     ) -> Option<Change> {
         self.change(now_ms, |job, out| {
             job.as_question_mut()?.allow(ticket, matches, out)
+        })
+    }
+
+    /// Pings these approvers about what it waits on. Returns `None` if it no longer waits.
+    pub fn remind(&self, approvers: Vec<PersonId>, now_ms: i64) -> Option<Change> {
+        self.change(now_ms, |job, out| {
+            review_posts::remind_approvers(job.as_question()?, approvers, out)
         })
     }
 

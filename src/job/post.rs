@@ -197,6 +197,14 @@ pub struct Written {
 }
 
 impl Post {
+    /// Whether those whom it pings are asked to decide something.
+    pub fn calls_for_review(&self) -> bool {
+        matches!(
+            self,
+            Self::Card(_) | Self::Preview(_) | Self::Notice(Notice::Reminder { .. })
+        )
+    }
+
     /// Whether it only says that a wait is over, so that the line about that wait can go.
     pub fn ends_a_wait(&self) -> bool {
         matches!(

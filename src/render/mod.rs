@@ -122,6 +122,8 @@ pub struct RenderContext<'a> {
     /// For a card, the whole text of each query that sends cells of a file, by the query's place.
     pub statements: &'a [(usize, String)],
     pub pings: &'a [PersonId],
+    /// How many cards wait, for a post that pings approvers.
+    pub waiting: u64,
     pub setting: Setting<'a>,
     /// Whether the bot has several databases, so that a card must name its own.
     pub names_database: bool,
@@ -146,7 +148,7 @@ pub enum Setting<'a> {
 pub fn parts(post: &Post, context: &RenderContext<'_>) -> Vec<Part> {
     let turn_note = Block::Note(format!("Turn {}", context.turn));
     let with_tail = |blocks: Vec<Block>, tail| {
-        let pinged = span::pings(context.pings).into_iter().chain(blocks);
+        let pinged = span::pings(context).into_iter().chain(blocks);
         pack::pack(pinged.collect(), tail, context)
     };
     let of_blocks = |blocks: Vec<Block>, buttons| {

@@ -1,6 +1,6 @@
 //! The pieces of a line that a platform shows in its own way. Only code makes them.
 
-use super::{Block, line, time};
+use super::{Block, RenderContext, count, line, time};
 use crate::ids::{ChannelId, PersonId};
 use crate::job::post::Decision;
 
@@ -53,10 +53,16 @@ pub fn joined(spans: impl IntoIterator<Item = Span>, glue: &str) -> Vec<Span> {
     with_glue.skip(1).collect()
 }
 
-/// A line that pings these people, unless there are none.
-pub fn pings(people: &[PersonId]) -> Option<Block> {
-    let spans = joined(people.iter().cloned().map(Span::Ping), " ");
-    (!spans.is_empty()).then_some(Block::Line(spans))
+/// A line that pings the post's people, unless there are none.
+pub fn pings(context: &RenderContext<'_>) -> Option<Block> {
+    let mut spans = joined(context.pings.iter().cloned().map(Span::Ping), " ");
+    if context.waiting > 1 {
+        let cards = count(context.waiting, "card");
+        spans.push(Span::Text(format!(
+            " {cards} wait. \"pending\" lists them."
+        )));
+    }
+    (!context.pings.is_empty()).then_some(Block::Line(spans))
 }
 
 /// Who decided what, and when.

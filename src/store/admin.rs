@@ -18,7 +18,7 @@ use crate::sql::dialect::Dialect;
 
 /// The store's tables. A warehouse never shows one of these names, so the store cannot be queried
 /// even when it shares a database with the data.
-pub const TABLES: [&str; 16] = [
+pub const TABLES: [&str; 18] = [
     "countersign_threads",
     "countersign_turns",
     "countersign_results",
@@ -34,6 +34,8 @@ pub const TABLES: [&str; 16] = [
     "countersign_files",
     "countersign_disputes",
     "countersign_listings",
+    "countersign_pings",
+    "countersign_withheld_pings",
     MIGRATIONS_TABLE,
 ];
 const MIGRATIONS_TABLE: &str = "countersign_migrations";

@@ -19,6 +19,7 @@ mod jobs;
 mod lease;
 mod listings;
 mod outbox;
+mod pings;
 mod private;
 mod profiles;
 mod results;

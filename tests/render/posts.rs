@@ -69,6 +69,7 @@ fn parts(post: &Post, rows: &Rows, limits: &Limits) -> Vec<Part> {
             redrawn: None,
             statements: &[],
             pings: &[],
+            waiting: 0,
             setting: render::Setting::Thread,
             names_database: true,
             limits,

@@ -12,7 +12,6 @@ use super::approvals::{match_query, run_waiting_cards};
 use super::prepare::{PrepareError, Purpose, prepare};
 use super::run::{Ran, run_queries};
 use super::step::{Step, StepError};
-use super::viewer::Viewer;
 use crate::job::approval::{AllowedQuery, MismatchReason, StandingApproval};
 use crate::job::authority::Approved;
 use crate::job::query::Origin;

@@ -6,6 +6,7 @@
 mod check_in;
 mod opening;
 mod outbox;
+pub mod pings;
 mod report;
 mod step;
 mod thread;

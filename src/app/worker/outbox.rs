@@ -9,8 +9,8 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 
-use super::Worker;
 use super::opening::post_and_open;
+use super::{Worker, pings};
 use crate::app::bot::Bot;
 use crate::app::chat::{ChatError, retry_for};
 use crate::ids::{Address, MessageId, TurnId, digest};
@@ -37,7 +37,7 @@ struct PostTarget<'a> {
 }
 
 impl Worker {
-    pub(super) async fn send(&self, lease: &Lease, post: Queued) -> Result<Delivery> {
+    pub(super) async fn send(&self, lease: &Lease, mut post: Queued) -> Result<Delivery> {
         let patience = PATIENCE.saturating_sub(Duration::from_millis(post.age_ms.unsigned_abs()));
         let address = match post.outgoing.slot {
             Slot::Review(..) => lease
@@ -63,7 +63,8 @@ impl Worker {
                 return Ok(delivery);
             }
         };
-        let (parts, _reservation) = self.render(target, &post, statements).await?;
+        let waiting = pings::thin_out(&self.bot, &lease.thread, &mut post).await?;
+        let (parts, _reservation) = self.render(target, &post, statements, waiting).await?;
         let mut delivery = match parts {
             Some(parts) if post.outgoing.replaces => {
                 let id = self
@@ -279,6 +280,7 @@ impl Worker {
         target: PostTarget<'_>,
         post: &Queued,
         statements: Vec<(usize, String)>,
+        waiting: u64,
     ) -> Result<(Option<Vec<Part>>, Reservation)> {
         let Bot {
             store,
@@ -344,6 +346,7 @@ impl Worker {
             };
             let context = render::RenderContext {
                 pings: &post.outgoing.pings,
+                waiting,
                 setting,
                 names_database: worker.bot.sources.len() > 1,
                 turn: &post.turn,

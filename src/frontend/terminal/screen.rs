@@ -114,6 +114,7 @@ impl Screen {
                 turn,
                 receipt: "",
                 pings: &[],
+                waiting: 0,
                 setting: Setting::Thread,
                 names_database: false,
                 rows: None,

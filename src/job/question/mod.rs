@@ -13,7 +13,7 @@ pub(super) mod client_events;
 mod drafting;
 mod ending;
 pub mod investigation;
-mod review_posts;
+pub(super) mod review_posts;
 mod running;
 mod scheduled;
 

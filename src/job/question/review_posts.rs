@@ -88,23 +88,39 @@ pub(super) fn remind(question: &mut Question, rules: &Rules, out: &mut Output) {
         return;
     };
     wait.reminder_ms = None;
+    let approvers = awaited_approvers(question, rules);
+    match reminder(question) {
+        Some(reminder) if approvers.is_empty() => out.ping(
+            &question.turn.asker.id,
+            question.slot(SlotKind::Reminder),
+            reminder,
+        ),
+        _ => drop(remind_approvers(question, approvers, out)),
+    }
+}
+
+/// Returns `None` if the question no longer waits.
+pub(in crate::job) fn remind_approvers(
+    question: &Question,
+    approvers: Vec<PersonId>,
+    out: &mut Output,
+) -> Option<()> {
+    let slot = match question.turn.context.is_announced {
+        true => Slot::Review(SlotKind::Reminder, question.revisions),
+        false => question.slot(SlotKind::Reminder),
+    };
+    out.notify(slot, reminder(question)?).pings = approvers;
+    Some(())
+}
+
+fn reminder(question: &Question) -> Option<Notice> {
     let turn = &question.turn;
-    let reminder = Notice::Reminder {
+    Some(Notice::Reminder {
         asker: turn
             .client()
             .map_or(turn.asker.name.clone(), ToString::to_string),
-        deadline_ms: wait.deadline_ms,
-    };
-    let in_thread = question.slot(SlotKind::Reminder);
-    let approvers = awaited_approvers(question, rules);
-    if approvers.is_empty() {
-        out.ping(&turn.asker.id, in_thread, reminder);
-    } else if turn.context.is_announced {
-        let slot = Slot::Review(SlotKind::Reminder, question.revisions);
-        out.notify(slot, reminder).pings = approvers;
-    } else {
-        out.notify(in_thread, reminder).pings = approvers;
-    }
+        deadline_ms: question.deadline_ms()?,
+    })
 }
 
 /// Tells the asker of an ending that only an edit to the card would otherwise show.

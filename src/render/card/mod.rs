@@ -116,7 +116,7 @@ fn tail(card: &Card, context: &RenderContext<'_>) -> Message {
     let status = (!status.is_empty()).then_some(Block::Line(status));
     let is_waiting = matches!(card.status, CardStatus::Waiting { .. });
     Message {
-        blocks: [status, pings(context.pings), Some(Block::Note(note))]
+        blocks: [status, pings(context), Some(Block::Note(note))]
             .into_iter()
             .flatten()
             .collect(),

@@ -19,7 +19,7 @@ pub fn channel_post(result: &ScheduledResult, context: &RenderContext<'_>) -> Ve
         Some(_) => "Alert",
         None => "Scheduled",
     };
-    let mut blocks = Vec::from_iter(pings(context.pings));
+    let mut blocks = Vec::from_iter(pings(context));
     blocks.push(field(label, line(&result.title, 300)));
     if context.results.is_empty() {
         let held = "The result waits in its thread for an approver to preview it.";
