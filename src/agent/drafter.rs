@@ -81,6 +81,7 @@ fn objection_to(
         DraftEvent::Sql(_)
         | DraftEvent::Plan(_)
         | DraftEvent::Overview
+        | DraftEvent::List(..)
         | DraftEvent::Redraw(_)
         | DraftEvent::Declined
         | DraftEvent::OutOfDepth

@@ -47,8 +47,11 @@ pub use self::analysis::{Analysis, Evidence, FurtherPlan, analyse};
 pub use self::attached::{FileTables, lookup_in_file};
 pub use self::lookup::{LookupPlan, answer as answer_lookup, plan_lookup};
 pub use self::prompt_schema::PromptSchema;
-pub use self::reply::{DraftEvent, fenced_statements, is_statement, own_sql, several_fenced};
+pub use self::reply::{
+    DraftEvent, ListKind, fenced_statements, is_statement, own_sql, several_fenced,
+};
 pub use self::row_limit::{may_have_more, names_the_count};
+pub use self::search::words;
 pub use self::source::DataSource;
 pub use self::task::{Exchange, Task};
 pub use self::taught::Taught;

@@ -38,7 +38,7 @@ static REPLY_SCHEMA: LazyLock<Value> = LazyLock::new(|| {
     strict_object(json!({
         "action": {
             "type": "string",
-            "enum": ["sql", "plan", "look_up", "ask", "catalog", "chart", "reply"],
+            "enum": ["sql", "plan", "look_up", "ask", "catalog", "list", "chart", "reply"],
         },
         "sql": text,
         "explanation": text,

@@ -26,6 +26,8 @@ pub enum DraftEvent {
     Reply(String),
     /// The asker wants to know what can be asked.
     Overview,
+    /// The asker wants to see or to end something that the bot keeps. The words say which.
+    List(ListKind, String),
     /// The asker wants the last result drawn, perhaps as this kind of chart.
     Redraw(Option<ChartKind>),
     Declined,
@@ -33,6 +35,18 @@ pub enum DraftEvent {
     OutOfDepth,
     /// Nothing can be done with it, for this reason.
     Unusable(&'static str),
+}
+
+/// What the bot can list.
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ListKind {
+    Schedules,
+    Allowed,
+    Saved,
+    Knowledge,
+    Pending,
+    Help,
 }
 
 /// SQL that has had no check yet, and what the model says of it.
@@ -139,6 +153,10 @@ fn from_object(object: &Value) -> DraftEvent {
         (Some("chart"), None, _) => {
             DraftEvent::Redraw(ChartKind::deserialize(&object["word"]).ok())
         }
+        (Some("list"), ..) => DraftEvent::List(
+            ListKind::deserialize(&object["target"]).unwrap_or(ListKind::Help),
+            field("word").unwrap_or_default(),
+        ),
         (Some("catalog"), ..) => DraftEvent::Overview,
         (Some("ask"), _, Some(message)) => DraftEvent::Ask(message),
         (Some("reply"), _, Some(message)) => DraftEvent::Reply(message),

@@ -67,6 +67,11 @@ pub enum Action {
     ShareWithEveryone,
     /// Chooses one reading of an ambiguous file.
     ReadAs,
+    /// Stands for saying "forget" with the id of an entry in a list. The ticket has the entry's
+    /// number as its revision, and its id as its digest.
+    Forget,
+    /// The same for "revoke". With no number, its list has only that entry.
+    Revoke,
 }
 
 impl Ticket {

@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::approval::{MismatchReason, Revocation, StandingApproval};
-use super::button::Ticket;
+use super::button::{Action, Ticket};
 use super::ending::{LastWords, Outcome};
 use super::file_question::FileQuestion;
 use super::knowledge::ApprovedFact;
@@ -142,6 +142,8 @@ pub enum Notice {
         id: String,
     },
     Knowledge(KnowledgeList),
+    /// What `allowed` and `schedules` list.
+    Approvals(EntryList),
     Redrawn(Redrawn),
     ForgotFact(ApprovedFact),
     Edited {
@@ -173,6 +175,23 @@ pub struct KnowledgeList {
     pub facts: Vec<ApprovedFact>,
     /// How much else there is, such as "3 metrics".
     pub elsewhere: Vec<String>,
+}
+
+/// Any list of what the bot keeps, as it is shown.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct EntryList {
+    pub heading: String,
+    pub entries: Vec<ListEntry>,
+    pub footer: String,
+    /// Whether it holds only what someone has asked to end.
+    pub is_a_match: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ListEntry {
+    pub text: String,
+    /// The button that removes it and its id, unless it comes from the knowledge file.
+    pub removal: Option<(Action, String)>,
 }
 
 /// What `pending` lists, oldest first.
@@ -261,7 +280,9 @@ impl Notice {
             Self::FileRead(_) | Self::FileUnreadable(_) | Self::FileAmbiguous(_) => {
                 (Outcome::NeedsInput, Quotes::Values)
             }
-            Self::Reply(_) | Self::ModelReply(_) => (Outcome::Replied, Quotes::Values),
+            Self::Reply(_) | Self::ModelReply(_) | Self::Approvals(_) => {
+                (Outcome::Replied, Quotes::Values)
+            }
             Self::SavedQueries(_)
             | Self::Knowledge(_)
             | Self::Pending(_)

@@ -12,7 +12,8 @@ use crate::job::approval::{
     AllowedQuery, ApprovalMatch, ApprovalRequest, MismatchReason, Renewal, Revocation,
     StandingApproval,
 };
-use crate::job::notice::Notice;
+use crate::job::button::Action;
+use crate::job::notice::{EntryList, ListEntry, Notice};
 use crate::job::schedule::Schedule;
 use crate::job::schedule::job::ScheduleJob;
 
@@ -133,22 +134,25 @@ pub(super) fn title(approval: &StandingApproval) -> String {
 }
 
 /// What `allowed` and `schedules` say. `all` counts those that are not listed too.
-pub fn approval_list(entries: &[ApprovalEntry], all: u64, noun: &str) -> String {
+pub fn approval_list(entries: &[ApprovalEntry], all: u64, noun: &str) -> EntryList {
+    let entry = |own: &ApprovalEntry| ListEntry {
+        text: own.to_string(),
+        removal: Some((Action::Revoke, own.approval.id.to_string())),
+    };
+    let mut list = EntryList {
+        entries: entries.iter().map(entry).collect(),
+        ..EntryList::default()
+    };
     if entries.is_empty() {
-        return format!("There is no {noun} here.");
+        list.heading = format!("There is no {noun} here.");
     }
-    let mut paragraphs = Vec::from_iter(entries.iter().map(ApprovalEntry::to_string));
     let unlisted = all.saturating_sub(entries.len() as u64);
-    paragraphs.extend((unlisted > 0).then(|| {
-        format!(
-            "This leaves out {} not used lately. The audit has them all.",
-            count(unlisted, noun)
-        )
-    }));
-    paragraphs.push(
-        "\"revoke\" and an id ends one, and \"renew\" and an id asks for a new term.".to_owned(),
-    );
-    paragraphs.join("\n\n")
+    if unlisted > 0 {
+        let unlisted = count(unlisted, noun);
+        list.footer =
+            format!("This leaves out {unlisted} not used lately. The audit has them all.");
+    }
+    list
 }
 
 impl fmt::Display for ApprovalEntry {

@@ -3,8 +3,9 @@
 use std::fmt;
 
 use super::{Block, count, field, line, time};
+use crate::job::button::Action;
 use crate::job::knowledge::{ApprovedFact, KnowledgeEntry, KnowledgeProposal};
-use crate::job::notice::KnowledgeList;
+use crate::job::notice::{EntryList, KnowledgeList, ListEntry};
 use crate::job::past_step::Lookup;
 use crate::job::post::Card;
 use crate::sql::catalog::{ColumnName, TableName};
@@ -148,28 +149,32 @@ impl fmt::Display for ApprovedFact {
     }
 }
 
-impl fmt::Display for KnowledgeList {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(if self.facts.is_empty() {
-            "Nothing has been taught in a thread yet. \"remember\" and a fact teaches one."
-        } else {
-            "What the team has taught and allowed. \"forget\" and an id removes an entry."
-        })?;
-        for approved in &self.facts {
-            write!(f, "\n• {approved}")?;
-            if let KnowledgeEntry::Columns(allowed) = &approved.entry
-                && allowed.columns.len() > NAMED_COLUMNS
-            {
-                write!(
-                    f,
-                    "\n{}",
-                    columns_by_table(&allowed.columns).replace('•', "  ◦")
-                )?;
-            }
+/// What `knowledge` says.
+pub(super) fn list(knowledge: &KnowledgeList) -> EntryList {
+    let entry = |fact: &ApprovedFact| {
+        let mut text = fact.to_string();
+        if let KnowledgeEntry::Columns(allowed) = &fact.entry
+            && allowed.columns.len() > NAMED_COLUMNS
+        {
+            text += &format!(
+                "\n{}",
+                columns_by_table(&allowed.columns).replace('•', "  ◦")
+            );
         }
-        if !self.elsewhere.is_empty() {
-            write!(f, "\nI also have {}.", self.elsewhere.join(", "))?;
-        }
-        Ok(())
+        let removal = Some((Action::Forget, fact.id.clone()));
+        ListEntry { text, removal }
+    };
+    let heading = match knowledge.facts[..] {
+        [] => "Nothing has been taught in a thread yet. \"remember\" and a fact teaches one.",
+        _ => "What the team has taught and allowed:",
+    };
+    EntryList {
+        heading: heading.to_owned(),
+        entries: knowledge.facts.iter().map(entry).collect(),
+        footer: match &knowledge.elsewhere[..] {
+            [] => String::new(),
+            others => format!("I also have {}.", others.join(", ")),
+        },
+        is_a_match: false,
     }
 }

@@ -11,6 +11,7 @@ mod client;
 pub mod csv;
 mod file;
 mod knowledge;
+mod list;
 mod notation;
 pub mod object;
 mod pack;
@@ -231,6 +232,13 @@ pub fn parts(post: &Post, context: &RenderContext<'_>) -> Vec<Part> {
         // Nothing has been proposed or changed, so there is nothing to look up in the audit.
         Post::Notice(Notice::ModelReply(text)) => reply(text::quotation(text), None),
         Post::Notice(notice @ (Notice::Help | Notice::Reply(_))) => reply(notice.to_string(), None),
+        // The terminal has no buttons, and room for any list.
+        Post::Notice(notice)
+            if context.limits.file_bytes.is_some()
+                && let Some(list) = list::of(notice) =>
+        {
+            list::parts(&list, context)
+        }
         Post::Notice(Notice::Reason { by, reason }) => {
             let label = format!("{}'s reason", line(by, 60));
             of_blocks(vec![field(&label, reason.clone())], Vec::new())
@@ -357,14 +365,19 @@ pub fn emphasis(action: Action) -> Emphasis {
         | Action::Stop
         | Action::ShareWithEveryone
         | Action::ReadAs
+        | Action::Forget
+        | Action::Revoke
         | Action::LookUp => Emphasis::Plain,
     }
 }
 
 /// The word on a button.
-pub fn label(button: &Button) -> &str {
-    match button.action {
-        Action::ReadAs => &button.ticket.digest,
+pub fn label(button: &Button) -> String {
+    let ticket = &button.ticket;
+    let word = match button.action {
+        Action::ReadAs => &ticket.digest,
+        Action::Revoke if ticket.revision == 0 => "Stop",
+        Action::Forget | Action::Revoke => return format!("Remove {}", ticket.revision),
         Action::Approve => "Approve",
         Action::AlwaysAllow => "Always allow",
         Action::Reject => "Reject",
@@ -381,7 +394,8 @@ pub fn label(button: &Button) -> &str {
         Action::Schedule => "Schedule",
         Action::Stop => "Stop",
         Action::ShareWithEveryone => "Share with everyone",
-    }
+    };
+    word.to_owned()
 }
 
 impl Block {

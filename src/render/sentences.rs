@@ -2,8 +2,8 @@
 
 use std::fmt;
 
-use super::knowledge::{ONLY_HERE, column_list, learnt};
-use super::{Block, approval, count, field, file, line, time, unbroken};
+use super::knowledge::{self, column_list, learnt};
+use super::{Block, approval, count, field, file, line, list, time, unbroken};
 use crate::job::knowledge::MAX_FACTS;
 use crate::job::notice::Notice;
 use crate::job::post::{DelayLine, Verdict, Written};
@@ -17,16 +17,14 @@ const HELP: &str = "Ask me a question about your data, such as \"What can I ask?
     SQL, and run it only once someone approves. To ask about a CSV, Excel or Parquet file, \
     attach it.\n\
 You can also send your own SQL for review, or one of these:\n\
-• \"edit\" and new SQL replaces a waiting card's.\n\
-• \"pending\" lists the cards that wait.\n\
+• \"pending\" lists the cards that wait, to decide them.\n\
 • \"Send this every Monday at 9\" and \"Tell me when…\" ask for a schedule.\n\
-• \"allowed\" and \"schedules\" list what runs with no click, and \"revoke\" and an id ends one. \
-    \"edit\" and an id changes a schedule.\n\
 • \"learn\" lets me see how values are stored, for one approval.\n\
 • \"remember\" and a fact teaches it to me.\n\
-• \"knowledge\" lists what I was taught, and \"saved\" the saved queries.\n\
-• \"forget\" and an id removes one of those, and \"share\" and an id offers a private one to \
-    everyone.";
+• \"schedules\", \"allowed\", \"knowledge\" and \"saved\" list what I keep. With an id from there, \
+    \"edit\" changes a schedule, \"share\" offers a private entry to everyone, and \"revoke\" or \
+    \"forget\" removes one.\n\
+• \"edit\" and new SQL replaces a waiting card's.";
 
 impl fmt::Display for Notice {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -191,18 +189,8 @@ impl fmt::Display for Notice {
                  will still need approval.",
                 line(by, 60)
             ),
-            Self::SavedQueries(saved) if saved.is_empty() => f.write_str(
-                "No queries are saved. An approver can save one with the button under an answer.",
-            ),
-            Self::SavedQueries(saved) => {
-                f.write_str("Saved queries:")?;
-                saved.iter().try_for_each(|query| {
-                    let question = line(&query.question, 200);
-                    let id = query.id.as_deref().unwrap_or("from the knowledge file");
-                    let reach = if query.is_private { ONLY_HERE } else { "" };
-                    write!(f, "\n• {question} ({id}{reach})")
-                })
-            }
+            Self::SavedQueries(saved) => list::of_saved(saved).fmt(f),
+            Self::Approvals(list) => list.fmt(f),
             Self::Forgot { id } => write!(f, "The saved query {id} is removed."),
             Self::Redrawn(redrawn) => write!(
                 f,
@@ -228,7 +216,7 @@ impl fmt::Display for Notice {
                 line(by, 60),
                 column_list(columns)
             ),
-            Self::Knowledge(list) => list.fmt(f),
+            Self::Knowledge(list) => knowledge::list(list).fmt(f),
             Self::ForgotFact(fact) => write!(f, "Removed: {fact}"),
             Self::Edited { turn, revision } => {
                 write!(f, "Your edit is revision {revision} of turn {turn}.")

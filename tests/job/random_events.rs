@@ -111,7 +111,9 @@ fn every_promise_holds_under_any_order_of_events() {
         schedule:Prepared schedule:Ran schedule:Mismatch schedule:Refused schedule:QueryFailed \
         schedule:Skipped schedule:ReadingLatestDates \
         form:edit form:revise form:reject_with_reason form:wrong form:always_allow form:schedule";
+    // Two of them stand for a mention, and so are no event of a job.
     let buttons = Action::VARIANTS.iter().map(|action| action.name());
+    let buttons = buttons.filter(|name| !["forget", "revoke"].contains(name));
     for event in expected.split_whitespace().chain(buttons) {
         assert!(
             tally.get(event) >= Some(&3),

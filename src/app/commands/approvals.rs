@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use super::knowledge::forget;
-use crate::agent::Grantee;
+use crate::agent::{self, Grantee};
 use crate::app::approvals::why_not_in_force;
 use crate::app::schedule::zone_of;
 use crate::app::step::Step;
@@ -12,29 +12,29 @@ use crate::ids::ApprovalId;
 use crate::job::Job;
 use crate::job::approval::{Revocation, StandingApproval};
 use crate::job::command::CommandResult;
-use crate::job::notice::Notice;
+use crate::job::notice::{EntryList, Notice};
 use crate::job::people::Actor;
 use crate::job::refusal::ActRefusal;
 use crate::render::{self, ApprovalEntry};
-use crate::store::ApprovalKind;
+use crate::store::{ApprovalKind, StoredApproval};
 
 /// How many standing approvals one list holds. A list of schedules holds all that a channel can
 /// have.
 const LISTED: u32 = 30;
 
-pub async fn list(step: &Step<'_>, kind: ApprovalKind) -> Result<CommandResult> {
+/// If some entries have any of the words in `about`, only those with the most are listed.
+pub async fn list(step: &Step<'_>, kind: ApprovalKind, about: &str) -> Result<Notice> {
     let viewer = step.viewer;
     let Some(channel) = viewer.turn.approval_channel() else {
-        return Ok(declined(
-            "Standing approvals and schedules belong to a channel, so ask there.",
-        ));
+        let reason = "Standing approvals and schedules belong to a channel, so ask there.";
+        return Ok(Notice::Declined(reason.to_owned()));
     };
     let (noun, most) = match kind {
         ApprovalKind::Standing => ("standing approval", LISTED),
         ApprovalKind::Schedule => ("schedule", u32::MAX),
     };
     let store = &viewer.bot.store;
-    let (listed, all) = store
+    let (mut listed, mut all) = store
         .approvals_in(
             &channel,
             &viewer.reader(),
@@ -43,6 +43,16 @@ pub async fn list(step: &Step<'_>, kind: ApprovalKind) -> Result<CommandResult> 
             most,
         )
         .await?;
+    let wanted = agent::words(about);
+    let shared_words = |stored: &StoredApproval| {
+        let own = agent::words(&stored.approval().question);
+        wanted.iter().filter(|word| own.contains(word)).count()
+    };
+    let most = listed.iter().map(shared_words).max().unwrap_or(0);
+    if most > 0 {
+        listed.retain(|stored| shared_words(stored) == most);
+        all = listed.len() as u64;
+    }
     let mut entries = Vec::new();
     for stored in listed {
         let approval = stored.approval().clone();
@@ -62,8 +72,10 @@ pub async fn list(step: &Step<'_>, kind: ApprovalKind) -> Result<CommandResult> 
             used_ms: stored.used_ms,
         });
     }
-    let list = render::approval_list(&entries, all, noun);
-    Ok(CommandResult::Reply(Notice::Reply(list)))
+    Ok(Notice::Approvals(EntryList {
+        is_a_match: !wanted.is_empty(),
+        ..render::approval_list(&entries, all, noun)
+    }))
 }
 
 /// An approver may end any of the database's, and anyone one that they gave or asked for.

@@ -11,17 +11,17 @@ use crate::job::saving::{EntryContent, PrivateEntry, Saving};
 use crate::render::count;
 use crate::store::{SavedQuery, Store};
 
-pub async fn list_saved(viewer: Viewer<'_>) -> Result<CommandResult> {
+pub async fn list_saved(viewer: Viewer<'_>) -> Result<Notice> {
     let listed = |saved: SavedQuery| ListedQuery {
         question: saved.question,
         id: saved.id,
         is_private: saved.is_private,
     };
     let saved = viewer.saved_queries().await?.into_iter().map(listed);
-    Ok(CommandResult::Reply(Notice::SavedQueries(saved.collect())))
+    Ok(Notice::SavedQueries(saved.collect()))
 }
 
-pub async fn list(viewer: Viewer<'_>) -> Result<CommandResult> {
+pub async fn list(viewer: Viewer<'_>) -> Result<Notice> {
     let files = viewer.source.knowledge.current().await;
     let elsewhere = [
         (viewer.saved_queries().await?.len(), "saved question"),
@@ -30,12 +30,12 @@ pub async fn list(viewer: Viewer<'_>) -> Result<CommandResult> {
         (files.facts.len(), "written fact"),
     ];
     let elsewhere = elsewhere.into_iter().filter(|(number, _)| *number > 0);
-    Ok(CommandResult::Reply(Notice::Knowledge(KnowledgeList {
+    Ok(Notice::Knowledge(KnowledgeList {
         facts: viewer.facts().await?,
         elsewhere: elsewhere
             .map(|(number, noun)| count(number as u64, noun))
             .collect(),
-    })))
+    }))
 }
 
 pub async fn forget(viewer: Viewer<'_>, id: &str) -> Result<CommandResult> {

@@ -9,6 +9,7 @@ pub use self::knowledge::private_entry;
 pub use self::pending::{CardPlace, CardView, PendingReader, pending_messages};
 use super::prepare::prepare_edit;
 use super::step::{Step, StepError};
+use crate::agent::ListKind;
 use crate::job::button::Ticket;
 use crate::job::command::{CommandResult, Request};
 use crate::job::notice::Notice;
@@ -35,11 +36,11 @@ pub(super) struct CardEdit {
 pub(super) async fn carry_out(step: &Step<'_>, request: &Request) -> Result<Done, StepError> {
     let viewer = step.viewer;
     Ok(Done::Result(match request {
-        Request::ListSaved => knowledge::list_saved(viewer).await?,
-        Request::ListKnowledge => knowledge::list(viewer).await?,
-        Request::ListPending => pending::list_in_thread(step).await?,
-        Request::ListAllowed => approvals::list(step, ApprovalKind::Standing).await?,
-        Request::ListSchedules => approvals::list(step, ApprovalKind::Schedule).await?,
+        Request::ListSaved => CommandResult::Reply(list(step, ListKind::Saved, "").await?),
+        Request::ListKnowledge => CommandResult::Reply(list(step, ListKind::Knowledge, "").await?),
+        Request::ListPending => CommandResult::Reply(list(step, ListKind::Pending, "").await?),
+        Request::ListAllowed => CommandResult::Reply(list(step, ListKind::Allowed, "").await?),
+        Request::ListSchedules => CommandResult::Reply(list(step, ListKind::Schedules, "").await?),
         Request::Revoke { id, by } => approvals::revoke(viewer, id, by).await?,
         Request::Forget(id) => knowledge::forget(viewer, id).await?,
         Request::ForgetOwn(id) => knowledge::forget_own(viewer, id).await?,
@@ -47,6 +48,18 @@ pub(super) async fn carry_out(step: &Step<'_>, request: &Request) -> Result<Done
         Request::ReadFile { file, settings } => file::read_again(viewer, file, settings).await?,
         Request::Edit { ticket, sql, by } => return edit(step, ticket, sql, by).await,
     }))
+}
+
+/// `about` has words by which to choose among schedules or standing approvals.
+pub(super) async fn list(step: &Step<'_>, kind: ListKind, about: &str) -> anyhow::Result<Notice> {
+    match kind {
+        ListKind::Saved => knowledge::list_saved(step.viewer).await,
+        ListKind::Knowledge => knowledge::list(step.viewer).await,
+        ListKind::Pending => pending::list_in_thread(step).await,
+        ListKind::Allowed => approvals::list(step, ApprovalKind::Standing, about).await,
+        ListKind::Schedules => approvals::list(step, ApprovalKind::Schedule, about).await,
+        ListKind::Help => Ok(Notice::Help),
+    }
 }
 
 async fn edit(step: &Step<'_>, ticket: &Ticket, sql: &str, by: &Actor) -> Result<Done, StepError> {

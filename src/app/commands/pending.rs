@@ -8,7 +8,6 @@ use crate::app::step::Step;
 use crate::app::viewer::Viewer;
 use crate::ids::{Address, ChannelId, PersonId, Platform};
 use crate::job::button::Ticket;
-use crate::job::command::CommandResult;
 use crate::job::notice::{Notice, PendingEntry, PendingList, PendingQuestion};
 use crate::job::proposal::Proposal;
 use crate::job::question::{Question, State};
@@ -62,7 +61,7 @@ pub async fn pending_messages(
     Ok(render::pending(&list, chat.limits()))
 }
 
-pub(super) async fn list_in_thread(step: &Step<'_>) -> Result<CommandResult> {
+pub(super) async fn list_in_thread(step: &Step<'_>) -> Result<Notice> {
     let Viewer {
         bot, turn, address, ..
     } = step.viewer;
@@ -73,7 +72,7 @@ pub(super) async fn list_in_thread(step: &Step<'_>) -> Result<CommandResult> {
         PendingReader::Channel(&address.channel)
     };
     let list = list(bot, step.chat, platform, reader).await?;
-    Ok(CommandResult::Reply(Notice::Pending(list)))
+    Ok(Notice::Pending(list))
 }
 
 impl<'a> CardView<'a> {

@@ -13,6 +13,7 @@ use regex::regex;
 pub use self::values::read_all_allowed;
 use super::approvals::find_matches;
 use super::bot::EXAMPLES;
+use super::commands;
 use super::prepare::{PrepareError, Purpose, chosen_request, prepare, why_no_schedule};
 use super::step::{Step, StepError};
 use super::viewer::Viewer;
@@ -173,6 +174,13 @@ async fn ask_model(
         DraftEvent::Unusable(reason) => DraftResult::Invalid(Attempt::unrun("", reason)),
         DraftEvent::Ask(text) => DraftResult::AskedBack(text),
         DraftEvent::Overview => overview(viewer).await?,
+        // What a thread may read is not for an agent.
+        DraftEvent::List(..) if viewer.turn.call().is_some() => {
+            DraftResult::Reply(Notice::Reply("That can be done only in chat.".to_owned()))
+        }
+        DraftEvent::List(kind, about) => {
+            DraftResult::Reply(commands::list(step, kind, &about).await?)
+        }
         DraftEvent::Redraw(kind) => {
             let nothing = Notice::Declined("This thread has no result to draw.".to_owned());
             redraw::redraw(step, question, kind)

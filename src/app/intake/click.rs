@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 
 use super::form::{self, Form, Typed};
-use super::{ClickPlace, clean, listing};
+use super::{ClickPlace, clean, listing, removal};
 use crate::app::bot::Bot;
 use crate::app::chat::audience::AudienceFinder;
 use crate::app::chat::{Chat, ChatError, retry_for};
@@ -91,6 +91,9 @@ async fn try_click(
         return listing::decide(bot, chat, platform, click).await;
     }
     let action = click.button.action;
+    if matches!(action, Action::Forget | Action::Revoke) {
+        return Box::pin(removal::remove(bot, chat, click)).await;
+    }
     // For a form this changes nothing. It only finds out whether the person may use one.
     let job = match act(bot, chat, click, Act::Press(action)).await? {
         Ok(job) => job,

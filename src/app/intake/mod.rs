@@ -8,6 +8,7 @@ mod form;
 mod listing;
 mod mention;
 mod place;
+mod removal;
 mod request;
 mod schedule;
 mod terms;

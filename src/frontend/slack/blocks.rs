@@ -280,12 +280,14 @@ fn button(button: &Button) -> Element<'_> {
         Emphasis::Stop => Some("danger"),
         Emphasis::Plain => None,
     };
-    let text = Box::new(plain(render::label(button)));
+    let text = Box::new(plain(&render::label(button)));
     Element::Button {
         text,
         // No two buttons of a message may have the same.
         action_id: match button.action {
-            Action::ReadAs => format!("{}_{}", button.action.name(), button.ticket.revision),
+            Action::ReadAs | Action::Forget | Action::Revoke => {
+                format!("{}_{}", button.action.name(), button.ticket.revision)
+            }
             action => action.name().to_owned(),
         },
         value: button.to_string(),
