@@ -36,3 +36,6 @@ CREATE TABLE countersign_withheld_pings (
     turn_id TEXT NOT NULL,
     PRIMARY KEY (person, turn_id)
 );
+
+-- Finds the latest runs, which show the tables that are most used.
+CREATE INDEX countersign_audit_runs ON countersign_audit (at_ms) WHERE action = 'run_started';

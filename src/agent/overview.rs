@@ -1,12 +1,15 @@
 //! The answer to "What can I ask?": the main subjects, and a few questions to try.
 
+use std::cmp::Reverse;
+use std::collections::HashMap;
+
 use super::prompt_schema::PromptSchema;
 use crate::job::saving::normalize_question;
 use crate::render::{count, line};
 use crate::sql::catalog::{Column, Table, in_words};
 use crate::store::SavedQuery;
 
-const SUBJECTS: usize = 12;
+const SUBJECTS: usize = 8;
 const METRICS: usize = 8;
 const QUESTIONS: usize = 5;
 
@@ -21,19 +24,35 @@ pub fn asks_for_overview(question: &str) -> bool {
     .contains(&normalize_question(question).as_str())
 }
 
-/// `saved` holds the team's own questions, which are the best ones to suggest.
-pub fn overview(prompt_schema: &PromptSchema, database: &str, saved: &[SavedQuery]) -> String {
+/// `saved` holds the team's own questions, which are the best ones to suggest. `uses` says how often
+/// each table has been queried. Among the others the largest come first, as they record what happens.
+pub fn overview(
+    prompt_schema: &PromptSchema,
+    database: &str,
+    saved: &[SavedQuery],
+    uses: &HashMap<String, u32>,
+) -> String {
+    let catalog = &prompt_schema.catalog;
     let all_tables = prompt_schema.index.by_joins().into_iter();
-    let mut tables: Vec<&Table> = all_tables
-        .map(|at| &prompt_schema.catalog.tables[at])
-        .collect();
-    tables.sort_by_key(|table| (only_links_others(table), table.is_view()));
+    let mut tables: Vec<&Table> = all_tables.map(|at| &catalog.tables[at]).collect();
+    tables.sort_by_cached_key(|table| {
+        let used = Reverse(uses.get(&catalog.label(&table.name)));
+        let size = Reverse(table.estimated_rows);
+        (only_links_others(table), used, table.is_view(), size)
+    });
     let others = tables.split_off(tables.len().min(SUBJECTS));
     if tables.is_empty() {
         return format!("No table is available in {database}.");
     }
 
-    let mut text = format!("In {database} you can ask about:");
+    let mut text = String::new();
+    let metrics: Vec<String> = prompt_schema.metric_names().map(in_words).collect();
+    if !metrics.is_empty() {
+        let listed = metrics[..metrics.len().min(METRICS)].join(", ");
+        let more = if metrics.len() > METRICS { ", …" } else { "" };
+        text += &format!("The team's metrics: {listed}{more}\n");
+    }
+    text += &format!("In {database} you can ask about:");
     for table in tables.iter().filter(|table| !only_links_others(table)) {
         text += &format!("\n• {}", line(&in_words(&table.name.table), 80));
         if let Some(comment) = &table.comment {
@@ -43,12 +62,6 @@ pub fn overview(prompt_schema: &PromptSchema, database: &str, saved: &[SavedQuer
     if !others.is_empty() {
         let others = count(others.len() as u64, "more table");
         text += &format!("\n…and {others}. Name a subject, and I will find its tables.");
-    }
-    let metrics: Vec<String> = prompt_schema.metric_names().map(in_words).collect();
-    if !metrics.is_empty() {
-        let listed = metrics[..metrics.len().min(METRICS)].join(", ");
-        let more = if metrics.len() > METRICS { ", …" } else { "" };
-        text += &format!("\nThe team's metrics: {listed}{more}");
     }
 
     let mut questions: Vec<String> = saved.iter().map(|saved| saved.question.clone()).collect();

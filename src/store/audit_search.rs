@@ -1,6 +1,9 @@
 //! Lets the database narrow down which threads of the audit need reading.
 
+use std::collections::HashMap;
+
 use anyhow::Result;
+use serde::Deserialize;
 
 use super::Store;
 use super::engine::statement::{Statement, sql};
@@ -25,7 +28,30 @@ pub enum AuditClue {
     },
 }
 
+#[derive(Deserialize)]
+struct RunDetail {
+    #[serde(default)]
+    tables: Vec<String>,
+}
+
 impl Store {
+    /// How many of the latest runs have named each table, on any database. A schedule's do not count.
+    pub async fn table_uses(&self) -> Result<HashMap<String, u32>> {
+        let select = sql!(
+            "SELECT detail AS body FROM (
+                 SELECT thread_id, detail FROM countersign_audit WHERE action = 'run_started'
+                 ORDER BY at_ms DESC LIMIT 2000) AS latest
+             WHERE thread_id NOT LIKE '%:keeper:%'"
+        );
+        let mut uses = HashMap::new();
+        for run in self.engine.read(select).await?.bodies::<RunDetail>()? {
+            for table in run.tables {
+                *uses.entry(table).or_default() += 1;
+            }
+        }
+        Ok(uses)
+    }
+
     /// Like [`Self::walk_audit`], but may skip threads that lack the clue. It may also visit
     /// others, so the caller still judges what it gets.
     pub async fn walk_audit_with(

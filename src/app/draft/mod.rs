@@ -269,7 +269,8 @@ async fn overview(viewer: Viewer<'_>) -> Result<DraftResult, StepError> {
             saved.push(query);
         }
     }
-    let text = agent::overview(&prompt_schema, &viewer.turn.source_name(), &saved);
+    let uses = viewer.bot.store.table_uses().await?;
+    let text = agent::overview(&prompt_schema, &viewer.turn.source_name(), &saved, &uses);
     Ok(DraftResult::Reply(Notice::Reply(text)))
 }
 
