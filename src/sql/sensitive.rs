@@ -50,6 +50,12 @@ pub fn looks_private(name: &ColumnName) -> bool {
         || looks_personal(&table, &column)
 }
 
+/// Whether a reviewer should hear that the column is read. An id says nothing by itself.
+pub fn looks_personal_or_secret(name: &ColumnName) -> bool {
+    let is_an_id = name.column.to_lowercase().ends_with("id");
+    looks_secret(&name.column) || (looks_private(name) && !is_an_id)
+}
+
 /// Both names are in lower case, with spaces between their words.
 fn looks_personal(table: &str, column: &str) -> bool {
     let identifies = regex!(

@@ -10,6 +10,7 @@ use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
 use serde::Deserialize;
 
+use super::report::Runs;
 use crate::ids::{ApprovalId, Platform, ThreadId, TurnId};
 use crate::job::Job;
 use crate::job::audit::{AuditAction, Entry};
@@ -25,7 +26,7 @@ const OPEN: &str = "open";
 const CHECKED: &str = "checked";
 
 /// Which turns to list. A turn must meet every condition.
-#[derive(Args, Default, PartialEq)]
+#[derive(Args, Clone, Default, PartialEq)]
 pub struct Filter {
     /// Only turns asked at or after this date or time, in UTC unless it has an offset
     #[arg(long, global = true, value_name = "TIME", value_parser = instant)]
@@ -73,6 +74,7 @@ pub struct Summary {
     /// For each card that was approved, how long that took.
     pub approval_waits_ms: Vec<i64>,
     pub spendings: Vec<Spending>,
+    pub(super) runs: Runs,
     /// The alert, if it is a check that may have been silent.
     check_of: Option<ApprovalId>,
     had_a_card: bool,
@@ -89,8 +91,14 @@ pub async fn summaries(store: &Store, filter: &Filter) -> Result<Vec<Summary>> {
 }
 
 /// Visits the turns that match, in no order, holding few at a time.
-pub async fn visit_turns(
+pub async fn visit_turns(store: &Store, filter: &Filter, visit: impl FnMut(Summary)) -> Result<()> {
+    visit_turns_with(store, filter.clue(), filter, visit).await
+}
+
+/// The same, among the threads that may have the clue.
+pub(super) async fn visit_turns_with(
     store: &Store,
+    clue: Option<AuditClue>,
     filter: &Filter,
     mut visit: impl FnMut(Summary),
 ) -> Result<()> {
@@ -122,7 +130,7 @@ pub async fn visit_turns(
         }
         Ok(())
     };
-    store.walk_audit_with(filter.clue(), read).await?;
+    store.walk_audit_with(clue, read).await?;
     close(&mut open);
     for mut turn in unfinished {
         if let Some(schedule) = &turn.check_of {
@@ -161,6 +169,13 @@ impl Summary {
         self.had_a_card || !self.spendings.is_empty() || !is_talk
     }
 
+    pub fn asker_with_client(&self) -> String {
+        match &self.client {
+            Some(client) => format!("{client} for {}", self.asker),
+            None => self.asker.clone(),
+        }
+    }
+
     /// For a run that is known to be over.
     fn end_if_silent(&mut self) {
         if self.check_of.is_some() && self.outcome == OPEN {
@@ -187,6 +202,7 @@ impl Summary {
             is_scheduled: entry.detail["schedule"].is_string(),
             approval_waits_ms: Vec::new(),
             spendings: Vec::new(),
+            runs: Runs::default(),
             proposed_ms: entry.at_ms,
             thread: entry.thread.clone(),
             asked_ms: entry.at_ms,
@@ -232,6 +248,7 @@ impl Summary {
                 self.approvers.push(authority);
             }
         }
+        self.runs.add(entry, self.is_scheduled);
         self.is_disputed |= entry.is(AuditAction::Disputed);
         if entry.is(AuditAction::Proposed) {
             self.had_a_card = true;
@@ -297,6 +314,22 @@ impl Filter {
         })
     }
 
+    pub(super) fn at_any_time(&self) -> Self {
+        Self {
+            since: None,
+            until: None,
+            ..self.clone()
+        }
+    }
+
+    pub(super) fn admits_time(&self, at_ms: i64) -> bool {
+        self.since
+            .is_none_or(|since| at_ms >= since.as_millisecond())
+            && self
+                .until
+                .is_none_or(|until| at_ms < until.as_millisecond())
+    }
+
     fn admits_outcome(&self, outcome: &str) -> bool {
         self.outcome.as_ref().is_none_or(|wanted| {
             let wants_any_open = wanted.eq_ignore_ascii_case(OPEN);
@@ -314,11 +347,7 @@ impl Filter {
                 .zip(read.rsplit('.'))
                 .all(|(a, b)| a.eq_ignore_ascii_case(b))
         };
-        self.since
-            .is_none_or(|since| turn.asked_ms >= since.as_millisecond())
-            && self
-                .until
-                .is_none_or(|until| turn.asked_ms < until.as_millisecond())
+        self.admits_time(turn.asked_ms)
             && (self.person.is_none() || turn.has_person)
             && (self.client.is_none() || self.client == turn.client)
             && self
@@ -333,11 +362,14 @@ impl Filter {
     }
 }
 
-fn who(entry: &Entry) -> String {
-    let name = text(entry, "name");
+pub(super) fn who(entry: &Entry) -> String {
     let id = entry.actor.split_once(':').map_or("", |(_, id)| id);
+    named(&text(entry, "name"), id)
+}
+
+pub(super) fn named(name: &str, id: &str) -> String {
     if name.contains(id) {
-        name
+        name.to_owned()
     } else {
         format!("{name} ({id})")
     }

@@ -1,6 +1,7 @@
-//! `audit`: lists turns, shows one, exports entries, and verifies their chains.
+//! `audit`: lists turns, shows one, reports runs, exports entries, and verifies their chains.
 
 pub mod history;
+mod report;
 mod verify;
 
 use std::collections::HashSet;
@@ -43,6 +44,9 @@ enum AuditCommand {
         #[arg(long, default_value = "jsonl", ignore_case = true)]
         format: ExportFormat,
     },
+    /// Print a CSV with one row for each run, for an access review. --since and --until go by the
+    /// time of the run
+    Report,
     /// Check the hash chains of the store, or of an export
     Verify {
         /// An export in JSON Lines
@@ -75,6 +79,7 @@ pub async fn run(config: Option<&Path>, args: AuditArgs) -> Result<ExitCode> {
         AuditCommand::Export { format } => {
             export(&store().await?, &args.filter, format, &mut out).await?
         }
+        AuditCommand::Report => report::write(&store().await?, &args.filter, &mut out).await?,
         AuditCommand::Verify {
             file,
             receipt,
@@ -103,10 +108,7 @@ fn list(turns: &[Summary], out: &mut impl Write) -> Result<()> {
     .into();
     let row = |turn: &Summary| {
         let tables = turn.tables.iter().cloned().collect::<Vec<_>>().join(", ");
-        let asker = match &turn.client {
-            Some(client) => format!("{client} for {}", turn.asker),
-            None => turn.asker.clone(),
-        };
+        let asker = turn.asker_with_client();
         let cells = [
             &time(turn.asked_ms),
             turn.turn.as_str(),

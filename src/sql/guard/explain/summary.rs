@@ -8,7 +8,7 @@ use super::Analysis;
 use super::words::Words;
 use crate::sql::catalog::{Column, ColumnName, Table};
 use crate::sql::guard::resolved::{Aggregate, ExprId, Operation, Output};
-use crate::sql::sensitive::{looks_private, looks_secret};
+use crate::sql::sensitive::{looks_personal_or_secret, looks_secret};
 
 /// How many columns, and how many conditions, are kept. The card says how many more there are.
 const MAX_ITEMS: usize = 12;
@@ -207,8 +207,10 @@ fn looks_personal((table, column): (&Table, &Column)) -> bool {
         .foreign_keys
         .iter()
         .any(|key| key.columns.contains(&column.name));
-    let is_an_id = is_a_key || column.name.to_lowercase().ends_with("id");
-    looks_secret(&column.name) || (looks_private(&ColumnName::of(table, column)) && !is_an_id)
+    match is_a_key {
+        true => looks_secret(&column.name),
+        false => looks_personal_or_secret(&ColumnName::of(table, column)),
+    }
 }
 
 /// Describes an output. The author can choose any alias, so an alias is followed by what it stands
