@@ -244,7 +244,7 @@ impl Trial {
                     let channel = team.channel(Place::Listed);
                     let told = |place| {
                         team.wait(place, "the list", |seen: &Seen| {
-                            seen.text.contains("Waiting for")
+                            seen.button("Approve").is_some()
                         })
                     };
                     tokio::select! { _ = told(&channel) => {}, _ = told(thread) => {} }

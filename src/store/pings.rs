@@ -40,6 +40,7 @@ impl Store {
              ON CONFLICT (person) DO UPDATE
              SET pinged_ms = excluded.pinged_ms, post = excluded.post, waiting = excluded.waiting
              WHERE countersign_pings.pinged_ms NOT BETWEEN {now} - $4 AND {now} + $4
+                 AND countersign_pings.post <> excluded.post
              RETURNING person",
             person,
             post,

@@ -1,10 +1,10 @@
-//! How approvers hear of a card, and keep up: pings, reminders, `pending` and the review channel.
+//! How approvers hear of a card, and keep up: pings, reminders and the review channel.
 
 use crate::on_both_platforms;
 use crate::support::model::{self, COUNT_USERS};
-use crate::support::room::{Place, Seen, Who};
-use crate::support::team::{Kind, Platform, Team};
-use crate::support::{assert_has, assert_lacks, until};
+use crate::support::room::{Place, Who};
+use crate::support::team::{Kind, Team};
+use crate::support::{assert_has, assert_lacks};
 
 const APPROVERS: &str = "[review]\napprovers = [\"@bo\", \"@group\"]\n";
 const REVIEW_CHANNEL: &str = "[platform]\nreview_channel = \"#6\"\n";
@@ -12,22 +12,6 @@ const REVIEW_CHANNEL: &str = "[platform]\nreview_channel = \"#6\"\n";
 fn all_pings(team: &Team, place: &str) -> Vec<String> {
     let messages = team.room().messages(place);
     messages.into_iter().flat_map(|seen| seen.pings).collect()
-}
-
-/// The list that this person is shown in private.
-async fn pending(team: &Team, who: Who) -> Seen {
-    let here = team.channel(Place::Listed);
-    match &team.platform {
-        Platform::Slack(_) => drop(team.mention(who, "pending").await),
-        Platform::Discord(discord) => {
-            until("the commands", async || {
-                (discord.commands.lock().unwrap().len() >= 2).then_some(())
-            })
-            .await;
-            discord.command(who, &here, "pending", None).await;
-        }
-    }
-    team.is_told(who, &here, "aiting").await
 }
 
 on_both_platforms!(approvers_are_pinged_once_if_the_asker_cannot_approve);
@@ -102,46 +86,27 @@ async fn a_reason_reaches_the_asker_the_audit_and_the_next_draft(kind: Kind) {
     assert!(team.workspace.audited("run_started").await.is_empty());
 }
 
-on_both_platforms!(pending_lists_the_oldest_first_and_only_what_the_reader_may_see);
-async fn pending_lists_the_oldest_first_and_only_what_the_reader_may_see(kind: Kind) {
-    let mut team = Team::prepare(kind, "").await;
-    team.room()
-        .state()
-        .shut_out
-        .push((Who::Cy, Place::AlsoListed));
-    team.serve().await;
-    team.card_for("The first?").await;
-    team.card(
-        &team
-            .say(Who::Ada, Place::AlsoListed, None, "The hushed one?")
-            .await,
-    )
-    .await;
-    team.approve(&team.card_for("The decided one?").await).await;
-    let last = team.card_for("The last?").await;
-
-    let list = pending(&team, Who::Bo).await;
-    let places = ["The first?", "The hushed one?", "The last?"].map(|text| list.text.find(text));
-    assert!(places[0].is_some() && places.is_sorted(), "{}", list.text);
-    assert_lacks(&list.text, &["decided"]);
-    assert!(
-        list.links[2].ends_with(&last.id.replace('.', "")),
-        "{:?}",
-        list.links
-    );
-    let list = pending(&team, Who::Cy).await;
-    assert_eq!(list.links.len(), 2);
-    assert_lacks(&list.text, &["hushed"]);
-
-    if kind == Kind::Discord {
-        // The reply to a mention is there for the whole channel to read.
-        let list = team
-            .sees(&team.mention(Who::Bo, "pending").await, "The last?")
-            .await;
-        assert_lacks(&list.text, &["hushed"]);
+on_both_platforms!(an_approver_is_pinged_once_in_five_minutes_and_misses_no_card);
+async fn an_approver_is_pinged_once_in_five_minutes_and_misses_no_card(kind: Kind) {
+    let mut team = Team::start(kind, &format!("{APPROVERS}{REVIEW_CHANNEL}")).await;
+    let review = team.channel(Place::Review);
+    let mut cards = Vec::new();
+    for question in ["First?", "Second?", "Third?", "Fourth?"] {
+        cards.push(team.card_for(question).await);
+        team.sees(&review, question).await;
     }
-    team.card_for("pending orders by region").await;
+    assert_eq!(all_pings(&team, &review), ["bo", "group"]);
+    team.approve(&cards[0]).await;
+
+    team.restart().await;
+    team.let_pings_age();
+    let reminder = team.sees(&review, "Reminder").await;
+    assert_has(&reminder.text, &["3 cards wait"]);
+    team.let_pings_age();
+    team.card_for("Fifth?").await;
+    assert_has(&team.sees(&review, "Fifth?").await.text, &["4 cards wait"]);
     team.finish().await;
+    assert_eq!(all_pings(&team, &review), ["bo", "group"].repeat(3));
 }
 
 on_both_platforms!(a_card_is_decided_from_the_review_channel_and_answered_where_it_was_asked);
@@ -198,7 +163,7 @@ async fn a_direct_message_is_approved_in_the_open_and_answered_in_private(kind: 
     let thread = team
         .remark(Who::Ada, Place::Direct, None, "How many users?")
         .await;
-    let own = team.sees(&thread, "in the review channel until").await;
+    let own = team.sees(&thread, "in the review channel").await;
     let copy = team.card(&review).await;
     assert_has(&copy.text, &["Asked in a direct message"]);
     assert!(own.button("Approve").is_none());
@@ -206,7 +171,7 @@ async fn a_direct_message_is_approved_in_the_open_and_answered_in_private(kind: 
         .await;
     team.is_told(Who::Ada, &thread, "only in the review channel")
         .await;
-    assert_eq!(pending(&team, Who::Bo).await.links.len(), 1);
+    assert_eq!(team.pending(Who::Bo, 2).await[1].links.len(), 1);
 
     team.click(Who::Bo, &copy, "Approve").await;
     team.sees(&thread, "It comes to 10.").await;

@@ -24,18 +24,14 @@ async fn a_question_gets_a_card_and_an_approval_gets_the_answer(kind: Kind) {
             "How many users are there?",
             "Does what was asked.",
             "SELECT count(*) AS users\nFROM users",
-            "Database: sample",
         ],
     );
     assert!(card.button("Reject").is_some());
     assert!(team.workspace.audited("run_started").await.is_empty());
 
     let answer = team.approve(&card).await;
-    assert_has(
-        &answer.text,
-        &["It comes to 10.", "1 row", "Approved by bo"],
-    );
-    let retired = team.sees(&card.thread, "Revision 1").await;
+    assert_has(&answer.text, &["It comes to 10.", "Approved by bo"]);
+    let retired = team.sees(&card.thread, "Approved by bo at").await;
     assert_has(&retired.text, &["Approved by bo", "SELECT count(*)"]);
     assert_eq!((retired.id, retired.buttons), (card.id, vec![]));
     assert_eq!(team.room().messages(&card.thread).len(), 2);
@@ -78,10 +74,7 @@ async fn cards_in_one_thread_survive_a_kill_and_wait_apart(kind: Kind) {
     assert_has(&team.approve(&second).await.text, &["It comes to 9."]);
     assert_has(&team.approve(&first).await.text, &["It comes to 10."]);
     team.finish().await;
-    assert_eq!(
-        team.transcript(&first.thread).matches("Revision 1").count(),
-        2
-    );
+    assert_eq!(team.transcript(&first.thread).matches(" asks").count(), 2);
 }
 
 on_both_platforms!(a_card_expires_visibly);

@@ -177,7 +177,7 @@ async fn sigterm_finishes_the_work_in_hand(kind: Kind) {
     })
     .await;
     team.finish().await;
-    assert_has(&team.transcript(&thread), &["Waiting for approval"]);
+    assert_has(&team.transcript(&thread), &["ada asks"]);
 }
 
 #[tokio::test]

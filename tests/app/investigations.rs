@@ -114,7 +114,7 @@ async fn two_rounds_end_in_a_report_with_every_result(kind: Kind) {
             "Query 1: Check A",
             "Query 2: Check B",
             "Period: sold_on",
-            "Filters: none",
+            "Reads: all rows of",
         ],
     );
     assert_eq!(card.button("Always allow"), None);
@@ -225,7 +225,7 @@ async fn a_persons_own_statements_get_one_card_and_no_model(kind: Kind) {
     team.approve(&edited).await;
     assert_has(
         &team.transcript(&card.thread),
-        &["South", "450", "1,500", "2 queries ·"],
+        &["South", "450", "1,500", "Receipt"],
     );
     assert_eq!(team.workspace.model.calls(), 0);
     team.finish().await;
@@ -478,7 +478,7 @@ async fn allowed_queries_need_no_click_and_a_cell_can_at_most_bring_a_card() {
     assert_has(&third.text, &["OR note IS NULL"]);
     assert_has(
         &team.transcript(&card.thread),
-        &["Each query was allowed beforehand", "«'South'»", &id],
+        &["Each query has a standing approval", "«'South'»", &id],
     );
     let runs = team.workspace.audited("run_started").await;
     let runs = runs.iter().filter(|run| run["turn"] == card.turn());

@@ -81,7 +81,7 @@ impl Spot {
     }
 
     async fn card(self, team: &Team, said: &str) -> Seen {
-        self.hears(team, said, "Waiting for approval").await
+        self.hears(team, said, " asks").await
     }
 
     /// Teaches, saves, disputes, allows and schedules, as far as this place can.
@@ -111,7 +111,7 @@ impl Spot {
         let form = team.open_form(self.who, &answer, "Wrong").await;
         let note = format!("It counts {word}");
         let wrong = async { drop(team.submit(self.who, &form, &note).await) };
-        let again = after(team, &card.thread, wrong, "Waiting for approval").await;
+        let again = after(team, &card.thread, wrong, " asks").await;
         team.reject(self.who, &again, &format!("Still {word}"))
             .await;
 

@@ -256,10 +256,7 @@ async fn a_disputed_answer_can_no_longer_be_saved_or_built_on() {
     let workspace = Workspace::new("").await;
     let typed = "How many?\ny\nwrong\nnot so\nn\nsave\nAnd then?\nn\nsaved\n";
     let ran = workspace.type_into(&["chat"], typed).await;
-    assert_has(
-        &ran.out,
-        &["disputed", "Revision 1", "No queries are saved"],
-    );
+    assert_has(&ran.out, &["disputed", "Note from", "No queries are saved"]);
     assert_lacks(
         &workspace.model.asked().pop().unwrap().all(),
         &["It comes to 10"],

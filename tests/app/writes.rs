@@ -51,7 +51,6 @@ async fn a_purchase_waits_is_edited_and_is_inserted_once(engine: Engine) {
             &[
                 "WRITE: this INSERT changes data in purchases",
                 "rolls back above 3 rows",
-                "Estimate",
             ],
         );
         team.finish().await;

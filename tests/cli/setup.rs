@@ -222,7 +222,7 @@ async fn a_database_is_tried_with_no_file() {
             )
             .await
             .out,
-        &["Database: my data", "It comes to 1."],
+        &["my data", "It comes to 1."],
     );
     assert_has(
         &workspace.run(&["--version"]).await.out,

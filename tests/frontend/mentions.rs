@@ -222,10 +222,7 @@ async fn an_attached_file_is_read_or_named(kind: Kind) {
         ("q.txt", "SELECT age FROM users"),
     ] {
         let thread = send_files(&team, "please run this", &[(name, sql.as_bytes())]).await;
-        assert_has(
-            &team.card(&thread).await.text,
-            &["Run the SQL below", "age"],
-        );
+        assert_has(&team.card(&thread).await.text, &["asks to run SQL", "age"]);
     }
     team.sees(
         &send_files(&team, "", &[("q.sql", b" ")]).await,
@@ -307,7 +304,7 @@ async fn editing_a_question_withdraws_its_card_and_brings_another(kind: Kind) {
     let old = team.card(&said.thread).await;
     team.edit(&said, "How many products?").await;
     let new = team.next_card(&old).await;
-    assert_has(&new.text, &["How many products?", "Revision 1"]);
+    assert_has(&new.text, &["How many products?"]);
     assert!(
         team.sees(
             &said.thread,
@@ -362,7 +359,7 @@ async fn editing_a_question_stops_the_draft_of_its_old_wording(kind: Kind) {
     team.edit(&said, "How many products?").await;
     assert_has(
         &team.card(&said.thread).await.text,
-        &["How many products?", "FROM products", "Revision 1"],
+        &["How many products?", "FROM products"],
     );
     team.finish().await;
 }

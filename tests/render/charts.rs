@@ -343,7 +343,7 @@ async fn a_result_is_drawn_again_from_memory_or_else_needs_a_card(kind: Kind) {
     team.restart().await;
     team.follow_up(Who::Ada, thread, "plot it").await;
     let again = team.sees(thread, "no longer have the rows").await;
-    assert_has(&again.text, &["count(*) AS orders", "Waiting for approval"]);
+    assert_has(&again.text, &["count(*) AS orders"]);
     assert_eq!(team.workspace.audited("ran").await.len(), 1);
     team.finish().await;
 }

@@ -72,7 +72,7 @@ async fn fault_in(case: &Case) -> Option<String> {
         Some(Regex::new(pattern.as_ref()?).unwrap().is_match(text))
     };
     let last_line = if case.approve == Some(false) {
-        "Database: "
+        "Run it?"
     } else {
         "Receipt"
     };

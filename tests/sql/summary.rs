@@ -26,7 +26,7 @@ async fn a_card_says_what_comes_back_and_under_which_conditions() {
         ),
         (
             "SELECT count(email) FROM users",
-            &["Returns: totals: count", "Filters: none"],
+            &["Returns: totals: count", "Reads: all rows of users"],
             &["Warning"],
         ),
         (

@@ -248,7 +248,7 @@ impl Upgrade {
     }
 
     async fn check_interrupted_steps(&mut self) {
-        self.shows("drafting", &["Waiting for approval"]);
+        self.shows("drafting", &["ada asks"]);
         self.shows("running", &["The answer is 8."]);
         self.shows("running plan", &["Receipt"]);
         self.shows("wording", &["It comes to 6."]);
@@ -345,7 +345,7 @@ impl Upgrade {
         self.drafts(shop::further_plan());
         self.click("plan", "Approve", "Found so far").await;
         self.drafts(shop::report());
-        self.click("second round", "Approve", "3 queries ·").await;
+        self.click("second round", "Approve", "Receipt").await;
         assert_has(&self.last_prompt(), &["1500", "integer overflow"]);
     }
 
@@ -364,7 +364,7 @@ impl Upgrade {
         let thread = &self.threads["answered wrongly"];
         self.scene.fill_in(Ada, thread, "Wrong", "Too many").await;
         self.shows("answered wrongly", &["is disputed", "What changed"]);
-        self.click("answered with zero", "Look up", "First I need to see")
+        self.click("answered with zero", "Look up", "First I need the values")
             .await;
 
         self.drafts(model::sql(BY_TOWN));
@@ -380,7 +380,7 @@ impl Upgrade {
         let allowed = format!("{COUNT} WHERE status = 'Refunded' AND amount > 200");
         let thread = self.scene.ask(Ada, &allowed).await;
         let told = self.scene.team.transcript(&thread);
-        assert_has(&told, &["Allowed beforehand by bo", "The answer is 1."]);
+        assert_has(&told, &["Allowed by bo", "The answer is 1."]);
         self.click("renewal", "Approve", "\" ends that.").await;
         self.click("schedule request", "Approve", "started this alert")
             .await;

@@ -151,6 +151,31 @@ impl Team {
         ));
     }
 
+    /// Lets five minutes pass since each approver's last ping.
+    pub fn let_pings_age(&self) {
+        self.alter_store("UPDATE countersign_pings SET pinged_ms = pinged_ms - 300001");
+    }
+
+    /// Has someone ask for `pending` in private, and returns its messages once there are so many.
+    pub async fn pending(&self, who: Who, messages: usize) -> Vec<Seen> {
+        let here = self.channel(Place::Listed);
+        let told = || {
+            let all = self.room().messages(&here).into_iter();
+            Vec::from_iter(all.filter(|seen| seen.private_to == Some(who)))
+        };
+        let before = told().len();
+        match &self.platform {
+            Platform::Slack(_) => drop(self.mention(who, "pending").await),
+            Platform::Discord(discord) => {
+                let are_registered = || discord.commands.lock().unwrap().len() >= 2;
+                until("the commands", async || are_registered().then_some(())).await;
+                discord.command(who, &here, "pending", None).await;
+            }
+        }
+        let list = async || Some(told().split_off(before)).filter(|own| own.len() >= messages);
+        until("the list", list).await
+    }
+
     /// Lets time pass for the one card that waits, up to its `reminder_ms` or its `deadline_ms`.
     /// Returns how long that is, to the nearest hour.
     pub fn skip_ahead_to(&self, field: &str) -> i64 {
@@ -164,6 +189,7 @@ impl Team {
                  '{wait}.reminder_ms', (body ->> '{wait}.reminder_ms') - {skipped_ms},
                  '{wait}.deadline_ms', (body ->> '{wait}.deadline_ms') - {skipped_ms})"
         ));
+        self.let_pings_age();
         self.alter_store("UPDATE countersign_threads SET due_ms = 0");
         (skipped_ms + 1_800_000) / 3_600_000
     }

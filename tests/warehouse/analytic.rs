@@ -300,7 +300,7 @@ async fn the_check_before_a_card_reads_no_value(dialect: Dialect) {
     ] {
         assert!(shop.run(&sql).await.is_err(), "{sql}");
         let shown = workspace.card_for(&sql).await;
-        assert!(shown.contains("Run the SQL below"), "{sql}: {shown}");
+        assert!(shown.contains("asks to run SQL"), "{sql}: {shown}");
         assert_lacks(&shown, &["张伟"]);
     }
     let mistaken = workspace.ask_sql("SELECT sum(status) FROM orders").await;

@@ -405,7 +405,7 @@ async fn sql_server_completes_a_turn_on_the_imitation() {
             .run(&["ask", "--sql", "SELECT 1 / 0 AS boom"])
             .await
             .out,
-        &["Waiting for approval"],
+        &["Run it?"],
     );
     assert_has(
         &string(&workspace.ask_sql("SELECT 1 / 0 AS boom").await["answer"]),
@@ -453,7 +453,7 @@ async fn a_real_sql_server_is_exact_bounded_and_read_only() {
             .run(&["ask", "--sql", "SELECT 1 / 0 AS boom"])
             .await
             .out,
-        &["Waiting for approval"],
+        &["Run it?"],
     );
 
     let digits = "WITH d (n) AS (SELECT n FROM (VALUES (0), (1), (2), (3), (4), (5), (6), (7), \

@@ -319,7 +319,7 @@ async fn before_approval_only_an_error_of_compiling_is_shown() {
     let (workspace, snowflake) = shop("").await;
     snowflake.account().error = Some("Numeric value 'private-name' is not recognized");
     let shown = workspace.card_for(COUNT).await;
-    assert_has(&shown, &["Run the SQL below"]);
+    assert_has(&shown, &["asks to run SQL"]);
     assert_lacks(&shown, &["private-name"]);
     snowflake.account().error = Some("SQL compilation error: invalid argument types");
     assert_has(

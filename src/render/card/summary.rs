@@ -33,7 +33,7 @@ pub fn blocks(summary: &Summary, tables: String) -> Vec<Block> {
     let has_period = !summary.periods.first.is_empty();
     let reads = match has_filters || has_period || summary.has_joins {
         true => tables,
-        false => format!("all of {tables}"),
+        false => format!("all rows of {tables}"),
     };
     let mut blocks = vec![field("Returns", returns), field("Reads", reads)];
     blocks.extend(has_filters.then(|| field("Filters", list(&summary.filters, "; "))));

@@ -56,15 +56,10 @@ pub async fn allow_and_revoke(platform: &Platform, number: u64, revocations: &Re
     };
     let ask = async || {
         let thread = say(platform, None, &sql).await;
-        let ends = [
-            "· Receipt",
-            "could not finish",
-            "not run again",
-            "Waiting for approval",
-        ];
+        let ends = ["· Receipt", "could not finish", "not run again"];
         platform
             .wait(&thread, "an end", |seen| {
-                ends.iter().any(|end| seen.text.contains(end))
+                seen.button("Approve").is_some() || ends.iter().any(|end| seen.text.contains(end))
             })
             .await
             .text

@@ -582,7 +582,6 @@ async fn a_preview_holds_the_rows_until_they_are_shared() {
         let pending = agent.submit_for(NAMES, reason).await;
         let review = team.channel(Place::Review);
         let announced = team.sees(&review, reason).await;
-        assert_lacks(&announced.text, &["goes only there"]);
         team.click(Who::Bo, &announced, "Approve").await;
         let held = team
             .with_button(&thread_of(&team, &pending).await, "Share")

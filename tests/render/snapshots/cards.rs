@@ -95,6 +95,8 @@ async fn skip_ahead(scene: &mut Scene) {
          UPDATE countersign_turns SET due_ms = 0, body = replace(body, due_ms, {now_ms})
          WHERE due_ms IS NOT NULL;
          UPDATE countersign_threads SET due_ms = 0;
+         DELETE FROM countersign_pings;
+         DELETE FROM countersign_withheld_pings;
          COMMIT"
     );
     scene.alter_store(&sql).await;
