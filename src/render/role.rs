@@ -150,24 +150,20 @@ impl ColumnReading {
 
     /// Its name in words, or what it computes if the engine has made the name up.
     pub fn title(&self, name: &str) -> String {
-        let says_nothing = regex!(r"^(?:[a-z]\w?|sum|avg|f\d+_|_col\d+|\?column\?|)$|\(");
-        let description = self.output.description.as_deref();
-        let description = description.filter(|_| says_nothing.is_match(name));
-        description.unwrap_or(name).replace('_', " ")
+        let title = self.output.title.as_deref();
+        title.unwrap_or(name).replace('_', " ")
     }
 
     /// Its title, with any unit that the team has declared.
     pub fn heading(&self, name: &str) -> String {
         let title = self.title(name);
-        match &self.output.unit {
-            Unit::Named(unit)
-                if !title
-                    .to_lowercase()
-                    .ends_with(&format!(" {}", unit.to_lowercase())) =>
-            {
-                format!("{title} ({unit})")
-            }
-            _ => title,
+        let Unit::Named(unit) = &self.output.unit else {
+            return title;
+        };
+        let mut words = title.split([' ', '(', ')']);
+        match words.any(|word| word.eq_ignore_ascii_case(unit)) {
+            true => title,
+            false => format!("{title} ({unit})"),
         }
     }
 
@@ -175,7 +171,10 @@ impl ColumnReading {
     pub fn places(&self) -> Option<i64> {
         match &self.output.unit {
             Unit::Count if self.output.derivation == Derivation::Additive => Some(0),
-            Unit::Named(unit) => Currency::from_code(unit)?.exponent().map(i64::from),
+            Unit::Named(unit) => {
+                let currency = Currency::from_code(&unit.to_uppercase())?;
+                currency.exponent().map(i64::from)
+            }
             _ => None,
         }
     }

@@ -40,12 +40,12 @@ pub struct OutputColumn {
     /// Whether the column is a `max`.
     #[serde(skip_serializing_if = "is_default")]
     pub is_highest: bool,
-    /// What the column computes, as in "sum of total", for use when its own name says nothing.
-    pub description: Option<String>,
+    /// What the column computes, as in "sum of total", if nobody has given it a name.
+    pub title: Option<String>,
 }
 
 /// What a column's numbers are measured in.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Unit {
     #[default]
@@ -62,6 +62,17 @@ pub enum Unit {
     OfColumn(String),
     /// A unit that the team has declared, such as EUR.
     Named(String),
+}
+
+/// A declared unit is shown as it was typed, but its letter case does not make it another one.
+impl PartialEq for Unit {
+    fn eq(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Named(own), Self::Named(others)) => own.to_lowercase() == others.to_lowercase(),
+            (Self::OfColumn(own), Self::OfColumn(others)) => own == others,
+            _ => std::mem::discriminant(self) == std::mem::discriminant(other),
+        }
+    }
 }
 
 /// How a query makes a column.

@@ -62,7 +62,7 @@ const MONTHS: &str = "month | #store_id | #revenue; 2025-01 | 1 | 5; 2025-01 | 2
 
 #[test]
 fn the_structure_of_a_query_chooses_its_chart() {
-    let rollup = "a, sum(x) FROM t GROUP BY ROLLUP (a)";
+    let rollup = "a, sum(x) AS sold FROM t GROUP BY ROLLUP (a)";
     let with_year = "#year | #month | #n; 2024 | 12 | 1; 2025 | 1 | 2; 2025 | 2 | 2";
     for (sql, table, question, description) in [
         (
@@ -78,7 +78,7 @@ fn the_structure_of_a_query_chooses_its_chart() {
             "sold: a (1), b (2).",
         ),
         (
-            "to_char(a, 'YYYY-MM'), b, sum(x) FROM t GROUP BY 1, 2",
+            "to_char(a, 'YYYY-MM'), b, sum(x) AS revenue FROM t GROUP BY 1, 2",
             MONTHS,
             "",
             "Line chart: Revenue · month, store id. store id 1: Jan 2025 (5), Feb 2025 (7).",

@@ -134,7 +134,7 @@ impl TableEntry {
                 ),
                 "percent" | "percentage" | "%" => Unit::Percent,
                 "fraction" => Unit::Fraction,
-                name => Unit::Named(name.to_owned()),
+                _ => Unit::Named(unit.trim().to_owned()),
             };
             note.units.insert(column, unit);
         }

@@ -1,7 +1,10 @@
 //! What each column of a query's result is.
 
+use std::collections::HashMap;
+
 use super::words::Words;
 use super::{Analysis, times};
+use crate::sql::guard::resolved::Output;
 use crate::sql::guard::resolved::{Aggregate, ExprId, Operation, QueryId};
 use crate::sql::result_shape::{Derivation, OutputColumn, ResultShape};
 
@@ -16,8 +19,9 @@ impl Analysis<'_> {
         let mut columns = Vec::new();
         if !self.query[root].has_inexact_outputs {
             let outputs = self.query[root].outputs.iter();
-            columns.extend(outputs.map(|output| self.output_column(output.value, &words)));
+            columns.extend(outputs.map(|output| self.output_column(output, &words)));
         }
+        drop_shared_titles(&mut columns);
         ResultShape {
             columns,
             has_subtotals: rows.has_subtotals,
@@ -26,8 +30,9 @@ impl Analysis<'_> {
         }
     }
 
-    fn output_column(&self, id: ExprId, words: &Words<'_>) -> OutputColumn {
+    fn output_column(&self, output: &Output, words: &Words<'_>) -> OutputColumn {
         let query = self.query;
+        let id = output.value;
         let rows = &self.rows[query.root.0];
         let may_overlap =
             rows.has_subtotals || rows.may_overlap || rows.has_old_versions || rows.is_combined;
@@ -64,9 +69,9 @@ impl Analysis<'_> {
             is_key: query.definitions(id).any(|own| self.is_key(own)),
             is_conditional: inputs.any(is_conditional),
             is_highest: query[query.without_casts(origin)].aggregate() == Some(Aggregate::Highest),
-            description: words
+            title: words
                 .value(id)
-                .filter(|_| derivation != Derivation::Plain && query[origin].has_aggregate),
+                .filter(|_| !output.has_alias && query[origin].has_aggregate),
         }
     }
 
@@ -118,5 +123,16 @@ impl Analysis<'_> {
                 let mut keys = table.unique_keys.iter().take(1).chain(foreign);
                 keys.any(|key| matches!(&key[..], [only] if *only == column.name))
             })
+    }
+}
+
+/// A title that two columns share would not tell them apart.
+fn drop_shared_titles(columns: &mut [OutputColumn]) {
+    let mut uses = HashMap::<String, usize>::new();
+    for title in columns.iter().filter_map(|column| column.title.clone()) {
+        *uses.entry(title).or_default() += 1;
+    }
+    for column in columns {
+        column.title.take_if(|title| uses[title] > 1);
     }
 }
