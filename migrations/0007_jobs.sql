@@ -22,19 +22,24 @@ CREATE TABLE countersign_listings (
     listed_ms BIGINT NOT NULL
 );
 
--- Each approver's last ping: which post had it, and how many cards that said were waiting.
+-- An approver's last ping in a place: which post had it, and how many cards that said were waiting.
+-- The place is a private channel or thread. It is empty for all the public ones together.
 CREATE TABLE countersign_pings (
-    person    TEXT PRIMARY KEY,
+    person    TEXT NOT NULL,
+    place     TEXT NOT NULL,
     pinged_ms BIGINT NOT NULL,
     post      TEXT NOT NULL,
-    waiting   BIGINT NOT NULL
+    waiting   BIGINT NOT NULL,
+    PRIMARY KEY (person, place)
 );
 
--- The cards that have come since then, of which the approver has not been told.
-CREATE TABLE countersign_withheld_pings (
-    person  TEXT NOT NULL,
-    turn_id TEXT NOT NULL,
-    PRIMARY KEY (person, turn_id)
+-- The cards that wait for an approver there. `is_withheld` is 1 until a ping has counted the card.
+CREATE TABLE countersign_pinged_cards (
+    person      TEXT NOT NULL,
+    place       TEXT NOT NULL,
+    turn_id     TEXT NOT NULL,
+    is_withheld BIGINT NOT NULL,
+    PRIMARY KEY (person, place, turn_id)
 );
 
 -- Finds the latest runs, which show the tables that are most used.

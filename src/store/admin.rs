@@ -35,7 +35,7 @@ pub const TABLES: [&str; 18] = [
     "countersign_disputes",
     "countersign_listings",
     "countersign_pings",
-    "countersign_withheld_pings",
+    "countersign_pinged_cards",
     MIGRATIONS_TABLE,
 ];
 const MIGRATIONS_TABLE: &str = "countersign_migrations";

@@ -156,6 +156,12 @@ impl Team {
         self.alter_store("UPDATE countersign_pings SET pinged_ms = pinged_ms - 300001");
     }
 
+    /// Makes the next card the first that the approvers hear of.
+    pub fn forget_pings(&self) {
+        self.alter_store("DELETE FROM countersign_pinged_cards");
+        self.alter_store("DELETE FROM countersign_pings");
+    }
+
     /// Has someone ask for `pending` in private, and returns its messages once there are so many.
     pub async fn pending(&self, who: Who, messages: usize) -> Vec<Seen> {
         let here = self.channel(Place::Listed);

@@ -9,6 +9,7 @@ mod wakers;
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, LazyLock};
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use strum::VariantArray;
@@ -22,6 +23,7 @@ use self::last_results::LastResults;
 pub use self::old_approvals::bind_old_approvals;
 use self::wakers::Wakers;
 use crate::agent::{Agent, DataSource};
+use crate::app::chat::cache::Cache;
 use crate::config::{Config, PlatformConfig};
 use crate::ids::{Address, ChannelId, Platform};
 use crate::job::Job;
@@ -52,6 +54,8 @@ pub struct Bot {
     pub words_answers: bool,
     pub wakers: Wakers,
     pub last_results: LastResults,
+    /// Whether a channel is public, for counting pings. Who may see an entry is always asked anew.
+    pub public_channels: Cache<bool>,
     pub memory: MemoryBudget,
     /// The reads of values that go on after the question that started them has its draft.
     pub background: TaskTracker,
@@ -125,6 +129,7 @@ impl Bot {
             words_answers: true,
             wakers: Wakers::default(),
             last_results: LastResults::default(),
+            public_channels: Cache::new(Duration::from_secs(30)),
             memory: MemoryBudget::new(config.limits.memory),
             background: TaskTracker::new(),
             workers_thread: Handle::current(),

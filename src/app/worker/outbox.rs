@@ -63,7 +63,7 @@ impl Worker {
                 return Ok(delivery);
             }
         };
-        let waiting = pings::thin_out(&self.bot, &lease.thread, &mut post).await?;
+        let waiting = pings::thin_out(self, &lease.thread, address, &mut post).await?;
         let (parts, _reservation) = self.render(target, &post, statements, waiting).await?;
         let mut delivery = match parts {
             Some(parts) if post.outgoing.replaces => {

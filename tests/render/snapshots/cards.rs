@@ -96,7 +96,7 @@ async fn skip_ahead(scene: &mut Scene) {
          WHERE due_ms IS NOT NULL;
          UPDATE countersign_threads SET due_ms = 0;
          DELETE FROM countersign_pings;
-         DELETE FROM countersign_withheld_pings;
+         DELETE FROM countersign_pinged_cards;
          COMMIT"
     );
     scene.alter_store(&sql).await;
