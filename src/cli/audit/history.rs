@@ -338,7 +338,7 @@ impl Filter {
         })
     }
 
-    fn admits(&self, turn: &Summary) -> bool {
+    pub(super) fn admits_tables(&self, tables: &BTreeSet<String>) -> bool {
         // A table of the default schema is recorded without it, so either name may be the longer
         // one.
         let is_table = |wanted: &str, read: &str| {
@@ -347,13 +347,15 @@ impl Filter {
                 .zip(read.rsplit('.'))
                 .all(|(a, b)| a.eq_ignore_ascii_case(b))
         };
+        let wanted = self.table.as_ref();
+        wanted.is_none_or(|wanted| tables.iter().any(|read| is_table(wanted, read)))
+    }
+
+    fn admits(&self, turn: &Summary) -> bool {
         self.admits_time(turn.asked_ms)
             && (self.person.is_none() || turn.has_person)
             && (self.client.is_none() || self.client == turn.client)
-            && self
-                .table
-                .as_ref()
-                .is_none_or(|wanted| turn.tables.iter().any(|read| is_table(wanted, read)))
+            && self.admits_tables(&turn.tables)
             && self
                 .thread
                 .as_ref()

@@ -1,4 +1,4 @@
-//! `audit report`: one CSV row for each time that SQL was sent to a database.
+//! `audit report`: one CSV row for each run of approved SQL.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::Write;
@@ -48,7 +48,7 @@ struct Run {
     rows: Option<u64>,
 }
 
-/// The filter's times are those of the runs, and not of their questions.
+/// The filter's times and table are those of the runs, and not of their questions.
 pub async fn write(store: &Store, filter: &Filter, out: &mut impl Write) -> Result<()> {
     let columns = COLUMNS.map(|name| Heading::new(name, Kind::Text));
     let mut lines = Vec::new();
@@ -57,7 +57,7 @@ pub async fn write(store: &Store, filter: &Filter, out: &mut impl Write) -> Resu
             .runs
             .all
             .iter()
-            .filter(|run| filter.admits_time(run.at_ms));
+            .filter(|run| filter.admits_time(run.at_ms) && filter.admits_tables(&run.tables));
         lines.extend(runs.map(|run| (run.at_ms, csv::row(&cells(&turn, run), &columns))));
     };
     history::visit_turns_with(store, filter.clue(), &filter.at_any_time(), add_runs).await?;
