@@ -194,6 +194,13 @@ impl Query {
 }
 
 impl Caveats {
+    /// Leaves out the warnings that the answer's own text gives.
+    pub fn beyond(mut self, text: Option<&str>) -> Self {
+        let is_said = |warning: &str| text.is_some_and(|text| text.contains(warning));
+        self.warnings.retain(|warning| !is_said(warning));
+        self
+    }
+
     /// Adds those that it does not have yet.
     pub fn extend(&mut self, other: Self) {
         let lists = [

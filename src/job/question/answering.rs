@@ -109,9 +109,11 @@ pub(super) fn answer(question: &mut Question, run: &Run, worded: Worded, out: &m
     let text = worded.text.clone();
     let words = text.map(|text| LastWords::with_values(text, worded.template));
     ending::end(question, Outcome::Answered, words, Some(&approved.by), out);
+    let caveats = query.caveats().beyond(worded.text.as_deref());
     if question.turn.call().is_some() {
-        let results = vec![run.kept_for_client(worded.may_have_more)];
-        return ending::hand_over(question, results, out);
+        let mut result = run.kept_for_client(worded.may_have_more);
+        result.caveats = caveats;
+        return ending::hand_over(question, vec![result], out);
     }
     let buttons = AnswerButtons::for_query(question, query, &worded.doubted);
     ending::add_buttons(question, buttons);
@@ -127,7 +129,7 @@ pub(super) fn answer(question: &mut Question, run: &Run, worded: Worded, out: &m
             chart: worded.chart,
             ..Presentation::default()
         },
-        caveats: query.caveats(),
+        caveats,
         reads_no_table: query.reads_no_table(),
         may_have_more: worded.may_have_more,
         approver: approved.approver(0),
