@@ -210,6 +210,8 @@ pub struct PendingList {
 pub struct PendingEntry {
     pub questions: Vec<PendingQuestion>,
     pub warnings: Vec<String>,
+    /// What else its cards say that bears on the decision, each with its label.
+    pub remarks: Vec<(String, String)>,
     /// The SQL and what the buttons carry, unless a decision needs more than that text.
     pub decision: Option<(String, Ticket)>,
 }

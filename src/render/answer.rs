@@ -20,7 +20,7 @@ use crate::sql::rows::{Cut, Rows};
 
 /// A longer value goes in a table and a file, rather than in a sentence.
 const MAX_INLINE_CHARS: usize = 2000;
-const MAX_ASSUMPTIONS: usize = 10;
+pub(super) const MAX_ASSUMPTIONS: usize = 10;
 
 /// What is said of a query that reads no table.
 pub const NO_TABLE: &str = "Its result is only what the SQL itself states or calls.";

@@ -34,7 +34,7 @@ pub use self::approval::{ApprovalEntry, approval_list, no_such_approval};
 pub use self::card::{marked_sql, warnings};
 use self::chart::Fonts;
 pub use self::notation::{Notation, decimal, rounded};
-pub use self::queue::{decided_entry, pending, where_to_ask};
+pub use self::queue::{decided_entry, pending, pending_remarks, pending_subject, where_to_ask};
 pub use self::report::previews;
 pub use self::role::{ColumnReading, ColumnRole, read_columns};
 pub use self::span::Span;

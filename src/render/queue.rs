@@ -2,7 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use super::answer::warning_block;
+use super::answer::{MAX_ASSUMPTIONS, warning_block};
+use super::card::estimate;
+use super::client::quoted;
 use super::pack::{room, split};
 use super::span::joined;
 use super::{Block, Limits, Message, Span, count, field, line};
@@ -10,7 +12,10 @@ use crate::ids::{ChannelId, PersonId};
 use crate::job::button::{Action, Button};
 use crate::job::notice::{PendingEntry, PendingList, PendingQuestion};
 use crate::job::post::Verdict;
+use crate::job::proposal::{Proposal, Revision};
+use crate::job::query::Origin;
 use crate::job::refusal::ActRefusal;
+use crate::job::turn::Turn;
 
 /// How many approvers or channels one line names.
 const MAX_NAMED: usize = 10;
@@ -36,8 +41,9 @@ pub fn pending(list: &PendingList, limits: &Limits) -> Vec<Message> {
         count(list.waiting as u64, "card")
     ))];
     if listed < list.waiting {
-        let text =
-            format!("Here are {listed}, from the oldest on. Say \"pending\" again for the next.");
+        let text = format!(
+            "Here are {listed}, from the oldest on. Once they are decided, \"pending\" lists the next."
+        );
         blocks.push(Block::Text(text));
     }
     let mut messages = vec![Message::of(blocks)];
@@ -67,6 +73,8 @@ fn entry_messages(entry: &PendingEntry, limits: &Limits) -> Vec<Message> {
     let mut blocks = Vec::from_iter(entry.questions.iter().map(question_line));
     let warnings = entry.warnings.iter().cloned().map(warning_block);
     blocks.extend(warnings.flat_map(|warning| split(warning, limits)));
+    let remarks = entry.remarks.iter();
+    blocks.extend(remarks.map(|(label, text)| field(label, line(text, 300))));
     if let Some((sql, ticket)) = &entry.decision {
         let mut whole = blocks.clone();
         whole.extend(split(Block::sql(sql), limits));
@@ -95,8 +103,55 @@ fn entry_messages(entry: &PendingEntry, limits: &Limits) -> Vec<Message> {
     messages
 }
 
+/// What was asked for, in the asker's own words.
+pub fn pending_subject(turn: &Turn, proposal: &Proposal) -> String {
+    let written = proposal.queries().first();
+    let written = written.filter(|query| matches!(query.origin, Origin::Written(_)));
+    let subject = match (turn.call(), written) {
+        (Some(call), _) => {
+            let words = call.reason.as_ref().unwrap_or(&turn.text);
+            format!("{} (untrusted text)", quoted(words, 150))
+        }
+        (None, Some(query)) => line(&query.subject(turn), 150),
+        (None, None) => line(&turn.text, 150),
+    };
+    let mark = if proposal.is_write() { "WRITE: " } else { "" };
+    format!("{mark}{subject}")
+}
+
+/// What a card says, beside its warnings, that its SQL does not show.
+pub fn pending_remarks(turn: &Turn, revision: &Revision) -> Vec<(String, String)> {
+    let mut remarks = Vec::new();
+    let mut add = |label: &str, text: String| remarks.push((label.to_owned(), text));
+    let proposal = &revision.proposal;
+    if let Some(client) = turn
+        .client()
+        .filter(|_| matches!(proposal, Proposal::Queries { .. }))
+    {
+        add("Rows go to", format!("the agent {client}"));
+    }
+    if let Some(author) = proposal.author().filter(|_| revision.number > 1) {
+        add("Edited by", author.name.clone());
+    }
+    for (place, query) in proposal.queries().iter().enumerate() {
+        // A follow-up's own words mean little outside its thread.
+        let rationale = &query.rationale;
+        if let Some(restated) = rationale.restated.as_ref().filter(|_| rationale.follows_up) {
+            add("Read as", restated.clone());
+        }
+        let assumptions = proposal.caveats_of(place).assumptions.into_iter();
+        for assumption in assumptions.take(MAX_ASSUMPTIONS) {
+            add("Assumes", assumption);
+        }
+        if let Some(estimate) = estimate(&query.estimate) {
+            add("Estimate", estimate);
+        }
+    }
+    remarks
+}
+
 fn question_line(question: &PendingQuestion) -> Block {
-    let label = line(&question.subject, 150);
+    let label = line(&question.subject, 200);
     let subject = match question.link.clone() {
         Some(url) => Span::Link { label, url },
         None => Span::Text(format!("{label} ({})", question.thread)),

@@ -802,6 +802,7 @@ fn hourly_for_a_day(query: &Query) -> ApprovalRequest {
             condition: None,
             week_starts: Default::default(),
             dates_zone: None,
+            assumptions: Vec::new(),
             needs_new_dates: false,
         }),
         ..ApprovalRequest::new(vec![AllowedQuery::new(query, Vec::new()).unwrap()], 1)

@@ -73,7 +73,7 @@ pub async fn list(step: &Step<'_>, kind: ApprovalKind, about: &str) -> Result<No
         });
     }
     Ok(Notice::Approvals(EntryList {
-        is_a_match: !wanted.is_empty(),
+        is_a_match: most > 0,
         ..render::approval_list(&entries, all, noun)
     }))
 }

@@ -6,19 +6,20 @@ use crate::app::bot::Bot;
 use crate::app::chat::Chat;
 use crate::app::step::Step;
 use crate::app::viewer::Viewer;
-use crate::ids::{Address, ChannelId, PersonId, Platform};
+use crate::ids::{Address, ChannelId, ClientName, PersonId, Platform};
 use crate::job::button::Ticket;
 use crate::job::notice::{Notice, PendingEntry, PendingList, PendingQuestion};
-use crate::job::proposal::Proposal;
+use crate::job::proposal::{Proposal, Revision};
 use crate::job::question::{Question, State};
 use crate::job::slot::{Slot, SlotKind};
 use crate::job::turn::Turn;
-use crate::render::{self, Message, line};
+use crate::render::{self, Message};
 
 const MAX_ENTRIES: usize = 30;
 /// What one entry holds. Its click is answered within three seconds, and it fits one message.
 const MAX_CARDS_EACH: usize = 30;
 const MAX_QUESTIONS_EACH: usize = 4;
+const MAX_REMARKS_EACH: usize = 6;
 
 /// Who will read a list.
 #[derive(Clone, Copy)]
@@ -48,6 +49,9 @@ struct Group {
     entry: PendingEntry,
     tickets: Vec<Ticket>,
     sql: Option<String>,
+    database: String,
+    /// The agent that gets the rows, if one does.
+    client: Option<ClientName>,
 }
 
 /// The list for a front end to show at once, with no job.
@@ -128,7 +132,11 @@ async fn list(
         let Some(question) = bot.store.question(&id).await? else {
             continue;
         };
-        let (Some(_), Some(ticket)) = (question.deadline_ms(), question.ticket()) else {
+        let (Some(_), Some(ticket), Some(revision)) = (
+            question.deadline_ms(),
+            question.ticket(),
+            question.revision(),
+        ) else {
             continue;
         };
         let Some(place) = view.place_of(&question.turn, &address).await else {
@@ -136,18 +144,21 @@ async fn list(
         };
         waiting += 1;
         let sql = decidable_sql(&question).filter(|_| platform != Platform::Terminal);
-        let subject = subject_of(&question);
+        let turn = &question.turn;
+        let subject = render::pending_subject(turn, &revision.proposal);
         let is_alike = |group: &Group| {
             sql.is_some()
                 && group.sql == sql
                 && group.tickets[0].digest == ticket.digest
+                && group.database == turn.database
+                && group.client.as_ref() == turn.client()
                 && group.has_room_for(&subject)
         };
         let at = match groups.iter().position(is_alike) {
             Some(at) => at,
             None if groups.len() == MAX_ENTRIES => continue,
             None => {
-                groups.push(Group::new(sql));
+                groups.push(Group::new(sql, turn, bot.sources.len() > 1));
                 groups.len() - 1
             }
         };
@@ -160,7 +171,7 @@ async fn list(
                 link: link_to(bot, chat, &question, &address, place).await?,
             });
         }
-        group.add(&question, &subject, ticket);
+        group.add(turn, revision, &subject, ticket);
     }
     let decidable = groups.iter().filter(|group| group.sql.is_some());
     let listings = Vec::from_iter(decidable.map(|group| group.tickets.clone()));
@@ -210,17 +221,21 @@ async fn link_to(
 }
 
 impl Group {
-    fn new(sql: Option<String>) -> Self {
+    fn new(sql: Option<String>, turn: &Turn, names_database: bool) -> Self {
+        let database = turn.database.clone();
+        let named = names_database.then(|| ("Database".to_owned(), database.clone()));
         let entry = PendingEntry {
             questions: Vec::new(),
             warnings: Vec::new(),
+            remarks: Vec::from_iter(named),
             decision: None,
         };
-        let tickets = Vec::new();
         Self {
             entry,
-            tickets,
+            tickets: Vec::new(),
             sql,
+            database,
+            client: turn.client().cloned(),
         }
     }
 
@@ -233,11 +248,11 @@ impl Group {
 
     fn has_room_for(&self, subject: &str) -> bool {
         self.tickets.len() < MAX_CARDS_EACH
+            && self.entry.remarks.len() <= MAX_REMARKS_EACH
             && (self.asks(subject) || self.entry.questions.len() < MAX_QUESTIONS_EACH)
     }
 
-    fn add(&mut self, question: &Question, subject: &str, ticket: Ticket) {
-        let turn = &question.turn;
+    fn add(&mut self, turn: &Turn, revision: &Revision, subject: &str, ticket: Ticket) {
         let asker = match turn.client() {
             Some(client) => format!("the agent {client} for {}", turn.asker.name),
             None => turn.asker.name.clone(),
@@ -247,18 +262,15 @@ impl Group {
             same.askers.push(asker);
         }
         self.tickets.push(ticket);
-        let Some(revision) = question.revision() else {
-            return;
-        };
         for (place, query) in revision.proposal.queries().iter().enumerate() {
             let mut warnings = render::warnings(query, query.sql.facts().summary.as_ref());
             warnings.extend(revision.proposal.caveats_of(place).warnings);
-            for warning in warnings {
-                if !self.entry.warnings.contains(&warning) {
-                    self.entry.warnings.push(warning);
-                }
-            }
+            add_new(&mut self.entry.warnings, warnings);
         }
+        add_new(
+            &mut self.entry.remarks,
+            render::pending_remarks(turn, revision),
+        );
     }
 
     fn into_entry(self) -> PendingEntry {
@@ -270,12 +282,10 @@ impl Group {
     }
 }
 
-fn subject_of(question: &Question) -> String {
-    let turn = &question.turn;
-    let proposal = question.revision().map(|revision| &revision.proposal);
-    let is_write = proposal.is_some_and(|proposal| proposal.is_write());
-    let mark = if is_write { "WRITE: " } else { "" };
-    let query = proposal.and_then(|proposal| proposal.queries().first());
-    let subject = query.map_or(turn.text.clone(), |query| query.subject(turn));
-    format!("{mark}{}", line(&subject, 150))
+fn add_new<T: PartialEq>(list: &mut Vec<T>, items: Vec<T>) {
+    for item in items {
+        if !list.contains(&item) {
+            list.push(item);
+        }
+    }
 }

@@ -15,7 +15,8 @@ use crate::app::bot::Bot;
 use crate::app::chat::Chat;
 use crate::app::commands::{CardPlace, CardView, PendingReader};
 use crate::ids::{ChannelId, Platform};
-use crate::job::button::{Action, Button};
+use crate::job::Job;
+use crate::job::button::{Action, Button, Ticket};
 use crate::job::decision::Act;
 use crate::job::people::{Actor, Person};
 use crate::job::post::Verdict;
@@ -64,17 +65,20 @@ pub async fn decide(
     };
     let mut askers = Vec::new();
     let mut refusals = Vec::new();
+    let mut is_one_left = false;
     for ticket in bot.store.listing(&button.ticket.turn).await? {
         let Some(job) = bot.store.job(&ticket.turn).await? else {
             continue;
         };
         let turn = job.turn();
         let action = button.action;
+        let was_waiting = waits_on(&job, &ticket);
         let Some(own) = reader.click_on(turn, Button { action, ticket }).await? else {
             continue;
         };
         match act(bot, chat, &own, each.clone()).await? {
             Err(refusal) if !is_repeat(&own, &refusal) => {
+                is_one_left |= was_waiting;
                 refusals.push((turn.asker.name.clone(), refusal))
             }
             _ => askers.push(turn.asker.name.clone()),
@@ -86,20 +90,28 @@ pub async fn decide(
             first.map_or(ActRefusal::OldList, |own| own.1),
         ));
     }
-    Ok(match button.action {
-        Action::Approve => {
-            Reaction::Replace(render::decided_entry(Verdict::Approved, &askers, &refusals))
-        }
+    let message = match button.action {
+        Action::Approve => render::decided_entry(Verdict::Approved, &askers, &refusals),
         Action::Reject => {
             let mut message = render::decided_entry(Verdict::Rejected, &askers, &refusals);
             message.buttons.push(Button {
                 action: Action::RejectWithReason,
                 ..button.clone()
             });
-            Reaction::Replace(message)
+            message
         }
-        _ => Reaction::Nothing,
+        _ => return Ok(Reaction::Nothing),
+    };
+    // Others may read the same entry, and still need it.
+    Ok(match is_one_left {
+        true => Reaction::Private(vec![message]),
+        false => Reaction::Replace(message),
     })
+}
+
+fn waits_on(job: &Job, ticket: &Ticket) -> bool {
+    matches!(job, Job::Question(question)
+        if question.deadline_ms().is_some() && question.ticket().as_ref() == Some(ticket))
 }
 
 impl ListReader<'_> {

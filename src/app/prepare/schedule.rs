@@ -88,7 +88,7 @@ impl Preparer<'_> {
         let zone = zone.unwrap_or(TimeZone::UTC);
         // An edit leaves the meaning of the dates as it is.
         let before = renewal.iter().flat_map(|own| &own.before).next();
-        let schedule = Schedule {
+        let mut schedule = Schedule {
             timetable: asked_for.timetable.clone(),
             zone: zone.iana_name().unwrap_or("UTC").to_owned(),
             condition: asked_for.condition.clone(),
@@ -96,6 +96,7 @@ impl Preparer<'_> {
                 Some(before) => before.schedule.week_starts,
                 None => self.viewer.source.database.config.week_starts,
             },
+            assumptions: rationale.assumptions.clone(),
             dates_zone: before.and_then(|before| before.schedule.dates_zone.clone()),
             needs_new_dates: false,
         };
@@ -103,6 +104,11 @@ impl Preparer<'_> {
         let mut queries = self.scheduled_queries(text, &schedule, task).await?;
         if let Some(condition) = &schedule.condition {
             self.judge_condition(condition, &queries).await?;
+        }
+        if let Some(before) = before.filter(|before| before.sql == text) {
+            schedule
+                .assumptions
+                .clone_from(&before.schedule.assumptions);
         }
         let is_alone = queries.len() == 1;
         let first = &mut queries[0];

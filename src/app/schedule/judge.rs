@@ -16,6 +16,7 @@ use crate::sql::rows::{PackedRows, Rows};
 
 pub struct Judge {
     pub condition: Option<Condition>,
+    pub assumptions: Vec<String>,
     pub last_run: LastRun,
     pub lost_post: Option<LostPost>,
     pub may_compare: bool,
@@ -187,6 +188,7 @@ impl Judge {
             queries: ends.zip(all_notes).collect(),
             alert: verdict.alert,
             last_due_ms: self.last_run.due_ms.filter(|_| is_compared),
+            assumptions: self.assumptions,
             to_keep: serde_json::to_string(&to_keep).ok().filter(|_| is_kept),
         }
     }

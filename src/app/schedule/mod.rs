@@ -110,6 +110,7 @@ pub async fn run(
     let kept = stored.as_ref().and_then(|own| own.snapshot.as_deref());
     let judge = Judge {
         condition: schedule.condition.clone(),
+        assumptions: schedule.assumptions.clone(),
         last_run: kept
             .and_then(|json| serde_json::from_str(json).ok())
             .unwrap_or_default(),

@@ -56,6 +56,9 @@ pub struct Schedule {
     pub condition: Option<Condition>,
     /// As the database had it at the approval.
     pub week_starts: WeekStart,
+    /// What the model assumed in writing its SQL.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub assumptions: Vec<String>,
     /// The zone in which its dates are counted, if that is not the database's. Only a schedule from
     /// an earlier store format has one.
     #[serde(default, skip_serializing_if = "Option::is_none")]

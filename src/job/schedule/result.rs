@@ -26,6 +26,8 @@ pub struct ScheduledResult {
     pub alert: Option<AlertPost>,
     /// When the run was due that this one is compared with, if that is known.
     pub last_due_ms: Option<i64>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub assumptions: Vec<String>,
     pub sections: Vec<Section>,
     pub approved: Approved,
     pub(super) owner: Person,

@@ -7,6 +7,7 @@ mod summary;
 
 pub(super) use self::plan::heading;
 use self::plan::plan_body;
+pub(super) use self::sections::estimate;
 use self::sections::{
     cost_blocks, explanation_block, near_approval_blocks, question_blocks, reading_blocks,
     sent_block, sql_block, statement_name, summary_blocks, values_used, warning_blocks,
@@ -18,7 +19,6 @@ use super::knowledge::{column_list, knowledge_body};
 use super::pack::pack;
 use super::span::{decided, pings};
 use super::{Block, File, Message, Part, RenderContext, Setting, Span, approval, field, line};
-use crate::ids::TurnId;
 use crate::job::button::{Action, Ticket};
 use crate::job::post::{Card, CardStatus};
 use crate::job::proposal::Proposal;
@@ -37,9 +37,9 @@ pub fn parts(card: &Card, context: &RenderContext<'_>) -> Vec<Part> {
         } => plan_body(card, plan, context),
         Proposal::Queries { queries, .. } => queries
             .iter()
-            .flat_map(|query| body(card, query, context.turn))
+            .flat_map(|query| body(card, query, context))
             .collect(),
-        Proposal::Write(query) | Proposal::Lookup { query, .. } => body(card, query, context.turn),
+        Proposal::Write(query) | Proposal::Lookup { query, .. } => body(card, query, context),
         Proposal::StandingApproval {
             queries, request, ..
         } => approval_body(card, queries, request),
@@ -146,7 +146,7 @@ pub(super) fn origin(context: &RenderContext<'_>) -> Option<Block> {
 }
 
 /// All of a card of one query but its status and its buttons.
-fn body(card: &Card, query: &Query, turn: &TurnId) -> Vec<Block> {
+fn body(card: &Card, query: &Query, context: &RenderContext<'_>) -> Vec<Block> {
     let facts = query.sql.facts();
     let lookup = match &card.revision.proposal {
         Proposal::Lookup { pending, .. } => Some(pending),
@@ -162,7 +162,7 @@ fn body(card: &Card, query: &Query, turn: &TurnId) -> Vec<Block> {
     }
     blocks.extend(question_blocks(card, query));
     if lookup.is_none() {
-        blocks.extend(change_blocks(card, query));
+        blocks.extend(change_blocks(card, query, context));
     }
     blocks.extend(warning_blocks(query, summary));
     blocks.extend(summary_blocks(query, summary));
@@ -173,7 +173,7 @@ fn body(card: &Card, query: &Query, turn: &TurnId) -> Vec<Block> {
     blocks.extend(reading_blocks(&query.rationale));
     blocks.extend(near_approval_blocks(card, 0, query));
     blocks.push(sql_block(&query.folded_sql(), query));
-    blocks.extend(sent_block(card, 0, turn));
+    blocks.extend(sent_block(card, 0, context.turn));
     if let CardStatus::Allowed(matches) = &card.status {
         blocks.extend(matches.iter().filter_map(values_used));
     }
@@ -213,8 +213,9 @@ fn editor_block(card: &Card, query: &Query) -> Option<Block> {
 }
 
 /// How the SQL differs from the last revision's, or else from the thread's last query. A follow-up
-/// that keeps few of that one's lines is easier to read by itself.
-fn change_blocks(card: &Card, query: &Query) -> Vec<Block> {
+/// that keeps few of that one's lines is easier to read by itself. The review channel may never
+/// have been shown the last query.
+fn change_blocks(card: &Card, query: &Query, context: &RenderContext<'_>) -> Vec<Block> {
     let sql = query.sql.text();
     let has_most_of = |earlier: &&String| {
         let kept = earlier
@@ -222,7 +223,9 @@ fn change_blocks(card: &Card, query: &Query) -> Vec<Block> {
             .filter(|line| sql.lines().any(|own| own == *line));
         kept.count() * 2 >= earlier.lines().count().max(sql.lines().count())
     };
-    let followed = query.notes.follows.as_ref().filter(has_most_of);
+    let is_in_thread = !matches!(context.setting, Setting::Review { .. });
+    let followed = query.notes.follows.as_ref().filter(|_| is_in_thread);
+    let followed = followed.filter(has_most_of);
     let earlier = card.revision.replaces.as_ref().or(followed);
     earlier.map_or(Vec::new(), |earlier| what_changed(earlier, sql))
 }

@@ -186,7 +186,7 @@ pub fn warnings(query: &Query, summary: Option<&Summary>) -> Vec<String> {
     warnings
 }
 
-fn estimate(estimate: &Estimate) -> Option<String> {
+pub fn estimate(estimate: &Estimate) -> Option<String> {
     let figures = [
         estimate
             .table_rows

@@ -5,7 +5,7 @@ use crate::job::button::{Action, Ticket};
 use crate::job::presentation::Presentation;
 use crate::job::schedule::figures::Figures;
 use crate::job::schedule::result::{ScheduledResult, Section};
-use crate::render::answer::{caveats, remainder, warning_block};
+use crate::render::answer::{MAX_ASSUMPTIONS, caveats, remainder, warning_block};
 use crate::render::chart::{self, ChartInput, ChartRequest};
 use crate::render::pack::pack;
 use crate::render::report::{csv_file, footer_of};
@@ -164,6 +164,9 @@ fn result_blocks(result: &ScheduledResult, context: &RenderContext<'_>) -> Vec<B
         ];
         blocks.extend(remarks.into_iter().flatten().map(Block::Text));
     }
+    // One may name a date of that time, which later runs have left behind.
+    let assumed = |text: &String| field("Assumed when it was set up", line(text, 300));
+    blocks.extend(result.assumptions.iter().take(MAX_ASSUMPTIONS).map(assumed));
     blocks
 }
 

@@ -28,6 +28,7 @@ pub struct RunResult {
     pub alert: Option<AlertOutcome>,
     /// When the run was due that this one is compared with.
     pub last_due_ms: Option<i64>,
+    pub assumptions: Vec<String>,
     /// What to keep for the next run, as JSON, if that has changed.
     pub to_keep: Option<String>,
 }
@@ -79,6 +80,7 @@ impl ScheduleJob {
                 card_thread: self.card_thread.clone().filter(|_| due.is_first),
                 alert,
                 last_due_ms: result.last_due_ms,
+                assumptions: result.assumptions,
                 sections,
                 approved,
                 owner: self.turn.asker.clone(),
