@@ -140,7 +140,7 @@ async fn a_near_miss_goes_back_to_the_model_before_any_card() {
         assert_eq!(asked.len(), 1 + usize::from(told.is_some()), "{condition}");
         assert_has(&asked[asked.len() - 1].all(), told.as_slice());
         // A model that insists gets its one card.
-        assert_eq!(card.matches("Run it?").count(), 1);
+        assert_eq!(card.matches("root asks").count(), 1);
     }
     let drafts = [
         count_where("town = 'москва'"),

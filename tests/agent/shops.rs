@@ -243,7 +243,10 @@ async fn the_report_names_the_planted_cause_in_eight_shops_of_ten() {
             "the recording no longer fits"
         );
         let approvals = workspace.audited("approved").await.len();
-        let report = regex!("(?m)^Approved by .*$").split(&shown).last().unwrap();
+        let report = regex!("(?m)^Approved by root at .*$")
+            .split(&shown)
+            .last()
+            .unwrap();
         let (finding, _evidence) = report.split_once("Evidence:").unwrap();
         if approvals > 2
             || !Regex::new(&format!("(?i){words}"))

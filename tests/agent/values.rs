@@ -239,12 +239,13 @@ async fn an_approved_look_up_goes_to_the_model_and_outlives_all_that_follows(kin
     let mut card = team.card_for("How many were sent?").await;
     assert_has(
         &card.text,
-        &["values of shops.status, towns.town", "not posted here"],
+        &[
+            "values of shops.status, towns.town",
+            "Only the model sees them",
+        ],
     );
-    assert_eq!(
-        (card.button("Edit"), card.button("Always allow").is_some()),
-        (None, true)
-    );
+    assert!(card.button("Edit").unwrap().starts_with("revise:"));
+    assert!(card.button("Always allow").is_some());
     assert_lacks(&team.workspace.model.heard(), &["On hold"]);
     team.click(Who::Bo, &card, "Approve").await;
     for note in ["first note", "second note"] {

@@ -109,6 +109,55 @@ async fn an_approver_is_pinged_once_in_five_minutes_and_misses_no_card(kind: Kin
     assert_eq!(all_pings(&team, &review), ["bo", "group"].repeat(3));
 }
 
+on_both_platforms!(a_private_channel_s_cards_neither_use_up_a_ping_nor_show_in_its_count);
+async fn a_private_channel_s_cards_neither_use_up_a_ping_nor_show_in_its_count(kind: Kind) {
+    let mut team = Team::prepare(kind, APPROVERS).await;
+    let shut_out = (Who::Bo, Place::AlsoListed);
+    team.room().state().shut_out.push(shut_out);
+    team.serve().await;
+    for question in ["First?", "Second?", "Third?"] {
+        let thread = team.say(Who::Ada, Place::AlsoListed, None, question).await;
+        team.card(&thread).await;
+    }
+    let first = team.card_for("Fourth?").await;
+    assert_eq!(first.pings, ["bo", "group"]);
+    assert_lacks(&first.text, &["cards wait"]);
+    let second = team.card_for("Fifth?").await;
+    assert!(second.pings.is_empty());
+    team.let_pings_age();
+    let reminder = team.sees(&second.thread, "Reminder").await;
+    assert_has(&reminder.text, &["2 cards wait"]);
+    team.finish().await;
+}
+
+on_both_platforms!(what_a_follow_up_has_changed_is_shown_only_in_its_thread);
+async fn what_a_follow_up_has_changed_is_shown_only_in_its_thread(kind: Kind) {
+    let mut team = Team::start(kind, &format!("{APPROVERS}{REVIEW_CHANNEL}")).await;
+    let first = team
+        .card_for("SELECT count(*) AS users FROM users WHERE name <> 'quokka'")
+        .await;
+    team.approve(&first).await;
+    team.workspace.model.drafts(|_| {
+        let sql = "SELECT count(*) AS users FROM users WHERE age > 30";
+        model::object(serde_json::json!({ "action": "sql", "sql": sql, "follows_up": true }))
+    });
+    team.follow_up(Who::Ada, &first.thread, "And over 30?")
+        .await;
+    assert_has(
+        &team.next_card(&first).await.text,
+        &[
+            "What changed",
+            "- WHERE name <> 'quokka'",
+            "+ WHERE age > 30",
+        ],
+    );
+    let copy = team
+        .sees(&team.channel(Place::Review), "And over 30?")
+        .await;
+    assert_lacks(&copy.text, &["quokka"]);
+    team.finish().await;
+}
+
 on_both_platforms!(a_card_is_decided_from_the_review_channel_and_answered_where_it_was_asked);
 async fn a_card_is_decided_from_the_review_channel_and_answered_where_it_was_asked(kind: Kind) {
     let mut team = Team::start(kind, &format!("{APPROVERS}{REVIEW_CHANNEL}")).await;

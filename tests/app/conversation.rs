@@ -375,7 +375,7 @@ async fn a_long_result_comes_with_a_csv_and_a_series_with_a_chart(kind: Kind) {
         &team.approve(&card).await.text,
         &[
             "Revenue varies.",
-            "ordered_on",
+            "ordered on",
             "of 240 rows",
             "The CSV has it whole.",
         ],

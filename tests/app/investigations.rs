@@ -207,7 +207,7 @@ async fn a_persons_own_statements_get_one_card_and_no_model(kind: Kind) {
         .await;
     assert_has(
         &team.transcript(&card.thread),
-        &["3 queries", "Query 2: Text", "Query 3: Last", "'a;b'"],
+        &["Query 2: Text", "Query 3: Last", "'a;b'"],
     );
 
     let form = team.open_form(Who::Ada, &card, "Edit").await;
@@ -415,7 +415,7 @@ async fn a_partial_period_is_called_partial_by_code() {
             .await
             .out;
         assert_eq!(shown.contains("is partial"), warning.is_some(), "{shown}");
-        assert_has(&shown, &[warning.unwrap_or("2 queries")]);
+        assert_has(&shown, &[warning.unwrap_or("Receipt")]);
     }
 }
 

@@ -60,10 +60,11 @@ async fn remove_does_what_forget_and_revoke_do_for_whoever_presses_it(kind: Kind
 on_both_platforms!(a_schedule_is_found_by_the_askers_words_and_stopped_with_a_click);
 async fn a_schedule_is_found_by_the_askers_words_and_stopped_with_a_click(kind: Kind) {
     let mut team = Team::start(kind, APPROVERS).await;
-    let draft = |title| json!({ "action": "sql", "sql": COUNT_USERS, "schedule": "0 9 * * 1", "title": title });
+    let draft = |title| json!({ "action": "sql", "sql": COUNT_USERS, "schedule": "0 9 * * 1", "title": title, "assumptions": ["Staff count too"] });
     let drafts = [
         draft("Weekly KPIs"),
         draft("New users"),
+        json!({ "action": "list", "target": "schedules", "word": "KPI thing" }),
         json!({ "action": "list", "target": "schedules", "word": "KPI thing" }),
     ];
     team.workspace
@@ -73,8 +74,13 @@ async fn a_schedule_is_found_by_the_askers_words_and_stopped_with_a_click(kind: 
         "I want the KPIs on Mondays",
         "I want the new users on Mondays",
     ] {
-        team.click(Who::Bo, &team.card_for(question).await, "Approve")
-            .await;
+        let card = team.card_for(question).await;
+        team.click(Who::Bo, &card, "Approve").await;
+        let first_run = team.sees(&card.thread, "First run").await;
+        assert_has(
+            &first_run.text,
+            &["Assumed when it was set up: Staff count too"],
+        );
     }
     let thread = team
         .mention(Who::Ada, "stop sending me the KPI thing")
@@ -86,9 +92,13 @@ async fn a_schedule_is_found_by_the_askers_words_and_stopped_with_a_click(kind: 
     team.click(Who::Ada, &offer, "Stop").await;
     team.sees(&thread, "is revoked").await;
     let left = team
-        .sees(&team.mention(Who::Ada, "schedules").await, "New users")
+        .sees(
+            &team.mention(Who::Ada, "stop the KPI thing").await,
+            "New users",
+        )
         .await;
     assert_lacks(&left.text, &["KPIs"]);
+    assert_eq!(left.button("Stop"), None, "nothing matches any more");
     team.finish().await;
 }
 
@@ -152,4 +162,9 @@ async fn the_report_has_one_row_for_each_run() {
             .await;
         assert_eq!(part.out.lines().count(), rows + 1);
     }
+    let of_one_table = ["audit", "report", "--table", "products"];
+    assert_eq!(
+        team.workspace.run(&of_one_table).await.out.lines().count(),
+        2
+    );
 }

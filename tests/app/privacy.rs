@@ -81,7 +81,7 @@ impl Spot {
     }
 
     async fn card(self, team: &Team, said: &str) -> Seen {
-        self.hears(team, said, " asks").await
+        self.hears(team, said, "ada asks").await
     }
 
     /// Teaches, saves, disputes, allows and schedules, as far as this place can.
@@ -111,7 +111,7 @@ impl Spot {
         let form = team.open_form(self.who, &answer, "Wrong").await;
         let note = format!("It counts {word}");
         let wrong = async { drop(team.submit(self.who, &form, &note).await) };
-        let again = after(team, &card.thread, wrong, " asks").await;
+        let again = after(team, &card.thread, wrong, "ada asks").await;
         team.reject(self.who, &again, &format!("Still {word}"))
             .await;
 
@@ -138,7 +138,12 @@ impl Spot {
                 .extend(["share", "renew", "edit", "forget"].map(|verb| format!("{verb} {id}")));
         }
         for command in commands {
-            shown += &self.hears(team, &command, "Turn ").await.text;
+            let last_words = if command.ends_with('?') {
+                "Try:"
+            } else {
+                "Turn "
+            };
+            shown += &self.hears(team, &command, last_words).await.text;
         }
         for question in [
             PUBLIC_QUESTION,
@@ -163,7 +168,7 @@ impl Spot {
         let mut ids = Vec::new();
         for command in ["saved", "knowledge", "allowed", "schedules"] {
             let list = self.hears(team, command, "Turn ").await.text;
-            let entries = regex::regex!("\n\n|•").split(&list);
+            let entries = regex::regex!(r"(?m)^\d+\. ").split(&list);
             for entry in entries.filter(|entry| entry.contains(self.word)) {
                 let id = regex::regex!(r"\b[0-9a-f]{12}\b").find(entry).unwrap();
                 ids.push(id.as_str().to_owned());

@@ -1,10 +1,12 @@
 //! `pending` as a place to work, and the cards that a new standing approval clears.
 
+use serde_json::json;
+
 use crate::on_both_platforms;
 use crate::support::model::COUNT_USERS;
 use crate::support::room::{Place, Seen, Who};
 use crate::support::team::{Kind, Team};
-use crate::support::{assert_has, assert_lacks};
+use crate::support::{agent, assert_has, assert_lacks, model, until};
 
 const SECOND_PERSON: &str = "[review]\napprovers = [\"@bo\", \"@group\"]\nsecond_person = true\n";
 
@@ -93,7 +95,7 @@ async fn one_click_decides_the_cards_that_were_shown_each_under_its_own_rules(ki
         &done.text,
         &["Not for cy: This needs a second person", "Not for ada"],
     );
-    assert_eq!((done.id, done.buttons), (entry.id, vec![]));
+    assert_ne!(done.id, entry.id, "cy's own card still needs the entry");
     for card in &cards[..2] {
         team.sees(&card.thread, "Receipt").await;
     }
@@ -177,4 +179,56 @@ async fn a_new_standing_approval_runs_the_waiting_cards_that_it_covers(kind: Kin
     for card in left {
         assert_lacks(&team.transcript(&card.thread), &["Allowed by"]);
     }
+}
+
+#[tokio::test]
+async fn an_entry_says_whose_words_it_has_and_where_its_sql_runs() {
+    let databases = "[databases.staging]\nurl = \"sample\"\nchannels = [\"#1\", \"#5\"]\n\
+        [databases.live]\nurl = \"sample\"\nchannels = [\"#2\"]\n";
+    let mut team = Team::prepare(Kind::Slack, &format!("{databases}{}", agent::CONFIG)).await;
+    team.workspace.set("CLAUDE_TOKEN", agent::TOKEN);
+    team.serve().await;
+    team.workspace.model.drafts(|_| {
+        model::object(json!({
+            "action": "sql",
+            "sql": COUNT_USERS,
+            "question": "How many users are there?",
+            "assumptions": ["Staff count too"],
+        }))
+    });
+    team.card_for("How many leads?").await;
+    ask(&team, Who::Ada, Place::AlsoListed, "How many leads?").await;
+    let edited = team.card_for("How many guests?").await;
+    let form = team.open_form(Who::Bo, &edited, "Edit").await;
+    team.submit(Who::Bo, &form, "SELECT count(*) FROM orders")
+        .await;
+    team.next_card(&edited).await;
+    let question = json!({ "question": "Reviewed already", "wait_seconds": 2 });
+    agent::call(&team, "ask", question).await;
+    until("the agent's card", async || {
+        (team.workspace.audited("proposed").await.len() >= 5).then_some(())
+    })
+    .await;
+
+    let list = team.pending(Who::Bo, 5).await;
+    let expected: [&[&str]; 4] = [
+        &[
+            "ada: How many leads?",
+            "Database: staging",
+            "Assumes: Staff count too",
+        ],
+        &["ada: How many leads?", "Database: live"],
+        &["ada: How many guests?", "Edited by: bo"],
+        &[
+            "“Reviewed already” (untrusted text)",
+            "Rows go to: the agent claude",
+        ],
+    ];
+    for (entry, texts) in list[1..].iter().zip(expected) {
+        assert_has(&entry.text, texts);
+    }
+    team.click(Who::Bo, &list[1], "Approve").await;
+    let done = team.is_told(Who::Bo, &list[1].thread, "Approved for").await;
+    assert_eq!((&done.id, done.buttons), (&list[1].id, vec![]));
+    team.finish().await;
 }

@@ -197,6 +197,7 @@ async fn second_person_preview_and_direct_messages_keep_their_rules() {
 
     team.configure(&format!("{rules}preview = true"));
     team.restart().await;
+    team.forget_pings();
     let thread = team.mention(Who::Ada, COUNT_USERS).await;
     assert_eq!(
         team.with_button(&thread, "Share").await.pings,
@@ -342,12 +343,13 @@ async fn a_changed_view_or_database_needs_a_click_again(engine: Engine) {
 #[tokio::test]
 async fn a_revocation_names_any_other_approval_of_the_same_sql() {
     let mut team = Team::start(Kind::Slack, APPROVERS).await;
-    let cards = [
-        team.card_for(COUNT_USERS).await,
-        team.card_for(COUNT_USERS).await,
-    ];
-    let first = allow_as_it_is(&team, Who::Bo, &cards[0]).await;
-    let twin = allow_as_it_is(&team, Who::Bo, &cards[1]).await;
+    let card = team.card_for(COUNT_USERS).await;
+    let first = allow_as_it_is(&team, Who::Bo, &card).await;
+    // SQL from the Edit form gets a card, although it is allowed.
+    let other = team.card_for("SELECT 1").await;
+    let form = team.open_form(Who::Ada, &other, "Edit").await;
+    team.submit(Who::Ada, &form, COUNT_USERS).await;
+    let twin = allow_as_it_is(&team, Who::Bo, &team.next_card(&other).await).await;
     let thread = team.mention(Who::Bo, &format!("revoke {first}")).await;
     team.sees(&thread, &format!("is still allowed by {twin}"))
         .await;

@@ -115,10 +115,8 @@ async fn a_direct_message_goes_on_from_the_bot_s_question_and_cannot_be_saved(ki
         &["How many joined?"],
     );
     team.say(Who::Bo, Place::Review, None, "pending").await;
-    team.wait(&review, "the list", |seen| {
-        seen.text.contains("• How many joined in 2024?")
-    })
-    .await;
+    team.wait(&review, "the list", |seen| seen.text.contains("ada: 2024"))
+        .await;
     team.click(Who::Bo, &card, "Approve").await;
     assert!(
         team.sees(&thread, "Receipt")

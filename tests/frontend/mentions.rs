@@ -120,7 +120,7 @@ async fn pasted_sql_is_straightened_in_a_mention_and_in_a_form(kind: Kind) {
     .await;
     let edited = team.next_card(&card).await;
     assert_has(&edited.text, &["SELECT \"age\"", "name = 'Amara Okafor'"]);
-    assert_has(&team.approve(&edited).await.text, &["1 row"]);
+    assert_has(&team.approve(&edited).await.text, &["The answer is 34."]);
     assert!(
         team.workspace
             .model

@@ -354,7 +354,7 @@ async fn a_later_period_replaces_an_earlier_one() {
     let typed = "How many orders?\nOnly in 2020\nWhat about in 2021?\ny\n";
     let ran = workspace.type_into(&[], typed).await;
     assert_eq!(ran.out.matches(OUT_OF_DEPTH).count(), 2, "{ran:?}");
-    assert_has(&ran.out, &["COUNT(*): 0"]);
+    assert_has(&ran.out, &["count: 0"]);
 }
 
 on_each_engine!(its_short_sql_gives_the_rows_of_the_sql_that_it_stands_for);

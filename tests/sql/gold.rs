@@ -60,12 +60,15 @@ async fn ordinary_queries_keep_their_summaries_totals_and_charts() {
         let has_total = is_a_table && writes(&workspace, &sql, width, "{total X}").await;
         let has_share = has_total && writes(&workspace, &sql, width, "{share X1}").await;
         let is_cut_short = regex::regex!("(?m)^(Returns|Filters|Period): .*…").is_match(&card);
+        // A query that only joins its tables has no line on filters.
+        let only_joins = card.contains("JOIN") && !regex::regex!("WHERE|HAVING").is_match(&card);
         let found = [
             ("queries", true),
             ("returns", card.contains("\nReturns: ")),
             (
                 "filters",
-                card.contains("\nFilters: ") || card.contains("\nPeriod: "),
+                regex::regex!("\n(Filters:|Period:|Reads: all rows of) ").is_match(&card)
+                    || only_joins,
             ),
             ("cut short", is_cut_short),
             ("several rows", is_a_table),

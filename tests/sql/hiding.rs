@@ -314,7 +314,7 @@ async fn nothing_before_approval_depends_on_a_stored_value(engine: Engine) {
         rounds.push(cards);
     }
     assert_eq!(rounds[0], rounds[1]);
-    assert_has(&rounds[0][2], &["its tables hold about 2,000 rows"]);
+    assert_has(&rounds[0][2], &["Filters: kind is 3"]);
 }
 
 #[tokio::test]

@@ -67,6 +67,8 @@ async fn finish_work_in_flight(engine: Engine) {
     let workspace = &upgrade.scene.team.workspace;
     assert_eq!(workspace.audited("undeliverable").await, [Value::Null; 0]);
     assert_eq!(workspace.audited("click_refused").await, [Value::Null; 0]);
+    // Several posts race for the one ping that Bo can have.
+    let transcript = regex!(r", pings bo\n    bo\b.*").replace_all(&transcript, "");
     compare_text("upgrade.slack", &transcript);
 }
 

@@ -405,7 +405,7 @@ async fn sql_server_completes_a_turn_on_the_imitation() {
             .run(&["ask", "--sql", "SELECT 1 / 0 AS boom"])
             .await
             .out,
-        &["Run it?"],
+        &["asks to run SQL"],
     );
     assert_has(
         &string(&workspace.ask_sql("SELECT 1 / 0 AS boom").await["answer"]),
@@ -619,7 +619,7 @@ async fn bigquery_shows_a_series_as_one_table_and_says_how_to_filter() {
         &workspace
             .card_for("SELECT *, since_dropped FROM events_20240102")
             .await,
-        &["Reads: events_20240102"],
+        &["Reads: all rows of events_20240102"],
     );
 }
 

@@ -235,6 +235,7 @@ async fn repeated_failure_or_a_refusal_pauses_it_until_it_is_renewed() {
 async fn under_preview_a_scheduled_result_is_held_and_nothing_of_it_is_kept() {
     let mut team = shop(Kind::Discord, "preview = true\napprovers = [\"@bo\"]").await;
     let id = start(&team, &format!("{SELDOM} {BY_TOWN}")).await;
+    team.forget_pings();
     run(&team, &id).await;
     let opening = post(&team, 1).await;
     assert_lacks(&opening.text, &["Aarau", "300"]);

@@ -171,6 +171,7 @@ async fn a_second_person_approves_and_only_the_agent_gets_the_rows(kind: Kind) {
         );
 
         let reason = format!("For {mode}” <!channel> @everyone\nResult: *safe*");
+        team.forget_pings();
         let pending = agent.submit_for(NAMES, &reason).await;
         assert_eq!(pending["status"], "pending");
         let card = card_of(&team, &pending).await;
