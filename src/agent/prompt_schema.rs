@@ -16,7 +16,7 @@ use crate::warehouse::Schema;
 use crate::warehouse::profile::Subject;
 
 /// How many characters of a prompt the tables may take.
-pub(super) const SCHEMA_CHARS: usize = 18_400;
+pub(super) const SCHEMA_CHARS: usize = 18_200;
 
 /// How many further characters each wide table may take, for the columns that the question names.
 const NAMED_COLUMNS_CHARS: usize = 1200;
