@@ -61,7 +61,8 @@ async fn ordinary_queries_keep_their_summaries_totals_and_charts() {
         let has_share = has_total && writes(&workspace, &sql, width, "{share X1}").await;
         let is_cut_short = regex::regex!("(?m)^(Returns|Filters|Period): .*…").is_match(&card);
         // A query that only joins its tables has no line on filters.
-        let only_joins = card.contains("JOIN") && !regex::regex!("WHERE|HAVING").is_match(&card);
+        let only_joins = regex::regex!(r"(?i)\bjoin\b").is_match(&sql)
+            && !regex::regex!(r"(?i)\b(where|having)\b").is_match(&sql);
         let found = [
             ("queries", true),
             ("returns", card.contains("\nReturns: ")),
