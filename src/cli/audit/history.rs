@@ -74,7 +74,8 @@ pub struct Summary {
     /// For each card that was approved, how long that took.
     pub approval_waits_ms: Vec<i64>,
     pub spendings: Vec<Spending>,
-    pub(super) runs: Runs,
+    /// Present only from [`visit_turns_with_runs`].
+    pub(super) runs: Option<Runs>,
     /// The alert, if it is a check that may have been silent.
     check_of: Option<ApprovalId>,
     had_a_card: bool,
@@ -92,14 +93,24 @@ pub async fn summaries(store: &Store, filter: &Filter) -> Result<Vec<Summary>> {
 
 /// Visits the turns that match, in no order, holding few at a time.
 pub async fn visit_turns(store: &Store, filter: &Filter, visit: impl FnMut(Summary)) -> Result<()> {
-    visit_turns_with(store, filter.clue(), filter, visit).await
+    walk(store, filter.clue(), filter, false, visit).await
 }
 
-/// The same, among the threads that may have the clue.
-pub(super) async fn visit_turns_with(
+/// The same with each turn's runs. A turn may have been asked before the filter's time, and run in it.
+pub(super) async fn visit_turns_with_runs(
+    store: &Store,
+    filter: &Filter,
+    visit: impl FnMut(Summary),
+) -> Result<()> {
+    walk(store, filter.clue(), &filter.at_any_time(), true, visit).await
+}
+
+/// Reads only the threads that may have the clue.
+async fn walk(
     store: &Store,
     clue: Option<AuditClue>,
     filter: &Filter,
+    keeps_runs: bool,
     mut visit: impl FnMut(Summary),
 ) -> Result<()> {
     let mut unfinished = Vec::new();
@@ -123,7 +134,9 @@ pub(super) async fn visit_turns_with(
             close(&mut open);
         }
         if starts_a_turn(&entry) {
-            open.insert(entry.turn.clone(), Summary::starting_with(&entry));
+            let mut turn = Summary::starting_with(&entry);
+            turn.runs = keeps_runs.then(Runs::default);
+            open.insert(entry.turn.clone(), turn);
         }
         if let Some(turn) = open.get_mut(&entry.turn) {
             turn.add(&entry, filter);
@@ -202,7 +215,7 @@ impl Summary {
             is_scheduled: entry.detail["schedule"].is_string(),
             approval_waits_ms: Vec::new(),
             spendings: Vec::new(),
-            runs: Runs::default(),
+            runs: None,
             proposed_ms: entry.at_ms,
             thread: entry.thread.clone(),
             asked_ms: entry.at_ms,
@@ -233,10 +246,7 @@ impl Summary {
             self.approvers.push(who(entry));
         }
         if entry.is(AuditAction::RunStarted) {
-            let tables = Vec::<String>::deserialize(&entry.detail["tables"]);
-            self.tables.extend(tables.unwrap_or_default());
-            let reads = entry.detail["reads"].as_object().into_iter().flatten();
-            self.tables.extend(reads.map(|(table, _)| table.clone()));
+            self.tables.extend(tables_of(entry));
             if let Ok(giver) = Person::deserialize(&entry.detail["allowed_by"]) {
                 let authority = format!(
                     "{} ({}) under {}",
@@ -248,7 +258,9 @@ impl Summary {
                 self.approvers.push(authority);
             }
         }
-        self.runs.add(entry, self.is_scheduled);
+        if let Some(runs) = &mut self.runs {
+            runs.add(entry, self.is_scheduled);
+        }
         self.is_disputed |= entry.is(AuditAction::Disputed);
         if entry.is(AuditAction::Proposed) {
             self.had_a_card = true;
@@ -314,7 +326,7 @@ impl Filter {
         })
     }
 
-    pub(super) fn at_any_time(&self) -> Self {
+    fn at_any_time(&self) -> Self {
         Self {
             since: None,
             until: None,
@@ -362,6 +374,15 @@ impl Filter {
                 .is_none_or(|thread| turn.thread.as_str() == thread)
             && (turn.outcome == OPEN || self.admits_outcome(&turn.outcome))
     }
+}
+
+/// Those that a run names, and those under its views.
+pub(super) fn tables_of(run_started: &Entry) -> BTreeSet<String> {
+    let detail = &run_started.detail;
+    let mut tables = BTreeSet::deserialize(&detail["tables"]).unwrap_or_default();
+    let reads = detail["reads"].as_object().into_iter().flatten();
+    tables.extend(reads.map(|(table, _)| table.clone()));
+    tables
 }
 
 pub(super) fn who(entry: &Entry) -> String {

@@ -55,12 +55,12 @@ pub async fn write(store: &Store, filter: &Filter, out: &mut impl Write) -> Resu
     let add_runs = |turn: Summary| {
         let runs = turn
             .runs
-            .all
             .iter()
+            .flat_map(|runs| &runs.all)
             .filter(|run| filter.admits_time(run.at_ms) && filter.admits_tables(&run.tables));
         lines.extend(runs.map(|run| (run.at_ms, csv::row(&cells(&turn, run), &columns))));
     };
-    history::visit_turns_with(store, filter.clue(), &filter.at_any_time(), add_runs).await?;
+    history::visit_turns_with_runs(store, filter, add_runs).await?;
     lines.sort_by_key(|(at_ms, _)| *at_ms);
     out.write_all(&csv::whole(&Rows {
         columns: columns.to_vec(),
@@ -127,13 +127,11 @@ impl Runs {
             ),
         };
         let reads = BTreeMap::<String, Vec<String>>::deserialize(&detail["reads"]).ok();
-        let mut tables = BTreeSet::deserialize(&detail["tables"]).unwrap_or_default();
-        tables.extend(reads.iter().flat_map(BTreeMap::keys).cloned());
         Run {
             at_ms: entry.at_ms,
             approver,
             authority,
-            tables,
+            tables: history::tables_of(entry),
             personal_columns: reads.as_ref().map(personal_columns),
             rows: None,
         }
