@@ -13,6 +13,7 @@ use super::grid::{Grid, GridCell, GridRow, MAX_ROW_BYTES, Merge, Storage};
 use super::merged::MergedNumber;
 use super::{MAX_COLUMNS, ReadContext, time};
 use crate::render;
+use crate::sql::column_letters::letters_of;
 
 const DAMAGED: &str =
     "it is not a workbook that can be opened; save it again as .xlsx, with no password";
@@ -195,12 +196,7 @@ impl LongNumbers<'_> {
             Some(digits) => digits,
             none => none.insert(Self::read(self.archive).context(DAMAGED)?),
         };
-        let mut reference = line.to_string();
-        let mut column = place + 1;
-        while column > 0 {
-            reference.insert(0, char::from(b'A' + ((column - 1) % 26) as u8));
-            column = (column - 1) / 26;
-        }
+        let reference = format!("{}{line}", letters_of(place));
         Ok(digits.get(&(reference, number.to_bits())).cloned())
     }
 

@@ -3,6 +3,7 @@
 
 pub mod catalog;
 pub mod checks;
+pub mod column_letters;
 pub mod credential;
 pub mod dialect;
 mod extended;

@@ -5,9 +5,10 @@ use regex::regex;
 use serde_json::Value;
 
 use super::evidence::{Evidence, QueryEvidence};
-use crate::agent::wording::{Filler, Flaw, SeenWords, Sheet, breakdown, chart_choice, column_at};
+use crate::agent::wording::{Filler, Flaw, SeenWords, Sheet, breakdown, chart_choice};
 use crate::job::report::{Breakdown, Claim, Findings, ReportChart};
 use crate::render::{Notation, line};
+use crate::sql::column_letters::column_at;
 use crate::sql::guard::Facts;
 use crate::sql::rows::Rows;
 

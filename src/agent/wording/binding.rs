@@ -6,9 +6,10 @@
 use std::collections::BTreeSet;
 
 use super::Flaw;
-use super::reference::{CellPlace, letters_of};
+use super::reference::CellPlace;
 use super::sheet::Sheet;
 use crate::render::ColumnRole;
+use crate::sql::column_letters::letters_of;
 
 /// The positions of some rows in the result.
 pub type RowSet = BTreeSet<usize>;

@@ -11,7 +11,6 @@ mod template;
 
 pub(super) use self::breakdown::breakdown;
 pub(super) use self::fill::Filler;
-pub(super) use self::reference::column_at;
 pub(super) use self::reply::chart_choice;
 pub(super) use self::sheet::Sheet;
 pub(super) use self::template::SeenWords;

@@ -5,9 +5,9 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::Wording;
-use super::reference::column_at;
 use crate::job::presentation::{ChartAdvice, ChartChoice, ChartKind};
 use crate::render::shorten;
+use crate::sql::column_letters::column_at;
 
 /// A longer reply cannot be an answer of three sentences, and is dropped.
 const MAX_BYTES: usize = 10_000;

@@ -8,10 +8,11 @@ use regex::regex;
 use serde_json::json;
 
 use super::Flaw;
-use super::reference::{CellPlace, letters_of};
+use super::reference::CellPlace;
 use crate::calendar::MONTH_NAMES;
 use crate::render::{ColumnReading, ColumnRole, count, decimal, read_columns, shorten};
 use crate::sql::catalog::in_words;
+use crate::sql::column_letters::letters_of;
 use crate::sql::guard::Facts;
 use crate::sql::result_shape::{Derivation, Unit};
 use crate::sql::rows::{Kind, Rows};

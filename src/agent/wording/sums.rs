@@ -3,9 +3,10 @@
 use bigdecimal::{BigDecimal, RoundingMode, Signed, Zero};
 
 use super::Flaw;
-use super::reference::{CellPlace, Reference, letters_of};
+use super::reference::{CellPlace, Reference};
 use super::sheet::{Sheet, SheetColumn, SheetRow};
 use crate::render::{ColumnRole, Notation, decimal, rounded};
+use crate::sql::column_letters::letters_of;
 use crate::sql::moment::TimeUnit;
 use crate::sql::result_shape::{Derivation, Unit};
 
