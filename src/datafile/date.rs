@@ -114,7 +114,7 @@ impl<'a> CellDate<'a> {
         };
         let year = match (year.len(), year.parse::<i16>().ok()?) {
             (4, year) => year,
-            (2, year) => first_year + (year - first_year).rem_euclid(100),
+            (2, year) => whole_year(year, first_year),
             _ => return None,
         };
         let named = || find_month(|name| name.starts_with(&month.to_lowercase()));
@@ -154,4 +154,9 @@ fn time_of(found: &Captures<'_>) -> Option<Time> {
     };
     let nanoseconds = format!("{:0<9}", text("fraction")).parse().ok()?;
     Time::new(hour, number("minute"), number("second"), nanoseconds).ok()
+}
+
+/// The year that ends in the same two digits, and is `first_year` or one of the 99 after it.
+pub fn whole_year(year: i16, first_year: i16) -> i16 {
+    first_year + (year - first_year).rem_euclid(100)
 }

@@ -7,7 +7,7 @@ use jiff::civil::Date;
 use super::{Conclusion, Example, Fit, Subject, disagree, only};
 use crate::datafile::ambiguity::{Ambiguity, Reading};
 use crate::datafile::column::{ColumnType, DateKind};
-use crate::datafile::date::{CellDate, USUAL_FIRST_YEAR};
+use crate::datafile::date::{CellDate, USUAL_FIRST_YEAR, whole_year};
 use crate::datafile::grid::GridCell;
 use crate::datafile::options::{DateOrder, FileOptions, ORDERS};
 
@@ -222,10 +222,7 @@ fn question_on_month(Example { line, text }: &Example, subject: &Subject<'_>) ->
 fn question_on_century(ends: &[(Date, String); 2], subject: &Subject<'_>) -> Ambiguity {
     let reading = |first_year: i16| {
         let placed = |(day, text): &(Date, String)| {
-            format!(
-                "{text} is in {}",
-                first_year + (day.year() - first_year).rem_euclid(100)
-            )
+            format!("{text} is in {}", whole_year(day.year(), first_year))
         };
         let mut lines = Vec::from_iter(ends.iter().rev().map(placed));
         lines.dedup();
