@@ -239,12 +239,8 @@ pub fn parts(post: &Post, context: &RenderContext<'_>) -> Vec<Part> {
         {
             list::parts(&list, context)
         }
-        Post::Notice(Notice::Reason { by, reason }) => {
-            let label = format!("{}'s reason", line(by, 60));
-            of_blocks(vec![field(&label, reason.clone())], Vec::new())
-        }
         Post::Notice(notice) if let Some(blocks) = sentences::quoting_blocks(notice) => {
-            of_blocks(blocks.into(), Vec::new())
+            of_blocks(blocks, Vec::new())
         }
         Post::Notice(notice) => reply(notice.to_string(), Some(&turn_note)),
         Post::Running(Some(ticket)) => {

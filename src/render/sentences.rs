@@ -243,26 +243,29 @@ impl fmt::Display for Notice {
 }
 
 /// A notice that quotes a person: their words as a field, and then what follows from them.
-pub(super) fn quoting_blocks(notice: &Notice) -> Option<[Block; 2]> {
+pub(super) fn quoting_blocks(notice: &Notice) -> Option<Vec<Block>> {
     let (label, words, sequel) = match notice {
         Notice::Rejected { by, reason } => (
             format!("{} rejected this", line(by, 60)),
             reason.as_ref()?,
-            "Ask again in this thread, and my next draft will take that into account.",
+            Some("Ask again in this thread, and my next draft will take that into account."),
         ),
         Notice::RejectedForClient { by, reason } => (
             format!("{} rejected this", line(by, 60)),
             reason.as_ref()?,
-            "The agent is told that reason.",
+            Some("The agent is told that reason."),
         ),
         Notice::Disputed { by, note } => (
             format!("⚠ This turn's answer is disputed. {} says", line(by, 60)),
             note,
-            "I am drafting another query, which will need its own approval.",
+            Some("I am drafting another query, which will need its own approval."),
         ),
+        Notice::Reason { by, reason } => (format!("{}'s reason", line(by, 60)), reason, None),
         _ => return None,
     };
-    Some([field(&label, words.clone()), Block::Text(sequel.to_owned())])
+    let mut blocks = vec![field(&label, words.clone())];
+    blocks.extend(sequel.map(|text| Block::Text(text.to_owned())));
+    Some(blocks)
 }
 
 fn cause(error: &str) -> String {
