@@ -80,6 +80,11 @@ impl Bot {
             .await
     }
 
+    /// Whether a card must say which database it is for.
+    pub fn has_several_databases(&self) -> bool {
+        self.sources.len() > 1
+    }
+
     /// Reads the catalog of each database.
     ///
     /// # Errors

@@ -158,7 +158,7 @@ async fn list(
             Some(at) => at,
             None if groups.len() == MAX_ENTRIES => continue,
             None => {
-                groups.push(Group::new(sql, turn, bot.sources.len() > 1));
+                groups.push(Group::new(sql, turn, bot.has_several_databases()));
                 groups.len() - 1
             }
         };

@@ -348,7 +348,7 @@ impl Worker {
                 pings: &post.outgoing.pings,
                 waiting,
                 setting,
-                names_database: worker.bot.sources.len() > 1,
+                names_database: worker.bot.has_several_databases(),
                 turn: &post.turn,
                 receipt: &post.receipt,
                 rows: rows.as_ref(),
