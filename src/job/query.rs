@@ -6,8 +6,11 @@ use super::past_step::UnseenValue;
 use super::people::Person;
 use super::turn::Turn;
 use crate::ids::short_digest;
-use crate::sql::guard::{CheckedSql, Template};
+use crate::sql::guard::{CheckedSql, RowKind, Template};
 use crate::sql::rows::Estimate;
+
+/// A table of this many rows may give an export even through a filter.
+const LARGE_TABLE_ROWS: u64 = 10_000;
 
 /// One statement that has passed the guard and the database's check.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -115,6 +118,16 @@ pub struct Caveats {
     pub warnings: Vec<String>,
 }
 
+/// The way in which a query may list many records.
+#[derive(Clone, Copy)]
+pub enum Export {
+    Unfiltered,
+    /// Its filters may let many through.
+    Filtered,
+    /// Nothing shows that there are few.
+    Unbounded,
+}
+
 /// What makes a query the one that it is: its tokens, and what its names stand for.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct QueryIdentity {
@@ -172,6 +185,21 @@ impl Query {
         Caveats {
             assumptions: self.rationale.assumptions.clone(),
             warnings,
+        }
+    }
+
+    /// Present if it needs the warning of an export.
+    pub fn export(&self) -> Option<Export> {
+        let facts = self.sql.facts();
+        let summary = facts.summary.as_ref()?;
+        let is_filtered = !summary.filters.first.is_empty() || !summary.periods.first.is_empty();
+        let shows_personal = !summary.personal.first.is_empty();
+        let is_large = self.estimate.table_rows >= Some(LARGE_TABLE_ROWS);
+        match summary.returns {
+            _ if !summary.may_export || facts.tables.is_empty() => None,
+            _ if summary.has_conditions => (is_large || shows_personal).then_some(Export::Filtered),
+            RowKind::Records | RowKind::Lists if !is_filtered => Some(Export::Unfiltered),
+            _ => Some(Export::Unbounded),
         }
     }
 

@@ -1,11 +1,8 @@
 //! The lines of a card that say what its SQL does.
 
-use crate::job::query::Query;
+use crate::job::query::{Export, Query};
 use crate::render::{Block, count, field, line};
 use crate::sql::guard::{RowKind, ShortList, Summary};
-
-/// A table of this many rows may give an export even through a filter.
-const LARGE_TABLE_ROWS: u64 = 10_000;
 
 /// What comes back, from where, and under which conditions but those on dates.
 pub fn blocks(summary: &Summary, tables: String) -> Vec<Block> {
@@ -47,20 +44,13 @@ pub fn period_block(summary: &Summary) -> Option<Block> {
 
 /// The warnings of an export, and of personal data.
 pub fn warnings(summary: &Summary, query: &Query) -> Vec<String> {
-    let is_filtered = !summary.filters.first.is_empty() || !summary.periods.first.is_empty();
-    let shows_personal = !summary.personal.first.is_empty();
-    let is_large = query.estimate.table_rows >= Some(LARGE_TABLE_ROWS);
-    let export = match summary.returns {
-        _ if !summary.may_export || query.sql.facts().tables.is_empty() => None,
-        _ if summary.has_conditions => (is_large || shows_personal)
-            .then_some("This may export many records: it lists all that pass its filters."),
-        RowKind::Records | RowKind::Lists if !is_filtered => {
-            Some("This is an export: it lists single records, with no filter.")
-        }
-        _ => Some("This may export many records: nothing shows that there are few."),
-    };
+    let export = query.export().map(|export| match export {
+        Export::Unfiltered => "This is an export: it lists single records, with no filter.",
+        Export::Filtered => "This may export many records: it lists all that pass its filters.",
+        Export::Unbounded => "This may export many records: nothing shows that there are few.",
+    });
     let mut warnings = Vec::from_iter(export.map(str::to_owned));
-    if shows_personal {
+    if !summary.personal.first.is_empty() {
         let columns = list(&summary.personal, ", ");
         warnings.push(format!(
             "It can show values that look personal or secret: {columns}."
