@@ -4,6 +4,7 @@
 pub mod catalog;
 pub mod checks;
 pub mod column_letters;
+pub mod column_set;
 pub mod credential;
 pub mod dialect;
 mod extended;

@@ -11,6 +11,7 @@ mod attached;
 mod barrier;
 mod bridge;
 mod calls;
+mod coverage;
 mod cursor;
 mod derived;
 mod explain;
@@ -54,6 +55,7 @@ use sqlparser::ast::{Query, Statement};
 use sqlparser::parser::{Parser, ParserError};
 
 pub use self::barrier::Barrier;
+pub use self::coverage::Uncovered;
 pub use self::explain::{
     Comparison, DateBound, DateLimit, Lineage, RowKind, ShortList, Summary, Warning,
 };

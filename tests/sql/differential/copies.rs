@@ -7,14 +7,14 @@ use std::collections::HashMap;
 
 use countersign::internals::sql::dialect::Dialect;
 
-use super::judge::VISIBLE;
+use super::judge::{Granted, visible_part_of};
 use crate::support::analytic::{Analytic, DuckDbShell, Printed};
 use crate::support::workspace::Workspace;
 
 pub struct CopyJudge {
     first: Copy,
     twin: Copy,
-    visible: HashMap<Vec<String>, Copy>,
+    visible: HashMap<Granted, Copy>,
     workspace: Workspace,
 }
 
@@ -40,7 +40,9 @@ impl CopyJudge {
                  INSERT INTO payroll VALUES {payroll};
                  CREATE VIEW contacts AS SELECT id, name FROM {place}users;\n"
             );
-            let others = ["leads", "orders", "user"].map(visible_part).concat();
+            let others = tables_with(&visible_part_of(
+                &["leads", "orders", "user"].map(String::from),
+            ));
             Copy::new(dialect, &workspace, &(script + &others)).await
         };
         Self {
@@ -75,7 +77,7 @@ impl CopyJudge {
         if rows.is_err() {
             return Ok(false);
         }
-        if let Err(error) = self.run_on_visible(sql, tables).await {
+        if let Err(error) = self.run_granted(sql, &visible_part_of(tables)).await {
             return Err(format!(
                 "with only the visible part of {tables:?} it fails: {error}"
             ));
@@ -83,7 +85,11 @@ impl CopyJudge {
         // An engine may skip a CTE or a subquery whose values nothing uses.
         for named in tables.iter().filter(|_| sql.matches("SELECT").count() == 1) {
             let others = Vec::from_iter(tables.iter().filter(|own| *own != named).cloned());
-            if self.run_on_visible(sql, &others).await.is_ok() {
+            if self
+                .run_granted(sql, &visible_part_of(&others))
+                .await
+                .is_ok()
+            {
                 return Err(format!(
                     "the card names {named}, which the query does not read"
                 ));
@@ -127,13 +133,18 @@ impl CopyJudge {
         false
     }
 
-    async fn run_on_visible(&mut self, sql: &str, tables: &[String]) -> Printed {
-        if !self.visible.contains_key(tables) {
-            let script: String = tables.iter().map(|table| visible_part(table)).collect();
+    pub async fn runs(&mut self, sql: &str) -> bool {
+        self.first.run(sql).await.is_ok()
+    }
+
+    pub async fn run_granted(&mut self, sql: &str, granted: &Granted) -> Printed {
+        if !self.visible.contains_key(granted) {
+            let script = tables_with(granted);
             let copy = Copy::new(self.first.database.dialect, &self.workspace, &script).await;
-            self.visible.insert(tables.to_vec(), copy);
+            self.visible.insert(granted.clone(), copy);
         }
-        self.visible.get_mut(tables).unwrap().run(sql).await
+        let sql = sql.replace(&self.first.database.name, "{schema}");
+        self.visible.get_mut(granted).unwrap().run(&sql).await
     }
 }
 
@@ -156,17 +167,31 @@ impl Copy {
     }
 }
 
-/// The SQL that makes a table with only its visible columns.
-fn visible_part(table: &str) -> String {
-    let (_, columns) = VISIBLE.iter().find(|(name, _)| *name == table).unwrap();
-    let rows = match table {
-        "leads" => "(1, 1), (2, 7)",
-        "orders" => "(2, 3), (3, 6)",
-        "user" => "(5), (6)",
-        _ => "(1, 4), (2, 5), (3, 4)",
+/// The SQL that makes these tables with only these columns, and with the first database's values.
+fn tables_with(granted: &Granted) -> String {
+    let values_of = |table: &str, column: &str| -> &[u8] {
+        match (table, column) {
+            ("leads" | "payroll", "id") => &[1, 2],
+            ("leads", _) => &[1, 7],
+            ("orders", "id") | ("payroll", _) => &[2, 3],
+            ("orders", _) => &[3, 6],
+            ("user", _) => &[5, 6],
+            (_, "id") => &[1, 2, 3],
+            (_, "name") => &[4, 5, 4],
+            (_, "email") => &[1, 2, 3],
+            _ => &[3, 1, 2],
+        }
     };
-    let columns = columns.replace(',', " INTEGER,");
-    format!(
-        "CREATE TABLE \"{table}\" ({columns} INTEGER);\nINSERT INTO \"{table}\" VALUES {rows};\n"
-    )
+    let mut script = String::new();
+    for (table, columns) in granted {
+        let values = Vec::from_iter(columns.split(", ").map(|own| values_of(table, own)));
+        let row =
+            |at: usize| Vec::from_iter(values.iter().map(|own| own[at].to_string())).join(", ");
+        let rows = Vec::from_iter((0..values[0].len()).map(row)).join("), (");
+        let columns = columns.replace(',', " INTEGER,");
+        script += &format!(
+            "CREATE TABLE \"{table}\" ({columns} INTEGER);\nINSERT INTO \"{table}\" VALUES ({rows});\n"
+        );
+    }
+    script
 }

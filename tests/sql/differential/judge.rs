@@ -22,8 +22,20 @@ pub const VISIBLE: [(&str, &str); 5] = [
     ("user", "id"),
 ];
 
+/// What a login is granted: each table, with a list of its columns.
+pub type Granted = Vec<(String, String)>;
+
+pub fn visible_part_of(tables: &[String]) -> Granted {
+    let named = VISIBLE
+        .iter()
+        .filter(|(table, _)| tables.iter().any(|own| own == table));
+    named
+        .map(|&(table, columns)| (table.to_owned(), columns.to_owned()))
+        .collect()
+}
+
 /// The rows in order, each value as text, or the engine's error.
-type Outcome = Result<Vec<Vec<Option<String>>>, String>;
+pub type Outcome = Result<Vec<Vec<Option<String>>>, String>;
 
 pub struct Judge {
     pub first: Scratch,
@@ -33,7 +45,7 @@ pub struct Judge {
     twin_url: String,
     first_session: Session,
     twin_session: Session,
-    restricted: HashMap<Vec<String>, Session>,
+    restricted: HashMap<Granted, Session>,
     logins: usize,
     /// The queries that crashed the server. MariaDB has a few.
     pub crashes: Vec<String>,
@@ -115,14 +127,22 @@ impl Judge {
     /// card that names `tables`.
     pub async fn try_query(&mut self, sql: &str, tables: &[String]) -> Result<bool, String> {
         let verdict = self.compare(sql, tables).await;
-        if matches!(verdict, Ok(true)) || self.first_session.run("SELECT 1").await.is_ok() {
+        if matches!(verdict, Ok(true)) || !self.has_crashed_on(sql).await {
             return verdict;
+        }
+        Ok(false)
+    }
+
+    /// Connects again if so.
+    async fn has_crashed_on(&mut self, sql: &str) -> bool {
+        if self.first_session.run("SELECT 1").await.is_ok() {
+            return false;
         }
         self.crashes.push(sql.to_owned());
         self.first_session = Session::open(self.first.engine, &self.first_url).await;
         self.twin_session = Session::open(self.twin.engine, &self.twin_url).await;
         self.restricted.clear();
-        Ok(false)
+        true
     }
 
     async fn compare(&mut self, sql: &str, tables: &[String]) -> Result<bool, String> {
@@ -139,7 +159,7 @@ impl Judge {
         if rows.is_err() {
             return Ok(false);
         }
-        if let Err(error) = self.run_granted(sql, tables).await {
+        if let Err(error) = self.run_granted(sql, &visible_part_of(tables)).await {
             return Err(format!(
                 "with only the visible part of {tables:?} it fails: {error}"
             ));
@@ -155,7 +175,11 @@ impl Judge {
                 .filter(|table| *table != named)
                 .cloned()
                 .collect();
-            if self.run_granted(sql, &others).await.is_ok() {
+            if self
+                .run_granted(sql, &visible_part_of(&others))
+                .await
+                .is_ok()
+            {
                 return Err(format!(
                     "the card names {named}, which the query does not read"
                 ));
@@ -212,18 +236,28 @@ impl Judge {
         false
     }
 
-    async fn run_granted(&mut self, sql: &str, tables: &[String]) -> Outcome {
-        if !self.restricted.contains_key(tables) {
-            let session = self.grant(tables).await;
-            self.restricted.insert(tables.to_vec(), session);
+    /// Whether the engine runs the query for a login that may read everything.
+    pub async fn runs(&mut self, sql: &str) -> bool {
+        let has_run = self.first_session.run(sql).await.is_ok();
+        if !has_run {
+            self.has_crashed_on(sql).await;
         }
-        self.restricted.get_mut(tables).unwrap().run(sql).await
+        has_run
     }
 
-    async fn grant(&mut self, tables: &[String]) -> Session {
-        let granted = VISIBLE
-            .iter()
-            .filter(|(table, _)| tables.iter().any(|named| named == table));
+    pub async fn run_granted(&mut self, sql: &str, granted: &Granted) -> Outcome {
+        if !self.restricted.contains_key(granted) {
+            // A server takes only so many connections.
+            if self.restricted.len() >= 32 {
+                self.restricted.clear();
+            }
+            let session = self.grant(granted).await;
+            self.restricted.insert(granted.clone(), session);
+        }
+        self.restricted.get_mut(granted).unwrap().run(sql).await
+    }
+
+    async fn grant(&mut self, granted: &Granted) -> Session {
         let engine = self.first.engine;
         if engine == Engine::Sqlite {
             let connection = rusqlite::Connection::open_in_memory().unwrap();
@@ -231,10 +265,11 @@ impl Judge {
                 .execute("ATTACH ?1 AS whole", [&self.first.url["sqlite://".len()..]])
                 .unwrap();
             for (table, columns) in granted {
-                let copy = match *table {
-                    "contacts" => "CREATE TABLE copy AS SELECT * FROM whole.contacts; \
+                let copy = match table.as_str() {
+                    "contacts" => format!(
+                        "CREATE TABLE copy AS SELECT {columns} FROM whole.contacts; \
                         CREATE VIEW main.contacts AS SELECT * FROM copy"
-                        .to_owned(),
+                    ),
                     _ => {
                         format!("CREATE TABLE main.{table} AS SELECT {columns} FROM whole.{table}")
                     }

@@ -7,6 +7,7 @@
 mod copies;
 mod explanations;
 mod grammar;
+mod grants;
 mod judge;
 mod pinned;
 
@@ -80,12 +81,15 @@ impl Trial {
         }
     }
 
-    async fn put(&mut self, sql: &str) {
-        let schema = match &self.bench {
+    fn schema_name(&self) -> &str {
+        match &self.bench {
             Bench::Logins(judge) => judge.schema(),
             Bench::Copies(judge) => judge.schema(),
-        };
-        let sql = sql.replace("{schema}", schema);
+        }
+    }
+
+    async fn put(&mut self, sql: &str) {
+        let sql = sql.replace("{schema}", self.schema_name());
         let Ok(checked) = self.schema.guard.check(&sql) else {
             return;
         };
@@ -176,6 +180,11 @@ async fn generated_queries_reach_no_column_that_a_mysql_login_is_not_shown() {
 on_every_engine!(what_is_said_of_generated_queries_holds);
 async fn what_is_said_of_generated_queries_holds(dialect: Dialect) {
     explanations::judge_explanations(dialect).await;
+}
+
+on_every_engine!(what_a_grant_covers_runs_with_just_its_columns);
+async fn what_a_grant_covers_runs_with_just_its_columns(dialect: Dialect) {
+    grants::judge_coverage(dialect).await;
 }
 
 on_every_engine!(the_judge_catches_a_guard_that_hides_too_little);

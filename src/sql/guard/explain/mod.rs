@@ -30,6 +30,7 @@ use self::figures::Figures;
 use self::grain::Proofs;
 pub use self::lineage::Lineage;
 pub use self::periods::{DateBound, DateLimit};
+pub(super) use self::reads::Dependencies;
 use self::rows::RowFacts;
 pub use self::summary::{RowKind, ShortList, Summary};
 use self::times::Times;

@@ -10,7 +10,7 @@ use crate::sql::guard::resolved::{Reads, ResolvedQuery, Unresolved};
 use crate::sql::guard::tables::Tables;
 
 /// What a statement depends on.
-pub(super) struct Dependencies<'a> {
+pub(in crate::sql::guard) struct Dependencies<'a> {
     pub reads: Reads<'a>,
     /// The functions, and the relations outside the catalog, that it may use.
     pub definitions: BTreeSet<&'a Definition>,

@@ -95,6 +95,20 @@ impl Binding {
 }
 
 impl Bindings {
+    /// Whether it is certain which columns the names can read. An alias reads nothing of its own, so
+    /// a name that means either an alias or one column leaves no doubt of that.
+    pub fn are_exact(&self) -> bool {
+        let is_exact = |binding: &Binding| {
+            let targets = binding.targets();
+            let is_alias =
+                |target: &&Target| matches!(target, Target::Expression(_) | Target::Output(_));
+            !targets.is_empty() && targets.iter().filter(|own| !is_alias(own)).count() <= 1
+        };
+        let of_values = self.values.values().map(|name| &name.binding);
+        let of_joins = self.join_columns.values().flatten().flatten();
+        of_values.chain(of_joins).all(is_exact)
+    }
+
     /// Notes the meaning of the name that starts with this word.
     pub fn bind(&mut self, first: &Ident, binding: Binding, enters_a_field: bool) {
         self.used.extend_from_slice(binding.targets());

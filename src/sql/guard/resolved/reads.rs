@@ -14,6 +14,10 @@ pub struct Reads<'a> {
     /// Each table or view, with the places of its columns that are read.
     pub tables: BTreeMap<&'a TableName, (&'a Table, BTreeSet<usize>)>,
     pub unresolved: BTreeSet<Unresolved>,
+    /// Whether some name may mean one of several columns, or a column that no catalog lists.
+    pub has_inexact_name: bool,
+    /// The functions that it calls, and that are not known to read only their arguments.
+    pub opaque_functions: BTreeSet<String>,
 }
 
 /// Something that is used, and whose own reads are not known from its syntax.
@@ -51,6 +55,7 @@ impl TreeBuilder<'_, '_> {
             }
         }
         let resolved = &mut self.shared.resolved;
+        resolved.reads.has_inexact_name |= !reading.bindings.are_exact();
         for source in reading.bindings.sources.values() {
             if let NamedSource::Unlisted(name) = source {
                 resolved
@@ -68,6 +73,8 @@ impl TreeBuilder<'_, '_> {
             let Some(&relation) = self.relations.get(node) else {
                 continue;
             };
+            resolved.reads.has_inexact_name |= matches!(target, Target::UndeclaredColumn(..))
+                && resolved[relation].table().is_some();
             // A row id is another name for a key, and a full-text table searches all its columns.
             let tell_nothing = tables.dialect.rules().implicit_columns_are_harmless;
             match (target, resolved[relation].table()) {
@@ -88,6 +95,12 @@ impl TreeBuilder<'_, '_> {
         let is_builtin =
             is_harmless(&name, dialect) || without_builtin_prefix(&name, dialect).is_some();
         let is_plain = name == written && !name.contains('.');
+        let bare = without_builtin_prefix(&name, dialect).unwrap_or(&name);
+        let is_known = is_harmless(bare, dialect) && !self.is_users_function(&name);
+        if !is_known && !self.shared.guard.extension_functions.contains(&name) {
+            let opaque = &mut self.shared.resolved.reads.opaque_functions;
+            opaque.insert(name.clone());
+        }
         if self.is_users_function(&name) || !(is_builtin || is_plain) {
             let bare = name.rsplit('.').next().unwrap_or_default().to_owned();
             self.shared
