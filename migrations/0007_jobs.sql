@@ -44,3 +44,14 @@ CREATE TABLE countersign_pinged_cards (
 
 -- Finds the latest runs, which show the tables that are most used.
 CREATE INDEX countersign_audit_runs ON countersign_audit (at_ms) WHERE action = 'run_started';
+
+-- Follow-up grants. `holder` is a digest of whose queries one is for, and where.
+CREATE TABLE countersign_grants (
+    holder       TEXT PRIMARY KEY,
+    id           TEXT NOT NULL,
+    warehouse    TEXT NOT NULL,
+    ends_ms      BIGINT NOT NULL,
+    queries_left BIGINT NOT NULL,
+    body         TEXT NOT NULL
+);
+CREATE INDEX countersign_grants_ends ON countersign_grants (warehouse, ends_ms);

@@ -74,6 +74,7 @@ fn objection_to(
 ) -> Option<Objection> {
     let states_figure = match event {
         DraftEvent::LookUp(lookup) => return objection_to_lookup(lookup, task),
+        DraftEvent::Check(_) => return objection_to_check(task),
         DraftEvent::Ask(text) => numerals::states_figure(text, &task.question),
         DraftEvent::Reply(text) => {
             numerals::states_figure(&unexplained(text, task, prompt_schema), "")
@@ -104,6 +105,13 @@ fn objection_to_lookup(lookup: &Lookup, task: &Task) -> Option<Objection> {
         correction: "That look-up is not made, as it repeats one or is one too many. Draft from \
             what you have.",
         otherwise: DraftEvent::Unusable("The model asked for too many look-ups."),
+    })
+}
+
+fn objection_to_check(task: &Task) -> Option<Objection> {
+    (task.room_for_checks() == 0).then_some(Objection {
+        correction: "No check can run now. Propose the SQL from what you have.",
+        otherwise: DraftEvent::Unusable("The model asked for a check, where none can run."),
     })
 }
 

@@ -11,6 +11,7 @@ mod browse;
 mod definitions;
 mod doubt;
 mod drafter;
+mod follow_ups;
 mod joins;
 pub mod knowledge;
 mod lookup;
@@ -40,6 +41,7 @@ use tokio::sync::Semaphore;
 
 pub use self::doubt::{doubted_values, found_nothing};
 pub use self::drafter::draft;
+pub use self::follow_ups::{GrantInForce, check_outcome};
 pub use self::overview::{asks_for_overview, overview};
 
 pub use self::allowed_index::Grantee;

@@ -8,10 +8,10 @@ use jiff::tz::TimeZone;
 use serde_json::{Value, json};
 
 use super::attached::lookup_in_file;
-use super::lookup;
 use super::prompt_schema::{PromptSchema, SCHEMA_CHARS};
 use super::task::{Exchange, Task};
 use super::values::VALUES_CHARS;
+use super::{follow_ups, lookup};
 use crate::calendar::WeekStart;
 use crate::config::DatabaseConfig;
 use crate::job::past_step::{Attempt, PastStep};
@@ -31,15 +31,19 @@ const INSTRUCTIONS: &str = include_str!("instructions.txt").trim_ascii_end();
 const ABOUT_FILE: &str = "The tables are a file that was attached in this thread. The team's \
     database cannot be reached just now. If the question needs it, reply with that.";
 
+static REPLY_SCHEMA: LazyLock<Value> = LazyLock::new(|| reply_schema(None));
+static REPLY_SCHEMA_WITH_CHECKS: LazyLock<Value> = LazyLock::new(|| reply_schema(Some("check")));
+
 /// Flat, with no nulls and no empty choice, which is the form that every provider's strict mode
 /// accepts.
-static REPLY_SCHEMA: LazyLock<Value> = LazyLock::new(|| {
+fn reply_schema(further_action: Option<&str>) -> Value {
     let text = json!({ "type": "string" });
+    let mut actions = vec![
+        "sql", "plan", "look_up", "ask", "catalog", "list", "chart", "reply",
+    ];
+    actions.extend(further_action);
     strict_object(json!({
-        "action": {
-            "type": "string",
-            "enum": ["sql", "plan", "look_up", "ask", "catalog", "list", "chart", "reply"],
-        },
+        "action": { "type": "string", "enum": actions },
         "sql": text,
         "explanation": text,
         "question": text,
@@ -56,7 +60,7 @@ static REPLY_SCHEMA: LazyLock<Value> = LazyLock::new(|| {
         "target": text,
         "word": text,
     }))
-});
+}
 
 /// The schema of an object that has all of these properties, and no others.
 pub fn strict_object(properties: Value) -> Value {
@@ -103,9 +107,10 @@ pub fn request(input: &PromptInput<'_>) -> ModelRequest {
          exactly, and change only values that may vary:",
         &allowed(task),
     );
+    let grant = follow_ups::section(task, prompt_schema);
     let tables = task.tables(
         prompt_schema,
-        definitions.len() + examples.len() + allowed.len(),
+        definitions.len() + examples.len() + allowed.len() + grant.len(),
     );
     let values = task.values.sections(prompt_schema, &tables, &task.matches);
     let wide_tables = section(
@@ -150,6 +155,7 @@ pub fn request(input: &PromptInput<'_>) -> ModelRequest {
         definitions,
         examples,
         allowed,
+        grant,
         task.file.as_ref().map_or(String::new(), |file| {
             file.section(prompt_schema, dialect_rules(Dialect::Duckdb))
         }),
@@ -180,7 +186,10 @@ pub fn request(input: &PromptInput<'_>) -> ModelRequest {
     ModelRequest {
         system,
         messages,
-        schema: Some(&REPLY_SCHEMA),
+        schema: Some(match task.room_for_checks() {
+            0 => &REPLY_SCHEMA,
+            _ => &REPLY_SCHEMA_WITH_CHECKS,
+        }),
         ..ModelRequest::default()
     }
 }
@@ -255,6 +264,10 @@ fn retell(step: &PastStep, input: &PromptInput<'_>) -> [PromptMessage; 2] {
         PastStep::FoundNothing { sql } => [
             proposal(sql),
             PromptMessage::user("That found nothing. A value may be stored in another way."),
+        ],
+        PastStep::Checked(checks) => [
+            PromptMessage::assistant(follow_ups::as_reply(checks)),
+            PromptMessage::user(follow_ups::answer(checks, input.task.room_for_checks())),
         ],
         PastStep::Ran => [
             PromptMessage::assistant("(a plan)"),

@@ -22,6 +22,8 @@ pub enum DraftEvent {
     Sql(Box<DraftedSql>),
     /// Several statements, each under its purpose.
     Plan(Box<DraftedSql>),
+    /// Small queries, written as a plan's are, whose results it must see first.
+    Check(String),
     Ask(String),
     Reply(String),
     /// The asker wants to know what can be asked.
@@ -157,6 +159,7 @@ fn from_object(object: &Value) -> DraftEvent {
             ListKind::deserialize(&object["target"]).unwrap_or(ListKind::Help),
             field("word").unwrap_or_default(),
         ),
+        (Some("check"), Some(sql), _) => DraftEvent::Check(unfenced(&sql)),
         (Some("catalog"), ..) => DraftEvent::Overview,
         (Some("ask"), _, Some(message)) => DraftEvent::Ask(message),
         (Some("reply"), _, Some(message)) => DraftEvent::Reply(message),

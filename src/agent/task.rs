@@ -6,6 +6,7 @@ use regex::regex;
 
 use super::attached::FileTables;
 use super::definitions::ChosenDefinitions;
+use super::follow_ups::GrantInForce;
 use super::numerals;
 use super::prompt_schema::{PromptSchema, TableClues};
 use super::taught::Taught;
@@ -40,6 +41,7 @@ pub struct Task {
     pub saved: Vec<SavedQuery>,
     /// Likewise, the nearest of the channel's standing approvals.
     pub allowed: Vec<StandingApproval>,
+    pub grant: Option<GrantInForce>,
     pub taught: Arc<Taught>,
     pub values: Arc<KnownValues>,
     /// Those of the values that resemble the question.
@@ -81,6 +83,8 @@ impl Task {
                 .filter_map(|exchange| exchange.sql.as_deref()),
         );
         earlier.extend(self.steps.iter().filter_map(PastStep::sql));
+        let checks = self.steps.iter().flat_map(PastStep::checks);
+        earlier.extend(checks.map(|check| check.sql.as_str()));
         let to_repeat = self.schedule.iter().flat_map(|own| &own.earlier);
         earlier.extend(to_repeat.map(|own| own.sql.as_str()));
         earlier.extend(self.ran.iter().map(String::as_str));

@@ -1,4 +1,4 @@
-//! Finds the standing approvals that let a proposal run with no click.
+//! Finds the standing approvals, or else the follow-up grant, that let a proposal run with no click.
 
 use std::borrow::Cow;
 
@@ -7,31 +7,50 @@ use jiff::Timestamp;
 
 use super::bot::{Bot, bind_old_approvals};
 use super::chat::ChatError;
+use super::grants;
 use super::step::Step;
 use super::viewer::Viewer;
+use crate::ids::{ApprovalId, ChannelId};
 use crate::job::Job;
 use crate::job::approval::{
     ApprovalMatch, Matching, MismatchReason, NearApproval, StandingApproval,
 };
-use crate::job::people::Actor;
+use crate::job::people::{Actor, Person};
 use crate::job::proposal::Proposal;
 use crate::job::query::{Query, QueryIdentity};
 use crate::job::question::State;
 use crate::render::line;
 use crate::sql::guard::CheckedSql;
+use crate::store::Versions;
 use crate::warehouse::Schema;
 
 /// How many approvals of the same text are tried. Each may need a word from the platform.
 const MAX_CANDIDATES: usize = 5;
 
-/// The match for each query, and for one that has none, the approval that came nearest.
+/// Standing approvals come first, as they use up none of a grant's queries.
 pub(super) async fn find_matches(step: &Step<'_>, proposal: &Proposal) -> Result<Matching> {
+    if !proposal.only_reads_now() {
+        return Ok(Matching::default());
+    }
+    let versions = step.viewer.versions().await?;
+    let mut matching = find_approvals(step, proposal, versions).await?;
+    if matching.matches.len() < proposal.queries().len() {
+        matching.grant = grants::find_match(step, proposal, versions).await?;
+    }
+    Ok(matching)
+}
+
+/// The match for each query, and for one that has none, the approval that came nearest.
+async fn find_approvals(
+    step: &Step<'_>,
+    proposal: &Proposal,
+    versions: Versions,
+) -> Result<Matching> {
     let viewer = step.viewer;
     let mut matching = Matching::default();
     let (Proposal::Queries { queries, .. }, Some(grantee)) = (proposal, viewer.grantee()) else {
         return Ok(matching);
     };
-    let versions = viewer.versions().await?;
     let index = viewer.source.allowed(&viewer.bot.store, versions).await?;
     let allowed = index.of(&grantee, &viewer.reader());
     'queries: for (place, query) in queries.iter().enumerate() {
@@ -62,10 +81,15 @@ pub(super) async fn find_matches(step: &Step<'_>, proposal: &Proposal) -> Result
     Ok(matching)
 }
 
-/// Runs the cards that wait in an approval's channel, and that it matches. The step is one of the
-/// approval's own job.
-pub(super) async fn run_waiting_cards(step: &Step<'_>, approval: &StandingApproval) -> Result<()> {
+/// Runs the cards that wait in a channel, and that this new standing approval or grant matches. The
+/// step is one of a job on the same database.
+pub(super) async fn run_waiting_cards(
+    step: &Step<'_>,
+    new: &ApprovalId,
+    channel: &ChannelId,
+) -> Result<()> {
     let Viewer { bot, turn, .. } = step.viewer;
+    let database = &turn.database;
     let Some(platform) = turn.thread.platform() else {
         return Ok(());
     };
@@ -79,9 +103,7 @@ pub(super) async fn run_waiting_cards(step: &Step<'_>, approval: &StandingApprov
         else {
             continue;
         };
-        if turn.database != approval.database
-            || turn.approval_channel().as_ref() != Some(&approval.channel)
-        {
+        if turn.database != *database || turn.approval_channel().as_ref() != Some(channel) {
             continue;
         }
         let viewer = Viewer {
@@ -89,11 +111,11 @@ pub(super) async fn run_waiting_cards(step: &Step<'_>, approval: &StandingApprov
             address: &address,
             ..step.viewer
         };
-        let matches = find_matches(&step.seen_by(viewer), &revision.proposal)
-            .await?
-            .matches;
-        if matches.iter().any(|own| own.id == approval.id) {
-            let allow = move |job: &Job, now_ms| job.allow(&ticket, matches, now_ms);
+        let matching = find_matches(&step.seen_by(viewer), &revision.proposal).await?;
+        let of_approvals = matching.matches.iter().map(|own| &own.id);
+        let of_grant = matching.grant.iter().flatten().map(|own| &own.id);
+        if of_approvals.chain(of_grant).any(|id| id == new) {
+            let allow = move |job: &Job, now_ms| job.allow(&ticket, matching, now_ms);
             bot.wake_after_act(&bot.store.change_job(turn, allow).await?);
         }
     }
@@ -108,7 +130,7 @@ pub(super) async fn match_query(
 ) -> Result<Result<ApprovalMatch, MismatchReason>> {
     let viewer = step.viewer;
     let approval = bound(viewer.bot, approval).await?;
-    let giver = giver_of(step, &approval).await;
+    let giver = giver_of(step, &approval.by, &approval.channel).await;
     let now_ms = Timestamp::now().as_millisecond();
     Ok(giver.and_then(|giver| {
         approval.match_query(viewer.turn, query, giver.as_ref(), viewer.rules(), now_ms)
@@ -125,7 +147,7 @@ pub(super) async fn why_not_in_force(
     let approval = bound(viewer.bot, approval).await.ok()?;
     let sql = schema.check(&approval.query().sql).await.ok();
     let identity = sql.and_then(|sql| identity_of(&sql, &schema).ok());
-    let giver = giver_of(step, &approval).await.ok()?;
+    let giver = giver_of(step, &approval.by, &approval.channel).await.ok()?;
     let target = viewer.source.database.target();
     let now_ms = Timestamp::now().as_millisecond();
     approval
@@ -160,16 +182,13 @@ pub(super) fn identity_of(sql: &CheckedSql, schema: &Schema) -> Result<QueryIden
 }
 
 /// Gives `None` for someone who has left.
-async fn giver_of(
+pub(super) async fn giver_of(
     step: &Step<'_>,
-    approval: &StandingApproval,
+    giver: &Person,
+    channel: &ChannelId,
 ) -> Result<Option<Actor>, MismatchReason> {
     let listed = &step.viewer.rules().approvers;
-    match step
-        .chat
-        .verify_person(&approval.by, &approval.channel, listed)
-        .await
-    {
+    match step.chat.verify_person(giver, channel, listed).await {
         Ok(giver) => Ok(giver),
         Err(ChatError::Refused(_)) => Ok(None),
         Err(_) => Err(MismatchReason::GiverIsUnknown),

@@ -9,6 +9,7 @@ pub mod bot;
 pub mod chat;
 pub mod commands;
 mod draft;
+mod grants;
 pub mod intake;
 pub mod prepare;
 mod run;

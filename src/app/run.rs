@@ -11,10 +11,14 @@ use anyhow::Context;
 use jiff::Timestamp;
 use serde_json::json;
 
-use super::approvals::{identity_of, match_query};
+use super::approvals::{identity_of, match_query, run_waiting_cards};
+use super::grants;
 use super::step::{Step, StepError};
+use crate::agent::check_outcome;
+use crate::ids::ApprovalId;
 use crate::job::approval::MismatchReason;
-use crate::job::authority::Approved;
+use crate::job::authority::{Approved, Running};
+use crate::job::grant::GrantMatch;
 use crate::job::proposal::Proposal;
 use crate::job::query::Query;
 use crate::job::question::investigation::QueryEnd;
@@ -119,22 +123,34 @@ pub async fn run_queries(
 pub async fn run(
     step: &Step<'_>,
     question: &Question,
-    approved: &Approved,
+    running: &Running,
 ) -> Result<RunResult, StepError> {
-    let lookup = match &approved.revision.proposal {
-        Proposal::Lookup { pending, .. } => Some(pending),
-        _ => None,
-    };
+    let approved = &running.approved;
+    if let Some(channel) = question
+        .turn
+        .approval_channel()
+        .filter(|_| running.gave_grant)
+    {
+        let grant = ApprovalId::of_card(&question.turn.id, approved.revision.number);
+        run_waiting_cards(step, &grant, &channel).await?;
+    }
+    let proposal = &approved.revision.proposal;
+    let is_for_a_draft = matches!(proposal, Proposal::Lookup { .. } | Proposal::Check(_));
     Ok(
         match run_queries(step, approved, question.next_place()).await {
-            Ok(Ran::Query(Executed::Read(rows), duration_ms)) => match lookup {
-                Some(pending) => RunResult::LookedUp {
+            Ok(Ran::Query(Executed::Read(rows), duration_ms)) => match proposal {
+                Proposal::Lookup { pending, .. } => RunResult::LookedUp {
                     lookup: pending.lookup.clone(),
                     found: found_in(&rows, &pending.columns),
                     rows: pack(rows).await,
                     duration_ms,
                 },
-                None => RunResult::Read {
+                Proposal::Check(_) => RunResult::Checked {
+                    outcome: check_outcome(&rows),
+                    rows: pack(rows).await,
+                    duration_ms,
+                },
+                _ => RunResult::Read {
                     rows: pack(rows).await,
                     duration_ms,
                 },
@@ -151,13 +167,14 @@ pub async fn run(
             // The draft can go on without the values.
             Err(StepError::Warehouse(
                 error @ (WarehouseError::Timeout(_) | WarehouseError::RowTooLarge),
-            )) if lookup.is_some() => RunResult::QueryFailed(error.to_string()),
+            )) if is_for_a_draft => RunResult::QueryFailed(error.to_string()),
             Err(error) => return Err(error),
         },
     )
 }
 
-/// The job once the query at this place may run, or why its standing approval no longer lets it.
+/// The job once the query at this place may run, or why its standing approval or its grant no
+/// longer lets it.
 async fn confirm<'a>(
     step: &Step<'a>,
     approved: &Approved,
@@ -166,6 +183,11 @@ async fn confirm<'a>(
 ) -> Result<Result<Cow<'a, Job>, MismatchReason>, StepError> {
     if step.job.approved_sql().is_some() {
         return Ok(Ok(Cow::Borrowed(step.job)));
+    }
+    if let Some(matched) = approved.grant() {
+        let query = &approved.queries()[place];
+        let confirmed = confirm_grant(step, matched, query, place, admission).await?;
+        return Ok(confirmed.map(Cow::Owned));
     }
     let bot = step.viewer.bot;
     let from = step.job.step_id();
@@ -193,6 +215,33 @@ async fn confirm<'a>(
     // The first confirmation queues the card that shows the SQL.
     bot.wakers.wake(&step.lease.thread);
     Ok(confirmed?.map(Cow::Owned).ok_or(MismatchReason::Revoked))
+}
+
+async fn confirm_grant(
+    step: &Step<'_>,
+    matched: &GrantMatch,
+    query: &Query,
+    place: usize,
+    admission: &Admission,
+) -> Result<Result<Job, MismatchReason>, StepError> {
+    let bot = step.viewer.bot;
+    let still_covering = || grants::still_covering(step, matched, query, &admission.schema);
+    let grant = match still_covering().await? {
+        Ok(grant) => grant,
+        Err(mismatch) => return Ok(Err(mismatch)),
+    };
+    let from = step.job.step_id();
+    let confirmed = bot.store.use_grant(step.lease, from, place, &grant).await;
+    // The first confirmation queues the card that shows the SQL.
+    bot.wakers.wake(&step.lease.thread);
+    match confirmed? {
+        Some(job) => Ok(Ok(job)),
+        // It has ended just now, and a second look tells how.
+        None => Ok(Err(still_covering()
+            .await?
+            .err()
+            .unwrap_or(MismatchReason::Ended))),
+    }
 }
 
 /// A plan goes on after a query's own failure, but not through an outage.

@@ -6,6 +6,7 @@
 use jiff::civil::DateTime;
 use serde::{Deserialize, Serialize};
 
+use super::grant::{GrantMatch, NearGrant};
 use super::people::{Actor, Person};
 use super::query::{Query, QueryIdentity, titled_statements};
 use super::refusal::ActRefusal;
@@ -134,7 +135,7 @@ pub struct ApprovalMatch {
     digest: String,
 }
 
-/// Why a standing approval does not match a query.
+/// Why a standing approval does not match a query, or a follow-up grant is not in force.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum MismatchReason {
@@ -142,6 +143,7 @@ pub enum MismatchReason {
     SwitchedOff,
     Revoked,
     Ended,
+    UsedUp,
     DatabaseMoved,
     Redefined,
     GiverIsNoApprover,
@@ -151,11 +153,13 @@ pub enum MismatchReason {
     GiversOwnQuestion,
 }
 
-/// What the standing approvals make of a proposal's queries.
+/// What the standing approvals, and any follow-up grant, make of a proposal's queries.
 #[derive(Clone, Debug, Default)]
 pub struct Matching {
     pub matches: Vec<ApprovalMatch>,
     pub near: Vec<NearApproval>,
+    /// Present if the asker has a grant, and the standing approvals do not suffice.
+    pub grant: Option<Result<GrantMatch, NearGrant>>,
 }
 
 /// The standing approval that came nearest to matching a query.
@@ -244,14 +248,8 @@ impl StandingApproval {
         if identity.reads.is_none() || identity.reads != allowed.identity.reads {
             return Err(MismatchReason::Redefined);
         }
-        Err(match giver.filter(|giver| giver.person.id == self.by.id) {
-            _ if rules.second_person && self.is_self_given => MismatchReason::SelfGiven,
-            Some(giver) if giver.has_unknown_groups && !giver.is_among(&rules.approvers) => {
-                MismatchReason::GiverIsUnknown
-            }
-            Some(giver) if rules.is_approver(giver) => return Ok(allowed),
-            _ => MismatchReason::GiverIsNoApprover,
-        })
+        require_entitled(&self.by, self.is_self_given, giver, rules)?;
+        Ok(allowed)
     }
 
     /// Its own query that is the same, token for token, but for its free literals. Code fills in a
@@ -287,6 +285,23 @@ impl StandingApproval {
         self.schedule
             .as_ref()
             .map_or("standing approval", Schedule::noun)
+    }
+}
+
+/// Whether what this person gave earlier may still count. `giver` is what the platform says of them now.
+pub(super) fn require_entitled(
+    by: &Person,
+    is_self_given: bool,
+    giver: Option<&Actor>,
+    rules: &Rules,
+) -> Result<(), MismatchReason> {
+    match giver.filter(|giver| giver.person.id == by.id) {
+        _ if rules.second_person && is_self_given => Err(MismatchReason::SelfGiven),
+        Some(giver) if giver.has_unknown_groups && !giver.is_among(&rules.approvers) => {
+            Err(MismatchReason::GiverIsUnknown)
+        }
+        Some(giver) if rules.is_approver(giver) => Ok(()),
+        _ => Err(MismatchReason::GiverIsNoApprover),
     }
 }
 

@@ -6,9 +6,10 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::approval::ApprovalMatch;
+use super::approval::{ApprovalMatch, Matching};
 use super::audit::{AuditAction, Record};
 use super::client::KeptResult;
+use super::grant::GrantMatch;
 use super::people::Person;
 use super::proposal::{Proposal, Revision};
 use super::query::Query;
@@ -31,6 +32,7 @@ pub(super) enum Authority {
     Click,
     /// One match for each query.
     StandingApprovals(Vec<ApprovalMatch>),
+    Grant(GrantMatch),
 }
 
 /// The state of a job whose SQL is being run.
@@ -41,6 +43,9 @@ pub struct Running {
     /// Whether the thread has been shown the SQL. With no click, that waits for the first
     /// confirmation.
     pub(super) was_shown: bool,
+    /// Whether the click also gave a follow-up grant, which may cover other cards that wait.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub gave_grant: bool,
 }
 
 /// Proof that one statement may run now.
@@ -73,24 +78,28 @@ impl Approved {
         }
     }
 
-    /// Returns `None` unless the revision only reads, and each query has a match of its own.
-    pub(super) fn by_matches(
-        revision: &Revision,
-        matches: Vec<ApprovalMatch>,
-        at_ms: i64,
-    ) -> Option<Self> {
-        let Proposal::Queries { queries, .. } = &revision.proposal else {
-            return None;
+    /// Returns `None` unless a grant matches the revision, or it only reads and each query has a
+    /// standing approval.
+    pub(super) fn by_matches(revision: &Revision, matching: &Matching, at_ms: i64) -> Option<Self> {
+        let matches = &matching.matches;
+        let (by, authority) = match (&matching.grant, &revision.proposal) {
+            (Some(Ok(matched)), proposal) if matched.is_for(proposal) => {
+                (&matched.by, Authority::Grant(matched.clone()))
+            }
+            (_, Proposal::Queries { queries, .. })
+                if matches.len() == queries.len()
+                    && std::iter::zip(matches, queries).all(|(own, query)| own.is_for(query)) =>
+            {
+                let authority = Authority::StandingApprovals(matches.clone());
+                (&matches.first()?.by, authority)
+            }
+            _ => return None,
         };
-        let mut pairs = matches.iter().zip(queries);
-        if matches.len() != queries.len() || !pairs.all(|(own, query)| own.is_for(query)) {
-            return None;
-        }
         Some(Self {
-            by: matches.first()?.by.clone(),
+            by: by.clone(),
             revision: revision.clone(),
             at_ms,
-            authority: Authority::StandingApprovals(matches),
+            authority,
         })
     }
 
@@ -104,11 +113,19 @@ impl Approved {
         first.expect("only a proposal that holds SQL is approved to run")
     }
 
-    /// The standing approval under which the query at this place runs, unless someone has clicked.
+    /// The standing approval under which the query at this place runs, if it runs under one.
     pub fn approval_for(&self, place: usize) -> Option<&ApprovalMatch> {
         match &self.authority {
-            Authority::Click => None,
+            Authority::Click | Authority::Grant(_) => None,
             Authority::StandingApprovals(matches) => matches.get(place),
+        }
+    }
+
+    /// The follow-up grant under which its queries run, if they run under one.
+    pub fn grant(&self) -> Option<&GrantMatch> {
+        match &self.authority {
+            Authority::Click | Authority::StandingApprovals(_) => None,
+            Authority::Grant(matched) => Some(matched),
         }
     }
 
@@ -125,12 +142,15 @@ impl Approved {
         match self.approval_for(place) {
             Some(own) if own.is_schedule => format!("{}, for schedule {}", own.by.name, own.id),
             Some(own) => format!("{}, in standing approval {}", own.by.name, own.id),
+            None if let Some(own) = self.grant() => {
+                format!("{}, in follow-up grant {}", own.by.name, own.id)
+            }
             None => self.by.name.clone(),
         }
     }
 
     /// What the audit says of one query's run: its SQL, all that this reads, and any standing
-    /// approval that it runs under.
+    /// approval or grant that it runs under.
     pub(super) fn audit_detail(&self, place: usize) -> Option<Value> {
         let proposal = &self.revision.proposal;
         let query = proposal.queries().get(place)?;
@@ -152,6 +172,13 @@ impl Approved {
             detail["allowance"] = json!(approval.id);
             detail["allowed_by"] = json!(approval.by);
         }
+        if let Some(grant) = self.grant() {
+            detail["grant"] = json!(grant.id);
+            detail["allowed_by"] = json!(grant.by);
+        }
+        if let Proposal::Check(check) = proposal {
+            detail["check"] = json!(check.rationale.explanation);
+        }
         Some(detail)
     }
 }
@@ -161,6 +188,7 @@ impl Running {
         Self {
             was_shown: approved.authority == Authority::Click,
             is_confirmed: false,
+            gave_grant: false,
             approved,
         }
     }

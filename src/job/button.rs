@@ -42,6 +42,10 @@ pub enum Action {
     Approve,
     /// Approves, and lets the SQL run again, or a look-up's columns be read, with no click.
     AlwaysAllow,
+    /// Approves, and gives a follow-up grant.
+    AllowFollowUps,
+    /// Ends the asker's follow-up grant.
+    StopFollowUps,
     Reject,
     /// Gives the reason for a rejection, and rejects a card that still waits.
     RejectWithReason,
@@ -110,6 +114,7 @@ impl Action {
             self,
             Self::Approve
                 | Self::AlwaysAllow
+                | Self::AllowFollowUps
                 | Self::Preview
                 | Self::Share
                 | Self::ShareWithEveryone

@@ -6,6 +6,7 @@ use super::Job;
 use super::approval::StandingApproval;
 use super::audience::Audience;
 use super::audit::{AuditAction, Record};
+use super::grant::{Grant, Holder};
 use super::knowledge::ApprovedFact;
 use super::new_approval::NewApproval;
 use super::notice::Notice;
@@ -74,6 +75,10 @@ pub enum Effect {
     /// The change starts the approval's own job. The terminal has nothing that would wake one.
     Approve(Box<NewApproval>, Option<Box<Change>>),
     Revoke(ApprovalId),
+    /// It takes the place of any that its holder has.
+    Grant(Box<Grant>),
+    EndGrantOf(Holder),
+    EndGrant(ApprovalId),
     /// Starts another job in the same thread.
     Start(Box<Change>),
 }
@@ -179,6 +184,12 @@ impl Output {
             action,
             detail,
         });
+    }
+
+    /// Ends a follow-up grant on this person's word, and with it any that has just replaced it.
+    pub(super) fn end_grant(&mut self, grant: &Grant, by: &Person) {
+        self.record_by(by, AuditAction::Revoked, json!({ "id": grant.id }));
+        self.effects.push(Effect::EndGrantOf(grant.holder.clone()));
     }
 
     pub(super) fn post(&mut self, slot: Slot, post: Post) -> &mut Outgoing {

@@ -3,6 +3,7 @@
 use super::approval::Terms;
 use super::audience::Audience;
 use super::button::Action;
+use super::grant::Grant;
 use super::people::{Actor, Person};
 use super::proposal::{Proposal, Revision};
 use super::refusal::ActRefusal;
@@ -10,6 +11,7 @@ use super::review::Rules;
 use super::schedule::Timetable;
 use super::turn::Turn;
 use crate::ids::PersonId;
+use crate::sql::column_set::ColumnSet;
 
 /// A button, or the form that it opened.
 #[derive(Clone, Debug)]
@@ -24,6 +26,10 @@ pub enum Act {
     Dispute(String),
     /// The form of Always allow.
     Allow(Terms),
+    /// The form of Allow follow-ups.
+    Grant(ColumnSet),
+    /// Stop, with the grant that the turn's asker has now.
+    EndGrant(Box<Grant>),
     Schedule(Timetable),
 }
 
@@ -47,6 +53,8 @@ impl Act {
             Self::Reject(_) => Action::RejectWithReason,
             Self::Dispute(_) => Action::Wrong,
             Self::Allow(_) => Action::AlwaysAllow,
+            Self::Grant(_) => Action::AllowFollowUps,
+            Self::EndGrant(_) => Action::StopFollowUps,
             Self::Schedule(_) => Action::Schedule,
         }
     }
@@ -95,7 +103,7 @@ impl<'a> Decider<'a> {
         self.require_asker_or(self.rules.is_approver(self.actor), turn)
     }
 
-    /// For stopping a schedule, which whoever gave it may do too.
+    /// For stopping a schedule or a grant, which whoever gave it may do too.
     pub(super) fn require_involved_or(self, giver: &Person, turn: &Turn) -> Result<(), ActRefusal> {
         let is_giver = self.person().id == giver.id;
         self.require_asker_or(is_giver || self.rules.is_approver(self.actor), turn)

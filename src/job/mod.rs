@@ -11,12 +11,14 @@ pub mod audit;
 pub mod authority;
 pub mod button;
 pub mod change;
+pub mod check;
 pub mod client;
 pub mod command;
 pub mod decision;
 pub mod ending;
 pub mod file_question;
 pub mod goal;
+pub mod grant;
 pub mod inbox;
 pub mod knowledge;
 pub mod new_approval;
@@ -40,7 +42,7 @@ pub mod turn;
 
 use serde::{Deserialize, Serialize};
 
-use self::approval::ApprovalMatch;
+use self::approval::Matching;
 use self::authority::ApprovedSql;
 use self::button::{Action, Ticket};
 use self::change::{Change, Effect, Output};
@@ -49,6 +51,7 @@ use self::decision::{Act, Decider};
 use self::ending::Ending;
 use self::file_question::FileQuestion;
 use self::goal::Goal;
+use self::grant::Grant;
 use self::notice::Notice;
 use self::question::{Question, client_events, review_posts};
 use self::refusal::ActRefusal;
@@ -81,6 +84,9 @@ pub enum Work {
     /// A question whose query is to run on a schedule.
     Schedule(Goal, ScheduleRequest),
     Command(command::Request),
+    /// Ends these grants as the job starts, so that it waits for no draft in its thread. The asker
+    /// has been found entitled to that.
+    EndGrants(Vec<Grant>),
     /// Nothing but this reply, such as help or a refusal.
     Reply(Notice),
 }
@@ -114,6 +120,16 @@ impl Job {
             Work::Question(goal) => Question::new(turn, goal).into(),
             Work::Schedule(goal, request) => Question::for_schedule(turn, goal, request).into(),
             Work::Command(request) => Command::new(turn, request).into(),
+            Work::EndGrants(grants) => {
+                for grant in &grants {
+                    output.end_grant(grant, &turn.asker);
+                }
+                let notice = Notice::GrantsEnded {
+                    ids: grants.into_iter().map(|grant| grant.id).collect(),
+                    by: turn.asker.name.clone(),
+                };
+                Command::replied(turn, notice, &mut output).into()
+            }
             Work::Reply(notice) => Command::replied(turn, notice, &mut output).into(),
         };
         Change { job, output }
@@ -180,7 +196,7 @@ impl Job {
     }
 
     /// Lets the query at this place run, and audits its start. The caller holds the thread's lock,
-    /// and has found that any standing approval for the query is still in the store.
+    /// and has found that any standing approval or grant for the query is still in the store.
     pub fn confirm_run(&self, from: &StepId, place: usize, now_ms: i64) -> Option<Change> {
         if self.step_id() != *from {
             return None;
@@ -220,15 +236,10 @@ impl Job {
         Ok(Change { job, output })
     }
 
-    /// Runs the card that the ticket names, under standing approvals that have come while it waited.
-    pub fn allow(
-        &self,
-        ticket: &Ticket,
-        matches: Vec<ApprovalMatch>,
-        now_ms: i64,
-    ) -> Option<Change> {
+    /// Runs the card that the ticket names, under approvals or a grant that came while it waited.
+    pub fn allow(&self, ticket: &Ticket, matching: Matching, now_ms: i64) -> Option<Change> {
         self.change(now_ms, |job, out| {
-            job.as_question_mut()?.allow(ticket, matches, out)
+            job.as_question_mut()?.allow(ticket, matching, out)
         })
     }
 

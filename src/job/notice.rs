@@ -34,7 +34,11 @@ pub enum Notice {
     Pending(PendingList),
     Given(Box<StandingApproval>),
     Revoked(Revocation),
-    /// A standing approval has ceased to hold between two tries at a run.
+    GrantsEnded {
+        ids: Vec<ApprovalId>,
+        by: String,
+    },
+    /// A standing approval or a grant has ceased to hold between two tries at a run.
     NotRunAgain {
         id: ApprovalId,
         mismatch: MismatchReason,
@@ -295,6 +299,7 @@ impl Notice {
             | Self::Remembered { .. }
             | Self::Given(_)
             | Self::Revoked(_)
+            | Self::GrantsEnded { .. }
             | Self::Edited { .. } => (Outcome::Replied, Quotes::NoValue),
             Self::TooLong { .. }
             | Self::TooMany { .. }

@@ -4,6 +4,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::check::Check;
 use crate::sql::catalog::ColumnName;
 use crate::sql::guard::Warning;
 use crate::sql::profile::Profile;
@@ -23,6 +24,8 @@ pub enum PastStep {
     Warned { sql: String, warning: Warning },
     /// The answer that this turn has a second try at was empty.
     FoundNothing { sql: String },
+    /// The checks that the model asked for in one reply.
+    Checked(Vec<Check>),
     /// The latest plan has run. The turn's investigation has its queries, and all earlier ones.
     Ran,
 }
@@ -95,7 +98,7 @@ impl PastStep {
     /// The draft that it is about, if it is about one.
     pub fn sql(&self) -> Option<&str> {
         match self {
-            Self::LookedUp { .. } | Self::Ran => None,
+            Self::LookedUp { .. } | Self::Checked(_) | Self::Ran => None,
             Self::SentBack { sql, .. }
             | Self::Misspelt { sql, .. }
             | Self::Warned { sql, .. }
@@ -111,6 +114,7 @@ impl PastStep {
             Self::LookedUp { .. }
             | Self::SentBack { .. }
             | Self::FoundNothing { .. }
+            | Self::Checked(_)
             | Self::Ran => None,
         }
     }
@@ -130,7 +134,20 @@ impl PastStep {
             | Self::Misspelt { .. }
             | Self::Warned { .. }
             | Self::FoundNothing { .. }
+            | Self::Checked(_)
             | Self::Ran => None,
+        }
+    }
+
+    pub fn checks(&self) -> &[Check] {
+        match self {
+            Self::Checked(checks) => checks,
+            Self::LookedUp { .. }
+            | Self::SentBack { .. }
+            | Self::Misspelt { .. }
+            | Self::Warned { .. }
+            | Self::FoundNothing { .. }
+            | Self::Ran => &[],
         }
     }
 
@@ -141,6 +158,7 @@ impl PastStep {
             | Self::Misspelt { .. }
             | Self::Warned { .. }
             | Self::FoundNothing { .. }
+            | Self::Checked(_)
             | Self::Ran => &[],
         }
     }
@@ -153,6 +171,7 @@ impl PastStep {
             | Self::SentBack { .. }
             | Self::Warned { .. }
             | Self::FoundNothing { .. }
+            | Self::Checked(_)
             | Self::Ran => None,
         }
     }

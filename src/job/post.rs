@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::approval::ApprovalMatch;
 use super::button::{Action, Ticket};
 use super::client::{Caller, KeptResult};
+use super::grant::{Grant, GrantMatch};
 use super::inbox::Submission;
 use super::notice::Notice;
 use super::people::Person;
@@ -39,6 +40,8 @@ pub enum Post {
     Notice(Notice),
     Card(Box<Card>),
     ShareOffer(Box<SharePost>),
+    /// A follow-up grant that has just been given.
+    Grant(Box<Grant>),
     /// A slow query, with its Cancel button for as long as it runs.
     Running(Option<Ticket>),
     Delay(DelayLine),
@@ -100,6 +103,9 @@ pub enum CardStatus {
     Allowed(Vec<ApprovalMatch>),
     /// The same has come to be true while it waited.
     AllowedSince(Vec<ApprovalMatch>),
+    /// It never had any, as a follow-up grant covers it.
+    Granted(GrantMatch),
+    GrantedSince(GrantMatch),
 }
 
 /// Whether a result still waits to be shared, and if not, why.

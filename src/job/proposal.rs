@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::approval::{AllowedQuery, ApprovalRequest, NearApproval, Renewal};
+use super::grant::NearGrant;
 use super::knowledge::KnowledgeProposal;
 use super::past_step::PendingLookup;
 use super::people::Person;
@@ -33,6 +34,8 @@ pub enum Proposal {
         query: Box<Query>,
         pending: PendingLookup,
     },
+    /// The same, where the model has written the SQL. It never gets a card.
+    Check(Box<Query>),
     /// A new or edited schedule, or the renewal of a schedule or a standing approval.
     StandingApproval {
         /// With any moving dates filled in for now.
@@ -54,6 +57,8 @@ pub struct Revision {
     /// Why standing approvals of much the same SQL do not spare the click.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub near_approvals: Vec<NearApproval>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub near_grant: Option<NearGrant>,
 }
 
 /// Makes a list of queries a plan: their results are analysed together, and end in a report.
@@ -72,7 +77,9 @@ impl Proposal {
     pub fn queries(&self) -> &[Query] {
         match self {
             Self::Queries { queries, .. } | Self::StandingApproval { queries, .. } => queries,
-            Self::Write(query) | Self::Lookup { query, .. } => std::slice::from_ref(query),
+            Self::Write(query) | Self::Lookup { query, .. } | Self::Check(query) => {
+                std::slice::from_ref(query)
+            }
             Self::Knowledge(_) => &[],
         }
     }
@@ -82,6 +89,7 @@ impl Proposal {
             Self::Queries { plan, .. } => plan.as_deref(),
             Self::Write(_)
             | Self::Lookup { .. }
+            | Self::Check(_)
             | Self::StandingApproval { .. }
             | Self::Knowledge(_) => None,
         }
@@ -90,14 +98,33 @@ impl Proposal {
     pub fn renewal(&self) -> Option<&Renewal> {
         match self {
             Self::StandingApproval { request, .. } => request.renewal.as_deref(),
-            Self::Queries { .. } | Self::Write(_) | Self::Lookup { .. } | Self::Knowledge(_) => {
-                None
-            }
+            Self::Queries { .. }
+            | Self::Write(_)
+            | Self::Lookup { .. }
+            | Self::Check(_)
+            | Self::Knowledge(_) => None,
         }
     }
 
     pub fn is_write(&self) -> bool {
         matches!(self, Self::Write(_))
+    }
+
+    /// Whether approving it runs reads, once, and does nothing else.
+    pub fn only_reads_now(&self) -> bool {
+        match self {
+            Self::Queries { .. } | Self::Lookup { .. } | Self::Check(_) => true,
+            Self::Write(_) | Self::StandingApproval { .. } | Self::Knowledge(_) => false,
+        }
+    }
+
+    /// Whether its card offers Allow follow-ups. That holds wherever its queries could have a
+    /// standing approval.
+    pub fn offers_grant(&self) -> bool {
+        let queries = self.queries();
+        self.only_reads_now()
+            && queries.iter().all(|query| query.identity.is_some())
+            && queries.iter().any(|own| !own.sql.facts().tables.is_empty())
     }
 
     pub(super) fn approvers<'a>(&self, rules: &'a Rules) -> &'a [PersonId] {
@@ -175,7 +202,7 @@ impl Proposal {
             Self::Queries { .. } | Self::Write(_) | Self::StandingApproval { .. } => {
                 Some(self.plain_sql())
             }
-            Self::Lookup { .. } | Self::Knowledge(_) => None,
+            Self::Lookup { .. } | Self::Check(_) | Self::Knowledge(_) => None,
         }
     }
 
@@ -193,7 +220,7 @@ impl Proposal {
                 plan: None,
             } => queries.iter().map(Query::digest).collect(),
             Self::Queries { queries, .. } => short_digest(queries.iter().map(Query::digest)),
-            Self::Write(query) | Self::Lookup { query, .. } => query.digest(),
+            Self::Write(query) | Self::Lookup { query, .. } | Self::Check(query) => query.digest(),
             Self::StandingApproval {
                 queries, request, ..
             } => {
@@ -230,6 +257,7 @@ impl Revision {
             proposal,
             replaces,
             near_approvals: Vec::new(),
+            near_grant: None,
         }
     }
 

@@ -260,7 +260,7 @@ impl Origin {
 }
 
 /// Several statements as one text, each under a comment that gives its title.
-pub(super) fn titled_statements<'a>(all: impl Iterator<Item = (&'a str, &'a str)>) -> String {
+pub fn titled_statements<'a>(all: impl Iterator<Item = (&'a str, &'a str)>) -> String {
     let statement = |(title, sql)| match title {
         "" => format!("{sql};"),
         _ => format!("-- {title}\n{sql};"),

@@ -38,6 +38,7 @@ pub enum ActRefusal {
     /// A schedule of the whole channel is to be changed from a private thread.
     EditedInPrivate,
     NothingToStop,
+    NoGrantToStop,
     /// The channel has as many schedules as this limit.
     TooManySchedules(u32),
     TooManyFacts,

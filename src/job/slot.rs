@@ -35,6 +35,7 @@ pub enum SlotKind {
     Report,
     Repairing,
     Saved,
+    Grant,
     Disputed,
     Remark,
     Reworded,

@@ -229,6 +229,7 @@ impl fmt::Display for MismatchReason {
             Self::SwitchedOff => "standing approvals are switched off",
             Self::Revoked => "it has been revoked",
             Self::Ended => "its time has run out",
+            Self::UsedUp => "it has too few queries left",
             Self::DatabaseMoved => "the database is no longer the one that it was given for",
             Self::Redefined => "a table or a view that it reads has changed",
             Self::GiverIsNoApprover => "whoever gave it is no longer an approver",

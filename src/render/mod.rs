@@ -10,6 +10,7 @@ pub mod chart;
 mod client;
 pub mod csv;
 mod file;
+pub mod grant;
 mod knowledge;
 mod list;
 mod notation;
@@ -183,6 +184,7 @@ pub fn parts(post: &Post, context: &RenderContext<'_>) -> Vec<Part> {
             let Message { blocks, buttons } = sharing::message(offer);
             of_blocks(blocks, buttons)
         }
+        Post::Grant(grant) => grant::parts(grant, context),
         Post::Answer(answer) => answer::parts(answer, context),
         Post::Report(report) => report::parts(report, context),
         Post::ScheduledResult(result) => schedule::channel_post(result, context),
@@ -350,6 +352,8 @@ pub fn emphasis(action: Action) -> Emphasis {
         Action::Approve | Action::Share => Emphasis::Go,
         Action::Reject | Action::Cancel | Action::Discard => Emphasis::Stop,
         Action::AlwaysAllow
+        | Action::AllowFollowUps
+        | Action::StopFollowUps
         | Action::RejectWithReason
         | Action::Edit
         | Action::Revise
@@ -376,6 +380,7 @@ pub fn label(button: &Button) -> String {
         Action::Forget | Action::Revoke => return format!("Remove {}", ticket.revision),
         Action::Approve => "Approve",
         Action::AlwaysAllow => "Always allow",
+        Action::AllowFollowUps => "Allow follow-ups",
         Action::Reject => "Reject",
         Action::RejectWithReason => "Add a reason",
         Action::Edit | Action::Revise => "Edit",
@@ -388,7 +393,7 @@ pub fn label(button: &Button) -> String {
         Action::Wrong => "Wrong",
         Action::LookUp => "Look up",
         Action::Schedule => "Schedule",
-        Action::Stop => "Stop",
+        Action::Stop | Action::StopFollowUps => "Stop",
         Action::ShareWithEveryone => "Share with everyone",
     };
     word.to_owned()

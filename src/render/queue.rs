@@ -133,6 +133,9 @@ pub fn pending_remarks(turn: &Turn, revision: &Revision) -> Vec<(String, String)
     if let Some(author) = proposal.author().filter(|_| revision.number > 1) {
         add("Edited by", author.name.clone());
     }
+    if let Some(near) = &revision.near_grant {
+        add("Needs a click because", near.mismatch.to_string());
+    }
     for (place, query) in proposal.queries().iter().enumerate() {
         // A follow-up's own words mean little outside its thread.
         let rationale = &query.rationale;

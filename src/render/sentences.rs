@@ -3,7 +3,7 @@
 use std::fmt;
 
 use super::knowledge::{self, column_list, learnt};
-use super::{Block, approval, count, field, file, line, list, time, unbroken};
+use super::{Block, approval, count, field, file, grant, line, list, time, unbroken};
 use crate::job::knowledge::MAX_FACTS;
 use crate::job::notice::Notice;
 use crate::job::post::{DelayLine, Verdict, Written};
@@ -24,7 +24,8 @@ You can also send your own SQL for review, or one of these:\n\
 • \"schedules\", \"allowed\", \"knowledge\" and \"saved\" list what I keep. With an id from there, \
     \"edit\" changes a schedule, \"share\" offers a private entry to everyone, and \"revoke\" or \
     \"forget\" removes one.\n\
-• \"edit\" and new SQL replaces a waiting card's.";
+• \"edit\" and new SQL replaces a waiting card's.\n\
+• \"revoke\" alone ends the follow-ups that were allowed in its thread.";
 
 impl fmt::Display for Notice {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -32,9 +33,10 @@ impl fmt::Display for Notice {
             Self::Help => f.write_str(HELP),
             Self::Given(approval) => f.write_str(&approval::given(approval)),
             Self::Revoked(revocation) => f.write_str(&approval::revoked(revocation)),
+            Self::GrantsEnded { ids, by } => f.write_str(&grant::ended(ids, by)),
             Self::NotRunAgain { id, mismatch } => write!(
                 f,
-                "The query was not run again under {id}, because {mismatch}. Please ask again."
+                "Nothing more was run under {id}, because {mismatch}. Please ask again."
             ),
             Self::EndsSoon(approval) => f.write_str(&approval::ends_soon(approval)),
             Self::RanOut(approval) => write!(
@@ -146,7 +148,7 @@ impl fmt::Display for Notice {
             }
             Self::Repairing { error } => write!(
                 f,
-                "The query failed: {}. I am drafting another, which will need its own approval.",
+                "The query failed: {}. I am drafting another.",
                 cause(error)
             ),
             Self::QueryFailed { error } => write!(
@@ -258,7 +260,7 @@ pub(super) fn quoting_blocks(notice: &Notice) -> Option<Vec<Block>> {
         Notice::Disputed { by, note } => (
             format!("⚠ This turn's answer is disputed. {} says", line(by, 60)),
             note,
-            Some("I am drafting another query, which will need its own approval."),
+            Some("I am drafting another query."),
         ),
         Notice::Reason { by, reason } => (format!("{}'s reason", line(by, 60)), reason, None),
         _ => return None,
@@ -309,6 +311,7 @@ impl fmt::Display for ActRefusal {
                 "That schedule has ended, or a renewal or an edit has replaced it. Say \"schedules\" \
                  to list those that run.",
             ),
+            Self::NoGrantToStop => f.write_str("That follow-up grant has already ended."),
             Self::NothingToRenew => f.write_str(
                 "What this card would renew has been revoked or renewed since, or has run out. \
                  Please reject it.",

@@ -18,7 +18,7 @@ use crate::sql::dialect::Dialect;
 
 /// The store's tables. A warehouse never shows one of these names, so the store cannot be queried
 /// even when it shares a database with the data.
-pub const TABLES: [&str; 18] = [
+pub const TABLES: [&str; 19] = [
     "countersign_threads",
     "countersign_turns",
     "countersign_results",
@@ -36,6 +36,7 @@ pub const TABLES: [&str; 18] = [
     "countersign_listings",
     "countersign_pings",
     "countersign_pinged_cards",
+    "countersign_grants",
     MIGRATIONS_TABLE,
 ];
 const MIGRATIONS_TABLE: &str = "countersign_migrations";

@@ -164,6 +164,7 @@ impl Store {
     /// Deletes finished jobs that were asked more than `age` ago, and counts them. The audit
     /// stays.
     pub async fn prune(&self, age: Duration) -> Result<u64> {
+        self.prune_grants().await?;
         let mut pruned = 0;
         loop {
             // Small batches keep the write lock short.

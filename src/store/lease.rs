@@ -10,8 +10,9 @@ use super::engine::returned::{Json, Returned};
 use super::engine::statement::{Statement, sql};
 use super::engine::work::Urgency;
 use super::thread::{self, LockedThread};
-use super::{Store, approvals, outbox};
+use super::{Store, approvals, grants, outbox};
 use crate::ids::{Address, ApprovalId, Platform, ThreadId};
+use crate::job::grant::Grant;
 use crate::job::{Job, StepId};
 use crate::system::mutex::lock;
 
@@ -121,10 +122,33 @@ impl Store {
         id: &ApprovalId,
         run: String,
     ) -> Result<Option<Job>> {
+        let count_use = approvals::count_use(id, run);
+        self.confirm_if_counted(lease, step, place, count_use).await
+    }
+
+    /// As [`Self::use_approval`], under a follow-up grant. It also returns `None` once that is used up.
+    pub async fn use_grant(
+        &self,
+        lease: &Lease,
+        step: StepId,
+        place: usize,
+        grant: &Grant,
+    ) -> Result<Option<Job>> {
+        let count_use = grants::take_query(grant);
+        self.confirm_if_counted(lease, step, place, count_use).await
+    }
+
+    async fn confirm_if_counted(
+        &self,
+        lease: &Lease,
+        step: StepId,
+        place: usize,
+        count_use: Statement,
+    ) -> Result<Option<Job>> {
         let first = [
             thread::lock(&lease.thread),
             thread::one_job(&lease.thread, &step.turn),
-            approvals::count_use(id, run),
+            count_use,
         ];
         let lease = lease.clone();
         let start = move |[locked, jobs, used]: [Returned; 3]| {

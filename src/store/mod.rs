@@ -13,6 +13,7 @@ mod audit_search;
 mod engine;
 mod facts;
 mod files;
+mod grants;
 mod hidden;
 mod inbox;
 mod jobs;

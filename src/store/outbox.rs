@@ -154,7 +154,11 @@ pub(super) fn delete(thread: &ThreadId, post: &Queued, delivery: &Delivery) -> V
             let ids = result.rows_ids(&post.turn);
             return ids.iter().map(results::delete).chain([delete]).collect();
         }
-        Post::Card(card) if matches!(card.status, CardStatus::Allowed(_)) => None,
+        Post::Card(card)
+            if matches!(card.status, CardStatus::Allowed(_) | CardStatus::Granted(_)) =>
+        {
+            None
+        }
         // It will be edited once more.
         Post::Delay(DelayLine::Outage { .. }) if *replaces => None,
         Post::Card(_)
@@ -167,7 +171,11 @@ pub(super) fn delete(thread: &ThreadId, post: &Queued, delivery: &Delivery) -> V
             Ok(message) => Some(keep_message(&post.turn, *slot, message)),
             Err(_) => None,
         },
-        Post::Notice(_) | Post::Written(_) | Post::Submission(_) | Post::Handover(..) => None,
+        Post::Notice(_)
+        | Post::Grant(_)
+        | Post::Written(_)
+        | Post::Submission(_)
+        | Post::Handover(..) => None,
     };
     [delete].into_iter().chain(sequel).collect()
 }

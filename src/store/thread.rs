@@ -9,7 +9,7 @@ use serde_json::json;
 use super::engine::returned::{Json, Returned};
 use super::engine::statement::{Statement, sql};
 use super::outbox::{self, Delivery, Queued};
-use super::{approvals, audit, facts, results, saved};
+use super::{approvals, audit, facts, grants, results, saved};
 use crate::ids::{Address, ThreadId, TurnId};
 use crate::job::audience::Audience;
 use crate::job::audit::{AuditAction, Head, Record};
@@ -160,6 +160,9 @@ impl LockedThread {
             Effect::KeepSnapshot(id, snapshot) => vec![approvals::replace_snapshot(&id, snapshot)],
             Effect::Approve(new, its_job) => self.writes_to_approve(*new, its_job)?,
             Effect::Revoke(id) => vec![approvals::delete(&id)],
+            Effect::Grant(grant) => vec![grants::upsert(&grant)?],
+            Effect::EndGrantOf(holder) => vec![grants::delete_of(&holder)],
+            Effect::EndGrant(id) => vec![grants::delete(&id)],
             Effect::SaveQuery(saving, audience) => {
                 saved::insert(database, saving, &audience, self.now_ms())
             }

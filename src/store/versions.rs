@@ -5,6 +5,7 @@ use serde::Deserialize;
 
 use super::Store;
 use super::engine::statement::sql;
+use super::grants::REMEMBERED_MS;
 
 /// One tally for each kind of thing. It changes whichever replica makes the change.
 #[derive(Clone, Copy)]
@@ -13,6 +14,8 @@ pub struct Versions {
     pub facts: RowTally,
     pub profiles: RowTally,
     pub approvals: RowTally,
+    /// Whether anyone has a follow-up grant. Most questions then need no read of their own for that.
+    pub has_grants: bool,
 }
 
 /// How many rows there are, and the sum of the times at which they were written.
@@ -37,17 +40,22 @@ impl Store {
              UNION ALL
              SELECT 4, count(*), CAST(sum(given_ms) AS BIGINT)
              FROM countersign_allowances WHERE warehouse = $1 AND kind = 'standing'
+             UNION ALL
+             SELECT 5, count(*), NULL
+             FROM countersign_grants WHERE warehouse = $1 AND ends_ms > {now} - $2
              ORDER BY place",
-            database
+            database,
+            REMEMBERED_MS
         );
         let tallies: Vec<RowTally> = self.engine.read(select).await?.all()?;
-        let [saved, facts, profiles, approvals] =
+        let [saved, facts, profiles, approvals, grants] =
             *tallies.first_chunk().context("a count gave no row")?;
         Ok(Versions {
             saved,
             facts,
             profiles,
             approvals,
+            has_grants: grants.count > 0,
         })
     }
 }

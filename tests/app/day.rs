@@ -163,7 +163,7 @@ fn words(messages: &[Seen]) -> usize {
     messages.iter().map(of_message).sum()
 }
 
-fn load_pagila(database: &Scratch) {
+pub fn load_pagila(database: &Scratch) {
     let mut psql = std::process::Command::new("psql");
     psql.args(["-q", "-v", "ON_ERROR_STOP=1", &database.url]);
     for file in ["pagila-schema.sql", "pagila-data.sql"] {

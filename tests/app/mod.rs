@@ -8,6 +8,7 @@ mod conversation;
 mod day;
 mod faults;
 mod file_questions;
+mod grants;
 mod investigations;
 mod joined;
 mod limits;

@@ -12,10 +12,12 @@ use countersign::internals::job::approval::{
 use countersign::internals::job::audience::Audience;
 use countersign::internals::job::button::{Action, Ticket};
 use countersign::internals::job::change::{Change, Effect};
+use countersign::internals::job::check::{Check, CheckOutcome};
 use countersign::internals::job::client::{Caller, ClientCall};
 use countersign::internals::job::command::{CommandResult, Request};
 use countersign::internals::job::decision::{Act, Decider};
 use countersign::internals::job::goal::Goal;
+use countersign::internals::job::grant::{Circumstances, Grant, GrantMatch, HeldGrant, NearGrant};
 use countersign::internals::job::knowledge::{
     ApprovedFact, ColumnPermission, KnowledgeEntry, KnowledgeProposal,
 };
@@ -38,6 +40,9 @@ use countersign::internals::job::schedule::{Schedule, Timetable};
 use countersign::internals::job::tries::Failure;
 use countersign::internals::job::turn::{Requester, Turn, Version};
 use countersign::internals::job::{Job, Progress, StepId, Work};
+use countersign::internals::sql::catalog::Catalog;
+use countersign::internals::sql::dialect::Dialect;
+use countersign::internals::sql::guard::{Guard, Policy};
 use countersign::internals::sql::profile::Permission;
 use countersign::internals::sql::rows::Rows;
 use jiff::tz::TimeZone;
@@ -84,6 +89,7 @@ struct World {
     now_ms: i64,
     jobs: Vec<(Job, Onlooker)>,
     approvals: HashMap<ApprovalId, StandingApproval>,
+    grant: Option<Grant>,
     rows: BTreeSet<String>,
     due_times: BTreeSet<String>,
 }
@@ -102,18 +108,18 @@ fn every_promise_holds_under_any_order_of_events() {
             }
         }
     }
-    let expected = "start confirm confirm_unclicked reword withdraw note_fetch erase_last_words wake \
+    let expected = "start confirm confirm_unclicked confirm_granted reword withdraw note_fetch erase_last_words wake \
         Slow Outage Interrupted Fatal \
         Proposed DraftAgain Refused Invalid Reply AskedBack Report LookingUp ReadValues Worded \
-        Read LookedUp Wrote WriteLost QueryFailed QueryEnded PlanEnded Mismatch \
+        Checked CheckNotRun form:allow_follow_ups form:stop_follow_ups Read LookedUp Wrote WriteLost QueryFailed QueryEnded PlanEnded Mismatch \
         command:Reply command:Revoke command:ForgetFact command:ForgetQuery command:OfferToShare \
         schedule:Retire schedule:Expire schedule:Remind schedule:Run schedule:Rest \
         schedule:Prepared schedule:Ran schedule:Mismatch schedule:Refused schedule:QueryFailed \
         schedule:Skipped schedule:ReadingLatestDates \
         form:edit form:revise form:reject_with_reason form:wrong form:always_allow form:schedule";
-    // Two of them stand for a mention, and so are no event of a job.
+    // Two of them stand for a mention, and so are no event of a job. One always comes with its grant.
     let buttons = Action::VARIANTS.iter().map(|action| action.name());
-    let buttons = buttons.filter(|name| !["forget", "revoke"].contains(name));
+    let buttons = buttons.filter(|name| !["forget", "revoke", "stop_follow_ups"].contains(name));
     for event in expected.split_whitespace().chain(buttons) {
         assert!(
             tally.get(event) >= Some(&3),
@@ -176,6 +182,7 @@ impl World {
             now_ms: 0,
             jobs: Vec::new(),
             approvals: HashMap::new(),
+            grant: None,
             rows: BTreeSet::new(),
             due_times: BTreeSet::new(),
         };
@@ -256,7 +263,7 @@ impl World {
             self.random.u32(..3),
             Origin::Edited(actor(who).person),
         ));
-        let act = match self.random.u8(..24) {
+        let act = match self.random.u8(..28) {
             0..8 => Act::Press(Action::Approve),
             8 | 9 => Act::Press(Action::Share),
             10 => Act::Edit(Box::new(edited)),
@@ -265,6 +272,8 @@ impl World {
             13 => Act::Dispute("wrong".to_owned()),
             14 => Act::Allow(Terms::default()),
             16..20 if matches!(job, Job::Schedule(_)) => Act::Press(Action::Stop),
+            24..27 => Act::Grant(Default::default()),
+            27 if let Some(grant) = &self.grant => Act::EndGrant(Box::new(grant.clone())),
             15 => Act::Schedule(Timetable::read("hourly").unwrap()),
             _ => Act::Press(*self.random.choice(Action::VARIANTS).unwrap()),
         };
@@ -300,6 +309,7 @@ impl World {
                 seen.decided.insert(ticket.revision),
                 "a revision is decided twice"
             );
+            assert!(!audited("granted") || (audited("approved") && card.proposal.only_reads_now()));
             if audited("approved") {
                 let is_write = card.proposal.is_write();
                 assert!(who < 3 || (self.rules.approvers.is_empty() && !is_write));
@@ -327,16 +337,14 @@ impl World {
             && self.random.u8(..5) > 0
             && let Some(change) = job.confirm_run(&from, next_place(&job), self.now_ms)
         {
-            let is_unclicked = change.output.records[0].detail["allowance"].is_string();
+            let detail = &change.output.records[0].detail;
+            let name = match (detail.get("allowance"), detail.get("grant")) {
+                (Some(_), _) => "confirm_unclicked",
+                (_, Some(_)) => "confirm_granted",
+                _ => "confirm",
+            };
             self.commit(change);
-            return Some(
-                if is_unclicked {
-                    "confirm_unclicked"
-                } else {
-                    "confirm"
-                }
-                .to_owned(),
-            );
+            return Some(name.to_owned());
         }
         let progress = match (&job, self.random.u8(..30)) {
             (_, 0 | 1) => Progress::Slow,
@@ -353,8 +361,9 @@ impl World {
             Progress::Question(question::Progress::Drafted(
                 _,
                 DraftResult::Proposed(proposal, matching),
-            )) if matching.matches.len() == proposal.queries().len()
-                && !matching.matches.is_empty() =>
+            )) if matches!(matching.grant, Some(Ok(_)))
+                || (matching.matches.len() == proposal.queries().len()
+                    && !matching.matches.is_empty()) =>
             {
                 seen.approved = Some((texts(proposal), self.now_ms));
             }
@@ -439,6 +448,11 @@ impl World {
                         rows,
                         duration_ms: 1,
                     },
+                    Proposal::Check(_) => RunResult::Checked {
+                        outcome: CheckOutcome::Failed(VALUE.to_owned()),
+                        rows,
+                        duration_ms: 1,
+                    },
                     _ => RunResult::Read {
                         rows,
                         duration_ms: 1,
@@ -459,7 +473,14 @@ impl World {
         first.notes.may_look_up = true;
         first.notes.corrects_saved = self.random.bool().then(|| "Another?".to_owned());
         let is_later_round = question.investigation.is_some();
+        let mut stored = json!(first);
+        stored["sql"]["facts"]["tables"] = json!(["t"]);
+        let first: Query = serde_json::from_value(stored).unwrap();
         let proposal = match self.random.u8(..26) {
+            _ if question.next_check().is_some() => Proposal::Check(Box::new(first)),
+            20..23 if !is_later_round => {
+                return DraftResult::DraftAgain(PastStep::Checked(vec![Check::default(); 2]));
+            }
             0 => return DraftResult::DraftAgain(PastStep::FoundNothing { sql: String::new() }),
             1 => return DraftResult::Refused(Attempt::unrun("", "")),
             2 => return DraftResult::Invalid(Attempt::unrun("", "")),
@@ -506,7 +527,38 @@ impl World {
                 matching.matches.extend(found);
             }
         }
+        if matching.matches.is_empty() && self.random.bool() {
+            matching.grant = self.match_grant(&question.turn, &proposal);
+        }
+        if matches!(proposal, Proposal::Check(_)) && !matches!(matching.grant, Some(Ok(_))) {
+            return DraftResult::CheckNotRun(String::new());
+        }
         DraftResult::Proposed(Box::new(proposal), matching)
+    }
+
+    /// Under the grant that someone has given, or else under one from an earlier question.
+    fn match_grant(
+        &mut self,
+        turn: &Turn,
+        proposal: &Proposal,
+    ) -> Option<Result<GrantMatch, NearGrant>> {
+        let earlier = || Grant::for_eval(turn, "", Default::default(), self.now_ms);
+        let held = HeldGrant {
+            grant: self.grant.clone().or_else(earlier)?,
+            queries_left: self.random.u32(..20),
+        };
+        let giver = Actor::new(held.grant.by.clone(), Vec::new());
+        let now = Circumstances {
+            turn,
+            giver: Some(&giver),
+            rules: &self.rules,
+            now_ms: self.now_ms,
+        };
+        let guard = Guard::new(Dialect::Sqlite, Catalog::default(), &Policy::default()).unwrap();
+        let matched = held.match_proposal(proposal, &guard, now);
+        assert!(matched.is_err() || !proposal.is_write());
+        let id = held.grant.id;
+        Some(matched.map_err(|mismatch| NearGrant { id, mismatch }))
     }
 
     fn entry(&mut self) -> KnowledgeEntry {
@@ -674,6 +726,8 @@ impl World {
                     self.approvals.insert(new.approval.id.clone(), new.approval);
                     started.extend(its_job.map(|change| *change));
                 }
+                Effect::Grant(grant) => self.grant = Some(*grant),
+                Effect::EndGrant(_) | Effect::EndGrantOf(_) => self.grant = None,
                 Effect::Start(change) => started.push(*change),
                 _ => {}
             }
@@ -734,6 +788,10 @@ impl Onlooker {
     fn read(&mut self, post: &Post, slot: String, turn: &TurnId, now_ms: i64) {
         let live = match post {
             Post::Card(card) if matches!(card.status, CardStatus::Waiting { .. }) => {
+                assert!(
+                    !matches!(card.revision.proposal, Proposal::Check(_)),
+                    "a check waits"
+                );
                 let ticket = Ticket {
                     turn: turn.clone(),
                     revision: card.revision.number,

@@ -5,6 +5,7 @@ pub mod agent;
 pub mod analytic;
 pub mod discord;
 pub mod gate;
+pub mod grants;
 pub mod jobs;
 pub mod model;
 pub mod placeholders;

@@ -352,7 +352,8 @@ impl Slack {
         // For a form with check boxes, the text is their values, a semicolon, and the last field's.
         let (input, boxes) = items(&form.wire["blocks"]).split_last().unwrap();
         let is_a_note = |block: &&Value| block["element"]["type"] == "plain_text_input";
-        let (notes, boxes): (Vec<_>, Vec<_>) = boxes.iter().partition(is_a_note);
+        let inputs = boxes.iter().filter(|block| block["type"] == "input");
+        let (notes, boxes): (Vec<_>, Vec<_>) = inputs.partition(is_a_note);
         assert!(
             note.is_empty() || !notes.is_empty(),
             "the form takes no note"
@@ -381,8 +382,9 @@ impl Slack {
                 json!({ "type": "checkboxes", "selected_options": Vec::from_iter(selected) });
         }
         let (block, action) = field(input);
+        let value = Some(text).filter(|own| !own.is_empty() || input["optional"] != true);
         view["state"]["values"][block][action] =
-            json!({ "type": "plain_text_input", "value": text });
+            json!({ "type": "plain_text_input", "value": value });
         let payload = json!({
             "type": "view_submission",
             "user": { "id": user(who), "team_id": "T1" },
@@ -646,14 +648,27 @@ impl Slack {
                 }
                 for block in items(&view["blocks"]) {
                     let options = items(&block["element"]["options"]);
-                    let is_short = |option: &Value| length(&option["text"]["text"]) <= 150;
+                    let is_short = |option: &Value| {
+                        length(&option["text"]["text"]) <= 150
+                            && length(&option["value"]) <= 150
+                            && length(&option["description"]["text"]) <= 75
+                    };
+                    let are_offered = |ticked: &Value| {
+                        let ticked = items(ticked);
+                        !ticked.is_empty() && ticked.iter().all(|own| options.contains(own))
+                    };
                     require(
-                        options.len() <= 10 && options.iter().all(is_short),
+                        options.len() <= 10
+                            && options.iter().all(is_short)
+                            && block["element"]
+                                .get("initial_options")
+                                .is_none_or(are_offered),
                         "bad check boxes",
                     )?;
                 }
                 let fits = (1..=24).contains(&length(&view["title"]["text"]))
                     && length(&view["callback_id"]) <= 255
+                    && items(&view["blocks"]).len() <= 100
                     && view["submit"].is_object();
                 require(
                     fits && length(&input["initial_value"]) <= 3000

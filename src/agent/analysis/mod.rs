@@ -15,6 +15,8 @@ use super::prompt::{self, PromptInput, strict_object};
 use super::reply::{unfenced, without_thinking};
 use super::wording::{REFERENCES, SeenWords};
 use super::{Agent, PromptSchema, Purpose, Task};
+use crate::job::check::Check;
+use crate::job::past_step::PastStep;
 use crate::job::report::Findings;
 use crate::model::{ModelError, PromptMessage, Reply, StopReason};
 use crate::system::telemetry::{Trace, data};
@@ -69,6 +71,10 @@ impl Task {
         let instructions = INSTRUCTIONS.replace("{references}", REFERENCES);
         let budget = match room {
             0 => "No further query can run, so conclude.".to_owned(),
+            _ if self.grant.is_some() => format!(
+                "A further plan can have at most {room} queries. It needs no approval if it reads \
+                 only the columns that run at once, so do not leave open what it could settle."
+            ),
             _ => format!("A further plan can have at most {room} queries."),
         };
         self.ran = evidence.statements();
@@ -100,7 +106,8 @@ pub async fn analyse(
     said.extend(task.notes());
     let said = said.join("\n");
     let answers = task.history.iter().filter_map(|own| own.answer.as_deref());
-    let recalled = Vec::from_iter(answers).join("\n");
+    let checks = task.steps.iter().flat_map(PastStep::checks);
+    let recalled = Vec::from_iter(answers.chain(checks.flat_map(Check::values))).join("\n");
     let seen = SeenWords::new(evidence.sheets(), &recalled, &said);
 
     let reply = agent.call(Purpose::Analyse, &request, trace).await?;

@@ -8,11 +8,12 @@ use crate::app::approvals::why_not_in_force;
 use crate::app::schedule::zone_of;
 use crate::app::step::Step;
 use crate::app::viewer::Viewer;
-use crate::ids::ApprovalId;
+use crate::ids::{ApprovalId, ChannelId};
 use crate::job::Job;
 use crate::job::approval::{Revocation, StandingApproval};
 use crate::job::command::CommandResult;
-use crate::job::notice::{EntryList, Notice};
+use crate::job::grant::{HeldGrant, Scope};
+use crate::job::notice::{ListEntry, Notice};
 use crate::job::people::Actor;
 use crate::job::refusal::ActRefusal;
 use crate::render::{self, ApprovalEntry};
@@ -72,10 +73,35 @@ pub async fn list(step: &Step<'_>, kind: ApprovalKind, about: &str) -> Result<No
             used_ms: stored.used_ms,
         });
     }
-    Ok(Notice::Approvals(EntryList {
-        is_a_match: most > 0,
-        ..render::approval_list(&entries, all, noun)
-    }))
+    let mut list = render::approval_list(&entries, all, noun);
+    list.is_a_match = most > 0;
+    if kind == ApprovalKind::Standing && !list.is_a_match {
+        let grants = grants_here(viewer, &channel).await?;
+        if !grants.is_empty() {
+            list.heading.clear();
+        }
+        list.entries.splice(..0, grants);
+    }
+    Ok(Notice::Approvals(list))
+}
+
+/// The follow-up grants of this thread, and those of the channel's agents.
+async fn grants_here(viewer: Viewer<'_>, channel: &ChannelId) -> Result<Vec<ListEntry>> {
+    let live = viewer.bot.store.live_grants(&viewer.turn.database).await?;
+    let is_here = |held: &HeldGrant| match &held.grant.holder.scope {
+        Scope::Thread(thread) => *thread == viewer.turn.thread,
+        Scope::Client(_) => held.grant.holder.channel == *channel,
+    };
+    let mut here = Vec::from_iter(live.into_iter().filter(is_here));
+    // While the database is down its catalog cannot be read, and nothing counts as newly hidden.
+    if !here.is_empty()
+        && let Ok(schema) = viewer.schema().await
+    {
+        for held in &mut here {
+            held.grant.columns = held.grant.columns.within(&schema.visible);
+        }
+    }
+    Ok(here.iter().map(render::grant::list_entry).collect())
 }
 
 /// An approver may end any of the database's, and anyone one that they gave or asked for.

@@ -1,6 +1,7 @@
 //! The drafting step: from what a mention asks for, to a proposal or a reply.
 
 mod analysis;
+mod check;
 mod knowledge;
 mod lookup;
 mod redraw;
@@ -122,6 +123,9 @@ async fn ask_model(
     if question.investigation.is_some() {
         return analysis::analyse(step, question, origin).await;
     }
+    if let Some(check) = question.next_check() {
+        return check::start(step, check, origin).await;
+    }
     if agent::asks_for_overview(&viewer.turn.text) {
         return overview(viewer).await;
     }
@@ -145,6 +149,7 @@ async fn ask_model(
         DraftEvent::LookUp(lookup) => {
             return lookup::look_up(step, lookup, origin).await;
         }
+        DraftEvent::Check(text) => return Ok(check::queue(text, &task, database.dialect()).await),
         DraftEvent::Sql(drafted) | DraftEvent::Plan(drafted)
             if let Some(request) = chosen_request(question, drafted.schedule.clone(), &origin) =>
         {
@@ -197,12 +202,15 @@ async fn ask_model(
         DraftResult::DraftAgain(_) | DraftResult::Refused(_) | DraftResult::Invalid(_) => {
             drafts.add("failed", 1)
         }
-        DraftResult::Reply(_) | DraftResult::AskedBack(_) | DraftResult::Report(_) => {}
+        DraftResult::Reply(_)
+        | DraftResult::CheckNotRun(_)
+        | DraftResult::AskedBack(_)
+        | DraftResult::Report(_) => {}
     }
     Ok(result)
 }
 
-/// Prepares the SQL, and looks for standing approvals of it. An objection goes back to the model.
+/// Prepares the SQL, and looks for what may spare it the click. An objection goes back to the model.
 async fn propose(
     step: &Step<'_>,
     sql: &str,

@@ -7,16 +7,20 @@ use std::time::Duration;
 use anyhow::Result;
 
 use super::values::add_values;
-use crate::agent::{Exchange, FileTables, PromptSchema, Task};
+use crate::agent::{Exchange, FileTables, GrantInForce, PromptSchema, Task};
 use crate::app::bot::Schemas;
 use crate::app::chat::ThreadMessage;
+use crate::app::grants;
 use crate::app::step::{Step, StepError};
 use crate::app::viewer::Viewer;
 use crate::job::Job;
+use crate::job::check::Check;
 use crate::job::ending::Outcome;
+use crate::job::goal::Goal;
 use crate::job::past_step::{Attempt, PastStep};
-use crate::job::question::Question;
+use crate::job::question::{Question, State};
 use crate::render::line;
+use crate::store::Versions;
 use crate::warehouse::{JoinedFile, Schema};
 
 /// How many earlier turns a follow-up can build on.
@@ -64,7 +68,14 @@ pub async fn gather(
         question: subject.clone(),
         is_about_file: viewer.is_on_file(),
         history,
-        steps: showable_steps(&question.past_steps, prompt_schema, file.as_ref(), &schemas).await,
+        steps: showable_steps(
+            &question.past_steps,
+            prompt_schema,
+            file.as_ref(),
+            &schemas,
+            source.shares_values(),
+        )
+        .await,
         file,
         attempts: showable_attempts(&question.attempts, &schemas).await,
         saved,
@@ -83,6 +94,7 @@ pub async fn gather(
         task.allowed = bot
             .nearest_allowed(source, &grantee, &reader, text, schema, versions)
             .await?;
+        task.grant = grant_in_force(step, question, versions).await?;
     }
     if bot.agent.iter().any(|agent| !agent.model().is_small()) {
         task.remarks = remarks_in_thread(step, schema).await;
@@ -90,6 +102,29 @@ pub async fn gather(
     add_results(&mut task);
     Box::pin(add_values(step, &mut task, prompt_schema, versions)).await?;
     Ok(task)
+}
+
+async fn grant_in_force(
+    step: &Step<'_>,
+    question: &Question,
+    versions: Versions,
+) -> Result<Option<GrantInForce>> {
+    let Viewer { turn, source, .. } = step.viewer;
+    // What follows another person's note is not the asker's own.
+    if let State::Drafting(Goal::Revise { by, .. }) = question.state()
+        && by.id != turn.asker.id
+    {
+        return Ok(None);
+    }
+    // SQL that is written after a check may quote its values, and an agent's thread shows none.
+    let allows_checks =
+        source.shares_values() && turn.call().is_none() && question.investigation.is_none();
+    let held = grants::in_force(step, versions).await?;
+    Ok(held.map(|held| GrantInForce {
+        columns: held.grant.columns,
+        queries_left: held.queries_left as usize,
+        allows_checks,
+    }))
 }
 
 async fn history(
@@ -165,6 +200,7 @@ async fn showable_steps(
     prompt_schema: &PromptSchema,
     file: Option<&FileTables>,
     schemas: &Schemas,
+    shares_values: bool,
 ) -> Vec<PastStep> {
     let is_visible = |column| {
         prompt_schema.subject(column).is_some()
@@ -177,7 +213,11 @@ async fn showable_steps(
         if let Some(sql) = step.sql() {
             is_showable = schemas.pass(sql).await;
         }
-        if is_showable {
+        if let PastStep::Checked(checks) = step {
+            kept.push(PastStep::Checked(
+                showable_checks(checks, schemas, shares_values).await,
+            ));
+        } else if is_showable {
             kept.push(step.clone());
         } else if let PastStep::SentBack { note, .. } = step {
             let sql = String::new();
@@ -186,6 +226,17 @@ async fn showable_steps(
         }
     }
     kept
+}
+
+/// A check that may no longer be shown stays as an empty one, so that it still counts.
+async fn showable_checks(checks: &[Check], schemas: &Schemas, shares_values: bool) -> Vec<Check> {
+    let mut checks = checks.to_vec();
+    for check in checks.iter_mut().filter(|check| check.has_run()) {
+        if !shares_values || !schemas.pass(&check.sql).await {
+            *check = Check::default();
+        }
+    }
+    checks
 }
 
 /// The error of a run may quote a value of a column that has been hidden since.

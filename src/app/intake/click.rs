@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 
 use super::form::{self, Form, Typed};
-use super::{ClickPlace, clean, listing, removal};
+use super::{ClickPlace, clean, grant, listing, removal};
 use crate::app::bot::Bot;
 use crate::app::chat::audience::AudienceFinder;
 use crate::app::chat::{Chat, ChatError, retry_for};
@@ -94,6 +94,9 @@ async fn try_click(
     if matches!(action, Action::Forget | Action::Revoke) {
         return Box::pin(removal::remove(bot, chat, click)).await;
     }
+    if action == Action::StopFollowUps {
+        return stop_follow_ups(bot, chat, click).await;
+    }
     // For a form this changes nothing. It only finds out whether the person may use one.
     let job = match act(bot, chat, click, Act::Press(action)).await? {
         Ok(job) => job,
@@ -114,6 +117,14 @@ async fn try_click(
             .map_or_else(Reaction::Refused, |_| Reaction::Nothing),
         Err(refusal) => Reaction::Refused(refusal),
     })
+}
+
+async fn stop_follow_ups(bot: &Arc<Bot>, chat: &dyn Chat, click: &Click) -> Result<Reaction> {
+    let Some(grant) = grant::to_stop(bot, &click.button.ticket).await? else {
+        return Ok(Reaction::Refused(ActRefusal::NoGrantToStop));
+    };
+    let stopped = act(bot, chat, click, Act::EndGrant(Box::new(grant))).await?;
+    Ok(stopped.map_or_else(Reaction::Refused, |_| Reaction::Nothing))
 }
 
 /// The platform is asked who can read the thread only if the act leaves something behind.
@@ -263,13 +274,18 @@ pub(super) fn is_repeat(click: &Click, refusal: &ActRefusal) -> bool {
         && matches!(
             (click.button.action, earlier),
             (
-                Action::Approve | Action::AlwaysAllow | Action::Share,
+                Action::Approve | Action::AlwaysAllow | Action::AllowFollowUps | Action::Share,
                 EarlierAct::Approved
             ) | (Action::Reject, EarlierAct::Rejected)
         )
 }
 
-async fn respond(bot: &Bot, click: &Click, job: &Job, surface: Surface<'_>) -> Result<Reaction> {
+async fn respond(
+    bot: &Arc<Bot>,
+    click: &Click,
+    job: &Job,
+    surface: Surface<'_>,
+) -> Result<Reaction> {
     let Some(question) = job.as_question() else {
         return Ok(Reaction::Nothing);
     };
@@ -278,6 +294,10 @@ async fn respond(bot: &Bot, click: &Click, job: &Job, surface: Surface<'_>) -> R
         return Ok(form.map_or_else(Reaction::Refused, Reaction::Form));
     }
     Ok(match button.action {
+        Action::AllowFollowUps => {
+            let form = form::for_grant(bot, question, button).await?;
+            form.map_or_else(Reaction::Refused, Reaction::Form)
+        }
         // The terminal takes a reason with the rejection.
         Action::Reject if !question.turn.is_in_terminal() => {
             Reaction::Private(vec![render::offer_of_reason(Button {

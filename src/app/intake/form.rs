@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
-use super::{MAX_QUESTION_CHARS, terms};
+use super::column_boxes::TableBoxes;
+use super::{MAX_QUESTION_CHARS, grant, terms};
 use crate::app::bot::Bot;
 use crate::app::prepare::prepare_edit;
 use crate::job::Job;
@@ -29,6 +30,14 @@ pub struct Form {
     /// What can be ticked, if anything. `text` is then the same list, for where that cannot be
     /// shown.
     pub choices: Vec<String>,
+    /// The same for the form of Allow follow-ups.
+    pub columns: Option<ColumnChoice>,
+}
+
+pub struct ColumnChoice {
+    /// What ticking a column means.
+    pub terms: String,
+    pub tables: Vec<TableBoxes>,
 }
 
 /// What a form's fields held when it was sent.
@@ -46,6 +55,7 @@ impl Form {
             text: text.to_owned(),
             note_label: None,
             choices: Vec::new(),
+            columns: None,
         }
     }
 
@@ -109,6 +119,28 @@ pub fn open(
     }))
 }
 
+/// The form of Allow follow-ups.
+pub async fn for_grant(
+    bot: &Arc<Bot>,
+    question: &Question,
+    button: &Button,
+) -> Result<Result<Form, ActRefusal>> {
+    let turn = &question.turn;
+    let terms = render::grant::form_text(&turn.asker.name, turn.client());
+    let form = |tables: Vec<TableBoxes>| {
+        let checklist = String::from_iter(tables.iter().map(TableBoxes::checklist));
+        let text = format!(
+            "# {terms}\n# Put an x in a box, or type table.column or table.* on a new line.\n{checklist}"
+        );
+        let label = "Any value of a ticked column can be shown";
+        Form {
+            columns: Some(ColumnChoice { terms, tables }),
+            ..Form::new(button, "Allow follow-ups", label, text.trim_end())
+        }
+    };
+    Ok(grant::offer(bot, question).await?.map(form))
+}
+
 /// The act that a form of this button asks for.
 ///
 /// # Errors
@@ -133,6 +165,7 @@ pub async fn read(
         Action::RejectWithReason => words(&text).map(Act::Reject),
         Action::Wrong => for_model(&text).map(Act::Dispute),
         Action::AlwaysAllow => terms::read(&text).map(Act::Allow),
+        Action::AllowFollowUps => grant::read(bot, job.turn(), text).await?.map(Act::Grant),
         Action::Schedule => Timetable::read(&text)
             .map(Act::Schedule)
             .map_err(ActRefusal::Declined),

@@ -8,8 +8,8 @@ use jiff::Timestamp;
 
 use super::attachment::{self, Attached, Attachment};
 use super::file::{self, MentionSubject};
-use super::request::MentionRequest;
-use super::{MAX_QUESTION_CHARS, clean};
+use super::request::{MentionRequest, REVOKE_ADVICE, is_a_revocation};
+use super::{MAX_QUESTION_CHARS, clean, grant};
 use crate::app::bot::{Bot, FileReading};
 use crate::app::chat::{ChatError, retry_for};
 use crate::ids::{Address, ChannelId, MessageId, PersonId, ThreadId, TurnId};
@@ -114,7 +114,9 @@ async fn read(bot: &Bot, mention: &Mention) -> Result<Option<NewJob>> {
     };
     let has_nothing_else = text.is_empty() && attached.data_file.is_none();
     // The limit is enforced as the job starts. Reading a file comes before that, and costs much.
-    let may_read_a_file = attached.data_file.is_some() || mention.is_a_reply();
+    // Nobody is kept from ending a grant.
+    let may_read_a_file =
+        attached.data_file.is_some() || (mention.is_a_reply() && !is_a_revocation(&text));
     let work = if let Some(notice) = remarks
         .first
         .take_if(|_| attached.is_incomplete || has_nothing_else)
@@ -142,8 +144,9 @@ impl NewJob {
         } = self;
         let thread = turn.thread.clone();
         let tells_of_erasure = matches!(work, Work::Reply(Notice::FileErased { .. }));
+        let is_exempt_from_limit = turn.is_in_terminal() || matches!(work, Work::EndGrants(_));
         let start = move |turn| Job::start_with_file(turn, work, remarks.first, remarks.question);
-        let started = if turn.is_in_terminal() {
+        let started = if is_exempt_from_limit {
             bot.store.start_job(turn, address, start).await?
         } else {
             let refusal = too_many(bot);
@@ -389,7 +392,12 @@ async fn read_words(
         MentionRequest::EditSchedule(id, words) => {
             words.edit(id, bot, turn, &mention.address).await?
         }
-        MentionRequest::Revoke(id) => Work::Command(Request::Revoke { id, by }),
+        MentionRequest::Revoke(id) => grant::revoke(bot, turn, Some(&id), &by)
+            .await?
+            .unwrap_or(Work::Command(Request::Revoke { id, by })),
+        MentionRequest::RevokeHere => grant::revoke(bot, turn, None, &by)
+            .await?
+            .unwrap_or_else(|| declined(REVOKE_ADVICE)),
         MentionRequest::Forget(id) if bot.rules(&turn.database).is_approver(&by) => {
             Work::Command(Request::Forget(id))
         }

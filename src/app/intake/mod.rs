@@ -3,8 +3,10 @@
 
 mod attachment;
 mod click;
+mod column_boxes;
 mod file;
 mod form;
+mod grant;
 mod listing;
 mod mention;
 mod place;
@@ -15,7 +17,8 @@ mod terms;
 
 pub use self::attachment::{Attachment, Download};
 pub use self::click::{Click, Reaction, Surface, click};
-pub use self::form::Form;
+pub use self::column_boxes::ColumnBox;
+pub use self::form::{ColumnChoice, Form};
 pub use self::mention::{Mention, ask, ask_with_retries, awaits_reply, start, thread_to_continue};
 pub use self::place::{ClickPlace, channel_for_direct_message, listed_channel};
 pub use self::request::{asks_for_pending, needs_groups, needs_model, query_in};

@@ -18,6 +18,7 @@ use crate::sql::guard::{MAX_SQL_CHARS, statements};
 
 /// The longest fact, in characters.
 const MAX_FACT_CHARS: usize = 1000;
+pub const REVOKE_ADVICE: &str = "Say \"revoke\" and an id from \"allowed\" or \"schedules\".";
 const GREETING: &str = "Hello! Ask me a question about your data, or say \"What can I ask?\".";
 
 /// What a mention's words ask for, whoever says them.
@@ -28,6 +29,8 @@ pub enum MentionRequest {
     Schedule(ScheduleWords),
     EditSchedule(ApprovalId, ScheduleWords),
     Revoke(ApprovalId),
+    /// `revoke` with no id.
+    RevokeHere,
     Forget(String),
     Share(String),
     Edit {
@@ -43,7 +46,12 @@ pub fn needs_groups(text: &str) -> bool {
         .next()
         .unwrap_or_default()
         .to_lowercase();
-    ["edit", "edit:", "forget", "revoke"].contains(&first_word.as_str())
+    ["edit", "forget", "revoke"].contains(&first_word.trim_end_matches([':', '.', '!']))
+}
+
+/// Whether the whole mention is the command `revoke`, with or without an id.
+pub fn is_a_revocation(text: &str) -> bool {
+    regex!(r"(?i)^revoke(?:\s+`?[0-9a-f]{12}`?)?[.!]?$").is_match(text)
 }
 
 /// Whether the whole mention is the command `pending`.
@@ -117,9 +125,8 @@ impl MentionRequest {
             ("revoke", id) if let Some(id) = ApprovalId::parse(id.trim_matches(['`', '.'])) => {
                 Self::Revoke(id)
             }
-            ("revoke", _) if !rest.contains(' ') => Self::malformed(
-                "Say \"revoke\" and an id from \"allowed\" or \"schedules\".".to_owned(),
-            ),
+            ("revoke" | "revoke." | "revoke!", "") => Self::RevokeHere,
+            ("revoke", _) if !rest.contains(' ') => Self::malformed(REVOKE_ADVICE.to_owned()),
             ("renew", _) if let Some(renewal) = Self::read_renewal(rest) => renewal,
             _ if let Some(words) = ScheduleWords::read_new(text, dialect) => {
                 words.map_or_else(Self::malformed, Self::Schedule)

@@ -16,7 +16,7 @@ use crate::system::telemetry::{Observation, Trace};
 use crate::warehouse::{CheckError, JoinedFile, Schema};
 
 /// A query's purpose must fit a heading.
-pub(super) const PURPOSE_CHARS: usize = 130;
+pub const PURPOSE_CHARS: usize = 130;
 
 /// One statement that has passed both, with all that a card may say of it.
 pub struct Checked {

@@ -13,7 +13,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use self::check::{Checked, observe};
-pub use self::check::{Sources, check_plan};
+pub use self::check::{PURPOSE_CHARS, Sources, check_plan};
 pub(super) use self::edit::prepare_edit;
 pub(super) use self::schedule::{chosen_request, why_no_schedule};
 use super::approvals::identity_of;
@@ -27,6 +27,7 @@ use crate::job::query::{Notes, Origin, Query, Rationale};
 use crate::job::question::Question;
 use crate::job::schedule::ScheduleRequest;
 use crate::job::tries::Failure;
+use crate::sql::guard::Refusal;
 use crate::sql::moving::{self, Now};
 use crate::warehouse::{CheckError, Schema, WarehouseError};
 
@@ -44,6 +45,8 @@ pub(super) enum Purpose<'a> {
         task: Option<&'a Task>,
     },
     Lookup(PendingLookup),
+    /// One read, with its purpose.
+    Check(&'a str),
     /// One read or several, which may have moving dates.
     Schedule {
         request: Box<ScheduleRequest>,
@@ -93,6 +96,14 @@ pub(super) async fn prepare(
         Purpose::Lookup(pending) => {
             let query = Box::new(preparer.plain_query(sql).await?);
             Ok(Proposal::Lookup { query, pending })
+        }
+        Purpose::Check(purpose) => {
+            let mut query = preparer.plain_query(sql).await?;
+            if query.sql.facts().write.is_some() {
+                return Err(CheckError::from(Refusal::of_write_in_plan()).into());
+            }
+            purpose.clone_into(&mut query.rationale.explanation);
+            Ok(Proposal::Check(Box::new(query)))
         }
         Purpose::Schedule {
             request,
@@ -189,7 +200,7 @@ impl Preparer<'_> {
         filled.flatten().unwrap_or_else(|| sql.to_owned())
     }
 
-    /// For SQL that code has written, which is compared with nothing.
+    /// For SQL whose rows go to the model, and which is compared with nothing.
     async fn plain_query(&self, sql: &str) -> Result<Query, PrepareError> {
         let sources = Sources {
             database: None,

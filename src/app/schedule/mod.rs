@@ -30,7 +30,7 @@ pub async fn wake(step: &Step<'_>, job: &ScheduleJob, at_ms: i64) -> Result<Prog
     let approval = stored.approval();
     let action = job.due_action(approval.clone(), &zone_of(approval), at_ms);
     if approval.schedule.is_none() && matches!(action, DueAction::Rest { .. }) {
-        run_waiting_cards(step, approval).await?;
+        run_waiting_cards(step, &approval.id, &approval.channel).await?;
     }
     Ok(Progress::Woke(action))
 }

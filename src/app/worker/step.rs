@@ -111,8 +111,8 @@ async fn of_question(
         // A run is never dropped. It watches the token itself, to stop its query on the server.
         State::Running(running) => {
             let approved = &running.approved;
-            let running = Box::pin(run::run(step, question, approved));
-            let result = offering_cancel(step, SLOW_QUERY, running).await?;
+            let run = Box::pin(run::run(step, question, running));
+            let result = offering_cancel(step, SLOW_QUERY, run).await?;
             Progress::Ran(Box::new(approved.clone()), result)
         }
         State::ReadingValues { approver } => Progress::ReadValues {

@@ -252,7 +252,7 @@ impl Summary {
                     "{} ({}) under {}",
                     giver.name,
                     giver.id.own_part(),
-                    text(entry, "allowance")
+                    authority_id(entry)
                 );
                 self.approvers.retain(|known| *known != authority);
                 self.approvers.push(authority);
@@ -415,4 +415,10 @@ pub fn instant(text: &str) -> Result<Timestamp, String> {
     text.parse().or_else(in_utc).map_err(|_| {
         "write a date such as 2026-10-01, or a time such as 2026-10-01T09:00Z".to_owned()
     })
+}
+
+/// The standing approval or the follow-up grant under which a run has started.
+pub fn authority_id(entry: &Entry) -> &str {
+    let id = entry.detail.get("grant").or(entry.detail.get("allowance"));
+    id.and_then(|id| id.as_str()).unwrap_or_default()
 }

@@ -110,12 +110,12 @@ impl Runs {
         let detail = &entry.detail;
         let (approver, authority) = match Person::deserialize(&detail["allowed_by"]) {
             Ok(giver) => {
-                let noun = if is_scheduled {
-                    "schedule"
-                } else {
-                    "standing approval"
+                let noun = match detail.get("grant") {
+                    Some(_) => "follow-up grant",
+                    None if is_scheduled => "schedule",
+                    None => "standing approval",
                 };
-                let id = detail["allowance"].as_str().unwrap_or_default();
+                let id = history::authority_id(entry);
                 (
                     history::named(&giver.name, giver.id.own_part()),
                     format!("{noun} {id}"),

@@ -49,6 +49,9 @@ pub struct EvalArgs {
     /// Approve `learn` on each database first, for this run only
     #[arg(long)]
     learn: bool,
+    /// Ask each question under a follow-up grant of every column, so that the model can check its work
+    #[arg(long)]
+    grant: bool,
     /// Count a result as right if it has the gold query's columns among others
     #[arg(long)]
     allow_extra_columns: bool,
@@ -83,6 +86,7 @@ pub async fn run(mut config: Config, args: EvalArgs) -> Result<ExitCode> {
     for rules in bot.rules.values_mut() {
         *rules = crate::job::review::Rules {
             expires_ms: 3_600_000,
+            standing_approvals: args.grant,
             ..Default::default()
         };
     }

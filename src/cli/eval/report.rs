@@ -21,6 +21,7 @@ pub struct EvalReport<'a> {
     dead_ends: usize,
     /// The approvals that people would have had to give.
     cards: u64,
+    queries: u64,
     attempts: u64,
     model_calls: u64,
     tokens: TokenTotals,
@@ -57,6 +58,7 @@ impl<'a> EvalReport<'a> {
             accuracy: correct as f64 / scored.max(1) as f64,
             dead_ends: scores.iter().filter(|score| score.dead_end).count(),
             cards: scores.iter().map(|score| u64::from(score.cards)).sum(),
+            queries: scores.iter().map(|score| u64::from(score.queries)).sum(),
             attempts: metrics.drafts.get("passed") + metrics.drafts.get("failed"),
             model_calls: metrics.model_calls.get("ok"),
             tokens: TokenTotals {
@@ -99,6 +101,7 @@ impl<'a> EvalReport<'a> {
         let calls = count(self.model_calls, "model call");
         let TokenTotals { input, output } = self.tokens;
         writeln!(out, "{attempts}, {calls}, {input} tokens in, {output} out")?;
+        writeln!(out, "queries run: {}", self.queries)?;
         let Latency { median, p95 } = self.latency_ms;
         writeln!(out, "latency: median {median} ms, 95th percentile {p95} ms")
     }

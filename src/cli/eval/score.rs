@@ -9,6 +9,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use anyhow::{Context, Result, anyhow, ensure};
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
 
@@ -17,10 +18,14 @@ use crate::app::bot::Bot;
 use crate::cli::numbered_lines;
 use crate::config::read_text;
 use crate::frontend::terminal::{Conversation, Reviewer, Screen, ShownResult, Voice};
+use crate::ids::TurnId;
 use crate::job::Job;
+use crate::job::audit::AuditAction;
 use crate::job::ending::Outcome;
 use crate::job::goal::Goal;
+use crate::job::grant::Grant;
 use crate::job::saving::normalize_question;
+use crate::sql::column_set::ColumnSet;
 use crate::sql::rows::Rows;
 
 /// One line of a question set: a question, and the gold SQL that answers it.
@@ -51,6 +56,8 @@ pub struct Score {
     pub dead_end: bool,
     /// How many cards it needed.
     pub cards: u32,
+    /// How many queries ran for it, with any look-ups that needed authority, and any checks.
+    pub queries: u32,
     pub latency_ms: u64,
 }
 
@@ -119,7 +126,7 @@ pub async fn learn(bot: &Arc<Bot>, database: &str) -> Result<()> {
             ending.outcome == Outcome::Replied,
             "cannot learn {database}: {said}"
         );
-        if cards_of(&job) == 0 {
+        if times(bot, &job, AuditAction::Proposed).await? == 0 {
             return Ok(());
         }
     }
@@ -191,13 +198,29 @@ pub async fn score(
         miss: miss.or(broken_gold),
         unscored,
         dead_end: rows.is_none(),
-        cards: cards_of(&job),
+        cards: times(bot, &job, AuditAction::Proposed).await?,
+        queries: times(bot, &job, AuditAction::RunStarted).await?,
         latency_ms,
     })
 }
 
-fn cards_of(job: &Job) -> u32 {
-    job.as_question().map_or(0, |question| question.revisions)
+/// How often the job's audit has this action.
+async fn times(bot: &Bot, job: &Job, action: AuditAction) -> Result<u32> {
+    let entries = bot.store.audit_of_turn(job.turn().id.as_str()).await?;
+    let count = entries.iter().filter(|entry| entry.is(action)).count();
+    Ok(u32::try_from(count)?)
+}
+
+/// Gives the turn's asker a grant of every visible column.
+async fn grant_everything(bot: &Bot, id: &TurnId) -> Result<()> {
+    let job = bot.store.job(id).await?.context("the turn has no job")?;
+    let database = &bot.sources[&job.turn().database].database;
+    let columns = ColumnSet::of_catalog(&database.schema().await?.visible);
+    let now_ms = Timestamp::now().as_millisecond();
+    let grant = Grant::for_eval(job.turn(), database.target(), columns, now_ms);
+    bot.store
+        .lend_grant(&grant.context("the turn can have no grant")?)
+        .await
 }
 
 async fn run(
@@ -207,7 +230,11 @@ async fn run(
     goal: Goal,
 ) -> Result<(Job, Option<Rows>)> {
     let conversation = Conversation::new(bot.clone(), database, Screen::new(Voice::Silent))?;
+    let is_granted = goal == Goal::Question && bot.rules(database).standing_approvals;
     let id = conversation.ask(text, Some(goal)).await?;
+    if is_granted {
+        grant_everything(bot, &id).await?;
+    }
     let finished = conversation
         .finish(&id, Reviewer::Yes, &CancellationToken::new())
         .await?;

@@ -1,19 +1,22 @@
 //! `search_tables` and `describe_table`. They show what the bot's own model may see of the catalog,
 //! and read no row.
 
+use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::call::{CallError, ToolCall, within};
-use crate::agent::Grantee;
+use crate::agent::{Grantee, PromptSchema};
 use crate::app::intake::MAX_QUESTION_CHARS;
 use crate::job::audience::Reader;
+use crate::job::grant::{Holder, Scope};
+use crate::job::people::Person;
 use crate::render::line;
 
 impl ToolCall<'_> {
     /// With no words, or none that match, it lists the tables' names.
     pub async fn search(&self, words: &str) -> Result<Value, CallError> {
         let words = within(MAX_QUESTION_CHARS, "query", words)?;
-        self.responsible().await?;
+        let person = self.responsible().await?;
         let bot = &self.server.bot;
         let source = self.source();
         let schema = source.database.schema().await?;
@@ -50,7 +53,35 @@ impl ToolCall<'_> {
         if tables.is_empty() {
             found["table_names"] = json!(prompt_schema.table_names());
         }
+        if let Some(grant) = self.grant(person, &prompt_schema).await? {
+            found["follow_up_grant"] = grant;
+        }
         Ok(found)
+    }
+
+    /// What the client may read with no click, less whatever has been hidden since.
+    async fn grant(
+        &self,
+        person: Person,
+        prompt_schema: &PromptSchema,
+    ) -> anyhow::Result<Option<Value>> {
+        let holder = Holder {
+            database: self.client.database.clone(),
+            channel: self.client.channel.clone(),
+            asker: person.id,
+            scope: Scope::Client(self.client.name.clone()),
+        };
+        let held = self.server.bot.store.grant_of(&holder).await?;
+        let now_ms = Timestamp::now().as_millisecond();
+        let Some(held) = held.filter(|own| own.queries_left > 0 && now_ms < own.grant.ends_ms)
+        else {
+            return Ok(None);
+        };
+        Ok(Some(json!({
+            "columns": held.grant.columns.within(&prompt_schema.catalog).by_label(),
+            "queries_left": held.queries_left,
+            "ends_at": Timestamp::from_millisecond(held.grant.ends_ms)?,
+        })))
     }
 
     /// `columns_about` picks among the columns of a table that is too wide to give whole.

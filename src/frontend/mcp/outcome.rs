@@ -95,7 +95,12 @@ impl CallOutcome {
         let mut outcome = match question.ending() {
             Some(ending) => Self::new(ending.outcome.into(), last_words(ending)),
             None => {
-                let answer = format!("{} {CALL_AGAIN}", delay_of(question.state()));
+                let mut answer = format!("{} {CALL_AGAIN}", delay_of(question.state()));
+                if let State::Awaiting { revision, .. } = question.state()
+                    && let Some(near) = &revision.near_grant
+                {
+                    answer = format!("{near} {answer}");
+                }
                 Self::new(ObjectStatus::Pending, Some(answer))
             }
         };

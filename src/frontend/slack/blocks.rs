@@ -4,7 +4,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::text::escape;
-use crate::app::intake::Form;
+use crate::app::intake::{ColumnBox, ColumnChoice, Form};
 use crate::job::approval::STANDING_DAYS;
 use crate::job::button::{Action, Button};
 use crate::render::{self, Block, Emphasis, Limits, Message, Span, TableLimits, TextTable};
@@ -15,6 +15,9 @@ pub const FORM_CHARS: usize = 3000;
 pub const INPUT: &str = "text";
 /// The id of the block for a note.
 pub const NOTE: &str = "note";
+
+/// What the id of each block of columns' boxes starts with.
+pub const COLUMNS: &str = "columns";
 
 /// The most that a section holds, once its text is escaped.
 const SECTION_UNITS: usize = 3000;
@@ -315,6 +318,9 @@ pub fn modal(form: &Form, origin: &Value) -> Value {
     if !form.choices.is_empty() {
         fields = choice_fields(&form.choices);
     }
+    if let Some(columns) = &form.columns {
+        fields = column_fields(columns);
+    }
     json!({ "type": "modal",
         "callback_id": form.button.to_string(),
         "private_metadata": origin.to_string(),
@@ -355,6 +361,44 @@ fn choice_fields(choices: &[String]) -> Vec<Value> {
         },
     });
     boxes.chain([days]).collect()
+}
+
+/// The terms, each table's check boxes, and then a field for names that have no box.
+fn column_fields(choice: &ColumnChoice) -> Vec<Value> {
+    let option = |own: &ColumnBox| {
+        let mut option = json!({ "text": plain(&render::line(&own.label, 75)), "value": own.name });
+        if !own.note.is_empty() {
+            option["description"] = json!(plain(&own.note));
+        }
+        option
+    };
+    let mut fields = vec![json!({ "type": "section", "text": plain(&choice.terms) })];
+    for table in &choice.tables {
+        for boxes in table.boxes.chunks(10) {
+            let options = Vec::from_iter(boxes.iter().map(option));
+            let mut element =
+                json!({ "type": "checkboxes", "action_id": INPUT, "options": options });
+            let ticked = Vec::from_iter(boxes.iter().filter(|own| own.is_ticked).map(option));
+            if !ticked.is_empty() {
+                element["initial_options"] = json!(ticked);
+            }
+            fields.push(json!({
+                "type": "input",
+                "block_id": format!("{COLUMNS}{}", fields.len()),
+                "optional": true,
+                "label": plain(&table.table),
+                "element": element,
+            }));
+        }
+    }
+    fields.push(json!({
+        "type": "input",
+        "block_id": INPUT,
+        "optional": true,
+        "label": plain("Others, as table.column or table.*"),
+        "element": { "type": "plain_text_input", "action_id": INPUT, "max_length": FORM_CHARS },
+    }));
+    fields
 }
 
 fn plain(text: &str) -> Element<'static> {

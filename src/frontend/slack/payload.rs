@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::blocks::COLUMNS;
 use crate::ids::{ChannelId, MessageId};
 
 /// What an envelope carries.
@@ -158,20 +159,23 @@ impl FormState {
             .unwrap_or_default()
     }
 
-    /// The same with what is ticked, if there are check boxes. Beside those it is a number of days.
+    /// The same with what is ticked, if there are check boxes. Beside those of Always allow it is a
+    /// number of days.
     pub fn text(&self, block: &str) -> String {
         let typed = self.typed(block);
-        if !self.values.keys().any(|id| id.starts_with("choices")) {
-            return typed;
-        }
         let fields = self.values.values().flat_map(HashMap::values);
         let ticked = fields.flat_map(|field| field.selected_options.iter().flatten());
-        let numbers = Vec::from_iter(ticked.filter_map(|option| option.value.as_deref()));
-        format!(
-            "{}\nfor {} days",
-            numbers.join(" "),
-            typed.trim().trim_end_matches("days")
-        )
+        let mut ticked = Vec::from_iter(ticked.filter_map(|option| option.value.as_deref()));
+        ticked.sort_unstable();
+        let has_blocks = |start| self.values.keys().any(|id| id.starts_with(start));
+        if has_blocks(COLUMNS) {
+            String::from_iter(ticked.iter().map(|name| format!("[x] {name}\n"))) + &typed
+        } else if has_blocks("choices") {
+            let days = typed.trim().trim_end_matches("days");
+            format!("{}\nfor {days} days", ticked.join(" "))
+        } else {
+            typed
+        }
     }
 }
 

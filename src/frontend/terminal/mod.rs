@@ -13,17 +13,18 @@ use anyhow::{Context, Result, bail, ensure};
 use tokio_util::sync::CancellationToken;
 
 pub use self::input::Input;
-use self::prompt::{Choice, Prompt};
+use self::prompt::{Choice, Prompt, ask_for_columns};
 pub use self::screen::{Screen, ShownResult, Voice};
 use crate::app::bot::Bot;
 use crate::app::chat::Chat;
-use crate::app::intake::{self, Click, ClickPlace, Mention, Surface};
+use crate::app::intake::{self, Click, ClickPlace, Form, Mention, Reaction, Surface};
 use crate::app::worker::Worker;
 use crate::ids::{Address, ChannelId, MessageId, Platform, ThreadId, TurnId};
 use crate::job::button::{Action, Button};
 use crate::job::goal::Goal;
 use crate::job::people::{Actor, Person};
 use crate::job::question::{Question, State};
+use crate::job::refusal::ActRefusal;
 use crate::job::turn::Requester;
 use crate::job::{Job, Work};
 use crate::render;
@@ -174,6 +175,16 @@ impl Conversation {
                 Reviewer::Yes => (prompt.yes, None),
                 Reviewer::Person(input) => match prompt.ask(input, &self.screen).await {
                     Choice::Press(action, text) => (action, text),
+                    Choice::AllowFollowUps => {
+                        let Some(form) = self.open_form(question, Action::AllowFollowUps).await
+                        else {
+                            continue;
+                        };
+                        match ask_for_columns(&form, input, &self.screen).await {
+                            Some(text) => (Action::AllowFollowUps, Some(text)),
+                            None => continue,
+                        }
+                    }
                     Choice::AskAgain => continue,
                     Choice::Later => return Ok(job.into()),
                 },
@@ -225,8 +236,24 @@ impl Conversation {
 
     /// Returns whether the act was accepted.
     async fn press(&self, question: &Question, action: Action, input: Option<String>) -> bool {
+        let reaction = self.click(question, action, input.clone()).await;
+        self.show_reaction(reaction, input.as_deref())
+    }
+
+    /// Says why, if the form does not open.
+    async fn open_form(&self, question: &Question, action: Action) -> Option<Form> {
+        match self.click(question, action, None).await {
+            Reaction::Form(form) => Some(form),
+            other => {
+                self.show_reaction(other, None);
+                None
+            }
+        }
+    }
+
+    async fn click(&self, question: &Question, action: Action, input: Option<String>) -> Reaction {
         let Some(ticket) = question.ticket() else {
-            return false;
+            return Reaction::Refused(ActRefusal::Stale);
         };
         let click = Click {
             place: ClickPlace::Terminal(self.thread.clone()),
@@ -235,16 +262,23 @@ impl Conversation {
             input,
             note: String::new(),
         };
-        let surface = Surface {
+        intake::click(self.bot(), &*self.screen, &click, self.surface()).await
+    }
+
+    /// Returns whether there was nothing to show.
+    fn show_reaction(&self, reaction: Reaction, typed: Option<&str>) -> bool {
+        let messages = reaction.into_messages(typed.as_slice(), self.surface());
+        for message in &messages {
+            self.screen.show(message);
+        }
+        messages.is_empty()
+    }
+
+    fn surface(&self) -> Surface<'_> {
+        Surface {
             limits: self.screen.limits(),
             form_chars: usize::MAX,
-        };
-        let reaction = intake::click(self.bot(), &*self.screen, &click, surface).await;
-        let messages = reaction.into_messages(click.input.as_deref().as_slice(), surface);
-        messages
-            .iter()
-            .for_each(|message| self.screen.show(message));
-        messages.is_empty()
+        }
     }
 
     async fn job(&self, id: &TurnId) -> Result<Job> {

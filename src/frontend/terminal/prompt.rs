@@ -4,13 +4,14 @@ use regex::regex;
 
 use super::input::Input;
 use super::screen::Screen;
+use crate::app::intake::Form;
 use crate::job::button::Action;
 use crate::job::proposal::Proposal;
 use crate::job::question::{Question, State};
-use crate::render;
+use crate::render::{self, Block, Message};
 
 pub struct Prompt<'a> {
-    text: &'static str,
+    text: String,
     pub yes: Action,
     pub no: Action,
     /// Absent for a result that waits to be shared.
@@ -20,6 +21,8 @@ pub struct Prompt<'a> {
 pub enum Choice {
     /// A button, with what its form would hold.
     Press(Action, Option<String>),
+    /// Its form has yet to be opened.
+    AllowFollowUps,
     AskAgain,
     Later,
 }
@@ -29,7 +32,7 @@ impl<'a> Prompt<'a> {
     pub fn of(question: &'a Question) -> Option<Self> {
         let State::Awaiting { revision, .. } = question.state() else {
             return question.deadline_ms().map(|_| Self {
-                text: "Share the result? [y]es, [N]o, [p]review, [l]ater: ",
+                text: "Share the result? [y]es, [N]o, [p]review, [l]ater: ".to_owned(),
                 yes: Action::Share,
                 no: Action::Discard,
                 card: None,
@@ -46,9 +49,13 @@ impl<'a> Prompt<'a> {
             Proposal::Lookup { .. } => {
                 "Look them up? [y]es, [N]o, [a]lways allow, [r]evise, [l]ater: "
             }
-            Proposal::StandingApproval { .. } | Proposal::Knowledge(_) => {
+            Proposal::StandingApproval { .. } | Proposal::Knowledge(_) | Proposal::Check(_) => {
                 "Approve it? [y]es, [N]o, [l]ater: "
             }
+        };
+        let text = match proposal.offers_grant() {
+            true => text.replace("[l]ater", "allow [f]ollow-ups, [l]ater"),
+            false => text.to_owned(),
         };
         Some(Self {
             text,
@@ -60,7 +67,7 @@ impl<'a> Prompt<'a> {
 
     /// End of input, or any doubt, means no.
     pub async fn ask(&self, input: &mut Input, screen: &Screen) -> Choice {
-        let typed = input.line(self.text).await.unwrap_or_default();
+        let typed = input.line(&self.text).await.unwrap_or_default();
         let with_reason = regex!(r"(?is)^\s*no?\s*[:,]\s*(\S.*)").captures(&typed);
         match (typed.trim().to_lowercase().as_str(), self.card) {
             ("y" | "yes", _) => Choice::Press(self.yes, None),
@@ -71,6 +78,9 @@ impl<'a> Prompt<'a> {
             {
                 let terms = ask_for_terms(&card.choices(), input, screen).await;
                 Choice::Press(Action::AlwaysAllow, terms)
+            }
+            ("f" | "follow-ups" | "allow follow-ups", Some(card)) if card.offers_grant() => {
+                Choice::AllowFollowUps
             }
             ("r" | "revise", Some(_)) => {
                 let note = input.line("What should change? ").await;
@@ -104,4 +114,23 @@ async fn ask_for_terms(choices: &[String], input: &mut Input, screen: &Screen) -
     }
     let prompt = "Which may vary? Their numbers or none, and any term, like \"1 for 30 days\": ";
     input.line(prompt).await
+}
+
+/// Stands for the form of Allow follow-ups. Returns `None` if the person does not go on.
+pub async fn ask_for_columns(form: &Form, input: &mut Input, screen: &Screen) -> Option<String> {
+    let choice = form.columns.as_ref()?;
+    let mut blocks = vec![Block::Text(choice.terms.clone())];
+    for table in &choice.tables {
+        let ticked = table.boxes.iter().filter(|own| own.is_ticked);
+        let value = Vec::from_iter(ticked.map(|own| own.label.as_str())).join(", ");
+        let label = table.table.clone();
+        blocks.extend((!value.is_empty()).then_some(Block::Field { label, value }));
+    }
+    screen.show(&Message::of(blocks));
+    let prompt = "Enter allows those. Type table.column or table.* to add more, [e]dit or [n]o: ";
+    match input.line(prompt).await?.trim() {
+        "n" | "no" => None,
+        "e" | "edit" => input.edit(&form.text).await.ok(),
+        more => Some(format!("{}\n{more}", form.text)),
+    }
 }

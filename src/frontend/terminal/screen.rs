@@ -12,6 +12,7 @@ use jiff::tz::TimeZone;
 
 use crate::app::chat::{Chat, ChatError, OpenedThread};
 use crate::ids::{Address, ChannelId, MessageId, PersonId, Platform, TurnId};
+use crate::job::button::{Action, Button};
 use crate::job::people::{Actor, Person};
 use crate::job::post::{Answer, Post};
 use crate::job::presentation::{ChartAdvice, Presentation};
@@ -102,7 +103,8 @@ impl Screen {
     }
 
     fn note_buttons(&self, message: &Message) {
-        if let Some(button) = message.buttons.first() {
+        let asks_something = |button: &&Button| button.action != Action::StopFollowUps;
+        if let Some(button) = message.buttons.iter().find(asks_something) {
             lock(&self.prompted).push(button.ticket.turn.clone());
         }
     }

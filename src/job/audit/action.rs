@@ -32,6 +32,7 @@ pub enum AuditAction {
     Forgot,
     SharedWithEveryone,
     Allowed,
+    Granted,
     Revoked,
     Watched,
     Reported,

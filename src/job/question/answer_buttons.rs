@@ -176,7 +176,13 @@ pub(super) fn decide(
         }
         // These only open their forms.
         Act::Press(Action::Wrong | Action::Schedule) => {}
-        Act::Press(_) | Act::Allow(_) | Act::Edit(_) | Act::Revise(_) | Act::Reject(_) => {
+        Act::Press(_)
+        | Act::Allow(_)
+        | Act::Grant(_)
+        | Act::EndGrant(_)
+        | Act::Edit(_)
+        | Act::Revise(_)
+        | Act::Reject(_) => {
             return Err(ActRefusal::Stale);
         }
     }

@@ -2,8 +2,8 @@
 
 use serde_json::json;
 
-use super::{Question, State, Wait, answering, ending, review_posts};
-use crate::job::approval::{ApprovalMatch, ApprovalRequest, Terms};
+use super::{Question, State, Wait, answering, ending, follow_ups, review_posts};
+use crate::job::approval::{ApprovalRequest, Matching, Terms};
 use crate::job::audit::AuditAction;
 use crate::job::authority::{Approved, Running};
 use crate::job::button::Action;
@@ -11,6 +11,7 @@ use crate::job::change::{Effect, Output};
 use crate::job::decision::{Act, Decider};
 use crate::job::ending::{LastWords, Outcome};
 use crate::job::goal::Goal;
+use crate::job::grant::Grant;
 use crate::job::knowledge::{ApprovedFact, ColumnPermission, KnowledgeEntry};
 use crate::job::new_approval::NewApproval;
 use crate::job::notice::Notice;
@@ -24,6 +25,7 @@ use crate::job::review::Rules;
 use crate::job::saving::PrivateEntry;
 use crate::job::schedule::job::ScheduleJob;
 use crate::job::slot::SlotKind;
+use crate::sql::column_set::ColumnSet;
 use crate::sql::profile::Permission;
 
 pub(super) fn next_revision(
@@ -59,6 +61,9 @@ pub(super) fn show_card(
     rules: &Rules,
     out: &mut Output,
 ) {
+    if let Some(near) = &revision.near_grant {
+        follow_ups::end_if_giver_is_gone(near, out);
+    }
     let mut detail = revision.audit_detail();
     let mut awaited_since_ms = (revision.number == 1).then_some(question.turn.asked_ms);
     if let Proposal::Knowledge(proposal) = &revision.proposal {
@@ -86,21 +91,21 @@ pub(super) fn expire(question: &mut Question, out: &mut Output) {
     review_posts::tell_asker(question, Notice::Expired, out);
 }
 
-/// Runs the waiting card with no click, if each of its queries has a match.
-pub(super) fn allow(
-    question: &mut Question,
-    matches: Vec<ApprovalMatch>,
-    out: &mut Output,
-) -> Option<()> {
+/// Runs the waiting card with no click, if the matches suffice for that.
+pub(super) fn allow(question: &mut Question, matching: &Matching, out: &mut Output) -> Option<()> {
     let State::Awaiting { revision, wait } = &question.state else {
         return None;
     };
     if out.now_ms >= wait.deadline_ms {
         return None;
     }
-    let mut running = Running::new(Approved::by_matches(revision, matches.clone(), out.now_ms)?);
+    let mut running = Running::new(Approved::by_matches(revision, matching, out.now_ms)?);
     running.was_shown = true;
-    review_posts::close_card(question, revision, CardStatus::AllowedSince(matches), out);
+    let status = match running.approved.grant() {
+        Some(matched) => CardStatus::GrantedSince(matched.clone()),
+        None => CardStatus::AllowedSince(matching.matches.clone()),
+    };
+    review_posts::close_card(question, revision, status, out);
     question.enter(State::Running(running), out);
     Some(())
 }
@@ -113,12 +118,19 @@ pub(super) fn decide(
     out: &mut Output,
 ) -> Result<(), ActRefusal> {
     let action = act.action();
-    if matches!(action, Action::Approve | Action::AlwaysAllow) {
+    if matches!(
+        action,
+        Action::Approve | Action::AlwaysAllow | Action::AllowFollowUps
+    ) {
         decider.may_approve(&question.turn, &revision)?;
     } else {
         decider.may_steer(&question.turn, &revision)?;
     }
     require_offered(&revision.proposal, action)?;
+    if action == Action::AllowFollowUps && !decider.rules.standing_approvals {
+        let reason = "Follow-up grants are switched off.";
+        return Err(ActRefusal::Declined(reason.to_owned()));
+    }
 
     let mut card = WaitingCard {
         question,
@@ -130,13 +142,18 @@ pub(super) fn decide(
         Act::Press(Action::Approve) => card.approve()?,
         Act::Press(Action::AlwaysAllow) => card.always_allow()?,
         Act::Allow(terms) => card.allow_query(&terms)?,
+        Act::Grant(columns) => card.allow_follow_ups(columns)?,
         Act::Press(Action::Reject) => card.reject(None),
         Act::Reject(reason) => card.reject(Some(reason)),
         Act::Edit(proposal) => card.edit(*proposal),
         Act::Revise(note) => card.revise(note),
         // These only open their forms.
-        Act::Press(Action::Edit | Action::Revise | Action::RejectWithReason) => {}
-        Act::Press(_) | Act::Dispute(_) | Act::Schedule(_) => return Err(ActRefusal::Stale),
+        Act::Press(
+            Action::Edit | Action::Revise | Action::RejectWithReason | Action::AllowFollowUps,
+        ) => {}
+        Act::Press(_) | Act::Dispute(_) | Act::EndGrant(_) | Act::Schedule(_) => {
+            return Err(ActRefusal::Stale);
+        }
     }
     Ok(())
 }
@@ -145,7 +162,8 @@ pub(super) fn decide(
 fn require_offered(proposal: &Proposal, action: Action) -> Result<(), ActRefusal> {
     match (proposal, action) {
         (_, Action::Approve | Action::Reject) => Ok(()),
-        (Proposal::Knowledge(_), _) => Err(ActRefusal::Stale),
+        (Proposal::Knowledge(_) | Proposal::Check(_), _) => Err(ActRefusal::Stale),
+        (_, Action::AllowFollowUps) if !proposal.offers_grant() => Err(ActRefusal::Stale),
         (Proposal::Lookup { .. }, Action::Edit) => Err(ActRefusal::LookupCannotBeEdited),
         (_, Action::Edit | Action::Revise) if proposal.is_plain_renewal() => {
             Err(ActRefusal::RenewalCannotBeChanged)
@@ -173,6 +191,7 @@ impl<'a> WaitingCard<'a> {
                 let running = State::Running(Running::new(approved));
                 self.question.enter(running, self.out);
             }
+            Proposal::Check(_) => return Err(ActRefusal::Stale),
             Proposal::StandingApproval {
                 queries, request, ..
             } => {
@@ -234,6 +253,17 @@ impl<'a> WaitingCard<'a> {
         self.approve()?;
         let given = self.give(query, request)?;
         self.out.notify(self.question.slot(SlotKind::Saved), given);
+        Ok(())
+    }
+
+    fn allow_follow_ups(&mut self, columns: ColumnSet) -> Result<(), ActRefusal> {
+        let turn = &self.question.turn;
+        let grant = Grant::new(columns, self.revision, turn, self.decider, self.out.now_ms)?;
+        self.approve()?;
+        if let State::Running(running) = &mut self.question.state {
+            running.gave_grant = true;
+        }
+        follow_ups::give(self.question, grant, self.out);
         Ok(())
     }
 

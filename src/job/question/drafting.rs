@@ -2,11 +2,12 @@
 
 use serde_json::json;
 
-use super::{Question, State, awaiting, ending};
+use super::{Question, State, awaiting, ending, follow_ups};
 use crate::job::approval::Matching;
 use crate::job::audit::AuditAction;
 use crate::job::authority::{Approved, Running};
 use crate::job::change::Output;
+use crate::job::check::CheckOutcome;
 use crate::job::ending::Outcome;
 use crate::job::goal::Goal;
 use crate::job::notice::Notice;
@@ -20,10 +21,12 @@ pub const MAX_ATTEMPTS: usize = 3;
 
 #[derive(Clone, Debug)]
 pub enum DraftResult {
-    /// It needs no card if a standing approval matches each of its queries.
+    /// It needs no card if a standing approval matches each of its queries, or a grant covers them.
     Proposed(Box<Proposal>, Matching),
     /// The question has got further, and is to draft again.
     DraftAgain(PastStep),
+    /// Why the next check cannot run.
+    CheckNotRun(String),
     /// The guard said no.
     Refused(Attempt),
     /// The database's check said no, or the model's reply was unusable.
@@ -49,11 +52,19 @@ pub(super) fn finish(
                 _ => None,
             };
             let mut revision = awaiting::next_revision(question, *proposal, replaces);
-            revision.near_approvals = matching.near;
-            match Approved::by_matches(&revision, matching.matches, out.now_ms) {
-                Some(approved) => question.enter(State::Running(Running::new(approved)), out),
-                None => awaiting::show_card(question, revision, rules, out),
+            if let Some(approved) = Approved::by_matches(&revision, &matching, out.now_ms) {
+                question.enter(State::Running(Running::new(approved)), out);
+                return Some(());
             }
+            revision.near_approvals = matching.near;
+            revision.near_grant = matching.grant.and_then(Result::err);
+            awaiting::show_card(question, revision, rules, out);
+        }
+        DraftResult::CheckNotRun(reason) => {
+            let detail = json!({ "sql": question.next_check()?.sql, "error": reason });
+            out.record(AuditAction::DraftFailed, detail);
+            follow_ups::finish_check(question, CheckOutcome::NotRun(reason));
+            question.tries.next_step();
         }
         DraftResult::DraftAgain(step) => {
             if let Some(error) = step.objection() {

@@ -1,7 +1,8 @@
 //! A question: from a mention, through a card and a person's decision, to an answer.
 //!
 //! Invariant: the only ways into [`State::Running`] are a click, by someone entitled, that names
-//! the waiting revision and its digest, and a standing approval that matches each query.
+//! the waiting revision and its digest; a standing approval that matches each query; and a follow-up
+//! grant that covers them all.
 //!
 //! This file has the states and the events. `drafting`, `awaiting`, `running` and `answering` each
 //! handle the events of one state, and `answer_buttons` those after an answer.
@@ -12,6 +13,7 @@ mod awaiting;
 pub(super) mod client_events;
 mod drafting;
 mod ending;
+mod follow_ups;
 pub mod investigation;
 pub(super) mod review_posts;
 mod running;
@@ -25,11 +27,12 @@ pub use self::answering::Worded;
 pub use self::drafting::{DraftResult, MAX_ATTEMPTS};
 use self::investigation::{Investigation, QueryEnd};
 pub use self::running::RunResult;
-use super::approval::ApprovalMatch;
+use super::approval::Matching;
 use super::audit::AuditAction;
 use super::authority::{Approved, ApprovedSql, Run, Running};
 use super::button::{Action, Ticket};
 use super::change::{Change, Output};
+use super::check::Check;
 use super::decision::{Act, Decider};
 use super::ending::{Ending, LastWords, Outcome};
 use super::goal::Goal;
@@ -302,6 +305,10 @@ impl Question {
         decider: Decider<'_>,
         out: &mut Output,
     ) -> Result<(), ActRefusal> {
+        // A grant outlasts the revision whose post has its Stop button.
+        if let Act::EndGrant(grant) = &act {
+            return follow_ups::stop(self, grant, decider, out);
+        }
         if ticket.revision != self.revisions || self.ticket().is_some_and(|live| live != *ticket) {
             return Err(ActRefusal::Stale);
         }
@@ -352,10 +359,10 @@ impl Question {
     pub(super) fn allow(
         &mut self,
         ticket: &Ticket,
-        matches: Vec<ApprovalMatch>,
+        matching: Matching,
         out: &mut Output,
     ) -> Option<()> {
-        (self.ticket()? == *ticket).then(|| awaiting::allow(self, matches, out))?
+        (self.ticket()? == *ticket).then(|| awaiting::allow(self, &matching, out))?
     }
 
     pub(super) fn reword(&mut self, version: Version, out: &mut Output) {
@@ -491,6 +498,12 @@ impl Question {
         plan.map_or(0, |plan| {
             self.finished_queries().len() - plan.earlier_queries
         })
+    }
+
+    /// The first check that the model has asked for, and that has not had its turn.
+    pub fn next_check(&self) -> Option<&Check> {
+        let checks = self.past_steps.last()?.checks();
+        checks.iter().find(|check| check.outcome.is_none())
     }
 
     pub fn finished_queries(&self) -> &[super::report::FinishedQuery] {

@@ -3,13 +3,15 @@
 use serde_json::json;
 
 use super::investigation::{self, QueryEnd, Sharing};
-use super::{MAX_ATTEMPTS, Question, State, answering, awaiting, ending};
+use super::{MAX_ATTEMPTS, Question, State, answering, awaiting, ending, follow_ups};
 use crate::job::approval::{MismatchReason, NearApproval};
 use crate::job::audit::AuditAction;
 use crate::job::authority::{Approved, Authority, Run, ran_detail};
 use crate::job::change::{Effect, Output};
+use crate::job::check::CheckOutcome;
 use crate::job::ending::{LastWords, Outcome, run_failed_detail};
 use crate::job::goal::Goal;
+use crate::job::grant::{GrantMismatch, NearGrant};
 use crate::job::notice::Notice;
 use crate::job::past_step::{Attempt, Lookup, PastStep};
 use crate::job::post::{CardStatus, Post, Written};
@@ -37,6 +39,12 @@ pub enum RunResult {
         rows: PackedRows,
         duration_ms: u64,
     },
+    /// The same for a check.
+    Checked {
+        outcome: CheckOutcome,
+        rows: PackedRows,
+        duration_ms: u64,
+    },
     Wrote {
         write: Write,
         rows: u64,
@@ -48,7 +56,7 @@ pub enum RunResult {
     QueryFailed(String),
     /// Every query of the plan has ended, and has been reported.
     PlanEnded,
-    /// The standing approval that the next query was to run under no longer holds.
+    /// The standing approval or the grant that the next query was to run under no longer holds.
     Mismatch(MismatchReason),
 }
 
@@ -81,23 +89,27 @@ pub(super) fn confirm(question: &mut Question, out: &mut Output) -> Option<()> {
     out.records.push(running.confirm(place)?);
     if !std::mem::replace(&mut running.was_shown, true) {
         let approved = running.approved.clone();
-        show_unclicked(question, &approved, Some(question.turn.asked_ms), out);
+        let awaited_since_ms = (question.revisions == 1).then_some(question.turn.asked_ms);
+        show_unclicked(question, &approved, awaited_since_ms, out);
     }
     Some(())
 }
 
-/// Shows the thread SQL that has needed no click, on a card with no buttons.
+/// Shows the thread SQL that has needed no click, on a card that asks for no decision.
 pub(super) fn show_unclicked(
     question: &Question,
     approved: &Approved,
     awaited_since_ms: Option<i64>,
     out: &mut Output,
 ) {
-    if let Authority::StandingApprovals(matches) = &approved.authority {
-        let card = question.card(&approved.revision, CardStatus::Allowed(matches.clone()));
-        out.post(question.slot(SlotKind::Card), card)
-            .awaited_since_ms = awaited_since_ms;
-    }
+    let status = match &approved.authority {
+        Authority::Click => return,
+        Authority::StandingApprovals(matches) => CardStatus::Allowed(matches.clone()),
+        Authority::Grant(matched) => CardStatus::Granted(matched.clone()),
+    };
+    let card = question.card(&approved.revision, status);
+    out.post(question.slot(SlotKind::Card), card)
+        .awaited_since_ms = awaited_since_ms;
 }
 
 /// Returns `None` unless the query is the next of the running plan, as a report can come twice.
@@ -146,6 +158,14 @@ pub(super) fn finish(
             out.record(AuditAction::Ran, ran_detail(&rows, duration_ms));
             resume_after_lookup(question, &approved, lookup, found, out);
         }
+        RunResult::Checked {
+            outcome,
+            rows,
+            duration_ms,
+        } => {
+            out.record(AuditAction::Ran, ran_detail(&rows, duration_ms));
+            resume_after_check(question, &approved, outcome, out);
+        }
         RunResult::Wrote {
             write,
             rows,
@@ -170,6 +190,10 @@ pub(super) fn finish(
             Proposal::Lookup { pending, .. } => {
                 out.record(AuditAction::RunFailed, run_failed_detail(&error));
                 resume_after_lookup(question, &approved, pending.lookup.clone(), Vec::new(), out);
+            }
+            Proposal::Check(_) => {
+                out.record(AuditAction::RunFailed, run_failed_detail(&error));
+                resume_after_check(question, &approved, CheckOutcome::Failed(error), out);
             }
             _ => repair_or_fail(question, &approved, rules.showable_error(error), out),
         },
@@ -213,6 +237,20 @@ fn resume_after_lookup(
     question
         .past_steps
         .push(PastStep::LookedUp { lookup, found });
+    resume_draft(question, approved, out);
+}
+
+fn resume_after_check(
+    question: &mut Question,
+    approved: &Approved,
+    outcome: CheckOutcome,
+    out: &mut Output,
+) {
+    follow_ups::finish_check(question, outcome);
+    resume_draft(question, approved, out);
+}
+
+fn resume_draft(question: &mut Question, approved: &Approved, out: &mut Output) {
     let sent_back = approved.revision.replaces.clone().unwrap_or_default();
     draft_again(question, &approved.query().origin, sent_back, out);
 }
@@ -258,8 +296,8 @@ fn draft_again(question: &mut Question, origin: &Origin, sql: String, out: &mut 
     question.enter(State::Drafting(goal), out);
 }
 
-/// The standing approval has gone between the draft and its run. If the thread has been told that
-/// the SQL needs no click, a card with buttons would contradict that, so the question ends.
+/// The standing approval or the grant has gone between the draft and its run. If the thread has been
+/// told that the SQL needs no click, a card with buttons would contradict that, so the question ends.
 fn ask_for_a_click(
     question: &mut Question,
     approved: Approved,
@@ -267,20 +305,32 @@ fn ask_for_a_click(
     rules: &Rules,
     out: &mut Output,
 ) -> Option<()> {
-    let id = approved.approval_for(question.next_place())?.id.clone();
+    if let Proposal::Check(_) = approved.revision.proposal {
+        let outcome = CheckOutcome::NotRun("The follow-up grant has ended.".to_owned());
+        resume_after_check(question, &approved, outcome, out);
+        return Some(());
+    }
+    let id = match approved.grant() {
+        Some(matched) => matched.id.clone(),
+        None => approved.approval_for(question.next_place())?.id.clone(),
+    };
     if matches!(&question.state, State::Running(running) if running.was_shown) {
         let notice = Notice::NotRunAgain { id, mismatch };
         ending::end_with(question, Outcome::Refused, notice, out);
         return Some(());
     }
-    let near = NearApproval {
-        place: 0,
-        id,
-        sql: approved.query().sql.text().to_owned(),
-        mismatch,
-    };
-    let mut revision = approved.revision;
-    revision.near_approvals = vec![near];
+    let mut revision = approved.revision.clone();
+    if approved.grant().is_some() {
+        let mismatch = GrantMismatch::NotInForce(mismatch);
+        revision.near_grant = Some(NearGrant { id, mismatch });
+    } else {
+        revision.near_approvals = vec![NearApproval {
+            place: 0,
+            id,
+            sql: approved.query().sql.text().to_owned(),
+            mismatch,
+        }];
+    }
     awaiting::show_card(question, revision, rules, out);
     Some(())
 }

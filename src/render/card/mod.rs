@@ -1,10 +1,12 @@
 //! The card: everything that an approver needs, ahead of the buttons.
 
+mod granted;
 mod plan;
 mod sections;
 mod standing;
 mod summary;
 
+use self::granted::granted_body;
 pub(super) use self::plan::heading;
 use self::plan::plan_body;
 pub(super) use self::sections::estimate;
@@ -18,7 +20,9 @@ use self::standing::approval_body;
 use super::knowledge::{column_list, knowledge_body};
 use super::pack::pack;
 use super::span::{decided, pings};
-use super::{Block, File, Message, Part, RenderContext, Setting, Span, approval, field, line};
+use super::{
+    Block, File, Message, Part, RenderContext, Setting, Span, approval, field, grant, line,
+};
 use crate::job::button::{Action, Ticket};
 use crate::job::post::{Card, CardStatus};
 use crate::job::proposal::Proposal;
@@ -32,6 +36,8 @@ pub fn parts(card: &Card, context: &RenderContext<'_>) -> Vec<Part> {
     let proposal = &card.revision.proposal;
     let mut blocks = Vec::from_iter(origin(context));
     blocks.extend(match proposal {
+        _ if matches!(card.status, CardStatus::Granted(_)) => granted_body(card),
+        Proposal::Check(_) => granted_body(card),
         Proposal::Queries {
             plan: Some(plan), ..
         } => plan_body(card, plan, context),
@@ -45,6 +51,8 @@ pub fn parts(card: &Card, context: &RenderContext<'_>) -> Vec<Part> {
         } => approval_body(card, queries, request),
         Proposal::Knowledge(knowledge) => knowledge_body(card, knowledge),
     });
+    let near_grant = card.revision.near_grant.as_ref();
+    blocks.extend(near_grant.map(|near| Block::Text(near.to_string())));
     if context.names_database || card.is_about_file {
         blocks.push(field("Database", card.database.clone()));
     }
@@ -62,21 +70,26 @@ pub fn parts(card: &Card, context: &RenderContext<'_>) -> Vec<Part> {
         .collect()
 }
 
-fn actions(card: &Card) -> &'static [Action] {
-    use Action::{AlwaysAllow, Approve, Edit, Reject, Revise};
+fn actions(card: &Card) -> Vec<Action> {
+    use Action::{AllowFollowUps, AlwaysAllow, Approve, Edit, Reject, Revise};
     let proposal = &card.revision.proposal;
-    match proposal {
+    let after_approve: &[Action] = match proposal {
         Proposal::Queries { .. } if proposal.allowable_query().is_some() => {
-            &[Approve, AlwaysAllow, Reject, Edit]
+            &[AlwaysAllow, Reject, Edit]
         }
-        Proposal::StandingApproval { .. } if proposal.is_plain_renewal() => &[Approve, Reject],
+        Proposal::StandingApproval { .. } if proposal.is_plain_renewal() => &[Reject],
         Proposal::Queries { .. } | Proposal::Write(_) | Proposal::StandingApproval { .. } => {
-            &[Approve, Reject, Edit]
+            &[Reject, Edit]
         }
-        Proposal::Lookup { .. } if card.is_about_file => &[Approve, Reject, Revise],
-        Proposal::Lookup { .. } => &[Approve, AlwaysAllow, Reject, Revise],
-        Proposal::Knowledge(_) => &[Approve, Reject],
-    }
+        Proposal::Lookup { .. } if card.is_about_file => &[Reject, Revise],
+        Proposal::Lookup { .. } => &[AlwaysAllow, Reject, Revise],
+        Proposal::Knowledge(_) => &[Reject],
+        Proposal::Check(_) => return Vec::new(),
+    };
+    let mut actions = vec![Approve];
+    actions.extend(proposal.offers_grant().then_some(AllowFollowUps));
+    actions.extend(after_approve);
+    actions
 }
 
 /// The end of any card: its status, and its buttons for as long as it waits.
@@ -95,6 +108,9 @@ fn tail(card: &Card, context: &RenderContext<'_>) -> Message {
                 _ => vec![bold("Each query has a standing approval")],
             }
         }
+        CardStatus::Granted(ref matched) | CardStatus::GrantedSince(ref matched) => {
+            grant::authority(matched)
+        }
         CardStatus::Expired { at_ms } => vec![
             bold("Expired"),
             Span::text(" at "),
@@ -109,18 +125,22 @@ fn tail(card: &Card, context: &RenderContext<'_>) -> Message {
         digest: proposal.digest(),
     };
     let kind = if proposal.is_write() { "WRITE · " } else { "" };
-    let note = match ticket.revision {
-        1 => format!("{kind}Turn {}", ticket.turn),
-        later => format!("{kind}Turn {} · Revision {later}", ticket.turn),
+    let note = match (ticket.revision, &card.status) {
+        (1, _) | (_, CardStatus::Granted(_)) => format!("{kind}Turn {}", ticket.turn),
+        (later, _) => format!("{kind}Turn {} · Revision {later}", ticket.turn),
     };
     let status = (!status.is_empty()).then_some(Block::Line(status));
-    let is_waiting = matches!(card.status, CardStatus::Waiting { .. });
+    let buttons = match &card.status {
+        CardStatus::Waiting { .. } => context.buttons(&actions(card), Some(&ticket)),
+        CardStatus::Granted(matched) => grant::stop_button(&matched.id, context),
+        _ => Vec::new(),
+    };
     Message {
         blocks: [status, pings(context), Some(Block::Note(note))]
             .into_iter()
             .flatten()
             .collect(),
-        buttons: context.buttons(actions(card), is_waiting.then_some(&ticket)),
+        buttons,
     }
 }
 

@@ -56,7 +56,7 @@ pub async fn allow_and_revoke(platform: &Platform, number: u64, revocations: &Re
     };
     let ask = async || {
         let thread = say(platform, None, &sql).await;
-        let ends = ["· Receipt", "could not finish", "not run again"];
+        let ends = ["· Receipt", "could not finish", "Nothing more was run"];
         platform
             .wait(&thread, "an end", |seen| {
                 seen.button("Approve").is_some() || ends.iter().any(|end| seen.text.contains(end))
@@ -145,7 +145,7 @@ pub async fn judge(
             .await;
     }
     let covered = store
-        .number(&format!("{started} AND detail LIKE '%allowed_by%'"))
+        .number(&format!("{started} AND detail LIKE '%\"allowance\"%'"))
         .await;
 
     let of_schedules = "FROM countersign_audit WHERE thread_id LIKE '%:keeper:%'";

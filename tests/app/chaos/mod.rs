@@ -4,6 +4,7 @@
 //! fixes each turn's script and the order of faults; the timing is the machine's.
 
 mod approvals;
+mod grants;
 mod plans;
 
 use std::collections::{HashMap, HashSet};
@@ -51,6 +52,8 @@ enum Script {
     Allow,
     /// Approves several queries at once.
     Plan,
+    /// Allows follow-ups, and asks for more until after the grant's end.
+    Grant(grants::End),
 }
 
 /// What the people in the channels did, and were told.
@@ -62,6 +65,7 @@ struct Record {
     endings: Mutex<HashMap<&'static str, u64>>,
     finished: AtomicU64,
     revocations: approvals::Revocations,
+    grants: grants::Grants,
 }
 
 const WRITE_FAILED: &str = "failed, and changed nothing";
@@ -89,7 +93,18 @@ async fn say(platform: &Platform, thread: Option<&str>, text: &str) -> String {
 }
 
 /// Once a click is acknowledged it is never repeated, so a lost decision leaves its turn unended.
-async fn converse(platform: &Platform, number: u64, script: Script, record: &Record) {
+async fn converse(
+    platform: &Platform,
+    number: u64,
+    script: Script,
+    store: &Scratch,
+    record: &Record,
+) {
+    if let Script::Grant(end) = script {
+        grants::give_and_end(platform, number, end, store, &record.grants).await;
+        record.finished.fetch_add(1, Ordering::Relaxed);
+        return;
+    }
     if script == Script::Allow {
         approvals::allow_and_revoke(platform, number, &record.revocations).await;
         record.finished.fetch_add(1, Ordering::Relaxed);
@@ -248,7 +263,11 @@ async fn nothing_is_lost_or_doubled() {
     let record = Record::default();
     let mut random = fastrand::Rng::with_seed(seed);
     let scripts: Vec<Script> = (0..turns)
-        .map(|_| {
+        .map(|number| {
+            use grants::End::{Expired, Revoked, UsedUp};
+            if number % 7 == 3 {
+                return Script::Grant([UsedUp, Revoked, Expired][number as usize / 7 % 3]);
+            }
             [
                 Script::Approve,
                 Script::Approve,
@@ -268,12 +287,13 @@ async fn nothing_is_lost_or_doubled() {
             let platform = &platforms[number as usize % 2];
             let record = &record;
             let released = &released;
+            let store = &store;
             async move {
                 // Turns start in step with the kills, so that every kill finds work in flight.
                 while released.load(Ordering::Relaxed) * turns <= number * kills {
                     tokio::time::sleep(Duration::from_millis(20)).await;
                 }
-                converse(platform, number, script, record).await;
+                converse(platform, number, script, store, record).await;
             }
         },
     );
@@ -329,7 +349,7 @@ async fn nothing_is_lost_or_doubled() {
     tokio::join!(people, gremlin, owner);
     let unfinished = "SELECT (SELECT count(*) FROM countersign_turns \
         WHERE due_ms IS NOT NULL AND status <> 'resting' \
-        AND NOT (status = 'awaiting' AND body LIKE '%allowed-%')) \
+        AND NOT (status = 'awaiting' AND body ~ '(allowed|granted)-')) \
         + (SELECT count(*) FROM countersign_outbox)";
     until("every turn to end", async || {
         (store.number(unfinished).await == 0).then_some(())
@@ -337,7 +357,7 @@ async fn nothing_is_lost_or_doubled() {
     .await;
 
     let log = std::fs::read_to_string(postgres.0.path().join("log")).unwrap();
-    let marker = regex::Regex::new(r"(?:drafted|edited|allowed)-\d+").unwrap();
+    let marker = regex::Regex::new(r"(?:drafted|edited|allowed|granted)-\d+").unwrap();
     let statements = log.split("LOG:  ");
     let statements = Vec::from_iter(statements.filter(|entry| !entry.contains("EXPLAIN")));
     let ran: Vec<&str> = statements
@@ -346,7 +366,7 @@ async fn nothing_is_lost_or_doubled() {
         .collect();
     let unapproved = ran
         .iter()
-        .filter(|marker| !marker.starts_with("allowed"))
+        .filter(|marker| !marker.starts_with("allowed") && !marker.starts_with("granted"))
         .filter(|marker| !record.approved.lock().unwrap().contains(**marker))
         .count();
     let mut miscounted = 0;
@@ -410,6 +430,7 @@ async fn nothing_is_lost_or_doubled() {
     );
 
     let broken = approvals::judge(&store, &platforms, &ran, record.revocations).await;
+    assert_eq!(grants::judge(&store, &ran, record.grants).await, 0);
     assert_eq!(plans::judge(&store, &statements).await, 0);
     assert_eq!(
         (

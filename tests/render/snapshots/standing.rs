@@ -1,11 +1,14 @@
 //! Standing approvals, schedules and alerts.
 
+use serde_json::json;
+
 use super::{compare, open_shop};
 use crate::on_both_platforms;
 use crate::support::room::Who::{Ada, Bo, Cy};
 use crate::support::scene::Scene;
 use crate::support::shop::{BY_TOWN, COUNT, PAID};
 use crate::support::team::Kind;
+use crate::support::{grants, model};
 
 const YEARLY: &str = "schedule \"0 9 1 1 *\"";
 
@@ -41,6 +44,26 @@ async fn a_standing_approval_is_given_used_renewed_and_revoked(kind: Kind) {
     scene.reply(Bo, &list, &revoke).await;
     scene.reply(Bo, &list, &revoke).await;
     compare("standing_approvals", kind, scene).await;
+}
+
+on_both_platforms!(follow_ups_are_allowed_checked_widened_and_stopped);
+async fn follow_ups_are_allowed_checked_widened_and_stopped(kind: Kind) {
+    let mut scene = open_shop(kind, "approvers = [\"@bo\"]").await;
+    let thread = scene.ask(Ada, PAID).await;
+    let form = scene.open_form(Bo, &thread, grants::BUTTON).await;
+    let columns = scene.team.with_flipped(&form, &["sales.amount"]);
+    scene.submit(Bo, &form, &columns).await;
+
+    let check = "-- How a status is spelt\nSELECT DISTINCT status FROM sales LIMIT 20";
+    scene.team.workspace.model.drafts_in_turn([
+        model::object(json!({ "action": "check", "sql": check })),
+        model::sql(&sales("Refunded", 200)),
+    ]);
+    scene.reply(Ada, &thread, "and the large refunds?").await;
+    scene.reply(Ada, &thread, BY_TOWN).await;
+    scene.reply(Ada, &thread, "allowed").await;
+    scene.click(Bo, &thread, "Stop").await;
+    compare("follow_ups", kind, scene).await;
 }
 
 on_both_platforms!(a_schedule_posts_its_results_and_its_failures);

@@ -15,7 +15,7 @@ use super::alert::LostPost;
 use super::result::{DueRun, ScheduledResult};
 use crate::ids::{ApprovalId, ThreadId, TurnId};
 use crate::job::Job;
-use crate::job::approval::{ApprovalMatch, DAY_MS, MismatchReason, StandingApproval};
+use crate::job::approval::{ApprovalMatch, DAY_MS, Matching, MismatchReason, StandingApproval};
 use crate::job::audit::AuditAction;
 use crate::job::authority::{Approved, ApprovedSql, Running};
 use crate::job::button::Action;
@@ -425,7 +425,11 @@ impl ScheduleJob {
             Progress::Prepared(proposal, run, matches) => {
                 self.runs += 1;
                 let revision = Revision::new(self.runs, *proposal, None);
-                let approved = Approved::by_matches(&revision, matches, out.now_ms)?;
+                let matching = Matching {
+                    matches,
+                    ..Matching::default()
+                };
+                let approved = Approved::by_matches(&revision, &matching, out.now_ms)?;
                 self.enter(State::Running(run, Box::new(Running::new(approved))), out);
             }
             Progress::Ran(run, approved, result) => {
