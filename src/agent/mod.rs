@@ -69,6 +69,8 @@ pub struct Agent {
     model: Box<dyn Model>,
     permits: Semaphore,
     share_values: bool,
+    /// How many rows of a result the model is shown.
+    pub result_rows: usize,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -98,6 +100,7 @@ impl Agent {
             model,
             permits: Semaphore::new(calls),
             share_values: config.model.share_values,
+            result_rows: config.model.result_rows,
         }
     }
 

@@ -1,6 +1,7 @@
 //! The `[model]` section.
 
 use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
@@ -11,6 +12,8 @@ use url::Url;
 
 use super::CommandLine;
 use super::values::{duration, lower_case};
+
+const RESULT_ROWS: RangeInclusive<usize> = 50..=2000;
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -32,6 +35,8 @@ pub struct ModelConfig {
     pub share_values: bool,
     /// Whether what people wrote earlier in a thread may reach it.
     pub share_threads: bool,
+    /// How many rows of a result it is shown.
+    pub result_rows: usize,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
@@ -48,6 +53,12 @@ impl ModelConfig {
         ensure!(
             self.api_key_command.is_none() || self.provider.is_some() || self.base_url.is_some(),
             "`api_key_command` under [model] needs a `provider` or a `base_url` beside it"
+        );
+        ensure!(
+            RESULT_ROWS.contains(&self.result_rows),
+            "`result_rows` under [model] must be from {} to {}",
+            RESULT_ROWS.start(),
+            RESULT_ROWS.end()
         );
         Ok(())
     }
@@ -67,6 +78,7 @@ impl Default for ModelConfig {
             anthropic_version: "2026-10-21".to_owned(),
             share_values: true,
             share_threads: true,
+            result_rows: *RESULT_ROWS.start(),
         }
     }
 }

@@ -4,5 +4,6 @@ pub mod drafting;
 mod figures;
 mod literals;
 pub mod prompts;
+mod series;
 mod shops;
 mod values;

@@ -25,8 +25,8 @@ pub(super) struct QueryEvidence {
 }
 
 impl Evidence {
-    /// Goes through every row of every result.
-    pub fn new(queries: Vec<FinishedQuery>, results: Vec<Option<Rows>>) -> Self {
+    /// Goes through every row of every result. The model sees up to `shown_rows` of each.
+    pub fn new(queries: Vec<FinishedQuery>, results: Vec<Option<Rows>>, shown_rows: usize) -> Self {
         let mut evidence = Vec::new();
         let pairs = queries.iter().zip(&results);
         let answered = pairs.filter_map(|(query, rows)| Some((query, rows.as_ref()?)));
@@ -35,7 +35,9 @@ impl Evidence {
             let facts = query.sql.facts();
             let rows = rows.filter(|_| !facts.tables.is_empty());
             evidence.push(QueryEvidence {
-                sheet: rows.as_ref().map(|rows| Sheet::new(rows, facts)),
+                sheet: rows
+                    .as_ref()
+                    .map(|rows| Sheet::new(rows, facts, shown_rows)),
                 rows: rows.filter(|rows| rows.bytes() <= KEPT_BYTES),
                 query,
             });

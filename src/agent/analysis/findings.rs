@@ -40,7 +40,7 @@ impl<'a> ReportFiller<'a> {
             seen,
             all_sql: evidence.statements().join("\n"),
             locale: line(&locale.replace('_', "-"), 20),
-            no_result: Sheet::new(&Rows::default(), &Facts::default()),
+            no_result: Sheet::new(&Rows::default(), &Facts::default(), 0),
             flaws: Vec::new(),
         }
     }

@@ -398,6 +398,8 @@ fn date_range(sheet: &Sheet, sql: &str) -> Option<RangeInclusive<Date>> {
             cells.filter_map(|(value, column)| column.reading.place_in_time(value.as_ref()?)),
         );
     }
+    let gaps = sheet.gaps.iter().flat_map(|gaps| &gaps.longest);
+    moments.extend(gaps.flat_map(|gap| [gap.first, gap.last]));
     let mut days = Vec::from_iter(
         moments
             .iter()

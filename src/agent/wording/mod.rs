@@ -3,6 +3,7 @@
 mod binding;
 mod breakdown;
 mod fill;
+mod gaps;
 mod reference;
 mod reply;
 mod sheet;
@@ -59,7 +60,9 @@ pub async fn word(
     }
     // A result can be many megabytes, and the model may take a minute, so only a sheet is kept.
     let own_facts = facts.clone();
-    let sheet = offload_if_large(rows.bytes(), move || Sheet::new(&rows, &own_facts)).await;
+    let shown_rows = agent.result_rows;
+    let cut_down = move |rows: Rows| Sheet::new(&rows, &own_facts, shown_rows);
+    let sheet = offload_if_large(rows.bytes(), move || cut_down(rows)).await;
     if sheet.is_empty() {
         return Wording::default();
     }

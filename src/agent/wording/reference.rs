@@ -32,6 +32,10 @@ pub enum Reference {
     Lowest(usize),
     RowCount,
     Date(Moment),
+    /// The dates of a series' gap, by its position in the list.
+    Gap(usize),
+    GapLength(usize),
+    MissingPeriods,
 }
 
 /// A cell's column and row, each counted from zero.
@@ -50,6 +54,9 @@ impl Reference {
             .collect();
         Some(match words[..] {
             ["rows"] => Self::RowCount,
+            ["missing"] => Self::MissingPeriods,
+            ["gap", number] => Self::Gap(position_of(number)?),
+            ["length", number] => Self::GapLength(position_of(number)?),
             [cell] => Self::Value(cell_at(cell)?),
             ["percent", cell] => Self::Percent(cell_at(cell)?),
             ["difference", one, other]
@@ -102,6 +109,9 @@ impl Reference {
             | Self::Highest(_)
             | Self::Lowest(_)
             | Self::RowCount
+            | Self::Gap(_)
+            | Self::GapLength(_)
+            | Self::MissingPeriods
             | Self::Date(_) => Vec::new(),
         }
     }
@@ -118,6 +128,11 @@ fn cell_at(word: &str) -> Option<CellPlace> {
     let (_, [letters, number]) = regex!("^([A-Z]+)([0-9]+)$").captures(word)?.extract();
     Some(CellPlace {
         column: column_at(letters)?,
-        row: number.parse::<usize>().ok()?.checked_sub(1)?,
+        row: position_of(number)?,
     })
+}
+
+/// Reads a number that counts from 1.
+fn position_of(number: &str) -> Option<usize> {
+    number.parse::<usize>().ok()?.checked_sub(1)
 }

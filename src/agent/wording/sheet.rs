@@ -8,6 +8,7 @@ use regex::regex;
 use serde_json::json;
 
 use super::Flaw;
+use super::gaps::{self, Gap, Gaps};
 use super::reference::CellPlace;
 use crate::calendar::MONTH_NAMES;
 use crate::render::{ColumnReading, ColumnRole, count, decimal, read_columns, shorten};
@@ -18,10 +19,12 @@ use crate::sql::result_shape::{Derivation, Unit};
 use crate::sql::rows::{Kind, Rows};
 use crate::system::telemetry::data;
 
-/// How much of a result the model sees. The last rows show where a series ends.
-const FIRST_ROWS: usize = 40;
-const LAST_ROWS: usize = 10;
-const SHOWN_CHARS: usize = 8000;
+/// One in so many of the rows that the model sees are the last ones, which show where a series ends.
+const LAST_ROWS_DIVISOR: usize = 5;
+/// How long those rows may be on average.
+const ROW_CHARS: usize = 160;
+/// For how many columns the highest and the lowest value are listed.
+const MAX_RANGES: usize = 10;
 const CELL_CHARS: usize = 300;
 /// The most rows that may tie for a highest or a lowest value, since the answer names them all.
 const MAX_TIES: usize = 3;
@@ -41,6 +44,7 @@ pub struct Sheet {
     pub fills_a_limit: bool,
     /// The numbers that the query's conditions pick rows by.
     pub matched_numbers: Vec<String>,
+    pub gaps: Option<Gaps>,
     is_filtered: bool,
 }
 
@@ -59,11 +63,22 @@ pub struct SheetColumn {
     /// tie.
     pub highest: Vec<SheetRow>,
     pub lowest: Vec<SheetRow>,
+    /// The highest value and then the lowest, however many rows tie. It is empty if there is no number.
+    extremes: Vec<Extreme>,
+    nulls: usize,
+}
+
+struct Extreme {
+    /// The first row that holds the value, and its position.
+    row: SheetRow,
+    position: usize,
+    /// How many rows hold it.
+    rows: usize,
 }
 
 impl Sheet {
-    /// Goes through every row once for each column of numbers.
-    pub fn new(rows: &Rows, facts: &Facts) -> Self {
+    /// Goes through every row once for each column of numbers. The model sees up to `shown_rows`.
+    pub fn new(rows: &Rows, facts: &Facts, shown_rows: usize) -> Self {
         let row_count = rows.rows.len();
         let mut limits = facts.limit.iter().chain(&facts.inner_limits);
         let fills_a_limit = rows.cut.is_some() || limits.any(|&limit| limit == row_count as u64);
@@ -87,9 +102,12 @@ impl Sheet {
         {
             columns[0].is_label = true;
         }
+        // Where rows may have been left out, one that is missing says nothing about the data.
+        let has_all_rows = !fills_a_limit && facts.result_shape.has_all_rows;
         Self {
+            gaps: has_all_rows.then(|| gaps::find(rows, &columns)).flatten(),
             columns,
-            shown: rows_to_show(rows),
+            shown: rows_to_show(rows, shown_rows),
             row_count,
             why_no_sums,
             fills_a_limit,
@@ -133,7 +151,41 @@ impl Sheet {
         }
         let line = |(at, row): (&usize, &SheetRow)| format!("{}: {}", at + 1, json!(row));
         let lines = Vec::from_iter(self.shown.iter().map(line));
-        format!("{text}\nRows:\n{}", data(&lines.join("\n")))
+        text += &format!("\nRows:\n{}", data(&lines.join("\n")));
+        if self.shown.len() < self.row_count && self.why_no_sums.is_none() {
+            text += &self.describe_extremes();
+        }
+        text + &self.gaps.as_ref().map(Gaps::for_prompt).unwrap_or_default()
+    }
+
+    fn describe_extremes(&self) -> String {
+        let mut lines = Vec::new();
+        let measures = self.columns.iter().enumerate();
+        let measures = measures.filter(|(_, own)| !own.is_label && !own.extremes.is_empty());
+        for (at, column) in measures.take(MAX_RANGES) {
+            let mut parts = Vec::new();
+            for (word, extreme) in ["highest", "lowest"].into_iter().zip(&column.extremes) {
+                let labels = self.naming_columns().into_iter().map(|at| &extreme.row[at]);
+                let others = match extreme.rows - 1 {
+                    0 => String::new(),
+                    more => format!(" and {more} more"),
+                };
+                parts.push(format!(
+                    "{word} {} in row {} {}{others}",
+                    json!(extreme.row[at]),
+                    extreme.position + 1,
+                    json!(Vec::from_iter(labels))
+                ));
+            }
+            if column.nulls > 0 {
+                parts.push(format!("no value in {}", count(column.nulls as u64, "row")));
+            }
+            lines.push(format!("{}: {}", letters_of(at), parts.join("; ")));
+        }
+        match lines.is_empty() {
+            true => String::new(),
+            false => format!("\nOver all the rows:\n{}", data(&lines.join("\n"))),
+        }
     }
 
     /// The positions of the label columns, two at most, that best say which row is meant. An id
@@ -189,6 +241,29 @@ impl Sheet {
         self.columns.get(at).ok_or_else(absent)
     }
 
+    pub fn gaps(&self) -> Result<&Gaps, Flaw> {
+        let absent = || Flaw("No gap is known in this result.".to_owned());
+        self.gaps.as_ref().ok_or_else(absent)
+    }
+
+    pub fn gap(&self, at: usize) -> Result<&Gap, Flaw> {
+        let absent = || Flaw(format!("There is no gap {}.", at + 1));
+        self.gaps()?.longest.get(at).ok_or_else(absent)
+    }
+
+    /// Every value that the model is shown, or that code may write for it.
+    pub fn seen_values(&self) -> impl Iterator<Item = &String> {
+        let of_columns = self.columns.iter().flat_map(|own| {
+            let extremes = own.extremes.iter().map(|extreme| &extreme.row);
+            own.highest.iter().chain(&own.lowest).chain(extremes)
+        });
+        let rows = self.shown.values().chain(of_columns);
+        let gaps = self.gaps.iter().flat_map(|gaps| &gaps.longest);
+        rows.flatten()
+            .flatten()
+            .chain(gaps.flat_map(|gap| &gap.label))
+    }
+
     /// A value that the model has seen, and that is not NULL.
     pub fn value(&self, cell: CellPlace) -> Result<&str, Flaw> {
         let value = self
@@ -235,15 +310,31 @@ impl SheetColumn {
                 .map(|(row, _)| shortened(&rows.rows[*row]));
             Some(Vec::from_iter(tied)).filter(|tied| tied.len() <= MAX_TIES)
         };
+        let extreme = |value: &BigDecimal| {
+            let mut tied = numbers.iter().filter(|(_, number)| number == value);
+            let &(position, _) = tied.next()?;
+            Some(Extreme {
+                row: shortened(&rows.rows[position]),
+                position,
+                rows: 1 + tied.count(),
+            })
+        };
+        let (highest, lowest) = (values().max(), values().min());
         Self {
+            extremes: highest
+                .into_iter()
+                .chain(lowest)
+                .filter_map(extreme)
+                .collect(),
+            nulls: rows.column(at).filter(Option::is_none).count(),
             name: rows.columns[at].name.clone(),
             is_label,
             is_number: rows.columns[at].kind == Kind::Number,
             total: (reading.adds_up() && !numbers.is_empty()).then(|| values().sum()),
             has_cents: values().any(|number| number.fractional_digit_count() == 2),
             has_negatives: values().any(|number| *number < BigDecimal::default()),
-            highest: rows_with(values().max()).unwrap_or_default(),
-            lowest: rows_with(values().min()).unwrap_or_default(),
+            highest: rows_with(highest).unwrap_or_default(),
+            lowest: rows_with(lowest).unwrap_or_default(),
             reading,
         }
     }
@@ -267,16 +358,17 @@ fn place_of_period(label: &str) -> Option<usize> {
     (place < 100).then(|| year * 100 + place)
 }
 
-fn rows_to_show(rows: &Rows) -> BTreeMap<usize, SheetRow> {
+fn rows_to_show(rows: &Rows, most: usize) -> BTreeMap<usize, SheetRow> {
     let count = rows.rows.len();
-    let first = 0..count.min(FIRST_ROWS);
-    let last = count.saturating_sub(LAST_ROWS).max(first.end)..count;
+    let last_rows = most / LAST_ROWS_DIVISOR;
+    let first = 0..count.min(most - last_rows);
+    let last = count.saturating_sub(last_rows).max(first.end)..count;
     let mut shown = BTreeMap::new();
     let mut chars = 0;
     for at in first.chain(last) {
         let row = shortened(&rows.rows[at]);
         chars += json!(row).to_string().len();
-        if chars > SHOWN_CHARS {
+        if chars > most * ROW_CHARS {
             break;
         }
         shown.insert(at, row);

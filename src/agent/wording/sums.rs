@@ -1,13 +1,15 @@
 //! Works out and writes what a reference stands for. The arithmetic is in exact decimals.
 
 use bigdecimal::{BigDecimal, RoundingMode, Signed, Zero};
+use jiff::civil::Date;
 
 use super::Flaw;
+use super::gaps::Gap;
 use super::reference::{CellPlace, Reference};
 use super::sheet::{Sheet, SheetColumn, SheetRow};
-use crate::render::{ColumnRole, Notation, decimal, rounded};
+use crate::render::{ColumnRole, Notation, decimal, line, rounded};
 use crate::sql::column_letters::letters_of;
-use crate::sql::moment::TimeUnit;
+use crate::sql::moment::{Moment, TimeUnit};
 use crate::sql::result_shape::{Derivation, Unit};
 
 /// Writes one sheet's figures in one notation.
@@ -65,7 +67,30 @@ impl FigureWriter<'_> {
             }
             Reference::RowCount => self.quantity(&BigDecimal::from(sheet.row_count as u64)),
             Reference::Date(moment) => self.notation.moment_in_full(*moment),
+            Reference::Gap(at) => self.dates_of(sheet.gap(*at)?),
+            Reference::GapLength(at) => self.quantity(&(sheet.gap(*at)?.periods as u64).into()),
+            Reference::MissingPeriods => self.quantity(&(sheet.gaps()?.missing as u64).into()),
         })
+    }
+
+    /// A gap that only one label has always comes with that label.
+    fn dates_of(&self, gap: &Gap) -> String {
+        let as_day = |day: Date| Moment {
+            start: day.into(),
+            unit: TimeUnit::Day,
+        };
+        let (first, last) = match gap.first.unit {
+            TimeUnit::Week => (as_day(gap.first.start.date()), as_day(gap.last_day())),
+            _ => (gap.first, gap.last),
+        };
+        let mut text = self.notation.moment_in_full(first);
+        if last != first {
+            text += &format!(" – {}", self.notation.moment_in_full(last));
+        }
+        if let Some(label) = &gap.label {
+            text += &format!(" ({})", line(label, usize::MAX));
+        }
+        text
     }
 
     /// Writes one value of a column for use in a sentence.

@@ -27,12 +27,8 @@ impl SeenWords {
         said: &str,
     ) -> Self {
         let mut words = &words_of(recalled) - &words_of(said);
-        for sheet in sheets {
-            let columns = sheet.columns.iter();
-            let extremes = columns.flat_map(|column| column.highest.iter().chain(&column.lowest));
-            for cell in sheet.shown.values().chain(extremes).flatten().flatten() {
-                words.extend(words_of(cell));
-            }
+        for value in sheets.into_iter().flat_map(Sheet::seen_values) {
+            words.extend(words_of(value));
         }
         Self(words)
     }

@@ -99,7 +99,8 @@ async fn evidence(viewer: Viewer<'_>, queries: &[FinishedQuery]) -> Result<Evide
     let ids = FinishedQuery::rows_ids(queries, &turn.id);
     let loaded = bot.store.results(&ids, &bot.memory).await?;
     let queries = queries.to_vec();
-    Ok(offload(move || Evidence::new(queries, loaded.results)).await)
+    let shown_rows = bot.agent.as_ref().map_or(0, |agent| agent.result_rows);
+    Ok(offload(move || Evidence::new(queries, loaded.results, shown_rows)).await)
 }
 
 fn tables_alone(evidence: Evidence) -> DraftResult {
