@@ -64,7 +64,13 @@ async fn a_gap_is_counted_in_the_series_own_step_and_only_where_no_row_was_left_
     let (_, request) = word(&workspace, weekly, "It lacks {gap 1}.").await;
     assert_has(&request, &["gap 1: 2025-05-11 to 2025-05-24, 2 weeks"]);
     for sql in [
-        "SELECT substr(day, 1, 7) AS month, sum(amount) FROM sales GROUP BY 1",
+        "SELECT strftime('%Y-%m', day) AS month, sum(amount) FROM sales GROUP BY 1",
+        "SELECT strftime('%Y-%W', day, '-60 days') AS week, sum(amount) FROM sales
+         WHERE day BETWEEN '2025-03-10' AND '2025-05-20' GROUP BY 1",
+        "SELECT day, sum(amount) FROM sales WHERE day < '2025-05-01'
+         AND strftime('%j', day) % 2 = 0 GROUP BY day",
+        "SELECT day < '2025-03-15' AS early, day, sum(amount) FROM sales WHERE day < '2025-03-29'
+         GROUP BY 1, 2",
         "SELECT day, sum(amount) FROM sales GROUP BY day ORDER BY 2 DESC LIMIT 90",
         "SELECT day, sum(amount) FROM sales GROUP BY day HAVING sum(amount) > 10",
     ] {

@@ -73,8 +73,8 @@ impl Gaps {
             lines.push(format!("and {} more, none longer", self.unlisted));
         }
         format!(
-            "\nThe series in column {} has gaps, for which there is no row. Say so if it bears on the \
-             answer. {{gap 1}} writes the dates of the first, {{length 1}} its number of {noun}s, and \
+            "\nThe series in column {} has gaps, for which the result has no row. Say so if it bears on \
+             the answer, unless the query's own conditions leave those {noun}s out. {{gap 1}} writes the dates of the first, {{length 1}} its number of {noun}s, and \
              {{missing}} the number of {noun}s with no row at all, which is {}.\n{}",
             letters_of(self.column),
             self.missing,
@@ -102,12 +102,14 @@ pub fn find(rows: &Rows, columns: &[SheetColumn]) -> Option<Gaps> {
     let &[column] = &times[..] else {
         return None;
     };
+    let cut = columns[column].reading.output.time;
     let mut by_label: BTreeMap<Option<&str>, BTreeSet<Date>> = BTreeMap::new();
     for row in &rows.rows {
         let Some(moment) = row[column].as_deref().and_then(Moment::read) else {
             continue;
         };
-        if moment.unit == TimeUnit::Instant {
+        // Unless the query says so, `2022-05` may as well be a week as a month.
+        if moment.unit != TimeUnit::Day && Some(moment.unit) != cut {
             return None;
         }
         let label = match others[..] {
@@ -120,7 +122,7 @@ pub fn find(rows: &Rows, columns: &[SheetColumn]) -> Option<Gaps> {
             .insert(moment.start.date());
     }
     let days = BTreeSet::from_iter(by_label.values().flatten().copied());
-    let (unit, periods) = periods_of(&days)?;
+    let (unit, periods) = periods_of(&days, cut)?;
     let gaps_where = |is_missing: &dyn Fn(&Date) -> bool, label: Option<&str>| {
         let moment = |day: Date| Moment {
             start: day.into(),
@@ -135,7 +137,10 @@ pub fn find(rows: &Rows, columns: &[SheetColumn]) -> Option<Gaps> {
         }))
     };
     let mut gaps = gaps_where(&|day| !days.contains(day), None);
-    for (label, own_days) in by_label.iter().filter(|_| by_label.len() <= MAX_LABELS) {
+    // Labels that never share a period, as "before" and "after", are parts of one series.
+    let are_side_by_side = by_label.values().map(BTreeSet::len).sum::<usize>() > days.len();
+    let are_series = are_side_by_side && by_label.len() <= MAX_LABELS;
+    for (label, own_days) in by_label.iter().filter(|_| are_series) {
         if label.is_some() && own_days.len() * 2 >= days.len() {
             let lacks_only_it = |day: &Date| days.contains(day) && !own_days.contains(day);
             gaps.extend(gaps_where(&lacks_only_it, *label));
@@ -152,23 +157,37 @@ pub fn find(rows: &Rows, columns: &[SheetColumn]) -> Option<Gaps> {
     })
 }
 
-/// The longest step on which all the days lie, and every such period from the first day to the last.
-fn periods_of(days: &BTreeSet<Date>) -> Option<(TimeUnit, Vec<Date>)> {
+/// The series' step, and every such period from the first day to the last. The step is the one that
+/// the query has `cut` its dates back to. Plain dates are days, weeks or months only if some two of
+/// them are one such step apart, which rules out fortnights and other bins.
+fn periods_of(days: &BTreeSet<Date>, cut: Option<TimeUnit>) -> Option<(TimeUnit, Vec<Date>)> {
     if days.len() < MIN_PERIODS {
         return None;
     }
     let (first, last) = (*days.first()?, *days.last()?);
     let all_start = |unit: CalendarUnit| days.iter().all(|&day| unit.first_day(day) == day);
-    let (unit, step) = if all_start(CalendarUnit::Year) {
-        (TimeUnit::Year, CalendarUnit::Year)
-    } else if all_start(CalendarUnit::Quarter) {
-        (TimeUnit::Quarter, CalendarUnit::Quarter)
-    } else if all_start(CalendarUnit::Month) {
-        (TimeUnit::Month, CalendarUnit::Month)
-    } else if days.iter().all(|day| day.weekday() == first.weekday()) {
-        (TimeUnit::Week, CalendarUnit::Week)
-    } else {
-        (TimeUnit::Day, CalendarUnit::Day)
+    let has_step = |unit: CalendarUnit| {
+        let mut next_days = days.iter().map(|day| day.saturating_add(unit.span(1)));
+        next_days.any(|next| days.contains(&next))
+    };
+    let are_a_week_apart = || days.iter().all(|day| day.weekday() == first.weekday());
+    let (unit, step) = match cut {
+        Some(TimeUnit::Year) if all_start(CalendarUnit::Year) => {
+            (TimeUnit::Year, CalendarUnit::Year)
+        }
+        Some(TimeUnit::Quarter) if all_start(CalendarUnit::Quarter) => {
+            (TimeUnit::Quarter, CalendarUnit::Quarter)
+        }
+        _ if all_start(CalendarUnit::Month)
+            && (cut == Some(TimeUnit::Month) || has_step(CalendarUnit::Month)) =>
+        {
+            (TimeUnit::Month, CalendarUnit::Month)
+        }
+        _ if are_a_week_apart() && has_step(CalendarUnit::Week) => {
+            (TimeUnit::Week, CalendarUnit::Week)
+        }
+        _ if has_step(CalendarUnit::Day) => (TimeUnit::Day, CalendarUnit::Day),
+        _ => return None,
     };
     let most = days.len() * 2;
     let all = first.series(step.span(1)).take_while(|day| *day <= last);
