@@ -325,6 +325,11 @@ impl Table {
         matches!(self.kind, TableKind::View { .. })
     }
 
+    /// A search of a full-text table can be aimed at any of its columns, whichever one it names.
+    pub fn is_full_text(&self) -> bool {
+        self.shares_rows_with.contains(&self.name)
+    }
+
     /// A view's definition, if the login may read it.
     pub fn definition(&self) -> Option<&str> {
         match &self.kind {

@@ -19,11 +19,9 @@ pub(super) fn hide_derived(catalog: &mut Catalog) -> bool {
                 .iter()
                 .filter_map(|name| catalog.table(name))
         };
-        // A full-text search can be aimed at any column, so such a table cannot be hidden in part.
-        let is_full_text = table.shares_rows_with.contains(&table.name);
         let hide_table = !table.hidden
             && (relatives().any(|relative| relative.hidden)
-                || (is_full_text && table.has_hidden_columns()));
+                || (table.is_full_text() && table.has_hidden_columns()));
         let secrets: Vec<String> = relatives()
             .chain([table])
             .flat_map(|table| &table.columns)

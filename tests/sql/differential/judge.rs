@@ -275,6 +275,11 @@ impl Judge {
                     }
                 };
                 connection.execute_batch(&copy).unwrap();
+                if columns.contains("salary") {
+                    connection
+                        .execute_batch("CREATE INDEX main.by_pay ON users (salary)")
+                        .unwrap();
+                }
             }
             connection.execute_batch("DETACH whole").unwrap();
             return Session::sqlite(connection);

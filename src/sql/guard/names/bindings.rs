@@ -96,13 +96,20 @@ impl Binding {
 
 impl Bindings {
     /// Whether it is certain which columns the names can read. An alias reads nothing of its own, so
-    /// a name that means either an alias or one column leaves no doubt of that.
+    /// a name that means either an alias or one column leaves no doubt of that. Nor does the name
+    /// of the two columns that a FULL JOIN merges.
     pub fn are_exact(&self) -> bool {
         let is_exact = |binding: &Binding| {
             let targets = binding.targets();
             let is_alias =
                 |target: &&Target| matches!(target, Target::Expression(_) | Target::Output(_));
-            !targets.is_empty() && targets.iter().filter(|own| !is_alias(own)).count() <= 1
+            let is_joined_pair = |pair: &[Binding; 2]| {
+                let mut sides = pair.iter().flat_map(Binding::targets);
+                targets.len() == 2 && sides.all(|side| targets.contains(side))
+            };
+            let has_one_column = targets.iter().filter(|own| !is_alias(own)).count() <= 1;
+            !targets.is_empty()
+                && (has_one_column || self.join_columns.values().flatten().any(is_joined_pair))
         };
         let of_values = self.values.values().map(|name| &name.binding);
         let of_joins = self.join_columns.values().flatten().flatten();

@@ -39,6 +39,9 @@ impl<'a> Reads<'a> {
             .entry(&table.name)
             .or_insert((table, BTreeSet::new()));
         known.extend(places);
+        if table.is_full_text() {
+            known.extend(0..table.columns.len());
+        }
     }
 }
 
