@@ -44,12 +44,11 @@ pub(super) async fn find_match(
             let proposal = proposal.clone();
             let judge = move || {
                 let now = Circumstances {
-                    turn: &turn,
                     giver: giver.as_ref(),
                     rules: bot.rules(&turn.database),
                     now_ms: Timestamp::now().as_millisecond(),
                 };
-                held.match_proposal(&proposal, &schema.guard, now)
+                held.match_proposal(&turn, &proposal, &schema.guard, now)
             };
             offload(judge).await
         }
@@ -85,6 +84,9 @@ pub(super) async fn still_covering(
         return Ok(Err(reason));
     } else if held.queries_left == 0 {
         return Ok(Err(MismatchReason::UsedUp));
+    } else if Timestamp::now().as_millisecond() >= matched.ends_ms {
+        // It has been widened since, but the run would name its earlier giver.
+        return Ok(Err(MismatchReason::Ended));
     }
     let query = query.clone();
     let schema = schema.clone();
@@ -103,10 +105,9 @@ async fn held_by(viewer: Viewer<'_>) -> Result<Option<HeldGrant>> {
     }
 }
 
-async fn require_in_force(step: &Step<'_>, grant: &Grant) -> Result<(), MismatchReason> {
+pub(super) async fn require_in_force(step: &Step<'_>, grant: &Grant) -> Result<(), MismatchReason> {
     let giver = current_giver(step, grant).await?;
     grant.require_in_force(Circumstances {
-        turn: step.viewer.turn,
         giver: giver.as_ref(),
         rules: step.viewer.rules(),
         now_ms: Timestamp::now().as_millisecond(),

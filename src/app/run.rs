@@ -15,7 +15,6 @@ use super::approvals::{identity_of, match_query, run_waiting_cards};
 use super::grants;
 use super::step::{Step, StepError};
 use crate::agent::check_outcome;
-use crate::ids::ApprovalId;
 use crate::job::approval::MismatchReason;
 use crate::job::authority::{Approved, Running};
 use crate::job::grant::GrantMatch;
@@ -126,13 +125,10 @@ pub async fn run(
     running: &Running,
 ) -> Result<RunResult, StepError> {
     let approved = &running.approved;
-    if let Some(channel) = question
-        .turn
-        .approval_channel()
-        .filter(|_| running.gave_grant)
+    if let Some(grant) = &running.new_grant
+        && let Some(channel) = question.turn.approval_channel()
     {
-        let grant = ApprovalId::of_card(&question.turn.id, approved.revision.number);
-        run_waiting_cards(step, &grant, &channel).await?;
+        run_waiting_cards(step, grant, &channel).await?;
     }
     let proposal = &approved.revision.proposal;
     let is_for_a_draft = matches!(proposal, Proposal::Lookup { .. } | Proposal::Check(_));

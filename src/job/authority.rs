@@ -14,7 +14,7 @@ use super::people::Person;
 use super::proposal::{Proposal, Revision};
 use super::query::Query;
 use super::report::FinishedQuery;
-use crate::ids::{TurnId, digest};
+use crate::ids::{ApprovalId, TurnId, digest};
 use crate::sql::rows::PackedRows;
 
 /// A revision that holds SQL, and what lets it run.
@@ -43,9 +43,9 @@ pub struct Running {
     /// Whether the thread has been shown the SQL. With no click, that waits for the first
     /// confirmation.
     pub(super) was_shown: bool,
-    /// Whether the click also gave a follow-up grant, which may cover other cards that wait.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub gave_grant: bool,
+    /// Present if the click also gave a follow-up grant, which may cover other cards that wait.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub new_grant: Option<ApprovalId>,
 }
 
 /// Proof that one statement may run now.
@@ -188,7 +188,7 @@ impl Running {
         Self {
             was_shown: approved.authority == Authority::Click,
             is_confirmed: false,
-            gave_grant: false,
+            new_grant: None,
             approved,
         }
     }

@@ -3,7 +3,7 @@
 use super::approval::Terms;
 use super::audience::Audience;
 use super::button::Action;
-use super::grant::Grant;
+use super::grant::{Grant, GrantTerms};
 use super::people::{Actor, Person};
 use super::proposal::{Proposal, Revision};
 use super::refusal::ActRefusal;
@@ -11,7 +11,6 @@ use super::review::Rules;
 use super::schedule::Timetable;
 use super::turn::Turn;
 use crate::ids::PersonId;
-use crate::sql::column_set::ColumnSet;
 
 /// A button, or the form that it opened.
 #[derive(Clone, Debug)]
@@ -27,7 +26,7 @@ pub enum Act {
     /// The form of Always allow.
     Allow(Terms),
     /// The form of Allow follow-ups.
-    Grant(ColumnSet),
+    Grant(GrantTerms),
     /// Stop, with the grant that the turn's asker has now.
     EndGrant(Box<Grant>),
     Schedule(Timetable),

@@ -28,8 +28,6 @@ pub struct Grant {
     pub holder: Holder,
     /// For an agent, the person who answers for it.
     pub asker_name: String,
-    /// The thread of the card on which it was given.
-    pub given_in: ThreadId,
     /// Where the database was.
     pub target: String,
     pub columns: ColumnSet,
@@ -54,6 +52,14 @@ pub enum Scope {
     Thread(ThreadId),
     /// Each submission of an agent opens a thread of its own.
     Client(ClientName),
+}
+
+/// What an approver has chosen on the form of Allow follow-ups.
+#[derive(Clone, Debug, Default)]
+pub struct GrantTerms {
+    pub columns: ColumnSet,
+    /// The grant that the holder has now. The new one keeps its id, so that `revoke` still finds it.
+    pub widens: Option<ApprovalId>,
 }
 
 /// A grant as the store has it now.
@@ -88,12 +94,13 @@ pub enum GrantMismatch {
     Cost,
     /// Someone else has written the SQL, or the note that led to it.
     OthersSql,
+    /// A model has written every figure in it.
+    ReadsNoTable,
 }
 
 /// What a grant is judged by, beside its own terms.
 #[derive(Clone, Copy)]
 pub struct Circumstances<'a> {
-    pub turn: &'a Turn,
     /// What the platform says of the giver now. It is `None` for someone who has left.
     pub giver: Option<&'a Actor>,
     pub rules: &'a Rules,
@@ -103,7 +110,7 @@ pub struct Circumstances<'a> {
 impl Grant {
     /// The decider has been found entitled to approve the revision.
     pub(super) fn new(
-        columns: ColumnSet,
+        terms: GrantTerms,
         revision: &Revision,
         turn: &Turn,
         decider: Decider<'_>,
@@ -111,12 +118,13 @@ impl Grant {
     ) -> Result<Self, ActRefusal> {
         let query = revision.proposal.queries().first();
         Ok(Self {
-            id: ApprovalId::of_card(&turn.id, revision.number),
+            id: terms
+                .widens
+                .unwrap_or_else(|| ApprovalId::of_card(&turn.id, revision.number)),
             holder: Holder::of(turn).ok_or(ActRefusal::Stale)?,
             asker_name: turn.asker.name.clone(),
-            given_in: turn.thread.clone(),
             target: query.ok_or(ActRefusal::Stale)?.target.clone(),
-            columns,
+            columns: terms.columns,
             by: decider.person().clone(),
             is_self_given: revision.proposal.stems_from(decider.person(), turn),
             ends_ms: now_ms + GRANT_MS,
@@ -129,7 +137,6 @@ impl Grant {
             id: ApprovalId::of_card(&turn.id, 0),
             holder: Holder::of(turn)?,
             asker_name: turn.asker.name.clone(),
-            given_in: turn.thread.clone(),
             target: target.to_owned(),
             columns,
             by: turn.asker.clone(),
@@ -143,9 +150,7 @@ impl Grant {
     /// # Errors
     /// Gives the first that fails.
     pub fn require_in_force(&self, now: Circumstances<'_>) -> Result<(), MismatchReason> {
-        if Holder::of(now.turn).as_ref() != Some(&self.holder) {
-            return Err(MismatchReason::Differs);
-        } else if !now.rules.standing_approvals {
+        if !now.rules.standing_approvals {
             return Err(MismatchReason::SwitchedOff);
         } else if now.now_ms >= self.ends_ms {
             return Err(MismatchReason::Ended);
@@ -166,6 +171,8 @@ impl Grant {
         let author = query.origin.author();
         if author.is_some_and(|author| author.id != self.holder.asker) {
             Err(GrantMismatch::OthersSql)
+        } else if query.reads_no_table() {
+            Err(GrantMismatch::ReadsNoTable)
         } else if query.export().is_some() {
             Err(GrantMismatch::Export)
         } else if !query.estimate.full_scans.is_empty() || query.estimate.bytes_cap.is_some() {
@@ -196,12 +203,13 @@ impl HeldGrant {
     /// Gives the first reason why the proposal needs a click.
     pub fn match_proposal(
         &self,
+        turn: &Turn,
         proposal: &Proposal,
         guard: &Guard,
         now: Circumstances<'_>,
     ) -> Result<GrantMatch, GrantMismatch> {
         let grant = &self.grant;
-        if !proposal.only_reads_now() {
+        if !proposal.only_reads_now() || Holder::of(turn).as_ref() != Some(&grant.holder) {
             return Err(GrantMismatch::NotInForce(MismatchReason::Differs));
         }
         grant

@@ -40,7 +40,11 @@ pub(super) fn parts(grant: &Grant, context: &RenderContext<'_>) -> Vec<Part> {
         let names = Vec::from_iter(columns.iter().map(String::as_str));
         blocks.push(field(&line(label, 130), names.join(", ")));
     }
-    let note = format!("\"revoke {}\" ends it · Turn {}", grant.id, context.turn);
+    // The review channel takes no command but `pending`.
+    let note = match context.setting {
+        Setting::Review { .. } => format!("{} · Turn {}", grant.id, context.turn),
+        _ => format!("\"revoke {}\" ends it · Turn {}", grant.id, context.turn),
+    };
     let tail = Message {
         blocks: vec![Block::Note(note)],
         buttons: stop_button(&grant.id, context),
@@ -151,6 +155,7 @@ impl fmt::Display for GrantMismatch {
             Self::Uncovered(Uncovered::Inexact) => {
                 f.write_str("I cannot list exactly which columns this reads")
             }
+            Self::ReadsNoTable => f.write_str("this reads no table"),
             Self::Export => f.write_str("this may be an export"),
             Self::Cost => f.write_str("this may be costly"),
             Self::OthersSql => f.write_str("this SQL comes from someone other than the asker"),

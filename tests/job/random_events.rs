@@ -549,13 +549,12 @@ impl World {
         };
         let giver = Actor::new(held.grant.by.clone(), Vec::new());
         let now = Circumstances {
-            turn,
             giver: Some(&giver),
             rules: &self.rules,
             now_ms: self.now_ms,
         };
         let guard = Guard::new(Dialect::Sqlite, Catalog::default(), &Policy::default()).unwrap();
-        let matched = held.match_proposal(proposal, &guard, now);
+        let matched = held.match_proposal(turn, proposal, &guard, now);
         assert!(matched.is_err() || !proposal.is_write());
         let id = held.grant.id;
         Some(matched.map_err(|mismatch| NearGrant { id, mismatch }))

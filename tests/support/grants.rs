@@ -58,8 +58,12 @@ impl Platform {
         let form = self.open_form(who, card, BUTTON).await;
         let text = self.with_flipped(&form, names);
         assert_eq!(self.submit(who, &form, &text).await, Ack::Plain);
-        let given = format!("ends it · Turn {}", card.turn());
-        self.sees(&card.thread, &given).await
+        let is_it = |seen: &Seen| {
+            seen.button("Stop")
+                .is_some_and(|own| own.contains(&card.turn()))
+                && !seen.text.contains("Follow-up allowed")
+        };
+        self.wait(&card.thread, "the grant", is_it).await
     }
 }
 

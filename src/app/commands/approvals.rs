@@ -5,12 +5,13 @@ use anyhow::Result;
 use super::knowledge::forget;
 use crate::agent::{self, Grantee};
 use crate::app::approvals::why_not_in_force;
+use crate::app::grants;
 use crate::app::schedule::zone_of;
 use crate::app::step::Step;
 use crate::app::viewer::Viewer;
 use crate::ids::{ApprovalId, ChannelId};
 use crate::job::Job;
-use crate::job::approval::{Revocation, StandingApproval};
+use crate::job::approval::{MismatchReason, Revocation, StandingApproval};
 use crate::job::command::CommandResult;
 use crate::job::grant::{HeldGrant, Scope};
 use crate::job::notice::{ListEntry, Notice};
@@ -76,7 +77,7 @@ pub async fn list(step: &Step<'_>, kind: ApprovalKind, about: &str) -> Result<No
     let mut list = render::approval_list(&entries, all, noun);
     list.is_a_match = most > 0;
     if kind == ApprovalKind::Standing && !list.is_a_match {
-        let grants = grants_here(viewer, &channel).await?;
+        let grants = grants_here(step, &channel).await?;
         if !grants.is_empty() {
             list.heading.clear();
         }
@@ -86,13 +87,20 @@ pub async fn list(step: &Step<'_>, kind: ApprovalKind, about: &str) -> Result<No
 }
 
 /// The follow-up grants of this thread, and those of the channel's agents.
-async fn grants_here(viewer: Viewer<'_>, channel: &ChannelId) -> Result<Vec<ListEntry>> {
+async fn grants_here(step: &Step<'_>, channel: &ChannelId) -> Result<Vec<ListEntry>> {
+    let viewer = step.viewer;
     let live = viewer.bot.store.live_grants(&viewer.turn.database).await?;
     let is_here = |held: &HeldGrant| match &held.grant.holder.scope {
         Scope::Thread(thread) => *thread == viewer.turn.thread,
         Scope::Client(_) => held.grant.holder.channel == *channel,
     };
-    let mut here = Vec::from_iter(live.into_iter().filter(is_here));
+    let mut here = Vec::new();
+    for held in live.into_iter().filter(is_here) {
+        match grants::require_in_force(step, &held.grant).await {
+            Ok(()) | Err(MismatchReason::GiverIsUnknown) => here.push(held),
+            Err(_) => {}
+        }
+    }
     // While the database is down its catalog cannot be read, and nothing counts as newly hidden.
     if !here.is_empty()
         && let Ok(schema) = viewer.schema().await

@@ -45,32 +45,56 @@ pub struct OfferedTable<'a> {
     pub is_near: bool,
 }
 
-/// Every table first gets its ticked boxes, in order. Then the near ones get their other columns.
+/// The tables with ticked columns are listed first, and as fully as there is room for. Then the
+/// others share what room is left.
 pub fn boxes(offered: &[OfferedTable<'_>], catalog: &Catalog) -> Vec<TableBoxes> {
-    let mut room = LIST_UNITS;
-    let mut take_room = |units: usize| room.checked_sub(units).map(|left| room = left).is_some();
-    let mut listed = Vec::new();
     let offered = &offered[..offered.len().min(MAX_TABLES)];
-    let (near, far): (Vec<_>, Vec<_>) = offered.iter().partition(|own| own.is_near);
-    for own in near {
-        let short = own.abridged(catalog);
-        if take_room(short.units()) {
-            listed.push((own, short));
+    let mut listed = Vec::from_iter(offered.iter().map(|_| None::<TableBoxes>));
+    let mut room = LIST_UNITS;
+    let is_ticked = |own: &OfferedTable<'_>| !own.ticked.is_empty();
+    let is_near = |own: &OfferedTable<'_>| own.is_near && own.ticked.is_empty();
+    let is_far = |own: &OfferedTable<'_>| !own.is_near;
+    let rounds: [Round<'_>; 6] = [
+        (is_ticked, OfferedTable::as_too_wide),
+        (is_ticked, OfferedTable::abridged),
+        (is_ticked, OfferedTable::in_full),
+        (is_near, OfferedTable::abridged),
+        (is_near, OfferedTable::in_full),
+        (is_far, OfferedTable::abridged),
+    ];
+    for (applies, layout) in rounds {
+        for (own, shown) in offered
+            .iter()
+            .zip(&mut listed)
+            .filter(|(own, _)| applies(own))
+        {
+            let boxes = layout(own, catalog);
+            let freed = shown.as_ref().map_or(0, TableBoxes::units);
+            if let Some(left) = (room + freed).checked_sub(boxes.units()) {
+                room = left;
+                *shown = Some(boxes);
+            }
         }
     }
-    for (own, boxes) in &mut listed {
-        let full = own.in_full(catalog);
-        if take_room(full.units().saturating_sub(boxes.units())) {
-            *boxes = full;
-        }
-    }
-    let far = far.into_iter().map(|own| own.abridged(catalog));
-    let far = far.filter(|own| take_room(own.units()));
-    let all = listed.into_iter().map(|(_, boxes)| boxes).chain(far);
-    all.filter(|own| !own.boxes.is_empty()).collect()
+    let listed = listed.into_iter().flatten();
+    listed.filter(|own| !own.boxes.is_empty()).collect()
 }
 
+/// Which tables are listed next, and how.
+type Round<'a> = (
+    fn(&OfferedTable<'_>) -> bool,
+    fn(&OfferedTable<'a>, &Catalog) -> TableBoxes,
+);
+
 impl OfferedTable<'_> {
+    fn as_too_wide(&self, catalog: &Catalog) -> TableBoxes {
+        let whole = ColumnBox {
+            note: "NOT TICKED: too many of its columns to list. Tick this, or type them".to_owned(),
+            ..self.whole_box(catalog)
+        };
+        TableBoxes::new(self.table, catalog, [whole].into_iter())
+    }
+
     fn in_full(&self, catalog: &Catalog) -> TableBoxes {
         let of_columns = self.table.columns.iter();
         let of_columns = of_columns.map(|column| self.column_box(column, catalog));

@@ -13,7 +13,7 @@ use crate::ids::ApprovalId;
 use crate::job::Work;
 use crate::job::audience::Reader;
 use crate::job::button::Ticket;
-use crate::job::grant::{Grant, Holder};
+use crate::job::grant::{Grant, GrantTerms, Holder, Scope};
 use crate::job::notice::Notice;
 use crate::job::people::Actor;
 use crate::job::query::Query;
@@ -65,12 +65,12 @@ pub async fn offer(
     run_on(&bot.workers_thread, gather).await
 }
 
-/// The columns that a filled-in form names.
+/// What a filled-in form grants.
 pub async fn read(
     bot: &Arc<Bot>,
     turn: &Turn,
     text: String,
-) -> Result<Result<ColumnSet, ActRefusal>> {
+) -> Result<Result<GrantTerms, ActRefusal>> {
     let turn = turn.clone();
     let own_bot = bot.clone();
     let read = async move {
@@ -79,7 +79,9 @@ pub async fn read(
             Err(refusal) => return Ok(Err(refusal)),
         };
         let columns = offload(move || column_boxes::read(&text, &prompt_schema.catalog)).await;
-        Ok(columns.map_err(ActRefusal::Declined))
+        let widens = unexpired(&own_bot, &turn).await?.map(|grant| grant.id);
+        let terms = columns.map(|columns| GrantTerms { columns, widens });
+        Ok(terms.map_err(ActRefusal::Declined))
     };
     run_on(&bot.workers_thread, read).await
 }
@@ -92,7 +94,7 @@ pub async fn to_stop(bot: &Bot, ticket: &Ticket) -> Result<Option<Grant>> {
     }
 }
 
-/// What `revoke` does to the grant with this id or, with none, to those that were given in its thread.
+/// What `revoke` does to the grant with this id or, with none, to those that hold in its thread.
 /// Returns `None` if there is no such grant.
 pub async fn revoke(
     bot: &Bot,
@@ -101,7 +103,16 @@ pub async fn revoke(
     by: &Actor,
 ) -> Result<Option<Work>> {
     let live = bot.store.live_grants(&turn.database).await?;
-    let is_meant = |grant: &Grant| id.map_or(grant.given_in == turn.thread, |id| grant.id == *id);
+    let earlier = bot.store.latest_jobs(&turn.thread, u8::MAX).await?;
+    let holds_here = |holder: &Holder| match &holder.scope {
+        Scope::Thread(thread) => *thread == turn.thread,
+        Scope::Client(_) => {
+            let mut holders = earlier.iter().filter_map(|job| Holder::of(job.turn()));
+            holders.any(|own| own == *holder)
+        }
+    };
+    let is_meant =
+        |grant: &Grant| id.map_or_else(|| holds_here(&grant.holder), |id| grant.id == *id);
     let mut grants = Vec::from_iter(live.into_iter().map(|held| held.grant).filter(is_meant));
     if grants.is_empty() {
         return Ok(None);
@@ -151,21 +162,25 @@ fn offered_tables<'a>(
     let mut own_tables = Vec::new();
     let mut others = Vec::new();
     for table in &prompt_schema.catalog.tables {
-        let lists = reads.iter().chain([granted]);
-        let lists = Vec::from_iter(lists.filter_map(|own| own.columns_of(&table.name)));
-        if lists.is_empty() && !is_named(table) {
+        let read = Vec::from_iter(reads.iter().filter_map(|own| own.columns_of(&table.name)));
+        let granted = granted.columns_of(&table.name);
+        let is_named = is_named(table);
+        if read.is_empty() && granted.is_none() && !is_named {
             others.push(table);
             continue;
         }
-        // An approver has already chosen among the columns of a table that the grant has.
-        let is_new = granted.columns_of(&table.name).is_none();
-        let is_allowed = |column: &Column| {
-            let name = ColumnName::of(table, column);
-            taught.permission_for(&name, prompt_schema).is_some()
-        };
         let is_ticked = |column: &&Column| {
-            lists.iter().any(|list| list.contains(&column.name))
-                || (is_new && (is_key(table, column) || is_allowed(column)))
+            let name = ColumnName::of(table, column);
+            let is_read = read.iter().any(|list| list.contains(&column.name));
+            let is_allowed = taught.permission_for(&name, prompt_schema).is_some();
+            match granted {
+                // An approver has already chosen among this table's columns.
+                Some(granted) if granted.contains(&column.name) => true,
+                // A view may read what its card does not show, and ticking that lets it be read directly.
+                _ if !is_named => is_read && !looks_personal_or_secret(&name),
+                Some(_) => is_read,
+                None => is_read || is_allowed || is_key(table, column),
+            }
         };
         let ticked = table.columns.iter().filter(is_ticked);
         own_tables.push(OfferedTable {

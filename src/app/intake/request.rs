@@ -46,12 +46,22 @@ pub fn needs_groups(text: &str) -> bool {
         .next()
         .unwrap_or_default()
         .to_lowercase();
-    ["edit", "forget", "revoke"].contains(&first_word.trim_end_matches([':', '.', '!']))
+    ["edit", "edit:", "forget", "revoke"].contains(&first_word.as_str())
+        || ends_follow_ups(text.trim())
 }
 
 /// Whether the whole mention is the command `revoke`, with or without an id.
 pub fn is_a_revocation(text: &str) -> bool {
-    regex!(r"(?i)^revoke(?:\s+`?[0-9a-f]{12}`?)?[.!]?$").is_match(text)
+    ends_follow_ups(text) || regex!(r"(?i)^revoke\s+`?[0-9a-f]{12}`?\.?$").is_match(text)
+}
+
+/// `revoke` with no id, and the commonest other ways to say that.
+fn ends_follow_ups(text: &str) -> bool {
+    let command = regex!(
+        r"(?ix) ^ (?: revoke (?: \s+ (?: it | this | that ) )?
+        | (?: revoke | stop | end ) \s+ (?: the \s+ )? (?: follow-?ups? (?: \s+ grant )? | grant ) ) [.!]? $"
+    );
+    command.is_match(text)
 }
 
 /// Whether the whole mention is the command `pending`.
@@ -125,7 +135,7 @@ impl MentionRequest {
             ("revoke", id) if let Some(id) = ApprovalId::parse(id.trim_matches(['`', '.'])) => {
                 Self::Revoke(id)
             }
-            ("revoke" | "revoke." | "revoke!", "") => Self::RevokeHere,
+            _ if ends_follow_ups(text) => Self::RevokeHere,
             ("revoke", _) if !rest.contains(' ') => Self::malformed(REVOKE_ADVICE.to_owned()),
             ("renew", _) if let Some(renewal) = Self::read_renewal(rest) => renewal,
             _ if let Some(words) = ScheduleWords::read_new(text, dialect) => {

@@ -11,7 +11,7 @@ use crate::job::change::{Effect, Output};
 use crate::job::decision::{Act, Decider};
 use crate::job::ending::{LastWords, Outcome};
 use crate::job::goal::Goal;
-use crate::job::grant::Grant;
+use crate::job::grant::{Grant, GrantTerms};
 use crate::job::knowledge::{ApprovedFact, ColumnPermission, KnowledgeEntry};
 use crate::job::new_approval::NewApproval;
 use crate::job::notice::Notice;
@@ -25,7 +25,6 @@ use crate::job::review::Rules;
 use crate::job::saving::PrivateEntry;
 use crate::job::schedule::job::ScheduleJob;
 use crate::job::slot::SlotKind;
-use crate::sql::column_set::ColumnSet;
 use crate::sql::profile::Permission;
 
 pub(super) fn next_revision(
@@ -142,7 +141,7 @@ pub(super) fn decide(
         Act::Press(Action::Approve) => card.approve()?,
         Act::Press(Action::AlwaysAllow) => card.always_allow()?,
         Act::Allow(terms) => card.allow_query(&terms)?,
-        Act::Grant(columns) => card.allow_follow_ups(columns)?,
+        Act::Grant(terms) => card.allow_follow_ups(terms)?,
         Act::Press(Action::Reject) => card.reject(None),
         Act::Reject(reason) => card.reject(Some(reason)),
         Act::Edit(proposal) => card.edit(*proposal),
@@ -256,12 +255,12 @@ impl<'a> WaitingCard<'a> {
         Ok(())
     }
 
-    fn allow_follow_ups(&mut self, columns: ColumnSet) -> Result<(), ActRefusal> {
+    fn allow_follow_ups(&mut self, terms: GrantTerms) -> Result<(), ActRefusal> {
         let turn = &self.question.turn;
-        let grant = Grant::new(columns, self.revision, turn, self.decider, self.out.now_ms)?;
+        let grant = Grant::new(terms, self.revision, turn, self.decider, self.out.now_ms)?;
         self.approve()?;
         if let State::Running(running) = &mut self.question.state {
-            running.gave_grant = true;
+            running.new_grant = Some(grant.id.clone());
         }
         follow_ups::give(self.question, grant, self.out);
         Ok(())

@@ -59,8 +59,13 @@ async fn an_agent_explores_its_tables_on_one_card(kind: Kind) {
     let listing = team.say(Who::Cy, Place::Listed, None, "allowed").await;
     team.sees(&listing, "Follow-ups for the agent claude").await;
 
-    team.click(Who::Bo, &team.with_button(&thread, "Stop").await, "Stop")
-        .await;
+    match kind {
+        Kind::Slack => team.follow_up(Who::Bo, &thread, "Stop follow-ups").await,
+        Kind::Discord => {
+            let run = team.with_button(&thread, "Stop").await;
+            team.click(Who::Bo, &run, "Stop").await;
+        }
+    }
     team.sees(&thread, "ended the follow-up grant").await;
     let after = agent::submit(&team, "SELECT max(rent) FROM stores").await;
     team.card(&thread_of(&team, &after).await).await;

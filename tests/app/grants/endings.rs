@@ -96,6 +96,9 @@ async fn a_grant_ends_for_good_once_its_giver_is_no_approver() {
     let thread = granted(&team, &[]).await.thread;
     team.configure(&config("", "[review]\napprovers = [\"@cy\"]"));
     team.restart().await;
+    team.follow_up(Who::Ada, &thread, "allowed").await;
+    team.sees(&thread, "There is no standing approval here")
+        .await;
     let card = gets_a_card(&team, Who::Ada, &thread, COUNT).await;
     assert_has(&card.text, &["whoever gave it is no longer an approver"]);
     team.configure(&config("", APPROVERS));

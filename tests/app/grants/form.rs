@@ -35,6 +35,15 @@ async fn only_what_is_read_declared_or_allowed_is_ticked_at_first(kind: Kind) {
     assert_lacks(&wire, &["pin_code"]);
     assert!(team.workspace.audited("run_started").await.is_empty());
 
+    let card = team
+        .card_for("SELECT count(DISTINCT store_id) FROM directory")
+        .await;
+    let form = team.open_form(Who::Bo, &card, BUTTON).await;
+    assert_eq!(
+        grants::ticked(&form),
+        ["directory.store_id", "clerks.store_id"]
+    );
+
     // `sale_id` is a key only by its name.
     let card = team.card_for("SELECT avg(stars) FROM notes").await;
     let form = team.open_form(Who::Bo, &card, BUTTON).await;
@@ -90,6 +99,15 @@ async fn a_form_fits_a_wide_schema_and_gives_back_a_whole_table(kind: Kind) {
     let card = team.card_for("SELECT sum(measurement_399) FROM wide").await;
     let form = team.open_form(Who::Bo, &card, BUTTON).await;
     assert_eq!(grants::ticked(&form), ["wide.id", "wide.measurement_399"]);
+    let many = Vec::from_iter((0..200).map(|at| format!("measurement_{at}"))).join("+");
+    let of_many = team
+        .card_for(&format!("SELECT sum({many}) FROM wide"))
+        .await;
+    let form = team.open_form(Who::Bo, &of_many, BUTTON).await;
+    assert_has(
+        &form.wire.to_string(),
+        &["NOT TICKED: too many of its columns"],
+    );
     team.grant(Who::Bo, &card, &["wide.*"]).await;
     team.sees(&card.thread, "· Receipt").await;
     runs(&team, &card.thread, "SELECT sum(measurement_7) FROM wide").await;

@@ -20,6 +20,8 @@ const MORE_TABLES: &str = "
         email TEXT, pin_code TEXT);
     INSERT INTO clerks VALUES (1, 1, 'kim@example.test', '1234');
     CREATE TABLE notes (id INTEGER PRIMARY KEY, sale_id INTEGER, stars INTEGER);
+    CREATE VIRTUAL TABLE memos USING fts4(title, body);
+    CREATE VIEW directory AS SELECT store_id, email FROM clerks;
     CREATE VIEW big_sales AS SELECT id, amount FROM sales WHERE status = 'Paid' AND amount > 400;";
 
 /// `keys` are the database's, and `sections` follow them.
@@ -109,9 +111,15 @@ async fn covered_reads_run_at_once_and_the_audit_names_their_authority(kind: Kin
     assert_lacks(&told, &["Returns:", "Explanation:"]);
     let aliased = "SELECT s.store_id AS shop, max(s.amount) AS top FROM sales AS s GROUP BY shop";
     runs(&team, &card.thread, aliased).await;
+    team.workspace.model.answers("SELECT 701 AS largest", "");
+    let invented = gets_a_card(&team, Who::Ada, &card.thread, "the largest?").await;
+    assert_has(&invented.text, &["because this reads no table"]);
+
+    let merged = "SELECT count(id) FROM sales AS a FULL JOIN sales AS b USING (id)";
+    runs(&team, &card.thread, merged).await;
 
     let report = team.workspace.run(&["audit", "report"]).await.out;
-    assert_eq!(report.matches(&format!("follow-up grant {id}")).count(), 2);
+    assert_eq!(report.matches(&format!("follow-up grant {id}")).count(), 3);
     assert_eq!(report.matches(",click,").count(), 1);
     let audited = team.workspace.audited("granted").await;
     assert_has(
@@ -119,19 +127,24 @@ async fn covered_reads_run_at_once_and_the_audit_names_their_authority(kind: Kin
         &[r#""sales":["amount","id","sold_on","store_id"]"#],
     );
     team.follow_up(Who::Ada, &card.thread, "allowed").await;
-    team.sees(&card.thread, "Queries left: 18").await;
+    team.sees(&card.thread, "Queries left: 17").await;
     team.finish().await;
 }
 
 on_both_platforms!(anything_else_gets_a_card_that_says_what_is_new_and_can_widen_the_grant);
 async fn anything_else_gets_a_card_that_says_what_is_new_and_can_widen_the_grant(kind: Kind) {
     let mut team = start(kind, "", APPROVERS).await;
-    let thread = granted(&team, &["sales.id"]).await.thread;
+    let given = granted(&team, &["sales.id", "memos.title"]).await;
+    let thread = given.thread.clone();
     for (sql, reason) in [
         (PAID, "also reads sales (status)"),
         (
             "SELECT amount FROM sales ORDER BY sold_on LIMIT 1",
             "also reads sales (sold_on)",
+        ),
+        (
+            "SELECT count(*) FROM memos WHERE title MATCH 'body:x'",
+            "also reads memos (body)",
         ),
         ("SELECT count(*) FROM stores", "also reads stores."),
         (
@@ -162,9 +175,16 @@ async fn anything_else_gets_a_card_that_says_what_is_new_and_can_widen_the_grant
     // The key that Bo unticked stays so.
     assert_eq!(
         grants::ticked(&form),
-        ["sales.store_id", "sales.amount", "stores.id", "stores.town"]
+        [
+            "sales.store_id",
+            "sales.amount",
+            "stores.id",
+            "stores.town",
+            "memos.title"
+        ]
     );
-    team.grant(Who::Cy, &card, &[]).await;
+    let widened = team.grant(Who::Cy, &card, &[]).await;
+    assert_eq!(grants::id_of(&widened), grants::id_of(&given));
     team.sees(&thread, "Approved by cy · Turn").await;
     assert_has(&runs(&team, &thread, BY_TOWN).await, &["allowed by cy"]);
     team.finish().await;
