@@ -10,13 +10,13 @@ use crate::rig::numbers;
 use crate::support::room::{Place, Seen, Who};
 use crate::support::team::{Kind, Team};
 use crate::support::workbook::workbook;
-use crate::support::{agent, items, model};
+use crate::support::{agent, grants, items, model};
 
 const BY_DAY: &str = "SELECT day, sum(total) AS revenue FROM sales GROUP BY day ORDER BY day";
 const SELDOM: &str = "schedule \"0 0 29 2 *\"";
 
 /// What is timed, its usual size, and what that counts.
-const FEATURES: [(Feature, usize, &str); 18] = [
+const FEATURES: [(Feature, usize, &str); 20] = [
     (Feature::Question, 100, "tables"),
     (Feature::Browse, 100, "tables"),
     (Feature::Export, 1000, "rows"),
@@ -28,6 +28,8 @@ const FEATURES: [(Feature, usize, &str); 18] = [
     (Feature::Workbook, 5000, "rows"),
     (Feature::JoinedFile, 100, "rows"),
     (Feature::StandingApproval, 1000, "rows"),
+    (Feature::GrantForm, 100, "tables"),
+    (Feature::FollowUp, 100, "tables"),
     (Feature::Schedule, 1000, "rows"),
     (Feature::Alert, 1000, "rows"),
     (Feature::Digest, 200, "rows in each of five"),
@@ -50,6 +52,8 @@ enum Feature {
     Workbook,
     JoinedFile,
     StandingApproval,
+    GrantForm,
+    FollowUp,
     Schedule,
     Alert,
     Digest,
@@ -132,7 +136,11 @@ impl Trial {
             "{agent}[databases.shop]\nurl = \"shop.db\"\n{keys}"
         ));
         let tables = match self.feature {
-            Feature::Question | Feature::Browse | Feature::Learn => self.size,
+            Feature::Question
+            | Feature::Browse
+            | Feature::Learn
+            | Feature::GrantForm
+            | Feature::FollowUp => self.size,
             _ => 0,
         };
         let table = |number| {
@@ -181,6 +189,7 @@ impl Trial {
         let five = String::from_iter((0..5).map(fenced));
         match self.feature {
             Feature::Question => "How many users are there?".to_owned(),
+            Feature::GrantForm | Feature::FollowUp => "SELECT sum(total) FROM sales".to_owned(),
             Feature::Browse => "help".to_owned(),
             Feature::Export | Feature::StandingApproval | Feature::Preview => all.to_owned(),
             Feature::LongSql => {
@@ -220,6 +229,9 @@ impl Trial {
     async fn in_chat(&self) -> Option<Duration> {
         let team = &self.team;
         let mut request = self.request();
+        if matches!(self.feature, Feature::GrantForm | Feature::FollowUp) {
+            return Some(self.under_a_grant(&team.card_for(&request).await).await);
+        }
         let mut file = self.file();
         if self.feature == Feature::LongSql {
             file = Some(("long.sql", std::mem::take(&mut request).into()));
@@ -268,6 +280,23 @@ impl Trial {
         Some(tokio::join!(team.deliver(&said), finish).1)
     }
 
+    /// The time until the form opens, or that of a further query.
+    async fn under_a_grant(&self, card: &Seen) -> Duration {
+        let team = &self.team;
+        let began = Instant::now();
+        if self.feature == Feature::GrantForm {
+            team.open_form(Who::Bo, card, grants::BUTTON).await;
+            return began.elapsed();
+        }
+        team.grant(Who::Bo, card, &[]).await;
+        team.sees(&card.thread, "· Receipt").await;
+        let began = Instant::now();
+        let further = "SELECT max(total) FROM sales";
+        team.follow_up(Who::Ada, &card.thread, further).await;
+        team.sees(&card.thread, "in follow-up grant").await;
+        began.elapsed()
+    }
+
     fn has_card(&self) -> bool {
         use Feature::{Browse, Knowledge, Pending, StandingApproval};
         ![Browse, Knowledge, Pending, StandingApproval].contains(&self.feature)
@@ -283,7 +312,7 @@ impl Trial {
             Feature::Chart => arguments.extend(["--chart", "rows.png"]),
             Feature::Write | Feature::Schedule | Feature::Alert | Feature::Digest => return None,
             Feature::StandingApproval | Feature::Pending | Feature::Preview => return None,
-            Feature::JoinedFile => return None,
+            Feature::JoinedFile | Feature::GrantForm | Feature::FollowUp => return None,
             _ => {}
         }
         if let Some((name, bytes)) = self.file() {
