@@ -40,5 +40,5 @@ pub mod internals {
     macro_rules! open {
         ($($module:ident)*) => { $(pub mod $module { pub use crate::$module::*; })* };
     }
-    open! { agent app calendar cli config datafile frontend ids job render sql store system warehouse }
+    open! { agent app calendar cli config datafile frontend ids job model render sql store system warehouse }
 }

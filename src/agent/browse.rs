@@ -1,5 +1,6 @@
 //! The visible catalog and the team's definitions, for an agent that writes its own SQL.
 
+use super::budget::Budget;
 use super::prompt_schema::{PromptSchema, SCHEMA_CHARS};
 use super::taught::Taught;
 use crate::render::shorten;
@@ -14,7 +15,7 @@ const SUGGESTIONS: usize = 5;
 impl PromptSchema {
     /// A line for each of the tables that best match the words, or what the team means by them.
     pub fn search(&self, words: &str) -> Vec<String> {
-        let named = self.definitions_for(words, &[]).named;
+        let named = self.definitions_for(words, &[], Budget::default()).named;
         let mut subject = Vec::from_iter(named.iter().map(|definition| definition.text.as_str()));
         subject.push(words);
         let mut best = self.index.rank(&subject.join(" "));
@@ -49,7 +50,9 @@ impl PromptSchema {
 
     /// The terms, metrics and facts that bear on the words, a line each.
     pub fn definitions_about(&self, words: &str, taught: &Taught) -> Vec<String> {
-        let text = self.definitions_for(words, &taught.facts).text();
+        let text = self
+            .definitions_for(words, &taught.facts, Budget::default())
+            .text();
         let entries = text.lines().map(|entry| entry.trim_start_matches("- "));
         entries.map(str::to_owned).collect()
     }

@@ -4,17 +4,18 @@ use std::collections::HashSet;
 
 use regex::regex;
 
+use super::budget::Budget;
 use super::knowledge::{Aggregate, Formula, Knowledge, Metric, ReferenceFinder};
 use super::search::words;
 use crate::job::knowledge::ApprovedFact;
-use crate::render::line;
+use crate::render::{line, shorten};
 use crate::sql::catalog::{Catalog, Table, mentions};
 use crate::sql::guard::Guard;
 
 /// How many characters of a prompt may go to all terms and metrics, to all facts, and to any one
-/// entry.
-const DEFINITIONS_CHARS: usize = 4000;
-const FACTS_CHARS: usize = 3000;
+/// entry, before a [`Budget`] scales it.
+pub const DEFINITIONS_CHARS: usize = 4000;
+pub const FACTS_CHARS: usize = 3000;
 const DEFINITION_CHARS: usize = 1000;
 /// How many facts influence the choice of tables.
 const RELATED_FACTS: usize = 3;
@@ -64,6 +65,9 @@ pub struct ChosenDefinitions<'a> {
     others: Vec<&'a Definition>,
     /// The facts that share the most words with the question. They are in `others` too.
     pub related: Vec<&'a Definition>,
+    /// All the facts, if they fit, and likewise all the terms and metrics, in an order that no
+    /// question changes. They are in `named` or `others` too.
+    whole: Vec<&'a Definition>,
     left_out: usize,
 }
 
@@ -80,6 +84,7 @@ pub fn showable(
     catalog: &Catalog,
     finder: &ReferenceFinder,
     guard: &Guard,
+    budget: Budget,
 ) -> Vec<Definition> {
     let mut definitions = Vec::new();
     for (term, meaning) in &knowledge.glossary {
@@ -90,6 +95,9 @@ pub fn showable(
     }
     let define = |metric| Definition::of_metric(metric, catalog, finder, guard);
     definitions.extend(knowledge.metrics.iter().filter_map(define));
+    for definition in &mut definitions {
+        definition.text = shorten(&definition.text, budget.chosen(DEFINITION_CHARS));
+    }
     definitions.retain(|definition| !guard.mentions_hidden(&definition.entry()));
     // A metric that is made from a dropped metric would name it, so it is dropped too.
     loop {
@@ -119,7 +127,7 @@ pub fn taught_facts(facts: &[ApprovedFact], guard: &Guard) -> Vec<Definition> {
 ///
 /// A fact may bear on any question, as "leave out test accounts" does, so facts have a budget of
 /// their own.
-pub fn choose<'a>(all: &[&'a Definition], question: &str) -> ChosenDefinitions<'a> {
+pub fn choose<'a>(all: &[&'a Definition], question: &str, budget: Budget) -> ChosenDefinitions<'a> {
     let asked: HashSet<String> = words(question).into_iter().collect();
     let (mut named, mut others): (Vec<&Definition>, Vec<&Definition>) = all
         .iter()
@@ -132,15 +140,24 @@ pub fn choose<'a>(all: &[&'a Definition], question: &str) -> ChosenDefinitions<'
         next += 1;
     }
     let shared = |definition: &Definition| definition.words.intersection(&asked).count();
-    let defined = all.iter().filter(|definition| !definition.is_fact());
-    let defined_chars: usize = defined.map(|definition| definition.entry().len()).sum();
-    if defined_chars > DEFINITIONS_CHARS {
+    let (facts, defined): (Vec<&Definition>, Vec<&Definition>) =
+        all.iter().partition(|definition| definition.is_fact());
+    let mut whole = Vec::new();
+    let mut room_for = |definitions: Vec<&'a Definition>, chars: usize| {
+        let needed: usize = definitions.iter().map(|own| own.entry().len()).sum();
+        let fits = needed <= budget.whole(chars);
+        if fits {
+            whole.extend(definitions);
+        }
+        (fits, if fits { needed } else { budget.chosen(chars) })
+    };
+    let (is_all_defined, mut room_for_the_rest) = room_for(defined, DEFINITIONS_CHARS);
+    let (_, mut room_for_facts) = room_for(facts, FACTS_CHARS);
+    if !is_all_defined {
         others.retain(|definition| definition.is_fact() || shared(definition) > 0);
     }
     others.sort_by_cached_key(|definition| std::cmp::Reverse(shared(definition)));
 
-    let mut room_for_facts = FACTS_CHARS;
-    let mut room_for_the_rest = DEFINITIONS_CHARS;
     let mut fits = |definition: &&Definition| {
         let room = if definition.is_fact() {
             &mut room_for_facts
@@ -162,6 +179,7 @@ pub fn choose<'a>(all: &[&'a Definition], question: &str) -> ChosenDefinitions<'
         named,
         others,
         related,
+        whole,
     }
 }
 
@@ -169,7 +187,7 @@ impl Definition {
     fn new(name: &str, text: &str, kind: DefinitionKind) -> Self {
         Self {
             name: line(name, 100),
-            text: line(text, DEFINITION_CHARS),
+            text: line(text, usize::MAX),
             aliases: vec![words(name)],
             words: words(&format!("{name} {text}")).into_iter().collect(),
             kind,
@@ -267,10 +285,33 @@ impl Definition {
 }
 
 impl ChosenDefinitions<'_> {
-    /// The definitions' section of a prompt. It is empty if there are none.
+    /// All of them, those that the question names first.
     pub fn text(&self) -> String {
+        self.text_of(|_| true)
+    }
+
+    /// The part that is the same for every question.
+    pub fn shared_text(&self) -> String {
+        self.whole.iter().map(|own| own.entry()).collect()
+    }
+
+    /// The part that was chosen for this question.
+    pub fn own_text(&self) -> String {
+        let is_whole = |is_fact| self.whole.iter().any(|own| own.is_fact() == is_fact);
+        let (has_all_facts, has_all_others) = (is_whole(true), is_whole(false));
+        self.text_of(|own| {
+            if own.is_fact() {
+                !has_all_facts
+            } else {
+                !has_all_others
+            }
+        })
+    }
+
+    fn text_of(&self, is_wanted: impl Fn(&Definition) -> bool) -> String {
         let all = self.named.iter().chain(&self.others);
-        let mut text: String = all.map(|definition| definition.entry()).collect();
+        let wanted = all.filter(|definition| is_wanted(definition));
+        let mut text: String = wanted.map(|definition| definition.entry()).collect();
         if self.left_out > 0 {
             text += &format!("… and {} more, which a search finds.", self.left_out);
         }

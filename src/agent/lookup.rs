@@ -147,7 +147,7 @@ fn tables(schema: &str, prompt_schema: &PromptSchema) -> String {
 }
 
 fn search(words: &str, prompt_schema: &PromptSchema, taught: &Taught) -> String {
-    let chosen = prompt_schema.definitions_for(words, &taught.facts);
+    let chosen = prompt_schema.definitions_for(words, &taught.facts, prompt_schema.budget);
     let found = chosen.named.iter().chain(&chosen.related);
     let entries: String = found.map(|definition| definition.entry()).collect();
     let tables = prompt_schema.index.rank(words).into_iter().take(10);

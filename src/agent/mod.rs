@@ -8,6 +8,7 @@ mod allowed_index;
 mod analysis;
 mod attached;
 mod browse;
+mod budget;
 mod definitions;
 mod doubt;
 mod drafter;
@@ -140,14 +141,15 @@ impl Agent {
         Ok(())
     }
 
-    /// Sends a prompt of the largest usual size.
+    /// Sends a prompt of the largest usual size for a context of so many tokens, and returns its
+    /// length in characters.
     ///
     /// # Errors
     /// Fails when the model call fails, or the prompt does not fit the model's context.
-    pub async fn probe_at_full_size(&self) -> Result<(), model::ModelError> {
-        model::complete_whole(&*self.model, &prompt::full_size_probe())
-            .await
-            .map(drop)
+    pub async fn probe_at_full_size(&self, context: usize) -> Result<usize, model::ModelError> {
+        let request = prompt::full_size_probe(budget::Budget::new(context));
+        model::complete_whole(&*self.model, &request).await?;
+        Ok(request.system.len())
     }
 
     async fn call(

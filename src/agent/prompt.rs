@@ -8,6 +8,8 @@ use jiff::tz::TimeZone;
 use serde_json::{Value, json};
 
 use super::attached::lookup_in_file;
+use super::budget::Budget;
+use super::definitions::{DEFINITIONS_CHARS, FACTS_CHARS};
 use super::prompt_schema::{PromptSchema, SCHEMA_CHARS};
 use super::task::{Exchange, Task};
 use super::values::VALUES_CHARS;
@@ -23,10 +25,14 @@ use crate::sql::guard::Warning;
 use crate::sql::moving::Now;
 use crate::system::telemetry::data;
 
+/// How many characters the thread may take, and each list of queries, before a [`Budget`] scales it.
 const HISTORY_CHARS: usize = 5000;
 const EXAMPLE_CHARS: usize = 3000;
 
 const INSTRUCTIONS: &str = include_str!("instructions.txt").trim_ascii_end();
+
+const ABOUT_DEFINITIONS: &str =
+    "The team's definitions. Where one applies, follow it exactly, filter and all:";
 
 const ABOUT_FILE: &str = "The tables are a file that was attached in this thread. The team's \
     database cannot be reached just now. If the question needs it, reply with that.";
@@ -93,24 +99,27 @@ pub fn request(input: &PromptInput<'_>) -> ModelRequest {
         prompt_schema,
         ..
     } = *input;
-    let definitions = section(
-        "The team's definitions. Where one applies, follow it exactly, filter and all:",
-        &task.definitions(prompt_schema).text(),
-    );
+    let budget = prompt_schema.budget;
+    let definitions = task.definitions(prompt_schema);
+    let shared_definitions = section(ABOUT_DEFINITIONS, &definitions.shared_text());
+    let own_definitions = section(ABOUT_DEFINITIONS, &definitions.own_text());
     let examples = section(
         "Queries that the team saved as correct. Their dates and names may fit only the day and \
          the person they were written for:",
-        &examples(task),
+        &examples(task, budget.chosen(EXAMPLE_CHARS)),
     );
     let allowed = section(
         "Queries that run with no wait for approval. If one answers the question, write it \
          exactly, and change only values that may vary:",
-        &allowed(task),
+        &allowed(task, budget.chosen(EXAMPLE_CHARS)),
     );
     let grant = follow_ups::section(task, prompt_schema);
+    // Definitions that are given whole may be long, and must leave room for tables.
+    let for_definitions =
+        (shared_definitions.len() + own_definitions.len()).min(budget.chosen(SCHEMA_CHARS) / 2);
     let tables = task.tables(
         prompt_schema,
-        definitions.len() + examples.len() + allowed.len() + grant.len(),
+        for_definitions + examples.len() + allowed.len() + grant.len(),
     );
     let values = task.values.sections(prompt_schema, &tables, &task.matches);
     let wide_tables = section(
@@ -145,6 +154,7 @@ pub fn request(input: &PromptInput<'_>) -> ModelRequest {
             String::new()
         },
         shared_tables,
+        shared_definitions,
         values.shared,
     ]);
     let zone = &prompt_schema.schema.time_zone;
@@ -152,7 +162,7 @@ pub fn request(input: &PromptInput<'_>) -> ModelRequest {
         own_tables,
         wide_tables,
         values.own,
-        definitions,
+        own_definitions,
         examples,
         allowed,
         grant,
@@ -167,7 +177,11 @@ pub fn request(input: &PromptInput<'_>) -> ModelRequest {
         format!("Question: {}", task.question),
     ]);
 
-    let mut messages = history(&task.history, input.share_values);
+    let mut messages = history(
+        &task.history,
+        budget.chosen(HISTORY_CHARS),
+        input.share_values,
+    );
     // The tables that were chosen are sent again with each look-up and each repair.
     messages.push(PromptMessage {
         is_reused: !prompt_schema.fits_whole(),
@@ -306,11 +320,12 @@ pub fn probe() -> ModelRequest {
     }
 }
 
-/// The probe, filled with tables until it is as long as a prompt with a large schema and a long
-/// thread.
-pub fn full_size_probe() -> ModelRequest {
+/// The probe, filled with tables until it is as long as a prompt with a large schema, much knowledge
+/// and a long thread.
+pub fn full_size_probe(budget: Budget) -> ModelRequest {
     let mut request = probe();
-    let full_size = request.system.len() + SCHEMA_CHARS + VALUES_CHARS + HISTORY_CHARS;
+    let prefix = budget.whole(SCHEMA_CHARS + VALUES_CHARS + DEFINITIONS_CHARS + FACTS_CHARS);
+    let full_size = request.system.len() + prefix + budget.chosen(HISTORY_CHARS);
     let mut number = 0;
     while request.system.len() < full_size {
         number += 1;
@@ -370,8 +385,8 @@ fn dialect_rules(dialect: Dialect) -> &'static str {
     }
 }
 
-/// The latest exchanges that fit the budget. The last one always does.
-fn history(exchanges: &[Exchange], share_values: bool) -> Vec<PromptMessage> {
+/// The latest exchanges that fit in `room` characters. The last one always does.
+fn history(exchanges: &[Exchange], room: usize, share_values: bool) -> Vec<PromptMessage> {
     let mut pairs = Vec::new();
     let mut used = 0;
     for exchange in exchanges.iter().rev() {
@@ -403,7 +418,7 @@ fn history(exchanges: &[Exchange], share_values: bool) -> Vec<PromptMessage> {
             .iter()
             .map(|message| message.content.len())
             .sum::<usize>();
-        if used > HISTORY_CHARS && !pairs.is_empty() {
+        if used > room && !pairs.is_empty() {
             break;
         }
         pairs.push(pair);
@@ -411,21 +426,21 @@ fn history(exchanges: &[Exchange], share_values: bool) -> Vec<PromptMessage> {
     pairs.into_iter().rev().flatten().collect()
 }
 
-fn examples(task: &Task) -> String {
+fn examples(task: &Task, room: usize) -> String {
     let mut text = String::new();
     // A query that has just been found wanting is no example of a correct one.
     let was_sent_back = |sql: &str| task.steps.iter().any(|step| step.sql() == Some(sql));
     let undisputed = task.saved.iter().filter(|saved| saved.dispute.is_none());
     for saved in undisputed.filter(|saved| !was_sent_back(&saved.sql)) {
         let example = format!("-- {}\n{}\n", saved.question, saved.sql);
-        if text.len() + example.len() <= EXAMPLE_CHARS {
+        if text.len() + example.len() <= room {
             text += &example;
         }
     }
     text
 }
 
-fn allowed(task: &Task) -> String {
+fn allowed(task: &Task, room: usize) -> String {
     let mut text = String::new();
     for approval in &task.allowed {
         let question = line(&approval.question, 300);
@@ -438,7 +453,7 @@ fn allowed(task: &Task) -> String {
             String::from_iter(free),
             approval.query().sql
         );
-        if text.len() + example.len() <= EXAMPLE_CHARS {
+        if text.len() + example.len() <= room {
             text += &example;
         }
     }

@@ -3,6 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
+use super::budget::Budget;
 use super::definitions::{self, ChosenDefinitions, Definition};
 use super::joins::add_undeclared_keys;
 use super::knowledge::Knowledge;
@@ -15,7 +16,7 @@ use crate::sql::dialect::Dialect;
 use crate::warehouse::Schema;
 use crate::warehouse::profile::Subject;
 
-/// How many characters of a prompt the tables may take.
+/// How many characters of a prompt the tables may take, before a [`Budget`] scales it.
 pub(super) const SCHEMA_CHARS: usize = 18_200;
 
 /// How many further characters each wide table may take, for the columns that the question names.
@@ -31,6 +32,7 @@ pub struct PromptSchema {
     /// The visible catalog, with the team's notes and the undeclared keys added.
     pub catalog: Catalog,
     pub dialect: Dialect,
+    pub(super) budget: Budget,
     /// Each table's line, by its position in the catalog.
     pub(super) lines: Vec<Description>,
     pub(super) index: TableIndex,
@@ -49,7 +51,7 @@ pub(super) struct TableClues<'a> {
 
 impl PromptSchema {
     /// Describes and indexes every table, which takes a while on a large catalog.
-    pub fn new(schema: Arc<Schema>, knowledge: &Knowledge) -> Self {
+    pub fn new(schema: Arc<Schema>, knowledge: &Knowledge, budget: Budget) -> Self {
         let dialect = schema.guard.dialect();
         let showable = |text: &str| !schema.guard.mentions_hidden(text);
         let mut catalog = schema.visible.clone();
@@ -58,24 +60,15 @@ impl PromptSchema {
         let names = catalog.tables.iter().map(|table| table.name.clone());
         let places = names.zip(0..).collect();
         add_undeclared_keys(&mut catalog, &schema.guard, &places);
-        let definitions = definitions::showable(knowledge, &catalog, &finder, &schema.guard);
-        let lines = catalog
-            .tables
-            .iter()
-            .map(|table| {
-                TableLine {
-                    table,
-                    catalog: &catalog,
-                    dialect,
-                }
-                .usual(SCHEMA_CHARS / 3)
-            })
-            .collect();
+        let definitions =
+            definitions::showable(knowledge, &catalog, &finder, &schema.guard, budget);
+        let lines = describe_tables(&catalog, dialect, budget);
         let index = TableIndex::new(&catalog);
         Self {
             schema,
             catalog,
             dialect,
+            budget,
             lines,
             index,
             places,
@@ -89,7 +82,7 @@ impl PromptSchema {
             .iter()
             .map(|line| line.text.len() + 1)
             .sum::<usize>()
-            <= SCHEMA_CHARS
+            <= self.budget.whole(SCHEMA_CHARS)
     }
 
     /// The tables for a question, best first, within the budget less `reserved` characters. Those
@@ -113,7 +106,7 @@ impl PromptSchema {
 
         let mut chosen = Vec::new();
         let mut seen = HashSet::new();
-        let mut chars_left = SCHEMA_CHARS.saturating_sub(reserved);
+        let mut chars_left = self.budget.chosen(SCHEMA_CHARS).saturating_sub(reserved);
         for table in candidates {
             let chars = self.lines[table].text.len() + 1;
             if seen.insert(table) && chars <= chars_left {
@@ -187,9 +180,10 @@ impl PromptSchema {
         &'a self,
         question: &str,
         facts: &'a [Definition],
+        budget: Budget,
     ) -> ChosenDefinitions<'a> {
         let all = Vec::from_iter(facts.iter().chain(&self.definitions));
-        definitions::choose(&all, question)
+        definitions::choose(&all, question, budget)
     }
 
     pub(super) fn place_of(&self, table: &TableName) -> Option<usize> {
@@ -237,4 +231,25 @@ impl PromptSchema {
             .iter()
             .position(|table| pattern.matches_table(&without_star(&table.name)))
     }
+}
+
+/// Each table's line. The lines have their whole descriptions if all of them fit in a prompt.
+fn describe_tables(catalog: &Catalog, dialect: Dialect, budget: Budget) -> Vec<Description> {
+    let table_lines = || {
+        catalog.tables.iter().map(|table| TableLine {
+            table,
+            catalog,
+            dialect,
+        })
+    };
+    let room = budget.whole(SCHEMA_CHARS);
+    let mut chars_left = room;
+    let whole = table_lines().map(|line| {
+        let description = line.whole(room / 3);
+        chars_left = chars_left.checked_sub(description.text.len() + 1)?;
+        Some(description)
+    });
+    let chars = budget.chosen(SCHEMA_CHARS) / 3;
+    Option::from_iter(whole)
+        .unwrap_or_else(|| table_lines().map(|line| line.usual(chars)).collect())
 }

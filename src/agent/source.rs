@@ -9,6 +9,7 @@ use anyhow::Result;
 use tokio::sync::Mutex;
 
 use super::allowed_index::AllowedIndex;
+use super::budget::Budget;
 use super::knowledge::{Knowledge, KnowledgeFiles};
 use super::memo::{Memo, Memos, Same};
 use super::prompt_schema::PromptSchema;
@@ -18,6 +19,7 @@ use super::values::KnownValues;
 use crate::config::Config;
 use crate::job::audience::{ByAudience, Reader};
 use crate::job::knowledge::{ApprovedFact, KnowledgeEntry};
+use crate::model;
 use crate::sql::catalog::ColumnName;
 use crate::sql::guard::CheckedSql;
 use crate::store::{ProfileId, RowTally, Store, StoredProfile, Versions};
@@ -37,6 +39,7 @@ pub struct DataSource {
     known_values: Memos<([RowTally; 2], Same<PromptSchema>), KnownValues>,
     /// Under `preview`, no value reaches the model before an approver has seen it.
     shares_values: bool,
+    budget: Budget,
     /// Held while values are read for a question, so that questions do not read them twice.
     pub reading: Arc<Mutex<()>>,
     /// Whether this process has drafted on it before.
@@ -48,19 +51,31 @@ impl DataSource {
     pub fn new(database: Database, config: &Config) -> Result<Self> {
         let knowledge = KnowledgeFiles::open(&database.config, config)?;
         let shares_values = config.model.share_values && !database.config.preview;
-        Ok(Self::with(database, knowledge, shares_values))
+        let budget = Budget::new(model::context_length(config));
+        Ok(Self::with(database, knowledge, shares_values, budget))
     }
 
     /// A source that stands beside this one in a thread. The team knows nothing about it.
     pub fn substitute(&self, database: Database) -> Result<Self> {
         let knowledge = KnowledgeFiles::open(&database.config, &Config::default())?;
-        Ok(Self::with(database, knowledge, self.shares_values))
+        Ok(Self::with(
+            database,
+            knowledge,
+            self.shares_values,
+            self.budget,
+        ))
     }
 
-    fn with(database: Database, knowledge: KnowledgeFiles, shares_values: bool) -> Self {
+    fn with(
+        database: Database,
+        knowledge: KnowledgeFiles,
+        shares_values: bool,
+        budget: Budget,
+    ) -> Self {
         Self {
             knowledge,
             shares_values,
+            budget,
             database,
             prompt_schema: Memo::default(),
             saved_index: Memo::default(),
@@ -78,7 +93,7 @@ impl DataSource {
     pub async fn prompt_schema(&self, schema: &Arc<Schema>) -> Arc<PromptSchema> {
         let knowledge = self.knowledge.current().await;
         let key = (Same(schema.clone()), Same(knowledge.clone()));
-        let build = async { Ok::<_, Infallible>(describe(schema.clone(), knowledge).await) };
+        let build = async { Ok::<_, Infallible>(self.describe(schema.clone(), knowledge).await) };
         let Ok(prompt_schema) = self.prompt_schema.get(key, build).await;
         prompt_schema
     }
@@ -207,16 +222,17 @@ impl DataSource {
         };
         let schema = fresh.schema().clone();
         let knowledge = self.knowledge.current().await;
-        let built = describe(schema.clone(), knowledge.clone()).await;
+        let built = self.describe(schema.clone(), knowledge.clone()).await;
         if self.database.adopt_schema(fresh).await {
             let key = (Same(schema), Same(knowledge));
             self.prompt_schema.set(key, built).await;
         }
     }
-}
 
-async fn describe(schema: Arc<Schema>, knowledge: Arc<Knowledge>) -> PromptSchema {
-    offload(move || PromptSchema::new(schema, &knowledge)).await
+    async fn describe(&self, schema: Arc<Schema>, knowledge: Arc<Knowledge>) -> PromptSchema {
+        let budget = self.budget;
+        offload(move || PromptSchema::new(schema, &knowledge, budget)).await
+    }
 }
 
 /// Whether one of the facts gives the permission under which a profile was read.

@@ -50,13 +50,13 @@ const BARE: Detail = Detail {
 };
 
 impl TableLine<'_> {
-    /// The line for every prompt. A very wide table loses its descriptions, and then its last
+    /// The line for a schema that has no room for whole ones. A very wide table loses its descriptions, and then its last
     /// columns, rather than take more than `chars`.
     pub fn usual(&self, chars: usize) -> Description {
         self.within(chars, USUAL, &[BRIEF, BARE])
     }
 
-    /// The line for a look-up, with whole descriptions if they fit.
+    /// The line with whole descriptions if they fit.
     pub fn whole(&self, chars: usize) -> Description {
         self.within(chars, WHOLE, &[USUAL, BRIEF, BARE])
     }

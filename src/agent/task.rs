@@ -71,7 +71,7 @@ impl Task {
         &'a self,
         prompt_schema: &'a PromptSchema,
     ) -> ChosenDefinitions<'a> {
-        prompt_schema.definitions_for(&self.subject(), &self.taught.facts)
+        prompt_schema.definitions_for(&self.subject(), &self.taught.facts, prompt_schema.budget)
     }
 
     /// The tables for its prompt, best first, within the budget less `reserved` characters.

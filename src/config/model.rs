@@ -14,6 +14,7 @@ use super::CommandLine;
 use super::values::{duration, lower_case};
 
 const RESULT_ROWS: RangeInclusive<usize> = 50..=2000;
+const CONTEXT: RangeInclusive<usize> = 8000..=10_000_000;
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -28,6 +29,8 @@ pub struct ModelConfig {
     pub headers: HeaderMap,
     #[serde(deserialize_with = "duration")]
     pub timeout: Duration,
+    /// The model's context length, in tokens.
+    pub context: Option<usize>,
     pub max_tokens: u32,
     pub effort: Option<String>,
     pub anthropic_version: String,
@@ -60,6 +63,12 @@ impl ModelConfig {
             RESULT_ROWS.start(),
             RESULT_ROWS.end()
         );
+        ensure!(
+            self.context.is_none_or(|tokens| CONTEXT.contains(&tokens)),
+            "`context` under [model] is a number of tokens, from {} to {}",
+            CONTEXT.start(),
+            CONTEXT.end()
+        );
         Ok(())
     }
 }
@@ -73,6 +82,7 @@ impl Default for ModelConfig {
             api_key_command: None,
             headers: HeaderMap::new(),
             timeout: Duration::from_secs(120),
+            context: None,
             max_tokens: 8192,
             effort: None,
             anthropic_version: "2026-10-21".to_owned(),

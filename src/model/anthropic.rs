@@ -12,11 +12,12 @@ use crate::config::{Config, ModelConfig};
 use crate::system::mutex::lock;
 
 const DEFAULT_MODEL: &str = "claude-sonnet-5-6";
-const VENDOR: Vendor = Vendor {
+pub(super) const VENDOR: Vendor = Vendor {
     base: "https://api.anthropic.com",
     base_variable: "ANTHROPIC_BASE_URL",
     key_variable: "ANTHROPIC_API_KEY",
     key_header: Some("x-api-key"),
+    context: 200_000,
 };
 
 pub struct Anthropic {

@@ -30,13 +30,15 @@ const OUT_OF_CREDIT: [&str; 6] = [
     "enforced_spend_limit_reached",
 ];
 
-/// A provider's own address, and the variables that its SDK reads.
+/// A provider's own service, and the variables that its SDK reads.
 pub struct Vendor {
     pub base: &'static str,
     pub base_variable: &'static str,
     pub key_variable: &'static str,
     /// The header for that key, if it is no bearer token.
     pub key_header: Option<&'static str>,
+    /// The least context length among its current models, in tokens.
+    pub context: usize,
 }
 
 pub struct Endpoint {

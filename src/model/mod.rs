@@ -18,9 +18,13 @@ pub use self::context::complete_whole;
 pub use self::openai::served_models;
 use crate::config::{Config, Provider};
 
+/// The context length, in tokens, that is expected of a server about which nothing is known.
+pub const SMALL_CONTEXT: usize = 16_384;
+
 /// The advice for a prompt that does not fit.
 const RAISE_CONTEXT: &str = "raise the server's context length to 16,384 tokens or more \
-    (OLLAMA_CONTEXT_LENGTH in Ollama, --ctx-size in llama.cpp, --max-model-len in vLLM)";
+    (OLLAMA_CONTEXT_LENGTH in Ollama, --ctx-size in llama.cpp, --max-model-len in vLLM), and set \
+    `context` under [model] to no more than that length";
 
 #[async_trait]
 pub trait Model: Send + Sync {
@@ -166,6 +170,21 @@ pub fn provider(config: &Config) -> Option<Provider> {
         .or(config.model.base_url.as_ref().map(|_| Provider::Openai))
         .or_else(|| with_key("ANTHROPIC_API_KEY", Provider::Anthropic))
         .or_else(|| with_key("OPENAI_API_KEY", Provider::Openai))
+}
+
+/// The model's context length in tokens: as configured, or else its vendor's, if no other server
+/// is named.
+pub fn context_length(config: &Config) -> usize {
+    let vendor = match provider(config) {
+        Some(Provider::Openai) => Some(openai::VENDOR),
+        Some(Provider::Anthropic) => Some(anthropic::VENDOR),
+        Some(Provider::Builtin) | None => None,
+    };
+    let vendor = vendor.filter(|vendor| {
+        config.model.base_url.is_none() && config.env.get(vendor.base_variable).is_none()
+    });
+    let default = vendor.map_or(SMALL_CONTEXT, |vendor| vendor.context);
+    config.model.context.unwrap_or(default)
 }
 
 /// Opens the configured model, or the built-in one if nothing names another.

@@ -1,5 +1,6 @@
 //! What the model is told, and what is made of its replies.
 
+mod budgets;
 pub mod drafting;
 mod figures;
 mod literals;

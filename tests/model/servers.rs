@@ -142,7 +142,7 @@ async fn doctor_tries_a_prompt_of_full_size() {
     *workspace.model.server.lock().unwrap() = Server::Ollama { context: 16_384 };
     assert_has(
         &workspace.run(&["doctor"]).await.out,
-        &["ok    model: it takes a prompt of full size"],
+        &["ok    model: it takes a prompt of 4"],
     );
 }
 

@@ -13,7 +13,7 @@ use crate::sql::dialect::Dialect;
 use crate::sql::profile::ValueRange;
 use crate::system::telemetry::data;
 
-/// How many characters of a prompt the tables' lines may take.
+/// How many characters of a prompt the tables' lines may take, before a budget scales it.
 pub const VALUES_CHARS: usize = 7000;
 /// A list of up to this many values and characters is given whole.
 const SHORT_LIST_VALUES: usize = 30;
@@ -33,6 +33,14 @@ pub struct ValueSections {
     pub own: String,
 }
 
+/// The lines of some tables, by their catalog positions.
+#[derive(Default)]
+struct ValueLines {
+    by_table: BTreeMap<usize, String>,
+    /// Whether there was no room for some table's line.
+    is_cut: bool,
+}
+
 impl KnownValues {
     /// `tables` holds the catalog positions of the prompt's tables, best first.
     pub fn sections(
@@ -49,36 +57,22 @@ impl KnownValues {
         {
             by_table.entry(column.table).or_default().push(column);
         }
-        let mut lines = BTreeMap::new();
-        let mut chars_left = VALUES_CHARS;
-        let mut is_cut = false;
-        for table in tables {
-            let columns = by_table.get(table).map_or(&[][..], Vec::as_slice);
-            let Some(line) = table_line(*table, columns, prompt_schema) else {
-                continue;
-            };
-            if let Some(left) = chars_left.checked_sub(line.len()) {
-                chars_left = left;
-                lines.insert(*table, line);
-            } else {
-                is_cut = true;
-            }
-        }
-        let shown: BTreeSet<usize> = lines.keys().copied().collect();
-        let mut lines: Vec<String> = lines.into_values().collect();
-        if is_cut {
-            lines.push("… The other tables' values are left out, and can be looked up.".to_owned());
-        }
-
+        let budget = prompt_schema.budget;
+        let whole = prompt_schema.fits_whole().then(|| {
+            let room = budget.whole(VALUES_CHARS);
+            ValueLines::within(room, by_table.keys(), &by_table, prompt_schema)
+        });
         let mut sections = ValueSections::default();
-        if !lines.is_empty() {
-            let text = format!("{TITLE}\n{}", lines.join("\n"));
-            if prompt_schema.fits_whole() && !is_cut {
-                sections.shared = text;
-            } else {
-                sections.own = text;
-            }
-        }
+        let lines = if let Some(whole) = whole.filter(|whole| !whole.is_cut) {
+            sections.shared = whole.text();
+            whole
+        } else {
+            let room = budget.chosen(VALUES_CHARS);
+            let chosen = ValueLines::within(room, tables, &by_table, prompt_schema);
+            sections.own = chosen.text();
+            chosen
+        };
+        let shown = BTreeSet::from_iter(lines.by_table.into_keys());
         let resembling = self.match_lines(matches, &shown, prompt_schema);
         sections.own = format!("{}\n{resembling}", sections.own).trim().to_owned();
         sections
@@ -114,8 +108,50 @@ impl KnownValues {
     }
 }
 
-/// One table's line takes at most half of [`VALUES_CHARS`]. Further columns are left out.
-fn table_line(at: usize, columns: &[&KnownColumn], prompt_schema: &PromptSchema) -> Option<String> {
+impl ValueLines {
+    /// The lines of the first of `tables` that fit in `room` characters. None takes more than half.
+    fn within<'a>(
+        room: usize,
+        tables: impl IntoIterator<Item = &'a usize>,
+        columns: &BTreeMap<usize, Vec<&KnownColumn>>,
+        prompt_schema: &PromptSchema,
+    ) -> Self {
+        let mut lines = Self::default();
+        let mut chars_left = room;
+        for &table in tables {
+            let columns = columns.get(&table).map_or(&[][..], Vec::as_slice);
+            let Some(line) = table_line(table, columns, room / 2, prompt_schema) else {
+                continue;
+            };
+            if let Some(left) = chars_left.checked_sub(line.len()) {
+                chars_left = left;
+                lines.by_table.insert(table, line);
+            } else {
+                lines.is_cut = true;
+            }
+        }
+        lines
+    }
+
+    fn text(&self) -> String {
+        let mut lines = Vec::from_iter(self.by_table.values().map(String::as_str));
+        if self.is_cut {
+            lines.push("… The other tables' values are left out, and can be looked up.");
+        }
+        if lines.is_empty() {
+            return String::new();
+        }
+        format!("{TITLE}\n{}", lines.join("\n"))
+    }
+}
+
+/// The columns that come after `room` characters are left out.
+fn table_line(
+    at: usize,
+    columns: &[&KnownColumn],
+    room: usize,
+    prompt_schema: &PromptSchema,
+) -> Option<String> {
     let dialect = prompt_schema.dialect;
     let table = &prompt_schema.catalog.tables[at];
     let mut items = Vec::new();
@@ -127,7 +163,7 @@ fn table_line(at: usize, columns: &[&KnownColumn], prompt_schema: &PromptSchema)
             continue;
         };
         chars += values.len() + column.name.len();
-        if chars > VALUES_CHARS / 2 {
+        if chars > room {
             items.push("… more columns".to_owned());
             break;
         }

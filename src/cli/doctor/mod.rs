@@ -223,8 +223,13 @@ impl DoctorReport {
         let Some(agent) = agent.filter(|agent| !agent.model().is_small()) else {
             return;
         };
-        match agent.probe_at_full_size().await {
-            Ok(()) => ok("model", "it takes a prompt of full size"),
+        // A vendor's own context needs no such test, which would be costly.
+        let context = config.model.context.unwrap_or(model::SMALL_CONTEXT);
+        match agent.probe_at_full_size(context).await {
+            Ok(chars) => {
+                let length = count(chars as u64, "character");
+                ok("model", &format!("it takes a prompt of {length}"));
+            }
             Err(model::ModelError::Unavailable(reason)) => warn(
                 "model",
                 &format!("a prompt of full size got no reply: {reason}"),

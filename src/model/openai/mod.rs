@@ -18,11 +18,12 @@ use crate::system::mutex::lock;
 
 const DEFAULT_MODEL: &str = "gpt-6.2-sol";
 const LISTING_TIMEOUT: Duration = Duration::from_secs(10);
-const VENDOR: Vendor = Vendor {
+pub(super) const VENDOR: Vendor = Vendor {
     base: "https://api.openai.com/v1",
     base_variable: "OPENAI_BASE_URL",
     key_variable: "OPENAI_API_KEY",
     key_header: None,
+    context: 128_000,
 };
 
 pub struct OpenAi {
