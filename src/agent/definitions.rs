@@ -2,15 +2,14 @@
 
 use std::collections::HashSet;
 
-use regex::regex;
-
 use super::budget::Budget;
-use super::knowledge::{Aggregate, Formula, Knowledge, Metric, ReferenceFinder};
+use super::knowledge::{Formula, Knowledge, Metric, ReferenceFinder};
+use super::metric_use::{self, MetricQuery};
 use super::search::words;
 use crate::job::knowledge::ApprovedFact;
 use crate::render::{line, shorten};
-use crate::sql::catalog::{Catalog, Table, mentions};
-use crate::sql::guard::Guard;
+use crate::sql::catalog::Catalog;
+use crate::sql::guard::{FormulaUse, Guard};
 
 /// How many characters of a prompt may go to all terms and metrics, to all facts, and to any one
 /// entry, before a [`Budget`] scales it.
@@ -39,22 +38,9 @@ pub struct Definition {
 enum DefinitionKind {
     Term,
     Fact,
-    Aggregate(Recipe),
+    Aggregate(MetricQuery),
     /// A metric that is made from the metrics with these names.
     Composed(Vec<String>),
-}
-
-/// What a query must contain to follow a metric. All the text is in lower case.
-#[derive(Clone)]
-struct Recipe {
-    /// The table's position in the catalog.
-    table: usize,
-    table_name: String,
-    /// The columns and strings in the metric's expression. `filtered` has those in its filters.
-    measured: Vec<String>,
-    filtered: Vec<String>,
-    /// The strings that the metric's filters rule out.
-    excluded: HashSet<String>,
 }
 
 /// The definitions that go into one prompt.
@@ -217,10 +203,10 @@ impl Definition {
                 let at = *aggregate.table.find(finder).first()?;
                 let table = &catalog.tables[at];
                 let spelling = catalog.spell(&table.name, guard.dialect());
-                let recipe = Recipe::new(aggregate, table, at);
+                let query = MetricQuery::new(aggregate, table, &spelling, at);
                 (
                     aggregate.describe(&spelling),
-                    DefinitionKind::Aggregate(recipe),
+                    DefinitionKind::Aggregate(query),
                 )
             }
             Formula::Composed { text, inputs } => {
@@ -250,8 +236,12 @@ impl Definition {
 
     /// For a metric that aggregates one table, that table's position in the catalog.
     pub fn table(&self) -> Option<usize> {
+        self.metric_query().map(|query| query.table)
+    }
+
+    fn metric_query(&self) -> Option<&MetricQuery> {
         match &self.kind {
-            DefinitionKind::Aggregate(recipe) => Some(recipe.table),
+            DefinitionKind::Aggregate(query) => Some(query),
             DefinitionKind::Term | DefinitionKind::Fact | DefinitionKind::Composed(_) => None,
         }
     }
@@ -318,82 +308,32 @@ impl ChosenDefinitions<'_> {
         text
     }
 
-    /// Which definitions `sql` follows. Where code cannot tell, it trusts `claimed`: the names that
-    /// the model says it used.
-    pub fn used_by(&self, sql: &str, claimed: &[String]) -> DefinitionUse {
-        let sql = sql.to_lowercase();
-        let holds = |parts: &[String]| parts.iter().all(|part| mentions(&sql, part));
-        let excluded = excluded_strings(&sql);
-        let mut usage = DefinitionUse::default();
-        let mut follows_a_metric = false;
-        for (at, definition) in self.named.iter().chain(&self.others).enumerate() {
+    /// What a card says of the definitions. `claimed` has the names of those that the model says its
+    /// SQL follows. That is checked for a metric, and taken on trust where code cannot tell.
+    pub fn used_by(&self, sql: &str, claimed: &[String], guard: &Guard) -> DefinitionUse {
+        let is_claimed = |definition: &Definition| {
             let mut claims = claimed.iter();
-            let is_claimed = claims.any(|name| name.trim().eq_ignore_ascii_case(&definition.name));
-            let is_named = at < self.named.len();
-            let is_followed = match &definition.kind {
-                _ if !is_claimed && !is_named => false,
-                DefinitionKind::Term | DefinitionKind::Fact => true,
-                DefinitionKind::Composed(_) => is_claimed,
-                DefinitionKind::Aggregate(recipe) if !mentions(&sql, &recipe.table_name) => false,
-                DefinitionKind::Aggregate(recipe) => {
-                    let is_measured = is_claimed || holds(&recipe.measured);
-                    let is_reversed =
-                        |part: &String| recipe.excluded.contains(part) != excluded.contains(part);
-                    let is_filtered =
-                        holds(&recipe.filtered) && !recipe.filtered.iter().any(is_reversed);
-                    let is_followed = is_measured && is_filtered;
-                    follows_a_metric |= is_followed;
-                    if is_measured && !is_followed {
-                        usage.cautions.push(format!(
-                            "The SQL does not have the filter of the metric {}",
-                            definition.for_card()
-                        ));
-                    }
-                    is_followed
+            claims.any(|name| name.trim().eq_ignore_ascii_case(&definition.name))
+        };
+        let others = self.others.iter().filter(|other| is_claimed(other));
+        let candidates = Vec::from_iter(self.named.iter().chain(others));
+        let metrics = candidates.iter().filter_map(|own| own.metric_query());
+        let mut uses = metric_use::judge(sql, &Vec::from_iter(metrics), guard).into_iter();
+        let mut usage = DefinitionUse::default();
+        for definition in candidates {
+            let found = definition.metric_query().and_then(|_| uses.next());
+            match found.unwrap_or(FormulaUse::Unknown) {
+                FormulaUse::Follows => usage.followed.push(definition.for_card()),
+                FormulaUse::Unknown if is_claimed(definition) => {
+                    usage.followed.push(definition.for_card());
                 }
-            };
-            if is_followed {
-                usage.followed.push(definition.for_card());
+                FormulaUse::LacksFilter => usage.cautions.push(format!(
+                    "The SQL does not have the filter of the metric {}",
+                    definition.for_card()
+                )),
+                FormulaUse::Unknown | FormulaUse::Absent => {}
             }
-        }
-        // A question on "gross revenue" names "revenue" too, and is right to leave its filter out.
-        if follows_a_metric {
-            usage.cautions.clear();
         }
         usage
     }
-}
-
-impl Recipe {
-    fn new(aggregate: &Aggregate, table: &Table, at: usize) -> Self {
-        let parts = |sql: &str| -> Vec<String> {
-            let tokens = regex!(r"'[^']*'|\w+").find_iter(sql);
-            let is_telling = |token: &&str| {
-                // Only strings with a letter count, since a date in a filter may be written in many
-                // ways.
-                let is_word = token.starts_with('\'') && token.contains(char::is_alphabetic);
-                is_word || table.column(token).is_some()
-            };
-            let tokens = tokens.map(|token| token.as_str()).filter(is_telling);
-            tokens.map(str::to_lowercase).collect()
-        };
-        let filters = aggregate.filters.join(" ");
-        Self {
-            table: at,
-            table_name: table.name.table.to_lowercase(),
-            measured: parts(&aggregate.expression),
-            filtered: parts(&filters),
-            excluded: excluded_strings(&filters.to_lowercase()),
-        }
-    }
-}
-
-/// The quoted strings that follow a negated comparison, such as `<>` or `not in`. `sql` must be in
-/// lower case.
-fn excluded_strings(sql: &str) -> HashSet<String> {
-    let exclusion =
-        regex!(r"(?:<>|!=|not\s+i?like|is\s+distinct\s+from)\s*'[^']*'|not\s+in\s*\([^)]*");
-    let tests = exclusion.find_iter(sql);
-    let strings = tests.flat_map(|test| regex!("'[^']*'").find_iter(test.as_str()));
-    strings.map(|string| string.as_str().to_owned()).collect()
 }

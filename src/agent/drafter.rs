@@ -158,9 +158,11 @@ fn check_rationale(drafted: &mut DraftedSql, task: &Task, prompt_schema: &Prompt
         !task.history.is_empty() || !task.remarks.is_empty() || task.notes().next().is_some();
     rationale.follows_up = has_context && !stands_alone;
 
-    let usage = task
-        .definitions(prompt_schema)
-        .used_by(sql, &rationale.definitions);
+    let usage = task.definitions(prompt_schema).used_by(
+        sql,
+        &rationale.definitions,
+        &prompt_schema.schema.guard,
+    );
     rationale.definitions = usage.followed;
     rationale.cautions = usage.cautions;
 }

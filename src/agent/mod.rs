@@ -17,6 +17,7 @@ mod joins;
 pub mod knowledge;
 mod lookup;
 mod memo;
+mod metric_use;
 mod numerals;
 mod overview;
 mod private;

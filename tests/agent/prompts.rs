@@ -304,6 +304,40 @@ async fn a_card_names_the_metric_that_it_follows_or_warns_that_it_does_not() {
 }
 
 #[tokio::test]
+async fn each_definition_on_a_card_is_judged_by_itself() {
+    let workspace = Workspace::new("").await;
+    workspace.use_database("sample", "knowledge = \"team.toml\"");
+    let more = r#"
+        [metrics.refunds]
+        table = "orders"
+        expression = "count(*)"
+        filter = "status = 'refunded'"
+        [metrics.chilean_sales]
+        table = "orders"
+        expression = "sum(total)"
+        filter = "user_id IN (SELECT id FROM users WHERE country = 'Chile')"
+        [glossary]
+        season = "October to March"
+    "#;
+    workspace.write("team.toml", format!("{METRICS}{more}"));
+    let card = async |question, sql: &str, claims: &[&str]| {
+        let draft = json!({ "sql": sql, "definitions": claims });
+        workspace
+            .model
+            .drafts(move |_| model::object(draft.clone()));
+        workspace.run(&["ask", question]).await.out
+    };
+    let both = "SELECT sum(total) FILTER (WHERE status = 'paid'), count(*) FROM orders";
+    let mixed = card("Revenue and refunds this season?", both, &["refunds"]).await;
+    assert_has(&mixed, &["Uses: revenue", "filter of the metric refunds"]);
+    assert_lacks(&mixed, &["Uses: refunds", "October"]);
+    let average = "SELECT avg(total) FROM orders WHERE status = 'paid'";
+    assert_lacks(&card("Revenue?", average, &["revenue"]).await, &["Uses"]);
+    let all = card("Chilean sales?", "SELECT sum(total) FROM orders", &[]).await;
+    assert_has(&all, &["filter of the metric chilean_sales"]);
+}
+
+#[tokio::test]
 async fn among_many_metrics_and_tables_those_of_the_question_reach_the_prompt() {
     let tables = (0..600).map(|n| format!("CREATE TABLE t{n} (id INTEGER, name TEXT, c{n} REAL);"));
     let script = format!("BEGIN; {} COMMIT", tables.collect::<String>());

@@ -3,6 +3,7 @@
 pub mod analytic_guard;
 mod credentials;
 mod differential;
+mod formulas;
 mod gold;
 mod grain;
 pub mod guard;

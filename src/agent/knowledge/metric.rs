@@ -47,17 +47,23 @@ impl Aggregate {
         columns.extend(time_column.filter(|name| regex!(r"^\w+$").is_match(name)));
         columns
     }
+
     /// The definition in one line. `table` is how that line spells the table's name.
     pub fn describe(&self, table: &str) -> String {
+        match &self.time_column {
+            Some(column) => format!("{}, dated by {column}", self.over(table)),
+            None => self.over(table),
+        }
+    }
+
+    /// The SQL that follows SELECT.
+    pub fn over(&self, table: &str) -> String {
         let mut text = format!("{} FROM {table}", uncommented(&self.expression));
         let filters = Vec::from_iter(self.filters.iter().map(|filter| uncommented(filter)));
         match &filters[..] {
             [] => {}
             [only] => text += &format!(" WHERE {only}"),
             several => text += &format!(" WHERE ({})", several.join(") AND (")),
-        }
-        if let Some(column) = &self.time_column {
-            text += &format!(", dated by {column}");
         }
         text
     }

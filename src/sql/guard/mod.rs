@@ -15,6 +15,7 @@ mod coverage;
 mod cursor;
 mod derived;
 mod explain;
+mod formulas;
 mod functions;
 mod hold;
 mod keywords;
@@ -59,6 +60,7 @@ pub use self::coverage::Uncovered;
 pub use self::explain::{
     Comparison, DateBound, DateLimit, Lineage, RowKind, ShortList, Summary, Warning,
 };
+pub use self::formulas::FormulaUse;
 pub use self::hold::Hold;
 use self::lex::Tokens;
 pub use self::memory::Memory;

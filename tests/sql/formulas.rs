@@ -1,0 +1,127 @@
+//! Whether a query follows a metric. SQLite judges each case that is said to follow it.
+
+use countersign::internals::sql::guard::FormulaUse::{self, Absent, Follows, LacksFilter, Unknown};
+
+use crate::sql::guard::schema;
+use crate::support::workspace::Workspace;
+
+const SHOP: &str = "
+    CREATE TABLE users (id INTEGER PRIMARY KEY, status TEXT, total INTEGER);
+    CREATE TABLE orders (id INTEGER PRIMARY KEY, user_id INTEGER REFERENCES users, status TEXT,
+        total INTEGER, tax INTEGER, is_test INTEGER);
+    CREATE VIEW real_orders AS SELECT id, status AS stage, total AS amount FROM orders WHERE is_test = 0;
+    INSERT INTO users VALUES (1, 'paid', 7), (2, 'new', 9), (3, 'new', 11);
+    INSERT INTO orders VALUES (1, 1, 'paid', 1, 1, 0), (2, 1, 'open', 10, 2, 0), (3, 2, 'paid', 100, 3, 1),
+        (4, 2, 'paid', 1000, 4, 0), (5, 2, 'sent', 10000, 5, 0), (6, 1, 'paid', 1, 6, 0);";
+
+const REVENUE: &str = "SELECT sum(total) FROM orders WHERE (status = 'paid') AND (is_test = 0)";
+
+async fn check(metric: &str, cases: &[(FormulaUse, &str)]) {
+    let workspace = Workspace::new("[databases.shop]\nurl = \"shop.db\"").await;
+    workspace.sqlite("shop.db", SHOP);
+    let guard = &schema(&workspace).await.guard;
+    let rows = async |sql: &str| workspace.ask(sql).await["rows"].clone();
+    let wanted = rows(metric).await;
+    assert!(
+        wanted[0][0].is_string() || wanted[0][0].is_number(),
+        "{wanted}"
+    );
+    for &(expected, sql) in cases {
+        assert_eq!(guard.formula_uses(sql, &[metric]), [expected], "{sql}");
+        match expected {
+            Follows => assert_eq!(rows(sql).await, wanted, "{sql}"),
+            LacksFilter => assert_ne!(rows(sql).await, wanted, "{sql}"),
+            Absent | Unknown => {}
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_filter_is_found_wherever_it_binds_the_metrics_rows() {
+    let cases = [
+        "SELECT sum(o.total) FROM orders o WHERE 0 = o.is_test AND o.status IN ('paid')",
+        "SELECT sum(total) FILTER (WHERE status = 'paid') FROM orders WHERE is_test = 0",
+        "SELECT sum(CASE WHEN is_test = 0 AND status = 'paid' THEN total ELSE 0 END) FROM orders",
+        "SELECT sum(amount) FROM real_orders WHERE stage = 'paid'",
+        "WITH p AS (SELECT total AS t, is_test FROM orders WHERE status = 'paid')
+         SELECT sum(t) FROM p WHERE is_test = 0",
+        "SELECT sum(o.total) FROM users u
+         LEFT JOIN orders o ON o.user_id = u.id AND o.status = 'paid' AND o.is_test = 0",
+        "SELECT sum(s) FROM (SELECT sum(total) AS s FROM orders
+         WHERE status = 'paid' AND is_test = 0 GROUP BY user_id)",
+    ];
+    check(REVENUE, &cases.map(|sql| (Follows, sql))).await;
+}
+
+#[tokio::test]
+async fn the_filters_words_elsewhere_do_not_pass_for_it() {
+    let cases = [
+        "SELECT sum(total) FROM orders WHERE status = 'paid'",
+        "SELECT sum(total) FROM orders WHERE status = 'paid' OR is_test = 0",
+        "SELECT sum(total) FROM orders WHERE status = 'paid' AND is_test = 1",
+        "SELECT sum(total) FROM orders WHERE NOT (status = 'paid') AND is_test = 0",
+        "SELECT sum(total) FROM orders WHERE status IN ('paid', 'open') AND is_test = 0",
+        "SELECT sum(total * 1) FROM orders -- status = 'paid' AND is_test = 0",
+        "SELECT sum(o.total) FROM orders o JOIN users u ON u.id = o.user_id
+         WHERE u.status = 'paid' AND o.is_test = 0",
+        "SELECT sum(o.total) FROM orders o
+         LEFT JOIN users u ON u.id = o.user_id AND o.status = 'paid' AND o.is_test = 0",
+        "SELECT sum(total) FROM orders
+         WHERE user_id IN (SELECT user_id FROM orders WHERE status = 'paid' AND is_test = 0)",
+        "WITH p AS (SELECT * FROM orders) SELECT sum(a.total) FROM p a JOIN p b ON b.id = 1
+         WHERE b.status = 'paid' AND b.is_test = 0",
+        "SELECT sum(total), count(*) FILTER (WHERE status = 'paid' AND is_test = 0) FROM orders",
+        "SELECT sum(amount) FROM real_orders",
+    ];
+    check(REVENUE, &cases.map(|sql| (LacksFilter, sql))).await;
+}
+
+#[tokio::test]
+async fn another_figure_is_not_the_metric() {
+    let paid = "FROM orders WHERE status = 'paid' AND is_test = 0";
+    let cases = [
+        &format!("SELECT avg(total) {paid}"),
+        &format!("SELECT sum(DISTINCT total) {paid}"),
+        &format!("SELECT sum(total + tax) {paid}"),
+        &format!("SELECT sum(total) FROM (SELECT DISTINCT total {paid})"),
+        &format!("SELECT total {paid}"),
+        "SELECT sum(total) FROM users",
+    ];
+    check(REVENUE, &cases.map(|sql| (Absent, sql))).await;
+}
+
+#[tokio::test]
+async fn counts_formulas_and_subqueries() {
+    check(
+        "SELECT count(*) FROM orders WHERE status NOT IN ('open', 'sent')",
+        &[
+            (
+                Follows,
+                "SELECT count(1) FROM orders WHERE status NOT IN ('sent', 'open')",
+            ),
+            (LacksFilter, "SELECT count(id) FROM orders"),
+            (
+                Absent,
+                "SELECT count(*) FROM orders o, users WHERE o.status NOT IN ('open', 'sent')",
+            ),
+        ],
+    )
+    .await;
+    check(
+        "SELECT sum(total) - sum(tax) FROM orders WHERE status <> 'open'",
+        &[
+            (
+                Follows,
+                "SELECT sum(total) - sum(tax) FROM orders WHERE status NOT IN ('open')",
+            ),
+            (
+                Absent,
+                "SELECT sum(tax) - sum(total) FROM orders WHERE status <> 'open'",
+            ),
+            (LacksFilter, "SELECT sum(total) - sum(tax) FROM orders"),
+        ],
+    )
+    .await;
+    let of_new_users = "SELECT sum(total) FROM orders WHERE user_id IN (SELECT id FROM users WHERE status = 'new')";
+    check(of_new_users, &[(Unknown, "SELECT sum(total) FROM orders")]).await;
+}
