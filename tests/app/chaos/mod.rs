@@ -385,20 +385,24 @@ async fn nothing_is_lost_or_doubled() {
             .map(|thread| thread.borrow().clone())
             .collect::<Vec<_>>()
     });
-    let duplicates: usize = threads
-        .map(|messages| {
+    let mut duplicates = 0;
+    for messages in threads {
+        let mut earlier = HashMap::new();
+        for seen in messages.iter().filter(|seen| seen.private_to.is_none()) {
             // A card and its copy differ once one of them is decided, but they end alike.
-            let public: Vec<String> = messages
-                .iter()
-                .filter(|seen| seen.private_to.is_none())
-                .map(|seen| match &seen.file {
-                    Some((name, _)) => name.clone(),
-                    None => format!("{:.12}{}", seen.text, seen.text.lines().last().unwrap()),
-                })
-                .collect();
-            public.len() - public.iter().collect::<HashSet<_>>().len()
-        })
-        .sum();
+            let key = match &seen.file {
+                Some((name, _)) => name.clone(),
+                None => format!("{:.12}{}", seen.text, seen.text.lines().last().unwrap()),
+            };
+            if let Some(first) = earlier.insert(key, seen) {
+                println!(
+                    "posted twice in {}: {:?}, then {:?}",
+                    seen.thread, first.text, seen.text
+                );
+                duplicates += 1;
+            }
+        }
+    }
     // A line about slow work is edited when an outage starts, and again when it ends.
     let twice = "SELECT concat_ws(' ', thread_id, turn_id, action, detail) FROM countersign_audit
         WHERE action IN ('asked', 'ended', 'delivered')
