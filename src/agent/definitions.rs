@@ -128,18 +128,15 @@ pub fn choose<'a>(all: &[&'a Definition], question: &str, budget: Budget) -> Cho
     let shared = |definition: &Definition| definition.words.intersection(&asked).count();
     let (facts, defined): (Vec<&Definition>, Vec<&Definition>) =
         all.iter().partition(|definition| definition.is_fact());
-    let mut whole = Vec::new();
-    let mut room_for = |definitions: Vec<&'a Definition>, chars: usize| {
-        let needed: usize = definitions.iter().map(|own| own.entry().len()).sum();
-        let fits = needed <= budget.whole(chars);
-        if fits {
-            whole.extend(definitions);
-        }
-        (fits, if fits { needed } else { budget.chosen(chars) })
-    };
-    let (is_all_defined, mut room_for_the_rest) = room_for(defined, DEFINITIONS_CHARS);
-    let (_, mut room_for_facts) = room_for(facts, FACTS_CHARS);
-    if !is_all_defined {
+    let (has_all_facts, mut room_for_facts) = room_for(&facts, FACTS_CHARS, budget);
+    let (has_all_defined, mut room_for_the_rest) = room_for(&defined, DEFINITIONS_CHARS, budget);
+    let whole = [(has_all_defined, defined), (has_all_facts, facts)];
+    let whole = whole
+        .into_iter()
+        .filter(|(fits, _)| *fits)
+        .flat_map(|(_, own)| own)
+        .collect();
+    if !has_all_defined {
         others.retain(|definition| definition.is_fact() || shared(definition) > 0);
     }
     others.sort_by_cached_key(|definition| std::cmp::Reverse(shared(definition)));
@@ -166,6 +163,16 @@ pub fn choose<'a>(all: &[&'a Definition], question: &str, budget: Budget) -> Cho
         others,
         related,
         whole,
+    }
+}
+
+/// Whether all the definitions fit in a prompt, and how many characters they may take.
+fn room_for(definitions: &[&Definition], chars: usize, budget: Budget) -> (bool, usize) {
+    let needed: usize = definitions.iter().map(|own| own.entry().len()).sum();
+    if needed <= budget.whole(chars) {
+        (true, needed)
+    } else {
+        (false, budget.chosen(chars))
     }
 }
 
@@ -287,15 +294,8 @@ impl ChosenDefinitions<'_> {
 
     /// The part that was chosen for this question.
     pub fn own_text(&self) -> String {
-        let is_whole = |is_fact| self.whole.iter().any(|own| own.is_fact() == is_fact);
-        let (has_all_facts, has_all_others) = (is_whole(true), is_whole(false));
-        self.text_of(|own| {
-            if own.is_fact() {
-                !has_all_facts
-            } else {
-                !has_all_others
-            }
-        })
+        let shared = HashSet::<&str>::from_iter(self.whole.iter().map(|own| own.name.as_str()));
+        self.text_of(|own| !shared.contains(own.name.as_str()))
     }
 
     fn text_of(&self, is_wanted: impl Fn(&Definition) -> bool) -> String {
@@ -317,20 +317,26 @@ impl ChosenDefinitions<'_> {
         };
         let others = self.others.iter().filter(|other| is_claimed(other));
         let candidates = Vec::from_iter(self.named.iter().chain(others));
-        let metrics = candidates.iter().filter_map(|own| own.metric_query());
-        let mut uses = metric_use::judge(sql, &Vec::from_iter(metrics), guard).into_iter();
+        let metrics = candidates
+            .iter()
+            .filter_map(|own| Some((own.metric_query()?, is_claimed(own))));
+        let mut of_metrics = metric_use::judge(sql, &Vec::from_iter(metrics), guard).into_iter();
         let mut usage = DefinitionUse::default();
         for definition in candidates {
-            let found = definition.metric_query().and_then(|_| uses.next());
+            let found = definition.metric_query().and_then(|_| of_metrics.next());
+            let text = definition.for_card();
             match found.unwrap_or(FormulaUse::Unknown) {
-                FormulaUse::Follows => usage.followed.push(definition.for_card()),
-                FormulaUse::Unknown if is_claimed(definition) => {
-                    usage.followed.push(definition.for_card());
+                FormulaUse::Follows => usage.followed.push(text),
+                FormulaUse::Unknown if is_claimed(definition) => usage.followed.push(text),
+                FormulaUse::LacksFilter => {
+                    let caution = format!("The SQL does not have the filter of the metric {text}");
+                    usage.cautions.push(caution);
                 }
-                FormulaUse::LacksFilter => usage.cautions.push(format!(
-                    "The SQL does not have the filter of the metric {}",
-                    definition.for_card()
-                )),
+                FormulaUse::PartlyFiltered => {
+                    let caution =
+                        format!("Only part of the SQL has the filter of the metric {text}");
+                    usage.cautions.push(caution);
+                }
                 FormulaUse::Unknown | FormulaUse::Absent => {}
             }
         }

@@ -41,49 +41,51 @@ impl MetricQuery {
         self.table == other.table && self.expression.eq_ignore_ascii_case(&other.expression)
     }
 
-    /// Whether the text names the metric's table, but lacks a word of its filter.
-    fn lacks_a_word(&self, lower_sql: &str) -> bool {
-        mentions(lower_sql, &self.table_name)
-            && self
-                .filter_words
-                .iter()
-                .any(|word| !lower_sql.contains(word))
+    /// Where the SQL cannot be compared with the metric, its text can still show a departure.
+    fn judge_text(&self, lower_sql: &str) -> FormulaUse {
+        if !mentions(lower_sql, &self.table_name) {
+            FormulaUse::Absent
+        } else if self
+            .filter_words
+            .iter()
+            .any(|word| !lower_sql.contains(word))
+        {
+            FormulaUse::LacksFilter
+        } else {
+            FormulaUse::Unknown
+        }
     }
 }
 
-/// What the statements of `sql` do with each metric. Where the two cannot be compared, as when the
-/// filter is on another table, only a missing word of the filter is noticed.
-pub fn judge(sql: &str, metrics: &[&MetricQuery], guard: &Guard) -> Vec<FormulaUse> {
+/// What the statements of `sql` do with each metric. Beside each is whether the model says that it
+/// has followed it.
+pub fn judge(sql: &str, metrics: &[(&MetricQuery, bool)], guard: &Guard) -> Vec<FormulaUse> {
     if metrics.is_empty() {
         return Vec::new();
     }
-    let texts = Vec::from_iter(metrics.iter().map(|metric| metric.sql.as_str()));
+    let texts = Vec::from_iter(metrics.iter().map(|(metric, _)| metric.sql.as_str()));
     let mut uses = vec![FormulaUse::Absent; metrics.len()];
     for statement in statements(sql, guard.dialect()) {
-        for (known, found) in uses
-            .iter_mut()
-            .zip(guard.formula_uses(&statement.sql, &texts))
-        {
-            *known = found.max(*known);
-        }
+        let found = guard.formula_uses(&statement.sql, &texts);
+        uses = Vec::from_iter(
+            uses.into_iter()
+                .zip(found)
+                .map(|(known, found)| known.and(found)),
+        );
     }
-    let followed = metrics
-        .iter()
-        .zip(&uses)
-        .filter(|(_, found)| **found == FormulaUse::Follows);
-    let followed = Vec::from_iter(followed.map(|(metric, _)| *metric));
     let lower_sql = sql.to_lowercase();
-    for (metric, found) in metrics.iter().zip(&mut uses) {
-        if *found == FormulaUse::Unknown && metric.lacks_a_word(&lower_sql) {
-            *found = FormulaUse::LacksFilter;
-        }
+    let judged = || metrics.iter().zip(&uses);
+    let settle = |(&(metric, is_claimed), &found): (&(&MetricQuery, bool), &FormulaUse)| {
         // A question on "gross revenue" names "revenue" too, and is right to leave its filter out.
-        let is_replaced = followed
-            .iter()
-            .any(|other| other.differs_only_in_filter(metric));
-        if *found == FormulaUse::LacksFilter && is_replaced {
-            *found = FormulaUse::Absent;
+        let follows_a_sibling = judged().any(|((other, _), found)| {
+            *found == FormulaUse::Follows && other.differs_only_in_filter(metric)
+        });
+        match found {
+            FormulaUse::Unknown => metric.judge_text(&lower_sql),
+            FormulaUse::LacksFilter if follows_a_sibling && !is_claimed => FormulaUse::Absent,
+            FormulaUse::PartlyFiltered if follows_a_sibling => FormulaUse::Unknown,
+            _ => found,
         }
-    }
-    uses
+    };
+    judged().map(settle).collect()
 }

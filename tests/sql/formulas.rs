@@ -1,6 +1,8 @@
 //! Whether a query follows a metric. SQLite judges each case that is said to follow it.
 
-use countersign::internals::sql::guard::FormulaUse::{self, Absent, Follows, LacksFilter, Unknown};
+use countersign::internals::sql::guard::FormulaUse::{
+    self, Absent, Follows, LacksFilter, PartlyFiltered, Unknown,
+};
 
 use crate::sql::guard::schema;
 use crate::support::workspace::Workspace;
@@ -10,6 +12,8 @@ const SHOP: &str = "
     CREATE TABLE orders (id INTEGER PRIMARY KEY, user_id INTEGER REFERENCES users, status TEXT,
         total INTEGER, tax INTEGER, is_test INTEGER);
     CREATE VIEW real_orders AS SELECT id, status AS stage, total AS amount FROM orders WHERE is_test = 0;
+    CREATE VIEW report AS SELECT count(*) AS n, sum(total) AS gross,
+        sum(CASE WHEN status = 'paid' AND is_test = 0 THEN total END) AS net FROM orders;
     INSERT INTO users VALUES (1, 'paid', 7), (2, 'new', 9), (3, 'new', 11);
     INSERT INTO orders VALUES (1, 1, 'paid', 1, 1, 0), (2, 1, 'open', 10, 2, 0), (3, 2, 'paid', 100, 3, 1),
         (4, 2, 'paid', 1000, 4, 0), (5, 2, 'sent', 10000, 5, 0), (6, 1, 'paid', 1, 6, 0);";
@@ -30,7 +34,7 @@ async fn check(metric: &str, cases: &[(FormulaUse, &str)]) {
         assert_eq!(guard.formula_uses(sql, &[metric]), [expected], "{sql}");
         match expected {
             Follows => assert_eq!(rows(sql).await, wanted, "{sql}"),
-            LacksFilter => assert_ne!(rows(sql).await, wanted, "{sql}"),
+            LacksFilter | PartlyFiltered => assert_ne!(rows(sql).await, wanted, "{sql}"),
             Absent | Unknown => {}
         }
     }
@@ -49,6 +53,10 @@ async fn a_filter_is_found_wherever_it_binds_the_metrics_rows() {
          LEFT JOIN orders o ON o.user_id = u.id AND o.status = 'paid' AND o.is_test = 0",
         "SELECT sum(s) FROM (SELECT sum(total) AS s FROM orders
          WHERE status = 'paid' AND is_test = 0 GROUP BY user_id)",
+        "SELECT net FROM report",
+        "SELECT sum(total) FROM orders WHERE is_test = 0 GROUP BY status HAVING status = 'paid'",
+        "SELECT sum(total) FROM orders
+         WHERE is_test = 0 AND ((status = 'paid' AND user_id = 1) OR (user_id = 2 AND status = 'paid'))",
     ];
     check(REVENUE, &cases.map(|sql| (Follows, sql))).await;
 }
@@ -72,6 +80,13 @@ async fn the_filters_words_elsewhere_do_not_pass_for_it() {
          WHERE b.status = 'paid' AND b.is_test = 0",
         "SELECT sum(total), count(*) FILTER (WHERE status = 'paid' AND is_test = 0) FROM orders",
         "SELECT sum(amount) FROM real_orders",
+        "SELECT gross FROM report",
+        "WITH unused AS (SELECT net FROM report) SELECT sum(total) FROM orders",
+        "SELECT sum(total) FROM orders HAVING sum(total) > (SELECT net FROM report)",
+        "SELECT DISTINCT sum(total) OVER () FROM orders",
+        "SELECT sum(total) FROM (SELECT DISTINCT id, total FROM orders)",
+        "SELECT sum(total) FROM (SELECT total FROM orders UNION ALL SELECT total FROM users)",
+        "SELECT sum(t) FROM (SELECT coalesce(total, 0) AS t FROM orders)",
     ];
     check(REVENUE, &cases.map(|sql| (LacksFilter, sql))).await;
 }
@@ -85,7 +100,9 @@ async fn another_figure_is_not_the_metric() {
         &format!("SELECT sum(total + tax) {paid}"),
         &format!("SELECT sum(total) FROM (SELECT DISTINCT total {paid})"),
         &format!("SELECT total {paid}"),
+        &format!("SELECT avg(total) {paid} ORDER BY sum(total)"),
         "SELECT sum(total) FROM users",
+        "SELECT n FROM report",
     ];
     check(REVENUE, &cases.map(|sql| (Absent, sql))).await;
 }
@@ -124,4 +141,50 @@ async fn counts_formulas_and_subqueries() {
     .await;
     let of_new_users = "SELECT sum(total) FROM orders WHERE user_id IN (SELECT id FROM users WHERE status = 'new')";
     check(of_new_users, &[(Unknown, "SELECT sum(total) FROM orders")]).await;
+}
+
+#[tokio::test]
+async fn one_filtered_figure_does_not_vouch_for_another() {
+    let cases = [
+        "SELECT net, gross FROM report",
+        "SELECT net FROM report UNION ALL SELECT sum(total) FROM orders",
+        "SELECT sum(CASE WHEN status = 'paid' AND is_test = 0 THEN total ELSE total END) FROM orders",
+    ];
+    check(REVENUE, &cases.map(|sql| (PartlyFiltered, sql))).await;
+    check(
+        "SELECT sum(total) / count(*) FROM orders WHERE status = 'paid'",
+        &[(
+            PartlyFiltered,
+            "SELECT sum(total) FILTER (WHERE status = 'paid') / count(*) FROM orders",
+        )],
+    )
+    .await;
+}
+
+#[tokio::test]
+async fn a_count_and_a_long_filter_may_be_written_in_several_ways() {
+    check(
+        "SELECT count(*) FROM orders WHERE NOT is_test",
+        &[
+            (
+                Follows,
+                "SELECT sum(CASE WHEN is_test = FALSE THEN 1 ELSE 0 END) FROM orders",
+            ),
+            (
+                Absent,
+                "SELECT count(DISTINCT u.id) FROM users u JOIN orders o ON o.user_id = u.id",
+            ),
+        ],
+    )
+    .await;
+    let choices = Vec::from_iter((2..80).map(|id| format!("user_id = {id}"))).join(" OR ");
+    let long = format!("SELECT sum(total) FROM orders WHERE {choices}");
+    check(
+        &long,
+        &[
+            (Follows, &long),
+            (LacksFilter, &long.replace("= 2 ", "= 1 ")),
+        ],
+    )
+    .await;
 }
