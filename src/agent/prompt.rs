@@ -114,9 +114,11 @@ pub fn request(input: &PromptInput<'_>) -> ModelRequest {
         &allowed(task, budget.chosen(EXAMPLE_CHARS)),
     );
     let grant = follow_ups::section(task, prompt_schema);
-    // Definitions that are given whole may be long, and must leave room for tables.
-    let for_definitions =
-        (shared_definitions.len() + own_definitions.len()).min(budget.chosen(SCHEMA_CHARS) / 2);
+    // What a larger context lets the shared definitions grow by is room of their own.
+    let for_definitions = shared_definitions
+        .len()
+        .min(DEFINITIONS_CHARS + FACTS_CHARS)
+        + own_definitions.len();
     let tables = task.tables(
         prompt_schema,
         for_definitions + examples.len() + allowed.len() + grant.len(),

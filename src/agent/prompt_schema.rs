@@ -21,6 +21,10 @@ pub(super) const SCHEMA_CHARS: usize = 18_200;
 
 /// How many further characters each wide table may take, for the columns that the question names.
 const NAMED_COLUMNS_CHARS: usize = 1200;
+/// For how many wide tables those are given.
+const WIDE_TABLES: usize = 5;
+/// One table may take this part of the room for all: a third.
+const TABLE_SHARE: usize = 3;
 /// How many tables of the thread's earlier SQL are chosen ahead of all others.
 const EARLIER_TABLES: usize = 12;
 /// For how many of the best matches the tables that join them are added too.
@@ -159,6 +163,9 @@ impl PromptSchema {
             if !columns.is_empty() {
                 lines.push(shorten(&table_line.part(&columns), NAMED_COLUMNS_CHARS));
             }
+            if lines.len() == WIDE_TABLES {
+                break;
+            }
         }
         lines.join("\n")
     }
@@ -244,12 +251,13 @@ fn describe_tables(catalog: &Catalog, dialect: Dialect, budget: Budget) -> Vec<D
     };
     let room = budget.whole(SCHEMA_CHARS);
     let mut chars_left = room;
+    // This stops at the first line that has no room, so a large catalog is not described twice.
     let whole = table_lines().map(|line| {
-        let description = line.whole(room / 3);
+        let description = line.whole(room / TABLE_SHARE);
         chars_left = chars_left.checked_sub(description.text.len() + 1)?;
         Some(description)
     });
-    let chars = budget.chosen(SCHEMA_CHARS) / 3;
+    let chars = budget.chosen(SCHEMA_CHARS) / TABLE_SHARE;
     Option::from_iter(whole)
         .unwrap_or_else(|| table_lines().map(|line| line.usual(chars)).collect())
 }

@@ -14,7 +14,7 @@ use super::CommandLine;
 use super::values::{duration, lower_case};
 
 const RESULT_ROWS: RangeInclusive<usize> = 50..=2000;
-const CONTEXT: RangeInclusive<usize> = 8000..=10_000_000;
+const CONTEXT: RangeInclusive<usize> = 16_384..=10_000_000;
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -65,7 +65,7 @@ impl ModelConfig {
         );
         ensure!(
             self.context.is_none_or(|tokens| CONTEXT.contains(&tokens)),
-            "`context` under [model] is a number of tokens, from {} to {}",
+            "`context` under [model] is a number of tokens, from {} to {}; leave it out for a smaller model",
             CONTEXT.start(),
             CONTEXT.end()
         );

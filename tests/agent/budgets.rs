@@ -106,7 +106,7 @@ async fn what_a_large_context_cannot_hold_is_searched() {
 async fn a_context_in_thousands_is_refused() {
     let ran = depots(1, "context = 200\n").await.run(&["doctor"]).await;
     assert_ne!(ran.code, 0);
-    assert_has(&format!("{ran:?}"), &["is a number of tokens, from 8000"]);
+    assert_has(&format!("{ran:?}"), &["is a number of tokens, from 16384"]);
 }
 
 #[tokio::test]

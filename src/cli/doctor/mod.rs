@@ -223,7 +223,7 @@ impl DoctorReport {
         let Some(agent) = agent.filter(|agent| !agent.model().is_small()) else {
             return;
         };
-        // A vendor's own context needs no such test, which would be costly.
+        // A vendor's own context is not filled, which would be costly and show nothing.
         let context = config.model.context.unwrap_or(model::SMALL_CONTEXT);
         match agent.probe_at_full_size(context).await {
             Ok(chars) => {
