@@ -164,10 +164,12 @@ async fn sums_are_exact_over_rows_that_the_model_never_saw() {
         || ')' FROM t
         ORDER BY amount DESC LIMIT 1";
     assert_eq!(answer, workspace.value_of(judge).await);
-    assert_lacks(
-        &workspace.model.heard(),
-        &[answer.split(' ').nth(1).unwrap()],
-    );
+    // The highest row is not among those that are listed, so only the extremes tell of it.
+    let name = answer.split(' ').nth(1).unwrap();
+    let heard = workspace.model.heard();
+    let (rows, extremes) = heard.split_once("Over all the rows:").unwrap();
+    assert_lacks(rows, &[name]);
+    assert_has(extremes, &[name]);
 }
 
 #[tokio::test]
