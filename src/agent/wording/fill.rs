@@ -174,8 +174,8 @@ impl<'a> Filler<'a> {
                     Some(RowMention::Label(self.rows_like(cell)))
                 }
                 // Code writes the row's label here, so no earlier label applies any longer.
-                Reference::Highest(at) => Some(self.label_of(&columns[at].highest)),
-                Reference::Lowest(at) => Some(self.label_of(&columns[at].lowest)),
+                Reference::Highest(at) => Some(self.label_of(columns[at].highest.rows_to_name())),
+                Reference::Lowest(at) => Some(self.label_of(columns[at].lowest.rows_to_name())),
                 Reference::ColumnTotal(_)
                 | Reference::TotalsDifference(..)
                 | Reference::TotalsChange { .. } => Some(RowMention::Whole),

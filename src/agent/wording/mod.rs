@@ -61,8 +61,8 @@ pub async fn word(
     // A result can be many megabytes, and the model may take a minute, so only a sheet is kept.
     let own_facts = facts.clone();
     let shown_rows = agent.result_rows;
-    let cut_down = move |rows: Rows| Sheet::new(&rows, &own_facts, shown_rows);
-    let sheet = offload_if_large(rows.bytes(), move || cut_down(rows)).await;
+    let bytes = rows.bytes();
+    let sheet = offload_if_large(bytes, move || Sheet::new(&rows, &own_facts, shown_rows)).await;
     if sheet.is_empty() {
         return Wording::default();
     }

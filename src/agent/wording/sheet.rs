@@ -59,21 +59,29 @@ pub struct SheetColumn {
     pub has_negatives: bool,
     /// Whether some value has two decimal places. Values with one place are then padded to two.
     pub has_cents: bool,
-    /// The rows that hold the column's highest value. This and `lowest` are empty if too many rows
-    /// tie.
-    pub highest: Vec<SheetRow>,
-    pub lowest: Vec<SheetRow>,
-    /// The highest value and then the lowest, however many rows tie. It is empty if there is no number.
-    extremes: Vec<Extreme>,
+    pub highest: Extreme,
+    pub lowest: Extreme,
     nulls: usize,
 }
 
-struct Extreme {
-    /// The first row that holds the value, and its position.
-    row: SheetRow,
-    position: usize,
-    /// How many rows hold it.
-    rows: usize,
+/// The rows that hold a column's highest value, or its lowest. There are none if it has no number.
+#[derive(Default)]
+pub struct Extreme {
+    /// All of them, or only the first if more than [`MAX_TIES`] tie.
+    rows: Vec<SheetRow>,
+    first_position: usize,
+    count: usize,
+}
+
+impl Extreme {
+    /// It is empty if too many rows tie for an answer to name them.
+    pub fn rows_to_name(&self) -> &[SheetRow] {
+        if self.count <= MAX_TIES {
+            &self.rows
+        } else {
+            &[]
+        }
+    }
 }
 
 impl Sheet {
@@ -161,19 +169,20 @@ impl Sheet {
     fn describe_extremes(&self) -> String {
         let mut lines = Vec::new();
         let measures = self.columns.iter().enumerate();
-        let measures = measures.filter(|(_, own)| !own.is_label && !own.extremes.is_empty());
+        let measures = measures.filter(|(_, own)| !own.is_label && own.highest.count > 0);
         for (at, column) in measures.take(MAX_RANGES) {
             let mut parts = Vec::new();
-            for (word, extreme) in ["highest", "lowest"].into_iter().zip(&column.extremes) {
-                let labels = self.naming_columns().into_iter().map(|at| &extreme.row[at]);
-                let others = match extreme.rows - 1 {
+            for (word, extreme) in [("highest", &column.highest), ("lowest", &column.lowest)] {
+                let first = &extreme.rows[0];
+                let labels = self.naming_columns().into_iter().map(|at| &first[at]);
+                let others = match extreme.count - 1 {
                     0 => String::new(),
                     more => format!(" and {more} more"),
                 };
                 parts.push(format!(
                     "{word} {} in row {} {}{others}",
-                    json!(extreme.row[at]),
-                    extreme.position + 1,
+                    json!(first[at]),
+                    extreme.first_position + 1,
                     json!(Vec::from_iter(labels))
                 ));
             }
@@ -253,10 +262,11 @@ impl Sheet {
 
     /// Every value that the model is shown, or that code may write for it.
     pub fn seen_values(&self) -> impl Iterator<Item = &String> {
-        let of_columns = self.columns.iter().flat_map(|own| {
-            let extremes = own.extremes.iter().map(|extreme| &extreme.row);
-            own.highest.iter().chain(&own.lowest).chain(extremes)
-        });
+        let extremes = self
+            .columns
+            .iter()
+            .flat_map(|own| [&own.highest, &own.lowest]);
+        let of_columns = extremes.flat_map(|extreme| &extreme.rows);
         let rows = self.shown.values().chain(of_columns);
         let gaps = self.gaps.iter().flat_map(|gaps| &gaps.longest);
         rows.flatten()
@@ -303,29 +313,18 @@ impl SheetColumn {
             numbers = read.collect::<Option<Vec<_>>>().unwrap_or_default();
         }
         let values = || numbers.iter().map(|(_, number)| number);
-        let rows_with = |extreme: Option<&BigDecimal>| {
-            let tied = numbers.iter().filter(|(_, number)| Some(number) == extreme);
-            let tied = tied
-                .take(MAX_TIES + 1)
-                .map(|(row, _)| shortened(&rows.rows[*row]));
-            Some(Vec::from_iter(tied)).filter(|tied| tied.len() <= MAX_TIES)
-        };
         let extreme = |value: &BigDecimal| {
-            let mut tied = numbers.iter().filter(|(_, number)| number == value);
-            let &(position, _) = tied.next()?;
-            Some(Extreme {
-                row: shortened(&rows.rows[position]),
-                position,
-                rows: 1 + tied.count(),
-            })
+            let tied = numbers.iter().filter(|(_, number)| number == value);
+            let positions = Vec::from_iter(tied.map(|&(position, _)| position));
+            let count = positions.len();
+            let kept = &positions[..if count <= MAX_TIES { count } else { 1 }];
+            Extreme {
+                rows: kept.iter().map(|&row| shortened(&rows.rows[row])).collect(),
+                first_position: positions[0],
+                count,
+            }
         };
-        let (highest, lowest) = (values().max(), values().min());
         Self {
-            extremes: highest
-                .into_iter()
-                .chain(lowest)
-                .filter_map(extreme)
-                .collect(),
             nulls: rows.column(at).filter(Option::is_none).count(),
             name: rows.columns[at].name.clone(),
             is_label,
@@ -333,8 +332,8 @@ impl SheetColumn {
             total: (reading.adds_up() && !numbers.is_empty()).then(|| values().sum()),
             has_cents: values().any(|number| number.fractional_digit_count() == 2),
             has_negatives: values().any(|number| *number < BigDecimal::default()),
-            highest: rows_with(highest).unwrap_or_default(),
-            lowest: rows_with(lowest).unwrap_or_default(),
+            highest: values().max().map(extreme).unwrap_or_default(),
+            lowest: values().min().map(extreme).unwrap_or_default(),
             reading,
         }
     }

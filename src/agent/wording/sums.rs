@@ -58,8 +58,12 @@ impl FigureWriter<'_> {
             Reference::ColumnTotal(column) => self.quantity(self.column_total(*column)?),
             Reference::Total(cells) => self.quantity(&self.total(cells)?),
             Reference::Share(cells) => self.percentage(&self.share(cells)?),
-            Reference::Highest(at) => self.extreme(*at, &self.whole_column(*at)?.highest)?,
-            Reference::Lowest(at) => self.extreme(*at, &self.whole_column(*at)?.lowest)?,
+            Reference::Highest(at) => {
+                self.extreme(*at, self.whole_column(*at)?.highest.rows_to_name())?
+            }
+            Reference::Lowest(at) => {
+                self.extreme(*at, self.whole_column(*at)?.lowest.rows_to_name())?
+            }
             Reference::RowCount if sheet.fills_a_limit => {
                 return Err(Flaw(
                     "The number of rows is only the query's limit.".to_owned(),
