@@ -81,7 +81,7 @@ impl Moment {
 }
 
 impl TimeUnit {
-    fn in_whole_days(self) -> CalendarUnit {
+    pub fn in_whole_days(self) -> CalendarUnit {
         match self {
             Self::Instant | Self::Day => CalendarUnit::Day,
             Self::Week => CalendarUnit::Week,

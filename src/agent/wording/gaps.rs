@@ -171,24 +171,19 @@ fn periods_of(days: &BTreeSet<Date>, cut: Option<TimeUnit>) -> Option<(TimeUnit,
         next_days.any(|next| days.contains(&next))
     };
     let are_a_week_apart = || days.iter().all(|day| day.weekday() == first.weekday());
-    let (unit, step) = match cut {
-        Some(TimeUnit::Year) if all_start(CalendarUnit::Year) => {
-            (TimeUnit::Year, CalendarUnit::Year)
-        }
-        Some(TimeUnit::Quarter) if all_start(CalendarUnit::Quarter) => {
-            (TimeUnit::Quarter, CalendarUnit::Quarter)
-        }
+    let unit = match cut {
+        Some(TimeUnit::Year) if all_start(CalendarUnit::Year) => TimeUnit::Year,
+        Some(TimeUnit::Quarter) if all_start(CalendarUnit::Quarter) => TimeUnit::Quarter,
         _ if all_start(CalendarUnit::Month)
             && (cut == Some(TimeUnit::Month) || has_step(CalendarUnit::Month)) =>
         {
-            (TimeUnit::Month, CalendarUnit::Month)
+            TimeUnit::Month
         }
-        _ if are_a_week_apart() && has_step(CalendarUnit::Week) => {
-            (TimeUnit::Week, CalendarUnit::Week)
-        }
-        _ if has_step(CalendarUnit::Day) => (TimeUnit::Day, CalendarUnit::Day),
+        _ if are_a_week_apart() && has_step(CalendarUnit::Week) => TimeUnit::Week,
+        _ if has_step(CalendarUnit::Day) => TimeUnit::Day,
         _ => return None,
     };
+    let step = unit.in_whole_days();
     let most = days.len() * 2;
     let all = first.series(step.span(1)).take_while(|day| *day <= last);
     let periods = Vec::from_iter(all.take(most + 1));
