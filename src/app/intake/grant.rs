@@ -13,7 +13,7 @@ use crate::ids::ApprovalId;
 use crate::job::Work;
 use crate::job::audience::Reader;
 use crate::job::button::Ticket;
-use crate::job::grant::{Grant, GrantTerms, Holder, Scope};
+use crate::job::grant::{Grant, GrantTerms, HeldGrant, Holder, Scope};
 use crate::job::notice::Notice;
 use crate::job::people::Actor;
 use crate::job::query::Query;
@@ -103,7 +103,13 @@ pub async fn revoke(
     by: &Actor,
 ) -> Result<Option<Work>> {
     let live = bot.store.live_grants(&turn.database).await?;
-    let earlier = bot.store.latest_jobs(&turn.thread, u8::MAX).await?;
+    // An agent's grant holds in each thread that it has opened.
+    let is_an_agents = |held: &HeldGrant| matches!(held.grant.holder.scope, Scope::Client(_));
+    let earlier = if id.is_none() && live.iter().any(is_an_agents) {
+        bot.store.latest_jobs(&turn.thread, u8::MAX).await?
+    } else {
+        Vec::new()
+    };
     let holds_here = |holder: &Holder| match &holder.scope {
         Scope::Thread(thread) => *thread == turn.thread,
         Scope::Client(_) => {
