@@ -13,10 +13,12 @@ use crate::sql::guard::resolved::{CallKind, ExprId, Operation, ResolvedQuery};
 const MAX_STEPS: usize = 2000;
 
 pub struct Comparison<'a> {
-    pub metric: &'a ResolvedQuery<'a>,
-    pub formula: ExprId,
-    pub query: &'a ResolvedQuery<'a>,
-    pub table_use: &'a TableUse,
+    metric: &'a ResolvedQuery<'a>,
+    formula: ExprId,
+    query: &'a ResolvedQuery<'a>,
+    table_use: &'a TableUse,
+    /// What a row of the table must meet on its way to the aggregates.
+    on_the_way: Vec<Placed<'a>>,
 }
 
 /// A value of the table that an aggregate takes in.
@@ -28,6 +30,21 @@ struct Input<'a> {
 }
 
 impl<'a> Comparison<'a> {
+    pub fn new(
+        metric: &'a ResolvedQuery<'a>,
+        formula: ExprId,
+        query: &'a ResolvedQuery<'a>,
+        table_use: &'a TableUse,
+    ) -> Self {
+        Self {
+            metric,
+            formula,
+            query,
+            table_use,
+            on_the_way: table_use.conditions(query),
+        }
+    }
+
     pub fn judge(&self) -> FormulaUse {
         let parts = self.metric.parts([self.formula]).into_iter();
         let aggregations = parts.filter_map(|part| Aggregation::of(self.metric, part));
@@ -106,9 +123,8 @@ impl<'a> Comparison<'a> {
 
     /// Whether a row that meets `conditions`, and those on its way, meets all of the metric's `wanted`.
     fn ensure(&self, conditions: &[Placed<'_>], wanted: &[ExprId]) -> bool {
-        let on_the_way = self.table_use.conditions(self.query);
         wanted.iter().all(|&own| {
-            let mut held = conditions.iter().chain(&on_the_way);
+            let mut held = conditions.iter().chain(&self.on_the_way);
             held.any(|&other| self.implies(other, own))
         })
     }

@@ -73,15 +73,7 @@ fn use_of(
         let table = own.path.last().and_then(|&last| query[last].table());
         table.is_some_and(|table| Some(&table.name) == wanted)
     });
-    let judge = |table_use| {
-        let comparison = Comparison {
-            metric,
-            formula: output.value,
-            query,
-            table_use,
-        };
-        comparison.judge()
-    };
+    let judge = |table_use| Comparison::new(metric, output.value, query, table_use).judge();
     of_its_table
         .map(judge)
         .fold(FormulaUse::Absent, FormulaUse::and)
