@@ -1,6 +1,6 @@
 //! How much of a prompt each of its parts may take, for a model's context length.
 
-use crate::model::SMALL_CONTEXT;
+use crate::config::SMALL_CONTEXT;
 
 /// How far a part that is chosen for one question grows. No cache serves it, so every question pays
 /// for all of it.

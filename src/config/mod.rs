@@ -21,7 +21,7 @@ use serde::de::DeserializeOwned;
 pub use self::database::DatabaseConfig;
 pub use self::env::{Env, Secret, read_text, redact};
 pub use self::mcp::{ClientConfig, McpConfig};
-pub use self::model::{ModelConfig, Provider};
+pub use self::model::{ModelConfig, Provider, SMALL_CONTEXT};
 pub use self::secret_command::{CommandFailure, CommandLine, SecretCommand, with_secret};
 pub use self::url::{DataFiles, DatabaseUrl, Server, Tls, TlsMode};
 use self::values::{approvers, channels, duration};

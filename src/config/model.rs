@@ -13,8 +13,11 @@ use url::Url;
 use super::CommandLine;
 use super::values::{duration, lower_case};
 
+/// The context length, in tokens, that is expected of a server about which nothing is known.
+pub const SMALL_CONTEXT: usize = 16_384;
+
 const RESULT_ROWS: RangeInclusive<usize> = 50..=2000;
-const CONTEXT: RangeInclusive<usize> = 16_384..=10_000_000;
+const CONTEXT: RangeInclusive<usize> = SMALL_CONTEXT..=10_000_000;
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]

@@ -16,10 +16,7 @@ use serde_json::Value;
 
 pub use self::context::complete_whole;
 pub use self::openai::served_models;
-use crate::config::{Config, Provider};
-
-/// The context length, in tokens, that is expected of a server about which nothing is known.
-pub const SMALL_CONTEXT: usize = 16_384;
+use crate::config::{Config, Provider, SMALL_CONTEXT};
 
 /// The advice for a prompt that does not fit.
 const RAISE_CONTEXT: &str = "raise the server's context length to 16,384 tokens or more \

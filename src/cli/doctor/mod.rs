@@ -15,7 +15,7 @@ use crate::agent::{Agent, DataSource};
 use crate::app::bot;
 use crate::app::chat::Chat;
 use crate::app::chat::finding::Finding;
-use crate::config::Config;
+use crate::config::{Config, SMALL_CONTEXT};
 use crate::frontend::discord::Discord;
 use crate::frontend::mcp::{self, McpClient};
 use crate::frontend::slack::Slack;
@@ -224,7 +224,7 @@ impl DoctorReport {
             return;
         };
         // A vendor's own context is not filled, which would be costly and show nothing.
-        let context = config.model.context.unwrap_or(model::SMALL_CONTEXT);
+        let context = config.model.context.unwrap_or(SMALL_CONTEXT);
         match agent.probe_at_full_size(context).await {
             Ok(chars) => {
                 let length = count(chars as u64, "character");
