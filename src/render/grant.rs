@@ -123,13 +123,13 @@ fn holder(grant: &Grant) -> String {
 
 /// As in `payment (amount, staff_id), store`.
 fn column_list(columns: &ColumnSet) -> String {
-    let of_table = |TableColumns { label, columns, .. }: &TableColumns| match Vec::from_iter(
-        columns.iter().map(String::as_str),
-    )
-    .join(", ")
-    {
-        names if names.is_empty() => label.clone(),
-        names => format!("{label} ({names})"),
+    let of_table = |TableColumns { label, columns, .. }: &TableColumns| {
+        let names = Vec::from_iter(columns.iter().map(String::as_str)).join(", ");
+        if names.is_empty() {
+            label.clone()
+        } else {
+            format!("{label} ({names})")
+        }
     };
     let tables = Vec::from_iter(columns.tables().iter().map(of_table));
     line(&tables.join(", "), LIST_CHARS)
